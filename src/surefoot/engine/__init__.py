@@ -1,0 +1,1 @@
+"""Running a plan: the evaluator decides, and the runner records and acts."""

@@ -1,0 +1,1 @@
+"""The steps that plans can take without a tool."""

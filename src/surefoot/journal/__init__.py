@@ -1,0 +1,1 @@
+"""The record of each run, from which its state is rebuilt."""

@@ -1,0 +1,94 @@
+"""What the rest of Surefoot knows about a language model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from surefoot.values.image import Image
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Model use. `cost` is in US dollars, and leaves out models whose price is unknown."""
+
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.model_calls + other.model_calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cost + other.cost,
+        )
+
+
+@dataclass(frozen=True)
+class ToolOffer:
+    """A tool as a provider's native tool calling sees it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, Any] | str  # Text, if the model wrote something other than a JSON object.
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    images: Sequence[Image] = ()
+    calls: Sequence[ToolCall] = ()  # Made by an assistant message.
+    answers: ToolCall | None = None  # The call whose result a tool message holds.
+    native: str | None = None  # An assistant message's `Completion.native`.
+
+
+@dataclass(frozen=True)
+class Request:
+    """`system` is the prefix that stays the same from call to call, so that providers can cache it."""
+
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolOffer] = ()
+    # Models that can constrain their decoding keep to these; others ignore them, so a prompt must say the same.
+    grammar: str | None = None
+    json_schema: dict[str, Any] | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    usage: Usage = field(default_factory=lambda: Usage(model_calls=1))
+    calls: Sequence[ToolCall] = ()
+    cut_off: bool = False  # It ran out of tokens.
+    native: str | None = None  # What the provider needs back with tool results, such as signed reasoning.
+
+
+class ModelError(Exception):
+    """A model call failed. The message is one line that names the cause."""
+
+    def __init__(self, message: str, *, transient: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.transient = transient
+        self.retry_after = retry_after
+
+
+class Model(ABC):
+    name: str
+    window: int = 100_000  # Tokens of prompt and reply together.
+    small: bool = False  # It wants short prompts and a grammar.
+
+    @abstractmethod
+    async def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Completion:
+        """Make one attempt, with no retry. `on_text` gets each new piece of the reply, on the caller's loop."""

@@ -1,0 +1,1 @@
+"""The plan language: reading a plan's text and checking it."""

@@ -1,0 +1,1 @@
+"""Planners turn a goal, and the progress so far, into plan text."""
