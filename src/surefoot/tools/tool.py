@@ -1,0 +1,210 @@
+"""A tool: a function, its schemas, and what the engine must know to run it safely."""
+
+import math
+import string
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from inspect import Parameter
+from typing import Any, Literal, NoReturn, TypedDict, Unpack, get_args, overload
+
+from surefoot.errors import SurefootError
+from surefoot.tools.functions import Interface, inspect_function, name_of, needs_instance
+from surefoot.tools.names import suggestion
+from surefoot.tools.parameters import Parameters, Schema
+
+Effect = Literal["read", "idempotent", "write"]
+
+
+class Options(TypedDict, total=False):
+    returns: Schema | None
+    effect: Effect
+    resource: str | None
+    approval: bool
+    timeout: float | None
+    retries: int
+    max_parallel: int | None
+    repeatable: bool
+    untrusted: bool
+    guarded: str | Iterable[str]
+    undo: Callable[[dict[str, Any], Any], Any] | None
+    reconcile: Callable[[dict[str, Any], str], Any] | None
+    briefing: Callable[[str], str] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tool:
+    """Something that a plan can call. Make one with `@tool` or `Tool.from_schema`; calling it calls its function."""
+
+    name: str
+    description: str
+    parameters: Schema
+    function: Callable[..., Any]
+    _: KW_ONLY
+    returns: Schema | None = None
+    effect: Effect = "write"
+    resource: str | None = None
+    approval: bool = False
+    timeout: float | None = None
+    retries: int = 2
+    max_parallel: int | None = None
+    repeatable: bool = False
+    untrusted: bool = False
+    guarded: tuple[str, ...] = ()
+    undo: Callable[[dict[str, Any], Any], Any] | None = None
+    reconcile: Callable[[dict[str, Any], str], Any] | None = None
+    briefing: Callable[[str], str] | None = None
+    _interface: Interface | None = None  # None for a tool made from a schema.
+    _compiled: dict[str, Any] = field(default_factory=dict, init=False)  # Validators, built on first use.
+
+    def __post_init__(self) -> None:
+        given: Any = self.guarded
+        if isinstance(given, Iterable):
+            object.__setattr__(self, "guarded", (given,) if isinstance(given, str) else tuple(given))
+        _check_options(self)
+        _check_parameter_names(self)
+
+    @classmethod
+    def from_schema(
+        cls, name: str, description: str, parameters: Schema, function: Callable[..., Any], **options: Unpack[Options]
+    ) -> "Tool":
+        """A tool whose arguments are checked against a JSON Schema and passed, unchanged, as `function(**arguments)`."""
+        return cls(name, description or "", parameters, function, **_known(name, options))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        """On a method, `shop.refund` is a tool that is bound to `shop`."""
+        if not needs_instance(self.function) or (instance is None and not isinstance(self.function, classmethod)):
+            return self
+        return replace(self, function=self.function.__get__(instance, owner))
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name} ({self.effect})>"
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        slots = self._interface.slots if self._interface else ()
+        return Parameters.of(self.parameters, [slot.name for slot in slots if slot.kind is Parameter.KEYWORD_ONLY])
+
+
+@overload
+def tool(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = ...,
+    description: str | None = ...,
+    **options: Unpack[Options],
+) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = ..., description: str | None = ..., **options: Unpack[Options]
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **options: Unpack[Options],
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a tool from a function's type hints and docstring, or a copy of a tool with other options."""
+    if function is None:
+        return lambda function: tool(function, name=name, description=description, **options)
+    if not _is_callable(function):
+        raise SurefootError(
+            f'A tool is made from a function, not {function!r:.80}. Name options: @tool(effect="read").'
+        )
+    if not isinstance(function, Tool):
+        name = name_of(function) if name is None else name
+        found = inspect_function(function, name)
+        function = Tool(
+            name, found.description, found.parameters, function, returns=found.returns, _interface=found.interface
+        )
+    name = function.name if name is None else name
+    description = function.description if description is None else description
+    return replace(function, name=name, description=description, **_known(name, options))
+
+
+def _is_callable(value: object) -> bool:
+    return callable(value) or isinstance(value, classmethod)
+
+
+def _refuse(name: object, fault: str) -> NoReturn:
+    raise SurefootError(f"Tool {name!r}: {fault}")
+
+
+def _known(name: str, options: Options) -> dict[str, Any]:
+    known = Options.__annotations__
+    for option in options:
+        if option not in known:
+            _refuse(name, f"there is no option {option!r}.{suggestion(option, known) or f' Use: {_listed(known)}.'}")
+    return dict(options)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(names) or "none"
+
+
+def _is_schema(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("properties", {}), dict | None)
+
+
+_FLAG = ("True or False", lambda value: isinstance(value, bool))
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "name": ("text that is not empty", lambda value: isinstance(value, str) and bool(value.strip())),
+    "description": ("text", lambda value: isinstance(value, str)),
+    "parameters": (
+        'a JSON Schema with "type": "object"',
+        lambda value: _is_schema(value) and value.get("type", "object") in ("object", ["object"]),
+    ),
+    "function": ("callable", _is_callable),
+    "returns": ("a JSON Schema or None", lambda value: value is None or _is_schema(value)),
+    "effect": ('"read", "idempotent" or "write"', lambda value: value in get_args(Effect)),
+    "resource": ('a template such as "order:{id}"', lambda value: value is None or isinstance(value, str)),
+    "approval": _FLAG,
+    "timeout": (
+        "a number of seconds above 0, or None",
+        lambda value: value is None or (type(value) in (int, float) and 0 < value < math.inf),
+    ),
+    "retries": ("a whole number, 0 or more", lambda value: type(value) is int and value >= 0),
+    "max_parallel": (
+        "a whole number above 0, or None",
+        lambda value: value is None or (type(value) is int and value > 0),
+    ),
+    "repeatable": _FLAG,
+    "untrusted": _FLAG,
+    "guarded": (
+        "a list of parameter names",
+        lambda value: isinstance(value, tuple) and all(isinstance(name, str) for name in value),
+    ),
+    "undo": ("a function of (arguments, result)", lambda value: value is None or callable(value)),
+    "reconcile": ("a function of (arguments, key)", lambda value: value is None or callable(value)),
+    "briefing": ("a function of the goal", lambda value: value is None or callable(value)),
+}
+
+
+def _check_options(tool: Tool) -> None:
+    for option, (wanted, holds) in _RULES.items():
+        if not holds(value := getattr(tool, option)):
+            near = suggestion(value, get_args(Effect)) if option == "effect" else ""
+            _refuse(tool.name, f"{option} must be {wanted}, not {value!r:.80}.{near}")
+
+
+def _check_parameter_names(tool: Tool) -> None:
+    try:
+        parts = list(string.Formatter().parse(tool.resource or ""))
+    except ValueError:
+        _refuse(tool.name, f'resource {tool.resource!r} has an unmatched brace. Write it like "order:{{id}}".')
+    if any(form or conversion for _, _, form, conversion in parts):
+        _refuse(tool.name, f'resource {tool.resource!r} may hold only names in braces, like "order:{{id}}".')
+    used = [("resource", name) for _, name, _, _ in parts if name is not None]
+    for option, name in [*used, *(("guarded", name) for name in tool.guarded)]:
+        known = tool._parameters.schemas
+        near = suggestion(name, known)
+        # A tool with **kwargs takes any name, but a near miss there would leave the real parameter unguarded.
+        if name not in known and (near or not name or not tool._parameters.open):
+            fix = near or f" Its parameters: {_listed(known)}."
+            _refuse(tool.name, f"{option} names {name!r}, which is not a parameter.{fix}")
