@@ -1,0 +1,136 @@
+"""Between Surefoot's requests and replies and Pydantic AI's."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import messages as ai
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.usage import RequestUsage
+
+from surefoot.models.base import Completion, Message, Request, ToolCall, Usage
+
+# For estimates, when a provider gives no figures.
+BYTES_PER_TOKEN = 4
+TOKENS_PER_IMAGE = 1000
+
+
+def messages(request: Request) -> list[ai.ModelMessage]:
+    history: list[ai.ModelMessage] = []
+    for message in request.messages:
+        if message.role == "assistant":
+            history.append(_response(message))
+        elif history and isinstance(history[-1], ai.ModelRequest):
+            # The results of parallel calls must arrive as one turn.
+            history[-1].parts = [*history[-1].parts, _request_part(message)]
+        else:
+            history.append(ai.ModelRequest([_request_part(message)], instructions=request.system or None))
+    return history
+
+
+def parameters(request: Request) -> ModelRequestParameters:
+    # Strict mode would turn a free-form object into an empty one, and make optional parameters required.
+    tools = [
+        ToolDefinition(
+            name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
+        )
+        for tool in request.tools
+    ]
+    return ModelRequestParameters(function_tools=tools)
+
+
+def _request_part(message: Message) -> ai.ModelRequestPart:
+    content: str | list[ai.UserContent] = message.text
+    if message.images:
+        images = [ai.BinaryContent(image.data, media_type=image.media_type) for image in message.images]
+        content = [message.text, *images] if message.text else [*images]
+    if message.answers:
+        return ai.ToolReturnPart(message.answers.name, content, message.answers.id)
+    return ai.UserPromptPart(content)
+
+
+def _response(message: Message) -> ai.ModelMessage:
+    if original := _original(message):
+        return original
+    parts: list[ai.ModelResponsePart] = [ai.TextPart(message.text)] if message.text else []
+    parts += [ai.ToolCallPart(call.name, call.arguments, call.id) for call in message.calls]
+    return ai.ModelResponse(parts)
+
+
+def _original(message: Message) -> ai.ModelResponse | None:
+    """The reply as the provider gave it, unless it came from another kind of model or its calls were edited since."""
+    if not message.native:
+        return None
+    try:
+        [original] = ai.ModelMessagesTypeAdapter.validate_json(message.native)
+    except ValueError:
+        return None
+    return original if isinstance(original, ai.ModelResponse) and _calls(original) == tuple(message.calls) else None
+
+
+def new_text(event: ai.ModelResponseStreamEvent) -> str:
+    if isinstance(event, ai.PartStartEvent) and isinstance(event.part, ai.TextPart):
+        return event.part.content
+    if isinstance(event, ai.PartDeltaEvent) and isinstance(event.delta, ai.TextPartDelta):
+        return event.delta.content_delta
+    return ""
+
+
+def text(response: ai.ModelResponse) -> str:
+    return "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
+
+
+def completion(request: Request, response: ai.ModelResponse) -> Completion:
+    calls = _calls(response)
+    return Completion(
+        text(response),
+        _usage(request, response),
+        calls,
+        cut_off=response.finish_reason == "length",
+        native=_native(response) if calls else None,
+    )
+
+
+def _native(response: ai.ModelResponse) -> str:
+    # An address may hold a password, and this text is stored.
+    url = None if "@" in (response.provider_url or "") else response.provider_url
+    return ai.ModelMessagesTypeAdapter.dump_json([replace(response, provider_url=url, failed_attempts=None)]).decode()
+
+
+def _calls(response: ai.ModelResponse) -> tuple[ToolCall, ...]:
+    return tuple(ToolCall(call.tool_call_id, call.tool_name, _arguments(call.args)) for call in response.tool_calls)
+
+
+def _arguments(written: str | dict[str, Any] | None) -> dict[str, Any] | str:
+    if not isinstance(written, str):
+        return written or {}
+    try:
+        parsed = json.loads(written.strip() or "{}")
+    except (ValueError, RecursionError):
+        return written
+    return parsed if isinstance(parsed, dict) else written
+
+
+def _usage(request: Request, response: ai.ModelResponse) -> Usage:
+    usage = response.usage
+    if not (usage.input_tokens and usage.output_tokens):
+        usage = RequestUsage(
+            input_tokens=usage.input_tokens or _estimate_input(request),
+            output_tokens=usage.output_tokens or _estimate([text(response), response.thinking, *_calls(response)]),
+        )
+    try:
+        cost = float(replace(response, usage=usage).cost().total_price)
+    except (LookupError, ValueError):
+        cost = 0.0
+    return Usage(1, usage.input_tokens, usage.output_tokens, cost)
+
+
+def _estimate_input(request: Request) -> int:
+    said = [piece for message in request.messages for piece in (message.text, *message.calls)]
+    images = sum(len(message.images) for message in request.messages)
+    return _estimate([request.system, *request.tools, *said]) + images * TOKENS_PER_IMAGE
+
+
+def _estimate(pieces: list[object]) -> int:
+    return 1 + sum(len(str(piece).encode(errors="replace")) for piece in pieces if piece) // BYTES_PER_TOKEN
