@@ -3,6 +3,8 @@
 import enum
 import functools
 import inspect
+import json
+import math
 import re
 import sys
 import types
@@ -43,6 +45,7 @@ class Slot:
     adapter: "TypeAdapter[Any] | None" = None  # None for a plain hint.
     default: Callable[[], Any] | None = None
     supply_default: bool = False  # The function itself would receive a `Field(...)`.
+    default_varies: bool = False  # It comes from a factory, so it is not shown.
     description: str = ""
 
 
@@ -182,7 +185,7 @@ def _slot(parameter: Parameter, scope: _Scope, description: str) -> Slot:
     if _is_context(hint):
         return Slot(parameter.name, parameter.kind, ToolContext)
     default = None if parameter.default is Parameter.empty else lambda: parameter.default
-    supply_default = False
+    supplied = varies = False
     hint, *marks = typing.get_args(hint) if typing.get_origin(hint) is Annotated else (hint,)
     if _is_field(parameter.default):
         marks, default = [*marks, parameter.default], None
@@ -196,7 +199,8 @@ def _slot(parameter: Parameter, scope: _Scope, description: str) -> Slot:
             if mark.discriminator:
                 constraints.append(type(mark)(discriminator=mark.discriminator))
             if default is None and not mark.is_required():
-                default, supply_default = functools.partial(mark.get_default, call_default_factory=True), True
+                default = functools.partial(mark.get_default, call_default_factory=True)
+                supplied, varies = True, mark.default_factory is not None
         else:
             constraints.append(mark)
     hint = Annotated[hint, *constraints] if constraints else hint
@@ -204,7 +208,7 @@ def _slot(parameter: Parameter, scope: _Scope, description: str) -> Slot:
         hint = typing.Optional[hint]  # noqa: UP045
     if parameter.kind is Parameter.VAR_POSITIONAL:
         hint, default = types.GenericAlias(list, hint), list
-    return Slot(parameter.name, parameter.kind, hint, scope.adapter(hint), default, supply_default, description)
+    return Slot(parameter.name, parameter.kind, hint, scope.adapter(hint), default, supplied, varies, description)
 
 
 def _is_context(hint: Any) -> bool:
@@ -247,23 +251,22 @@ def _parameters(name: str, slots: list[Slot]) -> Schema:
             whole["properties"][slot.name] = schema
             whole["required"].append(slot.name)
         else:
-            whole["properties"][slot.name] = schema | _shown_default(slot.default())
+            whole["properties"][slot.name] = schema if slot.default_varies else schema | _shown_default(slot.default())
     return whole | definitions
 
 
 def _shown_default(value: Any) -> Schema:
     if isinstance(value, enum.Enum):
         value = value.value
-    if value is None or type(value) in (bool, int, str) or (type(value) is float and value - value == 0):
+    if value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value)):
         return {"default": value}
-    import json
-
     from pydantic_core import to_json
 
     try:
-        return {"default": json.loads(json.dumps(json.loads(to_json(value)), allow_nan=False))}
+        text = to_json(value)
     except ValueError:
         return {}
+    return {} if b"NaN" in text or b"Infinity" in text else {"default": json.loads(text)}
 
 
 def _returns(annotation: Any, scope: _Scope) -> Schema | None:

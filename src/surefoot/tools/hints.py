@@ -16,7 +16,7 @@ from pydantic import GetCoreSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from surefoot.tools.parameters import Schema
+from surefoot.tools.parameters import INTEGER_KEYS, Schema
 from surefoot.values.image import Image
 
 Mode = Literal["validation", "serialization"]
@@ -78,6 +78,17 @@ class _Generator(GenerateJsonSchema):
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
         return {"type": ["number", "string"], "format": "decimal"}
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
+        keys: Any = schema.get("keys_schema", {})
+        return super().dict_schema(schema) | ({"propertyNames": INTEGER_KEYS} if keys.get("type") == "int" else {})
+
+    def ser_schema(self, schema: Any) -> Schema | None:
+        if schema.get("when_used", "always").startswith("json"):  # Results are dumped in Python mode.
+            return None
+        if schema["type"] == "function-plain" and "return_schema" not in schema:
+            return {}
+        return super().ser_schema(schema)
 
     def dataclass_schema(self, schema: core_schema.DataclassSchema) -> Schema:
         cls = schema["cls"]

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from surefoot.tools.names import aliases, identifier
 
 Schema = dict[str, Any]
+INTEGER_KEYS = {"pattern": "^-?[0-9]+$"}  # The `propertyNames` of a `dict[int, ...]`.
 
 
 @dataclass(frozen=True)

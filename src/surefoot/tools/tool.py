@@ -68,7 +68,7 @@ class Tool:
     def from_schema(
         cls, name: str, description: str, parameters: Schema, function: Callable[..., Any], **options: Unpack[Options]
     ) -> "Tool":
-        """A tool whose arguments are checked against a JSON Schema and passed, unchanged, as `function(**arguments)`."""
+        """A tool whose arguments are checked against a JSON Schema and passed unchanged: `function(**arguments)`."""
         return cls(name, description or "", parameters, function, **_known(name, options))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

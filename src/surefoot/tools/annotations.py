@@ -1,0 +1,150 @@
+"""JSON Schemas as Python-like type annotations, for prompts and messages."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from surefoot.tools.names import identifier
+from surefoot.tools.parameters import INTEGER_KEYS, Schema, referent
+
+# What a schema made from a type hint means by a format. In any other schema these are text.
+PYTHON_FORMATS = {
+    "date": "date",
+    "date-time": "datetime",
+    "time": "time",
+    "duration": "timedelta",
+    "binary": "bytes",
+    "decimal": "Decimal",
+    "image": "Image",
+}
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_MOST_NODES = 2000  # Definitions that each use the next twice would otherwise double the text at every level.
+_MOST_DEPTH = 30
+
+
+def annotation(schema: Any, root: Schema | None = None, python: bool = False) -> str:
+    """The type, with its records written out in place."""
+    return Writer(schema if root is None else root, python).write(schema)
+
+
+def literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+
+def types_of(schema: Schema) -> list[str]:
+    kind = schema.get("type")
+    if kind is None:
+        return ["object"] if "properties" in schema else ["array"] if "items" in schema else []
+    return [each for each in (kind if isinstance(kind, list) else [kind]) if isinstance(each, str)]
+
+
+def properties_of(schema: Schema) -> Schema:
+    properties = schema.get("properties")
+    return properties if isinstance(properties, dict) else {}
+
+
+class Writer:
+    """Writes the types in one schema document. `python` says that it was made from type hints."""
+
+    def __init__(self, root: Schema, python: bool, result: bool = False) -> None:
+        self.root = root
+        self.python = python
+        self.result = result
+        self._open: list[int] = []
+        self._nodes = 0
+
+    def write(self, schema: Any) -> str:
+        options = dict.fromkeys(self._options(schema, None))
+        if "Any" in options or not options:
+            return "Any"
+        return " | ".join(sorted(options, key=lambda option: option == "None"))
+
+    def record(self, schema: Schema, name: str | None) -> str:
+        optional = self.optional_keys(schema)
+        fields = []
+        for key, value in properties_of(schema).items():
+            kind = self.write(value)
+            fields.append(f"{literal(key)}: {f'NotRequired[{kind}]' if key in optional else kind}")
+        return f"{{{', '.join(fields)}}}"
+
+    def optional_keys(self, schema: Schema) -> set[str]:
+        properties, required = properties_of(schema), schema.get("required")
+        if self.result and not required:
+            return set()
+        keys = set(properties) - set(required if isinstance(required, list) else ())
+        return {key for key in keys if not (self.result and _has_key(properties[key], "default"))}
+
+    def _options(self, schema: Any, name: str | None) -> list[str]:
+        self._nodes += 1
+        if not isinstance(schema, dict) or self._nodes > _MOST_NODES or len(self._open) > _MOST_DEPTH:
+            return ["Any"]
+        if id(schema) in self._open and not properties_of(schema):
+            return ["Any"]
+        self._open.append(id(schema))
+        try:
+            return list(self._expand(schema, name))
+        finally:
+            self._open.pop()
+
+    def _expand(self, schema: Schema, name: str | None) -> Iterator[str]:
+        kinds = types_of(schema)
+        choices = [schema["const"]] if "const" in schema else schema.get("enum")
+        branches = schema.get("anyOf") or schema.get("oneOf")
+        if isinstance(reference := schema.get("$ref"), str):
+            label = identifier(reference.rpartition("/")[2]) if reference != "#" else "Node"
+            yield from self._options(referent(reference, self.root), label)
+        elif isinstance(choices, list) and choices:
+            if values := [literal(choice) for choice in choices if choice is not None]:
+                yield f"Literal[{', '.join(values)}]"
+            if None in choices:
+                yield "None"
+        elif self.python and schema.get("format") in PYTHON_FORMATS:
+            yield PYTHON_FORMATS[schema["format"]]
+        elif isinstance(branches, list) and not properties_of(schema):
+            options = [option for branch in branches for option in self._options(branch, None)]
+            yield from map(_bare, kinds) if kinds and "Any" in options else options
+        elif kinds:
+            yield from (self._of_kind(kind, schema, name) for kind in kinds)
+        elif isinstance(parts := schema.get("allOf"), list) and parts:
+            yield from self._options(parts[0], name) if len(parts) == 1 else [self._merged(parts, name)]
+        else:
+            yield "Any"
+
+    def _merged(self, parts: list[Any], name: str | None) -> str:
+        parts = [referent(part["$ref"], self.root) if _has_key(part, "$ref") else part for part in parts]
+        records = [part for part in parts if _has_key(part, "properties")]
+        if not records:
+            return self.write(parts[0])
+        properties = {key: value for part in records for key, value in properties_of(part).items()}
+        required = [key for part in records if isinstance(part.get("required"), list) for key in part["required"]]
+        return self.record({"properties": properties, "required": required}, name)
+
+    def _of_kind(self, kind: str, schema: Schema, name: str | None) -> str:
+        if kind == "array":
+            return self._array(schema)
+        if kind != "object":
+            return _bare(kind)
+        if properties_of(schema):
+            return self.recurring(schema, name) if self._open.count(id(schema)) > 1 else self.record(schema, name)
+        values = self.write(schema.get("additionalProperties"))
+        keys = "int" if self.python and schema.get("propertyNames") == INTEGER_KEYS else "str"
+        return "dict" if (keys, values) == ("str", "Any") else f"dict[{keys}, {values}]"
+
+    def recurring(self, schema: Schema, name: str | None) -> str:
+        """A record inside itself."""
+        return "{...}"
+
+    def _array(self, schema: Schema) -> str:
+        items = schema.get("prefixItems") or schema.get("items")
+        if isinstance(items, list):
+            return f"tuple[{', '.join(map(self.write, items))}]"
+        kind, item = "set" if self.python and schema.get("uniqueItems") else "list", self.write(items)
+        return kind if item == "Any" else f"{kind}[{item}]"
+
+
+def _bare(kind: str) -> str:
+    return (_SCALARS | {"object": "dict", "array": "list"}).get(kind, "Any")
+
+
+def _has_key(schema: Any, key: str) -> bool:
+    return isinstance(schema, dict) and key in schema

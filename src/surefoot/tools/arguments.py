@@ -1,0 +1,203 @@
+"""From a plan's arguments to a call of a tool's function."""
+
+import enum
+import functools
+import inspect
+import string
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from inspect import Parameter
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from surefoot.tools.annotations import annotation
+from surefoot.tools.catalog import missing_argument, takes_extra, unknown_argument
+from surefoot.tools.context import ToolContext
+from surefoot.tools.faults import Fault, Misfit, clipped, explain
+from surefoot.tools.functions import Interface, Slot
+from surefoot.tools.tool import Tool
+
+_LONGEST_MESSAGE = 4000
+
+
+class ArgumentError(TypeError, ValueError):
+    """The arguments do not fit the tool, which was not called."""
+
+
+def prepare(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
+    """The call of the tool's function with these arguments, by their real names; else raises ArgumentError."""
+    caller = _caller(tool)
+    parameters = tool._parameters
+    problems = [missing_argument(tool, name) for name in parameters.required if name not in arguments]
+    known = arguments
+    if not arguments.keys() <= parameters.schemas.keys():
+        known = {name: value for name, value in arguments.items() if _takes(tool, name)}
+        problems += [unknown_argument(tool, name) for name in arguments if name not in known]
+    values, faults = caller.convert(known)
+    if problems or faults:
+        general = faults.pop(None, [])
+        problems += [_misfit(tool, name, known[name], found) for name, found in faults.items() if name is not None]
+        if not problems:  # These would repeat what is missing or unknown.
+            problems = [f"{tool.name}(): {fault.reason}." for fault in general]
+        raise ArgumentError(clipped(" ".join(problems), _LONGEST_MESSAGE))
+    return caller.call(values, context)
+
+
+def literal_problem(tool: Tool, parameter: str, value: Any) -> tuple[str, str] | None:
+    """The code and message of the reason for which `prepare` would refuse this value, whatever the others are."""
+    if not _takes(tool, parameter):
+        return None
+    faults = _caller(tool).convert({parameter: value}, partial=True)[1].get(parameter)
+    if not faults:
+        return None
+    mistyped = {fault.path for fault in faults if not fault.not_a_choice} - {f.path for f in faults if f.not_a_choice}
+    return "wrong-type" if mistyped else "bad-enum", _misfit(tool, parameter, value, faults)
+
+
+def is_async(tool: Tool) -> bool:
+    """Whether the prepared call gives something to await."""
+    if "async" not in tool._compiled:
+        tool._compiled["async"] = _is_async(tool.function)
+    return bool(tool._compiled["async"])
+
+
+def resource_of(tool: Tool, arguments: Mapping[str, Any]) -> str | None:
+    """What this call touches. None means anything, which is the safe answer whenever there is doubt."""
+    if tool.resource is None:
+        return None
+    text = ""
+    for before, name, _, _ in string.Formatter().parse(tool.resource):
+        text += before
+        if name is not None:
+            if (part := _resource_part(_caller(tool).as_received(name, arguments))) is None:
+                return None
+            text += part
+    return text
+
+
+def _resource_part(value: Any) -> str | None:
+    """One text for equal values. None and collections name no single thing: `order:None` may well mean every order."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if isinstance(value, float | Decimal):
+        number = Decimal(str(value))
+        if not number.is_finite() or abs(number.adjusted()) > 400:
+            return None
+        return str(int(number)) if number == int(number) else format(number, "f").rstrip("0")
+    if isinstance(value, int) and value.bit_length() > 1000:
+        return None
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return str(value) if isinstance(value, str | int | PurePath | UUID) else None
+
+
+def _is_async(function: Any) -> bool:
+    if isinstance(function, Tool):
+        return _is_async(function.function)
+    if isinstance(function, functools.partial):
+        return _is_async(function.func)
+    if isinstance(function, staticmethod):
+        return _is_async(function.__func__)
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _takes(tool: Tool, name: str) -> bool:
+    return name in tool._parameters.schemas or takes_extra(tool, name)
+
+
+def _misfit(tool: Tool, name: str, value: Any, faults: list[Fault]) -> str:
+    schema = tool._parameters.schemas.get(name, tool.parameters.get("additionalProperties"))
+    wanted = annotation(schema, tool.parameters, python=tool._interface is not None)
+    return f"{tool.name}(): {tool._parameters.spellings.get(name, name)!r:.80} {explain(wanted, value, faults)}"
+
+
+# By parameter; under None, those of the arguments as a whole.
+_Faults = dict[str | None, list[Fault]]
+
+
+class _SchemaCaller:
+    def __init__(self, tool: Tool) -> None:
+        from surefoot.tools.validation import Validator
+
+        self._function = tool.function
+        self._schemas = tool._parameters.schemas
+        self._validator = Validator(tool.parameters)
+
+    def convert(self, arguments: dict[str, Any], partial: bool = False) -> tuple[dict[str, Any], _Faults]:
+        faults: _Faults = {}
+        for fault in self._validator.faults(arguments, unconditional=partial):
+            name = str(fault.path[0]) if fault.path else None
+            faults.setdefault(name, []).append(replace(fault, path=fault.path[1:]))
+        return arguments, faults
+
+    def call(self, values: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
+        return functools.partial(self._function, **values)
+
+    def as_received(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        schema = self._schemas.get(name)
+        return arguments.get(name, schema.get("default") if isinstance(schema, dict) else None)
+
+
+class _FunctionCaller:
+    def __init__(self, function: Callable[..., Any], interface: Interface) -> None:
+        self._function = function
+        slots = interface.slots
+        self._slots = {slot.name: slot for slot in slots if slot.kind is not Parameter.VAR_KEYWORD}
+        self._extra = next((slot for slot in slots if slot.kind is Parameter.VAR_KEYWORD), None)
+        self._converters: dict[str, Callable[[Any], Any]] = {}
+        self._contexts = [slot.name for slot in slots if slot.hint is ToolContext]
+        self._supplied = {slot.name: slot.default for slot in slots if slot.supply_default and slot.default}
+        by_position = (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL)
+        count = max((index + 1 for index, slot in enumerate(slots) if slot.kind in by_position), default=0)
+        self._positional = slots[:count]
+
+    def convert(self, arguments: dict[str, Any], partial: bool = False) -> tuple[dict[str, Any], _Faults]:
+        values = dict(arguments)
+        faults: _Faults = {}
+        for name, value in arguments.items():
+            slot = self._slots.get(name, self._extra)
+            if slot is None or type(value) is slot.hint or slot.hint is Any:
+                continue
+            try:
+                values[name] = (self._converters.get(slot.name) or self._converter(slot))(value)
+            except Misfit as misfit:
+                faults[name] = list(misfit.faults)
+        return values, faults
+
+    def _converter(self, slot: Slot) -> Callable[[Any], Any]:
+        from surefoot.tools.conversion import Converter
+        from surefoot.tools.hints import adapter_for
+
+        return self._converters.setdefault(slot.name, Converter(slot.adapter or adapter_for(slot.hint)))
+
+    def call(self, values: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
+        for name in self._contexts:
+            values[name] = context
+        for name, default in self._supplied.items():
+            if name not in values:
+                values[name] = default()
+        positional: list[Any] = []
+        for slot in self._positional:
+            value = values.pop(slot.name) if slot.name in values or slot.default is None else slot.default()
+            positional += value if slot.kind is Parameter.VAR_POSITIONAL else [value]
+        return functools.partial(self._function, *positional, **values)
+
+    def as_received(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        if name in arguments:
+            values, faults = self.convert({name: arguments[name]})
+            return None if faults else values[name]
+        slot = self._slots.get(name)
+        return slot.default() if slot and slot.default and not slot.default_varies else None
+
+
+def _caller(tool: Tool) -> _SchemaCaller | _FunctionCaller:
+    caller = tool._compiled.get("caller")
+    if caller is None:
+        caller = _FunctionCaller(tool.function, tool._interface) if tool._interface else _SchemaCaller(tool)
+        tool._compiled["caller"] = caller
+    return caller

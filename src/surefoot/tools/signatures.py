@@ -1,0 +1,197 @@
+"""Tools as Python-like stubs, for a planner's prompt."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from surefoot.tools.annotations import Writer, annotation, literal, properties_of, types_of
+from surefoot.tools.catalog import Catalog
+from surefoot.tools.faults import clipped
+from surefoot.tools.names import digest
+from surefoot.tools.parameters import Schema, referent
+from surefoot.tools.tool import Tool
+
+_RECORDS_HEADING = '# Records are plain dicts: read a field with record["key"].'
+_CHANGE_MARK = "  # changes the world"
+_TAKEN = frozenset({"Any", "Literal", "NotRequired", "Decimal", "Image", "None"})
+_LIMITS = {
+    "minimum": ">=",
+    "exclusiveMinimum": ">",
+    "maximum": "<=",
+    "exclusiveMaximum": "<",
+    "multipleOf": "multiple of",
+    "minLength": "length >=",
+    "maxLength": "length <=",
+    "minItems": "length >=",
+    "maxItems": "length <=",
+    "pattern": "matches",
+    "format": "format",
+}
+_JSON_TYPES = {
+    type(None): {"null"},
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    float: {"number"},
+    str: {"string"},
+    list: {"array"},
+    dict: {"object"},
+}
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\b[A-Z])[.!?](?=\s+[^a-z\s])|。")
+
+
+def signatures(catalog: Catalog, tools: Iterable[Tool] | None = None, compact: bool = False) -> str:
+    """Stubs for `tools` (default: all), in the order of their spellings, after the records that they use.
+
+    `compact` is for small models: each description's first sentence, and no notes on parameters or fields.
+    """
+    records = _Records(compact)
+    chosen = sorted(catalog if tools is None else tools, key=catalog.spelling)
+    stubs = "\n".join(_stub(tool, catalog.spelling(tool), records, compact) for tool in chosen)
+    return "\n".join([_RECORDS_HEADING, *records.lines, "", stubs]) if records.used else stubs
+
+
+def fingerprint(tool: Tool) -> str:
+    """Changes with the parameters' names, order, types and need; not with descriptions or defaults."""
+    parameters = tool._parameters
+    types = [
+        (name, name in parameters.required, annotation(schema, tool.parameters, python=True))
+        for name, schema in parameters.schemas.items()
+    ]
+    return digest(json.dumps([types, parameters.open]))[:12]
+
+
+class _Records:
+    """The named records of one listing."""
+
+    def __init__(self, compact: bool) -> None:
+        self.compact = compact
+        self.used = False
+        self.lines: list[str] = []
+        self.names: dict[str, str] = {}  # By the text of the schema.
+        self._taken = set(_TAKEN)
+
+    def claim(self, key: str, wanted: str) -> str:
+        name = wanted if wanted not in self._taken else f"{wanted}_{digest(key)[:4]}"
+        self.names[key] = name
+        self._taken.add(name)
+        return name
+
+
+class _SharingWriter(Writer):
+    """Declares a record that has a name once, and from then on uses the name."""
+
+    def __init__(self, root: Schema, python: bool, records: _Records, result: bool = False) -> None:
+        super().__init__(root, python, result)
+        self._records = records
+
+    def record(self, schema: Schema, name: str | None) -> str:
+        records = self._records
+        records.used = True
+        title = schema.get("title")
+        name = title if isinstance(title, str) and title.isidentifier() else name
+        if name is None:
+            return super().record(schema, None)
+        key = repr((name, self.python, sorted(self.optional_keys(schema)), _closure(schema, self.root)))
+        if key not in records.names:
+            name = records.claim(key, name)
+            line = f"{name} = {super().record(schema, None)}"
+            notes = [] if records.compact else [_one_line(schema.get("description")), *self.field_notes(schema, "")]
+            records.lines += [line, *(f"# {name}{'' if n.startswith('[') else ': '}{n}" for n in notes if n)]
+        return records.names[key]
+
+    def recurring(self, schema: Schema, name: str | None) -> str:
+        return self.record(schema, name or "Node")
+
+    def notes(self, schema: Any, path: str, default: bool = False) -> Iterator[str]:
+        """What the annotation leaves unsaid about a value, and about the parts of it that are written in place."""
+        if not isinstance(schema, dict):
+            return
+        forms = [schema, *(each for each in schema.get("anyOf") or schema.get("oneOf") or () if isinstance(each, dict))]
+        facts = [] if self.result else [fact for form in forms for fact in self._limits(form)]
+        if default and not self.result and (shown := _default(schema)) not in ("...", "None"):
+            facts.append(f"default {shown}")
+        if text := " ".join(filter(None, [_one_line(schema.get("description")), facts and f"({', '.join(facts)})"])):
+            yield f"{path}: {text}"
+        for form in forms:
+            yield from self.notes(form.get("items"), f"{path}[i]")
+            if not str(form.get("title", "")).isidentifier():
+                yield from self.field_notes(form, path)
+
+    def field_notes(self, schema: Schema, path: str) -> Iterator[str]:
+        for key, value in properties_of(schema).items():
+            yield from self.notes(value, f"{path}[{literal(key)}]", default=True)
+
+    def _limits(self, schema: Schema) -> Iterator[str]:
+        if "prefixItems" not in schema and not (self.python and "format" in schema):
+            yield from (f"{words} {_one_line(str(schema[key]))}" for key, words in _LIMITS.items() if key in schema)
+
+
+def _closure(schema: Schema, root: Schema) -> list[Any]:
+    """A schema and all that it refers to, which tells two records of one name apart."""
+    found = [{key: value for key, value in schema.items() if key not in ("$defs", "definitions")}]
+    seen = set()
+    for each in found:
+        for reference in re.findall(r'"\$ref": "([^"]*)"', json.dumps(each, default=repr, ensure_ascii=False)):
+            if reference not in seen:
+                seen.add(reference)
+                found.append(referent(reference, root))
+    return found
+
+
+def _stub(tool: Tool, spelling: str, records: _Records, compact: bool) -> str:
+    python = tool._interface is not None
+    writer = _SharingWriter(tool.parameters, python, records)
+    head = f"def {spelling}({', '.join(_parameters(tool, writer))})"
+    lines = [_first_sentence(tool.description)] if compact else tool.description.splitlines()
+    if not compact:
+        for name, schema in tool._parameters.schemas.items():
+            lines += writer.notes(schema, tool._parameters.spellings[name])
+    if tool.returns:
+        writer = _SharingWriter(tool.returns, python, records, result=True)
+        head += f" -> {writer.write(tool.returns)}"
+        if not compact and not str(tool.returns.get("title", "")).isidentifier():
+            lines += writer.notes(tool.returns, "result")
+    mark = "" if tool.effect == "read" else _CHANGE_MARK
+    text = "\n  ".join(line.rstrip() for line in lines if line.strip()).replace('"""', "'''")
+    if not text:
+        return f"{head}: ...{mark}"
+    padding = " " if text.endswith(('"', "\\")) else ""
+    return f'{head}:{mark}\n  """{text}{padding}"""'
+
+
+def _parameters(tool: Tool, writer: Writer) -> Iterator[str]:
+    parameters = tool._parameters
+    for index, (name, schema) in enumerate(parameters.schemas.items()):
+        if index == len(parameters.positional):
+            yield "*"
+        text = _typed(parameters.spellings[name], writer.write(schema))
+        yield text if name in parameters.required else f"{text} = {_default(schema)}"
+    if parameters.open:
+        yield _typed("**kwargs", writer.write(tool.parameters.get("additionalProperties")))
+
+
+def _typed(name: str, kind: str) -> str:
+    return name if kind == "Any" else f"{name}: {kind}"
+
+
+def _default(schema: Any) -> str:
+    """A default that its own schema would refuse is not shown, or the planner would pass it."""
+    if not isinstance(schema, dict) or "default" not in schema:
+        return "..."
+    value, kinds = schema["default"], types_of(schema)
+    if kinds and _JSON_TYPES.get(type(value), set()).isdisjoint(kinds):
+        return "..."
+    if isinstance(schema.get("enum"), list) and value not in schema["enum"]:
+        return "..."
+    return text if len(text := literal(value)) <= 80 else "..."
+
+
+def _one_line(text: object) -> str:
+    return " ".join(text.split()) if isinstance(text, str) else ""
+
+
+def _first_sentence(description: str) -> str:
+    text = _one_line(re.split(r"\n\s*\n|\n(?=\w+:)", description.strip(), maxsplit=1)[0])
+    end = _SENTENCE_END.search(text)
+    return clipped(text[: end.end()] if end else text, 240)
