@@ -1,0 +1,385 @@
+"""A model provider on loopback that plays a script, in any of the providers' wire formats.
+
+    with MockProvider("anthropic", [Fail(429, headers={"Retry-After": "1"}), "answer(1)"]) as provider:
+        model = resolve(provider.model, provider.env)  # Or put `provider.env` in a child's environment.
+        ...
+        assert len(provider.requests) == 2
+
+A script is a list whose items answer the requests in order of arrival, or a function from a `Received` to an item.
+An item is a `Reply`, a `Fail`, or a string, short for `Reply(text)`.
+"""
+
+import contextlib
+import json
+import select
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-mock-0123456789abcdef"
+SIGNATURE = "signed-by-the-mock"
+
+
+@dataclass
+class Reply:
+    text: str | Sequence[str] = ""  # A string is streamed line by line, a list piece by piece.
+    calls: Sequence[tuple[str, dict | str]] = ()  # Names and arguments; their ids are call_0, call_1, ...
+    thinking: str = ""
+    finish: str = "stop"  # Or "length", or "filter".
+    usage: tuple[int, int] | None = (11, 7)  # Tokens in and out.
+    # After the text: "drop" cuts the connection, "close" ends the body cleanly but early, "error" sends an error event.
+    breaks: str | None = None
+    hold: threading.Event | None = None  # Stall until this is set, after `hold_after` pieces of text.
+    hold_after: int = 0
+
+    @property
+    def pieces(self):
+        return self.text.splitlines(keepends=True) if isinstance(self.text, str) else list(self.text)
+
+    @property
+    def written_calls(self):
+        for n, (name, arguments) in enumerate(self.calls):
+            yield f"call_{n}", name, arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+@dataclass
+class Fail:
+    status: int | None  # None hangs up without a reply.
+    message: str = "Scripted failure."
+    code: str | None = None  # OpenAI's `code`. Anthropic's errors have none.
+    headers: dict[str, str] = field(default_factory=dict)
+    body: str | None = None  # Sent in place of the provider's JSON, as a proxy would.
+
+
+@dataclass
+class Received:
+    path: str
+    headers: dict[str, str]  # With names in lower case.
+    body: dict
+    time: float  # By time.monotonic.
+
+    @property
+    def text(self):
+        """Every string in the body, for asking what a prompt holds whatever the format."""
+        return "\n".join(_strings(self.body))
+
+
+def _strings(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _strings(member)
+
+
+def _halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]
+
+
+class _Chat:
+    """OpenAI's chat completions. Each format yields the events before, of and after the text."""
+
+    path = "/v1/chat/completions"
+
+    def __init__(self, reply, model):
+        self.reply, self.model = reply, model
+
+    @staticmethod
+    def failure(fail):
+        kind = "server_error" if fail.status >= 500 else "invalid_request_error"
+        return {"error": {"message": fail.message, "type": kind, "param": None, "code": fail.code}}
+
+    def error(self):
+        return self.failure(Fail(500, "The server had an error."))
+
+    def chunk(self, delta, finish=None):
+        head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": int(time.time()), "model": self.model}
+        return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+    def opening(self):
+        yield self.chunk({"role": "assistant", "content": ""})
+        if self.reply.thinking:
+            yield self.chunk({"reasoning": self.reply.thinking})
+
+    def piece(self, text):
+        return self.chunk({"content": text})
+
+    def call(self, index, id, name, arguments):
+        function = {"name": name, "arguments": ""}
+        yield self.chunk({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]})
+        for half in _halves(arguments):
+            yield self.chunk({"tool_calls": [{"index": index, "function": {"arguments": half}}]})
+
+    def closing(self):
+        for index, call in enumerate(self.reply.written_calls):
+            yield from self.call(index, *call)
+        usual = "tool_calls" if self.reply.calls else "stop"
+        yield self.chunk({}, {"stop": usual, "length": "length", "filter": "content_filter"}[self.reply.finish])
+        if usage := self.reply.usage:
+            counts = {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
+            yield {**self.chunk({}), "choices": [], "usage": counts}
+        yield "[DONE]"
+
+
+class _Ollama(_Chat):
+    def call(self, index, id, name, arguments):
+        call = {"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        yield self.chunk({"role": "assistant", "content": "", "tool_calls": [call]})
+
+
+class _Responses:
+    """OpenAI's Responses API."""
+
+    path = "/v1/responses"
+    failure = staticmethod(_Chat.failure)
+
+    def __init__(self, reply, model):
+        self.reply, self.model = reply, model
+        self.output = []
+        self.sent = 0
+
+    def event(self, kind, **fields):
+        self.sent += 1
+        return {"type": kind, "sequence_number": self.sent - 1, **fields}
+
+    def about_item(self, kind, **fields):
+        return self.event(f"response.{kind}", output_index=len(self.output), **fields)
+
+    def about_text(self, kind, **fields):
+        return self.about_item(kind, item_id="msg_1", content_index=0, **fields)
+
+    def about_response(self, kind, status, **fields):
+        head = {"id": "resp_1", "object": "response", "created_at": int(time.time()), "model": self.model}
+        return self.event(f"response.{kind}", response={**head, "status": status, "output": self.output, **fields})
+
+    def done(self, item):
+        yield self.about_item("output_item.done", item=item)
+        self.output.append(item)
+
+    def error(self):
+        return self.event("error", code="server_error", message="The server had an error.", param=None)
+
+    @staticmethod
+    def message(status, content):
+        return {"type": "message", "id": "msg_1", "role": "assistant", "status": status, "content": content}
+
+    def opening(self):
+        yield self.about_response("created", "in_progress")
+        if thinking := self.reply.thinking:
+            item = {"type": "reasoning", "id": "rs_1", "summary": []}
+            summary, where = {"type": "summary_text", "text": ""}, {"item_id": "rs_1", "summary_index": 0}
+            yield self.about_item("output_item.added", item=item)
+            yield self.about_item("reasoning_summary_part.added", part=summary, **where)
+            yield self.about_item("reasoning_summary_text.delta", delta=thinking, **where)
+            yield from self.done({**item, "summary": [{**summary, "text": thinking}], "encrypted_content": SIGNATURE})
+        if self.reply.pieces:
+            yield self.about_item("output_item.added", item=self.message("in_progress", []))
+            yield self.about_text("content_part.added", part={"type": "output_text", "text": "", "annotations": []})
+
+    def piece(self, text):
+        return self.about_text("output_text.delta", delta=text, logprobs=[])
+
+    def closing(self):
+        if self.reply.pieces:
+            part = {"type": "output_text", "text": "".join(self.reply.pieces), "annotations": []}
+            yield self.about_text("output_text.done", text=part["text"], logprobs=[])
+            yield self.about_text("content_part.done", part=part)
+            yield from self.done(self.message("completed", [part]))
+        for id, name, arguments in self.reply.written_calls:
+            item = {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": ""}
+            yield self.about_item("output_item.added", item=item)
+            for half in _halves(arguments):
+                yield self.about_item("function_call_arguments.delta", item_id=item["id"], delta=half)
+            yield from self.done({**item, "arguments": arguments, "status": "completed"})
+        usage = self.reply.usage and {
+            "input_tokens": self.reply.usage[0],
+            "input_tokens_details": {"cached_tokens": 0},
+            "output_tokens": self.reply.usage[1],
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": sum(self.reply.usage),
+        }
+        if reason := {"length": "max_output_tokens", "filter": "content_filter"}.get(self.reply.finish):
+            yield self.about_response("incomplete", "incomplete", usage=usage, incomplete_details={"reason": reason})
+        else:
+            yield self.about_response("completed", "completed", usage=usage)
+
+
+class _Messages:
+    """Anthropic's Messages API. It always has usage fields, so "no usage" is zeros, as gateways send."""
+
+    path = "/v1/messages"
+
+    def __init__(self, reply, model):
+        self.reply, self.model = reply, model
+        self.tokens_in, self.tokens_out = reply.usage or (0, 0)
+        self.index = -1
+
+    @staticmethod
+    def failure(fail):
+        kinds = {
+            401: "authentication_error",
+            402: "billing_error",
+            403: "permission_error",
+            404: "not_found_error",
+            413: "request_too_large",
+            429: "rate_limit_error",
+            529: "overloaded_error",
+        }
+        kind = kinds.get(fail.status, "api_error" if fail.status >= 500 else "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "message": fail.message}}
+
+    def error(self):
+        return self.failure(Fail(529, "Overloaded"))
+
+    def start(self, **block):
+        self.index += 1
+        return {"type": "content_block_start", "index": self.index, "content_block": block}
+
+    def delta(self, **delta):
+        return {"type": "content_block_delta", "index": self.index, "delta": delta}
+
+    def stop(self):
+        return {"type": "content_block_stop", "index": self.index}
+
+    def opening(self):
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "model": self.model, "content": []}
+        usage = {"input_tokens": self.tokens_in, "output_tokens": min(1, self.tokens_out)}
+        yield {"type": "message_start", "message": {**message, "stop_reason": None, "usage": usage}}
+        yield {"type": "ping"}
+        if self.reply.thinking:
+            yield self.start(type="thinking", thinking="", signature="")
+            yield self.delta(type="thinking_delta", thinking=self.reply.thinking)
+            yield self.delta(type="signature_delta", signature=SIGNATURE)
+            yield self.stop()
+        if self.reply.pieces:
+            yield self.start(type="text", text="")
+
+    def piece(self, text):
+        return self.delta(type="text_delta", text=text)
+
+    def closing(self):
+        if self.reply.pieces:
+            yield self.stop()
+        for id, name, arguments in self.reply.written_calls:
+            yield self.start(type="tool_use", id=id, name=name, input={})
+            for half in _halves(arguments):
+                yield self.delta(type="input_json_delta", partial_json=half)
+            yield self.stop()
+        usual = "tool_use" if self.reply.calls else "end_turn"
+        reason = {"stop": usual, "length": "max_tokens", "filter": "refusal"}[self.reply.finish]
+        yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": self.tokens_out}}
+        yield {"type": "message_stop"}
+
+
+# The provider's prefix: its format, the stem of its variables, and the path in its base URL.
+_PROVIDERS = {
+    "openai-chat": (_Chat, "OPENAI", "/v1"),
+    "openai": (_Responses, "OPENAI", "/v1"),
+    "anthropic": (_Messages, "ANTHROPIC", ""),
+    "ollama": (_Ollama, "OLLAMA", "/v1"),
+    "vllm": (_Chat, "VLLM", "/v1"),
+}
+WIRES = ("openai-chat", "openai", "anthropic", "ollama")  # One provider for each format.
+
+
+class MockProvider:
+    """Inside `with`, it has `model` (a "provider:name" string), `env`, `url` and `requests`."""
+
+    def __init__(self, wire, script, name="mock-1"):
+        self.model = f"{wire}:{name}"
+        self.requests = []
+        self._format, self._stem, self._base = _PROVIDERS[wire]
+        self._script = script
+        self._arrival = threading.Condition()
+        self._closing = threading.Event()
+
+    def __enter__(self):
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.provider = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}{self._base}"
+        self.env = {f"{self._stem}_BASE_URL": self.url, f"{self._stem}_API_KEY": KEY}
+        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def wait_for(self, count, timeout=60):
+        """Block until that many requests have arrived."""
+        with self._arrival:
+            assert self._arrival.wait_for(lambda: len(self.requests) >= count, timeout), f"no request number {count}"
+
+    def _answer(self, received):
+        with self._arrival:
+            position = len(self.requests)
+            self.requests.append(received)
+            self._arrival.notify_all()
+        if received.path != self._format.path:
+            return Fail(404, body="404 page not found")
+        if not received.body.get("stream"):
+            return Fail(400, "The mock only streams.")
+        if callable(self._script):
+            item = self._script(received)
+        else:
+            item = self._script[position] if position < len(self._script) else Fail(400, "The script has run out.")
+        return Reply(item) if isinstance(item, str) else item
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # Room for a wide fan-out.
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):  # A client may hang up at any time.
+            super().handle()
+
+    def do_POST(self):
+        provider = self.server.provider
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        item = provider._answer(Received(self.path.partition("?")[0], headers, body, time.monotonic()))
+        if isinstance(item, Reply):
+            self.stream(item, provider._format(item, body["model"]))
+        elif item.status is None:
+            self.close_connection = True
+        else:
+            content = (json.dumps(provider._format.failure(item)) if item.body is None else item.body).encode()
+            kind = "application/json" if item.body is None else "text/html"
+            self.begin(item.status, {"Content-Type": kind, "Content-Length": str(len(content)), **item.headers})
+            self.wfile.write(content)
+
+    def begin(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def stream(self, reply, wire):
+        self.begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        self.send(wire.opening())
+        self.send(map(wire.piece, reply.pieces[: reply.hold_after]))
+        while reply.hold and not reply.hold.wait(0.01):
+            if self.server.provider._closing.is_set() or select.select([self.connection], [], [], 0)[0]:
+                raise ConnectionAbortedError
+        self.send(map(wire.piece, reply.pieces[reply.hold_after :]))
+        if reply.breaks == "drop":
+            raise ConnectionAbortedError
+        self.send({None: wire.closing, "close": list, "error": lambda: [wire.error()]}[reply.breaks]())
+        self.wfile.write(b"0\r\n\r\n")
+
+    def send(self, events):
+        for event in events:
+            name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
