@@ -1,0 +1,41 @@
+"""Which model a name means."""
+
+import json
+import re
+from pathlib import Path
+
+from surefoot.errors import SurefootError
+
+DEFAULT = "Qwen/Qwen3-4B-Instruct-2507"
+FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# Models may allow more, but a longer prompt takes a CPU many minutes, and gigabytes for its attention cache.
+MAX_WINDOW = 8192
+
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def settle(source: str) -> str:
+    """A repository's name as it is, or a folder's absolute path."""
+    folder = Path(source).expanduser()
+    if folder.is_dir():
+        if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
+            raise SurefootError(f"{source} holds no model: name a folder with config.json and .safetensors files.")
+        return str(folder.resolve())
+    if not _REPOSITORY.fullmatch(source):
+        raise SurefootError(f"{source!r} is neither a folder nor a Hugging Face repository such as {FALLBACK}.")
+    return source
+
+
+def is_folder(source: str) -> bool:
+    return Path(source).is_absolute()
+
+
+def window(source: str | None) -> int:
+    """Tokens of prompt and reply together, as far as can be known without a download."""
+    if source is None or not is_folder(source):
+        return MAX_WINDOW
+    config = Path(source, "config.json")
+    try:
+        return min(MAX_WINDOW, int(json.loads(config.read_bytes()).get("max_position_embeddings", MAX_WINDOW)))
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise SurefootError(f"{config} cannot be read ({error}): copy the model again.") from None

@@ -1,0 +1,159 @@
+"""From a model's name to a quantised copy on disk. It runs in the worker."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from surefoot.errors import SurefootError
+from surefoot.models.local import hub, runtime, sources
+from surefoot.models.local.notices import size
+
+Tell = Callable[..., None]
+
+_MANIFEST = "checksums.json"
+
+
+def prepare(source: str | None, tell: Tell) -> tuple[str, Path]:
+    """The model to use, and the folder to load it from."""
+    if source is not None:
+        return source, _copy_of(source, tell)
+    try:
+        return sources.DEFAULT, _copy_of(sources.DEFAULT, tell)
+    except (SurefootError, OSError) as error:
+        tell(kind="notice", text=f"{str(error).partition(': ')[0].rstrip('.')}. Using {sources.FALLBACK} instead.")
+    return sources.FALLBACK, _copy_of(sources.FALLBACK, tell)
+
+
+def cache_folder() -> Path:
+    if named := os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA"):
+        return Path(named, "surefoot", "models")
+    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "surefoot" / "models"
+
+
+def _copy_of(source: str, tell: Tell) -> Path:
+    from filelock import FileLock, Timeout
+
+    copy = cache_folder() / _copy_name(source)
+    if _is_whole(copy):
+        _need_memory(source, runtime.memory_to_run(sum(path.stat().st_size for path in copy.iterdir())))
+        return copy
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{copy}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        tell(kind="notice", text=f"Waiting for another process, which is preparing {source}.")
+        lock.acquire()
+    try:
+        if not _is_whole(copy):
+            _make(source, copy, tell)
+    finally:
+        lock.release()
+    return copy
+
+
+def _copy_name(source: str) -> str:
+    """A copy is for one runtime, one quantisation and, for a folder, one state of its files."""
+    from importlib.metadata import version
+
+    identity = [source, version("mistralrs")]
+    if sources.is_folder(source):
+        identity += sorted(f"{p.name} {p.stat().st_size} {p.stat().st_mtime_ns}" for p in _files(Path(source)))
+    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
+    return "-".join([re.sub(r"[^\w.-]", "_", Path(source).name)[:60], runtime.QUANTISATION, digest])
+
+
+def _make(source: str, copy: Path, tell: Tell) -> None:
+    download = None if sources.is_folder(source) else hub.find(source)
+    weight = download.total if download else sum(path.stat().st_size for path in Path(source).glob("*.safetensors"))
+    _need_memory(source, runtime.memory_to_quantise(weight))
+    _need_disk(
+        source, [(copy.parent, runtime.size_of_copy(weight)), (hub.cache(), download.missing if download else 0)]
+    )
+    original = download.fetch(tell) if download else Path(source)
+    again = "The saved copy is damaged. " if copy.exists() else ""
+    tell(kind="notice", text=f"{again}Quantising {source} into {copy.parent}. This is done once.")
+    partial = copy.with_name(copy.name + ".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    try:
+        runtime.quantise(original, partial)
+        (partial / _MANIFEST).write_text(json.dumps(_checksums(partial)), encoding="utf-8")
+        shutil.rmtree(copy, ignore_errors=True)
+        partial.rename(copy)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _is_whole(copy: Path) -> bool:
+    try:
+        return bool(json.loads((copy / _MANIFEST).read_bytes()) == _checksums(copy))
+    except (OSError, ValueError):
+        return False
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    return {path.name: _crc(path) for path in _files(folder) if path.name != _MANIFEST}
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = zlib.crc32(block, crc)
+    return crc
+
+
+def _need_memory(source: str, needed: int) -> None:
+    free = min(psutil.virtual_memory().available, *_container_room())
+    if needed > free:
+        raise SurefootError(
+            f"{source} needs {size(needed)} of memory, and {size(free)} is free: free some, or name a smaller model."
+        )
+
+
+def _container_room(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> list[int]:
+    """What the limits of this process's control groups leave. Cached files give way, so they do not count as used."""
+    rooms = [sys.maxsize]
+    for line in _text(own).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers not in ("", "memory"):
+            continue
+        limit_file, used_key = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+        for level in (Path(group), *Path(group).parents):
+            folder = root / controllers / str(level).lstrip("/")
+            if (limit := _text(folder / limit_file).strip()).isdigit():
+                used = re.search(rf"^{used_key} (\d+)", _text(folder / "memory.stat"), re.MULTILINE)
+                rooms.append(int(limit) - (int(used[1]) if used else 0))
+    return rooms
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8")
+    except OSError:
+        return ""
+
+
+def _need_disk(source: str, wanted: list[tuple[Path, int]]) -> None:
+    by_device: dict[int, int] = {}
+    for folder, count in wanted:
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        device = existing.stat().st_dev
+        needed = by_device[device] = by_device.get(device, 0) + count
+        if needed > (free := shutil.disk_usage(existing).free):
+            raise SurefootError(
+                f"{source} needs {size(needed)} of disk at {folder}, and {size(free)} is free: make room."
+            )
