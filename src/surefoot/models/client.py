@@ -36,14 +36,14 @@ class Client:
         try:
             self._model = _build(source, access) if isinstance(source, str) else source
             self._members = _members(self._model)
-            self._profiles = [dict(member.profile) for member in self._members]
+            self._sees_images = any(member.profile.get("supports_image_input", True) for member in self._members)
         except Exception as error:
             raise Diagnosis(name, access, keys).explain(error) from None
         self._diagnosis = Diagnosis(name, access, [*keys, *_keys_held_by(self._members)])
         self._streams = all(map(_can_stream, self._members))
 
     async def complete(self, request: Request, on_text: Callable[[str], None] | None) -> Completion:
-        if any(message.images for message in request.messages) and not self._sees_images():
+        if any(message.images for message in request.messages) and not self._sees_images:
             raise ModelError(f"{self._name} cannot see images. Use a model that can.")
         try:
             async with asyncio.timeout(self._silence) as deadline:
@@ -85,9 +85,6 @@ class Client:
         if not (translate.text(response).strip() or response.tool_calls or response.finish_reason == "length"):
             raise ModelEmptyResponseError(self._name, "no text and no tool call")
 
-    def _sees_images(self) -> bool:
-        return any(profile.get("supports_image_input", True) for profile in self._profiles)
-
     def _settings(self, request: Request) -> ModelSettings:
         """Settings for this call alone; they take precedence over the model's own."""
         own = [member.settings or {} for member in self._members]
@@ -103,7 +100,7 @@ class Client:
             settings["extra_headers"] = {"Connection": "close", **headers[0]}
         if request.max_tokens is not None:
             settings["max_tokens"] = request.max_tokens
-        if request.temperature is not None and not any(map(_refuses_temperature, self._profiles)):
+        if request.temperature is not None and not any(map(_refuses_temperature, self._members)):
             settings["temperature"] = request.temperature
         unsupported = {name for member in self._members for name in member.unsupported_settings}
         return cast(ModelSettings, {name: value for name, value in settings.items() if name not in unsupported})
@@ -143,8 +140,10 @@ def _can_stream(model: models.Model) -> bool:
     return type(model).request_stream is not models.Model.request_stream
 
 
-def _refuses_temperature(profile: dict[str, object]) -> bool:
-    return bool(profile.get("openai_supports_reasoning") or profile.get("anthropic_disallows_sampling_settings"))
+def _refuses_temperature(model: models.Model) -> bool:
+    """Pydantic AI would drop the setting for these, but with a warning that the user can do nothing about."""
+    flags = ("openai_supports_reasoning", "anthropic_disallows_sampling_settings")
+    return model.system == "anthropic" or any(model.profile.get(flag) for flag in flags)
 
 
 def _broke_off(stream: models.StreamedResponse) -> bool:

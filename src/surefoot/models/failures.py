@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic_ai import exceptions as ai
 
 from surefoot.models.base import ModelError
-from surefoot.models.providers import Access
+from surefoot.models.providers import PROVIDERS, Access
 
 LONGEST_QUOTE = 300
 
@@ -51,6 +51,8 @@ class Diagnosis:
         return ModelError(message, transient=bool(waits), retry_after=min(waits, default=0.0) or None)
 
     def _lasting(self, error: BaseException, said: str) -> tuple[str, str] | None:
+        if isinstance(error, ImportError) and (provider := PROVIDERS.get(self._name.partition(":")[0])):
+            return "needs a package", f"Run: pip install 'pydantic-ai-slim[{provider.extra}]'"
         if isinstance(error, ai.ContentFilterError):
             return "declined to answer", "Reword the goal, or use another model."
         if not isinstance(error, ai.ModelAPIError):

@@ -17,6 +17,7 @@ TOKENS_PER_IMAGE = 1000
 
 
 def messages(request: Request) -> list[ai.ModelMessage]:
+    system = _encodable(request.system)
     history: list[ai.ModelMessage] = []
     for message in request.messages:
         if message.role == "assistant":
@@ -25,7 +26,7 @@ def messages(request: Request) -> list[ai.ModelMessage]:
             # The results of parallel calls must arrive as one turn.
             history[-1].parts = [*history[-1].parts, _request_part(message)]
         else:
-            history.append(ai.ModelRequest([_request_part(message)], instructions=request.system or None))
+            history.append(ai.ModelRequest([_request_part(message)], instructions=system or None))
     return history
 
 
@@ -41,19 +42,25 @@ def parameters(request: Request) -> ModelRequestParameters:
 
 
 def _request_part(message: Message) -> ai.ModelRequestPart:
-    content: str | list[ai.UserContent] = message.text
+    words = _encodable(message.text)
+    content: str | list[ai.UserContent] = words
     if message.images:
         images = [ai.BinaryContent(image.data, media_type=image.media_type) for image in message.images]
-        content = [message.text, *images] if message.text else [*images]
+        content = [words, *images] if words else [*images]
     if message.answers:
         return ai.ToolReturnPart(message.answers.name, content, message.answers.id)
     return ai.UserPromptPart(content)
 
 
+def _encodable(words: str) -> str:
+    """A file name that is not UTF-8 holds lone surrogates, which no request can carry."""
+    return words.encode(errors="backslashreplace").decode()
+
+
 def _response(message: Message) -> ai.ModelMessage:
     if original := _original(message):
         return original
-    parts: list[ai.ModelResponsePart] = [ai.TextPart(message.text)] if message.text else []
+    parts: list[ai.ModelResponsePart] = [ai.TextPart(_encodable(message.text))] if message.text else []
     parts += [ai.ToolCallPart(call.name, call.arguments, call.id) for call in message.calls]
     return ai.ModelResponse(parts)
 

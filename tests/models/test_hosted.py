@@ -1,0 +1,431 @@
+import asyncio
+import base64
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
+
+import pytest
+from mock_provider import KEY, SIGNATURE, WIRES, Fail, MockProvider, Reply
+
+from surefoot.models.base import Message, Model, ModelError, Request, ToolCall, ToolOffer, Usage
+from surefoot.models.hosted import HostedModel
+from surefoot.models.patience import Patience
+from surefoot.values.image import Image
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+HELLO = Request("Be brief.", [Message("user", "Hello")])
+FREE_FORM = {"type": "object", "properties": {"record": {"type": "object"}, "note": {"type": "string"}}}
+TOOLS = [ToolOffer("save", "Save a record.", FREE_FORM)]
+PICTURE = Image(b"\x89PNG\r\n\x1a\n a picture")
+
+
+@pytest.fixture(params=WIRES)
+def wire(request):
+    return request.param
+
+
+def model_of(provider, **settings):
+    return HostedModel(provider.model, provider.env | settings)
+
+
+def ask(model, request=HELLO, on_text=None):
+    return asyncio.run(model.complete(request, on_text))
+
+
+def failure_of(model, request=HELLO):
+    with pytest.raises(ModelError) as caught:
+        ask(model, request)
+    assert str(caught.value).isprintable()
+    return caught.value
+
+
+def ask_patiently(model):
+    async def no_sleep(_):
+        pass
+
+    return asyncio.run(Patience(sleep=no_sleep).call(lambda: model.complete(HELLO)))
+
+
+def users_own(provider, key=KEY, **options):
+    """The model as a user would build it, with every default of its SDK."""
+    from pydantic_ai.models import infer_model
+    from pydantic_ai.providers import infer_provider_class
+
+    built = infer_model(provider.model, lambda name: infer_provider_class(name)(base_url=provider.url, api_key=key))
+    return type(built)(built.model_name, provider=built.provider, **options)
+
+
+@pytest.mark.parametrize("wire", [*WIRES, "vllm"])
+def test_text_streams_and_reasoning_does_not(wire):
+    pieces = []
+    with MockProvider(wire, [Reply(["Hé", "llo ", "✓"], thinking="draft()")]) as provider:
+        reply = ask(model_of(provider), on_text=pieces.append)
+    assert pieces == ["Hé", "llo ", "✓"]
+    assert (reply.text, reply.usage, reply.cut_off, reply.calls) == ("Héllo ✓", Usage(1, 11, 7, 0.0), False, ())
+    [sent] = provider.requests
+    assert sent.text.count("Be brief.") == 1
+    assert KEY in sent.headers.get("x-api-key", sent.headers.get("authorization"))
+
+
+def test_a_piece_arrives_before_the_reply_ends(wire):
+    rest = threading.Event()
+    with MockProvider(wire, [Reply(["one ", "two"], hold=rest, hold_after=1)]) as provider:
+        assert ask(model_of(provider), on_text=lambda _: rest.set()).text == "one two"
+
+
+def test_what_the_listener_raises_is_not_the_models_failure(wire):
+    def listener(_):
+        raise KeyError("enough")
+
+    with MockProvider(wire, ["one"]) as provider, pytest.raises(KeyError, match="enough"):
+        ask(model_of(provider), on_text=listener)
+
+
+@pytest.mark.parametrize("text", ["x = 1\n", ""])
+def test_a_reply_out_of_tokens_is_cut_off(wire, text):
+    with MockProvider(wire, [Reply(text, thinking="Hm.", finish="length")]) as provider:
+        reply = ask(model_of(provider))
+    assert (reply.text, reply.cut_off) == (text, True)
+
+
+def test_parallel_calls_and_their_results_make_the_round_trip(wire):
+    calls = [("save", {"record": {"a": [1, None]}}), ("save", {})]
+    name = "gpt-6.2-sol" if wire == "openai" else "mock-1"
+    with MockProvider(wire, [Reply("Saving.", calls, thinking="Both."), "Saved."], name) as provider:
+        first = ask(model_of(provider), Request("Be brief.", HELLO.messages, TOOLS))
+        assert first.calls == (ToolCall("call_0", *calls[0]), ToolCall("call_1", *calls[1]))
+        said = Message("assistant", first.text, calls=first.calls, native=first.native)
+        results = [Message("tool", f"result of {call.id}", answers=call) for call in first.calls]
+        second = ask(model_of(provider), Request("Be brief.", [*HELLO.messages, said, *results], TOOLS))
+    assert second.text == "Saved."
+    sent = provider.requests[1]
+    assert sent.text.count("Be brief.") == 1
+    for call in first.calls:
+        assert sent.text.splitlines().count(call.id) == 2
+        assert f"result of {call.id}" in sent.text
+    assert (SIGNATURE in sent.text) == (wire in ("openai", "anthropic"))
+
+
+def test_calls_are_sent_back_without_a_usable_native_form(wire):
+    call = ToolCall("call_9", "save", {"note": "remember me"})
+    history = [Message("assistant", "", calls=[call], native="not ours"), Message("tool", "ok", answers=call)]
+    with MockProvider(wire, ["Saved."]) as provider:
+        ask(model_of(provider), Request("", [*HELLO.messages, *history], TOOLS))
+    assert "remember me" in provider.requests[0].text
+
+
+def test_arguments_that_are_no_json_object_stay_text(wire):
+    with MockProvider(wire, [Reply(calls=[("save", '{"note": oops'), ("save", "[1]"), ("save", "")])]) as provider:
+        reply = ask(model_of(provider), Request("", HELLO.messages, TOOLS))
+    assert [call.arguments for call in reply.calls] == ['{"note": oops', "[1]", {}]
+
+
+def test_a_free_form_object_stays_free(wire):
+    with MockProvider(wire, ["ok"]) as provider:
+        ask(model_of(provider), Request("", HELLO.messages, TOOLS))
+    [tool] = provider.requests[0].body["tools"]
+    tool = tool.get("function", tool)
+    schema = tool.get("parameters") or tool["input_schema"]
+    assert not tool.get("strict")
+    assert not schema.get("required")
+    assert schema["properties"]["record"].get("additionalProperties", True) is True
+
+
+def test_images_reach_the_model_from_users_and_tools(wire):
+    call = ToolCall("call_0", "save", {})
+    messages = [
+        Message("user", "Look", images=[PICTURE]),
+        Message("assistant", "", calls=[call]),
+        Message("tool", "A chart", images=[PICTURE], answers=call),
+    ]
+    with MockProvider(wire, ["Nice."]) as provider:
+        ask(model_of(provider), Request("", messages, TOOLS))
+    assert provider.requests[0].text.count(base64.b64encode(PICTURE.data).decode()) == 2
+
+
+def test_a_file_name_that_is_not_utf8_can_be_sent(wire):
+    with MockProvider(wire, ["ok"]) as provider:
+        ask(model_of(provider), Request("caf\udce9.csv", [Message("user", "caf\udce9.csv")]))
+    assert provider.requests[0].text.count(r"caf\udce9.csv") == 2
+
+
+def test_a_half_installed_sdk_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic_ai.providers.anthropic", None)
+    with MockProvider("anthropic", []) as provider:
+        assert "pip install 'pydantic-ai-slim[anthropic]'" in str(failure_of(model_of(provider)))
+
+
+def test_anthropic_caches_the_prefix_and_has_room_to_answer():
+    with MockProvider("anthropic", ["ok"]) as provider:
+        ask(model_of(provider))
+    body = provider.requests[0].body
+    assert body["system"][-1]["cache_control"]["type"] == "ephemeral"
+    assert "cache_control" not in json.dumps(body["messages"])
+    assert body["max_tokens"] >= 16_000
+
+
+def test_settings_reach_the_provider(wire):
+    with MockProvider(wire, ["ok"]) as provider:
+        ask(model_of(provider), Request("", HELLO.messages, temperature=0.0, max_tokens=77))
+    body = provider.requests[0].body
+    assert body.get("temperature") == (None if wire == "anthropic" else 0)
+    assert [value for name, value in body.items() if name.startswith("max_")] == [77]
+
+
+@pytest.mark.parametrize(("wire", "name"), [("anthropic", "claude-sonnet-5-5"), ("openai", "gpt-6.2-sol")])
+def test_a_known_model_has_a_price_and_a_window_and_gets_no_setting_that_it_refuses(wire, name):
+    with MockProvider(wire, ["ok", Reply("ok", usage=None)], name) as provider:
+        model = model_of(provider)
+        assert 0 < ask(model, Request("", HELLO.messages, temperature=0.0)).usage.cost < 0.01
+        assert ask(model).usage.cost > 0
+    assert model.window > Model.window
+    assert "temperature" not in provider.requests[0].body
+
+
+def test_missing_usage_is_estimated(wire):
+    with MockProvider(wire, [Reply("word " * 100, usage=None)]) as provider:
+        model = model_of(provider)
+        usage = ask(model, Request("word " * 400, [Message("user", "word " * 600)])).usage
+    assert 1000 <= usage.input_tokens <= 1500
+    assert 100 <= usage.output_tokens <= 150
+    assert model.window == Model.window
+
+
+PASSING = {
+    "dropped": Reply("x = 1\n", breaks="drop"),
+    "closed early": Reply("x = 1\n", breaks="close"),
+    "closed at once": Reply(breaks="close"),
+    "error event": Reply("x = 1\n", breaks="error"),
+    "hung up": Fail(None),
+    "empty": Reply(),
+    "blank": Reply(" \n", thinking="Hm."),
+    "a proxy's page": Fail(502, body="<html>\n<h1>Bad gateway</h1>\x1b[2J" + "x" * 10_000),
+    "a page in place of a stream": Fail(200, body="<html>Sign in to this network</html>"),
+    "garbled": Fail(200, body='event: message_start\ndata: {"id": \n\n'),
+    **{str(status): Fail(status) for status in (408, 429, 500, 503, 529)},
+}
+
+
+@pytest.mark.parametrize("fault", PASSING)
+def test_a_passing_fault_is_retried_by_patience_alone(wire, fault):
+    with MockProvider(wire, [PASSING[fault], PASSING[fault], "answer(1)"]) as provider:
+        model = model_of(provider)
+        error = failure_of(model)
+        assert error.transient
+        assert len(str(error)) < 500
+        assert len(provider.requests) == 1
+        assert ask_patiently(model).text == "answer(1)"
+
+
+LASTING = {
+    "401": (Fail(401, f"Incorrect API key provided: {KEY}"), r"refused the key.*Check \w+_API_KEY"),
+    "403": (Fail(403), "refused the key"),
+    "unknown model": (Fail(404, "model: mock-1", "model_not_found"), "mock-1 was not found"),
+    "too long": (Fail(400, "Too much.\nReally. prompt is too long: 9 > 8"), "prompt too long"),
+    "too long for vLLM": (Fail(400, "This model's maximum context length is 8 tokens."), "prompt too long"),
+    "too large": (Fail(413), "prompt too long"),
+    "no credit": (Fail(400, "Your credit balance is too low to access the API."), "no quota or credit"),
+    "402": (Fail(402), "no quota or credit"),
+    "blind": (Fail(400, "image_url is only supported by certain models."), "cannot see images"),
+    "blind, as a 500": (Fail(500, "this model is missing data required for image input"), "cannot see images"),
+    "rejected": (Fail(400, "Unknown parameter."), r"rejected the request \(HTTP 400: Unknown parameter\)"),
+    "filtered": (Reply("x = 1\n", finish="filter"), "declined to answer"),
+}
+
+
+@pytest.mark.parametrize("fault", LASTING)
+def test_a_lasting_fault_is_one_line_and_no_retry(wire, fault):
+    reply, expected = LASTING[fault]
+    with MockProvider(wire, [reply]) as provider, pytest.raises(ModelError, match=expected) as caught:
+        ask_patiently(model_of(provider))
+    assert not caught.value.transient
+    assert len(provider.requests) == 1
+    assert str(caught.value).isprintable()
+    assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("wire", ["openai", "openai-chat"])
+def test_spent_quota_is_no_rate_limit(wire):
+    with MockProvider(wire, [Fail(429, "You exceeded your current quota.", "insufficient_quota")]) as provider:
+        error = failure_of(model_of(provider))
+    assert not error.transient
+    assert "billing" in str(error)
+
+
+def test_a_server_with_only_chat_completions_is_pointed_to_the_right_prefix():
+    with MockProvider("openai-chat", []) as provider:
+        assert "'openai-chat:mock-1'" in str(failure_of(HostedModel("openai:mock-1", provider.env)))
+
+
+def test_a_refused_connection_names_the_server_and_no_password(wire):
+    with socket.socket() as deaf, MockProvider(wire, []) as provider:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        env = {name: f"http://me:hunter2@{address}/v1" for name in provider.env if name.endswith("URL")}
+        error = failure_of(model_of(provider, **env))
+    assert error.transient
+    assert address in str(error)
+    assert "hunter2" not in str(error)
+
+
+def test_a_stalled_stream_times_out(wire):
+    with MockProvider(wire, [Reply(["x", "y"], hold=threading.Event(), hold_after=1)]) as provider:
+        error = failure_of(model_of(provider, SUREFOOT_MODEL_TIMEOUT="0.2"))
+    assert error.transient
+    assert "SUREFOOT_MODEL_TIMEOUT" in str(error)
+
+
+def test_a_call_can_be_cancelled_mid_stream(wire):
+    async def cancel_then_ask(model):
+        call = asyncio.create_task(model.complete(HELLO, lambda _: call.cancel()))
+        with pytest.raises(asyncio.CancelledError):
+            await call
+        return await model.complete(HELLO)
+
+    with MockProvider(wire, [Reply(["x", "y"], hold=threading.Event(), hold_after=1), "next"]) as provider:
+        assert asyncio.run(cancel_then_ask(model_of(provider))).text == "next"
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "7"}, 7),
+        ({"Retry-After": "1.5"}, 1.5),
+        ({"Retry-After": "1", "retry-after-ms": "250"}, 0.25),
+        ({"Retry-After": "soon"}, None),
+        ({"Retry-After": "nan"}, None),
+    ],
+)
+def test_retry_after_is_read(wire, headers, seconds):
+    with MockProvider(wire, [Fail(429, headers=headers)]) as provider:
+        assert failure_of(model_of(provider)).retry_after == seconds
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_eight_parallel_calls_all_wait_as_asked_and_one_is_cancelled(wire, as_date):
+    async def scenario(model, provider):
+        waits, all_waiting, time_is_up = [], asyncio.Event(), asyncio.Event()
+        now = 0.0
+
+        async def sleep(seconds):
+            waits.append(seconds)
+            if len(waits) == 8:
+                all_waiting.set()
+            await time_is_up.wait()
+
+        patience = Patience(sleep=sleep, clock=lambda: now)
+        calls = [asyncio.create_task(patience.call(lambda: model.complete(HELLO))) for _ in range(8)]
+        await asyncio.wait_for(all_waiting.wait(), 60)
+        assert all(200 < wait <= 280 for wait in waits)
+        assert len(provider.requests) == 8
+        calls.pop().cancel()
+        now = 280.0
+        time_is_up.set()
+        return [reply.text for reply in await asyncio.gather(*calls)]
+
+    limited = Fail(429, headers={"Retry-After": formatdate(time.time() + 280, usegmt=True) if as_date else "280"})
+    with MockProvider(wire, [limited] * 8 + ["ok"] * 8) as provider:
+        assert asyncio.run(scenario(model_of(provider), provider)) == ["ok"] * 7
+        assert len(provider.requests) == 15
+
+
+def test_a_users_model_gets_the_same_care_and_stays_as_it_was(wire):
+    key = "a-key-in-no-variable"
+    script = [Fail(429), Reply("x = 1\n", breaks="close"), Fail(401, f"Bad key {key}"), "ok"]
+    with MockProvider(wire, script) as provider:
+        own = users_own(provider, key, settings={"extra_headers": {"X-Team": "blue"}})
+        model = HostedModel(own)
+        assert "rate limit" in str(failure_of(model))
+        assert "broke off" in str(failure_of(model))
+        assert "Bad key [key]" in str(failure_of(model))
+        assert ask(model).text == "ok"
+    assert [request.headers["x-team"] for request in provider.requests] == ["blue"] * 4
+    assert (own.settings, own.client.max_retries) == ({"extra_headers": {"X-Team": "blue"}}, 2)
+
+
+def test_a_model_known_to_be_blind_is_sent_no_image():
+    with MockProvider("vllm", []) as provider:
+        model = HostedModel(users_own(provider, profile={"supports_image_input": False}))
+        error = failure_of(model, Request("", [Message("user", "Look", images=[PICTURE])]))
+    assert "cannot see images" in str(error)
+    assert not provider.requests
+
+
+def test_a_fallback_chain(wire):
+    from pydantic_ai.models.fallback import FallbackModel
+
+    script = ["ok", Reply("x = 1\n", breaks="close"), Fail(429, headers={"Retry-After": "3"}), Fail(404)]
+    with MockProvider("anthropic", lambda _: Fail(401)) as first, MockProvider(wire, script) as second:
+        model = HostedModel(FallbackModel(users_own(first), users_own(second)))
+        assert ask(model).text == "ok"
+        assert failure_of(model).transient
+        assert failure_of(model).retry_after == 3
+        assert not failure_of(model).transient
+
+
+def test_models_made_of_functions():
+    from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart
+    from pydantic_ai.models.function import FunctionModel
+    from pydantic_ai.models.test import TestModel
+    from pydantic_ai.models.wrapper import WrapperModel
+
+    def whole(messages, info):
+        return ModelResponse([ThinkingPart("Hm."), TextPart(f"{info.instructions} {messages[0].parts[0].content}")])
+
+    async def streamed(messages, info):
+        yield "Be brief. "
+        yield "Hello"
+
+    for own in (
+        FunctionModel(whole),
+        WrapperModel(FunctionModel(whole)),
+        FunctionModel(stream_function=streamed),
+        TestModel(custom_output_text="Be brief. Hello"),
+    ):
+        pieces = []
+        reply = ask(HostedModel(own), on_text=pieces.append)
+        assert reply.text == "".join(pieces) == "Be brief. Hello"
+        assert reply.usage.input_tokens > 0
+    error = failure_of(HostedModel(FunctionModel(lambda messages, info: 1 / 0)))
+    assert not error.transient
+    assert "ZeroDivisionError" in str(error)
+
+
+def test_one_model_serves_loops_in_several_threads(wire):
+    with MockProvider(wire, lambda _: "ok") as provider, ThreadPoolExecutor(4) as pool:
+        assert [reply.text for reply in pool.map(ask, [model_of(provider)] * 6)] == ["ok"] * 6
+
+
+SUCCESSIVE_LOOPS = """
+import asyncio, gc, sys
+from surefoot.models.base import Message, ModelError, Request
+from surefoot.models.hosted import HostedModel
+
+named = [HostedModel(name) for name in sys.argv[1:]]
+assert "pydantic_ai" not in sys.modules
+from pydantic_ai.models import infer_model
+
+for model in named + [HostedModel(infer_model(name)) for name in sys.argv[1:]]:
+    for _ in range(3):
+        try:
+            print(asyncio.run(model.complete(Request("", [Message("user", "Hi")]))).text)
+        except ModelError as error:
+            print("limited" if "rate limit" in str(error) else error)
+        gc.collect()
+"""
+
+
+def test_successive_loops_leave_no_error_or_warning():
+    script = ["ok", Fail(429), "ok"] * 2
+    with MockProvider("openai", script) as a, MockProvider("anthropic", script) as b, MockProvider("vllm", script) as c:
+        command = [sys.executable, "-W", "always::ResourceWarning", "-c", SUCCESSIVE_LOOPS, a.model, b.model, c.model]
+        child = subprocess.run(command, env=a.env | b.env | c.env, capture_output=True, text=True, timeout=300)
+    assert child.stderr == ""
+    assert child.stdout.splitlines() == ["ok", "limited", "ok"] * 6
