@@ -1,0 +1,205 @@
+"""Giving columns their types. A column is converted only if every cell fits; nothing is judged by a sample alone."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from surefoot.tools.folder.layout import Grid
+from surefoot.tools.folder.records import EMPTY_TEXT
+from surefoot.tools.folder.staging import Cells, literal, matching
+from surefoot.tools.folder.wording import shown
+
+_MISSING = r"(?i:n/?a|nan|null|none|-|--|–|—|\?|\.|\\N|#N/A|#DIV/0!|#VALUE!|#REF!|#NAME\?|#NUM!|#NULL!)"  # noqa: RUF001
+_INTEGER = r"-?(?:0|[1-9]\d{0,17})"
+_CODE = r"0\d+|\+\d{8,}|-?\d{19,}"  # Leading zeros, phone numbers and long ids would not survive as numbers.
+_MINUS = "\N{MINUS SIGN}"
+_GAP = " \u00a0\u202f"
+_UNITS = "$€£¥₹%"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?"
+_ISO_DAY = r"\d{4}-\d\d?-\d\d?"
+_DAYS = {
+    r"\d{4}/\d\d?/\d\d?": ["%Y/%m/%d"],
+    r"\d\d?\.\d\d?\.\d{4}": ["%d.%m.%Y"],
+    r"\d\d?/\d\d?/\d{4}": ["%d/%m/%Y", "%m/%d/%Y"],
+    r"\d\d?-\d\d?-\d{4}": ["%d-%m-%Y", "%m-%d-%Y"],
+    r"\d\d? [A-Za-z]{3,9} \d{4}": ["%d %b %Y", "%d %B %Y"],
+    r"\d\d?-[A-Za-z]{3}-\d{4}": ["%d-%b-%Y"],
+    r"[A-Za-z]{3,9} \d\d?, \d{4}": ["%b %d, %Y", "%B %d, %Y"],
+}
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+_ANY_DAY = "|".join([_ISO_DAY, *_DAYS, r"\d\d?/\d\d?/\d\d", r"\d\d\.\d\d\.\d\d"])
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column is read: SQL over its cells, and what a user should know."""
+
+    sql: str
+    note: str = ""
+    doubtful: bool = False  # Meant as numbers or dates but left as text, so its order is not what it seems.
+
+
+def read_columns(cells: Cells, grid: Grid) -> list[Reading]:
+    marks = {at: _possible_marks(cells, at) for at in range(cells.width) if at not in grid.declared}
+    proven = {found for found in marks.values() if len(found) == 1}
+    usual = proven.pop() if len(proven) == 1 else ""
+    readings = []
+    for at in range(cells.width):
+        if at in grid.declared:
+            readings.append(_declared(cells, at, grid.declared[at]))
+        elif marks[at]:
+            readings.append(_number(cells, at, marks[at], usual, grid.separator))
+        elif cells.sample(at) and cells.all_match(at, "(?i:true|false)"):
+            readings.append(Reading(f"c{at}::BOOLEAN"))
+        else:
+            readings.append(_iso_date(cells, at) or _other_date(cells, at) or _text(cells, at))
+    return readings
+
+
+def _declared(cells: Cells, at: int, kind: str) -> Reading:
+    text = f"CASE c{at} WHEN {literal(EMPTY_TEXT)} THEN '' ELSE c{at} END"
+    match kind:
+        case "number" if cells.all_match(at, r"-?\d+"):
+            fits = (size for size in ("BIGINT", "HUGEINT") if not cells.first(at, f"try_cast(c{at} AS {size}) ISNULL"))
+            return Reading(f"c{at}::{next(fits, 'VARCHAR')}")
+        case "number":
+            return _with_blanks(cells, at, f"nullif(c{at}, 'nan')::DOUBLE")
+        case "boolean":
+            return Reading(f"c{at}::BOOLEAN")
+        case "bytes":
+            return Reading(f"unhex({text})")
+        case "nested":
+            [(shape,)] = cells.ask(f"SELECT json_group_structure(c{at}::JSON) FROM cells")
+            return Reading(f"json_transform(c{at}, {literal(shape)})" if _is_regular(shape) else f"c{at}::JSON")
+    return _iso_date(cells, at, blanks=False) or Reading(text)
+
+
+def _is_regular(shape: str) -> bool:
+    """Whether nested values fit a STRUCT or a list with nothing lost. Keys there may not differ by case alone."""
+    keys = set(re.findall(r'"([^"]*)":', shape))
+    distinct = len({key.casefold() for key in keys} - {""}) == len(keys)
+    return len(shape) < 2_000 and distinct and not any(odd in shape for odd in ("{}", '"JSON"', '"NULL"'))
+
+
+def _number_pattern(mark: str) -> str:
+    point, comma = re.escape(mark), "," if mark == "." else r"\."
+    whole = rf"0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}(?:[{comma}'’{_GAP}]\d{{3}}){{1,5}}"  # noqa: RUF001
+    digits = rf"(?:(?:{whole})(?:{point}\d+)?|{point}\d+)(?:[eE][-+]?\d{{1,3}})?"
+    amount = rf"(?:[{_UNITS}][{_GAP}]?)?{digits}(?:[{_GAP}]?[{_UNITS}])?"
+    return rf"[-+{_MINUS}]?{amount}|[{_UNITS}]-{digits}|\({amount}\)"
+
+
+def _possible_marks(cells: Cells, at: int) -> str:
+    """The decimal marks under which the whole column is numbers."""
+    if all(re.fullmatch(_MISSING, value) for value in cells.sample(at)) and not cells.first(
+        at, matching(at, r".*\d.*")
+    ):
+        return ""
+    if cells.all_match(at, f"{_INTEGER}|{_MISSING}"):
+        return ".,"
+    marks = "".join(mark for mark in ".," if cells.all_match(at, f"{_number_pattern(mark)}|{_MISSING}"))
+    return "" if marks and cells.first(at, matching(at, _CODE)) else marks
+
+
+def _number(cells: Cells, at: int, marks: str, usual: str, separator: str) -> Reading:
+    plain = rf"{_INTEGER}(?:\.\d+)?"
+    notes = []
+    mark = marks[0]
+    if len(marks) == 2 and (unclear := cells.first(at, f"contains(c{at}, ',') OR c{at} LIKE '%_._%'")):
+        row, value = unclear
+        mark = usual or ("." if separator == "," or (separator != ";" and "," not in value) else "")
+        if not mark:
+            return _doubtful(at, f"{shown(value)} in row {row} may have a decimal or a thousands mark", "a number")
+        if mark == "," or "," in value:
+            notes.append(f"{shown(value)} is read with {mark!r} as the decimal mark")
+    digits = f"c{at}"
+    if mark == "," or not cells.all_match(at, f"{plain}|{_MISSING}"):
+        units = cells.ask(
+            f"SELECT DISTINCT regexp_extract(c{at}, '[{_UNITS}]') FROM cells WHERE {matching(at, r'.*[0-9].*')}"
+        )
+        signs = sorted(unit for (unit,) in units)
+        if len(set(signs) - {""}) > 1 or signs == ["", "%"]:
+            return _doubtful(at, f"it mixes the units {', '.join(map(repr, signs))}", "a number")
+        if signs[-1]:
+            notes.append(f"numbers are in {signs[-1]}")
+        digits = f"regexp_replace(translate(c{at}, '({_MINUS}', '--'), '[^-0-9eE{mark}]', '', 'g')"
+        digits = f"replace({digits}, ',', '.')"
+    whole = not cells.first(at, f"regexp_matches(c{at}, '[{mark}][0-9]|[0-9][eE]')")
+    number = f"CASE WHEN {matching(at, _MISSING)} THEN NULL ELSE {digits}::{'BIGINT' if whole else 'DOUBLE'} END"
+    return _with_blanks(cells, at, number, notes)
+
+
+def _with_blanks(cells: Cells, at: int, sql: str, notes: list[str] | None = None) -> Reading:
+    notes = list(notes or [])
+    if blank := cells.first(at, matching(at, _MISSING)):
+        notes.append(f"{shown(blank[1])} (first in row {blank[0]}) is read as NULL")
+    return Reading(sql, "; ".join(notes))
+
+
+def _iso_date(cells: Cells, at: int, blanks: bool = True) -> Reading | None:
+    if not any(re.match(_ISO_DAY, value) for value in cells.sample(at)):
+        return None
+    for kind, pattern in (
+        ("DATE", _ISO_DAY),
+        ("TIMESTAMP", f"{_ISO_DAY}(?:[T ]{_TIME})?"),
+        ("TIMESTAMPTZ", rf"{_ISO_DAY}[T ]{_TIME}(?:Z|[-+]\d\d(?::?\d\d)?)"),
+    ):
+        sql = f"try_cast(c{at} AS {kind})"
+        if cells.all_match(at, f"{pattern}|{_MISSING}" if blanks else pattern) and not _unread(cells, at, sql):
+            return _with_blanks(cells, at, sql)
+    return None
+
+
+def _other_date(cells: Cells, at: int) -> Reading | None:
+    for pattern, days in _DAYS.items():
+        if not any(re.match(pattern, value) for value in cells.sample(at)[:50]):
+            continue
+        if not cells.all_match(at, f"{pattern}(?: {_TIME}(?: [AP]M)?)?|{_MISSING}"):
+            return None
+        clocks, kind = (_CLOCKS, "TIMESTAMP") if cells.first(at, f"contains(c{at}, ':')") else ([""], "DATE")
+        ways = [f"try_strptime(c{at}, {[day + clock for clock in clocks]})::{kind}" for day in days]
+        ways = [way for way in ways if not _unread(cells, at, way)]
+        if len(ways) == 2 and (unclear := cells.first(at, " <> ".join(ways))):
+            return _doubtful(
+                at, f"{shown(unclear[1])} in row {unclear[0]} may have the day or the month first", "a date"
+            )
+        return _with_blanks(cells, at, ways[0]) if ways else None
+    return None
+
+
+def _unread(cells: Cells, at: int, sql: str) -> tuple[int, str] | None:
+    return cells.first(at, f"({sql}) ISNULL AND NOT {matching(at, _MISSING)}")
+
+
+def _text(cells: Cells, at: int) -> Reading:
+    sample = [value for value in cells.sample(at) if not re.fullmatch(_MISSING, value)]
+    number = max(map(_number_pattern, ".,"), key=lambda pattern: _share(sample, pattern))
+    measure = rf"(?:{number}) [^\d ]{{1,8}}|[A-Z]{{3}} (?:{number})"
+    if _share(sample, number) > 0.5 and not cells.first(at, matching(at, _CODE)):
+        if odd := cells.first(at, f"NOT {matching(at, f'{number}|{_MISSING}')}"):
+            return _doubtful(at, f"{shown(odd[1])} in row {odd[0]} is not a number like the rest", "a number")
+    elif _share(sample, measure) > 0.5:
+        return _doubtful(at, f"its numbers have a unit beside them, as in {shown(sample[0])}", "a number")
+    elif _share(sample, f"(?:{_ANY_DAY})(?:[T ].*)?") > 0.5:
+        odd = _unread(cells, at, f"try_cast(c{at} AS DATE)") or cells.first(at, "true") or (0, "")
+        return _doubtful(at, f"its dates are not all in one clear form, see {shown(odd[1])} in row {odd[0]}", "a date")
+    return Reading(f"c{at}", _spellings(cells, at) if len(set(sample)) <= 30 else "")
+
+
+def _share(sample: list[str], pattern: str) -> float:
+    return sum(map(bool, map(re.compile(pattern, re.ASCII).fullmatch, sample))) / max(len(sample), 1)
+
+
+def _spellings(cells: Cells, at: int) -> str:
+    """Point out a label that is typed in two ways, as a filter on one would miss the other."""
+    seen: dict[str, str] = {}
+    for (value,) in sorted(cells.ask(f"SELECT DISTINCT c{at} FROM cells WHERE c{at} NOTNULL LIMIT 100")):
+        other = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+        if other != value:
+            return f"has both {shown(other)} and {shown(value)}, which count as different values"
+    return ""
+
+
+def _doubtful(at: int, cause: str, meant: str) -> Reading:
+    how = "TRY_CAST or replace" if meant == "a number" else "strptime"
+    return Reading(f"c{at}", f"is text, as {cause}; correct the file, or convert it with {how}", doubtful=True)

@@ -1,0 +1,29 @@
+"""How much the folder's tools take on."""
+
+from dataclasses import dataclass
+
+from surefoot.errors import SurefootError
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Past any of these a tool refuses, and names the limit. Nothing is cut short."""
+
+    files: int = 100_000
+    text_bytes: int = 20_000_000
+    matches: int = 10_000
+    table_bytes: int = 500_000_000
+    columns: int = 2_000
+    result_rows: int = 100_000
+    result_bytes: int = 100_000_000
+    query_seconds: float = 60
+    memory_bytes: int = 2_000_000_000
+    chart_points: int = 100_000
+    chart_labels: int = 100
+
+    def exceeded(self, name: str, what: str, fix: str) -> SurefootError:
+        return SurefootError(f"{what} is over the limit {name}={getattr(self, name):,}. {fix}")
+
+    def check(self, name: str, amount: float, what: str, fix: str) -> None:
+        if amount > getattr(self, name):
+            raise self.exceeded(name, what, fix)

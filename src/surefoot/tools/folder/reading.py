@@ -1,0 +1,131 @@
+"""The tools that list, search and read files."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path
+
+from typing_extensions import TypedDict
+
+from surefoot.errors import SurefootError
+from surefoot.text import decode, is_binary
+from surefoot.tools.context import ToolContext
+from surefoot.tools.folder.paths import Folder
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+class Match(TypedDict):
+    path: str
+    line: int
+    text: str
+
+
+class Reader:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._limits = folder.limits
+
+    def list_files(self, pattern: str = "*") -> list[str]:
+        """List the paths of files, in subfolders too, that match a pattern such as "*.txt"."""
+        return [name for name, _ in self._matching(pattern)]
+
+    def search_files(self, text: str, pattern: str = "*", *, context: ToolContext) -> list[Match]:
+        """Find the lines of text files that contain the text, in any letter case."""
+        if not text or "\n" in text:
+            raise SurefootError("The text to find is empty or has a line break. Give a word or part of one line.")
+        matches: list[Match] = []
+        size = 0
+        for name, path in self._matching(pattern):
+            if context.cancelled:
+                raise SurefootError("The search was cancelled.")
+            for match in self._search(name, path, _folded(text)):
+                matches.append(match)
+                size += len(match["text"])
+                self._limits.check("matches", len(matches), "The number of matches", "Search for a longer text.")
+                self._limits.check("result_bytes", size, "The size of the matches", "Search for a longer text.")
+        return matches
+
+    def read_file(self, path: str, first_line: int = 1, last_line: int | None = None) -> str:
+        """Read a text file."""
+        if first_line < 1 or (last_line is not None and last_line < first_line):
+            raise SurefootError("Lines count from 1, and last_line may not come before first_line.")
+        file = self._folder.file(path)
+        fix = "Read a part with first_line and last_line, or query it with sql."
+        if first_line == 1 and last_line is None:
+            self._limits.check("text_bytes", file.stat().st_size, f"The size of {path!r}", fix)
+            return self._text(path, file)
+        text = _between(self._text(path, file), first_line, last_line)
+        self._limits.check("text_bytes", len(text.encode()), f"That part of {path!r}", fix)
+        return text
+
+    def _matching(self, pattern: str) -> list[tuple[str, Path]]:
+        start, parts = self._split(pattern)
+        skipped = len(start.relative_to(self._folder.root).parts)
+        hidden = any(part.startswith(".") for part in parts)
+        found = []
+        for count, (name, path) in enumerate(self._folder.walk(start, hidden=hidden), 1):
+            self._limits.check("files", count, "The number of files", 'Name a subfolder, as in "reports/*".')
+            if _matches(_folded(name).split("/")[skipped:], parts):
+                found.append((name, path))
+        return sorted(found)
+
+    def _split(self, pattern: str) -> tuple[Path, list[str]]:
+        """The subfolder that a pattern starts in, and the parts to match below it."""
+        path = Path(pattern.replace("\\", "/"))
+        plain = list(takewhile(lambda part: not set(part) & set("*?"), path.parts))
+        start = self._folder.locate(str(Path(*plain)))
+        parts = list(path.parts[len(plain) :])
+        if not start.is_dir():
+            start, parts = self._folder.locate(str(Path(*plain[:-1]))), plain[-1:] + parts
+        if not parts or len(path.parts) == 1:
+            parts = ["**", *(parts or ["*"])]
+        return start, [_folded(part).replace("[", "[[]") for part in parts]  # Brackets are common in names.
+
+    def _search(self, name: str, path: Path, needle: str) -> Iterator[Match]:
+        with path.open("rb") as file:
+            if is_binary(file.read(65_536)):
+                return
+        try:
+            text = self._text(name, path)
+        except SurefootError as error:
+            raise SurefootError(f"{error} Or leave it out with a pattern.") from None
+        if needle in _folded(text):
+            for number, line in enumerate(_LINE.finditer(text), 1):
+                if needle in _folded(line[0]):
+                    yield Match(path=name, line=number, text=line[0].rstrip("\r\n"))
+
+    def _text(self, name: str, path: Path) -> str:
+        self._limits.check("table_bytes", path.stat().st_size, f"The size of {name!r}", "Split the file.")
+        try:
+            return decode(path.read_bytes())
+        except SurefootError as error:
+            raise SurefootError(f"Cannot read {name!r}: {error}") from None
+
+
+def _between(text: str, first: int, last: int | None) -> str:
+    start, number = 0, 0
+    for number, line in enumerate(_LINE.finditer(text), 1):
+        if number == first:
+            start = line.start()
+        if number == last:
+            return text[start : line.end()]
+    if first > max(number, 1):
+        raise SurefootError(f"The file ends at line {number:,}. Give a smaller first_line.")
+    return text[start:]
+
+
+def _matches(names: list[str], parts: list[str]) -> bool:
+    reached = {0}  # How many of the names the parts so far can account for.
+    for part in parts:
+        if part == "**" and reached:
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
+    return len(names) in reached
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()

@@ -1,0 +1,151 @@
+"""The sql tool."""
+
+import json
+import re
+import threading
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from surefoot.errors import SurefootError
+from surefoot.tools.context import ToolContext
+from surefoot.tools.folder.layout import distinct_names
+from surefoot.tools.folder.paths import Folder
+from surefoot.tools.folder.query import Query
+from surefoot.tools.folder.sources import Finder
+from surefoot.tools.folder.staging import identifier
+from surefoot.tools.folder.warehouse import Table, Warehouse
+from surefoot.tools.folder.wording import clipped, listed, suggestion
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_NO_COLUMN = re.compile(
+    r'(?:Referenced column|column named|Column) "?(.*?)"?(?: not found| was not found| in EXCLUDE|$)'
+)
+_SMALLER = "Aggregate, filter or add a LIMIT."
+
+
+class Tables:
+    def __init__(self, folder: Folder) -> None:
+        self._limits = folder.limits
+        self.finder = Finder(folder)
+        self.warehouse = Warehouse(folder.limits)
+
+    def sql(self, query: str, *, context: ToolContext) -> list[dict[str, Any]]:
+        """Run one SQL SELECT (DuckDB) on the tables and return its rows."""
+        import duckdb
+
+        tables: dict[str, Table] = {}
+        with self.warehouse.cursor() as cursor:
+            try:
+                parsed = Query(cursor, unicodedata.normalize("NFC", query.encode(errors="replace").decode()))
+                tables, aliases = self._load(parsed.tables, context)
+                text = parsed.bind(tables, aliases)
+                cursor.execute("BEGIN TRANSACTION READ ONLY").fetchall()
+                with self._watched(cursor, context):
+                    return self._rows(cursor.execute(text), parsed)
+            except duckdb.InterruptException:
+                _stop_if_cancelled(context)
+                raise self._limits.exceeded("query_seconds", "The query's time", "Simplify it.") from None
+            except duckdb.OutOfMemoryException:
+                raise self._limits.exceeded("memory_bytes", "The query's memory", _SMALLER) from None
+            except duckdb.Error as error:
+                raise SurefootError(_explained(str(error), query, tables)) from None
+            except RecursionError:
+                raise SurefootError("The query is nested too deeply. Simplify it.") from None
+
+    def _load(self, spellings: list[str], context: ToolContext) -> tuple[dict[str, Table], dict[str, str]]:
+        if not spellings:
+            return {}, {}
+        catalog = self.finder.catalog()
+        sources = {spelling: self.finder.find(catalog, spelling) for spelling in spellings}
+        tables = {
+            spelling: self.warehouse.table(source, lambda: _stop_if_cancelled(context))
+            for spelling, source in sources.items()
+        }
+        return tables, {spelling: catalog.names.get(s) or PurePosixPath(s.file).stem for spelling, s in sources.items()}
+
+    @contextmanager
+    def _watched(self, cursor: "DuckDBPyConnection", context: ToolContext) -> Iterator[None]:
+        import duckdb
+
+        woken, finished = threading.Event(), threading.Event()
+
+        def watch() -> None:
+            woken.wait(self._limits.query_seconds)
+            while not finished.is_set():  # An interrupt is lost if it comes just before the query starts.
+                with suppress(duckdb.Error):
+                    cursor.interrupt()
+                finished.wait(0.02)
+
+        context.on_cancel(woken.set)
+        watcher = threading.Thread(target=watch, name="surefoot-sql", daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            woken.set()
+            watcher.join()
+
+    def _rows(self, result: "DuckDBPyConnection", query: Query) -> list[dict[str, Any]]:
+        names = distinct_names(query.column_names([column[0] for column in result.description]))
+        readers = [_from_json if str(column[1]) == "JSON" else plain for column in result.description]
+        rows: list[dict[str, Any]] = []
+        size = 0
+        while batch := result.fetchmany(100):
+            size += len(repr(batch))
+            self._limits.check("result_rows", len(rows) + len(batch), "The number of rows", _SMALLER)
+            self._limits.check("result_bytes", size, "The size of the result", _SMALLER)
+            rows += ({n: read(value) for n, read, value in zip(names, readers, row, strict=True)} for row in batch)
+        return rows
+
+
+def plain(value: Any) -> Any:
+    """A DuckDB value as one that a plan can hold."""
+    if value is None or isinstance(value, str | int | float | bytes | date):
+        return value
+    match value:
+        case Decimal():
+            return int(value) if value.as_tuple().exponent == 0 else float(value)
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case dict():
+            return {plain(key): plain(item) for key, item in value.items()}
+        case timedelta():
+            return value.total_seconds()
+        case time():
+            return value.isoformat()
+    return str(value)
+
+
+def _from_json(value: str | None) -> Any:
+    return None if value is None else json.loads(value)
+
+
+def _stop_if_cancelled(context: ToolContext) -> None:
+    if context.cancelled:
+        raise SurefootError("The query was cancelled.")
+
+
+def _explained(error: str, query: str, tables: dict[str, Table]) -> str:
+    """DuckDB's first line, and what the tables really hold."""
+    first, *rest = error.split("\n\nLINE ")[0].splitlines()
+    cause = re.sub(r"^[\w ]+ Error: ", "", first).strip()
+    columns = list(dict.fromkeys(identifier(name) for table in tables.values() for name in table.types))
+    if columns and (missing := _NO_COLUMN.search(cause)):
+        name = missing[1]
+        fix = suggestion(identifier(name), columns)
+        if "`" in name or (not fix and identifier(name) in query):
+            fix += " Text values take single quotes, and names double quotes."
+        return f"There is no column {identifier(clipped(name))}.{fix} Columns: {listed(columns, 40)}."
+    if "extension" in cause:
+        return f"{cause.partition(', but')[0]}: extensions are not available. Use another function."
+    advice = [line for line in rest[:1] if line.startswith(("Did you mean", "Either"))]
+    doubts = [why for t in tables.values() for name, why in t.doubts.items() if name.casefold() in query.casefold()]
+    return " ".join([clipped(cause, 300), *advice, *(f"Note: {why}." for why in doubts[:2])])
