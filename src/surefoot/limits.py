@@ -1,0 +1,36 @@
+"""How much a plan may ask of the machine."""
+
+from dataclasses import dataclass, fields
+
+from surefoot.errors import SurefootError
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A plan that passes one of these ends its run, with the limit named."""
+
+    steps: int = 25_000  # In one plan.
+    seconds: float = 1.2  # Of processor time for the plan's own expressions. Steps and their results add to it.
+    memory_mb: int = 300  # By which those expressions may grow the process.
+    value_mb: int = 100  # One value, counting a byte for a character and 32 for an item.
+    digits: int = 30_000  # In one integer.
+    plan_characters: int = 1_000_000
+    subplan_depth: int = 3
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            value = getattr(self, limit.name)
+            if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
+                raise SurefootError(f"The limit {limit.name} must be a number above zero, not {value!r}.")
+
+
+# Values and syntax are walked by recursion, ours and CPython's, so this one cannot be raised.
+NESTING = 100
+
+
+class LimitExceeded(BaseException):
+    """Not an Exception, so that no plan, and nothing that a plan calls, can catch it."""
+
+    @classmethod
+    def of(cls, limits: Limits, name: str, what: str) -> "LimitExceeded":
+        return cls(f"{what}, past the limit {name}={getattr(limits, name):,}. Do less, or raise that limit.")

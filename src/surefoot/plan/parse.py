@@ -1,0 +1,143 @@
+"""From a plan's text to its syntax tree and the titles of its steps."""
+
+import ast
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from surefoot.limits import NESTING, LimitExceeded, Limits
+from surefoot.plan.problems import Problem, Unsound
+
+_TOO_DEEP = f"This is nested past the limit of {NESTING} levels. Split it into several statements."
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    text: str
+    body: list[ast.stmt]
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def title(self, statement: ast.stmt, previous_end: int) -> str:
+        """The comment just above a statement. Lines up to `previous_end` belong to earlier code."""
+        comment: list[str] = []
+        for number in range(statement.lineno - 1, previous_end, -1):
+            line = self.lines[number - 1].strip()
+            if not line.startswith("#"):
+                break
+            comment.append(line.lstrip("#").strip())
+        return " ".join(reversed(comment))
+
+
+class Patch(ast.If):
+    """Lines that stand in for a failed statement in one iteration: `body` there, and `orelse` everywhere else.
+
+    It is an `if`, so that whatever analyses a plan treats it as one.
+    """
+
+    plan: Plan
+    number: int
+    iteration: str
+
+
+def tidy(text: str) -> str:
+    """The text as a clean file would hold it, with the same line numbers."""
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    return textwrap.dedent(text) if text.lstrip("\n")[:1] in (" ", "\t") else text
+
+
+def parse(text: str, limits: Limits) -> Plan:
+    """Raises Unsound if the text is not Python, or is too large to read."""
+    if len(text) > limits.plan_characters:
+        error = LimitExceeded.of(limits, "plan_characters", f"The plan has {len(text):,} characters")
+        raise Unsound([Problem("limit", 1, str(error))])
+    text = tidy(text)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Such as "\d" outside a raw string, which means what it looks like.
+            tree = ast.parse(text)
+    except SyntaxError as error:
+        if "too many" in error.msg and ("nested" in error.msg or "levels" in error.msg):
+            raise Unsound([Problem("limit", error.lineno or 1, _TOO_DEEP)]) from None
+        raise Unsound([Problem("syntax", error.lineno or 1, f"This is not valid Python: {error.msg}.")]) from None
+    except ValueError as error:
+        raise Unsound([Problem("syntax", 1, f"This is not valid Python text: {error}.")]) from None
+    except (RecursionError, MemoryError):  # How CPython's parser reports a full stack.
+        raise Unsound([Problem("limit", 1, _TOO_DEEP)]) from None
+    plan = Plan(text, tree.body)
+    for statement in tree.body:
+        short = statement.end_lineno == statement.lineno and len(plan.lines[statement.lineno - 1]) < NESTING
+        if not short and _too_deep(statement):
+            raise Unsound([Problem("limit", statement.lineno, _TOO_DEEP)])
+    return plan
+
+
+def _too_deep(statement: ast.stmt) -> bool:
+    level: list[ast.AST] = [statement]
+    for _ in range(NESTING):
+        level = [child for node in level for child in children(node)]
+    return bool(level)
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """Like `ast.iter_child_nodes`, but quicker, and without operators and load or store marks."""
+    found: list[ast.AST] = []
+    for name in node._fields:
+        if name not in ("ctx", "op", "ops"):
+            value = getattr(node, name, None)
+            if isinstance(value, ast.AST):
+                found.append(value)
+            elif type(value) is list:
+                found += [item for item in value if isinstance(item, ast.AST)]
+    return found
+
+
+def walk(node: ast.AST) -> Iterator[ast.AST]:
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        yield node
+        if type(node) is not ast.Name and type(node) is not ast.Constant:
+            stack += reversed(children(node))
+
+
+def dotted(node: ast.expr) -> str | None:
+    """`a.b.c` as text, if the expression is no more than that."""
+    if type(node) is ast.Name:
+        return node.id
+    if type(node) is ast.Attribute and (owner := dotted(node.value)):
+        return f"{owner}.{node.attr}"
+    return None
+
+
+def imported_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name
+
+
+def bound_names(node: ast.AST) -> set[str]:
+    """The plan's names that a piece of it may bind. Those of comprehensions and lambdas are their own."""
+    names: set[str] = set()
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        if type(node) is ast.Name:
+            if type(node.ctx) is ast.Store:
+                names.add(node.id)
+        elif type(node) is ast.comprehension:
+            stack += [node.iter, *node.ifs]
+        elif type(node) is ast.alias:
+            names.add(imported_name(node))
+        elif type(node) is not ast.Constant:
+            if type(node) is ast.ExceptHandler and node.name:
+                names.add(node.name)
+            stack += children(node)
+    return names
+
+
+def parameters(function: ast.Lambda) -> list[str]:
+    return [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
