@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from surefoot.tools.names import identifier
@@ -50,7 +51,7 @@ class Writer:
         self.root = root
         self.python = python
         self.result = result
-        self._open: list[int] = []
+        self._open: list[Schema] = []  # From the outermost schema down to the one being written.
         self._nodes = 0
 
     def write(self, schema: Any) -> str:
@@ -78,9 +79,10 @@ class Writer:
         self._nodes += 1
         if not isinstance(schema, dict) or self._nodes > _MOST_NODES or len(self._open) > _MOST_DEPTH:
             return ["Any"]
-        if id(schema) in self._open and not properties_of(schema):
+        # A cycle that passes through a record ends there, at `recurring`. Any other must end here.
+        if any(each is schema for each in takewhile(lambda each: not properties_of(each), reversed(self._open))):
             return ["Any"]
-        self._open.append(id(schema))
+        self._open.append(schema)
         try:
             return list(self._expand(schema, name))
         finally:
@@ -125,7 +127,8 @@ class Writer:
         if kind != "object":
             return _bare(kind)
         if properties_of(schema):
-            return self.recurring(schema, name) if self._open.count(id(schema)) > 1 else self.record(schema, name)
+            inside_itself = sum(each is schema for each in self._open) > 1
+            return self.recurring(schema, name) if inside_itself else self.record(schema, name)
         values = self.write(schema.get("additionalProperties"))
         keys = "int" if self.python and schema.get("propertyNames") == INTEGER_KEYS else "str"
         return "dict" if (keys, values) == ("str", "Any") else f"dict[{keys}, {values}]"

@@ -83,8 +83,8 @@ def _options(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
         return
     seen.add(id(schema))
     references = [referent(schema["$ref"], root)] if "$ref" in schema else []
-    groups = [references, *([part] for part in schema.get("allOf") or ()), schema.get("anyOf"), schema.get("oneOf")]
-    groups = [group for group in groups if group]
+    joined = [references, *([part] for part in schema.get("allOf") or ()), schema.get("anyOf"), schema.get("oneOf")]
+    groups = [group for group in joined if group]
     if len(groups) == 1 and "properties" not in schema:
         for branch in groups[0]:
             yield from _options(branch, root, seen)

@@ -111,8 +111,9 @@ class _SharingWriter(Writer):
         facts = [] if self.result else [fact for form in forms for fact in self._limits(form)]
         if default and not self.result and (shown := _default(schema)) not in ("...", "None"):
             facts.append(f"default {shown}")
-        if text := " ".join(filter(None, [_one_line(schema.get("description")), facts and f"({', '.join(facts)})"])):
-            yield f"{path}: {text}"
+        text = _one_line(schema.get("description")) + (f" ({', '.join(facts)})" if facts else "")
+        if text:
+            yield f"{path}: {text.strip()}"
         for form in forms:
             yield from self.notes(form.get("items"), f"{path}[i]")
             if not str(form.get("title", "")).isidentifier():

@@ -1,0 +1,146 @@
+from __future__ import annotations
+
+import dataclasses
+import enum
+import socket
+from datetime import date
+from decimal import Decimal
+from typing import Literal, NotRequired, TypedDict
+
+import pytest
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from surefoot.errors import SurefootError
+from surefoot.tools.schema import Declared, Expected
+from surefoot.tools.tool import tool
+from surefoot.values.image import Image
+
+
+class Tree(TypedDict):
+    label: str
+    children: NotRequired[list[Tree]]
+
+
+@dataclasses.dataclass
+class Forest:
+    trees: list[Tree]
+
+
+class Size(enum.Enum):
+    SMALL = "s"
+
+
+class Invoice(BaseModel):
+    net: float = Field(alias="netAmount")
+    due: date | None = None
+
+    @computed_field
+    def gross(self) -> float:
+        return self.net * 2
+
+
+def declared(hint):
+    def function(): ...
+
+    function.__annotations__["return"] = hint
+    return Declared.of(tool(function).returns)
+
+
+def test_a_declared_model_has_its_dumped_fields():
+    class Open(BaseModel):
+        model_config = ConfigDict(extra="allow")
+        name: str
+
+    invoice = declared(Invoice | None)
+    assert invoice.fields == tuple(Invoice(netAmount=1).model_dump()) == ("net", "due", "gross")
+    assert (invoice.kind, invoice.field("gross").kind, invoice.field("absent")) == ("object", "number", None)
+    assert (declared(Open).fields, declared(Open).field("name").kind) == (None, "string")
+
+
+def test_declared_claims_only_what_is_certain():
+    assert [declared(hint).kind for hint in (int | float, Size, bool, set[int])] == [
+        "number",
+        "string",
+        "boolean",
+        "array",
+    ]
+    assert [declared(hint).kind for hint in (int | str, date, Decimal, bytes)] == [None] * 4
+    assert declared(Image) is None and declared(None) is None and Declared.of({}) is None
+    assert (declared(dict[str, int]).fields, declared(dict[str, int]).field("any").kind) == (None, "number")
+    assert declared(Tree | Forest).fields == ("label", "children", "trees")
+    assert declared(Tree | dict[str, int]).fields is None
+    assert declared(tuple[Tree, int]).item.fields is None
+    assert declared(list).item is None
+
+
+def test_declared_json_schemas():
+    record = {"properties": {"a": {"type": ["string", "null"]}, "next": {"$ref": "#"}}}
+    assert Declared.of(record).field("next").fields == ("a", "next")
+    assert Declared.of(record).field("a").kind == "string"
+    assert Declared.of(record | {"additionalProperties": True}).fields is None
+    assert Declared.of(record | {"allOf": [{"properties": {"b": {}}}]}).fields is None
+    assert Declared.of({"type": "object"}).fields is None
+    assert Declared.of({"$ref": "#"}) is None
+    assert Declared.of({"$ref": "#/absent"}) is None
+
+
+def test_an_expected_type_gives_an_instance():
+    assert Expected.of(Forest).validate({"trees": []}) == Forest([])
+    assert Expected.of(dict[int, date]).validate({"1": "2025-01-02"}) == {1: date(2025, 1, 2)}
+    assert Expected.of(dict[int, date]).annotation == "dict[int, date]"
+    assert Expected.of(Tree).annotation == '{"label": str, "children": NotRequired[list[{...}]]}'
+    assert Expected.of(list[Literal["a", "b"]] | None).annotation == 'list[Literal["a", "b"]] | None'
+    with pytest.raises(ValueError, match=r"^The value must be int, not '5'\.$"):
+        Expected.of(int).validate("5")
+    with pytest.raises(SurefootError, match="has no JSON Schema"):
+        Expected.of(socket.socket)
+
+
+def test_an_expected_schema_accepts_what_its_type_would():
+    expected = Expected(Expected.of(dict[str, set[date]]).schema)
+    value = {"days": {date(2025, 1, 2)}}
+    assert expected.validate(value) is value
+    assert repr(Expected({"type": "integer"}).validate(6.0)) == "6"
+    with pytest.raises(ValueError, match=r"at \['days'\]\[0\]: must be str, not 1"):
+        expected.validate({"days": [1]})
+
+
+def tree_schema(section):
+    link = {"$ref": f"#/{section}/Node"}
+    node = {"properties": {"n": {"type": "integer"}, "kids": {"type": "array", "items": link}}, "required": ["n"]}
+    return link | {section: {"Node": node}}
+
+
+@pytest.mark.parametrize("section", ["$defs", "definitions"])
+def test_a_declared_tree_has_its_fields_at_every_depth(section):
+    grandchild = Declared.of(tree_schema(section)).field("kids").item.field("kids").item
+    assert (grandchild.fields, grandchild.field("n").kind) == (("n", "kids"), "number")
+
+
+@pytest.mark.parametrize("section", ["$defs", "definitions"])
+def test_an_expected_tree_is_checked_at_every_depth(section):
+    expected = Expected(tree_schema(section))
+    assert expected.annotation == '{"n": int, "kids": NotRequired[list[{...}]]}'
+    assert expected.validate({"n": 1, "kids": [{"n": 2}]}) == {"n": 1, "kids": [{"n": 2}]}
+    with pytest.raises(ValueError, match=r"at \['kids'\]\[0\]\['kids'\]\[0\]: 'n' is a required property"):
+        expected.validate({"n": 1, "kids": [{"n": 2, "kids": [{}]}]})
+
+
+def test_an_expected_typed_dict_refuses_missing_and_unknown_keys():
+    expected = Expected.of(Tree)
+    assert expected.validate({"label": "a", "children": [{"label": "b"}]})["children"] == [{"label": "b"}]
+    for value, reason in [({}, "'label' is missing"), ({"label": "a", "childs": []}, "no such key")]:
+        with pytest.raises(ValueError, match=reason):
+            expected.validate(value)
+
+
+@pytest.mark.parametrize("given", [{"type": "integer"}, "int"])
+def test_what_is_no_type_is_refused(given):
+    with pytest.raises(SurefootError, match="Use a type such as"):
+        Expected.of(given)
+
+
+@pytest.mark.parametrize("value", [b"\xff", float("nan"), object(), {(1, 2): 3}, Image(b"\x89PNG", "image/png")])
+def test_any_value_that_misses_a_schema_is_a_value_error(value):
+    with pytest.raises(ValueError, match=r"^The value must be list\[int\]"):
+        Expected({"type": "array", "items": {"type": "integer"}}).validate(value)
