@@ -61,10 +61,12 @@ def _declared(data: bytes) -> str | None:
         if data.startswith(mark):
             return encoding
     # Unmarked UTF-16 shows as a NUL in every other byte.
-    even, odd = data[0:_SAMPLE:2], data[1:_SAMPLE:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if high.count(0) > len(high) / 2 and len(_CONTROL.findall(low)) <= len(low) / 50:
-            return encoding
+    head = data[:_SAMPLE]
+    for high, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
+        if high.count(0) > len(high) / 2:
+            text = head.decode(encoding, "ignore").encode()
+            if len(_CONTROL.findall(text)) <= len(text) / 50:
+                return encoding
     return None
 
 

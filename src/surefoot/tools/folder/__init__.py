@@ -2,12 +2,13 @@
 
 import os
 
-from surefoot.tools.folder.briefing import Briefing, TableInfo
+from surefoot.tools.folder.briefing import Briefing
 from surefoot.tools.folder.chart import Charts
 from surefoot.tools.folder.limits import Limits
 from surefoot.tools.folder.paths import Folder
 from surefoot.tools.folder.reading import Reader
-from surefoot.tools.folder.sql import Tables
+from surefoot.tools.folder.sql import Queries
+from surefoot.tools.folder.worker import Worker
 from surefoot.tools.folder.writing import Writer
 from surefoot.tools.tool import Tool, tool
 
@@ -17,17 +18,12 @@ __all__ = ["Limits", "folder_tools"]
 def folder_tools(path: str | os.PathLike[str], *, limits: Limits | None = None) -> list[Tool]:
     """Tools that list, search, read and write the files in a folder, query its tables and draw charts."""
     folder = Folder(path, limits or Limits())
-    reader, writer, tables = Reader(folder), Writer(folder), Tables(folder)
+    reader, writer, worker = Reader(folder), Writer(folder), Worker(folder)
     return [
         tool(reader.list_files, effect="read"),
         tool(reader.search_files, effect="read"),
         tool(reader.read_file, effect="read"),
         tool(writer.write_file, undo=writer.undo, reconcile=writer.reconcile),
-        tool(tables.sql, effect="read", briefing=Briefing(tables)),
+        tool(Queries(worker).sql, effect="read", briefing=Briefing(worker)),
         tool(Charts(writer, folder.limits).chart, undo=writer.undo, reconcile=writer.reconcile),
     ]
-
-
-def describe_tables(folder: str | os.PathLike[str], goal: str = "") -> list[TableInfo]:
-    """This loads the tables afresh. Where there is a sql tool, its `briefing.tables(goal)` shares its cache."""
-    return Briefing(Tables(Folder(folder, Limits()))).tables(goal)

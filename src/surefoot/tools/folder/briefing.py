@@ -9,10 +9,11 @@ from weakref import WeakKeyDictionary
 
 from surefoot.errors import SurefootError
 from surefoot.tools.folder.sources import Catalog, Source
-from surefoot.tools.folder.sql import Tables, plain
+from surefoot.tools.folder.sql import plain
 from surefoot.tools.folder.staging import identifier, literal
-from surefoot.tools.folder.warehouse import Table
+from surefoot.tools.folder.warehouse import Table, Warehouse
 from surefoot.tools.folder.wording import clipped, listed
+from surefoot.tools.folder.worker import Tables, Worker
 
 _MOST_TABLES = 8
 _MOST_CHARACTERS = 6_000
@@ -45,10 +46,12 @@ class TableInfo:
     notes: tuple[str, ...] = ()
 
 
+_COLUMNS: WeakKeyDictionary[Table, tuple[ColumnInfo, ...]] = WeakKeyDictionary()  # Until a table is loaded anew.
+
+
 class Briefing:
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
-        self._columns: WeakKeyDictionary[Table, tuple[ColumnInfo, ...]] = WeakKeyDictionary()
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
 
     def __call__(self, goal: str) -> str:
         tables = self.tables(goal)
@@ -60,44 +63,50 @@ class Briefing:
 
     def tables(self, goal: str) -> list[TableInfo]:
         """Every table. Those that the goal names come first, described; if it names none, the first few are."""
-        catalog = self._tables.finder.catalog()
-        chosen = (_named(catalog, goal) or _unasked(catalog))[:_MOST_TABLES]
-        rest = [TableInfo(name, source.file) for source, name in catalog.names.items() if source not in chosen]
-        return [self._info(source, catalog.names[source]) for source in chosen] + rest
+        return self._worker.run(_tables, goal)
 
-    def _info(self, source: Source, name: str) -> TableInfo:
-        try:
-            table = self._tables.warehouse.table(source)
-        except SurefootError as error:
-            return TableInfo(name, source.file, notes=(str(error),))
-        if table not in self._columns:
-            self._columns[table] = tuple(self._column(table, column, at < 100) for at, column in enumerate(table.types))
-        return TableInfo(name, source.file, table.rows, self._columns[table], tuple(table.notes))
 
-    def _column(self, table: Table, name: str, with_values: bool) -> ColumnInfo:
-        import duckdb
+def _tables(tables: Tables, goal: str) -> list[TableInfo]:
+    catalog = tables.finder.catalog()
+    chosen = (_named(catalog, goal) or _unasked(catalog))[:_MOST_TABLES]
+    rest = [TableInfo(name, source.file) for source, name in catalog.names.items() if source not in chosen]
+    return [_info(tables.warehouse, source, catalog.names[source]) for source in chosen] + rest
 
-        column, kind = identifier(name), table.types[name]
-        short_kind = _TYPES.get(kind) or (kind if "(" in kind else kind.lower())
-        bare = ColumnInfo(name, short_kind, (), complete=False, has_nulls=False)
-        if not with_values or re.search(r"STRUCT|MAP|UNION|JSON|BLOB|\[", kind):
-            return bare
-        try:
-            with self._tables.warehouse.cursor() as cursor:
-                [(least, greatest, filled)] = cursor.execute(
-                    f"SELECT min({column}), max({column}), count({column}) FROM {table.stored_as}"
-                ).fetchall()
-                common = cursor.execute(
-                    f"SELECT {column} FROM {table.stored_as} WHERE {column} NOTNULL"
-                    f" GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {_MOST_VALUES + 1}"
-                ).fetchall()
-        except duckdb.Error:  # Short of memory, say: the name and the type are still worth having.
-            return bare
-        values = [value for (value,) in common]
-        complete = len(values) <= (_MOST_VALUES if kind == "VARCHAR" else 3)
-        if kind != "VARCHAR":
-            values = sorted(values) if complete else [least, greatest]
-        return ColumnInfo(name, short_kind, tuple(map(plain, values[:_MOST_VALUES])), complete, filled < table.rows)
+
+def _info(warehouse: Warehouse, source: Source, name: str) -> TableInfo:
+    try:
+        table = warehouse.table(source)
+    except SurefootError as error:
+        return TableInfo(name, source.file, notes=(str(error),))
+    if table not in _COLUMNS:
+        _COLUMNS[table] = tuple(_column(warehouse, table, column, at < 100) for at, column in enumerate(table.types))
+    return TableInfo(name, source.file, table.rows, _COLUMNS[table], tuple(table.notes))
+
+
+def _column(warehouse: Warehouse, table: Table, name: str, with_values: bool) -> ColumnInfo:
+    import duckdb
+
+    column, kind = identifier(name), table.types[name]
+    short_kind = _TYPES.get(kind) or (kind if "(" in kind else kind.lower())
+    bare = ColumnInfo(name, short_kind, (), complete=False, has_nulls=False)
+    if not with_values or re.search(r"STRUCT|MAP|UNION|JSON|BLOB|\[", kind):
+        return bare
+    try:
+        with warehouse.cursor() as cursor:
+            [(least, greatest, filled)] = cursor.execute(
+                f"SELECT min({column}), max({column}), count({column}) FROM {table.stored_as}"
+            ).fetchall()
+            common = cursor.execute(
+                f"SELECT {column} FROM {table.stored_as} WHERE {column} NOTNULL"
+                f" GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {_MOST_VALUES + 1}"
+            ).fetchall()
+    except duckdb.Error:  # Short of memory, say: the name and the type are still worth having.
+        return bare
+    values = [value for (value,) in common]
+    complete = len(values) <= (_MOST_VALUES if kind == "VARCHAR" else 3)
+    if kind != "VARCHAR":
+        values = sorted(values) if complete else [least, greatest]
+    return ColumnInfo(name, short_kind, tuple(map(plain, values[:_MOST_VALUES])), complete, filled < table.rows)
 
 
 def spelled(name: str) -> str:

@@ -23,6 +23,7 @@ Kind = Literal["bar", "line", "scatter", "pie"]
 
 _LOCK = threading.Lock()  # Matplotlib's settings and fonts are shared by all threads.
 _MOST_SERIES = 10  # After that the colours repeat.
+_THOUSANDS = "{x:,.12g}"
 _STYLE = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -69,6 +70,8 @@ class Charts:
             count = len(set(places)) if kind == "scatter" else len(places)
             self._limits.check("chart_labels", count, "The number of labels", "Aggregate, or draw a line chart.")
         series = {name: _numbers(name, _column(rows, name)) for name in names}
+        if all(math.isnan(value) for values in series.values() for value in values):
+            raise SurefootError("The rows hold no numbers to draw. Check the query that made them.")
         return self._writer.save(path, _picture(places, series, kind, x, title, ending), context)
 
 
@@ -83,7 +86,7 @@ def _column(rows: list[dict[str, Any]], name: str) -> list[Any]:
 
 def _numbers(name: str, values: list[Any]) -> list[float]:
     for number, value in enumerate(values, 1):
-        if value is not None and (not isinstance(value, int | float | Decimal) or abs(value) > 1e300):
+        if value is not None and (not isinstance(value, int | float | Decimal) or value > 1e300 or value < -1e300):
             raise SurefootError(f"{shown(name)} is {clipped(repr(value))} in row {number}. y must hold finite numbers.")
     return [math.nan if value is None else float(value) for value in values]
 
@@ -95,7 +98,7 @@ def _places(values: list[Any], kind: Kind) -> list[Any]:
             return _numbers("x", values)
         if all(isinstance(value, date) for value in values):
             return [v.replace(tzinfo=None) if isinstance(v, datetime) else datetime.combine(v, time()) for v in values]
-    return ["(none)" if value is None else str(value) for value in values]
+    return ["(none)" if value is None else str(value).removesuffix(" 00:00:00") for value in values]
 
 
 def _picture(places: list[Any], series: dict[str, list[float]], kind: Kind, x: str, title: str, ending: str) -> bytes:
@@ -128,6 +131,7 @@ def _bars(axes: "Axes", labels: list[str], series: dict[str, list[float]], x: st
     along.set_ticks(range(len(labels)), [_label(label) for label in labels])
     along.set_label_text(_label(x))
     across.set_label_text(_label(next(iter(series))) if len(series) == 1 else "")
+    across.set_major_formatter(_THOUSANDS)
     across.grid(True)
     if not upright:
         axes.set_ylim(len(labels) - 0.4, -0.6)
@@ -152,6 +156,7 @@ def _points(axes: "Axes", places: list[Any], series: dict[str, list[float]], x: 
         for values in series.values()
     ]
     axes.set(xlabel=_label(x), ylabel=_label(next(iter(series))) if len(series) == 1 else "")
+    axes.yaxis.set_major_formatter(_THOUSANDS)
     axes.grid(True)
     return marks
 

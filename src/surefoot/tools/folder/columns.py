@@ -2,16 +2,17 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from surefoot.tools.folder.layout import Grid
+from surefoot.tools.folder.layout import MISSING, Grid
 from surefoot.tools.folder.records import EMPTY_TEXT
 from surefoot.tools.folder.staging import Cells, literal, matching
 from surefoot.tools.folder.wording import shown
 
-_MISSING = r"(?i:n/?a|nan|null|none|-|--|–|—|\?|\.|\\N|#N/A|#DIV/0!|#VALUE!|#REF!|#NAME\?|#NUM!|#NULL!)"  # noqa: RUF001
 _INTEGER = r"-?(?:0|[1-9]\d{0,17})"
 _CODE = r"0\d+|\+\d{8,}|-?\d{19,}"  # Leading zeros, phone numbers and long ids would not survive as numbers.
+_ADDRESS = r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(?:25[0-5]|2[0-4]\d|1?\d?\d)"  # IPv4, not thousands.
+_DATE_NAME = re.compile(r"(?i)(?<![a-z])(?:date|day|datum|fecha)(?![a-z])|_(?:at|on)$|(?-i:Date)")
 _MINUS = "\N{MINUS SIGN}"
 _GAP = " \u00a0\u202f"
 _UNITS = "$€£¥₹%"
@@ -48,7 +49,7 @@ def read_columns(cells: Cells, grid: Grid) -> list[Reading]:
         if at in grid.declared:
             readings.append(_declared(cells, at, grid.declared[at]))
         elif marks[at]:
-            readings.append(_number(cells, at, marks[at], usual, grid.separator))
+            readings.append(_number(cells, at, marks[at], usual, grid))
         elif cells.sample(at) and cells.all_match(at, "(?i:true|false)"):
             readings.append(Reading(f"c{at}::BOOLEAN"))
         else:
@@ -71,7 +72,7 @@ def _declared(cells: Cells, at: int, kind: str) -> Reading:
         case "nested":
             [(shape,)] = cells.ask(f"SELECT json_group_structure(c{at}::JSON) FROM cells")
             return Reading(f"json_transform(c{at}, {literal(shape)})" if _is_regular(shape) else f"c{at}::JSON")
-    return _iso_date(cells, at, blanks=False) or Reading(text)
+    return _iso_date(cells, at, blanks=False) or _other_date(cells, at) or replace(_text(cells, at), sql=text)
 
 
 def _is_regular(shape: str) -> bool:
@@ -91,29 +92,33 @@ def _number_pattern(mark: str) -> str:
 
 def _possible_marks(cells: Cells, at: int) -> str:
     """The decimal marks under which the whole column is numbers."""
-    if all(re.fullmatch(_MISSING, value) for value in cells.sample(at)) and not cells.first(
-        at, matching(at, r".*\d.*")
-    ):
+    if all(re.fullmatch(MISSING, value) for value in cells.sample(at)) and not cells.first(at, matching(at, r".*\d.*")):
         return ""
-    if cells.all_match(at, f"{_INTEGER}|{_MISSING}"):
+    if cells.all_match(at, f"{_INTEGER}|{MISSING}"):
         return ".,"
-    marks = "".join(mark for mark in ".," if cells.all_match(at, f"{_number_pattern(mark)}|{_MISSING}"))
+    if cells.all_match(at, _ADDRESS):
+        return ""
+    marks = "".join(mark for mark in ".," if cells.all_match(at, f"{_number_pattern(mark)}|{MISSING}"))
     return "" if marks and cells.first(at, matching(at, _CODE)) else marks
 
 
-def _number(cells: Cells, at: int, marks: str, usual: str, separator: str) -> Reading:
+def _number(cells: Cells, at: int, marks: str, usual: str, grid: Grid) -> Reading:
     plain = rf"{_INTEGER}(?:\.\d+)?"
     notes = []
     mark = marks[0]
     if len(marks) == 2 and (unclear := cells.first(at, f"contains(c{at}, ',') OR c{at} LIKE '%_._%'")):
         row, value = unclear
-        mark = usual or ("." if separator == "," or (separator != ";" and "," not in value) else "")
+        mark = usual or ("." if grid.separator == "," or (grid.separator != ";" and "," not in value) else "")
         if not mark:
             return _doubtful(at, f"{shown(value)} in row {row} may have a decimal or a thousands mark", "a number")
         if mark == "," or "," in value:
             notes.append(f"{shown(value)} is read with {mark!r} as the decimal mark")
     digits = f"c{at}"
-    if mark == "," or not cells.all_match(at, f"{plain}|{_MISSING}"):
+    if mark == "," or not cells.all_match(at, f"{plain}|{MISSING}"):
+        if cells.all_match(at, f"[0-9]+(?:E[0-9]+)?|{MISSING}") and (code := cells.first(at, f"contains(c{at}, 'E')")):
+            return _doubtful(at, f"{shown(code[1])} in row {code[0]} may be a code or a power of ten", "a number")
+        if cells.all_match(at, r"\d{1,3}(?: \d{3}){2,}"):  # As phone numbers are written too.
+            notes.append(f"{shown(cells.sample(at)[0])} is read as one number")
         units = cells.ask(
             f"SELECT DISTINCT regexp_extract(c{at}, '[{_UNITS}]') FROM cells WHERE {matching(at, r'.*[0-9].*')}"
         )
@@ -125,13 +130,15 @@ def _number(cells: Cells, at: int, marks: str, usual: str, separator: str) -> Re
         digits = f"regexp_replace(translate(c{at}, '({_MINUS}', '--'), '[^-0-9eE{mark}]', '', 'g')"
         digits = f"replace({digits}, ',', '.')"
     whole = not cells.first(at, f"regexp_matches(c{at}, '[{mark}][0-9]|[0-9][eE]')")
-    number = f"CASE WHEN {matching(at, _MISSING)} THEN NULL ELSE {digits}::{'BIGINT' if whole else 'DOUBLE'} END"
+    if _DATE_NAME.search(grid.header[at]) and cells.all_match(at, r"[2-5]\d{4}(?:[.,]\d+)?"):
+        notes.append("may hold a spreadsheet's day numbers, which DATE '1899-12-30' + n::INT turns into dates")
+    number = f"CASE WHEN {matching(at, MISSING)} THEN NULL ELSE {digits}::{'BIGINT' if whole else 'DOUBLE'} END"
     return _with_blanks(cells, at, number, notes)
 
 
 def _with_blanks(cells: Cells, at: int, sql: str, notes: list[str] | None = None) -> Reading:
     notes = list(notes or [])
-    if blank := cells.first(at, matching(at, _MISSING)):
+    if blank := cells.first(at, matching(at, MISSING)):
         notes.append(f"{shown(blank[1])} (first in row {blank[0]}) is read as NULL")
     return Reading(sql, "; ".join(notes))
 
@@ -145,7 +152,7 @@ def _iso_date(cells: Cells, at: int, blanks: bool = True) -> Reading | None:
         ("TIMESTAMPTZ", rf"{_ISO_DAY}[T ]{_TIME}(?:Z|[-+]\d\d(?::?\d\d)?)"),
     ):
         sql = f"try_cast(c{at} AS {kind})"
-        if cells.all_match(at, f"{pattern}|{_MISSING}" if blanks else pattern) and not _unread(cells, at, sql):
+        if cells.all_match(at, f"{pattern}|{MISSING}" if blanks else pattern) and not _unread(cells, at, sql):
             return _with_blanks(cells, at, sql)
     return None
 
@@ -154,7 +161,7 @@ def _other_date(cells: Cells, at: int) -> Reading | None:
     for pattern, days in _DAYS.items():
         if not any(re.match(pattern, value) for value in cells.sample(at)[:50]):
             continue
-        if not cells.all_match(at, f"{pattern}(?: {_TIME}(?: [AP]M)?)?|{_MISSING}"):
+        if not cells.all_match(at, f"{pattern}(?: {_TIME}(?: [AP]M)?)?|{MISSING}"):
             return None
         clocks, kind = (_CLOCKS, "TIMESTAMP") if cells.first(at, f"contains(c{at}, ':')") else ([""], "DATE")
         ways = [f"try_strptime(c{at}, {[day + clock for clock in clocks]})::{kind}" for day in days]
@@ -168,22 +175,36 @@ def _other_date(cells: Cells, at: int) -> Reading | None:
 
 
 def _unread(cells: Cells, at: int, sql: str) -> tuple[int, str] | None:
-    return cells.first(at, f"({sql}) ISNULL AND NOT {matching(at, _MISSING)}")
+    return cells.first(at, f"({sql}) ISNULL AND NOT {matching(at, MISSING)}")
 
 
 def _text(cells: Cells, at: int) -> Reading:
-    sample = [value for value in cells.sample(at) if not re.fullmatch(_MISSING, value)]
+    sample = [value for value in cells.sample(at) if not re.fullmatch(f"{MISSING}|{EMPTY_TEXT}", value)]
     number = max(map(_number_pattern, ".,"), key=lambda pattern: _share(sample, pattern))
     measure = rf"(?:{number}) [^\d ]{{1,8}}|[A-Z]{{3}} (?:{number})"
-    if _share(sample, number) > 0.5 and not cells.first(at, matching(at, _CODE)):
-        if odd := cells.first(at, f"NOT {matching(at, f'{number}|{_MISSING}')}"):
-            return _doubtful(at, f"{shown(odd[1])} in row {odd[0]} is not a number like the rest", "a number")
+    if _share(sample, rf"{number}|0\d+") > 0.5 and not cells.all_match(at, _ADDRESS):
+        if cause := _why_no_number(cells, at, number):
+            return _doubtful(at, cause, "a number")
     elif _share(sample, measure) > 0.5:
         return _doubtful(at, f"its numbers have a unit beside them, as in {shown(sample[0])}", "a number")
     elif _share(sample, f"(?:{_ANY_DAY})(?:[T ].*)?") > 0.5:
         odd = _unread(cells, at, f"try_cast(c{at} AS DATE)") or cells.first(at, "true") or (0, "")
         return _doubtful(at, f"its dates are not all in one clear form, see {shown(odd[1])} in row {odd[0]}", "a date")
     return Reading(f"c{at}", _spellings(cells, at) if len(set(sample)) <= 30 else "")
+
+
+def _why_no_number(cells: Cells, at: int, number: str) -> str:
+    """Empty for codes, such as postcodes, which are text by nature or sort the same either way."""
+    blank = f"{MISSING}|{EMPTY_TEXT}"
+    width = len(max(cells.sample(at), key=len))
+    if cells.all_match(at, rf"\d{{{min(width, 100)}}}|{blank}"):
+        return ""
+    if cells.first(at, matching(at, _CODE)):
+        padded = cells.all_match(at, rf"\d+|{blank}") and cells.first(at, matching(at, r"0\d+"))
+        return f"{shown(padded[1])} in row {padded[0]} has a leading zero" if padded else ""
+    if odd := cells.first(at, f"NOT {matching(at, f'{number}|{blank}')}"):
+        return f"{shown(odd[1])} in row {odd[0]} is not a number like the rest"
+    return "the file stores its numbers as text"
 
 
 def _share(sample: list[str], pattern: str) -> float:

@@ -21,7 +21,7 @@ _LONGEST_CELL = 16_000_000
 
 def read_delimited(path: Path) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    text = decode(path.read_bytes()).replace("\0", "")
+    text = decode(path.read_bytes()).replace("\0", "").removesuffix("\x1a")  # DOS ends a file with Ctrl-Z.
     if stated := _SEP_LINE.match(text):
         separator, text = stated[1], text[stated.end() :]
     else:

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from surefoot.tools.folder.layout import Grid, Row, find_table
 from surefoot.tools.folder.limits import Limits
 
 _UNSAVED = re.compile(rb"""(?<!t="str")><f\b[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>""")
+_MERGED = re.compile(rb'<mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 
 
 def sheet_names(path: Path, limits: Limits) -> list[str]:
@@ -31,11 +33,32 @@ def read_sheet(path: Path, name: str, limits: Limits) -> Grid:
                 width = max(width, len(cells))
                 limits.check("columns", width, "its width", "Delete the columns that you do not need.")
                 rows.append((number, cells))
-        formulas = _has_unsaved_formulas(path, book[name]._worksheet_path)
-    if formulas:
+        with zipfile.ZipFile(path) as archive:
+            xml = archive.read(book[name]._worksheet_path)
+    if _UNSAVED.search(xml):  # Libraries write formulas without working them out, and they would read as empty cells.
         raise SurefootError("it has formulas with no saved values. Open it in a spreadsheet program and save it.")
+    notes = _fill_merged(dict(rows), xml)
     margin = min((next(at for at, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
-    return find_table((number, (cells + [""] * (width - len(cells)))[margin:]) for number, cells in rows)
+    grid = find_table((number, (cells + [""] * (width - len(cells)))[margin:]) for number, cells in rows)
+    grid.notes += notes
+    return grid
+
+
+def _fill_merged(rows: dict[int, list[str]], xml: bytes) -> list[str]:
+    """A label merged down several rows belongs to each. A number is left in the first, so that it counts once."""
+    from openpyxl.utils import column_index_from_string
+
+    filled = []
+    for letters, top, bottom in _MERGED.findall(xml):
+        at, first = column_index_from_string(letters.decode()) - 1, int(top)
+        label = "".join(rows.get(first, [])[at : at + 1])
+        if not label or re.fullmatch(r"-?[\d.]+", label):
+            continue
+        for number in takewhile(rows.__contains__, range(first + 1, int(bottom) + 1)):
+            rows[number] += [""] * (at + 1 - len(rows[number]))
+            rows[number][at] = label
+            filled.append(number)
+    return [f"merged labels are repeated in each of their rows, first in row {min(filled)}"] if filled else []
 
 
 @contextmanager
@@ -69,9 +92,3 @@ def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     return "" if value is None else str(value).strip()
-
-
-def _has_unsaved_formulas(path: Path, part: str) -> bool:
-    """Libraries write formulas without working them out, and openpyxl would read those as empty cells."""
-    with zipfile.ZipFile(path) as archive:
-        return bool(_UNSAVED.search(archive.read(part)))

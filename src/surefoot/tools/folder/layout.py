@@ -14,10 +14,11 @@ from surefoot.tools.folder.wording import shown
 Row = tuple[int, list[str]]  # Its number in the file, and its cells; an empty cell is "".
 Declared = Literal["text", "number", "boolean", "bytes", "nested"]
 
+MISSING = r"(?i:n/?a|nan|null|none|-|--|–|—|\?|\.|\\N|#N/A|#DIV/0!|#VALUE!|#REF!|#NAME\?|#NUM!|#NULL!)"  # noqa: RUF001
 _FIGURE = re.compile(r"[-+($€£]?[.,]?\d[\d.,:/' \u00a0\u202f-]*(?:[eET][-+]?[\d:.]+)?[%)]?")
 _REMARK = re.compile(
-    r"(?i)[#*©]|```|-{3}|(?:sources?|notes?|quelle|generated|exported|printed|end of)\b|(?:total|rows)\b.*\d"
-    r"|\(?\d+ (?:rows?|records?)\b"
+    r"(?i)#(?!\d)|[*©]|```|-{3}|(?:sources?|notes?|quelle) ?:|(?:generated|exported|printed|end of)\b"
+    r"|(?:total|rows)\b.*\d|\(?\d+ (?:rows?|records?)\b"
 )
 _HEAD = 60
 
@@ -97,10 +98,11 @@ def _heads_better(head: list[Row], at: int, later: int) -> bool:
     after_gap = number > head[later - 1][0] + 1
     if after_gap and all(_filled(row) <= 2 for row in above) and _is_detail(above[0]):
         return True
-    if any(_filled(row) >= _filled(cells) for row in above):
-        return False
-    below = head[later + 1][1] if later + 1 < len(head) else []
-    names_figures = any(name and _is_figure(cell) for name, cell in zip(cells, below, strict=False))
+    below_number, below = head[later + 1] if later + 1 < len(head) else (0, [])
+    names_figures = any(_is_name(name) and _is_figure(cell) for name, cell in zip(cells, below, strict=False))
+    if any(_filled(row) >= _filled(cells) for row in above):  # Only a title that holds the separator is this full.
+        set_apart = after_gap and below_number == number + 1
+        return set_apart and len(above) == 1 and names_figures and all(map(_is_name, cells))
     return names_figures or (after_gap and all(_extent(row) < _extent(cells) for row in above))
 
 
@@ -126,24 +128,25 @@ def _is_units(body: list[list[str]]) -> bool:
     if len(body) < 3 or any(map(_is_figure, body[0])):
         return False
     cells = [(cell, any(_is_figure(row[at]) for row in body[1:9] if at < len(row))) for at, cell in enumerate(body[0])]
-    units = [cell for cell, figures in cells if figures and cell and cell.casefold() not in ("n/a", "na", "null", "-")]
+    units = [cell for cell, figures in cells if figures and cell and cell.casefold() not in ("n/a", "na", "null")]
     others = [cell for cell, figures in cells if not figures]
-    return bool(units) and all(cell[:1] in "([" for cell in others or units)
+    bracketed = all(cell[0] in "([" for cell in filter(None, body[0]))
+    return bool(units) and (bracketed or (bool(others) and not any(others)))
 
 
 def _without_remarks(rows: Iterable[Row], width: int, notes: list[str]) -> Iterator[Row]:
     """Leave out lone cells below the table, if a gap or their wording sets them apart from it."""
     held: list[Row] = []
-    previous = None
+    previous, gaps = None, 0
     for row in rows:
         number, cells = row
+        after_gap = previous is not None and number > previous + 1
         if cells[-1] and len(cells) > 1:
             lone = False
         elif lone := bool(cells[0]) and not any(cells[1:]):
-            after_gap = previous is not None and number > previous + 1
-            worded = _REMARK.match(cells[0]) if width > 1 else cells[0] == "```"
-            lone = bool(held or worded or (width > 1 and after_gap and " " in cells[0]))
-        previous = number
+            set_apart = after_gap and not gaps and " " in cells[0]  # Gaps mean nothing in a table that has others.
+            lone = bool(held) or (bool(set_apart or _REMARK.match(cells[0])) if width > 1 else cells[0] == "```")
+        previous, gaps = number, gaps + after_gap
         if lone and len(held) < _HEAD:
             held.append(row)
             continue
@@ -180,6 +183,10 @@ def _fitted(rows: Iterable[Row], header: list[str], notes: list[str]) -> Iterato
 
 def _is_figure(cell: str) -> bool:
     return bool(_FIGURE.fullmatch(cell))
+
+
+def _is_name(cell: str) -> bool:
+    return bool(cell) and not re.fullmatch(MISSING, cell)
 
 
 def _kind(cell: str) -> str:

@@ -16,8 +16,9 @@ class Limits:
     columns: int = 2_000
     result_rows: int = 100_000
     result_bytes: int = 100_000_000
+    load_seconds: float = 600
     query_seconds: float = 60
-    memory_bytes: int = 2_000_000_000
+    memory_bytes: int = 4_000_000_000
     chart_points: int = 100_000
     chart_labels: int = 100
 

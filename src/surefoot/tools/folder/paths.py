@@ -91,14 +91,20 @@ def _belongs_to_store(path: Path) -> bool:
 
 
 def _is_store(path: Path) -> bool:
-    # Ask SQLite rather than read the header: closing a plain handle would drop this process's locks on the store.
     try:
-        if path.stat().st_size % 512 or not path.is_file():
+        if not path.is_file():
             return False
-        with closing(open_sqlite(path)) as database:
-            return bool(database.execute("PRAGMA application_id").fetchone()[0] == _STORE_ID)
-    except sqlite3.Error as error:
-        return error.sqlite_errorname.startswith("SQLITE_BUSY")  # It cannot be told, so keep away.
+        if path.stat().st_size % 512 == 0:
+            # It may be in use, so ask SQLite: closing a plain handle would drop this process's locks on it.
+            try:
+                with closing(open_sqlite(path)) as database:
+                    return bool(database.execute("PRAGMA application_id").fetchone()[0] == _STORE_ID)
+            except sqlite3.Error as error:
+                if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    return True  # It cannot be told, so keep away.
+        with path.open("rb") as file:  # A damaged store is still one.
+            header = file.read(72)
+        return header.startswith(b"SQLite format 3\0") and header[68:] == _STORE_ID.to_bytes(4)
     except OSError:
         return False
 

@@ -43,9 +43,11 @@ class Query:
             written = (spelling, spelling.rpartition(".")[2], aliases[spelling])
             alias = node["alias"] or next((name for name in written if name.casefold() in qualifiers), written[-1])
             node.pop("function", None)
-            node.update(type="BASE_TABLE", alias=alias, catalog_name="", schema_name="", at_clause=None)
-            node.update(table_name=tables[spelling].stored_as, qualified_name={"path": [tables[spelling].stored_as]})
+            name = tables[spelling].stored_as  # With its schema, so that no WITH clause can stand in for it.
+            node.update(type="BASE_TABLE", alias=alias, catalog_name="", schema_name="main", at_clause=None)
+            node.update(table_name=name, qualified_name={"path": ["main", name]})
         self._respell({name.casefold() for table in tables.values() for name in table.types})
+        self._add_exactly({n.casefold() for t in tables.values() for n, kind in t.types.items() if kind == "DOUBLE"})
         self._refuse_false_order({name.casefold(): why for t in tables.values() for name, why in t.doubts.items()})
         return str(self._cursor.execute("SELECT json_deserialize_sql(?)", [json.dumps(self._tree)]).fetchall()[0][0])
 
@@ -66,8 +68,14 @@ class Query:
             return None
         if item["alias"] or item["class"] == "COLUMN_REF":
             return str(item["alias"] or item["column_names"][-1])
-        start = min(node["query_location"] for node in _nodes(item) if "query_location" in node)
-        text = self._text[start : item["query_location"] + item["query_location_length"]].decode(errors="replace")
+        spans = [
+            (node["query_location"], node["query_location"] + node["query_location_length"])
+            for node in _nodes(item)
+            if node.get("query_location", len(self._text)) < len(self._text)  # Implied nodes have no place.
+        ]
+        if not spans:
+            return ""
+        text = self._text[min(start for start, _ in spans) : max(end for _, end in spans)].decode(errors="replace")
         return text if text.count("(") == text.count(")") else ""
 
     def _respell(self, columns: set[str]) -> None:
@@ -82,14 +90,20 @@ class Query:
             if "class" in node:
                 node["alias"] = respelled(node["alias"])
 
+    def _add_exactly(self, floats: set[str]) -> None:
+        """A plain sum of many prices drifts from the true total. Kahan's does not."""
+        for node in _nodes(self._root):
+            arguments = [argument["expression"] for argument in node.get("arguments", [])]
+            if node.get("function_name", "").lower() == "sum" and [_column(a) in floats for a in arguments] == [True]:
+                node.update(function_name="fsum", qualified_name={"path": ["fsum"]})
+
     def _refuse_false_order(self, doubts: dict[str, str]) -> None:
         """As text, 9 comes after 10. That would give a wrong answer and no error."""
         if not doubts:
             return
         for node in _nodes(self._root):
             for operand in _ordered_by(node):
-                name = operand["column_names"][-1] if operand.get("class") == "COLUMN_REF" else ""
-                if why := doubts.get(name.casefold()):
+                if why := doubts.get(_column(operand)):
                     raise SurefootError(f"Cannot compare or sort: {why}. To sort it as text, add ::VARCHAR.")
 
 
@@ -153,6 +167,11 @@ def _table_named(node: Node) -> str:
             return str(path)
     how = "takes one path and no options here" if _READERS.fullmatch(name) else "is not available"
     raise SurefootError(f'{shown(name)} {how}. Name a table by its file, as in FROM "sales.csv".')
+
+
+def _column(node: Node) -> str:
+    """The folded name of the column that a node is; empty for any other expression."""
+    return str(node["column_names"][-1]).casefold() if node.get("class") == "COLUMN_REF" else ""
 
 
 def _first_select(node: Node) -> Node:

@@ -85,10 +85,9 @@ class Reader:
         return start, [_folded(part).replace("[", "[[]") for part in parts]  # Brackets are common in names.
 
     def _search(self, name: str, path: Path, needle: str) -> Iterator[Match]:
-        with path.open("rb") as file:
-            if is_binary(file.read(65_536)):
-                return
         try:
+            if is_binary(_bytes(name, path, 65_536)):
+                return
             text = self._text(name, path)
         except SurefootError as error:
             raise SurefootError(f"{error} Or leave it out with a pattern.") from None
@@ -99,10 +98,19 @@ class Reader:
 
     def _text(self, name: str, path: Path) -> str:
         self._limits.check("table_bytes", path.stat().st_size, f"The size of {name!r}", "Split the file.")
+        data = _bytes(name, path)
         try:
-            return decode(path.read_bytes())
+            return decode(data)
         except SurefootError as error:
             raise SurefootError(f"Cannot read {name!r}: {error}") from None
+
+
+def _bytes(name: str, path: Path, most: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(most)
+    except OSError as error:
+        raise SurefootError(f"Cannot read {name!r}: {error.strerror}. Check the file's permissions.") from None
 
 
 def _between(text: str, first: int, last: int | None) -> str:

@@ -44,7 +44,7 @@ class Source:
         stats = [self.path.stat()]
         with suppress(FileNotFoundError):
             stats.append(os.stat(f"{self.path}-wal"))
-        return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in stats) + ((stats[0].st_ctime_ns,),)
+        return (*((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in stats), (stats[0].st_ctime_ns,))
 
     def spellings(self) -> list[tuple[str, int]]:
         """What it may be called, nicest first, each with a rank: of two tables, the lower rank has the name."""

@@ -2,10 +2,7 @@
 
 import json
 import re
-import threading
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import PurePosixPath
@@ -14,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
 from surefoot.tools.folder.layout import distinct_names
-from surefoot.tools.folder.paths import Folder
+from surefoot.tools.folder.limits import Limits
 from surefoot.tools.folder.query import Query
-from surefoot.tools.folder.sources import Finder
 from surefoot.tools.folder.staging import identifier
-from surefoot.tools.folder.warehouse import Table, Warehouse
+from surefoot.tools.folder.warehouse import Table
 from surefoot.tools.folder.wording import clipped, listed, suggestion
+from surefoot.tools.folder.worker import Tables, Worker
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -30,80 +27,55 @@ _NO_COLUMN = re.compile(
 _SMALLER = "Aggregate, filter or add a LIMIT."
 
 
-class Tables:
-    def __init__(self, folder: Folder) -> None:
-        self._limits = folder.limits
-        self.finder = Finder(folder)
-        self.warehouse = Warehouse(folder.limits)
+class Queries:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
 
     def sql(self, query: str, *, context: ToolContext) -> list[dict[str, Any]]:
         """Run one SQL SELECT (DuckDB) on the tables and return its rows."""
-        import duckdb
+        return self._worker.run(_answer, query, lambda: context.cancelled)
 
-        tables: dict[str, Table] = {}
-        with self.warehouse.cursor() as cursor:
-            try:
-                parsed = Query(cursor, unicodedata.normalize("NFC", query.encode(errors="replace").decode()))
-                tables, aliases = self._load(parsed.tables, context)
-                text = parsed.bind(tables, aliases)
-                cursor.execute("BEGIN TRANSACTION READ ONLY").fetchall()
-                with self._watched(cursor, context):
-                    return self._rows(cursor.execute(text), parsed)
-            except duckdb.InterruptException:
-                _stop_if_cancelled(context)
-                raise self._limits.exceeded("query_seconds", "The query's time", "Simplify it.") from None
-            except duckdb.OutOfMemoryException:
-                raise self._limits.exceeded("memory_bytes", "The query's memory", _SMALLER) from None
-            except duckdb.Error as error:
-                raise SurefootError(_explained(str(error), query, tables)) from None
-            except RecursionError:
-                raise SurefootError("The query is nested too deeply. Simplify it.") from None
 
-    def _load(self, spellings: list[str], context: ToolContext) -> tuple[dict[str, Table], dict[str, str]]:
-        if not spellings:
-            return {}, {}
-        catalog = self.finder.catalog()
-        sources = {spelling: self.finder.find(catalog, spelling) for spelling in spellings}
-        tables = {
-            spelling: self.warehouse.table(source, lambda: _stop_if_cancelled(context))
-            for spelling, source in sources.items()
-        }
-        return tables, {spelling: catalog.names.get(s) or PurePosixPath(s.file).stem for spelling, s in sources.items()}
+def _answer(tables: Tables, query: str) -> list[dict[str, Any]]:
+    import duckdb
 
-    @contextmanager
-    def _watched(self, cursor: "DuckDBPyConnection", context: ToolContext) -> Iterator[None]:
-        import duckdb
-
-        woken, finished = threading.Event(), threading.Event()
-
-        def watch() -> None:
-            woken.wait(self._limits.query_seconds)
-            while not finished.is_set():  # An interrupt is lost if it comes just before the query starts.
-                with suppress(duckdb.Error):
-                    cursor.interrupt()
-                finished.wait(0.02)
-
-        context.on_cancel(woken.set)
-        watcher = threading.Thread(target=watch, name="surefoot-sql", daemon=True)
-        watcher.start()
+    used: dict[str, Table] = {}
+    with tables.warehouse.cursor() as cursor:
         try:
-            yield
-        finally:
-            finished.set()
-            woken.set()
-            watcher.join()
+            parsed = Query(cursor, unicodedata.normalize("NFC", query.encode(errors="replace").decode()))
+            used, aliases = _load(tables, parsed.tables)
+            tables.loaded()
+            text = parsed.bind(used, aliases)
+            cursor.execute("BEGIN TRANSACTION READ ONLY").fetchall()
+            return _rows(cursor.execute(text), parsed, tables.limits)
+        except duckdb.OutOfMemoryException:
+            raise tables.limits.exceeded("memory_bytes", "The query's memory", _SMALLER) from None
+        except duckdb.Error as error:
+            raise SurefootError(_explained(str(error), query, used)) from None
+        except RecursionError:
+            raise SurefootError("The query is nested too deeply. Simplify it.") from None
 
-    def _rows(self, result: "DuckDBPyConnection", query: Query) -> list[dict[str, Any]]:
-        names = distinct_names(query.column_names([column[0] for column in result.description]))
-        readers = [_from_json if str(column[1]) == "JSON" else plain for column in result.description]
-        rows: list[dict[str, Any]] = []
-        size = 0
-        while batch := result.fetchmany(100):
-            size += len(repr(batch))
-            self._limits.check("result_rows", len(rows) + len(batch), "The number of rows", _SMALLER)
-            self._limits.check("result_bytes", size, "The size of the result", _SMALLER)
-            rows += ({n: read(value) for n, read, value in zip(names, readers, row, strict=True)} for row in batch)
-        return rows
+
+def _load(tables: Tables, spellings: list[str]) -> tuple[dict[str, Table], dict[str, str]]:
+    if not spellings:
+        return {}, {}
+    catalog = tables.finder.catalog()
+    sources = {spelling: tables.finder.find(catalog, spelling) for spelling in spellings}
+    used = {spelling: tables.warehouse.table(source) for spelling, source in sources.items()}
+    return used, {spelling: catalog.names.get(s) or PurePosixPath(s.file).stem for spelling, s in sources.items()}
+
+
+def _rows(result: "DuckDBPyConnection", query: Query, limits: Limits) -> list[dict[str, Any]]:
+    names = distinct_names(query.column_names([column[0] for column in result.description]))
+    readers = [_from_json if str(column[1]) == "JSON" else plain for column in result.description]
+    rows: list[dict[str, Any]] = []
+    size = 0
+    while batch := result.fetchmany(100):
+        size += len(repr(batch))
+        limits.check("result_rows", len(rows) + len(batch), "The number of rows", _SMALLER)
+        limits.check("result_bytes", size, "The size of the result", _SMALLER)
+        rows += ({n: read(value) for n, read, value in zip(names, readers, row, strict=True)} for row in batch)
+    return rows
 
 
 def plain(value: Any) -> Any:
@@ -126,11 +98,6 @@ def plain(value: Any) -> Any:
 
 def _from_json(value: str | None) -> Any:
     return None if value is None else json.loads(value)
-
-
-def _stop_if_cancelled(context: ToolContext) -> None:
-    if context.cancelled:
-        raise SurefootError("The query was cancelled.")
 
 
 def _explained(error: str, query: str, tables: dict[str, Table]) -> str:

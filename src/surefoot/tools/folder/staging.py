@@ -2,8 +2,6 @@
 
 import csv
 import re
-from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,17 +60,14 @@ def matching(at: int, pattern: str) -> str:
     return f"regexp_full_match(c{at}, {literal(pattern)})"
 
 
-def stage(cursor: "DuckDBPyConnection", grid: Grid, file: Path, proceed: Callable[[], None]) -> Cells:
+def stage(cursor: "DuckDBPyConnection", grid: Grid, file: Path) -> Cells:
     """Go through a CSV file of our own writing, so that DuckDB has nothing to guess."""
-    rows = iter(grid.rows)
     with file.open("w", encoding="utf-8", errors="replace", newline="") as out:
-        writer = csv.writer(out)
-        while batch := [(number, *cells) for number, cells in islice(rows, 500)]:
-            proceed()
-            writer.writerows(batch)
+        csv.writer(out).writerows((number, *cells) for number, cells in grid.rows)
     width = len(grid.header)
     columns = ", ".join(["n: 'BIGINT'", *(f"c{at}: 'VARCHAR'" for at in range(width))])
-    values = ", ".join(["n", *(f"nfc_normalize(c{at}) AS c{at}" for at in range(width))])
+    # Accents and no-break spaces are stored as a query would type them.
+    values = ", ".join(["n", *(f"nfc_normalize(replace(c{at}, chr(160), ' ')) AS c{at}" for at in range(width))])
     cursor.execute(
         f"CREATE TEMP TABLE cells AS SELECT {values} FROM read_csv({literal(str(file))}, auto_detect=false,"
         f" header=false, delim=',', quote='\"', escape='\"', new_line='\\r\\n', hive_partitioning=false,"

@@ -1,14 +1,9 @@
 """The DuckDB database that tables are loaded into. It can reach no file but those in its own scratch folder."""
 
-import logging
 import os
 import re
 import shutil
-import tempfile
-import threading
-import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,8 +23,6 @@ from surefoot.tools.folder.wording import clipped, shown
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_log = logging.getLogger("surefoot.tables")
-
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -40,91 +33,66 @@ class Table:
     doubts: dict[str, str]  # Columns that were left as text, and why.
 
 
-class _Slot:
-    def __init__(self, stored_as: str) -> None:
-        self.stored_as = stored_as
-        self.lock = threading.Lock()
-        self.loaded: tuple[Version, Table] | None = None
-
-
 class Warehouse:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, scratch: Path, on_note: Callable[[str], None]) -> None:
+        import duckdb
+
         self._limits = limits
-        self._lock = threading.Lock()
-        self._opened: tuple[DuckDBPyConnection, Path] | None = None
-        self._slots: dict[Source, _Slot] = {}
+        self._scratch = scratch
+        self._on_note = on_note
+        self._stored_as: dict[Source, str] = {}
+        self._loaded: dict[Source, tuple[Version, Table]] = {}
+        self._database = duckdb.connect(
+            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        )
+        for setting in (
+            f"memory_limit = '{limits.memory_bytes}B'",
+            "temp_directory = ''",
+            "TimeZone = 'UTC'",
+            "python_enable_replacements = false",
+            "enable_external_file_cache = false",
+            f"allowed_directories = [{literal(f'{scratch}{os.sep}')}]",
+            "enable_external_access = false",
+            "lock_configuration = true",
+        ):
+            self._database.execute(f"SET GLOBAL {setting}").fetchall()
 
-    @contextmanager
-    def cursor(self) -> Iterator["DuckDBPyConnection"]:
-        """A connection for one thread."""
-        database, _ = self._open()
-        with self._lock:
-            cursor = database.cursor()
+    def cursor(self) -> "DuckDBPyConnection":
+        return self._database.cursor()
+
+    def table(self, source: Source) -> Table:
+        """The table as its file now stands."""
+        import duckdb
+
+        stored_as = self._stored_as.setdefault(source, f"table_{len(self._stored_as)}")
         try:
-            yield cursor
-        finally:
-            cursor.close()
+            version = source.version()
+            if source not in self._loaded or self._loaded[source][0] != version:
+                self._loaded[source] = version, self._load(source, stored_as)
+                for note in self._loaded[source][1].notes:
+                    self._on_note(f"{source}: {note}")
+            return self._loaded[source][1]
+        except duckdb.OutOfMemoryException:
+            raise self._limits.exceeded("memory_bytes", f"The memory for {source}", "Split the file.") from None
+        except duckdb.Error as error:
+            cause = re.sub(r"'?" + re.escape(str(self._scratch)) + r"\S*", "it", str(error).splitlines()[0])
+            raise SurefootError(f"Cannot read {source}: {clipped(cause, 200)}. Export it again.") from None
+        except OSError as error:
+            raise SurefootError(f"Cannot read {source}: {error.strerror}.") from None
+        except SurefootError as error:
+            raise SurefootError(f"Cannot read {source}: {error}") from None
 
-    def table(self, source: Source, proceed: Callable[[], None] = lambda: None) -> Table:
-        """The table as its file now stands. `proceed` is called now and then, and raises to stop the loading."""
-        import duckdb
-
-        with self._lock:
-            slot = self._slots.setdefault(source, _Slot(f"table_{len(self._slots)}"))
-        with slot.lock:
-            try:
-                version = source.version()
-                if slot.loaded is None or slot.loaded[0] != version:
-                    slot.loaded = None
-                    slot.loaded = version, self._load(source, slot.stored_as, proceed)
-                    for note in slot.loaded[1].notes:
-                        _log.warning("%s: %s", source, note)
-                return slot.loaded[1]
-            except duckdb.OutOfMemoryException:
-                raise self._limits.exceeded("memory_bytes", f"The memory for {source}", "Split the file.") from None
-            except duckdb.Error as error:
-                cause = re.sub(r"'?" + re.escape(str(self._open()[1])) + r"\S*", "it", str(error).splitlines()[0])
-                raise SurefootError(f"Cannot read {source}: {clipped(cause, 200)}. Export it again.") from None
-            except OSError as error:
-                raise SurefootError(f"Cannot read {source}: {error.strerror}.") from None
-            except SurefootError as error:
-                raise SurefootError(f"Cannot read {source}: {error}") from None
-
-    def _open(self) -> tuple["DuckDBPyConnection", Path]:
-        import duckdb
-
-        with self._lock:
-            if self._opened is None:
-                scratch = Path(tempfile.mkdtemp(prefix="surefoot-")).resolve()
-                weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-                database = duckdb.connect(
-                    config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-                )
-                for setting in (
-                    f"memory_limit = '{self._limits.memory_bytes}B'",
-                    "temp_directory = ''",
-                    "TimeZone = 'UTC'",
-                    "python_enable_replacements = false",
-                    "enable_external_file_cache = false",
-                    f"allowed_directories = [{literal(f'{scratch}{os.sep}')}]",
-                    "enable_external_access = false",
-                    "lock_configuration = true",
-                ):
-                    database.execute(f"SET GLOBAL {setting}").fetchall()
-                self._opened = database, scratch
-            return self._opened
-
-    def _load(self, source: Source, stored_as: str, proceed: Callable[[], None]) -> Table:
+    def _load(self, source: Source, stored_as: str) -> Table:
         if source.format != "sqlite":
             self._limits.check("table_bytes", source.path.stat().st_size, "its size", "Split the file.")
-        copy = self._open()[1] / stored_as
+        copy = self._scratch / stored_as
         try:
             with self.cursor() as cursor:
                 if source.format == "parquet":
                     shutil.copyfile(source.path, copy)
                     query, notes, doubts = _from_parquet(cursor, copy), list[str](), dict[str, str]()
                 else:
-                    query, notes, doubts = self._from_grid(cursor, self._grid(source), copy, proceed)
+                    query, notes, doubts = self._from_grid(cursor, self._grid(source), copy)
                 [(rows,)] = cursor.execute(f"CREATE OR REPLACE TABLE {stored_as} AS {query}").fetchall()
                 types = {name: kind for name, kind, *_ in cursor.execute(f"DESCRIBE {stored_as}").fetchall()}
                 return Table(stored_as, rows, types, notes, doubts)
@@ -142,11 +110,9 @@ class Warehouse:
         read = read_sheet if source.format == "excel" else read_sqlite
         return read(source.path, source.part, self._limits)
 
-    def _from_grid(
-        self, cursor: "DuckDBPyConnection", grid: Grid, copy: Path, proceed: Callable[[], None]
-    ) -> tuple[str, list[str], dict[str, str]]:
+    def _from_grid(self, cursor: "DuckDBPyConnection", grid: Grid, copy: Path) -> tuple[str, list[str], dict[str, str]]:
         self._limits.check("columns", len(grid.header), "its width", "Delete the columns that you do not need.")
-        cells = stage(cursor, grid, copy, proceed)
+        cells = stage(cursor, grid, copy)
         notes = grid.notes + (remove_totals(cells) if grid.laid_out else [])
         selected, doubts = [], {}
         for at, (name, reading) in enumerate(zip(_names(grid.header), read_columns(cells, grid), strict=True)):

@@ -1,0 +1,64 @@
+import shutil
+import uuid
+
+import pytest
+
+from surefoot.errors import SurefootError
+from surefoot.tools.context import ToolContext
+from surefoot.tools.folder import Limits, folder_tools
+
+
+class Desk:
+    """A folder and its tools, called as the engine would call them."""
+
+    def __init__(self, root, **limits):
+        self.root = root
+        self.tools = {tool.name: tool for tool in folder_tools(root, limits=Limits(**limits))}
+        self.briefing = self.tools["sql"].briefing
+
+    def put(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def call(self, name, *args, key=None, **kwargs):
+        if name not in ("list_files", "read_file"):
+            kwargs.setdefault("context", ToolContext(key or uuid.uuid4().hex, "run", "step", str))
+        return self.tools[name](*args, **kwargs)
+
+    def refusal(self, name, *args, **kwargs):
+        with pytest.raises(SurefootError) as caught:
+            self.call(name, *args, **kwargs)
+        assert "\n" not in str(caught.value)
+        return str(caught.value)
+
+    def sql(self, query):
+        return self.call("sql", query)
+
+    def rows(self, query):
+        return [tuple(row.values()) for row in self.sql(query)]
+
+    def notes(self):
+        return " | ".join(note for table in self.briefing.tables("") for note in table.notes)
+
+    def limited(self, **limits):
+        return Desk(self.root, **limits)
+
+    def contents(self):
+        """Everything in the folder but the records for undo."""
+        paths = (path for path in self.root.rglob("*") if ".surefoot" not in path.parts)
+        return {path.relative_to(self.root).as_posix(): path.is_file() and path.read_bytes() for path in paths}
+
+
+@pytest.fixture(scope="session")
+def _shared_desk(tmp_path_factory):
+    return Desk(tmp_path_factory.mktemp("my folder"))
+
+
+@pytest.fixture
+def desk(_shared_desk):
+    """An empty folder. Tests share its tools, as starting the tables' process takes a while."""
+    shutil.rmtree(_shared_desk.root)
+    _shared_desk.root.mkdir()
+    return _shared_desk

@@ -1,0 +1,160 @@
+"""Tables as people save them give the clean file's rows, or say why not."""
+
+import re
+from datetime import date
+
+import pytest
+
+HEAD = "name,zip,joined,balance\n"
+BODY = "José Núñez,01234,2024-01-13,1234.5\nAnn,10001,2024-02-14,-20.75\nZoë,50667,2024-03-05,\nBo,00150,2024-04-18,8\n"
+CLEAN = HEAD + BODY
+ROWS = [
+    {"name": "José Núñez", "zip": "01234", "joined": date(2024, 1, 13), "balance": 1234.5},
+    {"name": "Ann", "zip": "10001", "joined": date(2024, 2, 14), "balance": -20.75},
+    {"name": "Zoë", "zip": "50667", "joined": date(2024, 3, 5), "balance": None},
+    {"name": "Bo", "zip": "00150", "joined": date(2024, 4, 18), "balance": 8.0},
+]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def dates(form):
+    return re.sub(r"(\d{4})-(\d\d)-(\d\d)", form, CLEAN)
+
+
+SAME = {
+    "clean": CLEAN,
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows-1252": EUROPEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "ctrl-z": CLEAN + "\x1a",
+    "pipes": CLEAN.replace(",", "|"),
+    "sep line": "sep=;\n" + EUROPEAN,
+    "thousands": EUROPEAN.replace("1234,5", "1.234,50"),
+    "quoted thousands": CLEAN.replace("1234.5", '"1,234.50"'),
+    "accounting": CLEAN.replace("-20.75", "(20.75)"),
+    "empty rows": "\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "no-break space": CLEAN.replace("é N", "é\xa0N"),
+    "separate accents": CLEAN.replace("é", "e\u0301"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "day first": dates(r"\3/\2/\1"),
+    "month first": dates(r"\2/\3/\1"),
+    "dotted dates": dates(r"\3.\2.\1"),
+}
+NOTED = {
+    "title rows": ("Customers\nExported 2024-05-01\n\n" + CLEAN, "the header is row 4"),
+    "padded title": ("Customers,,,\n,,,\n" + CLEAN, "the header is row 3"),
+    "title full of commas": ("Customers, north, east, west\n\n" + CLEAN, "the header is row 3"),
+    "export details": ("Report:,Customers\nYear:,2024\n\n" + CLEAN, "the header is row 4"),
+    "units": (HEAD + ",,,EUR\n" + BODY, "row 2 gives units"),
+    "dashes for units": (HEAD + ",,,-\n" + BODY, "row 2 gives units"),
+    "total": (CLEAN + "Total,,,1221.75\n", "totals, first row 6"),
+    "unlabelled total": (CLEAN + ",,,1221.75\n", "totals, first row 6"),
+    "total and average": (CLEAN + "Average,,,407.25\nTotal due,,,1221.75\n", "2 row(s) of totals"),
+    "subtotals": (CLEAN.replace("Zoë", "North total,,,1213.75\nZoë") + "South total,,,8\n", "2 row(s) of totals"),
+    "footer": (CLEAN + "\nSource: the shop\n", "remarks from row 7"),
+    "repeated header": (CLEAN.replace("Zoë", HEAD + "Zoë"), "repeat(s) of the header"),
+    "short row": (CLEAN.replace("-05,", "-05"), "short row(s), first row 4"),
+    "n/a": (CLEAN.replace("-05,", "-05,n/a"), "'n/a' (first in row 4) is read as NULL"),
+    "currency": (CLEAN.replace("1234.5", "$1234.5"), "numbers are in $"),
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_the_way_of_saving_makes_no_difference(desk, content):
+    desk.put("t.csv", content)
+    assert desk.sql("FROM t") == ROWS
+    assert desk.notes() == ""
+
+
+@pytest.mark.parametrize(("content", "note"), NOTED.values(), ids=NOTED)
+def test_what_is_left_out_or_assumed_is_told_to_the_planner_and_the_user(desk, caplog, content, note):
+    desk.put("t.csv", content)
+    assert desk.sql("FROM t") == ROWS
+    assert note in desk.briefing("")
+    assert note in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "shop,city,n\nAnn,Oslo,5\nTotal Wine,,7\nBo,Rome,1\n",
+        "shop,city,n\nAnn,Oslo,5\nMean,,7\nBo,Rome,1\n",
+        "shop,n\nAnn,1\nBo,2\nTotal,30\n",
+        "shop,n\nAnn,1\nBo,2\n,3\n",
+        "item,n\nPen,1\nInk,2\nNote book,\n",
+        "item,n\nPen,1\nInk,2\n#3 pencil,\n",
+        "name,n\n\nAnn,1\n\nBo,2\n\nCy Young,\n",
+        "name,n\n(none),unknown\nBo,2\nCy,3\n",
+        "name,n\n\nAnn,n/a\nBo,2\nCy,3\n",
+        ",name,n\na,Ann,n/a\nb,Bo,2\nc,Cy,3\n",
+        "Ann,1\nBo,2\nCy,3\n",
+        "2023,2024\n1,2\n3,4\n5,6\n",
+        'name,n\n"a,\n""b""",1\n5" disk,2\nc;d,3\n',
+    ],
+)
+def test_data_that_looks_like_something_else_is_kept(desk, content):
+    desk.put("t.csv", content)
+    assert desk.rows("SELECT count(*) FROM t") == [(3,)]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["007", "010"], ["+4712345678", "+4787654321"], ["1" * 20, "2" * 20], ["192.168.100.200"], ["NA", "US"]],
+)
+def test_codes_stay_as_they_are(desk, values):
+    desk.put("t.csv", "code,n\n" + "".join(f"{value},1\n" for value in values))
+    assert desk.rows("SELECT code FROM t") == [(value,) for value in values]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (["1.234", "2.500"], "a decimal or a thousands mark"),
+        (["01/02/2024", "03/04/2024"], "the day or the month first"),
+        (["2024-02-01", "2024-02-02", "2024-02-30"], "'2024-02-30' in row 4"),
+        (["9"] * 3_000 + ["about 10"], "'about 10' in row 3002"),
+        (["$5", "€6"], "mixes the units"),
+        (["5 kg", "10 kg"], "a unit beside them"),
+        (["05", "10", "9"], "leading zero"),
+        (["12E3", "45E10"], "a code or a power of ten"),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_an_unclear_column_stays_text_and_gives_no_false_order(desk, values, cause):
+    desk.put("t.csv", "name;v\n" + "".join(f"x;{value}\n" for value in values))
+    assert desk.rows("SELECT v FROM t") == [(value,) for value in values]
+    assert cause in desk.notes()
+    for query in ("SELECT max(v) FROM t", "FROM t ORDER BY v", "FROM t WHERE v > '5'", "SELECT sum(v) FROM t"):
+        assert cause in desk.refusal("sql", query)
+    assert desk.rows("SELECT max(v::VARCHAR) FROM t") == [(max(values),)]
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("region,n\nWest,1\nwest,2\n", "both 'West' and 'west'"),
+        ("Order date,n\n45303,1\n45336,2\n", "day numbers"),
+        ("phone,n\n555 123 456,1\n", "read as one number"),
+    ],
+)
+def test_likely_traps_are_pointed_out(desk, content, note):
+    desk.put("t.csv", content)
+    assert note in desk.notes()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("Ann", "Lee, Ann"), "row 3 has 5 cells but the header has 4"),
+        (CLEAN.replace("Ann", '"Ann'), "row 3 has a quote that is not closed"),
+        ("", "it is empty"),
+        (b"PK\x03\x04\0\0\xff", "not text"),
+    ],
+    ids=["long row", "open quote", "empty", "binary"],
+)
+def test_a_broken_file_is_refused_with_the_place(desk, content, cause):
+    desk.put("t.csv", content)
+    assert cause in desk.refusal("sql", "FROM t")

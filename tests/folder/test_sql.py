@@ -1,0 +1,175 @@
+import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
+
+import psutil
+import pytest
+from support import outside_data
+
+from surefoot.tools.context import ToolContext
+from surefoot.tools.folder.briefing import ColumnInfo
+
+SALES = (Path(__file__).parents[2] / "examples/data/sales.csv").read_text()
+ENDLESS = "SELECT count(*) FROM range(1000000000000)"
+
+
+@pytest.mark.parametrize(
+    "table",
+    ['"Q3 final"', '"q3 FINAL.csv"', "'data/Q3 final.csv'", "read_csv_auto('data/Q3 final.csv')", '"data/Q3 final"'],
+)
+def test_a_table_goes_by_its_name_or_its_path(desk, table):
+    desk.put("data/Q3 final.csv", SALES)
+    assert desk.rows(f"SELECT count(*), sum(revenue) FROM {table}") == [(40, 22836.1)]
+
+
+def test_a_name_that_two_files_share_must_be_spelled_out(desk):
+    desk.put("2024/sales.csv", "n\n1\n")
+    desk.put("2025/sales.csv", "n\n2\n")
+    assert '"2024/sales", "2025/sales"' in desk.refusal("sql", "FROM sales")
+    assert desk.rows('FROM "2024/sales" UNION ALL FROM "2025/sales"') == [(1,), (2,)]
+
+
+def test_with_clauses_have_their_usual_scope(desk):
+    desk.put("sales.csv", SALES)
+    assert desk.rows("WITH sales AS (FROM sales WHERE units = 9) SELECT count(*) FROM sales") == [(6,)]
+    lookalikes = ", ".join(f"table_{n} AS (SELECT 1)" for n in range(200))
+    assert desk.rows(f"WITH {lookalikes} SELECT count(*) FROM sales") == [(40,)]
+
+
+def test_columns_are_named_as_the_query_wrote_them(desk):
+    desk.put("t.csv", "Units,Unit  price\n3,2\n")
+    items = ["units", "units+1", "COUNT(*) OVER ()", "units IS NULL", "'é' || units", "CASE WHEN true THEN 1 END"]
+    assert list(desk.sql(f"SELECT {', '.join(items)} FROM t")[0]) == items
+    assert desk.sql('SELECT "Unit  price", 1 AS a, 2 AS a FROM t') == [{"Unit  price": 2, "a": 1, "a_2": 2}]
+
+
+def test_values_are_ones_that_a_plan_can_hold(desk):
+    query = "SELECT 1.50, 7::HUGEINT, DATE '2025-01-02', INTERVAL 1 MINUTE, TIME '10:00', {'a': [1]}, '[1]'::JSON, NULL"
+    assert desk.rows(query) == [(1.5, 7, date(2025, 1, 2), 60.0, "10:00:00", {"a": [1]}, [1], None)]
+
+
+def test_a_sum_of_prices_does_not_drift(desk):
+    desk.put("t.csv", "price\n" + "0.1\n" * 1_000)
+    assert desk.sql("SELECT sum(price) FROM t") == [{"sum(price)": 100.0}]
+    assert desk.rows("SELECT sum(price) FILTER (price > 1), sum(DISTINCT price) FROM t") == [(None, 0.1)]
+
+
+def test_a_query_sees_the_latest_write(desk):
+    for n in range(3):
+        desk.call("write_file", "t.csv", f"n\n{n}\n")
+        assert desk.rows("FROM t") == [(n,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("FROM sale", 'Did you mean "sales"?'),
+        ("SELECT regio FROM sales", 'Did you mean "region"?'),
+        ('FROM sales WHERE region = "West"', "single quotes"),
+        ("SELECT TOP 3 * FROM sales", 'syntax error at or near "3"'),
+        ("SELECT sum(region) FROM sales", "sum(VARCHAR)"),
+        ("FROM 'notes.md'", "not a table"),
+    ],
+)
+def test_a_wrong_query_is_explained(desk, query, cause):
+    desk.put("sales.csv", SALES)
+    desk.put("notes.md", "")
+    assert cause in desk.refusal("sql", query)
+
+
+def test_each_limit_is_named_and_the_next_query_works(desk):
+    desk.put("wide.csv", "a,b,c\n1,2,3\n")
+    desk.put("large.csv", SALES)
+    desk = desk.limited(result_rows=100, result_bytes=10_000, columns=2, table_bytes=1_000, query_seconds=1)
+    for query, limit in [
+        ("FROM range(1000000000000)", "result_rows=100"),
+        ("SELECT repeat('x', 20000)", "result_bytes=10,000"),
+        ("FROM wide", "columns=2"),
+        ("FROM large", "table_bytes=1,000"),
+        (ENDLESS, "query_seconds=1"),
+    ]:
+        assert limit in desk.refusal("sql", query)
+    assert len(desk.sql("FROM range(100)")) == 100
+
+
+def test_limits_hold_where_duckdb_does_not_enforce_them(desk):
+    assert "memory_bytes=300," in desk.limited(memory_bytes=300_000_000).refusal("sql", "SELECT len(range(100000000))")
+    assert "load_seconds=0" in desk.limited(load_seconds=0).refusal("sql", "SELECT 1")
+
+
+def test_a_cancelled_query_stops(desk):
+    context = ToolContext("key", "run", "step", str)
+    threading.Timer(0.2, context._cancel).start()
+    assert "cancelled" in desk.refusal("sql", ENDLESS, context=context)
+    assert desk.rows("SELECT 1") == [(1,)]
+
+
+def test_queries_from_many_threads_get_their_own_answers(desk):
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(desk.rows, [f"SELECT {n}" for n in range(30)])) == [[(n,)] for n in range(30)]
+
+
+def test_a_killed_owner_leaves_no_process_and_no_copy_of_the_tables(desk, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    script = (
+        "from surefoot.tools.context import ToolContext; from surefoot.tools.folder import folder_tools;"
+        "sql = next(tool for tool in folder_tools('.') if tool.name == 'sql'); context = ToolContext('', '', '', str);"
+        f"print(sql('SELECT 1', context=context), flush=True); sql({ENDLESS!r}, context=context)"
+    )
+    desk.put("duckdb.py", "raise SystemExit('a file in the working folder was imported')")
+    with subprocess.Popen([sys.executable, "-P", "-c", script], cwd=desk.root, stdout=subprocess.PIPE) as owner:
+        assert owner.stdout.readline() == b"[{'1': 1}]\n"
+        [worker] = psutil.Process(owner.pid).children()
+        owner.kill()
+    for _ in range(500):
+        if not psutil.wait_procs([worker], 0.02)[1] or worker.status() == psutil.STATUS_ZOMBIE:
+            break
+    else:
+        worker.kill()
+        pytest.fail("the process outlived its owner")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_planner_sees_columns_types_and_values(desk):
+    desk.put("sales.csv", SALES)
+    desk.put("other table.csv", "n\n1\n")
+    assert desk.briefing("Revenue in sales.csv?").splitlines() == [
+        "Table sales (sales.csv, 40 rows):",
+        "  date date: 2025-01-06 to 2025-04-11",
+        "  region text: 'West', 'East', 'South', 'North'",
+        "  product text: 'Boots', 'Jacket', 'Tent', 'Backpack', 'Lamp'",
+        "  units int: 1 to 9",
+        "  revenue float: 22.75 to 1680.0",
+        "  returned text: 'No', 'Yes'",
+        'Other tables (see DESCRIBE name): "other table"',
+    ]
+    assert desk.briefing.tables("sales")[0].columns[-1] == ColumnInfo("returned", "text", ("No", "Yes"), True, False)
+    assert desk.rows('DESCRIBE "other table"')[0][:2] == ("n", "BIGINT")
+
+
+def test_the_briefing_stays_short_and_survives_a_broken_file(desk):
+    desk.put("broken.json", "{")
+    desk.put("wide.csv", ",".join(f"{'long ' * 15}{n}x" for n in range(80)) + "\n" + ",".join(["\x1b[2Ja"] * 80))
+    briefing = desk.briefing("")
+    assert len(briefing) < 6_500
+    assert "more columns" in briefing
+    assert "not valid JSON" in briefing
+    assert "\x1b" not in briefing
+
+
+@pytest.mark.parametrize(("name", "churned"), [("telco.csv", "Churn = 'Yes'"), ("iranian.csv", "Churn = 1")])
+def test_the_churn_tables_give_their_known_counts(desk, name, churned):
+    data = outside_data("churn")
+    desk.put(name, (data / name).read_bytes())
+    expected = json.loads((data / "expected.json").read_text())[name]
+    counts = f"count(*) AS rows, count(*) FILTER ({churned}) AS churned FROM {name}"
+    assert desk.rows(f"SELECT {counts}") == [(expected["rows"], expected["churned"])]
+    for column, groups in expected["by"].items():
+        found = desk.sql(f'SELECT "{column}" AS value, {counts} GROUP BY 1')
+        assert {str(row.pop("value")): row for row in found} == groups
+    types = {column.name: column.type for column in desk.briefing.tables(name)[0].columns}
+    assert types.get("TotalCharges", types.get("Customer Value")) == "float"

@@ -1,0 +1,46 @@
+import codecs
+
+import pytest
+
+from surefoot.errors import SurefootError
+from surefoot.text import decode, read_text
+
+TEXT = "name;price\r\nCafé “Zoë”;5 €\r\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        *(TEXT.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")),
+        codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+    ],
+)
+def test_each_usual_encoding_gives_the_same_text(data):
+    assert decode(data) == TEXT
+
+
+@pytest.mark.parametrize("text", ["", "a", "a line with a stray \0 in it"])
+def test_short_and_odd_texts_are_kept(text):
+    assert decode(text.encode()) == text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "city\nМосква\n".encode("cp1251"),  # noqa: RUF001
+        "city\n東京都\n".encode("shift_jis"),
+        "Zoë Müller\nJosé".encode()[:-1],
+        "city\nOslo".encode("utf-16")[:-1],
+    ],
+)
+def test_text_that_would_be_garbled_is_refused_with_its_line(data):
+    with pytest.raises(SurefootError, match=r"line 2 .* Save the file as UTF-8"):
+        decode(data)
+
+
+def test_a_file_that_cannot_be_read_is_named(tmp_path):
+    (tmp_path / "photo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    with pytest.raises(SurefootError, match=r"photo\.png: it is not text"):
+        read_text(tmp_path / "photo.png")
+    with pytest.raises(SurefootError, match=r"gone\.py: No such file"):
+        read_text(tmp_path / "gone.py")
