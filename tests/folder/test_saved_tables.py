@@ -136,6 +136,7 @@ def test_an_unclear_column_stays_text_and_gives_no_false_order(desk, values, cau
     ("content", "note"),
     [
         ("region,n\nWest,1\nwest,2\n", "both 'West' and 'west'"),
+        ("name,n\nO'Neil,1\nO\u2019Neil,2\n", "count as different values"),
         ("Order date,n\n45303,1\n45336,2\n", "day numbers"),
         ("phone,n\n555 123 456,1\n", "read as one number"),
     ],

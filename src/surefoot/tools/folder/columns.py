@@ -215,7 +215,8 @@ def _spellings(cells: Cells, at: int) -> str:
     """Point out a label that is typed in two ways, as a filter on one would miss the other."""
     seen: dict[str, str] = {}
     for (value,) in sorted(cells.ask(f"SELECT DISTINCT c{at} FROM cells WHERE c{at} NOTNULL LIMIT 100")):
-        other = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+        label = unicodedata.normalize("NFKC", value).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+        other = seen.setdefault(label.casefold().strip().rstrip("."), value)
         if other != value:
             return f"has both {shown(other)} and {shown(value)}, which count as different values"
     return ""
