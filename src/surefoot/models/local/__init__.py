@@ -1,5 +1,6 @@
 """A model that runs on this machine, with no server to set up and no key."""
 
 from surefoot.models.local.model import LocalModel
+from surefoot.models.local.notices import notices_to
 
-__all__ = ["LocalModel"]
+__all__ = ["LocalModel", "notices_to"]

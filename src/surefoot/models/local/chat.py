@@ -1,4 +1,4 @@
-"""A request as plain chat under a grammar. Tool calling is built on that, so it needs no help from a model's template."""
+"""A request as plain chat under a grammar. Tool calling is built on that, so it works with any template."""
 
 import json
 import uuid

@@ -17,9 +17,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from surefoot.models.local.notices import Notices
+from surefoot.models.local import fallback, notices, sources
 
 Note = dict[str, Any]
+
+# However this process ends, the guard's stdin closes. The worker cannot watch for that itself while mistralrs is busy.
+_GUARD = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"
 
 
 @dataclass
@@ -44,7 +47,14 @@ class _Child:
             env={**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1", "RUST_LOG": "error", "NO_COLOR": "1"},
             start_new_session=True,  # Ctrl-C is the caller's to handle.
         )
-        atexit.register(self.process.kill)
+        self._guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _GUARD, str(self.process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        atexit.register(self._kill)
 
     def send(self, note: Note) -> None:
         assert self.process.stdin
@@ -60,13 +70,18 @@ class _Child:
         self._log.seek(0)
         last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         cause = "it was killed, perhaps for lack of memory" if status == -9 else "".join(last_words)[:300]
-        raise _Failed(f"The local model's process ended: {cause or f'status {status}'}.")
+        raise _Failed(f"The local model's process ended ({cause or f'status {status}'}): try again, or name another.")
 
     def close(self) -> None:
-        atexit.unregister(self.process.kill)
-        self.process.kill()
-        with contextlib.suppress(OSError), self.process, self._log:
+        atexit.unregister(self._kill)
+        self._kill()
+        with contextlib.suppress(OSError), self.process, self._guard, self._log:
             pass
+
+    def _kill(self) -> None:
+        for process in (self._guard, self.process):
+            process.kill()
+            process.wait()
 
 
 class Host:
@@ -122,34 +137,59 @@ class Host:
         notes = self._child.notes()
         while (note := next(notes))["kind"] == "text":
             job.deliver(note)
+        if note["bloated"]:
+            self._unload()
         return note
 
     def _load(self, job: Job) -> None:
-        # Two children, so that the memory that quantising takes goes back to the system.
-        prepared = self._start(job, "prepare", self._source or "")
-        self._source = prepared["source"]  # A restart keeps to the same model.
-        loaded = self._start(job, "serve", prepared["folder"])
-        with self._lock:
-            self._ready = {**loaded, "source": self._source}
+        with notices.listening() as listener:
+            if self._source:
+                self._load_source(self._source, job, listener)
+            else:
+                self._load_default(job, listener)
 
-    def _start(self, job: Job, *arguments: str) -> Note:
+    def _load_default(self, job: Job, listener: notices.Listener) -> None:
+        if cause := fallback.recent_cause():
+            listener.say(f"Last time: {cause}. Using {sources.FALLBACK}; to try again, name local:{sources.DEFAULT}.")
+            self._load_source(sources.FALLBACK, job, listener)
+            return
+        try:
+            self._load_source(sources.DEFAULT, job, listener)
+        except _Failed as failure:
+            if job.withdrawn:
+                raise
+            cause = str(failure).rpartition(": ")[0] or str(failure)  # Less its advice, which is followed here.
+            listener.say(f"{cause}. Using {sources.FALLBACK} instead.")
+            self._load_source(sources.FALLBACK, job, listener)
+            fallback.remember(cause)  # Not sooner: if neither can be had, the default deserves the next try.
+
+    def _load_source(self, source: str, job: Job, listener: notices.Listener) -> None:
+        # Two children, so that the memory that quantising takes goes back to the system.
+        prepared = self._start(job, listener, "prepare", source)
+        loaded = self._start(job, listener, "serve", prepared["folder"])
+        if source == sources.DEFAULT:
+            fallback.forget()
+        self._source = source  # A restart keeps to the same model.
+        with self._lock:
+            self._ready = {**loaded, "source": source}
+
+    def _start(self, job: Job, listener: notices.Listener, *arguments: str) -> Note:
         self._unload()
         with self._lock:
             if job.withdrawn:
                 raise _Failed("Cancelled.")
             self._child = _Child(*arguments)
         notes = self._child.notes()
-        with contextlib.closing(Notices()) as notices:
-            while True:
-                match next(notes):
-                    case {"kind": "notice", "text": text}:
-                        notices.say(text)
-                    case {"kind": "progress", "done": done, "total": total}:
-                        notices.progress(done, total)
-                    case {"kind": "error", "message": message}:
-                        raise _Failed(message)
-                    case ready:
-                        return ready
+        while True:
+            match next(notes):
+                case {"kind": "notice", "text": text}:
+                    listener.say(text)
+                case {"kind": "progress", "done": done, "total": total}:
+                    listener.progress(done, total)
+                case {"kind": "error", "message": message}:
+                    raise _Failed(message)
+                case ready:
+                    return ready
 
     def _unload(self) -> None:
         with self._lock:

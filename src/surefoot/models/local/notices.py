@@ -1,36 +1,71 @@
-"""What a person sees on stderr while a model is fetched."""
+"""What a person is told while a model is fetched. It goes to stderr, unless a display asks for it."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
 
 _BAR_WIDTH = 30
+
+
+class Listener(Protocol):
+    """Called on the model's own thread."""
+
+    def say(self, text: str) -> None:
+        """One line, worth keeping on the screen."""
+
+    def progress(self, done: int, total: int) -> None:
+        """Bytes of a download. The last call has `done == total`, unless the download breaks off."""
+
+
+_listeners: list[Listener] = []
+
+
+@contextmanager
+def notices_to(listener: Listener) -> Iterator[None]:
+    """Inside this block, local models write nothing to stderr and tell `listener` instead."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+@contextmanager
+def listening() -> Iterator[Listener]:
+    stderr = _Stderr()
+    try:
+        yield _listeners[-1] if _listeners else stderr
+    finally:
+        stderr.end_bar()
 
 
 def size(count: float) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
 
 
-class Notices:
+class _Stderr:
     def __init__(self) -> None:
         self._tenths = -1
         self._bar_is_open = False
 
     def say(self, text: str) -> None:
-        self.close()
+        self.end_bar()
         self._tenths = -1
         print(text, file=sys.stderr, flush=True)
 
     def progress(self, done: int, total: int) -> None:
         share = min(done / max(total, 1), 1)
-        figures = f"{share:4.0%} of {size(total)}"
+        bar = f"[{'#' * int(share * _BAR_WIDTH):{_BAR_WIDTH}}] {share:4.0%} of {size(total)}"
         # A live display that has taken over stderr prints whole lines only.
-        if sys.stderr is sys.__stderr__ and sys.stderr.isatty():
-            print(f"\r[{'#' * int(share * _BAR_WIDTH):{_BAR_WIDTH}}] {figures}", end="", file=sys.stderr, flush=True)
+        if sys.stderr and sys.stderr.isatty() and sys.stderr is sys.__stderr__:
+            print(f"\r{bar}", end="", file=sys.stderr, flush=True)
             self._bar_is_open = True
         elif int(share * 10) > self._tenths:
             self._tenths = int(share * 10)
-            print(figures, file=sys.stderr, flush=True)
+            print(bar, file=sys.stderr, flush=True)
 
-    def close(self) -> None:
+    def end_bar(self) -> None:
         if self._bar_is_open:
             self._bar_is_open = False
             print(file=sys.stderr, flush=True)

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.models.local import sources
+from surefoot.models.local import memory, sources
 
 # Of the sizes that keep a small model's quality, this has fast kernels on CPUs with AVX2 alone; Q8_0 has not.
 QUANTISATION = "Q6K"
 _REPLY_TOKENS = 1024  # Unless a request says otherwise.
 _TEMPLATE_TOKENS = 8  # What a chat template adds to each message, at most.
 _KEPT_PROMPTS = 3  # Prompts whose attention cache is kept, so that a shared prefix is read once.
+_MOST_GROWTH = 8_000_000_000
 
 
 def size_of_copy(original: int) -> int:
@@ -40,6 +41,12 @@ class Runtime:
         shards = sorted(str(path) for path in Path(folder).glob("*.uqff"))
         self.window = sources.window(folder)
         self._runner = _runner(Path(folder), "F32", {"from_uqff": shards}, prefix_cache_n=_KEPT_PROMPTS)
+        self._most_memory = memory.used() + min(memory.free() // 2, _MOST_GROWTH)
+
+    @property
+    def bloated(self) -> bool:
+        """On a CPU, mistralrs never drops a prompt's attention cache. Only a new process frees them."""
+        return memory.used() > self._most_memory
 
     def generate(self, order: dict[str, Any], write: Callable[[str], None], stop: threading.Event) -> dict[str, Any]:
         """Stream a reply to `write`, and say how it ended."""

@@ -1,7 +1,9 @@
 """Which model a name means."""
 
 import json
+import os
 import re
+import sys
 from pathlib import Path
 
 from surefoot.errors import SurefootError
@@ -11,6 +13,7 @@ FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # Models may allow more, but a longer prompt takes a CPU many minutes, and gigabytes for its attention cache.
 MAX_WINDOW = 8192
 
+_MODEL_FILES = ("config.json", "tokenizer.json", "*.safetensors")
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -18,12 +21,18 @@ def settle(source: str) -> str:
     """A repository's name as it is, or a folder's absolute path."""
     folder = Path(source).expanduser()
     if folder.is_dir():
-        if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
-            raise SurefootError(f"{source} holds no model: name a folder with config.json and .safetensors files.")
+        if lacking := [pattern for pattern in _MODEL_FILES if not any(folder.glob(pattern))]:
+            raise SurefootError(f"{source} holds no model, as it lacks {', '.join(lacking)}: name a model's folder.")
         return str(folder.resolve())
     if not _REPOSITORY.fullmatch(source):
         raise SurefootError(f"{source!r} is neither a folder nor a Hugging Face repository such as {FALLBACK}.")
     return source
+
+
+def cache_folder() -> Path:
+    if named := os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA"):
+        return Path(named, "surefoot", "models")
+    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "surefoot" / "models"
 
 
 def is_folder(source: str) -> bool:

@@ -2,18 +2,14 @@
 
 import hashlib
 import json
-import os
 import re
 import shutil
-import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-import psutil
-
 from surefoot.errors import SurefootError
-from surefoot.models.local import hub, runtime, sources
+from surefoot.models.local import hub, memory, runtime, sources
 from surefoot.models.local.notices import size
 
 Tell = Callable[..., None]
@@ -21,30 +17,15 @@ Tell = Callable[..., None]
 _MANIFEST = "checksums.json"
 
 
-def prepare(source: str | None, tell: Tell) -> tuple[str, Path]:
-    """The model to use, and the folder to load it from."""
-    if source is not None:
-        return source, _copy_of(source, tell)
-    try:
-        return sources.DEFAULT, _copy_of(sources.DEFAULT, tell)
-    except (SurefootError, OSError) as error:
-        tell(kind="notice", text=f"{str(error).partition(': ')[0].rstrip('.')}. Using {sources.FALLBACK} instead.")
-    return sources.FALLBACK, _copy_of(sources.FALLBACK, tell)
-
-
-def cache_folder() -> Path:
-    if named := os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA"):
-        return Path(named, "surefoot", "models")
-    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "surefoot" / "models"
-
-
-def _copy_of(source: str, tell: Tell) -> Path:
+def prepare(source: str, tell: Tell) -> Path:
+    """The folder to load the model from."""
     from filelock import FileLock, Timeout
 
-    copy = cache_folder() / _copy_name(source)
+    copy = sources.cache_folder() / _copy_name(source)
     if _is_whole(copy):
         _need_memory(source, runtime.memory_to_run(sum(path.stat().st_size for path in copy.iterdir())))
         return copy
+    download = None if sources.is_folder(source) else hub.find(source)
     copy.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{copy}.lock")
     try:
@@ -54,7 +35,7 @@ def _copy_of(source: str, tell: Tell) -> Path:
         lock.acquire()
     try:
         if not _is_whole(copy):
-            _make(source, copy, tell)
+            _make(source, download, copy, tell)
     finally:
         lock.release()
     return copy
@@ -71,8 +52,7 @@ def _copy_name(source: str) -> str:
     return "-".join([re.sub(r"[^\w.-]", "_", Path(source).name)[:60], runtime.QUANTISATION, digest])
 
 
-def _make(source: str, copy: Path, tell: Tell) -> None:
-    download = None if sources.is_folder(source) else hub.find(source)
+def _make(source: str, download: hub.Download | None, copy: Path, tell: Tell) -> None:
     weight = download.total if download else sum(path.stat().st_size for path in Path(source).glob("*.safetensors"))
     _need_memory(source, runtime.memory_to_quantise(weight))
     _need_disk(
@@ -117,34 +97,10 @@ def _crc(path: Path) -> int:
 
 
 def _need_memory(source: str, needed: int) -> None:
-    free = min(psutil.virtual_memory().available, *_container_room())
-    if needed > free:
+    if needed > (free := memory.free()):
         raise SurefootError(
             f"{source} needs {size(needed)} of memory, and {size(free)} is free: free some, or name a smaller model."
         )
-
-
-def _container_room(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> list[int]:
-    """What the limits of this process's control groups leave. Cached files give way, so they do not count as used."""
-    rooms = [sys.maxsize]
-    for line in _text(own).splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers not in ("", "memory"):
-            continue
-        limit_file, used_key = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
-        for level in (Path(group), *Path(group).parents):
-            folder = root / controllers / str(level).lstrip("/")
-            if (limit := _text(folder / limit_file).strip()).isdigit():
-                used = re.search(rf"^{used_key} (\d+)", _text(folder / "memory.stat"), re.MULTILINE)
-                rooms.append(int(limit) - (int(used[1]) if used else 0))
-    return rooms
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8")
-    except OSError:
-        return ""
 
 
 def _need_disk(source: str, wanted: list[tuple[Path, int]]) -> None:

@@ -20,8 +20,7 @@ def main(job: str, argument: str) -> None:
     threading.Thread(target=_listen, args=(orders,), daemon=True).start()
     try:
         if job == "prepare":
-            source, folder = weights.prepare(argument or None, tell)
-            tell(kind="ready", source=source, folder=str(folder))
+            tell(kind="ready", folder=str(weights.prepare(argument, tell)))
         else:
             _serve(runtime.Runtime(argument), orders, tell)
     except (SurefootError, OSError) as error:
@@ -58,9 +57,10 @@ def _serve(model: runtime.Runtime, orders: Orders, tell: Callable[..., None]) ->
     while True:
         order, stop = orders.get()
         try:
-            tell(kind="end", **model.generate(order, lambda text: tell(kind="text", text=text), stop))
+            last = {"kind": "end", **model.generate(order, lambda text: tell(kind="text", text=text), stop)}
         except SurefootError as error:
-            tell(kind="error", message=str(error))
+            last = {"kind": "error", "message": str(error)}
+        tell(**last, bloated=model.bloated)
 
 
 if __name__ == "__main__":
