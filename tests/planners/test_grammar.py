@@ -81,8 +81,8 @@ TABLES = [
     Table(
         "trips",
         [
-            Column("City", "City", "text", ["'Oslo'", "'St John''s'", '\'a\\b"""\''], complete=True),
-            Column("Driver", "Driver", "text", ["'Ann'"]),
+            Column("City", "City", "text", ["'Oslo'", "'St John''s'", '\'a\\b"""\'']),
+            Column("Driver", "Driver", "text"),
             Column('Top  "speed"', '"Top  ""speed"""', "number"),
             Column("Km", "Km", "number"),
             Column("Day", "Day", "date"),
@@ -186,6 +186,9 @@ def query(text, cell=""):
         (query("SELECT Driver, Km FROM trips WHERE Driver = 'Bo' AND Paid = TRUE"), True),
         (query('SELECT tags.Tag FROM tags JOIN trips ON tags.Tag = trips."City"'), True),
         (query("WITH t AS (SELECT 1 AS n) SELECT n FROM t", '[0]["n"]'), True),
+        (query("SELECT 100.0 * AVG(CASE WHEN Km > 5 THEN 1 ELSE 0 END) AS value FROM trips", '[0]["value"]'), True),
+        (query("SELECT COUNT(*) / (SELECT COUNT(*) FROM trips) AS value FROM trips", '[0]["value"]'), True),
+        (query("SELECT COUNT(*) / COUNT(*) AS value FROM trips", '[0]["value"]'), False),
         (query("SELECT COUNT(*) AS value FROM trips"), False),
         (query("SELECT COUNT(*) AS value FROM trips", '[0]["count"]'), False),
         (query("SELECT Town FROM trips"), False),

@@ -10,8 +10,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from surefoot.planners.grammar_rules import INTEGER, NUMBER, Rules, either, exactly, lit, listed, maybe, repeat
-from surefoot.planners.grammar_sql import Table, query_rule
+from surefoot.planners.grammar_rules import INTEGER, NUMBER, Rules, either, exactly, listed, lit, maybe, repeat
+from surefoot.planners.grammar_sql import Table, queries_tables, query_rule
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.parameters import referent
 from surefoot.tools.tool import Tool
@@ -80,7 +80,7 @@ class _PlanRules:
             if written < MAX_STATEMENTS:
                 assignment = f"{lit(self._results[made] + ' = ')} {self._expression(scope)}"
                 choices.append(f"{assignment} {newline} {self._rest(made + 1, written + 1)}")
-                if self._catalog:
+                if self._catalog and written:  # Free to open with a change, a small model does so even for a question.
                     choices.append(f"{self._action(scope)} {newline} {self._rest(made, written + 1)}")
             return choices
 
@@ -123,7 +123,7 @@ class _PlanRules:
         spelling = self._catalog.spelling(tool)
 
         def build() -> list[str]:
-            if self._tables and hasattr(tool.briefing, "tables"):
+            if self._tables and queries_tables(tool):
                 return [f"{lit(spelling + '(')} {query_rule(self._rules, self._tables)}"]
             return [f"{lit(spelling + '(')} {self._arguments(tool, scope)} {lit(')')}"]
 

@@ -7,24 +7,65 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from surefoot.planners.grammar_rules import NUMBER, Rules, either, exactly, lit, listed, maybe, repeat
+from surefoot.planners.grammar_rules import NUMBER, Rules, either, exactly, listed, lit, maybe, repeat
+from surefoot.tools.catalog import Catalog
+from surefoot.tools.folder.briefing import ColumnInfo, TableInfo, spelled
+from surefoot.tools.folder.staging import identifier, literal
+from surefoot.tools.tool import Tool
+
+_Kind = Literal["number", "text", "date", "boolean"]
+_KINDS: dict[_Kind, str] = {
+    "number": r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal\(.*\)",
+    "date": r"date|timestamp\w*",
+    "boolean": "boolean",
+    "text": "(?s).*",
+}
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
     spelling: str  # In SQL.
-    kind: Literal["number", "text", "date", "boolean"]
-    values: Sequence[str] = ()  # As SQL literals.
-    complete: bool = False  # The column holds no other values.
+    kind: _Kind
+    values: Sequence[str] = ()  # The SQL literals that it may be compared with. Empty allows any.
 
 
 @dataclass(frozen=True)
 class Table:
     spelling: str
     columns: Sequence[Column]
+
+
+def queries_tables(tool: Tool) -> bool:
+    return hasattr(tool.briefing, "tables")
+
+
+def tables_for(goal: str, catalog: Catalog) -> list[Table]:
+    """The tables that the planner is shown for this goal."""
+    briefings: list[Any] = [tool.briefing for tool in catalog if queries_tables(tool)]
+    described = [table for briefing in briefings for table in briefing.tables(goal) if table.columns]
+    strangers = _strangers(goal, described)
+    # A small model forgets the quotes of a name that needs them, and is then left with the wrong columns to choose
+    # from. So if one name needs them, all get them.
+    plain = all(spelled(column.name) == column.name for table in described for column in table.columns)
+    spell = spelled if plain else identifier
+    return [Table(spelled(t.name), [_column(c, spell(c.name), strangers) for c in t.columns]) for t in described]
+
+
+def _strangers(goal: str, tables: Sequence[TableInfo]) -> list[str]:
+    """Names in the goal that are like nothing in the tables. A query may ask for them, and rightly find no rows."""
+    known = " ".join(f"{t.file} {c.name} {c.values}" for t in tables for c in t.columns).casefold()
+    names = re.findall(r"""(?<=[\s"'])[A-Z][\w-]{2,40}""", goal)
+    return [name for name in dict.fromkeys(names) if name.casefold()[:4].rstrip("s") not in known][:8]
+
+
+def _column(info: ColumnInfo, spelling: str, strangers: Sequence[str]) -> Column:
+    kind = next(kind for kind, types in _KINDS.items() if re.fullmatch(types, info.type.lower()))
+    if kind == "text" and info.complete and all(isinstance(v, str) and len(v) <= 100 for v in info.values):
+        return Column(info.name, spelling, kind, [literal(value) for value in (*info.values, *strangers)])
+    return Column(info.name, spelling, kind)
 
 
 _OPEN, _CLOSE = lit('"""'), lit(';""")')
@@ -60,10 +101,10 @@ class _TableRules:
         self._number = self._arithmetic()
         self._bucket = self._buckets()
         self._condition = self._conditions()
-        self._aggregate = self._aggregates()
         where = maybe(lit(" WHERE "), self._condition)
         joined = f"{lit(' JOIN ')} {_FREE_SQL}"
         self._source = rules.shared(f"{lit(' FROM ')} {_sql(table.spelling)} {where}")
+        self._aggregate = self._aggregates()
         self._joined = f"{lit(' FROM ')} {_sql(table.spelling)} {joined}"
 
     def forms(self, may_join: bool) -> list[str]:
@@ -139,7 +180,7 @@ class _TableRules:
         value = NUMBER if column.kind == "number" else _TEXT
         if column.kind == "text":
             tests.append(f"{either(lit(' LIKE '), lit(' ILIKE '))} {_TEXT}")
-            if column.complete and column.values:
+            if column.values:
                 value = self._rules.shared(either(*(exactly(_in_python(literal)) for literal in column.values)))
             tests.append(f"{either(lit(' = '), lit(' != '), lit(' <> '))} {value}")
         else:
@@ -150,22 +191,33 @@ class _TableRules:
         return self._rules.shared(either(*tests))
 
     def _aggregates(self) -> str:
-        case = f"{lit('CASE WHEN ')} {self._condition} {lit(' THEN ')} {NUMBER} {lit(' ELSE 0 END')}"
-        calls = [
-            f"{lit('COUNT(')} {either(lit('*'), maybe(lit('DISTINCT ')) + ' ' + self._any)}",
-            f"{either(lit('MIN('), lit('MAX('))} {either(*filter(None, [self._any, self._number]))}",
-            f"{either(*map(lit, ('SUM(', 'AVG(', 'MEDIAN(', 'STDDEV(')))} {either(*filter(None, [self._number, case]))}",
-        ]
-        call = self._rules.shared(f"{either(*calls)} {lit(')')}")
-        whole = f"{lit('(SELECT ')} {call} {lit(' FROM ')} {_sql(self._table.spelling)} {lit(')')}"
-        further = repeat(f"{_ARITHMETIC} {either(call, NUMBER, whole)}", 0, 2)
-        formula = self._rules.shared(f"{maybe(lit('100.0 * '))} {call} {further}")
-        return self._rules.shared(either(formula, f"{lit('ROUND(')} {formula} {lit(', ')} /[0-9]/ {lit(')')}"))
+        shared, everything = self._rules.shared, lit("COUNT(*)")
+        flag = shared(f"{lit('CASE WHEN ')} {self._condition} {lit(' THEN 1 ELSE 0 END')}")
+        quantity = shared(either(*filter(None, [self._number, flag])))
+        total, mean = _applied(["SUM"], quantity), _applied(["AVG"], quantity)
+        extreme = _applied(["MIN", "MAX"], either(*filter(None, [self._any, self._number])))
+        counted = _applied(["COUNT"], f"{maybe(lit('DISTINCT '))} {self._any}")
+        # A free formula lets a small model divide a count by itself, so a share has one of these forms.
+        whole = f"{lit('(SELECT ')} {either(everything, total)} {lit(' FROM ')} {_sql(self._table.spelling)} {lit(')')}"
+        share = shared(
+            either(
+                mean, f"{total} {lit(' / ')} {either(everything, total, whole)}", f"{everything} {lit(' / ')} {whole}"
+            )
+        )
+        choices = [everything, counted, total, extreme, f"{maybe(lit('100.0 * '))} {share}"]
+        if self._number:
+            choices += [_applied(["MEDIAN", "STDDEV"], self._number), f"{extreme} {lit(' - ')} {extreme}"]
+        formula = shared(either(*choices))
+        return shared(either(formula, _applied(["ROUND"], f"{formula} {lit(', ')} /[0-9]/")))
 
 
 _COMPARISON = either(*(lit(f" {symbol} ") for symbol in ("=", "!=", "<", "<=", ">", ">=")))
 _ARITHMETIC = either(*(lit(f" {symbol} ") for symbol in "+-*/"))
 _SUMMARY = either(*map(lit, ("AVG(", "MIN(", "MAX(")))
+
+
+def _applied(functions: Sequence[str], argument: str) -> str:
+    return f"{either(*(lit(f'{name}(') for name in functions))} {argument} {lit(')')}"
 
 
 def _cell(name: str) -> str:
