@@ -7,7 +7,7 @@ from surefoot.planners.small import _Book, small_request
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.folder import folder_tools
 from surefoot.tools.folder.briefing import Briefing, ColumnInfo, TableInfo
-from surefoot.tools.tool import Tool
+from surefoot.tools.tool import Tool, tool
 
 PETS = "Kind,Age,Last Seen,Order\ncat,3,2024-01-02,a\ndog,5,2024-03-04,b\nO'Hare,9,2024-05-06,c\n"
 
@@ -43,7 +43,7 @@ def test_the_goal_comes_last_and_word_for_word_in_a_short_prompt_whose_beginning
     first, second = (request(text, folder, instructions="Pay in $.") for text in (goal, "Which files are here?"))
     assert (first.system, first.messages[:4]) == (second.system, second.messages[:4])
     assert "Pay in $." in first.system
-    assert first.messages[-1].text.startswith("Table pets")
+    assert all("Table pets" in prompt(sent) for sent in (first, second))
     assert first.messages[-1].text.endswith(goal)
     assert len(prompt(first)) < 2000
 
@@ -55,6 +55,7 @@ def test_the_goal_comes_last_and_word_for_word_in_a_short_prompt_whose_beginning
         ("What percentage of the pets are dogs?", "100.0 * AVG("),
         ("Plot age by kind", "chart("),
         ("Which files mention a vet?", "search_files("),
+        ("Create hello.txt", "write_file("),
         ("Thanks!", 'answer("'),
         ("Wie viele Katzen gibt es?", "sql("),
     ],
@@ -97,10 +98,10 @@ def test_the_examples_can_be_written_under_the_grammar(tmp_path, column):
     assert [plan for plan in plans if not accepts(grammar, plan)] == []
 
 
-def test_every_tool_is_shown_and_none_that_is_absent(folder, tmp_path):
-    for tools in (folder, [*folder, feed], folder_tools(tmp_path), [feed]):
+def test_the_tools_at_hand_are_shown_and_none_that_is_absent(folder):
+    for tools in ([*folder, feed], [feed]):
         text = prompt(request("Hello", tools))
-        assert all(f"{tool.name}(" in text for tool in Catalog(tools))
+        assert "def feed(pet: str)" in text
         assert "Nobody needs" not in text
     narrowed = prompt(request("Draw a chart and write a file", Catalog(folder).only(["sql"])))
     assert "sql(" in narrowed
@@ -113,6 +114,33 @@ def test_a_tool_that_only_shares_a_name_with_the_folders_is_shown_by_its_signatu
     text = prompt(request("Hello", [read_file]))
     assert "def read_file(url: str)" in text
     assert "read_file(path=" not in text
+
+
+@pytest.mark.parametrize(
+    ("goal", "may_change"),
+    [
+        ("Who is hungry? Just the names.", False),
+        ("Tell me whether Tom is hungry", False),
+        ("Who is hungry? Fill their bowls.", True),
+        ("List the hungry pets and fill their bowls.", True),
+        ("Can you feed Tom?", True),
+        ("Füttere Tom!", True),
+    ],
+)
+def test_a_plain_question_cannot_lead_to_a_change(goal, may_change):
+    @tool(effect="read")
+    def hungry() -> list[str]: ...
+
+    plan = 'r1 = feed(pet="Tom")\nanswer(r1)'
+    assert accepts(request(goal, [hungry, feed]).grammar, plan) == may_change
+    assert accepts(request(goal, [feed]).grammar, plan)  # Unmarked tools may be reads.
+
+
+def test_a_plain_question_is_not_answered_by_a_guess(folder):
+    assert not accepts(request("How many cats are there?", folder).grammar, "answer(2)")
+    assert accepts(request("How many cats are there?", folder, names=["r1"]).grammar, "answer(r1)")
+    assert accepts(request("Thanks!", folder).grammar, 'answer("You are welcome")')
+    assert accepts(request("What is one and one?", []).grammar, "answer(2)")
 
 
 def test_another_try_is_told_the_problem_and_is_not_bound_to_repeat_itself():
@@ -135,5 +163,13 @@ def test_what_is_too_large_for_a_strict_grammar_gets_a_looser_one(monkeypatch, f
     monkeypatch.setattr(Briefing, "tables", lambda self, goal: [TableInfo("wide", "wide.csv", 1, columns)])
     grammar = request("Sum c7", folder).grammar
     assert accepts(grammar, 'r1 = sql(query="SELECT SUM(c7) FROM wide")\nanswer(r1)')
-    schema = {"properties": {name: {"type": "string"} for name in "abcde"}}
-    assert request("Hello", [Tool.from_schema(f"tool{n}", "", schema, print) for n in range(200)]).grammar is None
+    schema = {"properties": {f"option{n}": {"type": "string"} for n in range(300)}}
+    assert request("Hello", [Tool.from_schema("vast", "", schema, print)]).grammar is None
+
+
+def test_of_many_tools_the_likeliest_are_offered_and_more_on_another_try():
+    tools = [*(Tool.from_schema(f"tool{n}", "Something else.", {}, print) for n in range(200)), feed]
+    first, second = request("Fill the bowl", tools), request("Fill the bowl", tools, rejected=[("", "No such tool")])
+    assert "def feed(" in prompt(first)
+    assert accepts(first.grammar, 'r1 = feed(pet="Tom")\nanswer(r1)')
+    assert prompt(first).count("def tool") < prompt(second).count("def tool") < 30

@@ -29,13 +29,19 @@ _OF_ONE = ("len", "abs", "int", "float", "str", "round")
 
 
 def plan_grammar(
-    catalog: Catalog, names: Collection[str] = (), *, tables: Sequence[Table] = (), ending: str = "any"
+    catalog: Catalog,
+    names: Collection[str] = (),
+    *,
+    tables: Sequence[Table] = (),
+    ending: str = "any",
+    may_guess: bool = True,
 ) -> str:
     """`names` were bound by earlier plans. With `tables`, queries keep to their columns and values.
 
     With `ending="step"`, a plan is one statement and `replan(...)`, or an ending alone.
+    Without `may_guess`, a plan cannot open with its answer.
     """
-    return _PlanRules(catalog, names, tables).grammar(one_step=ending == "step")
+    return _PlanRules(catalog, names, tables, may_guess).grammar(one_step=ending == "step")
 
 
 def result_names(taken: Collection[str]) -> list[str]:
@@ -54,7 +60,8 @@ class _Scope:
 
 
 class _PlanRules:
-    def __init__(self, catalog: Catalog, names: Collection[str], tables: Sequence[Table]) -> None:
+    def __init__(self, catalog: Catalog, names: Collection[str], tables: Sequence[Table], may_guess: bool) -> None:
+        self._may_guess = may_guess
         self._catalog = catalog
         self._earlier = sorted(name for name in names if name.isidentifier())
         self._results = result_names([*names, *catalog.spellings])
@@ -87,7 +94,9 @@ class _PlanRules:
         return self._rules.define(f"rest_{made}_{written}", build)
 
     def _ending(self, scope: _Scope, *, may_replan: bool) -> str:
-        endings = [f"{lit('answer(')} {self._expression(scope)}", f"{lit('give_up(')} STRING"]
+        endings = [f"{lit('give_up(')} STRING"]
+        if self._may_guess or self._names(scope):
+            endings.append(f"{lit('answer(')} {self._expression(scope)}")
         if may_replan:
             endings.append(f"{lit('replan(')} STRING {self._shown(scope)}")
         return f"{either(*endings)} {lit(')')}"

@@ -7,7 +7,7 @@ What changes least comes first, because a local model keeps what it has read of 
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -17,11 +17,18 @@ from surefoot.models.base import Message, Request
 from surefoot.planners.grammar import plan_grammar
 from surefoot.planners.grammar_sql import Table, tables_for
 from surefoot.tools.catalog import Catalog
+from surefoot.tools.retrieval import ToolIndex
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool
 
 _NEAREST_EXAMPLES = 3
+_FIRST_TOOLS, _LATER_TOOLS = 6, 20  # The tool that a first try lacked may be among the next.
 _FILLER = re.compile(r"an?|the|of|in|on|to|for|with|and|or|that|is|are|was|were|ha(s|ve|d)|do(es)?|did|csv")
+_ASKING = re.compile(
+    r"(wh(at|o|ich|en|ere|y)|how (many|much)|is|are|does|did|list|count"
+    r"|(give|tell|show) me|answer with|just the|an?|true)\b",
+    re.IGNORECASE,
+)
 _REPLY_TOKENS = 400
 _RETRY_TEMPERATURE = 0.7
 # The engine that enforces a grammar refuses one that is not much larger.
@@ -42,18 +49,27 @@ def small_request(
 ) -> Request:
     """The reply is a bare plan. This may load tables, so it blocks."""
     tables = tables_for(goal, catalog)
-    built_in = {catalog.spelling(tool): tool for tool in catalog if _is_built_in(tool)}
-    others = [tool for tool in catalog if not _is_built_in(tool)]
-    # The examples teach the folder's tools, which therefore need no signatures.
-    outline = ", ".join(f"{name}({', '.join(tool._parameters.required)})" for name, tool in built_in.items())
+    built_in = [tool.name for tool in catalog if _is_built_in(tool)]
+    others = _likeliest(goal, catalog, _LATER_TOOLS if progress or rejected else _FIRST_TOOLS)
+    catalog = catalog.only([*built_in, *(tool.name for tool in others)])
+    # Examples teach the folder's tools. Given a list of them too, a small model calls one after another.
     tools = f"Tools:\n{signatures(catalog, others, compact=True)}" if others else ""
     # A small model copies a rejected reply that it is shown, so it gets the problem alone, and some randomness.
     warnings = [f"Avoid this mistake: {problem}" for _, problem in rejected[-1:]]
-    task = _lines(tools, briefing, progress, *warnings, f"Goal: {goal}")
+    books = _books(built_in, tables, bool(others))
+    nearest = _nearest(goal, [example for book in books for example in book.examples])
+    # Tables that stand right before a goal get queried, whatever it is about.
+    aside = briefing if tables and nearest and "sql" not in nearest[0].tools else ""
+    task = _lines(tools, "" if aside else briefing, progress, *warnings, f"Goal: {goal}")
+    turns = [
+        *_turns(_lines(*(book.setting for book in books)), _Book.read("first").examples),
+        *_turns(aside, nearest[::-1]),
+        Message("user", task),
+    ]
     return Request(
-        _lines(_prompt("small"), outline and f"Tools: {outline}", instructions),
-        [*_lesson(goal, _books(built_in, tables, bool(others))), Message("user", task)],
-        grammar=_grammar(catalog, names, tables, ending),
+        _lines(_prompt("small"), instructions),
+        turns,
+        grammar=_grammar(goal, catalog, names, tables, ending),
         temperature=_RETRY_TEMPERATURE if rejected else None,
         max_tokens=_REPLY_TOKENS,
     )
@@ -63,11 +79,26 @@ def _is_built_in(tool: Tool) -> bool:
     return str(getattr(tool.function, "__module__", "")).startswith("surefoot.tools.folder.")
 
 
-def _grammar(catalog: Catalog, names: Collection[str], tables: Sequence[Table], ending: str) -> str | None:
+def _likeliest(goal: str, catalog: Catalog, most: int) -> list[Tool]:
+    """Of the tools that are not built in."""
+    tools = [tool for tool in catalog if not _is_built_in(tool)]
+    # Asked for a price, a small model is as likely to set one. If no tool is marked as a read, any may be one.
+    if _only_asks(goal) and (reads := [tool for tool in tools if tool.effect == "read"]):
+        tools = reads
+    return ToolIndex(catalog.only(tool.name for tool in tools)).search(goal, most) if len(tools) > most else tools
+
+
+def _only_asks(goal: str) -> bool:
+    """Whether the goal plainly wants facts and no change. In doubt, it does not."""
+    sentences = re.split(r"[.?!;]\s+|\n+", goal.strip())
+    return all(map(_ASKING.match, sentences)) and not re.search(r"\b(and|then|if|so)\b", goal, re.IGNORECASE)
+
+
+def _grammar(goal: str, catalog: Catalog, names: Collection[str], tables: Sequence[Table], ending: str) -> str | None:
     """The strictest that can be enforced. What it lets through is still checked."""
     if sum(len(table.columns) for table in tables) > _MOST_COLUMNS:
         tables = ()
-    grammar = plan_grammar(catalog, names, tables=tables, ending=ending)
+    grammar = plan_grammar(catalog, names, tables=tables, ending=ending, may_guess=not (catalog and _only_asks(goal)))
     return grammar if len(grammar) <= _MOST_GRAMMAR_CHARACTERS else None
 
 
@@ -108,14 +139,10 @@ def _books(built_in: Collection[str], tables: Sequence[Table], has_others: bool)
     return [*books, _Book.read("folder").within(built_in)]
 
 
-def _lesson(goal: str, books: Sequence[_Book]) -> list[Message]:
-    nearest = _nearest(goal, [example for book in books for example in book.examples])
-    setting = _lines(*(book.setting for book in books))
-    messages = []
-    for example in (*_Book.read("first").examples, *reversed(nearest)):
-        messages += [Message("user", _lines(setting, example.goal)), Message("assistant", example.plan)]
-        setting = ""
-    return messages
+def _turns(preamble: str, examples: Sequence[_Example]) -> Iterator[Message]:
+    for index, example in enumerate(examples):
+        yield Message("user", example.goal if index else _lines(preamble, example.goal))
+        yield Message("assistant", example.plan)
 
 
 def _nearest(goal: str, examples: Sequence[_Example]) -> list[_Example]:
