@@ -1,0 +1,86 @@
+"""The real runtime, with SmolLM2-135M-Instruct. It is too small to be right, so these test the form of its replies."""
+
+import ast
+import asyncio
+import json
+import os
+
+import pytest
+from support import unavailable
+
+from surefoot.models.base import Message, ModelError, Request, ToolOffer
+from surefoot.models.local import LocalModel
+from surefoot.planners.small import small_request
+from surefoot.tools.catalog import Catalog
+from surefoot.tools.folder import folder_tools
+
+CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Zürich"]}}, "required": ["city"]}
+
+
+@pytest.fixture
+def model():
+    if os.environ.get("SUREFOOT_TEST_MODELS") != "1":
+        unavailable("set SUREFOOT_TEST_MODELS=1 to download and run a 270 MB model")
+    return LocalModel("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+def saying(text, **options):
+    return Request("", [Message("user", text)], **options)
+
+
+def ask(model, text, on_text=None, **options):
+    return asyncio.run(model.complete(saying(text, **options), on_text))
+
+
+def test_a_reply_streams_is_counted_and_leaves_stdout_alone(model, capfd):
+    pieces = []
+    reply = ask(model, "Tell a long story about a fox.", pieces.append, max_tokens=8)
+    assert len(pieces) > 1
+    assert "".join(pieces) == reply.text
+    assert (reply.cut_off, reply.usage.output_tokens) == (True, 8)
+    assert reply.usage.input_tokens > 8
+    assert capfd.readouterr().out == ""
+
+
+def test_a_grammar_is_kept(model):
+    reply = ask(model, "Say hello.", grammar='start: "naïve 雪 🦊 " /[0-9]{3}/')
+    assert (reply.text[:-3], reply.text[-3:].isdigit(), reply.cut_off) == ("naïve 雪 🦊 ", True, False)
+
+
+def test_a_json_schema_is_kept(model):
+    schema = {"$defs": {"Place": {**CITY, "additionalProperties": False}}, "$ref": "#/$defs/Place"}
+    assert json.loads(ask(model, "Say hello.", json_schema=schema).text) in ({"city": "Oslo"}, {"city": "Zürich"})
+
+
+def test_a_tool_is_called_with_arguments_that_fit(model):
+    tools = [ToolOffer("weather", "The weather in a city.", CITY)]
+    # No answer that fits this schema begins as the model would like to, which leaves it the call.
+    reply = ask(model, "Call the weather tool for Oslo.", tools=tools, json_schema={"const": None})
+    assert reply.calls
+    assert all(call.name == "weather" and call.arguments["city"] in ("Oslo", "Zürich") for call in reply.calls)
+
+
+def test_the_model_goes_on_after_a_cancel_a_long_prompt_and_a_bad_grammar(model):
+    async def story():
+        started = asyncio.Event()
+        long = saying("Count.", grammar="start: /[0-9]{5000}/", max_tokens=5000)
+        counting = asyncio.create_task(model.complete(long, lambda piece: started.set()))
+        await started.wait()
+        counting.cancel()
+        with pytest.raises(ModelError, match=r"\AThe prompt is too long.*8192 tokens.*\Z"):
+            await model.complete(saying("word " * 9000))
+        with pytest.raises(ModelError, match=r"\AThe local model failed.*\Z"):
+            await model.complete(saying("Hello", grammar="start: missing"))
+        assert (await model.complete(saying("Hello", grammar='start: "ok"'))).text == "ok"
+
+    asyncio.run(story())
+
+
+def test_a_plan_for_a_table_parses_and_ends(model, tmp_path):
+    (tmp_path / "pets.csv").write_text("kind,age\ncat,3\ndog,5\ncat,9\n")
+    goal, catalog = "How many cats are in pets.csv?", Catalog(folder_tools(tmp_path))
+    briefing = catalog.named("sql").briefing(goal)
+    request = small_request(goal, catalog, instructions="", briefing=briefing, progress="", names=(), rejected=())
+    plan = asyncio.run(model.complete(request)).text
+    assert ast.parse(plan).body[-1].value.func.id == "answer"
+    assert "FROM pets" in plan
