@@ -56,6 +56,7 @@ def test_the_goal_comes_last_and_word_for_word_in_a_short_prompt_whose_beginning
         ("Plot age by kind", "chart("),
         ("Which files mention a vet?", "search_files("),
         ("Create hello.txt", "write_file("),
+        ("Who won, according to minutes.txt?", "think("),
         ("Thanks!", 'answer("'),
         ("Wie viele Katzen gibt es?", "sql("),
     ],

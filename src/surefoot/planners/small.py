@@ -109,7 +109,7 @@ class _Example:
 
     @property
     def tools(self) -> set[str]:
-        return set(re.findall(r"^r\d = (\w+)\(", self.plan, re.MULTILINE))
+        return set(re.findall(r"^r\d = (\w+)\(", self.plan, re.MULTILINE)) - {"think"}
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ You can call these tools:
 To call tools, reply in exactly this form, with no other text:
 {CALLS_OPEN}[{{{{"name": "tool_name", "arguments": {{{{"argument": "value"}}}}}}}}]{_CALLS_CLOSE}
 Never guess what a tool can tell you. When the results answer the task, reply with the answer as plain text."""
+_AFTER_RESULTS = "Do not repeat a call. If you now know the answer, say it in plain words."
 # Free white space lets a small model write nothing else. Keywords that no grammar can express are passed over.
 _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 
@@ -51,6 +52,8 @@ def _messages(request: Request) -> list[dict[str, str]]:
             turns[-1]["content"] += "\n" + _text(message)
         else:
             turns.append({"role": role, "content": _text(message)})
+    if request.tools and request.messages and request.messages[-1].answers:
+        turns[-1]["content"] += f"\n{_AFTER_RESULTS}"
     return turns
 
 

@@ -41,11 +41,12 @@ class Runtime:
         shards = sorted(str(path) for path in Path(folder).glob("*.uqff"))
         self.window = sources.window(folder)
         self._runner = _runner(Path(folder), "F32", {"from_uqff": shards}, prefix_cache_n=_KEPT_PROMPTS)
-        self._most_memory = memory.used() + min(memory.free() // 2, _MOST_GROWTH)
+        self._most_memory = 0
 
-    @property
-    def bloated(self) -> bool:
+    def is_bloated(self) -> bool:
         """On a CPU, mistralrs never drops a prompt's attention cache. Only a new process frees them."""
+        if not self._most_memory:  # Set after the first reply, by when the weights have taken all that they need.
+            self._most_memory = memory.used() + min(memory.free() // 2, _MOST_GROWTH)
         return memory.used() > self._most_memory
 
     def generate(self, order: dict[str, Any], write: Callable[[str], None], stop: threading.Event) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def _serve(model: runtime.Runtime, orders: Orders, tell: Callable[..., None]) ->
             last = {"kind": "end", **model.generate(order, lambda text: tell(kind="text", text=text), stop)}
         except SurefootError as error:
             last = {"kind": "error", "message": str(error)}
-        tell(**last, bloated=model.bloated)
+        tell(**last, bloated=model.is_bloated())
 
 
 if __name__ == "__main__":
