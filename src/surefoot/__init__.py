@@ -1,0 +1,60 @@
+"""A planner writes a small program. It is checked, shown, and run in parallel by an executor that survives crashes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from surefoot.agent import Agent
+    from surefoot.budget import Budget
+    from surefoot.decisions import Approve, Deny, DidNotHappen, Edit, Happened, Reply
+    from surefoot.errors import Retry, RunBusy, StoreError, SurefootError
+    from surefoot.limits import Limits
+    from surefoot.models.base import Usage
+    from surefoot.plan.flows import Flow
+    from surefoot.plan.problems import Problem
+    from surefoot.run import Request, Run, Step
+    from surefoot.strategies import Graph, Tree
+    from surefoot.team import Critic, Review, Specialist
+    from surefoot.tools.context import ToolContext
+    from surefoot.tools.folder import folder_tools
+    from surefoot.tools.tool import Tool, tool
+    from surefoot.values.image import Image
+
+# Each is imported when it is first used, so that the command starts quickly.
+_HOMES = {
+    "agent": "Agent",
+    "budget": "Budget",
+    "decisions": "Approve Deny DidNotHappen Edit Happened Reply",
+    "errors": "Retry RunBusy StoreError SurefootError",
+    "limits": "Limits",
+    "models.base": "Usage",
+    "plan.flows": "Flow",
+    "plan.problems": "Problem",
+    "run": "Request Run Step",
+    "strategies": "Graph Tree",
+    "team": "Critic Review Specialist",
+    "tools.context": "ToolContext",
+    "tools.folder": "folder_tools",
+    "tools.tool": "Tool tool",
+    "values.image": "Image",
+}
+
+__all__ = [
+    "Agent", "Approve", "Budget", "Critic", "Deny", "DidNotHappen", "Edit", "Flow", "Graph", "Happened", "Image",
+    "Limits", "Problem", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "Specialist", "Step", "StoreError",
+    "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "folder_tools", "tool",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names.split():
+            globals()[name] = value = getattr(import_module(f"surefoot.{home}"), name)
+            return value
+    if name in ("events", "testing"):
+        return import_module(f"surefoot.{name}")
+    raise AttributeError(f"module 'surefoot' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -19,3 +19,7 @@ class Retry(Exception):
     def __init__(self, message: str = "nothing happened; try again", after: float | None = None) -> None:
         super().__init__(message)
         self.after = after
+
+
+class Uncatchable(BaseException):
+    """A plan has failed in a way that its own `except` does not see."""

@@ -7,7 +7,7 @@ from surefoot.errors import SurefootError
 
 @dataclass(frozen=True)
 class Limits:
-    """A plan that passes one of these ends its run, with the limit named."""
+    """Whatever passes one of these is stopped, with the limit named."""
 
     steps: int = 25_000  # In one plan.
     seconds: float = 1.2  # Of processor time for the plan's own expressions. Steps and their results add to it.
@@ -16,12 +16,19 @@ class Limits:
     digits: int = 30_000  # In one integer.
     plan_characters: int = 1_000_000
     subplan_depth: int = 3
+    delegate_turns: int = 25  # Model calls in one `delegate` step.
+    compute_seconds: float = 10.0  # For one `compute` step.
+    compute_memory_mb: int = 256
 
     def __post_init__(self) -> None:
         for limit in fields(self):
             value = getattr(self, limit.name)
             if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
                 raise SurefootError(f"The limit {limit.name} must be a number above zero, not {value!r}.")
+
+    @property
+    def bits(self) -> int:
+        return int(self.digits * 3.33)
 
 
 # Values and syntax are walked by recursion, ours and CPython's, so this one cannot be raised.

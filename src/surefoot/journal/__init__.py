@@ -1,1 +1,17 @@
 """The record of each run, from which its state is rebuilt."""
+
+import os
+
+from surefoot.errors import SurefootError
+from surefoot.journal.store import Store
+
+DEFAULT_LOCATION = ".surefoot/runs.db"
+
+
+def open_store(location: str | os.PathLike[str]) -> Store:
+    from surefoot.journal.sqlite import SqliteStore
+
+    if not isinstance(location, str | os.PathLike) or not os.fspath(location) or "://" in os.fspath(location):
+        scheme = str(location).partition("://")[0]  # The rest may hold a password.
+        raise SurefootError(f'A store is the path of a SQLite file, or ":memory:". {scheme!r:.80} is neither.')
+    return SqliteStore(location)

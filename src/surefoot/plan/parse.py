@@ -40,7 +40,6 @@ class Patch(ast.If):
     It is an `if`, so that whatever analyses a plan treats it as one.
     """
 
-    plan: Plan
     number: int
     iteration: str
 

@@ -29,6 +29,14 @@ class Catalog:
         self._wire_names = wire_names(named)
         self._hold(named)
 
+    @classmethod
+    def spelled(cls, tools: Mapping[str, Tool]) -> "Catalog":
+        """Tools under the spellings that they had in some larger catalog."""
+        catalog = cls(tools.values())
+        catalog._spellings = {tool.name: spelling for spelling, tool in tools.items()}
+        catalog._hold(catalog._named)
+        return catalog
+
     def _hold(self, named: dict[str, Tool]) -> None:
         self._named = named
         self._by_spelling = {self._spellings[name]: tool for name, tool in named.items()}

@@ -9,7 +9,7 @@ import json
 import math
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Set
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, MappingView, Set, ValuesView
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -21,6 +21,7 @@ from uuid import UUID
 from surefoot.limits import NESTING
 from surefoot.values.image import Image
 from surefoot.values.sets import FrozenPlanSet, PlanSet
+from surefoot.values.unknown import Unknown
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, timedelta, Decimal, Image})
 _LONGEST_ITERATOR = 3_000_000
@@ -81,6 +82,7 @@ _BASES: dict[type, Callable[[Any], Any]] = {
     PurePath: str,
     UUID: str,
     BaseException: str,
+    Unknown: repr,
 }
 
 
@@ -99,7 +101,7 @@ def _simpler(value: Any) -> Any:
             return value.tolist()
         if type(value).__module__.startswith("pydantic") and "Url" in type(value).__name__:
             return str(value)
-    if isinstance(value, list | deque | range | MappingView | Iterator):
+    if isinstance(value, list | deque | range | KeysView | ValuesView | ItemsView | Iterator):
         items = list(islice(value, _LONGEST_ITERATOR + 1))
         if len(items) > _LONGEST_ITERATOR:
             raise NotAValue(f"a {type(value).__name__} gave more than {_LONGEST_ITERATOR:,} items")
@@ -194,12 +196,12 @@ _REVIVE: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _revive(data: dict[str, Any]) -> Any:
+def revive(data: dict[str, Any]) -> Any:
     return _REVIVE[data[_TAG]](data["v"]) if _TAG in data else data
 
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-_from_json = json.JSONDecoder(object_hook=_revive).decode
+_from_json = json.JSONDecoder(object_hook=revive).decode
 
 
 def encode(value: Any) -> str:

@@ -82,3 +82,8 @@ def _shape(value: Any, size: int, depth: int) -> str:
     if len(parts) < len(value):
         parts.append(f"... {len(value):,} in all")
     return brackets[0] + ", ".join(parts) + brackets[1]
+
+
+def call_text(name: str, arguments: Mapping[str, Any], size: int = 200) -> str:
+    share = max(size // max(len(arguments), 1), _LEAST)
+    return clip(f"{name}({', '.join(f'{key}={preview(value, share)}' for key, value in arguments.items())})", 2 * size)

@@ -1,6 +1,7 @@
 """Sets that keep insertion order, so that a plan takes the same path in every process."""
 
 from collections.abc import Iterable, Iterator, MutableSet, Set
+from itertools import chain
 from typing import Any, Self
 
 
@@ -26,7 +27,7 @@ class _Ordered(Set[Any]):
         return type(self)(self)
 
     def union(self, *others: Iterable[Any]) -> Self:
-        return type(self)(member for source in (self, *others) for member in source)
+        return type(self)(chain(self, *others))
 
     def intersection(self, *others: Iterable[Any]) -> Self:
         kept = self.copy()

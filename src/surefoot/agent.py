@@ -1,0 +1,316 @@
+"""The public face. Each blocking method waits for its async twin, so there is one engine under both."""
+
+import asyncio
+import os
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, get_args
+
+from surefoot import events as e
+from surefoot.blocking import wait_for
+from surefoot.budget import Budget, limits_of
+from surefoot.decisions import Decision
+from surefoot.engine import deciding, history, runner
+from surefoot.engine.assembly import assemble, check_models
+from surefoot.engine.noting import require_same_tools
+from surefoot.engine.session import Session, Watcher
+from surefoot.engine.state import RunState
+from surefoot.errors import RunBusy, SurefootError
+from surefoot.journal import DEFAULT_LOCATION
+from surefoot.limits import Limits
+from surefoot.plan.check import Checked, Setting, check
+from surefoot.plan.flows import Flow, Flows
+from surefoot.plan.problems import Problem
+from surefoot.plan.program import Program
+from surefoot.planners.toolbox import Embedder
+from surefoot.run import Run, run_of
+from surefoot.strategies import Strategy, spelled
+from surefoot.team import Specialist
+from surefoot.tools.schema import Expected
+
+_CANCEL_SECONDS = 10  # To wait for a live owner to stop.
+
+
+class Agent:
+    """Tools, models and a store. It keeps no state of its own, so any process can go on with any of its runs."""
+
+    def __init__(
+        self,
+        tools: Iterable[Callable[..., Any]] = (),
+        *,
+        model: Any = None,
+        store: str | os.PathLike[str] = DEFAULT_LOCATION,
+        instructions: str = "",
+        approve: e.Approval = "never",
+        strategy: Strategy = "plan",
+        specialists: Iterable[Specialist] = (),
+        critic: Any = None,
+        budget: Budget | None = None,
+        undo_on_failure: bool = False,
+        limits: Limits | None = None,
+        max_parallel: int = 64,
+        secrets: Mapping[str, str] | Iterable[str] = (),
+        embeddings: str | Embedder | None = None,
+    ) -> None:
+        if approve not in get_args(e.Approval):
+            raise SurefootError(f'approve is "never", "writes" or "plan", not {approve!r:.80}.')
+        self._approve = approve
+        self._strategy = spelled(strategy)
+        self._budget = {} if budget is None else limits_of(budget)
+        self._undo_on_failure = undo_on_failure
+        self._setup = assemble(
+            tools=tools,
+            model=model,
+            store=store,
+            instructions=instructions,
+            specialists=specialists,
+            judge=critic,
+            limits=limits,
+            max_parallel=max_parallel,
+            secrets=secrets,
+            embeddings=embeddings,
+        )
+        self._store = self._setup.store
+        self._expected: dict[str, Expected] = {}  # For the runs that wait.
+        # The command sets these two.
+        self._watcher = Watcher()
+        self._command: dict[str, Any] = {}
+
+    # Starting
+
+    def run(
+        self,
+        goal: str | None = None,
+        *,
+        plan: str | None = None,
+        returns: Any = None,
+        after: str | Run | None = None,
+        dry_run: bool = False,
+    ) -> Run:
+        """Pursue a goal, or run a written plan, until it ends or waits for a person. A failed run is returned.
+
+        `returns` is a type for the answer. `after` is an earlier run that the goal may refer to.
+        With `dry_run`, reads are made and changes are only listed, as steps that are "skipped".
+        """
+        return wait_for(self.arun(goal, plan=plan, returns=returns, after=after, dry_run=dry_run))
+
+    async def arun(
+        self,
+        goal: str | None = None,
+        *,
+        plan: str | None = None,
+        returns: Any = None,
+        after: str | Run | None = None,
+        dry_run: bool = False,
+    ) -> Run:
+        return await self._start(goal, plan, returns, after, dry_run, self._watcher)
+
+    async def stream(
+        self,
+        goal: str | None = None,
+        *,
+        plan: str | None = None,
+        returns: Any = None,
+        after: str | Run | None = None,
+        dry_run: bool = False,
+    ) -> AsyncIterator[e.Event]:
+        """As `arun`, but gives each event once it is recorded. Closing it early leaves a run that can be resumed."""
+        queue: asyncio.Queue[e.Event | None] = asyncio.Queue()
+        running = asyncio.create_task(self._start(goal, plan, returns, after, dry_run, _Feed(queue.put_nowait)))
+        running.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            while event := await queue.get():
+                yield event
+            running.result()
+        finally:
+            if running.cancel():
+                await asyncio.wait([running])
+
+    async def _start(
+        self, goal: str | None, plan: str | None, returns: Any, after: str | Run | None, dry_run: bool, watcher: Watcher
+    ) -> Run:
+        setup = self._setup
+        if (
+            not isinstance(goal, str | None)
+            or not isinstance(plan, str | None)
+            or (plan is None and not (goal or "").strip())
+        ):
+            raise SurefootError("Give a goal, or a written plan with plan=, as text.")
+        check_models(setup)
+        if plan is None:
+            setup.models.chain("planner")
+        expected = None if returns is None else Expected.of(returns)
+        started = e.RunStarted(
+            goal=setup.secrets.scrub(goal or ""),
+            plan=setup.secrets.scrub(plan),
+            approve=self._approve,
+            strategy=self._strategy,
+            model=setup.models.name,
+            returns=expected.schema if expected else None,
+            budget=self._budget,
+            dry_run=bool(dry_run),
+            undo_on_failure=bool(self._undo_on_failure),
+            command=self._command,
+            **({} if after is None else history.follow_up(self._load(after))),
+        )
+        return await self._advance(runner.begin(setup, _new_id(), [started], watcher), expected)
+
+    async def _advance(self, session: Session, expected: Expected | None) -> Run:
+        state = session.state
+        await runner.advance(session, expected)
+        self._expected.pop(state.id, None)
+        if expected and state.finish is None:
+            self._expected[state.id] = expected
+        return run_of(state, expected.validate if expected else None)
+
+    # Checking
+
+    def check(self, text: str) -> list[Problem]:
+        """All that is wrong with a plan. Empty if it is sound."""
+        return self._checked(text).problems
+
+    async def acheck(self, text: str) -> list[Problem]:
+        return self.check(text)
+
+    def flows(self, text: str) -> list[Flow]:
+        """The guarded arguments in a sound plan that may derive from untrusted results."""
+        checked = self._checked(text)
+        return [] if checked.problems else Flows(Program.of(checked), {}).guarded()
+
+    async def aflows(self, text: str) -> list[Flow]:
+        return self.flows(text)
+
+    def _checked(self, text: str) -> Checked:
+        if not isinstance(text, str):
+            raise SurefootError(f"A plan is text, not {type(text).__name__}.")
+        return check(text, self._setup.vocabulary, self._setup.limits, Setting())
+
+    # Going on
+
+    def resume(self, run_id: str, *, returns: Any = None) -> Run:
+        """Go on from where the run stopped, in any process. Raises RunBusy if a live one has it.
+
+        In a new process, give `returns` again to have the answer as an instance of that type.
+        """
+        return wait_for(self.aresume(run_id, returns=returns))
+
+    async def aresume(self, run_id: str, *, returns: Any = None) -> Run:
+        state = self._load(run_id)
+        expected = self._expected.get(state.id) if returns is None else Expected.of(returns)
+        if state.finish and not (state.finish.resumable or state.undoing):
+            return run_of(state, expected.validate if expected else None)
+        if not state.undoing and not state.cancel:
+            require_same_tools(state, self._setup.catalog)
+            check_models(self._setup)
+        return await self._take_over(state, expected)
+
+    async def _take_over(self, state: RunState, expected: Expected | None = None, *first: e.Event) -> Run:
+        return await self._advance(runner.take_over(self._setup, state, self._watcher, *first), expected)
+
+    def decide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
+        """Record a decision on a pending request; `resume` then goes on. `by` is the person, by default this user."""
+        self._setup.secrets.hide_provider_keys()
+        deciding.decide(self._setup, self._find(run_id), request_id, decision, str(by or deciding.current_user()))
+
+    async def adecide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
+        await asyncio.to_thread(self.decide, run_id, request_id, decision, by=by)
+
+    def cancel(self, run_id: str, *, by: str | None = None) -> Run:
+        """Stop a run for good, from any process. Its `error` tells of any step that could not be stopped."""
+        return wait_for(self.acancel(run_id, by=by))
+
+    async def acancel(self, run_id: str, *, by: str | None = None) -> Run:
+        run_id, deadline = self._find(run_id), time.monotonic() + _CANCEL_SECONDS
+        while (state := deciding.load(self._store, run_id)).finish is None and time.monotonic() < deadline:
+            if state.cancel is None:
+                deciding.post(self._store, state, "cancel", e.CancelAsked(by=str(by or deciding.current_user())))
+                continue
+            try:
+                return await self._take_over(self._load(run_id))
+            except RunBusy:
+                await asyncio.sleep(0.02)
+        return run_of(state)
+
+    def undo(self, run_id: str, *, by: str | None = None) -> Run:
+        """Take back a run's changes, newest first, cancelling it if need be. `not_undone` lists those that stand."""
+        return wait_for(self.aundo(run_id, by=by))
+
+    async def aundo(self, run_id: str, *, by: str | None = None) -> Run:
+        await self.acancel(run_id, by=by)
+        self._setup.secrets.hide_provider_keys()
+        return await self._take_over(self._load(run_id), None, e.UndoAsked(by=str(by or deciding.current_user())))
+
+    # Looking back
+
+    def get(self, run_id: str) -> Run:
+        """The run with this id, or with the one id that starts so."""
+        return run_of(deciding.load(self._store, self._find(run_id)))
+
+    async def aget(self, run_id: str) -> Run:
+        return await asyncio.to_thread(self.get, run_id)
+
+    def runs(self, limit: int | None = None) -> list[Run]:
+        """Newest first."""
+        return [Run(each, partial(deciding.load, self._store, each.id)) for each in self._store.runs(limit)]
+
+    async def aruns(self, limit: int | None = None) -> list[Run]:
+        return await asyncio.to_thread(self.runs, limit)
+
+    def events(self, run_id: str) -> list[e.Event]:
+        """The run's journal."""
+        return self._store.load(self._find(run_id))
+
+    async def aevents(self, run_id: str) -> list[e.Event]:
+        return await asyncio.to_thread(self.events, run_id)
+
+    def replay(self, run_id: str) -> Run:
+        """Evaluate a run's plans against its journal, with no tool or model. Raises unless they end as they did."""
+        state = self._load(run_id)
+        history.replay(state, self._setup.limits)
+        return run_of(state)
+
+    async def areplay(self, run_id: str) -> Run:
+        return await asyncio.to_thread(self.replay, run_id)
+
+    def fork(self, run_id: str, step_id: str) -> Run:
+        """A new run that keeps what came before this step, and does that step and the rest anew, changes too."""
+        return wait_for(self.afork(run_id, step_id))
+
+    async def afork(self, run_id: str, step_id: str) -> Run:
+        events = self.events(run_id)
+        require_same_tools(RunState(events), self._setup.catalog)
+        check_models(self._setup)
+        forked = history.fork_events(events, step_id)
+        return await self._advance(runner.begin(self._setup, _new_id(), forked, self._watcher), None)
+
+    def prune(self, older_than: timedelta) -> list[str]:
+        """Delete the runs that ended longer ago than this, and give their ids."""
+        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+            raise SurefootError(f"older_than is a timedelta, such as timedelta(days=30), not {older_than!r:.80}.")
+        return self._store.prune(datetime.now(UTC) - min(older_than, timedelta(days=20_000)))
+
+    async def aprune(self, older_than: timedelta) -> list[str]:
+        return await asyncio.to_thread(self.prune, older_than)
+
+    def _find(self, run: str | Run) -> str:
+        if not isinstance(run, str | Run):
+            raise SurefootError(f"A run's id is text, not {run!r:.80}.")
+        return self._store.find(run.id if isinstance(run, Run) else run)
+
+    def _load(self, run: str | Run) -> RunState:
+        return RunState(self._store.load(self._find(run)))
+
+
+class _Feed(Watcher):
+    def __init__(self, receive: Callable[[e.Event], None]) -> None:
+        self._receive = receive
+
+    def event(self, event: e.Event) -> None:
+        self._receive(event)
+
+
+def _new_id() -> str:
+    return uuid.uuid4().hex[:12]

@@ -1,0 +1,115 @@
+"""Every model call of a run goes through here, so each is recorded, budgeted, retried, and never made twice."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+from surefoot import events as e
+from surefoot.engine.session import Session
+from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall
+from surefoot.models.hosted import HostedModel
+from surefoot.models.roles import Candidate
+
+Compose = Callable[[Model], Awaitable[Request]]
+OnText = Callable[[str], None]
+
+
+async def ask_model(
+    session: Session, key: str, role: str, compose: Compose, *, model: Any = None, on_text: OnText | None = None
+) -> Completion:
+    """`key` says which call of the run this is. `on_text` gets the reply so far, which starts afresh on a retry."""
+    if key not in session.state.replies:
+        if model is None and session.state.start.plan is not None and not session.setup.models.has(role):
+            raise ModelError('This step needs a model, and none is named. Name one, such as "local".')
+        async with session.slots:
+            await _ask_in_turn(session, key, role, compose, session.setup.models.chain(role, model), on_text)
+    reply = session.state.replies[key]
+    calls = [ToolCall(**call) for call in reply.calls]
+    return Completion(reply.text, calls=calls, cut_off=reply.cut_off, native=reply.native)
+
+
+async def _ask_in_turn(
+    session: Session, key: str, role: str, compose: Compose, chain: list[Candidate], on_text: OnText | None
+) -> None:
+    for candidate, fall_back in zip(chain, [*chain[1:], None], strict=True):
+        try:
+            await _ask(session, key, role, compose, candidate, on_text)
+            return
+        except ModelError as error:
+            reason = session.setup.secrets.scrub(str(error))
+            if fall_back is None:
+                raise ModelError(reason) from None
+            candidate.note_failure()
+            session.record(e.ModelDelayed(key=key, reason=f"{reason} Falling back to {fall_back.model.name}."))
+
+
+async def _ask(
+    session: Session, key: str, role: str, compose: Compose, candidate: Candidate, on_text: OnText | None
+) -> None:
+    model, scrub = candidate.model, session.setup.secrets.scrub
+    if isinstance(model, HostedModel) and "window" not in vars(model):
+        await asyncio.to_thread(getattr, model, "window")  # The first look imports the provider's library.
+    request = await compose(model)
+    messages = [replace(message, text=scrub(message.text)) for message in request.messages]
+    request = replace(request, system=scrub(request.system), messages=messages)
+
+    async def attempt() -> Completion:
+        await session.before_acting()
+        pieces: list[str] = []
+
+        def receive(piece: str) -> None:
+            pieces.append(piece)
+            if on_text and "\n" in piece:
+                pieces[:] = ["".join(pieces)]
+                on_text(scrub(pieces[0]))
+
+        return await model.complete(request, receive if on_text else None)
+
+    def on_wait(cause: ModelError, seconds: float) -> None:
+        session.record(e.ModelDelayed(key=key, reason=scrub(str(cause)), seconds=seconds), commit=True)
+
+    await _reserve(session, key, request)
+    try:
+        session.record(e.ModelAsked(key=key, role=role, model=model.name))
+        reply = await candidate.patience.call(attempt, on_wait)
+        usage = reply.usage
+        replied = e.ModelReplied(
+            key=key,
+            model=model.name,
+            text=scrub(reply.text),
+            calls=scrub([asdict(call) for call in reply.calls]),
+            cut_off=reply.cut_off,
+            native=scrub(reply.native),
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost=usage.cost,
+        )
+        session.record(replied, sync=True)
+    finally:
+        del session.reserved[key]
+        session.unreserved.set()
+
+
+async def _reserve(session: Session, key: str, request: Request) -> None:
+    """Calls under way count as large as the largest so far, so that a fan-out cannot overrun the budget all at once."""
+    state = session.state
+    length = len(request.system) + sum(len(message.text) for message in request.messages)
+    while True:
+        tokens, cost = state.largest_call if state.replies else (math.inf, math.inf)
+        own = max(tokens, length / 3), cost
+        held = [own, *session.reserved.values()]
+        needed = {
+            "model_calls": len(held),
+            "tokens": sum(each[0] for each in held),
+            "cost": sum(each[1] for each in held),
+        }
+        if not session.reserved or all(
+            session.spent(name) + amount <= state.budget.get(name, math.inf) for name, amount in needed.items()
+        ):
+            break
+        session.unreserved.clear()
+        await session.unreserved.wait()
+    session.afford("model_calls", "tokens", "cost")
+    session.reserved[key] = own

@@ -1,0 +1,105 @@
+"""From an agent's arguments to its Setup."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from surefoot.engine.secrets import Secrets
+from surefoot.engine.setup import Setup
+from surefoot.errors import SurefootError
+from surefoot.executors import compute, critic, delegate, simple, think
+from surefoot.journal import open_store
+from surefoot.limits import Limits
+from surefoot.models.roles import Roles
+from surefoot.plan.sites import CLOCK_STEP, RESERVED, Vocabulary
+from surefoot.planners.toolbox import Embedder, Toolbox
+from surefoot.strategies import planner_for
+from surefoot.team import Critic, Specialist
+from surefoot.tools.catalog import Catalog
+from surefoot.tools.tool import Tool, tool
+
+_EXECUTORS = {
+    "think": think.think,
+    "delegate": delegate.delegate,
+    "compute": compute.compute,
+    "subplan": simple.subplan,
+    "ask": simple.ask,
+    CLOCK_STEP: simple.now,
+}
+
+
+def assemble(
+    *,
+    tools: Iterable[Callable[..., Any]],
+    model: Any,
+    store: str | os.PathLike[str],
+    instructions: str,
+    specialists: Iterable[Specialist],
+    judge: Any,
+    limits: Limits | None,
+    max_parallel: int,
+    secrets: Mapping[str, str] | Iterable[str],
+    embeddings: str | Embedder | None,
+) -> Setup:
+    if type(max_parallel) is not int or max_parallel < 1:
+        raise SurefootError(f"max_parallel must be a whole number above 0, not {max_parallel!r:.80}.")
+    if not isinstance(instructions, str):
+        raise SurefootError(f"instructions must be text, not {instructions!r:.80}.")
+    if not isinstance(limits, Limits | None):
+        raise SurefootError(f"limits must be a Limits, such as Limits(steps=100_000), not {limits!r:.80}.")
+    team = _team(specialists)
+    made: dict[Any, Tool] = {}  # One function may serve several.
+    own, *theirs = (_tools(each, made) for each in (tools, *(specialist.tools for specialist in team.values())))
+    catalog = Catalog(dict.fromkeys(each for group in (own, *theirs) for each in group), RESERVED)
+    subsets = [catalog.only(each.name for each in group) for group in (own, *theirs)]
+    vault = Secrets(secrets)
+    reviewer = judge if isinstance(judge, Critic) else Critic(None if judge is True else judge) if judge else None
+    for name in reviewer.results if reviewer else ():
+        if name not in _EXECUTORS and not catalog.named(name):
+            raise SurefootError(f"The critic is to review the results of {name!r:.80}, but no tool has that name.")
+    return Setup(
+        catalog=catalog,
+        vocabulary=Vocabulary(subsets[0], dict(zip(team, subsets[1:], strict=True))),
+        specialists=team,
+        store=open_store(store),
+        models=Roles(model, vault.values),
+        secrets=vault,
+        limits=limits or Limits(),
+        instructions=instructions,
+        max_parallel=max_parallel,
+        critic=reviewer,
+        toolbox=Toolbox(embeddings),
+        planner=planner_for,
+        executors=_EXECUTORS,
+        review=critic.review,
+    )
+
+
+def check_models(setup: Setup) -> None:
+    """A model that is named but cannot be had is the caller's mistake, and is better found before a run starts."""
+    setup.secrets.hide_provider_keys()
+    setup.models.check()
+    judges = [setup.critic.judge] if setup.critic and not callable(setup.critic.judge) else []
+    for model in (*judges, *(specialist.model for specialist in setup.specialists.values())):
+        if model is not None:
+            setup.models.chain("executor", model)
+
+
+def _team(specialists: Iterable[Specialist]) -> dict[str, Specialist]:
+    team: dict[str, Specialist] = {}
+    for each in specialists:
+        if not isinstance(each, Specialist):
+            raise SurefootError(f"specialists takes a list of Specialist(name, description, tools), not {each!r:.80}.")
+        if team.setdefault(each.name, each) is not each:
+            raise SurefootError(f"Two specialists are named {each.name!r}. Rename one.")
+    return team
+
+
+def _tools(given: Iterable[Callable[..., Any]], made: dict[Any, Tool]) -> list[Tool]:
+    if not isinstance(given, Iterable) or isinstance(given, str | Mapping):
+        raise SurefootError(f"tools takes a list of functions or tools, not {given!r:.80}.")
+    found = []
+    for each in given:
+        key = each if getattr(each, "__hash__", None) else id(each)
+        found.append(each if isinstance(each, Tool) else made.get(key) or made.setdefault(key, tool(each)))
+    return found

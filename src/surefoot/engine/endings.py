@@ -1,0 +1,100 @@
+"""How a plan ended, as it is recorded, and whether a run's plans are getting anywhere."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from surefoot import events as e
+from surefoot.engine.invoking import StepError
+from surefoot.engine.reuse import frozen
+from surefoot.engine.signals import Denied, Repeated
+from surefoot.engine.state import PlanRecord, RunState
+from surefoot.evaluator.calls import Ended, Failed
+from surefoot.limits import LimitExceeded
+from surefoot.plan.program import Program
+from surefoot.values.preview import clip, preview
+
+FAILURES = frozenset({"failed", "rejected"})
+_IDLE_PLANS = 3
+_FAILED_PLANS = 60
+_ALL_PLANS = 200
+_SHOWN = 24_000  # Characters, for all the values given to one `replan`.
+
+
+def ending_event(end: Ended | Failed, program: Program, state: RunState, scope: str, number: int) -> e.PlanEnded:
+    event = e.PlanEnded(scope=scope, number=number, ending="failed")
+    if isinstance(end, Ended):
+        first, *values = end.values
+        event.ending = end.ending
+        if end.ending == "answer":
+            event.answer = first
+        else:
+            event.reason = clip(first, 2000) if isinstance(first, str) else preview(first)
+            event.shown = [preview(value, max(_SHOWN // len(values), 100)) for value in values[:100]]
+        return event
+    error, place = end.error, end.place
+    message = clip(_message(error), 2000)
+    event.cause = "step" if isinstance(error, StepError | Repeated) else "expression"
+    if isinstance(error, StepError):
+        message = f"{state.steps[error.step].call.tool} failed: {type(error).__name__}: {message}"
+    elif isinstance(error, AssertionError):
+        event.cause, message = "assert", f"an expectation failed{message and ': '}{message}"
+    elif isinstance(error, Denied):
+        event.cause = "denial"
+    elif isinstance(error, LimitExceeded):
+        event.ending = "stopped"
+    elif isinstance(error, Exception):
+        message = f"{type(error).__name__}: {message}"
+    event.reason = f"line {place.line}: {message}" if place else message
+    if place:
+        event.place, event.may_patch = asdict(place), program.can_patch(place)
+    return event
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, KeyError) and not isinstance(error, StepError) and error.args:
+        return preview(error.args[0])
+    return str(error)
+
+
+class Novelty:
+    """Progress is a step whose arguments or result no earlier plan has had."""
+
+    def __init__(self, state: RunState, scope: str) -> None:
+        self._state = state
+        self._scope = scope
+        self._seen: set[int] = set()
+        self._counted: set[str] = set()
+
+    def since(self, seq: int) -> bool:
+        found = False
+        steps = [step for step in self._state.steps.values() if step.finished and step.id not in self._counted]
+        for step in steps:
+            if step.id.startswith(self._scope):
+                # A model's words differ each time without being news.
+                result = None if step.call.effect == "built-in" and step.call.tool != "ask" else step.result
+                signature = hash((step.call.tool, frozen(step.call.arguments), frozen(result)))
+                found |= signature not in self._seen and step.end_seq > seq
+                self._seen.add(signature)
+                self._counted.add(step.id)
+        return found
+
+
+def stall(plans: Sequence[PlanRecord]) -> str | None:
+    """Why there is no point in asking for another plan after these."""
+    ends = [plan.end for plan in plans if plan.end and not plan.void]
+    if not ends:
+        return None
+    last = f"The last {'failure' if ends[-1].ending in FAILURES else 'asked to plan again'}: {ends[-1].reason}"
+    if len(ends) >= _IDLE_PLANS and not any(end.progress for end in ends[-_IDLE_PLANS:]):
+        return f"No progress: {_IDLE_PLANS} plans in a row did nothing new. {last}"
+    failures = Counter(
+        (plan.accepted.text, plan.end.reason, str(plan.end.place))
+        for plan in plans
+        if plan.end and plan.end.ending in FAILURES
+    )
+    if failures and max(failures.values()) >= _IDLE_PLANS:
+        return f"No progress: the same plan failed in the same way {_IDLE_PLANS} times. {last}"
+    if failures.total() >= _FAILED_PLANS or len(ends) >= _ALL_PLANS:
+        return f"No answer after {len(ends)} plans. {last}"
+    return None

@@ -1,0 +1,209 @@
+"""Running the accepted plans of one goal: approval first, then the steps, then the record of how each plan ended."""
+
+from functools import partial
+from typing import Any
+
+from surefoot import events as e
+from surefoot.engine.endings import FAILURES, Novelty, ending_event
+from surefoot.engine.flights import Flights
+from surefoot.engine.jobs import Job
+from surefoot.engine.reuse import Reuse
+from surefoot.engine.session import Session
+from surefoot.engine.signals import Halt, Suspended
+from surefoot.engine.situation import Aim
+from surefoot.engine.state import PEOPLE, PlanRecord
+from surefoot.engine.steps import drop_open_steps, settle_changes
+from surefoot.engine.timeline import Timeline
+from surefoot.evaluator.calls import Call, Failed
+from surefoot.evaluator.evaluation import Evaluation
+from surefoot.plan.check import Checked, Setting
+from surefoot.plan.flows import Flows
+from surefoot.plan.program import Program
+from surefoot.team import Review
+from surefoot.values.codec import plain
+
+_GRACE_SECONDS = 1.0
+
+
+class Execution:
+    def __init__(self, session: Session, aim: Aim, reuse: Reuse | None) -> None:
+        setup = session.setup
+        self.scope = aim.scope
+        self.timeline = Timeline(session.state, aim.scope, setup.vocabulary, setup.limits, aim.inputs)
+        self.flights = Flights(session, aim.scope)
+        self._session = session
+        self._state = session.state
+        self._aim = aim
+        self._plans = session.state.plans[aim.scope]
+        self._outer_reuse = reuse
+        self._reuses: dict[int, Reuse | None] = {}
+        self._reuse_by_failure: dict[int, Reuse] = {}
+        self._novelty = Novelty(session.state, aim.scope)
+        self._guards = any(tool.untrusted for tool in setup.catalog) or bool(aim.untrusted)
+
+    def setting(self) -> Setting:
+        """That of the next plan."""
+        ran = [plan.end for plan in self.timeline.plans if plan.end]
+        place = ran[-1].place if ran and ran[-1].may_patch else None
+        return Setting(len(self._plans) + 1, self.timeline.names.names, bool(place), bool(place and place["iteration"]))
+
+    def setting_details(self) -> dict[str, Any]:
+        """What another process needs in order to check an edit."""
+        setting = self.setting()
+        names = {*setting.names, *(self._plans[-1].accepted.names if self._plans and not self._plans[-1].end else ())}
+        return {"names": sorted(names), "may_patch": setting.may_patch, "in_loop": setting.in_loop}
+
+    def start_draft(self, checked: Checked) -> None:
+        self._start(Program.of(checked, self.timeline.program), None, draft=True)
+
+    async def run(self, plan: PlanRecord) -> None:
+        """Raises Suspended if it waits for a person."""
+        self.timeline.catch_up()
+        program = self.timeline.program
+        assert program
+        authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}
+        flows = Flows(program, authors) if self._guards else None
+        if self._needs_approval(plan, program) and not await self._approved(plan, program, flows):
+            return
+        evaluation = self._start(program, flows, draft=False)
+        await self.flights.idle()
+        if evaluation.end is None:
+            raise Suspended
+        self.timeline.note_evaluated()
+        end = ending_event(evaluation.end, program, self._state, self.scope, plan.accepted.number)
+        may_replan = end.ending == "failed" and (self._state.start.plan is None or bool(self._state.start.model))
+        await self.flights.close(_GRACE_SECONDS if may_replan else 0)
+        await settle_changes(self._session, self.scope)
+        drop_open_steps(self._session, self.scope)
+        if self._state.start.dry_run and (isinstance(evaluation.end, Failed) or end.ending == "replan"):
+            self._end_rehearsal(end)
+        if end.ending == "answer":
+            await self._judge(end, plan)
+        self._record(end, {call.id for call in evaluation.reached})
+
+    # Approval
+
+    def _needs_approval(self, plan: PlanRecord, program: Program) -> bool:
+        start = self._state.start
+        if start.approve == "never" or plan.accepted.author == "editor":
+            return False
+        return start.approve == "plan" or (program.changes and not start.dry_run and plan.accepted.author != "react")
+
+    async def _approved(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
+        session, accepted = self._session, plan.accepted
+        key = f"plan:{self.scope}{accepted.number}"
+        notes = [str(flow) for flow in flows.guarded()] if flows else []
+        message = "Run this plan? It changes the world." if program.changes else "Run this plan?"
+        if place := accepted.patches:
+            message = f"Run these lines in place of line {place['line']}, and then the rest of the plan?"
+        details = self.setting_details() | {"flows": notes}
+        request = session.request(key, "plan", message, plan=accepted.text, details=details)
+        if request.decided is None and self._state.start.approve != "plan":
+            self._start(program, flows, draft=True)  # Its reads need no yes.
+            await self.flights.idle()
+        if (decided := request.decided) is None:
+            raise Suspended
+        if decided.decision == "approve":
+            return True
+        await self.flights.close()
+        drop_open_steps(session, self.scope)
+        ending = "edited" if decided.decision == "edit" else "denied"
+        feedback = f": {decided.value}" if ending == "denied" and decided.value else "."
+        reason = f"A person {ending} the plan{feedback}"
+        self._record(e.PlanEnded(scope=self.scope, number=accepted.number, ending=ending, reason=reason), set())
+        return False
+
+    # Steps
+
+    def _start(self, program: Program, flows: Flows | None, draft: bool) -> Evaluation:
+        evaluation = Evaluation(program, self.timeline.names, self._session.setup.limits, self.flights.recorded, draft)
+        self.flights.start(evaluation, partial(self._job, flows, draft))
+        return evaluation
+
+    def _job(self, flows: Flows | None, draft: bool, call: Call) -> Job | None:
+        site, tool = call.site, call.site.tool
+        if draft and self._guards and tool and tool.guarded:
+            return None
+        job = Job(call.id, site.name, tool, call.arguments, site.title, site.plan, site.line)
+        job.reuse = None if site.again else self._reuse(site.plan)
+        if flows and tool:
+            given = (name for name in tool.guarded if name in call.arguments)
+            job.suspect = {name: sources for name in given if (sources := flows.into(site, name))}
+        elif tool is None:
+            job.untrusted = flows.into(site) if flows else frozenset()
+            job.expected = self._aim.expected
+            is_react = site.plan <= len(self._plans) and self._plans[site.plan - 1].accepted.author == "react"
+            job.asks_for_changes = is_react and self._state.start.approve != "never"
+        return job
+
+    def _reuse(self, number: int) -> Reuse | None:
+        """For the plan with this number, which may still be a draft."""
+        if number <= len(self._plans) and self._plans[number - 1].accepted.author in PEOPLE:
+            return None
+        if number not in self._reuses:
+            failures = [plan.end for plan in self._plans[: number - 1] if plan.end and plan.end.ending in FAILURES]
+            if failures and failures[-1].seq not in self._reuse_by_failure:
+                self._reuse_by_failure[failures[-1].seq] = Reuse(self._state, self._session.setup.catalog, failures[-1])
+            self._reuses[number] = self._reuse_by_failure[failures[-1].seq] if failures else self._outer_reuse
+        return self._reuses[number]
+
+    # Endings
+
+    def _end_rehearsal(self, end: e.PlanEnded) -> None:
+        if end.ending != "stopped" and any(step.status == "skipped" for step in self._state.steps.values()):
+            end.ending, end.reason = (
+                "rehearsed",
+                f"The dry run cannot tell what would follow. It stopped at {end.reason}",
+            )
+
+    async def _judge(self, end: e.PlanEnded, plan: PlanRecord) -> None:
+        session, critic = self._session, self._session.setup.critic
+        if self._state.start.dry_run:
+            return
+        if expected := self._aim.expected:
+            try:
+                end.answer = plain(expected.validate(end.answer))
+            except ValueError as error:
+                end.ending, end.cause, end.reason = "failed", "answer", f"The answer has the wrong type. {error}"
+                end.answer = None
+                return
+        if critic and critic.answers and not self.scope and self._aim.goal and plan.accepted.author != "editor":
+            review = Review(subject="answer", goal=self._aim.goal, plan=plan.accepted.text, value=plain(end.answer))
+            try:
+                lesson = await session.setup.review(session, f"answer:{end.number}", review)
+            except Halt as halt:
+                halt.answer = end.answer
+                raise
+            if lesson:
+                end.ending, end.cause, end.reason = "rejected", "answer", lesson
+
+    def _record(self, end: e.PlanEnded, reached: set[str]) -> None:
+        previous = self._plans[-2].end if len(self._plans) > 1 else None
+        since, kept = (previous.seq, set(previous.ahead)) if previous else (0, set())
+        end.ahead = [
+            step.id
+            for step in self._state.steps.values()
+            if (step.call.seq > since or step.id in kept)
+            and step.id not in reached
+            and step.status != "discarded"
+            and step.is_in(self.scope)
+        ]
+        end.progress = end.ending != "answer" and self._novelty.since(since)
+        dropped = [] if end.may_patch and end.ending == "failed" else self._discards(end.ahead, keep_reads=False)
+        self._session.record(*dropped, end, commit=True)
+
+    def discards(self, keep_reads: bool) -> list[e.StepDropped]:
+        """For the steps that ran ahead of the last failure. A patch that changes nothing can use their results."""
+        ran = [plan.end for plan in self._plans if plan.end]
+        return self._discards(ran[-1].ahead, keep_reads) if ran else []
+
+    def _discards(self, step_ids: list[str], keep_reads: bool) -> list[e.StepDropped]:
+        steps = [self._state.steps[step_id] for step_id in step_ids]
+        made = (step.id for step in self._state.steps.values() if step.changes and step.id.startswith(self.scope))
+        changers = {self.scope + step_id[len(self.scope) :].partition(">")[0] for step_id in made}
+        return [
+            e.StepDropped(step=step.id, status="discarded")
+            for step in steps
+            if step.status != "discarded"
+            and not (step.id in changers or (keep_reads and step.status in ("done", "reused")))
+        ]

@@ -1,0 +1,149 @@
+"""Driving an evaluation: starting the steps that it asks for, and handing their outcomes back."""
+
+import asyncio
+from collections.abc import Callable
+
+from surefoot.engine.jobs import SETTLED, Job, locate, outcome_of
+from surefoot.engine.session import Session
+from surefoot.engine.signals import Denied, Suspended
+from surefoot.engine.steps import awaits_review, perform
+from surefoot.evaluator.calls import Call, Outcome
+from surefoot.evaluator.evaluation import Evaluation
+
+JobFor = Callable[[Call], Job | None]  # None for a step that must not start in this evaluation.
+
+
+class Flights:
+    """The steps under way in one scope. One that a draft has started is still there for the finished plan."""
+
+    def __init__(self, session: Session, scope: str) -> None:
+        self._session = session
+        self._scope = scope
+        self._jobs: dict[str, Job] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._evaluation: Evaluation | None = None
+        self._job_for: JobFor
+        self._awaited: dict[str, Call] = {}
+        self._suspended: set[str] = set()
+        self._denied: dict[str, Outcome] = {}
+        self._idle = asyncio.Event()
+        self._error: BaseException | None = None
+
+    def recorded(self, call: Call) -> Outcome | None:
+        session = self._session
+        call.id = locate(session.state, self._scope + call.id, call.site.name, call.arguments, self._jobs)
+        step = session.state.steps.get(call.id)
+        if step is None or step.status not in SETTLED or step.status == "denied" or awaits_review(session, step):
+            return None
+        return outcome_of(step)
+
+    def start(self, evaluation: Evaluation, job_for: JobFor) -> None:
+        self.detach()
+        self._evaluation, self._job_for = evaluation, job_for
+        self._session.listeners.add(self._try_again)
+        self._advance()
+
+    async def idle(self) -> None:
+        """Until the evaluation has ended, or can go no further without a person."""
+        while not self._idle.is_set():
+            await self._idle.wait()
+        if self._error:
+            raise self._error
+
+    def detach(self) -> None:
+        if self._evaluation:
+            self._evaluation.close()
+        self._session.listeners.discard(self._try_again)
+        self._evaluation, self._awaited, self._suspended, self._denied = None, {}, set(), {}
+
+    async def close(self, grace: float = 0.0) -> None:
+        """Reads that are under way get `grace` seconds, since a new plan may want their results."""
+        self.detach()
+        steps = self._session.state.steps
+        reading = {key for key in self._tasks if key in steps and steps[key].call.effect == "read"} if grace else set()
+        tasks = dict(self._tasks)
+        try:
+            for key in tasks.keys() - reading:
+                tasks[key].cancel()
+            if reading:
+                await asyncio.wait([tasks[key] for key in reading], timeout=grace)
+        finally:
+            for task in tasks.values():
+                task.cancel()
+            self._tasks.clear()
+            self._jobs.clear()
+        if tasks:
+            await asyncio.wait(tasks.values(), timeout=1)  # An async tool may hold out against being cancelled.
+
+    def _advance(self) -> None:
+        evaluation = self._evaluation
+        assert evaluation
+        while True:
+            wanted, withdrawn = evaluation.advance()
+            for call in withdrawn:
+                self._withdraw(call)
+            for call in wanted:
+                if job := self._jobs.get(call.id) if call.id in self._tasks else self._job_for(call):
+                    self._awaited[call.id] = call
+                    self._launch(job)
+            busy = len(self._awaited) > len(self._suspended) + len(self._denied)
+            if busy or self._suspended or not self._denied:
+                break
+            # A denial comes last, so that the other questions of the same plan still stand.
+            while self._denied:
+                step_id, outcome = self._denied.popitem()
+                evaluation.deliver(self._awaited.pop(step_id), outcome)
+        if busy and not self._error:
+            self._idle.clear()
+        else:
+            self._idle.set()
+
+    def _withdraw(self, call: Call) -> None:
+        if self._awaited.pop(call.id, None):
+            self._suspended.discard(call.id)
+            self._denied.pop(call.id, None)
+            step = self._session.state.steps.get(call.id)
+            is_reading = step is not None and step.call.effect == "read" and step.status == "running"
+            if not is_reading and (task := self._tasks.get(call.id)):
+                task.cancel()
+
+    def _launch(self, job: Job) -> None:
+        if job.id not in self._tasks or self._tasks[job.id].cancelling():
+            self._jobs[job.id] = job
+            self._tasks[job.id] = asyncio.create_task(self._fly(job))
+
+    async def _fly(self, job: Job) -> None:
+        # It lands without yielding, so a failure has withdrawn the changes after it before any can take its slot.
+        try:
+            try:
+                outcome = await perform(self._session, job)
+            except Suspended:
+                outcome = None
+            finally:
+                if self._tasks.get(job.id) is asyncio.current_task():
+                    del self._tasks[job.id]
+            self._land(job.id, outcome)
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
+            self._error = self._error or error
+            self._idle.set()
+
+    def _land(self, step_id: str, outcome: Outcome | None) -> None:
+        if outcome is not None:
+            self._jobs.pop(step_id, None)
+        if self._evaluation is None or step_id not in self._awaited or self._error:
+            return
+        if outcome is None:
+            self._suspended.add(step_id)
+        elif isinstance(outcome.error, Denied):
+            self._denied[step_id] = outcome
+        else:
+            self._evaluation.deliver(self._awaited.pop(step_id), outcome)
+        self._advance()
+
+    def _try_again(self) -> None:
+        for step_id in sorted(self._suspended):
+            self._launch(self._jobs[step_id])
+            self._idle.clear()
+        self._suspended.clear()

@@ -1,0 +1,98 @@
+"""A step to perform, and how its record reads to a plan."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from surefoot import events as e
+from surefoot.engine.invoking import step_error
+from surefoot.engine.signals import Denied, Repeated
+from surefoot.engine.state import RunState, StepRecord
+from surefoot.evaluator.calls import Outcome
+from surefoot.plan.flows import CLEAN, Sources
+from surefoot.tools.arguments import resource_of
+from surefoot.tools.schema import Expected
+from surefoot.tools.tool import Tool
+from surefoot.values.codec import encode, same
+from surefoot.values.unknown import Unknown
+
+if TYPE_CHECKING:
+    from surefoot.engine.reuse import Reuse
+
+SETTLED = frozenset({"done", "reused", "failed", "denied", "skipped"})
+
+
+@dataclass(slots=True)
+class Job:
+    id: str
+    name: str
+    tool: Tool | None  # None for a built-in step.
+    arguments: dict[str, Any]
+    title: str = ""
+    plan: int = 0
+    line: int = 0
+    suspect: Mapping[str, Sources] = field(default_factory=dict)  # Guarded arguments, and what they may derive from.
+    untrusted: Sources = CLEAN  # What a built-in step's arguments may derive from.
+    asks_for_changes: bool = False  # No plan that a person has approved covers it.
+    reuse: "Reuse | None" = None
+    expected: Expected | None = None  # The type of the run's answer.
+    key: str = ""
+
+    @property
+    def changes(self) -> bool:
+        return self.tool is not None and self.tool.effect != "read"
+
+    def event(self, kind: type[e.StepReached] = e.StepReached) -> e.StepReached:
+        tool = self.tool
+        return kind(
+            step=self.id,
+            tool=self.name,
+            arguments=self.arguments,
+            title=self.title,
+            plan=self.plan,
+            line=self.line,
+            effect=tool.effect if tool else "built-in",
+            resource=resource_of(tool, self.arguments) if tool else None,
+            key=self.key if self.changes else "",
+        )
+
+
+def idempotency_key(run_id: str, step_id: str) -> str:
+    return hashlib.sha256(f"{run_id} {step_id}".encode()).hexdigest()[:32]
+
+
+def locate(state: RunState, wanted: str, name: str, arguments: dict[str, Any], others: Mapping[str, Job]) -> str:
+    """The id of this call. A patch, or a draft that was given up, can bring other arguments to the same place."""
+    step_id, count = wanted, 0
+    while True:
+        if step := state.steps.get(step_id):
+            if step.status != "discarded" and step.call.tool == name and same(step.call.arguments, arguments):
+                return step_id
+        elif (other := others.get(step_id)) is None or (other.name == name and same(other.arguments, arguments)):
+            return step_id
+        count += 1
+        step_id = f"{wanted}~{count}"
+
+
+def outcome_of(step: StepRecord) -> Outcome:
+    if step.status == "denied":
+        return Outcome(error=Denied(step.error))
+    if step.status == "skipped":
+        return Outcome(Unknown(step.id))
+    if step.status == "failed":
+        message = step.error or ""
+        return Outcome(
+            error=Repeated(message) if step.types == [REPEATED] else step_error(step.id, message, step.types)
+        )
+    if step.size is None:
+        result = step.result
+        step.size = len(result) if isinstance(result, str) else len(encode(result)) if result else 0
+    return Outcome(step.result, size=step.size)
+
+
+REPEATED = "surefoot.Repeated"
+
+
+def overlap(first: str | None, second: str | None) -> bool:
+    return first is None or second is None or first == second

@@ -1,0 +1,59 @@
+"""A run keeps a note of each tool that it uses, to resume only with the same ones and to replay with none."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from surefoot import events as e
+from surefoot.engine.session import Session
+from surefoot.engine.state import RunState
+from surefoot.errors import SurefootError
+from surefoot.tools.catalog import Catalog
+from surefoot.tools.parameters import Parameters
+from surefoot.tools.signatures import fingerprint
+from surefoot.tools.tool import Tool
+from surefoot.values.codec import plain
+
+
+def note_tools(session: Session, tools: Iterable[Tool]) -> None:
+    if new := {tool for tool in tools if tool.name not in session.state.tools}:
+        notes = [_note(tool, session.setup.catalog) for tool in sorted(new, key=lambda tool: tool.name)]
+        session.record(e.ToolsNoted(tools=session.setup.secrets.scrub(notes)))
+
+
+def _note(tool: Tool, catalog: Catalog) -> dict[str, Any]:
+    parameters = tool._parameters
+    return {
+        "name": tool.name,
+        "spelling": catalog.spelling(tool),
+        "parameters": plain(tool.parameters),
+        "by_name": [name for name in parameters.schemas if name not in parameters.positional],
+        "effect": tool.effect,
+        "untrusted": tool.untrusted,
+        "fingerprint": fingerprint(tool),
+    }
+
+
+def require_same_tools(state: RunState, catalog: Catalog) -> None:
+    faults = []
+    for name, note in state.tools.items():
+        if (tool := catalog.named(name)) is None:
+            faults.append(f"the tool {name!r} is missing")
+        elif fingerprint(tool) != note["fingerprint"]:
+            before = ", ".join(Parameters.of(note["parameters"]).schemas)
+            faults.append(f"the parameters of {name!r} have changed (it was {name}({before}))")
+    if faults:
+        fix = "Nothing is lost: resume it with the tools that it had, or cancel it."
+        raise SurefootError(f"Run {state.id} cannot go on, as {' and '.join(faults)}. {fix}")
+
+
+def noted_catalog(state: RunState) -> Catalog:
+    """Tools that plans can be read against, and that cannot be called."""
+    tools = {}
+    for name, note in state.tools.items():
+        tool = tools[note["spelling"]] = Tool(name, "", note["parameters"], _absent, effect=note["effect"])
+        vars(tool)["_parameters"] = Parameters.of(note["parameters"], note["by_name"])
+    return Catalog.spelled(tools)
+
+
+def _absent(**_: Any) -> None:
+    raise SurefootError("A replay calls no tool.")

@@ -1,0 +1,63 @@
+"""Secrets go to tools and providers by name. Their values are kept out of everything that is recorded or shown."""
+
+import base64
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, cast
+from urllib.parse import quote, quote_plus
+
+from surefoot.errors import SurefootError
+from surefoot.models.providers import KEY_VARIABLES
+
+T = TypeVar("T")
+_SHORTEST = 4
+_SHORTEST_KEY = 8  # A local server's key is often a plain word, such as "none".
+
+
+class Secrets:
+    def __init__(self, given: Mapping[str, str] | Iterable[str] = ()) -> None:
+        """`given` holds values by name, or the names of environment variables."""
+        self.values = dict(given) if isinstance(given, Mapping) else {}
+        self._forms: list[tuple[str, str]] = []
+        for name in [given] if isinstance(given, str) else given:
+            self.get(name)
+
+    def get(self, name: str) -> str:
+        value = self.values.get(name, os.environ.get(name))
+        if value is None:
+            raise SurefootError(f"The secret {name} is not set. Put it in the environment, or in secrets=.")
+        if not isinstance(value, str) or len(value.strip()) < _SHORTEST:
+            raise SurefootError(f"The secret {name} must be text of {_SHORTEST} characters or more, to be kept hidden.")
+        self._hide(name, value)
+        return value
+
+    def hide_provider_keys(self) -> None:
+        for name in KEY_VARIABLES:
+            if len(value := os.environ.get(name, "").strip()) >= _SHORTEST_KEY:
+                self._hide(name, value)
+
+    def _hide(self, name: str, value: str) -> None:
+        """Errors and URLs often hold a secret quoted or encoded."""
+        data = value.encode(errors="replace")
+        forms = {value, value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1], quote(data, ""), quote_plus(data)}
+        forms.add(base64.b64encode(data).decode())
+        known = {(form, f"[secret {name}]") for form in forms}.union(self._forms)
+        self._forms = sorted(known, key=lambda pair: (-len(pair[0]), pair))
+
+    def scrub(self, value: T) -> T:
+        return cast(T, self._scrub(value)) if self._forms else value
+
+    def _scrub(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str:
+            for form, mark in self._forms:
+                value = value.replace(form, mark)
+        elif kind is bytes:
+            for form, mark in self._forms:
+                value = value.replace(form.encode(errors="replace"), mark.encode())
+        elif kind is dict:
+            return {self._scrub(key): self._scrub(item) for key, item in value.items()}
+        elif kind in (list, tuple, set, frozenset):
+            return kind(map(self._scrub, value))
+        return value

@@ -1,0 +1,54 @@
+"""All that an agent brings to a run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from surefoot.engine.secrets import Secrets
+from surefoot.journal.store import Store
+from surefoot.limits import Limits
+from surefoot.models.roles import Roles
+from surefoot.plan.sites import Vocabulary
+from surefoot.team import Critic, Review, Specialist
+from surefoot.tools.catalog import Catalog
+from surefoot.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from surefoot.engine.jobs import Job
+    from surefoot.engine.session import Session
+    from surefoot.engine.situation import Planner
+    from surefoot.planners.toolbox import Toolbox
+
+Executor = Callable[["Session", "Job"], Awaitable[Any]]
+Reviewer = Callable[["Session", str, Review], Awaitable[str | None]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    catalog: Catalog  # Every tool, the specialists' too.
+    vocabulary: Vocabulary
+    specialists: Mapping[str, Specialist]
+    store: Store
+    models: Roles
+    secrets: Secrets
+    limits: Limits
+    instructions: str
+    max_parallel: int
+    critic: Critic | None
+    toolbox: "Toolbox"
+    planner: Callable[[str], "Planner"]  # By the name of its strategy.
+    executors: Mapping[str, Executor]
+    review: Reviewer
+    _tool_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Tool, asyncio.Semaphore]] = field(
+        default_factory=WeakKeyDictionary
+    )
+
+    def slots_of(self, tool: Tool) -> AbstractAsyncContextManager[None]:
+        """A tool's own bound holds across all of this agent's runs."""
+        if tool.max_parallel is None:
+            return nullcontext()
+        slots = self._tool_slots.setdefault(asyncio.get_running_loop(), {})
+        return slots.get(tool) or slots.setdefault(tool, asyncio.Semaphore(tool.max_parallel))

@@ -1,0 +1,146 @@
+"""Performing one step, whoever asks for it: a plan, a nested plan or an executor. Every safeguard applies here."""
+
+from typing import Literal
+
+from surefoot import events as e
+from surefoot.engine.attempts import call_tool, describe, finish, prepared, settle
+from surefoot.engine.invoking import type_names
+from surefoot.engine.jobs import REPEATED, SETTLED, Job, idempotency_key, outcome_of
+from surefoot.engine.noting import note_tools
+from surefoot.engine.session import Session
+from surefoot.engine.signals import Denied
+from surefoot.engine.state import OPEN, StepRecord
+from surefoot.errors import RunBusy, StoreError
+from surefoot.evaluator.calls import Outcome
+from surefoot.team import Review
+from surefoot.tools.arguments import ArgumentError
+from surefoot.values.codec import encode, plain
+from surefoot.values.preview import call_text
+from surefoot.values.unknown import MARK
+
+
+async def perform(session: Session, job: Job) -> Outcome:
+    """Raises Suspended if the step waits for a person. Performing it again then goes on from where it was."""
+    steps = session.state.steps
+    if (step := steps.get(job.id)) is None or step.status not in SETTLED:
+        job.key = (step and step.call.key) or _key(session, job)
+        if not (step is None and _reused(session, job)) and not _skipped(session, job):
+            await (_use_tool(session, job) if job.tool else _execute(session, job))
+    if awaits_review(session, step := steps[job.id]):
+        plans, start = session.state.plans[""], session.state.start
+        review = Review(
+            subject="result",
+            goal=start.goal,
+            plan=plans[-1].accepted.text if plans else "",
+            value=plain(step.result),
+            tool=job.name,
+            arguments=plain(job.arguments),
+        )
+        await session.setup.review(session, f"result:{job.id}", review)
+    return outcome_of(step)
+
+
+def awaits_review(session: Session, step: StepRecord) -> bool:
+    critic = session.setup.critic
+    if critic is None or step.status != "done" or step.call.tool not in critic.results:
+        return False
+    return f"result:{step.id}" not in session.state.reviews
+
+
+def _key(session: Session, job: Job) -> str:
+    earlier = job.reuse.earlier_key(job) if job.reuse and job.changes else None
+    return earlier or idempotency_key(session.state.id, job.id)
+
+
+def _reach(session: Session, job: Job) -> None:
+    if job.id not in session.state.steps:
+        session.record(job.event())
+
+
+def _reused(session: Session, job: Job) -> bool:
+    source, between = job.reuse.source(job) if job.reuse else (None, None)
+    if source is None:
+        return False
+    if between is None:
+        session.record(job.event(), e.StepReused(step=job.id, source=source.id))
+        return True
+    message = (
+        f"{call_text(job.name, job.arguments)} was already done, but {between.call.tool} has changed things since. "
+        f"Drop this call, or write again({job.name}(...)) to do it once more."
+    )
+    session.record(job.event(), e.StepFailed(step=job.id, error=message, types=[REPEATED]))
+    return True
+
+
+def _skipped(session: Session, job: Job) -> bool:
+    if not session.state.start.dry_run or not (job.changes or MARK in encode(job.arguments)):
+        return False
+    _reach(session, job)
+    session.record(e.StepDropped(step=job.id, status="skipped"))
+    return True
+
+
+async def _use_tool(session: Session, job: Job) -> None:
+    assert job.tool
+    note_tools(session, [job.tool])
+    try:
+        first = prepared(session, job)
+    except ArgumentError as error:
+        _fail(session, job, error)
+        return
+    if job.tool.approval or job.suspect or (job.changes and job.asks_for_changes):
+        _reach(session, job)
+        suspect = {argument: sorted(sources) for argument, sources in job.suspect.items()}
+        notes = "".join(f" {name!r} may derive from untrusted {' and '.join(by)}." for name, by in suspect.items())
+        message = f"Run {call_text(job.name, job.arguments)}?{notes}"
+        decided = session.decision(f"step:{job.id}", "step", message, step=job.id, details={"untrusted": suspect})
+        if decided.decision == "deny":
+            return
+    await call_tool(session, job, first)
+
+
+async def _execute(session: Session, job: Job) -> None:
+    if (step := session.state.steps.get(job.id)) is None or not step.attempts:
+        session.afford("steps")
+        session.record(job.event(e.StepStarted))
+    try:
+        result = await session.setup.executors[job.name](session, job)
+    except (StoreError, RunBusy):
+        raise
+    except Denied as denial:
+        await settle_changes(session, f"{job.id}>")
+        session.record(e.StepFailed(step=job.id, error=str(denial), denied=True))
+    except Exception as error:
+        await settle_changes(session, f"{job.id}>")
+        _fail(session, job, error)
+    else:
+        finish(session, job, result)
+
+
+def _fail(session: Session, job: Job, error: BaseException) -> None:
+    _reach(session, job)
+    session.record(e.StepFailed(step=job.id, error=describe(session, error), types=type_names(error)))
+
+
+async def settle_changes(session: Session, scope: str) -> None:
+    """Before anyone plans on or finishes, what came of every change that was started must be known."""
+    await session.changes_ended(scope)
+    for step in [step for step in session.state.steps.values() if step.unsettled and step.id.startswith(scope)]:
+        tool = session.setup.catalog.named(step.call.tool)
+        if step.call.effect == "write" or tool is None:
+            await settle(session, step, tool)
+        else:
+            call = step.call
+            job = Job(step.id, call.tool, tool, call.arguments, call.title, call.plan, call.line, key=call.key)
+            await call_tool(session, job, prepared(session, job))
+
+
+def drop_open_steps(session: Session, scope: str, status: Literal["discarded", "cancelled"] = "discarded") -> None:
+    """Nothing will come back for these, or for what they asked. A change in doubt stays so."""
+    state = session.state
+    for request in list(state.pending.values()):
+        if (step_id := request.asked.step) and step_id.startswith(scope) and request.asked.about != "in_doubt":
+            session.record(e.RequestWithdrawn(request=request.asked.request))
+    for step in list(state.steps.values()):
+        if step.status in OPEN and not step.unsettled and step.id.startswith(scope):
+            session.record(e.StepDropped(step=step.id, status=status))

@@ -1,0 +1,105 @@
+"""From the plans in a journal to programs and names. State is never stored: it comes from evaluating the text again."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from surefoot.engine.jobs import SETTLED, locate, outcome_of
+from surefoot.engine.state import PlanRecord, RunState
+from surefoot.errors import SurefootError
+from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
+from surefoot.evaluator.evaluation import Evaluation
+from surefoot.evaluator.functions import Scope
+from surefoot.limits import Limits
+from surefoot.plan.check import Checked, Setting, check
+from surefoot.plan.program import Place, Program
+from surefoot.plan.sites import Vocabulary
+from surefoot.values.codec import encode, for_plan
+
+
+class Timeline:
+    """The plans of one scope. `program` is the latest with its patches, and `names` are as it found or left them."""
+
+    def __init__(
+        self,
+        state: RunState,
+        scope: str,
+        vocabulary: Vocabulary,
+        limits: Limits,
+        inputs: Mapping[str, Any],
+        strict: bool = True,
+    ) -> None:
+        self.program: Program | None = None
+        self.names = _first_scope(inputs)
+        self._inputs = inputs
+        self._state = state
+        self._scope = scope
+        self._vocabulary = vocabulary
+        self._limits = limits
+        self._strict = strict
+        self._included: list[int] = []
+        self._evaluated = True
+
+    @property
+    def plans(self) -> list[PlanRecord]:
+        return [plan for plan in self._state.plans[self._scope] if not plan.void]
+
+    def catch_up(self, checked: Checked | None = None) -> Ended | Failed | None:
+        """`checked` is the newest plan, if that has been checked already. Gives its end, if that had to be replayed."""
+        plans = self.plans
+        numbers = [plan.accepted.number for plan in plans]
+        if numbers != self._included:
+            if numbers[:-1] == self._included and plans and self._evaluated and not plans[-1].accepted.patches:
+                self.program = Program.of(checked or self._check(plans[-1]), self.program)
+            else:
+                self._rebuild(plans)
+            self._included, self._evaluated = numbers, not plans
+        if self._evaluated or not plans[-1].end or not self.program:
+            return None
+        self._evaluated = True
+        return self._replay(self.program)
+
+    def note_evaluated(self) -> None:
+        self._evaluated = True
+
+    def _rebuild(self, plans: Sequence[PlanRecord]) -> None:
+        self.program, self.names = None, _first_scope(self._inputs)
+        for plan in plans:
+            if self.program and (place := plan.accepted.patches):
+                self.program = self.program.patched(Place(**place), self._check(plan))
+            else:
+                self.program = Program.of(self._check(plan), self.program)
+        for program in self.program.chain[:-1] if self.program else ():
+            self._replay(program)
+
+    def _check(self, plan: PlanRecord) -> Checked:
+        accepted, place = plan.accepted, plan.accepted.patches
+        setting = Setting(accepted.number, accepted.names, bool(place), bool(place and place["iteration"]))
+        checked = check(accepted.text, self._vocabulary, self._limits, setting)
+        if checked.problems and self._strict:
+            fix = "Nothing is lost: resume it with the tools and settings that it had."
+            raise SurefootError(
+                f"Run {self._state.id} cannot go on, as its plan no longer fits: {checked.problems[0]} {fix}"
+            )
+        return checked
+
+    def _replay(self, program: Program) -> Ended | Failed:
+        evaluation = Evaluation(program, self.names, self._limits, partial(recorded, self._state, self._scope))
+        wanted, _ = evaluation.advance()
+        if evaluation.end is None:
+            evaluation.close()
+            step = f"step {wanted[0].id} ({wanted[0].site.name})" if wanted else "a step"
+            raise SurefootError(f"The journal of run {self._state.id} has no outcome for {step} with these arguments.")
+        return evaluation.end
+
+
+def _first_scope(inputs: Mapping[str, Any]) -> Scope:
+    scope = Scope()
+    scope.names, scope.data = for_plan(dict(inputs)), len(encode(dict(inputs)))
+    return scope
+
+
+def recorded(state: RunState, scope: str, call: Call) -> Outcome | None:
+    call.id = locate(state, scope + call.id, call.site.name, call.arguments, {})
+    step = state.steps.get(call.id)
+    return outcome_of(step) if step and step.status in SETTLED else None

@@ -1,0 +1,52 @@
+"""Taking a run's changes back, newest first. A compensation is a write, and never repeated blindly."""
+
+from functools import partial
+
+from surefoot import events as e
+from surefoot.engine.attempts import describe, settle, timed
+from surefoot.engine.invoking import leaves_doubt
+from surefoot.engine.session import Session
+from surefoot.engine.state import RunState, StepRecord
+from surefoot.tools.context import ToolContext
+from surefoot.values.codec import plain
+from surefoot.values.preview import call_text
+
+
+def undoable(state: RunState) -> list[StepRecord]:
+    """A fork leaves the changes that it inherited to the run that made them."""
+    since = state.fork.seq if state.fork else 0
+    steps = [step for step in state.steps.values() if step.changes and step.finished and step.call.seq > since]
+    return sorted(steps, key=lambda step: step.call.seq, reverse=True)
+
+
+async def undo_changes(session: Session) -> None:
+    state, catalog = session.state, session.setup.catalog
+    for step in [step for step in state.steps.values() if step.unsettled]:
+        await settle(session, step, catalog.named(step.call.tool))
+    for step in undoable(state):
+        while step.undo in (None, "started"):
+            if step.undo == "started":
+                call = call_text(step.call.tool, step.call.arguments)
+                message = f"It is not known whether undoing {call} took effect."
+                key = f"undo:{step.id}#{step.undo_attempts}"
+                session.decision(key, "in_doubt", message, step=step.id, details={"undo": True})
+            else:
+                await _undo(session, step)
+    session.record(e.UndoFinished(), sync=True)
+
+
+async def _undo(session: Session, step: StepRecord) -> None:
+    tool = session.setup.catalog.named(step.call.tool)
+    if tool is None or tool.undo is None:
+        why = "has no undo function" if tool else "is not among this agent's tools"
+        session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
+        return
+    context = ToolContext("", session.state.id, step.id, session.setup.secrets.get)
+    session.record(e.UndoStarted(step=step.id), sync=True)
+    try:
+        await timed(tool, partial(tool.undo, plain(step.call.arguments), plain(step.result)), False, context)
+    except Exception as error:
+        if not leaves_doubt(error):
+            session.record(e.UndoEnded(step=step.id, error=describe(session, error)), commit=True)
+    else:
+        session.record(e.UndoEnded(step=step.id), commit=True)

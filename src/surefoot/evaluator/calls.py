@@ -1,0 +1,41 @@
+"""What passes between an evaluation and whoever runs its steps."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from surefoot.plan.program import Place
+from surefoot.plan.sites import Site
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    value: Any = None
+    error: BaseException | None = None
+    size: int = 0  # Of the value, encoded.
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """A step that may start now. `id` comes from its place in the text, so it is the same in every evaluation."""
+
+    id: str
+    site: Site
+    arguments: dict[str, Any]
+    outcome: Outcome | None = None
+    waiter: Any = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Ended:
+    """By `answer`, `replan` or `give_up`."""
+
+    ending: str
+    values: list[Any]  # The answer; or the reason, then what the planner is to see.
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The earliest error in the order of the text that the plan did not catch."""
+
+    error: BaseException
+    place: Place | None

@@ -1,0 +1,408 @@
+"""The value of each kind of expression."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from surefoot.evaluator.functions import Function, Lambda, Scope, StepFunction
+from surefoot.evaluator.meter import Lazy, Meter, paced, too_deep
+from surefoot.evaluator.names import UNBOUND
+from surefoot.evaluator.natives import Native, attribute, format_value, library_value
+from surefoot.evaluator.operators import UNARY, as_key, binary, compare, hashed
+from surefoot.evaluator.order import Order
+from surefoot.evaluator.stepping import Stepping
+from surefoot.evaluator.tasks import Frame, Path, Task
+from surefoot.limits import NESTING
+from surefoot.plan import library
+from surefoot.plan.footprints import Comprehension, elements
+from surefoot.plan.program import Program
+from surefoot.values.sets import PlanSet
+
+Evaluate = Callable[[Any, Frame], Any]
+_CONVERSIONS = {ord("s"): "str", ord("r"): "repr", ord("a"): "ascii"}
+_LATER: Any = object()
+
+
+class Expressions:
+    def __init__(self, program: Program, scope: Scope, order: Order, meter: Meter, stepping: Stepping) -> None:
+        self._sites = program.sites
+        self._footprints = program.footprints
+        self._scope = scope
+        self._order = order
+        self._tasks = order.tasks
+        self._meter = meter
+        self._stepping = stepping
+        self._kinds: dict[type, Evaluate] = {
+            ast.Constant: lambda node, _: node.value,
+            ast.Name: self._name,
+            ast.Attribute: self._attribute,
+            ast.Subscript: self._subscript,
+            ast.Slice: self._slice,
+            ast.Call: self._call,
+            ast.BinOp: self._binary,
+            ast.UnaryOp: lambda node, frame: UNARY[type(node.op)](self.value(node.operand, frame)),
+            ast.BoolOp: self._boolean,
+            ast.Compare: self._comparison,
+            ast.IfExp: self._conditional,
+            ast.NamedExpr: self._named,
+            ast.Lambda: lambda node, frame: Lambda(scope, node, frame, self.values(node.args.defaults, frame)),
+            ast.Starred: lambda node, frame: list(paced(self.value(node.value, frame))),
+            ast.List: self._items,
+            ast.Tuple: lambda node, frame: tuple(self._items(node, frame)),
+            ast.Set: lambda node, frame: PlanSet(hashed(self._items(node, frame))),
+            ast.Dict: self._dict,
+            ast.JoinedStr: self._text,
+            ast.FormattedValue: self._formatted,
+            ast.ListComp: self._collect,
+            ast.SetComp: lambda node, frame: PlanSet(hashed(self._collect(node, frame))),
+            ast.DictComp: lambda node, frame: {as_key(key): value for key, value in self._collect(node, frame)},
+            ast.GeneratorExp: self._generator,
+        }
+
+    def value(self, node: ast.expr, frame: Frame) -> Any:
+        return self._kinds[type(node)](node, frame)
+
+    def values(
+        self, nodes: Sequence[ast.expr], frame: Frame, whole: ast.AST | None = None, evaluate: Evaluate | None = None
+    ) -> list[Any]:
+        """The values of operands. One that has to wait does not hold up the steps in those after it."""
+        evaluate = evaluate or self.value
+        last = self._last_with_steps(nodes) if len(nodes) > 1 else 0
+        if not last:
+            return [evaluate(node, frame) for node in nodes]
+        binds = any(self._footprints.of(node).binds for node in nodes)
+        found: list[Any] = []
+        for index, node in enumerate(nodes):
+            if type(node) is ast.Name and not binds and self._is_bound(node.id, frame):
+                found.append(_LATER)  # Cheaper than a task, and it gives the same object.
+            elif index == len(nodes) - 1 or type(node) is ast.Constant:
+                found.append(evaluate(node, frame))
+            else:
+                found.append(self._tasks.fork(node, frame, partial(evaluate, node, frame)))
+        if whole in self._footprints.tails:
+            self._order.relax()
+        found = [self._tasks.result(each) if type(each) is Task else each for each in found]
+        return [evaluate(node, frame) if each is _LATER else each for node, each in zip(nodes, found, strict=True)]
+
+    def _last_with_steps(self, nodes: Sequence[ast.expr]) -> int:
+        for index in range(len(nodes) - 1, 0, -1):
+            if type(nodes[index]) not in (ast.Name, ast.Constant) and self._footprints.of(nodes[index]).steps:
+                return index
+        return 0
+
+    def _is_bound(self, name: str, frame: Frame) -> bool:
+        value = self._order.peek(name, frame)
+        return value is not UNBOUND and type(value) is not Task
+
+    # Names and parts
+
+    def _name(self, node: ast.Name, frame: Frame, for_subscript: bool = False) -> Any:
+        if node in self._sites:
+            return StepFunction(self._scope, self._sites[node])
+        value = self._order.load(node.id, frame, for_subscript)
+        return library_value(node.id) if value is UNBOUND else value
+
+    def _named(self, node: ast.NamedExpr, frame: Frame) -> Any:
+        self.bind(node.target.id, value := self.value(node.value, frame))
+        return value
+
+    def bind(self, name: str, value: Any) -> None:
+        self._order.names.bind(name, value, self._tasks.current, self._order.first)
+
+    def assign(self, target: ast.expr, value: Any, frame: Frame) -> None:
+        if isinstance(target, ast.Name):
+            if frame.variables is None:
+                self.bind(target.id, value)
+            else:
+                frame.variables[target.id] = value
+        elif isinstance(target, ast.Subscript):
+            self.store(self.value(target.value, frame), self.value(target.slice, frame), value)
+        else:
+            assert isinstance(target, ast.Tuple | ast.List)
+            for part, item in zip(target.elts, _unpacked(value, target.elts), strict=True):
+                self.assign(part.value if isinstance(part, ast.Starred) else part, item, frame)
+
+    def store(self, owner: Any, index: Any, value: Any) -> None:
+        self._order.before_changing(owner)
+        owner[as_key(index)] = paced(value) if type(index) is slice else value
+
+    def _subscript(self, node: ast.Subscript, frame: Frame) -> Any:
+        if type(node.value) is ast.Name and type(node.slice) in (ast.Constant, ast.Name):
+            return self.item(self._name(node.value, frame, for_subscript=True), self.value(node.slice, frame))
+        return self.item(*self.values([node.value, node.slice], frame))
+
+    def item(self, owner: Any, index: Any) -> Any:
+        if type(index) is not str:
+            as_key(index)
+            self._meter.tick()
+        if type(owner) is defaultdict and index not in owner:
+            self._order.before_changing(owner)
+        return owner[index]
+
+    def _slice(self, node: ast.Slice, frame: Frame) -> slice:
+        return slice(*(part and self.value(part, frame) for part in (node.lower, node.upper, node.step)))
+
+    def _attribute(self, node: ast.Attribute, frame: Frame) -> Any:
+        site = self._sites.get(node)
+        if site and site.tool:
+            return StepFunction(self._scope, site)
+        owner = self.value(node.value, frame)
+        if site and isinstance(owner, Native) and node.attr in library.CLASS_ATTRIBUTES.get(owner.name, ()):
+            return StepFunction(self._scope, site, clock=f"{owner.name}.{node.attr}")
+        return attribute(owner, node.attr)
+
+    # Operators
+
+    def _binary(self, node: ast.BinOp, frame: Frame) -> Any:
+        return binary(type(node.op), *self.values([node.left, node.right], frame))
+
+    def _boolean(self, node: ast.BoolOp, frame: Frame) -> Any:
+        for operand in node.values[:-1]:
+            if bool(value := self.value(operand, frame)) is isinstance(node.op, ast.Or):
+                return value
+        return self.value(node.values[-1], frame)
+
+    def _conditional(self, node: ast.IfExp, frame: Frame) -> Any:
+        return self.value(node.body if self.value(node.test, frame) else node.orelse, frame)
+
+    def _comparison(self, node: ast.Compare, frame: Frame) -> Any:
+        left, right = self.values([node.left, node.comparators[0]], frame)
+        holds = compare(type(node.ops[0]), left, right)
+        for index in range(1, len(node.ops)):
+            if not holds:
+                break
+            left, right = right, self.value(node.comparators[index], frame)
+            holds = compare(type(node.ops[index]), left, right)
+        self._meter.tick()
+        return holds
+
+    # Displays
+
+    def _items(self, node: ast.List | ast.Tuple | ast.Set, frame: Frame) -> list[Any]:
+        return self.spread(node.elts, self.values(node.elts, frame, node))
+
+    def spread(self, nodes: Sequence[ast.expr], values: Sequence[Any]) -> list[Any]:
+        items: list[Any] = []
+        for node, value in zip(nodes, values, strict=False):
+            if type(node) is ast.Starred:
+                self._meter.tick()
+                items += value
+            else:
+                items.append(value)
+        return items
+
+    def _dict(self, node: ast.Dict, frame: Frame) -> dict[Any, Any]:
+        parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part is not None]
+        values = iter(self.values(parts, frame, node))
+        made: dict[Any, Any] = {}
+        for key in node.keys:
+            if key is None:
+                made.update(_mapping(next(values)))
+            else:
+                hashable = as_key(next(values))
+                made[hashable] = next(values)
+        return made
+
+    def _text(self, node: ast.JoinedStr, frame: Frame) -> str:
+        parts = self.values(node.values, frame)
+        self._meter.allocate(sum(map(len, parts)))
+        return "".join(parts)
+
+    def _formatted(self, node: ast.FormattedValue, frame: Frame) -> str:
+        value = self.value(node.value, frame)
+        specification = self.value(node.format_spec, frame) if node.format_spec else ""
+        if node.conversion in _CONVERSIONS:
+            value = library_value(_CONVERSIONS[node.conversion])(value)
+        return format_value(value, specification)
+
+    # Calls
+
+    def _call(self, node: ast.Call, frame: Frame, drained: bool = False) -> Any:
+        if site := self._sites.get(node):
+            self._meter.count_step()
+            keywords = [each for each in node.keywords if not (site.returns is not None and each.arg == "returns")]
+            values = self.values([*node.args, *(each.value for each in keywords)], frame)
+            operands, named = self._arguments(node.args, keywords, values)
+            return self._stepping.take(site, operands, named, frame.path, node in self._footprints.tails)
+        callee = node.func
+        if type(callee) is ast.Name and callee.id == "again":
+            return self.value(node.args[0], frame)
+        given = [*node.args, *(each.value for each in node.keywords)]
+        is_method = type(callee) is ast.Attribute and callee not in self._sites
+        function = None if is_method else self.value(callee, frame)
+        name = callee.attr if isinstance(callee, ast.Attribute) else getattr(function, "name", None)
+        overlaps = (name in library.DRAINING or name == "sort") and self._footprints.drains(node)
+        evaluate = self._drained if overlaps else None
+        if is_method:
+            assert isinstance(callee, ast.Attribute)
+            first = partial(self._owner_or_drained, callee.value) if overlaps else None
+            owner, *values = self.values([callee.value, *given], frame, evaluate=first)
+            function = attribute(owner, callee.attr)
+            if name in library.MUTATORS:
+                self._order.before_changing(owner)
+        else:
+            values = self.values(given, frame, evaluate=evaluate)
+        operands, named = self._arguments(node.args, node.keywords, values)
+        if type(function) is not Native:
+            return self.invoke(function, operands, named, (*frame.path, f"{node.end_lineno}:{node.end_col_offset}"))
+        if any(isinstance(value, Function) for value in values):
+            self._hand_over(node, frame, operands, named, overlaps or drained)
+            if drained and name == "map" and len(operands) == 2 and isinstance(operands[0], Function):
+                return Lazy(operands[0].map(list(paced(operands[1]))), "map")
+        return function(*operands, **named)
+
+    def _hand_over(
+        self, node: ast.Call, frame: Frame, operands: list[Any], named: dict[str, Any], overlaps: bool
+    ) -> None:
+        places: list[tuple[Any, Iterable[Any]]] = [(operands, range(len(operands))), (named, list(named))]
+        for holder, keys in places:
+            for key in keys:
+                if isinstance(holder[key], Function):
+                    path = (*frame.path, f"{node.end_lineno}:{node.end_col_offset}:{key}")
+                    holder[key] = holder[key].handed_over(path, node if overlaps else None)
+
+    def _owner_or_drained(self, owner: ast.expr, node: ast.expr, frame: Frame) -> Any:
+        return self.value(node, frame) if node is owner else self._drained(node, frame)
+
+    def _drained(self, node: ast.expr, frame: Frame) -> Any:
+        """An argument that will be run through to its end, so that it need not wait to be asked for each item."""
+        if isinstance(node, ast.GeneratorExp):
+            return Lazy(self._collect(node, frame), "generator")
+        return self._call(node, frame, drained=True) if isinstance(node, ast.Call) else self.value(node, frame)
+
+    def _arguments(
+        self, positional: Sequence[ast.expr], keywords: Sequence[ast.keyword], values: list[Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        named: dict[str, Any] = {}
+        for keyword, value in zip(keywords, values[len(positional) :], strict=True):
+            for name, item in [(keyword.arg, value)] if keyword.arg else _mapping(value).items():
+                if not isinstance(name, str) or name in named:
+                    raise TypeError(f"the keyword {name!r:.80} is not text, or is given twice")
+                named[name] = item
+        return self.spread(positional, values), named
+
+    def invoke(self, function: Any, operands: list[Any], named: dict[str, Any], path: Path) -> Any:
+        self._meter.tick()
+        if len(path) > 3 * NESTING:
+            raise too_deep()
+        if isinstance(function, Lambda):
+            return self.value(function.body, function.frame(operands, named, path))
+        if not isinstance(function, StepFunction):
+            raise TypeError(f"{type(function).__name__!r} object is not callable")
+        self._meter.count_step()
+        if function.clock:
+            return self._stepping.read_clock(function.site, function.clock, operands, named, path)
+        return self._stepping.take(function.site, operands, named, path)
+
+    def invoke_each(self, node: ast.AST, function: Function, items: Sequence[Any], paths: Iterable[Path]) -> list[Any]:
+        tasks = []
+        for item, path in zip(items, paths, strict=True):
+            self._order.pace()
+            tasks.append(self._tasks.fork(node, Frame(), partial(self.invoke, function, [item], {}, path)))
+        return [self._tasks.result(task) for task in tasks]
+
+    # Comprehensions
+
+    def _collect(self, node: Comprehension, frame: Frame) -> list[Any]:
+        items = self.value(node.generators[0].iter, frame)
+        return self._passes(node, 0, items, Frame(frame.path, {}, frame))
+
+    def _passes(self, node: Comprehension, index: int, items: Iterable[Any], frame: Frame) -> list[Any]:
+        clause, iteration = node.generators[index], self._footprints.iteration(node, index)
+        found: list[Any] = []
+        if not self._footprints.of(iteration).steps:
+            for item in items:
+                self._meter.tick()
+                self.assign(clause.target, item, frame)
+                found += self._pass(node, index, frame)
+            return found
+        self.expect(items, iteration.body[:1])
+        shared = self._footprints.captures(node)
+        in_turn = shared or self._footprints.in_lockstep(clause, iteration)
+        tasks = []
+        for number, item in enumerate(items):
+            self._meter.tick()
+            self._order.pace()
+            assert frame.variables is not None
+            inner = Frame((*frame.path, number), frame.variables if shared else dict(frame.variables), frame.outer)
+            self.assign(clause.target, item, inner)
+            tasks.append(self._tasks.fork(iteration, inner, partial(self._pass, node, index, inner)))
+            if in_turn:
+                self._tasks.result(tasks[-1])
+        if node in self._footprints.tails:
+            self._order.relax()
+        for task in tasks:
+            found += self._tasks.result(task)
+        return found
+
+    def _pass(self, node: Comprehension, index: int, frame: Frame) -> list[Any]:
+        for condition in node.generators[index].ifs:
+            if not self.value(condition, frame):
+                return []
+        if index + 1 < len(node.generators):
+            return self._passes(node, index + 1, self.value(node.generators[index + 1].iter, frame), frame)
+        if isinstance(node, ast.DictComp):
+            return [self.values(elements(node), frame, node)]
+        return [self.value(node.elt, frame)]
+
+    def expect(self, items: Iterable[Any], always_run: Sequence[ast.AST]) -> None:
+        """Refuse a fan-out that is bound to pass the limit before any of it starts."""
+        if isinstance(items, Sized) and any(map(self._always_steps, always_run)):
+            limit = self._meter.limits.steps
+            self._meter.expect_steps(len(items[: limit * 10**6]) if isinstance(items, range) else len(items))
+
+    def _always_steps(self, node: ast.AST) -> bool:
+        match node:
+            case ast.Call(args=parts) | ast.List(parts) | ast.Tuple(parts):
+                return node in self._sites or any(map(self._always_steps, parts))
+            case ast.Expr(value) | ast.Assign(_, value) | ast.AugAssign(_, _, value) | ast.Subscript(value):
+                return self._always_steps(value)
+        return False
+
+    def _generator(self, node: ast.GeneratorExp, frame: Frame) -> Lazy:
+        items = iter(self.value(node.generators[0].iter, frame))
+        return Lazy(self._generate(node, 0, items, Frame(frame.path, {}, frame)), "generator")
+
+    def _generate(self, node: ast.GeneratorExp, index: int, items: Iterable[Any], frame: Frame) -> Iterator[Any]:
+        clause = node.generators[index]
+        for number, item in enumerate(items):
+            evaluator = self._scope.evaluator  # A later plan may be the one that asks for the next item.
+            evaluator._meter.tick()
+            inner = Frame((*frame.path, number), frame.variables, frame.outer)
+            evaluator.assign(clause.target, item, inner)
+            if not all(evaluator.value(condition, inner) for condition in clause.ifs):
+                continue
+            if index + 1 < len(node.generators):
+                yield from self._generate(
+                    node, index + 1, evaluator.value(node.generators[index + 1].iter, inner), inner
+                )
+            else:
+                yield evaluator.value(node.elt, inner)
+
+
+def _mapping(value: Any) -> Mapping[Any, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{type(value).__name__!r} object is not a mapping")
+    return value
+
+
+def _unpacked(value: Any, targets: Sequence[ast.expr]) -> list[Any]:
+    wanted = len(targets)
+    star = next((index for index, target in enumerate(targets) if type(target) is ast.Starred), None)
+    if not isinstance(value, Iterable):
+        raise TypeError(f"cannot unpack non-iterable {type(value).__name__} object")
+    items = list(islice(value, wanted + 1) if star is None else paced(value))
+    if star is None and len(items) > wanted:
+        raise ValueError(f"too many values to unpack (expected {wanted})")
+    least = wanted - (star is not None)
+    if len(items) < least:
+        raise ValueError(
+            f"not enough values to unpack (expected {'' if star is None else 'at least '}{least}, got {len(items)})"
+        )
+    if star is None:
+        return items
+    end = len(items) - (least - star)
+    return [*items[:star], items[star:end], *items[end:]]

@@ -1,0 +1,172 @@
+"""What each library function could cost, judged from its operands before it runs.
+
+A guard is found by bare name, and gets the meter and the call's operands, a method's owner first.
+"""
+
+import codecs
+import math
+from collections import deque
+from collections.abc import Callable, Sized
+from typing import Any
+
+from surefoot.evaluator.meter import ITEM, Meter, shallow_size
+from surefoot.evaluator.operators import as_key, check_search, widths
+
+Guard = Callable[..., None]
+GUARDS: dict[str, Guard] = {}
+_TEXT = (str, bytes)
+
+
+def _guards(names: str) -> Callable[[Guard], Guard]:
+    def register(guard: Guard) -> Guard:
+        GUARDS.update(dict.fromkeys(names.split(), guard))
+        return guard
+
+    return register
+
+
+def _whole(value: Any) -> int:
+    return min(abs(value), 10**300) if isinstance(value, int) else 0
+
+
+@_guards("ascii repr startswith endswith")
+def _reads_all(meter: Meter, *operands: Any) -> None:
+    meter.weigh(operands[-1] if len(operands) == 1 else operands[1:])
+
+
+@_guards("str bytes encode decode")
+def _converts(meter: Meter, /, *operands: Any, **named: Any) -> None:
+    value = operands[0] if operands else named.get("object", named.get("source"))
+    encoding = operands[1] if len(operands) > 1 else named.get("encoding")
+    size = meter.weigh(value)
+    if isinstance(encoding, str):
+        meter.allocate(4 * size)
+        if codecs.lookup(encoding).name in ("punycode", "idna"):
+            meter.afford(size**2 * 2e-7)
+
+
+@_guards("bytes")
+def _bytes(meter: Meter, /, *operands: Any, **named: Any) -> None:
+    meter.allocate(_whole(operands[0] if operands else named.get("source")))
+    _converts(meter, *operands, **named)
+
+
+@_guards("format")
+def _format(meter: Meter, value: Any = None, specification: Any = "", /) -> None:
+    meter.allocate(meter.weigh(value) + (widths(specification) if isinstance(specification, str) else 0))
+
+
+@_guards("center ljust rjust zfill")
+def _pads(meter: Meter, text: str, width: Any = 0, fill: Any = " ", /) -> None:
+    meter.allocate(_whole(width) * (1 if f"{fill}{text[:1000]}".isascii() else 4))
+
+
+@_guards("expandtabs")
+def _tabs(meter: Meter, text: str, /, tabsize: Any = 8) -> None:
+    meter.allocate(len(text) + text.count("\t") * _whole(tabsize))
+
+
+@_guards("replace")
+def _replace(meter: Meter, text: Any, /, *operands: Any, **_: Any) -> None:
+    if isinstance(text, str) and len(operands) > 1 and isinstance(operands[0], str) and isinstance(operands[1], str):
+        most = operands[2] if len(operands) > 2 and isinstance(operands[2], int) and operands[2] >= 0 else math.inf
+        if len(text) * len(operands[1]) > 100_000:
+            meter.allocate(len(text) + min(text.count(operands[0]), most) * shallow_size(operands[1]))
+
+
+@_guards("split rsplit splitlines")
+def _split(meter: Meter, text: Any, /, *operands: Any, **named: Any) -> None:
+    if isinstance(text, str) and len(text) > 100_000:
+        separator = operands[0] if operands else named.get("sep")
+        separators = [separator] if isinstance(separator, str) else [each for each in _SPACES if each in text]
+        _scans(meter, text, separator)
+        meter.allocate(ITEM * sum(map(text.count, separators)))
+
+
+_SPACES = [chr(code) for code in range(0x3001) if chr(code).isspace()]
+
+
+@_guards("strip lstrip rstrip rfind rindex rpartition")
+def _scans(meter: Meter, text: str, other: Any = None, /, *_: Any) -> None:
+    if isinstance(other, str) and len(other) > 16:
+        meter.afford(len(text) * len(other) * 5e-10)
+
+
+@_guards("strptime strftime")
+def _date_format(meter: Meter, /, *operands: Any, **named: Any) -> None:
+    longest = max((len(each) for each in (*operands, *named.values()) if isinstance(each, str)), default=0)
+    meter.afford(longest * 1e-4)
+
+
+@_guards("get pop setdefault add discard move_to_end")
+def _hashes_key(meter: Meter, owner: Any, /, key: Any = None, *_: Any, **__: Any) -> None:
+    as_key(key)
+
+
+@_guards("count index remove")
+def _searches(meter: Meter, /, *operands: Any, **_: Any) -> None:
+    if len(operands) > 1 and not isinstance(operands[0], _TEXT):
+        check_search(operands[0], operands[1])
+
+
+@_guards("extend extendleft")
+def _extends(meter: Meter, owner: Any, more: Any = None, /) -> None:
+    if isinstance(more, list | tuple | deque) and len(more) > 1000:
+        meter.allocate(shallow_size(owner) + shallow_size(more))
+
+
+@_guards("round")
+def _round(meter: Meter, number: Any = None, ndigits: Any = None) -> None:
+    if not isinstance(number, float):
+        meter.integer(_whole(ndigits) * 3.3)
+
+
+@_guards("factorial perm")
+def _falling(meter: Meter, n: Any = 0, k: Any = None, /) -> None:
+    if isinstance(n, int) and n > 2:
+        factors = n if k is None else min(_whole(k), n)
+        meter.integer(min(factors, 10**18) * max(math.log2(n) - 1.45, 1))
+
+
+@_guards("comb")
+def _comb(meter: Meter, n: Any = 0, k: Any = 0, /) -> None:
+    if isinstance(n, int) and isinstance(k, int) and 0 < k < n:
+        meter.integer(min(n, min(k, n - k, 10**18) * math.log2(n)))
+
+
+@_guards("lcm gcd")
+def _multiples(meter: Meter, *numbers: Any) -> None:
+    meter.afford((sum(number.bit_length() for number in numbers if isinstance(number, int)) / 30) ** 2 * 2e-9)
+
+
+@_guards("product")
+def _product(meter: Meter, *sources: Any, repeat: Any = 1) -> None:
+    meter.allocate(ITEM * _whole(repeat) * max(len(sources), 1))
+
+
+@_guards("combinations combinations_with_replacement permutations")
+def _chooses(meter: Meter, iterable: Any = None, r: Any = None) -> None:
+    meter.allocate(ITEM * _whole(r))
+
+
+@_guards("loads")
+def _loads(meter: Meter, s: Any = "", **_: Any) -> None:
+    if isinstance(s, bytes):
+        meter.allocate(ITEM * len(s))
+    elif isinstance(s, str) and len(s) > 100_000:
+        meter.allocate(len(s) + ITEM * sum(map(s.count, ",[{")))
+
+
+@_guards("dumps")
+def _dumps(meter: Meter, obj: Any = None, *, indent: Any = None, separators: Any = None, **_: Any) -> None:
+    size = meter.weigh(obj)
+    padding = (len(indent) if isinstance(indent, str) else _whole(indent)) + meter.weigh(separators) // ITEM
+    meter.allocate(size + (size // ITEM + 1) * padding * (1 if padding < 10 else 100))
+    if indent is not None:  # It is then written in Python.
+        meter.afford(size / ITEM * 5e-7)
+
+
+def guard_statistics(meter: Meter, operands: list[Any], named: dict[str, Any]) -> None:
+    """They are written in Python, with exact fractions, so they are slow for each item."""
+    size = sum(meter.weigh(each) for each in (*operands, *named.values()) if isinstance(each, Sized))
+    meter.afford((size / ITEM + _whole(named.get("n"))) * 1.5e-6)

@@ -1,0 +1,157 @@
+"""Python's operators, each refusing beforehand what would pass a limit."""
+
+import ast
+import math
+import operator
+import re
+from collections import deque
+from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping
+from decimal import Decimal
+from typing import Any
+
+from surefoot.evaluator.meter import Meter, current_meter, paced, shallow_size
+from surefoot.values.codec import SCALARS
+from surefoot.values.sets import FrozenPlanSet, PlanSet
+
+Operator = Callable[[Any, Any], Any]
+
+_BINARY: dict[type, tuple[Operator, Operator]] = {
+    ast.Add: (operator.add, operator.iadd),
+    ast.Sub: (operator.sub, operator.isub),
+    ast.Mult: (operator.mul, operator.imul),
+    ast.Div: (operator.truediv, operator.itruediv),
+    ast.FloorDiv: (operator.floordiv, operator.ifloordiv),
+    ast.Mod: (operator.mod, operator.imod),
+    ast.Pow: (operator.pow, operator.ipow),
+    ast.LShift: (operator.lshift, operator.ilshift),
+    ast.RShift: (operator.rshift, operator.irshift),
+    ast.BitOr: (operator.or_, operator.ior),
+    ast.BitAnd: (operator.and_, operator.iand),
+    ast.BitXor: (operator.xor, operator.ixor),
+}
+UNARY: dict[type, Callable[[Any], Any]] = {
+    ast.Not: operator.not_,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+_COMPARISONS: dict[type, Operator] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+}
+_SEQUENCES = (str, bytes, list, tuple, deque)
+_SET_OPERATORS = (ast.BitOr, ast.BitAnd, ast.BitXor, ast.Sub)
+_HARMLESS = (ast.Add, ast.Sub, ast.Div, ast.FloorDiv, ast.Mod)  # On numbers.
+_PERCENT_FIELD = re.compile(r"%(?:\([^)]{0,200}\))?([-+ #0-9.*]+)")
+
+
+def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
+    apply = _BINARY[kind][in_place]
+    if type(left) in (int, float) and type(right) in (int, float) and kind in _HARMLESS:
+        return apply(left, right)
+    meter = current_meter()
+    meter.tick()
+    if isinstance(left, int) and isinstance(right, int):
+        _check_integers(meter, kind, left, right)
+    elif kind is ast.Mult:
+        items, times = (left, right) if isinstance(right, int) else (right, left)
+        if isinstance(items, _SEQUENCES) and isinstance(times, int):
+            meter.allocate(shallow_size(items) * times)
+    elif kind is ast.Add and isinstance(left, _SEQUENCES):
+        if in_place and isinstance(left, list | deque) and not isinstance(right, list | tuple | deque):
+            return apply(left, paced(right))
+        if isinstance(right, _SEQUENCES):
+            meter.allocate(shallow_size(left) + shallow_size(right))
+    elif kind is ast.Mod and isinstance(left, str | bytes):
+        _check_percent(meter, left if isinstance(left, str) else left.decode("latin-1"), right)
+    elif kind in _SET_OPERATORS and (isinstance(left, KeysView | ItemsView) or isinstance(right, KeysView | ItemsView)):
+        # Python would make a set in the order of its hashes.
+        kept = left if isinstance(left, PlanSet | FrozenPlanSet) else PlanSet(hashed(left))
+        return apply(kept, PlanSet(hashed(right)))
+    elif kind is ast.BitOr and in_place and isinstance(left, dict):
+        right = hashed(right)
+    result = apply(left, right)
+    if type(result) is Decimal and result.is_finite():
+        meter.integer(abs(result.adjusted()) * 3.3)
+    return result
+
+
+def _check_integers(meter: Meter, kind: type, left: int, right: int) -> None:
+    if kind is ast.Mult:
+        meter.integer(left.bit_length() + right.bit_length())
+    elif kind is ast.Pow and abs(left) > 1 and right > 0:
+        meter.integer(math.log2(abs(left)) * min(right, 10**18))
+    elif kind is ast.LShift and left:
+        meter.integer(left.bit_length() + right)
+
+
+def _check_percent(meter: Meter, template: str, values: Any) -> None:
+    size = meter.weigh(values) * (template.count("%") if isinstance(values, Mapping) else 1)
+    meter.afford(template.count("%") * 1e-6)
+    for flags in _PERCENT_FIELD.findall(template):
+        size += widths(flags)
+        if "*" in flags and isinstance(values, tuple):
+            size += max((abs(value) for value in values if isinstance(value, int)), default=0)
+    if re.search(r"%\([^)]{201}|%\([^)]{0,200}\(", template):
+        raise ValueError("a key in a format is too long, or holds brackets")
+    meter.allocate(size)
+
+
+def widths(specification: str) -> int:
+    """The most that a format specification can pad by."""
+    return sum(int(digits) if len(digits) < 20 else 10**20 for digits in re.findall(r"\d+", specification))
+
+
+def compare(kind: type, left: Any, right: Any) -> Any:
+    if kind is ast.In or kind is ast.NotIn:
+        return contains(right, left) is (kind is ast.In)
+    if type(left) not in SCALARS and type(right) not in SCALARS and kind is not ast.Is and kind is not ast.IsNot:
+        current_meter().weigh(left)
+    return _COMPARISONS[kind](left, right)
+
+
+def contains(items: Any, item: Any) -> bool:
+    if type(items) is range and type(item) not in (int, bool):
+        items = paced(items)
+    elif type(items) is not str:
+        check_search(items, item)
+    return item in items
+
+
+def check_search(items: Any, item: Any) -> None:
+    """A search may compare the item, in full, with every other."""
+    if type(item) not in SCALARS or (type(item) in (str, bytes) and len(item) > 1000):
+        meter = current_meter()
+        size = meter.weigh(item)
+        if isinstance(items, Iterable) and not isinstance(items, Mapping | KeysView | PlanSet | FrozenPlanSet):
+            meter.afford(size * operator.length_hint(items) * 1e-10)
+
+
+def as_key(value: Any) -> Any:
+    """Hashing a tuple visits all of it, and CPython does not guard that recursion."""
+    if isinstance(value, tuple):
+        current_meter().weigh(value)
+    return value
+
+
+def hashed(items: Any) -> Any:
+    """The items, for a built-in that will hash each. Many keys with one hash make that quadratic."""
+    if isinstance(items, Mapping | PlanSet | FrozenPlanSet) or not isinstance(items, Iterable):
+        return items
+    if type(items) in (list, tuple) and len(items) < 1000 and SCALARS.issuperset(map(type, items)):  # type: ignore[arg-type]
+        return items
+    return map(_hashed_item, items)
+
+
+def _hashed_item(item: Any) -> Any:
+    meter = current_meter()
+    meter.tick()
+    if isinstance(item, tuple | list):
+        meter.weigh(item)
+    return item

@@ -1,0 +1,240 @@
+"""Who waits for whom: the rules that keep parallel running equal to running from top to bottom.
+
+A parked task holds whatever its footprint says it may still do. A later task waits only for holds that it clashes with.
+"""
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from surefoot.evaluator.calls import Call
+from surefoot.evaluator.names import UNBOUND, Names
+from surefoot.evaluator.tasks import Frame, Key, Line, Task, Tasks
+from surefoot.plan.aliases import Group
+from surefoot.plan.footprints import Footprints, Mutation
+from surefoot.plan.sites import Access
+from surefoot.values.codec import SCALARS
+from surefoot.values.sets import FrozenPlanSet, PlanSet
+
+MUTABLE = frozenset({list, dict, PlanSet, deque, defaultdict, Counter, OrderedDict})
+_INERT = SCALARS | {range, FrozenPlanSet}
+_MOST_ITEMS = 300  # Looked at in one value. Past that, its alias groups decide.
+_MOST_PARKED = 30_000
+
+Lines = defaultdict[Any, Line[Task]]
+
+
+@dataclass(frozen=True)
+class Claim:
+    prefix: str
+    resource: str | None = None  # None until the arguments are known.
+
+
+class Order:
+    def __init__(self, footprints: Footprints, settled: dict[str, Any]) -> None:
+        self.names = Names(settled)
+        self.tasks = Tasks(self._hold, self._cut)
+        self.taken: Line[Call] = Line()  # The steps asked for, less those that an earlier error has cut off.
+        self._footprints = footprints
+        self._aliases = footprints.aliases
+        self._births: dict[int, tuple[Key, object]] = {}
+        self._barriers: Line[Task] = Line()  # Those that a later change must wait for.
+        self._asserts: Line[Task] = Line()
+        self._by_group: Lines = defaultdict(Line)  # All that may change an object of a group.
+        self._any_of_group: Lines = defaultdict(Line)  # Of those, the ones that cannot say which object.
+        self._inserting: Lines = defaultdict(Line)
+        self._by_object: Lines = defaultdict(Line)
+        self._by_prefix: Lines = defaultdict(Line)  # All that may change a resource with a prefix.
+        self._any_of_prefix: Lines = defaultdict(Line)
+        self._by_resource: Lines = defaultdict(Line)
+
+    def keep_open(self) -> None:
+        """For a plan that is still being written. It stands behind a doubt that never ends, so it can only read."""
+        doubt = Task((0,), None, Frame(), self.tasks.root)
+        for line in (self.tasks.unfinished, self._barriers, self._asserts):
+            doubt.join(line)
+
+    @property
+    def first(self) -> bool:
+        """Whether everything before the current task has finished."""
+        keys = self.tasks.unfinished.keys
+        return not keys or keys[0] >= self.tasks.current.key
+
+    def pace(self) -> None:
+        """Keep a long loop from running ever further ahead."""
+        unfinished = self.tasks.unfinished
+        while len(unfinished.keys) > _MOST_PARKED and not self.first:
+            self.tasks.wait_for(unfinished.items[0])
+
+    # Names and objects
+
+    def peek(self, name: str, frame: Frame | None) -> Any:
+        while frame is not None and frame.variables is not None:
+            if name in frame.variables:
+                return frame.variables[name]
+            frame = frame.outer
+        return self.names.peek(name, self.tasks.current.key)
+
+    def load(self, name: str, frame: Frame, for_subscript: bool = False) -> Any:
+        """Its value or UNBOUND, once nothing earlier can rebind it or change any part of it."""
+        while type(value := self.peek(name, frame)) is Task:
+            self.tasks.wait_for(value)
+        if type(value) not in _INERT and not self.first:
+            while changer := self._changer(value, self._aliases.name(name), for_subscript):
+                self.tasks.wait_for(changer)
+        return value
+
+    def born(self, value: Any) -> None:
+        if type(value) in MUTABLE and not self.first:
+            self._births[id(value)] = (self.tasks.current.now, value)
+
+    def before_changing(self, value: Any) -> None:
+        """A change cannot be taken back, so it waits for all that could read the object first, or fail before it."""
+        if type(value) in MUTABLE and not self.first:
+            self.tasks.wait_since(self._births.get(id(value), ((),))[0])
+
+    def _changer(self, value: Any, group: Group, for_subscript: bool = False) -> Task | None:
+        """An earlier task that may change some part of the value."""
+        reach = self._aliases.reach(group)
+        if not reach.iterator and reach.groups.isdisjoint(self._by_group):
+            return None
+        key = self.tasks.current.key
+        for part, part_group, seen in self._parts(value, group):
+            if seen:
+                # A key that is there stays as it is, and reading one that is not waits by itself.
+                inserting = None if for_subscript and part is value else self._inserting.get(part_group)
+                lines = [self._by_object.get(id(part)), self._any_of_group.get(part_group), inserting]
+            elif (reach := self._aliases.reach(part_group)).iterator:
+                lines = [self.tasks.unfinished]  # Reading an iterator changes it.
+            else:
+                lines = [self._by_group.get(each) for each in reach.groups]
+            if task := _last(lines, key):
+                return task
+        return None
+
+    def _parts(self, value: Any, group: Group) -> Iterator[tuple[Any, Group, bool]]:
+        """Each object within a value that can change, and its group. If not `seen`, only the group is known."""
+        stack, room = [(value, group)], _MOST_ITEMS
+        while stack:
+            part, group = stack.pop()
+            kind = type(part)
+            if kind in MUTABLE:
+                yield part, group, True
+            if kind is PlanSet or kind in _INERT:
+                continue
+            if kind not in MUTABLE and kind is not tuple:
+                yield None, group, False
+            elif len(part) > room:
+                yield None, group.inside, False
+            else:
+                room -= len(part)
+                items = part.values() if isinstance(part, dict) else part
+                stack += [(item, group.inside) for item in items if type(item) not in _INERT]
+
+    # Steps
+
+    def before_step(self, access: Access, resource: str | None, is_tail: bool) -> None:
+        tasks, task = self.tasks, self.tasks.current
+        claims = [Claim(prefix, resource) for prefix in access.prefixes]
+        if access.changes and is_tail:
+            self.relax(claims)
+        while not self.first and (earlier := self._clash(access, claims, task.key)):
+            tasks.wait_for(earlier)
+        if access.changes and task.region.guarded_from is not None:
+            tasks.wait_since(task.region.guarded_from)  # An error caught there would skip this change.
+
+    def _clash(self, access: Access, claims: list[Claim], key: Key) -> Task | None:
+        lines = [self._barriers if access.changes else None, None if access.early else self._asserts]
+        for claim in claims if self._by_prefix else ():
+            if claim.resource is None:
+                overlapping = (each for each in self._by_prefix if _overlap(each, claim.prefix))
+                lines += map(self._by_prefix.get, overlapping)
+            else:
+                lines.append(self._by_resource.get(claim.resource))
+                lines += (line for each, line in self._any_of_prefix.items() if claim.resource.startswith(each))
+        return _last(lines, key)
+
+    def relax(self, claims: Iterable[Claim] = ()) -> None:
+        """The current task has only these changes left to make, and then their results to store."""
+        task = self.tasks.current
+        task.relaxed = True
+        if task.parked:
+            for line in (self._barriers, *(line for claim in task.claims for line in self._claim_lines(claim))):
+                line.remove(task.key)
+            self.tasks.release(task)
+            self._claim(task, claims)
+        else:
+            task.claims = claims
+
+    def _claim(self, task: Task, claims: Iterable[Claim]) -> None:
+        task.claims = claims
+        for claim in claims:
+            for line in self._claim_lines(claim):
+                task.join(line)
+
+    def _claim_lines(self, claim: Claim) -> tuple[Line[Task], Line[Task]]:
+        narrow = self._any_of_prefix[claim.prefix] if claim.resource is None else self._by_resource[claim.resource]
+        return self._by_prefix[claim.prefix], narrow
+
+    def _cut(self, after: Key, through: Key) -> None:
+        self.names.cut(after, through)
+        self.taken.cut(after, through)
+
+    # Holds
+
+    def _hold(self, task: Task) -> None:
+        if task.node is None:
+            return
+        if not task.parked:
+            footprint = self._footprints.of(task.node)
+            for name in footprint.binds:
+                task.join(self.names.binders[name])
+            if footprint.asserts:
+                task.join(self._asserts)
+            if not (task.relaxed or footprint.only_stores):
+                task.join(self._barriers)
+            self._claim(task, task.claims if task.relaxed else [Claim(prefix) for prefix in footprint.claims])
+            for mutation in footprint.mutations:
+                task.join(self._by_group[mutation.group])
+            task.vague = [mutation for mutation in footprint.mutations if not self._hold_objects(task, mutation)]
+            for mutation in task.vague:
+                task.join((self._inserting if mutation.inserts else self._any_of_group)[mutation.group])
+        elif task.vague:
+            self._sharpen(task)
+
+    def _sharpen(self, task: Task) -> None:
+        """By now it may know which objects it will change."""
+        vague = [mutation for mutation in task.vague if not self._hold_objects(task, mutation)]
+        if freed := {each.group for each in task.vague} - {each.group for each in vague}:
+            for group in freed:
+                self._any_of_group[group].remove(task.key)
+            self.tasks.release(task)
+        task.vague = vague
+
+    def _hold_objects(self, task: Task, mutation: Mutation) -> bool:
+        if mutation.name is None or type(value := self.peek(mutation.name, task.frame)) is Task or value is UNBOUND:
+            return False
+        objects = [value] if type(value) in MUTABLE else []
+        if mutation.deep:
+            group = self._aliases.name(mutation.name)
+            parts = list(self._parts(value, group))
+            if self._changer(value, group) or not all(seen for _, _, seen in parts):
+                return False
+            # A defaultdict on the way may gain the very object that is to change.
+            objects = [part for part, each, _ in parts if each is mutation.group or type(part) is defaultdict]
+        for each in objects:
+            task.join(self._by_object[id(each)])
+        return True
+
+
+def _last(lines: Iterable[Line[Task] | None], key: Key) -> Task | None:
+    found = None
+    for line in lines:
+        if line is not None and (task := line.before(key)) and (found is None or task.key > found.key):
+            found = task
+    return found
+
+
+def _overlap(first: str, second: str) -> bool:
+    return first.startswith(second) or second.startswith(first)

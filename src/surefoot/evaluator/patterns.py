@@ -1,0 +1,142 @@
+"""The `re` of plans. It stands on the `regex` package, whose matching can be given a time-out."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import regex
+
+from surefoot.evaluator.meter import Lazy, current_meter
+
+_LONGEST = 20_000
+_MOST_REPEATS = 100_000  # `regex` writes counted repeats out when it compiles.
+_FLAGS = "A ASCII DOTALL I IGNORECASE M MULTILINE S VERBOSE X"
+FLAGS = {name: int(getattr(re, name)) for name in _FLAGS.split()}
+
+
+@lru_cache(256)
+def _compile(pattern: str, flags: int) -> Any:
+    if len(pattern) > _LONGEST or _expansion(pattern, flags) > _MOST_REPEATS:
+        raise current_meter().out_of_memory()
+    known = sum({int(getattr(regex, name)) for name, flag in FLAGS.items() if flags & flag})
+    try:
+        return regex.compile(pattern, known | regex.VERSION0, cache_pattern=False)
+    except (regex.error, KeyError) as error:
+        raise re.error(str(error)) from None
+
+
+def _expansion(pattern: str, flags: int) -> float:
+    """Parsing it as `re` does also gives `re`'s errors, and refuses what only `regex` knows."""
+    from re import _parser  # type: ignore[attr-defined]
+
+    def size(part: Any) -> float:
+        if isinstance(part, _parser.SubPattern):
+            return sum(max(1, rest[0]) * size(rest[2]) if "REPEAT" in str(op) else 1 + size(rest) for op, rest in part)
+        return sum(map(size, part)) if isinstance(part, tuple | list) else 0
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return size(_parser.parse(pattern, flags & sum(set(FLAGS.values()))))
+
+
+@contextmanager
+def _timed() -> Iterator[float]:
+    meter = current_meter()
+    meter.tick()
+    try:
+        yield max(meter.seconds_left, 0.001)
+    except TimeoutError:
+        raise meter.out_of_time() from None
+
+
+class Pattern:
+    def __init__(self, pattern: Any, flags: int = 0) -> None:
+        if not isinstance(pattern, str | Pattern):
+            raise TypeError("a pattern must be text")
+        self.pattern: str = pattern.pattern if isinstance(pattern, Pattern) else pattern
+        self._compiled: Any = pattern._compiled if isinstance(pattern, Pattern) else _compile(pattern, flags)
+
+    def __repr__(self) -> str:
+        return f"re.compile({self.pattern!r})"
+
+    def search(self, string: str, *span: int) -> Any:
+        with _timed() as seconds:
+            return self._compiled.search(string, *span[:2], timeout=seconds)
+
+    def match(self, string: str, *span: int) -> Any:
+        with _timed() as seconds:
+            return self._compiled.match(string, *span[:2], timeout=seconds)
+
+    def fullmatch(self, string: str, *span: int) -> Any:
+        with _timed() as seconds:
+            return self._compiled.fullmatch(string, *span[:2], timeout=seconds)
+
+    def finditer(self, string: str, *span: int) -> Lazy:
+        return Lazy(self._matches(string, 0, *span), "finditer")
+
+    def findall(self, string: str, *span: int) -> list[Any]:
+        groups = self._compiled.groups
+        found = self._matches(string, 0, *span)
+        return [match.groups("") if groups > 1 else match[groups] or "" for match in found]
+
+    def split(self, string: str, maxsplit: int = 0) -> list[Any]:
+        parts, end = [], 0
+        for match in self._matches(string, maxsplit):
+            parts += [string[end : match.start()], *match.groups()]
+            end = match.end()
+        return [*parts, string[end:]]
+
+    def sub(self, repl: str | Callable[[Any], str], string: str, count: int = 0) -> str:
+        return self.subn(repl, string, count)[0]
+
+    def subn(self, repl: str | Callable[[Any], str], string: str, count: int = 0) -> tuple[str, int]:
+        meter = current_meter()
+        parts, end, size = [], 0, len(string)
+        for match in self._matches(string, count):
+            if callable(repl):
+                new = repl(match) or ""
+            elif "\\" in repl:
+                meter.allocate(repl.count("\\") * max(end - start for start, end in match.regs))
+                meter.afford(len(repl) * 1e-6)
+                new = _expand(match, repl)
+            else:
+                new = repl
+            meter.allocate(size := size + len(new))
+            parts += [string[end : match.start()], new]
+            end = match.end()
+        return "".join([*parts, string[end:]]), len(parts) // 2
+
+    def _matches(self, string: str, most: int, *span: int) -> Iterator[Any]:
+        with _timed() as seconds:
+            found = islice(self._compiled.finditer(string, *span[:2], timeout=seconds), max(most, 0) if most else None)
+            matches = []
+            for match in found:  # All at once, as the time-out would otherwise run on while the plan waits.
+                current_meter().allocate(self._compiled.groups * (match.end() - match.start()))
+                current_meter().tick()
+                matches.append(match)
+        return Lazy(matches, "finditer")
+
+
+def _expand(match: Any, template: str) -> str:
+    try:
+        return str(match.expand(template))
+    except regex.error as error:
+        raise re.error(str(error)) from None
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "compile": Pattern,
+    "escape": re.escape,
+    "search": lambda pattern, string, flags=0: Pattern(pattern, flags).search(string),
+    "match": lambda pattern, string, flags=0: Pattern(pattern, flags).match(string),
+    "fullmatch": lambda pattern, string, flags=0: Pattern(pattern, flags).fullmatch(string),
+    "findall": lambda pattern, string, flags=0: Pattern(pattern, flags).findall(string),
+    "finditer": lambda pattern, string, flags=0: Pattern(pattern, flags).finditer(string),
+    "split": lambda pattern, string, maxsplit=0, flags=0: Pattern(pattern, flags).split(string, maxsplit),
+    "sub": lambda pattern, repl, string, count=0, flags=0: Pattern(pattern, flags).sub(repl, string, count),
+    "subn": lambda pattern, repl, string, count=0, flags=0: Pattern(pattern, flags).subn(repl, string, count),
+}

@@ -1,0 +1,169 @@
+"""What each kind of statement does, and which of them may run beside those before them."""
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from surefoot.evaluator.calls import Ended
+from surefoot.evaluator.expressions import Expressions
+from surefoot.evaluator.meter import Meter
+from surefoot.evaluator.natives import format_value, kinds_of, library_value, member
+from surefoot.evaluator.operators import binary
+from surefoot.evaluator.order import Order
+from surefoot.evaluator.stepping import Stepping, path_text
+from surefoot.evaluator.tasks import Frame, Region, Reraised
+from surefoot.plan import library
+from surefoot.plan.control import ending_of
+from surefoot.plan.parse import Patch, imported_name
+from surefoot.plan.program import Program
+
+Exit = str | None  # "break", "continue" or "carry_on", on its way to the statement that it leaves.
+_FRESH = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+
+
+class Statements:
+    def __init__(self, program: Program, expressions: Expressions, order: Order, meter: Meter, stepping: Stepping):
+        self.ended: Ended | None = None
+        self._sites = program.sites
+        self._footprints = program.footprints
+        self._expressions = expressions
+        self._value = expressions.value
+        self._order = order
+        self._tasks = order.tasks
+        self._meter = meter
+        self._stepping = stepping
+        self._kinds: dict[type, Callable[[Any, Frame], Exit]] = {
+            ast.Expr: self._expression,
+            ast.Assign: lambda node, frame: self._assign(node.targets, node.value, frame),
+            ast.AnnAssign: lambda node, frame: self._assign([node.target], node.value, frame),
+            ast.AugAssign: self._augment,
+            ast.Assert: self._assert,
+            ast.If: lambda node, frame: self.block(node.body if self._value(node.test, frame) else node.orelse, frame),
+            Patch: self._patch,
+            ast.For: self._loop,
+            ast.Try: self._try,
+            ast.Import: self._import,
+            ast.ImportFrom: self._import,
+            ast.Break: lambda *_: "break",
+            ast.Continue: lambda *_: "continue",
+            ast.Pass: lambda *_: None,
+        }
+
+    def block(self, block: Sequence[ast.stmt], frame: Frame) -> Exit:
+        task = self._tasks.current
+        # With no step left in this task, nothing is gained by passing a statement that waits.
+        stepless = task.node is not None and not self._footprints.of(task.node).steps
+        for statement in block:
+            self._meter.tick()
+            if not stepless:
+                footprint = self._footprints.of(statement)
+                if not footprint.exits and (footprint.steps or not self._order.first):
+                    self._order.pace()
+                    self._tasks.fork(statement, frame, partial(self._statement, statement, frame))
+                    continue
+            if leaving := self._statement(statement, frame):
+                return leaving
+        return None
+
+    def _statement(self, node: ast.stmt, frame: Frame) -> Exit:
+        task = self._tasks.current
+        task.statement, task.where = node, frame.path
+        return self._kinds[type(node)](node, frame)
+
+    def _expression(self, node: ast.Expr, frame: Frame) -> Exit:
+        if (ending := ending_of(node)) is None:
+            self._value(node.value, frame)
+            return None
+        if ending == "carry_on":
+            return ending
+        call = node.value
+        assert isinstance(call, ast.Call)
+        given = [*call.args, *(each.value for each in call.keywords)]
+        values = self._expressions.spread(given, self._expressions.values(given, frame))
+        values = [self._stepping.copied(value) for value in values]
+        self._tasks.wait_since()
+        self.ended = Ended(ending, values)
+        while True:
+            self._tasks.park()
+
+    def _assign(self, targets: Sequence[ast.expr], source: ast.expr | None, frame: Frame) -> None:
+        if source is None:  # An annotation alone.
+            return
+        value = self._value(source, frame)
+        if isinstance(source, _FRESH) or source in self._sites:
+            self._order.born(value)
+        for target in targets:
+            self._expressions.assign(target, value, frame)
+
+    def _augment(self, node: ast.AugAssign, frame: Frame) -> None:
+        expressions, target = self._expressions, node.target
+        place: list[Any] = []
+
+        def operand(part: ast.expr, frame: Frame) -> Any:
+            if part is not target or not isinstance(part, ast.Subscript):
+                return self._value(part, frame)
+            place.extend(expressions.values([part.value, part.slice], frame))
+            return expressions.item(*place)
+
+        old, other = expressions.values([target, node.value], frame, evaluate=operand)
+        self._order.before_changing(old)
+        new = binary(type(node.op), old, other, in_place=True)
+        if isinstance(target, ast.Name):
+            expressions.bind(target.id, new)
+        else:
+            expressions.store(place[0], place[1], new)
+
+    def _assert(self, node: ast.Assert, frame: Frame) -> None:
+        if not self._value(node.test, frame):
+            raise AssertionError(*([format_value(self._value(node.msg, frame))] if node.msg else []))
+
+    def _patch(self, node: Patch, frame: Frame) -> Exit:
+        if path_text(frame.path) != node.iteration:
+            return self.block(node.orelse, frame)
+        leaving = self.block(node.body, frame)
+        return None if leaving == "carry_on" else leaving
+
+    def _loop(self, node: ast.For, frame: Frame) -> Exit:
+        task, iteration = self._tasks.current, self._footprints.iteration(node)
+        footprint = self._footprints.of(iteration)
+        items = self._value(node.iter, frame)
+        if not footprint.exits:
+            self._expressions.expect(items, node.body)
+        overlaps = footprint.steps and footprint.exits <= {"continue"}
+        in_lockstep = self._footprints.in_lockstep(node, iteration)
+        for number, item in enumerate(items):
+            self._meter.tick()
+            inner = Frame((*frame.path, number))
+            self._expressions.assign(node.target, item, inner)
+            if overlaps:
+                self._order.pace()
+                self._tasks.fork(iteration, inner, partial(self.block, node.body, inner))
+            elif (leaving := self.block(node.body, inner)) and leaving != "continue":
+                return None if leaving == "break" else leaving
+            task.statement, task.where = node, frame.path
+            if in_lockstep:
+                self._tasks.wait_since(task.position)
+        return self.block(node.orelse, frame)
+
+    def _try(self, node: ast.Try, frame: Frame) -> Exit:
+        task = self._tasks.current
+        start = task.now
+        region = Region(task.region.guarded_from or start)
+        body = self._tasks.fork(self._footprints.iteration(node), frame, partial(self.block, node.body, frame), region)
+        self._tasks.wait_since(start)
+        if (raised := region.raised) is None:
+            return body.value or self.block(node.orelse, frame)
+        for handler in node.handlers if isinstance(raised.error, Exception) else ():
+            if handler.type is None or isinstance(raised.error, kinds_of(self._value(handler.type, frame))):
+                if handler.name:
+                    self._expressions.bind(handler.name, raised.error)
+                return self.block(handler.body, frame)
+        raise Reraised(raised)
+
+    def _import(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
+        for alias in node.names:
+            if isinstance(node, ast.Import) and alias.name in library.MODULES:
+                self._expressions.bind(imported_name(alias), library_value(alias.name))
+            elif isinstance(node, ast.ImportFrom) and node.module in library.MODULES:
+                self._expressions.bind(imported_name(alias), member(node.module, alias.name))

@@ -1,0 +1,253 @@
+"""Pieces of a plan that can stop and wait, each with its place in the text.
+
+A piece runs at once, on a greenlet, so it can wait in the middle of `sorted` or `any`. If it does wait, it is parked,
+and whoever forked it goes on to the next piece.
+"""
+
+import ast
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import Any, Generic, TypeVar
+
+from greenlet import getcurrent, greenlet
+
+from surefoot.errors import Uncatchable
+from surefoot.evaluator.meter import current_meter, too_deep
+from surefoot.limits import LimitExceeded
+
+T = TypeVar("T")
+Key = tuple[float, ...]  # Keys sort in the order in which top-to-bottom running would reach them.
+Path = tuple[int | str, ...]  # The loop indices and calls that lead to a step.
+
+
+class Line(Generic[T]):
+    """Things in the order of the text."""
+
+    __slots__ = ("items", "keys")
+
+    def __init__(self) -> None:
+        self.keys: list[Key] = []
+        self.items: list[T] = []
+
+    def put(self, key: Key, item: T) -> None:
+        index = bisect_left(self.keys, key) if self.keys and key <= self.keys[-1] else len(self.keys)
+        end = index + (index < len(self.keys) and self.keys[index] == key)
+        self.keys[index:end] = [key]
+        self.items[index:end] = [item]
+
+    def remove(self, key: Key) -> None:
+        index = bisect_left(self.keys, key)
+        if index < len(self.keys) and self.keys[index] == key:
+            del self.keys[index], self.items[index]
+
+    def before(self, key: Key) -> T | None:
+        """The last one before the key."""
+        index = bisect_left(self.keys, key)
+        return self.items[index - 1] if index else None
+
+    def cut(self, after: Key, through: Key) -> list[T]:
+        start, end = bisect_right(self.keys, after), bisect_right(self.keys, through)
+        items = self.items[start:end]
+        del self.keys[start:end], self.items[start:end]
+        return items
+
+
+class Frame:
+    """The names of the comprehensions and lambdas around an expression. The plan's own are in `Names`."""
+
+    __slots__ = ("outer", "path", "variables")
+
+    def __init__(self, path: Path = (), variables: dict[str, Any] | None = None, outer: "Frame | None" = None) -> None:
+        self.path = path
+        self.variables = variables
+        self.outer = outer
+
+
+@dataclass(frozen=True)
+class Raised:
+    error: BaseException
+    statement: ast.stmt | None
+    path: Path
+
+
+class Region:
+    """The body of a `try`, or the whole plan: what an error cuts short."""
+
+    def __init__(self, guarded_from: Key | None = None) -> None:
+        self.guarded_from = guarded_from  # Where the outermost `try` around it starts.
+        self.end: Key = (inf,)
+        self.raised: Raised | None = None
+        self.raised_at: Key = (inf,)
+
+
+class Abandoned(BaseException):
+    """Unwinds a task that an earlier error has cut off."""
+
+
+class Reraised(BaseException):
+    def __init__(self, raised: Raised) -> None:
+        self.raised = raised
+
+
+class Task:
+    __slots__ = (
+        *("claims", "cut_off", "done", "forks", "frame", "key", "lines", "node", "parked", "position"),
+        *("region", "relaxed", "resumer", "statement", "vague", "value", "waiters", "where", "work", "worker"),
+    )
+
+    def __init__(self, position: Key, node: ast.AST | None, frame: Frame, region: Region) -> None:
+        self.position = position
+        self.key: Key = (*position, inf)  # What it has left to do comes after all that it has forked.
+        self.node = node
+        self.frame = frame
+        self.region = region
+        self.statement: ast.stmt | None = None
+        self.where: Path = ()
+        self.forks = 0
+        self.parked = False  # At some time.
+        self.done = False
+        self.cut_off = False
+        self.value: Any = None
+        self.waiters: list[Task] = []
+        self.lines: list[Line[Task]] = []
+        self.relaxed = False
+        self.claims: Any = None
+        self.vague: Any = None
+        self.work: Callable[[], Any] | None = None
+        self.worker: greenlet
+        self.resumer: greenlet
+
+    @property
+    def now(self) -> Key:
+        """A key between the tasks that it has forked and those that it has not."""
+        return (*self.position, self.forks + 0.5)
+
+    def join(self, line: "Line[Task]") -> None:
+        line.put(self.key, self)
+        self.lines.append(line)
+
+
+class Tasks:
+    def __init__(self, on_park: Callable[[Task], None], on_cut: Callable[[Key, Key], None]) -> None:
+        self.unfinished: Line[Task] = Line()  # Those that have parked. The rest are the running task's ancestors.
+        self.root = Region()
+        self.current = Task((), None, Frame(), self.root)
+        self.exceeded: Raised | None = None
+        self._on_park = on_park
+        self._on_cut = on_cut
+        self._ready: deque[Task] = deque()
+        self._idle: list[greenlet] = []
+
+    def fork(self, node: ast.AST | None, frame: Frame, work: Callable[[], Any], region: Region | None = None) -> Task:
+        parent = self.current
+        parent.forks += 1
+        task = Task((*parent.position, parent.forks), node, frame, region or parent.region)
+        task.statement, task.where, task.work = parent.statement, parent.where, work
+        if region:
+            region.end = task.key
+        task.worker = self._idle.pop() if self._idle else greenlet(self._serve)
+        self._enter(task)
+        if parent.position and (self.exceeded or parent.region.raised_at < parent.key):
+            raise Abandoned
+        return task
+
+    def park(self) -> None:
+        task = self.current
+        if not task.parked:
+            task.join(self.unfinished)
+        self._on_park(task)
+        task.parked = True
+        task.resumer.switch()
+        if task.cut_off:
+            raise Abandoned
+
+    def wait_for(self, task: Task) -> None:
+        """Until it finishes or gives up a hold. The caller looks again."""
+        task.waiters.append(self.current)
+        self.park()
+
+    def wait_since(self, start: Key = ()) -> None:
+        """Until everything between `start` and here has finished."""
+        while (earlier := self.unfinished.before(self.current.key)) and earlier.key > start:
+            self.wait_for(earlier)
+
+    def result(self, task: Task) -> Any:
+        while not task.done:
+            self.wait_for(task)
+        return task.value
+
+    def wake(self, task: Task) -> None:
+        self._ready.append(task)
+
+    def release(self, task: Task) -> None:
+        self._ready += task.waiters
+        task.waiters.clear()
+
+    def run_ready(self) -> None:
+        while self._ready and not self.exceeded:
+            if not (task := self._ready.popleft()).done:
+                self._enter(task)
+
+    def close(self) -> None:
+        for task in self.unfinished.cut((), (inf,)):
+            task.cut_off = True
+            task.lines.clear()
+            if task.work and not task.done:
+                self._enter(task)
+        self._ready.clear()
+        while self._idle:
+            worker = self._idle.pop()
+            worker.parent = getcurrent()
+            worker.throw()
+
+    def _enter(self, task: Task) -> None:
+        previous, self.current = self.current, task
+        task.resumer = getcurrent()
+        task.worker.switch()
+        self.current = previous
+
+    def _serve(self) -> None:
+        while True:
+            resumer = self._perform(self.current)
+            self._idle.append(getcurrent())
+            resumer.switch()
+
+    def _perform(self, task: Task) -> greenlet:
+        assert task.work
+        try:
+            task.value = task.work()
+        except Abandoned:
+            pass
+        except Reraised as passed_on:
+            self._fail(task, passed_on.raised)
+        except (LimitExceeded, RecursionError, MemoryError) as error:
+            self.exceeded = self.exceeded or Raised(as_limit(error), task.statement, task.where)
+        except (Exception, Uncatchable) as error:
+            self._fail(task, Raised(error.with_traceback(None), task.statement, task.where))
+        task.done, task.work = True, None
+        self._leave(task)
+        return task.resumer
+
+    def _leave(self, task: Task) -> None:
+        for line in task.lines:
+            line.remove(task.key)
+        task.lines.clear()
+        self.release(task)
+
+    def _fail(self, task: Task, raised: Raised) -> None:
+        """Whether or not the text reaches this error, it will not reach what follows it in the region."""
+        region = task.region
+        region.raised, region.raised_at = raised, task.key
+        for later in self.unfinished.cut(task.key, region.end):
+            later.cut_off = True
+            self._ready.appendleft(later)
+        self._on_cut(task.key, region.end)
+
+
+def as_limit(error: BaseException) -> BaseException:
+    if isinstance(error, RecursionError):
+        return too_deep()
+    return current_meter().out_of_memory() if isinstance(error, MemoryError) else error.with_traceback(None)

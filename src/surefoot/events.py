@@ -1,0 +1,299 @@
+"""All that can happen in a run. The journal is these, in order; everything else is derived from them."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+RequestKind = Literal["plan", "step", "question", "in_doubt", "budget", "stuck"]
+Status = Literal["running", "waiting", "done", "failed", "cancelled"]
+Approval = Literal["never", "writes", "plan"]
+_NEVER = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(kw_only=True, slots=True)
+class Event:
+    kind: ClassVar[str]
+    run_id: str = ""
+    seq: int = 0
+    time: datetime = _NEVER
+
+
+# The run
+
+
+@dataclass(kw_only=True, slots=True)
+class RunStarted(Event):
+    kind = "run_started"
+    goal: str = ""
+    plan: str | None = None  # A written plan.
+    approve: Approval = "never"
+    strategy: str = "plan"
+    model: str | None = None  # If one was named.
+    returns: dict[str, Any] | None = None
+    budget: dict[str, float] = field(default_factory=dict)
+    dry_run: bool = False
+    undo_on_failure: bool = False
+    after: str | None = None
+    background: str = ""  # What the planner is told of that earlier run.
+    inputs: dict[str, Any] = field(default_factory=dict)  # Names that the first plan finds bound.
+    untrusted: list[str] = field(default_factory=list)  # The untrusted tools that the background may come from.
+    command: dict[str, Any] = field(default_factory=dict)  # Where the command found its tools, for `resume`.
+
+
+@dataclass(kw_only=True, slots=True)
+class RunResumed(Event):
+    kind = "run_resumed"
+
+
+@dataclass(kw_only=True, slots=True)
+class RunForked(Event):
+    """The events before this one were copied from another run."""
+
+    kind = "run_forked"
+    source: str
+    step: str
+
+
+@dataclass(kw_only=True, slots=True)
+class RunWaiting(Event):
+    kind = "run_waiting"
+
+
+@dataclass(kw_only=True, slots=True)
+class CancelAsked(Event):
+    kind = "cancel_asked"
+    by: str
+
+
+@dataclass(kw_only=True, slots=True)
+class RunFinished(Event):
+    kind = "run_finished"
+    status: Status
+    answer: Any = None
+    error: str | None = None
+    resumable: bool = False  # A model could not be reached, which may pass.
+
+
+@dataclass(kw_only=True, slots=True)
+class ToolsNoted(Event):
+    """The tools that plans have come to use, as they were then."""
+
+    kind = "tools_noted"
+    tools: list[dict[str, Any]]
+
+
+# Models
+
+
+@dataclass(kw_only=True, slots=True)
+class ModelAsked(Event):
+    kind = "model_asked"
+    key: str
+    role: str
+    model: str
+
+
+@dataclass(kw_only=True, slots=True)
+class ModelDelayed(Event):
+    kind = "model_delayed"
+    key: str
+    reason: str
+    seconds: float = 0.0
+
+
+@dataclass(kw_only=True, slots=True)
+class ModelReplied(Event):
+    kind = "model_replied"
+    key: str
+    model: str
+    text: str
+    calls: list[dict[str, Any]] = field(default_factory=list)
+    cut_off: bool = False
+    native: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+
+
+@dataclass(kw_only=True, slots=True)
+class Reviewed(Event):
+    """The critic's verdict. With no lesson, it agrees."""
+
+    kind = "reviewed"
+    key: str
+    subject: str
+    lesson: str | None = None
+    score: float | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class StrategyChanged(Event):
+    kind = "strategy_changed"
+    strategy: str
+    reason: str
+
+
+# Plans. `scope` is empty for the run's own, and for those of a `subplan` it is that step's id and ">".
+
+
+@dataclass(kw_only=True, slots=True)
+class PlanRejected(Event):
+    kind = "plan_rejected"
+    scope: str = ""
+    key: str
+    text: str
+    problems: list[str]
+
+
+@dataclass(kw_only=True, slots=True)
+class PlanAccepted(Event):
+    kind = "plan_accepted"
+    scope: str = ""
+    number: int
+    text: str
+    author: str  # "person" for a written plan, "editor" for one that a decision brought, or a strategy's name.
+    names: list[str] = field(default_factory=list)  # Those that it takes from earlier plans.
+    patches: dict[str, Any] | None = None  # The place of the statement that it replaces.
+    untrusted: list[str] = field(default_factory=list)  # The untrusted tools whose results its writer had seen.
+    remainder: str = ""  # What a stepwise planner meant to do next.
+
+
+@dataclass(kw_only=True, slots=True)
+class PlanEnded(Event):
+    kind = "plan_ended"
+    scope: str = ""
+    number: int
+    # "answer", "replan" or "give_up"; "failed"; "rejected" by the critic; "stopped" by a limit; "rehearsed",
+    # as far as a dry run can go; or, without having run, "denied" or "edited".
+    ending: str
+    reason: str = ""
+    answer: Any = None
+    shown: list[str] = field(default_factory=list)  # Previews of the values given to `replan`.
+    place: dict[str, Any] | None = None
+    may_patch: bool = False
+    cause: str = ""  # Of a failure: "step", "assert", "denial", "answer" or "expression".
+    ahead: list[str] = field(default_factory=list)  # Steps that started early and were not reached.
+    progress: bool = False
+
+
+# Steps
+
+
+@dataclass(kw_only=True, slots=True)
+class StepReached(Event):
+    """A step is known, but its tool has not been called."""
+
+    kind: ClassVar[str] = "step_reached"
+    step: str
+    tool: str
+    arguments: dict[str, Any]
+    title: str = ""
+    plan: int = 0
+    line: int = 0
+    effect: str = "read"  # Or "idempotent", "write" or "built-in".
+    resource: str | None = None
+    key: str = ""
+
+
+@dataclass(kw_only=True, slots=True)
+class StepStarted(StepReached):
+    """For a change, this is the intent: it is on disk before the tool is called."""
+
+    kind = "step_started"
+
+
+@dataclass(kw_only=True, slots=True)
+class StepFinished(Event):
+    kind = "step_finished"
+    step: str
+    result: Any = None
+    error: str | None = None  # The tool did its work, but its result cannot be used.
+
+
+@dataclass(kw_only=True, slots=True)
+class StepFailed(Event):
+    kind = "step_failed"
+    step: str
+    error: str
+    types: list[str] = field(default_factory=list)  # The exception's class, then the built-in ones that it extends.
+    retrying: bool = False
+    denied: bool = False
+
+
+@dataclass(kw_only=True, slots=True)
+class StepReused(Event):
+    kind = "step_reused"
+    step: str
+    source: str
+
+
+@dataclass(kw_only=True, slots=True)
+class StepDropped(Event):
+    kind = "step_dropped"
+    step: str
+    status: Literal["discarded", "cancelled", "in_doubt", "skipped"]
+    reason: str | None = None
+
+
+# People
+
+
+@dataclass(kw_only=True, slots=True)
+class Requested(Event):
+    kind = "requested"
+    request: str
+    key: str
+    about: RequestKind
+    message: str
+    step: str | None = None
+    plan: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True, slots=True)
+class Decided(Event):
+    kind = "decided"
+    request: str
+    decision: Literal["approve", "deny", "edit", "reply", "happened", "did_not_happen"]
+    value: Any = None
+    by: str
+
+
+@dataclass(kw_only=True, slots=True)
+class RequestWithdrawn(Event):
+    kind = "request_withdrawn"
+    request: str
+
+
+# Undo
+
+
+@dataclass(kw_only=True, slots=True)
+class UndoAsked(Event):
+    kind = "undo_asked"
+    by: str
+
+
+@dataclass(kw_only=True, slots=True)
+class UndoStarted(Event):
+    kind = "undo_started"
+    step: str
+
+
+@dataclass(kw_only=True, slots=True)
+class UndoEnded(Event):
+    kind = "undo_ended"
+    step: str
+    error: str | None = None  # Why it could not be undone.
+
+
+@dataclass(kw_only=True, slots=True)
+class UndoFinished(Event):
+    kind = "undo_finished"
+
+
+KINDS: dict[str, type[Event]] = {
+    each.kind: each
+    for each in list(globals().values())
+    if isinstance(each, type) and issubclass(each, Event) and "kind" in vars(each)
+}

@@ -1,0 +1,30 @@
+"""The built-in steps that need no model of their own: `ask`, `subplan`, and reading the clock."""
+
+from datetime import datetime
+from typing import Any
+
+from surefoot.engine.jobs import Job
+from surefoot.engine.pursuit import Pursuit
+from surefoot.engine.session import Session
+from surefoot.engine.situation import Aim
+from surefoot.executors.typed import expected_of
+
+
+async def ask(session: Session, job: Job) -> Any:
+    expected = expected_of(job)
+    details = {"returns": expected.schema if expected else {"type": "string"}}
+    # Had the person said no, the step would be settled, and would not have come here again.
+    return session.decision(f"ask:{job.id}", "question", job.arguments["question"], step=job.id, details=details).value
+
+
+async def subplan(session: Session, job: Job) -> Any:
+    limit = session.setup.limits.subplan_depth
+    if job.id.count(">") >= limit:
+        raise RecursionError(f"Plans may be nested only {limit} deep, the limit subplan_depth. Do this part directly.")
+    inputs = {f"value{number}": value for number, value in enumerate(job.arguments.get("values", []), 1)}
+    aim = Aim(job.arguments["goal"], f"{job.id}>", inputs=inputs, untrusted=job.untrusted)
+    return await Pursuit(session, aim, job.reuse).answer()
+
+
+async def now(session: Session, job: Job) -> datetime:
+    return datetime.now().astimezone()

@@ -1,0 +1,93 @@
+"""Showing values to a model, and reading a typed value from its reply."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from surefoot.engine.jobs import Job
+from surefoot.models.prompting import without_reasoning
+from surefoot.plan.returns import ANSWER
+from surefoot.tools.schema import Expected
+from surefoot.values.codec import plain
+from surefoot.values.image import Image
+from surefoot.values.preview import clip, preview
+
+ATTEMPTS = 3
+_MOST_IMAGES = 20
+_WORDS = {"true": True, "yes": True, "false": False, "no": False, "null": None, "none": None}
+
+
+def expected_of(job: Job) -> Expected | None:
+    """None for text."""
+    schema = job.arguments.get("returns")
+    if schema == ANSWER:
+        return None if job.expected is None or job.expected.schema == {"type": "string"} else job.expected
+    return None if schema is None or schema == {"type": "string"} else Expected(schema)
+
+
+def form_of(expected: Expected | None) -> str:
+    if expected is None:
+        return ""
+    return f"Give the result as JSON alone, fitting this schema: {json.dumps(expected.schema, ensure_ascii=False)}"
+
+
+def shown(value: Any, size: int) -> str:
+    return clip(value, size) if isinstance(value, str) else preview(value, size)
+
+
+def values_text(values: Sequence[Any], size: int) -> str:
+    """Small values go in whole, and leave their share to the large ones."""
+    lengths = [len(shown(value, size)) for value in values]
+    texts: dict[int, str] = {}
+    for done, index in enumerate(sorted(range(len(values)), key=lengths.__getitem__)):
+        texts[index] = shown(values[index], max(size // (len(values) - done), 20))
+        size -= len(texts[index])
+    return "\n".join(f"<value>\n{texts[index]}\n</value>" for index in range(len(values)))
+
+
+def images_in(value: Any) -> list[Image]:
+    images = list(dict.fromkeys(_images(value)))
+    if len(images) > _MOST_IMAGES:
+        raise ValueError(f"{len(images)} images are more than the {_MOST_IMAGES} that one request can hold")
+    return images
+
+
+def _images(value: Any) -> Iterator[Image]:
+    if isinstance(value, Image):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            if isinstance(item, Image | dict | list | tuple):
+                yield from _images(item)
+
+
+def read_value(reply: str, expected: Expected | None) -> Any:
+    """Raises ValueError, with a reason that the model can act on."""
+    text = without_reasoning(reply).strip()
+    if expected is None:
+        return text
+    errors = []
+    for reading in _readings(text):
+        try:
+            return plain(expected.validate(reading))
+        except ValueError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _readings(text: str) -> Iterator[Any]:
+    fenced = re.findall(r"```[\w]*\n(.*?)```", text, re.DOTALL)
+    starts = [index for index in (text.find("{"), text.find("[")) if index >= 0]
+    embedded = [text[min(starts) : max(text.rfind("}"), text.rfind("]")) + 1]] if starts else []
+    for piece in dict.fromkeys([text, *fenced[-1:], *embedded]):
+        with suppress(ValueError, RecursionError):
+            yield json.loads(piece)
+            continue
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            yield plain(ast.literal_eval(piece.strip()))
+    if (word := text.lower().rstrip(".")) in _WORDS:
+        yield _WORDS[word]
+    yield text

@@ -1,0 +1,120 @@
+"""The SQLite store's file: making it, recognising it, and bringing an older one up to date."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from surefoot.errors import StoreError
+
+APPLICATION_ID = 0x53555245  # "SURE"
+BUSY_SECONDS = 60.0
+
+# A store's format version is the number of these that it has had. Once released, one is never edited.
+MIGRATIONS: Sequence[Sequence[str]] = [
+    [
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, goal TEXT NOT NULL, status TEXT NOT NULL,
+            started REAL NOT NULL, updated REAL NOT NULL, seq INTEGER NOT NULL,
+            token TEXT, owner TEXT, expires REAL)""",
+        """CREATE TABLE events (
+            run INTEGER NOT NULL, seq INTEGER NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL,
+            checksum INTEGER NOT NULL, PRIMARY KEY (run, seq)) WITHOUT ROWID""",
+        "CREATE TABLE blobs (run INTEGER NOT NULL, hash TEXT NOT NULL, data TEXT NOT NULL, UNIQUE (run, hash))",
+        """CREATE TABLE inbox (
+            run INTEGER NOT NULL, key TEXT NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL,
+            checksum INTEGER NOT NULL, UNIQUE (run, key))""",
+    ],
+]
+
+
+def connect(path: Path | None) -> sqlite3.Connection:
+    """None gives a store in memory. A file that is not ours, or is newer than this release, is left untouched."""
+    if path:
+        _make_file(path)
+        _look(path)
+    connection = sqlite3.connect(path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        if _version(connection, path) < len(MIGRATIONS):
+            _migrate(connection, path)
+        if path:
+            _use_wal(connection)
+        connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync leaves data in the drive's cache.
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _make_file(path: Path) -> None:
+    """SQLite gives its other files the permissions of this one."""
+    if path.is_dir():
+        raise StoreError(f"The store {path} is a folder. Name a file, such as {path / 'runs.db'}.")
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    if path.stat().st_size == 0:
+        with suppress(PermissionError):
+            path.chmod(0o600)
+
+
+def _look(path: Path) -> None:
+    """An ordinary connection would write to another program's database, by replaying its log on closing."""
+    if 0 < path.stat().st_size < 512:  # SQLite takes a file of one byte for an empty one.
+        raise _not_ours(path)
+    if Path(f"{path}-wal").exists():
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", BUSY_SECONDS, uri=True)) as reader:
+            _version(reader, path)
+
+
+def _not_ours(path: Path | None) -> StoreError:
+    return StoreError(f"{path} is not a Surefoot store, and was left as it is. Name another file for the store.")
+
+
+def _version(connection: sqlite3.Connection, path: Path | None) -> int:
+    try:
+        application, version, tables = connection.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+            raise _not_ours(path) from None
+        raise
+    if application != APPLICATION_ID and (application or version or tables):
+        raise _not_ours(path)
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"The store {path} has format {version}, and this Surefoot knows only up to {len(MIGRATIONS)}. "
+            "It was left as it is. Upgrade Surefoot."
+        )
+    return int(version)
+
+
+def _migrate(connection: sqlite3.Connection, path: Path | None) -> None:
+    # These two take effect only on a new file.
+    connection.execute("PRAGMA page_size = 8192")
+    connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        for migration in MIGRATIONS[_version(connection, path) :]:  # Another process may have got here first.
+            for statement in migration:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for a busy file when it changes the journal mode."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

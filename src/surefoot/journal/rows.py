@@ -1,0 +1,99 @@
+"""Events as rows. A large value is kept apart under its hash, so that one which is passed on is stored once."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, fields
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+from surefoot.events import KINDS, Event
+from surefoot.values.codec import decode, encode, revive
+
+_LARGE = 1000
+
+
+class Row(NamedTuple):
+    seq: int
+    time: float
+    kind: str
+    data: str
+    checksum: int
+
+
+@cache
+def _defaults(kind: str) -> dict[str, Any]:
+    own = [field for field in fields(KINDS[kind]) if field.name not in ("run_id", "seq", "time")]
+    return {field.name: field.default if field.default_factory is MISSING else field.default_factory() for field in own}
+
+
+def payload(event: Event) -> dict[str, Any]:
+    return {name: getattr(event, name) for name in _defaults(event.kind)}
+
+
+def to_row(event: Event, blobs: dict[str, str]) -> Row:
+    """Its large values are added to `blobs`."""
+    given = {}
+    for name, default in _defaults(event.kind).items():
+        if type(value := getattr(event, name)) is not type(default) or value != default:
+            given[name] = value
+    data = encode(given)
+    if len(data) >= _LARGE:
+        data = _record(given, blobs)
+    return Row(event.seq, event.time.timestamp(), event.kind, data, _checksum(event.kind, data))
+
+
+def _record(values: Mapping[str, Any], blobs: dict[str, str]) -> str:
+    parts = []
+    for name, value in values.items():
+        by_argument = name == "arguments" and type(value) is dict and all(map(_is_plain_name, value))
+        text = _record(value, blobs) if by_argument else encode(value)
+        if len(text) >= _LARGE and not by_argument:
+            blobs[digest := _digest(text)] = text
+            text = f'{{"$":"blob","v":"{digest}"}}'
+        parts.append(f'"{name}":{text}')
+    return "{" + ",".join(parts) + "}"
+
+
+def _is_plain_name(name: object) -> bool:
+    return isinstance(name, str) and name.isascii() and name.isidentifier()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _checksum(kind: str, data: str) -> int:
+    return zlib.crc32(f"{kind}{data}".encode())
+
+
+class Reader:
+    """Raises ValueError for a row or a blob that is not as it was written."""
+
+    def __init__(self, run_id: str, blob: Callable[[str], object]) -> None:
+        self._run_id = run_id
+        self._blob = blob
+        self._values: dict[str, Any] = {}
+        self._decode = json.JSONDecoder(object_hook=self._revive).decode
+
+    def event(self, row: Row) -> Event:
+        seq, time, kind, data, checksum = row
+        if checksum != _checksum(kind, data):
+            raise ValueError(f"event {seq} does not match its checksum")
+        try:
+            return KINDS[kind](
+                run_id=self._run_id, seq=seq, time=datetime.fromtimestamp(time, UTC), **self._decode(data)
+            )
+        except (LookupError, TypeError, OverflowError, OSError) as error:
+            raise ValueError(f"event {seq} cannot be read ({type(error).__name__}: {error})") from None
+
+    def _revive(self, data: dict[str, Any]) -> Any:
+        if data.get("$") != "blob":
+            return revive(data)
+        if (digest := data["v"]) not in self._values:
+            if not isinstance(text := self._blob(digest), str) or _digest(text) != digest:
+                raise ValueError("a stored value is missing or does not match its hash")
+            self._values[digest] = decode(text)
+        return self._values[digest]

@@ -1,0 +1,303 @@
+"""Journals in one SQLite file, which many processes can share."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from surefoot.errors import RunBusy, StoreError, SurefootError
+from surefoot.events import Event, Status
+from surefoot.journal import format
+from surefoot.journal.leases import LEASE_SECONDS, Lease
+from surefoot.journal.rows import Reader, Row, to_row
+from surefoot.journal.store import Summary
+
+_TIDY_AFTER = 200  # Events. SQLite keeps its log at its largest size until it is told otherwise.
+
+
+class SqliteStore:
+    """The file is made when the first run is. See `Store` for what each method promises."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self._path = None if location == ":memory:" else Path(location).expanduser().absolute()
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._pid = 0
+        self._appended = 0
+
+    def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
+        now = time.time()
+        with self._writing() as database:
+            database.execute(
+                "INSERT INTO runs (id, goal, status, started, updated, seq, token, owner, expires) "
+                "VALUES (?, ?, 'running', ?, ?, 0, ?, ?, ?)",
+                (run_id, _storable(goal), now, now, lease.token, str(lease), now + LEASE_SECONDS),
+            )
+            self._append(database, self._run(database, run_id)[0], events)
+
+    def acquire(self, run_id: str, lease: Lease) -> None:
+        with self._writing(run_id) as database:
+            number, _, owner = self._run(database, run_id)
+            if owner:
+                raise RunBusy(f"Run {run_id} is being run by process {owner.pid}. Wait for it, or cancel it.")
+            database.execute(
+                "UPDATE runs SET token = ?, owner = ?, expires = ? WHERE number = ?",
+                (lease.token, str(lease), time.time() + LEASE_SECONDS, number),
+            )
+            self._collect(database, run_id)
+
+    def append(self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool) -> None:
+        with self._writing(sync=sync) as database:
+            number, seq = self._owned(database, run_id, lease)
+            if events and events[0].seq != seq + 1:
+                raise _taken_over(run_id)
+            self._append(database, number, events, status, time.time() + LEASE_SECONDS)
+
+    def post(self, run_id: str, key: str, event: Event, status: Status) -> bool:
+        with self._writing(run_id, sync=True) as database:
+            number, seq, owner = self._run(database, run_id)
+            if owner is None:
+                if event.seq != seq + 1 or self._collect(database, run_id):
+                    return False
+                self._append(database, number, [event], status)
+                database.execute("UPDATE runs SET token = NULL, owner = NULL WHERE number = ?", (number,))
+                return True
+            if any(self._settles(each, event) for each in self._load(database, run_id, event.seq - 1)):
+                return False
+            blobs: dict[str, str] = {}
+            row = to_row(event, blobs)
+            self._keep(database, number, blobs)
+            insert = "INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?, ?, ?)"
+            return database.execute(insert, (number, key, *row[1:])).rowcount > 0
+
+    @staticmethod
+    def _settles(recorded: Event, posted: Event) -> bool:
+        """Whether something that the poster had not seen has closed the same request."""
+        request = getattr(posted, "request", None)
+        return recorded.kind == "run_finished" or (request is not None and getattr(recorded, "request", "") == request)
+
+    def collect(self, run_id: str, lease: Lease) -> list[Event]:
+        with self._using() as database:
+            waiting = "SELECT 1 FROM inbox JOIN runs ON run = number WHERE id = ? LIMIT 1"
+            if not database.execute(waiting, (run_id,)).fetchone():
+                return []
+        with self._writing() as database:
+            self._owned(database, run_id, lease)
+            return self._collect(database, run_id)
+
+    def release(self, run_id: str, lease: Lease) -> list[Event]:
+        with self._writing() as database:
+            number, _ = self._owned(database, run_id, lease)
+            events = self._collect(database, run_id)
+            database.execute("UPDATE runs SET token = NULL, owner = NULL WHERE number = ?", (number,))
+        if self._appended > _TIDY_AFTER:
+            self._shrink_log()
+        return events
+
+    def load(self, run_id: str, after: int = 0) -> list[Event]:
+        with self._reading(run_id) as database:
+            return self._load(database, run_id, after)
+
+    def posted(self, run_id: str) -> list[Event]:
+        with self._reading(run_id) as database:
+            number, seq, _ = self._run(database, run_id)
+            return self._events(database, run_id, number, self._inbox(database, number, seq))
+
+    def runs(self, limit: int | None = None) -> list[Summary]:
+        if self._is_missing:
+            return []
+        with self._using() as database:
+            query = "SELECT id, goal, status, started FROM runs ORDER BY number DESC LIMIT ?"
+            rows = database.execute(query, (-1 if limit is None else limit,)).fetchall()
+            return [Summary(*row[:3], datetime.fromtimestamp(row[3], UTC)) for row in rows]  # type: ignore[call-arg]
+
+    def find(self, start: str) -> str:
+        with self._reading(start) as database:
+            query = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || char(1114111) LIMIT 2"
+            found = [row[0] for row in database.execute(query, (_storable(start),))] if start else []
+        if len(found) > 1 and start not in found:
+            raise SurefootError(f"More than one run starts with {start!r}. Give more of its id.")
+        if not found:
+            raise self._no_run(start)
+        return str(found[0])
+
+    def prune(self, before: datetime) -> list[str]:
+        if self._is_missing:
+            return []
+        with self._using() as database:
+            database.execute("PRAGMA secure_delete = ON")
+        with self._writing() as database:
+            query = "SELECT number, id FROM runs WHERE updated < ? AND status IN ('done', 'failed', 'cancelled')"
+            old = database.execute(query, (before.timestamp(),)).fetchall()
+            old = [(number, run_id) for number, run_id in old if self._run(database, run_id)[2] is None]
+            numbers = [(number,) for number, _ in old]
+            for table, column in (("events", "run"), ("blobs", "run"), ("inbox", "run"), ("runs", "number")):
+                database.executemany(f"DELETE FROM {table} WHERE {column} = ?", numbers)
+        with self._using() as database:
+            database.executescript("PRAGMA incremental_vacuum")
+        self._shrink_log()
+        return [run_id for _, run_id in old]
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection and self._path:
+                self._connection.close()
+                self._connection = None
+
+    def __del__(self) -> None:
+        if getattr(self, "_connection", None) and self._connection and self._pid == os.getpid():
+            self._connection.close()
+
+    # Within a transaction
+
+    def _run(self, database: sqlite3.Connection, run_id: str) -> tuple[int, int, Lease | None]:
+        """Its number, its last event's, and its live owner."""
+        query = "SELECT number, seq, owner, expires FROM runs WHERE id = ?"
+        if (row := database.execute(query, (_storable(run_id),)).fetchone()) is None:
+            raise self._no_run(run_id)
+        owner = Lease.parse(row[2]) if row[2] else None
+        return row[0], row[1], owner if owner and owner.is_live(row[3]) else None
+
+    def _owned(self, database: sqlite3.Connection, run_id: str, lease: Lease) -> tuple[int, int]:
+        query = "SELECT number, seq FROM runs WHERE id = ? AND token = ?"
+        if (row := database.execute(query, (run_id, lease.token)).fetchone()) is None:
+            raise _taken_over(run_id)
+        return row[0], row[1]
+
+    def _append(
+        self,
+        database: sqlite3.Connection,
+        number: int,
+        events: Sequence[Event],
+        status: Status | None = None,
+        expires: float | None = None,
+    ) -> None:
+        blobs: dict[str, str] = {}
+        self._insert(database, number, [to_row(event, blobs) for event in events], status, expires)
+        self._keep(database, number, blobs)
+
+    def _insert(
+        self, database: sqlite3.Connection, number: int, rows: Sequence[Row], status: str | None, expires: float | None
+    ) -> None:
+        database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", [(number, *row) for row in rows])
+        database.execute(
+            "UPDATE runs SET seq = seq + ?, updated = ?, status = coalesce(?, status), expires = coalesce(?, expires) "
+            "WHERE number = ?",
+            (len(rows), time.time(), status, expires, number),
+        )
+        self._appended += len(rows)
+
+    def _keep(self, database: sqlite3.Connection, number: int, blobs: dict[str, str]) -> None:
+        if blobs:
+            rows = [(number, digest, text) for digest, text in blobs.items()]
+            database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", rows)
+
+    def _inbox(self, database: sqlite3.Connection, number: int, seq: int) -> list[Row]:
+        query = "SELECT time, kind, data, checksum FROM inbox WHERE run = ? ORDER BY rowid"
+        return [Row(seq + count, *row) for count, row in enumerate(database.execute(query, (number,)), 1)]
+
+    def _collect(self, database: sqlite3.Connection, run_id: str) -> list[Event]:
+        number, seq, _ = self._run(database, run_id)
+        if rows := self._inbox(database, number, seq):
+            self._insert(database, number, rows, None, None)
+            database.execute("DELETE FROM inbox WHERE run = ?", (number,))
+        return self._events(database, run_id, number, rows)
+
+    def _load(self, database: sqlite3.Connection, run_id: str, after: int) -> list[Event]:
+        number, seq, _ = self._run(database, run_id)
+        query = "SELECT seq, time, kind, data, checksum FROM events WHERE run = ? AND seq > ? ORDER BY seq"
+        rows = database.execute(query, (number, after)).fetchall()
+        if [row[0] for row in rows] != list(range(after + 1, seq + 1)):
+            raise ValueError(f"run {run_id} has lost some of its events")
+        return self._events(database, run_id, number, rows)
+
+    def _events(self, database: sqlite3.Connection, run_id: str, number: int, rows: Sequence[Row]) -> list[Event]:
+        def blob(digest: str) -> Any:
+            query = "SELECT data FROM blobs WHERE run = ? AND hash = ?"
+            return (database.execute(query, (number, digest)).fetchone() or [None])[0]
+
+        return list(map(Reader(run_id, blob).event, rows))
+
+    # Connections and transactions
+
+    @property
+    def _is_missing(self) -> bool:
+        return self._path is not None and not os.path.lexists(self._path)
+
+    def _no_run(self, run_id: str) -> SurefootError:
+        return SurefootError(
+            f"There is no run {run_id!r:.80} in {self._path or 'this store'}. Check the id and the store."
+        )
+
+    @contextmanager
+    def _using(self, run_id: str | None = None) -> Iterator[sqlite3.Connection]:
+        """With `run_id`, a store that is not there yet is not made only to say that it lacks the run."""
+        if run_id is not None and self._is_missing:
+            raise self._no_run(run_id)
+        with self._lock:
+            try:
+                if self._connection is None or (self._path and self._pid != os.getpid()):
+                    self._connection, self._pid = format.connect(self._path), os.getpid()
+                yield self._connection
+            except (sqlite3.Error, OSError, ValueError, TypeError) as error:
+                raise self._failure(error) from error
+
+    @contextmanager
+    def _reading(self, run_id: str) -> Iterator[sqlite3.Connection]:
+        with self._using(run_id) as database, database:
+            database.execute("BEGIN")
+            yield database
+
+    @contextmanager
+    def _writing(self, run_id: str | None = None, sync: bool = False) -> Iterator[sqlite3.Connection]:
+        with self._using(run_id) as database:
+            if sync:
+                database.execute("PRAGMA synchronous = FULL")
+            try:
+                with database:
+                    database.execute("BEGIN IMMEDIATE")
+                    yield database
+            finally:
+                if sync:
+                    database.execute("PRAGMA synchronous = NORMAL")
+
+    def _shrink_log(self) -> None:
+        self._appended = 0
+        with self._using() as database:
+            database.execute("PRAGMA busy_timeout = 0")  # If others are at work, one of them will do it.
+            try:
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.OperationalError:
+                pass  # With no room to move the log's pages, they are safe where they are.
+            finally:
+                database.execute(f"PRAGMA busy_timeout = {int(format.BUSY_SECONDS * 1000)}")
+
+    def _failure(self, error: Exception) -> StoreError:
+        store, code = f"The store {self._path or ':memory:'}", getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return StoreError(f"{store} cannot be written ({error}). If the disk is full, make room, then resume.")
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            return StoreError(
+                f"{store} stayed locked for {format.BUSY_SECONDS:.0f} s. Close what holds it, then resume."
+            )
+        if isinstance(error, OSError) or code in (
+            sqlite3.SQLITE_CANTOPEN,
+            sqlite3.SQLITE_READONLY,
+            sqlite3.SQLITE_PERM,
+        ):
+            cause = getattr(error, "strerror", None) or error
+            return StoreError(f"{store} cannot be opened for writing ({cause}). Check its path and permissions.")
+        return StoreError(f"{store} is damaged ({error!s:.200}). Restore it from a backup, or use another store.")
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _taken_over(run_id: str) -> RunBusy:
+    return RunBusy(f"Another process has taken over run {run_id}, so this one has stopped.")

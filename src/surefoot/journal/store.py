@@ -1,0 +1,61 @@
+"""What the engine needs from any place that keeps journals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from surefoot.events import Event, Status
+from surefoot.journal.leases import Lease
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    goal: str
+    status: Status
+    started: datetime
+
+
+class Store(Protocol):
+    """Methods raise StoreError if the store fails, and SurefootError for a run that it does not have."""
+
+    def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
+        """Add a run with its first events, owned by `lease`."""
+
+    def acquire(self, run_id: str, lease: Lease) -> None:
+        """Become its owner, or raise RunBusy if it has a live one."""
+
+    def append(self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool) -> None:
+        """Raises RunBusy unless `lease` owns the run and the first event's `seq` is next. It renews the lease.
+
+        With `sync`, these events and all before them survive a loss of power.
+        """
+
+    def post(self, run_id: str, key: str, event: Event, status: Status) -> bool:
+        """Add an event from outside: at once, or if the run has a live owner, when that owner next collects.
+
+        False if the run has moved past `event.seq` with no owner, or an event with this key is still to be collected.
+        """
+
+    def collect(self, run_id: str, lease: Lease) -> list[Event]:
+        """Append the posted events, and give them."""
+
+    def release(self, run_id: str, lease: Lease) -> list[Event]:
+        """Collect, and give up ownership."""
+
+    def load(self, run_id: str, after: int = 0) -> list[Event]: ...
+
+    def posted(self, run_id: str) -> list[Event]:
+        """Events that the owner has yet to collect."""
+
+    def runs(self, limit: int | None = None) -> list[Summary]:
+        """Newest first."""
+
+    def find(self, start: str) -> str:
+        """The id of the one run whose id starts so."""
+
+    def prune(self, before: datetime) -> list[str]:
+        """Delete the runs that ended before this time, and give their ids."""
+
+    def close(self) -> None: ...

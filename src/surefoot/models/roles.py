@@ -1,0 +1,78 @@
+"""Which models do which work, and in what order they are tried."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from surefoot.errors import SurefootError
+from surefoot.models.base import Model
+from surefoot.models.choose import default_name, resolve
+from surefoot.models.patience import Patience
+
+ROLES = ("planner", "executor", "critic")
+_DOWN_SECONDS = 60
+log = logging.getLogger("surefoot")
+
+
+@dataclass(eq=False)
+class Candidate:
+    model: Model
+    patience: Patience = field(default_factory=Patience)
+    down_until: float = 0.0
+
+    def note_failure(self) -> None:
+        self.down_until = time.monotonic() + _DOWN_SECONDS
+
+
+class Roles:
+    """`given` is a model, a list of a model and its fall-backs, or a dict of either by role."""
+
+    def __init__(self, given: Any, secrets: Mapping[str, str]) -> None:
+        self._secrets = secrets
+        self._given: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"planner": given}
+        self._candidates: dict[object, Candidate] = {}
+        self._default: str | None = None
+        if unknown := [role for role in self._given if role not in ROLES]:
+            raise SurefootError(f"There is no role {unknown[0]!r:.80} for a model. Use: {', '.join(ROLES)}.")
+
+    @property
+    def name(self) -> str | None:
+        """That of the planner's model, if the user has named one."""
+        if self._given.get("planner") is None and "SUREFOOT_MODEL" not in default_name(self._secrets)[1]:
+            return None
+        return self.chain("planner")[0].model.name
+
+    def has(self, role: str) -> bool:
+        """Whether there is a model for it that needs no download which the user has not asked for."""
+        return bool(self._given.get(role) or self.name) or default_name(self._secrets)[0] != "local"
+
+    def chain(self, role: str, own: Any = None) -> list[Candidate]:
+        """Those that failed a moment ago come last."""
+        given = next(
+            (each for each in (own, self._given.get(role), self._given.get("planner")) if each is not None), None
+        )
+        models = list(given) if isinstance(given, list | tuple) else [self._chosen() if given is None else given]
+        if not models:
+            raise SurefootError("The list of models is empty. Name at least one.")
+        now = time.monotonic()
+        return sorted(map(self._candidate, models), key=lambda candidate: candidate.down_until > now)
+
+    def check(self) -> None:
+        """Raise now for a model that is named but cannot be had."""
+        for role, given in self._given.items():
+            if given is not None:
+                self.chain(role)
+
+    def _candidate(self, model: Any) -> Candidate:
+        key = model if isinstance(model, str) else id(model)
+        if key not in self._candidates:
+            self._candidates[key] = Candidate(resolve(model, self._secrets))
+        return self._candidates[key]
+
+    def _chosen(self) -> str:
+        if self._default is None:
+            self._default, why = default_name(self._secrets)
+            log.warning("Using the model %s, as %s.", self._default, why)
+        return self._default

@@ -1,0 +1,347 @@
+"""Which expressions may give the same object, so that a statement need not wait for changes to other objects.
+
+This is Steensgaard's analysis: whatever may be assigned to one place falls into one group, in near-linear time.
+Dict keys and set members are left out, as nothing that can change is hashable in a plan.
+"""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from surefoot.plan import library
+from surefoot.plan.library import words
+from surefoot.plan.parse import children, dotted, parameters, walk
+from surefoot.plan.sites import Site
+
+Link = Literal["inside", "parameter", "result"]
+
+# What a library function does with its operands, the owner of a method first. The rest return nothing of theirs.
+_SAME_ITEMS = words(
+    "chain compress copy cycle deque dropwhile filter filterfalse islice iter list multimode reversed sorted "
+    "takewhile tuple values"
+)
+_ONE_ITEM = words("get max median median_high median_low min mode next pop popleft setdefault")
+_TUPLES_OF_ITEMS = words(
+    "combinations combinations_with_replacement enumerate items most_common pairwise permutations product zip "
+    "zip_longest"
+)
+_STORES_ITEM = words("append appendleft insert")
+_STORES_ITEMS = words("extend extendleft")
+_MAPPINGS = words("Counter OrderedDict defaultdict dict subtract update")
+_TANGLES = words("accumulate from_iterable fromkeys groupby popitem prod quantiles repeat starmap sum")
+_FUNCTION_FIRST = words("dropwhile filter filterfalse map takewhile")
+_VIEWS = words("items keys values")
+_PASSES_ON = _SAME_ITEMS | _ONE_ITEM | _TUPLES_OF_ITEMS | _MAPPINGS | _TANGLES | _VIEWS | library.LAZY | {"count"}
+_METHODS = frozenset().union(*library.ATTRIBUTES.values())
+_OWNERS = set(library.MODULES) | library.BUILTINS | set(library.UNQUALIFIED) | {"chain"}
+
+
+class Group:
+    """Objects that may be one and the same."""
+
+    __slots__ = ("code", "defaulting", "iterator", "links", "merged", "sources")
+
+    def __init__(self) -> None:
+        self.merged: Group | None = None
+        self.links: dict[Link, Group] = {}
+        self.sources: list[Group] = []  # What a view, an iterator or a bound method reads when it is used.
+        self.code: list[ast.AST] = []  # The lambdas, generators and tools that using it may run.
+        self.iterator = False
+        self.defaulting = False  # It may be a defaultdict, which reading changes.
+
+    @property
+    def root(self) -> "Group":
+        group = self
+        while group.merged is not None:
+            group.merged = group.merged.merged or group.merged
+            group = group.merged
+        return group
+
+    def link(self, kind: Link) -> "Group":
+        links = self.root.links
+        if kind not in links:
+            links[kind] = Group()
+        return links[kind].root
+
+    @property
+    def inside(self) -> "Group":
+        return self.link("inside")
+
+
+@dataclass(frozen=True)
+class Reach:
+    """All that can be got at through a value."""
+
+    groups: frozenset[Group]
+    code: tuple[ast.AST, ...]
+    iterator: bool
+
+
+def _unite(first: Group, *others: Group) -> Group:
+    pairs = [(first, other) for other in others]
+    while pairs:
+        kept, gone = (group.root for group in pairs.pop())
+        if kept is gone:
+            continue
+        gone.merged = kept
+        kept.sources += gone.sources
+        kept.code += gone.code
+        kept.iterator |= gone.iterator
+        kept.defaulting |= gone.defaulting
+        pairs += [(kept.links.setdefault(kind, linked), linked) for kind, linked in gone.links.items()]
+    return first.root
+
+
+def _holding(*items: Group) -> Group:
+    container = Group()
+    _unite(container.inside, *items)
+    return container
+
+
+def _tangle(*groups: Group) -> Group:
+    """Give up on telling these, their contents and their results apart."""
+    group = _unite(*groups)
+    return _unite(group, group.inside, group.link("parameter"), group.link("result"))
+
+
+def _variable(node: ast.AST) -> str | None:
+    if type(node) is ast.Name:
+        return node.id if type(node.ctx) is ast.Store else None
+    return node.arg if type(node) is ast.arg else node.asname if type(node) is ast.alias else None
+
+
+class Aliases:
+    def __init__(self, body: Sequence[ast.stmt], sites: Mapping[ast.AST, Site]) -> None:
+        self._sites = sites
+        self._names: dict[str, Group] = {}
+        self._nodes: dict[ast.AST, Group] = {}
+        self._reaches: dict[Group, Reach] = {}
+        self._variables = {name for statement in body for node in walk(statement) if (name := _variable(node))}
+        for statement in body:
+            self._statement(statement)
+
+    def name(self, name: str) -> Group:
+        if name not in self._names:
+            self._names[name] = Group()
+        return self._names[name].root
+
+    def of(self, node: ast.AST) -> Group:
+        return self.name(node.id) if type(node) is ast.Name else self._nodes.setdefault(node, Group()).root
+
+    def reach(self, start: Group) -> Reach:
+        if start not in self._reaches:
+            groups, stack = set(), [start]
+            while stack:
+                if (group := stack.pop().root) not in groups:
+                    groups.add(group)
+                    stack += group.sources
+                    stack += [group.links["inside"]] if "inside" in group.links else []
+            code = tuple(node for group in groups for node in group.code)
+            self._reaches[start] = Reach(frozenset(groups), code, any(group.iterator for group in groups))
+        return self._reaches[start]
+
+    def _statement(self, node: ast.AST) -> None:
+        match node:
+            case ast.Assign(targets, value):
+                group = self._value(value)
+                for target in targets:
+                    self._assign(target, group)
+            case ast.AnnAssign(target, _, value):
+                if value is not None:
+                    self._assign(target, self._value(value))
+            case ast.AugAssign(target, operator, value):
+                changed, other = self._value(target), self._value(value)
+                if isinstance(operator, ast.Add | ast.Mult):
+                    _unite(changed.inside, other.inside)
+                elif isinstance(operator, ast.BitOr):
+                    _unite(changed.inside, other.inside, other.inside.inside)
+            case ast.For(target, items, body, otherwise):
+                self._assign(target, self._value(items).inside)
+                for statement in body + otherwise:
+                    self._statement(statement)
+            case ast.alias(name, renamed):
+                if renamed and name in _PASSES_ON:
+                    _unite(self.name(renamed), self._as_value(name))
+            case ast.expr():
+                self._value(node)
+            case _:
+                for child in children(node):
+                    self._statement(child)
+
+    def _assign(self, target: ast.expr, group: Group) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            self._nodes[target] = group
+            for part in target.elts:
+                if isinstance(part, ast.Starred):
+                    self._assign(part.value, _holding(group.inside))
+                else:
+                    self._assign(part, group.inside)
+        elif isinstance(target, ast.Name):
+            _unite(self.name(target.id), group)
+        else:
+            _unite(self._value(target), group)
+
+    def _value(self, node: ast.AST) -> Group:
+        if type(node) is ast.Constant:
+            return Group()
+        if type(node) is not ast.Call and node in self._sites:
+            group = Group()
+            group.code.append(node)
+        elif type(node) is ast.Name:
+            if node.id not in _PASSES_ON:
+                return self.name(node.id)
+            function = self._as_value(node.id)
+            return _unite(self.name(node.id), function) if node.id in self._variables else function
+        else:
+            group = self._compound(node)
+        self._nodes[node] = group
+        return group
+
+    def _compound(self, node: ast.AST) -> Group:
+        match node:
+            case ast.Call():
+                return self._call(node)
+            case ast.Subscript(owner, index):
+                group = self._value(owner)
+                self._value(index)
+                return _holding(group.inside) if isinstance(index, ast.Slice) else group.inside
+            case ast.List(items) | ast.Tuple(items):
+                return _holding(*map(self._value, items))
+            case ast.Starred(value):
+                return self._value(value).inside
+            case ast.Dict(keys, values):
+                for key in filter(None, keys):
+                    self._value(key)
+                groups = zip(keys, map(self._value, values), strict=True)
+                return _holding(*(group if key else group.inside for key, group in groups))
+            case ast.BinOp(left, operator, right):
+                first, second = self._value(left), self._value(right)
+                if not isinstance(operator, ast.Add | ast.Mult | ast.BitOr):
+                    return Group()
+                if isinstance(operator, ast.BitOr):  # A defaultdict's factory goes to the result.
+                    return _unite(first, second)
+                return _holding(first.inside, second.inside)
+            case ast.BoolOp(_, values):
+                return _unite(*map(self._value, values))
+            case ast.IfExp(test, body, otherwise):
+                self._value(test)
+                return _unite(self._value(body), self._value(otherwise))
+            case ast.NamedExpr(target, value):
+                self._assign(target, group := self._value(value))
+                return group
+            case ast.Lambda():
+                return self._lambda(node)
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                return self._comprehension(node)
+            case ast.Attribute(owner, name):
+                group = self._value(owner)
+                method = self._as_value(name, None if self._is_library(owner) else group)
+                method.sources.append(group)
+                return method
+        for child in children(node):
+            self._value(child)
+        return Group()
+
+    def _as_value(self, name: str, owner: Group | None = None) -> Group:
+        function = Group()
+        if name == "get" and owner:
+            _unite(function.link("result"), owner.inside, function.link("parameter"))
+        elif name in _PASSES_ON:
+            given = _tangle(function.link("parameter"), function.link("result"), *([owner] if owner else []))
+            given.iterator |= name in library.LAZY or name == "count"
+            given.defaulting |= name == "defaultdict"
+        return function
+
+    def _lambda(self, node: ast.Lambda) -> Group:
+        function = Group()
+        function.code.append(node)
+        _unite(function.link("parameter"), *map(self.name, parameters(node)), *map(self._value, node.args.defaults))
+        _unite(function.link("result"), self._value(node.body))
+        return function.root
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> Group:
+        sources = []
+        for clause in node.generators:
+            sources.append(self._value(clause.iter))
+            self._assign(clause.target, sources[-1].inside)
+            for condition in clause.ifs:
+                self._value(condition)
+        if isinstance(node, ast.DictComp):
+            self._value(node.key)
+        group = _holding(self._value(node.value if isinstance(node, ast.DictComp) else node.elt))
+        if isinstance(node, ast.GeneratorExp):
+            group.code.append(node)
+            group.sources += sources
+            group.iterator = True
+        return group
+
+    def _call(self, node: ast.Call) -> Group:
+        function = node.func
+        is_step = node in self._sites
+        owner = self._value(function.value) if isinstance(function, ast.Attribute) and not is_step else None
+        positional = [self._value(argument) for argument in node.args]
+        named = [(each.arg, self._value(each.value)) for each in node.keywords]
+        values = [group if name else group.inside for name, group in named]
+        if is_step or function in self._sites:
+            return Group()
+        if isinstance(function, ast.Name):
+            name = function.id
+        elif isinstance(function, ast.Attribute) and owner:
+            name = function.attr
+            if name in _METHODS and not self._is_library(function.value):
+                positional.insert(0, owner)
+        else:
+            return self._invoke(self._value(function), positional + values)
+        if name == "defaultdict" and node.args and self._is_library(node.args[0]):
+            positional[0] = Group()  # Given no argument, it makes a new value.
+        unpacks = any(isinstance(each, ast.Starred) for each in node.args) or not all(name for name, _ in named)
+        if unpacks and name in _PASSES_ON | library.MUTATORS and name not in _TUPLES_OF_ITEMS:
+            result = _tangle(Group(), *positional, *values)
+        else:
+            result = self._library(name, positional, {name or "": group for name, group in named})
+        result.iterator |= name in library.LAZY or (name == "count" and len(positional) == len(node.args))
+        result.defaulting |= name == "defaultdict"
+        if name in library.LAZY or name in _VIEWS:
+            result.sources += positional + values
+        if isinstance(function, ast.Name) and name in self._variables:
+            return _unite(result, self._invoke(self.name(name), positional + values))
+        return result
+
+    def _is_library(self, node: ast.expr) -> bool:
+        name = (dotted(node) or "").partition(".")[0]
+        return name in _OWNERS and name not in self._variables
+
+    def _library(self, name: str, positional: Sequence[Group], named: Mapping[str, Group]) -> Group:
+        data = list(positional)
+        functions = [group for keyword, group in named.items() if keyword == "key" and name not in _MAPPINGS]
+        if data and (name in _FUNCTION_FIRST or name == "defaultdict" or (name == "iter" and len(data) == 2)):
+            functions.append(data.pop(0))
+        others = [group for keyword, group in named.items() if keyword != "key" or name in _MAPPINGS]
+        items = data if name in ("min", "max") and len(data) > 1 else [group.inside for group in data]
+        results = [self._invoke(function, items) for function in functions]
+        if name == "map" or (name == "iter" and results):
+            return _holding(*results)
+        if name in _SAME_ITEMS:
+            copy = _holding(*items, *(group.inside for group in others))
+            return _unite(copy, *data) if name == "copy" else copy  # A defaultdict's copy has its factory.
+        if name in _ONE_ITEM:
+            defaults = data[1 if name == "next" else 2 :] if name not in ("min", "max") else []
+            return _unite(Group(), *(items if name in ("min", "max") else items[:1]), *defaults, *others)
+        if name in _TUPLES_OF_ITEMS:
+            return _holding(_holding(*items, *others, *(group.inside for group in others)))
+        if name in _STORES_ITEM | _STORES_ITEMS and data:
+            _unite(items[0], *(data[-1:] if name in _STORES_ITEM else items[1:]))
+        elif name in _MAPPINGS:
+            mapping = data.pop(0) if name in ("update", "subtract") and data else Group()
+            given = [group.inside for group in data]
+            _unite(mapping.inside, *results, *others, *given, *(pair.inside for pair in given))
+            mapping.root.sources += functions
+            return mapping.root
+        elif name in _TANGLES and (len(data + others) > 1 or name not in ("sum", "fromkeys")):
+            return _tangle(Group(), *data[name == "fromkeys" :], *others, *results)
+        return Group()
+
+    def _invoke(self, function: Group, operands: Sequence[Group]) -> Group:
+        _unite(function.link("parameter"), *operands)
+        return function.link("result")

@@ -1,0 +1,328 @@
+"""Where values from untrusted tools may go. It is worked out from the text, so it is known before anything runs."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from surefoot.plan import library
+from surefoot.plan.aliases import Group
+from surefoot.plan.control import block_exits, ending_of, exits
+from surefoot.plan.footprints import Comprehension, elements
+from surefoot.plan.parse import Patch, bound_names, children, parameters
+from surefoot.plan.program import Program
+from surefoot.plan.sites import Site
+from surefoot.tools.catalog import bind
+
+Sources = frozenset[str]  # Names of untrusted tools.
+Names = dict[str, Sources]
+CLEAN: Sources = frozenset()
+
+
+@dataclass(frozen=True)
+class Flow:
+    """A guarded argument that may derive from an untrusted result. Its step will ask a person."""
+
+    line: int
+    tool: str
+    argument: str
+    sources: tuple[str, ...]
+
+    def __str__(self) -> str:
+        origin = " and ".join(self.sources)
+        return f"line {self.line}: {self.tool}'s {self.argument!r} may derive from untrusted {origin}"
+
+
+class Flows:
+    """`authors` gives, for a plan's number, the untrusted tools whose results its writer had seen."""
+
+    def __init__(self, program: Program, authors: Mapping[int, Sources]) -> None:
+        self._sites = program.sites
+        self._own = set(program.own_sites.values())
+        self._aliases = program.footprints.aliases
+        self._authors = authors
+        self._reaching: defaultdict[Site, defaultdict[str | None, Sources]] = defaultdict(
+            lambda: defaultdict(frozenset)
+        )
+        self._objects: defaultdict[Group, Sources] = defaultdict(frozenset)  # By what was put in, or chose what was.
+        self._looped: dict[ast.AST, tuple[Names, Sources]] = {}  # What the end of a pass brings to the next.
+        self._drained: set[ast.AST] = set()
+        self._unsettled = True
+        while self._unsettled:
+            self._unsettled = False
+            self._names: Names = {}
+            self._running: set[ast.AST] = set()
+            for each in program.chain:
+                self._control = authors.get(each.number, CLEAN)  # What decides whether this point is reached.
+                self._seen = CLEAN  # All that the statement at hand has looked at.
+                self._watchers: list[Names] = []
+                self._block(each.body)
+
+    def into(self, site: Site, argument: str | None = None) -> Sources:
+        """What may reach one argument of a step. For a built-in step, what may reach any."""
+        reaching = self._reaching[site]
+        return reaching[argument] | reaching[None]
+
+    def guarded(self) -> list[Flow]:
+        found = [
+            Flow(site.line, site.name, argument, tuple(sorted(sources)))
+            for site in self._own
+            for argument in (site.tool.guarded if site.tool else ())
+            if (sources := self.into(site, argument))
+        ]
+        return sorted(set(found), key=lambda flow: (flow.line, flow.tool, flow.argument))
+
+    # Statements
+
+    def _block(self, block: Sequence[ast.stmt], in_try: bool = False) -> None:
+        for statement in block:
+            self._statement(statement, in_try)
+            if in_try:  # Whether it raised decides whether the next one runs.
+                self._control |= self._seen
+
+    def _statement(self, node: ast.stmt, in_try: bool) -> None:
+        match node:
+            case Patch():
+                self._branches(self._authors.get(node.number, CLEAN), node, in_try)
+            case ast.If(test):
+                self._branches(self._value(test), node, in_try)
+            case ast.For():
+                self._loop(node, in_try)
+            case ast.Try():
+                self._try(node, in_try)
+            case ast.Assign(targets, value):
+                sources = self._value(value)
+                for target in targets:
+                    self._assign(target, sources)
+            case ast.AnnAssign(target, _, value) if value:
+                self._assign(target, self._value(value))
+            case ast.AugAssign(target, _, value):
+                sources = self._value(target) | self._value(value)
+                sources |= self._run_code([value], sources)
+                self._change(target, sources)
+                self._assign(target, sources)
+            case ast.Expr() | ast.Assert():
+                self._values(children(node.value) if isinstance(node, ast.Expr) and ending_of(node) else children(node))
+
+    def _branches(self, choice: Sources, node: ast.If, in_try: bool) -> None:
+        before, control = self._names, self._control
+        ends, controls = [], CLEAN
+        for block in (node.body, node.orelse):
+            self._names, self._control = dict(before), control | choice
+            self._block(block, in_try)
+            ends.append(self._names)
+            controls |= self._control
+        self._names = _joined(ends)
+        # After `if untrusted: continue`, what follows depends on it too.
+        self._control = controls if exits(node) else control
+
+    def _loop(self, node: ast.For, in_try: bool) -> None:
+        control = self._control
+        names, carried = self._looped.get(node, ({}, CLEAN))
+        self._names = _joined([self._names, names])
+        items = self._items(node.iter)
+        start = dict(self._names)
+        self._control |= items | carried
+        self._watchers.append(start)  # `break` and `continue` may leave with any binding that the body makes.
+        self._assign(node.target, items)
+        self._block(node.body, in_try)
+        self._watchers.pop()
+        leaving = block_exits(node.body)
+        after = (_joined([start, names]), carried | (self._control if leaving - {"continue"} else CLEAN))
+        self._unsettled |= after != (names, carried)
+        self._looped[node] = after
+        self._names, self._control = dict(after[0]), control | after[1]
+        self._block(node.orelse, in_try)
+        self._names = _joined([self._names, after[0]])
+        self._control = self._control if exits(node) else control
+
+    def _try(self, node: ast.Try, in_try: bool) -> None:
+        control, seen, self._seen = self._control, self._seen, CLEAN
+        anywhere = dict(self._names)
+        self._watchers.append(anywhere)
+        self._block(node.body, in_try=True)
+        self._watchers.pop()
+        raised, reached = self._seen, self._control
+        self._block(node.orelse, in_try)
+        ends, controls = [self._names], self._control
+        for handler in node.handlers:
+            self._names, self._control = dict(anywhere), reached
+            self._set(handler.name or "", raised)
+            self._block(handler.body, in_try)
+            ends.append(self._names)
+            controls |= self._control
+        self._names = _joined(ends)
+        self._control = controls if exits(node) else control
+        self._seen |= seen
+
+    def _assign(self, target: ast.expr, sources: Sources) -> None:
+        match target:
+            case ast.Name(name):
+                self._set(name, sources)
+            case ast.Subscript(owner, index):
+                self._change(owner, sources | self._values([owner, index]))
+            case _:
+                for part in children(target):
+                    assert isinstance(part, ast.expr)
+                    self._assign(part, sources)
+
+    def _set(self, name: str, sources: Sources) -> None:
+        self._names[name] = sources = sources | self._control
+        for names in self._watchers:
+            names[name] = names.get(name, CLEAN) | sources
+
+    def _change(self, owner: ast.expr, sources: Sources) -> None:
+        group, sources = self._aliases.of(owner), sources | self._control
+        if not sources <= self._objects[group]:
+            self._objects[group] |= sources
+            self._unsettled = True
+
+    # Expressions
+
+    def _values(self, nodes: Iterable[ast.AST]) -> Sources:
+        return CLEAN.union(*[self._value(node) for node in nodes])
+
+    def _value(self, node: ast.AST) -> Sources:
+        sources = self._sources(node)
+        self._seen |= sources
+        return sources
+
+    def _sources(self, node: ast.AST) -> Sources:
+        match node:
+            case ast.Name(name) if node not in self._sites:
+                reach = self._aliases.reach(self._aliases.name(name))
+                held = CLEAN.union(*(sources for group, sources in self._objects.items() if group in reach.groups))
+                sources = self._names.get(name, CLEAN) | held
+                if reach.iterator:  # How far it has got depends on where it was read before.
+                    self._change(node, CLEAN)
+                return sources | self._run_code([node], sources)
+            case ast.Call():
+                return self._call(node)
+            case ast.Subscript(owner, index):
+                sources = self._values([owner, index])
+                if self._aliases.of(owner).defaulting:
+                    self._change(owner, sources)
+                return sources
+            case ast.NamedExpr(ast.Name(name), value):
+                sources = self._value(value)
+                self._set(name, sources | self._names.get(name, CLEAN))  # It may be skipped.
+                return sources
+            case ast.IfExp(test, first, second):
+                return self._under(self._value(test), [first, second])
+            case ast.BoolOp(_, [first, *rest]) | ast.Compare(first, [_, _, *_], rest):
+                sources = self._value(first)
+                for operand in rest:
+                    sources = self._under(sources, [operand])
+                return sources
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                return self._comprehension(node)
+            case ast.Lambda():
+                return self._values(node.args.defaults)
+        return self._values(children(node))
+
+    def _under(self, choice: Sources, nodes: Iterable[ast.AST]) -> Sources:
+        control = self._control
+        self._control |= choice
+        sources = self._values(nodes)
+        self._control = control
+        return choice | sources
+
+    def _items(self, node: ast.expr) -> Sources:
+        sources = self._value(node)
+        return sources | self._run_code([node], sources)
+
+    def _comprehension(self, node: Comprehension) -> Sources:
+        control = self._control
+        sources = self._items(node.generators[0].iter)
+        own = {name: self._names.get(name, CLEAN) for clause in node.generators for name in bound_names(clause.target)}
+        earlier = self._looped.get(node, ({}, CLEAN))[1]
+        watchers, self._watchers = self._watchers, []
+        for index, clause in enumerate(node.generators):
+            sources |= self._items(clause.iter) if index else CLEAN
+            self._control |= sources
+            self._assign(clause.target, sources | earlier)
+            for condition in clause.ifs:
+                sources |= self._value(condition)
+                self._control |= sources
+        self._control |= earlier
+        sources |= self._values(elements(node))
+        walrus = bound_names(node)
+        if walrus or (isinstance(node, ast.GeneratorExp) and node not in self._drained):
+            # Each pass may depend on those before it, through `:=` or by whether `any` asks for more.
+            self._unsettled |= not sources <= earlier
+            self._looped[node] = ({}, earlier | sources)
+        self._names.update(own)
+        self._watchers, self._control = watchers, control
+        for name in walrus:
+            self._set(name, self._names.get(name, CLEAN))
+        return sources
+
+    def _call(self, node: ast.Call) -> Sources:
+        given = [*node.args, *(each.value for each in node.keywords)]
+        if site := self._sites.get(node):
+            return self._step(site, node)
+        name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", None)
+        if name in library.DRAINING:
+            self._drained.update(given)
+        operands = [node.func, *given]
+        sources = self._values(operands)
+        sources |= self._run_code(operands, sources)
+        if isinstance(node.func, ast.Attribute) and name in library.MUTATORS:
+            self._change(node.func.value, sources)
+        for operand in given:
+            if self._aliases.of(operand).iterator:
+                self._change(operand, sources)
+        return sources
+
+    def _step(self, site: Site, node: ast.Call) -> Sources:
+        keywords = [each for each in node.keywords if not (site.returns is not None and each.arg == "returns")]
+        positional = [self._items(each) for each in node.args]
+        named = {each.arg: self._items(each.value) for each in keywords if each.arg}
+        unpacked = CLEAN.union(*[self._items(each.value) for each in keywords if not each.arg])
+        star = next((index for index, each in enumerate(node.args) if isinstance(each, ast.Starred)), len(positional))
+        everything = unpacked.union(*positional, *named.values())
+        reaching = self._reaching[site]
+        reaching[None] |= self._control
+        if site.tool:
+            bound = bind(site.tool, positional[:star], named)[0]
+            for argument in site.tool.guarded:
+                reaching[argument] |= bound.get(argument, unpacked.union(*positional[star:]))
+        else:
+            reaching[None] |= everything
+        return CLEAN if site.name == "ask" and not site.tool else everything | site.access.untrusted
+
+    def _run_code(self, operands: Iterable[ast.AST], given: Sources) -> Sources:
+        """What the lambdas, generators and tools among the operands may give, if they are called with the rest."""
+        reaches = (self._aliases.reach(self._aliases.of(operand)) for operand in operands)
+        code = list(dict.fromkeys(node for reach in reaches for node in reach.code))
+        sources = CLEAN
+        while code and (more := self._run_each(code, given | sources)) - sources:
+            sources |= more
+        return sources
+
+    def _run_each(self, code: Sequence[ast.AST], given: Sources) -> Sources:
+        control, sources = self._control, CLEAN
+        self._control |= given
+        for node in (node for node in code if node not in self._running):
+            self._running.add(node)
+            if site := self._sites.get(node):
+                self._reaching[site][None] |= self._control
+                sources |= site.access.untrusted
+            elif isinstance(node, ast.Lambda):
+                hidden = {name: self._names.get(name, CLEAN) for name in parameters(node)}
+                self._names.update(dict.fromkeys(hidden, given))
+                sources |= self._value(node.body)
+                self._names.update(hidden)
+            else:
+                sources |= self._value(node)
+            self._running.discard(node)
+        self._control = control
+        return sources
+
+
+def _joined(scopes: Sequence[Names]) -> Names:
+    joined: Names = {}
+    for names in scopes:
+        for name, sources in names.items():
+            joined[name] = joined.get(name, CLEAN) | sources
+    return joined

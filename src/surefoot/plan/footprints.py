@@ -1,0 +1,231 @@
+"""All that a piece of a plan may do, known before it runs. Later pieces pass a waiting one if they cannot clash."""
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from surefoot.plan import library
+from surefoot.plan.aliases import Aliases, Group
+from surefoot.plan.control import block_exits, exits, statements
+from surefoot.plan.parse import bound_names, children, walk
+from surefoot.plan.sites import Site
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_LOOPS = (ast.For, ast.comprehension, ast.Lambda)
+_SHALLOW = library.words("enumerate items keys reversed values zip")
+
+
+@dataclass(frozen=True)
+class Mutation:
+    group: Group
+    name: str | None = None  # The object is this name's value, or if `deep`, is somewhere within it.
+    deep: bool = False
+    inserts: bool = False  # It only adds a missing key to a defaultdict.
+
+
+@dataclass(slots=True)
+class Footprint:
+    binds: set[str] = field(default_factory=set)
+    mutations: list[Mutation] = field(default_factory=list)
+    claims: set[str] = field(default_factory=set)  # Prefixes of the resources that it may change.
+    steps: bool = False
+    asserts: bool = False
+    exits: frozenset[str] = frozenset()
+    only_stores: bool = False
+
+    @property
+    def only_reads(self) -> bool:
+        return not (self.binds or self.mutations or self.claims)
+
+
+class Iteration(ast.AST):
+    """One pass of a loop, or the body of a `try`, as a node that has a footprint."""
+
+    _fields = ("body",)
+    body: Sequence[ast.AST]
+
+
+class Footprints:
+    def __init__(self, body: Sequence[ast.stmt], earlier: Sequence[ast.stmt], sites: Mapping[ast.AST, Site]) -> None:
+        self.aliases = Aliases([*earlier, *body], sites)
+        self._sites = sites
+        self._known: dict[ast.AST, Footprint] = {}
+        self._iterations: dict[tuple[ast.AST, int], Iteration] = {}
+        self._in_lockstep: dict[ast.AST, bool] = {}
+        self._captures: dict[ast.AST, bool] = {}
+        self._drains: dict[ast.AST, bool] = {}
+        # Once one of these has its value, its statement has nothing left to do but store it.
+        self.tails: set[ast.AST] = set()
+        if any(site.access.changes for site in sites.values()):
+            for statement in statements(body):
+                self._mark_tails(_stored_value(statement))
+
+    def of(self, node: ast.AST) -> Footprint:
+        found = self._known.get(node)
+        if found is None:
+            found = self._known[node] = self._measure(node)
+        return found
+
+    def iteration(self, loop: ast.For | ast.Try | Comprehension, clause: int = 0) -> Iteration:
+        if (loop, clause) not in self._iterations:
+            part = self._iterations[loop, clause] = Iteration()
+            if isinstance(loop, ast.For | ast.Try):
+                part.body = loop.body
+            else:
+                part.body = [*loop.generators[clause].ifs, *loop.generators[clause + 1 :], *elements(loop)]
+        return self._iterations[loop, clause]
+
+    def in_lockstep(self, loop: ast.For | ast.comprehension, iteration: Iteration) -> bool:
+        """Whether taking the next item early could be noticed, so that it must wait for the passes before it."""
+        if loop not in self._in_lockstep:
+            aliases = self.aliases
+            names = (node for node in walk(loop.iter) if isinstance(node, ast.Name))
+            stored = aliases.of(loop.iter).iterator and any(aliases.reach(aliases.of(name)).iterator for name in names)
+            unpacked = (aliases.of(node) for node in walk(loop.target) if isinstance(node, ast.Tuple | ast.List))
+            watched = {*self._watched(loop.iter), *unpacked}
+            self._in_lockstep[loop] = (
+                stored
+                or aliases.reach(aliases.of(loop.iter).inside).iterator
+                or any(each.group in watched and not each.inserts for each in self.of(iteration).mutations)
+            )
+        return self._in_lockstep[loop]
+
+    def captures(self, node: Comprehension) -> bool:
+        """Whether a function or generator made inside it may outlive the pass that made it."""
+        if node not in self._captures:
+            self._captures[node] = any(self.aliases.reach(self.aliases.of(part)).code for part in elements(node))
+        return self._captures[node]
+
+    def drains(self, call: ast.Call) -> bool:
+        """Whether the steps in its arguments may overlap, given that it runs through those to the end."""
+        if call not in self._drains:
+            given = [*call.args, *(each.value for each in call.keywords)]
+            harmless = all(self.of(node).only_reads for node in given)
+            if harmless and isinstance(call.func, ast.Attribute) and call.func.attr in library.MUTATORS:
+                # `seen.extend(f(x) for x in xs if x not in seen)` looks at what it has added so far.
+                changed = self.aliases.of(call.func.value)
+                names = (name for node in given for name in walk(node) if isinstance(name, ast.Name))
+                reaches = [self.aliases.reach(self.aliases.of(name)) for name in names]
+                harmless = not any(changed in reach.groups or reach.code for reach in reaches)
+            self._drains[call] = harmless and any(self.of(node).steps for node in given)
+        return self._drains[call]
+
+    def _watched(self, items: ast.expr) -> Iterator[Group]:
+        match items:
+            case ast.Call(ast.Name(name), [*sources], []) | ast.Call(ast.Attribute(_, name), [] as sources, []) if (
+                name in _SHALLOW and items not in self._sites and not self.aliases.name(name).code
+            ):
+                for source in [items.func.value] if isinstance(items.func, ast.Attribute) else sources:
+                    yield from self._watched(source)
+            case _:
+                group = self.aliases.of(items)
+                yield from self.aliases.reach(group).groups if group.sources else [group]
+
+    def _measure(self, top: ast.AST) -> Footprint:
+        found = Footprint(only_stores=_only_stores(top))
+        if isinstance(top, ast.stmt):
+            found.exits = exits(top)
+        elif isinstance(top, Iteration):
+            found.exits = block_exits([part for part in top.body if isinstance(part, ast.stmt)])
+        own: list[tuple[ast.expr, bool]] = []
+        pending, seen = [top], {top}
+        while pending:
+            piece = pending.pop()
+            found.binds |= bound_names(piece)
+            changed, code = self._scan(piece, found)
+            if piece is top:
+                own = changed
+            else:
+                found.mutations += [Mutation(self.aliases.of(node), inserts=inserts) for node, inserts in changed]
+            pending += code - seen
+            seen |= code
+        if own:
+            found.mutations += self._named(top, own, alone=len(seen) == 1)
+        return found
+
+    def _scan(self, piece: ast.AST, found: Footprint) -> tuple[list[tuple[ast.expr, bool]], set[ast.AST]]:
+        """Note its steps. Gives the expressions whose values it may change, and the stored code that it may run."""
+        aliases = self.aliases
+        changed: list[tuple[ast.expr, bool]] = []
+        code: set[ast.AST] = set()
+        for node in walk(piece):
+            if site := self._sites.get(node):
+                found.steps = True
+                found.claims.update(site.access.prefixes if site.access.changes else ())
+            elif type(node) is ast.Name:
+                if type(node.ctx) is ast.Load:
+                    code.update(aliases.reach(aliases.name(node.id)).code)
+            elif type(node) is ast.Subscript:
+                if type(node.ctx) is ast.Store or aliases.of(node.value).defaulting:
+                    changed.append((node.value, type(node.ctx) is ast.Load))
+            elif type(node) is ast.Attribute:
+                if node.attr in library.MUTATORS:
+                    changed.append((node.value, False))
+            elif type(node) is ast.AugAssign:
+                changed.append((node.target, False))
+                code.update(aliases.reach(aliases.of(node.target)).code)
+            elif type(node) is ast.Assert:
+                found.asserts = True
+        return changed, code
+
+    def _named(self, top: ast.AST, changed: list[tuple[ast.expr, bool]], alone: bool) -> Iterator[Mutation]:
+        """Where it can, name the very object: `row["stock"] = ...` need not hold up the other rows."""
+        nodes = list(walk(top))
+        augmented = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
+        stores = (node for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
+        rebound = {node.id for node in stores if node not in augmented}
+        rebound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+        # With one change and no loop, nothing can be put into an object and then be changed there.
+        counted = [
+            node for node, inserts in changed if not inserts and (node not in augmented or type(node) is ast.Name)
+        ]
+        once = alone and len(counted) <= 1 and not any(isinstance(node, _LOOPS) for node in nodes)
+        for node, inserts in changed:
+            root = node
+            while isinstance(root, ast.Subscript) and once and not inserts:
+                root = root.value
+            known = isinstance(root, ast.Name) and root.id not in rebound and not inserts
+            name = root.id if isinstance(root, ast.Name) and known else None
+            yield Mutation(self.aliases.of(node), name, root is not node, inserts)
+
+    def _mark_tails(self, node: ast.expr | None) -> None:
+        if node is None:
+            return
+        self.tails.add(node)
+        match node:
+            case ast.List(parts) | ast.Tuple(parts) | ast.Dict(_, parts) | ast.Call(ast.Name("again"), parts):
+                for part in parts:
+                    self._mark_tails(part)
+            case ast.ListComp(part) | ast.DictComp(_, part):
+                self._mark_tails(part)
+            case ast.IfExp(_, first, second):
+                self._mark_tails(first)
+                self._mark_tails(second)
+
+
+def elements(node: Comprehension) -> list[ast.expr]:
+    return [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+
+
+def _stored_value(statement: ast.AST) -> ast.expr | None:
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "append"), [value], [])):
+            return value
+        case ast.Expr(value) | ast.Assign([ast.Name()], value):
+            return value
+        case ast.Assign([ast.Subscript(ast.Name(), ast.Name() | ast.Constant())], value):
+            return value
+        case ast.AnnAssign(ast.Name(), _, annotated):
+            return annotated
+    return None
+
+
+def _only_stores(statement: ast.AST) -> bool:
+    value = _stored_value(statement)
+    return value is not None and _is_inert(value)
+
+
+def _is_inert(node: ast.AST) -> bool:
+    if isinstance(node, ast.List | ast.Tuple) or (isinstance(node, ast.Dict) and all(node.keys)):
+        return all(map(_is_inert, children(node)))
+    return isinstance(node, ast.Name | ast.Constant)

@@ -1,0 +1,98 @@
+"""A checked plan with its patches in place, ready to be evaluated."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from surefoot.plan.check import Checked
+from surefoot.plan.control import blocks, ending_of
+from surefoot.plan.footprints import Footprints
+from surefoot.plan.parse import Patch, walk
+from surefoot.plan.sites import Site
+
+
+@dataclass(frozen=True)
+class Place:
+    """A statement, in one pass of the loops around it."""
+
+    plan: int
+    line: int
+    column: int
+    iteration: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    number: int
+    body: list[ast.stmt]
+    own_sites: dict[ast.AST, Site]
+    previous: "Program | None" = None  # Its names, lambdas among them, are still there.
+    _patched: list[Patch] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, checked: Checked, previous: "Program | None" = None) -> "Program":
+        return cls(checked.number, checked.plan.body, checked.sites, previous)
+
+    @property
+    def chain(self) -> list["Program"]:
+        """The programs of the run up to this one, in order."""
+        programs: list[Program] = [self]
+        while programs[-1].previous:
+            programs.append(programs[-1].previous)
+        return programs[::-1]
+
+    @cached_property
+    def sites(self) -> dict[ast.AST, Site]:
+        return {node: site for program in self.chain for node, site in program.own_sites.items()}
+
+    @cached_property
+    def footprints(self) -> Footprints:
+        return Footprints(self.body, [line for program in self.chain[:-1] for line in program.body], self.sites)
+
+    @property
+    def changes(self) -> bool:
+        """Whether what is still to run may change the world. After a patch, that starts where the patch is."""
+        if not any(site.access.changes for site in self.sites.values()):
+            return False
+        start = 0
+        if self._patched:
+            start = next(index for index, line in enumerate(self.body) if self._patched[-1] in walk(line))
+        return any(self.footprints.of(statement).claims for statement in self.body[start:])
+
+    def place(self, statement: ast.stmt, iteration: str) -> Place:
+        numbers = (number for number, _, each in self._statements() if each is statement)
+        return Place(next(numbers, self.number), statement.lineno, statement.col_offset, iteration)
+
+    def can_patch(self, place: Place) -> bool:
+        statement = self._find(place)[1]
+        return not blocks(statement) and not ending_of(statement)
+
+    def patched(self, place: Place, checked: Checked) -> "Program":
+        """This program with the statement at `place` replaced. It takes over this one's tree."""
+        block, statement = self._find(place)
+        patch = ast.copy_location(Patch(ast.Constant(True), checked.plan.body, [statement]), statement)
+        patch.number, patch.iteration = checked.number, place.iteration
+        block[block.index(statement)] = patch
+        return Program(self.number, self.body, self.own_sites | checked.sites, self.previous, [*self._patched, patch])
+
+    def _find(self, place: Place) -> tuple[list[ast.stmt], ast.stmt]:
+        return next(
+            (block, statement)
+            for number, block, statement in self._statements()
+            if (number, statement.lineno, statement.col_offset) == (place.plan, place.line, place.column)
+            and not isinstance(statement, Patch)
+        )
+
+    def _statements(self) -> Iterator[tuple[int, list[ast.stmt], ast.stmt]]:
+        """Each statement, after the number of the plan that wrote it and its block."""
+        stack: list[tuple[int, list[ast.stmt]]] = [(self.number, self.body)]
+        while stack:
+            number, block = stack.pop()
+            for statement in block:
+                yield number, block, statement
+                inner: Sequence[list[ast.stmt]] = blocks(statement)
+                if isinstance(statement, Patch):
+                    stack += [(statement.number, statement.body), (number, statement.orelse)]
+                else:
+                    stack += [(number, each) for each in inner]

@@ -1,0 +1,52 @@
+"""The default planner: a model writes the whole plan in one call, and mends what the checker finds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from surefoot.engine.asking import ask_model
+from surefoot.engine.situation import NoPlan, Proposal, Situation
+from surefoot.models.base import Completion
+from surefoot.plan.check import Checked
+from surefoot.planners.replies import plan_in, plan_so_far
+from surefoot.planners.requests import Ask, planning_request
+from surefoot.values.preview import clip
+
+_ATTEMPTS = 4
+_CUT_OFF = "The reply was cut off before the plan was complete. Reason less, and keep the plan short by using loops."
+_NO_ENDING = "The plan seems to have been cut off."
+_NO_PLAN = 'The reply holds no plan, and words alone do nothing. To reply directly, write answer("...").'
+
+
+class ModelPlanner:
+    async def propose(self, situation: Situation) -> Proposal:
+        return Proposal(await sound_plan(situation, Ask(), streams=True))
+
+
+async def sound_plan(situation: Situation, ask: Ask, streams: bool) -> Checked:
+    """With `streams`, its reads start while it is being written."""
+    rejected: list[tuple[str, str]] = []
+    on_text = (lambda reply: situation.draft(plan_so_far(reply))) if streams else None
+    for attempt in range(_ATTEMPTS):
+        key = f"{situation.key}.{attempt}"
+        compose = partial(planning_request, situation, replace(ask, rejected=tuple(rejected)))
+        reply = await ask_model(situation.session, key, "planner", compose, on_text=on_text)
+        checked, problems = read_plan(situation, reply)
+        if checked and not problems:
+            return checked
+        situation.reject(key, checked.plan.text if checked else reply.text, problems)
+        rejected.append((checked.plan.text if checked else reply.text, "\n".join(problems)))
+    raise NoPlan(f"The planner wrote no sound plan in {_ATTEMPTS} tries. The last: {clip(' '.join(problems), 1000)}")
+
+
+def read_plan(situation: Situation, reply: Completion) -> tuple[Checked | None, Sequence[str]]:
+    block = plan_in(reply.text)
+    if block is None:
+        return None, [_CUT_OFF if reply.cut_off else _NO_PLAN]
+    checked = situation.check(block.text)
+    if reply.cut_off:  # Even a whole block may be a draft that the model was about to take back.
+        return checked, [_CUT_OFF]
+    problems = [str(problem) for problem in checked.problems]
+    if any(problem.code == "no-ending" for problem in checked.problems):
+        problems.append(_NO_ENDING)
+    return checked, problems

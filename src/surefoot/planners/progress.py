@@ -1,0 +1,115 @@
+"""The state of a run as its planner is told it: bounded, with the real shapes of values, and no transcripts."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from surefoot.engine.situation import Situation
+from surefoot.engine.state import PlanRecord, StepRecord
+from surefoot.evaluator.natives import Native
+from surefoot.models.prompting import paragraphs
+from surefoot.values.preview import call_text, clip, preview
+
+_OLDER_PLANS = 6
+_MOST_NAMES = 60
+_MOST_STEPS = 30
+
+
+def progress_text(situation: Situation, size: int) -> str:
+    """In about `size` characters. Each part has its share, so a large one cannot push out the rest."""
+    plans, state = situation.plans, situation.session.state
+    if not plans:
+        return _names(situation, size)
+    last = plans[-1]
+    ran = [plan for plan in plans if not plan.void]
+    steps = [step for step in state.steps.values() if step.id.startswith(situation.aim.scope)]
+    ahead = set(ran[-1].end.ahead if ran and ran[-1].end else ())
+    return paragraphs(
+        clip(_older(plans[:-1]), size // 12),
+        _last_plan(last, plans, size // 5),
+        _ending(last, size // 3),
+        _names(situation, size // 3),
+        _changes(steps, situation.aim.scope, size // 10),
+        _listed(
+            "These later steps had already finished. The same call gives the same result, without running again",
+            [step for step in steps if step.id in ahead and step.finished and not step.changes],
+            size // 12,
+        ),
+    )
+
+
+def _older(plans: Sequence[PlanRecord]) -> str:
+    lines = [
+        f"- Plan {plan.end.number} ended with {plan.end.ending}: {clip(plan.end.reason, 200)}"
+        for plan in plans[-_OLDER_PLANS:]
+        if plan.end
+    ]
+    if more := len(plans) - len(lines):
+        lines.insert(0, f"- {more} plans came before these.")
+    return "\n".join(["Earlier:", *lines]) if lines else ""
+
+
+def _last_plan(last: PlanRecord, plans: Sequence[PlanRecord], size: int) -> str:
+    if not last.accepted.patches:
+        return f"The last plan:\n{_code(last.accepted.text, size)}"
+    whole = next(plan for plan in reversed(plans) if not plan.accepted.patches and not plan.void)
+    patch = f"These lines then replaced line {last.accepted.patches['line']}:\n{_code(last.accepted.text, size // 3)}"
+    return f"The plan:\n{_code(whole.accepted.text, size)}\n{patch}"
+
+
+def _code(text: str, size: int) -> str:
+    return f"```python\n{clip(text.strip(), size)}\n```"
+
+
+def _ending(plan: PlanRecord, size: int) -> str:
+    end = plan.end
+    assert end
+    reason = clip(end.reason, size // 2)
+    if end.ending == "replan":
+        shown = [clip(value, size // len(end.shown)) for value in end.shown]
+        meant = plan.accepted.remainder and f"You meant to go on with:\n{_code(plan.accepted.remainder, size // 3)}"
+        return "\n".join(filter(None, [f"It ran, and asks you to go on: {reason}", *shown, meant]))
+    if end.ending == "rejected":
+        return f"It ran, and answered {preview(end.answer, size // 2)}\nThe critic rejected that answer: {reason}"
+    if plan.void:
+        return f"It was not run. {reason}"
+    return f"It failed{' at ' if end.place else '. '}{reason}"
+
+
+def _names(situation: Situation, size: int) -> str:
+    names = {name: value for name, value in situation.names.items() if not isinstance(value, Native)}
+    latest = set(re.findall(r"\w+", situation.plans[-1].accepted.text)) if situation.plans else set()
+    most = min(_MOST_NAMES, max(size // 80, 3))
+    shown = sorted(names, key=lambda name: name in latest)[-most:]
+    # Those of the last plan matter most.
+    weights = {name: 4 if name in latest or not latest else 1 for name in shown}
+    unit = size / max(sum(weights.values()), 1)
+    lines = [
+        f"{name} = {preview(names[name], min(max(int(unit * weights[name]), 40), 4000))}"
+        for name in names
+        if name in weights
+    ]
+    if others := [name for name in names if name not in weights]:
+        lines.append(f"Also bound: {clip(', '.join(others), size // 10)}")
+    return "\n".join(["Names that are bound:", *lines]) if lines else ""
+
+
+def _changes(steps: Sequence[StepRecord], scope: str, size: int) -> str:
+    made = [step for step in steps if step.changes and step.finished]
+    nested = Counter(step.call.tool for step in made if not step.is_in(scope))
+    counts = ", ".join(f"{tool} ({count})" for tool, count in nested.most_common(20))
+    own = _listed("Changes that have been made", [step for step in made if step.is_in(scope)], size)
+    return "\n".join(filter(None, [own, counts and f"Changes made within delegate or subplan steps: {counts}"]))
+
+
+def _listed(heading: str, steps: Sequence[StepRecord], size: int) -> str:
+    def lines() -> Iterator[str]:
+        shown = steps[-min(_MOST_STEPS, max(size // 100, 2)) :]
+        if len(shown) < len(steps):
+            counts = Counter(step.call.tool for step in steps[: -len(shown)]).most_common(10)
+            yield "- First: " + ", ".join(f"{tool} ({count})" for tool, count in counts)
+        share = min(max(size // len(shown) // 2, 40), 600)
+        for step in shown:
+            yield f"- {call_text(step.call.tool, step.call.arguments, share)} gave {preview(step.result, share)}"
+
+    return "\n".join([f"{heading}:", *lines()]) if steps else ""

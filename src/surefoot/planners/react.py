@@ -1,0 +1,24 @@
+"""No plan ahead: the whole goal goes to one `delegate` step."""
+
+from surefoot.engine.situation import Proposal, Situation
+from surefoot.models.prompting import paragraphs
+from surefoot.planners.progress import progress_text
+
+_PROGRESS = 6000
+
+
+class ReactPlanner:
+    async def propose(self, situation: Situation) -> Proposal:
+        aim, last = situation.aim, situation.plans[-1] if situation.plans else None
+        helped = any(each.startswith("A person") for each in situation.advice)
+        if last and last.end and last.accepted.author == "react" and last.end.cause == "step" and not helped:
+            return Proposal(situation.check(f"give_up({last.end.reason.partition(': ')[2]!r})\n"))
+        context = paragraphs(aim.background, progress_text(situation, _PROGRESS), *situation.advice[-3:])
+        arguments = [
+            repr(aim.goal),
+            *([repr(context)] if context else []),
+            *(["returns=Answer"] if aim.expected else []),
+        ]
+        return Proposal(
+            situation.check(f"# Work towards the goal, turn by turn\nanswer(delegate({', '.join(arguments)}))\n")
+        )

@@ -1,0 +1,134 @@
+"""Finding the plan in a model's reply."""
+
+import ast
+import json
+import re
+import textwrap
+import warnings
+from dataclasses import dataclass
+
+from surefoot.models.prompting import without_reasoning
+
+_OPENING = re.compile(r"(?:^[ \t]*|(?<=[:.!] ))(`{3,}|~{3,})[ \t]*([\w+-]*)[ \t]*\n", re.MULTILINE)
+_LANGUAGES = ("", "py", "python", "python3", "plan")
+_ENDING = re.compile(r"\b(?:answer|replan|give_up|carry_on) ?\(|^\s*(?:continue|break)\b", re.MULTILINE)
+_CODE = re.compile(
+    r"""[ \t]*(?:[\w.]+(?:\[[^\]\n]*\])*(?:,[ \t]*\*?\w+)*(?::[ \t]*[\w\[\], |]+?)?[ \t]*[-+*/|]?=(?!=)
+    |[\w.]+\(|[\[(]|(?:for|if|elif|while|with|def|class|try)\b.*:
+    |(?:assert|import|from|raise|del)[ ]|(?:continue|break)$)""",
+    re.VERBOSE,
+)
+_TOKEN = re.compile(
+    r"""(?:\#(?:(?!\\n).)*|\"\"\".*?\"\"\"|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|(\\r\\n|\\n|\\t)"""
+)
+_LONGEST_LINE = 2000  # That is looked at to tell code from prose.
+_MOST_TRIES = 8
+
+
+@dataclass(frozen=True)
+class Block:
+    text: str
+    closed: bool = False  # By a fence, so that whatever became of the rest of the reply, this is whole.
+
+
+def plan_in(reply: str) -> Block | None:
+    """The last block of code that has an ending, or else the last block. None if the reply is only prose."""
+    found = blocks_in(reply)
+    if found and not found[-1].closed:
+        return found[-1]  # It broke off, and what came before may have been only a draft.
+    return next((block for block in reversed(found) if _ENDING.search(block.text)), found[-1] if found else None)
+
+
+def plan_so_far(reply: str) -> str:
+    """The whole lines of a plan that is still being written."""
+    text = _spoken(reply[: reply.rfind("\n") + 1])
+    found = _fenced(text) or _bare(text, whole=False)
+    return found[-1].text if found else ""
+
+
+def blocks_in(reply: str) -> list[Block]:
+    text = _spoken(reply)
+    if _parses(text) and _ENDING.search(text):  # Any fence is then inside one of its strings.
+        return [Block(_clean(text))]
+    text = (
+        re.sub(r"\\n(?=```)|(?<=```)\\n|(?<=```python)\\n|(?<=```py)\\n", "\n", text)
+        if "\n" not in text.strip()
+        else text
+    )
+    return [Block(_with_line_breaks(block.text), block.closed) for block in _fenced(text) or _bare(text)]
+
+
+def _spoken(reply: str) -> str:
+    return without_reasoning(reply.replace("\r\n", "\n").removeprefix("\ufeff"))
+
+
+def _clean(text: str) -> str:
+    return textwrap.dedent(text).strip("\n").rstrip() + "\n"
+
+
+def _fenced(text: str) -> list[Block]:
+    blocks, position = [], 0
+    while opening := _OPENING.search(text, position):
+        start = opening.end()
+        fence = re.compile(rf"{opening[1]}+(?=[ \t]*$)|^[ \t]*{opening[1]}+", re.MULTILINE)
+        ends = [each for each, _ in zip(fence.finditer(text, start), range(_MOST_TRIES), strict=False)]
+        # A string in the plan may hold a fence of its own.
+        unfinished = bool(ends) and any(text.count(quotes, start, ends[0].start()) % 2 for quotes in ('"""', "'''"))
+        end = next(
+            (each for each in ends if unfinished and _parses(text[start : each.start()])), ends[0] if ends else None
+        )
+        body = text[start : end.start()] if end else text[start:]
+        if opening[2].lower() in _LANGUAGES and (body.strip() or not end):
+            blocks.append(Block(_clean(body), closed=end is not None))
+        position = end.end() if end else len(text)
+    if not blocks and (inline := re.fullmatch(r"\s*`+(?:python )?([^`]+)`+\s*", text)):
+        return [Block(_clean(inline[1].strip()), closed=True)]
+    return blocks
+
+
+def _bare(text: str, whole: bool = True) -> list[Block]:
+    if whole and "\n" not in text.strip() and "\\n" in text and not _parses(text):
+        head, *_ = lines = text.split("\\n")
+        first = next((index for index, line in enumerate(lines) if _is_code(line)), 0)
+        text = _with_line_breaks(text if head.startswith("#") else "\\n".join(lines[first:]))
+    lines = text.split("\n")
+    first = next((index for index, line in enumerate(lines) if _is_code(line)), -1)
+    if first < 0:
+        return []
+    while first and lines[first - 1].lstrip().startswith("#"):
+        first -= 1
+    lines = lines[first:]
+    # Prose may follow, but nothing that looks like code is dropped.
+    last = max(index for index, line in enumerate(lines) if _is_code(line))
+    ends = [len(lines), *range(last + 1, min(last + 60, len(lines)))] if whole else []
+    end = next((end for end in ends if _parses("\n".join(lines[:end]))), len(lines))
+    return [Block(_clean("\n".join(lines[:end])))]
+
+
+def _is_code(line: str) -> bool:
+    if not (match := _CODE.match(line[:_LONGEST_LINE].rstrip())):
+        return False
+    return match[0].strip() not in ("(", "[") or "=" in line  # "(Nothing is changed.)" is prose.
+
+
+def _with_line_breaks(text: str) -> str:
+    """Some models type out \\n between their lines. Inside a string it stays as it is."""
+    if "\\n" not in text or _parses(text):
+        return text
+    broken = _TOKEN.sub(lambda match: match[0] if not match[1] else "    " if match[1] == "\\t" else "\n", text)
+    if not _parses(broken):
+        try:  # Its quotes may be escaped too.
+            broken = json.loads(f'"{text.strip()}"', strict=False)
+        except ValueError:
+            return text
+    return _clean(broken) if _parses(broken) else text
+
+
+def _parses(text: str) -> bool:
+    """Whether it is Python, and more than a comment."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return len(text) < 2_000_000 and bool(ast.parse(textwrap.dedent(text)).body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False

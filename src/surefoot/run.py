@@ -1,0 +1,159 @@
+"""A run, its steps and its open requests, as they stood when they were read."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from surefoot.engine.state import RequestRecord, RunState, StepRecord
+from surefoot.events import RequestKind, Status
+from surefoot.journal.store import Summary
+from surefoot.models.base import Usage
+from surefoot.values.codec import plain, readable
+from surefoot.values.preview import preview
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """`status` is running, waiting, in_doubt, done, reused, failed, denied, discarded, cancelled, skipped or undone."""
+
+    id: str
+    title: str
+    tool: str
+    arguments: dict[str, Any]
+    status: str
+    result: Any
+    error: str | None
+    line: int  # In the plan whose number the last part of `id` starts with.
+    effect: str
+    attempts: int
+    seconds: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Something that waits for a person."""
+
+    id: str
+    kind: RequestKind
+    message: str
+    plan: str | None = None
+    step: str | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    untrusted: dict[str, list[str]] = field(default_factory=dict)  # Guarded arguments, and what they may derive from.
+
+
+class Run:
+    def __init__(
+        self, summary: Summary, load: Callable[[], RunState], convert: Callable[[Any], Any] | None = None
+    ) -> None:
+        self.id: str = summary.id
+        self.goal: str = summary.goal
+        self.status: Status = summary.status
+        self.started: datetime = summary.started
+        self._load = load
+        self._convert = convert
+
+    @cached_property
+    def _state(self) -> RunState:
+        """Read only when wanted, so that listing runs is quick."""
+        return self._load()
+
+    @cached_property
+    def answer(self) -> Any:
+        finish = self._state.finish
+        if finish and finish.status == "done" and self._convert and not self._state.start.dry_run:
+            return self._convert(plain(finish.answer))
+        return finish.answer if finish else None
+
+    @property
+    def error(self) -> str | None:
+        return self._state.finish.error if self._state.finish else None
+
+    @property
+    def plan(self) -> str | None:
+        """The text of the latest plan, even one that was rejected."""
+        state = self._state
+        texts = [(plan.accepted.seq, plan.accepted.text) for plan in state.plans[""]]
+        texts += [(each.seq, each.text) for each in state.rejected.values() if not each.scope]
+        return max(texts)[1] if texts else state.start.plan
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """In the order in which they were reached."""
+        return [_step(step) for step in self._state.steps.values()]
+
+    @cached_property
+    def pending(self) -> list[Request]:
+        return [_request(request, self._state) for request in self._state.pending.values()]
+
+    @property
+    def usage(self) -> Usage:
+        return self._state.usage
+
+    @property
+    def not_undone(self) -> dict[str, str]:
+        """After an undo, the ids of the changes that still stand, each with the reason."""
+        return {step.id: step.undo_error for step in self._state.steps.values() if step.undo_error}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields as JSON data."""
+        data = {
+            name: getattr(self, name) for name in ("id", "goal", "status", "started", "error", "plan", "not_undone")
+        }
+        data["answer"] = self._state.finish.answer if self._state.finish else None
+        data |= {
+            "steps": list(map(vars, self.steps)),
+            "pending": list(map(vars, self.pending)),
+            "usage": asdict(self.usage),
+        }
+        result: dict[str, Any] = readable(data)
+        return result
+
+    def __repr__(self) -> str:
+        outcome = ""
+        if "_state" in vars(self) and (finish := self._state.finish):
+            outcome = (
+                f" error={preview(finish.error, 200)}" if finish.error else f" answer={preview(finish.answer, 200)}"
+            )
+        return f"<Run {self.id} {self.status}{outcome}>"
+
+
+def run_of(state: RunState, convert: Callable[[Any], Any] | None = None) -> Run:
+    run = Run(Summary(state.id, state.start.goal, state.status, state.start.time), lambda: state, convert)
+    vars(run)["_state"] = state
+    return run
+
+
+def _step(step: StepRecord) -> Step:
+    call = step.call
+    return Step(
+        id=call.step,
+        title=call.title,
+        tool=call.tool,
+        arguments=call.arguments,
+        status="undone" if step.undo == "done" else "running" if step.status == "retrying" else step.status,
+        result=step.result,
+        error=step.error,
+        line=call.line,
+        effect=call.effect,
+        attempts=step.attempts,
+        seconds=(step.ended - step.started).total_seconds() if step.started and step.ended else None,
+    )
+
+
+def _request(request: RequestRecord, state: RunState) -> Request:
+    asked = request.asked
+    call = state.steps[asked.step].call if asked.step else None
+    return Request(
+        id=asked.request,
+        kind=asked.about,
+        message=asked.message,
+        plan=asked.plan,
+        step=asked.step,
+        tool=call.tool if call else None,
+        arguments=call.arguments if call else None,
+        untrusted=asked.details.get("untrusted", {}),
+    )
