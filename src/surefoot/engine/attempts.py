@@ -8,7 +8,7 @@ from typing import Any
 
 from surefoot import events as e
 from surefoot.decisions import DidNotHappen, Happened
-from surefoot.engine.invoking import in_threads, invoke, is_transient, leaves_doubt, type_names
+from surefoot.engine.invoking import Pace, in_threads, invoke, is_transient, leaves_doubt, type_names
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
@@ -92,11 +92,12 @@ def _to_its_end(call: Callable[[], Any]) -> Any:
 
 
 async def timed(tool: Tool, call: Callable[[], Any], awaits: bool, context: ToolContext) -> Any:
+    pace = tool._compiled.get("pace") or tool._compiled.setdefault("pace", Pace())
     try:
         if tool.timeout is None:
-            return await invoke(call, is_async=awaits, key=context.key)
+            return await invoke(call, is_async=awaits, key=context.key, pace=pace)
         async with asyncio.timeout(tool.timeout) as deadline:
-            return await invoke(call, is_async=awaits, key=context.key)
+            return await invoke(call, is_async=awaits, key=context.key, pace=pace)
     except TimeoutError:
         if tool.timeout is None or not deadline.expired():
             raise

@@ -3,9 +3,9 @@
 import asyncio
 import builtins
 import contextvars
-import inspect
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -16,6 +16,8 @@ from surefoot.errors import Retry
 from surefoot.plan.library import EXCEPTIONS
 
 _IDLE_SECONDS = 10
+_QUICK = 0.0001
+_QUICK_WAIT = 0.001
 # By name, as the libraries that raise them need not be installed.
 _LOST = {
     *("TimeoutError", "ConnectionError", "Timeout", "TimeoutException", "TimeoutExpired", "TransportError"),
@@ -23,6 +25,12 @@ _LOST = {
     *("IncompleteReadError", "ProtocolError", "SMTPServerDisconnected", "SSLEOFError", "HTTPClientError"),
 }
 _NEVER_SENT = {"ConnectionRefusedError", "ConnectError", "ConnectTimeout", "PoolTimeout", "gaierror"}
+
+
+class Pace:
+    """Whether a function returned at once the last time."""
+
+    quick = False
 
 
 class _Threads:
@@ -64,11 +72,13 @@ if hasattr(os, "register_at_fork"):
 in_threads: set[str] = set()  # The keys of the calls that a thread is still in.
 
 
-async def invoke(function: Callable[[], Any], *, is_async: bool = False, key: str = "") -> Any:
+async def invoke(
+    function: Callable[[], Any], *, is_async: bool = False, key: str = "", pace: Pace | None = None
+) -> Any:
     """Its result. A sync function runs in a thread, which goes on if this is cancelled."""
     try:
-        result = function() if is_async else await _in_thread(function, key)
-        return await result if inspect.isawaitable(result) else result
+        result = function() if is_async else await _ThreadCall(function, key, pace or Pace()).result()
+        return await result if hasattr(result, "__await__") else result
     except asyncio.CancelledError:
         task = asyncio.current_task()
         if task and task.cancelling():
@@ -82,32 +92,50 @@ async def invoke(function: Callable[[], Any], *, is_async: bool = False, key: st
         raise Escaped(error) from None
 
 
-async def _in_thread(function: Callable[[], Any], key: str) -> Any:
-    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-    future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+class _ThreadCall:
+    def __init__(self, function: Callable[[], Any], key: str, pace: Pace) -> None:
+        self._function = function
+        self._key = key
+        self._pace = pace
+        self._context = contextvars.copy_context()
+        self._value: Any = None
+        self._error: BaseException | None = None
+        self._running = threading.Lock()
+        self._waiter: asyncio.Future[None] | None = None
 
-    def settle(outcome: tuple[Any, BaseException | None]) -> None:
-        if not future.done():
-            future.set_result(outcome)
+    async def result(self) -> Any:
+        in_threads.add(self._key)
+        self._running.acquire()
+        _threads.submit(self._run)
+        # Going through the event loop costs more than such a function takes, so the loop is held for a moment.
+        if not (self._pace.quick and self._running.acquire(timeout=_QUICK_WAIT)):
+            self._pace.quick = False
+            self._waiter = asyncio.get_running_loop().create_future()
+            if self._running.locked():
+                await self._waiter
+        if isinstance(self._error, StopIteration):  # A coroutine cannot raise it.
+            raise RuntimeError("the tool raised StopIteration") from self._error
+        if self._error is not None:
+            raise self._error
+        return self._value
 
-    def job() -> None:
-        outcome: tuple[Any, BaseException | None]
+    def _run(self) -> None:
+        began = time.perf_counter()
         try:
-            outcome = context.run(function), None
+            self._value = self._context.run(self._function)
         except BaseException as error:
-            outcome = None, error
-        in_threads.discard(key)
-        with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(settle, outcome)
+            self._error = error
+        self._pace.quick = time.perf_counter() - began < _QUICK
+        in_threads.discard(self._key)
+        self._running.release()
+        if waiter := self._waiter:
+            with suppress(RuntimeError):  # The loop has closed.
+                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
-    in_threads.add(key)
-    _threads.submit(job)
-    result, error = await future
-    if isinstance(error, StopIteration):  # A coroutine cannot raise it.
-        raise RuntimeError("the tool raised StopIteration") from error
-    if error is not None:
-        raise error
-    return result
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -11,6 +11,7 @@ from surefoot.models.base import Usage
 
 OPEN = frozenset({"running", "retrying", "waiting", "in_doubt"})
 PEOPLE = frozenset({"person", "editor"})  # Authors of a written plan, and of one that a decision brought.
+_FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked"})  # They say nothing of time spent running.
 VOID = frozenset({"denied", "edited"})  # Endings of a plan that never ran.
 
 
@@ -113,8 +114,8 @@ class RunState:
 
     def apply(self, event: e.Event) -> None:
         self.seq = event.seq
-        if not isinstance(event, e.Decided | e.CancelAsked):  # Those come from outside, at any time.
-            if self.active_at and not isinstance(event, e.RunResumed | e.UndoAsked):
+        if event.kind not in _FROM_OUTSIDE:
+            if self.active_at and event.kind != "run_resumed":
                 self.seconds += max((event.time - self.active_at).total_seconds(), 0)
             self.active_at = event.time
         if handler := getattr(self, f"_{event.kind}", None):

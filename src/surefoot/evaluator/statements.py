@@ -12,7 +12,7 @@ from surefoot.evaluator.natives import format_value, kinds_of, library_value, me
 from surefoot.evaluator.operators import binary
 from surefoot.evaluator.order import Order
 from surefoot.evaluator.stepping import Stepping, path_text
-from surefoot.evaluator.tasks import Frame, Region, Reraised
+from surefoot.evaluator.tasks import Frame, Region, Reraised, Task
 from surefoot.plan import library
 from surefoot.plan.control import ending_of
 from surefoot.plan.parse import Patch, imported_name
@@ -60,10 +60,17 @@ class Statements:
                 footprint = self._footprints.of(statement)
                 if not footprint.exits and (footprint.steps or not self._order.first):
                     self._order.pace()
-                    self._tasks.fork(statement, frame, partial(self._statement, statement, frame))
+                    work = partial(self._statement, statement, frame)
+                    self._tasks.fork(statement, frame, work, after=self._awaited_by(statement, frame))
                     continue
             if leaving := self._statement(statement, frame):
                 return leaving
+        return None
+
+    def _awaited_by(self, statement: ast.stmt, frame: Frame) -> Task | None:
+        for name in self._footprints.needed_first(statement):
+            if type(binder := self._order.peek(name, frame)) is Task:
+                return binder
         return None
 
     def _statement(self, node: ast.stmt, frame: Frame) -> Exit:

@@ -117,7 +117,7 @@ class Task:
         self.claims: Any = None
         self.vague: Any = None
         self.work: Callable[[], Any] | None = None
-        self.worker: greenlet
+        self.worker: greenlet | None = None
         self.resumer: greenlet
 
     @property
@@ -141,14 +141,27 @@ class Tasks:
         self._ready: deque[Task] = deque()
         self._idle: list[greenlet] = []
 
-    def fork(self, node: ast.AST | None, frame: Frame, work: Callable[[], Any], region: Region | None = None) -> Task:
+    def fork(
+        self,
+        node: ast.AST | None,
+        frame: Frame,
+        work: Callable[[], Any],
+        region: Region | None = None,
+        after: Task | None = None,
+    ) -> Task:
+        """With `after`, it is known to wait for that task at once, so it is parked without the cost of a greenlet."""
         parent = self.current
         parent.forks += 1
         task = Task((*parent.position, parent.forks), node, frame, region or parent.region)
         task.statement, task.where, task.work = parent.statement, parent.where, work
         if region:
             region.end = task.key
-        task.worker = self._idle.pop() if self._idle else greenlet(self._serve)
+        if after:
+            after.waiters.append(task)
+            self.current = task
+            self._note_parked(task)
+            self.current = parent
+            return task
         self._enter(task)
         if parent.position and (self.exceeded or parent.region.raised_at < parent.key):
             raise Abandoned
@@ -156,13 +169,16 @@ class Tasks:
 
     def park(self) -> None:
         task = self.current
+        self._note_parked(task)
+        task.resumer.switch()
+        if task.cut_off:
+            raise Abandoned
+
+    def _note_parked(self, task: Task) -> None:
         if not task.parked:
             task.join(self.unfinished)
         self._on_park(task)
         task.parked = True
-        task.resumer.switch()
-        if task.cut_off:
-            raise Abandoned
 
     def wait_for(self, task: Task) -> None:
         """Until it finishes or gives up a hold. The caller looks again."""
@@ -206,6 +222,8 @@ class Tasks:
     def _enter(self, task: Task) -> None:
         previous, self.current = self.current, task
         task.resumer = getcurrent()
+        if task.worker is None:
+            task.worker = self._idle.pop() if self._idle else greenlet(self._serve)
         task.worker.switch()
         self.current = previous
 
@@ -218,7 +236,7 @@ class Tasks:
     def _perform(self, task: Task) -> greenlet:
         assert task.work
         try:
-            task.value = task.work()
+            task.value = None if task.cut_off else task.work()
         except Abandoned:
             pass
         except Reraised as passed_on:

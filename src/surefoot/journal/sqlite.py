@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from surefoot.journal.leases import LEASE_SECONDS, Lease
 from surefoot.journal.rows import Reader, Row, to_row
 from surefoot.journal.store import Summary
 
-_TIDY_AFTER = 200  # Events. SQLite keeps its log at its largest size until it is told otherwise.
+_LARGEST_IDLE_LOG = 2_000_000  # SQLite keeps its log at its largest size until it is told otherwise.
 
 
 class SqliteStore:
@@ -28,7 +28,6 @@ class SqliteStore:
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._pid = 0
-        self._appended = 0
 
     def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
         now = time.time()
@@ -95,8 +94,9 @@ class SqliteStore:
             number, _ = self._owned(database, run_id, lease)
             events = self._collect(database, run_id)
             database.execute("UPDATE runs SET token = NULL, owner = NULL WHERE number = ?", (number,))
-        if self._appended > _TIDY_AFTER:
-            self._shrink_log()
+        with suppress(OSError):
+            if self._path and os.path.getsize(f"{self._path}-wal") > _LARGEST_IDLE_LOG:
+                self._shrink_log()
         return events
 
     def load(self, run_id: str, after: int = 0) -> list[Event]:
@@ -190,7 +190,6 @@ class SqliteStore:
             "WHERE number = ?",
             (len(rows), time.time(), status, expires, number),
         )
-        self._appended += len(rows)
 
     def _keep(self, database: sqlite3.Connection, number: int, blobs: dict[str, str]) -> None:
         if blobs:
@@ -267,7 +266,6 @@ class SqliteStore:
                     database.execute("PRAGMA synchronous = NORMAL")
 
     def _shrink_log(self) -> None:
-        self._appended = 0
         with self._using() as database:
             database.execute("PRAGMA busy_timeout = 0")  # If others are at work, one of them will do it.
             try:

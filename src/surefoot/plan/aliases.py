@@ -33,6 +33,7 @@ _TANGLES = words("accumulate from_iterable fromkeys groupby popitem prod quantil
 _FUNCTION_FIRST = words("dropwhile filter filterfalse map takewhile")
 _VIEWS = words("items keys values")
 _PASSES_ON = _SAME_ITEMS | _ONE_ITEM | _TUPLES_OF_ITEMS | _MAPPINGS | _TANGLES | _VIEWS | library.LAZY | {"count"}
+_SUSPECTS = {ast.Name, ast.Attribute, ast.Subscript, ast.AugAssign, ast.Lambda, ast.GeneratorExp, ast.alias}
 _METHODS = frozenset().union(*library.ATTRIBUTES.values())
 _OWNERS = set(library.MODULES) | library.BUILTINS | set(library.UNQUALIFIED) | {"chain"}
 
@@ -117,9 +118,20 @@ class Aliases:
         self._names: dict[str, Group] = {}
         self._nodes: dict[ast.AST, Group] = {}
         self._reaches: dict[Group, Reach] = {}
-        self._variables = {name for statement in body for node in walk(statement) if (name := _variable(node))}
-        for statement in body:
-            self._statement(statement)
+        nodes = [node for statement in body for node in walk(statement)]
+        self._variables = {name for node in nodes if (name := _variable(node))}
+        if any(type(node) in _SUSPECTS and self._may_change_or_defer(node) for node in nodes):
+            for statement in body:
+                self._statement(statement)
+
+    def _may_change_or_defer(self, node: ast.AST) -> bool:
+        """A plan with no such node, such as a long list of calls, has no use for the analysis."""
+        match node:
+            case ast.Name(name):
+                return node in self._sites or name in library.LAZY or name in ("count", "defaultdict")
+            case ast.Subscript(ctx=ast.Load()):
+                return False
+        return True
 
     def name(self, name: str) -> Group:
         if name not in self._names:
@@ -128,6 +140,9 @@ class Aliases:
 
     def of(self, node: ast.AST) -> Group:
         return self.name(node.id) if type(node) is ast.Name else self._nodes.setdefault(node, Group()).root
+
+    def code_of(self, name: str) -> tuple[ast.AST, ...]:
+        return self.reach(self.name(name)).code if name in self._names else ()
 
     def reach(self, start: Group) -> Reach:
         if start not in self._reaches:
@@ -278,12 +293,15 @@ class Aliases:
 
     def _call(self, node: ast.Call) -> Group:
         function = node.func
-        is_step = node in self._sites
-        owner = self._value(function.value) if isinstance(function, ast.Attribute) and not is_step else None
+        if node in self._sites:  # Its arguments are copied, and its result is new.
+            for argument in (*node.args, *node.keywords):
+                self._value(argument)
+            return Group()
+        owner = self._value(function.value) if isinstance(function, ast.Attribute) else None
         positional = [self._value(argument) for argument in node.args]
         named = [(each.arg, self._value(each.value)) for each in node.keywords]
         values = [group if name else group.inside for name, group in named]
-        if is_step or function in self._sites:
+        if function in self._sites:
             return Group()
         if isinstance(function, ast.Name):
             name = function.id

@@ -33,6 +33,8 @@ def statements(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
 
 def exits(statement: ast.stmt) -> frozenset[str]:
     """The ways, other than an error, in which it may not go on to the next: "break", "continue" or an ending."""
+    if type(statement) is ast.Assign:
+        return _NONE
     if isinstance(statement, ast.Break | ast.Continue):
         return frozenset({type(statement).__name__.lower()})
     if ending := ending_of(statement):

@@ -90,6 +90,16 @@ class Footprints:
             )
         return self._in_lockstep[loop]
 
+    def needed_first(self, statement: ast.stmt) -> list[str]:
+        """For a statement that is one call with plain arguments, the names without which it can do nothing."""
+        call = statement.value if isinstance(statement, ast.Assign | ast.Expr) else None
+        if not isinstance(call, ast.Call) or call not in self._sites:
+            return []
+        given = [*call.args, *(each.value for each in call.keywords)]
+        if not all(type(node) is ast.Name or type(node) is ast.Constant for node in given):
+            return []
+        return [node.id for node in given if isinstance(node, ast.Name)]
+
     def captures(self, node: Comprehension) -> bool:
         """Whether a function or generator made inside it may outlive the pass that made it."""
         if node not in self._captures:
@@ -131,7 +141,6 @@ class Footprints:
         pending, seen = [top], {top}
         while pending:
             piece = pending.pop()
-            found.binds |= bound_names(piece)
             changed, code = self._scan(piece, found)
             if piece is top:
                 own = changed
@@ -148,13 +157,17 @@ class Footprints:
         aliases = self.aliases
         changed: list[tuple[ast.expr, bool]] = []
         code: set[ast.AST] = set()
+        stores: set[str] = set()
+        scoped = False
         for node in walk(piece):
             if site := self._sites.get(node):
                 found.steps = True
                 found.claims.update(site.access.prefixes if site.access.changes else ())
             elif type(node) is ast.Name:
                 if type(node.ctx) is ast.Load:
-                    code.update(aliases.reach(aliases.name(node.id)).code)
+                    code.update(aliases.code_of(node.id))
+                else:
+                    stores.add(node.id)
             elif type(node) is ast.Subscript:
                 if type(node.ctx) is ast.Store or aliases.of(node.value).defaulting:
                     changed.append((node.value, type(node.ctx) is ast.Load))
@@ -166,11 +179,14 @@ class Footprints:
                 code.update(aliases.reach(aliases.of(node.target)).code)
             elif type(node) is ast.Assert:
                 found.asserts = True
+            elif type(node) in (ast.comprehension, ast.alias, ast.ExceptHandler):
+                scoped = True
+        found.binds |= bound_names(piece) if scoped else stores
         return changed, code
 
     def _named(self, top: ast.AST, changed: list[tuple[ast.expr, bool]], alone: bool) -> Iterator[Mutation]:
         """Where it can, name the very object: `row["stock"] = ...` need not hold up the other rows."""
-        nodes = list(walk(top))
+        nodes = walk(top)
         augmented = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
         stores = (node for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
         rebound = {node.id for node in stores if node not in augmented}

@@ -4,7 +4,6 @@ import ast
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +11,8 @@ from surefoot.limits import NESTING, LimitExceeded, Limits
 from surefoot.plan.problems import Problem, Unsound
 
 _TOO_DEEP = f"This is nested past the limit of {NESTING} levels. Split it into several statements."
+_NOT_CHILDREN = ("ctx", "op", "ops", "type_comment")
+_CHILD_FIELDS: dict[type, list[str]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,24 +86,28 @@ def _too_deep(statement: ast.stmt) -> bool:
 
 def children(node: ast.AST) -> list[ast.AST]:
     """Like `ast.iter_child_nodes`, but quicker, and without operators and load or store marks."""
+    kind = type(node)
+    if kind not in _CHILD_FIELDS:
+        _CHILD_FIELDS[kind] = [name for name in kind._fields if name not in _NOT_CHILDREN]
     found: list[ast.AST] = []
-    for name in node._fields:
-        if name not in ("ctx", "op", "ops"):
-            value = getattr(node, name, None)
-            if isinstance(value, ast.AST):
-                found.append(value)
-            elif type(value) is list:
-                found += [item for item in value if isinstance(item, ast.AST)]
+    for name in _CHILD_FIELDS[kind]:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            for item in value:
+                if isinstance(item, ast.AST):
+                    found.append(item)
+        elif isinstance(value, ast.AST):
+            found.append(value)
     return found
 
 
-def walk(node: ast.AST) -> Iterator[ast.AST]:
-    stack = [node]
-    while stack:
-        node = stack.pop()
-        yield node
-        if type(node) is not ast.Name and type(node) is not ast.Constant:
-            stack += reversed(children(node))
+def walk(node: ast.AST) -> list[ast.AST]:
+    """The node and all below it, parents first."""
+    nodes = [node]
+    for each in nodes:
+        if type(each) is not ast.Name and type(each) is not ast.Constant:
+            nodes += children(each)
+    return nodes
 
 
 def dotted(node: ast.expr) -> str | None:
