@@ -1,0 +1,311 @@
+"""The commands and their flags. Each imports its work only when it is called, so that --help is quick."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+from surefoot.cli import options as o
+from surefoot.cli.status import Status
+from surefoot.errors import SurefootError
+
+if TYPE_CHECKING:
+    from surefoot.cli.invocation import Invocation
+
+
+def _exit_with(status: Status, **_: Any) -> None:
+    raise Exit(int(status))
+
+
+app = Typer(
+    result_callback=_exit_with,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Exit status: 0 done, 1 failed, 2 bad usage or input, 3 waiting for a person, 130 interrupted.",
+)
+
+
+@contextmanager
+def _invoked(**flags: Any) -> Iterator["Invocation"]:
+    from surefoot.cli.invocation import Invocation
+    from surefoot.cli.streams import open_streams
+
+    with open_streams() as streams:
+        try:
+            yield Invocation(streams, **flags)
+        except SurefootError as error:
+            streams.say(f"error: {error}", "red")
+            raise Exit(int(Status.BAD_INPUT)) from None
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"surefoot {version('surefoot')}")
+        raise Exit
+
+
+@app.callback()
+def surefoot(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Plan a goal as a small program, check it, and run it. Settings may stand in surefoot.toml."""
+
+
+@app.command()
+def run(
+    goal: Annotated[str | None, Argument(metavar="[GOAL]", help="What is wanted, in words.")] = None,
+    plan: Annotated[str | None, Option(metavar="FILE", help="Run this written plan. - is standard input.")] = None,
+    tools: o.Tools = None,
+    folder: o.Folder = None,
+    model: o.Model = None,
+    store: o.Store = None,
+    yes: o.Yes = False,
+    as_json: o.Json = False,
+    after: o.After = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Do the reads, and list the changes that would follow.")] = False,
+    strategy: o.Strategy = None,
+    critic: o.Critic = None,
+    instructions: o.Instructions = None,
+    approve: Annotated[
+        str | None, Option(metavar="WHEN", help="Which plans ask first: writes (the default), plan (all) or never.")
+    ] = None,
+    undo_on_failure: o.UndoOnFailure = None,
+    budget: o.Budget = None,
+    limits: o.Limits = None,
+) -> Status:
+    """Pursue a goal, or run a written plan."""
+    from surefoot.cli import running
+
+    with _invoked(
+        tools=tools, dir=folder, model=model, store=store, yes=yes, as_json=as_json, strategy=strategy, critic=critic,
+        instructions=instructions, approve=approve, undo_on_failure=undo_on_failure, budget=budget, limits=limits,
+    ) as invocation:  # fmt: skip
+        return running.run(invocation, goal, plan, after, dry_run)
+
+
+@app.command()
+def plan(
+    goal: Annotated[str, Argument(metavar="GOAL", help="What is wanted, in words.")],
+    tools: o.Tools = None,
+    folder: o.Folder = None,
+    model: o.Model = None,
+    store: o.Store = None,
+    as_json: o.Json = False,
+    after: o.After = None,
+    strategy: o.Strategy = None,
+    critic: o.Critic = None,
+    instructions: o.Instructions = None,
+    undo_on_failure: o.UndoOnFailure = None,
+    budget: o.Budget = None,
+    limits: o.Limits = None,
+) -> Status:
+    """Write and check a plan, and print it. No step runs."""
+    from surefoot.cli import running
+
+    with _invoked(
+        tools=tools, dir=folder, model=model, store=store, as_json=as_json, strategy=strategy, critic=critic,
+        instructions=instructions, approve="plan", undo_on_failure=undo_on_failure, budget=budget, limits=limits,
+    ) as invocation:  # fmt: skip
+        return running.plan(invocation, goal, after)
+
+
+@app.command()
+def check(
+    file: Annotated[str, Argument(metavar="FILE", help="A written plan. - is standard input.")],
+    tools: o.Tools = None,
+    folder: o.Folder = None,
+    as_json: o.Json = False,
+    limits: o.Limits = None,
+) -> Status:
+    """List all the problems of a written plan."""
+    from surefoot.cli import looking
+
+    with _invoked(tools=tools, dir=folder, as_json=as_json, limits=limits) as invocation:
+        return looking.check(invocation, file)
+
+
+@app.command()
+def tools(tools: o.Tools = None, folder: o.Folder = None, as_json: o.Json = False) -> Status:
+    """List the tools as the planner sees them."""
+    from surefoot.cli import looking
+
+    with _invoked(tools=tools, dir=folder, as_json=as_json) as invocation:
+        return looking.tools(invocation)
+
+
+@app.command()
+def runs(
+    last: Annotated[int | None, Option("--last", "-n", metavar="N", min=1, max=10**9, help="Only the newest.")] = None,
+    store: o.Store = None,
+    as_json: o.Json = False,
+) -> Status:
+    """List the runs, newest first."""
+    from surefoot.cli import looking
+
+    with _invoked(store=store, as_json=as_json) as invocation:
+        return looking.runs(invocation, last)
+
+
+@app.command()
+def show(
+    run: o.RunId,
+    store: o.Store = None,
+    as_json: o.Json = False,
+    as_lines: Annotated[bool, Option("--jsonl", help="Export the journal as JSON Lines.")] = False,
+) -> Status:
+    """Tell why each step ran, with what, and what came of it."""
+    from surefoot.cli import looking
+
+    with _invoked(store=store, as_json=as_json) as invocation:
+        return looking.show(invocation, run, as_lines)
+
+
+@app.command()
+def resume(
+    run: o.RunId,
+    tools: o.Tools = None,
+    folder: o.Folder = None,
+    model: o.Model = None,
+    store: o.Store = None,
+    yes: o.Yes = False,
+    as_json: o.Json = False,
+    critic: o.Critic = None,
+    instructions: o.Instructions = None,
+    limits: o.Limits = None,
+) -> Status:
+    """Go on from where a run stopped.
+
+    It finds the tools, folder and models that it was started with. Flags given again win.
+    """
+    from surefoot.cli import running
+
+    with _invoked(
+        tools=tools, dir=folder, model=model, store=store, yes=yes, as_json=as_json, critic=critic,
+        instructions=instructions, limits=limits,
+    ) as invocation:  # fmt: skip
+        return running.resume(invocation, run)
+
+
+@app.command()
+def approve(
+    run: o.RunId,
+    request: o.RequestId = None,
+    edit: Annotated[bool, Option("--edit", help="Change the plan in $EDITOR, and approve that.")] = False,
+    plan: Annotated[str | None, Option(metavar="FILE", help="Approve this plan in its place.")] = None,
+    happened: Annotated[bool, Option("--happened", help="The change in doubt took effect.")] = False,
+    result: Annotated[str | None, Option(metavar="JSON", help="With --happened: what it returned.")] = None,
+    did_not_happen: Annotated[bool, Option("--did-not-happen", help="It had no effect, so it may run.")] = False,
+    resume: o.Resume = False,
+    tools: o.Tools = None,
+    folder: o.Folder = None,
+    store: o.Store = None,
+    as_json: o.Json = False,
+) -> Status:
+    """Approve a plan, a step or more budget, or settle a doubt."""
+    from surefoot.cli import deciding, running
+
+    with _invoked(tools=tools, dir=folder, store=store, as_json=as_json) as invocation:
+        decided = deciding.approve(
+            invocation, run, request, edit=edit, plan=plan, happened=happened, result=result,
+            did_not_happen=did_not_happen,
+        )  # fmt: skip
+        return running.after_decision(invocation, decided, resume)
+
+
+@app.command()
+def deny(
+    run: o.RunId,
+    request: o.RequestId = None,
+    feedback: Annotated[str, Option("--feedback", "-m", metavar="TEXT", help="What the planner is told.")] = "",
+    resume: o.Resume = False,
+    store: o.Store = None,
+    as_json: o.Json = False,
+) -> Status:
+    """Say no to a request."""
+    from surefoot.cli import deciding, running
+
+    with _invoked(store=store, as_json=as_json) as invocation:
+        return running.after_decision(invocation, deciding.deny(invocation, run, request, feedback), resume)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # So that a value may be -5.
+def reply(
+    run: o.RunId,
+    words: Annotated[
+        list[str], Argument(metavar="[REQUEST] VALUE", help="JSON, unless text is wanted. For a budget, tokens=50000.")
+    ],
+    resume: o.Resume = False,
+    store: o.Store = None,
+    as_json: o.Json = False,
+) -> Status:
+    """Answer a question, set a new budget, or advise a stuck run."""
+    from surefoot.cli import deciding, running
+
+    with _invoked(store=store, as_json=as_json) as invocation:
+        return running.after_decision(invocation, deciding.reply(invocation, run, words), resume)
+
+
+@app.command()
+def cancel(run: o.RunId, store: o.Store = None, as_json: o.Json = False) -> Status:
+    """Stop a run for good, whichever process has it."""
+    from surefoot.cli import running
+
+    with _invoked(store=store, as_json=as_json) as invocation:
+        return running.cancel(invocation, run)
+
+
+@app.command()
+def undo(
+    run: o.RunId, tools: o.Tools = None, folder: o.Folder = None, store: o.Store = None, as_json: o.Json = False
+) -> Status:
+    """Take back a run's changes, newest first."""
+    from surefoot.cli import running
+
+    with _invoked(tools=tools, dir=folder, store=store, as_json=as_json) as invocation:
+        return running.undo(invocation, run)
+
+
+@app.command()
+def replay(run: o.RunId, store: o.Store = None, as_json: o.Json = False, limits: o.Limits = None) -> Status:
+    """Evaluate a run again from its journal, with no tool or model."""
+    from surefoot.cli import looking
+
+    with _invoked(store=store, as_json=as_json, limits=limits) as invocation:
+        return looking.replay(invocation, run)
+
+
+@app.command()
+def fork(
+    run: o.RunId,
+    step: Annotated[str, Argument(metavar="STEP", help="A step's id, as `show` gives it.")],
+    tools: o.Tools = None,
+    folder: o.Folder = None,
+    model: o.Model = None,
+    store: o.Store = None,
+    yes: o.Yes = False,
+    as_json: o.Json = False,
+) -> Status:
+    """Start a new run that does a step and the rest anew."""
+    from surefoot.cli import running
+
+    with _invoked(tools=tools, dir=folder, model=model, store=store, yes=yes, as_json=as_json) as invocation:
+        return running.fork(invocation, run, step)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[str, Option(metavar="AGE", help="Such as 30d or 12h.")],
+    store: o.Store = None,
+    as_json: o.Json = False,
+) -> Status:
+    """Delete the runs that ended longer ago than this."""
+    from surefoot.cli import looking
+
+    with _invoked(store=store, as_json=as_json) as invocation:
+        return looking.prune(invocation, older_than)

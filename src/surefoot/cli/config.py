@@ -1,0 +1,181 @@
+"""Reading surefoot.toml, and flags, into settings: JSON data with absolute paths, which a run can keep."""
+
+import math
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from surefoot.errors import SurefootError
+from surefoot.plan.problems import suggest
+from surefoot.text import read_text
+
+FILE = "surefoot.toml"
+Settings = dict[str, Any]
+Reader = Callable[[Any, str], Any]  # From a value and its key to the value as it is kept.
+
+
+def from_file() -> Settings:
+    if not os.path.lexists(FILE):
+        return {}
+    text = read_text(FILE)
+    try:
+        return settings_of(tomllib.loads(re.sub(r"\r\n?", "\n", text)))
+    except tomllib.TOMLDecodeError as error:
+        raise SurefootError(f"{FILE} is not valid TOML: {error}. Correct that line.") from None
+    except RecursionError:
+        raise SurefootError(f"{FILE} is nested too deeply. Keep to the documented settings.") from None
+    except SurefootError as error:
+        raise SurefootError(f"{FILE}: {error}") from None
+
+
+def settings_of(given: Mapping[str, Any]) -> Settings:
+    settings: Settings = _SETTINGS(given, "")
+    return settings
+
+
+def merged(*layers: Settings) -> Settings:
+    """Later layers win. A budget and limits are merged name by name."""
+    settings: Settings = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if key in ("budget", "limits"):
+                settings[key] = settings.get(key, {}) | value
+            elif not (key == "critic" and value is True and settings.get(key)):  # --critic keeps its settings.
+                settings[key] = value
+    return settings
+
+
+def amounts(pairs: Iterable[str], example: str) -> dict[str, float]:
+    """From "tokens=50000", or several such with commas between."""
+    found = {}
+    for pair in (pair for text in pairs for pair in re.split(r"[,\s]+(?=[a-z_-]+\s*=)", text.strip())):
+        name, _, text = pair.partition("=")
+        if (amount := number(text)) is None:
+            raise SurefootError(f"{pair!r:.80} is not a name and a number. Write it like {example}.")
+        found[name.strip().replace("-", "_")] = amount
+    return found
+
+
+def number(text: str) -> float | None:
+    try:
+        amount = float(text)
+    except ValueError:
+        return None
+    return None if not math.isfinite(amount) else int(amount) if amount.is_integer() else amount
+
+
+def _of_type(kind: type | tuple[type, ...], what: str) -> Reader:
+    def read(value: Any, key: str) -> Any:
+        if type(value) not in (kind if isinstance(kind, tuple) else (kind,)):
+            raise SurefootError(f"{key} must be {what}, not {value!r:.80}.")
+        return value
+
+    return read
+
+
+_text = _of_type(str, "text in quotes")
+_switch = _of_type(bool, "true or false")
+_count = _of_type(int, "a whole number")
+_amount = _of_type((int, float), "a number")
+
+
+def _path(value: Any, key: str) -> str:
+    if not _text(value, key).strip() or "\0" in value:
+        raise SurefootError(f"{key} must be a path, not {value!r:.80}.")
+    return os.path.abspath(os.path.expanduser(str(value)))
+
+
+def _store(value: Any, key: str) -> str:
+    return str(value) if _text(value, key) == ":memory:" or "://" in value else _path(value, key)
+
+
+def _model(value: Any, key: str) -> str:
+    provider, _, source = _text(value, key).strip().partition(":")
+    is_folder = provider == "local" and source and os.path.exists(os.path.expanduser(source))
+    return f"local:{_path(source, key)}" if is_folder else str(value)
+
+
+def _secret_names(value: Any, key: str) -> list[str]:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list) or not all(isinstance(name, str) and name.isidentifier() for name in names):
+        # What stands there may be a secret itself, so it is not repeated.
+        raise SurefootError(f'{key} takes the names of environment variables, such as ["MAIL_KEY"], never values.')
+    return names
+
+
+def _several(read: Reader) -> Reader:
+    return lambda value, key: [read(each, key) for each in (value if isinstance(value, list) else [value])]
+
+
+def _by_name(read: Reader) -> Reader:
+    def read_all(value: Any, key: str) -> Settings:
+        return {name: read(each, f"{key}.{name}") for name, each in _of_type(dict, "a table")(value, key).items()}
+
+    return read_all
+
+
+def _table(**readers: Reader) -> Reader:
+    def read(value: Any, key: str) -> Settings:
+        prefix = key and f"{key}."
+        for name in _of_type(dict, "a table")(value, key):
+            if name not in readers:
+                raise SurefootError(f"There is no setting {prefix + name!r:.80}.{suggest(name, readers, 'There are')}")
+        return {name: readers[name](each, prefix + name) for name, each in value.items()}
+
+    return read
+
+
+_models = _several(_model)
+
+
+def _models_by_role(value: Any, key: str) -> Any:
+    by_role = _table(planner=_models, executor=_models, critic=_models)
+    return (by_role if isinstance(value, dict) else _models)(value, key)
+
+
+def _critic(value: Any, key: str) -> Any:
+    detailed = _table(model=_models, plans=_switch, answers=_switch, results=_several(_text), rounds=_count)
+    return (detailed(value, key) or True) if isinstance(value, dict) else _switch(value, key)
+
+
+def _budget(value: Any, key: str) -> Any:
+    from dataclasses import fields
+
+    from surefoot.budget import Budget
+
+    return _table(**{each.name: _amount for each in fields(Budget)})(value, key)
+
+
+def _limits(value: Any, key: str) -> Any:
+    """Those of plans and those of the folder's tools share one table, as their errors name them alike."""
+    from dataclasses import fields
+
+    from surefoot.limits import Limits
+    from surefoot.tools.folder.limits import Limits as FolderLimits
+
+    limits = _table(**{each.name: _amount for kind in (Limits, FolderLimits) for each in fields(kind)})(value, key)
+    for name, amount in limits.items():
+        if not 0 < amount < math.inf:
+            raise SurefootError(f"The limit {name} must be a number above zero, not {amount}.")
+    return limits
+
+
+_SETTINGS = _table(
+    tools=_several(_path),
+    dir=_path,
+    model=_models_by_role,
+    store=_store,
+    instructions=_text,
+    approve=_text,
+    strategy=_text,
+    critic=_critic,
+    undo_on_failure=_switch,
+    max_parallel=_count,
+    embeddings=_text,
+    secrets=_secret_names,
+    budget=_budget,
+    limits=_limits,
+    specialists=_by_name(_table(description=_text, tools=_several(_path), instructions=_text, model=_models)),
+)

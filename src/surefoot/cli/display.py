@@ -1,0 +1,93 @@
+"""Progress on stderr, as plain lines."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+
+from surefoot import events as e
+from surefoot.cli.narration import heading, remarks, step_line, verdict
+from surefoot.cli.streams import Streams
+from surefoot.cli.words import counted
+from surefoot.engine.session import Watcher
+from surefoot.engine.state import RunState
+from surefoot.journal.store import Store
+
+_LINES_OF_A_LOOP = 10  # For each state. A loop's further steps are counted.
+
+
+class Display(Watcher):
+    """What it shares with a terminal's. `shows_plans` is off when the plan is the command's output."""
+
+    def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
+        self.run_id: str | None = None
+        self.shown: set[str] = set()  # The plans that have been printed in full.
+        self._streams = streams
+        self._store = store
+        self._shows_plans = shows_plans
+        self._state = RunState([])
+        self._seq = 0
+        self._began = datetime.now(UTC)
+
+    def event(self, event: e.Event) -> None:
+        self.run_id = event.run_id
+        # Earlier events, and decisions recorded while the run had no owner, reach no watcher.
+        missed = self._store.load(event.run_id, after=self._seq) if event.seq > self._seq + 1 else []
+        self._seq = event.seq
+        for each in (*(each for each in missed if each.seq < event.seq), event):
+            self._in_turn(partial(self._apply, each))
+
+    def _in_turn(self, action: Callable[[], None]) -> None:
+        action()
+
+    def _apply(self, event: e.Event) -> None:
+        self._state.apply(event)
+        if event.time >= self._began:
+            self._tell(event)
+
+    def _tell(self, event: e.Event) -> None:
+        for line in remarks(event, self._state):
+            self._streams.say(line)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        yield
+
+    def close(self) -> None:
+        """Leave a record of where the run stands."""
+
+
+class PlainDisplay(Display):
+    def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
+        super().__init__(streams, store, shows_plans)
+        self._ended: Counter[tuple[str, str]] = Counter()  # By place in the plan, and state.
+        self._named = False
+
+    def _tell(self, event: e.Event) -> None:
+        say = self._streams.say
+        if not self._named:
+            self._named = True
+            say(f"Run {event.run_id}")
+        match event:
+            case e.PlanAccepted() if self._shows_plans:
+                say(f"{heading(event)}:")
+                self._streams.show_plan(event.text)
+                self.shown.add(event.text)
+            case e.StepFinished() | e.StepFailed() | e.StepReused() | e.StepDropped():
+                step = self._state.steps[event.step]
+                place = ">".join(part.partition("/")[0] for part in step.id.split(">"))
+                self._ended[place, step.status] += 1
+                if self._ended[place, step.status] <= _LINES_OF_A_LOOP:
+                    say(step_line(step))
+            case e.Decided():
+                say(f"Request {event.request} was {verdict(event)}.")
+            case e.PlanEnded(scope=""):
+                self.close()
+        super()._tell(event)
+
+    def close(self) -> None:
+        for (place, status), count in self._ended.items():
+            if count > _LINES_OF_A_LOOP:
+                self._streams.say(f"{status:<9} {place}  and {counted(count - _LINES_OF_A_LOOP, 'more step')}")
+        self._ended.clear()

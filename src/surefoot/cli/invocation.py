@@ -1,0 +1,148 @@
+"""One use of the command: its flags, and the agents that they describe."""
+
+import os
+import shlex
+import sys
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+from surefoot.agent import Agent
+from surefoot.budget import Budget
+from surefoot.cli import config
+from surefoot.cli.config import Settings
+from surefoot.cli.streams import Streams
+from surefoot.errors import SurefootError
+from surefoot.journal import DEFAULT_LOCATION
+from surefoot.limits import Limits
+from surefoot.run import Run
+from surefoot.team import Critic, Specialist
+from surefoot.text import decode, read_text
+from surefoot.tools.loading import load_tools
+from surefoot.tools.tool import Tool
+
+# What a later command needs again. The journal has the rest in fields of its own.
+_KEPT = (
+    "tools",
+    "dir",
+    "model",
+    "instructions",
+    "critic",
+    "max_parallel",
+    "embeddings",
+    "secrets",
+    "limits",
+    "specialists",
+)
+
+
+class Invocation:
+    def __init__(
+        self,
+        streams: Streams,
+        *,
+        yes: bool = False,
+        as_json: bool = False,
+        budget: list[str] | None = None,
+        limits: list[str] | None = None,
+        **flags: Any,
+    ) -> None:
+        self.streams = streams
+        self.yes = yes
+        self.as_json = as_json
+        flags["budget"] = config.amounts(budget, "--budget tokens=50000") if budget else None
+        flags["limits"] = config.amounts(limits, "--limit steps=100000") if limits else None
+        self._store_flag: str | None = flags.get("store")
+        self._flags = config.settings_of({name: value for name, value in flags.items() if value not in (None, [])})
+        named = os.environ.get("SUREFOOT_MODEL", "").strip()
+        self._defaults = config.settings_of({"model": named} if named else {}) | config.from_file()
+        self.store: str = (self._defaults | self._flags).get("store") or os.path.abspath(DEFAULT_LOCATION)
+
+    def settings(self, run: Run | None = None) -> Settings:
+        """Flags win over what a run was started with, and that over surefoot.toml."""
+        return config.merged(self._defaults, run._state.start.command if run else {}, self._flags)
+
+    def command_line(self, *words: str) -> str:
+        """A command for the user to type next."""
+        store = ["--store", shlex.quote(self._store_flag)] if self._store_flag else []
+        return " ".join(["surefoot", *words, *store])
+
+    def get(self, run_id: str) -> Run:
+        return self.reader().get(run_id)
+
+    def reader(self, run: Run | None = None) -> Agent:
+        """An agent with no tools or models, which runs none of the user's code."""
+        settings = self.settings(run) if run else {}
+        return Agent(store=self.store, limits=_limits(Limits, settings), secrets=_secrets_at_hand(settings))
+
+    def agent(self, run: Run | None = None, *, acts: bool = True) -> Agent:
+        """The whole agent, for a new run or to go on with one. Only one that `acts` needs its secrets to be set."""
+        settings = self.settings(run)
+        load = cache(load_tools)  # A file that specialists share gives them the same tools.
+
+        def tools_of(holder: Settings) -> list[Tool]:
+            return [tool for file in holder.get("tools", ()) for tool in load(os.path.realpath(file))]
+
+        agent = Agent(
+            [*tools_of(settings), *_folder_tools(settings)],
+            model=settings.get("model"),
+            store=self.store,
+            approve=settings.get("approve", "writes"),
+            specialists=[
+                Specialist(
+                    name,
+                    each.get("description", ""),
+                    tools_of(each),
+                    instructions=each.get("instructions", ""),
+                    model=each.get("model"),
+                )
+                for name, each in settings.get("specialists", {}).items()
+            ],
+            critic=_critic(settings.get("critic")),
+            budget=Budget(**settings.get("budget", {})),
+            limits=_limits(Limits, settings),
+            secrets=settings.get("secrets", ()) if acts else _secrets_at_hand(settings),
+            **_picked(settings, "instructions", "strategy", "undo_on_failure", "max_parallel", "embeddings"),
+        )
+        secrets = agent._setup.secrets
+        secrets.hide_provider_keys()
+        agent._command = _picked(settings, *_KEPT)
+        if "instructions" in settings:
+            agent._command["instructions"] = secrets.scrub(settings["instructions"])
+        return agent
+
+
+def read_plan(source: str) -> str:
+    if source != "-":
+        return read_text(os.path.expanduser(source))
+    try:
+        return decode(sys.stdin.buffer.read() if sys.stdin else b"")
+    except SurefootError as error:
+        raise SurefootError(f"Cannot read the plan on standard input: {error}") from None
+
+
+def _picked(settings: Settings, *names: str) -> Settings:
+    return {name: settings[name] for name in names if name in settings}
+
+
+def _limits(kind: Any, settings: Settings) -> Any:
+    return kind(**_picked(settings.get("limits", {}), *(each.name for each in fields(kind))))
+
+
+def _folder_tools(settings: Settings) -> list[Tool]:
+    if "dir" not in settings:
+        return []
+    from surefoot.tools import folder
+
+    return folder.folder_tools(settings["dir"], limits=_limits(folder.Limits, settings))
+
+
+def _critic(setting: Any) -> Any:
+    if not isinstance(setting, dict):
+        return setting
+    return Critic(setting.get("model"), **_picked(setting, "plans", "answers", "results", "rounds"))
+
+
+def _secrets_at_hand(settings: Settings) -> list[str]:
+    """They are kept out of whatever is recorded, even by a command that has no use for them."""
+    return [name for name in settings.get("secrets", ()) if os.environ.get(name)]

@@ -1,0 +1,74 @@
+"""Events in words, as the progress output and `show` both tell them."""
+
+from surefoot import events as e
+from surefoot.cli.words import duration
+from surefoot.engine.state import RunState, StepRecord
+from surefoot.values.preview import call_text, clip, preview
+
+_AUTHORS = {"person": "given as text", "editor": "as a person edited it", "plan": "by the planner"}
+_DECISIONS = {
+    "approve": "approved",
+    "deny": "denied",
+    "edit": "edited",
+    "reply": "answered",
+    "happened": "settled as having happened",
+    "did_not_happen": "settled as not having happened",
+}
+
+
+def plan_name(scope: str, number: int) -> str:
+    return f"Plan {number}" + (f" of step {scope[:-1]}" if scope else "")
+
+
+def heading(plan: e.PlanAccepted) -> str:
+    author = _AUTHORS.get(plan.author) or f"by the strategy {plan.author}"
+    patch = f", in place of line {plan.patches['line']}" if plan.patches else ""
+    return f"{plan_name(plan.scope, plan.number)}, {author}{patch}"
+
+
+def state_of(step: StepRecord) -> str:
+    return "undone" if step.undo == "done" else step.status.replace("_", " ")
+
+
+def time_of(step: StepRecord) -> str:
+    return duration((step.ended - step.started).total_seconds()) if step.started and step.ended else ""
+
+
+def step_line(step: StepRecord) -> str:
+    outcome = f": {clip(step.error, 300)}" if step.error else ""
+    if step.status in ("done", "reused"):
+        outcome = f" -> {preview(step.result, 100)}"
+    call, time = call_text(step.call.tool, step.call.arguments), time_of(step)
+    return f"{state_of(step):<9} {step.id}  {call}{outcome}{time and f' ({time})'}"
+
+
+def verdict(decided: e.Decided) -> str:
+    return f"{_DECISIONS[decided.decision]} by {decided.by}"
+
+
+def remarks(event: e.Event, state: RunState) -> list[str]:
+    """What is worth saying of an event that is not a step's or a plan's ordinary progress."""
+    match event:
+        case e.RunForked():
+            return [f"Forked from run {event.source}, just before step {event.step}."]
+        case e.ModelDelayed():
+            return [event.reason + (f" Trying again in {duration(event.seconds)}." if event.seconds else "")]
+        case e.PlanRejected():
+            return ["A plan was sent back:", *(f"  {problem}" for problem in event.problems[:20])]
+        case e.PlanEnded() if event.ending in _ENDINGS:
+            return [f"{plan_name(event.scope, event.number)} {_ENDINGS[event.ending]}: {event.reason}"]
+        case e.Reviewed() if event.lesson and event.subject == "result":
+            return [f"The critic rejected the result of step {event.key.removeprefix('result:')}: {event.lesson}"]
+        case e.StrategyChanged():
+            return [event.reason]
+        case e.UndoEnded() if event.error is None:
+            call = state.steps[event.step].call
+            return [f"Undid step {event.step}: {call_text(call.tool, call.arguments)}"]
+    return []
+
+
+_ENDINGS = {
+    "failed": "failed",
+    "replan": "asks for a new plan",
+    "rejected": "gave an answer that the critic rejected",
+}

@@ -1,0 +1,196 @@
+"""The commands that move a run: taking it as far as it goes, and saying where it stands."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from surefoot.agent import Agent
+from surefoot.cli import prompts, report
+from surefoot.cli.display import Display, PlainDisplay
+from surefoot.cli.invocation import Invocation, read_plan
+from surefoot.cli.status import Status
+from surefoot.cli.streams import Streams
+from surefoot.cli.words import counted
+from surefoot.decisions import Approve
+from surefoot.engine.deciding import current_user
+from surefoot.engine.history import follow_up
+from surefoot.errors import RunBusy, StoreError, SurefootError
+from surefoot.plan.check import Setting, check
+from surefoot.plan.problems import Problem
+from surefoot.run import Request, Run
+
+
+def run(invocation: Invocation, goal: str | None, plan_file: str | None, after: str | None, dry_run: bool) -> Status:
+    if plan_file is None and not (goal or "").strip():
+        raise SurefootError('Give a goal, as in surefoot run "Which product sold best?" --dir data, or --plan FILE.')
+    text = None if plan_file is None else read_plan(plan_file)
+    agent = invocation.agent()
+    if text is not None and (problems := _problems(agent, text, after)):
+        invocation.streams.say(f"error: The plan has {counted(len(problems), 'problem')}, so nothing was run.", "red")
+        for problem in problems:
+            invocation.streams.say(f"  {problem}")
+        return Status.BAD_INPUT
+    if text is None:
+        _note_if_bare(invocation, agent)
+    return _Driver(invocation, agent).drive(lambda: agent.run(goal, plan=text, after=after, dry_run=dry_run))
+
+
+def plan(invocation: Invocation, goal: str, after: str | None) -> Status:
+    if not goal.strip():
+        raise SurefootError("The goal is empty. Say what the plan is to do.")
+    agent = invocation.agent()
+    _note_if_bare(invocation, agent)
+    return _Driver(invocation, agent, only_plans=True).drive(lambda: agent.run(goal, after=after), report.plan)
+
+
+def resume(invocation: Invocation, run_id: str) -> Status:
+    found = invocation.get(run_id)
+    state = found._state
+    if state.finish and not state.finish.resumable and not state.undoing:
+        return report.outcome(invocation, found, set())  # Its tools may be long gone.
+    agent = invocation.agent(found)
+    return _Driver(invocation, agent).drive(
+        lambda: agent.resume(found.id), report.undoing if state.undoing else report.outcome
+    )
+
+
+def after_decision(invocation: Invocation, decided: Run, resumes: bool) -> Status:
+    if resumes:
+        return resume(invocation, decided.id)
+    if decided.status == "waiting":
+        others = f"Still open: {', '.join(request.id for request in decided.pending)}. " if decided.pending else ""
+        invocation.streams.say(f"{others}Go on with: {invocation.command_line('resume', decided.id)}")
+    if invocation.as_json:
+        invocation.streams.put_json(decided.to_dict())
+    return Status.DONE
+
+
+def fork(invocation: Invocation, run_id: str, step_id: str) -> Status:
+    agent = invocation.agent(found := invocation.get(run_id))
+    return _Driver(invocation, agent).drive(lambda: agent.fork(found.id, step_id))
+
+
+def undo(invocation: Invocation, run_id: str) -> Status:
+    agent = invocation.agent(found := invocation.get(run_id))
+    return _Driver(invocation, agent, shows_plans=False).drive(lambda: agent.undo(found.id), report.undoing)
+
+
+def cancel(invocation: Invocation, run_id: str) -> Status:
+    found = invocation.reader().cancel(run_id)
+    if found.status in ("done", "failed"):
+        raise SurefootError(
+            f"Run {found.id} has already ended ({found.status}). "
+            f"To take back its changes: {invocation.command_line('undo', found.id)}"
+        )
+    if found.status == "cancelled":
+        invocation.streams.say(f"Run {found.id} is cancelled. {found.error}")
+    else:
+        invocation.streams.say(f"Run {found.id} has not stopped yet. The process that has it has been told to.")
+    if invocation.as_json:
+        invocation.streams.put_json(found.to_dict())
+    return Status.DONE if found.status == "cancelled" else Status.FAILED
+
+
+def _problems(agent: Agent, text: str, after: str | None) -> list[Problem]:
+    if after is None:
+        return agent.check(text)
+    names = follow_up(agent.get(after)._state)["inputs"]  # A follow-up finds the earlier answer bound.
+    return check(text, agent._setup.vocabulary, agent._setup.limits, Setting(names=names)).problems
+
+
+def _note_if_bare(invocation: Invocation, agent: Agent) -> None:
+    if not agent._setup.catalog:
+        invocation.streams.say("The planner has no tools. Give it some with --dir FOLDER or --tools FILE.py.")
+
+
+class _Driver:
+    def __init__(
+        self, invocation: Invocation, agent: Agent, only_plans: bool = False, shows_plans: bool = True
+    ) -> None:
+        self._invocation = invocation
+        self._agent = agent
+        self._asks = invocation.streams.can_ask and not only_plans
+        self._left: set[str] = set()  # The requests that the person has seen and left for later.
+        self._display = agent._watcher = _display(invocation.streams, agent, shows_plans and not only_plans)
+
+    def drive(self, begin: Callable[[], Run], conclude: report.Conclusion = report.outcome) -> Status:
+        invocation, agent, display = self._invocation, self._agent, self._display
+        try:
+            with _warnings_to(invocation.streams):
+                with display.watching():
+                    run = self._with_standing_yes(begin())
+                while run.status == "waiting" and self._ask(run):
+                    with display.watching():
+                        run = self._with_standing_yes(agent.resume(run.id))
+        except KeyboardInterrupt:
+            if display.run_id is None:
+                raise
+            invocation.streams.say()
+            display.close()
+            return report.interruption(invocation, agent.get(display.run_id))
+        except (StoreError, RunBusy) as error:
+            if display.run_id is None:
+                raise
+            display.close()
+            invocation.streams.say(
+                f"error: {error} Go on with: {invocation.command_line('resume', display.run_id)}", "red"
+            )
+            return Status.FAILED
+        display.close()
+        return conclude(invocation, run, display.shown | self._left)
+
+    def _with_standing_yes(self, run: Run) -> Run:
+        while self._invocation.yes and (covered := [each for each in run.pending if self._yes_covers(each)]):
+            for request in covered:
+                self._agent.decide(run.id, request.id, Approve(), by=f"{current_user()} (--yes)")
+            run = self._agent.resume(run.id)
+        return run
+
+    def _yes_covers(self, request: Request) -> bool:
+        """Plans, and the changes of a run that has no plan to approve. Never what asks for a person by name."""
+        if request.kind != "step":
+            return request.kind == "plan"
+        tool = self._agent._setup.catalog.named(request.tool or "")
+        return tool is not None and not tool.approval and not request.untrusted and ">" in (request.step or "")
+
+    def _ask(self, run: Run) -> bool:
+        """Whether anything was settled."""
+        settled = False
+        with suppress(EOFError):
+            for request in run.pending:
+                if self._asks and request.id not in self._left:
+                    self._left.add(request.id)
+                    self._asks = False  # It stays so after Ctrl-D.
+                    settled |= prompts.settle(self._invocation, self._agent, run, request)
+                    self._asks = True
+        return settled
+
+
+def _display(streams: Streams, agent: Agent, shows_plans: bool) -> Display:
+    if not streams.is_terminal:
+        return PlainDisplay(streams, agent._store, shows_plans)
+    from surefoot.cli.live import LiveDisplay
+
+    return LiveDisplay(streams, agent._store, shows_plans)
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, streams: Streams) -> None:
+        super().__init__(logging.WARNING)
+        self._streams = streams
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._streams.say(record.getMessage())
+
+
+@contextmanager
+def _warnings_to(streams: Streams) -> Iterator[None]:
+    """Once each, however a tools file has set up logging."""
+    logger, handler = logging.getLogger("surefoot"), _Warnings(streams)
+    propagated, logger.propagate = logger.propagate, False
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagated

@@ -1,0 +1,154 @@
+"""The command's two outputs: stdout for what was asked for, and stderr for all else."""
+
+import codecs
+import io
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TextIO
+
+from surefoot.cli.words import json_text, lines_of, visible
+from surefoot.errors import SurefootError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_LONGEST_PRINT = 65_536  # Characters of a tool's output that may wait for the end of their line.
+
+
+class Streams:
+    def __init__(self, out: TextIO, err: TextIO) -> None:
+        self._out = out
+        self._err = err
+        self._lock = threading.RLock()
+        self.is_terminal = err.isatty() and os.environ.get("TERM") != "dumb"
+        self.can_ask = err.isatty() and sys.stdin is not None and sys.stdin.isatty()
+        self.relay: Callable[[str, str], None] | None = None  # A live display must be the only one to write.
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(file=self._err, force_terminal=True, markup=False, emoji=False, highlight=False)
+
+    # Stderr
+
+    def say(self, line: str = "", style: str = "") -> None:
+        (self.relay or self.write)(visible(line), style)
+
+    def write(self, text: str, style: str = "", end: str = "\n") -> None:
+        """For text that is already safe. A run goes on even if nobody reads its progress any more."""
+        with self._lock, suppress(OSError, ValueError):
+            if style and self.is_terminal:
+                self.console.out(text, style=style, end=end)
+            else:
+                self._err.write(text + end)
+                self._err.flush()
+
+    def quote(self, text: str, margin: str) -> None:
+        """A line behind a margin, folded so that no part of it can pass for a line of its own."""
+        pieces = [visible(text)]
+        if self.is_terminal:
+            from rich.cells import chop_cells
+
+            pieces = chop_cells(pieces[0], max(self.console.width - len(margin), 2)) or pieces
+        for number, piece in enumerate(pieces):
+            self.say(f"{' ' * len(margin) if number else margin}{piece}")
+
+    def show_plan(self, text: str) -> None:
+        for margin, line in numbered(text):
+            self.quote(line, margin)
+
+    def ask(self, prompt: str) -> str:
+        """Raises EOFError at Ctrl-D."""
+        self.write(visible(prompt), "bold", end=" ")
+        if not (line := sys.stdin.readline()):
+            self.say()
+            raise EOFError
+        return line.strip()
+
+    # Stdout
+
+    def put(self, line: str = "") -> None:
+        self._emit(visible(line))
+
+    def put_json(self, data: Any) -> None:
+        self._emit(json_text(data))
+
+    def put_text(self, text: str) -> None:
+        """A program gets it as it is."""
+        self._emit("\n".join(lines_of(text)) if self._out.isatty() else text.removesuffix("\n"))
+
+    def _emit(self, text: str) -> None:
+        try:
+            self._out.write(f"{text}\n")
+            self._out.flush()
+        except OSError as error:
+            with open(os.devnull, "w") as nowhere:  # What is left in the buffer must not fail again at exit.
+                os.dup2(nowhere.fileno(), self._out.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise SurefootError(f"Cannot write the output: {error.strerror}. Send it elsewhere.") from None
+
+
+def numbered(text: str) -> list[tuple[str, str]]:
+    """A plan's lines, each with its margin."""
+    lines = lines_of(text)
+    return [(f"  {number:>{len(str(len(lines)))}} | ", line) for number, line in enumerate(lines, 1)]
+
+
+class _Prints(io.RawIOBase):
+    """What tools print, passed on as whole, harmless lines."""
+
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+        self._lock = threading.RLock()
+        self._unfinished = ""
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 2
+
+    def write(self, data: Any) -> int:
+        with self._lock:
+            *lines, self._unfinished = (self._unfinished + self._decoder.decode(bytes(data))).split("\n")
+            for line in lines:
+                self._streams.say(line.removesuffix("\r").expandtabs(4))
+            if len(self._unfinished) > _LONGEST_PRINT:
+                self.finish()
+        return len(data)
+
+    def finish(self) -> None:
+        with self._lock:
+            if self._unfinished:
+                self._streams.say(self._unfinished)
+            self._unfinished = ""
+
+
+@contextmanager
+def open_streams() -> Iterator[Streams]:
+    """Inside this block, nothing but the Streams can reach stdout."""
+    streams = Streams(_reserve_stdout(), sys.stderr or io.StringIO())
+    prints = _Prints(streams)
+    stand_in = io.TextIOWrapper(prints, "utf-8", "backslashreplace", write_through=True)  # type: ignore[type-var]
+    try:
+        with redirect_stdout(stand_in), redirect_stderr(stand_in):
+            yield streams
+    finally:
+        prints.finish()
+
+
+def _reserve_stdout() -> TextIO:
+    """Child processes and C code write to descriptor 1. It is never given back, as a tool may outlive its run."""
+    real = sys.__stdout__
+    if real is None or sys.__stderr__ is None or sys.stdout is not real:
+        return sys.stdout or io.StringIO()
+    encoding = real.encoding if real.isatty() else "utf-8"
+    reserved = os.fdopen(os.dup(1), "w", encoding=encoding, errors="backslashreplace", newline="")
+    os.dup2(2, 1)
+    return reserved
