@@ -22,6 +22,8 @@ class Specialist:
         for part in ("name", "description"):
             if not isinstance(text := getattr(self, part), str) or not text.strip():
                 raise SurefootError(f"A specialist's {part} must be text that is not empty, not {text!r:.80}.")
+        if not isinstance(self.instructions, str):
+            raise SurefootError(f"A specialist's instructions must be text, not {self.instructions!r:.80}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,5 +55,7 @@ class Critic:
     def __post_init__(self) -> None:
         if isinstance(self.results, str):
             object.__setattr__(self, "results", (self.results,))
+        if not isinstance(self.results, Collection) or not all(isinstance(name, str) for name in self.results):
+            raise SurefootError(f'A critic\'s results is a list of names, such as ["think"], not {self.results!r:.80}.')
         if type(self.rounds) is not int or self.rounds < 1:
             raise SurefootError(f"A critic's rounds must be a whole number above 0, not {self.rounds!r:.80}.")

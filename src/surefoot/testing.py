@@ -2,7 +2,8 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from typing import Any
 
 from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall, Usage
@@ -19,14 +20,17 @@ class ScriptedModel(Model):
     """Gives its replies in order, one for each model call.
 
     A reply is text; a `call(...)` or a list of them; or a function, sync or async, from the prompt's text to a reply.
+    One function in place of the list answers every call, which suits parallel steps, whose order is not fixed.
     `prompts` holds the text of each request so far. Tokens are counted as four characters each.
     """
 
     name = "scripted"
 
-    def __init__(self, replies: Iterable[Any]) -> None:
+    def __init__(self, replies: Iterable[Any] | Callable[[str], Any]) -> None:
         self.prompts: list[str] = []
-        self._replies = iter([replies] if isinstance(replies, str) else replies)
+        self._replies: Iterator[Any] = (
+            repeat(replies) if callable(replies) else iter([replies] if isinstance(replies, str) else replies)
+        )
         self._requests: list[Request] = []
         self._lock = threading.Lock()
 

@@ -1,10 +1,118 @@
-"""`compute`: fuller Python in a sandbox, without tools."""
+"""`compute`: fuller Python, without tools. Each step has a Monty process of its own, with no files or network."""
 
+import ast
+import asyncio
+import os
+import textwrap
+from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
+from surefoot.limits import NESTING, LimitExceeded, Limits
+from surefoot.values.codec import plain
+
+_MB = 1_000_000
+_ITEM = 32  # Bytes, as Limits.value_mb counts them.
+# Left to itself, Monty hands out a range, a view or a function as the text of its repr.
+_AS_DATA = """
+def _as_data(value):
+    if isinstance(value, dict):
+        return {key: _as_data(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_as_data(item) for item in value)
+    if isinstance(value, (int, float, str, bytes, set, frozenset)) or value is None:
+        return value
+    if callable(value):
+        raise TypeError("the result must be data, not a function: call it")
+    try:
+        items = iter(value)
+    except TypeError:
+        return value
+    return [_as_data(item) for item in items]
+_as_data(_result)
+"""
+# With more sandboxes than cores, each would spend its time limit waiting.
+_cores: WeakKeyDictionary[Session, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 async def compute(session: Session, job: Job) -> Any:
-    raise NotImplementedError
+    values, limits = dict(job.arguments), session.setup.limits
+    code = _keeping_its_result(textwrap.dedent(values.pop("code")))
+    async with _cores.setdefault(session, asyncio.Semaphore(os.cpu_count() or 1)):
+        result = await _in_sandbox(code, values, limits)
+    if await asyncio.to_thread(_weight, result) > limits.value_mb * _MB:
+        raise MemoryError(_past(limits, "value_mb", "The result is too large"))
+    return await asyncio.to_thread(plain, result)
+
+
+def _keeping_its_result(code: str) -> str:
+    """The same lines, with the last expression given a name."""
+    match ast.parse(code, "code").body[-1:]:
+        case [ast.Expr(ast.Call(ast.Name("print")))]:
+            raise ValueError("What the code prints is lost. End it with the value itself, without print().")
+        case [ast.Expr(lineno=line, col_offset=column)]:
+            lines = code.encode().splitlines(keepends=True)  # A column counts bytes.
+            lines[line - 1] = lines[line - 1][:column] + b"_result = " + lines[line - 1][column:]
+            return b"".join(lines).decode()
+    raise ValueError("The code must end with an expression, whose value is the result. Add a last line that gives it.")
+
+
+async def _in_sandbox(code: str, values: dict[str, Any], limits: Limits) -> Any:
+    """Cancelling this kills the process."""
+    import pydantic_monty as monty
+
+    bounds = monty.ResourceLimits(
+        max_feed_duration_secs=limits.compute_seconds, max_memory=int(limits.compute_memory_mb * _MB)
+    )
+    try:
+        async with (
+            monty.AsyncMonty(max_processes=1) as pool,
+            pool.checkout(script_name="code", limits=bounds, os_policy={"sleep": "zero"}) as sandbox,
+        ):
+            return await sandbox.feed_run(code + "\n" + _AS_DATA, inputs=values, print_callback=lambda *_: None)
+    except monty.MontyCrashedError as crash:
+        if crash.timed_out:
+            raise _out_of_time(limits) from None
+        raise RuntimeError(f"The sandbox stopped: {crash}") from None
+    except monty.MontyConversionError:
+        raise TypeError(
+            "compute() takes plain values, such as numbers, text, lists and dicts, but no images."
+        ) from None
+    except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+        lines = [frame.line for frame in error.traceback() if frame.line <= code.count("\n") + 1]
+        raise _explained(error.exception(), f" (line {lines[-1]} of the code)" if lines else "", limits) from None
+
+
+def _explained(error: BaseException, where: str, limits: Limits) -> Exception:
+    """Of the same class where that can be, so that a plan's `except` means what it would in Python."""
+    if isinstance(error, TimeoutError) and "time limit" in str(error):
+        return _out_of_time(limits)
+    if isinstance(error, MemoryError):
+        return MemoryError(_past(limits, "compute_memory_mb", "The code took too much memory"))
+    hint = " The code sees only the values that it is given, and no tools." if isinstance(error, NameError) else ""
+    message = f"{error}{where}.{hint}"
+    for kind in type(error).__mro__:
+        if issubclass(kind, Exception) and kind is not StopIteration:
+            with suppress(TypeError):  # Some need more than a message.
+                return kind(message)
+    return RuntimeError(f"{type(error).__name__}: {message}")
+
+
+def _out_of_time(limits: Limits) -> TimeoutError:
+    return TimeoutError(_past(limits, "compute_seconds", "The code ran for too long"))
+
+
+def _past(limits: Limits, name: str, what: str) -> str:
+    return str(LimitExceeded.of(limits, name, what))
+
+
+def _weight(value: Any, depth: int = 0) -> int:
+    """One long text may stand in a list many times, and is then stored as many times."""
+    if isinstance(value, str | bytes):
+        return len(value)
+    if depth > NESTING or not isinstance(value, dict | list | tuple | set | frozenset):
+        return 0
+    parts = [*value, *value.values()] if isinstance(value, dict) else value
+    return _ITEM * len(value) + sum(_weight(part, depth + 1) for part in parts)

@@ -13,6 +13,7 @@ from surefoot.errors import RunBusy, StoreError
 from surefoot.executors.typed import ATTEMPTS, read_value, shown
 from surefoot.models.base import Message, Model, ModelError, Request
 from surefoot.models.prompting import Room, paragraphs, prompt
+from surefoot.planners.progress import steps_text
 from surefoot.team import Review
 from surefoot.tools.schema import Expected
 from surefoot.tools.signatures import signatures
@@ -28,7 +29,7 @@ _VERDICT = {
     },
     "required": ["agree"],
 }
-_SHORT_VERDICT = {
+_SHORT_VERDICT = {  # For models that decode under a schema, which are small, and would ramble.
     "type": "object",
     "properties": {
         "lesson": {"type": "string", "maxLength": 200},
@@ -49,16 +50,14 @@ async def review(session: Session, key: str, work: Review) -> str | None:
             if callable(critic.judge):
                 lesson, score = _lesson_from(await invoke(partial(critic.judge, work))), None
             else:
-                lesson, score = await _from_model(session, key, work, critic.judge)
+                lesson, score = await _ask(session, key, work, critic.judge)
         except (StoreError, RunBusy):
             raise
         except Exception as error:
-            cause = (
-                describe(session, error)
-                if isinstance(error, ModelError)
-                else f"{type(error).__name__}: {describe(session, error)}"
-            )
-            raise Halt(f"The critic failed on the {work.subject}: {cause}", resumable=True) from None
+            kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
+            raise Halt(
+                f"The critic failed on the {work.subject}: {kind}{describe(session, error)}", resumable=True
+            ) from None
         lesson = lesson and clip(session.setup.secrets.scrub(lesson), 2000)
         session.record(e.Reviewed(key=key, subject=work.subject, lesson=lesson, score=score), commit=True)
     return session.state.reviews[key].lesson
@@ -72,40 +71,39 @@ def _lesson_from(verdict: Any) -> str | None:
     return verdict.strip() or None
 
 
-async def _from_model(session: Session, key: str, work: Review, judge: Any) -> tuple[str | None, float | None]:
-    async def compose(note: str, model: Model) -> Request:
-        room, setup = Room(model), session.setup
-        system = room.take(prompt("executors", "critic", subject=prompt("executors", f"critic_{work.subject}")))
-        goal = room.take(f"# Goal\n{work.goal}", "The goal is")
-        instructions = setup.instructions and room.fit(
-            partial(clip, f"# The agent's instructions\n{setup.instructions}"), 0.2
-        )
-        plan = f"# Plan\n```python\n{room.fit(partial(clip, work.plan.strip()), 0.4)}\n```"
-        if work.subject == "plan":
-            catalog = setup.vocabulary.tools
-            used = [tool for tool in catalog if catalog.spelling(tool) in work.plan][:50]
-            more = used and "# The tools that it uses\n" + room.fit(
-                partial(clip, signatures(catalog, used, model.small)), 0.9
-            )
-        else:
-            heading = (
-                "# Answer" if work.subject == "answer" else f"# Result of {call_text(work.tool or '', work.arguments)}"
-            )
-            more = f"{room.take(heading)}\n{room.fit(partial(shown, work.value), 0.9)}"
-        task = paragraphs(instructions, goal, plan, more or "", note)
-        return Request(system, [Message("user", task)], json_schema=_SHORT_VERDICT)
-
-    # Unusable replies are on record, so after a resume the calls need new keys.
-    first = sum(each.startswith(f"critic:{key}#") for each in session.state.replies) // ATTEMPTS * ATTEMPTS
+async def _ask(session: Session, key: str, work: Review, judge: Any) -> tuple[str | None, float | None]:
+    # Replies on record are read again for nothing, so a resumed run has as many new tries as the first had.
+    recorded = sum(each.startswith(f"critic:{key}#") for each in session.state.replies)
     note = ""
-    for attempt in range(max(first - 1, 0), first + ATTEMPTS):
-        reply = await ask_model(session, f"critic:{key}#{attempt}", "critic", partial(compose, note), model=judge)
+    for attempt in range(recorded + ATTEMPTS):
+        compose = partial(_request, session, work, note)
+        reply = await ask_model(session, f"critic:{key}#{attempt}", "critic", compose, model=judge)
         try:
-            verdict = read_value(reply.text, Expected(_VERDICT))
+            verdict = read_value(reply, Expected(_VERDICT))
         except ValueError as error:
             note = f"Your last reply could not be read. {clip(str(error), 300)}"
         else:
-            return None if verdict["agree"] else (verdict.get("lesson") or "").strip() or _NO_REASON, verdict.get(
-                "score"
-            )
+            lesson = (verdict.get("lesson") or "").strip() or _NO_REASON
+            return None if verdict["agree"] else lesson, verdict.get("score")
     raise ModelError(f"it gave no verdict that could be read in {ATTEMPTS} tries.")
+
+
+async def _request(session: Session, work: Review, note: str, model: Model) -> Request:
+    room, setup = Room(model), session.setup
+    system = room.take(prompt("executors", "critic", subject=prompt("executors", f"critic_{work.subject}")))
+    goal = room.whole(f"# Goal\n{work.goal}", "the goal")
+    note = room.clipped(note, 0.2)
+    instructions = setup.instructions and room.clipped(f"# The agent's instructions\n{setup.instructions}", 0.2)
+    plan = room.clipped(f"# Plan\n```python\n{work.plan.strip()}\n```", 0.4)
+    made = [step for step in session.state.steps.values() if step.changes and step.finished]
+    changes = room.fit(partial(steps_text, "# Changes that have been made", made), 0.2)
+    if work.subject == "plan":
+        catalog = setup.vocabulary.tools
+        used = [tool for tool in catalog if f"{catalog.spelling(tool)}(" in work.plan][:50]
+        heading, detail = "# The tools that it uses", room.clipped(signatures(catalog, used, model.small), 0.8)
+    else:
+        result_of = f"# Result of {call_text(work.tool or '', work.arguments)}"
+        heading = room.clipped("# Answer" if work.subject == "answer" else result_of, 0.3)
+        detail = room.fit(partial(shown, work.value), 0.9) or "(empty)"
+    task = paragraphs(instructions, goal, changes, plan, detail and f"{heading}\n{detail}", note)
+    return Request(system, [Message("user", task)], json_schema=_SHORT_VERDICT)

@@ -1,33 +1,27 @@
 """`delegate`: a loop of model calls and native tool calls that sees one task alone. Its calls are steps of the run."""
 
-import asyncio
-from collections.abc import Hashable, Sequence
+import re
 from dataclasses import replace
 from typing import Any
 
 from surefoot.engine.asking import ask_model
-from surefoot.engine.jobs import Job, overlap
-from surefoot.engine.reuse import frozen
+from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
-from surefoot.engine.signals import Denied, Suspended
-from surefoot.engine.steps import perform
-from surefoot.evaluator.calls import Outcome
-from surefoot.executors.conversation import TOOLS_SHARE, Conversation, Turn, offer_text
+from surefoot.executors.calls import Repeats, perform_together
+from surefoot.executors.conversation import FIND_TOOLS, HAND_OFF, Conversation, Turn
 from surefoot.executors.routing import Worker, first_worker, worker_named
-from surefoot.executors.typed import ATTEMPTS, expected_of, form_of, read_value
-from surefoot.models.base import Completion, Model, Request, ToolCall, ToolOffer
-from surefoot.models.prompting import Room, without_reasoning
+from surefoot.executors.typed import ATTEMPTS, expected_of, read_value
+from surefoot.models.base import Completion, ToolCall
+from surefoot.models.prompting import without_reasoning
 from surefoot.plan.problems import suggest
-from surefoot.tools.arguments import resource_of
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain
-from surefoot.values.preview import clip, preview
+from surefoot.values.preview import clip
 
 _IDLE_TURNS = 3
 _MOST_CALLS = 64  # In one turn.
-_MOST_OFFERS = 100
-_SMALL_OFFERS = 8
-_HAND_OFF, _FIND_TOOLS = "hand_off", "find_tools"
+_REFUSAL = re.compile(r"\W*CANNOT\b\W*(.*)", re.DOTALL)
+_NOTHING_NEW = "That brought nothing new. Do something else, or reply with the result."
 
 
 class CannotDo(Exception):
@@ -39,121 +33,70 @@ async def delegate(session: Session, job: Job) -> Any:
 
 
 class _Loop:
+    """After a restart it starts afresh, and finds each reply and each call's outcome in the journal."""
+
     def __init__(self, session: Session, job: Job, worker: Worker) -> None:
         self._session = session
         self._job = job
-        self._expected = expected_of(job)
-        self._talk = Conversation(
-            worker, job.arguments["task"], job.arguments.get("values", []), form_of(self._expected)
-        )
-        self._had_it = [worker.name]
-        self._searches: list[str] = []
+        self._repeats = Repeats()
         self._untrusted = job.untrusted
-        self._made: dict[Hashable, Any] = {}  # The results of calls that it would be pointless to make again.
+        peers = [name for name in session.setup.specialists if name != worker.name]
+        task, values = job.arguments["task"], job.arguments.get("values", [])
+        self._talk = Conversation(session, worker, task, values, expected_of(job), peers)
 
     async def result(self) -> Any:
         session, misfits, idle = self._session, 0, 0
-        for turn in range(1, session.setup.limits.delegate_turns + 1):
-            key = f"{self._job.id}>turn{turn}"
-            reply = await ask_model(session, key, "executor", self._compose, model=self._talk.worker.model)
+        most = int(session.setup.limits.delegate_turns)
+        for turn in range(1, most + 1):
+            talk = self._talk
+            reply = await ask_model(
+                session, f"{self._job.id}>turn{turn}", "executor", talk.request, model=talk.worker.model
+            )
             if reply.calls and not reply.cut_off:
-                idle = 0 if await self._act(reply, turn) else idle + 1
+                idle = 0 if await self._act(replace(reply, calls=reply.calls[:_MOST_CALLS]), turn) else idle + 1
                 if idle == _IDLE_TURNS:
-                    raise CannotDo(f"The executor repeats itself: {idle} turns in a row made no new call.")
-                continue
-            try:
-                return self._read(reply)
-            except ValueError as error:
-                if (misfits := misfits + 1) == ATTEMPTS:
-                    raise ValueError(f"The executor gave no fitting result in {ATTEMPTS} tries. {error}") from None
-                self._talk.turns.append(Turn(Completion(reply.text), retort=f"{error} Reply again."))
-        raise CannotDo(f"The executor had no result after {turn} turns, the limit delegate_turns.")
-
-    def _read(self, reply: Completion) -> Any:
-        if reply.cut_off:
-            raise ValueError("The reply was cut off, so it must be shorter.")
-        if (text := without_reasoning(reply.text).strip()).startswith("CANNOT"):
-            raise CannotDo(clip(text.removeprefix("CANNOT").lstrip(": "), 1000))
-        return read_value(reply.text, self._expected)
-
-    # What the model is offered
-
-    async def _compose(self, model: Model) -> Request:
-        talk, room = self._talk, Room(model)
-        tools, allowed = list(talk.worker.tools), room.left * TOOLS_SHARE
-        most, extra = _SMALL_OFFERS if model.small else _MOST_OFFERS, self._hand_off_offer()
-        if len(tools) > most or sum(room.cost(offer_text(talk.offer(tool))) for tool in tools) > allowed:
-            queries = [*reversed(self._searches[-2:]), talk.task]
-            tools = await asyncio.to_thread(self._session.setup.toolbox.search, talk.worker.tools, queries)
-            extra += self._own_offer(_FIND_TOOLS, "Look for more tools, by what they do.", need={"type": "string"})
-        offers = []
-        for offer in map(talk.offer, tools[:most]):
-            if (cost := room.cost(offer_text(offer))) <= allowed:
-                offers.append(offer)
-                allowed -= cost
-        return talk.request(model, [*offers, *extra])
-
-    def _peers(self) -> list[str]:
-        """Nobody gets the task twice, so it cannot go round in a circle."""
-        if self._talk.worker.name is None:
-            return []
-        return [name for name in self._session.setup.specialists if name not in self._had_it]
-
-    def _hand_off_offer(self) -> list[ToolOffer]:
-        if not (peers := self._peers()):
-            return []
-        who = clip(" ".join(f"{name}: {self._session.setup.specialists[name].description}" for name in peers), 4000)
-        about = f"Give the task to a peer who is better placed, with a note of what you have done and found. {who}"
-        return self._own_offer(_HAND_OFF, about, to={"type": "string", "enum": peers}, note={"type": "string"})
-
-    def _own_offer(self, name: str, description: str, **properties: Any) -> list[ToolOffer]:
-        schema = {"type": "object", "properties": properties, "required": list(properties)}
-        return [] if self._talk.worker.tools.by_wire_name(name) else [ToolOffer(name, description, schema)]
-
-    # What the model asks for
+                    raise CannotDo(f"The executor repeats itself: {idle} turns in a row brought nothing new.")
+            elif refusal := _REFUSAL.match(without_reasoning(reply.text)):
+                raise CannotDo(clip(refusal[1].strip(), 1000) or "The executor gave no reason.")
+            else:
+                try:
+                    return read_value(reply, talk.expected)
+                except ValueError as error:
+                    if (misfits := misfits + 1) == ATTEMPTS:
+                        raise ValueError(f"The executor gave no fitting result in {ATTEMPTS} tries. {error}") from None
+                    talk.turns.append(Turn(Completion(reply.text), retort=f"{error} Reply again."))
+        raise CannotDo(f"The executor had no result after {most} turns, the limit delegate_turns.")
 
     async def _act(self, reply: Completion, turn: int) -> bool:
-        """Whether anything new was done."""
-        calls = reply.calls[:_MOST_CALLS]
-        results: list[Any] = [None] * len(calls)
+        """Whether anything new came of it."""
+        talk, needs = self._talk, len(self._talk.needs)
         jobs: dict[int, Job] = {}
-        signatures: set[Hashable] = set()
-        hand_off, searches = None, len(self._searches)
-        for index, call in enumerate(calls):
-            tool = self._talk.worker.tools.by_wire_name(call.name) or self._talk.worker.tools.get(call.name)
-            if not isinstance(call.arguments, dict):
-                results[index] = "Error: the arguments must be one JSON object."
-            elif tool is None and call.name == _HAND_OFF and call.arguments.get("to") in self._peers():
-                hand_off = call.arguments
-            elif tool is None:
-                results[index] = self._not_a_tool(call, call.arguments)
-            elif (signature := (tool.name, frozen(call.arguments))) in self._made and not tool.repeatable:
-                earlier = preview(self._made[signature], 2000)
-                results[index] = f"You have already made this very call, so it was not run again. It gave: {earlier}"
-            elif signature in signatures and not tool.repeatable:
-                results[index] = "This is the same as a call above, so it was not run again."
+        results: dict[int, Any] = {}
+        for number, call in enumerate(reply.calls, 1):
+            tool = talk.worker.tools.by_wire_name(call.name) or talk.worker.tools.get(call.name)
+            if tool is None or not isinstance(call.arguments, dict):
+                results[number] = self._other_call(call, talk)
+                continue
+            job = self._step(f"{turn}.{number}", tool, call.arguments)
+            if objection := self._repeats.objection(job, turn, list(jobs.values())):
+                results[number] = objection
             else:
-                signatures.add(signature)
-                jobs[index] = self._step(f"{turn}.{index + 1}", tool, call.arguments)
-        for index, outcome in zip(jobs, await _perform_together(self._session, list(jobs.values())), strict=True):
-            results[index] = self._take(jobs[index], outcome)
-        self._talk.turns.append(Turn(replace(reply, calls=calls), results))
-        if hand_off:
-            self._pass_on(hand_off["to"], str(hand_off.get("note", "")))
-        return bool(jobs or hand_off or len(self._searches) > searches)
-
-    def _not_a_tool(self, call: ToolCall, arguments: dict[str, Any]) -> str:
-        if call.name == _HAND_OFF:
-            return f"Error: the task cannot go there. Peers who have not had it: {', '.join(self._peers()) or 'none'}."
-        if call.name == _FIND_TOOLS and (need := str(arguments.get("need", ""))):
-            self._searches += [] if need in self._searches else [need]
-            return "The tools that match best are now offered."
-        tools = self._talk.worker.tools
-        return f"Error: no tool is named {call.name!r:.80}.{suggest(call.name, map(tools.wire_name, tools), 'Tools')}"
+                jobs[number] = job
+        news = self._talk is not talk or len(talk.needs) > needs
+        outcomes = await perform_together(self._session, list(jobs.values()))
+        for (number, job), outcome in zip(jobs.items(), outcomes, strict=True):
+            news |= self._repeats.is_news(job, turn, outcome)
+            error = outcome.error
+            results[number] = outcome.value if error is None else f"Error: {type(error).__name__}: {error}"
+            if job.tool and job.tool.untrusted:
+                self._untrusted |= {job.name}
+        talk.turns.append(Turn(reply, [results[number] for number in sorted(results)], "" if news else _NOTHING_NEW))
+        return news
 
     def _step(self, number: str, tool: Tool, arguments: dict[str, Any]) -> Job:
-        job = self._job
+        """Once the model has seen anything untrusted, any argument that it writes may derive from that."""
         guarded = [name for name in tool.guarded if name in arguments] if self._untrusted else []
+        job = self._job
         return Job(
             f"{job.id}>{number}",
             tool.name,
@@ -167,42 +110,30 @@ class _Loop:
             reuse=job.reuse,
         )
 
-    def _take(self, job: Job, outcome: Outcome) -> Any:
-        assert job.tool
-        if job.tool.untrusted:
-            self._untrusted |= {job.name}
-        if job.changes and outcome.error is None:
-            self._made.clear()  # The world has moved on, so the same call may now do something else.
-        result = outcome.value if outcome.error is None else f"Error: {type(outcome.error).__name__}: {outcome.error}"
-        self._made[job.name, frozen(job.arguments)] = result
-        return result
+    def _other_call(self, call: ToolCall, talk: Conversation) -> str:
+        """What the model is told of a call that is not a step."""
+        if not isinstance(call.arguments, dict):
+            return "Error: the arguments must be one JSON object."
+        if call.name == HAND_OFF:
+            if (to := call.arguments.get("to")) not in talk.peers:
+                return f"Error: the task cannot go there. Peers who have not had it: {', '.join(talk.peers) or 'none'}."
+            self._hand_off(talk, str(to), str(call.arguments.get("note", "")))
+            return "It is theirs now."
+        if call.name == FIND_TOOLS and (need := str(call.arguments.get("need", ""))):
+            if need not in talk.needs:
+                talk.needs.append(need)
+            return "The tools that match best are now offered."
+        tools = talk.worker.tools
+        return f"Error: no tool is named {call.name!r:.80}.{suggest(call.name, map(tools.wire_name, tools), 'Tools')}"
 
-    def _pass_on(self, to: str, note: str) -> None:
-        talk = self._talk
-        self._had_it.append(to)
-        task = f"{talk.task}\n\n{talk.worker.name} has handed this task to you, with a note: {clip(note, 4000)}"
-        self._talk = Conversation(worker_named(self._session.setup, to, self._job), task, talk.values, talk.form)
-
-
-async def _perform_together(session: Session, jobs: Sequence[Job]) -> list[Outcome]:
-    """Side by side, except that two which conflict keep their order."""
-    resources = [resource_of(job.tool, job.arguments) if job.tool else None for job in jobs]
-    tasks: list[asyncio.Task[Outcome]] = []
-
-    async def in_turn(index: int) -> Outcome:
-        for earlier in range(index):
-            clash = (jobs[earlier].changes or jobs[index].changes) and overlap(resources[earlier], resources[index])
-            if clash and isinstance(denial := (await asyncio.shield(tasks[earlier])).error, Denied):
-                return Outcome(error=denial)
-        return await perform(session, jobs[index])
-
-    tasks += [asyncio.create_task(in_turn(index)) for index in range(len(jobs))]
-    ends = await asyncio.gather(*tasks, return_exceptions=True)
-    raised = [end for end in ends if isinstance(end, BaseException)]
-    if raised:
-        raise next((each for each in raised if not isinstance(each, Suspended)), raised[0])
-    outcomes = [end for end in ends if isinstance(end, Outcome)]
-    for outcome in outcomes:
-        if isinstance(outcome.error, Denied):
-            raise outcome.error
-    return outcomes
+    def _hand_off(self, talk: Conversation, to: str, note: str) -> None:
+        """The peer gets the task and the note, and no transcript. Nobody gets it twice, so it cannot go in a circle."""
+        giver = talk.worker.name or "A colleague"
+        self._talk = replace(
+            talk,
+            worker=worker_named(self._session.setup, to, self._job),
+            task=f"{talk.task}\n\n{giver} has handed this task to you, with a note: {clip(note, 4000)}",
+            peers=[name for name in talk.peers if name != to],
+            turns=[],
+            needs=[],
+        )

@@ -1,6 +1,7 @@
 """Who does a delegated task: the specialist that the plan names, or the one that a router picks."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -27,6 +28,11 @@ class Worker:
     model: Any = None
 
 
+def roster(descriptions: Mapping[str, str], size: int) -> str:
+    """A line each, in about `size` characters."""
+    return "\n".join(f"- {name}: {clip(about, size // len(descriptions))}" for name, about in descriptions.items())
+
+
 def worker_named(setup: Setup, name: str | None, job: Job) -> Worker:
     specialist = setup.specialists[name] if name else None
     tools = setup.vocabulary.specialists[name] if name else setup.vocabulary.tools
@@ -48,7 +54,7 @@ async def first_worker(session: Session, job: Job) -> Worker:
         return worker_named(setup, to, job)
     own = worker_named(setup, None, job)
     workers = {name: worker_named(setup, name, job) for name in setup.specialists}
-    if "tools" in job.arguments:
+    if job.arguments.get("tools") is not None:  # Only one who has more of them is worth a choice.
         workers = {name: worker for name, worker in workers.items() if len(worker.tools) > len(own.tools)}
     choices = {name: setup.specialists[name].description for name in workers}
     if (own.tools or not workers) and _GENERALIST not in workers:
@@ -60,11 +66,9 @@ async def first_worker(session: Session, job: Job) -> Worker:
 async def _route(session: Session, job: Job, choices: dict[str, str]) -> str:
     async def compose(note: str, model: Model) -> Request:
         room = Room(model)
-        listing = room.fit(partial(clip, "\n".join(f"- {name}: {about}" for name, about in choices.items())), 0.7)
-        task = paragraphs(room.fit(partial(clip, job.arguments["task"]), 0.5), note)
-        return Request(
-            prompt("executors", "router", choices=listing), [Message("user", task)], json_schema={"enum": list(choices)}
-        )
+        system = prompt("executors", "router", choices=room.fit(partial(roster, choices), 0.6))
+        task = paragraphs(room.clipped(job.arguments["task"], 0.5), room.clipped(note, 0.5))
+        return Request(system, [Message("user", task)], json_schema={"enum": list(choices)})
 
     for attempt in range(ATTEMPTS):
         note = f"Reply with exactly one of: {', '.join(choices)}." if attempt else ""

@@ -6,35 +6,34 @@ from typing import Any
 from surefoot.engine.asking import ask_model
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
-from surefoot.executors.typed import ATTEMPTS, expected_of, form_of, images_in, read_value, values_text
+from surefoot.executors.typed import ATTEMPTS, expected_of, form_of, read_value, take_images, task_text, values_text
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt
-from surefoot.values.preview import clip
 
 
 async def think(session: Session, job: Job) -> Any:
     expected, values = expected_of(job), job.arguments.get("values", [])
-    rejected: list[tuple[str, str]] = []
+    misfit = reason = ""
 
     async def compose(model: Model) -> Request:
         room = Room(model)
-        system = room.take(paragraphs(prompt("executors", "think"), session.setup.instructions), "The instructions are")
-        form = room.take(form_of(expected), "The type in returns= is")
-        again: list[Message] = []
-        for reply, reason in rejected[-1:]:
-            again.append(Message("assistant", room.fit(partial(clip, reply), 0.1) or "..."))
-            again.append(Message("user", room.fit(partial(clip, f"{reason} Reply again."), 0.1)))
-        instruction = room.fit(partial(clip, job.arguments["instruction"]), 0.6 if values else 0.99)
-        task = paragraphs(room.fit(partial(values_text, values), 0.99), instruction, form)
-        messages = [Message("user", task, images_in(values)), *again]
-        return Request(system, messages, json_schema=expected.schema or None if expected else None)
+        system = room.whole(paragraphs(prompt("executors", "think"), session.setup.instructions), "the instructions")
+        form = room.whole(form_of(expected), "the type in returns=")
+        images = take_images(room, values)
+        instruction = task_text(room, job.arguments["instruction"], session.state.start.goal, 0.7 if values else 0.9)
+        again = [
+            Message("assistant", room.clipped(misfit, 0.1) or "..."),
+            Message("user", room.clipped(f"{reason} Reply again.", 0.2)),
+        ]
+        task = Message("user", paragraphs(room.fit(partial(values_text, values), 0.95), instruction, form), images)
+        return Request(
+            system, [task, *again] if reason else [task], json_schema=expected.schema or None if expected else None
+        )
 
     for attempt in range(ATTEMPTS):
         reply = await ask_model(session, f"{job.id}>think{attempt}", "executor", compose)
         try:
-            if reply.cut_off:
-                raise ValueError("The reply was cut off, so it must be shorter.")
-            return read_value(reply.text, expected)
+            return read_value(reply, expected)
         except ValueError as error:
-            rejected.append((reply.text, str(error)))
-    raise ValueError(f"The model gave no fitting result in {ATTEMPTS} tries. {rejected[-1][1]}")
+            misfit, reason = reply.text, str(error)
+    raise ValueError(f"The model gave no fitting result in {ATTEMPTS} tries. {reason}")

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from surefoot.engine.jobs import Job
-from surefoot.models.prompting import without_reasoning
+from surefoot.models.base import Completion
+from surefoot.models.prompting import Room, without_reasoning
 from surefoot.plan.returns import ANSWER
 from surefoot.tools.schema import Expected
 from surefoot.values.codec import plain
@@ -16,7 +17,7 @@ from surefoot.values.image import Image
 from surefoot.values.preview import clip, preview
 
 ATTEMPTS = 3
-_MOST_IMAGES = 20
+MOST_IMAGES = 20  # In one request.
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "null": None, "none": None}
 
 
@@ -34,6 +35,20 @@ def form_of(expected: Expected | None) -> str:
     return f"Give the result as JSON alone, fitting this schema: {json.dumps(expected.schema, ensure_ascii=False)}"
 
 
+def task_text(room: Room, task: str, goal: str, share: float) -> str:
+    """A task that is too long is cut, but never the run's goal, which some strategies pass on as the task."""
+    if goal and task.startswith(goal):
+        return room.whole(goal, "the goal", share) + room.clipped(task.removeprefix(goal), share / 2)
+    return room.clipped(task, share)
+
+
+def take_images(room: Room, values: Sequence[Any]) -> list[Image]:
+    images = images_in(values)
+    if len(images) > MOST_IMAGES or not all(room.take_image() for _ in images):
+        raise ValueError(f"{len(images)} images are too many for one request to this model. Give it fewer at a time.")
+    return images
+
+
 def shown(value: Any, size: int) -> str:
     return clip(value, size) if isinstance(value, str) else preview(value, size)
 
@@ -49,10 +64,7 @@ def values_text(values: Sequence[Any], size: int) -> str:
 
 
 def images_in(value: Any) -> list[Image]:
-    images = list(dict.fromkeys(_images(value)))
-    if len(images) > _MOST_IMAGES:
-        raise ValueError(f"{len(images)} images are more than the {_MOST_IMAGES} that one request can hold")
-    return images
+    return list(dict.fromkeys(_images(value)))
 
 
 def _images(value: Any) -> Iterator[Image]:
@@ -64,9 +76,11 @@ def _images(value: Any) -> Iterator[Image]:
                 yield from _images(item)
 
 
-def read_value(reply: str, expected: Expected | None) -> Any:
+def read_value(reply: Completion, expected: Expected | None) -> Any:
     """Raises ValueError, with a reason that the model can act on."""
-    text = without_reasoning(reply).strip()
+    if reply.cut_off:
+        raise ValueError("The reply was cut off, so it must be shorter.")
+    text = without_reasoning(reply.text).strip()
     if expected is None:
         return text
     errors = []

@@ -3,14 +3,17 @@
 import json
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
-from string import Template
+from string import Template, ascii_lowercase
 
 from surefoot.models.base import Model, ModelError
+from surefoot.values.preview import clip
 
-MOST_BYTES = 90_000  # Of one request's text, which leaves room for its wrapping within 100 KB.
-_DENSE = re.compile(r"[^A-Za-z ]")
+_MOST_BYTES = 90_000  # Of one request's text, which leaves room for its wrapping within 100 KB.
+_PROSE = f"{ascii_lowercase} ".encode()
+_TOKENS_AN_IMAGE = 1600
+_LEAST = 40  # Characters that are worth showing.
 _REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(</\1>|\Z)", re.DOTALL)
 _REASONING_END = re.compile(r"\A.*?^[^\n\"'#]*?</(think|thinking|reasoning)>", re.DOTALL | re.MULTILINE)
 
@@ -41,31 +44,61 @@ def _is_quoted(text: str, at: int) -> bool:
 
 
 class Room:
-    """What is left of one request. A token is taken for three letters, or one of anything else."""
+    """What is left of one request, in bytes on the wire and in the model's tokens."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
-        self._tokens = model.window - min(model.window // 4, 8000)  # The rest is for the reply.
-        self.left = min(MOST_BYTES, 3 * self._tokens)
+        self._name = model.name
+        self._bytes: float = _MOST_BYTES
+        self._tokens: float = model.window - min(model.window // 4, 8000)  # The rest is for the reply.
 
-    def cost(self, text: str) -> int:
-        size = len(json.dumps(text, ensure_ascii=False).encode(errors="replace"))
-        if self._tokens >= MOST_BYTES or size > 3 * MOST_BYTES:
-            return size
-        return size + 2 * len(_DENSE.findall(text))
+    def fits(self, text: str, share: float = 1.0) -> bool:
+        """Whether it would take no more than this share of what is left."""
+        return self._share_of(text) <= share
 
-    def take(self, text: str, what: str = "") -> str:
-        """Text that must go in whole. With `what`, it is an error if it cannot."""
-        self.left -= self.cost(text)
-        if self.left < 0 and what:
-            raise ModelError(f"{what} too long for {self._model.name}. Shorten it, or give the bulk through a tool.")
+    def take(self, text: str) -> str:
+        size, tokens = _measure(text)
+        self._bytes -= size
+        self._tokens -= tokens
         return text
 
-    def fit(self, render: Callable[[int], str], share: float = 1.0) -> str:
-        """`render` gives its text in about so many characters."""
-        allowed = size = max(int(self.left * share), 0)
-        while (cost := self.cost(text := render(size))) > allowed:
-            if size < 50:
-                return ""
-            size = int(size * min(allowed / cost, 0.9))
+    def take_image(self) -> bool:
+        """Whether there was room for it, with as much again left for words."""
+        fits = self._tokens >= 2 * _TOKENS_AN_IMAGE
+        self._tokens -= fits * _TOKENS_AN_IMAGE
+        return fits
+
+    def whole(self, text: str, what: str, share: float = 0.9) -> str:
+        """Take text that must not be cut."""
+        if text and not self.fits(text, share):
+            raise self.refusal(what)
         return self.take(text)
+
+    def refusal(self, what: str) -> ModelError:
+        fix = "Make it shorter, give its bulk through a tool, or use a model with a larger window."
+        return ModelError(f"A request to {self._name} has no room for {what}: it is too long. {fix}")
+
+    def clipped(self, text: str, share: float) -> str:
+        return self.fit(partial(clip, text), share)
+
+    def fit(self, render: Callable[[int], str], share: float) -> str:
+        """Take as much as fits in this share. `render` gives its text in about so many characters."""
+        most = int(min(self._bytes, 3 * self._tokens) * share)
+        # A text that cannot be made short enough is cut.
+        for shorten in (render, lambda size: clip(render(most), size)):
+            size = most
+            while size >= _LEAST:
+                if (used := self._share_of(text := shorten(size))) <= share:
+                    return self.take(text)
+                size = int(size * min(share / used, 0.9))
+        return self.take(text) if self.fits(text := render(_LEAST), share) else ""
+
+    def _share_of(self, text: str) -> float:
+        size, tokens = _measure(text)
+        return max(size / max(self._bytes, 1), tokens / max(self._tokens, 1))
+
+
+def _measure(text: str) -> tuple[int, float]:
+    """Bytes and tokens. No tokenizer is at hand, so a token is three small letters, or one byte of anything else."""
+    data = json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace")[1:-1]
+    dense = len(data.translate(None, _PROSE))
+    return len(data), dense + (len(data) - dense) / 3

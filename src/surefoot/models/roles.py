@@ -10,6 +10,7 @@ from surefoot.errors import SurefootError
 from surefoot.models.base import Model
 from surefoot.models.choose import default_name, resolve
 from surefoot.models.patience import Patience
+from surefoot.models.providers import setting
 
 ROLES = ("planner", "executor", "critic")
 _DOWN_SECONDS = 60
@@ -40,7 +41,7 @@ class Roles:
     @property
     def name(self) -> str | None:
         """That of the planner's model, if the user has named one."""
-        if self._given.get("planner") is None and "SUREFOOT_MODEL" not in default_name(self._secrets)[1]:
+        if self._given.get("planner") is None and not setting("SUREFOOT_MODEL", self._secrets):
             return None
         return self.chain("planner")[0].model.name
 
@@ -49,11 +50,10 @@ class Roles:
         return bool(self._given.get(role) or self.name) or default_name(self._secrets)[0] != "local"
 
     def chain(self, role: str, own: Any = None) -> list[Candidate]:
-        """Those that failed a moment ago come last."""
-        given = next(
-            (each for each in (own, self._given.get(role), self._given.get("planner")) if each is not None), None
-        )
-        models = list(given) if isinstance(given, list | tuple) else [self._chosen() if given is None else given]
+        """`own` models, else the role's, else the planner's. Those that failed a moment ago come last."""
+        named = [each for each in (own, self._given.get(role), self._given.get("planner")) if each is not None]
+        given = named[0] if named else self._chosen()
+        models = given if isinstance(given, list | tuple) else [given]
         if not models:
             raise SurefootError("The list of models is empty. Name at least one.")
         now = time.monotonic()

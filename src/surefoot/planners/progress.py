@@ -13,6 +13,7 @@ from surefoot.values.preview import call_text, clip, preview
 _OLDER_PLANS = 6
 _MOST_NAMES = 60
 _MOST_STEPS = 30
+_UNNAMED = 3
 
 
 def progress_text(situation: Situation, size: int) -> str:
@@ -28,10 +29,11 @@ def progress_text(situation: Situation, size: int) -> str:
         clip(_older(plans[:-1]), size // 12),
         _last_plan(last, plans, size // 5),
         _ending(last, size // 3),
+        steps_text("Before it failed, that statement got:", _unnamed(last, steps, situation.aim.scope), size // 6),
         _names(situation, size // 3),
         _changes(steps, situation.aim.scope, size // 10),
-        _listed(
-            "These later steps had already finished. The same call gives the same result, without running again",
+        steps_text(
+            "These later steps had already finished:",
             [step for step in steps if step.id in ahead and step.finished and not step.changes],
             size // 12,
         ),
@@ -76,6 +78,15 @@ def _ending(plan: PlanRecord, size: int) -> str:
     return f"It failed{' at ' if end.place else '. '}{reason}"
 
 
+def _unnamed(plan: PlanRecord, steps: Sequence[StepRecord], scope: str) -> list[StepRecord]:
+    """The failed statement's own last steps. No name holds their results, and the fault may lie in one."""
+    if plan.end is None or (place := plan.end.place) is None:
+        return []
+    own = (step for step in steps if step.is_in(scope) and step.status in ("done", "reused"))
+    since = (step for step in own if step.call.plan == place["plan"] and step.call.line >= place["line"])
+    return [step for step in since if step.id not in plan.end.ahead][-_UNNAMED:]
+
+
 def _names(situation: Situation, size: int) -> str:
     names = {name: value for name, value in situation.names.items() if not isinstance(value, Native)}
     latest = set(re.findall(r"\w+", situation.plans[-1].accepted.text)) if situation.plans else set()
@@ -98,18 +109,18 @@ def _changes(steps: Sequence[StepRecord], scope: str, size: int) -> str:
     made = [step for step in steps if step.changes and step.finished]
     nested = Counter(step.call.tool for step in made if not step.is_in(scope))
     counts = ", ".join(f"{tool} ({count})" for tool, count in nested.most_common(20))
-    own = _listed("Changes that have been made", [step for step in made if step.is_in(scope)], size)
+    own = steps_text("Changes that have been made:", [step for step in made if step.is_in(scope)], size)
     return "\n".join(filter(None, [own, counts and f"Changes made within delegate or subplan steps: {counts}"]))
 
 
-def _listed(heading: str, steps: Sequence[StepRecord], size: int) -> str:
+def steps_text(heading: str, steps: Sequence[StepRecord], size: int) -> str:
     def lines() -> Iterator[str]:
         shown = steps[-min(_MOST_STEPS, max(size // 100, 2)) :]
         if len(shown) < len(steps):
             counts = Counter(step.call.tool for step in steps[: -len(shown)]).most_common(10)
             yield "- First: " + ", ".join(f"{tool} ({count})" for tool, count in counts)
-        share = min(max(size // len(shown) // 2, 40), 600)
+        share = min(max(size // len(shown) // 2, 40), 1500)
         for step in shown:
             yield f"- {call_text(step.call.tool, step.call.arguments, share)} gave {preview(step.result, share)}"
 
-    return "\n".join([f"{heading}:", *lines()]) if steps else ""
+    return "\n".join([heading, *lines()]) if steps else ""

@@ -1,6 +1,6 @@
 """No plan ahead: the whole goal goes to one `delegate` step."""
 
-from surefoot.engine.situation import Proposal, Situation
+from surefoot.engine.situation import NoPlan, Proposal, Situation
 from surefoot.models.prompting import paragraphs
 from surefoot.planners.progress import progress_text
 
@@ -12,13 +12,18 @@ class ReactPlanner:
         aim, last = situation.aim, situation.plans[-1] if situation.plans else None
         helped = any(each.startswith("A person") for each in situation.advice)
         if last and last.end and last.accepted.author == "react" and last.end.cause == "step" and not helped:
-            return Proposal(situation.check(f"give_up({last.end.reason.partition(': ')[2]!r})\n"))
+            # The loop has seen every error for itself, so another would fare no better.
+            return proposal_of(situation, f"give_up({last.end.reason.partition(': ')[2]!r})\n")
         context = paragraphs(aim.background, progress_text(situation, _PROGRESS), *situation.advice[-3:])
-        arguments = [
-            repr(aim.goal),
-            *([repr(context)] if context else []),
-            *(["returns=Answer"] if aim.expected else []),
-        ]
-        return Proposal(
-            situation.check(f"# Work towards the goal, turn by turn\nanswer(delegate({', '.join(arguments)}))\n")
+        arguments = (
+            repr(aim.goal) + (f", {context!r}" if context else "") + (", returns=Answer" if aim.expected else "")
         )
+        return proposal_of(situation, f"# Work towards the goal, turn by turn\nanswer(delegate({arguments}))\n")
+
+
+def proposal_of(situation: Situation, text: str) -> Proposal:
+    """Of a plan that no model wrote. It can still be unsound, by being too long."""
+    checked = situation.check(text)
+    if checked.problems:
+        raise NoPlan(checked.problems[0].message)
+    return Proposal(checked)

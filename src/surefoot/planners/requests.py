@@ -7,9 +7,11 @@ from functools import partial
 
 from surefoot.engine.attempts import describe
 from surefoot.engine.situation import Situation
+from surefoot.executors.routing import roster
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt
 from surefoot.planners.progress import progress_text
+from surefoot.planners.toolbox import RETRIEVED
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool
@@ -18,6 +20,7 @@ from surefoot.values.preview import clip
 _TOOLS_SHARE = 0.55
 _MOST_PROGRESS = 60_000
 _SMALL_PROGRESS = 1500
+_SMALL_CATALOG = 50
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,6 @@ class Ask:
     rejected: Sequence[tuple[str, str]] = ()  # Earlier replies, each with what was wrong with it.
     system: str | None = None  # In place of the planner's own prompt. The reply is then not a plan.
     more_names: Collection[str] = ()
-    one_step: bool = False
     temperature: float | None = None
 
 
@@ -42,75 +44,73 @@ async def planning_request(situation: Situation, ask: Ask, model: Model) -> Requ
 
 async def _in_full(situation: Situation, ask: Ask, model: Model) -> Request:
     setup, aim, room = situation.session.setup, situation.aim, Room(model)
-    rules = room.take(prompt("planners", "planner") if ask.system is None else ask.system)
-    instructions = setup.instructions and room.take(f"# Instructions\n{setup.instructions}", "The instructions are")
-    specialists = room.fit(partial(clip, _specialists(situation)), 0.2) if ask.system is None else ""
+    catalog, wants_plan = setup.vocabulary.tools, ask.system is None
+    rules = room.whole(ask.system or prompt("planners", "planner"), "the planner's prompt")
+    instructions = room.whole(_section("Instructions", setup.instructions), "the instructions")
+    specialists = room.fit(partial(_specialists, situation, wants_plan), 0.2)
     # The tools' share does not depend on the goal, so that the same tools give the same prefix.
-    listing = setup.toolbox.listing(setup.vocabulary.tools)
-    fits = listing is not None and room.cost(listing) <= room.left * _TOOLS_SHARE
-    goal = room.take(f"# Goal\n{aim.goal or 'Finish what the plan below set out to do.'}", "The goal is")
-    if fits and room.cost(listing or "") <= room.left * 0.9:
+    listing = setup.toolbox.listing(catalog)
+    has_share = listing is not None and room.fits(listing, _TOOLS_SHARE)
+    goal = room.whole(f"# Goal\n{aim.goal or 'Finish what the plan below set out to do.'}", "the goal")
+    closing = room.take(_closing(situation) if wants_plan else "")
+    if has_share and room.fits(listing or "", 0.7):
+        shown = list(catalog)
         all_tools, some_tools = room.take(f"# Tools\n{listing or 'There are none.'}"), ""
-        shown = list(setup.vocabulary.tools)
     else:
         shown = await _retrieved(situation, ask)
-        all_tools, some_tools = "", room.fit(partial(_some_tools, setup.vocabulary.tools, shown), _TOOLS_SHARE)
-    closing = room.take(_closing(situation) if ask.system is None else "")
-    expected = room.fit(partial(clip, _expected(situation)), 0.2)
-    note = room.fit(partial(clip, ask.note), 0.5)
-    repairs: list[Message] = []
-    for reply, problems in ask.rejected[-1:]:
-        repair = prompt("planners", "repair", problems=room.fit(partial(clip, problems), 0.15))
-        repairs = [
-            Message("assistant", room.fit(partial(clip, reply), 0.3) or "..."),
-            Message("user", room.take(repair)),
-        ]
-    advice = room.fit(partial(clip, _advice(situation)), 0.15)
-    briefing = room.fit(partial(clip, await _briefing(situation, shown)), 0.4)
-    background = room.fit(partial(clip, aim.background), 0.3)
-    progress = room.fit(lambda size: progress_text(situation, min(size, _MOST_PROGRESS)), 0.95)
-    task = paragraphs(
-        some_tools,
-        briefing and f"# What the tools hold\n{briefing}",
-        background and f"# An earlier run, which the goal may refer to\n{background}",
-        goal,
-        expected,
-        progress and f"# Progress\n{progress}",
-        advice,
-        closing,
-        note,
-    )
-    return Request(paragraphs(rules, all_tools, specialists, instructions), [Message("user", task), *repairs])
+        all_tools, some_tools = "", room.fit(partial(_some_tools, catalog, shown, wants_plan), _TOOLS_SHARE)
+    expected = room.clipped(_expected(situation), 0.2)
+    note = room.clipped(ask.note, 0.5)
+    repair = _repair(room, *ask.rejected[-1]) if ask.rejected else []
+    advice = room.clipped(_advice(situation), 0.15)
+    briefing = room.clipped(_section("What the tools hold", await _briefing(situation, shown)), 0.4)
+    background = room.clipped(_section("An earlier run, which the goal may refer to", aim.background), 0.3)
+    progress = room.fit(lambda size: _section("Progress", progress_text(situation, min(size, _MOST_PROGRESS))), 0.95)
+    task = paragraphs(some_tools, briefing, background, goal, expected, progress, advice, closing, note)
+    return Request(paragraphs(rules, all_tools, specialists, instructions), [Message("user", task), *repair])
+
+
+def _section(heading: str, text: str) -> str:
+    return text and f"# {heading}\n{text}"
+
+
+def _repair(room: Room, reply: str, problems: str) -> list[Message]:
+    told = room.fit(lambda size: prompt("planners", "repair", problems=clip(problems, size)), 0.3)
+    return [Message("assistant", room.clipped(reply, 0.3) or "..."), Message("user", told or "Try again.")]
 
 
 async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Request:
+    """Its examples and tools are chosen last, so if the whole is then too long, all that can be cut is halved."""
     from surefoot.planners.small import small_request
 
-    setup, aim, room = situation.session.setup, situation.aim, Room(model)
+    setup, aim = situation.session.setup, situation.aim
     catalog = setup.vocabulary.tools
-    room.take(aim.goal + setup.instructions, "The goal with the instructions is")
-    if len(catalog) > 50:
-        catalog = catalog.only(tool.name for tool in await _retrieved(situation, ask))
-    parts = [
-        clip(aim.background, 600),
-        progress_text(situation, _SMALL_PROGRESS),
-        _advice(situation),
-        _expected(situation),
-    ]
-    progress = "\n".join(
-        filter(None, [room.fit(partial(clip, paragraphs(*parts)), 0.25), room.fit(partial(clip, ask.note), 0.3)])
+    tools = await _retrieved(situation, ask) if len(catalog) > _SMALL_CATALOG else list(catalog)
+    briefing = await _briefing(situation, tools)
+    progress = paragraphs(
+        clip(aim.background, 600), progress_text(situation, _SMALL_PROGRESS), _advice(situation), _expected(situation)
     )
-    return await asyncio.to_thread(
-        small_request,
-        aim.goal,
-        catalog,
-        instructions=setup.instructions,
-        briefing=room.fit(partial(clip, await _briefing(situation, list(catalog))), 0.6),
-        progress=progress,
-        names=[*situation.names, *ask.more_names],
-        rejected=[(reply, clip(problems, 400)) for reply, problems in ask.rejected],
-        ending="step" if ask.one_step else "any",
-    )
+    share = 1.0
+    while True:
+        room = Room(model)
+        room.whole(aim.goal + setup.instructions, "the goal with the instructions")
+        told = [room.clipped(progress, 0.25 * share), room.clipped(ask.note, 0.3 * share)]
+        request = await asyncio.to_thread(
+            small_request,
+            aim.goal,
+            catalog.only(tool.name for tool in tools),
+            instructions=setup.instructions,
+            briefing=room.clipped(briefing, 0.6 * share),
+            progress="\n".join(filter(None, told)),
+            names=[*situation.names, *ask.more_names],
+            rejected=[(reply, clip(problems, 400)) for reply, problems in ask.rejected],
+        )
+        text = request.system + "".join(message.text for message in request.messages)
+        if Room(model).fits(text):
+            return request
+        if (share := share / 2) < 0.05:
+            raise Room(model).refusal("the goal with its tools and examples")
+        tools = (await _retrieved(situation, ask))[: int(RETRIEVED * share)]
 
 
 async def _retrieved(situation: Situation, ask: Ask) -> list[Tool]:
@@ -125,8 +125,9 @@ async def _retrieved(situation: Situation, ask: Ask) -> list[Tool]:
     return list(dict.fromkeys([*found[:8], *recent, *found]))
 
 
-def _some_tools(catalog: Catalog, tools: Sequence[Tool], size: int) -> str:
+def _some_tools(catalog: Catalog, tools: Sequence[Tool], wants_plan: bool, size: int) -> str:
     more = 'If one that you need is not here, end with replan("need a tool that ...") and more are found for you.'
+    more = more if wants_plan else "Workers can look for the others."
     count = len(tools)
     while count > 1 and len(signatures(catalog, tools[:count])) > size:
         count = count * 3 // 4
@@ -145,10 +146,12 @@ async def _briefing(situation: Situation, tools: Sequence[Tool]) -> str:
     return await asyncio.to_thread(lambda: "\n".join(filter(None, map(of, briefed)))) if briefed else ""
 
 
-def _specialists(situation: Situation) -> str:
-    lines = [f"- {each.name}: {each.description}" for each in situation.session.setup.specialists.values()]
-    heading = '# Specialists\nEach has its own tools. Give one a task with delegate(task, *values, to="name").'
-    return "\n".join([heading, *lines]) if lines else ""
+def _specialists(situation: Situation, wants_plan: bool, size: int) -> str:
+    about = {name: each.description for name, each in situation.session.setup.specialists.items()}
+    how = (
+        'Give one a task with delegate(task, *values, to="name").' if wants_plan else "A task goes to the best placed."
+    )
+    return f"# Specialists\nEach has its own tools. {how}\n{roster(about, size)}" if about else ""
 
 
 def _expected(situation: Situation) -> str:

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from surefoot.engine.asking import ask_model
+from surefoot.engine.asking import Compose, ask_model
 from surefoot.engine.situation import NoPlan, Proposal, Situation
 from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning
 from surefoot.plan.check import Checked
 from surefoot.plan.control import always_leaves
 from surefoot.plan.parse import bound_names
-from surefoot.planners.replies import blocks_in
+from surefoot.planners.replies import blocks_in, plan_in
 from surefoot.planners.requests import Ask, planning_request
 from surefoot.planners.stepwise import split_after_first_step
 from surefoot.strategies import Graph, Tree
+from surefoot.values.preview import clip
 
 _HOPELESS = 3  # A score below this is pruned.
 _UNSCORED = 5.0
@@ -43,58 +44,85 @@ class _Search:
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
         self._calls = 0
+        self._problems = ""  # The last that the checker found.
         self._is_small = situation.session.setup.models.chain("planner")[0].model.small
 
-    async def _ask(self, ask: Ask, scores: int = 0) -> str:
-        self._calls += 1
-        key = f"{self._situation.key}.{self._calls}"
-        reply = await ask_model(self._situation.session, key, "planner", partial(self._request, ask, scores))
-        return "" if reply.cut_off else reply.text
+    async def plans(self, count: int) -> list[Thought]:
+        if self._is_small:
+            return self._thoughts(await self._samples(Ask(), count), whole=True)
+        return self._thoughts((await self._blocks(prompt("planners", "candidates", count=count)))[:count], whole=True)
 
-    async def _request(self, ask: Ask, scores: int, model: Model) -> Request:
-        if not (scores and model.small):
-            return await planning_request(self._situation, ask, model)
-        request = await planning_request(self._situation, replace(ask, system="You judge plans."), model)
-        number = {"type": "integer", "minimum": 0, "maximum": 10}
-        return replace(request, json_schema={"type": "array", "items": number, "minItems": scores, "maxItems": scores})
-
-    async def continuations(self, start: Thought | None, count: int, whole: bool) -> list[str]:
-        so_far = f"The plan so far:\n```python\n{start.text.strip()}\n```" if start else ""
-        if not self._is_small:
-            note = prompt("planners", "candidates" if whole else "expand", count=count, start=so_far)
-            return [block.text for block in blocks_in(await self._ask(Ask(note)))[:count]]
-        # A small model writes one plan a call, and always to its end.
-        names = bound_names(ast.Module(start.checked.plan.body, [])) if start else ()
-        asks = [Ask(so_far, more_names=sorted(names), temperature=_TEMPERATURE if n else None) for n in range(count)]
-        texts = [await self._ask(ask) for ask in asks]
-        if whole:
-            return texts
-        before = start.text if start else ""
-        replanned = replace(
-            self._situation, setting=replace(self._situation.setting, names=[*self._situation.names, *names])
-        )
-        return [split_after_first_step(replanned.check(text))[0] + "\n" for text in texts if text and text != before]
+    async def children(self, start: str, count: int) -> list[Thought]:
+        """Ways to go on from a plan's start, by a step or two."""
+        so_far = start and f"The plan so far:\n```python\n{start.strip()}\n```"
+        note = paragraphs(so_far, self._problems and f"An earlier try failed the check: {self._problems}")
+        if self._is_small:
+            texts = await self._first_steps(start, note, count)
+        else:
+            texts = (await self._blocks(prompt("planners", "expand", count=count, start=note)))[:count]
+        return self._thoughts([_joined(start, text) for text in texts], whole=False)
 
     async def rewritten(self, how: str, thoughts: Sequence[Thought]) -> list[Thought]:
-        reply = await self._ask(Ask(prompt("planners", how, candidates=_listed(thoughts))))
-        return self.thoughts([block.text for block in blocks_in(reply)[-1:]], whole=True)
-
-    def thoughts(self, texts: Sequence[str], whole: bool) -> list[Thought]:
-        checked = (self._situation.check(text, whole) for text in dict.fromkeys(texts) if text.strip())
-        return [Thought(each) for each in checked]
+        texts = await self._blocks(prompt("planners", how, candidates=_listed(thoughts)))
+        return self._thoughts(texts[-1:], whole=True)
 
     async def scored(self, thoughts: Sequence[Thought]) -> list[Thought]:
         """Best first. One that fails the check scores 0, and the model is not asked about it."""
-        sound = [thought for thought in thoughts if not thought.checked.problems]
-        unsound = [thought for thought in thoughts if thought.checked.problems]
-        for number, thought in enumerate(unsound):
-            problems = [str(problem) for problem in thought.checked.problems]
-            self._situation.reject(f"{self._situation.key}.{self._calls}:{number}", thought.text, problems)
+        distinct = list({thought.text: thought for thought in thoughts}.values())
+        sound = [thought for thought in distinct if not thought.checked.problems]
         if sound:
             note = prompt("planners", "score", candidates=_listed(sound), count=len(sound))
-            scores = _numbers(await self._ask(Ask(note), len(sound)), len(sound))
+            scores = _numbers(await self._ask(partial(self._scoring_request, note, len(sound))), len(sound))
             sound = [replace(thought, score=score) for thought, score in zip(sound, scores, strict=True)]
-        return _ranked(sound) + unsound
+        return _ranked(sound) + [thought for thought in distinct if thought.checked.problems]
+
+    def winner(self, thoughts: Sequence[Thought]) -> Proposal:
+        """A plan that is scored as hopeless is still worth a try, but only if it changes nothing."""
+        complete = [thought for thought in _ranked(thoughts) if thought.is_complete]
+        for thought in complete:
+            if thought.score >= _HOPELESS or not any(site.access.changes for site in thought.checked.sites.values()):
+                return Proposal(thought.checked)
+        if complete:
+            raise NoPlan(f"The search found no plan that is good enough: the best scored {complete[0].score:g} of 10.")
+        raise NoPlan(f"The search found no sound, complete plan. {self._problems}".strip())
+
+    def _thoughts(self, texts: Sequence[str], whole: bool) -> list[Thought]:
+        situation = self._situation
+        thoughts = [Thought(situation.check(text, whole)) for text in dict.fromkeys(texts) if text.strip()]
+        for number, thought in enumerate(thoughts):
+            if problems := [str(problem) for problem in thought.checked.problems]:
+                situation.reject(f"{situation.key}.{self._calls}:{number}", thought.text, problems)
+                self._problems = clip(" ".join(problems), 500)
+        return thoughts
+
+    async def _ask(self, compose: Compose) -> str:
+        self._calls += 1
+        reply = await ask_model(self._situation.session, f"{self._situation.key}.{self._calls}", "planner", compose)
+        return "" if reply.cut_off else reply.text
+
+    async def _blocks(self, note: str) -> list[str]:
+        reply = await self._ask(partial(planning_request, self._situation, Ask(note)))
+        return [block.text for block in blocks_in(reply)]
+
+    async def _scoring_request(self, note: str, count: int, model: Model) -> Request:
+        ask = Ask(note, system="You judge plans." if model.small else None)
+        request = await planning_request(self._situation, ask, model)
+        number = {"type": "integer", "minimum": 0, "maximum": 10}
+        return replace(request, json_schema={"type": "array", "items": number, "minItems": count, "maxItems": count})
+
+    # A small model writes one plan a call, and always to its end.
+
+    async def _samples(self, ask: Ask, count: int) -> list[str]:
+        asks = [ask, *[replace(ask, temperature=_TEMPERATURE)] * (count - 1)]
+        replies = [await self._ask(partial(planning_request, self._situation, each)) for each in asks]
+        return [block.text for block in map(plan_in, replies) if block]
+
+    async def _first_steps(self, start: str, note: str, count: int) -> list[str]:
+        situation = self._situation
+        names = sorted(bound_names(ast.Module(situation.check(start, whole=False).plan.body, []))) if start else []
+        after = replace(situation, setting=replace(situation.setting, names=[*situation.names, *names]))
+        texts = await self._samples(Ask(note, more_names=names), count)
+        return [split_after_first_step(after.check(text.removeprefix(start)))[0] + "\n" for text in texts]
 
 
 class TreePlanner:
@@ -103,29 +131,24 @@ class TreePlanner:
 
     async def propose(self, situation: Situation) -> Proposal:
         options, search = self._options, _Search(situation)
-        frontier: Sequence[Thought | None] = [None]
-        reserve: list[Thought] = []  # Passed over, and next in line when a branch dies.
+        keep = options.keep if options.order == "breadth" else 1
+        waiting: list[Thought] = []  # The newest level first, and then what earlier ones passed over.
         complete: list[Thought] = []
-        expansions = 0
-        while frontier and expansions < options.expansions:
-            texts = []
-            for parent in frontier[: options.expansions - expansions]:
-                expansions += 1
-                more = await search.continuations(parent, options.width, whole=False)
-                texts += [_joined(parent.text if parent else "", text) for text in more]
-            children = await search.scored(search.thoughts(texts, whole=False))
-            complete += [child for child in children if child.is_complete]
-            alive = [child for child in children if child.score >= _HOPELESS]
-            keep = options.keep if options.order == "breadth" else 1
-            reserve = [*alive, *reserve]
-            if reserve and reserve[0].is_complete:
-                return Proposal(reserve[0].checked)
-            level = alive or reserve
-            frontier = [thought for thought in level[:keep] if not thought.is_complete]
-            reserve = [thought for thought in reserve if thought not in frontier]
-        if not complete:
-            raise NoPlan(f"The tree search found no sound, complete plan in {expansions} expansions.")
-        return Proposal(_ranked(complete)[0].checked)
+        starts, left = [""], options.expansions
+        while starts := starts[:left]:
+            left -= len(starts)
+            children = [child for start in starts for child in await search.children(start, options.width)]
+            level = await search.scored(children)
+            complete += [thought for thought in level if thought.is_complete]
+            alive = [thought for thought in level if thought.score >= _HOPELESS]
+            waiting = alive + waiting
+            if waiting and waiting[0].is_complete:
+                break
+            # With nothing alive, the search backtracks, in the end to the root.
+            chosen = [thought for thought in (alive or waiting)[:keep] if not thought.is_complete]
+            waiting = [thought for thought in waiting if thought not in chosen]
+            starts = [thought.text for thought in chosen] or ([] if complete else [""])
+        return search.winner(complete)
 
 
 class GraphPlanner:
@@ -133,18 +156,14 @@ class GraphPlanner:
         self._options = options
 
     async def propose(self, situation: Situation) -> Proposal:
-        search = _Search(situation)
-        texts = await search.continuations(None, self._options.width, whole=True)
-        pool = await search.scored(search.thoughts(texts, whole=True))
-        for _ in range(self._options.rounds if pool else 0):
+        options, search = self._options, _Search(situation)
+        pool = await search.scored(await search.plans(options.width) or await search.plans(options.width))
+        for _ in range(options.rounds if pool else 0):
             merged = await search.rewritten("merge", pool[:2]) if len(pool) > 1 else []
             refined = await search.rewritten("refine", merged or pool[:1])
             # The newest go first, and so win a tie. They are scored beside the best so far, on one scale.
-            rivals = {thought.text: thought for thought in [*refined, *merged, *pool[:1]]}
-            pool = await search.scored(list(rivals.values()))
-        if not pool or not pool[0].is_complete:
-            raise NoPlan("The graph search found no sound plan.")
-        return Proposal(pool[0].checked)
+            pool = await search.scored([*refined, *merged, *pool[:1]])
+        return search.winner(pool)
 
 
 def _joined(start: str, more: str) -> str:
@@ -168,6 +187,8 @@ def _listed(thoughts: Sequence[Thought]) -> str:
 
 
 def _numbers(reply: str, count: int) -> list[float]:
-    lists = re.findall(r"\[([0-9.,\s]*)\]", without_reasoning(reply))
-    numbers = re.findall(r"[0-9]{1,3}(?:\.[0-9]+)?", lists[-1] if lists else reply)
+    """From a list, or from lines such as "Candidate 2: 7/10". If they cannot be read, all candidates are alike."""
+    text = re.sub(r"(?i)candidate \d+|/ ?10\b", "", without_reasoning(reply))
+    lists = re.findall(r"\[([0-9.,\s]*)\]", text)
+    numbers = re.findall(r"[0-9]{1,3}(?:\.[0-9]+)?", lists[-1] if lists else text)
     return [min(float(number), 10) for number in numbers] if len(numbers) == count else [_UNSCORED] * count
