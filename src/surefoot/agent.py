@@ -200,7 +200,7 @@ class Agent:
     async def aresume(self, run_id: str, *, returns: Any = None) -> Run:
         state = self._load(run_id)
         expected = self._expected.get(state.id) if returns is None else Expected.of(returns)
-        if state.finish and not (state.finish.resumable or state.undoing):
+        if state.is_over:
             return run_of(state, expected.validate if expected else None)
         if not state.undoing and not state.cancel:
             require_same_tools(state, self._setup.catalog)
@@ -208,12 +208,13 @@ class Agent:
         return await self._take_over(state, expected)
 
     async def _take_over(self, state: RunState, expected: Expected | None = None, *first: e.Event) -> Run:
+        self._setup.secrets.hide_provider_keys()
         return await self._advance(runner.take_over(self._setup, state, self._watcher, *first), expected)
 
     def decide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """Record a decision on a pending request; `resume` then goes on. `by` is the person, by default this user."""
         self._setup.secrets.hide_provider_keys()
-        deciding.decide(self._setup, self._find(run_id), request_id, decision, str(by or deciding.current_user()))
+        deciding.decide(self._setup, self._find(run_id), request_id, decision, _person(by))
 
     async def adecide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         await asyncio.to_thread(self.decide, run_id, request_id, decision, by=by)
@@ -224,14 +225,14 @@ class Agent:
 
     async def acancel(self, run_id: str, *, by: str | None = None) -> Run:
         run_id, deadline = self._find(run_id), time.monotonic() + _CANCEL_SECONDS
-        while (state := deciding.load(self._store, run_id)).finish is None and time.monotonic() < deadline:
+        while not (state := deciding.load(self._store, run_id)).has_ended and time.monotonic() < deadline:
             if state.cancel is None:
-                deciding.post(self._store, state, "cancel", e.CancelAsked(by=str(by or deciding.current_user())))
+                deciding.post(self._store, state, "cancel", e.CancelAsked(by=_person(by)))
                 continue
             try:
                 return await self._take_over(self._load(run_id))
             except RunBusy:
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(0.05)
         return run_of(state)
 
     def undo(self, run_id: str, *, by: str | None = None) -> Run:
@@ -240,8 +241,7 @@ class Agent:
 
     async def aundo(self, run_id: str, *, by: str | None = None) -> Run:
         await self.acancel(run_id, by=by)
-        self._setup.secrets.hide_provider_keys()
-        return await self._take_over(self._load(run_id), None, e.UndoAsked(by=str(by or deciding.current_user())))
+        return await self._take_over(self._load(run_id), None, e.UndoAsked(by=_person(by)))
 
     # Looking back
 
@@ -254,6 +254,8 @@ class Agent:
 
     def runs(self, limit: int | None = None) -> list[Run]:
         """Newest first."""
+        if limit is not None and (type(limit) is not int or not 0 <= limit < 2**63):
+            raise SurefootError(f"limit is a whole number, 0 or more, not {limit!r:.80}.")
         return [Run(each, partial(deciding.load, self._store, each.id)) for each in self._store.runs(limit)]
 
     async def aruns(self, limit: int | None = None) -> list[Run]:
@@ -310,6 +312,10 @@ class _Feed(Watcher):
 
     def event(self, event: e.Event) -> None:
         self._receive(event)
+
+
+def _person(by: str | None) -> str:
+    return str(by or deciding.current_user())
 
 
 def _new_id() -> str:

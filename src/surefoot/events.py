@@ -233,6 +233,7 @@ class StepDropped(Event):
     step: str
     status: Literal["discarded", "cancelled", "in_doubt", "skipped"]
     reason: str | None = None
+    holder: str | None = None  # Of a write in doubt: the lease of a process that may still be inside the call.
 
 
 # People

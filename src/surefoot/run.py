@@ -1,5 +1,6 @@
 """A run, its steps and its open requests, as they stood when they were read."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -12,6 +13,9 @@ from surefoot.journal.store import Summary
 from surefoot.models.base import Usage
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import preview
+
+# Control characters and changes of direction, with which a tool's words could disguise what is being asked.
+_HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,7 +154,7 @@ def _request(request: RequestRecord, state: RunState) -> Request:
     return Request(
         id=asked.request,
         kind=asked.about,
-        message=asked.message,
+        message=_HIDDEN.sub(lambda found: ascii(found[0])[1:-1], asked.message),
         plan=asked.plan,
         step=asked.step,
         tool=call.tool if call else None,

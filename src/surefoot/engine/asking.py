@@ -8,7 +8,7 @@ from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.session import Session
-from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall
+from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall, ToolOffer
 from surefoot.models.hosted import HostedModel
 from surefoot.models.roles import Candidate
 
@@ -53,10 +53,11 @@ async def _ask(
         await asyncio.to_thread(getattr, model, "window")  # The first look imports the provider's library.
     request = await compose(model)
     messages = [replace(message, text=scrub(message.text)) for message in request.messages]
-    request = replace(request, system=scrub(request.system), messages=messages)
+    offers = [ToolOffer(each.name, scrub(each.description), scrub(each.parameters)) for each in request.tools]
+    request = replace(request, system=scrub(request.system), messages=messages, tools=offers)
 
     async def attempt() -> Completion:
-        await session.before_acting()
+        session.before_acting()
         pieces: list[str] = []
 
         def receive(piece: str) -> None:
@@ -88,7 +89,7 @@ async def _ask(
         )
         session.record(replied, sync=True)
     finally:
-        del session.reserved[key]
+        session.reserved.pop(key, None)
         session.unreserved.set()
 
 

@@ -73,12 +73,8 @@ def decide(setup: Setup, run_id: str, request_id: str, decision: Decision, by: s
             value = setup.secrets.scrub(plain(_value(setup, state, asked, decision)))
         except (NotAValue, ValueError) as error:
             raise SurefootError(f"Request {request_id} cannot take this: {error}") from None
-        if post(
-            setup.store,
-            state,
-            request_id,
-            e.Decided(request=request_id, decision=_NAMES[type(decision)], value=value, by=by),
-        ):
+        decided = e.Decided(request=request_id, decision=_NAMES[type(decision)], value=value, by=by)
+        if post(setup.store, state, request_id, decided):
             return
 
 

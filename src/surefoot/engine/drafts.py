@@ -3,7 +3,6 @@
 import ast
 import asyncio
 import re
-import time
 from dataclasses import replace
 from typing import Self
 
@@ -21,6 +20,7 @@ class Drafts:
     def __init__(self, session: Session, execution: Execution) -> None:
         self._session = session
         self._execution = execution
+        self._loop = asyncio.get_running_loop()
         self._text = ""
         self._timer: asyncio.TimerHandle | None = None
         self._not_before = 0.0
@@ -37,13 +37,13 @@ class Drafts:
         self._session.watcher.draft(self._execution.scope, text)
         self._text = text
         if self._timer is None and self._session.state.start.approve != "plan":
-            self._timer = asyncio.get_running_loop().call_later(max(self._not_before - time.monotonic(), 0), self._run)
+            self._timer = self._loop.call_at(self._not_before, self._run)
 
     def _run(self) -> None:
-        self._timer, began = None, time.monotonic()
+        self._timer, began = None, self._loop.time()
         if (checked := self._certain_part()) and checked.sites:
             self._execution.start_draft(checked)
-        self._not_before = time.monotonic() + 9 * (time.monotonic() - began)
+        self._not_before = self._loop.time() + 9 * (self._loop.time() - began)
 
     def _certain_part(self) -> Checked | None:
         """The sound statements that no later line can add to."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from surefoot import events as e
-from surefoot.engine.invoking import StepError
+from surefoot.engine.failures import StepError
 from surefoot.engine.reuse import frozen
 from surefoot.engine.signals import Denied, Repeated
 from surefoot.engine.state import PlanRecord, RunState

@@ -24,7 +24,7 @@ class Flights:
         self._evaluation: Evaluation | None = None
         self._job_for: JobFor
         self._awaited: dict[str, Call] = {}
-        self._suspended: set[str] = set()
+        self._suspended: dict[str, None] = {}  # In the order in which they stopped.
         self._denied: dict[str, Outcome] = {}
         self._idle = asyncio.Event()
         self._error: BaseException | None = None
@@ -54,7 +54,7 @@ class Flights:
         if self._evaluation:
             self._evaluation.close()
         self._session.listeners.discard(self._try_again)
-        self._evaluation, self._awaited, self._suspended, self._denied = None, {}, set(), {}
+        self._evaluation, self._awaited, self._suspended, self._denied = None, {}, {}, {}
 
     async def close(self, grace: float = 0.0) -> None:
         """Reads that are under way get `grace` seconds, since a new plan may want their results."""
@@ -100,7 +100,7 @@ class Flights:
 
     def _withdraw(self, call: Call) -> None:
         if self._awaited.pop(call.id, None):
-            self._suspended.discard(call.id)
+            self._suspended.pop(call.id, None)
             self._denied.pop(call.id, None)
             step = self._session.state.steps.get(call.id)
             is_reading = step is not None and step.call.effect == "read" and step.status == "running"
@@ -135,7 +135,7 @@ class Flights:
         if self._evaluation is None or step_id not in self._awaited or self._error:
             return
         if outcome is None:
-            self._suspended.add(step_id)
+            self._suspended[step_id] = None
         elif isinstance(outcome.error, Denied):
             self._denied[step_id] = outcome
         else:
@@ -143,7 +143,7 @@ class Flights:
         self._advance()
 
     def _try_again(self) -> None:
-        for step_id in sorted(self._suspended):
+        for step_id in self._suspended:
             self._launch(self._jobs[step_id])
             self._idle.clear()
         self._suspended.clear()

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.noting import noted_catalog
-from surefoot.engine.state import RunState
+from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.timeline import Timeline
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Ended
@@ -16,7 +17,10 @@ from surefoot.plan.sites import Vocabulary
 from surefoot.values.codec import same
 from surefoot.values.preview import clip, preview
 
-_NOT_COPIED = (e.RunWaiting, e.RunResumed, e.CancelAsked, e.RunFinished, e.RunForked)
+_NOT_COPIED = (
+    *(e.RunWaiting, e.RunResumed, e.CancelAsked, e.RunFinished),
+    *(e.UndoAsked, e.UndoStarted, e.UndoEnded, e.UndoFinished),
+)
 
 
 def replay(state: RunState, limits: Limits) -> None:
@@ -43,45 +47,49 @@ def fork_events(events: Sequence[e.Event], step_id: str) -> list[e.Event]:
     """The journal as it stood just before a step, with the outcomes of the steps then under way beside it."""
     state = RunState(events)
     if (step := state.steps.get(step_id)) is None:
-        raise SurefootError(
-            f"Run {state.id} has no step {step_id!r:.80}.{suggest(str(step_id), state.steps, 'Its steps')}"
-        )
-    cut = step.call.seq
-    beside = {each.id for each in state.steps.values() if each.call.seq < cut and not step_id.startswith(f"{each.id}>")}
-    for each in (state.steps[each] for each in beside):
+        hint = suggest(str(step_id), state.steps, "Its steps")
+        raise SurefootError(f"Run {state.id} has no step {step_id!r:.80}.{hint}")
+    cut, around = step.call.seq, _lineage(step_id)
+    earlier = [each for each in state.steps.values() if each.call.seq < cut and each.id not in around]
+    beside = {each.id for each in earlier if not 0 < each.end_seq < cut}
+    plan_cut = max(cut, _accepted_at(state, step))
+    subjects: dict[str, str] = {}  # Of requests, by id.
+
+    def is_kept(event: e.Event) -> bool:
+        subject = _subject(event, subjects)
+        if isinstance(event, _NOT_COPIED) or (isinstance(event, e.StepDropped) and event.seq > cut):
+            return False
+        if event.seq < cut or not beside.isdisjoint(_lineage(subject)):
+            return True
+        return isinstance(event, e.ToolsNoted) or (event.seq <= plan_cut and subject not in state.steps)
+
+    kept = [replace(event) for event in events if is_kept(event)]
+    for each in (state.steps[event.step] for event in kept if isinstance(event, e.StepStarted)):
         if each.unsettled or each.undo in ("done", "started"):
             why = "is in doubt" if each.unsettled else "has been undone"
             raise SurefootError(f"Step {each.id}, before the fork, {why}. Fork from it, or from an earlier step.")
-
-    open_at_cut = {each for each in beside if not 0 < state.steps[each].end_seq < cut}
-
-    def is_beside(of: str | None) -> bool:
-        return of is not None and any(of == each or of.startswith(f"{each}>") for each in open_at_cut)
-
-    # A yes was given to the run as it was. The fork asks for its own.
-    plans = (plan for plans in state.plans.values() for plan in plans if not plan.end or plan.end.seq > cut)
-    latest = {f"plan:{plan.accepted.scope}{plan.accepted.number}" for plan in plans}
-    requests = {
-        request.asked.request
-        for key, request in state.requests.items()
-        if request.decided and key not in latest and (request.asked.seq < cut or is_beside(request.asked.step))
-    }
-    kept: list[e.Event] = []
-    for event in events:
-        if isinstance(event, e.Requested | e.Decided | e.RequestWithdrawn):
-            keep = event.request in requests
-        elif (
-            (isinstance(event, e.StepDropped) and event.seq > cut)
-            or event.kind.startswith("undo")
-            or isinstance(event, _NOT_COPIED)
-        ):
-            keep = False
-        else:
-            owner = getattr(event, "step", None) or getattr(event, "scope", None) or getattr(event, "key", None)
-            keep = event.seq < cut or isinstance(event, e.ToolsNoted) or is_beside(owner)
-        if keep:
-            kept.append(replace(event))
     return [*kept, e.RunForked(source=state.id, step=step_id)]
+
+
+def _lineage(step_id: str) -> set[str]:
+    """A step's id, and those of the steps that it is nested in."""
+    return set(accumulate(step_id.split(">"), "{}>{}".format))
+
+
+def _accepted_at(state: RunState, step: StepRecord) -> int:
+    """When its plan was accepted, which for a read that started from a draft is later than the step."""
+    plans = state.plans.get(step.id[: step.id.rfind(">") + 1], [])
+    return plans[step.call.plan - 1].accepted.seq if 0 < step.call.plan <= len(plans) else 0
+
+
+def _subject(event: e.Event, of_requests: dict[str, str]) -> str:
+    """The id of the step that an event is about, or a key that starts with it."""
+    if isinstance(event, e.Decided | e.RequestWithdrawn):
+        return of_requests[event.request]
+    subject = getattr(event, "step", None) or getattr(event, "scope", None) or getattr(event, "key", "")
+    if isinstance(event, e.Requested):
+        of_requests[event.request] = subject
+    return subject.removeprefix("result:")
 
 
 def follow_up(state: RunState) -> dict[str, Any]:

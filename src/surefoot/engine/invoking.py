@@ -1,33 +1,26 @@
-"""Calling users' functions, sync or async, and telling what their errors mean."""
+"""Calling users' functions, sync or async."""
 
 import asyncio
-import builtins
 import contextvars
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from surefoot.engine.signals import Escaped
 from surefoot.errors import Retry
-from surefoot.plan.library import EXCEPTIONS
+from surefoot.tools.context import ToolContext
+from surefoot.tools.tool import Tool
 
 _IDLE_SECONDS = 10
 _QUICK = 0.0001
 _QUICK_WAIT = 0.001
-# By name, as the libraries that raise them need not be installed.
-_LOST = {
-    *("TimeoutError", "ConnectionError", "Timeout", "TimeoutException", "TimeoutExpired", "TransportError"),
-    *("APIConnectionError", "ClientConnectionError", "ClientPayloadError", "ChunkedEncodingError", "IncompleteRead"),
-    *("IncompleteReadError", "ProtocolError", "SMTPServerDisconnected", "SSLEOFError", "HTTPClientError"),
-}
-_NEVER_SENT = {"ConnectionRefusedError", "ConnectError", "ConnectTimeout", "PoolTimeout", "gaierror"}
 
 
-class Pace:
+class _Pace:
     """Whether a function returned at once the last time."""
 
     quick = False
@@ -46,11 +39,11 @@ class _Threads:
 
     def submit(self, job: Callable[[], None]) -> None:
         with self._lock:
-            self._jobs.put(job)
             if self._idle:
                 self._idle -= 1
-                return
-        threading.Thread(target=self._serve, name="surefoot-tool", daemon=True).start()
+            else:  # First, so that if no thread can be had, the job is not left to run later.
+                threading.Thread(target=self._serve, name="surefoot-tool", daemon=True).start()
+            self._jobs.put(job)
 
     def _serve(self) -> None:
         while True:
@@ -67,18 +60,47 @@ class _Threads:
 
 
 _threads = _Threads()
+_under_way: dict[object, str] = {}  # The key of each call that has not returned, even if nobody waits for it any more.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_threads.reset)
-in_threads: set[str] = set()  # The keys of the calls that a thread is still in.
+    os.register_at_fork(after_in_child=_under_way.clear)
+
+
+def keys_under_way() -> set[str]:
+    return set(_under_way.copy().values())
+
+
+async def within_timeout(tool: Tool, call: Callable[[], Any], context: ToolContext, is_async: bool = False) -> Any:
+    """For a tool's function, or its `undo` or `reconcile`. The context is told if the call is given up."""
+    pace = tool._compiled.get("pace") or tool._compiled.setdefault("pace", _Pace())
+    try:
+        if tool.timeout is None:
+            return await invoke(call, is_async=is_async, key=context.key, pace=pace)
+        async with asyncio.timeout(tool.timeout) as deadline:
+            return await invoke(call, is_async=is_async, key=context.key, pace=pace)
+    except Exception:
+        if tool.timeout is None or not deadline.expired():
+            raise
+        context._cancel()  # Whatever the tool made of being cancelled, it was cut short.
+        raise TimeoutError(f"{tool.name} timed out after {tool.timeout:g} s.") from None
+    except asyncio.CancelledError:
+        context._cancel()
+        raise
 
 
 async def invoke(
-    function: Callable[[], Any], *, is_async: bool = False, key: str = "", pace: Pace | None = None
+    function: Callable[[], Any], *, is_async: bool = False, key: str = "", pace: _Pace | None = None
 ) -> Any:
     """Its result. A sync function runs in a thread, which goes on if this is cancelled."""
     try:
-        result = function() if is_async else await _ThreadCall(function, key, pace or Pace()).result()
-        return await result if hasattr(result, "__await__") else result
+        result = function() if is_async else await _ThreadCall(function, key, pace or _Pace()).result()
+        if not hasattr(result, "__await__"):
+            return result
+        _under_way[token := object()] = key
+        try:
+            return await result
+        finally:
+            _under_way.pop(token, None)
     except asyncio.CancelledError:
         task = asyncio.current_task()
         if task and task.cancelling():
@@ -93,7 +115,7 @@ async def invoke(
 
 
 class _ThreadCall:
-    def __init__(self, function: Callable[[], Any], key: str, pace: Pace) -> None:
+    def __init__(self, function: Callable[[], Any], key: str, pace: _Pace) -> None:
         self._function = function
         self._key = key
         self._pace = pace
@@ -104,9 +126,13 @@ class _ThreadCall:
         self._waiter: asyncio.Future[None] | None = None
 
     async def result(self) -> Any:
-        in_threads.add(self._key)
+        _under_way[self] = self._key
         self._running.acquire()
-        _threads.submit(self._run)
+        try:
+            _threads.submit(self._run)
+        except RuntimeError as error:
+            del _under_way[self]
+            raise Retry(f"no thread could be started for the tool ({error})") from None
         # Going through the event loop costs more than such a function takes, so the loop is held for a moment.
         if not (self._pace.quick and self._running.acquire(timeout=_QUICK_WAIT)):
             self._pace.quick = False
@@ -126,7 +152,7 @@ class _ThreadCall:
         except BaseException as error:
             self._error = error
         self._pace.quick = time.perf_counter() - began < _QUICK
-        in_threads.discard(self._key)
+        _under_way.pop(self, None)
         self._running.release()
         if waiter := self._waiter:
             with suppress(RuntimeError):  # The loop has closed.
@@ -136,68 +162,3 @@ class _ThreadCall:
 def _wake(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
         waiter.set_result(None)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(10):
-        if error is None:
-            return
-        yield error
-        reason = getattr(error, "reason", None)
-        implicit = None if error.__suppress_context__ else error.__context__
-        error = error.__cause__ or (reason if isinstance(reason, BaseException) else implicit)
-
-
-def _class_names(error: BaseException) -> set[str]:
-    return {kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__}
-
-
-def _http_status(error: BaseException) -> object:
-    response = getattr(error, "response", None)
-    found = [getattr(each, name, None) for each in (error, response) for name in ("status_code", "status")]
-    return next((status for status in found if isinstance(status, int)), None)
-
-
-def is_transient(error: BaseException) -> bool:
-    if isinstance(error, Retry) or _http_status(error) in (408, 429, 500, 502, 503, 504):
-        return True
-    return not _class_names(error).isdisjoint(_LOST | _NEVER_SENT)
-
-
-def leaves_doubt(error: BaseException) -> bool:
-    """Whether a change that raised this may have taken effect all the same."""
-    if isinstance(error, Retry):
-        return False
-    names = _class_names(error)
-    return _http_status(error) in (502, 504) or bool(names & _LOST and not names & _NEVER_SENT)
-
-
-def type_names(error: BaseException) -> list[str]:
-    """Its class, and those that a plan's `except` may name."""
-    bases = [kind.__name__ for kind in type(error).__mro__ if getattr(builtins, kind.__name__, None) is kind]
-    named = [name for name in bases if name in EXCEPTIONS - {"Exception", "BaseException"}]
-    return list(dict.fromkeys([type(error).__name__, *named]))
-
-
-class StepError(Exception):
-    """A failed step as a plan sees it: the same before and after a resume."""
-
-    step: str
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
-def step_error(step: str, message: str, types: list[str]) -> StepError:
-    name, *_ = types = types or ["Exception"]
-    bases: list[type] = []
-    for base in (getattr(builtins, each) for each in types if each in EXCEPTIONS):
-        if base is not Exception and not any(issubclass(known, base) for known in bases):
-            bases.append(base)
-    try:
-        kind = type(name, (StepError, *bases), {"__init__": Exception.__init__})
-    except TypeError:  # Some built-in exceptions cannot be combined.
-        kind = type(name, (StepError, bases[0]), {"__init__": Exception.__init__})
-    error: StepError = kind(message)
-    error.args, error.step = (message,), step
-    return error

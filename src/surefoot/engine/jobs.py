@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from surefoot import events as e
-from surefoot.engine.invoking import step_error
+from surefoot.engine.failures import step_error
 from surefoot.engine.signals import Denied, Repeated
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.evaluator.calls import Outcome
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from surefoot.engine.reuse import Reuse
 
 SETTLED = frozenset({"done", "reused", "failed", "denied", "skipped"})
+REPEATED = "surefoot.Repeated"  # In a failed step's `types`.
 
 
 @dataclass(slots=True)
@@ -89,9 +90,6 @@ def outcome_of(step: StepRecord) -> Outcome:
         result = step.result
         step.size = len(result) if isinstance(result, str) else len(encode(result)) if result else 0
     return Outcome(step.result, size=step.size)
-
-
-REPEATED = "surefoot.Repeated"
 
 
 def overlap(first: str | None, second: str | None) -> bool:

@@ -41,6 +41,8 @@ def require_same_tools(state: RunState, catalog: Catalog) -> None:
         elif fingerprint(tool) != note["fingerprint"]:
             before = ", ".join(Parameters.of(note["parameters"]).schemas)
             faults.append(f"the parameters of {name!r} have changed (it was {name}({before}))")
+        elif tool.effect != note["effect"]:
+            faults.append(f"the effect of {name!r} has changed (it was {note['effect']!r})")
     if faults:
         fix = "Nothing is lost: resume it with the tools that it had, or cancel it."
         raise SurefootError(f"Run {state.id} cannot go on, as {' and '.join(faults)}. {fix}")

@@ -4,6 +4,7 @@ Each turn of the loop looks only at the journal, so it goes on from wherever an 
 """
 
 import re
+import unicodedata
 from typing import Any
 
 from surefoot import events as e
@@ -15,7 +16,7 @@ from surefoot.engine.reuse import Reuse
 from surefoot.engine.session import Session
 from surefoot.engine.situation import Aim, NoPlan, Proposal, Situation
 from surefoot.plan.check import Checked, check
-from surefoot.plan.flows import Sources
+from surefoot.plan.flows import CLEAN, Sources
 from surefoot.team import Review
 
 _FAILURES_BEFORE_REACT = 2
@@ -162,14 +163,15 @@ class Pursuit:
             key = f"{self._aim.scope}written{len(self._plans) + 1}"
             self._session.record(e.PlanRejected(scope=self._aim.scope, key=key, text=text, problems=problems))
             raise Unreached("The plan does not pass the check: " + "; ".join(problems))
-        # An edit keeps most of the text that it was made from.
-        inherited = self._plans[-1].accepted.untrusted if self._plans and self._plans[-1].void else ()
-        self._accept(Proposal(checked), author, frozenset(inherited))
+        untrusted = CLEAN if _words(text).isdisjoint(self._aim.inputs) else self._aim.untrusted
+        if self._plans and self._plans[-1].void:  # An edit keeps most of the text that it was made from.
+            untrusted = untrusted.union(self._plans[-1].accepted.untrusted)
+        self._accept(Proposal(checked), author, untrusted)
 
     def _accept(self, proposal: Proposal, author: str, untrusted: Sources) -> None:
         session, execution, checked = self._session, self._execution, proposal.checked
         failure = execution.timeline.plans[-1].end if checked.is_patch else None
-        words = set(re.findall(r"\w+", checked.plan.text))
+        words = _words(checked.plan.text)
         note_tools(session, (site.tool for site in checked.sites.values() if site.tool))
         accepted = e.PlanAccepted(
             scope=self._aim.scope,
@@ -192,6 +194,11 @@ class Pursuit:
 
         rejected = [plan.end for plan in self._plans if plan.end and plan.end.ending == "rejected"]
         return max(rejected, key=score).answer if rejected else None
+
+
+def _words(text: str) -> set[str]:
+    """Every name in a plan is among them, spelled as Python reads it."""
+    return set(re.findall(r"\w+", unicodedata.normalize("NFKC", text)))
 
 
 def _changes(checked: Checked) -> bool:

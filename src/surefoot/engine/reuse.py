@@ -1,11 +1,11 @@
 """Keeping finished work when a model plans again after a failure."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable
 from typing import Any, cast
 
 from surefoot import events as e
-from surefoot.engine.jobs import Job, overlap
+from surefoot.engine.jobs import Job
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.tools.catalog import Catalog
 
@@ -17,16 +17,17 @@ class Reuse:
         self._state = state
         self._catalog = catalog
         self._failure = failure
-        self._finished: defaultdict[Hashable, list[StepRecord]] = defaultdict(list)
+        self._finished: defaultdict[Hashable, deque[StepRecord]] = defaultdict(deque)
         self._keys: dict[Hashable, str] = {}
         taken = {step.source for step in state.steps.values() if step.end_seq > failure.seq}
+        keys_taken = {step.call.key for step in state.steps.values() if step.call.seq > failure.seq}
         ahead = set(failure.ahead)
         for step in state.steps.values():
             if step.call.seq > failure.seq or not step.id.startswith(failure.scope) or step.id in taken:
                 continue
             if step.finished and (step.changes or self._is_fresh(step, ahead)):
                 self._finished[self._signature(step.call.tool, step.call.arguments)].append(step)
-            elif step.call.effect == "idempotent" and step.call.key:
+            elif step.call.effect == "idempotent" and step.call.key not in keys_taken:
                 self._keys[self._signature(step.call.tool, step.call.arguments)] = step.call.key
 
     def _is_fresh(self, read: StepRecord, ahead: set[str]) -> bool:
@@ -45,21 +46,23 @@ class Reuse:
         if not job.changes and (job.plan != self._failure.number + 1 or ">" in job.id[len(self._failure.scope) :]):
             return None, None
         source = candidates[0]
-        since = self._plan_end(source) if source.changes else source.call.seq
-        changes = (step for step in self._state.steps.values() if step.changes and step.finished)
-        later = (step for step in changes if step.call.seq > since and job.tool)
-        between = next((step for step in later if overlap(step.call.resource, source.call.resource)), None)
+        between = self._change_since(source) if job.tool else None
         if between is None:
-            candidates.pop(0)
+            candidates.popleft()
         return (source, between) if job.changes or between is None else (None, None)
 
     def earlier_key(self, job: Job) -> str | None:
         """An idempotent step that failed may have taken effect, so its repeat goes under the same key."""
         return self._keys.pop(self._signature(job.name, job.arguments), None) if self._keys else None
 
-    def _plan_end(self, step: StepRecord) -> int:
-        ends = (plan.end.seq for plan in self._state.plans[self._failure.scope] if plan.end)
-        return next(seq for seq in ends if seq > step.call.seq)
+    def _change_since(self, source: StepRecord) -> StepRecord | None:
+        """One that conflicts with it. For a change, only later plans count: the rest of its own is being repeated."""
+        since, resource, last = source.call.seq, source.call.resource, self._state.last_changes
+        if source.changes:
+            ends = (plan.end.seq for plan in self._state.plans[self._failure.scope] if plan.end)
+            since = next(seq for seq in ends if seq > since)
+        rivals = [next(reversed(last.values()), None)] if resource is None else [last.get(resource), last.get(None)]
+        return next((step for step in rivals if step and step.call.seq > since), None)
 
     def _signature(self, name: str, arguments: dict[str, Any]) -> Hashable:
         tool = self._catalog.named(name)

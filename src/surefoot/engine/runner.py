@@ -2,19 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from surefoot import events as e
-from surefoot.engine.attempts import doubt
-from surefoot.engine.invoking import in_threads
+from surefoot.engine.doubts import ask_about, note_doubt
+from surefoot.engine.invoking import keys_under_way
 from surefoot.engine.jobs import idempotency_key
 from surefoot.engine.pursuit import Pursuit, Rehearsed, Unreached
 from surefoot.engine.session import Session, Watcher
 from surefoot.engine.setup import Setup
 from surefoot.engine.signals import Escaped, Halt, Suspended
 from surefoot.engine.situation import Aim
-from surefoot.engine.state import RunState
+from surefoot.engine.state import OPEN, RunState, StepRecord
 from surefoot.engine.steps import drop_open_steps
 from surefoot.engine.undo import undo_changes
 from surefoot.errors import RunBusy, StoreError
@@ -26,34 +27,40 @@ _STOP_SECONDS = 0.5  # For tools to notice that they are cancelled.
 
 
 def begin(setup: Setup, run_id: str, events: Sequence[e.Event], watcher: Watcher) -> Session:
-    """A new run with these first events."""
+    """A new run with these first events. Those that a fork has copied keep their times."""
     for seq, event in enumerate(events, 1):
-        event.run_id, event.seq = run_id, seq
-        event.time = event.time if event.time.year > 1970 else datetime.now(UTC)
-    state, lease = RunState(events), Lease.new()
-    try:
-        setup.store.create(run_id, state.start.goal, lease, events)
-    except BaseException:
-        lease.drop()
-        raise
-    for event in events:
-        watcher.event(event)
-    return Session(setup, state, lease, watcher)
+        event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else datetime.now(UTC)
+    session = Session(setup, RunState(events), Lease.new(), watcher)
+    with _closed_on_error(session):
+        setup.store.create(run_id, session.state.start.goal, session.lease, events)
+        for event in events:
+            watcher.event(event)
+    return session
 
 
 def take_over(setup: Setup, state: RunState, watcher: Watcher, *first: e.Event) -> Session:
     """Raises RunBusy if the run has a live owner."""
-    lease = Lease.new()
-    try:
-        setup.store.acquire(state.id, lease)
+    session = Session(setup, state, Lease.new(), watcher)
+    with _closed_on_error(session):
+        stalled = setup.store.acquire(state.id, session.lease)
         for event in setup.store.load(state.id, after=state.seq):
             state.apply(event)
-        session = Session(setup, state, lease, watcher)
-        session.record(*first, e.RunResumed())
-    except BaseException:
-        lease.drop()
-        raise
+        if first or not state.is_over:  # Another process may just have finished it.
+            session.record(*first, e.RunResumed())
+        if stalled:
+            reason = f"Process {stalled.pid} stalled while it was under way."
+            for step in state.unsettled():
+                session.record(e.StepDropped(step=step.id, status="in_doubt", reason=reason, holder=str(stalled)))
     return session
+
+
+@contextmanager
+def _closed_on_error(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        session.close()
+        raise
 
 
 async def advance(session: Session, expected: Expected | None = None) -> None:
@@ -61,27 +68,23 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
     work = asyncio.create_task(_work(session, expected))
     listening = asyncio.create_task(session.listen())
     try:
-        try:
-            await asyncio.wait([work, session.stopped], return_when=asyncio.FIRST_COMPLETED)
-            if work.done():
-                work.result()
-            else:
-                await _stop(session, work)
-                _finish_cancelled(session)
-        except (StoreError, RunBusy):
+        await asyncio.wait([work, session.stopped], return_when=asyncio.FIRST_COMPLETED)
+        if work.done() and not work.cancelled():
+            work.result()
+        else:
             await _stop(session, work)
-            raise
-        except BaseException as interruption:
-            await _stop(session, work)
-            _leave(session)
-            session.release()
-            raise interruption.error if isinstance(interruption, Escaped) else interruption from None
+            _finish_cancelled(session)
         session.release()
-    except BaseException:
-        session.abandon()
+    except BaseException as interruption:
+        await _stop(session, work)
+        with suppress(StoreError, RunBusy):  # What is not recorded now is found by whoever resumes.
+            _leave(session)
+        if isinstance(interruption, Escaped):
+            raise interruption.error from None
         raise
     finally:
         listening.cancel()
+        session.close()
 
 
 async def _work(session: Session, expected: Expected | None) -> None:
@@ -98,7 +101,9 @@ async def _work(session: Session, expected: Expected | None) -> None:
             session.poll()
             if state.decided == decided and not state.cancel:
                 session.record(e.RunWaiting(), sync=True)
-                return
+                if session.release():
+                    return
+                session.record(e.RunResumed())
 
 
 async def _pursue(session: Session, expected: Expected | None) -> None:
@@ -114,58 +119,68 @@ async def _pursue(session: Session, expected: Expected | None) -> None:
     except Halt as halt:
         finished = e.RunFinished(status="failed", answer=halt.answer, error=str(halt), resumable=halt.resumable)
     except ModelError as error:
-        end = state.plans[""][-1].end if state.plans[""] else None
-        after = f" It was to plan again after: {end.reason}" if end else ""
+        after = f" It was to plan again after: {state.last_end.reason}" if state.last_end else ""
         finished = e.RunFinished(status="failed", error=f"{error}{after}", resumable=True)
+    await session.changes_ended()
     if not finished.resumable:
-        await session.changes_ended()
         drop_open_steps(session, "")
-        ahead = state.plans[""][-1].end.ahead if state.plans[""] and state.plans[""][-1].end else []
-        for step in (state.steps[step_id] for step_id in ahead):
+        end = state.last_end
+        for step in (state.steps[step_id] for step_id in (end.ahead if end else ())):
             if step.call.effect == "read" and step.status != "discarded":
                 session.record(e.StepDropped(step=step.id, status="discarded"))
+        finished.error = " ".join(filter(None, [finished.error, *_leave_in_doubt(session)])) or None
     session.record(finished, sync=True)
 
 
 async def _stop(session: Session, work: asyncio.Task[None]) -> None:
     """Cancel all that is under way, and give it a moment to end."""
-    work.cancel()
-    for change in list(session.changes):
-        change.cancel()
+    session.stop()
+    tasks = [work, *session.changes.values()]
+    for task in tasks:
+        task.cancel()
     deadline = time.monotonic() + _STOP_SECONDS
-    await asyncio.wait([work, *session.changes], timeout=_STOP_SECONDS)
+    await asyncio.wait(tasks, timeout=_STOP_SECONDS)
     while session.state.cancel and _still_running(session.state) and time.monotonic() < deadline:
         await asyncio.sleep(0.01)
     if work.done() and not work.cancelled():
         work.exception()
 
 
-def _still_running(state: RunState) -> list[str]:
-    running = (step for step in state.steps.values() if step.status in ("running", "in_doubt"))
-    return [step.id for step in running if (step.call.key or idempotency_key(state.id, step.id)) in in_threads]
+def _still_running(state: RunState) -> list[StepRecord]:
+    keys = keys_under_way()
+    steps = (step for step in state.steps.values() if step.status in OPEN)
+    return [step for step in steps if (step.call.key or idempotency_key(state.id, step.id)) in keys]
 
 
 def _leave(session: Session) -> None:
     """After Ctrl-C or the like. The run can be resumed, and a write that was cut short waits to be settled."""
     state = session.state
     if state.finish is None:
-        writes = [step for step in state.steps.values() if step.unsettled and step.call.effect == "write"]
-        for step in writes:
-            doubt(session, step)
-        if writes:
-            session.record(e.RunWaiting(), sync=True)
+        for step in state.unsettled():
+            if step.call.effect == "write":
+                note_doubt(session, step, step.error)
+                ask_about(session, step)
+    if state.pending and not state.waiting:
+        session.record(e.RunWaiting(), sync=True)
+    session.release()
 
 
 def _finish_cancelled(session: Session) -> None:
     state = session.state
     if state.cancel is None:
-        session.save()  # It was the store that stopped the run, and this raises its error.
+        session.save()  # It was a failure that stopped the run, and this raises it.
         return
     notes = [f"Cancelled by {state.cancel.by}."]
-    for step_id in _still_running(state):
-        notes.append(f"Step {step_id} ({state.steps[step_id].call.tool}) could not be stopped, and is still running.")
+    for step in _still_running(state):
+        notes.append(f"Step {step.id} ({step.call.tool}) could not be stopped, and is still running.")
     drop_open_steps(session, "", "cancelled")
-    for step in [step for step in state.steps.values() if step.unsettled]:
-        notes.append(f"Step {step.id} ({step.call.tool}) may have taken effect.")
-        session.record(e.StepDropped(step=step.id, status="in_doubt", reason=step.error))
+    notes += _leave_in_doubt(session)
     session.record(e.RunFinished(status="cancelled", error=" ".join(notes)), sync=True)
+
+
+def _leave_in_doubt(session: Session) -> list[str]:
+    """For a run that ends with changes unsettled. Gives what its error must say of them."""
+    steps = session.state.unsettled()
+    for step in steps:
+        note_doubt(session, step, step.error)
+    return [f"Step {step.id} ({step.call.tool}) may have taken effect." for step in steps]

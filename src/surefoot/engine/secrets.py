@@ -3,23 +3,29 @@
 import base64
 import json
 import os
+import re
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus
 
 from surefoot.errors import SurefootError
 from surefoot.models.providers import KEY_VARIABLES
+from surefoot.values.preview import clip
 
 T = TypeVar("T")
 _SHORTEST = 4
 _SHORTEST_KEY = 8  # A local server's key is often a plain word, such as "none".
+_LONGEST_ERROR = 4000
 
 
 class Secrets:
     def __init__(self, given: Mapping[str, str] | Iterable[str] = ()) -> None:
         """`given` holds values by name, or the names of environment variables."""
         self.values = dict(given) if isinstance(given, Mapping) else {}
-        self._forms: list[tuple[str, str]] = []
+        self._marks: dict[str, str] = {}  # What stands in for each form of each secret.
+        self._pattern: re.Pattern[str] | None = None
+        self._lock = threading.Lock()  # Tools ask for secrets from their own threads.
         for name in [given] if isinstance(given, str) else given:
             self.get(name)
 
@@ -42,22 +48,31 @@ class Secrets:
         data = value.encode(errors="replace")
         forms = {value, value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1], quote(data, ""), quote_plus(data)}
         forms.add(base64.b64encode(data).decode())
-        known = {(form, f"[secret {name}]") for form in forms}.union(self._forms)
-        self._forms = sorted(known, key=lambda pair: (-len(pair[0]), pair))
+        forms.add(data.decode("latin-1"))  # For finding it in bytes.
+        with self._lock:
+            if new := forms - self._marks.keys():
+                self._marks |= dict.fromkeys(new, f"[secret {name}]")
+                self._pattern = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
+
+    def describe(self, error: BaseException) -> str:
+        """An error's text, fit to be recorded."""
+        try:
+            text = str(error)
+        except Exception:
+            text = ""
+        return clip(self.scrub(text or type(error).__name__), _LONGEST_ERROR)
 
     def scrub(self, value: T) -> T:
-        return cast(T, self._scrub(value)) if self._forms else value
+        return cast(T, self._scrub(value)) if self._pattern else value
 
     def _scrub(self, value: Any) -> Any:
         kind = type(value)
-        if kind is str:
-            for form, mark in self._forms:
-                value = value.replace(form, mark)
-        elif kind is bytes:
-            for form, mark in self._forms:
-                value = value.replace(form.encode(errors="replace"), mark.encode())
-        elif kind is dict:
+        if kind is str and self._pattern:
+            return self._pattern.sub(lambda found: self._marks[found[0]], value)
+        if kind is bytes:
+            return self._scrub(value.decode("latin-1")).encode("latin-1", "replace")
+        if kind is dict:
             return {self._scrub(key): self._scrub(item) for key, item in value.items()}
-        elif kind in (list, tuple, set, frozenset):
+        if kind in (list, tuple, set, frozenset):
             return kind(map(self._scrub, value))
         return value

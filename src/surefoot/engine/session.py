@@ -1,17 +1,19 @@
 """One owner's time with a run: recording what happens, and hearing from outside."""
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
+from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from surefoot import events as e
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.state import RequestRecord, RunState
-from surefoot.errors import SurefootError
+from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal.leases import LEASE_SECONDS, Lease
+from surefoot.tools.context import ToolContext
 
 if TYPE_CHECKING:
     from surefoot.engine.setup import Setup
@@ -34,23 +36,24 @@ class Watcher:
 
 class Session:
     def __init__(self, setup: "Setup", state: RunState, lease: Lease, watcher: Watcher) -> None:
+        self._loop = asyncio.get_running_loop()
         self.setup = setup
         self.state = state
+        self.lease = lease
         self.watcher = watcher
         self.slots = asyncio.Semaphore(setup.max_parallel)
         self.listeners: set[Callable[[], None]] = set()  # Told when a decision arrives.
-        self.changes: dict[asyncio.Task[Any], str] = {}  # Under way, by step. Only the session's end interrupts one.
-        self.stopped: asyncio.Future[None] = (
-            asyncio.get_running_loop().create_future()
-        )  # By a cancel, or a failed store.
+        self.changes: dict[str, asyncio.Task[Any]] = {}  # Under way, by step. Only the session's end interrupts one.
         self.reserved: dict[object, tuple[float, float]] = {}  # Tokens and cost of the model calls under way.
         self.unreserved = asyncio.Event()
-        self._lease = lease
+        # Done once nothing more may start: after a cancel, an interruption or a failure of the store.
+        self.stopped: asyncio.Future[None] = self._loop.create_future()
         self._unsaved: list[e.Event] = []
         self._commits = 0
-        self._saved_at = time.monotonic()
+        self._saved_at = self._loop.time()
         self._timer: asyncio.TimerHandle | None = None
-        self._failure: SurefootError | None = None
+        self._failure: BaseException | None = None  # Why nothing more can be recorded.
+        self._is_owner = True
 
     # Recording
 
@@ -62,10 +65,10 @@ class Session:
             event.run_id, event.seq, event.time = self.state.id, self.state.seq + 1, datetime.now(UTC)
             self.state.apply(event)
         self._unsaved += events
-        if commit or sync or self._commits < _UNSHARED_COMMITS or time.monotonic() - self._saved_at > _SHARE_SECONDS:
+        if commit or sync or self._commits < _UNSHARED_COMMITS or self._loop.time() - self._saved_at > _SHARE_SECONDS:
             self.save(sync)
         elif self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_SHARE_SECONDS, self._quietly, self.save)
+            self._timer = self._loop.call_later(_SHARE_SECONDS, self._quietly, self.save)
 
     def save(self, sync: bool = False) -> None:
         if self._timer:
@@ -74,88 +77,100 @@ class Session:
             raise self._failure
         events, self._unsaved, self._timer = self._unsaved, [], None
         try:
-            self.setup.store.append(self.state.id, self._lease, events, self.state.status, sync=sync)
-        except SurefootError as error:
-            self._failure = error  # The state is now ahead of the store, so nothing more may be done on it.
-            self._stop()
+            self.setup.store.append(self.state.id, self.lease, events, self.state.status, sync=sync)
+        except BaseException as error:
+            self._fail(error)  # The state is now ahead of the store, so nothing more may be done on it.
             raise
         self._commits += 1
-        self._saved_at = time.monotonic()
+        self._saved_at = self._loop.time()
         for event in events:
             self.watcher.event(event)
 
-    def _quietly(self, action: Callable[[], None]) -> None:
-        """For work with no caller to raise to."""
-        try:
-            action()
-        except SurefootError as error:
-            self._failure = error
-            self._stop()
+    # Ending
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         if not self.stopped.done():
             self.stopped.set_result(None)
 
-    def release(self) -> None:
-        try:
-            if self._unsaved:
-                self.save()
-            if self._failure:
-                raise self._failure
-            self._hear(self.setup.store.release(self.state.id, self._lease))
-        finally:
-            self._lease.drop()
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self.stop()
 
-    def abandon(self) -> None:
-        """Let go of the run after a failure, if the store will still have it."""
-        self._failure = self._failure or SurefootError("This process has let go of the run.")
-        self._lease.drop()
+    def _quietly(self, action: Callable[[], None]) -> None:
+        """For work with no caller to raise to. The run's owner gets the error instead."""
+        try:
+            action()
+        except Exception as error:
+            self._fail(error)
+
+    def release(self) -> bool:
+        """Whether it has let go of the run. It does not if a decision or a cancel has come in the meantime."""
+        if self._is_owner:
+            if self._unsaved or self._failure:
+                self.save()
+            if heard := self.setup.store.release(self.state.id, self.lease):
+                self._hear(heard)
+                return False
+            self._is_owner = False
+        return True
+
+    def close(self) -> None:
+        """Let go of the run, whatever state it is in. Work that has outlived the session can record nothing."""
+        self._fail(RunBusy(f"This process has let go of run {self.state.id}."))
+        self.lease.drop()
         if self._timer:
             self._timer.cancel()
         with suppress(SurefootError):
-            self.setup.store.release(self.state.id, self._lease)
+            while self._is_owner and self.setup.store.release(self.state.id, self.lease):
+                pass
 
     # Hearing from outside
 
     async def listen(self) -> None:
-        while not self._failure:
+        while True:
             await asyncio.sleep(_POLL_SECONDS)
             self._quietly(self.poll)
 
     def poll(self) -> None:
-        if self._unsaved or time.monotonic() - self._saved_at > LEASE_SECONDS / 6:
-            self.save()
-        self._hear(self.setup.store.collect(self.state.id, self._lease))
+        if self._unsaved or self._failure or self._loop.time() - self._saved_at > LEASE_SECONDS / 6:
+            self.save()  # Which renews the lease.
+        self._hear(self.setup.store.collect(self.state.id, self.lease))
 
     def _hear(self, events: list[e.Event]) -> None:
         for event in events:
             self.state.apply(event)
+        for event in events:
             self.watcher.event(event)
         if self.state.cancel:
-            self._stop()
+            self.stop()
         elif events:
             for listener in list(self.listeners):
                 listener()
 
-    async def before_acting(self) -> None:
-        """A cancel that has been posted must stop the very next change or model call."""
-        self.poll()
+    def before_acting(self, listen: bool = True) -> None:
+        """A cancel that has been posted must stop the very next change or model call. Reads need not `listen`."""
+        if listen:
+            self.poll()
         if self.stopped.done():
-            await asyncio.Future()
+            raise asyncio.CancelledError
+
+    # Calling tools
+
+    def context(self, step: str, key: str = "") -> ToolContext:
+        return ToolContext(key, self.state.id, step, self.setup.secrets.get)
 
     async def shielded(self, step: str, work: Coroutine[Any, Any, T]) -> T:
         """Let a change run to its end and be recorded, even if the plan no longer wants it."""
-        task = asyncio.create_task(work)
-        self.changes[task] = step
-        task.add_done_callback(self._change_done)
+        self.changes[step] = task = asyncio.create_task(work)
+        task.add_done_callback(partial(self._change_done, step))
         return await asyncio.shield(task)
 
     async def changes_ended(self, scope: str = "") -> None:
-        if tasks := [task for task, step in self.changes.items() if step.startswith(scope)]:
+        if tasks := [task for step, task in self.changes.items() if step.startswith(scope)]:
             await asyncio.wait(tasks)
 
-    def _change_done(self, task: asyncio.Task[Any]) -> None:
-        del self.changes[task]
+    def _change_done(self, step: str, task: asyncio.Task[Any]) -> None:
+        del self.changes[step]
         if not task.cancelled():
             task.exception()  # If nobody waits for it, the journal has what came of it.
 
@@ -180,7 +195,7 @@ class Session:
         state = self.state
         if name == "seconds":
             return state.seconds + ((datetime.now(UTC) - state.active_at).total_seconds() if state.active_at else 0)
-        usage = state.usage
+        usage = state.usage + state.unrecorded
         return {
             "steps": state.steps_taken,
             "model_calls": usage.model_calls,
@@ -192,13 +207,14 @@ class Session:
     def afford(self, *names: str) -> None:
         """Raises Suspended if one of these, or the run's time, is used up."""
         budget = self.state.budget
-        while budget and (used := [each for each in (*names, "seconds") if self.spent(each) >= budget.get(each, 1e99)]):
+        if budget and (used := [name for name in (*names, "seconds") if self.spent(name) >= budget.get(name, inf)]):
             settled = self.state.decisions("budget:")
             message = "The budget is used up: " + ", ".join(f"{name} {_amount(budget[name])}" for name in used) + "."
             if any(request.decided and request.decided.decision == "deny" for request in settled):
                 raise Halt(f"{message} A person chose not to raise it.")
             spent = {name: self.spent(name) for name in used}
-            self.decision(f"budget:{len(settled)}", "budget", message, details={"spent": spent})
+            self.request(f"budget:{len(settled)}", "budget", message, details={"spent": spent})
+            raise Suspended
 
 
 def _amount(number: float) -> str:

@@ -26,7 +26,9 @@ class StepRecord:
     attempts: int = 0
     started: datetime | None = None
     ended: datetime | None = None
+    start_seq: int = 0  # Of its last attempt.
     end_seq: int = 0
+    holder: str | None = None  # The lease of a process that may still be inside its call.
     source: str | None = None  # The step whose result it reused.
     undo: str | None = None  # "started", "done" or "failed".
     undo_error: str | None = None
@@ -82,6 +84,7 @@ class RunState:
         self.plans: defaultdict[str, list[PlanRecord]] = defaultdict(list)
         self.rejected: dict[str, e.PlanRejected] = {}
         self.steps: dict[str, StepRecord] = {}
+        self.last_changes: dict[str | None, StepRecord] = {}  # The last to finish on each resource, in that order.
         self.replies: dict[str, e.ModelReplied] = {}
         self.reviews: dict[str, e.Reviewed] = {}
         self.requests: dict[str, RequestRecord] = {}  # By key.
@@ -89,6 +92,8 @@ class RunState:
         self.asked = 0
         self.decided = 0
         self.usage = Usage()
+        self.unanswered: set[str] = set()  # The keys of the model calls under way.
+        self.unrecorded = Usage()  # An estimate for those that a crash cut off, which a provider may still bill.
         self.largest_call = (0, 0.0)  # Tokens and cost.
         self.budget: dict[str, float] = {}
         self.steps_taken = 0
@@ -108,6 +113,23 @@ class RunState:
             return "waiting"
         return self.finish.status if self.finish and not self.undoing else "running"
 
+    @property
+    def has_ended(self) -> bool:
+        """For good, that is. A run that failed because a model could not be reached may go on."""
+        return self.finish is not None and not self.finish.resumable
+
+    @property
+    def is_over(self) -> bool:
+        return self.has_ended and not self.undoing
+
+    @property
+    def last_end(self) -> e.PlanEnded | None:
+        """Of the run's own latest plan."""
+        return self.plans[""][-1].end if self.plans[""] else None
+
+    def unsettled(self, scope: str = "") -> list[StepRecord]:
+        return [step for step in self.steps.values() if step.unsettled and step.id.startswith(scope)]
+
     def decisions(self, prefix: str) -> list[RequestRecord]:
         """The settled requests whose keys start so, in order."""
         return [request for key, request in self.requests.items() if key.startswith(prefix) and request.decided]
@@ -126,28 +148,50 @@ class RunState:
 
     def _run_resumed(self, event: e.RunResumed) -> None:
         self.waiting = False
-        if self.finish and self.finish.resumable and not self.undoing:
+        if not self.has_ended:
             self.finish = None
+        calls, (tokens, cost) = len(self.unanswered), self.largest_call
+        self.unrecorded += Usage(calls, calls * tokens, 0, calls * cost)
+        self.unanswered.clear()
 
     def _run_forked(self, event: e.RunForked) -> None:
-        self.fork, self.usage, self.seconds, self.steps_taken, self.replans = event, Usage(), 0.0, 0, 0
+        """What was begun but not settled is forgotten, as is each yes that the fork would act on: it asks anew."""
+        self.fork, self.seconds, self.steps_taken, self.replans = event, 0.0, 0, 0
+        self.usage, self.unrecorded, self.unanswered = Usage(), Usage(), set()
+        for request in list(self.pending):
+            self._withdraw(request)
+        for step in [step for step in self.steps.values() if step.status in OPEN and step.call.effect != "built-in"]:
+            del self.steps[step.id]
+            self.requests.pop(f"step:{step.id}", None)
+            for attempt in range(step.attempts + 1):
+                self.requests.pop(f"doubt:{step.id}#{attempt}", None)
+        for scope, plans in self.plans.items():
+            if plans and plans[-1].end is None:
+                self.requests.pop(f"plan:{scope}{len(plans)}", None)
 
     def _run_waiting(self, event: e.RunWaiting) -> None:
         self.waiting = True
+        self.unanswered.clear()
 
     def _cancel_asked(self, event: e.CancelAsked) -> None:
-        self.cancel = None if self.finish else self.cancel or event
+        if not self.has_ended:
+            self.cancel, self.finish = self.cancel or event, None
 
     def _run_finished(self, event: e.RunFinished) -> None:
         self.finish, self.waiting, self.cancel = event, False, None
+        self.unanswered.clear()
         for request in list(self.pending):
             self._withdraw(request)
-        self.undoing = self.start.undo_on_failure and event.status == "failed" and not event.resumable
+        self.undoing |= self.start.undo_on_failure and event.status == "failed" and not event.resumable
 
     def _tools_noted(self, event: e.ToolsNoted) -> None:
         self.tools |= {tool["name"]: tool for tool in event.tools}
 
+    def _model_asked(self, event: e.ModelAsked) -> None:
+        self.unanswered.add(event.key)
+
     def _model_replied(self, event: e.ModelReplied) -> None:
+        self.unanswered.discard(event.key)
         self.replies[event.key] = event
         self.usage += Usage(1, event.input_tokens, event.output_tokens, event.cost)
         tokens, cost = self.largest_call
@@ -180,11 +224,18 @@ class RunState:
         step = self.steps.setdefault(event.step, StepRecord(event))
         self.steps_taken += not step.attempts
         step.status, step.error, step.started = "running", None, step.started or event.time
-        step.attempts += 1
+        step.attempts, step.start_seq, step.holder = step.attempts + 1, event.seq, None
 
     def _step_finished(self, event: e.StepFinished) -> None:
         step = self._end(event.step, event, "failed" if event.error else "done", event.error)
-        step.finished, step.result, step.types = True, event.result, ["TypeError"]
+        step.types = ["TypeError"]
+        self._finish(step, event.result)
+
+    def _finish(self, step: StepRecord, result: Any) -> None:
+        step.finished, step.result = True, result
+        if step.changes:
+            self.last_changes.pop(step.call.resource, None)
+            self.last_changes[step.call.resource] = step
 
     def _step_failed(self, event: e.StepFailed) -> None:
         status = "retrying" if event.retrying else "denied" if event.denied else "failed"
@@ -197,7 +248,7 @@ class RunState:
 
     def _step_dropped(self, event: e.StepDropped) -> None:
         step = self.steps[event.step]
-        step.status, step.error = event.status, event.reason
+        step.status, step.error, step.holder = event.status, event.reason, event.holder or step.holder
 
     def _end(self, step_id: str, event: e.Event, status: str, error: str | None) -> StepRecord:
         step = self.steps[step_id]
@@ -230,8 +281,7 @@ class RunState:
             if asked.details.get("undo"):
                 step.undo = "done" if happened else None
             elif happened:
-                self._end(step.id, event, "done", None)
-                step.finished, step.result = True, event.value
+                self._finish(self._end(step.id, event, "done", None), event.value)
             else:
                 step.status = "retrying"
         elif asked.step and event.decision == "deny":
@@ -255,5 +305,3 @@ class RunState:
 
     def _undo_finished(self, event: e.UndoFinished) -> None:
         self.undoing = False
-        if self.finish:
-            self.finish = e.RunFinished(status=self.finish.status, answer=self.finish.answer, error=self.finish.error)

@@ -3,8 +3,9 @@
 from typing import Literal
 
 from surefoot import events as e
-from surefoot.engine.attempts import call_tool, describe, finish, prepared, settle
-from surefoot.engine.invoking import type_names
+from surefoot.engine.attempts import call_tool, describe, finish, prepared
+from surefoot.engine.doubts import settle
+from surefoot.engine.failures import type_names
 from surefoot.engine.jobs import REPEATED, SETTLED, Job, idempotency_key, outcome_of
 from surefoot.engine.noting import note_tools
 from surefoot.engine.session import Session
@@ -22,7 +23,9 @@ from surefoot.values.unknown import MARK
 async def perform(session: Session, job: Job) -> Outcome:
     """Raises Suspended if the step waits for a person. Performing it again then goes on from where it was."""
     steps = session.state.steps
-    if (step := steps.get(job.id)) is None or step.status not in SETTLED:
+    if (step := steps.get(job.id)) and step.unsettled and (step.call.effect == "write" or step.id in session.changes):
+        await settle(session, step)
+    if step is None or step.status not in SETTLED:
         job.key = (step and step.call.key) or _key(session, job)
         if not (step is None and _reused(session, job)) and not _skipped(session, job):
             await (_use_tool(session, job) if job.tool else _execute(session, job))
@@ -125,10 +128,10 @@ def _fail(session: Session, job: Job, error: BaseException) -> None:
 async def settle_changes(session: Session, scope: str) -> None:
     """Before anyone plans on or finishes, what came of every change that was started must be known."""
     await session.changes_ended(scope)
-    for step in [step for step in session.state.steps.values() if step.unsettled and step.id.startswith(scope)]:
+    for step in session.state.unsettled(scope):
         tool = session.setup.catalog.named(step.call.tool)
         if step.call.effect == "write" or tool is None:
-            await settle(session, step, tool)
+            await settle(session, step)
         else:
             call = step.call
             job = Job(step.id, call.tool, tool, call.arguments, call.title, call.plan, call.line, key=call.key)

@@ -1,13 +1,15 @@
 """Taking a run's changes back, newest first. A compensation is a write, and never repeated blindly."""
 
 from functools import partial
+from inspect import iscoroutinefunction
 
 from surefoot import events as e
-from surefoot.engine.attempts import describe, settle, timed
-from surefoot.engine.invoking import leaves_doubt
+from surefoot.engine.doubts import settle
+from surefoot.engine.failures import leaves_doubt
+from surefoot.engine.invoking import within_timeout
 from surefoot.engine.session import Session
 from surefoot.engine.state import RunState, StepRecord
-from surefoot.tools.context import ToolContext
+from surefoot.engine.steps import drop_open_steps
 from surefoot.values.codec import plain
 from surefoot.values.preview import call_text
 
@@ -16,13 +18,14 @@ def undoable(state: RunState) -> list[StepRecord]:
     """A fork leaves the changes that it inherited to the run that made them."""
     since = state.fork.seq if state.fork else 0
     steps = [step for step in state.steps.values() if step.changes and step.finished and step.call.seq > since]
-    return sorted(steps, key=lambda step: step.call.seq, reverse=True)
+    return sorted(steps, key=lambda step: step.start_seq, reverse=True)
 
 
 async def undo_changes(session: Session) -> None:
-    state, catalog = session.state, session.setup.catalog
-    for step in [step for step in state.steps.values() if step.unsettled]:
-        await settle(session, step, catalog.named(step.call.tool))
+    state = session.state
+    for step in state.unsettled():
+        await settle(session, step)
+    drop_open_steps(session, "", "cancelled")
     for step in undoable(state):
         while step.undo in (None, "started"):
             if step.undo == "started":
@@ -41,12 +44,12 @@ async def _undo(session: Session, step: StepRecord) -> None:
         why = "has no undo function" if tool else "is not among this agent's tools"
         session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
         return
-    context = ToolContext("", session.state.id, step.id, session.setup.secrets.get)
+    call = partial(tool.undo, plain(step.call.arguments), plain(step.result))
     session.record(e.UndoStarted(step=step.id), sync=True)
     try:
-        await timed(tool, partial(tool.undo, plain(step.call.arguments), plain(step.result)), False, context)
+        await within_timeout(tool, call, session.context(step.id), iscoroutinefunction(tool.undo))
     except Exception as error:
         if not leaves_doubt(error):
-            session.record(e.UndoEnded(step=step.id, error=describe(session, error)), commit=True)
+            session.record(e.UndoEnded(step=step.id, error=session.setup.secrets.describe(error)), commit=True)
     else:
         session.record(e.UndoEnded(step=step.id), commit=True)

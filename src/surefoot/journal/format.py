@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -11,6 +12,7 @@ from surefoot.errors import StoreError
 
 APPLICATION_ID = 0x53555245  # "SURE"
 BUSY_SECONDS = 60.0
+_making = threading.Lock()
 
 # A store's format version is the number of these that it has had. Once released, one is never edited.
 MIGRATIONS: Sequence[Sequence[str]] = [
@@ -54,7 +56,7 @@ def _make_file(path: Path) -> None:
     if path.is_dir():
         raise StoreError(f"The store {path} is a folder. Name a file, such as {path / 'runs.db'}.")
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with suppress(FileExistsError):
+    with _making, suppress(FileExistsError):  # Closing a file drops all of a process's locks on it.
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
     if path.stat().st_size == 0:
         with suppress(PermissionError):

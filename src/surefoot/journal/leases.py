@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-import time
 import uuid
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -38,13 +37,18 @@ class Lease:
         """It holds even if the store could not be told, as when the disk is full."""
         _held.discard(self.token)
 
-    def is_live(self, expires: float) -> bool:
-        if expires < time.time():
-            return False
+    @property
+    def is_gone(self) -> bool:
+        """Whether its holder is known to have died or let go. Of another machine's, that is never known."""
         if self.machine != _machine():
-            return True
-        if self.pid == os.getpid():
-            return self.token in _held
+            return False
+        return self.token not in _held if self.pid == os.getpid() else not self.is_next_door
+
+    @property
+    def is_next_door(self) -> bool:
+        """Whether it is from another process on this machine, which is still there."""
+        if self.machine != _machine() or self.pid == os.getpid():
+            return False
         return (born := _birth(self.pid)) is not None and abs(born - self.born) < 2
 
 

@@ -5,10 +5,11 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.events import Event, Status
@@ -20,59 +21,76 @@ from surefoot.journal.store import Summary
 _LARGEST_IDLE_LOG = 2_000_000  # SQLite keeps its log at its largest size until it is told otherwise.
 
 
+class _Run(NamedTuple):
+    number: int
+    seq: int  # Of its last event.
+    owner: Lease | None  # Unless it is known to be gone.
+    expires: float
+
+    @property
+    def is_busy(self) -> bool:
+        return self.owner is not None and self.expires > time.time()
+
+
 class SqliteStore:
     """The file is made when the first run is. See `Store` for what each method promises."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
+        self._connection: sqlite3.Connection | None = None
         self._path = None if location == ":memory:" else Path(location).expanduser().absolute()
         self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
-        self._pid = 0
+        with _registry:
+            _stores.add(self)
 
     def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
-        now = time.time()
+        now, (rows, blobs) = time.time(), _rows(events)
         with self._writing() as database:
             database.execute(
                 "INSERT INTO runs (id, goal, status, started, updated, seq, token, owner, expires) "
                 "VALUES (?, ?, 'running', ?, ?, 0, ?, ?, ?)",
                 (run_id, _storable(goal), now, now, lease.token, str(lease), now + LEASE_SECONDS),
             )
-            self._append(database, self._run(database, run_id)[0], events)
+            number = self._run(database, run_id).number
+            self._insert(database, number, rows)
+            self._keep(database, number, blobs)
 
-    def acquire(self, run_id: str, lease: Lease) -> None:
+    def acquire(self, run_id: str, lease: Lease) -> Lease | None:
         with self._writing(run_id) as database:
-            number, _, owner = self._run(database, run_id)
-            if owner:
-                raise RunBusy(f"Run {run_id} is being run by process {owner.pid}. Wait for it, or cancel it.")
+            run = self._run(database, run_id)
+            if run.owner and run.is_busy:
+                raise RunBusy(f"Run {run_id} is being run by process {run.owner.pid}. Wait for it, or cancel it.")
             database.execute(
                 "UPDATE runs SET token = ?, owner = ?, expires = ? WHERE number = ?",
-                (lease.token, str(lease), time.time() + LEASE_SECONDS, number),
+                (lease.token, str(lease), time.time() + LEASE_SECONDS, run.number),
             )
             self._collect(database, run_id)
+            return run.owner
 
     def append(self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool) -> None:
+        rows, blobs = _rows(events)
         with self._writing(sync=sync) as database:
             number, seq = self._owned(database, run_id, lease)
-            if events and events[0].seq != seq + 1:
+            if rows and rows[0].seq != seq + 1:
                 raise _taken_over(run_id)
-            self._append(database, number, events, status, time.time() + LEASE_SECONDS)
+            self._insert(database, number, rows, status, time.time() + LEASE_SECONDS)
+            self._keep(database, number, blobs)
 
     def post(self, run_id: str, key: str, event: Event, status: Status) -> bool:
+        [row], blobs = _rows([event])
         with self._writing(run_id, sync=True) as database:
-            number, seq, owner = self._run(database, run_id)
+            number, seq, owner, _ = self._run(database, run_id)
             if owner is None:
                 if event.seq != seq + 1 or self._collect(database, run_id):
                     return False
-                self._append(database, number, [event], status)
-                database.execute("UPDATE runs SET token = NULL, owner = NULL WHERE number = ?", (number,))
-                return True
-            if any(self._settles(each, event) for each in self._load(database, run_id, event.seq - 1)):
+                self._insert(database, number, [row], status)
+            elif any(self._settles(each, event) for each in self._load(database, run_id, event.seq - 1)):
                 return False
-            blobs: dict[str, str] = {}
-            row = to_row(event, blobs)
+            else:
+                insert = "INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?, ?, ?)"
+                if not database.execute(insert, (number, key, *row[1:])).rowcount:
+                    return False
             self._keep(database, number, blobs)
-            insert = "INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?, ?, ?)"
-            return database.execute(insert, (number, key, *row[1:])).rowcount > 0
+            return True
 
     @staticmethod
     def _settles(recorded: Event, posted: Event) -> bool:
@@ -92,12 +110,13 @@ class SqliteStore:
     def release(self, run_id: str, lease: Lease) -> list[Event]:
         with self._writing() as database:
             number, _ = self._owned(database, run_id, lease)
-            events = self._collect(database, run_id)
+            if events := self._collect(database, run_id):
+                return events
             database.execute("UPDATE runs SET token = NULL, owner = NULL WHERE number = ?", (number,))
         with suppress(OSError):
             if self._path and os.path.getsize(f"{self._path}-wal") > _LARGEST_IDLE_LOG:
                 self._shrink_log()
-        return events
+        return []
 
     def load(self, run_id: str, after: int = 0) -> list[Event]:
         with self._reading(run_id) as database:
@@ -105,8 +124,8 @@ class SqliteStore:
 
     def posted(self, run_id: str) -> list[Event]:
         with self._reading(run_id) as database:
-            number, seq, _ = self._run(database, run_id)
-            return self._events(database, run_id, number, self._inbox(database, number, seq))
+            run = self._run(database, run_id)
+            return self._events(database, run_id, run.number, self._inbox(database, run))
 
     def runs(self, limit: int | None = None) -> list[Summary]:
         if self._is_missing:
@@ -114,7 +133,7 @@ class SqliteStore:
         with self._using() as database:
             query = "SELECT id, goal, status, started FROM runs ORDER BY number DESC LIMIT ?"
             rows = database.execute(query, (-1 if limit is None else limit,)).fetchall()
-            return [Summary(*row[:3], datetime.fromtimestamp(row[3], UTC)) for row in rows]  # type: ignore[call-arg]
+            return [Summary(id, goal, status, datetime.fromtimestamp(at, UTC)) for id, goal, status, at in rows]
 
     def find(self, start: str) -> str:
         with self._reading(start) as database:
@@ -134,7 +153,7 @@ class SqliteStore:
         with self._writing() as database:
             query = "SELECT number, id FROM runs WHERE updated < ? AND status IN ('done', 'failed', 'cancelled')"
             old = database.execute(query, (before.timestamp(),)).fetchall()
-            old = [(number, run_id) for number, run_id in old if self._run(database, run_id)[2] is None]
+            old = [(number, run_id) for number, run_id in old if not self._run(database, run_id).is_busy]
             numbers = [(number,) for number, _ in old]
             for table, column in (("events", "run"), ("blobs", "run"), ("inbox", "run"), ("runs", "number")):
                 database.executemany(f"DELETE FROM {table} WHERE {column} = ?", numbers)
@@ -150,18 +169,18 @@ class SqliteStore:
                 self._connection = None
 
     def __del__(self) -> None:
-        if getattr(self, "_connection", None) and self._connection and self._pid == os.getpid():
+        if self._connection:
             self._connection.close()
 
     # Within a transaction
 
-    def _run(self, database: sqlite3.Connection, run_id: str) -> tuple[int, int, Lease | None]:
-        """Its number, its last event's, and its live owner."""
+    def _run(self, database: sqlite3.Connection, run_id: str) -> _Run:
         query = "SELECT number, seq, owner, expires FROM runs WHERE id = ?"
         if (row := database.execute(query, (_storable(run_id),)).fetchone()) is None:
             raise self._no_run(run_id)
-        owner = Lease.parse(row[2]) if row[2] else None
-        return row[0], row[1], owner if owner and owner.is_live(row[3]) else None
+        number, seq, owner, expires = row
+        lease = Lease.parse(owner) if owner else None
+        return _Run(number, seq, None if lease is None or lease.is_gone else lease, expires)
 
     def _owned(self, database: sqlite3.Connection, run_id: str, lease: Lease) -> tuple[int, int]:
         query = "SELECT number, seq FROM runs WHERE id = ? AND token = ?"
@@ -169,20 +188,13 @@ class SqliteStore:
             raise _taken_over(run_id)
         return row[0], row[1]
 
-    def _append(
+    def _insert(
         self,
         database: sqlite3.Connection,
         number: int,
-        events: Sequence[Event],
+        rows: Sequence[Row],
         status: Status | None = None,
         expires: float | None = None,
-    ) -> None:
-        blobs: dict[str, str] = {}
-        self._insert(database, number, [to_row(event, blobs) for event in events], status, expires)
-        self._keep(database, number, blobs)
-
-    def _insert(
-        self, database: sqlite3.Connection, number: int, rows: Sequence[Row], status: str | None, expires: float | None
     ) -> None:
         database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", [(number, *row) for row in rows])
         database.execute(
@@ -196,19 +208,19 @@ class SqliteStore:
             rows = [(number, digest, text) for digest, text in blobs.items()]
             database.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", rows)
 
-    def _inbox(self, database: sqlite3.Connection, number: int, seq: int) -> list[Row]:
+    def _inbox(self, database: sqlite3.Connection, run: _Run) -> list[Row]:
         query = "SELECT time, kind, data, checksum FROM inbox WHERE run = ? ORDER BY rowid"
-        return [Row(seq + count, *row) for count, row in enumerate(database.execute(query, (number,)), 1)]
+        return [Row(seq, *row) for seq, row in enumerate(database.execute(query, (run.number,)), run.seq + 1)]
 
     def _collect(self, database: sqlite3.Connection, run_id: str) -> list[Event]:
-        number, seq, _ = self._run(database, run_id)
-        if rows := self._inbox(database, number, seq):
-            self._insert(database, number, rows, None, None)
-            database.execute("DELETE FROM inbox WHERE run = ?", (number,))
-        return self._events(database, run_id, number, rows)
+        run = self._run(database, run_id)
+        if rows := self._inbox(database, run):
+            self._insert(database, run.number, rows)
+            database.execute("DELETE FROM inbox WHERE run = ?", (run.number,))
+        return self._events(database, run_id, run.number, rows)
 
     def _load(self, database: sqlite3.Connection, run_id: str, after: int) -> list[Event]:
-        number, seq, _ = self._run(database, run_id)
+        number, seq, *_ = self._run(database, run_id)
         query = "SELECT seq, time, kind, data, checksum FROM events WHERE run = ? AND seq > ? ORDER BY seq"
         rows = database.execute(query, (number, after)).fetchall()
         if [row[0] for row in rows] != list(range(after + 1, seq + 1)):
@@ -240,8 +252,7 @@ class SqliteStore:
             raise self._no_run(run_id)
         with self._lock:
             try:
-                if self._connection is None or (self._path and self._pid != os.getpid()):
-                    self._connection, self._pid = format.connect(self._path), os.getpid()
+                self._connection = self._connection or format.connect(self._path)
                 yield self._connection
             except (sqlite3.Error, OSError, ValueError, TypeError) as error:
                 raise self._failure(error) from error
@@ -291,6 +302,33 @@ class SqliteStore:
             cause = getattr(error, "strerror", None) or error
             return StoreError(f"{store} cannot be opened for writing ({cause}). Check its path and permissions.")
         return StoreError(f"{store} is damaged ({error!s:.200}). Restore it from a backup, or use another store.")
+
+
+_stores: WeakSet[SqliteStore] = WeakSet()
+_registry = threading.RLock()
+_forking = ExitStack()
+
+
+def _close_for_fork() -> None:
+    """A child that inherited a connection would believe that it held the file's locks, and could lose what it wrote."""
+    _registry.acquire()
+    for store in list(_stores):
+        _forking.enter_context(store._lock)
+        store.close()
+
+
+def _after_fork() -> None:
+    _forking.close()
+    _registry.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_for_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
+
+def _rows(events: Sequence[Event]) -> tuple[list[Row], dict[str, str]]:
+    blobs: dict[str, str] = {}
+    return [to_row(event, blobs) for event in events], blobs
 
 
 def _storable(text: str) -> str:

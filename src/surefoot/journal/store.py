@@ -23,8 +23,11 @@ class Store(Protocol):
     def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
         """Add a run with its first events, owned by `lease`."""
 
-    def acquire(self, run_id: str, lease: Lease) -> None:
-        """Become its owner, or raise RunBusy if it has a live one."""
+    def acquire(self, run_id: str, lease: Lease) -> Lease | None:
+        """Become its owner, and collect. Raises RunBusy if it has a live one.
+
+        Gives the lease that it takes the run from, if that has only expired: its holder may yet wake up.
+        """
 
     def append(self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool) -> None:
         """Raises RunBusy unless `lease` owns the run and the first event's `seq` is next. It renews the lease.
@@ -33,16 +36,17 @@ class Store(Protocol):
         """
 
     def post(self, run_id: str, key: str, event: Event, status: Status) -> bool:
-        """Add an event from outside: at once, or if the run has a live owner, when that owner next collects.
+        """Add an event from outside, durably: at once, or if the run has an owner, when an owner next collects.
 
-        False if the run has moved past `event.seq` with no owner, or an event with this key is still to be collected.
+        False if the poster must look again: an event with this key is still to be collected, or one that it had not
+        seen (at `event.seq` or later) may make this one pointless.
         """
 
     def collect(self, run_id: str, lease: Lease) -> list[Event]:
         """Append the posted events, and give them."""
 
     def release(self, run_id: str, lease: Lease) -> list[Event]:
-        """Collect, and give up ownership."""
+        """Give up ownership, unless events have been posted. Then collect instead, so that none goes unheeded."""
 
     def load(self, run_id: str, after: int = 0) -> list[Event]: ...
 
