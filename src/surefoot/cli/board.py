@@ -1,16 +1,18 @@
 """The plan as a progress display: each line beside the state of its steps."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from rich.cells import chop_cells
 from rich.text import Text
 
 from surefoot import events as e
 from surefoot.cli.narration import heading, plan_name, state_of
 from surefoot.cli.words import counted, duration, lines_of, visible
 from surefoot.engine.state import RunState, StepRecord
-from surefoot.values.preview import call_text
+from surefoot.values.preview import call_text, clip
 
 # In the order in which they speak for a line whose steps differ.
 _STYLES = {
@@ -29,6 +31,7 @@ _STYLES = {
 }
 _BUSY = ("running", "retrying")
 _NARROW = 60  # Columns, below which times are left out.
+_LONGEST_ROW = 1000
 
 
 @dataclass
@@ -56,7 +59,8 @@ class Tally:
         return next((state for state in _STYLES if self.states[state]), "")
 
     def label(self) -> str:
-        state, total = self.state, self.states.total()
+        state = self.state
+        total = self.states.total() - (0 if state == "discarded" else self.states["discarded"])
         if total <= 1:
             return state
         if state in _BUSY:
@@ -144,54 +148,48 @@ class Board:
     def window(self, width: int, height: int) -> list[Text]:
         """The rows around the work in hand, in no more than `height` lines."""
         rows = self.rows()
-        if len(rows) <= height:
-            return self._drawn(rows, width)
-        room = max(height - 2, 1)
+        room = len(rows) if len(rows) <= height else max(height - 2, 1)
         busy = (key[:2] for key, tally in self._tallies.items() if tally.busy)
         focus = self._focus if len(self._plans) > self._accepted else min(busy, default=self._focus)
         centre = next((at for at, row in enumerate(rows) if (row.plan, row.line) >= focus), len(rows))
         start = min(max(centre - room // 2, 0), len(rows) - room)
-        drawn = self._drawn(rows[start : start + room], width)
+        drawn = [margin.append(text, style) for margin, text, style in self._parts(rows[start : start + room], width)]
         return drawn if height < 3 else [*_gap(start), *drawn, *_gap(len(rows) - start - room)]
 
-    def summary(self, width: int, most: int, without: int | None = None) -> list[Text]:
+    def summary(self, width: int, most: int, without: int | None = None) -> Iterator[Text]:
         """For keeping. Of more than `most` rows: the first, the last, and those where something went wrong."""
         rows = [row for row in self.rows() if row.plan != without]
         kept = list(range(len(rows)))
         if len(rows) > most:
             troubled = [at for at, row in enumerate(rows) if self._tally(row).state not in ("", "done", "reused")]
             kept = sorted({*kept[: most // 3], *troubled[: most // 3], *kept[-(most // 3) :]})
-        lines: list[Text] = []
-        drawn = self._drawn([rows[at] for at in kept], width, crop=False)
-        for before, at, line in zip([-1, *kept], kept, drawn, strict=False):
-            lines += [*_gap(at - before - 1), line]
-        return lines
+        parts = self._parts([rows[at] for at in kept], width)
+        for before, at, (margin, text, style) in zip([-1, *kept], kept, parts, strict=False):
+            yield from _gap(at - before - 1)
+            blank = " " * len(margin)
+            for number, piece in enumerate(chop_cells(text, max(width - len(blank), 2)) or [""]):
+                yield (Text(blank) if number else margin).append(piece, style)
 
     def _tally(self, row: Row) -> Tally:
         return self._tallies.get((row.plan, row.line, row.is_inner)) or Tally()
 
-    def _drawn(self, rows: list[Row], width: int, crop: bool = True) -> list[Text]:
+    def _parts(self, rows: list[Row], width: int) -> Iterator[tuple[Text, str, str]]:
+        """For each row: its margin, its text, and that text's style."""
         tallies = [self._tally(row) for row in rows]
         label_width = max([len("running"), *(len(tally.label()) for tally in tallies)])
         number_width = len(str(max((row.line for row in rows), default=0)))
-        lines = []
         for row, tally in zip(rows, tallies, strict=True):
             if not row.line:
-                lines.append(Text(row.text, "bold"))
+                yield Text(), row.text, "bold"
                 continue
-            time = f" {tally.time():>7}" if width >= _NARROW else ""
-            number = "" if row.is_inner else row.line
-            line = Text.assemble(
-                (f"{tally.label():>{label_width + 1}}", _STYLES.get(tally.state, "")),
-                (f"{time}  {number:>{number_width}} | ", "dim"),
+            time = f" {tally.time():>7} " if width >= _NARROW else ""
+            margin = Text.assemble(
+                (f"{tally.label():>{label_width}}", _STYLES.get(tally.state, "")),
+                (f"{time} {'' if row.is_inner else row.line:>{number_width}} | ", "dim"),
             )
             text = _inner(tally) if row.is_inner else row.text
             is_aside = row.is_inner or text.lstrip().startswith("#")
-            line.append(text[: 4 * width if crop else 2000], "dim" if is_aside else "")
-            if not crop and len(text) > 2000:
-                line.append("...", "dim")
-            lines.append(line)
-        return lines
+            yield margin, clip(text, _LONGEST_ROW), "dim" if is_aside else ""
 
 
 def _step_of(event: e.Event, state: RunState) -> StepRecord | None:

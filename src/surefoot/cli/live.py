@@ -30,7 +30,7 @@ class LiveDisplay(Display):
         super().__init__(streams, store, shows_plans)
         self._board = Board()
         self._queue: deque[Callable[[], None]] = deque()
-        self._lines: deque[tuple[str, str]] = deque()
+        self._lines: deque[str] = deque()
         self._draft: str | None = None
         self._download = (0, 0)
 
@@ -57,7 +57,7 @@ class LiveDisplay(Display):
     def watching(self) -> Iterator[None]:
         stop = threading.Event()
         painter = threading.Thread(target=self._paint_until, args=[stop], name="surefoot-display", daemon=True)
-        self._streams.relay = lambda line, style: self._lines.append((line, style))
+        self._streams.relay = self._lines.append
         painter.start()
         try:
             with notices_to(self):
@@ -68,6 +68,7 @@ class LiveDisplay(Display):
                 painter.join()
             finally:
                 self._streams.relay = None
+            self._catch_up()
 
     def _paint_until(self, stop: threading.Event) -> None:
         console, began = self._streams.console, time.monotonic()
@@ -84,7 +85,6 @@ class LiveDisplay(Display):
                     row.truncate(width, overflow="ellipsis" if console.encoding.startswith("utf") else "crop")
                 live.update(Group(*rows), refresh=True)
             live.update(Group())
-            self._catch_up()
 
     def _catch_up(self) -> None:
         for _ in range(len(self._queue)):
@@ -92,7 +92,7 @@ class LiveDisplay(Display):
         if self._draft is not None:
             self._board.draft(self._draft)
             self._draft = None
-        if lines := [self._lines.popleft()[0] for _ in range(len(self._lines))]:
+        if lines := [self._lines.popleft() for _ in range(len(self._lines))]:
             self._streams.console.out("\n".join(lines))
 
     def _footer(self, seconds: float, width: int) -> Text:

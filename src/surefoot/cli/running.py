@@ -30,8 +30,6 @@ def run(invocation: Invocation, goal: str | None, plan_file: str | None, after: 
         for problem in problems:
             invocation.streams.say(f"  {problem}")
         return Status.BAD_INPUT
-    if text is None:
-        _note_if_bare(invocation, agent)
     return _Driver(invocation, agent).drive(lambda: agent.run(goal, plan=text, after=after, dry_run=dry_run))
 
 
@@ -39,7 +37,6 @@ def plan(invocation: Invocation, goal: str, after: str | None) -> Status:
     if not goal.strip():
         raise SurefootError("The goal is empty. Say what the plan is to do.")
     agent = invocation.agent()
-    _note_if_bare(invocation, agent)
     return _Driver(invocation, agent, only_plans=True).drive(lambda: agent.run(goal, after=after), report.plan)
 
 
@@ -57,9 +54,9 @@ def resume(invocation: Invocation, run_id: str) -> Status:
 def after_decision(invocation: Invocation, decided: Run, resumes: bool) -> Status:
     if resumes:
         return resume(invocation, decided.id)
-    if decided.status == "waiting":
-        others = f"Still open: {', '.join(request.id for request in decided.pending)}. " if decided.pending else ""
-        invocation.streams.say(f"{others}Go on with: {invocation.command_line('resume', decided.id)}")
+    if decided.pending:
+        invocation.streams.say(f"Still open: {', '.join(request.id for request in decided.pending)}.")
+    invocation.streams.say(f"Go on with: {invocation.command_line('resume', decided.id)}")
     if invocation.as_json:
         invocation.streams.put_json(decided.to_dict())
     return Status.DONE
@@ -98,11 +95,6 @@ def _problems(agent: Agent, text: str, after: str | None) -> list[Problem]:
     return check(text, agent._setup.vocabulary, agent._setup.limits, Setting(names=names)).problems
 
 
-def _note_if_bare(invocation: Invocation, agent: Agent) -> None:
-    if not agent._setup.catalog:
-        invocation.streams.say("The planner has no tools. Give it some with --dir FOLDER or --tools FILE.py.")
-
-
 class _Driver:
     def __init__(
         self, invocation: Invocation, agent: Agent, only_plans: bool = False, shows_plans: bool = True
@@ -137,6 +129,8 @@ class _Driver:
             )
             return Status.FAILED
         display.close()
+        if run.status == "failed" and run._state.replies and not agent._setup.catalog:
+            invocation.streams.say("This run had no tools. Give it some with --dir FOLDER or --tools FILE.py.")
         return conclude(invocation, run, display.shown | self._left)
 
     def _with_standing_yes(self, run: Run) -> Run:

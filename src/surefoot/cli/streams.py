@@ -26,7 +26,7 @@ class Streams:
         self._lock = threading.RLock()
         self.is_terminal = err.isatty() and os.environ.get("TERM") != "dumb"
         self.can_ask = err.isatty() and sys.stdin is not None and sys.stdin.isatty()
-        self.relay: Callable[[str, str], None] | None = None  # A live display must be the only one to write.
+        self.relay: Callable[[str], None] | None = None  # A live display must be the only one to write.
 
     @cached_property
     def console(self) -> "Console":
@@ -37,10 +37,13 @@ class Streams:
     # Stderr
 
     def say(self, line: str = "", style: str = "") -> None:
-        (self.relay or self.write)(visible(line), style)
+        if relay := self.relay:
+            relay(visible(line))
+        else:
+            self._write(visible(line), style)
 
-    def write(self, text: str, style: str = "", end: str = "\n") -> None:
-        """For text that is already safe. A run goes on even if nobody reads its progress any more."""
+    def _write(self, text: str, style: str = "", end: str = "\n") -> None:
+        """A run goes on even if nobody reads its progress any more."""
         with self._lock, suppress(OSError, ValueError):
             if style and self.is_terminal:
                 self.console.out(text, style=style, end=end)
@@ -64,7 +67,7 @@ class Streams:
 
     def ask(self, prompt: str) -> str:
         """Raises EOFError at Ctrl-D."""
-        self.write(visible(prompt), "bold", end=" ")
+        self._write(visible(prompt), "bold", end=" ")
         if not (line := sys.stdin.readline()):
             self.say()
             raise EOFError
