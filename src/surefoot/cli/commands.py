@@ -59,7 +59,7 @@ def surefoot(
 
 @app.command()
 def run(
-    goal: Annotated[str | None, Argument(metavar="[GOAL]", help="What is wanted, in words.")] = None,
+    goal: Annotated[str | None, Argument(metavar="GOAL", help="What is wanted, in words.")] = None,
     plan: Annotated[str | None, Option(metavar="FILE", help="Run this written plan. - is standard input.")] = None,
     tools: o.Tools = None,
     folder: o.Folder = None,

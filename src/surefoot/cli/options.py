@@ -10,7 +10,7 @@ def _flag(name: str, metavar: str, help: str) -> Any:
 
 
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or the start of it.")]
-RequestId = Annotated[str | None, Argument(metavar="[REQUEST]", help="Such as q1. Not needed if there is only one.")]
+RequestId = Annotated[str | None, Argument(metavar="REQUEST", help="Such as q1. Not needed if there is only one.")]
 
 Tools = Annotated[list[str] | None, _flag("--tools", "FILE.py", "A file of @tool functions. Repeatable.")]
 Folder = Annotated[str | None, _flag("--dir", "FOLDER", "A folder whose files and tables the built-in tools may use.")]

@@ -47,7 +47,8 @@ def describe(streams: Streams, run: Run, request: Request, with_plan: bool = Tru
         streams.show_plan(request.plan)
     if request.step and request.kind != "question":
         call = run._state.steps[request.step].call
-        streams.quote(f"Step {request.step} calls {request.tool}" + (f" ({call.title})" if call.title else ""), "  ")
+        titled = f" ({call.title})" if call.title else ""
+        streams.quote(f"Step {request.step} calls {request.tool}{titled}", "  ", is_prose=True)
         for name, value in (request.arguments or {}).items():
             streams.quote(f"{name} = {whole(value)}", "    | ")
     for name, sources in request.untrusted.items():
@@ -56,7 +57,7 @@ def describe(streams: Streams, run: Run, request: Request, with_plan: bool = Tru
         streams.say(f"  Take care: {flow}. That step will ask again.", "bold red")
     if request.kind != "step":
         for line in lines_of(request.message):
-            streams.quote(line, "  ")
+            streams.quote(line, "  ", is_prose=True)
     if request.kind == "question" and not _wants_text(run, request):
         streams.quote(f"The answer is JSON of the type {annotation(more['returns'])}.", "  ")
 

@@ -51,13 +51,15 @@ class Streams:
                 self._err.write(text + end)
                 self._err.flush()
 
-    def quote(self, text: str, margin: str) -> None:
+    def quote(self, text: str, margin: str, is_prose: bool = False) -> None:
         """A line behind a margin, folded so that no part of it can pass for a line of its own."""
         pieces = [visible(text)]
         if self.is_terminal:
             from rich.cells import chop_cells
+            from rich.text import Text
 
-            pieces = chop_cells(pieces[0], max(self.console.width - len(margin), 2)) or pieces
+            line, room = pieces[0], max(self.console.width - len(margin), 2)
+            pieces = list(map(str, Text(line).wrap(self.console, room))) if is_prose else chop_cells(line, room) or [""]
         for number, piece in enumerate(pieces):
             self.say(f"{' ' * len(margin) if number else margin}{piece}")
 
