@@ -11,7 +11,7 @@ from surefoot.engine.reuse import Reuse
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.situation import Aim
-from surefoot.engine.state import PEOPLE, PlanRecord
+from surefoot.engine.state import PEOPLE, VOID, PlanRecord
 from surefoot.engine.steps import drop_open_steps, settle_changes
 from surefoot.engine.timeline import Timeline
 from surefoot.evaluator.calls import Call, Failed
@@ -189,21 +189,31 @@ class Execution:
             and step.is_in(self.scope)
         ]
         end.progress = end.ending != "answer" and self._novelty.since(since)
-        dropped = [] if end.may_patch and end.ending == "failed" else self._discards(end.ahead, keep_reads=False)
-        self._session.record(*dropped, end, commit=True)
+        if end.ending in VOID:  # What ran ahead of the failure before it is still there for the next patch.
+            unwanted = [step_id for step_id in end.ahead if step_id not in kept]
+        else:
+            unwanted = [] if end.may_patch and end.ending == "failed" else end.ahead
+        self._session.record(*self._discards(unwanted), end, commit=True)
 
-    def discards(self, keep_reads: bool) -> list[e.StepDropped]:
-        """For the steps that ran ahead of the last failure. A patch that changes nothing can use their results."""
-        ran = [plan.end for plan in self._plans if plan.end]
-        return self._discards(ran[-1].ahead, keep_reads) if ran else []
+    def discards(self, new: Checked) -> list[e.StepDropped]:
+        """For the steps that ran ahead of the last failure, less those whose results a patch can go on with."""
+        ran = [plan.end for plan in self.timeline.plans if plan.end]
+        ahead = [self._state.steps[step_id] for step_id in ran[-1].ahead] if ran else []
+        if new.is_patch:
+            # What a change was made from must stand. Worked out afresh, it could differ, and bring a second change.
+            made_at = self._changes_made()
+            last_change = max((made_at.get(step.id, 0) for step in ahead), default=0)
+            ahead = [step for step in ahead if not 0 < step.end_seq < last_change]
+            if not any(site.access.changes for site in new.sites.values()):
+                ahead = [step for step in ahead if step.status not in ("done", "reused")]
+        return self._discards([step.id for step in ahead])
 
-    def _discards(self, step_ids: list[str], keep_reads: bool) -> list[e.StepDropped]:
-        steps = [self._state.steps[step_id] for step_id in step_ids]
-        made = (step.id for step in self._state.steps.values() if step.changes and step.id.startswith(self.scope))
-        changers = {self.scope + step_id[len(self.scope) :].partition(">")[0] for step_id in made}
-        return [
-            e.StepDropped(step=step.id, status="discarded")
-            for step in steps
-            if step.status != "discarded"
-            and not (step.id in changers or (keep_reads and step.status in ("done", "reused")))
-        ]
+    def _discards(self, step_ids: list[str]) -> list[e.StepDropped]:
+        steps, made_at = self._state.steps, self._changes_made() if step_ids else {}
+        unused = (step_id for step_id in step_ids if step_id not in made_at and steps[step_id].status != "discarded")
+        return [e.StepDropped(step=step_id, status="discarded") for step_id in unused]
+
+    def _changes_made(self) -> dict[str, int]:
+        """The steps of this scope that are changes or hold some, each with the time in the journal of its last."""
+        changes = (step for step in self._state.steps.values() if step.changes and step.id.startswith(self.scope))
+        return {self.scope + step.id[len(self.scope) :].partition(">")[0]: step.call.seq for step in changes}

@@ -15,7 +15,7 @@ from surefoot.engine.noting import note_tools
 from surefoot.engine.reuse import Reuse
 from surefoot.engine.session import Session
 from surefoot.engine.situation import Aim, NoPlan, Proposal, Situation
-from surefoot.plan.check import Checked, check
+from surefoot.plan.check import check
 from surefoot.plan.flows import CLEAN, Sources
 from surefoot.team import Review
 
@@ -183,9 +183,7 @@ class Pursuit:
             untrusted=sorted(untrusted),
             remainder=proposal.remainder,
         )
-        session.record(
-            *execution.discards(keep_reads=checked.is_patch and not _changes(checked)), accepted, commit=True
-        )
+        session.record(*execution.discards(checked), accepted, commit=True)
         execution.timeline.catch_up(checked)
 
     def _best_answer(self) -> Any:
@@ -199,7 +197,3 @@ class Pursuit:
 def _words(text: str) -> set[str]:
     """Every name in a plan is among them, spelled as Python reads it."""
     return set(re.findall(r"\w+", unicodedata.normalize("NFKC", text)))
-
-
-def _changes(checked: Checked) -> bool:
-    return any(site.access.changes for site in checked.sites.values())

@@ -1,0 +1,130 @@
+"""Random runs for the crash simulation: the plans, and what a planner would reply after each way in which one ends.
+
+Every change carries a tag that no other has, so a repeated one shows. Whatever the order in which parallel steps
+finish, a scenario has one answer and one set of effects.
+"""
+
+import random
+
+ACCOUNTS = "abc"
+NAMES = ("x", "y", "z")
+
+
+class Scenario:
+    def __init__(self, seed):
+        self.seed = seed
+        self._random = random.Random(seed)
+        self._tags = 0
+        self.approve = self._pick("never", "never", "writes", "plan")
+        self.step_budget = self._pick(None, None, None, 5)
+        self.undo = self._chance(0.25)
+        self.prompt_person = self._chance(0.4)  # One who decides while the run is still going.
+        self.shared_commits = self._chance(0.5)  # As in a long run, where fast reads share a commit.
+        self.replies = {}  # By the tag in the reason why the last plan ended, or in the goal of a nested plan.
+        self.edits = {}  # By the tag of a plan that the person will edit.
+        self.first = self._plan(["x, y, z = 1, 2, 3"], self._pick(0, 0, 1, 1, 2))
+
+    def _pick(self, *choices):
+        choice = self._random.choice(choices)
+        return choice() if callable(choice) else choice
+
+    def _chance(self, odds):
+        return self._random.random() < odds
+
+    def _tag(self):
+        self._tags += 1
+        return f"t{self._tags}t"
+
+    # Plans
+
+    def _plan(self, start, more, repeats=False):
+        lines = [*start, *self._block(0, "", self._random.randint(1, 3)), *self._ending(more)]
+        return self._perhaps_corrected("\n".join(lines), 'answer("forbidden")', may_edit=not repeats)
+
+    def _perhaps_corrected(self, text, ending, may_edit):
+        """What a person writes is run as it stands, so an edit must not repeat a finished write."""
+        if self.approve == "never" or self._chance(0.7):
+            return text
+        tag = self._tag()
+        (self.edits if may_edit and self._chance(0.5) else self.replies)[tag] = text
+        return f'v = balance("a")\nmail("{tag} forbidden", v)\n{ending}'
+
+    def _ending(self, more):
+        if not more:
+            return ['answer([x, y, z, balance("a"), balance("b"), balance("c")])']
+        tag = self._tag()
+        if self._chance(0.3):
+            self.replies[tag] = self._plan([], more - 1)
+            return [f'replan("{tag}", x)']
+        # The next plan repeats a write that is finished, and two that may have run beside the failure.
+        failing, *others = self._random.sample(ACCOUNTS, 3)
+        before = self._change(self._pick(*ACCOUNTS), "4", "")
+        beside = [self._change(account, "5", "") for account in others]
+        failure = self._pick(self._failure(failing, tag), f'assert balance("a") < 0, "{tag}"')
+        self.replies[tag] = self._plan([before, *beside], more - 1, repeats=True)
+        return [before, failure, *beside, f'mail("{tag} forbidden", 0)', 'answer("forbidden")']
+
+    def _failure(self, account, tag):
+        return self._pick(
+            f'decline("{account}", "{tag}")',
+            f'decline("{account}", "{tag}")',
+            f'wire("{account}", 9, "{tag} forbidden")',
+            f'z = broken("{tag}")',
+        )
+
+    # Statements. `loop` is the text that tells one pass of the loops around them from another.
+
+    def _block(self, depth, loop, length=None):
+        count = length or self._random.randint(1, 2)
+        return [line for _ in range(count) for line in self._statement(depth, loop)]
+
+    def _statement(self, depth, loop):
+        def suite(header, loop=loop):
+            return [header, *(f"    {line}" for line in self._block(depth + 1, loop))]
+
+        if depth > 1 or self._chance(0.75):
+            return [self._simple(loop)]
+        index = f"i{depth}"
+        return self._pick(
+            lambda: suite(f"if {self._value()} % 2:") + suite("else:"),
+            lambda: suite(f"for {index} in range(2):", f"{loop} {{{index}}}"),
+            lambda: ["try:", f'    decline("{self._pick(*ACCOUNTS)}", "caught")', *suite("except ValueError:")],
+        )
+
+    def _simple(self, loop):
+        name, account = self._pick(*NAMES), self._pick(*ACCOUNTS)
+        return self._pick(
+            *[lambda: self._change(account, self._value(), loop)] * 4,
+            lambda: f"{name} = {self._change(account, self._value(), loop)}",
+            lambda: f'{name} = sum([pay(each, x, f"{self._tag()}{loop} {{each}}") for each in "{ACCOUNTS}"])',
+            lambda: f'mail(f"{self._tag()}{loop}", {self._value()})',
+            lambda: f"{name} = {self._value()}",
+            lambda: f'{name} = ask("How many?", returns=int)',
+            *[lambda: self._patched(account, loop)] * 2,
+            lambda: self._nested(name) if not loop else "pass",
+        )
+
+    def _value(self):
+        return self._pick(
+            *NAMES,
+            *[lambda: f'balance("{self._pick(*ACCOUNTS)}")'] * 3,
+            lambda: f'flaky("{self._tag()}")',
+            lambda: f'len(think("Describe it", {self._pick(*NAMES)}))',
+        )
+
+    def _change(self, account, amount, loop):
+        tool, trouble = self._pick("pay", "pay", "label", "wire"), self._pick("", "", "", " lost", " unsent", " busy")
+        return f'{tool}("{account}", {amount}, f"{self._tag()}{loop}{trouble}")'
+
+    def _patched(self, account, loop):
+        tag = self._tag()
+        patch = f"{self._change(account, '6', loop)}\ncarry_on()"
+        self.replies[tag] = patch if loop else self._perhaps_corrected(patch, "carry_on()", may_edit=True)
+        return self._failure(account, tag)
+
+    def _nested(self, name):
+        tag = self._tag()
+        if self._chance(0.5):
+            return f'{name} = len(delegate("Pay {tag}", tools=["pay"]))'
+        self.replies[tag] = f'{self._change("a", "7", "")}\n{self._change("b", "8", "")}\nanswer(balance("a"))\n'
+        return f'{name} = subplan("Settle {tag}")'
