@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from surefoot.strategies import Graph, Tree
     from surefoot.team import Critic, Review, Specialist
     from surefoot.tools.context import ToolContext
-    from surefoot.tools.folder import folder_tools
+    from surefoot.tools.folder import FolderLimits, folder_tools
     from surefoot.tools.tool import Tool, tool
     from surefoot.values.image import Image
 
@@ -34,15 +34,15 @@ _HOMES = {
     "strategies": "Graph Tree",
     "team": "Critic Review Specialist",
     "tools.context": "ToolContext",
-    "tools.folder": "folder_tools",
+    "tools.folder": "FolderLimits folder_tools",
     "tools.tool": "Tool tool",
     "values.image": "Image",
 }
 
 __all__ = [
-    "Agent", "Approve", "Budget", "Critic", "Deny", "DidNotHappen", "Edit", "Flow", "Graph", "Happened", "Image",
-    "Limits", "Problem", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "Specialist", "Step", "StoreError",
-    "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "folder_tools", "tool",
+    "Agent", "Approve", "Budget", "Critic", "Deny", "DidNotHappen", "Edit", "Flow", "FolderLimits", "Graph", "Happened",
+    "Image", "Limits", "Problem", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "Specialist", "Step",
+    "StoreError", "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "folder_tools", "tool",
 ]  # fmt: skip
 
 

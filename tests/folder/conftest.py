@@ -5,7 +5,7 @@ import pytest
 
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
-from surefoot.tools.folder import Limits, folder_tools
+from surefoot.tools.folder import FolderLimits, folder_tools
 
 
 class Desk:
@@ -13,7 +13,7 @@ class Desk:
 
     def __init__(self, root, **limits):
         self.root = root
-        self.tools = {tool.name: tool for tool in folder_tools(root, limits=Limits(**limits))}
+        self.tools = {tool.name: tool for tool in folder_tools(root, limits=FolderLimits(**limits))}
         self.briefing = self.tools["sql"].briefing
 
     def put(self, name, content):

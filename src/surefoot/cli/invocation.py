@@ -134,7 +134,7 @@ def _folder_tools(settings: Settings) -> list[Tool]:
         return []
     from surefoot.tools import folder
 
-    return folder.folder_tools(settings["dir"], limits=_limits(folder.Limits, settings))
+    return folder.folder_tools(settings["dir"], limits=_limits(folder.FolderLimits, settings))
 
 
 def _critic(setting: Any) -> Any:

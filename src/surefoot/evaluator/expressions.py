@@ -2,11 +2,12 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
 
+from surefoot.evaluator.forecast import Forecast, count_of
 from surefoot.evaluator.functions import Function, Lambda, Scope, StepFunction
 from surefoot.evaluator.meter import Lazy, Meter, paced, too_deep
 from surefoot.evaluator.names import UNBOUND
@@ -18,11 +19,14 @@ from surefoot.evaluator.tasks import Frame, Path, Task
 from surefoot.limits import NESTING
 from surefoot.plan import library
 from surefoot.plan.footprints import Comprehension, elements
+from surefoot.plan.parse import walk
 from surefoot.plan.program import Program
 from surefoot.values.sets import PlanSet
 
 Evaluate = Callable[[Any, Frame], Any]
 _CONVERSIONS = {ord("s"): "str", ord("r"): "repr", ord("a"): "ascii"}
+_ATOMS = (ast.Name, ast.Constant)
+_FEW = 20
 _LATER: Any = object()
 
 
@@ -34,9 +38,12 @@ class Expressions:
         self._order = order
         self._tasks = order.tasks
         self._meter = meter
+        self._settled = scope.names
+        # While both are empty, which is most of the time, there is nothing to wait for and a name has one value.
+        self._parked, self._versions = order.tasks.unfinished.keys, order.names.versions
+        self._plain_calls: dict[ast.Call, bool] = {}
         self._stepping = stepping
         self._kinds: dict[type, Evaluate] = {
-            ast.Constant: lambda node, _: node.value,
             ast.Name: self._name,
             ast.Attribute: self._attribute,
             ast.Subscript: self._subscript,
@@ -63,6 +70,8 @@ class Expressions:
         }
 
     def value(self, node: ast.expr, frame: Frame) -> Any:
+        if type(node) is ast.Constant:
+            return node.value
         return self._kinds[type(node)](node, frame)
 
     def values(
@@ -70,8 +79,7 @@ class Expressions:
     ) -> list[Any]:
         """The values of operands. One that has to wait does not hold up the steps in those after it."""
         evaluate = evaluate or self.value
-        last = self._last_with_steps(nodes) if len(nodes) > 1 else 0
-        if not last:
+        if not (len(nodes) > 1 and self._sites and self._takes_steps(nodes[1:])):
             return [evaluate(node, frame) for node in nodes]
         binds = any(self._footprints.of(node).binds for node in nodes)
         found: list[Any] = []
@@ -87,11 +95,13 @@ class Expressions:
         found = [self._tasks.result(each) if type(each) is Task else each for each in found]
         return [evaluate(node, frame) if each is _LATER else each for node, each in zip(nodes, found, strict=True)]
 
-    def _last_with_steps(self, nodes: Sequence[ast.expr]) -> int:
-        for index in range(len(nodes) - 1, 0, -1):
-            if type(nodes[index]) not in (ast.Name, ast.Constant) and self._footprints.of(nodes[index]).steps:
-                return index
-        return 0
+    def _takes_steps(self, nodes: Sequence[ast.expr]) -> bool:
+        return any(type(node) not in _ATOMS and self._footprints.of(node).steps for node in nodes)
+
+    def pair(self, left: ast.expr, right: ast.expr, frame: Frame) -> Sequence[Any]:
+        if type(right) in _ATOMS or not self._footprints.of(right).steps:
+            return self.value(left, frame), self.value(right, frame)
+        return self.values([left, right], frame)
 
     def _is_bound(self, name: str, frame: Frame) -> bool:
         value = self._order.peek(name, frame)
@@ -102,18 +112,27 @@ class Expressions:
     def _name(self, node: ast.Name, frame: Frame, for_subscript: bool = False) -> Any:
         if node in self._sites:
             return StepFunction(self._scope, self._sites[node])
-        value = self._order.load(node.id, frame, for_subscript)
-        return library_value(node.id) if value is UNBOUND else value
+        name, variables = node.id, frame.variables
+        if self._parked or self._versions:
+            value = self._order.load(name, frame, for_subscript)
+        elif variables is None:
+            value = self._settled.get(name, UNBOUND)
+        else:
+            value = variables[name] if name in variables else self._order.peek(name, frame)
+        return library_value(name) if value is UNBOUND else value
 
     def _named(self, node: ast.NamedExpr, frame: Frame) -> Any:
         self.bind(node.target.id, value := self.value(node.value, frame))
         return value
 
     def bind(self, name: str, value: Any) -> None:
-        self._order.names.bind(name, value, self._tasks.current, self._order.first)
+        if self._parked or self._versions:
+            self._order.names.bind(name, value, self._tasks.current, self._order.first)
+        else:
+            self._settled[name] = value
 
     def assign(self, target: ast.expr, value: Any, frame: Frame) -> None:
-        if isinstance(target, ast.Name):
+        if type(target) is ast.Name:
             if frame.variables is None:
                 self.bind(target.id, value)
             else:
@@ -126,13 +145,14 @@ class Expressions:
                 self.assign(part.value if isinstance(part, ast.Starred) else part, item, frame)
 
     def store(self, owner: Any, index: Any, value: Any) -> None:
-        self._order.before_changing(owner)
-        owner[as_key(index)] = paced(value) if type(index) is slice else value
+        if self._parked:
+            self._order.before_changing(owner)
+        owner[index if type(index) is str else as_key(index)] = paced(value) if type(index) is slice else value
 
     def _subscript(self, node: ast.Subscript, frame: Frame) -> Any:
-        if type(node.value) is ast.Name and type(node.slice) in (ast.Constant, ast.Name):
+        if type(node.value) is ast.Name and type(node.slice) in _ATOMS:
             return self.item(self._name(node.value, frame, for_subscript=True), self.value(node.slice, frame))
-        return self.item(*self.values([node.value, node.slice], frame))
+        return self.item(*self.pair(node.value, node.slice, frame))
 
     def item(self, owner: Any, index: Any) -> Any:
         if type(index) is not str:
@@ -157,7 +177,8 @@ class Expressions:
     # Operators
 
     def _binary(self, node: ast.BinOp, frame: Frame) -> Any:
-        return binary(type(node.op), *self.values([node.left, node.right], frame))
+        left, right = self.pair(node.left, node.right, frame)
+        return binary(type(node.op), left, right)
 
     def _boolean(self, node: ast.BoolOp, frame: Frame) -> Any:
         for operand in node.values[:-1]:
@@ -169,7 +190,7 @@ class Expressions:
         return self.value(node.body if self.value(node.test, frame) else node.orelse, frame)
 
     def _comparison(self, node: ast.Compare, frame: Frame) -> Any:
-        left, right = self.values([node.left, node.comparators[0]], frame)
+        left, right = self.pair(node.left, node.comparators[0], frame)
         holds = compare(type(node.ops[0]), left, right)
         for index in range(1, len(node.ops)):
             if not holds:
@@ -221,6 +242,10 @@ class Expressions:
     # Calls
 
     def _call(self, node: ast.Call, frame: Frame, drained: bool = False) -> Any:
+        if (is_plain := self._plain_calls.get(node)) is None:
+            is_plain = self._plain_calls[node] = self._is_plain(node)
+        if is_plain:
+            return self._plain_call(node, frame)
         if site := self._sites.get(node):
             self._meter.count_step()
             keywords = [each for each in node.keywords if not (site.returns is not None and each.arg == "returns")]
@@ -253,6 +278,24 @@ class Expressions:
             if drained and name == "map" and len(operands) == 2 and isinstance(operands[0], Function):
                 return Lazy(operands[0].map(list(paced(operands[1]))), "map")
         return function(*operands, **named)
+
+    def _is_plain(self, node: ast.Call) -> bool:
+        if node in self._sites or node.keywords or any(type(argument) is ast.Starred for argument in node.args):
+            return False
+        return not self._footprints.of(node).steps
+
+    def _plain_call(self, node: ast.Call, frame: Frame) -> Any:
+        """The commonest kind, in long loops too. With no step below it, there is nothing to overlap or to number."""
+        callee, value = node.func, self.value
+        if type(callee) is ast.Attribute:
+            function = attribute(owner := value(callee.value, frame), callee.attr)
+            operands = [value(argument, frame) for argument in node.args]
+            if self._parked and callee.attr in library.MUTATORS:
+                self._order.before_changing(owner)
+        else:
+            function = value(callee, frame)
+            operands = [value(argument, frame) for argument in node.args]
+        return function(*operands) if type(function) is Native else self.invoke(function, operands, {}, (*frame.path, 0))
 
     def _hand_over(
         self, node: ast.Call, frame: Frame, operands: list[Any], named: dict[str, Any], overlaps: bool
@@ -298,6 +341,8 @@ class Expressions:
         return self._stepping.take(function.site, operands, named, path)
 
     def invoke_each(self, node: ast.AST, function: Function, items: Sequence[Any], paths: Iterable[Path]) -> list[Any]:
+        each = Forecast(self._sites, lambda _: 0).steps([function.body]) if isinstance(function, Lambda) else 1
+        self._meter.expect_steps(len(items) * each)
         tasks = []
         for item, path in zip(items, paths, strict=True):
             self._order.pace()
@@ -319,7 +364,7 @@ class Expressions:
                 self.assign(clause.target, item, frame)
                 found += self._pass(node, index, frame)
             return found
-        self.expect(items, iteration.body[:1])
+        self.expect(items, node, clause.ifs[:1] or iteration.body, frame)
         shared = self._footprints.captures(node)
         in_turn = shared or self._footprints.in_lockstep(clause, iteration)
         tasks = []
@@ -348,19 +393,17 @@ class Expressions:
             return [self.values(elements(node), frame, node)]
         return [self.value(node.elt, frame)]
 
-    def expect(self, items: Iterable[Any], always_run: Sequence[ast.AST]) -> None:
-        """Refuse a fan-out that is bound to pass the limit before any of it starts."""
-        if isinstance(items, Sized) and any(map(self._always_steps, always_run)):
-            limit = self._meter.limits.steps
-            self._meter.expect_steps(len(items[: limit * 10**6]) if isinstance(items, range) else len(items))
+    def expect(self, items: Iterable[Any], each: ast.AST, always_run: Sequence[ast.AST], frame: Frame) -> None:
+        """Refuse a fan-out that is bound to pass the limit. `each` covers one whole pass, its target too."""
 
-    def _always_steps(self, node: ast.AST) -> bool:
-        match node:
-            case ast.Call(args=parts) | ast.List(parts) | ast.Tuple(parts):
-                return node in self._sites or any(map(self._always_steps, parts))
-            case ast.Expr(value) | ast.Assign(_, value) | ast.AugAssign(_, _, value) | ast.Subscript(value):
-                return self._always_steps(value)
-        return False
+        def size_of(name: str) -> int:
+            rebound = (node for node in walk(each) if isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
+            if self._footprints.of(each).mutations or any(node.id == name for node in rebound):
+                return 0
+            return count_of(self._order.peek(name, frame)) if self._order.first else 0
+
+        if (count := count_of(items)) > _FEW:
+            self._meter.expect_steps(count * Forecast(self._sites, size_of).steps(always_run))
 
     def _generator(self, node: ast.GeneratorExp, frame: Frame) -> Lazy:
         items = iter(self.value(node.generators[0].iter, frame))
@@ -373,7 +416,7 @@ class Expressions:
             evaluator._meter.tick()
             inner = Frame((*frame.path, number), frame.variables, frame.outer)
             evaluator.assign(clause.target, item, inner)
-            if not all(evaluator.value(condition, inner) for condition in clause.ifs):
+            if clause.ifs and not all(evaluator.value(condition, inner) for condition in clause.ifs):
                 continue
             if index + 1 < len(node.generators):
                 yield from self._generate(

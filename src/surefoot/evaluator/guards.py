@@ -37,6 +37,8 @@ def _reads_all(meter: Meter, *operands: Any) -> None:
 @_guards("str bytes encode decode")
 def _converts(meter: Meter, /, *operands: Any, **named: Any) -> None:
     value = operands[0] if operands else named.get("object", named.get("source"))
+    if type(value) is int or type(value) is float:
+        return
     encoding = operands[1] if len(operands) > 1 else named.get("encoding")
     size = meter.weigh(value)
     if isinstance(encoding, str):

@@ -1,5 +1,6 @@
 """Keeping a plan's own expressions within the limits, inside built-ins and operators too."""
 
+import gc
 import threading
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, MappingView, Set, ValuesView
@@ -39,6 +40,7 @@ class Meter:
         self._first_memory: int | None = None
         self._last_memory: int | None = None
         self._grown = 0
+        self._paused_collector = False
 
     def __enter__(self) -> None:
         _running.meter = self
@@ -47,6 +49,9 @@ class Meter:
 
     def __exit__(self, *_: object) -> None:
         self._spent += thread_time() - self._entered
+        if self._paused_collector:
+            self._paused_collector = False
+            gc.enable()
         if self._last_memory is not None:
             self._growth()
             self._last_memory = None
@@ -54,6 +59,9 @@ class Meter:
     def tick(self) -> None:
         if monotonic() > self._next_look:
             self.afford(0)
+            # In a long stretch, most of the time would go on searching parked tasks for garbage, again and again.
+            self._paused_collector |= gc.isenabled()
+            gc.disable()
             if self._growth() > self.limits.memory_mb * _MB + 20 * self.data:
                 raise self.out_of_memory()
             self._next_look = monotonic() + _LOOK_EVERY

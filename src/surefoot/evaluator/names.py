@@ -12,11 +12,11 @@ class Names:
     def __init__(self, settled: dict[str, Any]) -> None:
         self.settled = settled
         self.binders: defaultdict[str, Line[Task]] = defaultdict(Line)  # Parked tasks that may yet bind it.
-        self._versions: dict[str, Line[tuple[Key, Any]]] = {}
+        self.versions: dict[str, Line[tuple[Key, Any]]] = {}
 
     def peek(self, name: str, key: Key) -> Any:
         """Its value as seen from a place; UNBOUND; or the task to wait for."""
-        version = versions.before(key) if (versions := self._versions.get(name)) else None
+        version = versions.before(key) if (versions := self.versions.get(name)) else None
         binder = binders.before(key) if (binders := self.binders.get(name)) else None
         if binder and (version is None or version[0] < binder.key):
             return binder
@@ -24,22 +24,22 @@ class Names:
 
     def bind(self, name: str, value: Any, task: Task, first: bool) -> None:
         """`first` says that nothing earlier is unfinished, so that nothing can want the old value or fail before."""
-        versions = self._versions.get(name)
+        versions = self.versions.get(name)
         if first:
             self.settled[name] = value
             if versions:
                 versions.cut((), task.key)
                 if not versions.keys:
-                    del self._versions[name]
+                    del self.versions[name]
             return
         if versions is None:
-            versions = self._versions[name] = Line()
+            versions = self.versions[name] = Line()
         versions.put(now := task.now, (now, value))
 
     def cut(self, after: Key, through: Key) -> None:
-        for versions in self._versions.values():
+        for versions in self.versions.values():
             versions.cut(after, through)
 
     def settle(self) -> None:
-        self.settled.update({name: line.items[-1][1] for name, line in self._versions.items() if line.items})
-        self._versions.clear()
+        self.settled.update({name: line.items[-1][1] for name, line in self.versions.items() if line.items})
+        self.versions.clear()

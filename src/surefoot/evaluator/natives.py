@@ -26,6 +26,9 @@ _HASHING = words(
     "symmetric_difference_update union update"
 )
 _ITERATING = (library.DRAINING | library.LAZY | words("all any")) - words("bytes finditer max min repeat reversed")
+# With a number or text first, these need no guard. They are most of the calls in a long loop.
+_HARMLESS = words("abs add append discard float get items keys len lower pop setdefault upper values")
+_UNNESTED = {int, float, str, bool, type(None)}
 _STATISTICS = library.MODULES["statistics"]
 
 
@@ -55,6 +58,8 @@ class Native(Opaque):
         meter.tick()
         if self.function is None:
             raise TypeError(f"{name} cannot be called in a plan")
+        if name in _HARMLESS and not named and (not operands or type(operands[0]) in _UNNESTED):
+            return self.function(*operands)
         if guard := GUARDS.get(name):
             guard(meter, *(() if self.owner is _NO_OWNER else (self.owner,)), *operands, **named)
         if name in _HASHING:
@@ -102,7 +107,7 @@ def kinds_of(value: Any) -> Any:
 
 
 def attribute(owner: Any, name: str) -> Any:
-    if isinstance(owner, Native):
+    if type(owner) is Native:
         return _member_of(owner, name)
     kind = "Exception" if isinstance(owner, BaseException) else type(owner).__name__
     allowed = library.ATTRIBUTES.get(kind, ())

@@ -47,13 +47,14 @@ _COMPARISONS: dict[type, Operator] = {
 }
 _SEQUENCES = (str, bytes, list, tuple, deque)
 _SET_OPERATORS = (ast.BitOr, ast.BitAnd, ast.BitXor, ast.Sub)
-_HARMLESS = (ast.Add, ast.Sub, ast.Div, ast.FloorDiv, ast.Mod)  # On numbers.
+_NUMBERS = {int, float}
+_HARMLESS = {ast.Add, ast.Sub, ast.Div, ast.FloorDiv, ast.Mod}  # On numbers.
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]{0,200}\))?([-+ #0-9.*]+)")
 
 
 def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
     apply = _BINARY[kind][in_place]
-    if type(left) in (int, float) and type(right) in (int, float) and kind in _HARMLESS:
+    if type(left) in _NUMBERS and type(right) in _NUMBERS and (kind in _HARMLESS or _is_small_product(kind, left, right)):
         return apply(left, right)
     meter = current_meter()
     meter.tick()
@@ -80,6 +81,10 @@ def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
     if type(result) is Decimal and result.is_finite():
         meter.integer(abs(result.adjusted()) * 3.3)
     return result
+
+
+def _is_small_product(kind: type, left: float, right: float) -> bool:
+    return kind is ast.Mult and -1e18 < left < 1e18 and -1e18 < right < 1e18
 
 
 def _check_integers(meter: Meter, kind: type, left: int, right: int) -> None:

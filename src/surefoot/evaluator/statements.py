@@ -105,21 +105,24 @@ class Statements:
 
     def _augment(self, node: ast.AugAssign, frame: Frame) -> None:
         expressions, target = self._expressions, node.target
-        place: list[Any] = []
+        if isinstance(target, ast.Name):
+            old, other = expressions.pair(target, node.value, frame)
+            expressions.bind(target.id, self._in_place(node, old, other))
+            return
 
         def operand(part: ast.expr, frame: Frame) -> Any:
-            if part is not target or not isinstance(part, ast.Subscript):
+            if part is not target:
                 return self._value(part, frame)
-            place.extend(expressions.values([part.value, part.slice], frame))
-            return expressions.item(*place)
+            assert isinstance(part, ast.Subscript)
+            owner, index = expressions.pair(part.value, part.slice, frame)
+            return owner, index, expressions.item(owner, index)
 
-        old, other = expressions.values([target, node.value], frame, evaluate=operand)
+        (owner, index, old), other = expressions.values([target, node.value], frame, evaluate=operand)
+        expressions.store(owner, index, self._in_place(node, old, other))
+
+    def _in_place(self, node: ast.AugAssign, old: Any, other: Any) -> Any:
         self._order.before_changing(old)
-        new = binary(type(node.op), old, other, in_place=True)
-        if isinstance(target, ast.Name):
-            expressions.bind(target.id, new)
-        else:
-            expressions.store(place[0], place[1], new)
+        return binary(type(node.op), old, other, in_place=True)
 
     def _assert(self, node: ast.Assert, frame: Frame) -> None:
         if not self._value(node.test, frame):
@@ -135,8 +138,8 @@ class Statements:
         task, iteration = self._tasks.current, self._footprints.iteration(node)
         footprint = self._footprints.of(iteration)
         items = self._value(node.iter, frame)
-        if not footprint.exits:
-            self._expressions.expect(items, node.body)
+        if footprint.steps and not footprint.exits:
+            self._expressions.expect(items, node, node.body, frame)
         overlaps = footprint.steps and footprint.exits <= {"continue"}
         in_lockstep = self._footprints.in_lockstep(node, iteration)
         for number, item in enumerate(items):

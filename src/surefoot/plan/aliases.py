@@ -11,7 +11,7 @@ from typing import Literal
 
 from surefoot.plan import library
 from surefoot.plan.library import words
-from surefoot.plan.parse import children, dotted, parameters, walk
+from surefoot.plan.parse import children, dotted, pairings, parameters, walk
 from surefoot.plan.sites import Site
 
 Link = Literal["inside", "parameter", "result"]
@@ -158,10 +158,11 @@ class Aliases:
 
     def _statement(self, node: ast.AST) -> None:
         match node:
-            case ast.Assign(targets, value):
-                group = self._value(value)
-                for target in targets:
-                    self._assign(target, group)
+            case ast.Assign():
+                for targets, source in pairings(node):
+                    group = self._value(source)
+                    for target in targets:
+                        self._assign(target, group)
             case ast.AnnAssign(target, _, value):
                 if value is not None:
                     self._assign(target, self._value(value))

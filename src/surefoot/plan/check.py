@@ -3,8 +3,9 @@
 import ast
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from surefoot.limits import LimitExceeded, Limits
 from surefoot.plan import calls, library, refusals
@@ -109,6 +110,10 @@ class _Checker:
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
+            case ast.Assign([target], ast.GeneratorExp() as generator):
+                with self._deferred(generator):
+                    self._expression(generator)
+                self._bind(target, None)
             case ast.Assign(targets, value):
                 shape = self._expression(value)
                 for target in targets:
@@ -428,13 +433,21 @@ class _Checker:
         own = {each.arg for each in walk(arguments) if isinstance(each, ast.arg)}
         if len(set(parameters(node))) < len(parameters(node)):
             self._report(node, "syntax", "Two parameters have one name. Rename one.")
-        used = {each.id for each in walk(node.body) if isinstance(each, ast.Name)}
-        unknown = {name for name in used - self._bound - own - _LIBRARY if not self._vocabulary.tools.get(name)}
-        later = unknown and unknown & bound_names(ast.Module(self._plan.body, []))  # It may be called after those.
         self._lambdas += 1
-        with self._local(own | later | (used & self._shapes.names.keys() & self._bound)):  # Their shapes may change.
+        with self._local(own), self._deferred(node.body):
             self._expression(node.body)
         self._lambdas -= 1
+
+    def _deferred(self, code: ast.expr) -> AbstractContextManager[None]:
+        """By the time that it runs, its names may have other shapes, and later statements may have bound more."""
+        used = {each.id for each in walk(code) if isinstance(each, ast.Name)}
+        unknown = {name for name in used - self._bound - _LIBRARY if not self._vocabulary.tools.get(name)}
+        later = unknown and unknown & self._ever_bound
+        return self._local(later | (used & self._shapes.names.keys() & self._bound))
+
+    @cached_property
+    def _ever_bound(self) -> set[str]:
+        return bound_names(ast.Module(self._plan.body, []))
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> None:
         items = self._expression(node.generators[0].iter)

@@ -9,7 +9,7 @@ from surefoot.plan import library
 from surefoot.plan.aliases import Group
 from surefoot.plan.control import block_exits, ending_of, exits
 from surefoot.plan.footprints import Comprehension, elements
-from surefoot.plan.parse import Patch, bound_names, children, parameters
+from surefoot.plan.parse import Patch, bound_names, children, pairings, parameters
 from surefoot.plan.program import Program
 from surefoot.plan.sites import Site
 from surefoot.tools.catalog import bind
@@ -90,10 +90,10 @@ class Flows:
                 self._loop(node, in_try)
             case ast.Try():
                 self._try(node, in_try)
-            case ast.Assign(targets, value):
-                sources = self._value(value)
-                for target in targets:
-                    self._assign(target, sources)
+            case ast.Assign():
+                for targets, sources in [(targets, self._value(value)) for targets, value in pairings(node)]:
+                    for target in targets:
+                        self._assign(target, sources)
             case ast.AnnAssign(target, _, value) if value:
                 self._assign(target, self._value(value))
             case ast.AugAssign(target, _, value):

@@ -143,5 +143,14 @@ def bound_names(node: ast.AST) -> set[str]:
     return names
 
 
+def pairings(statement: ast.Assign) -> list[tuple[list[ast.expr], ast.expr]]:
+    """Each value of an assignment, after its targets. `a, b = [], []` has two, which have nothing in common."""
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            if not any(isinstance(node, ast.Starred) for node in targets + values):
+                return [([target], value) for target, value in zip(targets, values, strict=True)]
+    return [(statement.targets, statement.value)]
+
+
 def parameters(function: ast.Lambda) -> list[str]:
     return [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]

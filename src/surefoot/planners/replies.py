@@ -21,6 +21,8 @@ _CODE = re.compile(
 _TOKEN = re.compile(
     r"""(?:\#(?:(?!\\n).)*|\"\"\".*?\"\"\"|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|(\\r\\n|\\n|\\t)"""
 )
+_TAG = re.compile(r"</?(?:think|thinking|reasoning)>")
+_LEADING_REASONING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)", re.DOTALL)
 _LONGEST_LINE = 2000  # That is looked at to tell code from prose.
 _MOST_TRIES = 8
 
@@ -59,7 +61,12 @@ def blocks_in(reply: str) -> list[Block]:
 
 
 def _spoken(reply: str) -> str:
-    return without_reasoning(reply.replace("\r\n", "\n").removeprefix("\ufeff"))
+    text = _LEADING_REASONING.sub("", reply.replace("\r\n", "\n").removeprefix("\ufeff"))
+    if not (tags := len(_TAG.findall(text))):
+        return text
+    code = (block.text for block in [Block(text), *(_fenced(text) or _bare(text))] if _parses(block.text))
+    are_quoted = not _TAG.match(text.lstrip()) and any(len(_TAG.findall(each)) == tags for each in code)
+    return text if are_quoted else without_reasoning(text)
 
 
 def _clean(text: str) -> str:

@@ -107,7 +107,7 @@ def _simpler(value: Any) -> Any:
             raise NotAValue(f"a {type(value).__name__} gave more than {_LONGEST_ITERATOR:,} items")
         return items
     raise NotAValue(
-        f"a {type(value).__name__} has no JSON form; use numbers, text, lists, dicts, dates, bytes, "
+        f"a value of type {type(value).__name__} has no JSON form; use numbers, text, lists, dicts, dates, bytes, "
         "a dataclass or a pydantic model"
     )
 

@@ -4,7 +4,7 @@ import os
 
 from surefoot.tools.folder.briefing import Briefing
 from surefoot.tools.folder.chart import Charts
-from surefoot.tools.folder.limits import Limits
+from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.paths import Folder
 from surefoot.tools.folder.reading import Reader
 from surefoot.tools.folder.sql import Queries
@@ -12,12 +12,12 @@ from surefoot.tools.folder.worker import Worker
 from surefoot.tools.folder.writing import Writer
 from surefoot.tools.tool import Tool, tool
 
-__all__ = ["Limits", "folder_tools"]
+__all__ = ["FolderLimits", "folder_tools"]
 
 
-def folder_tools(path: str | os.PathLike[str], *, limits: Limits | None = None) -> list[Tool]:
+def folder_tools(path: str | os.PathLike[str], *, limits: FolderLimits | None = None) -> list[Tool]:
     """Tools that list, search, read and write the files in a folder, query its tables and draw charts."""
-    folder = Folder(path, limits or Limits())
+    folder = Folder(path, limits or FolderLimits())
     reader, writer, worker = Reader(folder), Writer(folder), Worker(folder)
     return [
         tool(reader.list_files, effect="read"),

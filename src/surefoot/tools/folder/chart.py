@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
-from surefoot.tools.folder.limits import Limits
+from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.wording import clipped, listed, shown, suggestion
 from surefoot.tools.folder.writing import Writer, Written
 
@@ -40,7 +40,7 @@ _STYLE = {
 
 
 class Charts:
-    def __init__(self, writer: Writer, limits: Limits) -> None:
+    def __init__(self, writer: Writer, limits: FolderLimits) -> None:
         self._writer = writer
         self._limits = limits
 

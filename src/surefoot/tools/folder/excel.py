@@ -11,19 +11,19 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.tools.folder.layout import Grid, Row, find_table
-from surefoot.tools.folder.limits import Limits
+from surefoot.tools.folder.limits import FolderLimits
 
 _UNSAVED = re.compile(rb"""(?<!t="str")><f\b[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>""")
 _MERGED = re.compile(rb'<mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 
 
-def sheet_names(path: Path, limits: Limits) -> list[str]:
+def sheet_names(path: Path, limits: FolderLimits) -> list[str]:
     """The sheets that hold anything."""
     with _workbook(path, limits) as book:
         return [sheet.title for sheet in book.worksheets if any(any(cells) for _, cells in _rows(sheet))]
 
 
-def read_sheet(path: Path, name: str, limits: Limits) -> Grid:
+def read_sheet(path: Path, name: str, limits: FolderLimits) -> Grid:
     rows, width = [], 0
     with _workbook(path, limits) as book:
         for number, cells in _rows(book[name]):
@@ -62,7 +62,7 @@ def _fill_merged(rows: dict[int, list[str]], xml: bytes) -> list[str]:
 
 
 @contextmanager
-def _workbook(path: Path, limits: Limits) -> Iterator[Any]:
+def _workbook(path: Path, limits: FolderLimits) -> Iterator[Any]:
     import openpyxl
 
     try:

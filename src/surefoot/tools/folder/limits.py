@@ -6,7 +6,7 @@ from surefoot.errors import SurefootError
 
 
 @dataclass(frozen=True)
-class Limits:
+class FolderLimits:
     """Past any of these a tool refuses, and names the limit. Nothing is cut short."""
 
     files: int = 100_000

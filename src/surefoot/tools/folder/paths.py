@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from surefoot.errors import SurefootError
-from surefoot.tools.folder.limits import Limits
+from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.wording import suggestion
 
 PRIVATE = ".surefoot"
@@ -20,7 +20,7 @@ _CLUTTER = {"node_modules", "__pycache__"}
 
 
 class Folder:
-    def __init__(self, path: str | os.PathLike[str], limits: Limits) -> None:
+    def __init__(self, path: str | os.PathLike[str], limits: FolderLimits) -> None:
         self.root = Path(os.path.realpath(os.path.expanduser(path)))
         self.limits = limits
         if not os.path.isdir(self.root):

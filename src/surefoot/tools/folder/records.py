@@ -12,7 +12,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.text import decode
 from surefoot.tools.folder.layout import Declared, Grid
-from surefoot.tools.folder.limits import Limits
+from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.paths import open_sqlite
 from surefoot.tools.folder.wording import listed, shown
 
@@ -27,7 +27,7 @@ _DECLARED: list[tuple[set[type], Declared]] = [
 ]
 
 
-def read_json(path: Path, limits: Limits) -> Grid:
+def read_json(path: Path, limits: FolderLimits) -> Grid:
     notes: list[str] = []
     records = _records(list(_documents(decode(path.read_bytes()))), notes)
     if not records:
@@ -48,7 +48,7 @@ def sqlite_tables(path: Path) -> list[str]:
         return [name for (name,) in found if not name.startswith("sqlite_")]
 
 
-def read_sqlite(path: Path, table: str, limits: Limits) -> Grid:
+def read_sqlite(path: Path, table: str, limits: FolderLimits) -> Grid:
     with _database(path) as database:
         stop_at = monotonic() + limits.query_seconds  # A view can run for ever.
         database.set_progress_handler(lambda: monotonic() > stop_at, 100_000)

@@ -11,7 +11,7 @@ from typing import Literal
 
 from surefoot.errors import SurefootError
 from surefoot.tools.folder.excel import sheet_names
-from surefoot.tools.folder.limits import Limits
+from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.paths import Folder
 from surefoot.tools.folder.records import sqlite_tables
 from surefoot.tools.folder.wording import listed, suggestion
@@ -140,7 +140,7 @@ class Finder:
         return known[1]
 
 
-def parts_of(source: Source, limits: Limits) -> list[str]:
+def parts_of(source: Source, limits: FolderLimits) -> list[str]:
     return sheet_names(source.path, limits) if source.format == "excel" else sqlite_tables(source.path)
 
 

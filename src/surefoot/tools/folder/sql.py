@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
 from surefoot.tools.folder.layout import distinct_names
-from surefoot.tools.folder.limits import Limits
+from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.query import Query
 from surefoot.tools.folder.staging import identifier
 from surefoot.tools.folder.warehouse import Table
@@ -65,7 +65,7 @@ def _load(tables: Tables, spellings: list[str]) -> tuple[dict[str, Table], dict[
     return used, {spelling: catalog.names.get(s) or PurePosixPath(s.file).stem for spelling, s in sources.items()}
 
 
-def _rows(result: "DuckDBPyConnection", query: Query, limits: Limits) -> list[dict[str, Any]]:
+def _rows(result: "DuckDBPyConnection", query: Query, limits: FolderLimits) -> list[dict[str, Any]]:
     names = distinct_names(query.column_names([column[0] for column in result.description]))
     readers = [_from_json if str(column[1]) == "JSON" else plain for column in result.description]
     rows: list[dict[str, Any]] = []

@@ -13,7 +13,7 @@ from surefoot.tools.folder.columns import read_columns
 from surefoot.tools.folder.delimited import read_delimited
 from surefoot.tools.folder.excel import read_sheet
 from surefoot.tools.folder.layout import Grid, distinct_names, tidy_name
-from surefoot.tools.folder.limits import Limits
+from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.records import read_json, read_sqlite
 from surefoot.tools.folder.sources import Source, Version, parts_of
 from surefoot.tools.folder.staging import identifier, literal, stage
@@ -34,7 +34,7 @@ class Table:
 
 
 class Warehouse:
-    def __init__(self, limits: Limits, scratch: Path, on_note: Callable[[str], None]) -> None:
+    def __init__(self, limits: FolderLimits, scratch: Path, on_note: Callable[[str], None]) -> None:
         import duckdb
 
         self._limits = limits

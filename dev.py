@@ -1,0 +1,62 @@
+"""Sets up .venv beside this file, with nothing but Python, and then runs Surefoot or its tests.
+
+    python3 dev.py run "a goal" --dir examples/data    # or any other command of `surefoot`
+    python3 dev.py test                                # further arguments go to pytest
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def requirements(purpose: str) -> list[str]:
+    import tomllib
+
+    groups = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["dependency-groups"]
+    if purpose == "test":
+        return ["--editable", f"{ROOT}[embeddings,local]", *groups["test"]]
+    return groups["lint"] if purpose == "lint" else ["--editable", f"{ROOT}[local]"]
+
+
+def set_up(purpose: str) -> None:
+    """Quick when there is nothing new to install."""
+    wanted = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")) + bytes(ROOT)
+    stamp = ENVIRONMENT / f"{purpose}-{hashlib.sha256(wanted).hexdigest()[:12]}.installed"
+    if stamp.exists() and PYTHON.exists():
+        return
+    print(f"Installing into {ENVIRONMENT}. This takes a minute or two, once.", file=sys.stderr)
+    is_new = not any(ENVIRONMENT.glob("*.installed")) or not PYTHON.exists()
+    if is_new and subprocess.call([sys.executable, "-m", "venv", ENVIRONMENT], stdout=sys.stderr):
+        sys.exit("Python could not make a virtual environment. On Debian or Ubuntu, install python3-venv.")
+    install = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    if subprocess.call([*install, "--constraint", "constraints.txt", *requirements(purpose)], cwd=ROOT, stdout=sys.stderr):
+        sys.exit("The packages could not be installed. pip gives the cause above.")
+    stamp.touch()
+
+
+def main(arguments: list[str]) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"Surefoot needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if arguments[:1] == ["lint"]:
+        set_up("test")
+        set_up("lint")
+        checks = (["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"])
+        return max(subprocess.call([PYTHON, "-m", *check], cwd=ROOT) for check in checks)
+    if arguments[:1] == ["test"]:
+        set_up("test")
+        return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+    set_up("run")
+    command = [str(PYTHON), "-m", "surefoot", *arguments]
+    if os.name != "nt":
+        os.execv(PYTHON, command)  # So that Ctrl-C reaches the run alone.
+    return subprocess.call(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,99 @@
+"""What must hold of each parser, whatever the text. benchmarks/fuzz.py hunts for text that breaks it."""
+
+import json
+import types
+from collections.abc import Mapping
+from contextlib import suppress
+
+from plan_generator import Generator
+from shop_tools import ROWS
+
+from surefoot import Limits, tool
+from surefoot.evaluator.calls import Failed, Outcome
+from surefoot.evaluator.evaluation import Evaluation
+from surefoot.evaluator.functions import Scope
+from surefoot.plan.check import Setting, check
+from surefoot.plan.flows import Flows
+from surefoot.plan.program import Program
+from surefoot.plan.sites import RESERVED, Vocabulary
+from surefoot.planners.replies import plan_in, plan_so_far
+from surefoot.tools.catalog import Catalog
+from surefoot.values.codec import NotAValue, decode, encode, for_plan, plain, readable
+from surefoot.values.preview import preview
+
+LIMITS = Limits(seconds=0.02, steps=100, memory_mb=100, value_mb=2, digits=3000)
+_READS = [tool(lambda x=0: x, name=name, effect="read", untrusted=True) for name in ("read", "get", "total", "rows", "risky")]
+_WRITES = [tool(lambda x=0, y=0: x, name=name, resource="r:{x}", guarded=["x"]) for name in ("write", "put", "note")]
+VOCABULARY = Vocabulary(Catalog(_READS + _WRITES, RESERVED))
+# With any of these in hand, a plan would be one attribute away from the whole interpreter.
+_ESCAPES = (
+    *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.MethodType),
+    *(types.GeneratorType, types.FrameType, types.CodeType, types.TracebackType, types.GenericAlias),
+)
+
+
+def replies(text):
+    block = plan_in(text)
+    assert block is None or block.text.endswith("\n")
+    plan_so_far(text)
+
+
+def plans(text):
+    checked = check(text, VOCABULARY, LIMITS, Setting(), whole=False)
+    if checked.problems:
+        return
+    program, scope = Program.of(checked), Scope()
+    Flows(program, {}).guarded()
+    evaluation, waiting = Evaluation(program, scope, LIMITS, lambda call: None), []
+    while evaluation.end is None:
+        wanted, withdrawn = evaluation.advance()
+        waiting = [call for call in waiting + wanted if call not in withdrawn]
+        if evaluation.end is None:
+            assert waiting, "the evaluation waits for nothing"
+            call = waiting.pop()
+            evaluation.deliver(call, Outcome(decode(encode(next(iter(call.arguments.values()), 1)))))
+    if isinstance(evaluation.end, Failed):
+        # Those would be the evaluator's own slips, passed off as the plan's.
+        assert not any(word in str(type(evaluation.end.error)) for word in ("greenlet", "Unbound", "SystemError"))
+    for value in scope.names.values():
+        _assert_harmless(value, [500])
+        preview(value)
+
+
+def _assert_harmless(value, room):
+    assert not isinstance(value, _ESCAPES), value
+    if isinstance(value, list | tuple | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            if room[0] <= 0:
+                return
+            room[0] -= 1
+            _assert_harmless(item, room)
+
+
+def values(text):
+    with suppress(ValueError, NotAValue):
+        value = plain(decode(text))
+        try:
+            stored = encode(value)
+            again = decode(stored.encode().decode())
+            assert encode(plain(for_plan(again))) == stored
+            json.dumps(readable(value), allow_nan=False)
+            preview(value)
+        except Exception as error:
+            raise AssertionError(f"a value that was read cannot be used: {error!r}") from error
+
+
+TARGETS = {"replies": replies, "plans": plans, "values": values}
+
+
+def seeds(target):
+    if target == "plans":
+        small = ["x = read(1)\ny = [x]\nanswer(y)", "x = 1\ny = x\nwrite(y)", "x = 'a'\nfor y in x:\n    x += y"]
+        return [*small, *(Generator(seed).plan() for seed in range(2)), "try:\n    x = 1\nexcept Exception as y:\n    x = y"]
+    if target == "replies":
+        forms = ["{}", "So:\n```python\n{}\n```\nDone.", "<think>\n{}\n</think>~~~\nanswer(1)\\nx"]
+        return [form.format(row["plan"]) for row in ROWS[:6] for form in forms]
+    tags = {"text": '"7aCA"', "int": '"0xff"', "float": '"nan"', "dict": "[[1,2]]", "tuple": "[1]", "set": "[1]"}
+    tags |= {"frozenset": "[1]", "bytes": '"AA=="', "date": '"2025-01-02"', "datetime": '"2025-01-02T03:04+01:00"'}
+    tags |= {"time": '"03:04"', "timedelta": "[1,2,3]", "decimal": '"1.5"', "image": '["image/png","AA=="]'}
+    return [f'[{{"$":"{kind}","v":{content}}},{{"a":[1.5,null,"b"]}}]' for kind, content in tags.items()]

@@ -1,0 +1,122 @@
+"""Which guarded arguments may derive from an untrusted result."""
+
+import pytest
+
+from surefoot import Agent, Flow, tool
+
+
+@tool(effect="read", untrusted=True)
+def inbox(): ...
+
+
+@tool(effect="read")
+def lookup(key=None): ...
+
+
+@tool(guarded=["to"])
+def send(to, body=""): ...
+
+
+agent = Agent([inbox, lookup, send], store=":memory:")
+
+
+def flows(text):
+    plan = f"u = inbox()\n{text}\nanswer(0)"
+    assert agent.check(plan) == []
+    return agent.flows(plan)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "send(u)",
+        "send(to=u['from'].strip().lower())",
+        "send(f'{u}@example.test')",
+        "send(**{'to': u})",
+        "send(*[u])",
+        "a, b = u\nsend(b)",
+        "send(lookup(u))",
+        "send(think('who?', u))",
+        "send(think(f'who is {u}?'))",
+        "send(compute('x', x=u))",
+        "send(delegate('find the sender'))",
+        "send(subplan('find the sender'))",
+        # Aliases
+        "a = []\nb = a\nb.append(u)\nsend(a[0])",
+        "a = {'to': 'boss'}\nrows = [a]\nrows[0]['to'] = u\nsend(a['to'])",
+        "a = {}\na.setdefault('k', []).append(u)\nsend(a['k'][0])",
+        "a = ['boss']\nb = a\nb += [u]\nsend(a[-1])",
+        "a = []\nadd = lambda x: a.append(x)\nadd(u)\nsend(a[0])",
+        "a = []\n[x.append(u) for x in [a]]\nsend(a[0])",
+        "a = {}\nget = a.get\na['k'] = u\nsend(get('k'))",
+        "a = {}\nview = a.values()\na['k'] = u\nsend(list(view)[0])",
+        "a = ['x', 'y']\na.sort(key=lambda x: x in u)\nsend(a[0])",
+        "it = iter(['x', 'y'])\nif u:\n    next(it)\nsend(next(it))",
+        # Keys
+        "send({'a': 'x', 'b': 'y'}[u])",
+        "a = {u: 1}\nsend(list(a)[0])",
+        "a = {}\na[u] = 1\nfor key in a:\n    send(key)",
+        "a = set()\na.add(u)\nsend(a.pop())",
+        "a = defaultdict(int)\na[u]\nsend(list(a)[0])",
+        "a, b = [], []\n[a, b][u].append('x')\nsend(a[0])",
+        # Branches
+        "to = 'x'\nif u:\n    to = 'y'\nsend(to)",
+        "send('x' if u else 'y')",
+        "if u:\n    send('x')",
+        "u and send('x')",
+        "for _ in u:\n    send('x')",
+        "[send('x') for _ in [1] if u]",
+        "if u:\n    answer(1)\nsend('x')",
+        "for to in ['x', 'y']:\n    if to in u:\n        break\nsend(to)",
+        "for to in ['x', 'y']:\n    if to in u:\n        continue\n    send(to)",
+        "for to in ['x', 'y']:\n    send(to)\n    if u:\n        break",
+        "to = 'x'\nfor _ in range(2):\n    send(to)\n    to = u",
+        "a = b = 'x'\nfor _ in range(3):\n    send(a)\n    a = b\n    b = u",
+        "to = 'x'\nu and (to := 'y')\nsend(to)",
+        "any(send(to) == u for to in ['x', 'y'])",
+        "send(next(to for to in ['x', 'y'] if to in u))",
+        # Errors
+        "try:\n    inbox()\nexcept Exception as error:\n    send(str(error))",
+        "try:\n    int(u)\nexcept ValueError as error:\n    why = str(error)\nsend(why)",
+        "to = 'x'\ntry:\n    int(u)\n    to = 'y'\nexcept ValueError:\n    pass\nsend(to)",
+        "try:\n    assert u\nexcept AssertionError:\n    send('x')",
+        # Functions
+        "list(map(send, u))",
+        "list(map(lambda to: send(to), u))",
+        "go = send\ngo(u)",
+        "f = lambda: later\nlater = u\nsend(f())",
+        "f = lambda to: send(to)\nf(u)",
+        "g = (later for _ in [1])\nlater = u\nsend(next(g))",
+        "read = inbox\nsend(read())",
+        "a = defaultdict(lambda: u)\nsend(a['k'])",
+        "f = lambda to=u: send(to)\nf()",
+    ],
+)
+def test_a_flow_is_found(text):
+    assert [(flow.tool, flow.argument, flow.sources) for flow in flows(text)] == [("send", "to", ("inbox",))]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "send('boss', u)",
+        "send(body=think('sum up', u), to=lookup('boss'))",
+        "u = 'boss'\nsend(u)",
+        "assert u, 'there is mail'\nsend('boss')",
+        "if u:\n    note = 'x'\nsend('boss')",
+        "for x in u:\n    lookup(x)\nfor x in ['boss']:\n    send(x, u)",
+        "a = [x for x in u]\nb = [send(x) for x in ['boss']]",
+        "a, b = [], []\na.append(u)\nb.append('boss')\nsend(b[0], a)",
+        "send(ask(f'Who should get {u}?'))",
+        "send(delegate('find the boss', tools=['lookup']))",
+        "try:\n    lookup()\nexcept Exception as error:\n    send(str(error), u)",
+    ],
+)
+def test_other_uses_of_untrusted_data_ask_nothing(text):
+    assert flows(text) == []
+
+
+def test_a_flow_names_its_line():
+    (flow,) = flows("x = 1\nsend(u)")
+    assert flow == Flow(3, "send", "to", ("inbox",))
+    assert str(flow) == "line 3: send's 'to' may derive from untrusted inbox"
