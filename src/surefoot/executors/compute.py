@@ -16,30 +16,30 @@ from surefoot.values.codec import plain
 _MB = 1_000_000
 _ITEM = 32  # Bytes, as Limits.value_mb counts them.
 # Left to itself, Monty hands out a range, a view or a function as the text of its repr.
-_AS_DATA = """
-def _as_data(value):
-    if isinstance(value, dict):
-        return {key: _as_data(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_as_data(item) for item in value)
-    if isinstance(value, (int, float, str, bytes, set, frozenset)) or value is None:
+# The defaults keep the built-ins that this needs, since the code may bind their names.
+_PRELUDE = """
+def _as_data(value, type=type, tuple=tuple, iter=iter):
+    kind = type(value).__name__.split(".")[-1]
+    if kind in ("NoneType", "bool", "int", "float", "Decimal", "str", "bytes", "set", "frozenset"):
         return value
-    if callable(value):
-        raise TypeError("the result must be data, not a function: call it")
+    if kind in ("date", "time", "datetime", "timedelta"):
+        return value
+    if kind in ("dict", "Counter", "defaultdict", "OrderedDict"):
+        return {key: _as_data(item) for key, item in value.items()}
     try:
         items = iter(value)
     except TypeError:
-        return value
-    return [_as_data(item) for item in items]
-_as_data(_result)
+        raise TypeError(f"the result must be plain data, such as numbers, text, lists and dicts, not {kind}")
+    items = [_as_data(item) for item in items]
+    return tuple(items) if kind == "tuple" else items
 """
 # With more sandboxes than cores, each would spend its time limit waiting.
 _cores: WeakKeyDictionary[Session, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 async def compute(session: Session, job: Job) -> Any:
-    values, limits = dict(job.arguments), session.setup.limits
-    code = _keeping_its_result(textwrap.dedent(values.pop("code")))
+    values, limits = job.arguments.get("values", {}), session.setup.limits
+    code = _keeping_its_result(textwrap.dedent(job.arguments["code"]))
     async with _cores.setdefault(session, asyncio.Semaphore(os.cpu_count() or 1)):
         result = await _in_sandbox(code, values, limits)
     if await asyncio.to_thread(_weight, result) > limits.value_mb * _MB:
@@ -71,7 +71,8 @@ async def _in_sandbox(code: str, values: dict[str, Any], limits: Limits) -> Any:
             monty.AsyncMonty(max_processes=1) as pool,
             pool.checkout(script_name="code", limits=bounds, os_policy={"sleep": "zero"}) as sandbox,
         ):
-            return await sandbox.feed_run(code + "\n" + _AS_DATA, inputs=values, print_callback=lambda *_: None)
+            await sandbox.feed_run(_PRELUDE)
+            return await sandbox.feed_run(f"{code}\n_as_data(_result)", inputs=values, print_callback=lambda *_: None)
     except monty.MontyCrashedError as crash:
         if crash.timed_out:
             raise _out_of_time(limits) from None
@@ -81,7 +82,8 @@ async def _in_sandbox(code: str, values: dict[str, Any], limits: Limits) -> Any:
             "compute() takes plain values, such as numbers, text, lists and dicts, but no images."
         ) from None
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-        lines = [frame.line for frame in error.traceback() if frame.line <= code.count("\n") + 1]
+        frames = [frame for frame in error.traceback() if frame.function_name != "_as_data"]
+        lines = [frame.line for frame in frames if frame.line <= code.count("\n") + 1]
         raise _explained(error.exception(), f" (line {lines[-1]} of the code)" if lines else "", limits) from None
 
 

@@ -54,7 +54,7 @@ async def review(session: Session, key: str, work: Review) -> str | None:
         except (StoreError, RunBusy):
             raise
         except Exception as error:
-            kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
+            kind = "" if isinstance(error, ModelError) or not error.args else f"{type(error).__name__}: "
             raise Halt(
                 f"The critic failed on the {work.subject}: {kind}{describe(session, error)}", resumable=True
             ) from None

@@ -161,6 +161,8 @@ class GraphPlanner:
         for _ in range(options.rounds if pool else 0):
             merged = await search.rewritten("merge", pool[:2]) if len(pool) > 1 else []
             refined = await search.rewritten("refine", merged or pool[:1])
+            if all(thought.text == pool[0].text for thought in [*refined, *merged]):
+                break
             # The newest go first, and so win a tie. They are scored beside the best so far, on one scale.
             pool = await search.scored([*refined, *merged, *pool[:1]])
         return search.winner(pool)
