@@ -153,7 +153,7 @@ class Agent:
             budget=self._budget,
             dry_run=bool(dry_run),
             undo_on_failure=bool(self._undo_on_failure),
-            command=self._command,
+            command=setup.secrets.scrub(self._command),
             **({} if after is None else history.follow_up(self._load(after))),
         )
         return await self._advance(runner.begin(setup, _new_id(), [started], watcher), expected)

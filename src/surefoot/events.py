@@ -218,6 +218,7 @@ class StepFailed(Event):
     types: list[str] = field(default_factory=list)  # The exception's class, then the built-in ones that it extends.
     retrying: bool = False
     denied: bool = False
+    in_doubt: bool = False  # An idempotent step that was cut short, and may have taken effect all the same.
 
 
 @dataclass(kw_only=True, slots=True)

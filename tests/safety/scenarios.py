@@ -62,7 +62,14 @@ class Scenario:
         beside = [self._change(account, "5", "") for account in others]
         failure = self._pick(self._failure(failing, tag), f'assert balance("a") < 0, "{tag}"')
         self.replies[tag] = self._plan([before, *beside], more - 1, repeats=True)
-        return [before, failure, *beside, f'mail("{tag} forbidden", 0)', 'answer("forbidden")']
+        return [
+            f'mail("{self._tag()}", 0)',
+            before,
+            failure,
+            *beside,
+            f'mail("{tag} forbidden", 0)',
+            'answer("forbidden")',
+        ]
 
     def _failure(self, account, tag):
         return self._pick(

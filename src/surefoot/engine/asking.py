@@ -41,7 +41,8 @@ async def _ask_in_turn(
             reason = session.setup.secrets.scrub(str(error))
             if fall_back is None:
                 raise ModelError(reason) from None
-            candidate.note_failure()
+            if getattr(error.__cause__, "transient", False):  # An outage, and not a fault of this request alone.
+                candidate.note_failure()
             session.record(e.ModelDelayed(key=key, reason=f"{reason} Falling back to {fall_back.model.name}."))
 
 

@@ -87,9 +87,11 @@ def check_models(setup: Setup) -> None:
 
 def _team(specialists: Iterable[Specialist]) -> dict[str, Specialist]:
     team: dict[str, Specialist] = {}
-    for each in specialists:
-        if not isinstance(each, Specialist):
-            raise SurefootError(f"specialists takes a list of Specialist(name, description, tools), not {each!r:.80}.")
+    given = list(specialists) if isinstance(specialists, Iterable) else None
+    if given is None or not all(isinstance(each, Specialist) for each in given):
+        form = "a list of Specialist(name, description, tools)"
+        raise SurefootError(f"specialists takes {form}, not {specialists!r:.80}.")
+    for each in given:
         if team.setdefault(each.name, each) is not each:
             raise SurefootError(f"Two specialists are named {each.name!r}. Rename one.")
     return team

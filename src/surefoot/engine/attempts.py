@@ -73,6 +73,7 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
         else:
             retrying = may_retry and (isinstance(error, Retry) if tool.effect == "write" else is_transient(error))
             failed = e.StepFailed(step=job.id, error=message, types=type_names(error), retrying=retrying)
+            failed.in_doubt = job.changes and leaves_doubt(error)
             session.record(failed, commit=job.changes)
         return error.after if isinstance(error, Retry) else None
     finish(session, job, result)

@@ -72,7 +72,7 @@ def decide(setup: Setup, run_id: str, request_id: str, decision: Decision, by: s
         try:
             value = setup.secrets.scrub(plain(_value(setup, state, asked, decision)))
         except (NotAValue, ValueError) as error:
-            raise SurefootError(f"Request {request_id} cannot take this: {error}") from None
+            raise SurefootError(f"Request {request_id} cannot take this: {setup.secrets.describe(error)}") from None
         decided = e.Decided(request=request_id, decision=_NAMES[type(decision)], value=value, by=by)
         if post(setup.store, state, request_id, decided):
             return

@@ -22,7 +22,7 @@ def note_doubt(session: Session, step: StepRecord, reason: str | None) -> None:
 
 
 def ask_about(session: Session, step: StepRecord, more: str = "") -> e.Requested:
-    cause = step.error or "The run stopped while it was under way."
+    cause = f"It was cut short: {step.error.rstrip('.')}." if step.error else "The run stopped while it was under way."
     message = f"It is not known whether {call_text(step.call.tool, step.call.arguments)} took effect. {cause}{more}"
     return session.request(f"doubt:{step.id}#{step.attempts}", "in_doubt", message, step=step.id).asked
 

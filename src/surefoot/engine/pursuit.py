@@ -14,6 +14,7 @@ from surefoot.engine.execution import Execution
 from surefoot.engine.noting import note_tools
 from surefoot.engine.reuse import Reuse
 from surefoot.engine.session import Session
+from surefoot.engine.signals import Halt
 from surefoot.engine.situation import Aim, NoPlan, Proposal, Situation
 from surefoot.plan.check import check
 from surefoot.plan.flows import CLEAN, Sources
@@ -121,13 +122,23 @@ class Pursuit:
                 text = proposal.checked.plan.text
                 if critic is None or not critic.plans or strategy == "react":
                     break
-                review = Review(subject="plan", goal=self._aim.goal, plan=text)
-                if not (lesson := await session.setup.review(session, f"plan:{situation.key}", review)):
+                if not (lesson := await self._criticise(situation, text)):
                     break
-                situation.reject(f"{situation.key}:critic", text, [f"The critic: {lesson}"])
             else:
                 raise NoPlan(f"The critic rejected {attempt + 1} plans in a row. Its last lesson: {lesson}")
         self._accept(proposal, strategy, self._seen_untrusted())
+
+    async def _criticise(self, situation: Situation, text: str) -> str | None:
+        """The critic's lesson, if it rejects the plan."""
+        session, review = self._session, Review(subject="plan", goal=self._aim.goal, plan=text)
+        try:
+            lesson = await session.setup.review(session, f"plan:{situation.key}", review)
+        except Halt as halt:
+            situation.reject(f"{situation.key}:unreviewed", text, [str(halt)])  # So that the failed run shows it.
+            raise
+        if lesson:
+            situation.reject(f"{situation.key}:critic", text, [f"The critic: {lesson}"])
+        return lesson
 
     def _situation(self, key: str, drafts: Drafts) -> Situation:
         advice = []

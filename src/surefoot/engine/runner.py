@@ -48,7 +48,7 @@ def take_over(setup: Setup, state: RunState, watcher: Watcher, *first: e.Event) 
         if first or not state.is_over:  # Another process may just have finished it.
             session.record(*first, e.RunResumed())
         if stalled:
-            reason = f"Process {stalled.pid} stalled while it was under way."
+            reason = f"its owner, process {stalled.pid}, stalled"
             for step in state.unsettled():
                 session.record(e.StepDropped(step=step.id, status="in_doubt", reason=reason, holder=str(stalled)))
     return session

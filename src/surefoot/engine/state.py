@@ -20,6 +20,7 @@ class StepRecord:
     call: e.StepReached
     status: str = "waiting"
     finished: bool = False  # Its tool did its work, here and not in an earlier step.
+    cut_short: bool = False  # An attempt at this idempotent step may have taken effect.
     result: Any = None
     error: str | None = None
     types: list[str] = field(default_factory=list)
@@ -239,7 +240,8 @@ class RunState:
 
     def _step_failed(self, event: e.StepFailed) -> None:
         status = "retrying" if event.retrying else "denied" if event.denied else "failed"
-        self._end(event.step, event, status, event.error).types = event.types
+        step = self._end(event.step, event, status, event.error)
+        step.types, step.cut_short = event.types, step.cut_short or event.in_doubt
 
     def _step_reused(self, event: e.StepReused) -> None:
         source = self.steps[event.source]

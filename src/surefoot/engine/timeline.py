@@ -10,7 +10,7 @@ from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.evaluator.functions import Scope
-from surefoot.limits import Limits
+from surefoot.limits import LimitExceeded, Limits
 from surefoot.plan.check import Checked, Setting, check
 from surefoot.plan.program import Place, Program
 from surefoot.plan.sites import Vocabulary
@@ -90,6 +90,8 @@ class Timeline:
             evaluation.close()
             step = f"step {wanted[0].id} ({wanted[0].site.name})" if wanted else "a step"
             raise SurefootError(f"The journal of run {self._state.id} has no outcome for {step} with these arguments.")
+        if isinstance(evaluation.end, Failed) and isinstance(error := evaluation.end.error, LimitExceeded):
+            raise SurefootError(f"An earlier plan of run {self._state.id} cannot be retraced: {error} Nothing is lost.")
         return evaluation.end
 
 

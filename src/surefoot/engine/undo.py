@@ -17,7 +17,9 @@ from surefoot.values.preview import call_text
 def undoable(state: RunState) -> list[StepRecord]:
     """A fork leaves the changes that it inherited to the run that made them."""
     since = state.fork.seq if state.fork else 0
-    steps = [step for step in state.steps.values() if step.changes and step.finished and step.call.seq > since]
+    changes = [step for step in state.steps.values() if step.changes and step.call.seq > since]
+    finished_keys = {step.call.key for step in changes if step.finished}
+    steps = [step for step in changes if step.finished or (step.cut_short and step.call.key not in finished_keys)]
     return sorted(steps, key=lambda step: step.start_seq, reverse=True)
 
 
@@ -40,8 +42,9 @@ async def undo_changes(session: Session) -> None:
 
 async def _undo(session: Session, step: StepRecord) -> None:
     tool = session.setup.catalog.named(step.call.tool)
-    if tool is None or tool.undo is None:
+    if tool is None or tool.undo is None or not step.finished:
         why = "has no undo function" if tool else "is not among this agent's tools"
+        why = why if step.finished else "failed, but may have taken effect"
         session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
         return
     call = partial(tool.undo, plain(step.call.arguments), plain(step.result))
