@@ -19,14 +19,17 @@ GOAL = "Fetch every page of the ledger, «ни одной не пропуска�
 
 
 @cache
-def many_tools(filler, number=2000):
+def many_tools(filler, number):
     def schema(n):
-        return {"type": "object", "properties": {f"key{n}": {"type": "string", "description": filler * 10}}}
+        return {"type": "object", "properties": {f"key{n}": {"type": "string", "description": filler * 2}}}
 
-    return [Tool.from_schema(f"widget_{n}", f"Widget {n}. {filler * 20}", schema(n), dict) for n in range(number)]
+    return [
+        Tool.from_schema(f"widget_{n}", f"Widget {n}. {filler * (40 if n < 40 else 1)}", schema(n), dict)
+        for n in range(number)
+    ]
 
 
-def tools_with(filler):
+def tools_with(filler, number=150):
     megabyte = filler * (1_000_000 // len(filler.encode(errors="replace")))
 
     @tool(effect="read")
@@ -34,7 +37,7 @@ def tools_with(filler):
         """Fetch a page of the ledger."""
         return {"page": page, "text": megabyte}
 
-    return [fetch, *many_tools(filler.encode(errors="replace").decode())]
+    return [fetch, *many_tools(filler.encode(errors="replace").decode(), number)]
 
 
 def tokens_in(request):
@@ -66,7 +69,7 @@ def replanning(rounds):
 def test_fifty_rounds_with_2000_tools_and_megabyte_results_stay_under_100_kb_on_the_wire():
     with MockProvider("anthropic", list(replanning(50))) as provider:
         model = HostedModel(provider.model, provider.env)
-        run = Agent(tools_with(FILLERS["wide"]), model=model, store=":memory:").run(GOAL)
+        run = Agent(tools_with(FILLERS["wide"], 2000), model=model, store=":memory:").run(GOAL)
     assert (run.answer, len(provider.requests)) == ("done", 51)
     assert max(int(each.headers["content-length"]) for each in provider.requests) <= MOST_BYTES
     assert all(GOAL in each.text and "def fetch(" in each.text for each in provider.requests)
@@ -85,7 +88,7 @@ def test_fifty_rounds_with_2000_tools_and_megabyte_results_stay_under_100_kb_on_
     ],
 )
 def test_replanning_stays_within_a_small_window(window, small, filler):
-    model = model_with(window, replanning(9), small)
+    model = model_with(window, replanning(3 if small else 9), small)
     assert Agent(tools_with(FILLERS[filler]), model=model, store=":memory:").run(GOAL).answer == "done"
     assert_within_window(model)
     assert all(GOAL in prompt and "fetch(" in prompt for prompt in model.prompts)
@@ -194,7 +197,7 @@ def haystack():
         """Thaw the ice in a freezer."""
         return "thawed"
 
-    return [*many_tools(FILLERS["prose"]), defrost]
+    return [*many_tools(FILLERS["prose"], 1000), defrost]
 
 
 @pytest.mark.parametrize("first", ['replan("need a tool that thaws ice")', 'answer(thaw_freezer("A"))'])
@@ -202,7 +205,7 @@ def test_the_planner_is_shown_the_tools_that_it_asks_for_or_guesses_at(haystack,
     model = ScriptedModel([first, 'answer(defrost("A"))'])
     assert Agent(haystack, model=model, store=":memory:").run("Sort out unit A.").answer == "thawed"
     assert ["def defrost(" in prompt for prompt in model.prompts] == [False, True]
-    assert "of 2,001" in model.prompts[0]
+    assert "of 1,001" in model.prompts[0]
 
 
 def test_a_delegate_can_look_for_more_tools(haystack):

@@ -9,10 +9,19 @@ from functools import partial
 from typing import Any
 
 from surefoot.engine.session import Session
-from surefoot.executors.routing import Worker, roster
-from surefoot.executors.typed import MOST_IMAGES, form_of, images_in, shown, take_images, task_text, values_text
+from surefoot.executors.routing import Worker
+from surefoot.executors.typed import (
+    MOST_IMAGES,
+    form_of,
+    images_in,
+    schema_of,
+    shown,
+    take_images,
+    task_text,
+    values_text,
+)
 from surefoot.models.base import Completion, Message, Model, Request, ToolCall, ToolOffer
-from surefoot.models.prompting import Room, paragraphs, prompt
+from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.tools.schema import Expected
 from surefoot.tools.tool import Tool
 from surefoot.values.preview import clip, preview
@@ -54,8 +63,7 @@ class Conversation:
         values = room.fit(partial(values_text, self.values), 0.5)
         history, left_out = _History(room, MOST_IMAGES - len(images)).of(self.turns)
         opening = Message("user", paragraphs(values, task, form, _summary(left_out)), images)
-        schema = self.expected.schema or None if self.expected else None
-        return Request(system, [opening, *history], offers, json_schema=schema)
+        return Request(system, [opening, *history], offers, json_schema=schema_of(self.expected))
 
     async def _offers(self, room: Room, most: int) -> list[ToolOffer]:
         """All the worker's tools if they fit, and otherwise the likeliest, with a way to ask for others."""

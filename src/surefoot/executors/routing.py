@@ -1,7 +1,6 @@
 """Who does a delegated task: the specialist that the plan names, or the one that a router picks."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from surefoot.engine.session import Session
 from surefoot.engine.setup import Setup
 from surefoot.executors.typed import ATTEMPTS
 from surefoot.models.base import Message, Model, Request
-from surefoot.models.prompting import Room, paragraphs, prompt, without_reasoning
+from surefoot.models.prompting import Room, paragraphs, prompt, roster, without_reasoning
 from surefoot.plan.calls import unknown_specialist
 from surefoot.tools.catalog import Catalog
 from surefoot.values.preview import clip
@@ -26,11 +25,6 @@ class Worker:
     tools: Catalog
     instructions: str
     model: Any = None
-
-
-def roster(descriptions: Mapping[str, str], size: int) -> str:
-    """A line each, in about `size` characters."""
-    return "\n".join(f"- {name}: {clip(about, size // len(descriptions))}" for name, about in descriptions.items())
 
 
 def worker_named(setup: Setup, name: str | None, job: Job) -> Worker:

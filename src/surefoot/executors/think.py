@@ -6,7 +6,16 @@ from typing import Any
 from surefoot.engine.asking import ask_model
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
-from surefoot.executors.typed import ATTEMPTS, expected_of, form_of, read_value, take_images, task_text, values_text
+from surefoot.executors.typed import (
+    ATTEMPTS,
+    expected_of,
+    form_of,
+    read_value,
+    schema_of,
+    take_images,
+    task_text,
+    values_text,
+)
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt
 
@@ -26,9 +35,7 @@ async def think(session: Session, job: Job) -> Any:
             Message("user", room.clipped(f"{reason} Reply again.", 0.2)),
         ]
         task = Message("user", paragraphs(room.fit(partial(values_text, values), 0.95), instruction, form), images)
-        return Request(
-            system, [task, *again] if reason else [task], json_schema=expected.schema or None if expected else None
-        )
+        return Request(system, [task, *again] if reason else [task], json_schema=schema_of(expected))
 
     for attempt in range(ATTEMPTS):
         reply = await ask_model(session, f"{job.id}>think{attempt}", "executor", compose)

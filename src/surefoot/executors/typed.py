@@ -29,6 +29,11 @@ def expected_of(job: Job) -> Expected | None:
     return None if schema is None or schema == {"type": "string"} else Expected(schema)
 
 
+def schema_of(expected: Expected | None) -> dict[str, Any] | None:
+    """For models that can hold their reply to one. An empty schema holds it to nothing."""
+    return expected.schema if expected and expected.schema else None
+
+
 def form_of(expected: Expected | None) -> str:
     if expected is None:
         return ""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from importlib.resources import files
 from string import Template, ascii_lowercase
@@ -29,6 +29,11 @@ def _template(package: str, name: str) -> Template:
 
 def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(filter(None, parts))
+
+
+def roster(descriptions: Mapping[str, str], size: int) -> str:
+    """A line each, in about `size` characters."""
+    return "\n".join(f"- {name}: {clip(about, size // len(descriptions))}" for name, about in descriptions.items())
 
 
 def without_reasoning(reply: str) -> str:

@@ -7,9 +7,8 @@ from functools import partial
 
 from surefoot.engine.attempts import describe
 from surefoot.engine.situation import Situation
-from surefoot.executors.routing import roster
 from surefoot.models.base import Message, Model, Request
-from surefoot.models.prompting import Room, paragraphs, prompt
+from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.planners.progress import progress_text
 from surefoot.planners.toolbox import RETRIEVED
 from surefoot.tools.catalog import Catalog
