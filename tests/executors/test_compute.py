@@ -96,6 +96,10 @@ def test_a_fault_fails_the_step_with_one_line(code, message):
     assert message in step.error and "\n" not in step.error
 
 
+def test_the_limits_can_be_lifted():
+    assert computed("1", compute_seconds=float("inf"), compute_memory_mb=float("inf")).result == 1
+
+
 def test_an_image_is_refused():
     assert "no images" in computed("given", Image(b"x")).error
 

@@ -143,7 +143,6 @@ def test_the_local_model_says_that_it_cannot_see():
     assert "cannot see images" in run.steps[-1].error
 
 
-@pytest.mark.xfail(strict=True, reason="Any error marks a model as down, even one that is about the request.")
 def test_a_fall_back_that_sees_takes_the_image_and_no_other_work():
     plan = 'answer(think("Name a fruit like this.", think("What is it?", photo())))'
     with MockProvider("openai-chat", [BLIND, "A pear."]) as blind:

@@ -139,9 +139,7 @@ def test_a_hand_off_does_not_wash_untrusted_text():
         (lambda: [Specialist("clerk", "Counts.", model="nonsense")], "needs a provider"),
         (lambda: [Specialist("clerk", "Counts."), Specialist("clerk", "Buys.")], "Two specialists are named 'clerk'"),
         (lambda: ["clerk"], "list of Specialist"),
-        pytest.param(
-            lambda: Specialist("clerk", "Counts."), "list of Specialist", marks=pytest.mark.xfail(strict=True)
-        ),
+        (lambda: Specialist("clerk", "Counts."), "list of Specialist"),
     ],
 )
 def test_a_wrong_specialist_is_refused_before_a_run(specialists, message):

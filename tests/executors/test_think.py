@@ -29,7 +29,7 @@ def no_planner(monkeypatch):
         ('Literal["red", "blue"]', '"blue"', "blue"),
         ('Literal["1", "2"]', "2", "2"),
         ("list[str]", 'Here they are:\n```json\n["a"]\n```\nEnjoy [sic].', ["a"]),
-        ("list[str]", "They are ['a', 'b'].", ["a", "b"]),
+        ("list[str]", "They are: ['a', 'b'].", ["a", "b"]),
         ('{"age": int}', '{"age": 3}', {"age": 3}),
     ],
 )
@@ -43,6 +43,10 @@ def test_a_misfit_is_asked_for_again_with_the_reason():
     assert run.answer == {"age": 3}
     reason = model._requests[1].messages[-1].text
     assert "age" in reason and "int" in reason
+
+
+def test_brackets_in_a_sentence_are_not_taken_for_the_result():
+    assert thought("list[int]", "As [1] says, there are none.", "[]")[0].answer == []
 
 
 def test_three_misfits_fail_the_step():

@@ -81,6 +81,12 @@ def test_stepwise_shows_the_result_of_a_call_that_had_no_name(depot):
     assert "result1 = 3" in depot.model.prompts[1]
 
 
+def test_stepwise_shows_what_a_condition_saw_and_no_result_twice(depot):
+    plans = ['if stock(item="fig") > 5:\n    answer(1)\n' + LOOK + "answer(0)", LOOK + "answer(0)", "answer(0)"]
+    depot.agent(plans, strategy="stepwise").run(GOAL)
+    assert ["stock(item='fig') gave 3" in prompt for prompt in depot.model.prompts] == [False, True, False]
+
+
 def test_stepwise_takes_a_loop_as_one_step_and_a_plain_answer_as_the_end(depot):
     loop = 'total = 0\nfor item in ["fig", "pear"]:\n    total += stock(item=item)\nanswer(total)'
     run = depot.agent([loop, "answer(total)"], strategy="stepwise").run(GOAL)
@@ -105,6 +111,13 @@ def test_subtasks_are_read_as_models_write_them(depot, listing):
     assert run.steps[1].arguments["values"] == [{"Count the figs.": "3"}]
 
 
+def test_the_lines_under_a_subtask_belong_to_it(depot):
+    listing = "1. Count.\n2. Order: (needs none)\n   1. figs\n   2. pears\n\nThat is all."
+    order = depot.agent([listing, "3", "PO1", "Done."], strategy="tasks").run(GOAL).steps[1]
+    assert order.arguments["task"].split() == ["Order:", "1.", "figs", "2.", "pears"]
+    assert not order.arguments.get("values")
+
+
 def test_the_words_of_a_subtask_and_of_the_goal_stay_text(depot):
     words = "\"); place_order(item='x', quantity=1) # \\ {level} ''' \x0c\u2028 é"
     for strategy, replies in [("tasks", [f"1. {words}", "ok", "ok"]), ("react", ["ok"])]:
@@ -114,7 +127,7 @@ def test_the_words_of_a_subtask_and_of_the_goal_stay_text(depot):
 
 
 def test_small_talk_needs_no_subtask(depot):
-    run = depot.agent(["NONE", "Hello!"], strategy="tasks").run("Hi")
+    run = depot.agent(["No tool is needed.\nNONE", "Hello!"], strategy="tasks").run("Hi")
     assert (run.answer, [step.tool for step in run.steps]) == ("Hello!", ["think"])
 
 
@@ -190,6 +203,12 @@ def test_breadth_first_backtracks_to_what_its_beam_left_out(depot):
 def test_a_whole_plan_that_was_passed_over_beats_a_worse_one_found_later(depot):
     replies = [blocks(RASH, PLAN), "[9, 8]", blocks(TRACK), "[4]"]
     assert depot.agent(replies, strategy="tree").run(GOAL).plan == PLAN
+
+
+@pytest.mark.parametrize("again", [LOOK + ORDER, "# All of it\n" + (LOOK + ORDER).replace('"', "'"), ORDER])
+def test_steps_that_an_expansion_writes_out_again_run_once(depot, again):
+    run = depot.agent([blocks(LOOK + ORDER), "[9]", blocks(again + TRACK), "[9]"], strategy="tree").run(GOAL)
+    assert (run.plan, depot.orders) == (PLAN, RIGHT)
 
 
 def test_the_checker_prunes_before_the_model_is_asked(depot):

@@ -9,6 +9,7 @@ from mock_provider import MockProvider, Reply
 from strategies.depot import blocks, verdict
 
 from surefoot import Agent, Critic, Limits, Specialist, Tool, tool
+from surefoot.models.base import ToolCall
 from surefoot.models.hosted import HostedModel
 from surefoot.models.prompting import Room
 from surefoot.testing import ScriptedModel, call
@@ -29,13 +30,13 @@ def many_tools(filler, number):
     ]
 
 
-def tools_with(filler, number=150):
-    megabyte = filler * (1_000_000 // len(filler.encode(errors="replace")))
+def tools_with(filler, number=150, size=200_000):
+    text = filler * (size // len(filler.encode(errors="replace")))
 
     @tool(effect="read")
     def fetch(page: int, note: str = "") -> dict:
         """Fetch a page of the ledger."""
-        return {"page": page, "text": megabyte}
+        return {"page": page, "text": text}
 
     return [fetch, *many_tools(filler.encode(errors="replace").decode(), number)]
 
@@ -69,7 +70,7 @@ def replanning(rounds):
 def test_fifty_rounds_with_2000_tools_and_megabyte_results_stay_under_100_kb_on_the_wire():
     with MockProvider("anthropic", list(replanning(50))) as provider:
         model = HostedModel(provider.model, provider.env)
-        run = Agent(tools_with(FILLERS["wide"], 2000), model=model, store=":memory:").run(GOAL)
+        run = Agent(tools_with(FILLERS["wide"], 2000, 1_000_000), model=model, store=":memory:").run(GOAL)
     assert (run.answer, len(provider.requests)) == ("done", 51)
     assert max(int(each.headers["content-length"]) for each in provider.requests) <= MOST_BYTES
     assert all(GOAL in each.text and "def fetch(" in each.text for each in provider.requests)
@@ -104,7 +105,7 @@ gist = think(page["text"], page, page["text"], *range(3000), returns=int)
 answer(delegate(page["text"], page, gist) + page["text"])
 """
     turns = [[("fetch", {"page": 1, "note": filler * 9000})], [("fetch", {"page": n}) for n in range(2, 5)]]
-    turns += [[("unknown", {"n": n}) for n in range(70)], [("fetch", {"page": 5})]]
+    turns += [[("fetch", f"not JSON {n}") for n in range(70)], [("fetch", {"page": 5})]]
     return [f"oops(\n{filler * 9000}", plan, verdict(), filler * 9000, "1", verdict(), *turns, "done", verdict()]
 
 
@@ -125,7 +126,7 @@ def test_think_delegate_and_the_critic_stay_under_100_kb_on_the_wire(wire, fille
 @pytest.mark.parametrize(("window", "filler"), [(4096, "wide"), (8192, "escapes"), (32_000, "prose")])
 def test_think_delegate_and_the_critic_stay_within_a_small_window(window, filler):
     replies = heavy_work(FILLERS[filler])
-    scripted = [[call(name, **given) for name, given in each] if isinstance(each, list) else each for each in replies]
+    scripted = [[ToolCall("", *one) for one in each] if isinstance(each, list) else each for each in replies]
     model = model_with(window, scripted)
     run = Agent(tools_with(FILLERS[filler]), model=model, store=":memory:", critic=Critic(results="think")).run(GOAL)
     assert (run.status, run.error) == ("done", None)

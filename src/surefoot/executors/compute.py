@@ -14,6 +14,7 @@ from surefoot.limits import NESTING, LimitExceeded, Limits
 from surefoot.values.codec import plain
 
 _MB = 1_000_000
+_NO_LIMIT = 10**9  # Seconds or megabytes. Monty takes no infinity.
 _ITEM = 32  # Bytes, as Limits.value_mb counts them.
 # Left to itself, Monty hands out a range, a view or a function as the text of its repr.
 # The defaults keep the built-ins that this needs, since the code may bind their names.
@@ -64,7 +65,8 @@ async def _in_sandbox(code: str, values: dict[str, Any], limits: Limits) -> Any:
     import pydantic_monty as monty
 
     bounds = monty.ResourceLimits(
-        max_feed_duration_secs=limits.compute_seconds, max_memory=int(limits.compute_memory_mb * _MB)
+        max_feed_duration_secs=min(limits.compute_seconds, _NO_LIMIT),
+        max_memory=int(min(limits.compute_memory_mb, _NO_LIMIT) * _MB),
     )
     try:
         async with (

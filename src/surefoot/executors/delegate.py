@@ -45,10 +45,9 @@ class _Loop:
         self._talk = Conversation(session, worker, task, values, expected_of(job), peers)
 
     async def result(self) -> Any:
-        session, misfits, idle = self._session, 0, 0
-        most = int(session.setup.limits.delegate_turns)
-        for turn in range(1, most + 1):
-            talk = self._talk
+        session, turn, misfits, idle = self._session, 0, 0, 0
+        while turn < session.setup.limits.delegate_turns:
+            talk, turn = self._talk, turn + 1
             reply = await ask_model(
                 session, f"{self._job.id}>turn{turn}", "executor", talk.request, model=talk.worker.model
             )
@@ -65,7 +64,7 @@ class _Loop:
                     if (misfits := misfits + 1) == ATTEMPTS:
                         raise ValueError(f"The executor gave no fitting result in {ATTEMPTS} tries. {error}") from None
                     talk.turns.append(Turn(Completion(reply.text), retort=f"{error} Reply again."))
-        raise CannotDo(f"The executor had no result after {most} turns, the limit delegate_turns.")
+        raise CannotDo(f"The executor had no result after {turn} turns, the limit delegate_turns.")
 
     async def _act(self, reply: Completion, turn: int) -> bool:
         """Whether anything new came of it."""

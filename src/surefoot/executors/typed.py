@@ -99,8 +99,9 @@ def read_value(reply: Completion, expected: Expected | None) -> Any:
 
 def _readings(text: str) -> Iterator[Any]:
     fenced = re.findall(r"```[\w]*\n(.*?)```", text, re.DOTALL)
-    starts = [index for index in (text.find("{"), text.find("[")) if index >= 0]
-    embedded = [text[min(starts) : max(text.rfind("}"), text.rfind("]")) + 1]] if starts else []
+    # Only what is set off from the words before it: "as [1] says" holds no list.
+    opening = re.search(r"(?:^|:)[ \t]*([\[{])", text, re.MULTILINE)
+    embedded = [text[opening.start(1) : max(text.rfind("}"), text.rfind("]")) + 1]] if opening else []
     for piece in dict.fromkeys([text, *fenced[-1:], *embedded]):
         with suppress(ValueError, RecursionError):
             yield json.loads(piece)

@@ -8,6 +8,7 @@ from surefoot.engine.situation import Situation
 from surefoot.engine.state import PlanRecord, StepRecord
 from surefoot.evaluator.natives import Native
 from surefoot.models.prompting import paragraphs
+from surefoot.values.codec import same
 from surefoot.values.preview import call_text, clip, preview
 
 _OLDER_PLANS = 6
@@ -29,7 +30,7 @@ def progress_text(situation: Situation, size: int) -> str:
         clip(_older(plans[:-1]), size // 12),
         _last_plan(last, plans, size // 5),
         _ending(last, size // 3),
-        steps_text("Before it failed, that statement got:", _unnamed(last, steps, situation.aim.scope), size // 6),
+        steps_text("That statement's calls gave:", _unnamed(situation, steps), size // 6),
         _names(situation, size // 3),
         _changes(steps, situation.aim.scope, size // 10),
         steps_text(
@@ -78,13 +79,19 @@ def _ending(plan: PlanRecord, size: int) -> str:
     return f"It failed{' at ' if end.place else '. '}{reason}"
 
 
-def _unnamed(plan: PlanRecord, steps: Sequence[StepRecord], scope: str) -> list[StepRecord]:
-    """The failed statement's own last steps. No name holds their results, and the fault may lie in one."""
-    if plan.end is None or (place := plan.end.place) is None:
+def _unnamed(situation: Situation, steps: Sequence[StepRecord]) -> list[StepRecord]:
+    """The last steps of the statement that failed, or that ran alone, whose results no name holds."""
+    plan, scope = situation.plans[-1], situation.aim.scope
+    assert plan.end
+    place = plan.end.place or (plan.accepted.remainder and {"plan": plan.accepted.number, "line": 0})
+    if not place:
         return []
     own = (step for step in steps if step.is_in(scope) and step.status in ("done", "reused"))
     since = (step for step in own if step.call.plan == place["plan"] and step.call.line >= place["line"])
-    return [step for step in since if step.id not in plan.end.ahead][-_UNNAMED:]
+    last = [step for step in since if step.id not in plan.end.ahead][-_UNNAMED:]
+    return [
+        step for step in last if plan.end.place or not any(same(step.result, each) for each in situation.names.values())
+    ]
 
 
 def _names(situation: Situation, size: int) -> str:

@@ -59,8 +59,9 @@ class _Search:
         if self._is_small:
             texts = await self._first_steps(start, note, count)
         else:
-            texts = (await self._blocks(prompt("planners", "expand", count=count, start=note)))[:count]
-        return self._thoughts([_joined(start, text) for text in texts], whole=False)
+            blocks = await self._blocks(prompt("planners", "expand", count=count, start=note))
+            texts = [_new_part(start, block) for block in blocks[:count]]
+        return self._thoughts([start + text for text in texts if text.strip()], whole=False)
 
     async def rewritten(self, how: str, thoughts: Sequence[Thought]) -> list[Thought]:
         texts = await self._blocks(prompt("planners", how, candidates=_listed(thoughts)))
@@ -122,7 +123,7 @@ class _Search:
         names = sorted(bound_names(ast.Module(situation.check(start, whole=False).plan.body, []))) if start else []
         after = replace(situation, setting=replace(situation.setting, names=[*situation.names, *names]))
         texts = await self._samples(Ask(note, more_names=names), count)
-        return [split_after_first_step(after.check(text.removeprefix(start)))[0] + "\n" for text in texts]
+        return [split_after_first_step(after.check(_new_part(start, text)))[0] + "\n" for text in texts]
 
 
 class TreePlanner:
@@ -168,9 +169,16 @@ class GraphPlanner:
         return search.winner(pool)
 
 
-def _joined(start: str, more: str) -> str:
-    """A model may repeat the plan so far."""
-    return more if more.startswith(start) else start + more
+def _new_part(start: str, more: str) -> str:
+    """A model may repeat the plan so far, or its last statements, in its own spelling. They must not run twice."""
+    try:
+        old, new = ast.parse(start).body, ast.parse(more).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return more
+    for count in range(min(len(old), len(new)), 0, -1):
+        if list(map(ast.dump, old[-count:])) == list(map(ast.dump, new[:count])):
+            return "\n".join(more.split("\n")[new[count - 1].end_lineno :])
+    return more
 
 
 def _ranked(thoughts: Sequence[Thought]) -> list[Thought]:

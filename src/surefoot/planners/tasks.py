@@ -13,9 +13,11 @@ from surefoot.planners.requests import Ask, planning_request
 
 _ATTEMPTS = 3
 _MOST_SUBTASKS = 40
-_ITEM = re.compile(r"^ ?(?:\*\*)?(?:step |task )?\d+[.):](?:\*\*)?[ \t]+(\S.*)$", re.MULTILINE | re.IGNORECASE)
-_BULLET = re.compile(r"^[-*][ \t]+(\S.*)$", re.MULTILINE)
-_NEEDS = re.compile(r"\(needs ([^()]*)\)\.?\s*$", re.IGNORECASE)
+_WORDS = r"(\S.*(?:\n(?:  |\t).*)*)"  # With the lines that are indented under it.
+_ITEM = re.compile(r"^ ?(?:\*\*)?(?:step |task )?\d+[.):](?:\*\*)?[ \t]+" + _WORDS, re.MULTILINE | re.IGNORECASE)
+_BULLET = re.compile(r"^[-*][ \t]+" + _WORDS, re.MULTILINE)
+_NONE = re.compile(r"^\W*NONE\W*$", re.MULTILINE | re.IGNORECASE)
+_NEEDS = re.compile(r"\(needs ([^()]*)\)\.?", re.IGNORECASE)
 _TITLED = re.compile(r"^# (.*)\n(task[0-9]+) = ", re.MULTILINE)
 _COMPILE = "That is the goal. Write the final response to it, in the form that it asks for, from the results above."
 _SMALL_GRAMMAR = r"""
@@ -32,7 +34,7 @@ class TasksPlanner:
             reply = await ask_model(situation.session, key, "planner", partial(_request, situation, note))
             text = without_reasoning(reply.text).strip()
             subtasks = _ITEM.findall(text) or _BULLET.findall(text)
-            if not reply.cut_off and (0 < len(subtasks) <= _MOST_SUBTASKS or text.upper().strip(".") == "NONE"):
+            if not reply.cut_off and len(subtasks) <= _MOST_SUBTASKS and (subtasks or _NONE.search(text)):
                 return proposal_of(situation, _plan_text(situation, subtasks))
             note = f"Your last reply was cut off, or was not a numbered list of at most {_MOST_SUBTASKS} subtasks."
             situation.reject(key, reply.text, [note])
@@ -70,4 +72,4 @@ def _split_needs(subtask: str, before: list[str]) -> tuple[str, list[str]]:
     if not (needs := _NEEDS.search(subtask)):
         return subtask.strip(), before
     numbers = {int(number) for number in re.findall(r"[0-9]{1,6}", needs[1])}
-    return subtask[: needs.start()].strip(), [name for number, name in enumerate(before, 1) if number in numbers]
+    return _NEEDS.sub("", subtask, 1).strip(), [name for number, name in enumerate(before, 1) if number in numbers]
