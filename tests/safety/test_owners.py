@@ -123,6 +123,25 @@ def test_a_decision_that_comes_as_the_owner_lets_go_is_acted_on(desk):
     assert agent.run(plan='answer(send(ask("What?")))').answer == "sent a"
 
 
+@needs_fork
+@pytest.mark.parametrize("loop", ["shared", "own"])
+def test_ctrl_c_lets_go_of_the_run_with_its_write_in_doubt(desk, loop):
+    def own():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        slow = desk.agent(desk.sender(after=lambda _: time.sleep(99)))
+        with pytest.raises(KeyboardInterrupt):
+            slow.run(plan=PLAN) if loop == "shared" else asyncio.run(slow.arun(plan=PLAN))
+
+    agent = desk.agent()
+    with beside(own) as [owner]:
+        until(lambda: desk.marks)
+        os.kill(owner.pid, signal.SIGINT)
+        assert owner.wait() == 0
+    [run] = agent.runs()
+    assert (run.status, kinds(run)) == ("waiting", ["in_doubt"])
+    assert (settle(agent, run, Happened()).status, desk.marks) == ("done", ["a", "b"])
+
+
 def test_a_stream_that_is_closed_early_leaves_a_run_to_resume(desk):
     async def look() -> int:
         return 7 if desk.marks else await asyncio.Future()

@@ -5,7 +5,8 @@ from safety.helpers import needs_fork
 from safety.kills import kill_runs
 from safety.simulation import NoFlushes, NoIntents, Simulation
 
-SEEDS = [1, 2, 3]
+# Short runs that between them have each mode of approval, a patch, a new plan, nested work, a budget and an undo.
+SEEDS = [13, 15, 21, 25, 28]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -15,12 +16,18 @@ def test_no_crash_repeats_or_loses_a_write_or_changes_the_answer(seed):
     assert [fault for faults in crashes for fault in faults] == []
 
 
-@pytest.mark.parametrize(
-    ("store", "fault"), [(NoIntents, "repeated"), (NoFlushes, "repeated"), (NoFlushes, "asked again")]
-)
-def test_the_simulation_catches_a_store_that_cuts_corners(store, fault):
+def faults_of(store):
     simulation = Simulation(store)
-    assert any(each.startswith(fault) for seed in SEEDS for faults in simulation.crashes(seed) for each in faults)
+    return (fault for seed in SEEDS for faults in simulation.crashes(seed) for fault in faults)
+
+
+def test_without_the_intent_record_writes_are_repeated():
+    assert any(fault.startswith("repeated") for fault in faults_of(NoIntents))
+
+
+def test_without_flushing_writes_are_repeated_and_replies_asked_for_again():
+    faults = faults_of(NoFlushes)
+    assert all(any(fault.startswith(kind) for fault in faults) for kind in ("asked again", "repeated"))
 
 
 @needs_fork

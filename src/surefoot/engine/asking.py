@@ -1,6 +1,7 @@
 """Every model call of a run goes through here, so each is recorded, budgeted, retried, and never made twice."""
 
 import asyncio
+import io
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, replace
@@ -14,6 +15,7 @@ from surefoot.models.roles import Candidate
 
 Compose = Callable[[Model], Awaitable[Request]]
 OnText = Callable[[str], None]
+_LONG_REPLY = 10_000  # Characters.
 
 
 async def ask_model(
@@ -59,15 +61,7 @@ async def _ask(
 
     async def attempt() -> Completion:
         session.before_acting()
-        pieces: list[str] = []
-
-        def receive(piece: str) -> None:
-            pieces.append(piece)
-            if on_text and "\n" in piece:
-                pieces[:] = ["".join(pieces)]
-                on_text(scrub(pieces[0]))
-
-        return await model.complete(request, receive if on_text else None)
+        return await model.complete(request, _Reply(on_text, scrub).receive if on_text else None)
 
     def on_wait(cause: ModelError, seconds: float) -> None:
         session.record(e.ModelDelayed(key=key, reason=scrub(str(cause)), seconds=seconds), commit=True)
@@ -92,6 +86,22 @@ async def _ask(
     finally:
         session.reserved.pop(key, None)
         session.unreserved.set()
+
+
+class _Reply:
+    """Passes on the text so far at the end of each line. It is read afresh each time, so a long one goes less often."""
+
+    def __init__(self, on_text: OnText, scrub: Callable[[str], str]) -> None:
+        self._on_text = on_text
+        self._scrub = scrub
+        self._text = io.StringIO()
+        self._due = 0
+
+    def receive(self, piece: str) -> None:
+        self._text.write(piece)
+        if "\n" in piece and (length := self._text.tell()) >= self._due:
+            self._due = length + length // 20 if length > _LONG_REPLY else 0
+            self._on_text(self._scrub(self._text.getvalue()))
 
 
 async def _reserve(session: Session, key: str, request: Request) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable
+from decimal import Decimal
 from typing import Any, cast
 
 from surefoot import events as e
@@ -81,6 +82,6 @@ def frozen(value: Any) -> Hashable:
         return tuple(map(frozen, value))
     if isinstance(value, set):
         return frozenset(value)
-    if value != value:
+    if value.is_nan() if isinstance(value, Decimal) else value != value:
         return "NaN", None
     return (bool, value) if isinstance(value, bool) else cast(Hashable, value)

@@ -1,0 +1,187 @@
+"""What every store must do. A new kind of store joins by adding its location to the `store` fixture."""
+
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from itertools import count
+
+import pytest
+
+from surefoot import RunBusy, SurefootError
+from surefoot import events as e
+from surefoot.journal import open_store
+from surefoot.journal.leases import Lease
+
+NOON = datetime(2030, 1, 1, 12, 0, 0, 123456, UTC)
+
+
+@pytest.fixture(params=["memory", "file"])
+def store(request, tmp_path):
+    store = open_store({"memory": ":memory:", "file": tmp_path / "runs.db"}[request.param])
+    yield store
+    store.close()
+
+
+@pytest.fixture
+def expire_at_once(store, monkeypatch):
+    monkeypatch.setattr(f"{type(store).__module__}.LEASE_SECONDS", -1)
+
+
+def at(seq, event=None, run_id="run"):
+    return replace(event or e.RunResumed(), run_id=run_id, seq=seq, time=NOON)
+
+
+def decided(seq, request="q1"):
+    return at(seq, e.Decided(request=request, decision="approve", by="ops"))
+
+
+def begin(store, run_id="run", lease=None):
+    lease = lease or Lease.new()
+    store.create(run_id, f"goal of {run_id}", lease, [at(1, e.RunStarted(), run_id)])
+    return lease
+
+
+def end(store, run_id, status):
+    lease = begin(store, run_id)
+    store.append(run_id, lease, [at(2, run_id=run_id)], status, sync=False)
+    store.release(run_id, lease)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        0,
+        False,
+        "",
+        "nul \0, lone \ud800 and 🍐",
+        {"$": "blob", "v": "not one"},
+        [{"$": "blob", "v": "x" * 2000}],
+        {(1, 2): {date(2030, 1, 1)}, "bytes": b"\xff" * 5000, "big": 10**5000},
+    ],
+    ids=count(),
+)
+def test_events_come_back_as_they_went_in(store, value):
+    lease = begin(store)
+    events = [
+        at(2, e.StepStarted(step="1.1", tool="t", arguments={"a": value, "b": "x" * 3000})),
+        at(3, e.StepStarted(step="1.2", tool="t", arguments={'odd "name"': value, "$": "blob"})),
+        at(4, e.StepFinished(step="1.1", result=value)),
+    ]
+    store.append("run", lease, events, "running", sync=True)
+    assert store.load("run", after=1) == events
+    assert type(store.load("run", after=3)[0].result) is type(value)
+
+
+@pytest.mark.parametrize("seq", [1, 3])
+def test_an_append_names_the_number_that_it_expects(store, seq):
+    lease = begin(store)
+    with pytest.raises(RunBusy):
+        store.append("run", lease, [at(seq)], "done", sync=False)
+    assert (len(store.load("run")), store.runs()[0].status) == (1, "running")
+
+
+def test_an_append_is_all_or_nothing(store):
+    lease = begin(store)
+    with pytest.raises(SurefootError):
+        store.append("run", lease, [at(2), at(2)], "running", sync=False)
+    assert len(store.load("run")) == 1
+
+
+@pytest.mark.parametrize("machine", [None, "another"])
+def test_a_run_with_a_live_owner_is_busy(store, machine):
+    lease = Lease.new()
+    begin(store, lease=replace(lease, machine=machine or lease.machine))
+    with pytest.raises(RunBusy):
+        store.acquire("run", Lease.new())
+
+
+@pytest.mark.parametrize("how", ["released", "dropped", "dead", "its id reused"])
+def test_a_run_is_taken_at_once_from_an_owner_that_is_gone(store, how):
+    changes = {"dead": {"pid": 2**22 + 1}, "its id reused": {"pid": 1, "born": -99}}
+    lease = begin(store, lease=replace(Lease.new(), **changes.get(how, {})))
+    if how == "released":
+        assert store.release("run", lease) == []
+    elif how == "dropped":
+        lease.drop()
+    assert store.acquire("run", Lease.new()) is None
+
+
+def test_an_owner_whose_lease_has_expired_is_named_and_fenced_out(store, expire_at_once):
+    stale, successor = begin(store), Lease.new()
+    assert store.acquire("run", successor) == stale
+    assert store.post("run", "q1", decided(2), "running")
+    for act in (lambda *given: store.append(*given, [at(2)], "done", sync=True), store.collect, store.release):
+        with pytest.raises(RunBusy):
+            act("run", stale)
+    assert store.collect("run", successor) == [decided(2)]
+
+
+def test_an_append_with_no_events_renews_the_lease(store, expire_at_once, monkeypatch):
+    lease = begin(store)
+    monkeypatch.undo()
+    store.append("run", lease, [], "running", sync=False)
+    with pytest.raises(RunBusy):
+        store.acquire("run", Lease.new())
+
+
+def test_with_no_owner_a_post_is_appended_unless_the_run_has_moved_on(store):
+    store.release("run", begin(store))
+    assert [store.post("run", key, decided(2, key), "waiting") for key in ("q1", "q2")] == [True, False]
+    assert (store.load("run", after=1), store.runs()[0].status) == ([decided(2)], "waiting")
+
+
+def test_posts_wait_for_the_owner_in_order_and_once_each(store):
+    lease = begin(store)
+    assert [store.post("run", key, decided(2, key), "running") for key in ("q2", "q1", "q2")] == [True, True, False]
+    store.append("run", lease, [at(2)], "running", sync=False)
+    waiting = [decided(3, "q2"), decided(4, "q1")]
+    assert store.posted("run") == store.collect("run", lease) == store.load("run", after=2) == waiting
+    assert store.posted("run") == store.collect("run", lease) == []
+
+
+@pytest.mark.parametrize("unseen", [decided(2), e.RequestWithdrawn(request="q1"), e.RunFinished(status="done")])
+def test_a_post_is_refused_if_what_it_had_not_seen_settles_it(store, unseen):
+    store.append("run", begin(store), [at(2, unseen)], "running", sync=False)
+    assert (store.post("run", "q1", decided(2), "running"), store.posted("run")) == (False, [])
+
+
+def test_an_owner_cannot_let_go_with_a_post_unheard(store):
+    lease = begin(store)
+    store.post("run", "q1", decided(2), "running")
+    assert store.release("run", lease) == [decided(2)]
+    store.append("run", lease, [at(3)], "running", sync=False)
+    assert store.release("run", lease) == []
+
+
+def test_a_post_outlives_the_owner_that_never_collected_it(store):
+    lease = begin(store)
+    store.post("run", "q1", decided(2), "running")
+    lease.drop()
+    store.acquire("run", Lease.new())
+    assert store.load("run", after=1) == [decided(2)]
+
+
+def test_runs_are_listed_newest_first_and_found_by_the_start_of_their_ids(store):
+    assert store.runs() == []
+    for run_id in ("abc", "ab", "xyz"):
+        begin(store, run_id)
+    assert [(run.id, run.goal) for run in store.runs(2)] == [("xyz", "goal of xyz"), ("ab", "goal of ab")]
+    assert [store.find(start) for start in ("x", "ab", "abc")] == ["xyz", "ab", "abc"]
+    with pytest.raises(SurefootError, match="More than one"):
+        store.find("a")
+
+
+def test_an_unknown_run_is_an_error(store):
+    for _ in ("in an empty store", "and beside another"):
+        for act in (store.load, store.find, store.posted, lambda run_id: store.acquire(run_id, Lease.new())):
+            with pytest.raises(SurefootError, match="no run"):
+                act("_")
+        begin(store, f"run{len(store.runs())}")
+
+
+def test_pruning_spares_runs_that_are_recent_unfinished_or_owned(store):
+    for status in ("done", "failed", "cancelled", "waiting", "running"):
+        end(store, status, status)
+    store.acquire("failed", Lease.new())
+    assert store.prune(datetime.now(UTC) - timedelta(hours=1)) == []
+    assert sorted(store.prune(datetime.now(UTC) + timedelta(hours=1))) == ["cancelled", "done"]
+    assert [len(store.load(run.id)) for run in store.runs()] == [2, 2, 2]
