@@ -56,7 +56,7 @@ class StopAfter(Watcher):
     def event(self, event):
         if event.kind in self._kinds:
             self._kinds.clear()
-            os.kill(os.getpid(), signal.SIGSTOP)
+            signal.raise_signal(signal.SIGSTOP)
 
 
 @pytest.fixture
