@@ -253,6 +253,16 @@ def test_a_patch_does_not_repeat_a_write_that_ran_ahead_on_a_value_that_has_sinc
     assert (desk.agent(*tools, model=model).run("Send both").status, desk.marks) == ("done", ["number 0"])
 
 
+def test_reads_that_failed_ahead_of_a_patch_are_not_made_again(desk):
+    async def look(n: int) -> None:
+        desk.mark(n)
+        await asyncio.sleep(0)
+        raise ValueError("no")
+
+    model = ScriptedModel(["for n in range(2):\n    look(n)\nanswer(1)", "carry_on()", "carry_on()"])
+    assert (desk.agent(tool(look, effect="read"), model=model).run("Look").answer, desk.marks) == (1, ["0", "1"])
+
+
 @needs_fork
 def test_a_recorded_reply_is_never_asked_for_again(desk):
     replies = ['note = think("Word it")\nsend(note)\nanswer(note)', "Dear Sir"]

@@ -11,7 +11,7 @@ from surefoot.engine.reuse import Reuse
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.situation import Aim
-from surefoot.engine.state import PEOPLE, VOID, PlanRecord
+from surefoot.engine.state import PEOPLE, VOID, PlanRecord, StepRecord
 from surefoot.engine.steps import drop_open_steps, settle_changes
 from surefoot.engine.timeline import Timeline
 from surefoot.evaluator.calls import Call, Failed
@@ -205,7 +205,7 @@ class Execution:
             last_change = max((made_at.get(step.id, 0) for step in ahead), default=0)
             ahead = [step for step in ahead if not 0 < step.end_seq < last_change]
             if not any(site.access.changes for site in new.sites.values()):
-                ahead = [step for step in ahead if step.status not in ("done", "reused")]
+                ahead = [step for step in ahead if not _has_lasting_outcome(step)]
         return self._discards([step.id for step in ahead])
 
     def _discards(self, step_ids: list[str]) -> list[e.StepDropped]:
@@ -217,3 +217,8 @@ class Execution:
         """The steps of this scope that are changes or hold some, each with the time in the journal of its last."""
         changes = (step for step in self._state.steps.values() if step.changes and step.id.startswith(self.scope))
         return {self.scope + step.id[len(self.scope) :].partition(">")[0]: step.call.seq for step in changes}
+
+
+def _has_lasting_outcome(step: StepRecord) -> bool:
+    """A read that has failed has had its retries. A model that has failed may do better next time."""
+    return step.status in ("done", "reused", "denied") or (step.status == "failed" and step.call.effect == "read")
