@@ -21,7 +21,7 @@ from surefoot.tools.catalog import Catalog
 from surefoot.values.codec import NotAValue, decode, encode, for_plan, plain, readable
 from surefoot.values.preview import preview
 
-LIMITS = Limits(seconds=0.02, steps=100, memory_mb=100, value_mb=2, digits=3000)
+LIMITS = Limits(seconds=0.02, passes=300, steps=100, memory_mb=100, value_mb=2, digits=3000)
 _READS = [tool(lambda x=0: x, name=name, effect="read", untrusted=True) for name in ("read", "get", "total", "rows", "risky")]
 _WRITES = [tool(lambda x=0, y=0: x, name=name, resource="r:{x}", guarded=["x"]) for name in ("write", "put", "note")]
 VOCABULARY = Vocabulary(Catalog(_READS + _WRITES, RESERVED))

@@ -80,7 +80,7 @@ def under_cpython(text):
 
 
 START = """\
-a, b, c = 1, 2, 3
+a, b, c, k = 1, 2, 3, 0
 xs, ys, zs = [1, 2], [3], [4, 5, 6]
 d, e = {0: [1], 1: [2]}, defaultdict(list)
 r, rs = {"n": 0, "tags": [0]}, rows(2)
@@ -228,6 +228,11 @@ class Generator:
             lambda: f"d[{self.cell()}] = {self.list(1)}",
             lambda: f"d[0] += [{self.number(2)}]",
             lambda: f'r["n"] {self.pick("=", "+=")} {self.number(1)}',
+            lambda: f'rs[{self.pick("0", "-1")}]["n"] = {self.number(1)}',
+            lambda: f'{self.variable()} = get(rs[0]["n"] % 3) + len(d[0])',
+            lambda: f"k = {self.cell()}",
+            lambda: f'if {self.test(1)}: {self.pick("put(k, a)", "k = 1; put(k, 2)") if self.writes else "d[k] = [a]"}',
+            lambda: "d[k] = [get(k)]",
             lambda: f'r["tags"] = {self.list(1)}',
             lambda: f"xs, ys = ys, {self.list(1)}",
             lambda: f"{self.place()}.{self.pick('sort', 'reverse')}()",

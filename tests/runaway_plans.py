@@ -27,6 +27,9 @@ RUNAWAYS = [
     "x = ('a' * 10**5).join(['b'] * 10**5)",
     "x = ('a ' * 4 * 10**6).split()",
     "x = ('a' * 10**6).strip('b' * 10**6 + 'a')",
+    "x = ('x' * 9 * 10**7).title()",
+    "x = ('a' * 10**5).translate({97: 'b' * 10**5})",
+    "x = re.findall('(?=(.*))', 'a' * 10**5)",
     "x = bytes(10**10)",
     "x = json.dumps([[1]], indent=10**10)",
     "x = json.loads('[' * 10**5)",
@@ -57,6 +60,7 @@ RUNAWAYS = [
     "x = [0] * 10**10",
     "x = [[0] * 200000 for i in range(10**6)]",
     "for i in range(10**12):\n    pass",
+    "x = [k for i in range(1000) for j in range(1000) for k in range(1000) if k < 0]",
     "x = [1]\ny = x\nfor i in x:\n    y.append(i)",
     "x = [1]\nfor i in range(100):\n    x.extend(x)",
     # Sharing and depth
@@ -76,6 +80,7 @@ RUNAWAYS = [
     # Steps
     "x = [read(i) for i in range(10**9)]",
     "x = [read(j) for i in range(1000) for j in range(1000)]",
+    "x = 0\nfor i in itertools.count():\n    x = read(x)",
     "for i in itertools.count():\n    if i >= 0:\n        read(i)",
     "xs = range(1000)\nfor a in xs:\n    for b in xs:\n        read([a, b])",
     "x = [read(i) for i in range(10**9) if i % 2]",

@@ -11,6 +11,7 @@ class Limits:
 
     steps: int = 25_000  # In one plan.
     seconds: float = 1.0  # Of processor time for the plan's own expressions. Steps and their results add to it.
+    passes: int = 3_000_000  # Loops with up to this many passes in all add to that time as they go.
     memory_mb: int = 300  # By which those expressions may grow the process.
     value_mb: int = 100  # One value, counting a byte for a character and 32 for an item.
     digits: int = 30_000  # In one integer.

@@ -112,6 +112,19 @@ def test_reads_of_a_rejected_draft_are_kept_if_the_repair_wants_them(tools, log)
     assert {step.arguments["item"]: step.status for step in run.steps} == {"fig": "done", "kiwi": "discarded", "pear": "done"}
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'First:\n```python\nbuy("fig")\n```\nThen:\n```python\nbuy("pear")\nanswer(1)\n```',
+        '```python\nbuy("fig")\nanswer(1)\n```\nIf that fails:\n```python\ngive_up("no")\n```',
+    ],
+)
+def test_a_plan_in_pieces_is_asked_for_again(tools, log, reply):
+    run, model = run_with(tools, reply, "answer(2)")
+    assert (run.answer, log) == (2, [])
+    assert "more than one block" in model.prompts[1]
+
+
 def test_small_talk_takes_one_call_and_no_step(tools):
     run, _ = run_with(tools, 'answer("You are welcome!")', goal="Hi, thanks!")
     assert (run.status, run.answer, run.steps, run.usage.model_calls) == ("done", "You are welcome!", [], 1)

@@ -1,6 +1,7 @@
 """After a surprise the planner is asked again, and finished work is kept."""
 
 import itertools
+import json
 
 import pytest
 from pydantic import BaseModel
@@ -119,6 +120,19 @@ def test_a_patch_replaces_one_statement_in_one_pass(office, patch, total):
     assert run.answer == total
     assert len(set(office.log)) == len(office.log)
     assert office.log[-1] == ("mail", "a@b", str(total))
+
+
+def test_a_patch_that_binds_nothing_does_not_pass_on_the_last_items_value(office):
+    plan = 'for item in ["fig", "kiwi"]:\n    p = price(item)\n    mail("a@b", str(p))\nanswer(0)'
+    run = office.run([plan, "carry_on()", "answer(1)"])
+    assert (run.answer, office.log.count(("mail", "a@b", "3"))) == (1, 1)
+    assert "'p' is not defined" in office.model.prompts[2]
+
+
+def test_a_tools_error_is_caught_by_its_own_class():
+    parse = tool(lambda: json.loads("{"), name="parse", effect="read")
+    plan = "try:\n    parse()\nexcept json.JSONDecodeError as error:\n    answer(type(error).__name__)\nanswer(0)"
+    assert Agent([parse], store=":memory:").run(plan=plan).answer == "JSONDecodeError"
 
 
 def test_a_patch_that_changes_the_world_does_not_leave_stale_reads(office):

@@ -64,6 +64,9 @@ r = re.findall(r"\d+", "a1 b22"), re.findall(r"(a)(x)?", "a"), re.findall(r"(x)?
 r = re.sub(r"(\w)(\d)", r"\2\1", "a1 b2", count=1), re.sub("a", lambda m: m[0].upper(), "aba"), re.subn("x*", "-", "axb")
 m = re.compile(r"(?P<n>B+)", re.I | re.S).search("abbc"); r = m.group("n"), m.span(), m.groupdict(), re.match("b", "ab")
 r = "a,b".split(","), "a b".title(), "x".center(5, "*"), "é".encode().hex(), "a-b".partition("-"), "7".zfill(3), int("ff", 16)
+r = re.sub("{date}", "x", "Hi {date}"), re.sub("i {d}", "x", "Hi {d} b"), re.findall("[[:a]+|b{,1}c{2}|[{]", "[:a cc {")
+r = "a-b".translate(str.maketrans("-", "_", "a")), type(1.5).__name__, {"a": 1}.keys().isdisjoint(["b"])
+r = re.split("x*", "axb"), re.findall("(?=(a.))", "aab"), re.sub("a", r"[\g<0>]", "aa", flags=re.UNICODE)
 print("ignored", sep=""); r = None
 """.strip().splitlines()
 
@@ -131,6 +134,7 @@ for x in xs:
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Possible nested set")
 @pytest.mark.parametrize("text", PROGRAMS + BLOCKS)
 def test_as_in_cpython(text):
     names = dict(MODULES)
@@ -144,6 +148,17 @@ def answer_of(text, *tools):
     end = Stepper(text, tools).run()
     assert isinstance(end, Ended), end
     return end.values[0]
+
+
+def test_a_method_that_fails_part_way_or_at_once_does_as_in_python():
+    log = []
+    read = tool(lambda n: 6 // n, name="read", effect="read")
+    write = tool(lambda n: log.append(n) or n, name="write")
+    text = "xs = []\ntry:\n    xs.extend(read(n) for n in [1, 0, 3])\nexcept ZeroDivisionError:\n    pass\nanswer(xs)"
+    assert answer_of(text, read) == [6]
+    assert isinstance(Stepper("xs = None\nxs.append(write(1))\nanswer(0)", [write]).run().error, AttributeError)
+    assert answer_of("answer(max((write(n) for n in [1, 2]), key=lambda n: write(-n)))", write) == 1
+    assert log == [1, -1, 2, -2]
 
 
 def test_sets_keep_insertion_order():

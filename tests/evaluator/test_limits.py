@@ -47,6 +47,18 @@ def test_large_results_earn_the_room_to_work_on_them():
     assert Agent([rows], store=":memory:", limits=Limits(seconds=0.01, value_mb=1)).run(plan=plan).status == "done"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sum(i * i for i in range(50_000))",
+        "len([1 for a in range(200) for b, _ in enumerate(range(200)) if a == b])",
+        "sorted(range(30_000), key=lambda i: -i)[0]",
+    ],
+)
+def test_a_loop_that_is_known_to_end_earns_its_time(text):
+    assert Agent(store=":memory:", limits=Limits(seconds=0.03)).run(plan=f"answer({text})").status == "done"
+
+
 def test_a_limit_must_be_a_number_above_zero():
     with pytest.raises(SurefootError, match="seconds must be a number above zero"):
         Limits(seconds=0)

@@ -62,6 +62,10 @@ def start(text, **options):
         "by = defaultdict(list)\nfor row in [{'id': i} for i in range(3)]:\n    by[row['id']].append(read(row['id']))",
         "n = Counter()\nfor row in [{'id': i} for i in range(3)]:\n    n[row['id']] += read(row['id'])",
         "by = defaultdict(int, {0: 0, 1: 1, 2: 2})\nfor key in by:\n    x = read(by[key])",
+        "rows = [{'id': i} for i in range(3)]\nfor i in range(3):\n    rows[i]['n'] = read(rows[i]['id'])",
+        "row = {'a': 0, 'b': 1, 'c': 2}\nrow['x'] = read(row['a'])\nrow['y'] = read(row['b'])\nread(row['c'])",
+        "d = {i: i for i in range(3)}\nfor key in list(d):\n    d[key] = read(d[key])",
+        "x = list(filter(lambda i: read(i), range(3)))",
         "assert read(0)\nassert read(1)\nx = read(2)",
         "if read(0):\n    y = 1\nx = read(1)\nx = read(2)",
     ],
@@ -77,6 +81,8 @@ def test_independent_reads_start_together(text):
         "x = [put(i) for i in range(3)]",
         "x = {i: put(i) for i in range(3)}",
         "x = [put(0), put(1), put(2)]",
+        "a, b, c = put(0), put(1), put(2)",
+        "answer([put(i) for i in range(3)])",
         "x = []\nfor i in range(3):\n    x.append(put(i))",
         "x = {}\nfor i in range(3):\n    x[i] = put(i)",
         "x = []\nfor i in range(3):\n    r = put(i)\n    x.append({'i': i, 'r': r})",
@@ -107,6 +113,10 @@ def test_changes_to_different_resources_start_together(text):
         ("x = think('why')\nput(1)", "think('why')"),
         ("put(0)\nlook(0)", "put(0)"),
         ("put(0)\nput(0)", "put(0)"),
+        ("i = 0\nif read(0):\n    i += 1\n    put(i)\nlook(1)", "read(0)"),
+        ("r = {'i': 0}\nif read(0):\n    r['i'] = 1\n    put(r['i'])\nlook(1)", "read(0)"),
+        ("xs = [0, 1]\nxs[-1] = read(0)\nread(xs[1])", "read(0)"),
+        ("d = {1: 0}\nd[1.0] = read(0)\nread(d[1])", "read(0)"),
         ("put(0)\nsend(1)", "put(0)"),
         ("send(0)\nread(1)", "send(0)"),
         ("put(0)\nx = ask('well?')", "put(0)"),
@@ -126,6 +136,13 @@ def test_a_slow_step_does_not_delay_one_that_is_ready():
 
 def test_reads_pass_a_change_to_something_else():
     assert start("put(0)\nlook(1)\nread(2)\nx = think('why')").running == ["put(0)", "look(1)", "read(2)", "think('why')"]
+
+
+@pytest.mark.parametrize("items", ["for i in range(3):", "for row in [{'id': i} for i in range(3)]:"])
+def test_a_change_that_may_come_holds_up_only_its_own_resource(items):
+    key = "i" if "for i" in items[:5] else "row['id']"
+    stepper = start(f"{items}\n    if look({key}) < 5:\n        put({key})\nlook(0)")
+    assert stepper.running == ["look(0)", "look(1)", "look(2)"]
 
 
 def test_a_loop_of_two_reads_overlaps_in_both():

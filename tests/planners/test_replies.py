@@ -55,6 +55,12 @@ def test_prose_holds_no_plan(reply):
     assert plan_in(reply) is None
 
 
+@pytest.mark.parametrize("first", ["a = send(1)", "send(1)", "*a, b = [send(1)]"])
+@pytest.mark.parametrize("lead", ["Here is the plan: ", "Here it is.\n"])
+def test_the_first_statement_of_a_bare_plan_is_not_taken_for_prose(lead, first):
+    assert plan_in(f"{lead}{first}\nanswer(1)").text == f"{first}\nanswer(1)\n"
+
+
 def test_a_broken_line_of_a_bare_plan_is_kept_for_the_checker():
     assert plan_in("send(to='a'\nanswer(1)").text.startswith("send(")
 

@@ -4,7 +4,8 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
+from math import inf
 from typing import Any
 
 from surefoot.evaluator.forecast import Forecast, count_of
@@ -19,7 +20,7 @@ from surefoot.evaluator.tasks import Frame, Path, Task
 from surefoot.limits import NESTING
 from surefoot.plan import library
 from surefoot.plan.footprints import Comprehension, elements
-from surefoot.plan.parse import walk
+from surefoot.plan.parse import access_path, walk
 from surefoot.plan.program import Program
 from surefoot.values.sets import PlanSet
 
@@ -109,12 +110,12 @@ class Expressions:
 
     # Names and parts
 
-    def _name(self, node: ast.Name, frame: Frame, for_subscript: bool = False) -> Any:
+    def _name(self, node: ast.Name, frame: Frame, indices: Sequence[ast.expr] = ()) -> Any:
         if node in self._sites:
             return StepFunction(self._scope, self._sites[node])
         name, variables = node.id, frame.variables
         if self._parked or self._versions:
-            value = self._order.load(name, frame, for_subscript)
+            value = self._order.load(name, frame, indices)
         elif variables is None:
             value = self._settled.get(name, UNBOUND)
         else:
@@ -150,8 +151,11 @@ class Expressions:
         owner[index if type(index) is str else as_key(index)] = paced(value) if type(index) is slice else value
 
     def _subscript(self, node: ast.Subscript, frame: Frame) -> Any:
-        if type(node.value) is ast.Name and type(node.slice) in _ATOMS:
-            return self.item(self._name(node.value, frame, for_subscript=True), self.value(node.slice, frame))
+        if self._parked and (path := access_path(node)):
+            value = self._name(path[0], frame, path[1])
+            for index in path[1]:
+                value = self.item(value, self.value(index, frame))
+            return value
         return self.item(*self.pair(node.value, node.slice, frame))
 
     def item(self, owner: Any, index: Any) -> Any:
@@ -166,6 +170,9 @@ class Expressions:
         return slice(*(part and self.value(part, frame) for part in (node.lower, node.upper, node.step)))
 
     def _attribute(self, node: ast.Attribute, frame: Frame) -> Any:
+        if node.attr == "__name__":  # The checker allows it only in `type(value).__name__`.
+            assert isinstance(node.value, ast.Call)
+            return type(self.value(node.value.args[0], frame)).__name__
         site = self._sites.get(node)
         if site and site.tool:
             return StepFunction(self._scope, site)
@@ -260,11 +267,15 @@ class Expressions:
         function = None if is_method else self.value(callee, frame)
         name = callee.attr if isinstance(callee, ast.Attribute) else getattr(function, "name", None)
         overlaps = (name in library.DRAINING or name == "sort") and self._footprints.drains(node)
+        if name in library.MUTATORS and self._tasks.current.region.guarded_from:
+            overlaps = False  # A handler may look at what was added before an error.
         evaluate = self._drained if overlaps else None
         if is_method:
             assert isinstance(callee, ast.Attribute)
-            first = partial(self._owner_or_drained, callee.value) if overlaps else None
-            owner, *values = self.values([callee.value, *given], frame, evaluate=first)
+            if isinstance(callee.value, ast.Name) and self._is_bound(callee.value.id, frame):
+                attribute(self._order.peek(callee.value.id, frame), callee.attr)
+            operand = partial(self._method_operand, callee, evaluate or self.value)
+            owner, *values = self.values([callee.value, *given], frame, evaluate=operand)
             function = attribute(owner, callee.attr)
             if name in library.MUTATORS:
                 self._order.before_changing(owner)
@@ -275,8 +286,9 @@ class Expressions:
             return self.invoke(function, operands, named, (*frame.path, f"{node.end_lineno}:{node.end_col_offset}"))
         if any(isinstance(value, Function) for value in values):
             self._hand_over(node, frame, operands, named, overlaps or drained)
-            if drained and name == "map" and len(operands) == 2 and isinstance(operands[0], Function):
-                return Lazy(operands[0].map(list(paced(operands[1]))), "map")
+            if drained and name in ("map", "filter") and len(operands) == 2 and isinstance(operands[0], Function):
+                results = operands[0].map(items := list(paced(operands[1])))
+                return Lazy(results if name == "map" else compress(items, results), name)
         return function(*operands, **named)
 
     def _is_plain(self, node: ast.Call) -> bool:
@@ -307,8 +319,11 @@ class Expressions:
                     path = (*frame.path, f"{node.end_lineno}:{node.end_col_offset}:{key}")
                     holder[key] = holder[key].handed_over(path, node if overlaps else None)
 
-    def _owner_or_drained(self, owner: ast.expr, node: ast.expr, frame: Frame) -> Any:
-        return self.value(node, frame) if node is owner else self._drained(node, frame)
+    def _method_operand(self, method: ast.Attribute, evaluate: Evaluate, node: ast.expr, frame: Frame) -> Any:
+        if node is not method.value:
+            return evaluate(node, frame)
+        attribute(owner := self.value(node, frame), method.attr)  # Python would fail here, before any argument.
+        return owner
 
     def _drained(self, node: ast.expr, frame: Frame) -> Any:
         """An argument that will be run through to its end, so that it need not wait to be asked for each item."""
@@ -353,16 +368,18 @@ class Expressions:
 
     def _collect(self, node: Comprehension, frame: Frame) -> list[Any]:
         items = self.value(node.generators[0].iter, frame)
-        return self._passes(node, 0, items, Frame(frame.path, {}, frame))
+        return self._passes(node, 0, items, Frame(frame.path, {}, frame, frame.passes))
 
     def _passes(self, node: Comprehension, index: int, items: Iterable[Any], frame: Frame) -> list[Any]:
         clause, iteration = node.generators[index], self._footprints.iteration(node, index)
         found: list[Any] = []
+        passes = frame.passes * (count_of(items) or inf)
         if not self._footprints.of(iteration).steps:
+            inner = Frame(frame.path, frame.variables, frame.outer, passes)
             for item in items:
-                self._meter.tick()
-                self.assign(clause.target, item, frame)
-                found += self._pass(node, index, frame)
+                self._meter.count_pass(passes)
+                self.assign(clause.target, item, inner)
+                found += self._pass(node, index, inner)
             return found
         self.expect(items, node, clause.ifs[:1] or iteration.body, frame)
         shared = self._footprints.captures(node)
@@ -372,7 +389,8 @@ class Expressions:
             self._meter.tick()
             self._order.pace()
             assert frame.variables is not None
-            inner = Frame((*frame.path, number), frame.variables if shared else dict(frame.variables), frame.outer)
+            variables = frame.variables if shared else dict(frame.variables)
+            inner = Frame((*frame.path, number), variables, frame.outer, passes)
             self.assign(clause.target, item, inner)
             tasks.append(self._tasks.fork(iteration, inner, partial(self._pass, node, index, inner)))
             if in_turn:
@@ -400,21 +418,23 @@ class Expressions:
             rebound = (node for node in walk(each) if isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
             if self._footprints.of(each).mutations or any(node.id == name for node in rebound):
                 return 0
-            return count_of(self._order.peek(name, frame)) if self._order.first else 0
+            value = self._order.peek(name, frame)
+            return count_of(value) if self._order.first and not isinstance(value, Lazy) else 0
 
         if (count := count_of(items)) > _FEW:
             self._meter.expect_steps(count * Forecast(self._sites, size_of).steps(always_run))
 
     def _generator(self, node: ast.GeneratorExp, frame: Frame) -> Lazy:
-        items = iter(self.value(node.generators[0].iter, frame))
-        return Lazy(self._generate(node, 0, items, Frame(frame.path, {}, frame)), "generator")
+        items = self.value(node.generators[0].iter, frame)
+        first = Lazy(items, "generator", count_of(items))  # As in Python, the first clause is opened at once.
+        return Lazy(self._generate(node, 0, first, Frame(frame.path, {}, frame, frame.passes)), "generator")
 
     def _generate(self, node: ast.GeneratorExp, index: int, items: Iterable[Any], frame: Frame) -> Iterator[Any]:
-        clause = node.generators[index]
+        clause, passes = node.generators[index], frame.passes * (count_of(items) or inf)
         for number, item in enumerate(items):
             evaluator = self._scope.evaluator  # A later plan may be the one that asks for the next item.
-            evaluator._meter.tick()
-            inner = Frame((*frame.path, number), frame.variables, frame.outer)
+            evaluator._meter.count_pass(passes)
+            inner = Frame((*frame.path, number), frame.variables, frame.outer, passes)
             evaluator.assign(clause.target, item, inner)
             if clause.ifs and not all(evaluator.value(condition, inner) for condition in clause.ifs):
                 continue

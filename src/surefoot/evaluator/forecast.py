@@ -3,15 +3,18 @@
 import ast
 from collections.abc import Callable, Container, Iterable, Sequence, Sized
 
+from surefoot.evaluator.meter import Lazy
 from surefoot.plan.control import block_exits
 
-_VAST = 10**18
+VAST = 10**18
 
 
 def count_of(items: object) -> int:
     """0 if it cannot be known without running through them."""
     if isinstance(items, range):
-        return len(items[:_VAST])
+        return len(items[:VAST])
+    if isinstance(items, Lazy):
+        return items.size
     return len(items) if isinstance(items, Sized) else 0
 
 
@@ -64,5 +67,5 @@ def _whole(node: ast.expr) -> int:
         case ast.Constant(int(number)):
             return number
         case ast.BinOp(ast.Constant(int(base)), ast.Pow(), ast.Constant(int(power))):
-            return int(min(base, _VAST) ** min(power, 64))
+            return int(min(base, VAST) ** min(power, 64))
     return 0

@@ -4,8 +4,10 @@ import ast
 from collections.abc import Sequence
 from copy import copy
 from itertools import count
+from math import inf
 from typing import TYPE_CHECKING, Any, Self
 
+from surefoot.evaluator.meter import current_meter
 from surefoot.evaluator.natives import Opaque
 from surefoot.evaluator.tasks import Frame, Path
 from surefoot.plan.parse import parameters
@@ -45,9 +47,17 @@ class Function(Opaque):
 
     def map(self, items: Sequence[Any]) -> list[Any]:
         if self._overlap is None:
-            return [self(item) for item in items]
+            return [self._call_once_of(len(items), item) for item in items]
         paths = ((*self._path, next(self._calls)) for _ in items)
         return self._scope.evaluator.invoke_each(self._overlap, self, items, paths)
+
+    def _call_once_of(self, count: int, item: Any) -> Any:
+        current_meter().count_pass(count)
+        return self(item)
+
+    @property
+    def overlaps(self) -> bool:
+        return self._overlap is not None
 
     def __repr__(self) -> str:
         return "<function>"
@@ -68,7 +78,7 @@ class Lambda(Function):
             variables = self._defaults | variables | named
             if not fits or len(variables) < len(self._names):
                 raise TypeError(f"<lambda>() takes ({', '.join(self._names)}), which these arguments do not fit")
-        return Frame(path, variables, self._frame)
+        return Frame(path, variables, self._frame, inf)
 
 
 class StepFunction(Function):

@@ -63,6 +63,18 @@ def _pads(meter: Meter, text: str, width: Any = 0, fill: Any = " ", /) -> None:
     meter.allocate(_whole(width) * (1 if f"{fill}{text[:1000]}".isascii() else 4))
 
 
+@_guards("capitalize casefold lower swapcase title upper")
+def _recases(meter: Meter, text: str, /) -> None:
+    meter.allocate(5 * len(text))  # CPython may work on a copy with four bytes to a character.
+
+
+@_guards("translate")
+def _translate(meter: Meter, text: str, table: Any = None, /) -> None:
+    if type(table) is not dict:
+        raise TypeError("translate() takes a dict, as str.maketrans gives")
+    meter.allocate(len(text) * max((len(each) for each in table.values() if isinstance(each, str)), default=1))
+
+
 @_guards("expandtabs")
 def _tabs(meter: Meter, text: str, /, tabsize: Any = 8) -> None:
     meter.allocate(len(text) + text.count("\t") * _whole(tabsize))

@@ -14,6 +14,7 @@ ITEM = 32  # Bytes counted for each item of a collection.
 _MB = 1_000_000
 _LOOK_EVERY = 0.005
 _CHUNK = 8192
+_PASS_SECONDS = 0.00005
 _NUMBERS = frozenset({type(None), bool, float})
 _NESTED = (list, tuple, deque, Mapping, Set, ValuesView)
 
@@ -65,6 +66,12 @@ class Meter:
             if self._growth() > self.limits.memory_mb * _MB + 20 * self.data:
                 raise self.out_of_memory()
             self._next_look = monotonic() + _LOOK_EVERY
+
+    def count_pass(self, passes: float) -> None:
+        """One of so many. A loop that is known to end soon enough is no runaway, so it earns its time as it goes."""
+        if passes <= self.limits.passes:
+            self._earned += _PASS_SECONDS
+        self.tick()
 
     @property
     def seconds_left(self) -> float:
@@ -162,10 +169,11 @@ def shallow_size(value: Collection[Any]) -> int:
 class Lazy:
     """An iterator that minds the limits, since a built-in could otherwise drain an endless one unseen."""
 
-    __slots__ = ("_items", "_name")
+    __slots__ = ("_items", "_name", "size")
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, items: Iterable[Any], name: str) -> None:
+    def __init__(self, items: Iterable[Any], name: str, size: int = 0) -> None:
+        self.size = size  # How many items it had at first, if that is known.
         self._items = iter(items)
         self._name = name
 

@@ -43,3 +43,5 @@ class Names:
     def settle(self) -> None:
         self.settled.update({name: line.items[-1][1] for name, line in self.versions.items() if line.items})
         self.versions.clear()
+        for name in [name for name, value in self.settled.items() if value is UNBOUND]:
+            del self.settled[name]

@@ -8,9 +8,11 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial, reduce
+from operator import itemgetter
 from string import Formatter
 from typing import Any
 
+from surefoot.evaluator.forecast import VAST, count_of
 from surefoot.evaluator.guards import GUARDS, guard_statistics
 from surefoot.evaluator.meter import Lazy, current_meter, paced, shallow_size
 from surefoot.evaluator.operators import binary, hashed
@@ -27,8 +29,9 @@ _HASHING = words(
 )
 _ITERATING = (library.DRAINING | library.LAZY | words("all any")) - words("bytes finditer max min repeat reversed")
 # With a number or text first, these need no guard. They are most of the calls in a long loop.
-_HARMLESS = words("abs add append discard float get items keys len lower pop setdefault upper values")
+_HARMLESS = words("abs add append discard float get items keys len pop setdefault values")
 _UNNESTED = {int, float, str, bool, type(None)}
+_AS_MANY = words("count enumerate map reversed zip")
 _STATISTICS = library.MODULES["statistics"]
 
 
@@ -62,6 +65,7 @@ class Native(Opaque):
             return self.function(*operands)
         if guard := GUARDS.get(name):
             guard(meter, *(() if self.owner is _NO_OWNER else (self.owner,)), *operands, **named)
+        size = _size_of(name, operands) if name in _AS_MANY else 0
         if name in _HASHING:
             many = 1 if name == "fromkeys" else len(operands)
             operands = (*map(hashed, operands[:many]), *operands[many:])
@@ -78,7 +82,7 @@ class Native(Opaque):
         if type(result) is int:
             meter.integer(result.bit_length())
         elif (name in library.LAZY or name == "count") and type(result) is not Lazy:
-            return Lazy(result, name)
+            return Lazy(result, name, size)
         return result
 
     def __or__(self, other: Any) -> Any:
@@ -91,6 +95,14 @@ class Native(Opaque):
 
 
 Native.__name__ = "function"
+
+
+def _size_of(name: str, operands: Sequence[Any]) -> int:
+    if name == "count":
+        return VAST
+    sources = operands[1:] if name == "map" else operands if name == "zip" else operands[:1]
+    # An iterator may be partly used up.
+    return min((0 if isinstance(source, Lazy) else count_of(source) for source in sources), default=0)
 
 
 def _listed(value: Any) -> Any:
@@ -197,7 +209,12 @@ def _extreme(choose: Callable[..., Any], /, *operands: Any, key: Any = None, **d
         return choose(*operands, **default)  # For its error.
     if key is None and len(operands) == 2 and {type(operands[0]), type(operands[1])} <= {int, float}:
         return choose(operands)
-    items = operands if len(operands) > 1 else list(paced(operands[0]))
+    source = operands if len(operands) > 1 else operands[0]
+    if isinstance(source, Lazy) and hasattr(key, "overlaps") and not key.overlaps:
+        # Both may take steps, which Python would take in turn.
+        pairs = [(item, key(item)) for item in source]
+        return _extreme(choose, pairs, key=itemgetter(1))[0] if pairs else choose((), **default)
+    items = list(paced(source))
     if not items or default.keys() - {"default"}:
         return choose((), **default)
     return items[choose(range(len(items)), key=_keys(items, key).__getitem__)]

@@ -3,8 +3,9 @@
 A parked task holds whatever its footprint says it may still do. A later task waits only for holds that it clashes with.
 """
 
+import ast
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +13,17 @@ from surefoot.evaluator.calls import Call
 from surefoot.evaluator.names import UNBOUND, Names
 from surefoot.evaluator.tasks import Frame, Key, Line, Task, Tasks
 from surefoot.plan.aliases import Group
-from surefoot.plan.footprints import Footprints, Mutation
+from surefoot.plan.footprints import Change, Footprints, Mutation
+from surefoot.plan.parse import access_path
 from surefoot.plan.sites import Access
+from surefoot.tools.arguments import resource_of
 from surefoot.values.codec import SCALARS
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 
 MUTABLE = frozenset({list, dict, PlanSet, deque, defaultdict, Counter, OrderedDict})
 _INERT = SCALARS | {range, FrozenPlanSet}
 _MOST_ITEMS = 300  # Looked at in one value. Past that, its alias groups decide.
+_ANY_KEY = object()
 _MOST_PARKED = 30_000
 
 Lines = defaultdict[Any, Line[Task]]
@@ -45,6 +49,7 @@ class Order:
         self._any_of_group: Lines = defaultdict(Line)  # Of those, the ones that cannot say which object.
         self._inserting: Lines = defaultdict(Line)
         self._by_object: Lines = defaultdict(Line)
+        self._by_key: Lines = defaultdict(Line)  # Those again, by the object and the key that they set.
         self._by_prefix: Lines = defaultdict(Line)  # All that may change a resource with a prefix.
         self._any_of_prefix: Lines = defaultdict(Line)
         self._by_resource: Lines = defaultdict(Line)
@@ -76,14 +81,39 @@ class Order:
             frame = frame.outer
         return self.names.peek(name, self.tasks.current.key)
 
-    def load(self, name: str, frame: Frame, for_subscript: bool = False) -> Any:
-        """Its value or UNBOUND, once nothing earlier can rebind it or change any part of it."""
+    def load(self, name: str, frame: Frame, indices: Sequence[ast.expr] = ()) -> Any:
+        """Its value or UNBOUND, once nothing earlier can rebind it, or change the part that the indices lead to."""
         while type(value := self.peek(name, frame)) is Task:
             self.tasks.wait_for(value)
         if type(value) not in _INERT and not self.first:
-            while changer := self._changer(value, self._aliases.name(name), for_subscript):
+            while True:
+                part, group, rest = self._follow(value, self._aliases.name(name), indices, frame)
+                if not (changer := part if type(part) is Task else self._changer(part, group, bool(rest))):
+                    break
                 self.tasks.wait_for(changer)
         return value
+
+    def _follow(
+        self, value: Any, group: Group, indices: Sequence[ast.expr], frame: Frame
+    ) -> tuple[Any, Group, Sequence[ast.expr]]:
+        """As far along the indices as is certain, or the task that may change the way; and the indices left over."""
+        for done, index in enumerate(indices):
+            key = self._early(index, frame)
+            if not _has(value, key):
+                return value, group, indices[done:]
+            lines = [self._any_of_group.get(group), *(self._by_key.get((id(value), each)) for each in (key, _ANY_KEY))]
+            if task := _last(lines, self.tasks.current.key):
+                return task, group, indices[done:]
+            value, group = value[key], group.inside
+        return value, group, ()
+
+    def _early(self, node: ast.expr | None, frame: Frame) -> Any:
+        """The value of a constant, a name or a place within one, if that is settled. Otherwise UNBOUND."""
+        if node is None or (path := access_path(node)) is None:
+            return node.value if isinstance(node, ast.Constant) else UNBOUND
+        name, indices = path
+        value, _, rest = self._follow(self.peek(name.id, frame), self._aliases.of(name), indices, frame)
+        return UNBOUND if rest or type(value) is Task else value
 
     def born(self, value: Any) -> None:
         if type(value) in MUTABLE and not self.first:
@@ -186,46 +216,56 @@ class Order:
     def _hold(self, task: Task) -> None:
         if task.node is None:
             return
+        footprint = self._footprints.of(task.node)
         if not task.parked:
-            footprint = self._footprints.of(task.node)
             for name in footprint.binds:
                 task.join(self.names.binders[name])
             if footprint.asserts:
                 task.join(self._asserts)
             if not (task.relaxed or footprint.only_stores):
                 task.join(self._barriers)
-            self._claim(task, task.claims if task.relaxed else [Claim(prefix) for prefix in footprint.claims])
+            self._claim(task, task.claims if task.relaxed else {self._early_claim(each, task) for each in footprint.changes})
             for mutation in footprint.mutations:
                 task.join(self._by_group[mutation.group])
-            task.vague = [mutation for mutation in footprint.mutations if not self._hold_objects(task, mutation)]
+            task.vague = [mutation for mutation in footprint.mutations if not self._hold_object(task, mutation)]
             for mutation in task.vague:
                 task.join((self._inserting if mutation.inserts else self._any_of_group)[mutation.group])
         elif task.vague:
             self._sharpen(task)
 
+    def _early_claim(self, change: Change, task: Task) -> Claim:
+        if change.naming is None or change.site.tool is None:
+            return Claim(change.prefix)
+        arguments = {name: self._early(node, task.frame) for name, node in change.naming.items()}
+        known = SCALARS.issuperset(map(type, arguments.values()))
+        return Claim(change.prefix, resource_of(change.site.tool, arguments) if known else None)
+
     def _sharpen(self, task: Task) -> None:
         """By now it may know which objects it will change."""
-        vague = [mutation for mutation in task.vague if not self._hold_objects(task, mutation)]
+        vague = [mutation for mutation in task.vague if not self._hold_object(task, mutation)]
         if freed := {each.group for each in task.vague} - {each.group for each in vague}:
             for group in freed:
                 self._any_of_group[group].remove(task.key)
             self.tasks.release(task)
         task.vague = vague
 
-    def _hold_objects(self, task: Task, mutation: Mutation) -> bool:
-        if mutation.name is None or type(value := self.peek(mutation.name, task.frame)) is Task or value is UNBOUND:
+    def _hold_object(self, task: Task, mutation: Mutation) -> bool:
+        if (value := self._early(mutation.place, task.frame)) is UNBOUND:
             return False
-        objects = [value] if type(value) in MUTABLE else []
-        if mutation.deep:
-            group = self._aliases.name(mutation.name)
-            parts = list(self._parts(value, group))
-            if self._changer(value, group) or not all(seen for _, _, seen in parts):
-                return False
-            # A defaultdict on the way may gain the very object that is to change.
-            objects = [part for part, each, _ in parts if each is mutation.group or type(part) is defaultdict]
-        for each in objects:
-            task.join(self._by_object[id(each)])
+        if type(value) in MUTABLE:
+            key = self._early(mutation.key, task.frame)
+            task.join(self._by_object[id(value)])
+            task.join(self._by_key[id(value), key if _is_plain_key(value, key) else _ANY_KEY])
         return True
+
+
+def _is_plain_key(owner: Any, key: Any) -> bool:
+    """Whether setting it leaves every other key as it is."""
+    return type(key) in (str, int) if isinstance(owner, dict) else type(owner) is list and type(key) is int and key >= 0
+
+
+def _has(owner: Any, key: Any) -> bool:
+    return _is_plain_key(owner, key) and (key in owner if isinstance(owner, dict) else key < len(owner))
 
 
 def _last(lines: Iterable[Line[Task] | None], key: Key) -> Task | None:

@@ -10,12 +10,22 @@ from typing import Any
 
 import regex
 
-from surefoot.evaluator.meter import Lazy, current_meter
+from surefoot.evaluator.meter import ITEM, Lazy, current_meter
 
 _LONGEST = 20_000
 _MOST_REPEATS = 100_000  # `regex` writes counted repeats out when it compiles.
-_FLAGS = "A ASCII DOTALL I IGNORECASE M MULTILINE S VERBOSE X"
+_FLAGS = "A ASCII DOTALL I IGNORECASE M MULTILINE S U UNICODE VERBOSE X"
 FLAGS = {name: int(getattr(re, name)) for name in _FLAGS.split()}
+
+
+_PIECE = re.compile(r"\\N\{[^}]*\}|\\.|(\[\^?\]?(?:\\.|[^\]\\])*\])|\{(?:\d+,?\d*|,\d*)\}|(\{)", re.DOTALL)
+
+
+def _as_re_reads(piece: re.Match[str]) -> str:
+    """To `re`, "{date}" is plain text and "[[:alpha:]]" a plain set. `regex` gives both a meaning of its own."""
+    if piece[1]:
+        return "[" + re.sub(r"(\\.)|\[", lambda inner: inner[1] or r"\[", piece[1][1:], flags=re.DOTALL)
+    return r"\{" if piece[2] else piece[0]
 
 
 @lru_cache(256)
@@ -24,7 +34,7 @@ def _compile(pattern: str, flags: int) -> Any:
         raise current_meter().out_of_memory()
     known = sum({int(getattr(regex, name)) for name, flag in FLAGS.items() if flags & flag})
     try:
-        return regex.compile(pattern, known | regex.VERSION0, cache_pattern=False)
+        return regex.compile(_PIECE.sub(_as_re_reads, pattern), known | regex.VERSION0, cache_pattern=False)
     except (regex.error, KeyError) as error:
         raise re.error(str(error)) from None
 
@@ -76,56 +86,56 @@ class Pattern:
             return self._compiled.fullmatch(string, *span[:2], timeout=seconds)
 
     def finditer(self, string: str, *span: int) -> Lazy:
-        return Lazy(self._matches(string, 0, *span), "finditer")
+        return self._matches(string, 0, *span)
 
     def findall(self, string: str, *span: int) -> list[Any]:
-        groups = self._compiled.groups
-        found = self._matches(string, 0, *span)
-        return [match.groups("") if groups > 1 else match[groups] or "" for match in found]
+        self._bound_parts(string)
+        with _timed() as seconds:
+            return list(self._compiled.findall(string, *span[:2], timeout=seconds))
 
     def split(self, string: str, maxsplit: int = 0) -> list[Any]:
-        parts, end = [], 0
-        for match in self._matches(string, maxsplit):
-            parts += [string[end : match.start()], *match.groups()]
-            end = match.end()
-        return [*parts, string[end:]]
+        self._bound_parts(string)
+        with _timed() as seconds:
+            return list(self._compiled.split(string, maxsplit, timeout=seconds))
+
+    def _bound_parts(self, string: str, each: int = ITEM, copies: int = 1) -> None:
+        """Refuse a result that would be too large: `each` for a match's every group, and copies of what they hold."""
+        groups = self._compiled.groups
+        # A group in a look-around can hold more than its match does.
+        reach = len(string) * copies * groups if re.search(r"\(\?<?=", self.pattern) else 0
+        count = len(string) + 1
+        if count * (each * (groups + 1) + reach) > 10**7:
+            with _timed() as seconds:
+                count = self._compiled.subn("", string, timeout=seconds)[1]
+        current_meter().allocate(len(string) * copies * (groups + 1) + count * (each * (groups + 1) + reach))
 
     def sub(self, repl: str | Callable[[Any], str], string: str, count: int = 0) -> str:
         return self.subn(repl, string, count)[0]
 
     def subn(self, repl: str | Callable[[Any], str], string: str, count: int = 0) -> tuple[str, int]:
-        meter = current_meter()
-        parts, end, size = [], 0, len(string)
+        if not callable(repl):
+            self._bound_parts(string, len(repl) + 8, 1 + repl.count("\\") // 2)
+            try:
+                with _timed() as seconds:
+                    text, made = self._compiled.subn(repl, string, count, timeout=seconds)
+            except regex.error as error:
+                raise re.error(str(error)) from None
+            return text, made
+        parts, end = [], 0
         for match in self._matches(string, count):
-            if callable(repl):
-                new = repl(match) or ""
-            elif "\\" in repl:
-                meter.allocate(repl.count("\\") * max(end - start for start, end in match.regs))
-                meter.afford(len(repl) * 1e-6)
-                new = _expand(match, repl)
-            else:
-                new = repl
-            meter.allocate(size := size + len(new))
-            parts += [string[end : match.start()], new]
+            parts += [string[end : match.start()], repl(match) or ""]
             end = match.end()
+        current_meter().weigh(parts)
         return "".join([*parts, string[end:]]), len(parts) // 2
 
-    def _matches(self, string: str, most: int, *span: int) -> Iterator[Any]:
+    def _matches(self, string: str, most: int, *span: int) -> Lazy:
         with _timed() as seconds:
             found = islice(self._compiled.finditer(string, *span[:2], timeout=seconds), max(most, 0) if most else None)
             matches = []
             for match in found:  # All at once, as the time-out would otherwise run on while the plan waits.
-                current_meter().allocate(self._compiled.groups * (match.end() - match.start()))
                 current_meter().tick()
                 matches.append(match)
-        return Lazy(matches, "finditer")
-
-
-def _expand(match: Any, template: str) -> str:
-    try:
-        return str(match.expand(template))
-    except regex.error as error:
-        raise re.error(str(error)) from None
+        return Lazy(matches, "finditer", len(matches))
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -3,11 +3,14 @@
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import inf
 from typing import Any
 
 from surefoot.evaluator.calls import Ended
 from surefoot.evaluator.expressions import Expressions
+from surefoot.evaluator.forecast import count_of
 from surefoot.evaluator.meter import Meter
+from surefoot.evaluator.names import UNBOUND
 from surefoot.evaluator.natives import format_value, kinds_of, library_value, member
 from surefoot.evaluator.operators import binary
 from surefoot.evaluator.order import Order
@@ -132,7 +135,11 @@ class Statements:
         if path_text(frame.path) != node.iteration:
             return self.block(node.orelse, frame)
         leaving = self.block(node.body, frame)
-        return None if leaving == "carry_on" else leaving
+        if leaving != "carry_on":
+            return leaving
+        for name in node.stale:
+            self._expressions.bind(name, UNBOUND)
+        return None
 
     def _loop(self, node: ast.For, frame: Frame) -> Exit:
         task, iteration = self._tasks.current, self._footprints.iteration(node)
@@ -142,9 +149,10 @@ class Statements:
             self._expressions.expect(items, node, node.body, frame)
         overlaps = footprint.steps and footprint.exits <= {"continue"}
         in_lockstep = self._footprints.in_lockstep(node, iteration)
+        passes = frame.passes * (count_of(items) or inf)
         for number, item in enumerate(items):
-            self._meter.tick()
-            inner = Frame((*frame.path, number))
+            self._meter.count_pass(passes)
+            inner = Frame((*frame.path, number), None, None, passes)
             self._expressions.assign(node.target, item, inner)
             if overlaps:
                 self._order.pace()
@@ -165,7 +173,7 @@ class Statements:
         if (raised := region.raised) is None:
             return body.value or self.block(node.orelse, frame)
         for handler in node.handlers if isinstance(raised.error, Exception) else ():
-            if handler.type is None or isinstance(raised.error, kinds_of(self._value(handler.type, frame))):
+            if handler.type is None or _catches(kinds_of(self._value(handler.type, frame)), raised.error):
                 if handler.name:
                     self._expressions.bind(handler.name, raised.error)
                 return self.block(handler.body, frame)
@@ -177,3 +185,10 @@ class Statements:
                 self._expressions.bind(imported_name(alias), library_value(alias.name))
             elif isinstance(node, ast.ImportFrom) and node.module in library.MODULES:
                 self._expressions.bind(imported_name(alias), member(node.module, alias.name))
+
+
+def _catches(kinds: Any, error: BaseException) -> bool:
+    if isinstance(kinds, tuple):
+        return any(_catches(kind, error) for kind in kinds)
+    # A tool's error is rebuilt from the journal, where a class such as JSONDecodeError is only a name.
+    return isinstance(error, kinds) or type(error).__name__ == kinds.__name__

@@ -58,9 +58,12 @@ class Line(Generic[T]):
 class Frame:
     """The names of the comprehensions and lambdas around an expression. The plan's own are in `Names`."""
 
-    __slots__ = ("outer", "path", "variables")
+    __slots__ = ("outer", "passes", "path", "variables")
 
-    def __init__(self, path: Path = (), variables: dict[str, Any] | None = None, outer: "Frame | None" = None) -> None:
+    def __init__(
+        self, path: Path = (), variables: dict[str, Any] | None = None, outer: "Frame | None" = None, passes: float = 1
+    ) -> None:
+        self.passes = passes  # The product of the lengths of the loops around it.
         self.path = path
         self.variables = variables
         self.outer = outer
@@ -114,7 +117,7 @@ class Task:
         self.waiters: list[Task] = []
         self.lines: list[Line[Task]] = []
         self.relaxed = False
-        self.claims: Any = None
+        self.claims: Any = ()
         self.vague: Any = None
         self.work: Callable[[], Any] | None = None
         self.worker: greenlet | None = None

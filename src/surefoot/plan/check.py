@@ -122,9 +122,11 @@ class _Checker:
                 self._ending(ending, call)
             case ast.Expr(value):
                 self._expression(value)
-            case ast.AnnAssign(target, _, value):
+            case ast.AnnAssign(target, annotation, value):
                 if value is not None:
                     self._bind(target, self._expression(value))
+                if isinstance(annotation, ast.Call):
+                    self._report(node, "syntax", "After a colon, this call is an annotation. Start the line with it.")
             case ast.AugAssign(target, _, value):
                 if isinstance(target, ast.Name):
                     self._name(target)
@@ -315,11 +317,12 @@ class _Checker:
         return None
 
     def _unknown(self, node: ast.expr, name: str, called: bool) -> None:
+        homes = [module for module, members in library.MODULES.items() if name in members]
         if not called:
-            near = suggest(name, self._bound) or " Assign it first; if it is text, put it in quotes."
+            fix = f" Assign it first, or write {homes[0]}.{name}." if homes and len(name) > 2 else ""
+            near = suggest(name, self._bound) or fix or " Assign it first; if it is text, put it in quotes."
             self._report(node, "unknown-name", f"Nothing is named {name!r:.80} here.{near}")
             return
-        homes = [module for module, members in library.MODULES.items() if name in members]
         owners = [owner for owner, tools in self._vocabulary.specialists.items() if tools.get(name)]
         if owners:
             fix = f" It is a specialist's: write delegate(task, to={owners[0]!r})."
@@ -331,6 +334,10 @@ class _Checker:
         self._report(node, "unknown-tool", f"No tool is named {name!r:.80}.{fix}")
 
     def _attribute(self, node: ast.Attribute, called: bool) -> None:
+        match node:
+            case ast.Attribute(ast.Call(ast.Name("type"), [value], []), "__name__") if not called:
+                self._expression(value)
+                return
         path, name = dotted(node), node.attr
         root = path.partition(".")[0] if path else None
         if path and root not in self._bound:

@@ -2,13 +2,14 @@
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from surefoot.plan import library
 from surefoot.plan.aliases import Aliases, Group
 from surefoot.plan.control import block_exits, exits, statements
-from surefoot.plan.parse import bound_names, children, walk
+from surefoot.plan.parse import access_path, bound_names, children, walk
 from surefoot.plan.sites import Site
+from surefoot.tools.catalog import bind
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _LOOPS = (ast.For, ast.comprehension, ast.Lambda)
@@ -18,16 +19,25 @@ _SHALLOW = library.words("enumerate items keys reversed values zip")
 @dataclass(frozen=True)
 class Mutation:
     group: Group
-    name: str | None = None  # The object is this name's value, or if `deep`, is somewhere within it.
-    deep: bool = False
     inserts: bool = False  # It only adds a missing key to a defaultdict.
+    place: ast.expr | None = None  # Such as `rows[i]`: it gives the very object, if it is evaluated early.
+    key: ast.expr | None = None  # The one key that it sets, likewise.
+
+
+@dataclass(frozen=True)
+class Change:
+    """A step that may change a resource."""
+
+    prefix: str
+    site: Site
+    naming: Mapping[str, ast.expr] | None = None  # The arguments that name the resource, if they can be evaluated early.
 
 
 @dataclass(slots=True)
 class Footprint:
     binds: set[str] = field(default_factory=set)
     mutations: list[Mutation] = field(default_factory=list)
-    claims: set[str] = field(default_factory=set)  # Prefixes of the resources that it may change.
+    changes: list[Change] = field(default_factory=list)
     steps: bool = False
     asserts: bool = False
     exits: frozenset[str] = frozenset()
@@ -35,7 +45,7 @@ class Footprint:
 
     @property
     def only_reads(self) -> bool:
-        return not (self.binds or self.mutations or self.claims)
+        return not (self.binds or self.mutations or self.changes)
 
 
 class Iteration(ast.AST):
@@ -137,72 +147,84 @@ class Footprints:
             found.exits = exits(top)
         elif isinstance(top, Iteration):
             found.exits = block_exits([part for part in top.body if isinstance(part, ast.stmt)])
-        own: list[tuple[ast.expr, bool]] = []
         pending, seen = [top], {top}
         while pending:
             piece = pending.pop()
-            changed, code = self._scan(piece, found)
-            if piece is top:
-                own = changed
-            else:
-                found.mutations += [Mutation(self.aliases.of(node), inserts=inserts) for node, inserts in changed]
+            code = self._scan(piece, found, is_own=piece is top)
             pending += code - seen
             seen |= code
-        if own:
-            found.mutations += self._named(top, own, alone=len(seen) == 1)
+        if found.mutations or found.changes:
+            self._keep_what_holds_early(walk(top), found, runs_other_code=len(seen) > 1)
         return found
 
-    def _scan(self, piece: ast.AST, found: Footprint) -> tuple[list[tuple[ast.expr, bool]], set[ast.AST]]:
-        """Note its steps. Gives the expressions whose values it may change, and the stored code that it may run."""
+    def _scan(self, piece: ast.AST, found: Footprint, is_own: bool) -> set[ast.AST]:
+        """Gives the stored lambdas, generators and tools that it may run."""
         aliases = self.aliases
-        changed: list[tuple[ast.expr, bool]] = []
         code: set[ast.AST] = set()
         stores: set[str] = set()
         scoped = False
+
+        def mutates(owner: ast.expr, key: ast.expr | None = None) -> None:
+            found.mutations.append(Mutation(aliases.of(owner), False, owner if is_own else None, key))
+
         for node in walk(piece):
             if site := self._sites.get(node):
                 found.steps = True
-                found.claims.update(site.access.prefixes if site.access.changes else ())
+                if site.access.changes:
+                    naming = _naming(site, node) if is_own else None
+                    found.changes += [Change(prefix, site, naming) for prefix in site.access.prefixes]
             elif type(node) is ast.Name:
                 if type(node.ctx) is ast.Load:
                     code.update(aliases.code_of(node.id))
                 else:
                     stores.add(node.id)
             elif type(node) is ast.Subscript:
-                if type(node.ctx) is ast.Store or aliases.of(node.value).defaulting:
-                    changed.append((node.value, type(node.ctx) is ast.Load))
+                if type(node.ctx) is ast.Store:
+                    mutates(node.value, node.slice)
+                elif aliases.of(node.value).defaulting:
+                    found.mutations.append(Mutation(aliases.of(node.value), inserts=True))
             elif type(node) is ast.Attribute:
                 if node.attr in library.MUTATORS:
-                    changed.append((node.value, False))
+                    mutates(node.value)
             elif type(node) is ast.AugAssign:
-                changed.append((node.target, False))
+                mutates(node.target)
                 code.update(aliases.reach(aliases.of(node.target)).code)
             elif type(node) is ast.Assert:
                 found.asserts = True
             elif type(node) in (ast.comprehension, ast.alias, ast.ExceptHandler):
                 scoped = True
         found.binds |= bound_names(piece) if scoped else stores
-        return changed, code
+        return code
 
-    def _named(self, top: ast.AST, changed: list[tuple[ast.expr, bool]], alone: bool) -> Iterator[Mutation]:
-        """Where it can, name the very object: `row["stock"] = ...` need not hold up the other rows."""
-        nodes = walk(top)
+    def _keep_what_holds_early(self, nodes: list[ast.AST], found: Footprint, runs_other_code: bool) -> None:
+        """A place can be evaluated early only if the piece itself cannot make it give something else."""
         augmented = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
         stores = (node for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
         rebound = {node.id for node in stores if node not in augmented}
-        rebound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-        # With one change and no loop, nothing can be put into an object and then be changed there.
-        counted = [
-            node for node, inserts in changed if not inserts and (node not in augmented or type(node) is ast.Name)
+        rebound |= {node.arg for node in nodes if isinstance(node, ast.arg)} | (found.binds if runs_other_code else set())
+        changed = {mutation.group for mutation in found.mutations}
+        # With one change and no loop, nothing can be put in a place and then be changed there.
+        counted = [each for each in found.mutations if each.place not in augmented or type(each.place) is ast.Name]
+        once = len(counted) <= 1 and not runs_other_code and not any(isinstance(node, _LOOPS) for node in nodes)
+
+        def holds(node: ast.expr | None, is_target: bool = False) -> bool:
+            if node is None or (path := access_path(node)) is None:
+                return isinstance(node, ast.Constant)
+            name, indices = path
+            # `+=` keeps a list, which is all that a target needs, but it makes a new number.
+            if name.id in rebound or (name.id in found.binds and not is_target) or not all(map(holds, indices)):
+                return False
+            groups = self.aliases.reach(self.aliases.of(name)).groups
+            return not indices or (once and is_target) or groups.isdisjoint(changed)
+
+        found.mutations = [
+            replace(each, place=each.place if holds(each.place, True) else None, key=each.key if holds(each.key) else None)
+            for each in found.mutations
         ]
-        once = alone and len(counted) <= 1 and not any(isinstance(node, _LOOPS) for node in nodes)
-        for node, inserts in changed:
-            root = node
-            while isinstance(root, ast.Subscript) and once and not inserts:
-                root = root.value
-            known = isinstance(root, ast.Name) and root.id not in rebound and not inserts
-            name = root.id if isinstance(root, ast.Name) and known else None
-            yield Mutation(self.aliases.of(node), name, root is not node, inserts)
+        found.changes = [
+            each if each.naming is not None and all(map(holds, each.naming.values())) else replace(each, naming=None)
+            for each in found.changes
+        ]
 
     def _mark_tails(self, node: ast.expr | None) -> None:
         if node is None:
@@ -223,12 +245,26 @@ def elements(node: Comprehension) -> list[ast.expr]:
     return [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
 
 
+def _naming(site: Site, call: ast.AST) -> dict[str, ast.expr] | None:
+    if not (site.tool and site.tool.resource and isinstance(call, ast.Call)):
+        return None
+    named = {each.arg: each.value for each in call.keywords if each.arg}
+    if len(named) < len(call.keywords) or any(isinstance(each, ast.Starred) for each in call.args):
+        return None
+    given = bind(site.tool, call.args, named)[0]
+    return {name: node for name, node in given.items() if f"{{{name}}}" in site.tool.resource}
+
+
 def _stored_value(statement: ast.AST) -> ast.expr | None:
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "append"), [value], [])):
             return value
+        case ast.Expr(ast.Call(ast.Name("answer"), [value], [])):
+            return value
         case ast.Expr(value) | ast.Assign([ast.Name()], value):
             return value
+        case ast.Assign([ast.Tuple(names)], ast.Tuple(values) as value) if len(names) == len(values):
+            return value if all(isinstance(name, ast.Name) for name in names) else None
         case ast.Assign([ast.Subscript(ast.Name(), ast.Name() | ast.Constant())], value):
             return value
         case ast.AnnAssign(ast.Name(), _, annotated):
@@ -238,7 +274,7 @@ def _stored_value(statement: ast.AST) -> ast.expr | None:
 
 def _only_stores(statement: ast.AST) -> bool:
     value = _stored_value(statement)
-    return value is not None and _is_inert(value)
+    return value is not None and _is_inert(value) and not (isinstance(statement, ast.stmt) and exits(statement))
 
 
 def _is_inert(node: ast.AST) -> bool:

@@ -40,7 +40,7 @@ MODULES = {
     "datetime": words(f"UTC date datetime time timedelta timezone combine strptime {_CLOCK} {_DATE_MAKERS}"),
     "json": words("JSONDecodeError dumps loads"),
     "re": words(
-        "A ASCII DOTALL I IGNORECASE M MULTILINE S VERBOSE X compile error escape findall finditer fullmatch match "
+        "A ASCII DOTALL I IGNORECASE M MULTILINE S U UNICODE VERBOSE X compile error escape findall finditer fullmatch match "
         "search split sub subn"
     ),
 }
@@ -62,7 +62,7 @@ ATTRIBUTES = {
         "capitalize casefold center count encode endswith expandtabs find format format_map index isalnum isalpha "
         "isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper join ljust "
         "lower lstrip partition removeprefix removesuffix replace rfind rindex rjust rpartition rsplit rstrip split "
-        "splitlines startswith strip swapcase title upper zfill"
+        "splitlines startswith strip swapcase title translate upper zfill"
     ),
     "bytes": words("count decode endswith find hex startswith"),
     "int": words("bit_count bit_length"),
@@ -74,7 +74,10 @@ ATTRIBUTES = {
     "defaultdict": words(_DICT),
     "OrderedDict": words(f"{_DICT} move_to_end"),
     "Counter": words(f"{_DICT} elements most_common subtract total"),
-    "deque": words("append appendleft clear copy count extend extendleft index pop popleft remove reverse rotate"),
+    "dict_keys": words("isdisjoint"),
+    "deque": words(
+        "append appendleft clear copy count extend extendleft index insert pop popleft remove reverse rotate"
+    ),
     "frozenset": words(_FROZEN_SET),
     "set": words(
         f"{_FROZEN_SET} add clear difference_update discard intersection_update pop remove "
@@ -88,12 +91,13 @@ ATTRIBUTES = {
     "LinearRegression": words("intercept slope"),
     "Pattern": words("findall finditer fullmatch match pattern search split sub subn"),
     "Match": words("end group groupdict groups lastgroup lastindex span start"),
-    "Exception": words("args"),
+    "Exception": words("args msg"),
     "Image": words("data media_type"),
 }
 
 # Reached through the class, not a value. A class's ordinary methods are allowed as well, as in `str.lower`.
 CLASS_ATTRIBUTES = {
+    "str": words("maketrans"),
     "dict": words("fromkeys"),
     "OrderedDict": words("fromkeys"),
     "date": words(f"today {_DATE_MAKERS}"),

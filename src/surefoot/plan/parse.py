@@ -43,6 +43,7 @@ class Patch(ast.If):
 
     number: int
     iteration: str
+    stale: set[str]  # Names that would still hold what the failed statement bound in an earlier pass.
 
 
 def tidy(text: str) -> str:
@@ -117,6 +118,15 @@ def dotted(node: ast.expr) -> str | None:
     if type(node) is ast.Attribute and (owner := dotted(node.value)):
         return f"{owner}.{node.attr}"
     return None
+
+
+def access_path(node: ast.expr) -> tuple[ast.Name, list[ast.expr]] | None:
+    """`rows[i]["id"]` as a name and its indices, if each index is a name or a constant."""
+    indices: list[ast.expr] = []
+    while type(node) is ast.Subscript and type(node.slice) in (ast.Name, ast.Constant):
+        indices.insert(0, node.slice)
+        node = node.value
+    return (node, indices) if type(node) is ast.Name else None
 
 
 def imported_name(alias: ast.alias) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from surefoot.plan.check import Checked
 from surefoot.plan.control import blocks, ending_of
 from surefoot.plan.footprints import Footprints
-from surefoot.plan.parse import Patch, walk
+from surefoot.plan.parse import Patch, bound_names, walk
 from surefoot.plan.sites import Site
 
 
@@ -58,7 +58,7 @@ class Program:
         start = 0
         if self._patched:
             start = next(index for index, line in enumerate(self.body) if self._patched[-1] in walk(line))
-        return any(self.footprints.of(statement).claims for statement in self.body[start:])
+        return any(self.footprints.of(statement).changes for statement in self.body[start:])
 
     def place(self, statement: ast.stmt, iteration: str) -> Place:
         numbers = (number for number, _, each in self._statements() if each is statement)
@@ -73,8 +73,18 @@ class Program:
         block, statement = self._find(place)
         patch = ast.copy_location(Patch(ast.Constant(True), checked.plan.body, [statement]), statement)
         patch.number, patch.iteration = checked.number, place.iteration
+        patch.stale = self._stale(statement) - bound_names(ast.Module(patch.body, [])) if place.iteration.strip("/0") else set()
         block[block.index(statement)] = patch
         return Program(self.number, self.body, self.own_sites | checked.sites, self.previous, [*self._patched, patch])
+
+    def _stale(self, failed: ast.stmt) -> set[str]:
+        if not isinstance(failed, ast.Assign | ast.AnnAssign):
+            return set()
+        own = walk(failed)
+        loop = next(nodes for nodes in map(walk, self.body) if failed in nodes)
+        # A name that the statement reads is a running total, and one that the loop binds elsewhere has a default.
+        kept = (node for node in loop if isinstance(node, ast.Name) and (node in own) == isinstance(node.ctx, ast.Load))
+        return bound_names(failed) - {node.id for node in kept}
 
     def _find(self, place: Place) -> tuple[list[ast.stmt], ast.stmt]:
         return next(

@@ -30,7 +30,7 @@ SYNTAX = {
 }
 
 NAMES = {
-    "type": "Use isinstance(value, kind); for an error, str(error).",
+    "type": "Use isinstance(value, kind); or for its name, type(value).__name__.",
     "getattr": 'Read a field with value["key"] or value.get("key").',
     "hasattr": 'Test for a field with `"key" in value`.',
     "open": "Use a tool to read or write files.",

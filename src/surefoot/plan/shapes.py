@@ -49,7 +49,7 @@ class Shapes:
         keys: set[object] = set()
         for node in (node for statement in self._body for node in walk(statement)):
             match node:
-                case ast.Subscript(slice=ast.Constant(key), ctx=ast.Store()):
+                case ast.Subscript(slice=ast.Constant(str(key)), ctx=ast.Store()):
                     keys.add(key)
                 case ast.Compare(ast.Constant(key), [ast.In() | ast.NotIn()]):
                     keys.add(key)
@@ -58,18 +58,21 @@ class Shapes:
                 case (
                     ast.Subscript(value=owner, ctx=ast.Store())
                     | ast.AugAssign(owner, ast.BitOr())
-                    | ast.Call(ast.Attribute(owner, "update" | "setdefault"))
+                    | ast.AugAssign(owner, ast.Add(), ast.List() | ast.ListComp() | ast.Call())
+                    | ast.Call(ast.Attribute(owner, "update" | "setdefault" | "append" | "extend" | "insert"))
                 ) if not (isinstance(owner, ast.Name) and owner.id in self._own):
                     return None
         return keys
 
     @cached_property
     def _own(self) -> set[str]:
-        """The names that only ever hold a container which the plan made."""
+        """The names that only ever hold a value which the plan made."""
         made, bound = set(), []
         for node in (node for statement in self._body for node in walk(statement)):
             match node:
-                case ast.Assign([target], ast.Dict() | ast.DictComp() | ast.List() | ast.Set()) | ast.AugAssign(target):
+                case ast.Assign([target], ast.Dict() | ast.DictComp() | ast.List() | ast.ListComp() | ast.Constant()):
+                    made.add(target)
+                case ast.AugAssign(target):
                     made.add(target)
                 case ast.Assign([target], ast.Call(ast.Name("dict" | "set" | "defaultdict" | "Counter"))):
                     made.add(target)

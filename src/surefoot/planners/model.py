@@ -1,5 +1,6 @@
 """The default planner: a model writes the whole plan in one call, and mends what the checker finds."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,13 +9,16 @@ from surefoot.engine.asking import ask_model
 from surefoot.engine.situation import NoPlan, Proposal, Situation
 from surefoot.models.base import Completion
 from surefoot.plan.check import Checked
-from surefoot.planners.replies import plan_in, plan_so_far
+from surefoot.plan.control import always_leaves
+from surefoot.planners.replies import blocks_in, plan_in, plan_so_far
 from surefoot.planners.requests import Ask, planning_request
 from surefoot.values.preview import clip
 
 _ATTEMPTS = 4
+_MOST_BLOCKS = 20
 _CUT_OFF = "The reply was cut off before the plan was complete. Reason less, and keep the plan short by using loops."
 _NO_ENDING = "The plan seems to have been cut off."
+_SPLIT = "The reply has steps in more than one block of code, so it is not clear which to run."
 _NO_PLAN = 'The reply holds no plan, and words alone do nothing. To reply directly, write answer("...").'
 
 
@@ -49,4 +53,17 @@ def read_plan(situation: Situation, reply: Completion) -> tuple[Checked | None, 
     problems = [str(problem) for problem in checked.problems]
     if any(problem.code == "no-ending" for problem in checked.problems):
         problems.append(_NO_ENDING)
+    if not problems and _leaves_steps_out(situation, reply.text, checked):
+        problems.append(_SPLIT)
     return checked, problems
+
+
+def _leaves_steps_out(situation: Situation, reply: str, plan: Checked) -> bool:
+    """Whether another block may be a part of the plan, or the real one. A whole plan that it replaces is neither."""
+    others = [block.text for block in blocks_in(reply)[:_MOST_BLOCKS] if block.text != plan.plan.text]
+    written = {ast.unparse(node) for node in plan.sites} if others else set()
+    for other in (situation.check(text, whole=False) for text in others):
+        is_replaced = always_leaves(other.plan.body) and bool(plan.sites)
+        if not is_replaced and any(ast.unparse(node) not in written for node in other.sites):
+            return True
+    return False

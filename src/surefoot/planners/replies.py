@@ -99,9 +99,10 @@ def _bare(text: str, whole: bool = True) -> list[Block]:
         first = next((index for index, line in enumerate(lines) if _is_code(line)), 0)
         text = _with_line_breaks(text if head.startswith("#") else "\\n".join(lines[first:]))
     lines = text.split("\n")
-    first = next((index for index, line in enumerate(lines) if _is_code(line)), -1)
+    first = next((index for index, line in enumerate(lines) if _is_code(line) or _after_colon(line)), -1)
     if first < 0:
         return []
+    lines[first] = lines[first] if _is_code(lines[first]) else _after_colon(lines[first])
     while first and lines[first - 1].lstrip().startswith("#"):
         first -= 1
     lines = lines[first:]
@@ -112,9 +113,15 @@ def _bare(text: str, whole: bool = True) -> list[Block]:
     return [Block(_clean("\n".join(lines[:end])))]
 
 
+def _after_colon(line: str) -> str:
+    """The statement in "Here is the plan: x = look()"."""
+    code = line.partition(": ")[2]
+    return code if _is_code(code) and (_parses(code) or code.rstrip().endswith((":", "(", "[", "{", ","))) else ""
+
+
 def _is_code(line: str) -> bool:
     if not (match := _CODE.match(line[:_LONGEST_LINE].rstrip())):
-        return False
+        return "(" in line and ": " not in line and not line.lstrip().startswith(("#", "-")) and _parses(line)
     return match[0].strip() not in ("(", "[") or "=" in line  # "(Nothing is changed.)" is prose.
 
 
