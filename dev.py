@@ -1,7 +1,7 @@
 """Sets up .venv beside this file, with nothing but Python, and then runs Surefoot or its tests.
 
-    python3 dev.py run "a goal" --dir examples/data    # or any other command of `surefoot`
-    python3 dev.py test                                # further arguments go to pytest
+python3 dev.py run "a goal" --dir examples/data    # or any other command of `surefoot`
+python3 dev.py test                                # further arguments go to pytest
 """
 
 import hashlib
@@ -35,7 +35,9 @@ def set_up(purpose: str) -> None:
     if is_new and subprocess.call([sys.executable, "-m", "venv", ENVIRONMENT], stdout=sys.stderr):
         sys.exit("Python could not make a virtual environment. On Debian or Ubuntu, install python3-venv.")
     install = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    if subprocess.call([*install, "--constraint", "constraints.txt", *requirements(purpose)], cwd=ROOT, stdout=sys.stderr):
+    if subprocess.call(
+        [*install, "--constraint", "constraints.txt", *requirements(purpose)], cwd=ROOT, stdout=sys.stderr
+    ):
         sys.exit("The packages could not be installed. pip gives the cause above.")
     stamp.touch()
 

@@ -60,7 +60,8 @@ def chains() -> None:
     for shape in (loop, lines):
         for name, kind in (("aplus", "async"), ("plus", "sync")):
             times = sorted(seconds_for(shape(name, 1000), 1000) for _ in range(9))
-            print(f"Chain of 1,000 {kind} reads, as {shape.__name__}: {times[4]:.3f} ms a step ({times[0]:.3f} to {times[-1]:.3f})")
+            spread = f"{times[0]:.3f} to {times[-1]:.3f}"
+            print(f"Chain of 1,000 {kind} reads, as {shape.__name__}: {times[4]:.3f} ms a step ({spread})")
 
 
 def random_graph(seed: int, name: str) -> tuple[str, float]:
@@ -77,14 +78,17 @@ def random_graph(seed: int, name: str) -> tuple[str, float]:
 def makespans() -> None:
     for name, kind in (("pause", "async"), ("block", "sync")):
         ratios = [seconds_for(plan, None) / path for plan, path in (random_graph(seed, name) for seed in range(10))]
-        print(f"Ten graphs of {kind} steps: {statistics.median(ratios):.3f} of the critical path, at worst {max(ratios):.3f}")
+        print(f"{kind} graphs: {statistics.median(ratios):.3f} of the critical path, at most {max(ratios):.3f}")
 
 
 def grow(shape: str, steps: int) -> None:
     seconds_for(loop("plus", 1), 1)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     seconds = seconds_for(globals()[shape]("plus", steps), steps)
-    print(seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / (1e6 if sys.platform == "darwin" else 1e3))
+    print(
+        seconds,
+        (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / (1e6 if sys.platform == "darwin" else 1e3),
+    )
 
 
 def scaling() -> None:
@@ -96,13 +100,16 @@ def scaling() -> None:
     for shape in ("loop", "lines", "fan_out"):
         (seconds, memory), (more_seconds, more_memory) = measured(shape, 1000), measured(shape, 10_000)
         print(
-            f"From 1,000 to 10,000 steps, as {shape}: {more_seconds / seconds:.1f} times the time ({more_seconds:.2f} s), "
+            f"1,000 to 10,000 steps, {shape}: {more_seconds / seconds:.1f} times the time ({more_seconds:.2f} s), "
             f"{more_memory / memory:.1f} times the added memory ({more_memory:.0f} MB)"
         )
 
 
 def start_up() -> None:
-    for label, arguments in (("import surefoot", ["-c", "import surefoot"]), ("surefoot --help", ["-m", "surefoot", "--help"])):
+    for label, arguments in (
+        ("import surefoot", ["-c", "import surefoot"]),
+        ("surefoot --help", ["-m", "surefoot", "--help"]),
+    ):
         times = []
         for _ in range(9):
             began = time.perf_counter()

@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of Surefoot's own parsers. Needs `pip install atheris`.
 
-    python benchmarks/fuzz.py replies|plans|values [libFuzzer's flags, such as -max_total_time=600]
+python benchmarks/fuzz.py replies|plans|values [libFuzzer's flags, such as -max_total_time=600]
 """
 
 import ast
@@ -17,11 +17,14 @@ import surefoot.tools.conversion  # noqa: F401  # Loaded before instrumenting st
 
 with atheris.instrument_imports(include=["surefoot"]):
     from fuzz_targets import TARGETS, seeds
+
     from surefoot.plan import library
 
 _NAMES = sorted({*library.BUILTINS, *library.MODULES, *library.UNQUALIFIED, "read", "write", "x", "y"})
 _ATTRIBUTES = [*sorted(library.ANY_ATTRIBUTE), "__class__", "gi_frame", "function", "kind", "owner", "re"]
-_VALUES = "0 1 -1 2.5 10**9 10**30 None True '' 'a,b' '{0.a}' '%s' '(a*)*b' b'a' [] [3,1] (1,'a') {1} {'a':[1]} range(10**12)"
+_VALUES = (
+    "0 1 -1 2.5 10**9 10**30 None True '' 'a,b' '{0.a}' '%s' '(a*)*b' b'a' [] [3,1] (1,'a') {1} {'a':[1]} range(10**12)"
+)
 
 
 def mutated_plan(data: bytes, size: int, seed: int) -> bytes:
@@ -54,11 +57,19 @@ def mutated_plan(data: bytes, size: int, seed: int) -> bytes:
 
     try:
         tree = ast.parse(data)
-        nodes = [node for node in ast.walk(tree) if isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", 0), ast.Store)]
+        nodes = [
+            node
+            for node in ast.walk(tree)
+            if isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", 0), ast.Store)
+        ]
         if nodes and chance.random() < 0.85:
             node = chance.choice(nodes)
             new = ast.parse(expression(ast.unparse(node)), mode="eval").body
-            swap = type("Swap", (ast.NodeTransformer,), {"visit": lambda self, each: new if each is node else self.generic_visit(each)})
+            swap = type(
+                "Swap",
+                (ast.NodeTransformer,),
+                {"visit": lambda self, each: new if each is node else self.generic_visit(each)},
+            )
             return ast.unparse(swap().visit(tree)).encode(errors="replace")[:size]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         pass
@@ -66,12 +77,15 @@ def mutated_plan(data: bytes, size: int, seed: int) -> bytes:
 
 
 def main(target: str, *flags: str) -> None:
+    def one_input(data: bytes) -> None:
+        TARGETS[target](data.decode(errors="replace"))
+
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds(target)):
             (Path(corpus) / str(number)).write_text(seed, encoding="utf-8")
         arguments = [sys.argv[0], corpus, "-timeout=20", "-rss_limit_mb=1500", "-max_len=2000", *flags]
         options = {"custom_mutator": mutated_plan} if target == "plans" else {}
-        atheris.Setup(arguments, lambda data: TARGETS[target](data.decode(errors="replace")), **options)
+        atheris.Setup(arguments, one_input, **options)
         atheris.Fuzz()
 
 

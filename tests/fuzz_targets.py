@@ -22,7 +22,9 @@ from surefoot.values.codec import NotAValue, decode, encode, for_plan, plain, re
 from surefoot.values.preview import preview
 
 LIMITS = Limits(seconds=0.02, passes=300, steps=100, memory_mb=100, value_mb=2, digits=3000)
-_READS = [tool(lambda x=0: x, name=name, effect="read", untrusted=True) for name in ("read", "get", "total", "rows", "risky")]
+_READS = [
+    tool(lambda x=0: x, name=name, effect="read", untrusted=True) for name in ("read", "get", "total", "rows", "risky")
+]
 _WRITES = [tool(lambda x=0, y=0: x, name=name, resource="r:{x}", guarded=["x"]) for name in ("write", "put", "note")]
 VOCABULARY = Vocabulary(Catalog(_READS + _WRITES, RESERVED))
 # With any of these in hand, a plan would be one attribute away from the whole interpreter.
@@ -41,7 +43,7 @@ def replies(text):
 def plans(text):
     checked = check(text, VOCABULARY, LIMITS, Setting(), whole=False)
     if checked.problems:
-        return
+        return None
     program, scope = Program.of(checked), Scope()
     Flows(program, {}).guarded()
     evaluation, waiting = Evaluation(program, scope, LIMITS, lambda call: None), []
@@ -58,6 +60,7 @@ def plans(text):
     for value in scope.names.values():
         _assert_harmless(value, [500])
         preview(value)
+    return evaluation.end
 
 
 def _assert_harmless(value, room):
@@ -89,7 +92,11 @@ TARGETS = {"replies": replies, "plans": plans, "values": values}
 def seeds(target):
     if target == "plans":
         small = ["x = read(1)\ny = [x]\nanswer(y)", "x = 1\ny = x\nwrite(y)", "x = 'a'\nfor y in x:\n    x += y"]
-        return [*small, *(Generator(seed).plan() for seed in range(2)), "try:\n    x = 1\nexcept Exception as y:\n    x = y"]
+        return [
+            *small,
+            *(Generator(seed).plan() for seed in range(2)),
+            "try:\n    x = 1\nexcept Exception as y:\n    x = y",
+        ]
     if target == "replies":
         forms = ["{}", "So:\n```python\n{}\n```\nDone.", "<think>\n{}\n</think>~~~\nanswer(1)\\nx"]
         return [form.format(row["plan"]) for row in ROWS[:6] for form in forms]

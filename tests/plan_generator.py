@@ -231,7 +231,7 @@ class Generator:
             lambda: f'rs[{self.pick("0", "-1")}]["n"] = {self.number(1)}',
             lambda: f'{self.variable()} = get(rs[0]["n"] % 3) + len(d[0])',
             lambda: f"k = {self.cell()}",
-            lambda: f'if {self.test(1)}: {self.pick("put(k, a)", "k = 1; put(k, 2)") if self.writes else "d[k] = [a]"}',
+            lambda: f"if {self.test(1)}: {self.pick('put(k, a)', 'k = 1; put(k, 2)') if self.writes else 'd[k] = [a]'}",
             lambda: "d[k] = [get(k)]",
             lambda: f'r["tags"] = {self.list(1)}',
             lambda: f"xs, ys = ys, {self.list(1)}",

@@ -13,12 +13,20 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path):
     examples = EXAMPLE.findall(page.read_text("utf-8"))
     script = tmp_path / "examples.py"
     script.write_text("print('\\0', end='')\n".join(code for code, _ in examples), encoding="utf-8")
-    ended = subprocess.run([sys.executable, script], cwd=tmp_path, env=os.environ | {"ANTHROPIC_API_KEY": "made-up-and-never-sent"}, capture_output=True, text=True)
+    ended = subprocess.run(
+        [sys.executable, script],
+        cwd=tmp_path,
+        env=os.environ | {"ANTHROPIC_API_KEY": "made-up-and-never-sent"},
+        capture_output=True,
+        text=True,
+    )
     assert ended.returncode == 0, ended.stderr
     for (_, shown), printed in zip(examples, ended.stdout.split("\0"), strict=True):
         assert not shown or printed == shown

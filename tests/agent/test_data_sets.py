@@ -49,7 +49,9 @@ def test_every_mathqa_graph_gives_its_marked_answer():
     for row in rows:
         lines = []
         for call in row["calls"]:
-            given = (f"{key}={value['ref'] if isinstance(value, dict) else value}" for key, value in call["args"].items())
+            given = (
+                f"{key}={value['ref'] if isinstance(value, dict) else value}" for key, value in call["args"].items()
+            )
             lines.append(f"{call['id']} = {call['tool']}({', '.join(given)})")
         run = agent.run(plan="\n".join([*lines, f"answer({row['calls'][-1]['id']})"]))
         assert run.answer == pytest.approx(row["answer"], rel=1e-9, abs=1e-9), row["id"]
@@ -65,8 +67,13 @@ def test_every_bfcl_gold_call_reaches_its_tool_unchanged_or_is_refused_for_its_d
         def recorder(name, received=received):
             return lambda **arguments: received.append({"name": name, "arguments": arguments})
 
-        agent = Agent([Tool.from_schema(**each, function=recorder(each["name"])) for each in row["tools"]], store=":memory:")
-        calls = [(call["name"], ", ".join(f"{key}={value!r}" for key, value in call["arguments"].items())) for call in row["calls"]]
+        agent = Agent(
+            [Tool.from_schema(**each, function=recorder(each["name"])) for each in row["tools"]], store=":memory:"
+        )
+        calls = [
+            (call["name"], ", ".join(f"{key}={value!r}" for key, value in call["arguments"].items()))
+            for call in row["calls"]
+        ]
         run = agent.run(plan="".join(f"{name}({given})\n" for name, given in calls) + "answer(None)")
         if row["defects"]:
             assert (run.status, received) == ("failed", []), row["id"]

@@ -86,7 +86,9 @@ def test_reads_start_while_the_plan_streams_and_changes_do_not(tools, log):
         seen[:] = log
         return len(log) == 2
 
-    model = Trickle(['```python\na = price("fig")\nb = price("x" * a)\nbuy("fig")\nprice("pear")\nanswer(b)\n```'], reads_are_done)
+    model = Trickle(
+        ['```python\na = price("fig")\nb = price("x" * a)\nbuy("fig")\nprice("pear")\nanswer(b)\n```'], reads_are_done
+    )
     run = Agent(tools, model=model, store=":memory:").run("Buy a fig")
     assert seen == [("price", "fig"), ("price", "xxx")]
     assert log == [*seen, ("buy", "fig"), ("price", "pear")]
@@ -100,7 +102,8 @@ def test_a_loop_does_not_start_before_its_body_is_whole(tools, log):
 
 
 def test_a_draft_in_think_tags_never_runs(tools, log):
-    reply = '<think>\n```python\nprice("draft")\nbuy("draft")\nanswer(0)\n```\n</think>\n```python\nanswer(price("real"))\n```'
+    reply = '<think>\n```python\nprice("draft")\nbuy("draft")\nanswer(0)\n```\n</think>\n'
+    reply += '```python\nanswer(price("real"))\n```'
     run = Agent(tools, model=Trickle([reply]), store=":memory:").run("Look")
     assert (run.answer, log) == (4, [("price", "real")])
 
@@ -109,7 +112,11 @@ def test_reads_of_a_rejected_draft_are_kept_if_the_repair_wants_them(tools, log)
     replies = ['a = price("fig")\nb = price("kiwi")\nanswer(c)', 'a = price("fig")\nb = price("pear")\nanswer(a + b)']
     run = Agent(tools, model=Trickle(replies, lambda: len(log) >= 2), store=":memory:").run("Look")
     assert sorted(log) == [("price", "fig"), ("price", "kiwi"), ("price", "pear")]
-    assert {step.arguments["item"]: step.status for step in run.steps} == {"fig": "done", "kiwi": "discarded", "pear": "done"}
+    assert {step.arguments["item"]: step.status for step in run.steps} == {
+        "fig": "done",
+        "kiwi": "discarded",
+        "pear": "done",
+    }
 
 
 @pytest.mark.parametrize(
@@ -149,7 +156,9 @@ def test_no_invented_tool_runs():
 def test_tools_with_awkward_names_can_each_be_called():
     names = ["get-sum", "get.sum", "get_sum", "import", "long_" * 18]
     schema = {"type": "object", "properties": {"from": {"type": "string"}}, "required": ["from"]}
-    tools = [Tool.from_schema(name, "", schema, lambda name=name, **given: (name, given), effect="read") for name in names]
+    tools = [
+        Tool.from_schema(name, "", schema, lambda name=name, **given: (name, given), effect="read") for name in names
+    ]
 
     def plan(prompt):
         stubs = re.findall(r"^def ([\w.]+)\((\w+): str\)", prompt, re.MULTILINE)
@@ -159,7 +168,9 @@ def test_tools_with_awkward_names_can_each_be_called():
     assert sorted(forwards.answer) == [(name, {"from": "x"}) for name in sorted(names)]
     assert forwards.plan == backwards.plan
     catalog = Agent(tools, store=":memory:")._setup.catalog
-    assert len({catalog.wire_name(each) for each in tools if re.fullmatch(r"[\w-]{1,64}", catalog.wire_name(each))}) == 5
+    assert (
+        len({catalog.wire_name(each) for each in tools if re.fullmatch(r"[\w-]{1,64}", catalog.wire_name(each))}) == 5
+    )
 
 
 def test_a_variable_does_not_hide_a_tool(tools):

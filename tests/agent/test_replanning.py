@@ -52,7 +52,12 @@ def office():
 
 
 @pytest.mark.parametrize(
-    "plan", ['hits = search("x")\nmail(hits[0])\nanswer(1)', 'mail(search("x")[0])\nanswer(1)', 'mail(to=search("x"))\nanswer(1)']
+    "plan",
+    [
+        'hits = search("x")\nmail(hits[0])\nanswer(1)',
+        'mail(search("x")[0])\nanswer(1)',
+        'mail(to=search("x"))\nanswer(1)',
+    ],
 )
 def test_an_empty_search_sends_no_mail_and_the_planner_sees_it(office, plan):
     run = office.run([plan, 'answer("Nothing found.")'])
@@ -77,7 +82,9 @@ def test_a_write_is_reused_once_and_again_means_again(office):
 
 
 def test_a_write_is_reused_across_several_failures(office):
-    run = office.run([FAILING, FAILING.replace('mail("ada"', 'mail("bob"'), FAILING.replace('mail("ada"', 'mail("a@b"')])
+    run = office.run(
+        [FAILING, FAILING.replace('mail("ada"', 'mail("bob"'), FAILING.replace('mail("ada"', 'mail("a@b"')]
+    )
     assert (run.answer, office.log) == ("I1", [("invoice", "ada"), ("mail", "a@b", "I1")])
 
 
@@ -93,7 +100,9 @@ def test_with_no_failure_a_repeat_is_meant(office):
     assert run.answer == ["I1", "I2"]
 
 
-@pytest.mark.parametrize("plan", [FAILING, 'replan("again")', 'assert price("fig") > 9\nanswer(1)', "x = 1 / 0\nanswer(x)"])
+@pytest.mark.parametrize(
+    "plan", [FAILING, 'replan("again")', 'assert price("fig") > 9\nanswer(1)', "x = 1 / 0\nanswer(x)"]
+)
 def test_the_same_plan_for_ever_stops_within_a_few_rounds(office, plan):
     run = office.run(itertools.repeat(plan))
     assert run.status == "failed"
@@ -111,7 +120,14 @@ def test_a_failed_assert_shows_its_reason_and_the_values(office):
     assert "p = 3" in office.model.prompts[1]
 
 
-LOOP = 'total = 0\nfor item in ["fig", "kiwi", "plum"]:\n    p = price(item)\n    total += p\nmail("a@b", str(total))\nanswer(total)'
+LOOP = """\
+total = 0
+for item in ["fig", "kiwi", "plum"]:
+    p = price(item)
+    total += p
+mail("a@b", str(total))
+answer(total)
+"""
 
 
 @pytest.mark.parametrize(("patch", "total"), [('p = price("pear")\ncarry_on()', 12), ("continue", 8), ("break", 3)])
@@ -147,7 +163,8 @@ def test_a_patch_can_itself_be_patched_and_then_followed(office):
 
 
 def test_a_continuation_keeps_names_aliases_and_functions(office):
-    first = 'xs = [1]\nys = xs\ncost = lambda item: price(item) + len(xs)\nrest = (price(i) for i in ["pear"])\nreplan("go on")'
+    first = "xs = [1]\nys = xs\ncost = lambda item: price(item) + len(xs)\n"
+    first += 'rest = (price(i) for i in ["pear"])\nreplan("go on")'
     run = office.run([first, 'ys.append(price("fig"))\nanswer([xs, cost("plum"), list(rest)])'])
     assert run.answer == [[1, 3], 7, [4]]
 
@@ -163,7 +180,9 @@ class Quote(BaseModel):
 
 
 def test_the_answer_is_validated_and_asked_for_again(office):
-    run = office.run(['p = price("fig")\nanswer({"item": "fig"})', 'answer({"item": "fig", "price": p})'], returns=Quote)
+    run = office.run(
+        ['p = price("fig")\nanswer({"item": "fig"})', 'answer({"item": "fig", "price": p})'], returns=Quote
+    )
     assert run.answer == Quote(item="fig", price=3)
     assert '"price": int' in office.model.prompts[0].partition("# Goal")[2]
     assert "wrong type" in office.model.prompts[1]

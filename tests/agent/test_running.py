@@ -29,7 +29,9 @@ def test_sync_tools_overlap_in_threads_and_async_ones_run_on_the_callers_loop():
     async def on_loop():
         return threading.get_ident()
 
-    run = asyncio.run(agent_with(blocking, on_loop).arun(plan="answer([len({blocking(n) for n in range(20)}), on_loop()])"))
+    run = asyncio.run(
+        agent_with(blocking, on_loop).arun(plan="answer([len({blocking(n) for n in range(20)}), on_loop()])")
+    )
     assert run.answer == [20, threading.get_ident()]
 
 
@@ -100,7 +102,9 @@ def test_a_time_out_fails_a_read_and_can_be_caught(is_async):
         await asyncio.Event().wait()
 
     slow = tool(hang if is_async else release.wait, name="slow", effect="read", timeout=0.02, retries=0)
-    run = agent_with(slow).run(plan="try:\n    slow()\nexcept TimeoutError as error:\n    answer(str(error))\nanswer(0)")
+    run = agent_with(slow).run(
+        plan="try:\n    slow()\nexcept TimeoutError as error:\n    answer(str(error))\nanswer(0)"
+    )
     release.set()
     assert run.answer == "slow timed out after 0.02 s."
 

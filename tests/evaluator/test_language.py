@@ -68,7 +68,7 @@ r = re.sub("{date}", "x", "Hi {date}"), re.sub("i {d}", "x", "Hi {d} b"), re.fin
 r = "a-b".translate(str.maketrans("-", "_", "a")), type(1.5).__name__, {"a": 1}.keys().isdisjoint(["b"])
 r = re.split("x*", "axb"), re.findall("(?=(a.))", "aab"), re.sub("a", r"[\g<0>]", "aa", flags=re.UNICODE)
 print("ignored", sep=""); r = None
-""".strip().splitlines()
+""".strip().splitlines()  # noqa: E501
 
 BLOCKS = [
     """
@@ -173,7 +173,10 @@ def test_a_called_name_is_a_built_in_then_a_tool_then_a_variable_then_pythons():
     def max(a, b):
         return "the tool"
 
-    text = "answer = 1\nmax = 2\nmin = lambda *_: 0".replace("*_", "a, b") + "\nanswer([max(1, 2), max, min(1, 2), abs(-1)])"
+    text = (
+        "answer = 1\nmax = 2\nmin = lambda *_: 0".replace("*_", "a, b")
+        + "\nanswer([max(1, 2), max, min(1, 2), abs(-1)])"
+    )
     assert answer_of(text, tool(max, effect="read")) == ["the tool", 2, 0, 1]
 
 

@@ -135,7 +135,12 @@ def test_a_slow_step_does_not_delay_one_that_is_ready():
 
 
 def test_reads_pass_a_change_to_something_else():
-    assert start("put(0)\nlook(1)\nread(2)\nx = think('why')").running == ["put(0)", "look(1)", "read(2)", "think('why')"]
+    assert start("put(0)\nlook(1)\nread(2)\nx = think('why')").running == [
+        "put(0)",
+        "look(1)",
+        "read(2)",
+        "think('why')",
+    ]
 
 
 @pytest.mark.parametrize("items", ["for i in range(3):", "for row in [{'id': i} for i in range(3)]:"])

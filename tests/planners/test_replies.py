@@ -50,7 +50,9 @@ def test_text_in_a_plan_stays_text(form, plan):
     assert plan_in(form.format(plan)).text == plan
 
 
-@pytest.mark.parametrize("reply", ["", "Let me look that up for you.", "Hello", "<think>\nanswer(1)\n", "I use look (a tool)."])
+@pytest.mark.parametrize(
+    "reply", ["", "Let me look that up for you.", "Hello", "<think>\nanswer(1)\n", "I use look (a tool)."]
+)
 def test_prose_holds_no_plan(reply):
     assert plan_in(reply) is None
 

@@ -39,7 +39,9 @@ def test_a_value_that_contains_itself_is_refused():
         plain(value)
 
 
-@pytest.mark.parametrize("text", ["", '{"$": "nothing", "v": 1}', '{"$": "date"}', '{"$": "set", "v": [[]]}', "[" * 10**5])
+@pytest.mark.parametrize(
+    "text", ["", '{"$": "nothing", "v": 1}', '{"$": "date"}', '{"$": "set", "v": [[]]}', "[" * 10**5]
+)
 def test_text_that_was_not_encoded_is_a_value_error(text):
     with pytest.raises(ValueError):
         decode(text)

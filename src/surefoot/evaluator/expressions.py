@@ -307,7 +307,9 @@ class Expressions:
         else:
             function = value(callee, frame)
             operands = [value(argument, frame) for argument in node.args]
-        return function(*operands) if type(function) is Native else self.invoke(function, operands, {}, (*frame.path, 0))
+        return (
+            function(*operands) if type(function) is Native else self.invoke(function, operands, {}, (*frame.path, 0))
+        )
 
     def _hand_over(
         self, node: ast.Call, frame: Frame, operands: list[Any], named: dict[str, Any], overlaps: bool

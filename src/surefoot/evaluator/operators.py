@@ -54,7 +54,11 @@ _PERCENT_FIELD = re.compile(r"%(?:\([^)]{0,200}\))?([-+ #0-9.*]+)")
 
 def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
     apply = _BINARY[kind][in_place]
-    if type(left) in _NUMBERS and type(right) in _NUMBERS and (kind in _HARMLESS or _is_small_product(kind, left, right)):
+    if (
+        type(left) in _NUMBERS
+        and type(right) in _NUMBERS
+        and (kind in _HARMLESS or _is_small_product(kind, left, right))
+    ):
         return apply(left, right)
     meter = current_meter()
     meter.tick()

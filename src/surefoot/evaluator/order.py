@@ -224,7 +224,9 @@ class Order:
                 task.join(self._asserts)
             if not (task.relaxed or footprint.only_stores):
                 task.join(self._barriers)
-            self._claim(task, task.claims if task.relaxed else {self._early_claim(each, task) for each in footprint.changes})
+            self._claim(
+                task, task.claims if task.relaxed else {self._early_claim(each, task) for each in footprint.changes}
+            )
             for mutation in footprint.mutations:
                 task.join(self._by_group[mutation.group])
             task.vague = [mutation for mutation in footprint.mutations if not self._hold_object(task, mutation)]

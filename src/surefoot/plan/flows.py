@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from surefoot.plan import library
 from surefoot.plan.aliases import Group
@@ -33,6 +33,15 @@ class Flow:
         return f"line {self.line}: {self.tool}'s {self.argument!r} may derive from untrusted {origin}"
 
 
+@dataclass
+class _Code:
+    """A lambda, a generator or a tool that is passed on, over all the places where it may run."""
+
+    given: Sources = CLEAN
+    names: Names = field(default_factory=dict)
+    result: Sources = CLEAN
+
+
 class Flows:
     """`authors` gives, for a plan's number, the untrusted tools whose results its writer had seen."""
 
@@ -46,17 +55,19 @@ class Flows:
         )
         self._objects: defaultdict[Group, Sources] = defaultdict(frozenset)  # By what was put in, or chose what was.
         self._looped: dict[ast.AST, tuple[Names, Sources]] = {}  # What the end of a pass brings to the next.
+        self._code: dict[ast.AST, _Code] = {}
         self._drained: set[ast.AST] = set()
         self._unsettled = True
         while self._unsettled:
             self._unsettled = False
             self._names: Names = {}
-            self._running: set[ast.AST] = set()
             for each in program.chain:
                 self._control = authors.get(each.number, CLEAN)  # What decides whether this point is reached.
                 self._seen = CLEAN  # All that the statement at hand has looked at.
                 self._watchers: list[Names] = []
                 self._block(each.body)
+            for node in list(self._code):
+                self._go_through(node)
 
     def into(self, site: Site, argument: str | None = None) -> Sources:
         """What may reach one argument of a step. For a built-in step, what may reach any."""
@@ -294,35 +305,39 @@ class Flows:
     def _run_code(self, operands: Iterable[ast.AST], given: Sources) -> Sources:
         """What the lambdas, generators and tools among the operands may give, if they are called with the rest."""
         reaches = (self._aliases.reach(self._aliases.of(operand)) for operand in operands)
-        code = list(dict.fromkeys(node for reach in reaches for node in reach.code))
-        sources = CLEAN
-        while code and (more := self._run_each(code, given | sources)) - sources:
-            sources |= more
+        code = {node: self._code.get(node, _Code()) for reach in reaches for node in reach.code}
+        sources = CLEAN.union(*(each.result for each in code.values()))
+        for node, each in code.items():
+            # One of them may be handed what another gives.
+            known = _Code(each.given | given | self._control, _joined([each.names, self._names]), each.result)
+            if len(code) > 1:
+                known.given |= sources
+            self._unsettled |= known != self._code.get(node)
+            self._code[node] = known
+            for name in bound_names(node) if isinstance(node, ast.GeneratorExp) else ():
+                self._set(name, self._names.get(name, CLEAN) | each.result)
         return sources
 
-    def _run_each(self, code: Sequence[ast.AST], given: Sources) -> Sources:
-        control, sources = self._control, CLEAN
-        self._control |= given
-        for node in (node for node in code if node not in self._running):
-            self._running.add(node)
-            if site := self._sites.get(node):
-                self._reaching[site][None] |= self._control
-                sources |= site.access.untrusted
-            elif isinstance(node, ast.Lambda):
-                hidden = {name: self._names.get(name, CLEAN) for name in parameters(node)}
-                self._names.update(dict.fromkeys(hidden, given))
-                sources |= self._value(node.body)
-                self._names.update(hidden)
-            else:
-                sources |= self._value(node)
-            self._running.discard(node)
-        self._control = control
-        return sources
+    def _go_through(self, node: ast.AST) -> None:
+        """Once for all of its uses, since following each call would take exponential time."""
+        code = self._code[node]
+        self._names, self._control = dict(code.names), code.given
+        if site := self._sites.get(node):
+            self._reaching[site][None] |= code.given
+            result = site.access.untrusted
+        elif isinstance(node, ast.Lambda):
+            self._names.update(dict.fromkeys(parameters(node), code.given))
+            result = self._value(node.body)
+        else:
+            result = self._value(node)
+        self._unsettled |= not result <= code.result
+        self._code[node].result |= result
 
 
 def _joined(scopes: Sequence[Names]) -> Names:
     joined: Names = {}
     for names in scopes:
         for name, sources in names.items():
-            joined[name] = joined.get(name, CLEAN) | sources
+            if sources:
+                joined[name] = joined.get(name, CLEAN) | sources
     return joined

@@ -30,7 +30,9 @@ class Change:
 
     prefix: str
     site: Site
-    naming: Mapping[str, ast.expr] | None = None  # The arguments that name the resource, if they can be evaluated early.
+    naming: Mapping[str, ast.expr] | None = (
+        None  # The arguments that name the resource, if they can be evaluated early.
+    )
 
 
 @dataclass(slots=True)
@@ -201,7 +203,9 @@ class Footprints:
         augmented = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
         stores = (node for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
         rebound = {node.id for node in stores if node not in augmented}
-        rebound |= {node.arg for node in nodes if isinstance(node, ast.arg)} | (found.binds if runs_other_code else set())
+        rebound |= {node.arg for node in nodes if isinstance(node, ast.arg)} | (
+            found.binds if runs_other_code else set()
+        )
         changed = {mutation.group for mutation in found.mutations}
         # With one change and no loop, nothing can be put in a place and then be changed there.
         counted = [each for each in found.mutations if each.place not in augmented or type(each.place) is ast.Name]
@@ -218,7 +222,9 @@ class Footprints:
             return not indices or (once and is_target) or groups.isdisjoint(changed)
 
         found.mutations = [
-            replace(each, place=each.place if holds(each.place, True) else None, key=each.key if holds(each.key) else None)
+            replace(
+                each, place=each.place if holds(each.place, True) else None, key=each.key if holds(each.key) else None
+            )
             for each in found.mutations
         ]
         found.changes = [

@@ -40,8 +40,8 @@ MODULES = {
     "datetime": words(f"UTC date datetime time timedelta timezone combine strptime {_CLOCK} {_DATE_MAKERS}"),
     "json": words("JSONDecodeError dumps loads"),
     "re": words(
-        "A ASCII DOTALL I IGNORECASE M MULTILINE S U UNICODE VERBOSE X compile error escape findall finditer fullmatch match "
-        "search split sub subn"
+        "A ASCII DOTALL I IGNORECASE M MULTILINE S U UNICODE VERBOSE X compile error escape findall finditer "
+        "fullmatch match search split sub subn"
     ),
 }
 

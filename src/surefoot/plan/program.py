@@ -73,7 +73,9 @@ class Program:
         block, statement = self._find(place)
         patch = ast.copy_location(Patch(ast.Constant(True), checked.plan.body, [statement]), statement)
         patch.number, patch.iteration = checked.number, place.iteration
-        patch.stale = self._stale(statement) - bound_names(ast.Module(patch.body, [])) if place.iteration.strip("/0") else set()
+        patch.stale = (
+            self._stale(statement) - bound_names(ast.Module(patch.body, [])) if place.iteration.strip("/0") else set()
+        )
         block[block.index(statement)] = patch
         return Program(self.number, self.body, self.own_sites | checked.sites, self.previous, [*self._patched, patch])
 
