@@ -70,7 +70,8 @@ def mutated_plan(data: bytes, size: int, seed: int) -> bytes:
                 (ast.NodeTransformer,),
                 {"visit": lambda self, each: new if each is node else self.generic_visit(each)},
             )
-            return ast.unparse(swap().visit(tree)).encode(errors="replace")[:size]
+            if len(text := ast.unparse(swap().visit(tree)).encode(errors="replace")) <= size:
+                return text
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         pass
     return bytes(atheris.Mutate(data, size))
@@ -83,7 +84,14 @@ def main(target: str, *flags: str) -> None:
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds(target)):
             (Path(corpus) / str(number)).write_text(seed, encoding="utf-8")
-        arguments = [sys.argv[0], corpus, "-timeout=20", "-rss_limit_mb=1500", "-max_len=2000", *flags]
+        arguments = [
+            sys.argv[0],
+            corpus,
+            "-timeout=20",
+            "-rss_limit_mb=1500",
+            f"-max_len={400 if target == 'plans' else 2000}",
+            *flags,
+        ]
         options = {"custom_mutator": mutated_plan} if target == "plans" else {}
         atheris.Setup(arguments, one_input, **options)
         atheris.Fuzz()

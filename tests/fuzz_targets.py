@@ -5,7 +5,6 @@ import types
 from collections.abc import Mapping
 from contextlib import suppress
 
-from plan_generator import Generator
 from shop_tools import ROWS
 
 from surefoot import Limits, tool
@@ -22,11 +21,9 @@ from surefoot.values.codec import NotAValue, decode, encode, for_plan, plain, re
 from surefoot.values.preview import preview
 
 LIMITS = Limits(seconds=0.02, passes=300, steps=100, memory_mb=100, value_mb=2, digits=3000)
-_READS = [
-    tool(lambda x=0: x, name=name, effect="read", untrusted=True) for name in ("read", "get", "total", "rows", "risky")
-]
-_WRITES = [tool(lambda x=0, y=0: x, name=name, resource="r:{x}", guarded=["x"]) for name in ("write", "put", "note")]
-VOCABULARY = Vocabulary(Catalog(_READS + _WRITES, RESERVED))
+_READ = tool(lambda x=0: x, name="read", effect="read", untrusted=True)
+_WRITE = tool(lambda x=0, y=0: x, name="write", resource="r:{x}", guarded=["x"])
+VOCABULARY = Vocabulary(Catalog([_READ, _WRITE], RESERVED))
 # With any of these in hand, a plan would be one attribute away from the whole interpreter.
 _ESCAPES = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.MethodType),
@@ -91,11 +88,13 @@ TARGETS = {"replies": replies, "plans": plans, "values": values}
 
 def seeds(target):
     if target == "plans":
-        small = ["x = read(1)\ny = [x]\nanswer(y)", "x = 1\ny = x\nwrite(y)", "x = 'a'\nfor y in x:\n    x += y"]
         return [
-            *small,
-            *(Generator(seed).plan() for seed in range(2)),
-            "try:\n    x = 1\nexcept Exception as y:\n    x = y",
+            "x = read(1)\ny = [x]\nanswer(y)",
+            "x = 1\ny = x\nwrite(y)",
+            "x = 'a'\nfor y in x:\n    x += y",
+            "x = {}\nfor y in [1, 2]:\n    if read(y):\n        x[y] = write(y)\n        break\nassert x, x",
+            "x = []\ny = lambda x: read(x)\nx.append([y(x) for x in (1, 2)])\nx, *y = x",
+            "try:\n    x = read(f'{1:>2}')\nexcept Exception as y:\n    x = y",
         ]
     if target == "replies":
         forms = ["{}", "So:\n```python\n{}\n```\nDone.", "<think>\n{}\n</think>~~~\nanswer(1)\\nx"]
