@@ -62,6 +62,8 @@ RUNAWAYS = [
     "for i in range(10**12):\n    pass",
     "x = [k for i in range(1000) for j in range(1000) for k in range(1000) if k < 0]",
     "x = [1]\ny = x\nfor i in x:\n    y.append(i)",
+    "x = [1]\nfor i in x:\n    x += 'ab'",
+    "x = [1]\ny = [x.append(1) for i in x]",
     "x = [1]\nfor i in range(100):\n    x.extend(x)",
     # Sharing and depth
     _SHARED + "x = a == b",

@@ -375,11 +375,12 @@ class Expressions:
     def _passes(self, node: Comprehension, index: int, items: Iterable[Any], frame: Frame) -> list[Any]:
         clause, iteration = node.generators[index], self._footprints.iteration(node, index)
         found: list[Any] = []
-        passes = frame.passes * (count_of(items) or inf)
+        count = count_of(items)
         if not self._footprints.of(iteration).steps:
-            inner = Frame(frame.path, frame.variables, frame.outer, passes)
-            for item in items:
-                self._meter.count_pass(passes)
+            inner = Frame(frame.path, frame.variables, frame.outer)
+            for number, item in enumerate(items):
+                inner.passes = frame.passes * count if number < count else inf
+                self._meter.count_pass(inner.passes)
                 self.assign(clause.target, item, inner)
                 found += self._pass(node, index, inner)
             return found
@@ -392,7 +393,9 @@ class Expressions:
             self._order.pace()
             assert frame.variables is not None
             variables = frame.variables if shared else dict(frame.variables)
-            inner = Frame((*frame.path, number), variables, frame.outer, passes)
+            inner = Frame(
+                (*frame.path, number), variables, frame.outer, frame.passes * count if number < count else inf
+            )
             self.assign(clause.target, item, inner)
             tasks.append(self._tasks.fork(iteration, inner, partial(self._pass, node, index, inner)))
             if in_turn:
@@ -432,8 +435,9 @@ class Expressions:
         return Lazy(self._generate(node, 0, first, Frame(frame.path, {}, frame, frame.passes)), "generator")
 
     def _generate(self, node: ast.GeneratorExp, index: int, items: Iterable[Any], frame: Frame) -> Iterator[Any]:
-        clause, passes = node.generators[index], frame.passes * (count_of(items) or inf)
+        clause, count = node.generators[index], count_of(items)
         for number, item in enumerate(items):
+            passes = frame.passes * count if number < count else inf
             evaluator = self._scope.evaluator  # A later plan may be the one that asks for the next item.
             evaluator._meter.count_pass(passes)
             inner = Frame((*frame.path, number), frame.variables, frame.outer, passes)

@@ -149,8 +149,9 @@ class Statements:
             self._expressions.expect(items, node, node.body, frame)
         overlaps = footprint.steps and footprint.exits <= {"continue"}
         in_lockstep = self._footprints.in_lockstep(node, iteration)
-        passes = frame.passes * (count_of(items) or inf)
+        count = count_of(items)
         for number, item in enumerate(items):
+            passes = frame.passes * count if number < count else inf  # A list may grow under its loop.
             self._meter.count_pass(passes)
             inner = Frame((*frame.path, number), None, None, passes)
             self._expressions.assign(node.target, item, inner)
