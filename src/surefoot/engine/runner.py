@@ -129,7 +129,8 @@ async def _pursue(session: Session, expected: Expected | None) -> None:
             if step.call.effect == "read" and step.status != "discarded":
                 session.record(e.StepDropped(step=step.id, status="discarded"))
         finished.error = " ".join(filter(None, [finished.error, *_leave_in_doubt(session)])) or None
-    session.record(finished, sync=True)
+    # A flush is slow, and a run that has only read loses nothing if its end must be worked out again.
+    session.record(finished, commit=True, sync=any(step.changes for step in state.steps.values()))
 
 
 async def _stop(session: Session, work: asyncio.Task[None]) -> None:

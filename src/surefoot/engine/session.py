@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _SHARE_SECONDS = 0.005  # For this long, fast reads share a commit.
-_UNSHARED_COMMITS = 50
+_UNSHARED_COMMITS = 30
 _POLL_SECONDS = 0.05
 
 

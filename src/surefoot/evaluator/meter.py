@@ -1,6 +1,7 @@
 """Keeping a plan's own expressions within the limits, inside built-ins and operators too."""
 
 import gc
+import mmap
 import threading
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, MappingView, Set, ValuesView
@@ -144,9 +145,7 @@ class Meter:
         return known[id(value)]
 
     def _growth(self) -> int:
-        import psutil
-
-        memory = int(psutil.Process().memory_info().rss)
+        memory = _resident_bytes()
         if self._first_memory is None:
             self._first_memory = memory
         if self._last_memory is not None:
@@ -154,6 +153,16 @@ class Meter:
         self._last_memory = memory
         self._grown = min(self._grown, memory - self._first_memory)
         return self._grown
+
+
+def _resident_bytes() -> int:
+    try:  # Importing psutil would hold up the first steps of a plan.
+        with open("/proc/self/statm", "rb") as pages:
+            return int(pages.read().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        import psutil
+
+        return int(psutil.Process().memory_info().rss)
 
 
 def too_deep() -> LimitExceeded:

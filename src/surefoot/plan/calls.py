@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from surefoot.plan.parse import dotted
+from surefoot.plan.parse import children, dotted
 from surefoot.plan.problems import suggest
 from surefoot.plan.returns import Schema, schema_of
 from surefoot.plan.sites import Access, Vocabulary
@@ -46,7 +46,7 @@ FORMS = {
 def literal(node: ast.expr) -> Any:
     if type(node) is ast.Constant:
         return node.value
-    if type(node) in (ast.List, ast.Tuple, ast.Dict, ast.UnaryOp):
+    if type(node) in (ast.List, ast.Tuple, ast.Dict, ast.UnaryOp) and ast.Name not in map(type, children(node)):
         try:
             return ast.literal_eval(node)
         except (ValueError, TypeError, OverflowError):

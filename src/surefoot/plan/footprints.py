@@ -108,6 +108,7 @@ class Footprints:
         if not isinstance(call, ast.Call) or call not in self._sites:
             return []
         given = [*call.args, *(each.value for each in call.keywords)]
+        given = [part for node in given for part in (node.elts if isinstance(node, ast.List) else [node])]
         if not all(type(node) is ast.Name or type(node) is ast.Constant for node in given):
             return []
         return [node.id for node in given if isinstance(node, ast.Name)]
