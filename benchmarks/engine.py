@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import resource
 import statistics
 import subprocess
 import sys
@@ -81,14 +80,15 @@ def makespans() -> None:
         print(f"{kind} graphs: {statistics.median(ratios):.3f} of the critical path, at most {max(ratios):.3f}")
 
 
+def peak_mb() -> float:
+    """Linux only. `ru_maxrss` would start at the parent's peak."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+
+
 def grow(shape: str, steps: int) -> None:
     seconds_for(loop("plus", 1), 1)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    seconds = seconds_for(globals()[shape]("plus", steps), steps)
-    print(
-        seconds,
-        (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / (1e6 if sys.platform == "darwin" else 1e3),
-    )
+    before = peak_mb()
+    print(seconds_for(globals()[shape]("plus", steps), steps), peak_mb() - before)
 
 
 def scaling() -> None:

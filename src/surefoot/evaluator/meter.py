@@ -36,6 +36,7 @@ class Meter:
         self.data = data  # Bytes of results at hand. More data earns more time and room.
         self._steps = 0
         self._earned = 0.0
+        self._earned_by_loops = 0.0
         self._spent = 0.0
         self._entered = 0.0
         self._next_look = 0.0
@@ -71,13 +72,14 @@ class Meter:
     def count_pass(self, passes: float) -> None:
         """One of so many. A loop that is known to end soon enough is no runaway, so it earns its time as it goes."""
         if passes <= self.limits.passes:
-            self._earned += _PASS_SECONDS
+            self._earned_by_loops += _PASS_SECONDS
         self.tick()
 
     @property
     def seconds_left(self) -> float:
         used = self._spent + thread_time() - self._entered
-        return self.limits.seconds + self._earned + self.data / _MB - used
+        self._earned_by_loops = min(self._earned_by_loops, used)  # A quick loop cannot save up for a runaway.
+        return self.limits.seconds + self._earned + self._earned_by_loops + self.data / _MB - used
 
     def afford(self, seconds: float) -> None:
         """Refuse one long operation beforehand, as it cannot be interrupted."""
