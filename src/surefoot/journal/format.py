@@ -37,7 +37,9 @@ def connect(path: Path | None) -> sqlite3.Connection:
     if path:
         _make_file(path)
         _look(path)
-    connection = sqlite3.connect(path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(
+        path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
     try:
         if _version(connection, path) < len(MIGRATIONS):
             _migrate(connection, path)
@@ -68,7 +70,7 @@ def _look(path: Path) -> None:
     if 0 < path.stat().st_size < 512:  # SQLite takes a file of one byte for an empty one.
         raise _not_ours(path)
     if Path(f"{path}-wal").exists():
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", BUSY_SECONDS, uri=True)) as reader:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", timeout=BUSY_SECONDS, uri=True)) as reader:
             _version(reader, path)
 
 
