@@ -34,7 +34,7 @@ def _reads_all(meter: Meter, *operands: Any) -> None:
     meter.weigh(operands[-1] if len(operands) == 1 else operands[1:])
 
 
-@_guards("str bytes encode decode")
+@_guards("str encode decode")
 def _converts(meter: Meter, /, *operands: Any, **named: Any) -> None:
     value = operands[0] if operands else named.get("object", named.get("source"))
     if type(value) is int or type(value) is float:
