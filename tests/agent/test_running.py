@@ -5,11 +5,12 @@ import contextvars
 import subprocess
 import sys
 import threading
+from datetime import timedelta
 
 import pytest
 
 import surefoot
-from surefoot import Agent, Retry, SurefootError, ToolContext, tool
+from surefoot import Agent, Reply, Retry, SurefootError, ToolContext, tool
 from surefoot.testing import ScriptedModel
 
 
@@ -168,6 +169,21 @@ print((agent.run("Count") if replies else agent.resume(agent.runs()[0].id)).answ
     )
     assert first.splitlines() == ["look 0", "write 1", "look 1", "look 2"]
     assert second.splitlines() == ["look 2", "3"]
+
+
+def test_the_async_twins_decide_and_look_back():
+    async def story(agent):
+        assert [problem.code for problem in await agent.acheck("x = 1")] == ["no-ending"]
+        assert await agent.aflows("answer(1)") == []
+        run = await agent.arun(plan='answer(ask("Which?"))')
+        await agent.adecide(run.id, run.pending[0].id, Reply("figs"))
+        await agent.aresume(run.id)
+        assert (await agent.aget(run.id)).answer == (await agent.areplay(run.id)).answer == "figs"
+        assert (await agent.aevents(run.id))[-1].kind == "run_finished"
+        assert await agent.aprune(timedelta(0)) == [run.id]
+        assert await agent.aruns() == []
+
+    asyncio.run(story(agent_with()))
 
 
 def test_runs_are_listed_newest_first():
