@@ -203,6 +203,15 @@ class StepStarted(StepReached):
 
 
 @dataclass(kw_only=True, slots=True)
+class StepProgressed(Event):
+    kind = "step_progressed"
+    step: str
+    message: str = ""
+    done: float | None = None
+    total: float | None = None
+
+
+@dataclass(kw_only=True, slots=True)
 class StepFinished(Event):
     kind = "step_finished"
     step: str

@@ -185,3 +185,23 @@ def test_pruning_spares_runs_that_are_recent_unfinished_or_owned(store):
     assert store.prune(datetime.now(UTC) - timedelta(hours=1)) == []
     assert sorted(store.prune(datetime.now(UTC) + timedelta(hours=1))) == ["cancelled", "done"]
     assert [len(store.load(run.id)) for run in store.runs()] == [2, 2, 2]
+
+
+def test_notes_are_kept_by_kind_and_name(store):
+    notes = store.notes
+    assert (notes.get("a", "x"), notes.all("a"), notes.delete("a", "x")) == (None, [], False)
+    names = ["ab", "a\0", "a\ud800", "a%", "b"]
+    for name in names:
+        assert notes.put("a", name, {"name": name, "on": date(2030, 1, 1)})
+    notes.put("other", "ab", 1)
+    assert [note.value["name"] for note in notes.all("a", "a")] == sorted(names[:4])
+    assert [note.name for note in notes.all("a", "a%")] == ["a%"]
+    assert notes.delete("a", "ab") and notes.get("a", "ab") is None
+    assert notes.get("other", "ab").value == 1
+
+
+def test_of_two_who_put_a_note_on_the_same_version_one_wins(store):
+    notes = store.notes
+    assert [notes.put("a", "x", value, version=0) for value in "12"] == [True, False]
+    assert [notes.put("a", "x", value, version=1) for value in "34"] == [True, False]
+    assert (notes.get("a", "x").value, notes.get("a", "x").version) == ("3", 2)

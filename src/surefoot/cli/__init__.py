@@ -2,15 +2,20 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from surefoot.cli.status import Status
 
+_COMMANDS = ("commands", "world_commands", "serve_commands", "mcp_commands")  # In the order of --help.
+
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
-        from surefoot.cli.commands import app
+        from surefoot.cli.app import app
 
+        for module in _COMMANDS:
+            import_module(f"surefoot.cli.{module}")
         sys.exit(app(arguments, prog_name="surefoot"))
     except KeyboardInterrupt:
         sys.exit(Status.INTERRUPTED)

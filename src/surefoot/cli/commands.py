@@ -1,60 +1,12 @@
-"""The commands and their flags. Each imports its work only when it is called, so that --help is quick."""
+"""The commands that start, steer and look back at runs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Option
 
 from surefoot.cli import options as o
+from surefoot.cli.app import app, invoked
 from surefoot.cli.status import Status
-from surefoot.errors import SurefootError
-
-if TYPE_CHECKING:
-    from surefoot.cli.invocation import Invocation
-
-
-def _exit_with(status: Status, **_: Any) -> None:
-    raise Exit(int(status))
-
-
-app = Typer(
-    result_callback=_exit_with,
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Exit status: 0 done, 1 failed, 2 bad usage or input, 3 waiting for a person, 130 interrupted.",
-)
-
-
-@contextmanager
-def _invoked(**flags: Any) -> Iterator["Invocation"]:
-    from surefoot.cli.invocation import Invocation
-    from surefoot.cli.streams import open_streams
-
-    with open_streams() as streams:
-        try:
-            yield Invocation(streams, **flags)
-        except SurefootError as error:
-            streams.say(f"error: {error}", "red")
-            raise Exit(int(Status.BAD_INPUT)) from None
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"surefoot {version('surefoot')}")
-        raise Exit
-
-
-@app.callback()
-def surefoot(
-    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
-) -> None:
-    """Plan a goal as a small program, check it, and run it. Settings may stand in surefoot.toml."""
 
 
 @app.command()
@@ -63,6 +15,8 @@ def run(
     plan: Annotated[str | None, Option(metavar="FILE", help="Run this written plan. - is standard input.")] = None,
     tools: o.Tools = None,
     folder: o.Folder = None,
+    mcp: o.Mcp = None,
+    toolsets: o.Toolsets = None,
     model: o.Model = None,
     store: o.Store = None,
     yes: o.Yes = False,
@@ -82,9 +36,10 @@ def run(
     """Pursue a goal, or run a written plan."""
     from surefoot.cli import running
 
-    with _invoked(
-        tools=tools, dir=folder, model=model, store=store, yes=yes, as_json=as_json, strategy=strategy, critic=critic,
-        instructions=instructions, approve=approve, undo_on_failure=undo_on_failure, budget=budget, limits=limits,
+    with invoked(
+        tools=tools, dir=folder, mcp=mcp, toolset=toolsets, model=model, store=store, yes=yes, as_json=as_json,
+        strategy=strategy, critic=critic, instructions=instructions, approve=approve, undo_on_failure=undo_on_failure,
+        budget=budget, limits=limits,
     ) as invocation:  # fmt: skip
         return running.run(invocation, goal, plan, after, dry_run)
 
@@ -94,6 +49,8 @@ def plan(
     goal: Annotated[str, Argument(metavar="GOAL", help="What is wanted, in words.")],
     tools: o.Tools = None,
     folder: o.Folder = None,
+    mcp: o.Mcp = None,
+    toolsets: o.Toolsets = None,
     model: o.Model = None,
     store: o.Store = None,
     as_json: o.Json = False,
@@ -108,9 +65,10 @@ def plan(
     """Write and check a plan, and print it. No step runs."""
     from surefoot.cli import running
 
-    with _invoked(
-        tools=tools, dir=folder, model=model, store=store, as_json=as_json, strategy=strategy, critic=critic,
-        instructions=instructions, approve="plan", undo_on_failure=undo_on_failure, budget=budget, limits=limits,
+    with invoked(
+        tools=tools, dir=folder, mcp=mcp, toolset=toolsets, model=model, store=store, as_json=as_json,
+        strategy=strategy, critic=critic, instructions=instructions, approve="plan", undo_on_failure=undo_on_failure,
+        budget=budget, limits=limits,
     ) as invocation:  # fmt: skip
         return running.plan(invocation, goal, after)
 
@@ -120,22 +78,30 @@ def check(
     file: Annotated[str, Argument(metavar="FILE", help="A written plan. - is standard input.")],
     tools: o.Tools = None,
     folder: o.Folder = None,
+    mcp: o.Mcp = None,
+    toolsets: o.Toolsets = None,
     as_json: o.Json = False,
     limits: o.Limits = None,
 ) -> Status:
     """List all the problems of a written plan."""
     from surefoot.cli import looking
 
-    with _invoked(tools=tools, dir=folder, as_json=as_json, limits=limits) as invocation:
+    with invoked(tools=tools, dir=folder, mcp=mcp, toolset=toolsets, as_json=as_json, limits=limits) as invocation:
         return looking.check(invocation, file)
 
 
 @app.command()
-def tools(tools: o.Tools = None, folder: o.Folder = None, as_json: o.Json = False) -> Status:
+def tools(
+    tools: o.Tools = None,
+    folder: o.Folder = None,
+    mcp: o.Mcp = None,
+    toolsets: o.Toolsets = None,
+    as_json: o.Json = False,
+) -> Status:
     """List the tools as the planner sees them."""
     from surefoot.cli import looking
 
-    with _invoked(tools=tools, dir=folder, as_json=as_json) as invocation:
+    with invoked(tools=tools, dir=folder, mcp=mcp, toolset=toolsets, as_json=as_json) as invocation:
         return looking.tools(invocation)
 
 
@@ -148,7 +114,7 @@ def runs(
     """List the runs, newest first."""
     from surefoot.cli import looking
 
-    with _invoked(store=store, as_json=as_json) as invocation:
+    with invoked(store=store, as_json=as_json) as invocation:
         return looking.runs(invocation, last)
 
 
@@ -162,7 +128,7 @@ def show(
     """Tell why each step ran, with what, and what came of it."""
     from surefoot.cli import looking
 
-    with _invoked(store=store, as_json=as_json) as invocation:
+    with invoked(store=store, as_json=as_json) as invocation:
         return looking.show(invocation, run, as_lines)
 
 
@@ -171,6 +137,8 @@ def resume(
     run: o.RunId,
     tools: o.Tools = None,
     folder: o.Folder = None,
+    mcp: o.Mcp = None,
+    toolsets: o.Toolsets = None,
     model: o.Model = None,
     store: o.Store = None,
     yes: o.Yes = False,
@@ -185,9 +153,9 @@ def resume(
     """
     from surefoot.cli import running
 
-    with _invoked(
-        tools=tools, dir=folder, model=model, store=store, yes=yes, as_json=as_json, critic=critic,
-        instructions=instructions, limits=limits,
+    with invoked(
+        tools=tools, dir=folder, mcp=mcp, toolset=toolsets, model=model, store=store, yes=yes, as_json=as_json,
+        critic=critic, instructions=instructions, limits=limits,
     ) as invocation:  # fmt: skip
         return running.resume(invocation, run)
 
@@ -204,13 +172,15 @@ def approve(
     resume: o.Resume = False,
     tools: o.Tools = None,
     folder: o.Folder = None,
+    mcp: o.Mcp = None,
+    toolsets: o.Toolsets = None,
     store: o.Store = None,
     as_json: o.Json = False,
 ) -> Status:
     """Approve a plan, a step or more budget, or settle a doubt."""
     from surefoot.cli import deciding, running
 
-    with _invoked(tools=tools, dir=folder, store=store, as_json=as_json) as invocation:
+    with invoked(tools=tools, dir=folder, mcp=mcp, toolset=toolsets, store=store, as_json=as_json) as invocation:
         decided = deciding.approve(
             invocation, run, request, edit=edit, plan=plan, happened=happened, result=result,
             did_not_happen=did_not_happen,
@@ -230,7 +200,7 @@ def deny(
     """Say no to a request."""
     from surefoot.cli import deciding, running
 
-    with _invoked(store=store, as_json=as_json) as invocation:
+    with invoked(store=store, as_json=as_json) as invocation:
         return running.after_decision(invocation, deciding.deny(invocation, run, request, feedback), resume)
 
 
@@ -247,7 +217,7 @@ def reply(
     """Answer a question, set a new budget, or advise a stuck run."""
     from surefoot.cli import deciding, running
 
-    with _invoked(store=store, as_json=as_json) as invocation:
+    with invoked(store=store, as_json=as_json) as invocation:
         return running.after_decision(invocation, deciding.reply(invocation, run, words), resume)
 
 
@@ -256,18 +226,24 @@ def cancel(run: o.RunId, store: o.Store = None, as_json: o.Json = False) -> Stat
     """Stop a run for good, whichever process has it."""
     from surefoot.cli import running
 
-    with _invoked(store=store, as_json=as_json) as invocation:
+    with invoked(store=store, as_json=as_json) as invocation:
         return running.cancel(invocation, run)
 
 
 @app.command()
 def undo(
-    run: o.RunId, tools: o.Tools = None, folder: o.Folder = None, store: o.Store = None, as_json: o.Json = False
+    run: o.RunId,
+    tools: o.Tools = None,
+    folder: o.Folder = None,
+    mcp: o.Mcp = None,
+    toolsets: o.Toolsets = None,
+    store: o.Store = None,
+    as_json: o.Json = False,
 ) -> Status:
     """Take back a run's changes, newest first."""
     from surefoot.cli import running
 
-    with _invoked(tools=tools, dir=folder, store=store, as_json=as_json) as invocation:
+    with invoked(tools=tools, dir=folder, mcp=mcp, toolset=toolsets, store=store, as_json=as_json) as invocation:
         return running.undo(invocation, run)
 
 
@@ -276,7 +252,7 @@ def replay(run: o.RunId, store: o.Store = None, as_json: o.Json = False, limits:
     """Evaluate a run again from its journal, with no tool or model."""
     from surefoot.cli import looking
 
-    with _invoked(store=store, as_json=as_json, limits=limits) as invocation:
+    with invoked(store=store, as_json=as_json, limits=limits) as invocation:
         return looking.replay(invocation, run)
 
 
@@ -286,6 +262,8 @@ def fork(
     step: Annotated[str, Argument(metavar="STEP", help="A step's id, as `show` gives it.")],
     tools: o.Tools = None,
     folder: o.Folder = None,
+    mcp: o.Mcp = None,
+    toolsets: o.Toolsets = None,
     model: o.Model = None,
     store: o.Store = None,
     yes: o.Yes = False,
@@ -294,7 +272,9 @@ def fork(
     """Start a new run that does a step and the rest anew."""
     from surefoot.cli import running
 
-    with _invoked(tools=tools, dir=folder, model=model, store=store, yes=yes, as_json=as_json) as invocation:
+    with invoked(
+        tools=tools, dir=folder, mcp=mcp, toolset=toolsets, model=model, store=store, yes=yes, as_json=as_json
+    ) as invocation:
         return running.fork(invocation, run, step)
 
 
@@ -307,5 +287,5 @@ def prune(
     """Delete the runs that ended longer ago than this."""
     from surefoot.cli import looking
 
-    with _invoked(store=store, as_json=as_json) as invocation:
+    with invoked(store=store, as_json=as_json) as invocation:
         return looking.prune(invocation, older_than)

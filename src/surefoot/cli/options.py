@@ -14,6 +14,10 @@ RequestId = Annotated[str | None, Argument(metavar="REQUEST", help="Such as q1. 
 
 Tools = Annotated[list[str] | None, _flag("--tools", "FILE.py", "A file of @tool functions. Repeatable.")]
 Folder = Annotated[str | None, _flag("--dir", "FOLDER", "A folder whose files and tables the built-in tools may use.")]
+Mcp = Annotated[
+    list[str] | None, _flag("--mcp", "CONFIG.json", "MCP servers, as Claude Desktop, Cursor or VS Code saves them.")
+]
+Toolsets = Annotated[list[str] | None, _flag("--toolset", "NAME", "Turn on shell, code, web or browser. Repeatable.")]
 Model = Annotated[str | None, _flag("--model", "MODEL", "provider:name, or local.")]
 Store = Annotated[str | None, _flag("--store", "FILE", "Where runs are kept. By default .surefoot/runs.db.")]
 After = Annotated[str | None, _flag("--after", "RUN", "An earlier run that this one may refer to.")]

@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import Callable
 from functools import partial
+from inspect import iscoroutinefunction
 from typing import Any
 
 from surefoot import events as e
@@ -12,10 +13,12 @@ from surefoot.engine.failures import is_transient, leaves_doubt, type_names
 from surefoot.engine.invoking import within_timeout
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
+from surefoot.engine.signals import Suspended
 from surefoot.errors import Retry
 from surefoot.tools.arguments import is_async, prepare
-from surefoot.tools.context import ToolContext
+from surefoot.tools.context import Declined, Question, ToolContext
 from surefoot.values.codec import plain
+from surefoot.values.preview import clip
 
 Prepared = tuple[Callable[[], Any], ToolContext]
 _FIRST_WAIT = 0.1
@@ -34,6 +37,7 @@ async def call_tool(session: Session, job: Job, first: Prepared) -> None:
     """Until the step is settled. Raises Suspended if it is in doubt, or if the budget is used up."""
     tool, steps = job.tool, session.state.steps
     assert tool
+    _wait_for_reply(session, job)
     for retry in range(tool.retries + 1):
         may_retry = retry < tool.retries
         async with session.setup.slots_of(tool), session.slots:
@@ -56,6 +60,12 @@ async def call_tool(session: Session, job: Job, first: Prepared) -> None:
         await asyncio.sleep(max(asked_wait or 0, back_off * _jitter.uniform(0.75, 1.25)))
 
 
+def _wait_for_reply(session: Session, job: Job) -> None:
+    step = session.state.steps.get(job.id)
+    if step and step.question and (request := session.state.requests.get(step.question)) and not request.decided:
+        raise Suspended
+
+
 async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool) -> float | None:
     """Gives the wait that the tool asks for before another."""
     tool, (call, context) = job.tool, ready
@@ -63,6 +73,15 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
     awaits = is_async(tool)
     try:
         result = await within_timeout(tool, call if awaits else partial(_to_its_end, call), context, awaits)
+    except Question as question:
+        text, details = session.setup.secrets.scrub(
+            (question.text, {"returns": question.schema, "held": question.held})
+        )
+        session.request(question.key, "question", text, step=job.id, details=details)
+        raise Suspended from None
+    except Declined as declined:
+        session.record(e.StepFailed(step=job.id, error=str(declined), denied=True), commit=True)
+        return None
     except Exception as error:
         message = describe(session, error)
         # A tool that is being cancelled may raise anything, which says nothing of how far it got.
@@ -76,8 +95,23 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
             failed.in_doubt = job.changes and leaves_doubt(error)
             session.record(failed, commit=job.changes)
         return error.after if isinstance(error, Retry) else None
-    finish(session, job, result)
+    finish(session, job, result, await _rejection(session, job, result, context) if tool.verify else None)
     return None
+
+
+async def _rejection(session: Session, job: Job, result: Any, context: ToolContext) -> str | None:
+    """Why the tool's `verify` function will not have this result."""
+    assert job.tool and job.tool.verify
+    verify = job.tool.verify
+    try:
+        call = partial(verify, plain(job.arguments), plain(result))
+        verdict = await within_timeout(job.tool, call, context, iscoroutinefunction(verify))
+    except Exception as error:
+        verdict = describe(session, error)
+    if verdict is None or (verdict and not isinstance(verdict, str)):
+        return None
+    reason = f": {clip(session.setup.secrets.scrub(verdict), 2000)}" if verdict else "."
+    return f"{job.name} ran, but its result did not pass its check{reason}"
 
 
 def _is_cancelling() -> bool:
@@ -95,9 +129,9 @@ def describe(session: Session, error: BaseException) -> str:
     return session.setup.secrets.describe(error)
 
 
-def finish(session: Session, job: Job, result: Any) -> None:
+def finish(session: Session, job: Job, result: Any, rejection: str | None = None) -> None:
     try:
-        finished = e.StepFinished(step=job.id, result=session.setup.secrets.scrub(plain(result)))
+        finished = e.StepFinished(step=job.id, result=session.setup.secrets.scrub(plain(result)), error=rejection)
     except Exception as error:
         message = f"{job.name} did its work, but its result cannot be kept: {describe(session, error)}."
         finished = e.StepFinished(step=job.id, error=message)

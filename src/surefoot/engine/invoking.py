@@ -12,7 +12,7 @@ from typing import Any
 
 from surefoot.engine.signals import Escaped
 from surefoot.errors import Retry
-from surefoot.tools.context import ToolContext
+from surefoot.tools.context import Question, ToolContext
 from surefoot.tools.tool import Tool
 
 _IDLE_SECONDS = 10
@@ -108,7 +108,7 @@ async def invoke(
         raise ConnectionAbortedError("the tool was cancelled from within") from None
     except SystemExit as error:
         raise RuntimeError(f"the tool called sys.exit({error.code!r})") from None
-    except (Exception, GeneratorExit):
+    except (Exception, GeneratorExit, Question):
         raise
     except BaseException as error:
         raise Escaped(error) from None

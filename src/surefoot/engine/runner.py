@@ -11,6 +11,7 @@ from surefoot.engine.doubts import ask_about, note_doubt
 from surefoot.engine.invoking import keys_under_way
 from surefoot.engine.jobs import idempotency_key
 from surefoot.engine.pursuit import Pursuit, Rehearsed, Unreached
+from surefoot.engine.result_shapes import learn_shapes
 from surefoot.engine.session import Session, Watcher
 from surefoot.engine.setup import Setup
 from surefoot.engine.signals import Escaped, Halt, Suspended
@@ -71,6 +72,7 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
         await asyncio.wait([work, session.stopped], return_when=asyncio.FIRST_COMPLETED)
         if work.done() and not work.cancelled():
             work.result()
+            learn_shapes(session)
         else:
             await _stop(session, work)
             _finish_cancelled(session)

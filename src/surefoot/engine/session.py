@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from surefoot import events as e
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.state import RequestRecord, RunState
+from surefoot.engine.step_line import StepLine
 from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal.leases import LEASE_SECONDS, Lease
 from surefoot.tools.context import ToolContext
@@ -157,7 +158,17 @@ class Session:
     # Calling tools
 
     def context(self, step: str, key: str = "") -> ToolContext:
-        return ToolContext(key, self.state.id, step, self.setup.secrets.get)
+        return ToolContext(key, self.state.id, step, self.setup.secrets.get, StepLine(self, step))
+
+    def record_from_thread(self, event: Callable[[], e.Event | None]) -> None:
+        """`event` is called on the run's loop, and gives what is still worth recording by then."""
+
+        def record() -> None:
+            if not self._failure and (made := event()):
+                self.record(made)
+
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._quietly, record)
 
     async def shielded(self, step: str, work: Coroutine[Any, Any, T]) -> T:
         """Let a change run to its end and be recorded, even if the plan no longer wants it."""

@@ -30,6 +30,8 @@ class StepRecord:
     start_seq: int = 0  # Of its last attempt.
     end_seq: int = 0
     holder: str | None = None  # The lease of a process that may still be inside its call.
+    question: str | None = None  # The key of what its tool asked, which ended its last attempt.
+    held: bool = False  # Its call is kept open until that is answered.
     source: str | None = None  # The step whose result it reused.
     undo: str | None = None  # "started", "done" or "failed".
     undo_error: str | None = None
@@ -226,6 +228,7 @@ class RunState:
         self.steps_taken += not step.attempts
         step.status, step.error, step.started = "running", None, step.started or event.time
         step.attempts, step.start_seq, step.holder = step.attempts + 1, event.seq, None
+        step.question, step.held = None, False
 
     def _step_finished(self, event: e.StepFinished) -> None:
         step = self._end(event.step, event, "failed" if event.error else "done", event.error)
@@ -261,7 +264,10 @@ class RunState:
         self.requests[event.key] = self.pending[event.request] = RequestRecord(event)
         self.asked = int(event.request[1:])
         if event.step and not event.details.get("undo"):
-            self.steps[event.step].status = "in_doubt" if event.about == "in_doubt" else "waiting"
+            step = self.steps[event.step]
+            step.status = "in_doubt" if event.about == "in_doubt" else "waiting"
+            if "held" in event.details:
+                step.question, step.held = event.key, event.details["held"]
 
     def _request_withdrawn(self, event: e.RequestWithdrawn) -> None:
         self._withdraw(event.request)
@@ -286,7 +292,7 @@ class RunState:
                 self._finish(self._end(step.id, event, "done", None), event.value)
             else:
                 step.status = "retrying"
-        elif asked.step and event.decision == "deny":
+        elif asked.step and event.decision == "deny" and "held" not in asked.details:  # A tool that asked is told.
             feedback = f": {event.value}" if event.value else "."
             self._end(asked.step, event, "denied", f"A person denied this step{feedback}")
 

@@ -146,4 +146,4 @@ def drop_open_steps(session: Session, scope: str, status: Literal["discarded", "
             session.record(e.RequestWithdrawn(request=request.asked.request))
     for step in list(state.steps.values()):
         if step.status in OPEN and not step.unsettled and step.id.startswith(scope):
-            session.record(e.StepDropped(step=step.id, status=status))
+            session.record(e.StepDropped(step=step.id, status="in_doubt" if step.held and step.changes else status))

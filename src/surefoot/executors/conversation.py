@@ -23,6 +23,7 @@ from surefoot.executors.typed import (
 from surefoot.models.base import Completion, Message, Model, Request, ToolCall, ToolOffer
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.tools.schema import Expected
+from surefoot.tools.signatures import card_of
 from surefoot.tools.tool import Tool
 from surefoot.values.preview import clip, preview
 
@@ -83,7 +84,9 @@ class Conversation:
         return [*offers, *own]
 
     def _offer(self, tool: Tool) -> ToolOffer:
-        return ToolOffer(self.worker.tools.wire_name(tool), clip(tool.description, 1000), tool.parameters)
+        name = self.worker.tools.wire_name(tool)
+        card = clip("\n".join(card_of(tool, name)), 600)
+        return ToolOffer(name, f"{clip(tool.description, 1000)}\n{card}".strip(), tool.parameters)
 
     def _own(self, name: str, description: str, **properties: Any) -> list[ToolOffer]:
         """A user's tool of the same name comes first."""

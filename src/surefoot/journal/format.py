@@ -29,6 +29,11 @@ MIGRATIONS: Sequence[Sequence[str]] = [
             run INTEGER NOT NULL, key TEXT NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL,
             checksum INTEGER NOT NULL, UNIQUE (run, key))""",
     ],
+    [
+        """CREATE TABLE notes (
+            kind TEXT NOT NULL, name BLOB NOT NULL, version INTEGER NOT NULL, updated REAL NOT NULL, data TEXT NOT NULL,
+            UNIQUE (kind, name))""",
+    ],
 ]
 
 

@@ -16,6 +16,7 @@ from surefoot.events import Event, Status
 from surefoot.journal import format
 from surefoot.journal.leases import LEASE_SECONDS, Lease
 from surefoot.journal.rows import Reader, Row, to_row
+from surefoot.journal.sqlite_notes import SqliteNotes
 from surefoot.journal.store import Summary
 
 _LARGEST_IDLE_LOG = 2_000_000  # SQLite keeps its log at its largest size until it is told otherwise.
@@ -41,6 +42,10 @@ class SqliteStore:
         self._lock = threading.RLock()
         with _registry:
             _stores.add(self)
+
+    @property
+    def notes(self) -> SqliteNotes:
+        return SqliteNotes(self)
 
     def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
         now, (rows, blobs) = time.time(), _rows(events)

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from surefoot.events import Event, Status
 from surefoot.journal.leases import Lease
+from surefoot.journal.notes import Notes
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,9 @@ class Summary:
 
 class Store(Protocol):
     """Methods raise StoreError if the store fails, and SurefootError for a run that it does not have."""
+
+    @property
+    def notes(self) -> Notes: ...
 
     def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
         """Add a run with its first events, owned by `lease`."""

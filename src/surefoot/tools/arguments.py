@@ -127,6 +127,7 @@ class _SchemaCaller:
         self._function = tool.function
         self._schemas = tool._parameters.schemas
         self._validator = Validator(tool.parameters)
+        self._context = _context_parameter(tool.function)
 
     def convert(self, arguments: dict[str, Any], partial: bool = False) -> tuple[dict[str, Any], _Faults]:
         faults: _Faults = {}
@@ -136,11 +137,24 @@ class _SchemaCaller:
         return arguments, faults
 
     def call(self, values: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
-        return functools.partial(self._function, **values)
+        if self._context is None:
+            return functools.partial(self._function, **values)
+        if self._context.kind is Parameter.POSITIONAL_ONLY:
+            return functools.partial(self._function, context, **values)
+        return functools.partial(self._function, **values | {self._context.name: context})
 
     def as_received(self, name: str, arguments: Mapping[str, Any]) -> Any:
         schema = self._schemas.get(name)
         return arguments.get(name, schema.get("default") if isinstance(schema, dict) else None)
+
+
+def _context_parameter(function: Callable[..., Any]) -> Parameter | None:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # Some built-in functions have no signature.
+        return None
+    hints = (ToolContext, "ToolContext", "surefoot.ToolContext")
+    return next((each for each in parameters if each.annotation in hints), None)
 
 
 class _FunctionCaller:

@@ -3,6 +3,34 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any, Protocol
+
+from surefoot.errors import SurefootError
+
+
+class Question(BaseException):
+    """Ends an attempt, so that its step can wait for a person. It is no Exception, so a tool does not catch it."""
+
+    def __init__(self, key: str, text: str, schema: dict[str, Any], held: bool) -> None:
+        self.key = key
+        self.text = text
+        self.schema = schema
+        self.held = held
+
+
+class Declined(PermissionError):
+    """A person would not answer a tool's question."""
+
+
+class Line(Protocol):
+    """From a tool, on any thread, to its run."""
+
+    resumes_held: bool  # The last attempt ended in a question, with its call held open.
+
+    def progress(self, message: str, done: float | None, total: float | None) -> None: ...
+
+    def ask(self, question: str, schema: dict[str, Any], held: bool = False) -> Any:
+        """The reply. Raises Declined, or Question if there is no decision yet."""
 
 
 class ToolContext:
@@ -11,17 +39,39 @@ class ToolContext:
     `key` is the same on every attempt at a step, in any process: pass it to services as an idempotency key.
     """
 
-    def __init__(self, key: str, run_id: str, step_id: str, secret: Callable[[str], str]) -> None:
+    def __init__(
+        self, key: str, run_id: str, step_id: str, secret: Callable[[str], str], line: Line | None = None
+    ) -> None:
         self.key = key
         self.run_id = run_id
         self.step_id = step_id
         self._secret = secret
+        self._line = line
         self._lock = threading.Lock()
         self._stoppers: list[Callable[[], object]] | None = []
 
     def secret(self, name: str) -> str:
         """The value of a named secret, which is from then on kept out of the journal, prompts and errors."""
         return self._secret(name)
+
+    def progress(self, message: str = "", done: float | None = None, total: float | None = None) -> None:
+        """Tell whoever watches how far the step has got. A few reports a second are kept."""
+        if self._line:
+            self._line.progress(message, done, total)
+
+    def _ask(self, question: str, schema: dict[str, Any], held: bool = False) -> Any:
+        """A person's reply. Until there is one the call ends here, and it is made again from its start.
+
+        It is private because that would repeat whatever a write had done before asking. `held` says that the caller
+        keeps its call open meanwhile, to take it up again.
+        """
+        if self._line is None:
+            raise SurefootError("Only a tool that is called by a run can ask a question.")
+        return self._line.ask(question, schema, held)
+
+    @property
+    def _resumes_held(self) -> bool:
+        return self._line is not None and self._line.resumes_held
 
     @property
     def cancelled(self) -> bool:

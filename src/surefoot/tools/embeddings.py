@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from surefoot.errors import SurefootError
+from surefoot.extras import require
 from surefoot.tools.faults import clipped
 
 Embedder = Callable[[list[str]], Iterable[Any]]  # One vector, a list or an array of floats, for each text.
@@ -18,12 +19,7 @@ def embedder_named(name: str) -> Embedder:
     """A model that fastembed lists; else a mean-pooled one, from a Hugging Face repository or a folder, in ONNX."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Each library reads its setting as it loads.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    try:
-        import fastembed  # noqa: F401
-    except ImportError:
-        raise SurefootError(
-            "Embeddings need an extra: run pip install '.[embeddings]' in Surefoot's checkout."
-        ) from None
+    require("embeddings", "fastembed", purpose="Searching by embeddings")
     try:
         model = _load(name)
     except Exception as error:

@@ -11,6 +11,7 @@ from surefoot.tools.faults import clipped
 from surefoot.tools.names import digest
 from surefoot.tools.parameters import Schema, referent
 from surefoot.tools.tool import Tool
+from surefoot.values.preview import preview
 
 _RECORDS_HEADING = '# Records are plain dicts: read a field with record["key"].'
 _CHANGE_MARK = "  # changes the world"
@@ -49,6 +50,17 @@ def signatures(catalog: Catalog, tools: Iterable[Tool] | None = None, compact: b
     chosen = sorted(catalog if tools is None else tools, key=catalog.spelling)
     stubs = "\n".join(_stub(tool, catalog.spelling(tool), records, compact) for tool in chosen)
     return "\n".join([_RECORDS_HEADING, *records.lines, "", stubs]) if records.used else stubs
+
+
+def card_of(tool: Tool, spelling: str) -> list[str]:
+    """A line for the tool's limits, and one for each example."""
+    lines = [f"Limits: {' '.join(map(_one_line, tool.limits))}"] if tool.limits else []
+    for example in tool.examples:
+        if isinstance(example, dict):
+            names = tool._parameters.spellings
+            example = f"{spelling}({', '.join(f'{names.get(k, k)}={preview(v)}' for k, v in example.items())})"
+        lines.append(f"Example: {example}")
+    return lines
 
 
 def fingerprint(tool: Tool) -> str:
@@ -153,6 +165,8 @@ def _stub(tool: Tool, spelling: str, records: _Records, compact: bool) -> str:
         head += f" -> {writer.write(tool.returns)}"
         if not compact and not str(tool.returns.get("title", "")).isidentifier():
             lines += writer.notes(tool.returns, "result")
+    card = card_of(tool, spelling)
+    lines += card[:2] if compact else card
     mark = "" if tool.effect == "read" else _CHANGE_MARK
     text = "\n  ".join(line.rstrip() for line in lines if line.strip()).replace('"""', "'''")
     if not text:

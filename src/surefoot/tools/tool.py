@@ -30,6 +30,9 @@ class Options(TypedDict, total=False):
     undo: Callable[[dict[str, Any], Any], Any] | None
     reconcile: Callable[[dict[str, Any], str], Any] | None
     briefing: Callable[[str], str] | None
+    examples: str | Iterable[str | dict[str, Any]]
+    limits: str | Iterable[str]
+    verify: Callable[[dict[str, Any], Any], Any] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,15 +57,20 @@ class Tool:
     undo: Callable[[dict[str, Any], Any], Any] | None = None
     reconcile: Callable[[dict[str, Any], str], Any] | None = None
     briefing: Callable[[str], str] | None = None
+    examples: tuple[str | dict[str, Any], ...] = ()
+    limits: tuple[str, ...] = ()
+    verify: Callable[[dict[str, Any], Any], Any] | None = None
     _interface: Interface | None = None  # None for a tool made from a schema.
     _compiled: dict[str, Any] = field(default_factory=dict, init=False)  # Validators, built on first use.
 
     def __post_init__(self) -> None:
-        given: Any = self.guarded
-        if isinstance(given, Iterable):
-            object.__setattr__(self, "guarded", (given,) if isinstance(given, str) else tuple(given))
+        for option in ("guarded", "examples", "limits"):
+            if isinstance(given := getattr(self, option), Iterable):
+                is_one = isinstance(given, str) or (option == "examples" and isinstance(given, dict))
+                object.__setattr__(self, option, (given,) if is_one else tuple(given))
         _check_options(self)
         _check_parameter_names(self)
+        _check_examples(self)
 
     @classmethod
     def from_schema(
@@ -183,6 +191,15 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "undo": ("a function of (arguments, result)", lambda value: value is None or callable(value)),
     "reconcile": ("a function of (arguments, key)", lambda value: value is None or callable(value)),
     "briefing": ("a function of the goal", lambda value: value is None or callable(value)),
+    "examples": (
+        "a list of calls, each as text or as a dict of arguments",
+        lambda value: isinstance(value, tuple) and all(isinstance(each, str | dict) for each in value),
+    ),
+    "limits": (
+        "text, or a list of it, on what the tool cannot do",
+        lambda value: isinstance(value, tuple) and all(isinstance(each, str) for each in value),
+    ),
+    "verify": ("a function of (arguments, result)", lambda value: value is None or callable(value)),
 }
 
 
@@ -208,3 +225,16 @@ def _check_parameter_names(tool: Tool) -> None:
         if name not in known and (near or not name or not tool._parameters.open):
             fix = near or f" Its parameters: {_listed(known)}."
             _refuse(tool.name, f"{option} names {name!r}, which is not a parameter.{fix}")
+
+
+def _check_examples(tool: Tool) -> None:
+    """An example that the tool would refuse teaches a planner to make that mistake."""
+    if (given := [each for each in tool.examples if isinstance(each, dict)]) and not needs_instance(tool.function):
+        from surefoot.tools.arguments import ArgumentError, prepare
+        from surefoot.tools.context import ToolContext
+
+        for arguments in given:
+            try:
+                prepare(tool, dict(arguments), ToolContext("", "", "", str))
+            except ArgumentError as error:
+                _refuse(tool.name, f"the example {arguments!r:.200} does not fit. {error}")

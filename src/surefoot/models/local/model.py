@@ -2,11 +2,10 @@
 
 import asyncio
 import contextlib
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-from surefoot.errors import SurefootError
+from surefoot.extras import require
 from surefoot.models.base import Completion, Model, ModelError, Request, Usage
 from surefoot.models.local import chat, sources
 from surefoot.models.local.host import Job, host_for
@@ -18,8 +17,7 @@ class LocalModel(Model):
     small = True
 
     def __init__(self, source: str | None = None) -> None:
-        if not all(importlib.util.find_spec(package) for package in ("mistralrs", "huggingface_hub")):
-            raise SurefootError("The local model needs an extra: run pip install '.[local]' in Surefoot's checkout.")
+        require("local", "mistralrs", "huggingface_hub", purpose="The local model")
         self._source = sources.settle(source) if source else None
         self.name = f"local:{self._source or sources.DEFAULT}"
         self.window = sources.window(self._source)

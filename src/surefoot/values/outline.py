@@ -1,0 +1,75 @@
+"""The shape of values with their contents left out, as plain data that can be kept and merged.
+
+An outline maps each form that was seen to its detail: a type's name to None, "list" and "map" to the outline of their
+items, and "record" to the outline of each field. A field that is sometimes left out has the form "absent".
+"""
+
+import re
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+Outline = dict[str, Any]
+_FIELD = re.compile(r"[A-Za-z_@$][A-Za-z0-9_-]{0,39}")  # Other keys are likely to be data, such as addresses or ids.
+_MOST_FIELDS = 40
+_MOST_ITEMS = 10
+_DEEPEST = 5
+_LONGEST_TEXT = 1500
+
+
+def outline(value: Any) -> Outline:
+    room = 2000  # Of parts to look at.
+
+    def of(part: Any, depth: int) -> Outline:
+        nonlocal room
+        room -= 1
+        if not isinstance(part, list | dict) or depth == _DEEPEST or room < 0:
+            return {"None" if part is None else type(part).__name__: None}
+        if isinstance(part, dict) and _is_record(part):
+            return {"record": {key: of(item, depth + 1) for key, item in part.items()}}
+        items = islice(part.values() if isinstance(part, dict) else part, _MOST_ITEMS)
+        return {"map" if isinstance(part, dict) else "list": reduce(merged, (of(i, depth + 1) for i in items), {})}
+
+    return of(value, 0)
+
+
+def _is_record(value: dict[Any, Any]) -> bool:
+    return 0 < len(value) <= _MOST_FIELDS and all(isinstance(key, str) and _FIELD.fullmatch(key) for key in value)
+
+
+def merged(first: Outline, second: Outline) -> Outline:
+    both = first | second
+    for form in first.keys() & second.keys() & {"list", "map"}:
+        both[form] = merged(first[form], second[form])
+    are_alike = True
+    if "record" in first and "record" in second:
+        one, other, absent = first["record"], second["record"], {"absent": None}
+        both["record"] = {key: merged(one.get(key, absent), other.get(key, absent)) for key in one | other}
+        are_alike = any("absent" not in each for each in both["record"].values()) and len(one | other) <= _MOST_FIELDS
+    if "record" in both and (both.get("map") or not are_alike):  # Its keys turn out to be data.
+        items = reduce(merged, both.pop("record").values(), both.get("map", {}))
+        both["map"] = {form: detail for form, detail in items.items() if form != "absent"}
+    return both
+
+
+def outline_text(shape: Outline, depth: int = _DEEPEST + 1) -> str:
+    """Like a type annotation, with as many levels as fit."""
+    text = _text(shape, depth)
+    return text if len(text) <= _LONGEST_TEXT or depth == 1 else outline_text(shape, depth - 1)
+
+
+def _text(shape: Outline, depth: int) -> str:
+    forms = []
+    for form, detail in shape.items():
+        if form == "record" and depth:
+            forms.append("{" + ", ".join(f'"{key}": {_field(each, depth - 1)}' for key, each in detail.items()) + "}")
+        elif form in ("record", "list", "map"):
+            kind, keys = ("list", "") if form == "list" else ("dict", "Any, ")
+            forms.append(f"{kind}[{keys}{_text(detail, depth - 1)}]" if detail and depth else kind)
+        elif form != "absent":
+            forms.append(form)
+    return " | ".join(dict.fromkeys(forms))
+
+
+def _field(shape: Outline, depth: int) -> str:
+    return f"NotRequired[{_text(shape, depth)}]" if "absent" in shape else _text(shape, depth)
