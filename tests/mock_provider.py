@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "sk-mock-0123456789abcdef"
-SIGNATURE = "signed-by-the-mock"
+SIGNATURE = "SignedByTheMock0"  # Gemini's are base64.
 
 
 @dataclass
@@ -51,11 +51,13 @@ class Fail:
     code: str | None = None  # OpenAI's `code`. Anthropic's errors have none.
     headers: dict[str, str] = field(default_factory=dict)
     body: str | None = None  # Sent in place of the provider's JSON, as a proxy would.
+    details: Sequence[dict] = ()  # Google's.
 
 
 @dataclass
 class Received:
     path: str
+    query: str
     headers: dict[str, str]  # With names in lower case.
     body: dict
     time: float  # By time.monotonic.
@@ -78,13 +80,21 @@ def _halves(text):
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
-class _Chat:
-    """OpenAI's chat completions. Each format yields the events before, of and after the text."""
-
-    path = "/v1/chat/completions"
+class _Format:
+    """Each format yields the events before, of and after the text."""
 
     def __init__(self, reply, model):
         self.reply, self.model = reply, model
+
+    @staticmethod
+    def streams(received):
+        return received.body.get("stream")
+
+
+class _Chat(_Format):
+    """OpenAI's chat completions."""
+
+    path = "/v1/chat/completions"
 
     @staticmethod
     def failure(fail):
@@ -129,14 +139,14 @@ class _Ollama(_Chat):
         yield self.chunk({"role": "assistant", "content": "", "tool_calls": [call]})
 
 
-class _Responses:
+class _Responses(_Format):
     """OpenAI's Responses API."""
 
     path = "/v1/responses"
     failure = staticmethod(_Chat.failure)
 
     def __init__(self, reply, model):
-        self.reply, self.model = reply, model
+        super().__init__(reply, model)
         self.output = []
         self.sent = 0
 
@@ -206,13 +216,13 @@ class _Responses:
             yield self.about_response("completed", "completed", usage=usage)
 
 
-class _Messages:
+class _Messages(_Format):
     """Anthropic's Messages API. It always has usage fields, so "no usage" is zeros, as gateways send."""
 
     path = "/v1/messages"
 
     def __init__(self, reply, model):
-        self.reply, self.model = reply, model
+        super().__init__(reply, model)
         self.tokens_in, self.tokens_out = reply.usage or (0, 0)
         self.index = -1
 
@@ -273,15 +283,73 @@ class _Messages:
         yield {"type": "message_stop"}
 
 
+class _Gemini(_Format):
+    """The Gemini API. Every chunk has the usage so far, a call comes whole, and a call's turn too ends with STOP."""
+
+    path = "/v1beta/models/{model}:streamGenerateContent"
+
+    @staticmethod
+    def streams(received):
+        return received.query == "alt=sse"
+
+    @staticmethod
+    def failure(fail):
+        names = {
+            401: "UNAUTHENTICATED",
+            403: "PERMISSION_DENIED",
+            404: "NOT_FOUND",
+            429: "RESOURCE_EXHAUSTED",
+            503: "UNAVAILABLE",
+        }
+        status = names.get(fail.status, "INTERNAL" if fail.status >= 500 else "INVALID_ARGUMENT")
+        return {"error": {"code": fail.status, "message": fail.message, "status": status, "details": fail.details}}
+
+    def error(self):
+        return self.failure(Fail(503, "The model is overloaded. Please try again later."))
+
+    def chunk(self, parts, finish=None):
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0}
+        chunk = {"candidates": [candidate], "modelVersion": self.model, "responseId": "resp-1"}
+        if finish:
+            candidate["finishReason"] = finish
+        if self.reply.usage:
+            tokens_in, tokens_out = self.reply.usage[0], self.reply.usage[1] if finish else 1
+            thoughts = tokens_out // 2 if self.reply.thinking else 0  # They are billed, but counted apart.
+            chunk["usageMetadata"] = {
+                "promptTokenCount": tokens_in,
+                "candidatesTokenCount": tokens_out - thoughts,
+                "thoughtsTokenCount": thoughts,
+                "totalTokenCount": tokens_in + tokens_out,
+            }
+        return chunk
+
+    def opening(self):
+        if self.reply.thinking:
+            yield self.chunk([{"text": self.reply.thinking, "thought": True}])
+
+    def piece(self, text):
+        return self.chunk([{"text": text}])
+
+    def closing(self):
+        calls = self.reply.written_calls
+        parts = [{"functionCall": {"id": id, "name": name, "args": json.loads(text)}} for id, name, text in calls]
+        if parts:
+            parts[0]["thoughtSignature"] = SIGNATURE
+        reason = {"stop": "STOP", "length": "MAX_TOKENS", "filter": "SAFETY"}[self.reply.finish]
+        yield self.chunk(parts or [{"text": ""}], reason)
+
+
 # The provider's prefix: its format, the stem of its variables, and the path in its base URL.
 _PROVIDERS = {
     "openai-chat": (_Chat, "OPENAI", "/v1"),
     "openai": (_Responses, "OPENAI", "/v1"),
     "anthropic": (_Messages, "ANTHROPIC", ""),
     "ollama": (_Ollama, "OLLAMA", "/v1"),
+    "google": (_Gemini, "GOOGLE", ""),
     "vllm": (_Chat, "VLLM", "/v1"),
 }
-WIRES = ("openai-chat", "openai", "anthropic", "ollama")  # One provider for each format.
+WIRES = ("openai-chat", "openai", "anthropic", "ollama")  # The formats in which a call's arguments are text.
+ALL_WIRES = (*WIRES, "google")
 
 
 class MockProvider:
@@ -289,6 +357,7 @@ class MockProvider:
 
     def __init__(self, wire, script, name="mock-1"):
         self.model = f"{wire}:{name}"
+        self.name = name
         self.requests = []
         self._format, self._stem, self._base = _PROVIDERS[wire]
         self._script = script
@@ -299,7 +368,8 @@ class MockProvider:
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.provider = self
         self.url = f"http://127.0.0.1:{self._server.server_port}{self._base}"
-        self.env = {f"{self._stem}_BASE_URL": self.url, f"{self._stem}_API_KEY": KEY}
+        url_variable = "GOOGLE_GEMINI_BASE_URL" if self._format is _Gemini else f"{self._stem}_BASE_URL"
+        self.env = {url_variable: self.url, f"{self._stem}_API_KEY": KEY}
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
         return self
 
@@ -318,9 +388,9 @@ class MockProvider:
             position = len(self.requests)
             self.requests.append(received)
             self._arrival.notify_all()
-        if received.path != self._format.path:
+        if received.path != self._format.path.format(model=self.name):
             return Fail(404, body="404 page not found")
-        if not received.body.get("stream"):
+        if not self._format.streams(received):
             return Fail(400, "The mock only streams.")
         if callable(self._script):
             item = self._script(received)
@@ -348,9 +418,10 @@ class _Handler(BaseHTTPRequestHandler):
         provider = self.server.provider
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        item = provider._answer(Received(self.path.partition("?")[0], headers, body, time.monotonic()))
+        path, _, query = self.path.partition("?")
+        item = provider._answer(Received(path, query, headers, body, time.monotonic()))
         if isinstance(item, Reply):
-            self.stream(item, provider._format(item, body["model"]))
+            self.stream(item, provider._format(item, body.get("model", provider.name)))
         elif item.status is None:
             self.close_connection = True
         else:

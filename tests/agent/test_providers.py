@@ -1,16 +1,50 @@
-"""A whole run against a provider on loopback that misbehaves."""
+"""A whole run against a provider on loopback, which may misbehave."""
 
 import threading
 import time
 from email.utils import formatdate
 
 import pytest
-from mock_provider import Fail, Reply
+from mock_provider import ALL_WIRES, Fail, Reply
 
-from surefoot import Agent, SurefootError
+from surefoot import Agent, SurefootError, tool
 
 EIGHT = 'answer([think(f"item {n}") for n in range(8)])'
 WIRES = ["openai-chat", "anthropic"]
+
+
+@pytest.mark.parametrize("wire", ALL_WIRES)
+def test_each_wire_format_carries_a_streamed_plan_a_think_and_a_delegate(serve, wire):
+    was_read, orders = threading.Event(), []
+
+    @tool(effect="read")
+    def stock(item: str) -> int:
+        was_read.set()
+        return 3
+
+    def order(item: str, quantity: int) -> str:
+        orders.append((item, quantity))
+        return "order 77"
+
+    plan = [
+        'left = stock("figs")\n',
+        "# Work out how many are missing\n",
+        "wanted = 10\n",
+        'missing = think("How many are missing?", left, wanted, returns=int)\n',
+        'answer(delegate("Order this many figs", missing))\n',
+    ]
+    script = [
+        Reply(plan, thinking="Look first.", usage=(100, 40), hold=was_read, hold_after=3),  # Held until the read.
+        Reply("7", usage=(20, 2)),
+        Reply(calls=[("order", {"item": "figs", "quantity": 7})], thinking="Seven.", usage=(30, 10)),
+        Reply("Ordered.", usage=(45, 4)),
+    ]
+    with serve(wire, script) as provider:
+        run = Agent([stock, order], model=provider.model, store=":memory:").run("Keep ten figs in stock")
+    assert (run.answer, orders) == ("Ordered.", [("figs", 7)])
+    assert [step.tool for step in run.steps] == ["stock", "think", "delegate", "order"]
+    assert (run.usage.model_calls, run.usage.input_tokens, run.usage.output_tokens) == (4, 195, 56)
+    assert "order 77" in provider.requests[3].text
 
 
 @pytest.mark.parametrize("as_date", [False, True])

@@ -10,8 +10,9 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
+import certifi
 import pytest
-from mock_provider import KEY, SIGNATURE, WIRES, Fail, MockProvider, Reply
+from mock_provider import ALL_WIRES, KEY, SIGNATURE, WIRES, Fail, MockProvider, Reply
 
 from surefoot.models.base import Message, Model, ModelError, Request, ToolCall, ToolOffer, Usage
 from surefoot.models.hosted import HostedModel
@@ -26,9 +27,17 @@ TOOLS = [ToolOffer("save", "Save a record.", FREE_FORM)]
 PICTURE = Image(b"\x89PNG\r\n\x1a\n a picture")
 
 
-@pytest.fixture(params=WIRES)
+@pytest.fixture(params=ALL_WIRES)
 def wire(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def one_certificate(tmp_path, monkeypatch):
+    """Google's SDK loads them all several times for each client, which takes longer than a test. None is used."""
+    end = "-----END CERTIFICATE-----\n"
+    (tmp_path / "one.pem").write_text(certifi.contents().partition(end)[0] + end)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "one.pem"))
 
 
 def model_of(provider, **settings):
@@ -62,7 +71,7 @@ def users_own(provider, key=KEY, **options):
     return type(built)(built.model_name, provider=built.provider, **options)
 
 
-@pytest.mark.parametrize("wire", [*WIRES, "vllm"])
+@pytest.mark.parametrize("wire", [*ALL_WIRES, "vllm"])
 def test_text_streams_and_reasoning_does_not(wire):
     pieces = []
     with MockProvider(wire, [Reply(["Hé", "llo ", "✓"], thinking="draft()")]) as provider:
@@ -71,7 +80,7 @@ def test_text_streams_and_reasoning_does_not(wire):
     assert (reply.text, reply.usage, reply.cut_off, reply.calls) == ("Héllo ✓", Usage(1, 11, 7, 0.0), False, ())
     [sent] = provider.requests
     assert sent.text.count("Be brief.") == 1
-    assert KEY in sent.headers.get("x-api-key", sent.headers.get("authorization"))
+    assert KEY in sent.headers[{"anthropic": "x-api-key", "google": "x-goog-api-key"}.get(wire, "authorization")]
 
 
 def test_a_piece_arrives_before_the_reply_ends(wire):
@@ -110,7 +119,7 @@ def test_parallel_calls_and_their_results_make_the_round_trip(wire):
     for call in first.calls:
         assert sent.text.splitlines().count(call.id) == 2
         assert f"result of {call.id}" in sent.text
-    assert (SIGNATURE in sent.text) == (wire in ("openai", "anthropic"))
+    assert (SIGNATURE in sent.text) == (wire in ("openai", "anthropic", "google"))
 
 
 def test_calls_are_sent_back_without_a_usable_native_form(wire):
@@ -121,6 +130,7 @@ def test_calls_are_sent_back_without_a_usable_native_form(wire):
     assert "remember me" in provider.requests[0].text
 
 
+@pytest.mark.parametrize("wire", WIRES)
 def test_arguments_that_are_no_json_object_stay_text(wire):
     with MockProvider(wire, [Reply(calls=[("save", '{"note": oops'), ("save", "[1]"), ("save", "")])]) as provider:
         reply = ask(model_of(provider), Request("", HELLO.messages, TOOLS))
@@ -131,8 +141,8 @@ def test_a_free_form_object_stays_free(wire):
     with MockProvider(wire, ["ok"]) as provider:
         ask(model_of(provider), Request("", HELLO.messages, TOOLS))
     [tool] = provider.requests[0].body["tools"]
-    tool = tool.get("function", tool)
-    schema = tool.get("parameters") or tool["input_schema"]
+    [tool] = tool.get("functionDeclarations") or [tool.get("function", tool)]
+    [schema] = [value for name, value in tool.items() if name.startswith(("parameters", "input_schema"))]
     assert not tool.get("strict")
     assert not schema.get("required")
     assert schema["properties"]["record"].get("additionalProperties", True) is True
@@ -175,8 +185,9 @@ def test_settings_reach_the_provider(wire):
     with MockProvider(wire, ["ok"]) as provider:
         ask(model_of(provider), Request("", HELLO.messages, temperature=0.0, max_tokens=77))
     body = provider.requests[0].body
+    body = body.get("generationConfig", body)
     assert body.get("temperature") == (None if wire == "anthropic" else 0)
-    assert [value for name, value in body.items() if name.startswith("max_")] == [77]
+    assert [value for name, value in body.items() if name.startswith("max")] == [77]
 
 
 @pytest.mark.parametrize(("wire", "name"), [("anthropic", "claude-sonnet-5-5"), ("openai", "gpt-6.2-sol")])
@@ -257,6 +268,21 @@ def test_spent_quota_is_no_rate_limit(wire):
         error = failure_of(model_of(provider))
     assert not error.transient
     assert "billing" in str(error)
+
+
+def test_gemini_has_its_own_words_for_faults():
+    google = "type.googleapis.com/google.rpc."
+    reason = {"@type": f"{google}ErrorInfo", "reason": "API_KEY_INVALID", "domain": "googleapis.com"}
+    script = [
+        Fail(400, "API key not valid. Please pass a valid API key.", details=[reason]),
+        Fail(400, "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576)."),
+        Fail(429, "Resource has been exhausted.", details=[{"@type": f"{google}RetryInfo", "retryDelay": "7s"}]),
+    ]
+    with MockProvider("google", script) as provider:
+        model = model_of(provider)
+        assert "Check GOOGLE_API_KEY" in str(failure_of(model))
+        assert "prompt too long" in str(failure_of(model))
+        assert failure_of(model).retry_after == 7
 
 
 def test_a_server_with_only_chat_completions_is_pointed_to_the_right_prefix():
@@ -347,7 +373,8 @@ def test_a_users_model_gets_the_same_care_and_stays_as_it_was(wire):
         assert "Bad key [key]" in str(failure_of(model))
         assert ask(model).text == "ok"
     assert [request.headers["x-team"] for request in provider.requests] == ["blue"] * 4
-    assert (own.settings, own.client.max_retries) == ({"extra_headers": {"X-Team": "blue"}}, 2)
+    assert own.settings == {"extra_headers": {"X-Team": "blue"}}
+    assert wire == "google" or own.client.max_retries == 2
 
 
 def test_a_model_known_to_be_blind_is_sent_no_image():

@@ -130,6 +130,7 @@ def _members(model: models.Model) -> list[models.Model]:
 
 def _keys_held_by(members: Sequence[models.Model]) -> list[str]:
     clients = [getattr(member.provider, "client", None) for member in members]
+    clients += [getattr(client, "_api_client", None) for client in clients]  # Google's SDK keeps its key there.
     held = [getattr(client, name, None) for client in clients for name in ("api_key", "auth_token")]
     return [key for key in held if isinstance(key, str)]
 

@@ -38,7 +38,9 @@ PROVIDERS = {
         ("OLLAMA_API_KEY",), url_variable="OLLAMA_BASE_URL", default_url="http://localhost:11434/v1", self_hosted=True
     ),
     "vllm": Provider(("VLLM_API_KEY",), url_variable="VLLM_BASE_URL", self_hosted=True),
-    "google": Provider(("GOOGLE_API_KEY", "GEMINI_API_KEY"), "gemini-3.8-flash", "google.genai", "google"),
+    "google": Provider(
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"), "gemini-3.8-flash", "google.genai", "google", "GOOGLE_GEMINI_BASE_URL"
+    ),
     "mistral": Provider(("MISTRAL_API_KEY",), "mistral-large-latest", "mistralai", "mistral"),
     "groq": Provider(("GROQ_API_KEY",), "openai/gpt-oss-120b", "groq", "groq"),
     "xai": Provider(("XAI_API_KEY",), "grok-4.7", "xai_sdk", "xai"),
