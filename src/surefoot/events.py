@@ -151,7 +151,9 @@ class PlanAccepted(Event):
     scope: str = ""
     number: int
     text: str
-    author: str  # "person" for a written plan, "editor" for one that a decision brought, or a strategy's name.
+    # "person" for a written plan, "editor" for one that a decision brought, or a strategy's name. From a world model:
+    # "solver" for the plans of `achieve`, "repair" for a model's plan made sound, "mender" for a way past a failure.
+    author: str
     names: list[str] = field(default_factory=list)  # Those that it takes from earlier plans.
     patches: dict[str, Any] | None = None  # The place of the statement that it replaces.
     untrusted: list[str] = field(default_factory=list)  # The untrusted tools whose results its writer had seen.
@@ -164,14 +166,14 @@ class PlanEnded(Event):
     scope: str = ""
     number: int
     # "answer", "replan" or "give_up"; "failed"; "rejected" by the critic; "stopped" by a limit; "rehearsed",
-    # as far as a dry run can go; or, without having run, "denied" or "edited".
+    # as far as a dry run can go; or, without having run, "denied", "edited" or "unsound" in the world model.
     ending: str
     reason: str = ""
     answer: Any = None
     shown: list[str] = field(default_factory=list)  # Previews of the values given to `replan`.
     place: dict[str, Any] | None = None
     may_patch: bool = False
-    cause: str = ""  # Of a failure: "step", "assert", "denial", "answer" or "expression".
+    cause: str = ""  # Of a failure: "step", "assert", "denial", "answer", "goal" or "expression".
     ahead: list[str] = field(default_factory=list)  # Steps that started early and were not reached.
     progress: bool = False
 
@@ -244,6 +246,52 @@ class StepDropped(Event):
     status: Literal["discarded", "cancelled", "in_doubt", "skipped"]
     reason: str | None = None
     holder: str | None = None  # Of a write in doubt: the lease of a process that may still be inside the call.
+
+
+# The world model
+
+
+@dataclass(kw_only=True, slots=True)
+class Observed(Event):
+    """How the world differs from what was believed. A fact is a row of its name, its arguments and its value."""
+
+    kind = "observed"
+    facts: list[list[Any]] = field(default_factory=list)
+    gone: list[list[Any]] = field(default_factory=list)  # Those that no longer hold.
+    surprises: list[str] = field(default_factory=list)  # The first few in words, unless this is the run's first look.
+
+
+@dataclass(kw_only=True, slots=True)
+class PlanSimulated(Event):
+    """The actions that a plan will take, as far as they can be told before it runs."""
+
+    kind = "plan_simulated"
+    scope: str = ""
+    number: int
+    steps: list[str] = field(default_factory=list)
+    actions: list[str] = field(default_factory=list)
+    after: list[list[int]] = field(default_factory=list)  # For each, the places of those that it must follow.
+    goal: list[str] | None = None  # What they are proved to reach.
+
+
+@dataclass(kw_only=True, slots=True)
+class StepRefuted(Event):
+    """Its tool returned, but the world shows none of its effects."""
+
+    kind = "step_refuted"
+    step: str
+    error: str
+
+
+@dataclass(kw_only=True, slots=True)
+class WorldNoted(Event):
+    """What a solver, the mender or a schedule found."""
+
+    kind = "world_noted"
+    key: str
+    about: str
+    message: str = ""
+    details: dict[str, Any] = field(default_factory=dict)
 
 
 # People

@@ -26,6 +26,8 @@ class Flights:
         self._awaited: dict[str, Call] = {}
         self._suspended: dict[str, None] = {}  # In the order in which they stopped.
         self._denied: dict[str, Outcome] = {}
+        self._held: dict[str, list[Job]] = {}  # By the step that they wait for.
+        self._holding: set[str] = set()
         self._idle = asyncio.Event()
         self._error: BaseException | None = None
 
@@ -55,6 +57,7 @@ class Flights:
             self._evaluation.close()
         self._session.listeners.discard(self._try_again)
         self._evaluation, self._awaited, self._suspended, self._denied = None, {}, {}, {}
+        self._held, self._holding = {}, set()
 
     async def close(self, grace: float = 0.0) -> None:
         """Reads that are under way get `grace` seconds, since a new plan may want their results."""
@@ -85,10 +88,12 @@ class Flights:
             for call in wanted:
                 if job := self._jobs.get(call.id) if call.id in self._tasks else self._job_for(call):
                     self._awaited[call.id] = call
-                    self._launch(job)
-            busy = len(self._awaited) > len(self._suspended) + len(self._denied)
-            if busy or self._suspended or not self._denied:
+                    self._launch_in_turn(job)
+            busy = len(self._awaited) > len(self._suspended) + len(self._denied) + len(self._holding)
+            if busy or self._suspended or not (self._denied or self._holding):
                 break
+            if not self._denied:  # The plan has caught an error, and will not come to the step that these wait for.
+                self._release(next(iter(self._held)))
             # A denial comes last, so that the other questions of the same plan still stand.
             while self._denied:
                 step_id, outcome = self._denied.popitem()
@@ -102,10 +107,27 @@ class Flights:
         if self._awaited.pop(call.id, None):
             self._suspended.pop(call.id, None)
             self._denied.pop(call.id, None)
+            self._holding.discard(call.id)
             step = self._session.state.steps.get(call.id)
             is_reading = step is not None and step.call.effect == "read" and step.status == "running"
             if not is_reading and (task := self._tasks.get(call.id)):
                 task.cancel()
+
+    def _launch_in_turn(self, job: Job) -> None:
+        for earlier in job.after:
+            step = self._session.state.steps.get(earlier)
+            if earlier in self._awaited or step is None or step.status not in SETTLED:
+                self._held.setdefault(earlier, []).append(job)
+                self._holding.add(job.id)
+                return
+        self._launch(job)
+
+    def _release(self, step_id: str) -> None:
+        for job in self._held.pop(step_id, ()):
+            if job.id in self._holding:
+                self._holding.remove(job.id)
+                job.after = [earlier for earlier in job.after if earlier != step_id]
+                self._launch_in_turn(job)
 
     def _launch(self, job: Job) -> None:
         if job.id not in self._tasks or self._tasks[job.id].cancelling():
@@ -140,6 +162,8 @@ class Flights:
             self._denied[step_id] = outcome
         else:
             self._evaluation.deliver(self._awaited.pop(step_id), outcome)
+            if self._held and outcome.error is None:
+                self._release(step_id)
         self._advance()
 
     def _try_again(self) -> None:

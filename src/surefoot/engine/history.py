@@ -34,7 +34,7 @@ def replay(state: RunState, limits: Limits) -> None:
     end = timeline.catch_up()
     if isinstance(end, Ended) and end.ending == "answer":
         converted = state.start.returns is not None
-        matches = recorded.cause == "answer" or (
+        matches = recorded.cause in ("answer", "goal") or (
             recorded.ending == "answer" and (converted or same(end.values[0], recorded.answer))
         )
     else:

@@ -1,7 +1,7 @@
 """A step to perform, and how its record reads to a plan."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,8 @@ class Job:
     reuse: "Reuse | None" = None
     expected: Expected | None = None  # The type of the run's answer.
     key: str = ""
+    after: Sequence[str] = ()  # Steps of its plan that a world model says it must follow.
+    admit: Callable[[], Awaitable[bool]] | None = None  # Asked before each attempt. If not, it has settled the step.
 
     @property
     def changes(self) -> bool:

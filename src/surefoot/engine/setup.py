@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from surefoot.engine.session import Session
     from surefoot.engine.situation import Planner
     from surefoot.planners.toolbox import Toolbox
+    from surefoot.world.acting import Acting
 
 Executor = Callable[["Session", "Job"], Awaitable[Any]]
 Reviewer = Callable[["Session", str, Review], Awaitable[str | None]]
@@ -42,6 +43,7 @@ class Setup:
     planner: Callable[[str], "Planner"]  # By the name of its strategy.
     executors: Mapping[str, Executor]
     review: Reviewer
+    acting: "Acting | None" = None  # If the agent has a world model.
     _tool_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Tool, asyncio.Semaphore]] = field(
         default_factory=WeakKeyDictionary
     )

@@ -12,7 +12,8 @@ from surefoot.models.base import Usage
 OPEN = frozenset({"running", "retrying", "waiting", "in_doubt"})
 PEOPLE = frozenset({"person", "editor"})  # Authors of a written plan, and of one that a decision brought.
 _FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked"})  # They say nothing of time spent running.
-VOID = frozenset({"denied", "edited"})  # Endings of a plan that never ran.
+SOLVERS = frozenset({"solver", "mender", "repair"})  # Authors that work from the world model, with no model call.
+VOID = frozenset({"denied", "edited", "unsound"})  # Endings of a plan that never ran.
 
 
 @dataclass(slots=True, eq=False)
@@ -88,6 +89,9 @@ class RunState:
         self.rejected: dict[str, e.PlanRejected] = {}
         self.steps: dict[str, StepRecord] = {}
         self.last_changes: dict[str | None, StepRecord] = {}  # The last to finish on each resource, in that order.
+        # From the first look at the world on: what was seen, the steps that took effect, and the plans simulated.
+        self.world_log: list[e.Observed | e.PlanSimulated | StepRecord] = []
+        self.notes: dict[str, e.WorldNoted] = {}
         self.replies: dict[str, e.ModelReplied] = {}
         self.reviews: dict[str, e.Reviewed] = {}
         self.requests: dict[str, RequestRecord] = {}  # By key.
@@ -214,7 +218,7 @@ class RunState:
         self.rejected[event.key] = event
 
     def _plan_accepted(self, event: e.PlanAccepted) -> None:
-        self.replans += event.number > 1 and event.author not in PEOPLE
+        self.replans += event.number > 1 and event.author not in PEOPLE and event.author not in SOLVERS
         self.plans[event.scope].append(PlanRecord(event))
 
     def _plan_ended(self, event: e.PlanEnded) -> None:
@@ -237,6 +241,8 @@ class RunState:
 
     def _finish(self, step: StepRecord, result: Any) -> None:
         step.finished, step.result = True, result
+        if self.world_log:
+            self.world_log.append(step)
         if step.changes:
             self.last_changes.pop(step.call.resource, None)
             self.last_changes[step.call.resource] = step
@@ -254,6 +260,21 @@ class RunState:
     def _step_dropped(self, event: e.StepDropped) -> None:
         step = self.steps[event.step]
         step.status, step.error, step.holder = event.status, event.reason, event.holder or step.holder
+        if self.world_log and self.start.dry_run and event.status == "skipped":
+            self.world_log.append(step)
+
+    def _observed(self, event: e.Observed) -> None:
+        self.world_log.append(event)
+
+    def _plan_simulated(self, event: e.PlanSimulated) -> None:
+        self.world_log.append(event)
+
+    def _step_refuted(self, event: e.StepRefuted) -> None:
+        step = self.steps[event.step]
+        step.status, step.error, step.types = "failed", event.error, ["NoEffect", "RuntimeError"]
+
+    def _world_noted(self, event: e.WorldNoted) -> None:
+        self.notes[event.key] = event
 
     def _end(self, step_id: str, event: e.Event, status: str, error: str | None) -> StepRecord:
         step = self.steps[step_id]

@@ -74,7 +74,8 @@ class Timeline:
 
     def _check(self, plan: PlanRecord) -> Checked:
         accepted, place = plan.accepted, plan.accepted.patches
-        setting = Setting(accepted.number, accepted.names, bool(place), bool(place and place["iteration"]))
+        in_loop, ordered = bool(place and place["iteration"]), accepted.author == "solver"
+        setting = Setting(accepted.number, accepted.names, bool(place), in_loop, ordered)
         checked = check(accepted.text, self._vocabulary, self._limits, setting)
         if checked.problems and self._strict:
             fix = "Nothing is lost: resume it with the tools and settings that it had."

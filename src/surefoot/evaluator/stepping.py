@@ -81,6 +81,8 @@ def _arguments(site: Site, operands: list[Any], named: dict[str, Any]) -> dict[s
         if faults:
             raise TypeError(" ".join(message for _, message in faults))
         return arguments
+    if site.name == "achieve":
+        return {"facts": operands}
     if (form := FORMS.get(site.name)) is None:
         return {}
     assert form.first

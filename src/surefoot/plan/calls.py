@@ -38,7 +38,7 @@ FORMS = {
     ),
     "subplan": Form("subplan(goal, *values)", "goal", more=True),
     "compute": Form("compute(code, **values)", "code", options=None),
-    "achieve": Form("achieve(*facts)", "fact", more=True),
+    "achieve": Form("achieve(*facts)", None, more=True),
     "ask": Form("ask(question, returns=str)", "question", options=("returns",)),
 }
 
@@ -73,6 +73,9 @@ def form_faults(name: str, call: ast.Call) -> Iterator[Fault]:
     form = FORMS[name]
     fix = f"Write {form.usage}."
     given = call.args + [each.value for each in call.keywords if form.first and each.arg == form.first]
+    if name == "achieve":
+        yield from [("unknown-argument", f"achieve() takes no named argument. {fix}")] * bool(call.keywords)
+        return
     if form.first and (not given or type(given[0]) is ast.Starred):
         yield "missing-argument", f"{name}() needs {form.first!r}. {fix}"
     elif len(given) > bool(form.first) and (not form.more or len(given) > len(call.args)):
@@ -83,8 +86,6 @@ def form_faults(name: str, call: ast.Call) -> Iterator[Fault]:
     for each in call.keywords:
         if form.options is not None and not (each.arg and each.arg in (form.first, *form.options)):
             yield "unknown-argument", f"{name}() has no parameter {each.arg or '**'!r}. {fix}"
-    if name == "achieve":
-        yield "no-world", "achieve() needs a world model, and this agent has none. Call the tools themselves."
 
 
 def returns_of(name: str, call: ast.Call, faults: list[Fault]) -> Schema | None:
@@ -104,7 +105,19 @@ def access_of(name: str, call: ast.Call, vocabulary: Vocabulary, faults: list[Fa
         return Access.of_tools(vocabulary.delegated(_specialist(call, vocabulary, faults), tools))
     if name == "subplan":
         return replace(Access.of_tools(vocabulary.everything), prefixes=("",))
+    if name == "achieve":
+        faults += _goal_faults(call, vocabulary)
+        return Access(changes=True, prefixes=("",))
     return Access(prefixes=("",) if name == "ask" else ())
+
+
+def _goal_faults(call: ast.Call, vocabulary: Vocabulary) -> Iterator[Fault]:
+    if vocabulary.goal_fault is None:
+        yield "no-world", "achieve() needs a world model, and this agent has none. Call the tools themselves."
+        return
+    written = [fact for fact in map(literal, call.args) if fact is not NOT_LITERAL]
+    if (written or not call.args) and (fault := vocabulary.goal_fault(written)):
+        yield "bad-goal", fault
 
 
 def _specialist(call: ast.Call, vocabulary: Vocabulary, faults: list[Fault]) -> str | None:

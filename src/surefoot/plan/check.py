@@ -35,6 +35,7 @@ class Setting:
     names: Collection[str] = ()  # Bound by earlier plans.
     may_patch: bool = False  # A simple statement has just failed.
     in_loop: bool = False  # That statement is in a loop.
+    ordered: bool = False  # A solver wrote it, and the world model says which steps wait for which.
 
 
 @dataclass(frozen=True, eq=False)
@@ -381,7 +382,7 @@ class _Checker:
         if path and (tool := self._vocabulary.tools.get(path)):
             self._arguments(node)
             self._report_all(node, calls.tool_faults(tool, node))
-            self._site(node, tool.name, Access.of_tool(tool), tool)
+            self._site(node, tool.name, Access.of_tool(tool, self._setting.ordered), tool)
             if tool not in self._results:
                 self._results[tool] = Declared.of(tool.returns)
             return self._results[tool]

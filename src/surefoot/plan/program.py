@@ -52,13 +52,19 @@ class Program:
 
     @property
     def changes(self) -> bool:
-        """Whether what is still to run may change the world. After a patch, that starts where the patch is."""
+        """Whether what is still to run may change the world. After a patch, that starts where the patch is.
+
+        `achieve` does not count: only the solver's plan says what will be done, and that is approved by itself.
+        """
         if not any(site.access.changes for site in self.sites.values()):
             return False
+        if any(site.access.changes and not site.access.prefixes for site in self.own_sites.values()):
+            return True
         start = 0
         if self._patched:
             start = next(index for index, line in enumerate(self.body) if self._patched[-1] in walk(line))
-        return any(self.footprints.of(statement).changes for statement in self.body[start:])
+        changes = (change for statement in self.body[start:] for change in self.footprints.of(statement).changes)
+        return any(change.site.tool or change.site.name != "achieve" for change in changes)
 
     def place(self, statement: ast.stmt, iteration: str) -> Place:
         numbers = (number for number, _, each in self._statements() if each is statement)

@@ -1,6 +1,6 @@
 """The places where a plan takes a step, and what each step may touch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,10 +22,11 @@ class Access:
     untrusted: frozenset[str] = frozenset()  # The untrusted tools that its result may come from.
 
     @classmethod
-    def of_tool(cls, tool: Tool) -> "Access":
+    def of_tool(cls, tool: Tool, ordered: bool = False) -> "Access":
+        """If a world model has `ordered` the calls, a tool touches no more than the resource that it names."""
         changes = tool.effect != "read"
-        prefix = (tool.resource or "").partition("{")[0]
-        return cls(changes, (prefix,), not changes and not tool.approval, frozenset([tool.name] * tool.untrusted))
+        prefixes = () if ordered and tool.resource is None else ((tool.resource or "").partition("{")[0],)
+        return cls(changes, prefixes, not changes and not tool.approval, frozenset([tool.name] * tool.untrusted))
 
     @classmethod
     def of_tools(cls, tools: Iterable[Tool]) -> "Access":
@@ -59,6 +60,8 @@ class Vocabulary:
 
     tools: Catalog
     specialists: Mapping[str, Catalog] = field(default_factory=dict)
+    # With a world model: what is wrong with these facts as a goal, as far as can be told with no look at the world.
+    goal_fault: Callable[[list[Any]], str | None] | None = None
 
     @property
     def everything(self) -> list[Tool]:
