@@ -116,7 +116,8 @@ class Shell:
 def surefoot(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for name in (*KEY_VARIABLES, "SUREFOOT_MODEL", "VISUAL", *(name for name in os.environ if "_BASE_URL" in name)):
+    ours = (name for name in os.environ if name.startswith("SUREFOOT_") and not name.startswith("SUREFOOT_TEST"))
+    for name in (*KEY_VARIABLES, *ours, "VISUAL", *(name for name in os.environ if "_BASE_URL" in name)):
         monkeypatch.delenv(name, raising=False)
     for name, value in {"TERM": "xterm", "COLUMNS": "100", "LINES": "24", "LOGNAME": "ada"}.items():
         monkeypatch.setenv(name, value)

@@ -212,7 +212,7 @@ def test_resume_names_a_missing_tool_and_flags_given_again_win(surefoot):
         (["run", "Hi", "--model", "nobody:x"], "nobody"),
         (["run", "Hi", "--model", "anthropic:x"], "ANTHROPIC_API_KEY"),
         (["run", "Hi", "--strategy", "guess"], "plan, tasks"),
-        (["run", "Hi", "--approve", "sometimes"], '"writes"'),
+        (["run", "Hi", "--approve", "sometimes"], "never, plan, writes"),
         (["run", "Hi", "--budget", "token=5"], "Did you mean 'tokens'"),
         (["run", "Hi", "--budget", "tokens=50,000"], "tokens=50000"),
         (["run", "Hi", "--budget", "tokens=-1"], "0 or more"),

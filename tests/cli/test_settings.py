@@ -98,3 +98,49 @@ def test_the_manuals_example_is_valid(surefoot, monkeypatch):
     Path("data").mkdir()
     Path("suppliers.py").write_text("from surefoot import tool\n@tool\ndef buy(): ...")
     assert "def buy(" in surefoot("tools").out
+
+
+def test_flags_beat_the_environment_which_beats_the_file(surefoot, monkeypatch):
+    settings('store = "file.db"\napprove = "plan"\n[budget]\nsteps = 1\ntokens = 9\ncost = 1\n')
+    for name, value in {"STORE": "environment.db", "APPROVE": "never", "BUDGET": "steps=2,tokens=8"}.items():
+        monkeypatch.setenv(f"SUREFOOT_{name}", value)
+    run = surefoot.run_plan("answer(order('fig'))", "--budget", "steps=3", "--json").json
+    assert run["status"] == "done" and Path("environment.db").exists() and not Path("file.db").exists()
+    assert '"budget": {"steps": 3, "tokens": 8, "cost": 1}' in surefoot("show", run["id"], "--jsonl").out
+
+
+def test_a_wrong_variable_is_named(surefoot, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_APPROVE", "write")
+    assert "SUREFOOT_APPROVE: approve cannot be 'write'. Did you mean 'writes'?" in surefoot("runs").err
+
+
+def test_the_policy_lasts_through_a_resume_and_yes_does_not_override_it(surefoot):
+    settings('[policy."ord*"]\napproval = true\n[policy.echo]\nenabled = false\n')
+    assert "echo" not in surefoot("tools", "--tools", "shop.py").out
+    run = surefoot.run_plan("answer([order('fig'), order('pear')])", "--yes", "--json").json
+    Path("surefoot.toml").unlink()
+    run = surefoot("approve", run["id"], "--resume", "--json").json
+    assert [(each["kind"], each["arguments"]) for each in run["pending"]] == [("step", {"item": "pear"})]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("[policy.ordr]\napproval = true", "policy names 'ordr', which matches no tool. Did you mean 'order'?"),
+        ("[policy.order]\naproval = true", "no setting 'policy.order.aproval'. Did you mean 'approval'?"),
+        ("[policy.order]\neffect = 'raed'", "policy.order.effect cannot be 'raed'. Did you mean 'read'?"),
+        ("[policy.order]\nguarded = 'itm'", "guarded names 'itm', which is not a parameter. Did you mean 'item'?"),
+        ("toolsets = ['shel']", "no setting 'toolsets.shel'. Did you mean 'shell'?"),
+        ("[toolsets.shell]\nnetwrok = true", "no setting 'toolsets.shell.netwrok'. Did you mean 'network'?"),
+    ],
+)
+def test_a_wrong_rule_or_toolset_names_its_file_its_key_and_a_near_match(surefoot, text, said):
+    settings(text)
+    result = surefoot("tools", "--tools", "shop.py")
+    assert result.status == 2 and "surefoot.toml: " in result.err and said in result.err
+
+
+def test_a_specialist_takes_the_tools_that_it_is_to_use(surefoot):
+    settings('tools = "shop.py"\n[specialists.buyer]\ndescription = "Buys."\nuse = ["ord*"]\n')
+    own, theirs = surefoot("tools").out.split("# Specialist buyer")
+    assert "def order(" not in own and "def order(" in theirs

@@ -31,9 +31,9 @@ app = Typer(
 @contextmanager
 def invoked(**flags: Any) -> Iterator["Invocation"]:
     from surefoot.cli.invocation import Invocation
-    from surefoot.cli.streams import open_streams
+    from surefoot.cli.streams import open_streams, warnings_to
 
-    with open_streams() as streams:
+    with open_streams() as streams, warnings_to(streams):
         try:
             yield Invocation(streams, **flags)
         except SurefootError as error:

@@ -30,21 +30,40 @@ def from_file() -> Settings:
         raise SurefootError(f"{FILE}: {error}") from None
 
 
+def from_environment() -> Settings:
+    settings: Settings = {}
+    for key in ("model", "store", "dir", "tools", "mcp", "strategy", "approve", "budget"):
+        if text := os.environ.get(variable := f"SUREFOOT_{key.upper()}", "").strip():
+            try:
+                value: Any = text.split(os.pathsep) if key in ("tools", "mcp") else text
+                settings |= settings_of({key: amounts([text], "tokens=50000") if key == "budget" else value})
+            except SurefootError as error:
+                raise SurefootError(f"{variable}: {error}") from None
+    return settings
+
+
 def settings_of(given: Mapping[str, Any]) -> Settings:
     settings: Settings = _SETTINGS(given, "")
     return settings
 
 
 def merged(*layers: Settings) -> Settings:
-    """Later layers win. A budget and limits are merged name by name."""
+    """Later layers win. A budget, limits, toolsets and the policy are merged name by name."""
     settings: Settings = {}
     for layer in layers:
         for key, value in layer.items():
             if key in ("budget", "limits"):
                 settings[key] = settings.get(key, {}) | value
+            elif key in ("toolsets", "policy"):
+                earlier = settings.get(key, {})
+                settings[key] = earlier | {name: earlier.get(name, {}) | each for name, each in value.items()}
             elif not (key == "critic" and value is True and settings.get(key)):  # --critic keeps its settings.
                 settings[key] = value
     return settings
+
+
+def picked(settings: Settings, *names: str) -> Settings:
+    return {name: settings[name] for name in names if name in settings}
 
 
 def amounts(pairs: Iterable[str], example: str) -> dict[str, float]:
@@ -127,7 +146,72 @@ def _table(**readers: Reader) -> Reader:
     return read
 
 
+def _one_of(*choices: str) -> Reader:
+    def read(value: Any, key: str) -> Any:
+        if _text(value, key) not in choices:
+            raise SurefootError(f"{key} cannot be {value!r:.80}.{suggest(value, choices, 'It may be')}")
+        return value
+
+    return read
+
+
+def _strategy(value: Any, key: str) -> str:
+    from surefoot.strategies import spelled
+
+    return spelled(_text(value, key))
+
+
+def _toolsets(value: Any, key: str) -> Any:
+    """A list of names turns them on as they are, and a table for one turns it on with settings."""
+    if isinstance(value, str | list):
+        value = {name: {} for each in _texts(value, key) for name in each.replace(",", " ").split()}
+    return _table(
+        shell=_table(
+            timeout=_amount,
+            output_bytes=_count,
+            network=_switch,
+            sandbox=_switch,
+            env=_by_name(_text),
+            secrets=_secret_names,
+            readable=_several(_path),
+        ),
+        code=_table(),
+        web=_table(
+            search=_text,
+            search_url=_text,
+            search_key=lambda value, key: _secret_names(_text(value, key), key)[0],
+            allow_private=lambda value, key: value if isinstance(value, bool) else _texts(value, key),
+            hosts=_texts,
+            timeout=_amount,
+            page_bytes=_count,
+        ),
+        browser=_table(hosts=_texts, headless=_switch),
+    )(value, key)
+
+
+def _servers(value: Any, key: str) -> str:
+    """Their tables may hold keys, so a run keeps only where they stand."""
+    _of_type(dict, "a table for each server")(value, key)
+    return os.path.abspath(FILE)
+
+
+_texts = _several(_text)
 _models = _several(_model)
+_rule = _table(
+    enabled=_switch,
+    effect=_one_of("read", "idempotent", "write"),
+    resource=_text,
+    approval=_switch,
+    timeout=_amount,
+    retries=_count,
+    max_parallel=_count,
+    repeatable=_switch,
+    untrusted=_switch,
+    guarded=_texts,
+    description=_text,
+    examples=_texts,
+    limits=_texts,
+)
 
 
 def _models_by_role(value: Any, key: str) -> Any:
@@ -165,11 +249,17 @@ def _limits(value: Any, key: str) -> Any:
 _SETTINGS = _table(
     tools=_several(_path),
     dir=_path,
+    allow=_texts,
+    protect=_texts,
+    toolsets=_toolsets,
+    mcp=_several(_path),
+    servers=_servers,
+    policy=_by_name(_rule),
     model=_models_by_role,
     store=_store,
     instructions=_text,
-    approve=_text,
-    strategy=_text,
+    approve=_one_of("never", "writes", "plan"),
+    strategy=_strategy,
     critic=_critic,
     undo_on_failure=_switch,
     max_parallel=_count,
@@ -177,5 +267,7 @@ _SETTINGS = _table(
     secrets=_secret_names,
     budget=_budget,
     limits=_limits,
-    specialists=_by_name(_table(description=_text, tools=_several(_path), instructions=_text, model=_models)),
+    specialists=_by_name(
+        _table(description=_text, tools=_several(_path), use=_texts, instructions=_text, model=_models)
+    ),
 )

@@ -3,28 +3,32 @@
 import os
 import shlex
 import sys
-from dataclasses import fields
-from functools import cache
 from typing import Any
 
 from surefoot.agent import Agent
 from surefoot.budget import Budget
 from surefoot.cli import config
-from surefoot.cli.config import Settings
+from surefoot.cli.config import Settings, picked
+from surefoot.cli.equipment import equipment_of, limits_of
 from surefoot.cli.streams import Streams
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.limits import Limits
 from surefoot.run import Run
-from surefoot.team import Critic, Specialist
+from surefoot.team import Critic
 from surefoot.text import decode, read_text
-from surefoot.tools.loading import load_tools
-from surefoot.tools.tool import Tool
 
 # What a later command needs again. The journal has the rest in fields of its own.
 _KEPT = (
     "tools",
     "dir",
+    "allow",
+    "protect",
+    "toolsets",
+    "mcp",
+    "servers",
+    "started_in",
+    "policy",
     "model",
     "instructions",
     "critic",
@@ -52,14 +56,14 @@ class Invocation:
         self.as_json = as_json
         flags["budget"] = config.amounts(budget, "--budget tokens=50000") if budget else None
         flags["limits"] = config.amounts(limits, "--limit steps=100000") if limits else None
+        flags["toolsets"] = flags.pop("toolset", None)
         self._store_flag: str | None = flags.get("store")
         self._flags = config.settings_of({name: value for name, value in flags.items() if value not in (None, [])})
-        named = os.environ.get("SUREFOOT_MODEL", "").strip()
-        self._defaults = config.settings_of({"model": named} if named else {}) | config.from_file()
+        self._defaults = config.merged({"started_in": os.getcwd()}, config.from_file(), config.from_environment())
         self.store: str = (self._defaults | self._flags).get("store") or os.path.abspath(DEFAULT_LOCATION)
 
     def settings(self, run: Run | None = None) -> Settings:
-        """Flags win over what a run was started with, and that over surefoot.toml."""
+        """Flags win over what a run was started with, that over the environment, and that over surefoot.toml."""
         return config.merged(self._defaults, run._state.start.command if run else {}, self._flags)
 
     def command_line(self, *words: str) -> str:
@@ -73,40 +77,27 @@ class Invocation:
     def reader(self, run: Run | None = None) -> Agent:
         """An agent with no tools or models, which runs none of the user's code."""
         settings = self.settings(run) if run else {}
-        return Agent(store=self.store, limits=_limits(Limits, settings), secrets=_secrets_at_hand(settings))
+        return Agent(store=self.store, limits=limits_of(Limits, settings), secrets=_secrets_at_hand(settings))
 
     def agent(self, run: Run | None = None, *, acts: bool = True) -> Agent:
         """The whole agent, for a new run or to go on with one. Only one that `acts` needs its secrets to be set."""
         settings = self.settings(run)
-        load = cache(load_tools)  # A file that specialists share gives them the same tools.
-
-        def tools_of(holder: Settings) -> list[Tool]:
-            return [tool for file in holder.get("tools", ()) for tool in load(os.path.realpath(file))]
-
+        equipment = equipment_of(settings)
         agent = Agent(
-            [*tools_of(settings), *_folder_tools(settings)],
+            equipment.tools,
             model=settings.get("model"),
             store=self.store,
             approve=settings.get("approve", "writes"),
-            specialists=[
-                Specialist(
-                    name,
-                    each.get("description", ""),
-                    tools_of(each),
-                    instructions=each.get("instructions", ""),
-                    model=each.get("model"),
-                )
-                for name, each in settings.get("specialists", {}).items()
-            ],
+            specialists=equipment.specialists,
             critic=_critic(settings.get("critic")),
             budget=Budget(**settings.get("budget", {})),
-            limits=_limits(Limits, settings),
+            limits=limits_of(Limits, settings),
             secrets=settings.get("secrets", ()) if acts else _secrets_at_hand(settings),
-            **_picked(settings, "instructions", "strategy", "undo_on_failure", "max_parallel", "embeddings"),
+            **picked(settings, "instructions", "strategy", "undo_on_failure", "max_parallel", "embeddings"),
         )
         secrets = agent._setup.secrets
         secrets.hide_provider_keys()
-        agent._command = _picked(settings, *_KEPT)
+        agent._command = picked(settings, *_KEPT)
         if "instructions" in settings:
             agent._command["instructions"] = secrets.scrub(settings["instructions"])
         return agent
@@ -121,26 +112,10 @@ def read_plan(source: str) -> str:
         raise SurefootError(f"Cannot read the plan on standard input: {error}") from None
 
 
-def _picked(settings: Settings, *names: str) -> Settings:
-    return {name: settings[name] for name in names if name in settings}
-
-
-def _limits(kind: Any, settings: Settings) -> Any:
-    return kind(**_picked(settings.get("limits", {}), *(each.name for each in fields(kind))))
-
-
-def _folder_tools(settings: Settings) -> list[Tool]:
-    if "dir" not in settings:
-        return []
-    from surefoot.tools import folder
-
-    return folder.folder_tools(settings["dir"], limits=_limits(folder.FolderLimits, settings))
-
-
 def _critic(setting: Any) -> Any:
     if not isinstance(setting, dict):
         return setting
-    return Critic(setting.get("model"), **_picked(setting, "plans", "answers", "results", "rounds"))
+    return Critic(setting.get("model"), **picked(setting, "plans", "answers", "results", "rounds"))
 
 
 def _secrets_at_hand(settings: Settings) -> list[str]:

@@ -1,8 +1,7 @@
 """The commands that move a run: taking it as far as it goes, and saying where it stands."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 from surefoot.agent import Agent
 from surefoot.cli import prompts, report
@@ -108,12 +107,11 @@ class _Driver:
     def drive(self, begin: Callable[[], Run], conclude: report.Conclusion = report.outcome) -> Status:
         invocation, agent, display = self._invocation, self._agent, self._display
         try:
-            with _warnings_to(invocation.streams):
+            with display.watching():
+                run = self._with_standing_yes(begin())
+            while run.status == "waiting" and self._ask(run):
                 with display.watching():
-                    run = self._with_standing_yes(begin())
-                while run.status == "waiting" and self._ask(run):
-                    with display.watching():
-                        run = self._with_standing_yes(agent.resume(run.id))
+                    run = self._with_standing_yes(agent.resume(run.id))
         except KeyboardInterrupt:
             if display.run_id is None:
                 raise
@@ -166,25 +164,3 @@ def _display(streams: Streams, agent: Agent, shows_plans: bool) -> Display:
     from surefoot.cli.live import LiveDisplay
 
     return LiveDisplay(streams, agent._store, shows_plans)
-
-
-class _Warnings(logging.Handler):
-    def __init__(self, streams: Streams) -> None:
-        super().__init__(logging.WARNING)
-        self._streams = streams
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._streams.say(record.getMessage())
-
-
-@contextmanager
-def _warnings_to(streams: Streams) -> Iterator[None]:
-    """Once each, however a tools file has set up logging."""
-    logger, handler = logging.getLogger("surefoot"), _Warnings(streams)
-    propagated, logger.propagate = logger.propagate, False
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.propagate = propagated

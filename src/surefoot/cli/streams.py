@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import logging
 import os
 import sys
 import threading
@@ -157,3 +158,25 @@ def _reserve_stdout() -> TextIO:
     reserved = os.fdopen(os.dup(1), "w", encoding=encoding, errors="backslashreplace", newline="")
     os.dup2(2, 1)
     return reserved
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, streams: Streams) -> None:
+        super().__init__(logging.WARNING)
+        self._streams = streams
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._streams.say(record.getMessage())
+
+
+@contextmanager
+def warnings_to(streams: Streams) -> Iterator[None]:
+    """Once each, however a tools file has set up logging."""
+    logger, handler = logging.getLogger("surefoot"), _Warnings(streams)
+    propagated, logger.propagate = logger.propagate, False
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagated

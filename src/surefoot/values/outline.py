@@ -28,7 +28,10 @@ def outline(value: Any) -> Outline:
         if isinstance(part, dict) and _is_record(part):
             return {"record": {key: of(item, depth + 1) for key, item in part.items()}}
         items = islice(part.values() if isinstance(part, dict) else part, _MOST_ITEMS)
-        return {"map" if isinstance(part, dict) else "list": reduce(merged, (of(i, depth + 1) for i in items), {})}
+        inner: Outline = {}
+        for item in items:
+            inner = merged(inner, of(item, depth + 1))
+        return {"map" if isinstance(part, dict) else "list": inner}
 
     return of(value, 0)
 

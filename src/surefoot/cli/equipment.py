@@ -1,0 +1,124 @@
+"""The tools and specialists that the settings describe, with the policy applied to tools of every origin."""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
+from typing import Any
+
+from surefoot.cli.config import FILE, Settings, picked
+from surefoot.errors import SurefootError
+from surefoot.plan.problems import suggest
+from surefoot.team import Specialist
+from surefoot.tools.loading import load_tools
+from surefoot.tools.tool import Tool, tool
+
+
+@dataclass(frozen=True)
+class Equipment:
+    tools: list[Tool]
+    specialists: list[Specialist]
+
+
+def equipment_of(settings: Settings) -> Equipment:
+    """It runs the tools files and starts the servers."""
+    team = settings.get("specialists", {})
+    paths = (file for holder in (settings, *team.values()) for file in holder.get("tools", ()))
+    # A file that specialists share gives them the same tools.
+    files = {file: load_tools(file) for file in dict.fromkeys(map(os.path.realpath, paths))}
+
+    def from_files(holder: Settings) -> list[Tool]:
+        return [each for file in holder.get("tools", ()) for each in files[os.path.realpath(file)]]
+
+    shared = [*from_files(settings), *_from_folder(settings), *_from_services(settings)]
+    everything = list(dict.fromkeys([*shared, *(each for tools in files.values() for each in tools)]))
+    ruled = _with_policy(everything, settings)
+    taken: set[Tool] = set()
+    specialists = []
+    for name, each in team.items():
+        used = [t for one in each.get("use", ()) for t in _matching(one, shared, f"specialists.{name}.use")]
+        taken.update(used)
+        tools = [ruled[t] for t in dict.fromkeys([*from_files(each), *used]) if t in ruled]
+        specialists.append(
+            Specialist(name, each.get("description", ""), tools, **picked(each, "instructions", "model"))
+        )
+    return Equipment([ruled[each] for each in shared if each in ruled and each not in taken], specialists)
+
+
+def limits_of(kind: Any, settings: Settings) -> Any:
+    return kind(**picked(settings.get("limits", {}), *(each.name for each in fields(kind))))
+
+
+def _from_folder(settings: Settings) -> Iterator[Tool]:
+    toolsets = settings.get("toolsets", {})
+    if "dir" not in settings:
+        if wanting := toolsets.keys() & {"shell", "code"}:
+            raise SurefootError(f"The {min(wanting)} toolset works in a folder. Name one with --dir FOLDER.")
+        return
+    from surefoot.tools.folder import FolderLimits, folder_tools
+
+    folder, limits = settings["dir"], limits_of(FolderLimits, settings)
+    guard = {"allow": settings.get("allow", ()), "protect": [*settings.get("protect", ()), *_server_files(settings)]}
+    yield from folder_tools(folder, limits=limits, **guard)
+    if "code" in toolsets:
+        from surefoot.tools.code import code_tools
+
+        yield from code_tools(folder, limits=limits, **guard)
+    if "shell" in toolsets:
+        from surefoot.tools.shell import shell_tools
+
+        yield from shell_tools(folder, **toolsets["shell"], **guard)
+
+
+def _server_settings(settings: Settings) -> list[str]:
+    return [*settings.get("mcp", ()), *([settings["servers"]] if "servers" in settings else [])]
+
+
+def _server_files(settings: Settings) -> list[str]:
+    """A plan that could change one of these would choose what runs outside the sandbox."""
+    return _server_settings(settings)
+
+
+def _from_services(settings: Settings) -> Iterator[Tool]:
+    toolsets = settings.get("toolsets", {})
+    if "web" in toolsets:
+        from surefoot.tools.web import web_tools
+
+        yield from web_tools(**toolsets["web"])
+    if "browser" in toolsets:
+        from surefoot.tools.mcp import browser_tools
+
+        yield from browser_tools(folder=settings.get("dir"), **toolsets["browser"])
+    if files := _server_settings(settings):
+        from surefoot.tools.mcp import mcp_tools
+
+        yield from mcp_tools(*files, folder=settings.get("started_in"))
+
+
+def _with_policy(tools: list[Tool], settings: Settings) -> dict[Tool, Tool]:
+    """Each tool that is enabled, as the policy has it. Later rules win."""
+    options: dict[Tool, Settings] = {each: {} for each in tools}
+    for pattern, rule in settings.get("policy", {}).items():
+        for each in _matching(pattern, tools, "policy"):
+            options[each] |= rule
+    try:
+        return {
+            each: tool(each, **rule) if rule else each for each, rule in options.items() if rule.pop("enabled", True)
+        }
+    except SurefootError as error:
+        raise SurefootError(f"{FILE}: policy: {error}") from None
+
+
+def _matching(pattern: str, tools: list[Tool], key: str) -> list[Tool]:
+    """A misspelt name would leave the real tool without its rule, so a name that is nearly right is refused.
+
+    One that is like none is only warned of: its tools file may not be in use, or its server may not have started.
+    """
+    found = [each for each in tools if each.name == pattern or fnmatchcase(each.name, pattern)]
+    if not found:
+        message = f"{FILE}: {key} names {pattern!r:.80}, which matches no tool."
+        if near := suggest(pattern, (each.name for each in tools)):
+            raise SurefootError(message + near)
+        logging.getLogger("surefoot").warning(message)
+    return found
