@@ -92,7 +92,7 @@ def test_a_bad_setting_is_named(surefoot, text, words):
 
 
 def test_the_manuals_example_is_valid(surefoot, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/command.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
     settings(manual.partition("```toml\n")[2].partition("```")[0])
     monkeypatch.setenv("SHOP_TOKEN", "hunter2")
     Path("data").mkdir()

@@ -41,6 +41,8 @@ async def call_tool(session: Session, job: Job, first: Prepared) -> None:
     for retry in range(tool.retries + 1):
         may_retry = retry < tool.retries
         async with session.setup.slots_of(tool), session.slots:
+            if job.admit and not await job.admit():
+                return
             session.before_acting(listen=job.changes)
             if job.id not in steps or not steps[job.id].attempts:
                 session.afford("steps")
