@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+TESTED_EXTRAS = "downward,embeddings,local,otel,web"
 
 
 def requirements(purpose: str) -> list[str]:
@@ -20,7 +21,7 @@ def requirements(purpose: str) -> list[str]:
 
     groups = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["dependency-groups"]
     if purpose == "test":
-        return ["--editable", f"{ROOT}[embeddings,local]", *groups["test"]]
+        return ["--editable", f"{ROOT}[{TESTED_EXTRAS}]", *groups["test"]]
     return groups["lint"] if purpose == "lint" else ["--editable", f"{ROOT}[local]"]
 
 

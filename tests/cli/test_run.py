@@ -247,3 +247,12 @@ def test_nothing_that_is_shown_can_steer_the_terminal(surefoot):
     assert "\\x1b[2K\\u202e [red]title" in shown
     assert "\nRun 0 is done" not in shown
     assert json.loads(results[-2].out)["plan"] == plan
+
+
+def test_a_tools_progress_is_shown(surefoot):
+    Path("slow.py").write_text(
+        "import asyncio\nfrom surefoot import ToolContext, tool\n"
+        "@tool(effect='read')\nasync def crunch(context: ToolContext):\n"
+        "    context.progress('Reading rows', 250, 1000)\n    await asyncio.sleep(0)\n"
+    )
+    assert "Reading rows (250 of 1,000)" in surefoot.run_plan("answer(crunch())", "--tools", "slow.py").err

@@ -9,7 +9,7 @@ from rich.cells import chop_cells
 from rich.text import Text
 
 from surefoot import events as e
-from surefoot.cli.narration import heading, plan_name, state_of
+from surefoot.cli.narration import heading, plan_name, progress_text, state_of
 from surefoot.cli.words import counted, duration, lines_of, visible
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.values.preview import call_text, clip
@@ -88,6 +88,7 @@ class Board:
         self._accepted = 0
         self._focus = (0, 0)
         self._asking: dict[str, e.ModelAsked] = {}
+        self._progress: e.StepProgressed | None = None
         self._rows: list[Row] | None = None
 
     def apply(self, event: e.Event, state: RunState) -> None:
@@ -108,7 +109,11 @@ class Board:
                 self._asking.pop(event.key, None)
             case e.RunResumed():
                 self._asking.clear()
+            case e.StepProgressed():
+                self._progress = event
         if (step := _step_of(event, state)) is not None:
+            if self._progress and self._progress.step == step.id and step.status != "running":
+                self._progress = None
             self._count(step, state)
 
     def draft(self, text: str) -> None:
@@ -131,6 +136,8 @@ class Board:
             self._focus = key[:2]
 
     def activity(self) -> str:
+        if self._progress:
+            return visible(" ".join(f"Step {self._progress.step}: {progress_text(self._progress)}".split()))
         if not self._asking:
             return counted(len(self._counted), "step")
         asked = next(reversed(self._asking.values()))

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from surefoot import events as e
-from surefoot.cli.narration import heading, remarks, step_line, verdict
+from surefoot.cli.narration import heading, progress_text, remarks, step_line, verdict
 from surefoot.cli.streams import Streams
 from surefoot.cli.words import counted
 from surefoot.engine.session import Watcher
@@ -15,6 +15,7 @@ from surefoot.engine.state import RunState
 from surefoot.journal.store import Store
 
 _LINES_OF_A_LOOP = 10  # For each state. A loop's further steps are counted.
+_BETWEEN_PROGRESS = timedelta(seconds=5)
 
 
 class Display(Watcher):
@@ -63,6 +64,7 @@ class PlainDisplay(Display):
         super().__init__(streams, store, shows_plans)
         self._ended: Counter[tuple[str, str]] = Counter()  # By place in the plan, and state.
         self._named = False
+        self._progressed: datetime | None = None
 
     def _tell(self, event: e.Event) -> None:
         say = self._streams.say
@@ -80,6 +82,9 @@ class PlainDisplay(Display):
                 self._ended[place, step.status] += 1
                 if self._ended[place, step.status] <= _LINES_OF_A_LOOP:
                     say(step_line(step))
+            case e.StepProgressed() if not self._progressed or event.time - self._progressed > _BETWEEN_PROGRESS:
+                self._progressed = event.time
+                say(f"{'running':<9} {event.step}  {progress_text(event)}")
             case e.Decided():
                 say(f"Request {event.request} was {verdict(event)}.")
             case e.PlanEnded(scope=""):

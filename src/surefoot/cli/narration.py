@@ -42,6 +42,11 @@ def step_line(step: StepRecord) -> str:
     return f"{state_of(step):<9} {step.id}  {call}{outcome}{time and f' ({time})'}"
 
 
+def progress_text(event: e.StepProgressed) -> str:
+    amount = " of ".join(f"{each:,.6g}" for each in (event.done, event.total) if each is not None)
+    return f"{event.message} ({amount})" if event.message and amount else event.message or amount
+
+
 def verdict(decided: e.Decided) -> str:
     return f"{_DECISIONS[decided.decision]} by {decided.by}"
 
