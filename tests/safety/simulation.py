@@ -77,7 +77,7 @@ class FragileStore(SqliteStore):
         images[0 if flushed else len(images) :] = [database.serialize()]
         self._world.boundary()
 
-    def append(self, run_id, lease, new, status, *, sync):
+    def append(self, run_id, lease, new, status, *, sync, **more):
         facts = self._world.facts
         for event in new:
             if isinstance(event, events.ModelReplied):
@@ -85,7 +85,7 @@ class FragileStore(SqliteStore):
             elif isinstance(event, events.ModelAsked):
                 self.asked += 1
                 facts.faults += [f"asked again: {event.key}"] * (event.key in facts.replies)
-        super().append(run_id, lease, new, status, sync=sync)
+        super().append(run_id, lease, new, status, sync=sync, **more)
 
 
 class NoIntents(FragileStore):
@@ -93,17 +93,17 @@ class NoIntents(FragileStore):
 
     _held = ()
 
-    def append(self, run_id, lease, new, status, *, sync):
+    def append(self, run_id, lease, new, status, *, sync, **more):
         new, self._held = [*self._held, *new], ()
         if new and isinstance(new[-1], events.StepStarted):
             self._held = new
         else:
-            super().append(run_id, lease, new, status, sync=sync)
+            super().append(run_id, lease, new, status, sync=sync, **more)
 
 
 class NoFlushes(FragileStore):
-    def append(self, run_id, lease, events, status, *, sync):
-        super().append(run_id, lease, events, status, sync=False)
+    def append(self, run_id, lease, events, status, *, sync, **more):
+        super().append(run_id, lease, events, status, sync=False, **more)
 
 
 class World:

@@ -108,7 +108,7 @@ def test_an_owner_renews_its_lease_during_a_long_step(desk, monkeypatch):
     monkeypatch.setattr("surefoot.engine.session.LEASE_SECONDS", 0.01)
     agent, appends = desk.agent(desk.sender(after=renewals)), []
     append = agent._store.append
-    agent._store.append = lambda *given, sync: appends.append(append(*given, sync=sync))
+    agent._store.append = lambda *given, **more: appends.append(append(*given, **more))
     assert agent.run(plan='answer(send("a"))').status == "done"
 
 

@@ -124,6 +124,10 @@ def _secret_names(value: Any, key: str) -> list[str]:
     return names
 
 
+def _secret_name(value: Any, key: str) -> str:
+    return _secret_names([value], key)[0]
+
+
 def _several(read: Reader) -> Reader:
     return lambda value, key: [read(each, key) for each in (value if isinstance(value, list) else [value])]
 
@@ -179,7 +183,7 @@ def _toolsets(value: Any, key: str) -> Any:
         web=_table(
             search=_text,
             search_url=_text,
-            search_key=lambda value, key: _secret_names(_text(value, key), key)[0],
+            search_key=_secret_name,
             allow_private=lambda value, key: value if isinstance(value, bool) else _texts(value, key),
             hosts=_texts,
             timeout=_amount,
@@ -268,6 +272,14 @@ _SETTINGS = _table(
     budget=_budget,
     limits=_limits,
     specialists=_by_name(
-        _table(description=_text, tools=_several(_path), use=_texts, instructions=_text, model=_models)
+        _table(
+            description=_text,
+            tools=_several(_path),
+            use=_texts,
+            instructions=_text,
+            model=_models,
+            url=_text,
+            secret=_secret_name,
+        )
     ),
 )

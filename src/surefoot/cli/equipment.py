@@ -41,7 +41,9 @@ def equipment_of(settings: Settings) -> Equipment:
         taken.update(used)
         tools = [ruled[t] for t in dict.fromkeys([*from_files(each), *used]) if t in ruled]
         specialists.append(
-            Specialist(name, each.get("description", ""), tools, **picked(each, "instructions", "model"))
+            Specialist(
+                name, each.get("description", ""), tools, **picked(each, "instructions", "model", "url", "secret")
+            )
         )
     return Equipment([ruled[each] for each in shared if each in ruled and each not in taken], specialists)
 

@@ -48,6 +48,7 @@ async def _undo(session: Session, step: StepRecord) -> None:
         session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
         return
     call = partial(tool.undo, plain(step.call.arguments), plain(step.result))
+    session.before_acting(listen=False)
     session.record(e.UndoStarted(step=step.id), sync=True)
     try:
         await within_timeout(tool, call, session.context(step.id), iscoroutinefunction(tool.undo))
