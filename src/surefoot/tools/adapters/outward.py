@@ -1,0 +1,49 @@
+"""An agent as a plain function, which is the one kind of tool that every framework takes."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from surefoot.errors import SurefootError
+from surefoot.values.codec import readable
+from surefoot.values.preview import clip
+
+if TYPE_CHECKING:
+    from surefoot.agent import Agent
+    from surefoot.run import Run
+
+_PARAMETER = "Args:\n    goal: The whole task in plain words, with every name, id and figure that it needs."
+
+
+def as_function(agent: "Agent", name: str, description: str | None, is_async: bool) -> Callable[[str], Any]:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
+        raise SurefootError(f"A tool's name is up to 64 ASCII letters, digits and underscores, not {name!r:.80}.")
+    if description is None:
+        tools = clip(", ".join(each.name for each in agent._setup.catalog), 600)
+        description = f"Plan and carry out a task of several steps{tools and f', using these tools: {tools}'}."
+
+    def pursue(goal: str) -> str:
+        return _outcome(agent.run(goal))
+
+    async def pursue_async(goal: str) -> str:
+        return _outcome(await agent.arun(goal))
+
+    function: Any = pursue_async if is_async else pursue
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{description}\n\n{_PARAMETER}"
+    return function  # type: ignore[no-any-return]
+
+
+def _outcome(run: "Run") -> str:
+    """In words, as an exception would end the calling agent. It must not start again what is half done."""
+    if run.status == "done":
+        return run.answer if isinstance(run.answer, str) else json.dumps(readable(run.answer), ensure_ascii=False)
+    if run.status == "waiting":
+        asked = " ".join(request.message for request in run.pending)
+        text = f"Not done yet: run {run.id} waits for a person. Tell the user, and do not ask for it again. {asked}"
+    else:
+        text = f"Not done: run {run.id} {'failed' if run.status == 'failed' else 'was cancelled'}. {run.error}"
+    made = (step.tool for step in run.steps if step.status == "done" and step.effect in ("write", "idempotent"))
+    changes = ", ".join(dict.fromkeys(made))
+    return clip(text, 4000) + (changes and f" These tools have already made changes: {changes}.")

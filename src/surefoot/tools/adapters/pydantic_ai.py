@@ -1,0 +1,147 @@
+"""Pydantic AI's tools and toolsets, called as its own agent would call them."""
+
+import asyncio
+import atexit
+import inspect
+from typing import Any, NoReturn
+
+import pydantic_ai as ai
+from pydantic_ai.models.function import FunctionModel
+
+from surefoot.blocking import wait_for
+from surefoot.errors import SurefootError
+from surefoot.tools.adapters.common import NO_RUN, as_json, effect_of
+from surefoot.tools.context import ToolContext
+from surefoot.tools.tool import Tool
+from surefoot.values.image import Image
+from surefoot.values.preview import call_text
+
+_CLOSING_SECONDS = 5
+
+
+def pydantic_ai_tools(value: Any, deps: Any) -> list[Tool]:
+    toolset = value if isinstance(value, ai.AbstractToolset) else ai.FunctionToolset([value])
+    source = _Source(toolset, deps)
+    try:
+        definitions = wait_for(source.definitions())
+    except Exception as error:
+        raise SurefootError(f"Cannot list the tools of {toolset.label}: {error}{source.advice(error)}") from error
+    # An external tool is a name alone: some other program runs it.
+    return [_adapted(each, source, value) for each in definitions if each.kind != "external"]
+
+
+def _adapted(definition: ai.ToolDefinition, source: "_Source", origin: Any) -> Tool:
+    async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
+        try:
+            return await source.call(definition.name, arguments, context, approved=False)
+        except ai.ApprovalRequired:
+            context._ask(f"Run {call_text(definition.name, arguments)}?", None)
+        return await source.call(definition.name, arguments, context, approved=True)
+
+    async def call_approved(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
+        return await source.call(definition.name, arguments, context, approved=True)
+
+    always_asks = definition.kind == "unapproved"
+    function: Any = call_approved if always_asks else call
+    function.source = origin
+    hints = definition.annotations
+    return Tool.from_schema(
+        definition.name,
+        definition.description or "",
+        definition.parameters_json_schema,
+        function,
+        returns=definition.return_schema or None,
+        effect=effect_of(hints and hints.read_only, hints and hints.idempotent),
+        approval=always_asks,
+        max_parallel=1 if definition.sequential else None,
+    )
+
+
+def _no_model(*_: Any) -> NoReturn:
+    raise SurefootError("A tool that Surefoot calls has no ctx.model. Give it a model through deps.")
+
+
+class _Source:
+    """A toolset, which is entered once on each event loop and stays so, since it may hold a connection or a session."""
+
+    def __init__(self, toolset: ai.AbstractToolset[Any], deps: Any) -> None:
+        self._toolset = toolset
+        self._deps = deps
+        self._model = FunctionModel(_no_model)
+        self._entered: dict[asyncio.AbstractEventLoop, asyncio.Future[ai.AbstractToolset[Any]]] = {}
+        self._holders: set[asyncio.Task[None]] = set()
+
+    def _context(self, **fields: Any) -> ai.RunContext[Any]:
+        return ai.RunContext(deps=self._deps, model=self._model, usage=ai.RunUsage(), **fields)
+
+    def advice(self, error: Exception) -> str:
+        lacks_deps = self._deps is None and isinstance(error, AttributeError | TypeError) and "NoneType" in str(error)
+        return ". If it needs ctx.deps, give them: surefoot.adapt(tools, deps=...)." if lacks_deps else ""
+
+    async def definitions(self) -> list[ai.ToolDefinition]:
+        context = self._context()
+        async with await self._toolset.for_run(context) as toolset:
+            tools = await (await toolset.for_run_step(context)).get_tools(context)
+        return [each.tool_def for each in tools.values()]
+
+    async def call(self, name: str, arguments: dict[str, Any], step: ToolContext, approved: bool) -> Any:
+        context = self._context(tool_name=name, tool_call_id=step.key, run_id=step.run_id, tool_call_approved=approved)
+        toolset = await self._open()
+        if (tool := (await toolset.get_tools(context)).get(name)) is None:
+            raise LookupError(f"{self._toolset.label} no longer offers {name}.")
+        values = tool.args_validator.validate_python(arguments)
+        try:
+            if tool.args_validator_func and inspect.isawaitable(check := tool.args_validator_func(context, **values)):
+                await check
+            return _result(await toolset.call_tool(name, values, context, tool))
+        except ai.ModelRetry as error:
+            if isinstance(error.__context__, TimeoutError):  # It was cut short, so a write is in doubt.
+                raise TimeoutError(str(error)) from None
+            raise
+        except ai.CallDeferred:
+            raise SurefootError(f"{name} deferred its result, which Surefoot cannot wait for.") from None
+        except (AttributeError, TypeError) as error:
+            if advice := self.advice(error):
+                raise SurefootError(f"{error}{advice}") from error
+            raise
+
+    async def _open(self) -> ai.AbstractToolset[Any]:
+        if type(self._toolset) is ai.FunctionToolset:
+            return self._toolset
+        loop = asyncio.get_running_loop()
+        if (entered := self._entered.get(loop)) is None:
+            entered = self._entered[loop] = loop.create_future()
+            self._holders.add(holder := loop.create_task(self._hold(entered)))
+            holder.add_done_callback(self._holders.discard)
+        return await asyncio.shield(entered)
+
+    async def _hold(self, entered: "asyncio.Future[ai.AbstractToolset[Any]]") -> None:
+        """A task of its own, as a toolset must be left by the task that entered it. The loop's end cancels it."""
+        loop, context, holder = entered.get_loop(), self._context(), asyncio.current_task()
+        assert holder
+
+        def close() -> None:
+            if loop.is_running():  # The loop of blocking calls never ends.
+                loop.call_soon_threadsafe(holder.cancel)
+                asyncio.run_coroutine_threadsafe(asyncio.wait([holder], timeout=_CLOSING_SECONDS), loop).result()
+
+        atexit.register(close)
+        try:
+            async with await self._toolset.for_run(context) as toolset:
+                entered.set_result(await toolset.for_run_step(context))
+                await loop.create_future()
+        except Exception as error:
+            if not entered.done():
+                entered.set_exception(error)
+        finally:
+            entered.cancel()
+            del self._entered[loop]
+            atexit.unregister(close)
+
+
+def _result(value: Any) -> Any:
+    if isinstance(value, ai.ToolReturn):
+        value = value.return_value
+    if isinstance(value, ai.BinaryContent):
+        return Image(value.data, value.media_type) if value.is_image else value.data
+    return as_json(value)
