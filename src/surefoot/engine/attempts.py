@@ -76,10 +76,9 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
     try:
         result = await within_timeout(tool, call if awaits else partial(_to_its_end, call), context, awaits)
     except Question as question:
-        text, details = session.setup.secrets.scrub(
-            (question.text, {"returns": question.schema, "held": question.held})
-        )
-        session.request(question.key, "question", text, step=job.id, details=details)
+        scrub = session.setup.secrets.scrub
+        details = {"returns": question.schema, "held": question.held, "kept": question.kept}
+        session.request(question.key, "question", scrub(question.text), step=job.id, details=scrub(details))
         raise Suspended from None
     except Declined as declined:
         session.record(e.StepFailed(step=job.id, error=str(declined), denied=True), commit=True)

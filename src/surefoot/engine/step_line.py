@@ -24,7 +24,10 @@ class StepLine:
         self._step = step
         self._asked: list[str] = []
         self._reported_at = -math.inf
-        self.resumes_held = step in session.state.steps and session.state.steps[step].held
+        record = session.state.steps.get(step)
+        last = session.state.requests.get(record.question) if record and record.question else None
+        self.resumes_held = record is not None and record.held
+        self.kept = plain(last.asked.details.get("kept")) if last else None
 
     def progress(self, message: str, done: float | None, total: float | None) -> None:
         session, now = self._session, time.monotonic()
@@ -36,13 +39,13 @@ class StepLine:
         event = e.StepProgressed(step=self._step, message=text, done=done, total=total)
         session.record_from_thread(lambda: event if session.state.steps[self._step].status == "running" else None)
 
-    def ask(self, question: str, schema: dict[str, Any], held: bool = False) -> Any:
+    def ask(self, question: str, schema: dict[str, Any], held: bool = False, kept: Any = None) -> Any:
         # A reply is only ever given to the very question that it answered.
         self._asked.append(name := digest(f"{question!a} {schema!a}")[:12])
         key = f"ask:{self._step}#{name}.{self._asked.count(name)}"
         request = self._session.state.requests.get(key)
         if request is None or request.decided is None:
-            raise Question(key, question, schema, held)
+            raise Question(key, question, schema, held, kept)
         if request.decided.decision == "deny":
             feedback = request.decided.value
             raise Declined(f"A person declined to answer{f': {feedback}' if feedback else '.'}")

@@ -11,11 +11,12 @@ from surefoot.errors import SurefootError
 class Question(BaseException):
     """Ends an attempt, so that its step can wait for a person. It is no Exception, so a tool does not catch it."""
 
-    def __init__(self, key: str, text: str, schema: dict[str, Any], held: bool) -> None:
+    def __init__(self, key: str, text: str, schema: dict[str, Any], held: bool, kept: Any = None) -> None:
         self.key = key
         self.text = text
         self.schema = schema
         self.held = held
+        self.kept = kept
 
 
 class Declined(PermissionError):
@@ -26,10 +27,11 @@ class Line(Protocol):
     """From a tool, on any thread, to its run."""
 
     resumes_held: bool  # The last attempt ended in a question, with its call held open.
+    kept: Any  # What that question was given to keep.
 
     def progress(self, message: str, done: float | None, total: float | None) -> None: ...
 
-    def ask(self, question: str, schema: dict[str, Any], held: bool = False) -> Any:
+    def ask(self, question: str, schema: dict[str, Any], held: bool = False, kept: Any = None) -> Any:
         """The reply. Raises Declined, or Question if there is no decision yet."""
 
 
@@ -59,19 +61,23 @@ class ToolContext:
         if self._line:
             self._line.progress(message, done, total)
 
-    def _ask(self, question: str, schema: dict[str, Any], held: bool = False) -> Any:
+    def _ask(self, question: str, schema: dict[str, Any], held: bool = False, kept: Any = None) -> Any:
         """A person's reply. Until there is one the call ends here, and it is made again from its start.
 
         It is private because that would repeat whatever a write had done before asking. `held` says that the caller
-        keeps its call open meanwhile, to take it up again.
+        keeps its call open meanwhile, to take it up again. `kept` is data for the next attempt, in any process.
         """
         if self._line is None:
             raise SurefootError("Only a tool that is called by a run can ask a question.")
-        return self._line.ask(question, schema, held)
+        return self._line.ask(question, schema, held, kept)
 
     @property
     def _resumes_held(self) -> bool:
         return self._line is not None and self._line.resumes_held
+
+    @property
+    def _kept(self) -> Any:
+        return self._line and self._line.kept
 
     @property
     def cancelled(self) -> bool:
