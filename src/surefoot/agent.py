@@ -132,6 +132,20 @@ class Agent:
     async def _start(
         self, goal: str | None, plan: str | None, returns: Any, after: str | Run | None, dry_run: bool, watcher: Watcher
     ) -> Run:
+        expected = None if returns is None else Expected.of(returns)
+        return await self._advance(self._begin(goal, plan, expected, after, dry_run, watcher), expected)
+
+    def _begin(
+        self,
+        goal: str | None,
+        plan: str | None,
+        expected: Expected | None,
+        after: str | Run | None,
+        dry_run: bool,
+        watcher: Watcher,
+        key: str | None = None,
+    ) -> Session:
+        """The run is in the store, and nothing has been done in it. The same holds for `_reopen` and the like."""
         setup = self._setup
         if (
             not isinstance(goal, str | None)
@@ -142,7 +156,6 @@ class Agent:
         check_models(setup)
         if plan is None:
             setup.models.chain("planner")
-        expected = None if returns is None else Expected.of(returns)
         started = e.RunStarted(
             goal=setup.secrets.scrub(goal or ""),
             plan=setup.secrets.scrub(plan),
@@ -156,7 +169,7 @@ class Agent:
             command=setup.secrets.scrub(self._command),
             **({} if after is None else history.follow_up(self._load(after))),
         )
-        return await self._advance(runner.begin(setup, _new_id(), [started], watcher), expected)
+        return runner.begin(setup, _new_id(), [started], watcher, key)
 
     async def _advance(self, session: Session, expected: Expected | None) -> Run:
         state = session.state
@@ -164,7 +177,7 @@ class Agent:
         self._expected.pop(state.id, None)
         if expected and state.finish is None:
             self._expected[state.id] = expected
-        return run_of(state, expected.validate if expected else None)
+        return run_of(state, expected.validate if expected else None, state.status == "running")
 
     # Checking
 
@@ -177,16 +190,18 @@ class Agent:
 
     def flows(self, text: str) -> list[Flow]:
         """The guarded arguments in a sound plan that may derive from untrusted results."""
-        checked = self._checked(text)
+        return self._flows(self._checked(text))
+
+    def _flows(self, checked: Checked) -> list[Flow]:
         return [] if checked.problems else Flows(Program.of(checked), {}).guarded()
 
     async def aflows(self, text: str) -> list[Flow]:
         return self.flows(text)
 
-    def _checked(self, text: str) -> Checked:
+    def _checked(self, text: str, setting: Setting | None = None) -> Checked:
         if not isinstance(text, str):
             raise SurefootError(f"A plan is text, not {type(text).__name__}.")
-        return check(text, self._setup.vocabulary, self._setup.limits, Setting())
+        return check(text, self._setup.vocabulary, self._setup.limits, setting or Setting())
 
     # Going on
 
@@ -202,14 +217,17 @@ class Agent:
         expected = self._expected.get(state.id) if returns is None else Expected.of(returns)
         if state.is_over:
             return run_of(state, expected.validate if expected else None)
+        return await self._advance(self._reopen(state, self._watcher), expected)
+
+    def _reopen(self, state: RunState, watcher: Watcher) -> Session:
         if not state.undoing and not state.cancel:
             require_same_tools(state, self._setup.catalog)
             check_models(self._setup)
-        return await self._take_over(state, expected)
+        return self._take_over(state, watcher)
 
-    async def _take_over(self, state: RunState, expected: Expected | None = None, *first: e.Event) -> Run:
+    def _take_over(self, state: RunState, watcher: Watcher, *first: e.Event) -> Session:
         self._setup.secrets.hide_provider_keys()
-        return await self._advance(runner.take_over(self._setup, state, self._watcher, *first), expected)
+        return runner.take_over(self._setup, state, watcher, *first)
 
     def decide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """Record a decision on a pending request; `resume` then goes on. `by` is the person, by default this user."""
@@ -230,7 +248,7 @@ class Agent:
                 deciding.post(self._store, state, "cancel", e.CancelAsked(by=_person(by)))
                 continue
             try:
-                return await self._take_over(self._load(run_id))
+                return await self._advance(self._take_over(self._load(run_id), self._watcher), None)
             except RunBusy:
                 await asyncio.sleep(0.05)
         return run_of(state)
@@ -240,14 +258,18 @@ class Agent:
         return wait_for(self.aundo(run_id, by=by))
 
     async def aundo(self, run_id: str, *, by: str | None = None) -> Run:
+        return await self._advance(await self._begin_undo(run_id, by, self._watcher), None)
+
+    async def _begin_undo(self, run_id: str, by: str | None, watcher: Watcher) -> Session:
         await self.acancel(run_id, by=by)
-        return await self._take_over(self._load(run_id), None, e.UndoAsked(by=_person(by)))
+        return self._take_over(self._load(run_id), watcher, e.UndoAsked(by=_person(by)))
 
     # Looking back
 
     def get(self, run_id: str) -> Run:
         """The run with this id, or with the one id that starts so."""
-        return run_of(deciding.load(self._store, self._find(run_id)))
+        state = deciding.load(self._store, self._find(run_id))
+        return run_of(state, interrupted=state.status == "running" and self._store.summary(state.id).interrupted)
 
     async def aget(self, run_id: str) -> Run:
         return await asyncio.to_thread(self.get, run_id)
@@ -256,7 +278,11 @@ class Agent:
         """Newest first."""
         if limit is not None and (type(limit) is not int or not 0 <= limit < 2**63):
             raise SurefootError(f"limit is a whole number, 0 or more, not {limit!r:.80}.")
-        return [Run(each, partial(deciding.load, self._store, each.id)) for each in self._store.runs(limit)]
+        load = partial(deciding.load, self._store)
+        return [
+            Run(each.id, each.goal, each.status, each.started, each.interrupted, partial(load, each.id))
+            for each in self._store.runs(limit)
+        ]
 
     async def aruns(self, limit: int | None = None) -> list[Run]:
         return await asyncio.to_thread(self.runs, limit)
@@ -282,11 +308,13 @@ class Agent:
         return wait_for(self.afork(run_id, step_id))
 
     async def afork(self, run_id: str, step_id: str) -> Run:
+        return await self._advance(self._begin_fork(run_id, step_id, self._watcher), None)
+
+    def _begin_fork(self, run_id: str, step_id: str, watcher: Watcher) -> Session:
         events = self.events(run_id)
         require_same_tools(RunState(events), self._setup.catalog)
         check_models(self._setup)
-        forked = history.fork_events(events, step_id)
-        return await self._advance(runner.begin(self._setup, _new_id(), forked, self._watcher), None)
+        return runner.begin(self._setup, _new_id(), history.fork_events(events, step_id), watcher)
 
     def prune(self, older_than: timedelta) -> list[str]:
         """Delete the runs that ended longer ago than this, and give their ids."""

@@ -9,7 +9,6 @@ from typing import Any
 
 from surefoot.engine.state import RequestRecord, RunState, StepRecord
 from surefoot.events import RequestKind, Status
-from surefoot.journal.store import Summary
 from surefoot.models.base import Usage
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import preview
@@ -51,12 +50,20 @@ class Request:
 
 class Run:
     def __init__(
-        self, summary: Summary, load: Callable[[], RunState], convert: Callable[[Any], Any] | None = None
+        self,
+        id: str,
+        goal: str,
+        status: Status,
+        started: datetime,
+        interrupted: bool,
+        load: Callable[[], RunState],
+        convert: Callable[[Any], Any] | None = None,
     ) -> None:
-        self.id: str = summary.id
-        self.goal: str = summary.goal
-        self.status: Status = summary.status
-        self.started: datetime = summary.started
+        self.id = id
+        self.goal = goal
+        self.status = status
+        self.started = started
+        self.interrupted = interrupted  # It is "running", but no live process has it, so it needs to be resumed.
         self._load = load
         self._convert = convert
 
@@ -104,9 +111,8 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields as JSON data."""
-        data = {
-            name: getattr(self, name) for name in ("id", "goal", "status", "started", "error", "plan", "not_undone")
-        }
+        names = ("id", "goal", "status", "interrupted", "started", "error", "plan", "not_undone")
+        data = {name: getattr(self, name) for name in names}
         data["answer"] = self._state.finish.answer if self._state.finish else None
         data |= {
             "steps": list(map(vars, self.steps)),
@@ -122,11 +128,11 @@ class Run:
             outcome = (
                 f" error={preview(finish.error, 200)}" if finish.error else f" answer={preview(finish.answer, 200)}"
             )
-        return f"<Run {self.id} {self.status}{outcome}>"
+        return f"<Run {self.id} {self.status}{' (interrupted)' * self.interrupted}{outcome}>"
 
 
-def run_of(state: RunState, convert: Callable[[Any], Any] | None = None) -> Run:
-    run = Run(Summary(state.id, state.start.goal, state.status, state.start.time), lambda: state, convert)
+def run_of(state: RunState, convert: Callable[[Any], Any] | None = None, interrupted: bool = False) -> Run:
+    run = Run(state.id, state.start.goal, state.status, state.start.time, interrupted, lambda: state, convert)
     vars(run)["_state"] = state
     return run
 

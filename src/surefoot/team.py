@@ -17,6 +17,8 @@ class Specialist:
     _: KW_ONLY
     instructions: str = ""
     model: Any = None  # By default, the agent's executor model.
+    url: str | None = None  # Of a remote A2A agent, which has its own tools, instructions and model.
+    secret: str | None = None  # The name of the secret that is that agent's bearer token.
 
     def __post_init__(self) -> None:
         for part in ("name", "description"):

@@ -10,6 +10,7 @@ from surefoot import RunBusy, SurefootError
 from surefoot import events as e
 from surefoot.journal import open_store
 from surefoot.journal.leases import Lease
+from surefoot.journal.store import KeyTaken, NoSuchRun
 
 NOON = datetime(2030, 1, 1, 12, 0, 0, 123456, UTC)
 
@@ -205,3 +206,83 @@ def test_of_two_who_put_a_note_on_the_same_version_one_wins(store):
     assert [notes.put("a", "x", value, version=0) for value in "12"] == [True, False]
     assert [notes.put("a", "x", value, version=1) for value in "34"] == [True, False]
     assert (notes.get("a", "x").value, notes.get("a", "x").version) == ("3", 2)
+
+
+def ids(summaries):
+    return [summary.id for summary in summaries]
+
+
+def test_runs_are_filtered_by_status_and_come_in_pages(store):
+    for number, status in enumerate(["done", "failed", "done", "waiting", "done"]):
+        end(store, f"r{number}", status)
+    first = store.runs(2, statuses={"done", "failed"})
+    end(store, "later", "done")
+    assert ids(first) == ["r4", "r2"]
+    assert ids(store.runs(5, statuses={"done", "failed"}, before=first[-1].number)) == ["r1", "r0"]
+
+
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        ("", ["c3", "b2", "a1"]),
+        ("APPLES count", ["a1"]),
+        ("äPFEL", ["b2"]),
+        ("a1", ["a1"]),
+        ("3", []),
+        ("%", ["a1"]),
+        ("_", []),
+        ("\\", []),
+        ("[ü*]", ["b2"]),
+        ("ä*", []),
+        ("reorder", ["c3"]),
+        ("' OR 1=1 -- \0 \ud800", []),
+    ],
+    ids=count(),
+)
+def test_a_search_takes_its_words_as_text_in_any_case(store, words, found):
+    goals = {"a1": "Count 10% of\nthe apples", "b2": "Zähle Äpfel [Ü*]", "c3": ""}
+    for run_id, goal in goals.items():
+        store.create(run_id, goal, Lease.new(), [at(1, e.RunStarted(goal=goal, plan="# Reorder\nanswer(1)"), run_id)])
+    assert ids(store.runs(words=words)) == found
+    assert [summary.title for summary in store.runs()] == ["Reorder", "Zähle Äpfel [Ü*]", "Count 10% of"]
+
+
+def test_a_running_run_that_nobody_has_is_interrupted(store):
+    lease = begin(store)
+    assert (store.summary("run").owned, store.summary("run").interrupted, store.summary("run").seq) == (True, False, 1)
+    lease.drop()
+    end(store, "ended", "done")
+    assert [summary.interrupted for summary in store.runs()] == [False, True]
+    with pytest.raises(NoSuchRun):
+        store.summary("ru")
+
+
+def test_a_run_whose_lease_has_expired_is_interrupted(store, expire_at_once):
+    begin(store)
+    assert store.summary("run").interrupted
+
+
+def test_the_runs_with_open_requests_can_be_listed(store):
+    lease, _ = begin(store), begin(store, "quiet")
+    store.append("run", lease, [at(2)], "running", sync=False, asking=True)
+    assert ids(store.runs(asking=True)) == ["run"]
+    store.append("run", lease, [at(3)], "running", sync=False)
+    assert store.runs(asking=True) == []
+
+
+def test_a_journal_can_be_read_in_parts(store):
+    store.append("run", begin(store), [at(seq) for seq in range(2, 6)], "running", sync=False)
+    parts = [store.load("run", after, 2) for after in (0, 2, 4, 6)]
+    assert [[event.seq for event in part] for part in parts] == [[1, 2], [3, 4], [5], []]
+
+
+def test_a_key_starts_one_run_until_that_is_pruned(store):
+    assert store.keyed("order-7") is None
+    store.create("first", "", lease := Lease.new(), [at(1, e.RunStarted(), "first")], "order-7")
+    with pytest.raises(KeyTaken):
+        store.create("second", "", Lease.new(), [at(1, e.RunStarted(), "second")], "order-7")
+    assert (store.keyed("order-7"), ids(store.runs())) == ("first", ["first"])
+    store.append("first", lease, [at(2, run_id="first")], "done", sync=False)
+    store.release("first", lease)
+    store.prune(datetime.now(UTC) + timedelta(days=1))
+    assert store.keyed("order-7") is None

@@ -15,7 +15,7 @@ from surefoot.plan.check import Setting, check
 from surefoot.tools.schema import Expected
 from surefoot.values.codec import NotAValue, plain
 
-_NAMES: dict[type, Any] = {
+NAMES: dict[type, Any] = {
     Approve: "approve",
     Deny: "deny",
     Edit: "edit",
@@ -31,6 +31,14 @@ FITTING: dict[str, tuple[type, ...]] = {
     "budget": (Approve, Reply, Deny),
     "stuck": (Approve, Reply, Edit, Deny),
 }
+
+
+class NoSuchRequest(SurefootError):
+    """The run never had this request, or has withdrawn it."""
+
+
+class Settled(SurefootError):
+    """Someone else was quicker to decide."""
 
 
 def current_user() -> str:
@@ -59,10 +67,8 @@ def post(store: Store, state: RunState, key: str, event: e.Event) -> bool:
 def decide(setup: Setup, run_id: str, request_id: str, decision: Decision, by: str) -> None:
     if isinstance(decision, type) and decision in (Approve, Deny, Happened, DidNotHappen):
         decision = decision()
-    if type(decision) not in _NAMES:
-        raise SurefootError(
-            f"A decision is one of {', '.join(kind.__name__ for kind in _NAMES)}, not {decision!r:.80}."
-        )
+    if type(decision) not in NAMES:
+        raise SurefootError(f"A decision is one of {', '.join(kind.__name__ for kind in NAMES)}, not {decision!r:.80}.")
     while True:
         state = load(setup.store, run_id)
         asked = _pending(state, request_id)
@@ -73,7 +79,7 @@ def decide(setup: Setup, run_id: str, request_id: str, decision: Decision, by: s
             value = setup.secrets.scrub(plain(_value(setup, state, asked, decision)))
         except (NotAValue, ValueError) as error:
             raise SurefootError(f"Request {request_id} cannot take this: {setup.secrets.describe(error)}") from None
-        decided = e.Decided(request=request_id, decision=_NAMES[type(decision)], value=value, by=by)
+        decided = e.Decided(request=request_id, decision=NAMES[type(decision)], value=value, by=by)
         if post(setup.store, state, request_id, decided):
             return
 
@@ -84,11 +90,9 @@ def _pending(state: RunState, request_id: str) -> e.Requested:
     for settled in state.requests.values():
         if settled.asked.request == request_id and (decided := settled.decided):
             when = f"{decided.time.astimezone():%Y-%m-%d %H:%M}"
-            raise SurefootError(
-                f"Request {request_id} is already settled: {decided.decision}, by {decided.by} at {when}."
-            )
+            raise Settled(f"Request {request_id} is already settled: {decided.decision}, by {decided.by} at {when}.")
     waiting = f"It waits on: {', '.join(state.pending)}." if state.pending else "Nothing in it waits for a decision."
-    raise SurefootError(f"Run {state.id} has no open request {request_id!r:.80}. {waiting}")
+    raise NoSuchRequest(f"Run {state.id} has no open request {request_id!r:.80}. {waiting}")
 
 
 def _value(setup: Setup, state: RunState, asked: e.Requested, decision: Decision) -> Any:
@@ -98,9 +102,7 @@ def _value(setup: Setup, state: RunState, asked: e.Requested, decision: Decision
         case Happened(result):
             return result
         case Edit(text):
-            details = asked.details
-            setting = Setting(1, details["names"], details["may_patch"], details["in_loop"])
-            if problems := check(_text(text, "a plan"), setup.vocabulary, setup.limits, setting).problems:
+            if problems := check(_text(text, "a plan"), setup.vocabulary, setup.limits, edit_setting(asked)).problems:
                 raise ValueError("the plan does not pass the check: " + "; ".join(map(str, problems)))
             return text
         case Approve() | Reply() if asked.about == "budget":
@@ -110,6 +112,13 @@ def _value(setup: Setup, state: RunState, asked: e.Requested, decision: Decision
         case Reply(value):
             return _text(value, "advice")
     return None
+
+
+def edit_setting(asked: e.Requested) -> Setting:
+    """That in which an edit is checked."""
+    if Edit not in FITTING[asked.about]:
+        raise SurefootError(f"Request {asked.request} ({asked.about}) has no plan to edit.")
+    return Setting(1, asked.details["names"], asked.details["may_patch"], asked.details["in_loop"])
 
 
 def _text(value: Any, what: str) -> str:

@@ -27,13 +27,13 @@ from surefoot.tools.schema import Expected
 _STOP_SECONDS = 0.5  # For tools to notice that they are cancelled.
 
 
-def begin(setup: Setup, run_id: str, events: Sequence[e.Event], watcher: Watcher) -> Session:
+def begin(setup: Setup, run_id: str, events: Sequence[e.Event], watcher: Watcher, key: str | None = None) -> Session:
     """A new run with these first events. Those that a fork has copied keep their times."""
     for seq, event in enumerate(events, 1):
         event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else datetime.now(UTC)
     session = Session(setup, RunState(events), Lease.new(), watcher)
     with _closed_on_error(session):
-        setup.store.create(run_id, session.state.start.goal, session.lease, events)
+        setup.store.create(run_id, session.state.start.goal, session.lease, events, key)
         for event in events:
             watcher.event(event)
     return session
@@ -65,7 +65,7 @@ def _closed_on_error(session: Session) -> Iterator[None]:
 
 
 async def advance(session: Session, expected: Expected | None = None) -> None:
-    """Until the run has finished or waits for a person. The session is over when this returns or raises."""
+    """Until the run has finished, waits for a person or is drained. The session is over when this returns or raises."""
     work = asyncio.create_task(_work(session, expected))
     listening = asyncio.create_task(session.listen())
     try:
@@ -101,7 +101,10 @@ async def _work(session: Session, expected: Expected | None) -> None:
         except Suspended:
             await session.changes_ended()
             session.poll()
-            if state.decided == decided and not state.cancel:
+            if session.held_back:
+                if not state.cancel and session.release():
+                    return
+            elif state.decided == decided and not state.cancel:
                 session.record(e.RunWaiting(), sync=True)
                 if session.release():
                     return

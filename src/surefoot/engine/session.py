@@ -49,6 +49,8 @@ class Session:
         self.unreserved = asyncio.Event()
         # Done once nothing more may start: after a cancel, an interruption or a failure of the store.
         self.stopped: asyncio.Future[None] = self._loop.create_future()
+        self.held_back = False  # Draining has kept something from starting.
+        self._is_draining = False
         self._unsaved: list[e.Event] = []
         self._commits = 0
         self._saved_at = self._loop.time()
@@ -78,7 +80,8 @@ class Session:
             raise self._failure
         events, self._unsaved, self._timer = self._unsaved, [], None
         try:
-            self.setup.store.append(self.state.id, self.lease, events, self.state.status, sync=sync)
+            state = self.state
+            self.setup.store.append(state.id, self.lease, events, state.status, sync=sync, asking=bool(state.pending))
         except BaseException as error:
             self._fail(error)  # The state is now ahead of the store, so nothing more may be done on it.
             raise
@@ -88,6 +91,15 @@ class Session:
             self.watcher.event(event)
 
     # Ending
+
+    def drain(self) -> None:
+        """Start no more steps or model calls. Those under way are recorded, and then the run is left to be resumed."""
+        self._is_draining = True
+
+    def _hold_if_draining(self) -> None:
+        if self._is_draining:
+            self.held_back = True
+            raise Suspended
 
     def stop(self) -> None:
         if not self.stopped.done():
@@ -154,6 +166,7 @@ class Session:
             self.poll()
         if self.stopped.done():
             raise asyncio.CancelledError
+        self._hold_if_draining()
 
     # Calling tools
 
@@ -217,6 +230,7 @@ class Session:
 
     def afford(self, *names: str) -> None:
         """Raises Suspended if one of these, or the run's time, is used up."""
+        self._hold_if_draining()
         budget = self.state.budget
         if budget and (used := [name for name in (*names, "seconds") if self.spent(name) >= budget.get(name, inf)]):
             settled = self.state.decisions("budget:")

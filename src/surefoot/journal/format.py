@@ -33,6 +33,13 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         """CREATE TABLE notes (
             kind TEXT NOT NULL, name BLOB NOT NULL, version INTEGER NOT NULL, updated REAL NOT NULL, data TEXT NOT NULL,
             UNIQUE (kind, name))""",
+        "ALTER TABLE runs ADD COLUMN title TEXT",
+        "ALTER TABLE runs ADD COLUMN key TEXT",
+        "ALTER TABLE runs ADD COLUMN asking INTEGER NOT NULL DEFAULT 0",
+        "UPDATE runs SET asking = 1 WHERE status IN ('running', 'waiting')",
+        "CREATE UNIQUE INDEX runs_by_key ON runs (key) WHERE key IS NOT NULL",
+        "CREATE INDEX runs_asking ON runs (number) WHERE asking",
+        "CREATE INDEX runs_by_status ON runs (status)",
     ],
 ]
 

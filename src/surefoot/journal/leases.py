@@ -52,6 +52,12 @@ class Lease:
         return (born := _birth(self.pid)) is not None and abs(born - self.born) < 2
 
 
+def living(owner: str | None) -> Lease | None:
+    """The lease that a store has as text, unless its holder is known to be gone."""
+    lease = Lease.parse(owner) if owner else None
+    return None if lease is None or lease.is_gone else lease
+
+
 @cache
 def _machine() -> str:
     """Two containers may share a host name and a store, but not their process ids."""

@@ -13,6 +13,7 @@ from surefoot.events import KINDS, Event
 from surefoot.values.codec import decode, encode, revive
 
 _LARGE = 1000
+_TITLE = 200
 
 
 class Row(NamedTuple):
@@ -31,6 +32,11 @@ def _defaults(kind: str) -> dict[str, Any]:
 
 def payload(event: Event) -> dict[str, Any]:
     return {name: getattr(event, name) for name in _defaults(event.kind)}
+
+
+def title_of(text: str) -> str:
+    """The first line of a goal or a written plan."""
+    return text.lstrip()[:_TITLE].partition("\n")[0].removeprefix("#").strip()
 
 
 def to_row(event: Event, blobs: dict[str, str]) -> Row:

@@ -4,9 +4,9 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -14,10 +14,11 @@ from weakref import WeakSet
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.events import Event, Status
 from surefoot.journal import format
-from surefoot.journal.leases import LEASE_SECONDS, Lease
-from surefoot.journal.rows import Reader, Row, to_row
+from surefoot.journal.leases import LEASE_SECONDS, Lease, living
+from surefoot.journal.rows import Reader, Row, title_of, to_row
+from surefoot.journal.sqlite_listing import SUMMARY, conditions, summary_of
 from surefoot.journal.sqlite_notes import SqliteNotes
-from surefoot.journal.store import Summary
+from surefoot.journal.store import KeyTaken, NoSuchRun, Summary
 
 _LARGEST_IDLE_LOG = 2_000_000  # SQLite keeps its log at its largest size until it is told otherwise.
 
@@ -47,17 +48,23 @@ class SqliteStore:
     def notes(self) -> SqliteNotes:
         return SqliteNotes(self)
 
-    def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
+    def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event], key: str | None = None) -> None:
         now, (rows, blobs) = time.time(), _rows(events)
-        with self._writing() as database:
+        title = None if goal.strip() else _storable(title_of(getattr(events[0], "plan", None) or ""))
+        with self._writing(sync=key is not None) as database:
+            if key is not None and (other := self.keyed(key)):
+                raise KeyTaken(f"Run {other} was started with the same key.")
             database.execute(
-                "INSERT INTO runs (id, goal, status, started, updated, seq, token, owner, expires) "
-                "VALUES (?, ?, 'running', ?, ?, 0, ?, ?, ?)",
-                (run_id, _storable(goal), now, now, lease.token, str(lease), now + LEASE_SECONDS),
+                "INSERT INTO runs (id, goal, title, key, status, started, updated, seq, token, owner, expires) "
+                "VALUES (?, ?, ?, ?, 'running', ?, ?, 0, ?, ?, ?)",
+                (run_id, _storable(goal), title, key, now, now, lease.token, str(lease), now + LEASE_SECONDS),
             )
             number = self._run(database, run_id).number
             self._insert(database, number, rows)
             self._keep(database, number, blobs)
+
+    def keyed(self, key: str) -> str | None:
+        return next((each.id for each in self._summaries("WHERE key = ?", key)), None)
 
     def acquire(self, run_id: str, lease: Lease) -> Lease | None:
         with self._writing(run_id) as database:
@@ -71,13 +78,17 @@ class SqliteStore:
             self._collect(database, run_id)
             return run.owner
 
-    def append(self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool) -> None:
+    def append(
+        self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool, asking: bool = False
+    ) -> None:
         rows, blobs = _rows(events)
         with self._writing(sync=sync) as database:
-            number, seq = self._owned(database, run_id, lease)
+            number, seq, *before = self._owned(database, run_id, lease)
             if rows and rows[0].seq != seq + 1:
                 raise _taken_over(run_id)
-            self._insert(database, number, rows, status, time.time() + LEASE_SECONDS)
+            self._insert(database, number, rows, time.time() + LEASE_SECONDS)
+            if before != [status, asking]:  # Setting them writes their indexes, even with no change.
+                database.execute("UPDATE runs SET status = ?, asking = ? WHERE number = ?", (status, asking, number))
             self._keep(database, number, blobs)
 
     def post(self, run_id: str, key: str, event: Event, status: Status) -> bool:
@@ -87,7 +98,8 @@ class SqliteStore:
             if owner is None:
                 if event.seq != seq + 1 or self._collect(database, run_id):
                     return False
-                self._insert(database, number, [row], status)
+                self._insert(database, number, [row])
+                database.execute("UPDATE runs SET status = ? WHERE number = ?", (status, number))
             elif any(self._settles(each, event) for each in self._load(database, run_id, event.seq - 1)):
                 return False
             else:
@@ -114,7 +126,7 @@ class SqliteStore:
 
     def release(self, run_id: str, lease: Lease) -> list[Event]:
         with self._writing() as database:
-            number, _ = self._owned(database, run_id, lease)
+            number, *_ = self._owned(database, run_id, lease)
             if events := self._collect(database, run_id):
                 return events
             database.execute("UPDATE runs SET token = NULL, owner = NULL WHERE number = ?", (number,))
@@ -123,22 +135,37 @@ class SqliteStore:
                 self._shrink_log()
         return []
 
-    def load(self, run_id: str, after: int = 0) -> list[Event]:
+    def load(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:
         with self._reading(run_id) as database:
-            return self._load(database, run_id, after)
+            return self._load(database, run_id, after, limit)
 
     def posted(self, run_id: str) -> list[Event]:
         with self._reading(run_id) as database:
             run = self._run(database, run_id)
             return self._events(database, run_id, run.number, self._inbox(database, run))
 
-    def runs(self, limit: int | None = None) -> list[Summary]:
+    def runs(
+        self,
+        limit: int | None = None,
+        *,
+        before: int | None = None,
+        statuses: Collection[Status] = (),
+        words: str = "",
+        asking: bool = False,
+    ) -> list[Summary]:
+        where, values = conditions(before, statuses, _storable(words), asking)
+        return self._summaries(f"{where} ORDER BY number DESC LIMIT ?", *values, -1 if limit is None else limit)
+
+    def summary(self, run_id: str) -> Summary:
+        if not (found := self._summaries("WHERE id = ?", _storable(run_id))):
+            raise self._no_run(run_id)
+        return found[0]
+
+    def _summaries(self, rest: str, *values: object) -> list[Summary]:
         if self._is_missing:
             return []
         with self._using() as database:
-            query = "SELECT id, goal, status, started FROM runs ORDER BY number DESC LIMIT ?"
-            rows = database.execute(query, (-1 if limit is None else limit,)).fetchall()
-            return [Summary(id, goal, status, datetime.fromtimestamp(at, UTC)) for id, goal, status, at in rows]
+            return list(map(summary_of, database.execute(f"SELECT {SUMMARY} FROM runs {rest}", values).fetchall()))
 
     def find(self, start: str) -> str:
         with self._reading(start) as database:
@@ -184,28 +211,21 @@ class SqliteStore:
         if (row := database.execute(query, (_storable(run_id),)).fetchone()) is None:
             raise self._no_run(run_id)
         number, seq, owner, expires = row
-        lease = Lease.parse(owner) if owner else None
-        return _Run(number, seq, None if lease is None or lease.is_gone else lease, expires)
+        return _Run(number, seq, living(owner), expires)
 
-    def _owned(self, database: sqlite3.Connection, run_id: str, lease: Lease) -> tuple[int, int]:
-        query = "SELECT number, seq FROM runs WHERE id = ? AND token = ?"
+    def _owned(self, database: sqlite3.Connection, run_id: str, lease: Lease) -> tuple[int, int, str, int]:
+        query = "SELECT number, seq, status, asking FROM runs WHERE id = ? AND token = ?"
         if (row := database.execute(query, (run_id, lease.token)).fetchone()) is None:
             raise _taken_over(run_id)
-        return row[0], row[1]
+        return row[0], row[1], row[2], row[3]
 
     def _insert(
-        self,
-        database: sqlite3.Connection,
-        number: int,
-        rows: Sequence[Row],
-        status: Status | None = None,
-        expires: float | None = None,
+        self, database: sqlite3.Connection, number: int, rows: Sequence[Row], expires: float | None = None
     ) -> None:
         database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", [(number, *row) for row in rows])
         database.execute(
-            "UPDATE runs SET seq = seq + ?, updated = ?, status = coalesce(?, status), expires = coalesce(?, expires) "
-            "WHERE number = ?",
-            (len(rows), time.time(), status, expires, number),
+            "UPDATE runs SET seq = seq + ?, updated = ?, expires = coalesce(?, expires) WHERE number = ?",
+            (len(rows), time.time(), expires, number),
         )
 
     def _keep(self, database: sqlite3.Connection, number: int, blobs: dict[str, str]) -> None:
@@ -224,11 +244,11 @@ class SqliteStore:
             database.execute("DELETE FROM inbox WHERE run = ?", (run.number,))
         return self._events(database, run_id, run.number, rows)
 
-    def _load(self, database: sqlite3.Connection, run_id: str, after: int) -> list[Event]:
+    def _load(self, database: sqlite3.Connection, run_id: str, after: int, limit: int | None = None) -> list[Event]:
         number, seq, *_ = self._run(database, run_id)
-        query = "SELECT seq, time, kind, data, checksum FROM events WHERE run = ? AND seq > ? ORDER BY seq"
-        rows = database.execute(query, (number, after)).fetchall()
-        if [row[0] for row in rows] != list(range(after + 1, seq + 1)):
+        query = "SELECT seq, time, kind, data, checksum FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
+        rows = database.execute(query, (number, after, -1 if limit is None else limit)).fetchall()
+        if [row[0] for row in rows] != list(range(after + 1, seq + 1)[:limit]):
             raise ValueError(f"run {run_id} has lost some of its events")
         return self._events(database, run_id, number, rows)
 
@@ -245,10 +265,8 @@ class SqliteStore:
     def _is_missing(self) -> bool:
         return self._path is not None and not os.path.lexists(self._path)
 
-    def _no_run(self, run_id: str) -> SurefootError:
-        return SurefootError(
-            f"There is no run {run_id!r:.80} in {self._path or 'this store'}. Check the id and the store."
-        )
+    def _no_run(self, run_id: str) -> NoSuchRun:
+        return NoSuchRun(f"There is no run {run_id!r:.80} in {self._path or 'this store'}. Check the id and the store.")
 
     @contextmanager
     def _using(self, run_id: str | None = None) -> Iterator[sqlite3.Connection]:

@@ -1,13 +1,22 @@
 """What the engine needs from any place that keeps journals."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from surefoot.errors import SurefootError
 from surefoot.events import Event, Status
 from surefoot.journal.leases import Lease
 from surefoot.journal.notes import Notes
+
+
+class NoSuchRun(SurefootError):
+    """The store has no run with that id."""
+
+
+class KeyTaken(SurefootError):
+    """Another run was started with the same idempotency key."""
 
 
 @dataclass(frozen=True)
@@ -16,16 +25,28 @@ class Summary:
     goal: str
     status: Status
     started: datetime
+    updated: datetime
+    title: str
+    number: int  # Runs are numbered in the order in which they were started.
+    seq: int  # Of its last event.
+    owned: bool  # By a process that is alive, as far as can be told, and whose lease has not expired.
+
+    @property
+    def interrupted(self) -> bool:
+        return self.status == "running" and not self.owned
 
 
 class Store(Protocol):
-    """Methods raise StoreError if the store fails, and SurefootError for a run that it does not have."""
+    """Methods raise StoreError if the store fails, and NoSuchRun for a run that it does not have."""
 
     @property
     def notes(self) -> Notes: ...
 
-    def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event]) -> None:
-        """Add a run with its first events, owned by `lease`."""
+    def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event], key: str | None = None) -> None:
+        """Add a run with its first events, owned by `lease`. With `key`, durably, or it raises KeyTaken."""
+
+    def keyed(self, key: str) -> str | None:
+        """The id of the run that was created with this key."""
 
     def acquire(self, run_id: str, lease: Lease) -> Lease | None:
         """Become its owner, and collect. Raises RunBusy if it has a live one.
@@ -33,10 +54,12 @@ class Store(Protocol):
         Gives the lease that it takes the run from, if that has only expired: its holder may yet wake up.
         """
 
-    def append(self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool) -> None:
+    def append(
+        self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool, asking: bool = False
+    ) -> None:
         """Raises RunBusy unless `lease` owns the run and the first event's `seq` is next. It renews the lease.
 
-        With `sync`, these events and all before them survive a loss of power.
+        With `sync`, these events and all before them survive a loss of power. `asking` is whether a request is open.
         """
 
     def post(self, run_id: str, key: str, event: Event, status: Status) -> bool:
@@ -52,13 +75,28 @@ class Store(Protocol):
     def release(self, run_id: str, lease: Lease) -> list[Event]:
         """Give up ownership, unless events have been posted. Then collect instead, so that none goes unheeded."""
 
-    def load(self, run_id: str, after: int = 0) -> list[Event]: ...
+    def load(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:
+        """Its events, from the one that follows `after`."""
 
     def posted(self, run_id: str) -> list[Event]:
         """Events that the owner has yet to collect."""
 
-    def runs(self, limit: int | None = None) -> list[Summary]:
-        """Newest first."""
+    def runs(
+        self,
+        limit: int | None = None,
+        *,
+        before: int | None = None,
+        statuses: Collection[Status] = (),
+        words: str = "",
+        asking: bool = False,
+    ) -> list[Summary]:
+        """Newest first, from below the number `before`.
+
+        Each of the `words` must be in the goal or the title, in any case, or be the start of the id.
+        With `asking`, only the runs that had an open request when their owner last appended.
+        """
+
+    def summary(self, run_id: str) -> Summary: ...
 
     def find(self, start: str) -> str:
         """The id of the one run whose id starts so."""

@@ -1,0 +1,194 @@
+"""The routes under /api/v1."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Query, Request
+from fastapi.security import HTTPBearer
+from sse_starlette import EventSourceResponse
+
+from surefoot import events as e
+from surefoot.engine import deciding
+from surefoot.journal.rows import payload
+from surefoot.values.codec import readable
+from surefoot.web import shapes
+from surefoot.web.following import Draft
+from surefoot.web.listing import listed, page_of
+from surefoot.web.responses import Json, Refusal, as_json
+from surefoot.web.service import RunId, Served, Service
+
+PREFIX = "/api/v1"
+_LARGEST_NUMBER = 10**15
+_STALLED_SECONDS = 60  # A listener that reads nothing for this long is dropped. It can come back where it left off.
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": shapes.Error, "description": "`detail` names the field, the limit or the cause."},
+    503: {"model": shapes.Error, "description": "The server is stopping, or its store cannot be used."},
+}
+
+Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the run to end or to need a person.")]
+Limit = Annotated[int, Query(ge=1, le=500)]
+Cursor = Annotated[int | None, Query(ge=0, le=_LARGEST_NUMBER, description="The `next` of the page before.")]
+
+public = APIRouter(prefix=PREFIX, responses=_ERRORS)
+# The guard has checked the token by now. This is for the OpenAPI document.
+router = APIRouter(prefix=PREFIX, responses=_ERRORS, dependencies=[Depends(HTTPBearer(auto_error=False))])
+
+
+async def _run(service: Service, run_id: str, wait: float = 0, status: int = 200, **more: Any) -> Json:
+    run = await service.get(run_id, wait)
+    return await asyncio.to_thread(lambda: Json(run.to_dict() | more, status))
+
+
+def _located(response: Json, request: Request, run_id: str) -> Json:
+    response.headers["Location"] = f"{request.scope.get('root_path', '')}{PREFIX}/runs/{run_id}"
+    return response
+
+
+@public.get("/health", response_model=shapes.Health)
+async def health(service: Served) -> Json:
+    """Whether the server can take runs. It needs no token."""
+    service.require_not_stopping()
+    if not await asyncio.to_thread(service.has_store):
+        raise Refusal(503, "The store cannot be read.")
+    return Json({"status": "ok"})
+
+
+@router.post(
+    "/runs",
+    status_code=201,
+    response_model=shapes.Run,
+    responses={200: {"model": shapes.Run, "description": "The run that this Idempotency-Key started before."}},
+)
+async def start_run(
+    service: Served,
+    request: Request,
+    body: shapes.NewRun,
+    key: Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)] = None,
+    wait: Wait = 0,
+) -> Json:
+    """Pursue a goal, or run a written plan."""
+    if body.plan is None and not (body.goal or "").strip():
+        raise Refusal(422, "goal: Give a goal, or a written plan as plan.")
+    if wait:
+        service.followers.require_room()
+    run_id, is_new = await service.start(body.goal, body.plan, body.after, body.dry_run, key and f"api:{key}")
+    return _located(await _run(service, run_id, wait, 201 if is_new else 200), request, run_id)
+
+
+@router.get("/runs", response_model=shapes.Runs)
+def list_runs(
+    service: Served,
+    q: Annotated[str, Query(max_length=200, description="Words of the goal, or the start of an id.")] = "",
+    status: Annotated[list[e.Status] | None, Query()] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> Json:
+    """Newest first, with those of other processes. Each goal is cut at 1,000 characters."""
+    found, following = page_of(service.store.runs(limit + 1, before=cursor, statuses=set(status or ()), words=q), limit)
+    return Json({"runs": list(map(listed, found)), "next": following})
+
+
+@router.get("/runs/{run_id}", response_model=shapes.Run)
+async def get_run(service: Served, run_id: RunId, wait: Wait = 0) -> Json:
+    if wait:
+        service.followers.require_room()
+    return await _run(service, run_id, wait)
+
+
+@router.get(
+    "/runs/{run_id}/events",
+    response_class=EventSourceResponse,
+    responses={200: {"content": {"text/event-stream": {}}, "description": "Each has its `seq` as its id."}},
+)
+async def follow_run(
+    service: Served,
+    run_id: RunId,
+    last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0, le=_LARGEST_NUMBER)] = None,
+    after: Annotated[int, Query(ge=0, le=_LARGEST_NUMBER, description="As Last-Event-ID, which wins.")] = 0,
+    follow: Annotated[bool, Query(description="Stay until the run has ended.")] = True,
+    drafts: Annotated[bool, Query(description="Also send a plan as it is written, in events with no id.")] = False,
+    brief: Annotated[bool, Query(description="Leave out all but run_id, seq, time, kind and step.")] = False,
+) -> EventSourceResponse:
+    """The run's journal, as server-sent events."""
+    service.followers.require_room()
+
+    async def messages() -> AsyncIterator[bytes]:
+        async for news in service.followers.news(run_id, after if last_event_id is None else last_event_id, follow):
+            if not isinstance(news, Draft):
+                yield "".join(_message(event, brief) for event in news).encode()
+            elif drafts:
+                yield f"event: draft\ndata: {as_json(asdict(news))}\n\n".encode()
+
+    return EventSourceResponse(messages(), sep="\n", send_timeout=_STALLED_SECONDS)
+
+
+def _message(event: e.Event, brief: bool) -> str:
+    head = {"run_id": event.run_id, "seq": event.seq, "time": event.time, "kind": event.kind}
+    data = head | ({"step": getattr(event, "step", None)} if brief else payload(event))
+    return f"id: {event.seq}\nevent: {event.kind}\ndata: {as_json(readable(data))}\n\n"
+
+
+@router.get("/inbox", response_model=shapes.Inbox)
+def inbox(service: Served, limit: Limit = 100, cursor: Cursor = None) -> Json:
+    """All that waits for a person, newest run first. `limit` counts runs."""
+    return Json(service.inbox.page(limit, cursor))
+
+
+@router.post("/runs/{run_id}/requests/{request_id}", response_model=shapes.Run)
+async def decide(service: Served, run_id: RunId, request_id: str, body: shapes.NewDecision, wait: Wait = 0) -> Json:
+    """Record a decision, and go on with the run. Whoever comes second gets 409."""
+    notice = await service.decide(run_id, request_id, body.made(), body.by)
+    return await (_run(service, run_id, notice=notice) if notice else _run(service, run_id, wait))
+
+
+@router.post("/runs/{run_id}/cancel", response_model=shapes.Run)
+async def cancel_run(service: Served, run_id: RunId, body: shapes.Actor | None = None) -> Json:
+    """Stop a run for good. One that is done or has failed gives 409."""
+    run = await service.agent.acancel(run_id, by=body and body.by)
+    if run.status in ("done", "failed"):
+        raise Refusal(409, f"Run {run_id} has already ended ({run.status}). To take back its changes, undo it.")
+    return await _run(service, run_id)
+
+
+@router.post("/runs/{run_id}/resume", response_model=shapes.Run)
+async def resume_run(service: Served, run_id: RunId, wait: Wait = 0) -> Json:
+    """Go on with a run that was interrupted, or that failed because a model could not be reached."""
+    await service.resume(run_id)
+    return await _run(service, run_id, wait)
+
+
+@router.post("/runs/{run_id}/undo", response_model=shapes.Run)
+async def undo_run(service: Served, run_id: RunId, body: shapes.Actor | None = None, wait: Wait = 0) -> Json:
+    """Take back a run's changes, newest first, cancelling it if need be."""
+    await service.undo(run_id, body.by if body else None)
+    return await _run(service, run_id, wait)
+
+
+@router.post("/runs/{run_id}/fork", status_code=201, response_model=shapes.Run)
+async def fork_run(service: Served, request: Request, run_id: RunId, body: shapes.Fork, wait: Wait = 0) -> Json:
+    """A new run that keeps what came before a step, and does that step and the rest anew, changes too."""
+    forked = await service.fork(run_id, body.step)
+    return _located(await _run(service, forked, wait, 201), request, forked)
+
+
+@router.post("/check", response_model=shapes.Verdict)
+def check_plan(service: Served, body: shapes.Check) -> Json:
+    """All that is wrong with a plan. Nothing runs."""
+    agent, setting = service.agent, None
+    if body.run is not None and body.request is not None:
+        state = deciding.load(service.store, agent._find(body.run))
+        setting = deciding.edit_setting(deciding._pending(state, body.request))
+    elif body.run is not None or body.request is not None:
+        raise Refusal(422, "run, request: Give both or neither.")
+    checked = agent._checked(body.plan, setting)
+    return Json({"problems": list(map(asdict, checked.problems)), "flows": list(map(str, agent._flows(checked)))})
+
+
+@router.get("/tools", response_model=shapes.Tools)
+def list_tools(service: Served) -> Json:
+    """What the server was started with. No request can change that."""
+    setup = service.agent._setup
+    tools = [{"name": tool.name, "description": tool.description, "effect": tool.effect} for tool in setup.catalog]
+    return Json(setup.secrets.scrub({"tools": tools, "model": setup.models.name, "approve": service.agent._approve}))

@@ -1,0 +1,52 @@
+"""Putting the app together."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from math import inf
+
+from fastapi import FastAPI
+
+from surefoot.agent import Agent
+from surefoot.engine.assembly import check_models
+from surefoot.errors import SurefootError
+from surefoot.web import api
+from surefoot.web.access import TOKEN_VARIABLE, Guard, host_names, token_from
+from surefoot.web.page import add_page
+from surefoot.web.responses import handle_errors
+from surefoot.web.service import Service
+
+_SHORTEST_HIDDEN = 8  # A shorter token may be a plain word, which must not be blotted out of results.
+
+
+def build(agent: Agent, *, token: str | None, hosts: Iterable[str], max_runs: int, rate: float) -> FastAPI:
+    if not isinstance(agent, Agent):
+        raise SurefootError(f"The server takes an Agent, not {agent!r:.80}.")
+    if type(max_runs) is not int or max_runs < 1:
+        raise SurefootError(f"max_runs must be a whole number above 0, not {max_runs!r:.80}.")
+    if not isinstance(rate, int | float) or not 0 < rate < inf:
+        raise SurefootError(f"rate must be a number above 0, not {rate!r:.80}.")
+    token = token_from(token)
+    check_models(agent._setup)
+    if len(token) >= _SHORTEST_HIDDEN:
+        agent._setup.secrets._hide(TOKEN_VARIABLE, token)
+    service = Service(agent, max_runs)
+    app = FastAPI(
+        title="Surefoot",
+        version=version("surefoot"),
+        summary="Start runs, follow them, and decide what they ask.",
+        openapi_url=f"{api.PREFIX}/openapi.json",
+        docs_url=None,  # FastAPI's viewers load their scripts from other sites.
+        redoc_url=None,
+        lifespan=service.lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"auto_configure": False},
+    )
+    app.state.service = service
+    app.add_middleware(Guard, token=token, hosts=host_names(hosts), rate=rate)
+    handle_errors(app)
+    app.include_router(api.public)
+    app.include_router(api.router)
+    add_page(app, agent._store)
+    [document] = (route for route in app.routes if getattr(route, "path", None) == app.openapi_url)
+    app.add_route("/openapi.json", document.endpoint, include_in_schema=False)  # type: ignore[attr-defined]
+    return app

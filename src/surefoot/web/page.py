@@ -1,0 +1,89 @@
+"""The page's files, and the routes that only the page uses. They are no part of the public API."""
+
+import mimetypes
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from surefoot.journal.store import Store
+from surefoot.web.api import PREFIX
+from surefoot.web.responses import Json, Refusal
+from surefoot.web.service import RunId
+
+if TYPE_CHECKING:
+    from surefoot.views import Reading
+
+_STATIC = Path(__file__).with_name("static")
+_KEPT_READINGS = 8
+
+router = APIRouter(include_in_schema=False)
+
+
+def add_page(app: FastAPI, store: Store) -> None:
+    mimetypes.add_type("text/javascript", ".js")  # Some Windows registries say otherwise.
+    app.state.readings = _Readings(store)
+    app.state.files = StaticFiles(directory=_STATIC, check_dir=False)
+    app.include_router(router)
+
+
+class _Readings:
+    """Those of the runs that were looked at last, each brought up to date when it is used."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._kept: OrderedDict[str, Reading] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def of(self, run_id: str) -> Iterator["Reading"]:
+        from surefoot.views import Reading
+
+        with self._lock:
+            if reading := self._kept.pop(run_id, None):
+                reading.add(self._store.load(run_id, after=reading.seq))
+            self._kept[run_id] = reading = reading or Reading(self._store.load(run_id))
+            if len(self._kept) > _KEPT_READINGS:
+                self._kept.popitem(last=False)
+            yield reading
+
+
+@router.api_route("/", methods=["GET", "HEAD"])
+async def index(request: Request) -> Response:
+    return await static(request, "index.html")
+
+
+@router.api_route("/static/{path:path}", methods=["GET", "HEAD"])
+async def static(request: Request, path: str) -> Response:
+    response: Response = await request.app.state.files.get_response(path, request.scope)
+    response.headers["Cache-Control"] = "no-cache"
+    return response
+
+
+@router.get(PREFIX + "/runs/{run_id}/views/{name}")
+def get_view(
+    request: Request, run_id: RunId, name: str, at: str = "", offset: Annotated[int, Query(ge=0, le=10**9)] = 0
+) -> Json:
+    from surefoot.views import NAMES, NotInRun, view
+
+    if name not in NAMES:
+        raise Refusal(404, f"There is no view {name!r:.80}. There are: {', '.join(NAMES)}.")
+    with request.app.state.readings.of(run_id) as reading:
+        try:
+            return Json(view(reading, name, at=at, offset=offset))
+        except NotInRun as error:
+            raise Refusal(404, str(error)) from None
+
+
+@router.get(PREFIX + "/runs/{run_id}/report")
+def get_report(request: Request, run_id: RunId) -> Response:
+    from surefoot.views import report
+
+    with request.app.state.readings.of(run_id) as reading:
+        text = report(reading).encode(errors="replace")
+    return Response(text, 200, {"Content-Disposition": f'attachment; filename="run-{run_id}.html"'}, "text/html")

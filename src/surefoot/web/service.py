@@ -1,0 +1,207 @@
+"""What the server does to runs. It is the library's methods, except that each returns at once and the run goes on."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from surefoot.agent import Agent
+from surefoot.decisions import Decision
+from surefoot.engine import history
+from surefoot.engine.state import RunState
+from surefoot.errors import RunBusy, StoreError, SurefootError
+from surefoot.journal.store import KeyTaken, Summary
+from surefoot.plan.check import Setting
+from surefoot.plan.problems import Unsound
+from surefoot.run import Run
+from surefoot.web.advancing import Advancer, InProcess, log
+from surefoot.web.following import Followers, Ringer
+from surefoot.web.listing import Inbox
+from surefoot.web.responses import Refusal
+
+_SOURCES_OF_TOOLS = ("tools", "dir", "allow", "protect", "toolsets", "mcp", "servers", "policy", "specialists")
+_RETRY_SECONDS = 1.0
+
+
+class Service:
+    def __init__(self, agent: Agent, max_runs: int) -> None:
+        self.agent = agent
+        self.store = agent._store
+        self.followers = Followers(self.store)
+        self.inbox = Inbox(self.store)
+        self.advancer: Advancer = InProcess(agent)
+        self.is_stopping = False
+        self._max_runs = max_runs
+        self._recovery: asyncio.Task[None] | None = None
+
+    # Acting on runs
+
+    async def start(
+        self,
+        goal: str | None,
+        plan: str | None = None,
+        after: str | None = None,
+        dry_run: bool = False,
+        key: str | None = None,
+    ) -> tuple[str, bool]:
+        """The run's id, and whether it is new. A key that has been used gives the run that it started."""
+        agent, scrub = self.agent, self.agent._setup.secrets.scrub
+        while not (earlier := key and self.store.keyed(key)):
+            if plan is not None:
+                await asyncio.to_thread(self._require_sound, plan, after)
+            self._require_room()
+            with suppress(KeyTaken):
+                session = agent._begin(goal, plan, None, after, dry_run, Ringer(self.followers), key)
+                self.advancer.take(session)
+                return session.state.id, True
+        start = RunState(self.store.load(earlier, limit=1)).start
+        asked = scrub(goal or ""), scrub(plan), after and agent._find(after), dry_run
+        if asked != (start.goal, start.plan, start.after, start.dry_run):
+            raise Refusal(422, f"Idempotency-Key: It started run {start.run_id}, with another request. Use a new key.")
+        return start.run_id, False
+
+    def _require_sound(self, plan: str, after: str | None) -> None:
+        names = history.follow_up(self.agent._load(after))["inputs"] if after is not None else {}
+        if problems := self.agent._checked(plan, Setting(names=names)).problems:
+            raise Unsound(problems)
+
+    async def decide(self, run_id: str, request_id: str, decision: Decision, by: str | None) -> str | None:
+        """Gives the reason if the decision is recorded, but this server cannot go on with the run."""
+        await self.agent.adecide(run_id, request_id, decision, by=by)
+        self.followers.ring(run_id)
+        try:
+            self._go_on(await self._own(run_id))
+        except RunBusy:
+            pass  # Its owner hears of the decision before letting go.
+        except SurefootError as error:
+            return f"The decision is recorded. {error}"
+        return None
+
+    async def resume(self, run_id: str) -> None:
+        state = await self._own(run_id)
+        self._require_room()
+        self._go_on(state)
+
+    async def undo(self, run_id: str, by: str | None) -> None:
+        await self._own(run_id)
+        self._require_room()
+        self.advancer.take(await self.agent._begin_undo(run_id, by, Ringer(self.followers)))
+
+    async def fork(self, run_id: str, step_id: str) -> str:
+        await self._own(run_id)
+        self._require_room()
+        self.advancer.take(session := self.agent._begin_fork(run_id, step_id, Ringer(self.followers)))
+        return session.state.id
+
+    async def get(self, run_id: str, wait: float = 0) -> Run:
+        if wait:
+            await self.followers.until_still(run_id, wait)
+        return await self.agent.aget(run_id)
+
+    def _go_on(self, state: RunState) -> None:
+        if not state.is_over:
+            self.require_not_stopping()
+            self.advancer.take(self.agent._reopen(state, Ringer(self.followers)))
+
+    async def _own(self, run_id: str) -> RunState:
+        """Tools of the same names may work on another folder, so a run is taken only if it was given the same ones."""
+        state = await asyncio.to_thread(self.agent._load, run_id)
+        theirs, ours = state.start.command, self.agent._command
+        for name in _SOURCES_OF_TOOLS:
+            if name in theirs and not _is_within(theirs[name], ours.get(name)):
+                raise Refusal(
+                    409,
+                    f"Run {state.id} was started with other tools than this server's (the setting {name} differs). "
+                    f"Use the command for it, as in: surefoot resume {state.id}",
+                )
+        return state
+
+    def _require_room(self) -> None:
+        self.require_not_stopping()
+        if self.advancer.under_way >= self._max_runs:
+            raise Refusal(429, f"Too many runs are under way: the limit is {self._max_runs}. Try again shortly.")
+
+    def require_not_stopping(self) -> None:
+        if self.is_stopping:
+            raise Refusal(503, "The server is stopping. Try again once it is back.")
+
+    def has_store(self) -> bool:
+        with suppress(StoreError):
+            self.store.runs(1)
+            return True
+        return False
+
+    # Starting and stopping
+
+    @asynccontextmanager
+    async def lifespan(self, _: object) -> AsyncIterator[None]:
+        self.open()
+        try:
+            yield
+        finally:
+            await self.stop()
+
+    def open(self) -> None:
+        self._recovery = self._recovery or asyncio.create_task(self._recover())
+
+    async def stop(self) -> None:
+        self.is_stopping = True
+        if self._recovery:
+            self._recovery.cancel()
+        try:
+            await self.advancer.drain()
+        finally:
+            self.followers.close()
+
+    async def _recover(self) -> None:
+        """Resume what is unfinished now. A run that a live process has is watched, since that may be on its way out."""
+        try:
+            left = await asyncio.to_thread(self.store.runs, statuses=("running", "waiting"))
+        except StoreError as error:
+            log.error("No run was resumed: %s", error)
+            return
+        while left := [summary for summary in left if not await self._recovered(summary.id)]:
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _recovered(self, run_id: str) -> bool:
+        """Whether there is no more to do about it."""
+        try:
+            summary = await asyncio.to_thread(self.store.summary, run_id)
+            if not await asyncio.to_thread(self._can_go_on, summary):
+                return True
+            if summary.owned or self.advancer.under_way >= self._max_runs:
+                return False
+            await self.resume(run_id)
+        except RunBusy:
+            return False
+        except SurefootError as error:
+            log.warning("Run %s was not resumed: %s", run_id, error)
+        return True
+
+    def _can_go_on(self, summary: Summary) -> bool:
+        if summary.status != "waiting":
+            return summary.status == "running"
+        *_, last = *self.store.load(summary.id, summary.seq - 1), *self.store.posted(summary.id)
+        return last.kind != "run_waiting"  # Something has been decided since.
+
+
+def _is_within(theirs: object, ours: object) -> bool:
+    if isinstance(theirs, list) and isinstance(ours, list):
+        return all(each in ours for each in theirs)
+    return not theirs or theirs == ours
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    service.open()  # An app that is mounted is not told when the server starts.
+    return service
+
+
+async def _run_id(run_id: str, service: "Served") -> str:
+    return service.agent._find(run_id)
+
+
+Served = Annotated[Service, Depends(_service)]
+RunId = Annotated[str, Depends(_run_id)]

@@ -1,0 +1,135 @@
+"""The API's bodies, from which its OpenAPI document is made."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
+from surefoot.events import Approval, RequestKind, Status
+from surefoot.models.base import Usage
+from surefoot.plan.problems import Problem
+from surefoot.run import Request, Step
+
+DecisionName = Literal["approve", "deny", "edit", "reply", "happened", "did_not_happen"]
+Cursor = Annotated[str | None, Field(description="The `cursor` for the next page, if there is one.")]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class NewRun(_Body):
+    goal: str | None = None
+    plan: str | None = Field(None, description="A written plan, which needs no model.")
+    after: str | None = Field(None, description="The id of an earlier run that this one may refer to.")
+    dry_run: bool = Field(False, description="Make the reads, and only list the changes.")
+
+
+class Actor(_Body):
+    by: str | None = Field(None, max_length=200, description="Who, for the journal. By default the server's user.")
+
+
+class NewDecision(Actor):
+    decision: DecisionName
+    value: Any = Field(
+        None, description="Feedback for deny, a plan for edit, the reply, or a result for happened."
+    )
+
+    def made(self) -> Decision:
+        made: dict[DecisionName, Decision] = {
+            "approve": Approve(),
+            "deny": Deny("" if self.value is None else self.value),
+            "edit": Edit(self.value),
+            "reply": Reply(self.value),
+            "happened": Happened(self.value),
+            "did_not_happen": DidNotHappen(),
+        }
+        return made[self.decision]
+
+
+class Fork(_Body):
+    step: str = Field(description="The id of the first step to do anew.")
+
+
+class Check(_Body):
+    plan: str
+    run: str | None = Field(None, description="With `request`, it is checked as an edit of that request's plan.")
+    request: str | None = None
+
+
+class Verdict(BaseModel):
+    problems: list[Problem]
+    flows: list[str] = Field(description="The guarded arguments that may derive from untrusted results.")
+
+
+class _Known(BaseModel):
+    id: str
+    goal: str
+    status: Status
+    interrupted: bool = Field(description="It is running, but no live process has it. Resume it.")
+    started: datetime
+
+
+class Run(_Known):
+    answer: Any
+    error: str | None
+    plan: str | None
+    steps: list[Step]
+    pending: list[Request]
+    usage: Usage
+    not_undone: dict[str, str]
+    notice: str | None = Field(None, description="After a decision: why this server cannot go on with the run.")
+
+
+class ListedRun(_Known):
+    title: str = Field(description="The first line of its goal, or of its written plan.")
+    updated: datetime
+
+
+class Runs(BaseModel):
+    runs: list[ListedRun]
+    next: Cursor
+
+
+class InboxRequest(BaseModel):
+    run_id: str
+    goal: str
+    title: str
+    id: str
+    kind: RequestKind
+    message: str
+    plan: str | None
+    step: str | None
+    tool: str | None
+    arguments: dict[str, Any] | None
+    untrusted: dict[str, list[str]]
+    asked: datetime
+    decisions: list[DecisionName] = Field(description="Those that fit it.")
+    details: dict[str, Any] = Field(description="Of a question, `returns` is the JSON Schema of its reply.")
+
+
+class Inbox(BaseModel):
+    requests: list[InboxRequest]
+    next: Cursor
+
+
+class Tool(BaseModel):
+    name: str
+    description: str
+    effect: str
+
+
+class Tools(BaseModel):
+    tools: list[Tool]
+    model: str | None
+    approve: Approval
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class Error(BaseModel):
+    detail: str
+    problems: list[Problem] | None = Field(None, description="Of a plan that does not pass the check.")
