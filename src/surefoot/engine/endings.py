@@ -16,6 +16,7 @@ from surefoot.values.preview import clip, preview
 
 FAILURES = frozenset({"failed", "rejected"})
 _IDLE_PLANS = 3
+_UNSOUND_PLANS = 4
 _FAILED_PLANS = 60
 _ALL_PLANS = 200
 _SHOWN = 24_000  # Characters, for all the values given to one `replan`.
@@ -82,6 +83,9 @@ class Novelty:
 
 def stall(plans: Sequence[PlanRecord]) -> str | None:
     """Why there is no point in asking for another plan after these."""
+    latest = [plan.end for plan in plans[-_UNSOUND_PLANS:] if plan.end and plan.end.ending == "unsound"]
+    if len(latest) == _UNSOUND_PLANS:
+        return f"The planner wrote no sound plan in {_UNSOUND_PLANS} tries. {latest[-1].reason}"
     ends = [plan.end for plan in plans if plan.end and not plan.void]
     if not ends:
         return None

@@ -1,5 +1,6 @@
 """Running the accepted plans of one goal: approval first, then the steps, then the record of how each plan ended."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from surefoot.engine.situation import Aim
 from surefoot.engine.state import PEOPLE, VOID, PlanRecord, StepRecord
 from surefoot.engine.steps import drop_open_steps, settle_changes
 from surefoot.engine.timeline import Timeline
+from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Failed
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.plan.check import Checked, Setting
@@ -23,6 +25,7 @@ from surefoot.team import Review
 from surefoot.values.codec import plain
 
 _GRACE_SECONDS = 1.0
+_MEANS_TO_REPEAT = {*PEOPLE, "solver", "mender"}
 
 
 class Execution:
@@ -34,6 +37,7 @@ class Execution:
         self._session = session
         self._state = session.state
         self._aim = aim
+        self._acting = setup.acting
         self._plans = session.state.plans[aim.scope]
         self._outer_reuse = reuse
         self._reuses: dict[int, Reuse | None] = {}
@@ -58,15 +62,22 @@ class Execution:
 
     async def run(self, plan: PlanRecord) -> None:
         """Raises Suspended if it waits for a person."""
+        if self._state.world_log and self._acting is None:
+            fix = "Nothing is lost: resume it with the world that it had, or cancel it."
+            raise SurefootError(f"Run {self._state.id} cannot go on, as this agent has no world model. {fix}")
         self.timeline.catch_up()
         program = self.timeline.program
         assert program
         authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}
         flows = Flows(program, authors) if self._guards else None
+        acting = self._acting
+        if acting and not await self._is_sound(plan, program, flows):
+            return
         if self._needs_approval(plan, program) and not await self._approved(plan, program, flows):
             return
-        evaluation = self._start(program, flows, draft=False)
-        await self.flights.idle()
+        with acting.monitor(self._session).watching(plan, program) if acting else nullcontext():
+            evaluation = self._start(program, flows, draft=False)
+            await self.flights.idle()
         if evaluation.end is None:
             raise Suspended
         self.timeline.note_evaluated()
@@ -77,9 +88,37 @@ class Execution:
         drop_open_steps(self._session, self.scope)
         if self._state.start.dry_run and (isinstance(evaluation.end, Failed) or end.ending == "replan"):
             self._end_rehearsal(end)
+        if end.ending == "answer" and acting and (unmet := await acting.unmet_goal(self._session, self.scope)):
+            end.ending, end.cause, end.answer = "failed", "goal", None
+            end.reason = f"The plan came to its answer with the goal unmet, which needs {unmet}."
         if end.ending == "answer":
             await self._judge(end, plan)
         self._record(end, {call.id for call in evaluation.reached})
+
+    # The world model
+
+    async def _is_sound(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
+        session, acting = self._session, self._acting
+        if not (acting and acting.awaits_simulation(session, plan, program)):
+            return True
+        if self._state.start.approve != "plan" and any(site.access.early for site in program.sites.values()):
+            self._start(program, flows, draft=True)  # What it reads first may decide which actions it takes.
+            await self.flights.idle()
+        simulated, fault = await acting.ground(session, self._aim, plan, self._reuses_to_try())
+        if fault is None:
+            session.record(simulated)
+            return True
+        await self.flights.close()
+        drop_open_steps(session, self.scope)
+        end = e.PlanEnded(scope=self.scope, number=plan.accepted.number, ending="unsound", reason=fault)
+        self._record(end, set(), simulated)
+        return False
+
+    def _reuses_to_try(self) -> dict[int, Reuse]:
+        """Copies, by plan, since each finished step is given out only once."""
+        reuses = {number: self._reuse(number) for number in range(1, len(self._plans) + 1)}
+        copies = {reuse: reuse.copy() for reuse in set(reuses.values()) if reuse}
+        return {number: copies[reuse] for number, reuse in reuses.items() if reuse}
 
     # Approval
 
@@ -122,10 +161,13 @@ class Execution:
 
     def _job(self, flows: Flows | None, draft: bool, call: Call) -> Job | None:
         site, tool = call.site, call.site.tool
-        if draft and self._guards and tool and tool.guarded:
+        is_action = self._acting is not None and self._acting.is_action(tool)
+        if draft and (is_action or (self._guards and tool and tool.guarded)):
             return None
         job = Job(call.id, site.name, tool, call.arguments, site.title, site.plan, site.line)
         job.reuse = None if site.again else self._reuse(site.plan)
+        if is_action and self._acting:
+            job.after = self._acting.monitor(self._session).after(call.id)
         if flows and tool:
             given = (name for name in tool.guarded if name in call.arguments)
             job.suspect = {name: sources for name in given if (sources := flows.into(site, name))}
@@ -138,7 +180,7 @@ class Execution:
 
     def _reuse(self, number: int) -> Reuse | None:
         """For the plan with this number, which may still be a draft."""
-        if number <= len(self._plans) and self._plans[number - 1].accepted.author in PEOPLE:
+        if number <= len(self._plans) and self._plans[number - 1].accepted.author in _MEANS_TO_REPEAT:
             return None
         if number not in self._reuses:
             failures = [plan.end for plan in self._plans[: number - 1] if plan.end and plan.end.ending in FAILURES]
@@ -177,7 +219,7 @@ class Execution:
             if lesson:
                 end.ending, end.cause, end.reason = "rejected", "answer", lesson
 
-    def _record(self, end: e.PlanEnded, reached: set[str]) -> None:
+    def _record(self, end: e.PlanEnded, reached: set[str], *before: e.Event) -> None:
         previous = self._plans[-2].end if len(self._plans) > 1 else None
         since, kept = (previous.seq, set(previous.ahead)) if previous else (0, set())
         end.ahead = [
@@ -193,7 +235,7 @@ class Execution:
             unwanted = [step_id for step_id in end.ahead if step_id not in kept]
         else:
             unwanted = [] if end.may_patch and end.ending == "failed" else end.ahead
-        self._session.record(*self._discards(unwanted), end, commit=True)
+        self._session.record(*before, *self._discards(unwanted), end, commit=True)
 
     def discards(self, new: Checked) -> list[e.StepDropped]:
         """For the steps that ran ahead of the last failure, less those whose results a patch can go on with."""

@@ -5,6 +5,8 @@ Each turn of the loop looks only at the journal, so it goes on from wherever an 
 
 import re
 import unicodedata
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from surefoot import events as e
@@ -16,6 +18,7 @@ from surefoot.engine.reuse import Reuse
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Halt
 from surefoot.engine.situation import Aim, NoPlan, Proposal, Situation
+from surefoot.engine.state import PlanRecord
 from surefoot.plan.check import check
 from surefoot.plan.flows import CLEAN, Sources
 from surefoot.team import Review
@@ -69,11 +72,35 @@ class Pursuit:
             self._accept_text(decided.value, "editor")
         elif start.plan is not None and not scope and end is None:
             self._accept_text(start.plan, "person")
+        elif await self._mend():
+            pass
         elif start.plan is not None and not scope and end and not (start.model or self._session.setup.models.name):
             asks = "The plan asks for a new plan, and no model is named: " if end.ending == "replan" else ""
             raise Unreached(asks + end.reason, self._best_answer())
         else:
             await self._plan_or_get_help()
+
+    async def _mend(self) -> bool:
+        """Whether the world model has given the next plan, so that no model need be asked."""
+        session, execution = self._session, self._execution
+        if session.setup.acting is None:
+            return False
+        key = f"{self._aim.scope}plan{len(self._plans) + 1}"
+        try:
+            mend = await session.setup.acting.mend(self._situation(key, lambda _: None), execution.timeline.program)
+        except NoPlan as no_plan:
+            raise Unreached(str(no_plan)) from None
+        if mend is None:
+            return False
+        setting = replace(execution.setting(), ordered=mend.author == "solver")
+        checked = check(session.setup.secrets.scrub(mend.text), session.setup.vocabulary, session.setup.limits, setting)
+        if checked.problems and mend.author == "solver":
+            raise Unreached(f"The solver's plan does not fit the tools: {checked.problems[0]}")
+        if not checked.problems:
+            note = e.WorldNoted(key=key, about=mend.about, message=mend.message, details=mend.details)
+            earlier = (name for plan in self._plans for name in plan.accepted.untrusted)
+            self._accept(Proposal(checked), mend.author, self._aim.untrusted.union(earlier), note)
+        return not checked.problems
 
     async def _plan_or_get_help(self) -> None:
         key = f"stuck:{len(self._plans) + 1}#"
@@ -95,10 +122,11 @@ class Pursuit:
 
     def _stalled(self) -> str | None:
         state, critic = self._state, self._session.setup.critic
+        written = [plan for plan in self._plans if plan.accepted.author != "mender" and not _is_bad_repair(plan)]
         if self._aim.scope:
-            return stall(self._plans)
+            return stall(written)
         helped = max((each.decided.seq for each in state.decisions("stuck:") if each.decided), default=0)
-        plans = [plan for plan in self._plans if plan.accepted.seq > helped]
+        plans = [plan for plan in written if plan.accepted.seq > helped]
         ends = [plan.end for plan in plans if plan.end and not plan.void]
         rejections = [end for end in ends if end.ending == "rejected"]
         if critic and len(rejections) >= critic.rounds:
@@ -117,7 +145,7 @@ class Pursuit:
             session.afford("replans")
         with Drafts(session, self._execution) as drafts:
             for attempt in range(critic.rounds if critic else 1):
-                situation = self._situation(f"{key}.{attempt}", drafts)
+                situation = self._situation(f"{key}.{attempt}", drafts.offer)
                 proposal = await session.setup.planner(strategy).propose(situation)
                 text = proposal.checked.plan.text
                 if critic is None or not critic.plans or strategy == "react":
@@ -140,7 +168,7 @@ class Pursuit:
             situation.reject(f"{situation.key}:critic", text, [f"The critic: {lesson}"])
         return lesson
 
-    def _situation(self, key: str, drafts: Drafts) -> Situation:
+    def _situation(self, key: str, draft: Callable[[str], None]) -> Situation:
         advice = []
         if not self._aim.scope:
             decisions = (each.decided for each in self._state.decisions("stuck:"))
@@ -148,9 +176,7 @@ class Pursuit:
             reviews = (each for each in self._state.reviews.values() if each.lesson and each.subject != "result")
             advice += [f"The critic, on an earlier {each.subject}: {each.lesson}" for each in reviews]
         names = self._execution.timeline.names.names
-        return Situation(
-            self._session, self._aim, key, self._plans, names, self._execution.setting(), advice, drafts.offer
-        )
+        return Situation(self._session, self._aim, key, self._plans, names, self._execution.setting(), advice, draft)
 
     def _seen_untrusted(self) -> Sources:
         """Any result or error may have reached the planner, as may what a tool says of its own data."""
@@ -179,7 +205,7 @@ class Pursuit:
             untrusted = untrusted.union(self._plans[-1].accepted.untrusted)
         self._accept(Proposal(checked), author, untrusted)
 
-    def _accept(self, proposal: Proposal, author: str, untrusted: Sources) -> None:
+    def _accept(self, proposal: Proposal, author: str, untrusted: Sources, *before: e.Event) -> None:
         session, execution, checked = self._session, self._execution, proposal.checked
         failure = execution.timeline.plans[-1].end if checked.is_patch else None
         words = _words(checked.plan.text)
@@ -194,7 +220,7 @@ class Pursuit:
             untrusted=sorted(untrusted),
             remainder=proposal.remainder,
         )
-        session.record(*execution.discards(checked), accepted, commit=True)
+        session.record(*before, *execution.discards(checked), accepted, commit=True)
         execution.timeline.catch_up(checked)
 
     def _best_answer(self) -> Any:
@@ -203,6 +229,10 @@ class Pursuit:
 
         rejected = [plan.end for plan in self._plans if plan.end and plan.end.ending == "rejected"]
         return max(rejected, key=score).answer if rejected else None
+
+
+def _is_bad_repair(plan: PlanRecord) -> bool:
+    return plan.accepted.author == "repair" and plan.void
 
 
 def _words(text: str) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable
+from copy import copy
 from decimal import Decimal
 from typing import Any, cast
 
@@ -30,6 +31,12 @@ class Reuse:
                 self._finished[self._signature(step.call.tool, step.call.arguments)].append(step)
             elif step.call.effect == "idempotent" and step.call.key not in keys_taken:
                 self._keys[self._signature(step.call.tool, step.call.arguments)] = step.call.key
+
+    def copy(self) -> "Reuse":
+        twin = copy(self)
+        twin._finished = defaultdict(deque, {call: steps.copy() for call, steps in self._finished.items()})
+        twin._keys = dict(self._keys)
+        return twin
 
     def _is_fresh(self, read: StepRecord, ahead: set[str]) -> bool:
         """After a failed step or `assert`, a planner that reads again means to. After its own slip, it does not."""

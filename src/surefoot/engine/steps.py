@@ -1,5 +1,6 @@
 """Performing one step, whoever asks for it: a plan, a nested plan or an executor. Every safeguard applies here."""
 
+from functools import partial
 from typing import Literal
 
 from surefoot import events as e
@@ -99,7 +100,10 @@ async def _use_tool(session: Session, job: Job) -> None:
         decided = session.decision(f"step:{job.id}", "step", message, step=job.id, details={"untrusted": suspect})
         if decided.decision == "deny":
             return
-    await call_tool(session, job, first)
+    if (acting := session.setup.acting) and acting.is_action(job.tool):
+        await acting.monitor(session).perform(job, partial(call_tool, session, job, first))
+    else:
+        await call_tool(session, job, first)
 
 
 async def _execute(session: Session, job: Job) -> None:

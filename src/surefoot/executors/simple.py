@@ -26,5 +26,19 @@ async def subplan(session: Session, job: Job) -> Any:
     return await Pursuit(session, aim, job.reuse).answer()
 
 
+async def timed(session: Session, job: Job) -> Any:
+    from surefoot.world.timing.executor import run_schedule
+
+    return await run_schedule(session, job)
+
+
+async def achieve(session: Session, job: Job) -> list[str]:
+    """A nested pursuit, whose planner is the world's solver. Gives the actions that took effect, in order."""
+    assert session.setup.acting
+    scope = f"{job.id}>"
+    await Pursuit(session, Aim("", scope, untrusted=job.untrusted)).answer()
+    return session.setup.acting.taken(session, scope)
+
+
 async def now(session: Session, job: Job) -> datetime:
     return datetime.now().astimezone()

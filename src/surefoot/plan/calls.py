@@ -39,6 +39,7 @@ FORMS = {
     "subplan": Form("subplan(goal, *values)", "goal", more=True),
     "compute": Form("compute(code, **values)", "code", options=None),
     "achieve": Form("achieve(*facts)", None, more=True),
+    "timed": Form("timed(schedule, **values)", "schedule", options=None),
     "ask": Form("ask(question, returns=str)", "question", options=("returns",)),
 }
 
@@ -108,6 +109,10 @@ def access_of(name: str, call: ast.Call, vocabulary: Vocabulary, faults: list[Fa
     if name == "achieve":
         faults += _goal_faults(call, vocabulary)
         return Access(changes=True, prefixes=("",))
+    if name == "timed":
+        from surefoot.world.timing.checking import access_of_timed
+
+        return access_of_timed(call, vocabulary, faults)
     return Access(prefixes=("",) if name == "ask" else ())
 
 

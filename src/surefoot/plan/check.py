@@ -330,7 +330,7 @@ class _Checker:
         elif homes:
             fix = f" Write {homes[0]}.{name}(...)."
         else:
-            fix = suggest(name, [*self._vocabulary.tools.spellings, *RESERVED - {"achieve"}])
+            fix = suggest(name, [*self._vocabulary.tools.spellings, *RESERVED - {"achieve", "timed"}])
             fix = fix or suggest(name, self._vocabulary.tools.spellings, "The tools are") or " There are no tools."
         self._report(node, "unknown-tool", f"No tool is named {name!r:.80}.{fix}")
 

@@ -70,8 +70,11 @@ class Program:
         numbers = (number for number, _, each in self._statements() if each is statement)
         return Place(next(numbers, self.number), statement.lineno, statement.col_offset, iteration)
 
+    def statement(self, place: Place) -> ast.stmt:
+        return self._find(place)[1]
+
     def can_patch(self, place: Place) -> bool:
-        statement = self._find(place)[1]
+        statement = self.statement(place)
         return not blocks(statement) and not ending_of(statement)
 
     def patched(self, place: Place, checked: Checked) -> "Program":

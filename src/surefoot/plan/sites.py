@@ -9,7 +9,7 @@ from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 
 ENDINGS = words("answer carry_on give_up replan")
-BUILT_IN_STEPS = words("achieve ask compute delegate subplan think")
+BUILT_IN_STEPS = words("achieve ask compute delegate subplan think timed")
 RESERVED = ENDINGS | BUILT_IN_STEPS | {"again"}
 CLOCK_STEP = "now"
 

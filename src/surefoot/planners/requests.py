@@ -32,6 +32,7 @@ class Ask:
     system: str | None = None  # In place of the planner's own prompt. The reply is then not a plan.
     more_names: Collection[str] = ()
     temperature: float | None = None
+    one_step: bool = False  # Only its first step will run, so a world model can say which actions that may be.
 
 
 async def planning_request(situation: Situation, ask: Ask, model: Model) -> Request:
@@ -47,6 +48,8 @@ async def _in_full(situation: Situation, ask: Ask, model: Model) -> Request:
     catalog, wants_plan = setup.vocabulary.tools, ask.system is None
     rules = room.whole(ask.system or prompt("planners", "planner"), "the planner's prompt")
     instructions = room.whole(_section("Instructions", setup.instructions), "the instructions")
+    world = await setup.acting.telling(situation.session) if setup.acting and wants_plan else None
+    world_rules = room.clipped(world.rules(), 0.3) if world else ""
     specialists = room.fit(partial(_specialists, situation, wants_plan), 0.2)
     # The tools' share does not depend on the goal, so that the same tools give the same prefix.
     listing = setup.toolbox.listing(catalog)
@@ -64,10 +67,13 @@ async def _in_full(situation: Situation, ask: Ask, model: Model) -> Request:
     repair = _repair(room, *ask.rejected[-1]) if ask.rejected else []
     advice = room.clipped(_advice(situation), 0.15)
     briefing = room.clipped(_section("What the tools hold", await _briefing(situation, shown)), 0.4)
+    choices = room.fit(world.choices, 0.25) if world and ask.one_step else ""
+    facts = room.fit(world.facts, 0.4) if world else ""
     background = room.clipped(_section("An earlier run, which the goal may refer to", aim.background), 0.3)
     progress = room.fit(lambda size: _section("Progress", progress_text(situation, min(size, _MOST_PROGRESS))), 0.95)
-    task = paragraphs(some_tools, briefing, background, goal, expected, progress, advice, closing, note)
-    return Request(paragraphs(rules, all_tools, specialists, instructions), [Message("user", task), *repair])
+    task = paragraphs(some_tools, briefing, background, goal, expected, progress, facts, advice, closing, note, choices)
+    system = paragraphs(rules, all_tools, world_rules, specialists, instructions)
+    return Request(system, [Message("user", task), *repair])
 
 
 def _section(heading: str, text: str) -> str:
@@ -87,6 +93,9 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
     catalog = setup.vocabulary.tools
     tools = await _retrieved(situation, ask) if len(catalog) > _SMALL_CATALOG else list(catalog)
     briefing = await _briefing(situation, tools)
+    if setup.acting:
+        world = await setup.acting.telling(situation.session)
+        briefing = paragraphs(briefing, world.facts(_SMALL_PROGRESS), world.choices(_SMALL_PROGRESS) * ask.one_step)
     progress = paragraphs(
         clip(aim.background, 600), progress_text(situation, _SMALL_PROGRESS), _advice(situation), _expected(situation)
     )

@@ -13,7 +13,7 @@ from surefoot.planners.requests import Ask
 
 class StepwisePlanner:
     async def propose(self, situation: Situation) -> Proposal:
-        whole = await sound_plan(situation, Ask(prompt("planners", "stepwise")), streams=False)
+        whole = await sound_plan(situation, Ask(prompt("planners", "stepwise"), one_step=True), streams=False)
         first, remainder = split_after_first_step(whole)
         if not remainder or whole.is_patch:
             return Proposal(whole)

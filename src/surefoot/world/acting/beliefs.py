@@ -1,0 +1,139 @@
+"""What a run takes the world to be: what it has observed, and what its steps have done since. Both are journaled."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from inspect import iscoroutinefunction
+
+from surefoot import events as e
+from surefoot.engine.failures import is_transient
+from surefoot.engine.invoking import invoke
+from surefoot.engine.session import Session
+from surefoot.engine.signals import Halt
+from surefoot.engine.state import StepRecord
+from surefoot.world import World
+from surefoot.world.acting.course import Course
+from surefoot.world.actions import Action, BadAction
+from surefoot.world.state import Changes, Key, State, show
+
+_WAITS = (0.1, 0.4)  # Before looking again, after a transient error.
+_SHOWN = 8
+_UNDER_WAY = ("running", "in_doubt")
+
+
+class Beliefs:
+    def __init__(self, session: Session, world: World) -> None:
+        self.surprised = 0  # When the world last differed from what was believed, in the journal.
+        self._session = session
+        self._run = session.state
+        self._world = world
+        self._state = world.initial
+        self._read = 0  # How much of the run's log is in that state.
+        self._simulated: dict[str, tuple[e.PlanSimulated, State]] = {}
+        self._looking = asyncio.Lock()
+        self._looks_begun = self._look_ended = 0
+        self._started: dict[str, tuple[Action, Collection[Key]]] = {}  # By step, with the facts that each sets.
+        for step in self._run.steps.values():
+            if step.status in _UNDER_WAY and (action := self.action_of(step)):
+                self.starting(step.id, action)
+
+    @property
+    def state(self) -> State:
+        """An action that is under way has had no effect in it yet."""
+        log = self._run.world_log
+        while self._read < len(log):
+            entry, self._read = log[self._read], self._read + 1
+            if isinstance(entry, e.Observed):
+                gone = dict.fromkeys(State.from_json(entry.gone).values)
+                self._state = self._state.updated({**gone, **State.from_json(entry.facts).values})
+                self.surprised = entry.seq
+            elif isinstance(entry, e.PlanSimulated):
+                self._simulated[f"{entry.scope}{entry.number}"] = entry, self._state
+            elif action := self.action_of(entry):
+                self._state = action.apply(self._state)
+        return self._state
+
+    def ahead(self) -> State:
+        """As it will be when the actions under way have ended."""
+        state = self.state
+        for step_id, (action, _) in self._started.items():
+            if (step := self._run.steps.get(step_id)) and step.status in _UNDER_WAY:
+                state = action.apply(state)
+        return state
+
+    def action_of(self, step: StepRecord) -> Action | None:
+        with suppress(BadAction):
+            if step.call.effect != "built-in":
+                return self._world.domain.action_for(step.call.tool, step.call.arguments)
+        return None
+
+    def starting(self, step_id: str, action: Action) -> None:
+        self._started[step_id] = action, action.writes(self.state).keys()
+
+    def simulation(self, scope: str, number: int) -> e.PlanSimulated | None:
+        self.state  # noqa: B018 (It reads the log.)
+        return self._simulated.get(f"{scope}{number}", (None,))[0]
+
+    def course(self, scope: str, number: int) -> Course | None:
+        if (found := self.simulation(scope, number)) is None:
+            return None
+        key, domain = f"{scope}{number}", self._world.domain
+        start = self._simulated[key][1]
+        goal = None if found.goal is None else domain.goal(found.goal, start)
+        actions, after = tuple(map(domain.action, found.actions)), tuple(map(frozenset, found.after))
+        return Course(key, scope, tuple(found.steps), actions, after, start, goal, found.seq)
+
+    async def observe(self) -> State:
+        """By a look that begins after this call. Steps that ask together share one."""
+        asked = self._looks_begun
+        async with self._looking:
+            if self._look_ended <= asked:
+                self._looks_begun = number = self._looks_begun + 1
+                changes = await self._look()
+                if changes or not self._run.world_log:
+                    self._record(changes)
+                self._look_ended = number
+        return self.state
+
+    async def _look(self) -> Changes:
+        run, observer = self._run, self._world.observer
+        began = run.seq
+        # A dry run goes on from what its skipped actions would have done.
+        if observer is None or (run.start.dry_run and any(map(self._is_action, run.world_log))):
+            self._moving(began)
+            return {}
+        waits = list(_WAITS)
+        while True:
+            try:
+                raw = await invoke(observer, is_async=iscoroutinefunction(observer))
+                changes = self.state.differences(self._world.domain.observed(raw, self.state))
+                break
+            except Exception as error:
+                if not (waits and is_transient(error)):
+                    cause = f"{type(error).__name__}: {self._session.setup.secrets.describe(error)}"
+                    raise Halt(f"The world could not be observed. {cause}", resumable=True) from None
+            await asyncio.sleep(waits.pop(0))
+        moving = self._moving(began)
+        return {key: value for key, value in changes.items() if key not in moving}
+
+    def _is_action(self, entry: object) -> bool:
+        return isinstance(entry, StepRecord) and self.action_of(entry) is not None
+
+    def _moving(self, since: int) -> set[Key]:
+        """The facts that actions were setting during a look. It may show them as before or as after, so it is no guide."""
+        steps = self._run.steps
+        self._started = {
+            step_id: started
+            for step_id, started in self._started.items()
+            if (step := steps.get(step_id)) and (step.status in _UNDER_WAY or step.end_seq > since)
+        }
+        return {key for _, keys in self._started.values() for key in keys}
+
+    def _record(self, changes: Changes) -> None:
+        scrub = self._session.setup.secrets.scrub
+        gone = State({key: True for key, value in changes.items() if value is None})
+        words = sorted(show(*change) for change in changes.items()) if self._run.world_log else []
+        if len(words) > _SHOWN:
+            words[_SHOWN:] = [f"and {len(words) - _SHOWN:,} more"]
+        facts = State(changes).to_json()
+        self._session.record(e.Observed(facts=scrub(facts), gone=scrub(gone.to_json()), surprises=scrub(words)))

@@ -1,0 +1,164 @@
+"""Watching the world around each action: none starts unless its preconditions were just seen to hold."""
+
+import asyncio
+import re
+from ast import Expr
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from surefoot import events as e
+from surefoot.engine.jobs import Job
+from surefoot.engine.session import Session
+from surefoot.engine.state import PlanRecord
+from surefoot.plan.control import statements
+from surefoot.plan.program import Program
+from surefoot.world import World
+from surefoot.world.acting.beliefs import Beliefs
+from surefoot.world.acting.course import Course
+from surefoot.world.acting.pacing import Pacer, pacer_for
+from surefoot.world.acting.table import Table, amounts_of, fault_in, news_in
+from surefoot.world.acting.writing import unmet_text
+from surefoot.world.actions import BadAction
+from surefoot.world.state import Changes, show
+
+UNMET = "Unmet"  # The type of error of an action that the world did not let start.
+
+
+class _Watch:
+    """One plan, while it runs. A solver's is `whole`: it is stopped as soon as any of the rest would fail."""
+
+    def __init__(self, course: Course, whole: bool, skippable: set[int]) -> None:
+        self.course = course
+        self.whole = whole
+        self.skippable = skippable  # Nothing uses their results.
+        self.table = Table(course.actions, course.start, course.goal)
+        self.pacer: Pacer | None = None
+        self.halted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.assessed = course.seq
+        self.unneeded: set[int] = set()
+
+    def halt(self, why: str) -> None:
+        if not self.halted.done():
+            self.halted.set_result(why)
+
+
+class Monitor:
+    def __init__(self, session: Session, world: World) -> None:
+        self.beliefs = Beliefs(session, world)
+        self._session = session
+        self._world = world
+        self._places: dict[str, tuple[_Watch, int]] = {}  # By step.
+        self._expected: dict[str, Changes] = {}  # By step: the facts that it is to alter, as they were before.
+
+    @contextmanager
+    def watching(self, plan: PlanRecord, program: Program) -> Iterator[None]:
+        session, accepted = self._session, plan.accepted
+        course = None if session.state.start.dry_run else self.beliefs.course(accepted.scope, accepted.number)
+        if course is None:
+            yield
+            return
+        bare = (line.value for line in statements(program.body) if isinstance(line, Expr))
+        labels = {course.scope + program.sites[node].label for node in bare if node in program.sites}
+        skippable = {index for index, step in enumerate(course.steps) if re.sub(r"[/~][^>]*$", "", step) in labels}
+        watch = _Watch(course, accepted.author == "solver", skippable)
+        if note := session.state.notes.get(late_key(course)):
+            watch.halt(note.details["why"])
+        else:
+            watch.pacer = pacer_for(session, self._world, course, partial(self._too_late, watch))
+        self._places |= {step: (watch, index) for index, step in enumerate(course.steps)}
+        try:
+            yield
+        finally:
+            for step in course.steps:
+                del self._places[step]
+            if watch.pacer:
+                watch.pacer.close()
+
+    def _too_late(self, watch: _Watch, why: str) -> None:
+        if not watch.halted.done():
+            self._session.record(e.WorldNoted(key=late_key(watch.course), about="late", details={"why": why}))
+            watch.halt(why)
+
+    def after(self, step_id: str) -> list[str]:
+        """The steps that this one must follow."""
+        if step_id not in self._places:
+            return []
+        watch, index = self._places[step_id]
+        return [watch.course.steps[earlier] for earlier in sorted(watch.course.after[index])]
+
+    async def perform(self, job: Job, call: Callable[[], Awaitable[None]]) -> None:
+        """`call` makes the attempts, and asks `job.admit` before each."""
+        watch, index = self._places.get(job.id, (None, 0))
+        pacer = watch and watch.pacer
+        if watch and pacer and not watch.halted.done():
+            held = asyncio.ensure_future(pacer.hold(index))
+            try:
+                await asyncio.wait([held, watch.halted], return_when=asyncio.FIRST_COMPLETED)
+                if held.done():
+                    held.result()
+            finally:
+                held.cancel()
+        job.admit = partial(self.admit, job)
+        await call()
+        step, before = self._session.state.steps[job.id], self._expected.pop(job.id, None)
+        if step.attempts:
+            state = await self.beliefs.observe()
+            if step.status == "done" and before and all(state.get(key) == value for key, value in before.items()):
+                still = ", ".join(show(*fact) for fact in list(before.items())[:3])
+                self._session.record(e.StepRefuted(step=job.id, error=f"It returned, but had no effect: {still}."))
+        ok = step.status in ("done", "skipped")
+        if watch and pacer:
+            pacer.ended(index, ok)
+            if watch.whole and not ok:  # Steps that wait for their time would otherwise hold up the next plan.
+                watch.halt(f"step {job.id} has failed")
+
+    async def admit(self, job: Job) -> bool:
+        """Whether the action may start now. If not, its step has been skipped or has failed."""
+        session, beliefs = self._session, self.beliefs
+        watch, index = self._places.get(job.id, (None, 0))
+        step = session.state.steps.get(job.id)
+        state = await beliefs.observe()
+        try:
+            action = self._world.domain.action_for(job.name, job.arguments)
+        except BadAction as error:
+            return self._refuse(job, str(error), "ValueError")
+        assert action
+        # A call that may have taken effect in part is made again under its key, as for any idempotent tool.
+        if not (step and (step.unsettled or step.cut_short or step.held)):
+            if watch and self._is_unneeded(watch, index):
+                why = "The world has made it unnecessary."
+                session.record(job.event(), e.StepDropped(step=job.id, status="skipped", reason=why))
+                return False
+            if watch and watch.halted.done():
+                return self._refuse(job, f"It was not started: {watch.halted.result().rstrip('.')}.", UNMET)
+            if unmet := action.unmet(state):
+                return self._refuse(job, f"It was not started: it needs {unmet}.", UNMET)
+            news = news_in(action.writes(state), state, amounts_of([action]))
+            self._expected[job.id] = {key: state.get(key) for key in news}
+        beliefs.starting(job.id, action)
+        if watch and watch.pacer and not (step and step.attempts):
+            watch.pacer.started(index)
+        return True
+
+    def _is_unneeded(self, watch: _Watch, index: int) -> bool:
+        """A plan that was sound stays so until the world does something unforeseen. Only then is it looked over."""
+        beliefs, course = self.beliefs, watch.course
+        if not watch.whole:
+            return index in watch.skippable and watch.table.is_done(index, beliefs.state)
+        if beliefs.surprised > watch.assessed:
+            watch.assessed, state, rest = beliefs.surprised, beliefs.ahead(), course.rest(self._session.state)
+            kept = watch.table.remainder(rest, state)
+            watch.unneeded = set() if kept is None else set(rest) - set(kept)
+            if kept is None and (fault := fault_in([course.actions[each] for each in rest], state, course.goal)):
+                watch.halt(f"the world has changed, and {unmet_text(*fault, self._session.setup.catalog)}")
+        return index in watch.unneeded
+
+    def _refuse(self, job: Job, why: str, kind: str) -> bool:
+        error = self._session.setup.secrets.scrub(why)
+        self._session.record(job.event(), e.StepFailed(step=job.id, error=error, types=[kind]))
+        return False
+
+
+def late_key(course: Course) -> str:
+    return f"late:{course.key}"

@@ -1,0 +1,48 @@
+"""The world, as a planner is told of it."""
+
+from dataclasses import dataclass
+
+from surefoot.models.prompting import prompt
+from surefoot.tools.catalog import Catalog
+from surefoot.world import World
+from surefoot.world.acting.writing import call_of
+from surefoot.world.state import State
+
+
+@dataclass(frozen=True)
+class Telling:
+    """Each text fits in about `size` characters."""
+
+    world: World
+    state: State
+    catalog: Catalog
+
+    def rules(self) -> str:
+        """The same for every request, so that providers can cache it."""
+        goal = self.world.goal
+        held = prompt("planners", "world_goal", goal=" and ".join(goal.texts)) if goal else ""
+        return f"{prompt('planners', 'world', domain=self.world.domain.describe())}\n{held}".rstrip()
+
+    def facts(self, size: int) -> str:
+        """Those that can change come first, as the solver knows the rest anyway."""
+        changing = self.world.domain.changing | {key[0] for key in self.world.initial.differences(self.state)}
+        groups = [
+            {key: value for key, value in self.state.values.items() if (key[0] in changing) is kind}
+            for kind in (True, False)
+        ]
+        lines = [line for group in groups for line in State(group).lines()]
+        return _listed("# What is true now\nAny fact that is not listed is false.", lines or ["Nothing."], size)
+
+    def choices(self, size: int) -> str:
+        calls = [call_of(action, self.catalog) for action in self.world.domain.applicable(self.state)]
+        heading = "Of the world's actions, only these apply now. The first that you take must be one of them:"
+        return _listed(heading, list(dict.fromkeys(calls)), size) if calls else "No action of the world applies now."
+
+
+def _listed(heading: str, lines: list[str], size: int) -> str:
+    shown = [heading]
+    for line in lines:
+        if (size := size - len(line) - 1) < len(heading):
+            return "\n".join([*shown, f"There are {len(lines) - len(shown) + 1:,} more, which do not fit here."])
+        shown.append(line)
+    return "\n".join(shown)
