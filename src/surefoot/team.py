@@ -1,8 +1,10 @@
 """Who else an agent can have: specialists to take its steps, and a critic to doubt them."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from surefoot.errors import SurefootError
 
@@ -26,6 +28,30 @@ class Specialist:
                 raise SurefootError(f"A specialist's {part} must be text that is not empty, not {text!r:.80}.")
         if not isinstance(self.instructions, str):
             raise SurefootError(f"A specialist's instructions must be text, not {self.instructions!r:.80}.")
+        if self.url is not None:
+            self._make_remote()
+        elif self.secret is not None:
+            raise SurefootError(f"The specialist {self.name} has a secret, which is only for one that has a url.")
+
+    def _make_remote(self) -> None:
+        from surefoot.remote.sending import sender
+
+        if self.tools or self.instructions or self.model is not None:
+            raise SurefootError(f"The specialist {self.name} is remote, so it takes no tools, instructions or model.")
+        # Neither is repeated in the message, as a token may have been put there.
+        if not _is_address(self.url):
+            raise SurefootError(f"The url of {self.name} must be like https://host/path, with no password or query.")
+        if self.secret is not None and not (isinstance(self.secret, str) and self.secret.isidentifier()):
+            raise SurefootError(f"The secret of {self.name} is a name, such as BILLING_TOKEN, and never the token.")
+        object.__setattr__(self, "tools", (sender(self),))
+
+
+def _is_address(url: object) -> bool:
+    with suppress(ValueError):
+        parts = urlsplit(url if isinstance(url, str) else "")
+        is_plain = "@" not in parts.netloc and not parts.query and not parts.fragment and parts.port != 0
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and is_plain
+    return False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""A specialist that is another agent, reached by A2A."""

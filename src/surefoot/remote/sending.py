@@ -1,0 +1,37 @@
+"""A remote specialist's one tool. As a step, a message to it has every safeguard that a write has."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any
+
+from surefoot.extras import require
+from surefoot.tools.context import ToolContext
+from surefoot.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from surefoot.remote.client import Remote
+    from surefoot.team import Specialist
+
+_TEXT = {"type": "string"}
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"message": _TEXT, "values": {"type": "array"}, "task": _TEXT, "context": _TEXT},
+    "required": ["message"],
+}
+
+
+def sender(specialist: "Specialist") -> Tool:
+    require("web", "a2a", purpose="A remote specialist")
+
+    async def send(step: ToolContext, /, message: str, values: Any = (), task: str = "", context: str = "") -> Any:
+        async with connect(specialist, step) as remote:
+            return await remote.send(step.key, message, values, task, context)
+
+    name, description = specialist.name, f"Send a message to the remote agent {specialist.name}."
+    return Tool.from_schema(f"{name}.send", description, _PARAMETERS, send, untrusted=True, retries=4)
+
+
+def connect(specialist: "Specialist", step: ToolContext) -> AbstractAsyncContextManager["Remote"]:
+    from surefoot.remote.client import connected
+
+    assert specialist.url
+    return connected(specialist.url, step.secret(specialist.secret) if specialist.secret else None)
