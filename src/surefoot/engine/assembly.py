@@ -24,6 +24,7 @@ _EXECUTORS = {
     "compute": compute.compute,
     "subplan": simple.subplan,
     "ask": simple.ask,
+    "timed": simple.timed,
     CLOCK_STEP: simple.now,
 }
 

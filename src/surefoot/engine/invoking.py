@@ -10,6 +10,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from surefoot import clock
 from surefoot.engine.signals import Escaped
 from surefoot.errors import Retry
 from surefoot.tools.context import Question, ToolContext
@@ -138,6 +139,7 @@ class _ThreadCall:
             self._pace.quick = False
             self._waiter = asyncio.get_running_loop().create_future()
             if self._running.locked():
+                clock.stand_still_for(self._waiter)
                 await self._waiter
         if isinstance(self._error, StopIteration):  # A coroutine cannot raise it.
             raise RuntimeError("the tool raised StopIteration") from self._error

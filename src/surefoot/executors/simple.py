@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from surefoot import clock
 from surefoot.engine.jobs import Job
 from surefoot.engine.pursuit import Pursuit
 from surefoot.engine.session import Session
@@ -41,4 +42,4 @@ async def achieve(session: Session, job: Job) -> list[str]:
 
 
 async def now(session: Session, job: Job) -> datetime:
-    return datetime.now().astimezone()
+    return clock.now().astimezone()

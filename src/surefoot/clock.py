@@ -1,0 +1,20 @@
+"""The time of day, as a run sees it. An event loop that simulates time brings its own."""
+
+import asyncio
+from datetime import UTC, datetime
+
+
+def now() -> datetime:
+    simulated = getattr(asyncio._get_running_loop(), "time_of_day", None)
+    return simulated() if simulated else datetime.now(UTC)
+
+
+async def pause(seconds: float) -> None:
+    """For real seconds, even where time is simulated."""
+    await getattr(asyncio.get_running_loop(), "pause", asyncio.sleep)(seconds)
+
+
+def stand_still_for(work: asyncio.Future[None]) -> None:
+    """Simulated time must not jump ahead while a thread is at work."""
+    if note := getattr(work.get_loop(), "stand_still_for", None):
+        note(work)

@@ -1,0 +1,149 @@
+"""`timed`: a step that runs a schedule. Its calls are steps of the same run, with every safeguard that those have."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from surefoot.engine.jobs import Job
+from surefoot.engine.session import Session
+from surefoot.engine.signals import Suspended
+from surefoot.engine.steps import drop_open_steps, perform, settle_changes
+from surefoot.evaluator.calls import Outcome
+from surefoot.values.codec import plain
+from surefoot.world.timing.constraints import Network
+from surefoot.world.timing.keeper import Keeper
+from surefoot.world.timing.network import Inconsistent
+from surefoot.world.timing.reading import read
+from surefoot.world.timing.schedule import Activity
+
+
+async def run_schedule(session: Session, job: Job) -> list[Any]:
+    setup, origin = session.setup, session.state.steps[job.id].started
+    assert origin
+    schedule = read(job.arguments["schedule"], setup.vocabulary.tools, setup.limits, job.arguments["values"])
+    network = Network(schedule, origin)
+    jobs = [_job(session, job, number, step) for number, step in enumerate(schedule._steps, 1)]
+    if session.state.start.dry_run:
+        return await _rehearse(session, jobs, network)
+    wake = asyncio.Event()
+    keeper = Keeper(network, origin, wake.set)
+    try:
+        return await _Dispatch(session, jobs, keeper, wake).results()
+    except Exception:
+        await settle_changes(session, f"{job.id}>")
+        drop_open_steps(session, f"{job.id}>")  # The plan may catch this and go on.
+        raise
+
+
+def _job(session: Session, outer: Job, number: int, step: Activity) -> Job:
+    tool = session.setup.catalog.named(step._tool)
+    assert tool
+    guarded = [name for name in tool.guarded if name in step._arguments] if outer.untrusted else []
+    job = Job(f"{outer.id}>{number}", tool.name, tool, plain(step._arguments), outer.title, outer.plan, outer.line)
+    job.suspect = dict.fromkeys(guarded, outer.untrusted)
+    job.asks_for_changes, job.reuse = outer.asks_for_changes, outer.reuse
+    return job
+
+
+async def _rehearse(session: Session, jobs: list[Job], network: Network) -> list[Any]:
+    """A dry run takes the steps in the order of their times, and waits for none."""
+    earliest, results = network.earliest().values, {}
+    for place in sorted(range(len(jobs)), key=lambda place: earliest[network.steps[place].start]):
+        if (outcome := await perform(session, jobs[place])).error:
+            raise outcome.error
+        results[place] = outcome.value
+    return [results[place] for place in range(len(jobs))]
+
+
+class _Dispatch:
+    def __init__(self, session: Session, jobs: list[Job], keeper: Keeper, wake: asyncio.Event) -> None:
+        self._session = session
+        self._jobs = jobs
+        self._keeper = keeper
+        self._wake = wake
+        self._launched: set[int] = set()
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._suspended: list[int] = []
+        self._outcomes: dict[int, Outcome] = {}
+        self._error: BaseException | None = None
+
+    async def results(self) -> list[Any]:
+        keeper, steps = self._keeper, self._session.state.steps
+        self._session.listeners.add(self._try_again)
+        try:
+            keeper.catch_up([steps.get(job.id) for job in self._jobs])
+            await self._take_up([place for place, job in enumerate(self._jobs) if job.id in steps])
+            while not (error := self._error or keeper.failure) and (self._tasks or not keeper.is_done):
+                while keeper.released:
+                    self._launch(keeper.released.pop(0))
+                if not (self._tasks or keeper.waits_for_time):
+                    raise Suspended if self._suspended else self._deadlock()
+                self._wake.clear()
+                await self._wake.wait()
+            if error:
+                raise error
+            return [self._outcomes[place].value for place in range(len(self._jobs))]
+        finally:
+            keeper.close()
+            self._session.listeners.discard(self._try_again)
+            await self._cancel_the_rest()
+
+    async def _take_up(self, places: list[int]) -> None:
+        """The steps that an earlier process reached. If one of them failed, nothing more may start."""
+        for place in places:
+            if self._session.state.steps[self._jobs[place].id].status in ("done", "reused", "failed", "denied"):
+                self._launched.add(place)
+                await self._fly(place)
+            else:
+                self._keeper.released.append(place)
+
+    def _launch(self, place: int) -> None:
+        if place not in self._launched:
+            self._launched.add(place)
+            self._jobs[place].admit = partial(self._admit, place)
+            self._tasks[place] = asyncio.create_task(self._fly(place))
+
+    async def _admit(self, place: int) -> bool:
+        """It may have waited for a slot or a person since it was released, and a budget may yet hold it back."""
+        self._keeper.tick()
+        if self._error or self._keeper.failure:
+            raise asyncio.CancelledError
+        asyncio.get_running_loop().call_soon(self._note, place)
+        return True
+
+    def _note(self, place: int) -> None:
+        if record := self._session.state.steps.get(self._jobs[place].id):
+            self._keeper.note(place, record)
+
+    async def _fly(self, place: int) -> None:
+        try:
+            outcome = self._outcomes[place] = await perform(self._session, self._jobs[place])
+            if outcome.error:
+                raise outcome.error
+            self._note(place)
+        except Suspended:
+            self._suspended.append(place)
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
+            self._error = self._error or error
+        finally:
+            self._tasks.pop(place, None)
+            self._wake.set()
+
+    def _try_again(self) -> None:
+        self._launched.difference_update(self._suspended)
+        self._keeper.released += self._suspended
+        self._suspended = []
+        self._wake.set()
+
+    async def _cancel_the_rest(self) -> None:
+        """A change that is under way is shielded, and runs to its end."""
+        if tasks := list(self._tasks.values()):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)
+
+    def _deadlock(self) -> Inconsistent:
+        left = (job.name for place, job in enumerate(self._jobs) if place not in self._launched)
+        return Inconsistent("These steps wait for each other", left)

@@ -1,0 +1,100 @@
+"""A world's rules of time, kept while the engine runs a plan of its actions."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from surefoot import clock
+from surefoot.engine.session import Session
+from surefoot.engine.signals import Suspended
+from surefoot.engine.state import StepRecord
+from surefoot.world.timing.constraints import Network
+from surefoot.world.timing.keeper import Keeper
+from surefoot.world.timing.schedule import Limit, Schedule
+from surefoot.world.timing.times import span
+
+if TYPE_CHECKING:
+    from surefoot.world.acting.course import Course
+
+_LOOK_SECONDS = 0.1  # Nothing tells a step that is held when the one that it waits for has asked a person.
+
+
+class NetworkPacer:
+    """Raises SurefootError if the rules do not fit the plan. Times count from the start of `achieve`, or of the run."""
+
+    def __init__(self, session: Session, rules: Schedule, course: "Course", fail: Callable[[str], None]) -> None:
+        state = self._state = session.state
+        origin = state.steps[course.scope[:-1]].call.time if course.scope else state.start.time
+        past = _past(session, rules, course)
+        self._past = len(past)
+        self._ids = [*(step.id for step in past), *course.steps]
+        self._fail = fail
+        self._released = [asyncio.Event() for _ in self._ids]
+        self._active: set[int] = set()  # Released, and not yet over.
+        self._keeper = Keeper(Network(_schedule(rules, past, course), origin, len(past)), origin, self._changed)
+        records = [state.steps.get(step_id) for step_id in self._ids]
+        self._keeper.released += (place for place, record in enumerate(records) if record and record.attempts)
+        self._keeper.catch_up(records)
+
+    async def hold(self, index: int) -> None:
+        released = asyncio.ensure_future(self._released[self._past + index].wait())
+        try:
+            while not released.done():
+                pause = asyncio.ensure_future(clock.pause(_LOOK_SECONDS))
+                try:
+                    await asyncio.wait([released, pause], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    pause.cancel()
+                if not released.done() and self._waits_for_a_person():
+                    raise Suspended
+        finally:
+            released.cancel()
+
+    def started(self, index: int) -> None:
+        asyncio.get_running_loop().call_soon(self.ended, index, True)  # By then its start is in the journal.
+
+    def ended(self, index: int, ok: bool) -> None:
+        if ok and (record := self._state.steps.get(self._ids[place := self._past + index])):
+            self._keeper.note(place, record)
+
+    def close(self) -> None:
+        self._keeper.close()
+
+    def _changed(self) -> None:
+        keeper = self._keeper
+        if keeper.failure:
+            keeper.close()
+            self._fail(str(keeper.failure))
+            return
+        while keeper.released:
+            self._active.add(place := keeper.released.pop())
+            self._released[place].set()
+
+    def _waits_for_a_person(self) -> bool:
+        steps = self._state.steps
+        statuses = {place: step.status for place in self._active if (step := steps.get(self._ids[place]))}
+        self._active -= {place for place, status in statuses.items() if status in ("done", "reused", "skipped")}
+        all_wait = all(statuses.get(place) in ("waiting", "in_doubt") for place in self._active)
+        return bool(self._active and self._state.pending) and all_wait and not self._keeper.waits_for_time
+
+
+def _past(session: Session, rules: Schedule, course: "Course") -> list[StepRecord]:
+    """The steps of earlier plans that a rule may time this plan's steps against."""
+    clauses = (clause for rule in rules._rules for clause in rule._clauses if not isinstance(clause, Limit))
+    tools = {clause.other for clause in clauses}
+    done = (step for step in session.state.steps.values() if step.status == "done" and step.end_seq < course.seq)
+    return [step for step in done if step.call.tool in tools and step.is_in(course.scope)] if tools else []
+
+
+def _schedule(rules: Schedule, past: list[StepRecord], course: "Course") -> Schedule:
+    schedule, state = Schedule(), course.start
+    schedule._deadline, schedule._rules = rules._deadline, rules._rules
+    for record in past:
+        schedule.add(record.call.tool, **record.call.arguments)
+    for action, after in zip(course.actions, course.after, strict=True):
+        step = schedule.add(action.tool.name if action.tool else action.name, **action.arguments)
+        step._needs = [schedule._steps[len(past) + index] for index in sorted(after)]
+        if duration := action.duration(state):
+            step._usual = span(duration), span(duration)
+        state = action.apply(state)
+    return schedule
