@@ -1,0 +1,37 @@
+"""The tools of MCP servers. The SDK takes a second to import, so that waits until there is a server to start."""
+
+import os
+from collections.abc import Iterable
+
+from surefoot.tools.mcp.settings import Source, read_servers
+from surefoot.tools.tool import Tool
+
+__all__ = ["browser_tools", "mcp_tools"]
+
+
+def mcp_tools(
+    *settings: Source, only: Iterable[str] | None = None, folder: str | os.PathLike[str] | None = None
+) -> list[Tool]:
+    """Start the servers that the files or mappings describe, and give their tools, each named `server.tool`.
+
+    `only` names the servers to use, and `folder` is where they start. One that does not start is left out, with a
+    warning on the logger "surefoot". A server stops when its tools are dropped or the process ends.
+    """
+    if not (entries := read_servers(settings, only, folder)):
+        return []
+    from surefoot.tools.mcp.toolset import tools_of_all
+
+    return tools_of_all(entries)
+
+
+def browser_tools(
+    *, hosts: Iterable[str] | None = None, headless: bool = True, folder: str | os.PathLike[str] | None = None
+) -> list[Tool]:
+    """Tools named `browser.navigate`, `browser.click` and so on, for one browser with an empty profile.
+
+    `hosts` are the only ones that it can reach, such as "127.0.0.1" or "*.example.com". It can upload the files of
+    `folder`, and no others.
+    """
+    from surefoot.tools.mcp.browser import tools_of_browser
+
+    return tools_of_browser(hosts, headless, folder)

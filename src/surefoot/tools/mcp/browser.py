@@ -1,0 +1,150 @@
+"""A real browser: Playwright's MCP server, driving the Chromium on the PATH."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from surefoot.errors import SurefootError
+from surefoot.tools.context import ToolContext
+from surefoot.tools.folder.limits import FolderLimits
+from surefoot.tools.folder.paths import Folder
+from surefoot.tools.mcp.settings import Entry
+from surefoot.tools.mcp.toolset import NO_RUN, tools_of_all
+from surefoot.tools.tool import Tool
+from surefoot.values.image import Image
+
+_PACKAGE = "@playwright/mcp@0.0.86"
+_BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome", "microsoft-edge")
+_MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+_QUIET = ("--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update")
+_HOST = re.compile(r"(\*\.)?[A-Za-z0-9_.-]+")
+# It leaves out the tools that run code outside the page, or read the machine's files.
+_TOOLS = (
+    *("navigate", "navigate_back", "snapshot", "find", "click", "type", "fill_form", "select_option", "press_key"),
+    *("hover", "drag", "handle_dialog", "wait_for", "evaluate", "take_screenshot", "tabs", "resize", "close"),
+    "console_messages",
+)
+_TARGET = (
+    'A ref from the latest snapshot, such as "e12", or a selector that matches one element, such as "#email",'
+    """ "text=Next" or 'role=button[name="Save"]'"""
+)
+_DESCRIPTIONS = {"target": _TARGET, "paths": "The files to upload, by their paths in the folder"}
+_SNAPSHOT_LINK = re.compile(r"^- \[Snapshot\]\((?:.*[/\\])?(page-[\w-]+\.yml)\)$", re.MULTILINE)
+_LOG_LINK = re.compile(r"^- New console entries: .*\n?", re.MULTILINE)
+
+
+def tools_of_browser(hosts: Iterable[str] | None, headless: bool, folder: str | os.PathLike[str] | None) -> list[Tool]:
+    uploads = None if folder is None else Folder(folder, FolderLimits())
+    scratch = _Scratch()
+    settings = scratch.path / "settings.json"
+    settings.write_text(json.dumps(_settings(hosts, headless, scratch.path)), encoding="utf-8")
+    program = [found] if (found := shutil.which("playwright-mcp")) else [_npx(), "--yes", _PACKAGE]
+    values = {
+        "command": program[0],
+        "args": [*program[1:], "--config", str(settings)],
+        "protocol": "legacy",
+        "start_timeout": 180,  # npx may have to download it.
+        "overrides": {"*": {"parse_json": False}},
+    }
+    listed = tools_of_all([Entry("browser", values, "the browser toolset", scratch.path)], _refuse)
+    named = {tool.name.removeprefix("browser.browser_"): tool for tool in listed}
+    wanted = [*_TOOLS, "file_upload"] if uploads else _TOOLS
+    return [_adapted(name, named[name], scratch, uploads) for name in wanted if name in named]
+
+
+class _Scratch:
+    """The server's folder, which lasts as long as its tools."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="surefoot-browser-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+    def copy(self, folder: Folder, name: str) -> str:
+        """The server can read only its own folder, so the rules of the user's decide what a page may be given."""
+        return str(shutil.copy(folder.file(name), tempfile.mkdtemp(dir=self.path)))
+
+
+def _refuse(message: str) -> NoReturn:
+    raise SurefootError(message)
+
+
+def _npx() -> str:
+    return shutil.which("npx") or _refuse("The browser needs Node.js 20 or later, and npx is not on the PATH.")
+
+
+def _settings(hosts: Iterable[str] | None, headless: bool, scratch: Path) -> dict[str, Any]:
+    chromium = next(filter(None, map(shutil.which, (*_BROWSERS, _MAC_CHROME))), None)
+    if chromium is None:
+        _refuse("The browser needs Chromium or Chrome, and neither is on the PATH. Install one.")
+    flags = [*_QUIET, "--disable-sync"]
+    if hosts is not None:
+        names = [hosts] if isinstance(hosts, str) else list(hosts)
+        for name in names:
+            if not (isinstance(name, str) and _HOST.fullmatch(name)):
+                _refuse(f'{name!r:.80} is not a host. Write it like "example.com", with no scheme or port.')
+        # Every other name and address fails to resolve, after a redirect too. A proxy would resolve them itself.
+        rules = ", ".join(["MAP * ~NOTFOUND", *(f"EXCLUDE {name}" for name in names)])
+        flags += [f"--host-resolver-rules={rules}", "--no-proxy-server"]
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium's sandbox does not start for root.
+    launch = {"executablePath": chromium, "headless": headless, "chromiumSandbox": not is_root, "args": flags}
+    return {
+        "browser": {"browserName": "chromium", "isolated": True, "launchOptions": launch},
+        "outputDir": str(scratch / "output"),
+        "outputMaxSize": 50_000_000,
+        "codegen": "none",
+        "webmcp": False,
+    }
+
+
+def _adapted(name: str, tool: Tool, scratch: _Scratch, uploads: Folder | None) -> Tool:
+    async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
+        if uploads and "paths" in arguments:
+            arguments["paths"] = [await asyncio.to_thread(scratch.copy, uploads, each) for each in arguments["paths"]]
+        return _value(name, await tool.function(context, **arguments), scratch.path / "output")
+
+    # `filename` would let a read write a file, and `element` only repeats the target in words.
+    properties = {
+        key: schema | {"description": _DESCRIPTIONS.get(key, schema.get("description", ""))}
+        for key, schema in tool.parameters.get("properties", {}).items()
+        if key != "filename" and not key.lower().endswith("element")
+    }
+    return replace(
+        tool,
+        name=f"browser.{name}",
+        parameters=tool.parameters | {"properties": properties, "additionalProperties": False},
+        function=call,
+        returns=None if name in ("evaluate", "take_screenshot") else {"type": "string"},
+        effect="idempotent" if name == "wait_for" else tool.effect,  # As a read, later reads would not wait for it.
+        repeatable=True,
+        untrusted=True,
+    )
+
+
+def _value(name: str, result: Any, output: Path) -> Any:
+    parts = result if isinstance(result, list) else [result]
+    if name == "take_screenshot":
+        return next((part for part in parts if isinstance(part, Image)), result)
+    text = "\n".join(part for part in parts if isinstance(part, str))
+    if name == "evaluate" and text.startswith("### Result\n"):
+        shown = text.removeprefix("### Result\n")
+        with suppress(ValueError):
+            return None if shown.startswith("undefined") else json.JSONDecoder().raw_decode(shown)[0]
+    text = _LOG_LINK.sub("", text).removesuffix("### Events\n").rstrip()
+    return _SNAPSHOT_LINK.sub(lambda link: _snapshot(output / link[1]), text)
+
+
+def _snapshot(file: Path) -> str:
+    """The server leaves the page as it is after an action in a file, which a plan could not read."""
+    try:
+        return f"```yaml\n{file.read_text('utf-8')}\n```"
+    except OSError:
+        return "Call snapshot() to see it."

@@ -1,0 +1,194 @@
+"""One life of a server: from its start, or the first request to it, until it is lost or stopped."""
+
+import asyncio
+import logging
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.message import SessionMessage
+
+from surefoot.tools.faults import clipped
+from surefoot.tools.mcp.launch import Launch
+from surefoot.tools.mcp.oauth import SignIn
+from surefoot.tools.mcp.questions import Switchboard
+from surefoot.tools.mcp.transports import Refused, Stderr, to_address, to_program
+
+_MOST_PAGES = 1000
+_LAST_WORDS_SECONDS = 2.0
+
+for _name in ("mcp", "client"):  # Else the SDK prints a traceback for each line that a server wrongly puts on stdout.
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class Connection:
+    """The SDK's client must be entered and left in one task, which this owns."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.client: Client
+        self.tools: list[types.Tool] = []
+        self.has_resources = False
+        self.failure = ""  # Why it did not start.
+        self.usable = True  # Whether a new call may go this way.
+        self.started = asyncio.Event()  # Or failed to.
+        self.switchboard = Switchboard(self._close_if_spent)
+        self._launch = launch
+        self._stderr = Stderr()
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + launch.start_timeout)
+        self.task = asyncio.create_task(self._live())
+
+    def close(self) -> None:
+        self.usable = False
+        self._scope.cancel()
+
+    def retire(self) -> None:
+        """Calls that are under way may yet end well."""
+        self.usable = False
+        self._close_if_spent()
+
+    def _close_if_spent(self) -> None:
+        if not self.usable and self.started.is_set() and not self.switchboard.calls:
+            self.close()
+
+    async def last_words(self) -> str:
+        with anyio.move_on_after(_LAST_WORDS_SECONDS):
+            while self._stderr.is_open:
+                await anyio.sleep(0.01)
+        return self._stderr.ending(self._launch)
+
+    async def _live(self) -> None:
+        cause = f"it gave no answer in {self._launch.start_timeout:g} s (start_timeout)."
+        try:
+            with self._scope:
+                try:
+                    await self._serve(self._launch.protocol)
+                except* ConnectionClosedError:
+                    # Some older servers exit when the first request is not the handshake.
+                    if self.started.is_set() or self._launch.url or self._launch.protocol == "legacy":
+                        raise
+                    await self._serve("legacy")
+        except Exception as error:
+            cause = explain(error, self._launch)
+        finally:
+            if not self.started.is_set():
+                self.failure = f"The MCP server {self._launch.name!r} did not start: {cause}{await self.last_words()}"
+            self.usable = False
+            self.started.set()
+
+    async def _serve(self, protocol: str) -> None:
+        async with Client(
+            self._streams(),
+            mode=protocol,
+            client_info=types.Implementation(name="surefoot", version=version("surefoot")),
+            elicitation_callback=self.switchboard.elicit,
+            validate_tool_results=False,  # It would call a change that was made a failure.
+            cache=None,
+        ) as self.client:
+            await self._take_stock()
+            self._scope.deadline = math.inf
+            self._launch.protocol = protocol
+            self.started.set()
+            await anyio.sleep_forever()
+
+    async def _take_stock(self) -> None:
+        client, offers = self.client, self.client.server_capabilities
+        try:
+            self.tools = await every(client.list_tools, "tools", "name")
+        except MCPError as error:  # Asked even so, as some servers have tools and do not declare them.
+            if offers.tools or isinstance(error, ConnectionClosedError):
+                raise
+        if offers.resources:
+            self.has_resources = bool(offers.resources.list_changed) or await self._lists_resources()
+
+    async def _lists_resources(self) -> bool:
+        """The Python SDK's servers declare resources whether or not they have any."""
+        with suppress(MCPError, ValueError):
+            return bool(
+                (await self.client.list_resources()).resources
+                or (await self.client.list_resource_templates()).resource_templates
+            )
+        return False
+
+    @asynccontextmanager
+    async def _streams(self) -> AsyncIterator[Any]:
+        """The transport's streams, watched: a server that died between calls must not put the next one in doubt."""
+        launch = self._launch
+        auth = None if launch.oauth is None else SignIn(launch, self._off_the_clock)
+        transport = to_address(launch, auth) if launch.url else to_program(launch, self._stderr)
+        onward, watched = anyio.create_memory_object_stream[Any](math.inf)
+
+        async def relay(incoming: Any) -> None:
+            with onward, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+                async for message in incoming:
+                    if isinstance(message, SessionMessage) and isinstance(message.message, types.JSONRPCResponse):
+                        _mend(message.message.result)
+                    onward.send_nowait(message)
+            if self.started.is_set():
+                self.retire()
+
+        with onward, watched:
+            async with transport as (incoming, outgoing), anyio.create_task_group() as group:
+                group.start_soon(relay, incoming)
+                yield watched, outgoing
+                group.cancel_scope.cancel()
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        self._scope.deadline = math.inf
+        try:
+            yield
+        finally:
+            if not self.started.is_set():
+                self._scope.deadline = anyio.current_time() + self._launch.start_timeout
+
+
+def _mend(result: dict[str, Any]) -> None:
+    """Fill in what some servers leave out and other clients forgive, as the SDK would refuse the whole reply."""
+    if result.keys() <= {"structuredContent", "isError", "resultType", "_meta"}:
+        result["content"] = []
+    for tool in result["tools"] if isinstance(result.get("tools"), list) else ():
+        if isinstance(tool, dict) and isinstance(schema := tool.get("inputSchema") or {}, dict):
+            tool["inputSchema"] = {"type": "object"} | schema
+
+
+async def every(list_page: Callable[..., Awaitable[Any]], field: str, identity: str) -> list[Any]:
+    """All the items of a list that comes in pages, once each, even if the pages go round in a circle."""
+    found: dict[str, Any] = {}
+    seen: set[str | None] = set()
+    cursor = None
+    while cursor not in seen:
+        if len(seen) == _MOST_PAGES:
+            raise ValueError(f"its list of {field} has more than {_MOST_PAGES:,} pages")
+        seen.add(cursor)
+        page = await list_page(cursor=cursor)
+        for item in getattr(page, field):
+            found.setdefault(getattr(item, identity), item)
+        cursor = page.next_cursor
+    return list(found.values())
+
+
+def explain(error: BaseException, launch: Launch) -> str:
+    """The cause as a sentence, with no secret in it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ConnectionClosedError):
+        if error.__cause__ is None:
+            return "it closed the connection."
+        error = error.__cause__
+    text = launch.secrets.describe(error)
+    if isinstance(error, OAuthError):
+        text = f"it wants a key in its headers, or a sign-in, which failed: {text}"
+    elif isinstance(error, Refused) and error.status in (401, 403):
+        text = f"it refused the key in its headers, with {text}"
+    elif isinstance(error, httpx2.HTTPStatusError):  # Its text has the whole address, which may hold a key.
+        text = f"HTTP {error.response.status_code} {error.response.reason_phrase}"
+    elif isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+        text = f"{httpx2.URL(launch.url).netloc.decode()} cannot be reached: {text}"
+    return f"{clipped(' '.join(text.split()), 600).rstrip('.')}."
