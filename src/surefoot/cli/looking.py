@@ -3,13 +3,16 @@
 import re
 from dataclasses import asdict
 from datetime import timedelta
+from pathlib import Path
 
 from surefoot.cli import report, requests
 from surefoot.cli.invocation import Invocation, read_plan
 from surefoot.cli.status import Status
 from surefoot.cli.story import Story
+from surefoot.cli.streams import Streams
 from surefoot.cli.words import counted, lines_of, moment
 from surefoot.errors import SurefootError
+from surefoot.events import Event
 from surefoot.journal.rows import payload
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import signatures
@@ -57,23 +60,36 @@ def _tool_data(tool: Tool, catalog: Catalog) -> object:
 def runs(invocation: Invocation, last: int | None) -> Status:
     streams, found = invocation.streams, invocation.reader().runs(last)
     if invocation.as_json:
-        names = ("id", "goal", "status", "started")
+        names = ("id", "goal", "status", "started", "interrupted")
         streams.put_json([readable({name: getattr(run, name) for name in names}) for run in found])
         return Status.DONE
     if not found:
         streams.say(f"There are no runs in {invocation.store}.")
     for run in found:
         goal = " ".join(run.goal.split()) or "(a written plan)"
-        streams.put(
-            f"{run.id}  {run.status:<9}  {moment(run.started)}  {goal[:_GOAL_WIDTH]}{'...' * (len(goal) > _GOAL_WIDTH)}"
-        )
+        status, cut = "interrupted" if run.interrupted else run.status, "..." * (len(goal) > _GOAL_WIDTH)
+        streams.put(f"{run.id}  {status:<11}  {moment(run.started)}  {goal[:_GOAL_WIDTH]}{cut}")
+    if any(run.interrupted for run in found):
+        streams.say(f"No process has an interrupted run. Go on with: {invocation.command_line('resume', 'RUN')}")
     return Status.DONE
 
 
-def show(invocation: Invocation, run_id: str, as_lines: bool) -> Status:
-    if as_lines and invocation.as_json:
-        raise SurefootError("Give --json for the run as one object, or --jsonl for its journal, not both.")
+def show(
+    invocation: Invocation,
+    run_id: str,
+    as_lines: bool,
+    as_html: bool = False,
+    as_mermaid: bool = False,
+    file: str | None = None,
+) -> Status:
+    forms = {"--json": invocation.as_json, "--jsonl": as_lines, "--html": as_html, "--mermaid": as_mermaid}
+    if len(given := [flag for flag, is_given in forms.items() if is_given]) > 1:
+        raise SurefootError(f"Give {given[0]} or {given[1]}, not both: each shows the run in a form of its own.")
+    if file and not (as_html or as_mermaid):
+        raise SurefootError(f"Give --html or --mermaid to say what to write to {file!r:.80}.")
     streams, reader = invocation.streams, invocation.reader()
+    if as_html or as_mermaid:
+        return _draw(streams, reader.events(run_id), as_html, file)
     if as_lines:
         for event in reader.events(run_id):
             head = {"run_id": event.run_id, "seq": event.seq, "time": event.time, "kind": event.kind}
@@ -90,6 +106,26 @@ def show(invocation: Invocation, run_id: str, as_lines: bool) -> Status:
         streams.put(f"{requests.title(request)}: {request.message}")
         for way in requests.ways(invocation, run, request):
             streams.put(f"    {way}")
+    if run.interrupted:
+        streams.put(f"No process has this run. Go on with: {invocation.command_line('resume', run.id)}")
+    return Status.DONE
+
+
+def _draw(streams: Streams, events: list[Event], as_html: bool, file: str | None) -> Status:
+    from surefoot import views
+
+    reading = views.Reading(events)
+    text = views.report(reading) if as_html else views.mermaid(reading) + "\n"
+    if as_html and not file and streams._out.isatty():
+        file = f"run-{reading.state.id}.html"
+    if not file:
+        streams.put_text(text)
+        return Status.DONE
+    try:
+        Path(file).write_text(text, encoding="utf-8")
+    except (OSError, ValueError) as error:
+        raise SurefootError(f"Cannot write {file!r:.200}: {getattr(error, 'strerror', None) or error}.") from None
+    streams.say(f"Wrote {file}.")
     return Status.DONE
 
 

@@ -1,0 +1,132 @@
+"""What each new plan changed, and why it was asked for."""
+
+from difflib import SequenceMatcher
+from textwrap import dedent
+
+from surefoot import events as e
+from surefoot.cli.narration import plan_name
+from surefoot.engine.state import PlanRecord
+from surefoot.plan.control import statements
+from surefoot.values.preview import clip
+from surefoot.views.outline import parsed
+from surefoot.views.reading import Reading
+from surefoot.views.text import author_of, lines_in
+from surefoot.views.values import Data, paged
+
+_CHANGES = 20
+_COMPARED = 1000  # Lines of each plan, once those that both start with are left out.
+_SHOWN = 300
+_CONTEXT = 3
+_WHY = {
+    "failed": "failed",
+    "replan": "asked to look before going on",
+    "rejected": "gave an answer that the critic rejected",
+    "denied": "was denied",
+    "edited": "was edited",
+    "unsound": "would not work in the world model",
+}
+
+
+def _revisions(reading: Reading) -> list[e.PlanAccepted | e.PlanRejected]:
+    later = (plan.accepted for plans in reading.state.plans.values() for plan in plans[1:])
+    found: list[e.PlanAccepted | e.PlanRejected] = [*later, *reading.state.rejected.values()]
+    return sorted(found, key=lambda event: event.seq)
+
+
+def count_changes(reading: Reading) -> int:
+    return len(_revisions(reading))
+
+
+def changes(reading: Reading, _at: str, offset: int) -> Data:
+    listed, page = paged(_revisions(reading), offset, _CHANGES)
+    entries = [_sent_back(each) if isinstance(each, e.PlanRejected) else _replan(reading, each) for each in listed]
+    return {"changes": entries, "page": page}
+
+
+def _sent_back(rejected: e.PlanRejected) -> Data:
+    return {
+        "name": "A plan was sent back" + (f", in step {rejected.scope[:-1]}" if rejected.scope else ""),
+        "time": rejected.time.isoformat(),
+        "cause": "sent back",
+        "why": "It was refused before it ran",
+        "reason": clip("\n".join(rejected.problems), 4000),
+        "diff": _folded([("kept", line) for line in lines_in(rejected.text)], keep_all=True),
+    }
+
+
+def _replan(reading: Reading, plan: e.PlanAccepted) -> Data:
+    plans = reading.plans(plan.scope)
+    previous = plans[plan.number - 2]
+    end = previous.end
+    ending = end.ending if end else ""
+    reused = [step for step in reading.steps.get(plan.scope, ()) if step.source and step.call.plan == plan.number]
+    return {
+        "name": plan_name(plan.scope, plan.number),
+        "author": author_of(plan),
+        "time": plan.time.isoformat(),
+        "cause": ending,
+        "why": f"Plan {previous.accepted.number} {_WHY.get(ending, f'ended ({ending})')}",
+        "reason": clip(end.reason, 4000) if end else "",
+        "shown": [clip(value, 600) for value in end.shown[:10]] if end else [],
+        "reasoning": _reasoning(reading, plan, end.seq if end else 0),
+        "reused": [step.id for step in reused[:20]],
+        "diff": _folded(_compare(_replaced(plans, plan), lines_in(plan.text))),
+    }
+
+
+def _replaced(plans: list[PlanRecord], plan: e.PlanAccepted) -> list[str]:
+    """The lines that a plan takes the place of. After `replan(...)` it replaces none: it comes next."""
+    previous = plans[plan.number - 2]
+    if previous.void or not previous.end:
+        return lines_in(previous.accepted.text)
+    if not (place := plan.patches or previous.end.place):
+        return [] if previous.end.ending == "replan" else lines_in(previous.accepted.text)
+    old = parsed(plans[place["plan"] - 1].accepted.text)
+    if not plan.patches:  # What ran before the failure stands, so the rest is what is rewritten.
+        start = max((each.lineno for each in old.body if each.lineno <= place["line"]), default=1)
+        return lines_in(old.text)[start - 1 :]
+    at = place["line"], place["column"]
+    for each in statements(old.body):
+        if (each.lineno, each.col_offset) == at:
+            return lines_in(dedent("\n".join(old.lines[each.lineno - 1 : each.end_lineno])))
+    return []
+
+
+def _reasoning(reading: Reading, plan: e.PlanAccepted, since: int) -> str:
+    """What the planner wrote before the plan itself."""
+    replies = [call.reply for call in reading.calls.get(plan.scope, ()) if call.asked.role == "planner"]
+    texts = [reply.text for reply in replies if reply and since < reply.seq < plan.seq]
+    at = texts[-1].rfind(plan.text.strip()) if texts else -1
+    if at <= 0:
+        return ""
+    before = texts[-1][:at].rstrip()
+    head, fence, language = before.rpartition("```")
+    return clip((head if fence and "\n" not in language else before).strip(), 2000)
+
+
+def _compare(old: list[str], new: list[str]) -> list[tuple[str, str]]:
+    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    lines = [("kept", line) for line in new[:same]]
+    old, new = old[same:], new[same:]
+    tail = next((at for at, (a, b) in enumerate(zip(old[::-1], new[::-1], strict=False)) if a != b), 0)
+    old, new, rest = old[: len(old) - tail], new[: len(new) - tail], new[len(new) - tail :]
+    for tag, old_start, old_end, start, end in SequenceMatcher(None, old[:_COMPARED], new[:_COMPARED]).get_opcodes():
+        if tag != "equal":
+            lines += [("removed", line) for line in old[old_start:old_end]]
+        lines += [("kept" if tag == "equal" else "added", line) for line in new[start:end]]
+    lines += [("removed", line) for line in old[_COMPARED:]] + [("added", line) for line in new[_COMPARED:]]
+    return lines + [("kept", line) for line in rest]
+
+
+def _folded(lines: list[tuple[str, str]], keep_all: bool = False) -> list[Data]:
+    """Only the lines near a change, and no more than a screen or two of those."""
+    changed = [at for at, (change, _) in enumerate(lines) if change != "kept"]
+    near = {other for at in changed for other in range(at - _CONTEXT, at + _CONTEXT + 1)}
+    wanted = [at for at in range(len(lines)) if keep_all or at in near or len(lines) <= 4 * _CONTEXT][:_SHOWN]
+    drawn: list[Data] = []
+    for before, at in zip([-1, *wanted], [*wanted, len(lines)], strict=True):
+        if at - before > 1:
+            drawn.append({"change": "gap", "count": at - before - 1})
+        if at < len(lines):
+            drawn.append({"change": lines[at][0], "text": clip(lines[at][1], 1000)})
+    return drawn

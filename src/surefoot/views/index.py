@@ -1,0 +1,26 @@
+"""The views by name."""
+
+from collections.abc import Callable
+
+from surefoot.views.changes import changes
+from surefoot.views.graph import graph
+from surefoot.views.history import events
+from surefoot.views.reading import NotInRun, Reading
+from surefoot.views.steps import step, steps
+from surefoot.views.summary import summary
+from surefoot.views.text import text
+from surefoot.views.timeline import timeline
+from surefoot.views.values import Data, legible
+
+_VIEWS: dict[str, Callable[[Reading, str, int], Data]] = {
+    each.__name__: each for each in (summary, text, graph, timeline, changes, events, steps, step)
+}
+NAMES = tuple(_VIEWS)
+
+
+def view(reading: Reading, name: str, at: str = "", offset: int = 0) -> Data:
+    """`at` is the part of the run: a scope, a step's id, or a group of steps. A long view goes on from `offset`."""
+    if name not in _VIEWS:
+        raise NotInRun(f"There is no view {name!r:.80}. The views are {', '.join(NAMES)}.")
+    data: Data = legible(_VIEWS[name](reading, at, max(offset, 0)))
+    return data

@@ -1,0 +1,195 @@
+"""A scope's outline joined with its journal: each node's steps, its state, and what it really waits for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from surefoot.cli.narration import state_of
+from surefoot.engine.state import PlanRecord, StepRecord
+from surefoot.values.preview import call_text
+from surefoot.views.outline import Node, outline
+from surefoot.views.reading import Reading
+from surefoot.views.values import Data
+
+# In the order in which they speak for several steps. Any other comes after them.
+_STATES = ("in doubt", "waiting", "running", "retrying", "failed", "denied", "cancelled", "undone", "skipped", "done")
+_TOUCH_NOTHING = frozenset({"think", "compute", "now"})
+
+
+@dataclass(slots=True)
+class Part:
+    node: Node
+    steps: list[StepRecord] = field(default_factory=list)
+    state: str = "pending"  # A step's; or "pending", "not reached" or, of one ending among several, "unknown".
+    edges: list[tuple[int, str]] = field(default_factory=list)  # From which node, for "data" or for "order".
+    before: int = 0  # Every node that it waits for, directly or not.
+
+
+def leading_state(states: Counter[str]) -> str:
+    known = (state for state in (*_STATES, "reused") if states[state])
+    return next(known, None) or next(iter(states))
+
+
+def tally(reading: Reading, steps: Sequence[StepRecord], group: str) -> Data:
+    """Steps folded into one. It leads to that step if it is alone, and otherwise to the group."""
+    steps = [step for step in steps if step.status != "discarded"] or steps
+    states = Counter(map(state_of, steps))
+    starts, ends = [step.started for step in steps if step.started], [step.ended for step in steps if step.ended]
+    is_busy = states["running"] or states["retrying"]
+    return {
+        "state": leading_state(states),
+        "count": len(steps),
+        "states": dict(states),
+        "seconds": (max(ends) - min(starts)).total_seconds() if starts and ends and not is_busy else None,
+        "changes": any(step.changes for step in steps),
+        "inside": f"{steps[0].id}>" if len(steps) == 1 and reading.holds_work(steps[0]) else None,
+        "to": {"step": steps[0].id} if len(steps) == 1 else {"steps": group},
+    }
+
+
+def network(reading: Reading, scope: str) -> list[Part]:
+    return reading.kept(("network", scope), reading.seq, lambda: _network(reading, scope))
+
+
+def _network(reading: Reading, scope: str) -> list[Part]:
+    steps = reading.steps_in(scope)
+    parts = _planned(reading, scope, steps) if reading.is_planned(scope) else _by_turns(scope, steps)
+    for part in parts:
+        if part.steps:
+            states = Counter(map(state_of, part.steps))
+            part.state = leading_state(states)
+    _settle(reading, scope, parts)
+    _connect(reading, parts)
+    return parts
+
+
+def _planned(reading: Reading, scope: str, steps: Sequence[StepRecord]) -> list[Part]:
+    parts = [Part(node) for node in outline(reading, scope)]
+    by_place = {(part.node.plan, part.node.line, part.node.name): part for part in parts if part.node.kind == "step"}
+    plans = reading.plans(scope)
+    for step in steps:
+        call = step.call
+        if call.plan <= len(plans) and plans[call.plan - 1].void:
+            continue
+        if (part := by_place.get(place := (call.plan, call.line, call.tool))) is None:  # Its plan is being written.
+            node = Node(len(parts), "step", *place, call_text(call.tool, call.arguments), call.title)
+            parts.append(part := by_place.setdefault(place, Part(node)))
+        part.steps.append(step)
+    return parts
+
+
+def _by_turns(scope: str, steps: Sequence[StepRecord]) -> list[Part]:
+    """An executor's model sees all of one turn's results before it chooses the next calls."""
+    parts: list[Part] = []
+    turn, current, previous = "", 0, 0
+    for step in steps:
+        if (its_turn := step.id[len(scope) :].partition(".")[0]) != turn:
+            turn, current, previous = its_turn, 0, current
+        call = step.call
+        node = Node(len(parts), "step", 0, 0, call.tool, call_text(call.tool, call.arguments), f"Turn {turn}", previous)
+        node.earlier = (1 << node.index) - 1
+        current |= 1 << node.index
+        parts.append(Part(node, [step]))
+    return parts
+
+
+def _settle(reading: Reading, scope: str, parts: list[Part]) -> None:
+    """The states of the nodes that have no steps. The journal holds only how each plan ended, so they are inferred."""
+    programs: list[list[PlanRecord]] = []  # Each is a plan and its patches.
+    for plan in (plan for plan in reading.plans(scope) if not plan.void):
+        if plan.accepted.patches and programs:
+            programs[-1].append(plan)
+        else:
+            programs.append([plan])
+    by_plan: defaultdict[int, list[Part]] = defaultdict(list)
+    for part in parts:
+        by_plan[part.node.plan].append(part)
+    for program in programs:
+        own = sorted((part for plan in program for part in by_plan[plan.accepted.number]), key=lambda p: p.node.index)
+        _mark_ends(program, own)
+        _mark_passed(own)
+        if program[-1].end or reading.state.has_ended:
+            for part in own:
+                part.state = "not reached" if part.state == "pending" else part.state
+
+
+def _mark_passed(parts: Sequence[Part]) -> None:
+    """A branch was decided if anything under it has begun. An expectation held if a change or an ending came after."""
+    decided = 0
+    after: defaultdict[int, int] = defaultdict(int)  # What came before those, for each set of branches.
+    for part in reversed(parts):
+        node = part.node
+        if part.state == "pending" and node.kind in ("plan", "branch", "check"):
+            held = (earlier >> node.index & 1 for guard, earlier in after.items() if guard & node.guard == node.guard)
+            if node.kind == "plan" or decided >> node.index & 1 or any(held):
+                part.state = "done"
+        if part.state not in ("pending", "discarded") and node.kind != "plan":
+            decided |= node.guard
+            if part.state == "failed" or node.kind == "ending" or any(step.changes for step in part.steps):
+                after[node.guard] |= node.earlier
+
+
+def _mark_ends(program: Sequence[PlanRecord], parts: Sequence[Part]) -> None:
+    for end in (plan.end for plan in program if plan.end):
+        if place := end.place:
+            at = place["plan"], place["line"], place["column"]
+            there = [part for part in parts if part.node.statement == at and part.node.kind != "plan"]
+            if there and not any(part.state in ("failed", "denied") for part in there):
+                there[-1].state = "failed"
+            continue
+        name = "answer" if end.cause == "answer" else end.ending
+        endings = [part for part in parts if part.node.kind == "ending" and part.node.name == name]
+        if len(endings) > 1:
+            endings = _possible(endings, parts, end.answer if name == "answer" else end.reason)
+        for part in endings:
+            part.state = "unknown" if len(endings) > 1 else "done" if end.ending in ("answer", "replan") else "failed"
+
+
+def _possible(endings: list[Part], parts: Sequence[Part], said: object) -> list[Part]:
+    """An ending was not the one if a step ran that it would have cut off, or if its words are not the journal's."""
+    ran = [part.node for part in parts if part.state in ("done", "reused", "failed", "skipped") and part.steps]
+    anywhere, outside_loops = sum(1 << node.index for node in ran), sum(1 << n.index for n in ran if not n.loop_id)
+    left = [part for part in endings if not (outside_loops if part.node.loop_id else anywhere) & ~part.node.earlier]
+    exact = [part for part in left if part.node.says is not None and part.node.says == said]
+    return exact or [part for part in left if part.node.says is None]
+
+
+def _connect(reading: Reading, parts: list[Part]) -> None:
+    """Each node gets the fewest edges that say all that it waits for, by the rules of what runs in parallel."""
+    changes = checks = unreached = 0
+    on: defaultdict[str | None, int] = defaultdict(int)  # The changes to each resource. None may be any.
+    for part in parts:
+        node, bit = part.node, 1 << part.node.index
+        resources = {step.call.resource for step in part.steps} or {None}
+        clashing = changes if None in resources else on[None]
+        for resource in resources:
+            clashing |= on.get(resource, 0)
+        is_change = node.kind == "step" and _changes(reading, part)
+        if is_change:
+            waits = ~changes | clashing
+        elif node.kind == "step":
+            waits = checks if node.name in _TOUCH_NOTHING else clashing
+        else:
+            waits = -1 if node.kind == "ending" or (node.kind == "plan" and not node.needs) else 0
+        earlier = bit - 1 if node.kind == "plan" else node.earlier
+        absent = unreached if part.state != "not reached" else 0  # What never ran held nothing up.
+        for kind, nodes in (("data", node.needs & ~absent), ("order", waits & earlier & ~absent)):
+            while nodes := nodes & ~part.before:
+                index = nodes.bit_length() - 1
+                part.edges.append((index, kind))
+                part.before |= 1 << index | parts[index].before
+        if is_change:
+            changes |= bit
+            for resource in resources:
+                on[resource] |= bit
+        checks |= bit * (node.kind == "check")
+        unreached |= bit * (part.state == "not reached")
+
+
+def _changes(reading: Reading, part: Part) -> bool:
+    name = part.node.name
+    if name == "delegate":
+        return any(inner.changes for step in part.steps for inner in reading.steps.get(f"{step.id}>", ()))
+    if note := reading.state.tools.get(name):
+        return bool(note["effect"] != "read")
+    return name not in _TOUCH_NOTHING

@@ -1,0 +1,125 @@
+"""One self-contained HTML file: the page's own drawing code, with the views that it may ask for written in."""
+
+import base64
+import hashlib
+import json
+import re
+from collections import deque
+from collections.abc import Iterator
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+from surefoot.cli.narration import heading, state_of, step_line
+from surefoot.values.preview import clip, preview
+from surefoot.views.index import view
+from surefoot.views.reading import Reading
+from surefoot.views.values import legible
+
+_ROOM = 12_000_000  # Characters of views. What does not fit is left out, and the report says so where it is wanted.
+_PLAIN_STEPS = 200
+_TABS = ("text", "graph", "timeline")
+_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./([\w-]+\.js)";$', re.MULTILINE)
+_EXPORT = re.compile(r"^export ((?:async )?(?:function|const|class) (\w+))", re.MULTILINE)
+
+
+def report(reading: Reading) -> str:
+    licence = f"/*\n{_asset('vendor/dagre.LICENSE.txt')}*/"
+    script = "\n".join([licence, _asset("vendor/dagre.min.js"), "const modules = {};", *_modules("report.js", set())])
+    script = re.sub(r"[^\0-\x7f]", lambda found: json.dumps(found[0])[1:-1], script)  # No pipe can garble ASCII.
+    style = "\n".join(_asset(f"css/{name}.css") for name in ("base", "run", "charts"))
+    policy = f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; img-src data:"
+    views = "{" + ",".join(_views(reading)) + "}"
+    for character in "<>&":  # So that nothing in the data can end its element.
+        views = views.replace(character, f"\\u{ord(character):04x}")
+    title = " ".join(reading.state.start.goal.split())[:80] or f"Run {reading.state.id}"
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{_text(title)} - Surefoot</title>
+<style>{style}</style>
+</head>
+<body>
+<main id="main" class="plain">
+{"".join(_without_scripts(reading))}
+</main>
+<script type="application/json" id="views">{views}</script>
+<script>{script}</script>
+</body>
+</html>
+"""
+
+
+def _asset(name: str) -> str:
+    return files("surefoot").joinpath(f"web/static/{name}").read_text("utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _modules(name: str, seen: set[str]) -> Iterator[str]:
+    """A module after those that it imports, each as a function, since a file cannot import from itself."""
+    if name not in seen:
+        seen.add(name)
+        source = _asset(f"js/{name}")
+        for _, imported in _IMPORT.findall(source):
+            yield from _modules(imported, seen)
+        exports = ", ".join(exported for _, exported in _EXPORT.findall(source))
+        body = _EXPORT.sub(r"\1", _IMPORT.sub(r'const \1 = modules["\2"];', source))
+        yield f'modules["{name}"] = (() => {{\n"use strict";\n{body}\nreturn {{ {exports} }};\n}})();'
+
+
+def _views(reading: Reading) -> Iterator[str]:
+    """Members of a JSON object: the overviews, then the steps in trouble, and then all that those lead to."""
+    troubled = [step.id for step in reading.state.steps.values() if state_of(step) not in ("done", "reused")]
+    queue = deque((name, "", 0) for name in ("summary", *_TABS, "changes", "events"))
+    queue += [("steps", f"={state}", 0) for state in ("", *dict.fromkeys(map(state_of, reading.state.steps.values())))]
+    queue += [("step", step_id, 0) for step_id in troubled[:100]]
+    seen, room = set(), _ROOM
+    while queue and room > 0:
+        if (key := queue.popleft()) not in seen:
+            seen.add(key)
+            data = view(reading, *key)
+            member = f"{json.dumps('|'.join(map(str, key)))}:{json.dumps(data, separators=(',', ':'))}"
+            room -= len(member)
+            yield member
+            queue += _links(data)
+            if (page := data.get("page")) and page["offset"] + page["size"] < page["total"]:
+                queue.append((*key[:2], page["offset"] + page["size"]))
+
+
+def _links(data: Any) -> Iterator[tuple[str, str, int]]:
+    if isinstance(data, dict):
+        for name, at in (data["to"] if isinstance(data.get("to"), dict) else {}).items():
+            yield name, at, 0
+        if data.get("inside"):
+            yield from ((tab, data["inside"], 0) for tab in _TABS)
+        data = [item for key, item in data.items() if key not in ("arguments", "result", "answer", "history")]
+    for item in data if isinstance(data, list) else ():
+        if isinstance(item, dict | list):
+            yield from _links(item)
+
+
+def _text(text: str) -> str:
+    return escape(legible(text)).encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _without_scripts(reading: Reading) -> Iterator[str]:
+    """For mail programs and CI servers, which run none. The script draws over it."""
+    state = reading.state
+    yield f"<h1>{_text(clip(state.start.goal, 10_000) or 'A written plan')}</h1>\n"
+    yield f"<p>Run {_text(state.id)}: {state.status}</p>\n"
+    if (finish := state.finish) and finish.error:
+        yield f"<h2>Error</h2><pre>{_text(clip(finish.error, 8000))}</pre>\n"
+    if finish and finish.answer is not None:
+        answer = clip(finish.answer, 20_000) if isinstance(finish.answer, str) else preview(finish.answer, 20_000)
+        yield f"<h2>Answer</h2><pre>{_text(answer)}</pre>\n"
+    for plan in reading.plans("")[-10:]:
+        yield f"<h2>{_text(heading(plan.accepted))}</h2><pre>{_text(clip(plan.accepted.text, 20_000))}</pre>\n"
+    lines = [step_line(step) for step in list(state.steps.values())[:_PLAIN_STEPS]]
+    lines += [f"... {len(state.steps):,} in all"] * (len(state.steps) > _PLAIN_STEPS)
+    yield "<h2>Steps</h2><pre>" + _text("\n".join(lines)) + "</pre>"

@@ -1,0 +1,47 @@
+"""A run at a glance: where it stands, what it has cost, what it waits for, and what can be done with it."""
+
+from collections import Counter
+from dataclasses import asdict
+
+from surefoot.cli.narration import state_of
+from surefoot.values.preview import clip
+from surefoot.views.changes import count_changes
+from surefoot.views.deciding import requests
+from surefoot.views.reading import Reading
+from surefoot.views.values import Data, shown
+
+_REQUESTS = 20
+
+
+def summary(reading: Reading, _at: str, _offset: int) -> Data:
+    state = reading.state
+    start, finish, steps = state.start, state.finish, state.steps.values()
+    has_answer = finish is not None and (finish.answer is not None or not finish.error) and finish.status != "cancelled"
+    standing = [step for step in steps if step.changes and step.finished and step.undo != "done"]
+    asking = next(iter(reading.open_calls.values()), None)
+    return {
+        "id": state.id,
+        "seq": reading.seq,
+        "goal": clip(start.goal, 10_000),
+        "status": state.status,
+        "is_over": state.is_over,
+        "activity": "Undoing" if state.undoing else asking and f"Asking {asking.asked.model} ({asking.asked.role})",
+        "started": start.time.isoformat(),
+        "seconds": state.seconds,
+        "dry_run": start.dry_run,
+        "after": start.after,
+        "fork": state.fork and {"run": state.fork.source, "step": state.fork.step},
+        "usage": asdict(state.usage) | {"models": list(dict.fromkeys(each.model for each in state.replies.values()))},
+        "states": dict(Counter(map(state_of, steps))),
+        "changes": count_changes(reading),
+        "answer": shown(finish.answer) if finish and has_answer else None,
+        "error": clip(finish.error, 8000) if finish and finish.error else None,
+        "not_undone": [{"step": s.id, "why": clip(s.undo_error, 300)} for s in steps if s.undo_error][:_REQUESTS],
+        "requests": requests(state, _REQUESTS),
+        "waiting": len(state.pending),
+        "can": {
+            "cancel": not state.has_ended,
+            "resume": finish is not None and finish.resumable,
+            "undo": len(standing) if not state.undoing else 0,
+        },
+    }

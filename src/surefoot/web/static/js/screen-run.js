@@ -1,0 +1,144 @@
+// A run as it goes on. An event only says that the views are stale; reading them again is also how the page catches up.
+
+import { get, listen, poll, post, rest, runPath, send } from "./api.js";
+import { requestCard, requestKey } from "./deciding.js";
+import { h, keep } from "./dom.js";
+import { empty } from "./marks.js";
+import { runLink } from "./place.js";
+import { Missing, RunScreen } from "./run.js";
+import { dialog } from "./shell.js";
+import { tell } from "./toast.js";
+import { counted } from "./words.js";
+
+const BETWEEN_READS = 40; // Milliseconds, at the least.
+const ENDS_DRAFT = ["plan_accepted", "plan_rejected", "run_resumed", "run_finished"];
+
+export function runScreen(id, signal) {
+  const drafts = new Map();
+  const element = h("");
+  let run = null;
+  let isInterrupted = false;
+  let isStale = false;
+  let reading = null;
+
+  const screen = new RunScreen({
+    view: (name, at, offset) =>
+      get(runPath(id, "views", name), { at, offset }).catch((error) => {
+        throw error.status === 404 ? new Missing(error.message) : error;
+      }),
+    draft: (scope) => (drafts.get(scope)?.until <= screen.loaded.run.seq ? null : drafts.get(scope)?.text),
+    drawRequests: (parent, summary) => keep(parent, summary.requests, requestKey, (request) => requestCard(request, update)),
+    stepActions: (step) => h("button.button", { onclick: () => fork(step) }, "Fork from this step"),
+    controls,
+  });
+
+  async function read() {
+    try {
+      run = await screen.refresh();
+      if (signal.aborted) return;
+      document.title = `${run.goal.slice(0, 60) || "A written plan"} - Surefoot`;
+      if (!screen.element.isConnected) {
+        element.replaceChildren(screen.element);
+        screen.drawTab();
+      }
+    } catch (error) {
+      if (!(error instanceof Missing)) throw error;
+      run = null;
+      element.replaceChildren(empty(error.message, h("a", { href: "#/" }, "See all runs")));
+    }
+  }
+
+  /** One read at a time, and one more if anything has happened meanwhile. */
+  function update() {
+    isStale = true;
+    reading ??= (async () => {
+      while (isStale && !signal.aborted) {
+        isStale = false;
+        await Promise.all([read(), new Promise((resolve) => setTimeout(resolve, BETWEEN_READS))]);
+      }
+    })().finally(() => (reading = null));
+    return reading.catch(() => (isStale = true));
+  }
+
+  function receive(kind, data) {
+    if (kind === "draft") {
+      drafts.set(data.scope, { text: data.text });
+      return screen.drawTab();
+    }
+    // A draft stays until the views have what replaces it, so that the plan does not blink.
+    if (ENDS_DRAFT.includes(kind)) for (const draft of drafts.values()) draft.until ??= data.seq;
+    update();
+  }
+
+  /** A hidden tab lets go of its stream, as a browser allows only six connections to one server. */
+  async function follow() {
+    while (!signal.aborted) {
+      await update();
+      if (run && !run.is_over && !document.hidden) {
+        const stream = new AbortController();
+        const stop = () => stream.abort();
+        signal.addEventListener("abort", stop, { signal: stream.signal });
+        document.addEventListener("visibilitychange", stop, { signal: stream.signal });
+        if (!signal.aborted) await listen(run.id, run.seq, stream.signal, receive).catch(() => {});
+        stop();
+      }
+      await rest(run?.is_over ? 3000 : 500, signal);
+    }
+  }
+
+  /** What no event tells: that time has passed, or that the process which had the run is gone. */
+  async function look() {
+    if (!run || run.is_over) return;
+    const { runs } = await get("runs", { q: run.id, limit: 5 });
+    const was = isInterrupted;
+    isInterrupted = Boolean(runs.find((each) => each.id === run.id)?.interrupted);
+    if (isStale || was !== isInterrupted || (run.status === "running" && !isInterrupted)) await update();
+  }
+
+  async function act(verb, body) {
+    try {
+      const result = await post(runPath(id, verb), body);
+      if (result.notice) tell(result.notice, "waiting");
+      isInterrupted = false;
+      if (verb === "fork") location.hash = runLink(result.id);
+      else await update();
+    } catch (error) {
+      tell(error.message, "failed");
+    }
+  }
+
+  const asking = (verb, title, text, label, body) => async () => (await dialog(title, h("p", text), label)) && act(verb, body);
+
+  function fork(step) {
+    const text = `A new run keeps what came before step ${step.id}, and does that step and all after it anew, changes too.`;
+    return asking("fork", "Fork from this step?", text, "Fork", { step: step.id })();
+  }
+
+  async function saveReport() {
+    try {
+      const url = URL.createObjectURL(await (await send(runPath(id, "report"))).blob());
+      h("a", { href: url, download: `surefoot-${run.id}.html` }).click();
+      setTimeout(() => URL.revokeObjectURL(url), 60000);
+    } catch (error) {
+      tell(error.message, "failed");
+    }
+  }
+
+  function controls({ id: whole, can, status, is_over: isOver }) {
+    const button = (label, onclick, kind) => h("button.button", { class: kind, onclick, "data-key": label }, label);
+    const isStopped = isInterrupted && !isOver;
+    const undo = `${counted(can.undo, "change")} will be taken back, newest first, where the tool has a way to.`;
+    const actions = [
+      (can.resume || isStopped) && button("Resume", () => act("resume"), "primary"),
+      isOver && h("a.button", { href: `#/?after=${encodeURIComponent(whole)}` }, "Follow up"),
+      can.undo > 0 && button("Undo", asking("undo", "Undo this run?", can.cancel ? `The run is cancelled, and ${undo}` : undo, "Undo the changes")),
+      can.cancel && button("Cancel", asking("cancel", "Cancel this run?", "It stops for good. Changes that it has made stay.", "Cancel the run")),
+      button("Report", saveReport),
+    ];
+    return { actions, status: isStopped && status === "running" ? "interrupted" : status, toRun: runLink };
+  }
+
+  follow();
+  poll(1000, signal, look);
+  return { element, onPlace: () => read().catch(() => (isStale = true)) };
+}

@@ -1,0 +1,98 @@
+// A run as a graph. Dagre places the nodes.
+
+import { h, svg } from "./dom.js";
+import { empty, icon, mark, tallyWords, tone } from "./marks.js";
+import { isChosen, link, pager, scopeLink, trail } from "./place.js";
+import { duration } from "./words.js";
+
+const WIDTH = 236;
+const MARGIN = 24;
+const LEAST_ZOOM = 0.25;
+const LEAST_FIT = 0.6; // Below this the words cannot be read, so the graph scrolls instead.
+
+let laidOut = { shape: null };
+let chosenZoom = null;
+
+export function drawGraph(data, { width, redraw }) {
+  if (!data.nodes.length) return [trail(data.trail), empty("There is nothing to draw yet")];
+  const graph = layout(data);
+  const size = graph.graph();
+  const zoom = chosenZoom ?? Math.max(Math.min((width - 2) / size.width, 1), LEAST_FIT);
+  const zoomTo = (to) => () => {
+    chosenZoom = to && Math.min(Math.max(to, LEAST_ZOOM), 2);
+    redraw();
+  };
+  const drawing = h(
+    ".drawing",
+    { style: { width: `${size.width}px`, height: `${size.height}px`, transform: `scale(${zoom})` } },
+    svg("svg", { width: size.width, height: size.height, "aria-hidden": "true" }, data.edges.map((each) => edge(each, graph))),
+    data.nodes.map((each) => node(each, graph.node(each.id))),
+  );
+  const frame = h(".frame", { style: { width: `${size.width * zoom}px`, height: `${size.height * zoom}px` } }, drawing);
+  const tools = h(
+    ".toolbar",
+    h("span.legend", h("i.key-data"), "uses its value", h("i.key-order"), "only waits for it"),
+    h("button.button.small", { onclick: zoomTo(zoom / 1.25), "aria-label": "Zoom out" }, icon("minus")),
+    h("button.button.small", { onclick: zoomTo(null) }, "Fit"),
+    h("button.button.small", { onclick: zoomTo(zoom * 1.25), "aria-label": "Zoom in" }, icon("plus")),
+  );
+  const canvas = h(".canvas", { tabindex: 0, role: "group", "aria-label": "Graph" }, frame);
+  return [trail(data.trail), pager(data.page, "nodes"), h("section.panel", tools, canvas)];
+}
+
+function heightOf(each) {
+  return each.kind === "step" ? 58 + (each.loop ? 18 : 0) + (each.inside ? 28 : 0) : 38;
+}
+
+function layout({ nodes, edges }) {
+  const shape = JSON.stringify([nodes.map((each) => [each.id, heightOf(each)]), edges]);
+  if (laidOut.shape !== shape) {
+    const graph = new dagre.graphlib.Graph();
+    graph.setGraph({ nodesep: 24, ranksep: 34, edgesep: 16, marginx: MARGIN, marginy: MARGIN });
+    for (const each of nodes) graph.setNode(each.id, { width: WIDTH, height: heightOf(each) });
+    for (const each of edges) graph.setEdge(each.from, each.to, { weight: each.kind === "data" ? 2 : 1 });
+    dagre.layout(graph);
+    laidOut = { shape, graph };
+  }
+  return laidOut.graph;
+}
+
+/** From the bottom of one node to the top of another, through the bends that dagre has left room for. */
+function edge({ from, to, kind }, graph) {
+  const [start, end] = [graph.node(from), graph.node(to)];
+  const bends = graph.edge(from, to).points.slice(1, -1);
+  const towards = (box, x) => box.x + Math.min(Math.max((x - box.x) / 4, -WIDTH / 3), WIDTH / 3);
+  const last = { x: towards(end, bends.at(-1).x), y: end.y - end.height / 2 - 6 };
+  const points = [{ x: towards(start, bends[0].x), y: start.y + start.height / 2 }, ...(bends.length > 1 ? bends : []), last];
+  const curves = points.slice(1).map((point, index) => {
+    const middle = (points[index].y + point.y) / 2;
+    return `C${points[index].x} ${middle} ${point.x} ${middle} ${point.x} ${point.y}`;
+  });
+  return svg(
+    `g.edge.${kind}`,
+    svg("path", { d: `M${points[0].x} ${points[0].y}${curves.join("")}` }),
+    svg("path.head", { d: `M${last.x - 4} ${last.y}h8l-4 6z` }),
+  );
+}
+
+function node(each, box) {
+  const isStep = each.kind === "step";
+  const words = tallyWords(each);
+  const name = { ending: each.text, code: each.text, branch: `if ${each.text}`, check: `expect ${each.text}` }[each.kind];
+  const body = h(
+    each.to ? "a.body" : ".body",
+    { title: each.text },
+    each.to && { href: link(each.to), "aria-current": isChosen(each.to), "data-item": true },
+    h(".head", mark(each.state), h("strong", name ?? each.name), each.kind === "plan" && h("span.about", each.text), words && h("span.tag", words)),
+    isStep && h(".foot", h("span.about", each.title || each.text), each.changes && h("span.effect", "change"), h("span.time", duration(each.seconds))),
+    isStep && each.loop && h("code.loop", each.loop),
+  );
+  const place = { left: box.x - WIDTH / 2, top: box.y - box.height / 2, width: WIDTH, height: box.height };
+  return h(
+    `.node.node-${each.kind}`,
+    { class: `${tone(each.state)} ${each.count > 1 ? "folded" : ""}`, "data-state": each.state },
+    { style: Object.fromEntries(Object.entries(place).map(([key, pixels]) => [key, `${pixels}px`])) },
+    body,
+    each.inside && h("a.inside", { href: scopeLink(each.inside), "data-item": true }, "Open the nested work", icon("open")),
+  );
+}
