@@ -1,0 +1,138 @@
+"""The runs that clients have started. The store may hold others, which a client can neither see nor touch."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+
+from surefoot import events as e
+from surefoot.agent import Agent
+from surefoot.cli import narration
+from surefoot.decisions import Reply
+from surefoot.engine import history
+from surefoot.engine.session import Watcher
+from surefoot.engine.state import RunState
+from surefoot.errors import RunBusy, SurefootError
+from surefoot.journal.store import Summary
+from surefoot.plan.check import Setting
+from surefoot.values.codec import readable
+from surefoot.web.advancing import InProcess
+
+CLIENT = "an MCP client"  # Who the journal says has replied or cancelled.
+_MARK = {"served": "mcp"}
+_MOST_RUNS = 32
+_POLL_SECONDS = 0.05
+_LINES_AT_ONCE = 20  # Of a burst of steps, only the last are reported as progress.
+
+Report = Callable[[str], Awaitable[None]]
+
+
+class Runs:
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self.is_stopping = False
+        self._advancer = InProcess(agent)
+        self._cancels: set[asyncio.Task[object]] = set()
+        agent._command = agent._command | _MARK
+
+    def own(self, run_id: str) -> str:
+        """The whole id."""
+        if not self._is_own(found := self.agent._find(run_id)):
+            raise SurefootError(f"Run {found} was not started through MCP, so it cannot be used from here.")
+        return found
+
+    def _is_own(self, run_id: str) -> bool:
+        return _MARK.items() <= RunState(self.agent._store.load(run_id, limit=1)).start.command.items()
+
+    def newest(self) -> Iterator[Summary]:
+        before = None
+        while page := self.agent._store.runs(100, before=before):
+            yield from (each for each in page if self._is_own(each.id))
+            before = page[-1].number
+
+    async def start(self, goal: str | None, plan: str | None, after: str | None, dry_run: bool) -> str:
+        agent, after = self.agent, self.own(after) if after else None
+        if plan is not None:
+            setting = Setting(names=history.follow_up(agent._load(after))["inputs"] if after else {})
+            if problems := (await asyncio.to_thread(agent._checked, plan, setting)).problems:
+                raise SurefootError(
+                    "\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)])
+                )
+        self._require_room()
+        self._advancer.take(session := agent._begin(goal, plan, None, after, dry_run, Watcher()))
+        return session.state.id
+
+    def _require_room(self) -> None:
+        if self._advancer.under_way >= _MOST_RUNS:
+            raise SurefootError(f"{_MOST_RUNS} runs are under way, which is the limit. Wait for one, or cancel one.")
+
+    def go_on(self, run_id: str) -> None:
+        """Resume it, if it was interrupted or something has been decided. That decides nothing."""
+        store = self.agent._store
+        summary = store.summary(run_id)
+        *_, last = *store.load(run_id, summary.seq - 1), *store.posted(run_id)
+        if summary.owned or last.kind == "run_waiting" or (state := self.agent._load(run_id)).is_over:
+            return
+        # Other settings could bring a tool of the same name that asks for no approval, or works on another folder.
+        if readable(state.start.command) != readable(self.agent._setup.secrets.scrub(self.agent._command)):
+            raise SurefootError(f"Run {run_id} has other settings than this server. A person can `surefoot resume` it.")
+        self._require_room()
+        with suppress(RunBusy):
+            self._advancer.take(self.agent._reopen(state, Watcher()))
+
+    async def reply(self, run_id: str, request_id: str, value: object) -> None:
+        state = self.agent._load(run_id)
+        if (request := state.pending.get(request_id)) is None:
+            raise SurefootError(f"Run {run_id} has no open request {request_id!r:.80}.")
+        if not is_for_client(request.asked, state):
+            raise SurefootError(f"Only a person can settle request {request_id}. Tell the user.")
+        await self.agent.adecide(run_id, request_id, Reply(value), by=CLIENT)
+
+    def cancel_soon(self, run_id: str) -> None:
+        """For a caller that is itself being cancelled."""
+        self._cancels.add(task := asyncio.create_task(self.agent.acancel(run_id, by=CLIENT)))
+        task.add_done_callback(self._cancels.discard)
+
+    async def watch(self, run_id: str, since: int, seconds: float, report: Report) -> tuple[RunState, list[str]]:
+        """Until the run is still or the time is up. Gives what has happened after event `since`, in words."""
+        store, state, told = self.agent._store, RunState([]), []
+        deadline = time.monotonic() + seconds
+        while True:
+            summary = store.summary(run_id)  # First, so that the events that it speaks of are all read.
+            lines = []
+            for event in await asyncio.to_thread(store.load, run_id, state.seq):
+                state.apply(event)
+                lines += _in_words(event, state) if event.seq > since else []
+            told += lines
+            for line in lines[-_LINES_AT_ONCE:]:
+                await report(line)
+            if not summary.owned or time.monotonic() >= deadline:
+                return state, told
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def stop(self, seconds: float) -> None:
+        """Steps under way get this long. The runs can be resumed."""
+        self.is_stopping = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asyncio.gather(*self._cancels, self._advancer.drain(), return_exceptions=True)
+
+
+def is_for_client(asked: e.Requested, state: RunState) -> bool:
+    """Only what a plan asks. A tool's own question may be its way of asking for a yes."""
+    return asked.about == "question" and state.steps[asked.step or ""].call.effect == "built-in"
+
+
+def _in_words(event: e.Event, state: RunState) -> list[str]:
+    match event:
+        case e.RunStarted():
+            return [f"Run {event.run_id} has started."]
+        case e.PlanAccepted():
+            return [f"{narration.heading(event)}."]
+        case e.StepStarted() | e.StepFinished() | e.StepFailed() | e.StepReused() | e.StepDropped():
+            return [narration.step_line(state.steps[event.step])]
+        case e.StepProgressed() if event.message:
+            return [f"{event.step}: {event.message}"]
+        case e.Decided():
+            return [f"Request {event.request} was {narration.verdict(event)}."]
+    return narration.remarks(event, state)
