@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TESTED_EXTRAS = "downward,embeddings,local,otel,web"
+TESTED_EXTRAS = "cluster,downward,embeddings,local,otel,web"
 
 
 def requirements(purpose: str) -> list[str]:

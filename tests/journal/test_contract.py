@@ -15,16 +15,17 @@ from surefoot.journal.store import KeyTaken, NoSuchRun
 NOON = datetime(2030, 1, 1, 12, 0, 0, 123456, UTC)
 
 
-@pytest.fixture(params=["memory", "file"])
+@pytest.fixture(params=["memory", "file", "postgres"])
 def store(request, tmp_path):
-    store = open_store({"memory": ":memory:", "file": tmp_path / "runs.db"}[request.param])
+    local = {"memory": ":memory:", "file": tmp_path / "runs.db"}
+    store = open_store(local.get(request.param) or request.getfixturevalue("database"))
     yield store
     store.close()
 
 
 @pytest.fixture
 def expire_at_once(store, monkeypatch):
-    monkeypatch.setattr(f"{type(store).__module__}.LEASE_SECONDS", -1)
+    monkeypatch.setattr(store, "lease_seconds", -1)
 
 
 def at(seq, event=None, run_id="run"):

@@ -64,7 +64,7 @@ def stalled(desk, monkeypatch):
     """Starts a run whose owner stops after an event of some kind, with its lease run out."""
 
     def own(kind):
-        monkeypatch.setattr("surefoot.journal.sqlite.LEASE_SECONDS", 0)
+        monkeypatch.setattr("surefoot.journal.sqlite.SqliteStore.lease_seconds", 0)
         agent = desk.agent()
         agent._watcher = StopAfter(kind)
         with pytest.raises(RunBusy, match="taken over"):
@@ -95,7 +95,7 @@ def test_a_write_that_a_stalled_owner_may_yet_make_is_not_made_by_its_successor(
     with stalled("step_started") as [owner]:
         os.waitpid(owner.pid, os.WUNTRACED)
         run = resume_latest(agent)
-        assert f"Process {owner.pid} may still make it" in run.pending[0].message
+        assert f"may still be made by process {owner.pid}" in run.pending[0].message
         wake(owner)
     assert (agent.resume(run.id).status, desk.marks) == ("done", ["a", "b"])
 
@@ -105,7 +105,7 @@ def test_an_owner_renews_its_lease_during_a_long_step(desk, monkeypatch):
         appends.clear()
         until(lambda: len(appends) >= 2)
 
-    monkeypatch.setattr("surefoot.engine.session.LEASE_SECONDS", 0.01)
+    monkeypatch.setattr("surefoot.journal.sqlite.SqliteStore.lease_seconds", 0.01)
     agent, appends = desk.agent(desk.sender(after=renewals)), []
     append = agent._store.append
     agent._store.append = lambda *given, **more: appends.append(append(*given, **more))

@@ -65,6 +65,6 @@ async def _reconcile(session: Session, step: StepRecord) -> Happened | DidNotHap
 def _who_is_inside(step: StepRecord) -> str:
     if step.call.key in keys_under_way():
         return " Its function is still running."
-    if step.holder and (holder := Lease.parse(step.holder)).is_next_door:
-        return f" Process {holder.pid} may still make it."
+    if step.holder and (holder := Lease.parse(step.holder)).may_be_elsewhere:
+        return f" It may still be made by {holder.holder}."
     return ""

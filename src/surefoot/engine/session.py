@@ -13,7 +13,7 @@ from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.state import RequestRecord, RunState
 from surefoot.engine.step_line import StepLine
 from surefoot.errors import RunBusy, SurefootError
-from surefoot.journal.leases import LEASE_SECONDS, Lease
+from surefoot.journal.leases import Lease
 from surefoot.tools.context import ToolContext
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ class Session:
         self._is_draining = False
         self._unsaved: list[e.Event] = []
         self._commits = 0
+        self._changes_seen = 0
         self._saved_at = self._loop.time()
         self._timer: asyncio.TimerHandle | None = None
         self._failure: BaseException | None = None  # Why nothing more can be recorded.
@@ -142,12 +143,16 @@ class Session:
     async def listen(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            self._quietly(self.poll)
+            self._quietly(partial(self.poll, surely=False))
 
-    def poll(self) -> None:
-        if self._unsaved or self._failure or self._loop.time() - self._saved_at > LEASE_SECONDS / 6:
+    def poll(self, surely: bool = True) -> None:
+        store = self.setup.store
+        if self._unsaved or self._failure or self._loop.time() - self._saved_at > store.lease_seconds / 6:
             self.save()  # Which renews the lease.
-        self._hear(self.setup.store.collect(self.state.id, self.lease))
+        changes = store.changes(self.state.id)
+        if surely or changes != self._changes_seen:
+            self._changes_seen = changes
+            self._hear(store.collect(self.state.id, self.lease))
 
     def _hear(self, events: list[e.Event]) -> None:
         for event in events:

@@ -38,7 +38,7 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "ALTER TABLE runs ADD COLUMN asking INTEGER NOT NULL DEFAULT 0",
         "UPDATE runs SET asking = 1 WHERE status IN ('running', 'waiting')",
         "CREATE UNIQUE INDEX runs_by_key ON runs (key) WHERE key IS NOT NULL",
-        "CREATE INDEX runs_asking ON runs (number) WHERE asking",
+        "CREATE INDEX runs_asking ON runs (number) WHERE asking = 1",
         "CREATE INDEX runs_by_status ON runs (status)",
     ],
 ]

@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
-LEASE_SECONDS = 30.0
 _held: set[str] = set()  # The tokens of this process's leases.
 
 
@@ -36,6 +35,15 @@ class Lease:
     def drop(self) -> None:
         """It holds even if the store could not be told, as when the disk is full."""
         _held.discard(self.token)
+
+    @property
+    def holder(self) -> str:
+        return f"process {self.pid}" + ("" if self.machine == _machine() else f" on {self.machine.partition(' ')[0]}")
+
+    @property
+    def may_be_elsewhere(self) -> bool:
+        """Whether it is from another process, which is not known to have ended."""
+        return self.machine != _machine() or self.is_next_door
 
     @property
     def is_gone(self) -> bool:

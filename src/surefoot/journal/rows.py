@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from datetime import UTC, datetime
 from functools import cache
@@ -49,6 +49,12 @@ def to_row(event: Event, blobs: dict[str, str]) -> Row:
     if len(data) >= _LARGE:
         data = _record(given, blobs)
     return Row(event.seq, event.time.timestamp(), event.kind, data, _checksum(event.kind, data))
+
+
+def to_rows(events: Sequence[Event]) -> tuple[list[Row], dict[str, str]]:
+    """With their large values, by hash."""
+    blobs: dict[str, str] = {}
+    return [to_row(event, blobs) for event in events], blobs
 
 
 def _record(values: Mapping[str, Any], blobs: dict[str, str]) -> str:

@@ -39,6 +39,9 @@ class Summary:
 class Store(Protocol):
     """Methods raise StoreError if the store fails, and NoSuchRun for a run that it does not have."""
 
+    name: str  # For messages. It holds no password.
+    lease_seconds: float  # How long an owner may be silent before another can take its run.
+
     @property
     def notes(self) -> Notes: ...
 
@@ -77,6 +80,9 @@ class Store(Protocol):
 
     def load(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:
         """Its events, from the one that follows `after`."""
+
+    def changes(self, run_id: str) -> int:
+        """A number that moves soon after anything is added to the run. It costs nothing, so pollers ask it first."""
 
     def posted(self, run_id: str) -> list[Event]:
         """Events that the owner has yet to collect."""

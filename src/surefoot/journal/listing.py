@@ -1,8 +1,7 @@
-"""Listing and searching the runs of the SQLite store."""
+"""Listing and searching the runs of a store."""
 
 import re
-import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -15,18 +14,24 @@ from surefoot.journal.store import Summary
 SUMMARY = "id, goal, status, started, updated, title, number, seq, owner, expires"
 
 
-def summary_of(row: Sequence[Any]) -> Summary:
+def summary_of(row: Sequence[Any], now: float) -> Summary:
     run_id, goal, status, started, updated, title, number, seq, owner, expires = row
     owned = False
     with suppress(ValueError, TypeError):  # One damaged run must not hide the others. Reading it names the damage.
-        owned = living(owner) is not None and expires > time.time()
+        owned = living(owner) is not None and expires > now
     started, updated = datetime.fromtimestamp(started, UTC), datetime.fromtimestamp(updated, UTC)
     return Summary(run_id, goal, status, started, updated, title or title_of(goal), number, seq, owned)
 
 
-def conditions(before: int | None, statuses: Collection[Status], words: str, asking: bool) -> tuple[str, list[object]]:
+def conditions(
+    before: int | None,
+    statuses: Collection[Status],
+    words: str,
+    asking: bool,
+    containing: Callable[[str], tuple[str, str]],
+) -> tuple[str, list[object]]:
     """A WHERE clause and its values."""
-    clauses = ["asking" if asking else "1"]
+    clauses = ["asking = 1" if asking else "1 = 1"]
     values: list[object] = []
     if before is not None:
         clauses.append("number < ?")
@@ -35,17 +40,20 @@ def conditions(before: int | None, statuses: Collection[Status], words: str, ask
         clauses.append(f"status IN ({', '.join('?' * len(statuses))})")
         values += statuses
     for word in dict.fromkeys(words.replace("\0", " ").split()):
-        literal = re.sub(r"[%_\\]", r"\\\g<0>", word)
-        # LIKE is the quicker, but knows the cases of ASCII only.
-        match, pattern = ("LIKE ? ESCAPE '\\'", f"%{literal}%") if word.isascii() else ("GLOB ?", _any_case(word))
+        match, pattern = containing(word)
         clauses.append(f"(coalesce(title, goal) {match} OR id LIKE ? ESCAPE '\\')")
-        values += [pattern, f"{literal}%"]
+        values += [pattern, f"{like(word.lower())}%"]
     return f"WHERE {' AND '.join(clauses)}", values
 
 
-def _any_case(word: str) -> str:
+def like(text: str) -> str:
+    """The LIKE pattern for just this text."""
+    return re.sub(r"[%_\\]", r"\\\g<0>", text)
+
+
+def any_case(word: str, escaped: Callable[[str], str]) -> str:
     def any_of(letter: str) -> str:
         cases = "".join({form for form in (letter, letter.lower(), letter.upper()) if len(form) == 1})
-        return f"[{cases}]" if len(cases) > 1 or letter in "*?[" else letter
+        return f"[{cases}]" if len(cases) > 1 else escaped(letter)
 
-    return f"*{''.join(map(any_of, word))}*"
+    return "".join(map(any_of, word))

@@ -1,0 +1,1 @@
+"""Journals in PostgreSQL, which processes on many machines can share."""

@@ -1,0 +1,80 @@
+"""Word between processes that a run has changed, by LISTEN and NOTIFY, so that nobody has to keep asking."""
+
+import os
+import threading
+import time
+import weakref
+import zlib
+from contextlib import suppress
+
+import psycopg
+
+from surefoot.journal.postgres.server import Server
+
+_CHANNEL = "surefoot"
+_SLOTS = 1024  # Runs share these, so memory does not grow with their number.
+_GATHER_SECONDS = 0.02
+_DOUBT_SECONDS = 1.0  # Word can be lost, so this often everything counts as changed.
+
+
+class Bell:
+    """It rings apart from the commits, as Postgres lets only one transaction with a NOTIFY commit at a time."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._heard = [0] * _SLOTS
+        self._unsent: set[int] = set()
+        self._lock = threading.Lock()
+        self._pid = 0
+        self._closed = threading.Event()
+
+    def ring(self, run_id: str) -> None:
+        with self._lock:
+            self._start()
+            self._unsent.add(_slot(run_id))
+
+    def count(self, run_id: str) -> int:
+        with self._lock:
+            self._start()
+        return self._heard[_slot(run_id)] + int(time.monotonic() / _DOUBT_SECONDS)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+            self._pid = 0
+
+    def _start(self) -> None:
+        if self._pid != os.getpid():
+            self._pid, self._closed = os.getpid(), threading.Event()
+            weakref.finalize(self, self._closed.set)
+            arguments = (weakref.ref(self), self._closed)
+            threading.Thread(target=_serve, args=arguments, name="surefoot-bell", daemon=True).start()
+
+    def _exchange(self, connection: psycopg.Connection[object]) -> None:
+        with self._lock:
+            slots, self._unsent = self._unsent, set()
+        if slots:
+            connection.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, " ".join(map(str, slots))))
+        for notice in connection.notifies(timeout=_GATHER_SECONDS):
+            for slot in filter(str.isdecimal, notice.payload.split()):
+                self._heard[int(slot) % _SLOTS] += 1
+
+
+def _serve(reference: "weakref.ref[Bell]", closed: threading.Event) -> None:
+    """It lets go of the bell between rounds, so that a store which nobody uses any more can close."""
+    while not closed.is_set():
+        with suppress(psycopg.Error):
+            if (bell := reference()) is None:
+                return
+            with bell._server.connect() as connection:
+                connection.execute(f"LISTEN {_CHANNEL}")
+                while not closed.is_set() and bell:
+                    bell._exchange(connection)
+                    del bell
+                    bell = reference()
+        bell = None
+        closed.wait(_DOUBT_SECONDS)
+
+
+def _slot(run_id: str) -> int:
+    return zlib.crc32(run_id.encode(errors="replace")) % _SLOTS

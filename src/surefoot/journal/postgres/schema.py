@@ -1,0 +1,74 @@
+"""The Postgres store's tables: making them, recognising them, and bringing older ones up to date."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from psycopg import Connection
+
+from surefoot.errors import StoreError
+
+SCHEMA = "surefoot"
+_LOCK = 0x53555245  # "SURE"
+
+# One for each format version of the SQLite store, which says what its tables mean. Once released, none is edited.
+MIGRATIONS: Sequence[Sequence[str]] = [
+    [],
+    [
+        """CREATE TABLE runs (
+            number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, id text COLLATE "C" NOT NULL UNIQUE,
+            goal text NOT NULL, status text NOT NULL, started float8 NOT NULL, updated float8 NOT NULL,
+            seq bigint NOT NULL, token text, owner text, expires float8, title text, key text UNIQUE,
+            asking integer NOT NULL DEFAULT 0) WITH (fillfactor = 70)""",
+        """CREATE TABLE events (
+            run bigint NOT NULL, seq bigint NOT NULL, time float8 NOT NULL, kind text NOT NULL, data text NOT NULL,
+            checksum bigint NOT NULL, PRIMARY KEY (run, seq))""",
+        "CREATE TABLE blobs (run bigint NOT NULL, hash text NOT NULL, data text NOT NULL, PRIMARY KEY (run, hash))",
+        """CREATE TABLE inbox (
+            run bigint NOT NULL, key text NOT NULL, time float8 NOT NULL, kind text NOT NULL, data text NOT NULL,
+            checksum bigint NOT NULL, rowid bigint GENERATED ALWAYS AS IDENTITY, PRIMARY KEY (run, key))""",
+        """CREATE TABLE notes (
+            kind text NOT NULL, name bytea NOT NULL, version bigint NOT NULL, updated float8 NOT NULL,
+            data text NOT NULL, PRIMARY KEY (kind, name))""",
+        "CREATE INDEX runs_asking ON runs (number) WHERE asking = 1",
+        "CREATE INDEX runs_by_status ON runs (status, number)",
+    ],
+]
+
+
+def prepare(connection: Connection[Any], name: str) -> None:
+    """A schema that is not ours, or is newer than this release, is left untouched."""
+    if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+        raise StoreError(f"The store {name} has the encoding {encoding}. Use a database that was made with UTF8.")
+    if _version(connection, name) == len(MIGRATIONS):
+        return
+    with connection.transaction():
+        connection.execute("SELECT pg_advisory_xact_lock(%s)", (_LOCK,))
+        version = _version(connection, name)  # Another process may have got here first.
+        if not _exists(connection, "pg_namespace WHERE nspname = %s"):  # A role may own it, with no right to make one.
+            connection.execute(f"CREATE SCHEMA {SCHEMA}")
+        connection.execute(f"SET LOCAL search_path = {SCHEMA}")
+        if not version:
+            connection.execute("CREATE TABLE format (version integer NOT NULL); INSERT INTO format VALUES (0)")
+        for migration in MIGRATIONS[version:]:
+            for statement in migration:
+                connection.execute(statement)
+        connection.execute("UPDATE format SET version = %s", (len(MIGRATIONS),))
+
+
+def _exists(connection: Connection[Any], rows: str) -> bool:
+    return connection.execute(f"SELECT 1 FROM {rows}", (SCHEMA,)).fetchone() is not None
+
+
+def _version(connection: Connection[Any], name: str) -> int:
+    tables = {row[0] for row in connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", (SCHEMA,))}
+    if not tables:
+        return 0
+    if "format" not in tables:
+        raise StoreError(f"The schema {SCHEMA} of {name} is not a Surefoot store, and was left as it is.")
+    version = max(row[0] for row in connection.execute(f"SELECT version FROM {SCHEMA}.format"))
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"The store {name} has format {version}, and this Surefoot knows only up to {len(MIGRATIONS)}. "
+            "It was left as it is. Upgrade Surefoot."
+        )
+    return int(version)

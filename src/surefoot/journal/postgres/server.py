@@ -1,0 +1,156 @@
+"""Connections to the server: a pool of them, waiting out a restart, and errors that hide the password."""
+
+import logging
+import os
+import re
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from surefoot.errors import StoreError
+from surefoot.journal.locations import without_password
+from surefoot.journal.postgres import schema
+
+T = TypeVar("T")
+OUTAGE_SECONDS = 30.0  # For this long, work waits for a server that has gone away.
+_MOST_CONNECTIONS = 8
+# So that a server which vanishes is noticed. The URL may set others.
+_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "application_name": "surefoot"}
+# A process that is paused inside a transaction must not keep a run's row from its next owner.
+_SESSION = f"SET search_path = {schema.SCHEMA}; SET idle_in_transaction_session_timeout = '5s'"
+
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # An outage is told once, by our own error.
+
+
+class Away(StoreError):
+    """The server cannot be reached, which may pass."""
+
+
+class Connection:
+    """Takes `?` for values, as SQLite does, and any text: Postgres cannot hold a NUL, so that is escaped."""
+
+    def __init__(self, raw: psycopg.Connection[Any]) -> None:
+        self.raw = raw
+
+    def execute(self, query: str, values: Sequence[Any] = (), /) -> Any:
+        return self.raw.execute(query.replace("?", "%s"), _escaped(values) if values else None)
+
+    def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> None:
+        with self.raw.cursor() as cursor:
+            cursor.executemany(query.replace("?", "%s"), map(_escaped, rows))
+
+
+def _escaped(values: Sequence[Any]) -> list[Any]:
+    return [each.replace("\1", "\1a").replace("\0", "\1b") if type(each) is str else each for each in values]
+
+
+def _unescaped(values: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(each.replace("\1b", "\0").replace("\1a", "\1") if type(each) is str else each for each in values)
+
+
+class Server:
+    def __init__(self, url: str) -> None:
+        self.name = without_password(url)
+        self._pool: ConnectionPool[Any] | None = None
+        self._pid = 0
+        self._lock = threading.Lock()
+        try:
+            given = conninfo_to_dict(url)
+        except (psycopg.Error, ValueError):
+            given = None
+        if given is None or "\0" in url or _has_stray_password(url, given):
+            raise StoreError(
+                f"{self.name} is not a Postgres URL. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+                "with any @, /, ? or % in the password percent-encoded."
+            )
+        self._options: dict[str, Any] = _DEFAULTS | given | {"autocommit": True, "client_encoding": "UTF8"}
+
+    def connect(self) -> psycopg.Connection[Any]:
+        """One of its own, outside the pool."""
+        return psycopg.connect(**self._options)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        pool = self._opened()
+        try:
+            raw = pool.getconn(timeout=1)
+            try:
+                yield Connection(raw)
+            except psycopg.Error as error:
+                if raw.broken or raw.closed:
+                    raise Away(self._line(error)) from None
+                raise
+            finally:
+                pool.putconn(raw)
+        except PoolTimeout:
+            raise Away("it gives no connection") from None
+        except psycopg.Error as error:
+            raise StoreError(f"The store {self.name} failed: {self._line(error)}") from None
+        except (ValueError, TypeError) as error:
+            raise StoreError(f"The store {self.name} is damaged ({error!s:.200}). Restore it from a backup.") from error
+
+    def patiently(self, work: Callable[[], T]) -> T:
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            try:
+                return work()
+            except Away as away:
+                if time.monotonic() > deadline:
+                    raise StoreError(
+                        f"The store {self.name} has been away for {OUTAGE_SECONDS:g} s: {away}. Resume once it is back."
+                    ) from None
+                time.sleep(0.02)
+
+    def close(self) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+            if pool and self._pid == os.getpid():
+                pool.close(timeout=0.5)
+
+    def _opened(self) -> ConnectionPool[Any]:
+        """A server that cannot be had from the start is the caller's mistake, so that is not waited out."""
+        with self._lock:
+            if self._pool is None or self._pid != os.getpid():  # A forked child must not use its parent's sockets.
+                try:
+                    with self.connect() as first:
+                        schema.prepare(first, self.name)
+                except psycopg.Error as error:
+                    raise StoreError(f"The store {self.name} cannot be opened: {self._line(error)}") from None
+                self._pid = os.getpid()
+                self._pool = ConnectionPool(
+                    kwargs=self._options | {"row_factory": lambda _: _unescaped},
+                    min_size=1,
+                    max_size=_MOST_CONNECTIONS,
+                    configure=_configure,
+                    reconnect_timeout=0.5,  # Its own back-off would be slow to notice that the server is back.
+                    open=True,
+                )
+                weakref.finalize(self, _close, self._pool, self._pid)
+            return self._pool
+
+    def _line(self, error: Exception) -> str:
+        text = str(error).strip().partition("\n")[0].removeprefix("connection failed: ")
+        text = re.sub(r"\s+", " ", text).replace("FATAL: ", "")
+        password = str(self._options.get("password") or "")
+        return text.replace(password, "***") if len(password) > 3 and password not in self.name else text
+
+
+def _has_stray_password(url: str, given: dict[str, Any]) -> bool:
+    """The driver would read part of it as a host, port or database, and then repeat that in its errors."""
+    return "@" in url and any("@" in str(given.get(part, "")) for part in ("host", "port", "dbname"))
+
+
+def _configure(connection: psycopg.Connection[Any]) -> None:
+    connection.execute(_SESSION)
+
+
+def _close(pool: ConnectionPool[Any], pid: int) -> None:
+    if pid == os.getpid():
+        pool.close(timeout=0.5)

@@ -1,0 +1,300 @@
+"""Journals in the tables of a SQL database. Each kind of database adds its connections, transactions and errors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+
+from surefoot.errors import RunBusy, StoreError, SurefootError
+from surefoot.events import Event, Status
+from surefoot.journal.leases import Lease, living
+from surefoot.journal.listing import SUMMARY, conditions, summary_of
+from surefoot.journal.rows import Reader, Row, title_of, to_rows
+from surefoot.journal.store import KeyTaken, NoSuchRun, Summary
+
+P = ParamSpec("P")
+T = TypeVar("T")
+S = TypeVar("S", bound="Patient")
+_ALL = 2**62  # As a LIMIT.
+
+
+class Database(Protocol):
+    """A connection that takes `?` for values."""
+
+    def execute(self, query: str, values: Sequence[Any] = ..., /) -> Any: ...
+
+    def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> Any: ...
+
+
+class Patient(Protocol):
+    def _patiently(self, work: Callable[[], T]) -> T: ...
+
+
+def patient(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """A server's connection may be lost at any moment, so a method with this mark must be safe to call again."""
+
+    @wraps(method)
+    def call(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._patiently(lambda: method(self, *args, **kwargs))
+
+    return call
+
+
+class RunRow(NamedTuple):
+    number: int
+    seq: int  # Of its last event.
+    owner: Lease | None  # Unless it is known to be gone.
+    expires: float
+
+
+class TableStore(ABC):
+    """See `Store` for what each method promises."""
+
+    lease_seconds: float
+    name: str
+    _LOCKING = ""  # What a SELECT ends with, for its rows to stay as they are until the transaction ends.
+
+    @patient
+    def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event], key: str | None = None) -> None:
+        rows, blobs = to_rows(events)
+        title = None if goal.strip() else storable(title_of(getattr(events[0], "plan", None) or ""))
+        with self._writing(sync=key is not None) as database:
+            now = self._now(database)
+            made = database.execute(
+                "INSERT INTO runs (id, goal, title, key, status, started, updated, seq, token, owner, expires) "
+                "VALUES (?, ?, ?, ?, 'running', ?, ?, 0, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (run_id, storable(goal), title, key, now, now, lease.token, str(lease), now + self.lease_seconds),
+            )
+            if made.rowcount:
+                number = self._run(database, run_id).number
+                self._insert(database, number, rows)
+                self._keep(database, number, blobs)
+                return
+            query = "SELECT id, token FROM runs WHERE id = ? OR key = ?"
+            other, token = database.execute(query, (run_id, key)).fetchone()
+        if other != run_id:
+            raise KeyTaken(f"Run {other} was started with the same key.")
+        if token != lease.token:
+            raise StoreError(f"There is already a run {run_id} in {self.name}.")
+
+    def keyed(self, key: str) -> str | None:
+        return next((each.id for each in self._summaries("WHERE key = ?", key)), None)
+
+    @patient
+    def acquire(self, run_id: str, lease: Lease) -> Lease | None:
+        with self._writing(run_id) as database:
+            run, now = self._run(database, run_id, lock=True), self._now(database)
+            other = None if run.owner == lease else run.owner
+            if other and run.expires > now:
+                raise RunBusy(f"Run {run_id} is being run by {other.holder}. Wait for it, or cancel it.")
+            database.execute(
+                "UPDATE runs SET token = ?, owner = ?, expires = ? WHERE number = ?",
+                (lease.token, str(lease), now + self.lease_seconds, run.number),
+            )
+            self._collect(database, run_id)
+            return other
+
+    @patient
+    def post(self, run_id: str, key: str, event: Event, status: Status) -> bool:
+        [row], blobs = to_rows([event])
+        with self._writing(run_id, sync=True) as database:
+            number, seq, owner, _ = self._run(database, run_id, lock=True)
+            if owner is None:
+                if event.seq != seq + 1 or self._collect(database, run_id):
+                    return False
+                self._insert(database, number, [row])
+                database.execute("UPDATE runs SET status = ? WHERE number = ?", (status, number))
+            elif any(_settles(each, event) for each in self._load(database, run_id, event.seq - 1)):
+                return False
+            else:
+                insert = "INSERT INTO inbox VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+                if not database.execute(insert, (number, key, *row[1:])).rowcount:
+                    return False
+            self._keep(database, number, blobs)
+            return True
+
+    @patient
+    def collect(self, run_id: str, lease: Lease) -> list[Event]:
+        with self._using() as database:
+            waiting = "SELECT 1 FROM inbox JOIN runs ON run = number WHERE id = ? LIMIT 1"
+            if not database.execute(waiting, (run_id,)).fetchone():
+                return []
+        with self._writing(run_id) as database:
+            self._owned(database, run_id, lease)
+            return self._collect(database, run_id)
+
+    @patient
+    def release(self, run_id: str, lease: Lease) -> list[Event]:
+        with self._writing(run_id) as database:
+            number, *_ = self._owned(database, run_id, lease)
+            if events := self._collect(database, run_id):
+                return events
+            database.execute("UPDATE runs SET token = NULL, owner = NULL WHERE number = ?", (number,))
+        self._released()
+        return []
+
+    @patient
+    def load(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:
+        with self._reading(run_id) as database:
+            return self._load(database, run_id, after, limit)
+
+    @patient
+    def posted(self, run_id: str) -> list[Event]:
+        with self._reading(run_id) as database:
+            run = self._run(database, run_id)
+            return self._events(database, run_id, run.number, self._inbox(database, run))
+
+    def runs(
+        self,
+        limit: int | None = None,
+        *,
+        before: int | None = None,
+        statuses: Collection[Status] = (),
+        words: str = "",
+        asking: bool = False,
+    ) -> list[Summary]:
+        where, values = conditions(before, statuses, storable(words), asking, self._containing)
+        return self._summaries(f"{where} ORDER BY number DESC LIMIT ?", *values, _ALL if limit is None else limit)
+
+    def summary(self, run_id: str) -> Summary:
+        if not (found := self._summaries("WHERE id = ?", storable(run_id))):
+            raise self._no_run(run_id)
+        return found[0]
+
+    @patient
+    def _summaries(self, rest: str, *values: object) -> list[Summary]:
+        if self._is_missing:
+            return []
+        with self._using() as database:
+            rows = database.execute(f"SELECT {SUMMARY} FROM runs {rest}", values).fetchall()
+            now = self._now(database) if any(row[-2] for row in rows) else 0.0
+            return [summary_of(row, now) for row in rows]
+
+    @patient
+    def find(self, start: str) -> str:
+        with self._using(start) as database:
+            query, first = "SELECT id FROM runs WHERE id >= ? AND id < ? ORDER BY id LIMIT 2", storable(start)
+            found = [row[0] for row in database.execute(query, (first, f"{first}\U0010ffff"))] if start else []
+        if len(found) > 1 and start not in found:
+            raise SurefootError(f"More than one run starts with {start!r}. Give more of its id.")
+        if not found:
+            raise self._no_run(start)
+        return str(found[0])
+
+    @patient
+    def prune(self, before: datetime) -> list[str]:
+        with self._writing() as database:
+            now = self._now(database)
+            ended = database.execute(
+                "SELECT number, id, owner, expires FROM runs "
+                f"WHERE updated < ? AND status IN ('done', 'failed', 'cancelled') ORDER BY number{self._LOCKING}",
+                (before.timestamp(),),
+            ).fetchall()
+            old = [(number, run_id) for number, run_id, owner, until in ended if not (living(owner) and until > now)]
+            numbers = [(number,) for number, _ in old]
+            for table, column in (("events", "run"), ("blobs", "run"), ("inbox", "run"), ("runs", "number")):
+                database.executemany(f"DELETE FROM {table} WHERE {column} = ?", numbers)
+        return [run_id for _, run_id in old]
+
+    # Within a transaction
+
+    def _run(self, database: Database, run_id: str, lock: bool = False) -> RunRow:
+        query = f"SELECT number, seq, owner, expires FROM runs WHERE id = ?{self._LOCKING if lock else ''}"
+        if (row := database.execute(query, (storable(run_id),)).fetchone()) is None:
+            raise self._no_run(run_id)
+        number, seq, owner, expires = row
+        return RunRow(number, seq, living(owner), expires)
+
+    def _owned(self, database: Database, run_id: str, lease: Lease) -> tuple[int, int, str, int]:
+        query = f"SELECT number, seq, status, asking FROM runs WHERE id = ? AND token = ?{self._LOCKING}"
+        if (row := database.execute(query, (run_id, lease.token)).fetchone()) is None:
+            raise taken_over(run_id)
+        return row[0], row[1], row[2], row[3]
+
+    def _insert(self, database: Database, number: int, rows: Sequence[Row], expires: float | None = None) -> None:
+        database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", [(number, *row) for row in rows])
+        database.execute(
+            "UPDATE runs SET seq = seq + ?, updated = ?, expires = coalesce(?, expires) WHERE number = ?",
+            (len(rows), self._now(database), expires, number),
+        )
+
+    def _keep(self, database: Database, number: int, blobs: dict[str, str]) -> None:
+        if blobs:
+            rows = [(number, digest, text) for digest, text in blobs.items()]
+            database.executemany("INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
+
+    def _inbox(self, database: Database, run: RunRow) -> list[Row]:
+        query = "SELECT time, kind, data, checksum FROM inbox WHERE run = ? ORDER BY rowid"
+        return [Row(seq, *row) for seq, row in enumerate(database.execute(query, (run.number,)), run.seq + 1)]
+
+    def _collect(self, database: Database, run_id: str) -> list[Event]:
+        run = self._run(database, run_id)
+        if rows := self._inbox(database, run):
+            self._insert(database, run.number, rows)
+            database.execute("DELETE FROM inbox WHERE run = ?", (run.number,))
+        return self._events(database, run_id, run.number, rows)
+
+    def _load(self, database: Database, run_id: str, after: int, limit: int | None = None) -> list[Event]:
+        number, seq, *_ = self._run(database, run_id)
+        query = "SELECT seq, time, kind, data, checksum FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
+        rows = database.execute(query, (number, after, _ALL if limit is None else limit)).fetchall()
+        if [row[0] for row in rows] != list(range(after + 1, seq + 1)[:limit]):
+            raise ValueError(f"run {run_id} has lost some of its events")
+        return self._events(database, run_id, number, rows)
+
+    def _events(self, database: Database, run_id: str, number: int, rows: Sequence[Row]) -> list[Event]:
+        def blob(digest: str) -> Any:
+            query = "SELECT data FROM blobs WHERE run = ? AND hash = ?"
+            return (database.execute(query, (number, digest)).fetchone() or [None])[0]
+
+        return list(map(Reader(run_id, blob).event, rows))
+
+    def _no_run(self, run_id: str) -> NoSuchRun:
+        return NoSuchRun(f"There is no run {run_id!r:.80} in {self.name}. Check the id and the store.")
+
+    # What each kind of database does in its own way
+
+    @property
+    def _is_missing(self) -> bool:
+        return False
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        return work()
+
+    def _released(self) -> None:  # noqa: B027
+        """A moment for housekeeping."""
+
+    @abstractmethod
+    def _now(self, database: Database) -> float:
+        """By the clock that all who share the store agree on."""
+
+    @abstractmethod
+    def _containing(self, word: str) -> tuple[str, str]:
+        """The operator and the pattern that find this word in a text, in any case."""
+
+    @abstractmethod
+    def _using(self, run_id: str | None = None) -> AbstractContextManager[Database]:
+        """A connection, outside any transaction. Errors leave it as StoreError."""
+
+    @abstractmethod
+    def _reading(self, run_id: str) -> AbstractContextManager[Database]:
+        """A transaction that sees the store as it was at one moment."""
+
+    @abstractmethod
+    def _writing(self, run_id: str | None = None, sync: bool = False) -> AbstractContextManager[Database]: ...
+
+
+def _settles(recorded: Event, posted: Event) -> bool:
+    """Whether something that the poster had not seen has closed the same request."""
+    request = getattr(posted, "request", None)
+    return recorded.kind == "run_finished" or (request is not None and getattr(recorded, "request", "") == request)
+
+
+def storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def taken_over(run_id: str) -> RunBusy:
+    return RunBusy(f"Another process has taken over run {run_id}, so this one has stopped.")

@@ -1,0 +1,17 @@
+import postgres_server
+import pytest
+from support import unavailable
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if postgres_server.programs() is None:
+        unavailable("install PostgreSQL 15 or later, and the extra `cluster`")
+    with postgres_server.Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres):
+    """The URL of an empty database."""
+    return postgres.new_database()

@@ -1,0 +1,76 @@
+"""A real PostgreSQL on loopback, in a folder of its own."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from glob import glob
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+
+PASSWORD = "not-a-real-password"
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def programs():
+    """The folder with the server's programs, if they and the driver are installed."""
+    found = shutil.which("pg_ctl") or max(glob("/usr/lib/postgresql/*/bin/pg_ctl"), default=None)
+    return Path(found).resolve().parent if found and find_spec("psycopg") else None
+
+
+class Postgres:
+    def __init__(self, flushes=False):
+        self.port = free_port()
+        self._flushes = flushes  # A crash of the server's processes loses nothing either way.
+        self._numbers = count(1)
+        self._folder = Path(tempfile.mkdtemp(prefix="surefoot-postgres-"))
+        self._user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
+        (self._folder / "password").write_text(PASSWORD)
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._call("initdb", "-U", "surefoot", "-A", "password", "--pwfile=password", "-E", "UTF8", "--locale=C", "-N")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        options = (
+            f"-h 127.0.0.1 -p {self.port} -k '' -c max_connections=200 -c fsync={'on' if self._flushes else 'off'}"
+        )
+        self._call("pg_ctl", "start", "--wait", "--log=log", "-o", options)
+
+    def stop(self):
+        """As in a crash: with no checkpoint, and no word to its clients."""
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self._call("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def url(self, database="postgres"):
+        return f"postgresql://surefoot:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self, options=""):
+        self.execute(f"CREATE DATABASE {(name := f'store{next(self._numbers)}')} STRATEGY file_copy {options}")
+        return self.url(name)
+
+    def execute(self, query, url=None):
+        import psycopg
+
+        with psycopg.connect(url or self.url(), autocommit=True) as connection:
+            cursor = connection.execute(query)
+            return cursor.fetchall() if cursor.description else None
+
+    def _call(self, program, *arguments):
+        command = [programs() / program, "--pgdata=data", *arguments]
+        ended = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True, text=True)
+        assert ended.returncode == 0, ended.stdout + ended.stderr
