@@ -1,4 +1,4 @@
-"""The planner of an `achieve` step. After a failure it goes on, mends or solves afresh: the first of those that will do."""
+"""The planner of an `achieve` step. After a failure it goes on, mends or solves afresh, whichever first will do."""
 
 from collections.abc import Sequence
 

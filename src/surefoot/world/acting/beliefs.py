@@ -120,7 +120,7 @@ class Beliefs:
         return isinstance(entry, StepRecord) and self.action_of(entry) is not None
 
     def _moving(self, since: int) -> set[Key]:
-        """The facts that actions were setting during a look. It may show them as before or as after, so it is no guide."""
+        """The facts that actions were setting during a look. It may show them as before or after, so is no guide."""
         steps = self._run.steps
         self._started = {
             step_id: started

@@ -26,7 +26,7 @@ def facts_wanted(run: RunState, scope: str) -> list[Any] | None:
 
 
 def goal_in(world: World, run: RunState, scope: str, state: State, will_act: bool = False) -> Goal | None:
-    """The world's own goal binds a model that takes actions itself. A person's plan, or `achieve`, says what is meant."""
+    """The world's own goal binds a model that takes actions itself. A person's plan or `achieve` says what it means."""
     if (facts := facts_wanted(run, scope)) is not None:
         return goal_from(world, facts, state)
     if scope or world.goal is None or world.goal.tasks:

@@ -99,7 +99,7 @@ class Monitor:
                     held.result()
             finally:
                 held.cancel()
-        job.admit = partial(self.admit, job)
+        job.admit = partial(self.admit, job, job.admit)
         await call()
         step, before = self._session.state.steps[job.id], self._expected.pop(job.id, None)
         if step.attempts:
@@ -113,8 +113,8 @@ class Monitor:
             if watch.whole and not ok:  # Steps that wait for their time would otherwise hold up the next plan.
                 watch.halt(f"step {job.id} has failed")
 
-    async def admit(self, job: Job) -> bool:
-        """Whether the action may start now. If not, its step has been skipped or has failed."""
+    async def admit(self, job: Job, also: Callable[[], Awaitable[bool]] | None) -> bool:
+        """Whether the action may start now. If not, its step has been skipped or has failed. `also` has a say too."""
         session, beliefs = self._session, self.beliefs
         watch, index = self._places.get(job.id, (None, 0))
         step = session.state.steps.get(job.id)
@@ -136,6 +136,8 @@ class Monitor:
                 return self._refuse(job, f"It was not started: it needs {unmet}.", UNMET)
             news = news_in(action.writes(state), state, amounts_of([action]))
             self._expected[job.id] = {key: state.get(key) for key in news}
+        if also and not await also():
+            return False
         beliefs.starting(job.id, action)
         if watch and watch.pacer and not (step and step.attempts):
             watch.pacer.started(index)

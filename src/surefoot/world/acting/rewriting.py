@@ -1,4 +1,4 @@
-"""Repairing a model's unsound plan in its own text. Lines are added and bare calls removed; all else stays as written."""
+"""Repairing a model's unsound plan in its own text. Lines are added and bare calls removed; all else stays."""
 
 import ast
 import re
