@@ -39,7 +39,7 @@ class Agent:
 
     def __init__(
         self,
-        tools: Iterable[Callable[..., Any]] = (),
+        tools: Iterable[Any] = (),
         *,
         model: Any = None,
         store: str | os.PathLike[str] = DEFAULT_LOCATION,
@@ -178,6 +178,14 @@ class Agent:
         if expected and state.finish is None:
             self._expected[state.id] = expected
         return run_of(state, expected.validate if expected else None, state.status == "running")
+
+    def as_tool(
+        self, name: str = "surefoot", description: str | None = None, *, is_async: bool = False
+    ) -> Callable[[str], Any]:
+        """This agent as a plain function from a goal to text, for LangChain, Pydantic AI, AutoGen and the like."""
+        from surefoot.tools.adapters.outward import as_function
+
+        return as_function(self, name, description, is_async)
 
     # Checking
 

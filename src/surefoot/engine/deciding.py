@@ -1,9 +1,9 @@
 """Recording a person's decision from any process. One that does not fit is refused, and the run stays as it was."""
 
 import getpass
-from datetime import UTC, datetime
 from typing import Any
 
+from surefoot import clock
 from surefoot import events as e
 from surefoot.budget import Budget, limits_of
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
@@ -60,7 +60,7 @@ def load(store: Store, run_id: str) -> RunState:
 
 
 def post(store: Store, state: RunState, key: str, event: e.Event) -> bool:
-    event.run_id, event.seq, event.time = state.id, state.seq + 1, datetime.now(UTC)
+    event.run_id, event.seq, event.time = state.id, state.seq + 1, clock.now()
     return store.post(state.id, key, event, state.status)
 
 

@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 
+from surefoot import clock
 from surefoot import events as e
 from surefoot.engine.doubts import ask_about, note_doubt
 from surefoot.engine.invoking import keys_under_way
@@ -30,7 +30,7 @@ _STOP_SECONDS = 0.5  # For tools to notice that they are cancelled.
 def begin(setup: Setup, run_id: str, events: Sequence[e.Event], watcher: Watcher, key: str | None = None) -> Session:
     """A new run with these first events. Those that a fork has copied keep their times."""
     for seq, event in enumerate(events, 1):
-        event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else datetime.now(UTC)
+        event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else clock.now()
     session = Session(setup, RunState(events), Lease.new(), watcher)
     with _closed_on_error(session):
         setup.store.create(run_id, session.state.start.goal, session.lease, events, key)
