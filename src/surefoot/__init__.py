@@ -15,9 +15,15 @@ if TYPE_CHECKING:
     from surefoot.run import Request, Run, Step
     from surefoot.strategies import Graph, Tree
     from surefoot.team import Critic, Review, Specialist
+    from surefoot.tools.adapters import adapt
+    from surefoot.tools.adapters.openapi import openapi_tools
+    from surefoot.tools.code import code_tools
     from surefoot.tools.context import ToolContext
     from surefoot.tools.folder import FolderLimits, folder_tools
+    from surefoot.tools.mcp import browser_tools, mcp_tools
+    from surefoot.tools.shell import shell_tools
     from surefoot.tools.tool import Tool, tool
+    from surefoot.tools.web import web_tools
     from surefoot.values.image import Image
 
 # Each is imported when it is first used, so that the command starts quickly.
@@ -33,16 +39,23 @@ _HOMES = {
     "run": "Request Run Step",
     "strategies": "Graph Tree",
     "team": "Critic Review Specialist",
+    "tools.adapters": "adapt",
+    "tools.adapters.openapi": "openapi_tools",
+    "tools.code": "code_tools",
     "tools.context": "ToolContext",
     "tools.folder": "FolderLimits folder_tools",
+    "tools.mcp": "browser_tools mcp_tools",
+    "tools.shell": "shell_tools",
     "tools.tool": "Tool tool",
+    "tools.web": "web_tools",
     "values.image": "Image",
 }
 
 __all__ = [
     "Agent", "Approve", "Budget", "Critic", "Deny", "DidNotHappen", "Edit", "Flow", "FolderLimits", "Graph", "Happened",
     "Image", "Limits", "Problem", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "Specialist", "Step",
-    "StoreError", "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "folder_tools", "tool",
+    "StoreError", "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "adapt", "browser_tools", "code_tools",
+    "folder_tools", "mcp_tools", "openapi_tools", "shell_tools", "tool", "web_tools",
 ]  # fmt: skip
 
 
@@ -51,7 +64,7 @@ def __getattr__(name: str) -> Any:
         if name in names.split():
             globals()[name] = value = getattr(import_module(f"surefoot.{home}"), name)
             return value
-    if name in ("events", "testing"):
+    if name in ("events", "testing", "world"):
         return import_module(f"surefoot.{name}")
     raise AttributeError(f"module 'surefoot' has no attribute {name!r}")
 

@@ -79,3 +79,7 @@ def _is_western(data: bytes, first_invalid: int) -> bool:
     in_utf8 = sum(map(len, re.findall(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2,3}", sample)))
     in_whole_words = sum(map(len, re.findall(rb"[\x80-\xff]{4,}", sample)))
     return max(in_utf8, in_whole_words) <= high / 2
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

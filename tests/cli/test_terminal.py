@@ -99,7 +99,7 @@ def test_a_download_is_shown_in_the_display(surefoot):
 
 
 def board_of(plan):
-    agent, board, state = Agent(load_tools("shop.py"), store=":memory:"), Board(), RunState([])
+    agent, board, state = Agent(load_tools("shop.py").tools, store=":memory:"), Board(), RunState([])
     for event in agent.events(agent.run(plan=plan).id):
         state.apply(event)
         board.apply(event, state)

@@ -40,7 +40,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     folder.mkdir()
     (folder / "loading_neighbour.py").write_text("OFFSET = 10")
     (folder / "shop v2.py").write_text(SOURCE, encoding=encoding, newline="\r\n")
-    book, plain = load_tools(folder / "shop v2.py")
+    book, plain = load_tools(folder / "shop v2.py").tools
     assert (book.description, plain.name) == ("Réserver.", "plain")
     assert prepare(book, {"seat": {"row": 1}}, None)() == 11
 
@@ -49,7 +49,7 @@ def test_a_file_may_share_its_name_with_a_standard_module(tmp_path):
     (tmp_path / "colorsys.py").write_text(
         "import colorsys\nfrom surefoot.tools.tool import tool\nconvert = tool(colorsys.rgb_to_hsv)"
     )
-    assert [each.name for each in load_tools(str(tmp_path / "colorsys.py"))] == ["rgb_to_hsv"]
+    assert [each.name for each in load_tools(str(tmp_path / "colorsys.py")).tools] == ["rgb_to_hsv"]
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,9 @@ app = Typer(
 def invoked(**flags: Any) -> Iterator["Invocation"]:
     from surefoot.cli.invocation import Invocation
     from surefoot.cli.streams import open_streams, warnings_to
+    from surefoot.tracing.export import exporting
 
-    with open_streams() as streams, warnings_to(streams):
+    with open_streams() as streams, warnings_to(streams), exporting(streams.say):
         try:
             yield Invocation(streams, **flags)
         except SurefootError as error:

@@ -10,8 +10,9 @@ from rich.text import Text
 
 from surefoot import events as e
 from surefoot.cli.narration import heading, plan_name, progress_text, state_of
-from surefoot.cli.words import counted, duration, lines_of, visible
+from surefoot.cli.words import duration, lines_of, visible
 from surefoot.engine.state import RunState, StepRecord
+from surefoot.text import counted
 from surefoot.values.preview import call_text, clip
 
 # In the order in which they speak for a line whose steps differ.

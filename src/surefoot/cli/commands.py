@@ -121,15 +121,18 @@ def runs(
 @app.command()
 def show(
     run: o.RunId,
+    file: Annotated[str | None, Argument(metavar="[FILE]", help="Where --html or --mermaid writes.")] = None,
     store: o.Store = None,
     as_json: o.Json = False,
     as_lines: Annotated[bool, Option("--jsonl", help="Export the journal as JSON Lines.")] = False,
+    as_html: Annotated[bool, Option("--html", help="Write a self-contained report.")] = False,
+    as_mermaid: Annotated[bool, Option("--mermaid", help="Print the graph as Mermaid text.")] = False,
 ) -> Status:
     """Tell why each step ran, with what, and what came of it."""
     from surefoot.cli import looking
 
     with invoked(store=store, as_json=as_json) as invocation:
-        return looking.show(invocation, run, as_lines)
+        return looking.show(invocation, run, as_lines, as_html, as_mermaid, file)
 
 
 @app.command()
@@ -276,6 +279,18 @@ def fork(
         tools=tools, dir=folder, mcp=mcp, toolset=toolsets, model=model, store=store, yes=yes, as_json=as_json
     ) as invocation:
         return running.fork(invocation, run, step)
+
+
+@app.command()
+def copy(
+    source: Annotated[str, Argument(metavar="FROM", help="A store, such as .surefoot/runs.db.")],
+    target: Annotated[str, Argument(metavar="TO", help="Another, such as postgresql://USER@HOST/DATABASE.")],
+) -> Status:
+    """Copy all that one store holds into another."""
+    from surefoot.cli import stores
+
+    with invoked() as invocation:
+        return stores.copy(invocation, source, target)
 
 
 @app.command()

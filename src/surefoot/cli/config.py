@@ -199,6 +199,19 @@ def _servers(value: Any, key: str) -> str:
     return os.path.abspath(FILE)
 
 
+def _openapi(value: Any, key: str) -> Any:
+    service = _table(
+        document=lambda value, key: value if re.match("https?://", _text(value, key)) else _path(value, key),
+        base_url=_text,
+        auth=lambda value, key: (_by_name(_secret_name) if isinstance(value, dict) else _secret_name)(value, key),
+        headers=_by_name(_text),
+        only=_texts,
+    )(value, key)
+    if "document" not in service:
+        raise SurefootError(f"{key} needs a document: the path or URL of its OpenAPI description.")
+    return service
+
+
 _texts = _several(_text)
 _models = _several(_model)
 _rule = _table(
@@ -258,6 +271,7 @@ _SETTINGS = _table(
     toolsets=_toolsets,
     mcp=_several(_path),
     servers=_servers,
+    openapi=_by_name(_openapi),
     policy=_by_name(_rule),
     model=_models_by_role,
     store=_store,

@@ -9,10 +9,10 @@ from functools import partial
 from surefoot import events as e
 from surefoot.cli.narration import heading, progress_text, remarks, step_line, verdict
 from surefoot.cli.streams import Streams
-from surefoot.cli.words import counted
 from surefoot.engine.session import Watcher
 from surefoot.engine.state import RunState
 from surefoot.journal.store import Store
+from surefoot.text import counted
 
 _LINES_OF_A_LOOP = 10  # For each state. A loop's further steps are counted.
 _BETWEEN_PROGRESS = timedelta(seconds=5)

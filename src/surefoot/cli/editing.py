@@ -8,13 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from surefoot.errors import SurefootError
+from surefoot.journal import DEFAULT_LOCATION
+from surefoot.journal.locations import is_postgres
 from surefoot.run import Request, Run
 from surefoot.text import read_text
 
 
 class Draft:
     def __init__(self, store: str, run: Run, request: Request) -> None:
-        folder = Path(tempfile.gettempdir()) if store == ":memory:" else Path(store).parent
+        folder = Path(DEFAULT_LOCATION if is_postgres(store) else store).absolute().parent
+        folder = Path(tempfile.gettempdir()) if store == ":memory:" else folder
         self.path = folder / f"plan-{run.id}-{request.id}.py"
         self._original = request.plan or run.plan or ""
 
@@ -22,6 +25,7 @@ class Draft:
         """Raises unless the person has saved a change: leaving the editor is no way of saying yes."""
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
         try:
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
             with suppress(FileExistsError), open(self.path, "x", encoding="utf-8", opener=_privately) as file:
                 file.write(self._original)
         except OSError as error:

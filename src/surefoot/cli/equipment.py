@@ -5,20 +5,24 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.cli.config import FILE, Settings, picked
 from surefoot.errors import SurefootError
 from surefoot.plan.problems import suggest
 from surefoot.team import Specialist
-from surefoot.tools.loading import load_tools
+from surefoot.tools.loading import ToolsFile, load_tools
 from surefoot.tools.tool import Tool, tool
+
+if TYPE_CHECKING:
+    from surefoot.world import World
 
 
 @dataclass(frozen=True)
 class Equipment:
     tools: list[Tool]
     specialists: list[Specialist]
+    world: "World | None"
 
 
 def equipment_of(settings: Settings) -> Equipment:
@@ -29,10 +33,10 @@ def equipment_of(settings: Settings) -> Equipment:
     files = {file: load_tools(file) for file in dict.fromkeys(map(os.path.realpath, paths))}
 
     def from_files(holder: Settings) -> list[Tool]:
-        return [each for file in holder.get("tools", ()) for each in files[os.path.realpath(file)]]
+        return [each for file in holder.get("tools", ()) for each in files[os.path.realpath(file)].tools]
 
     shared = [*from_files(settings), *_from_folder(settings), *_from_services(settings)]
-    everything = list(dict.fromkeys([*shared, *(each for tools in files.values() for each in tools)]))
+    everything = list(dict.fromkeys([*shared, *(each for file in files.values() for each in file.tools)]))
     ruled = _with_policy(everything, settings)
     taken: set[Tool] = set()
     specialists = []
@@ -45,7 +49,23 @@ def equipment_of(settings: Settings) -> Equipment:
                 name, each.get("description", ""), tools, **picked(each, "instructions", "model", "url", "secret")
             )
         )
-    return Equipment([ruled[each] for each in shared if each in ruled and each not in taken], specialists)
+    own = [ruled[each] for each in shared if each in ruled and each not in taken]
+    return Equipment(own, specialists, _world_of(files, own))
+
+
+def _world_of(files: dict[str, ToolsFile], own: list[Tool]) -> "World | None":
+    worlds = {id(world): (name, world) for name, file in files.items() for world in file.worlds}
+    if len(worlds) > 1:
+        where = " and ".join(dict.fromkeys(name for name, _ in worlds.values()))
+        raise SurefootError(f"There are {len(worlds)} worlds in {where}, and an agent has one.")
+    for name, world in worlds.values():
+        # The agent would take it from the world, without what the settings say of it.
+        if missing := {each.name for each in world.tools} - {each.name for each in own}:
+            raise SurefootError(
+                f"{min(missing)} is an action of the world in {name}, so the agent must keep that tool."
+            )
+        return world
+    return None
 
 
 def limits_of(kind: Any, settings: Settings) -> Any:
@@ -79,7 +99,7 @@ def _server_settings(settings: Settings) -> list[str]:
 
 def _server_files(settings: Settings) -> list[str]:
     """A plan that could change one of these would choose what runs outside the sandbox."""
-    return _server_settings(settings)
+    return [*_server_settings(settings), *(each["document"] for each in settings.get("openapi", {}).values())]
 
 
 def _from_services(settings: Settings) -> Iterator[Tool]:
@@ -92,6 +112,10 @@ def _from_services(settings: Settings) -> Iterator[Tool]:
         from surefoot.tools.mcp import browser_tools
 
         yield from browser_tools(folder=settings.get("dir"), **toolsets["browser"])
+    for name, each in settings.get("openapi", {}).items():
+        from surefoot.tools.adapters.openapi import openapi_tools
+
+        yield from openapi_tools(name=name, **each)
     if files := _server_settings(settings):
         from surefoot.tools.mcp import mcp_tools
 

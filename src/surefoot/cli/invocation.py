@@ -13,6 +13,7 @@ from surefoot.cli.equipment import equipment_of, limits_of
 from surefoot.cli.streams import Streams
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
+from surefoot.journal.locations import without_password
 from surefoot.limits import Limits
 from surefoot.run import Run
 from surefoot.team import Critic
@@ -28,6 +29,7 @@ _KEPT = (
     "mcp",
     "servers",
     "started_in",
+    "openapi",
     "policy",
     "model",
     "instructions",
@@ -68,7 +70,7 @@ class Invocation:
 
     def command_line(self, *words: str) -> str:
         """A command for the user to type next."""
-        store = ["--store", shlex.quote(self._store_flag)] if self._store_flag else []
+        store = ["--store", shlex.quote(without_password(self._store_flag))] if self._store_flag else []
         return " ".join(["surefoot", *words, *store])
 
     def get(self, run_id: str) -> Run:
@@ -89,6 +91,7 @@ class Invocation:
             store=self.store,
             approve=settings.get("approve", "writes"),
             specialists=equipment.specialists,
+            **({"world": equipment.world} if equipment.world else {}),
             critic=_critic(settings.get("critic")),
             budget=Budget(**settings.get("budget", {})),
             limits=limits_of(Limits, settings),

@@ -5,7 +5,14 @@ from surefoot.cli.words import duration
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.values.preview import call_text, clip, preview
 
-_AUTHORS = {"person": "given as text", "editor": "as a person edited it", "plan": "by the planner"}
+_AUTHORS = {
+    "person": "given as text",
+    "editor": "as a person edited it",
+    "plan": "by the planner",
+    "solver": "by the solver",
+    "mender": "mended from the world model",
+    "repair": "as the world model repaired it",
+}
 _DECISIONS = {
     "approve": "approved",
     "deny": "denied",
@@ -66,6 +73,12 @@ def remarks(event: e.Event, state: RunState) -> list[str]:
             return [f"The critic rejected the result of step {event.key.removeprefix('result:')}: {event.lesson}"]
         case e.StrategyChanged():
             return [event.reason]
+        case e.Observed() if event.surprises:
+            return [f"The world has changed: {', '.join(event.surprises)}."]
+        case e.WorldNoted() if event.message:
+            return [event.message]
+        case e.StepRefuted():
+            return [f"Step {event.step}: {event.error}"]
         case e.UndoEnded() if event.error is None:
             call = state.steps[event.step].call
             return [f"Undid step {event.step}: {call_text(call.tool, call.arguments)}"]
@@ -74,6 +87,7 @@ def remarks(event: e.Event, state: RunState) -> list[str]:
 
 _ENDINGS = {
     "failed": "failed",
+    "unsound": "was not run",
     "replan": "asks for a new plan",
     "rejected": "gave an answer that the critic rejected",
 }

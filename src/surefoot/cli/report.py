@@ -5,8 +5,9 @@ from collections.abc import Callable, Set
 from surefoot.cli import requests
 from surefoot.cli.invocation import Invocation
 from surefoot.cli.status import Status
-from surefoot.cli.words import counted, duration, spending, whole_call
+from surefoot.cli.words import duration, spending, whole_call
 from surefoot.run import Run
+from surefoot.text import counted
 from surefoot.values.codec import readable
 from surefoot.values.preview import call_text, preview
 

@@ -9,7 +9,6 @@ from surefoot.cli.display import Display, PlainDisplay
 from surefoot.cli.invocation import Invocation, read_plan
 from surefoot.cli.status import Status
 from surefoot.cli.streams import Streams
-from surefoot.cli.words import counted
 from surefoot.decisions import Approve
 from surefoot.engine.deciding import current_user
 from surefoot.engine.history import follow_up
@@ -17,6 +16,7 @@ from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.plan.check import Setting, check
 from surefoot.plan.problems import Problem
 from surefoot.run import Request, Run
+from surefoot.text import counted
 
 
 def run(invocation: Invocation, goal: str | None, plan_file: str | None, after: str | None, dry_run: bool) -> Status:
@@ -132,16 +132,18 @@ class _Driver:
         return conclude(invocation, run, display.shown | self._left)
 
     def _with_standing_yes(self, run: Run) -> Run:
-        while self._invocation.yes and (covered := [each for each in run.pending if self._yes_covers(each)]):
+        while self._invocation.yes and (covered := [each for each in run.pending if self._yes_covers(run, each)]):
             for request in covered:
                 self._agent.decide(run.id, request.id, Approve(), by=f"{current_user()} (--yes)")
             run = self._agent.resume(run.id)
         return run
 
-    def _yes_covers(self, request: Request) -> bool:
+    def _yes_covers(self, run: Run, request: Request) -> bool:
         """Plans, and the changes of a run that has no plan to approve. Never what asks for a person by name."""
         if request.kind != "step":
             return request.kind == "plan"
+        if run._state.steps[request.step or ""].question:
+            return False
         tool = self._agent._setup.catalog.named(request.tool or "")
         return tool is not None and not tool.approval and not request.untrusted and ">" in (request.step or "")
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from surefoot import events as e
 from surefoot.cli.narration import heading, plan_name, remarks, state_of, time_of, verdict
 from surefoot.cli.streams import numbered
-from surefoot.cli.words import counted, duration, moment, spending, whole, whole_call
+from surefoot.cli.words import duration, moment, spending, whole, whole_call
 from surefoot.engine.state import RequestRecord, RunState, StepRecord
+from surefoot.text import counted
 from surefoot.values.preview import call_text, preview
 
 _VALUE = 400  # Characters.
@@ -47,7 +48,7 @@ class Story:
         yield from self._closing()
 
     def _is_planned(self, scope: str) -> bool:
-        return not scope or self._state.steps[scope[:-1]].call.tool == "subplan"
+        return not scope or self._state.steps[scope[:-1]].call.tool in ("subplan", "achieve", "timed")
 
     def _opening(self) -> Iterator[str]:
         start = self._state.start

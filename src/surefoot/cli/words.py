@@ -7,6 +7,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from surefoot.text import counted as counted
+
 if TYPE_CHECKING:
     from surefoot.models.base import Usage
 
@@ -46,10 +48,6 @@ def whole(value: Any) -> str:
 
 def whole_call(tool: str, arguments: Mapping[str, Any]) -> str:
     return f"{tool}({', '.join(f'{name}={whole(value)}' for name, value in arguments.items())})"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.engine.secrets import Secrets
 from surefoot.engine.setup import Setup
@@ -15,14 +15,19 @@ from surefoot.plan.sites import CLOCK_STEP, RESERVED, Vocabulary
 from surefoot.planners.toolbox import Embedder, Toolbox
 from surefoot.strategies import planner_for
 from surefoot.team import Critic, Specialist
+from surefoot.tools.adapters import adapted
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool, tool
+
+if TYPE_CHECKING:
+    from surefoot.world import World
 
 _EXECUTORS = {
     "think": think.think,
     "delegate": delegate.delegate,
     "compute": compute.compute,
     "subplan": simple.subplan,
+    "achieve": simple.achieve,
     "ask": simple.ask,
     "timed": simple.timed,
     CLOCK_STEP: simple.now,
@@ -41,6 +46,7 @@ def assemble(
     max_parallel: int,
     secrets: Mapping[str, str] | Iterable[str],
     embeddings: str | Embedder | None,
+    world: "World | None" = None,
 ) -> Setup:
     if type(max_parallel) is not int or max_parallel < 1:
         raise SurefootError(f"max_parallel must be a whole number above 0, not {max_parallel!r:.80}.")
@@ -49,8 +55,14 @@ def assemble(
     if not isinstance(limits, Limits | None):
         raise SurefootError(f"limits must be a Limits, such as Limits(steps=100_000), not {limits!r:.80}.")
     team = _team(specialists)
-    made: dict[Any, Tool] = {}  # One function may serve several.
+    made: dict[Any, list[Tool]] = {}  # One function may serve several.
     own, *theirs = (_tools(each, made) for each in (tools, *(specialist.tools for specialist in team.values())))
+    acting = None
+    if world is not None:
+        from surefoot.world.acting import Acting
+
+        acting = Acting(world)
+        own += [each for each in world.tools if each.name not in {given.name for given in own}]
     catalog = Catalog(dict.fromkeys(each for group in (own, *theirs) for each in group), RESERVED)
     subsets = [catalog.only(each.name for each in group) for group in (own, *theirs)]
     vault = Secrets(secrets)
@@ -60,7 +72,8 @@ def assemble(
             raise SurefootError(f"The critic is to review the results of {name!r:.80}, but no tool has that name.")
     return Setup(
         catalog=catalog,
-        vocabulary=Vocabulary(subsets[0], dict(zip(team, subsets[1:], strict=True))),
+        vocabulary=Vocabulary(subsets[0], dict(zip(team, subsets[1:], strict=True)), acting and acting.goal_fault),
+        acting=acting,
         specialists=team,
         store=open_store(store),
         models=Roles(model, vault.values),
@@ -98,11 +111,14 @@ def _team(specialists: Iterable[Specialist]) -> dict[str, Specialist]:
     return team
 
 
-def _tools(given: Iterable[Callable[..., Any]], made: dict[Any, Tool]) -> list[Tool]:
+def _tools(given: Iterable[Callable[..., Any]], made: dict[Any, list[Tool]]) -> list[Tool]:
     if not isinstance(given, Iterable) or isinstance(given, str | Mapping):
         raise SurefootError(f"tools takes a list of functions or tools, not {given!r:.80}.")
     found = []
-    for each in given:
+    for each in list(given):  # Each must stay alive, as its id may be a key.
         key = each if getattr(each, "__hash__", None) else id(each)
-        found.append(each if isinstance(each, Tool) else made.get(key) or made.setdefault(key, tool(each)))
+        if key not in made:
+            foreign = [each] if isinstance(each, Tool) else adapted(each)
+            made[key] = [tool(each)] if foreign is None else foreign
+        found += made[key]
     return found

@@ -78,7 +78,8 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
     except Question as question:
         scrub = session.setup.secrets.scrub
         details = {"returns": question.schema, "held": question.held, "kept": question.kept}
-        session.request(question.key, "question", scrub(question.text), step=job.id, details=scrub(details))
+        about: e.RequestKind = "step" if question.schema is None else "question"
+        session.request(question.key, about, scrub(question.text), step=job.id, details=scrub(details))
         raise Suspended from None
     except Declined as declined:
         session.record(e.StepFailed(step=job.id, error=str(declined), denied=True), commit=True)

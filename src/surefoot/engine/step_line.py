@@ -39,7 +39,7 @@ class StepLine:
         event = e.StepProgressed(step=self._step, message=text, done=done, total=total)
         session.record_from_thread(lambda: event if session.state.steps[self._step].status == "running" else None)
 
-    def ask(self, question: str, schema: dict[str, Any], held: bool = False, kept: Any = None) -> Any:
+    def ask(self, question: str, schema: dict[str, Any] | None, held: bool = False, kept: Any = None) -> Any:
         # A reply is only ever given to the very question that it answered.
         self._asked.append(name := digest(f"{question!a} {schema!a}")[:12])
         key = f"ask:{self._step}#{name}.{self._asked.count(name)}"

@@ -11,7 +11,7 @@ from surefoot.errors import SurefootError
 class Question(BaseException):
     """Ends an attempt, so that its step can wait for a person. It is no Exception, so a tool does not catch it."""
 
-    def __init__(self, key: str, text: str, schema: dict[str, Any], held: bool, kept: Any = None) -> None:
+    def __init__(self, key: str, text: str, schema: dict[str, Any] | None, held: bool, kept: Any = None) -> None:
         self.key = key
         self.text = text
         self.schema = schema
@@ -31,7 +31,7 @@ class Line(Protocol):
 
     def progress(self, message: str, done: float | None, total: float | None) -> None: ...
 
-    def ask(self, question: str, schema: dict[str, Any], held: bool = False, kept: Any = None) -> Any:
+    def ask(self, question: str, schema: dict[str, Any] | None, held: bool = False, kept: Any = None) -> Any:
         """The reply. Raises Declined, or Question if there is no decision yet."""
 
 
@@ -61,11 +61,12 @@ class ToolContext:
         if self._line:
             self._line.progress(message, done, total)
 
-    def _ask(self, question: str, schema: dict[str, Any], held: bool = False, kept: Any = None) -> Any:
+    def _ask(self, question: str, schema: dict[str, Any] | None, held: bool = False, kept: Any = None) -> Any:
         """A person's reply. Until there is one the call ends here, and it is made again from its start.
 
         It is private because that would repeat whatever a write had done before asking. `held` says that the caller
         keeps its call open meanwhile, to take it up again. `kept` is data for the next attempt, in any process.
+        With no schema, it asks for a yes.
         """
         if self._line is None:
             raise SurefootError("Only a tool that is called by a run can ask a question.")

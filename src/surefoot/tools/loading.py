@@ -7,25 +7,38 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 from surefoot.errors import SurefootError
+from surefoot.tools.adapters import tools_among
 from surefoot.tools.faults import clipped
 from surefoot.tools.names import digest
 from surefoot.tools.tool import Tool
 
+if TYPE_CHECKING:
+    from surefoot.world import World
 
-def load_tools(path: str | os.PathLike[str]) -> list[Tool]:
-    """Run the file, and return the tools among its module-level names and in its module-level lists and tuples."""
+
+class ToolsFile(NamedTuple):
+    tools: list[Tool]
+    worlds: list["World"]
+
+
+def load_tools(path: str | os.PathLike[str]) -> ToolsFile:
+    """Run the file, and give the tools and worlds among its module-level names, and the tools in its lists."""
     file = Path(os.path.expanduser(path))
     if not os.path.isfile(file):
         fault = "is not a file" if os.path.exists(file) else "does not exist"
         raise SurefootError(f"The tools file {file} {fault}. Give the path of a Python file with @tool functions.")
-    values = vars(_run(file)).values()
-    found = [each for value in values for each in (value if isinstance(value, list | tuple) else [value])]
-    tools = list(dict.fromkeys(each for each in found if isinstance(each, Tool)))
+    names = vars(_run(file))
+    # Whoever has made a world has imported its package.
+    kind = getattr(sys.modules.get("surefoot.world"), "World", ())
+    worlds: list[World] = list({id(value): value for value in names.values() if isinstance(value, kind)}.values())
+    tools = tools_among(names)
+    tools += [each for world in worlds for each in world.tools if each.name not in {own.name for own in tools}]
     if not tools:
         raise SurefootError(f"{file} has no tools. Put @tool (from surefoot import tool) above each function to offer.")
-    return tools
+    return ToolsFile(tools, worlds)
 
 
 def _run(file: Path) -> ModuleType:

@@ -121,6 +121,12 @@ def tool(
     """Make a tool from a function's type hints and docstring, or a copy of a tool with other options."""
     if function is None:
         return lambda function: tool(function, name=name, description=description, **options)
+    from surefoot.tools.adapters import adapted  # It imports this module.
+
+    if (foreign := adapted(function)) is not None:
+        if len(foreign) != 1:
+            raise SurefootError(f"tool() makes one tool, and this has {len(foreign)}. Use adapt(toolset, effect=...).")
+        [function] = foreign
     if not _is_callable(function):
         raise SurefootError(
             f'A tool is made from a function, not {function!r:.80}. Name options: @tool(effect="read").'
