@@ -1,23 +1,36 @@
 """Built-in tools for the files and tables of one folder."""
 
 import os
+from typing import TYPE_CHECKING
 
-from surefoot.tools.folder.briefing import Briefing
-from surefoot.tools.folder.chart import Charts
 from surefoot.tools.folder.limits import FolderLimits
-from surefoot.tools.folder.paths import Folder
-from surefoot.tools.folder.reading import Reader
-from surefoot.tools.folder.sql import Queries
-from surefoot.tools.folder.worker import Worker
-from surefoot.tools.folder.writing import Writer
-from surefoot.tools.tool import Tool, tool
+from surefoot.tools.folder.options import Paths
+
+if TYPE_CHECKING:
+    from surefoot.tools.tool import Tool
 
 __all__ = ["FolderLimits", "folder_tools"]
 
 
-def folder_tools(path: str | os.PathLike[str], *, limits: FolderLimits | None = None) -> list[Tool]:
-    """Tools that list, search, read and write the files in a folder, query its tables and draw charts."""
-    folder = Folder(path, limits or FolderLimits())
+def folder_tools(
+    path: str | os.PathLike[str], *, limits: FolderLimits | None = None, allow: Paths = (), protect: Paths = ()
+) -> list["Tool"]:
+    """Tools that list, search, read and write the files in a folder, query its tables and draw charts.
+
+    Keys and settings such as `.env` are hidden, and `.git` and the code that this process runs are read-only.
+    `allow` lifts that for the names or patterns given, and `protect` hides more.
+    """
+    # Here, as the shell's keeper imports this package for every command.
+    from surefoot.tools.folder.briefing import Briefing
+    from surefoot.tools.folder.chart import Charts
+    from surefoot.tools.folder.paths import Folder
+    from surefoot.tools.folder.reading import Reader
+    from surefoot.tools.folder.sql import Queries
+    from surefoot.tools.folder.worker import Worker
+    from surefoot.tools.folder.writing import Writer
+    from surefoot.tools.tool import tool
+
+    folder = Folder(path, limits or FolderLimits(), allow, protect)
     reader, writer, worker = Reader(folder), Writer(folder), Worker(folder)
     return [
         tool(reader.list_files, effect="read"),

@@ -11,32 +11,47 @@ from pathlib import Path
 
 from surefoot.errors import SurefootError
 from surefoot.tools.folder.limits import FolderLimits
+from surefoot.tools.folder.options import Paths, texts
+from surefoot.tools.folder.protection import PRIVATE, Protection
 from surefoot.tools.folder.wording import suggestion
 
-PRIVATE = ".surefoot"
 _STORE_ID = 0x53555245
 _SIDE_FILES = ("-wal", "-shm", "-journal")
+_ALLOWING = "Only the user can lift that, with the setting `allow`."
 _CLUTTER = {"node_modules", "__pycache__"}
 
 
 class Folder:
-    def __init__(self, path: str | os.PathLike[str], limits: FolderLimits) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], limits: FolderLimits, allow: Paths = (), protect: Paths = ()
+    ) -> None:
         self.root = Path(os.path.realpath(os.path.expanduser(path)))
         self.limits = limits
         if not os.path.isdir(self.root):
             cause = "is not a folder" if os.path.exists(self.root) else "does not exist"
             raise SurefootError(f"{path} {cause}. Name the folder that holds your files.")
+        self.protection = Protection(self.root, texts("allow", allow), texts("protect", protect))
 
-    def locate(self, name: str) -> Path:
+    def locate(self, name: str, *, to_write: bool = False) -> Path:
         """Where `name` really is, with links followed. It need not exist."""
         try:
-            path = Path(os.path.realpath(self.root / self._as_stored(name)))
+            spelled = self.root / self._as_stored(name)
+            path = Path(os.path.realpath(spelled))
         except ValueError:
             raise SurefootError(f"{name!r} is not a valid path. Give one such as notes/a.txt.") from None
         if not path.is_relative_to(self.root):
             raise SurefootError(f"{name!r} leads outside the folder. Give a path inside it.")
         if PRIVATE in map(str.casefold, path.relative_to(self.root).parts) or _belongs_to_store(path):
             raise SurefootError(f"{name!r} is reserved for Surefoot's own records. Use another path.")
+        if to_write:
+            self.protection.refresh()
+        # A link passes on its own name's protection, as well as its target's.
+        ways = {path, Path(os.path.abspath(spelled)), Path(os.path.realpath(spelled.parent), spelled.name)}
+        levels = {self.protection.level(self.name(way)) for way in ways if self.root in way.parents}
+        if "hidden" in levels:
+            raise SurefootError(f"{name!r} is protected, as it may hold keys or settings. {_ALLOWING}")
+        if "read-only" in levels and to_write:
+            raise SurefootError(f"{name!r} is protected, as it could run code outside the sandbox. {_ALLOWING}")
         return path
 
     def file(self, name: str) -> Path:
@@ -67,8 +82,11 @@ class Folder:
                             yield prefix + entry.name, target
                 elif entry.is_dir():
                     waiting.append(Path(entry.path))
-                elif entry.is_file() and not _belongs_to_store(path := Path(entry.path)):
+                elif entry.is_file() and self._is_open(prefix + entry.name, path := Path(entry.path)):
                     yield prefix + entry.name, path
+
+    def _is_open(self, name: str, path: Path) -> bool:
+        return self.protection.level(name) != "hidden" and not _belongs_to_store(path)
 
     def _as_stored(self, name: str) -> str:
         """macOS writes accents as separate characters, and Windows users type backslashes."""
@@ -85,12 +103,12 @@ def open_sqlite(path: Path) -> sqlite3.Connection:
 
 def _belongs_to_store(path: Path) -> bool:
     for ending in _SIDE_FILES:
-        if path.name.lower().endswith(ending) and _is_store(Path(os.path.realpath(str(path)[: -len(ending)]))):
+        if path.name.lower().endswith(ending) and is_store(Path(os.path.realpath(str(path)[: -len(ending)]))):
             return True
-    return _is_store(path)
+    return is_store(path)
 
 
-def _is_store(path: Path) -> bool:
+def is_store(path: Path) -> bool:
     try:
         if not path.is_file():
             return False

@@ -1,7 +1,6 @@
 """The tools that list, search and read files."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import takewhile
@@ -13,8 +12,9 @@ from surefoot.errors import SurefootError
 from surefoot.text import decode, is_binary
 from surefoot.tools.context import ToolContext
 from surefoot.tools.folder.paths import Folder
+from surefoot.tools.folder.protection import folded
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 class Match(TypedDict):
@@ -30,7 +30,7 @@ class Reader:
 
     def list_files(self, pattern: str = "*") -> list[str]:
         """List the paths of files, in subfolders too, that match a pattern such as "*.txt"."""
-        return [name for name, _ in self._matching(pattern)]
+        return [name for name, _ in self.matching(pattern)]
 
     def search_files(self, text: str, pattern: str = "*", *, context: ToolContext) -> list[Match]:
         """Find the lines of text files that contain the text, in any letter case."""
@@ -38,10 +38,10 @@ class Reader:
             raise SurefootError("The text to find is empty or has a line break. Give a word or part of one line.")
         matches: list[Match] = []
         size = 0
-        for name, path in self._matching(pattern):
+        for name, path in self.matching(pattern):
             if context.cancelled:
                 raise SurefootError("The search was cancelled.")
-            for match in self._search(name, path, _folded(text)):
+            for match in self._search(name, path, folded(text)):
                 matches.append(match)
                 size += len(match["text"])
                 self._limits.check("matches", len(matches), "The number of matches", "Search for a longer text.")
@@ -56,19 +56,19 @@ class Reader:
         fix = "Read a part with first_line and last_line, or query it with sql."
         if first_line == 1 and last_line is None:
             self._limits.check("text_bytes", file.stat().st_size, f"The size of {path!r}", fix)
-            return self._text(path, file)
-        text = _between(self._text(path, file), first_line, last_line)
+            return self.text(path, file)
+        text = _between(self.text(path, file), first_line, last_line)
         self._limits.check("text_bytes", len(text.encode()), f"That part of {path!r}", fix)
         return text
 
-    def _matching(self, pattern: str) -> list[tuple[str, Path]]:
+    def matching(self, pattern: str) -> list[tuple[str, Path]]:
         start, parts = self._split(pattern)
         skipped = len(start.relative_to(self._folder.root).parts)
         hidden = any(part.startswith(".") for part in parts)
         found = []
         for count, (name, path) in enumerate(self._folder.walk(start, hidden=hidden), 1):
             self._limits.check("files", count, "The number of files", 'Name a subfolder, as in "reports/*".')
-            if _matches(_folded(name).split("/")[skipped:], parts):
+            if _matches(folded(name).split("/")[skipped:], parts):
                 found.append((name, path))
         return sorted(found)
 
@@ -82,30 +82,30 @@ class Reader:
             start, parts = self._folder.locate(str(Path(*plain[:-1]))), plain[-1:] + parts
         if not parts or len(path.parts) == 1:
             parts = ["**", *(parts or ["*"])]
-        return start, [_folded(part).replace("[", "[[]") for part in parts]  # Brackets are common in names.
+        return start, [folded(part).replace("[", "[[]") for part in parts]  # Brackets are common in names.
 
     def _search(self, name: str, path: Path, needle: str) -> Iterator[Match]:
         try:
-            if is_binary(_bytes(name, path, 65_536)):
+            if is_binary(read_bytes(name, path, 65_536)):
                 return
-            text = self._text(name, path)
+            text = self.text(name, path)
         except SurefootError as error:
             raise SurefootError(f"{error} Or leave it out with a pattern.") from None
-        if needle in _folded(text):
-            for number, line in enumerate(_LINE.finditer(text), 1):
-                if needle in _folded(line[0]):
+        if needle in folded(text):
+            for number, line in enumerate(LINE.finditer(text), 1):
+                if needle in folded(line[0]):
                     yield Match(path=name, line=number, text=line[0].rstrip("\r\n"))
 
-    def _text(self, name: str, path: Path) -> str:
+    def text(self, name: str, path: Path) -> str:
         self._limits.check("table_bytes", path.stat().st_size, f"The size of {name!r}", "Split the file.")
-        data = _bytes(name, path)
+        data = read_bytes(name, path)
         try:
             return decode(data)
         except SurefootError as error:
             raise SurefootError(f"Cannot read {name!r}: {error}") from None
 
 
-def _bytes(name: str, path: Path, most: int = -1) -> bytes:
+def read_bytes(name: str, path: Path, most: int = -1) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(most)
@@ -115,7 +115,7 @@ def _bytes(name: str, path: Path, most: int = -1) -> bytes:
 
 def _between(text: str, first: int, last: int | None) -> str:
     start, number = 0, 0
-    for number, line in enumerate(_LINE.finditer(text), 1):
+    for number, line in enumerate(LINE.finditer(text), 1):
         if number == first:
             start = line.start()
         if number == last:
@@ -133,7 +133,3 @@ def _matches(names: list[str], parts: list[str]) -> bool:
         else:
             reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
     return len(names) in reached
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()

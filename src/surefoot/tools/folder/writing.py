@@ -11,7 +11,8 @@ import os
 import shutil
 import stat
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -22,7 +23,8 @@ from typing_extensions import TypedDict
 from surefoot.decisions import DidNotHappen, Happened
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
-from surefoot.tools.folder.paths import PRIVATE, Folder
+from surefoot.tools.folder.paths import Folder
+from surefoot.tools.folder.protection import PRIVATE
 
 # One for all folders, as they may overlap. It also makes `reconcile` wait for a write that timed out but goes on.
 _LOCK = threading.Lock()
@@ -43,6 +45,8 @@ class _Record:
     after: str
     new_folders: list[str]  # Deepest first.
     state: Literal["begun", "written", "undone"] = "begun"
+    run: str = ""
+    time: int = 0
 
     @property
     def result(self) -> Written:
@@ -55,19 +59,24 @@ class Writer:
 
     def write_file(self, path: str, text: str, *, context: ToolContext) -> Written:
         """Save text as a file, replacing any file at that path."""
+        return self.save(path, self.encoded(text), context)
+
+    def encoded(self, text: str) -> bytes:
         try:
             data = text.encode()
         except UnicodeEncodeError as error:
             raise SurefootError(f"Character {error.start + 1} of the text is not valid Unicode. Remove it.") from None
         self._folder.limits.check("text_bytes", len(data), "The size of the text", "Write several files.")
-        return self.save(path, data, context)
+        return data
 
-    def save(self, name: str, data: bytes, context: ToolContext) -> Written:
+    def save(self, name: str, data: bytes | Callable[[Path], bytes], context: ToolContext) -> Written:
+        """`data` may be made from the file as it stands, which no other write then changes in between."""
         with _LOCK:
             if context.cancelled:
                 raise SurefootError(f"Cancelled before {name!r} was written.")
             try:
-                record = self._write(_id(context.key), self._target(name), data)
+                path = self._target(name)
+                record = self._write(context, path, data(path) if callable(data) else data)
             except OSError as error:
                 raise SurefootError(f"Cannot write {name!r}: {error.strerror}. Nothing was changed.") from None
             with suppress(OSError):  # The write stands, and without this mark the digest shows it.
@@ -100,21 +109,33 @@ class Writer:
                 return DidNotHappen()
             return None
 
+    def originals(self, run_id: str) -> dict[str, Path | None]:
+        """Each file that a run wrote, with a copy of it from before that run; None if the run made it."""
+        records = []
+        with _LOCK:
+            for file in self._records().glob("*.json"):
+                with suppress(SurefootError):  # Damage to another run's record is no matter here.
+                    if (record := self._find(file.stem)) and record.run == run_id and record.state != "undone":
+                        records.append(record)
+        records.sort(key=lambda record: -record.time)
+        return {record.path: self._backup(record.id) if record.before else None for record in records}
+
     def _target(self, name: str) -> Path:
-        path = self._folder.locate(name)
+        path = self._folder.locate(name, to_write=True)
         if name.endswith(("/", "\\")) or (os.path.lexists(path) and not path.is_file()):
             raise SurefootError(f"{name!r} is not a file. Give a file's path, such as notes/a.txt.")
         if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
             raise SurefootError(f"{name!r} is read-only. Write to another path.")
         return path
 
-    def _write(self, id: str, path: Path, data: bytes) -> _Record:
+    def _write(self, context: ToolContext, path: Path, data: bytes) -> _Record:
+        id = _id(context.key)
         name, before, after = self._folder.name(path), _digest(path), hashlib.sha256(data).hexdigest()
         earlier = self._find(id)
         if earlier and earlier.state != "undone" and (earlier.path, earlier.after, before) == (name, after, after):
             return earlier  # The same step again: its backup must not be replaced by what it wrote.
         missing = [self._folder.name(parent) for parent in path.parents if not parent.exists()]
-        record = _Record(id, name, len(data), before, after, missing)
+        record = _Record(id, name, len(data), before, after, missing, run=context.run_id, time=time.time_ns())
         for private in (self._records().parent, self._records()):
             _make_folder(private, 0o700)
         try:

@@ -1,0 +1,143 @@
+"""Files that lie in the folder but are not a plan's to have: they hold keys, or run as code outside any sandbox.
+
+The shell's keeper loads this for every command, so it imports little.
+"""
+
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import translate
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+Level = Literal["hidden", "read-only"]
+Parts = tuple[str, ...]  # A path below the folder, folded.
+
+PRIVATE = ".surefoot"
+_KEYS = """
+    .env .env.* *.env .envrc .netrc _netrc .npmrc .pypirc .pgpass .git-credentials .ssh .gnupg .aws .azure .kube .docker
+    id_rsa id_ecdsa id_ed25519 secrets.toml surefoot.toml mcp.json .mcp.json claude_desktop_config.json
+"""
+_SAMPLES = "*.example *.sample *.template *.dist"
+_RUN_UNASKED = """
+    .git .hg .svn .gitconfig .githooks .husky .pre-commit-config.yaml .vscode .idea .cursor .claude .devcontainer
+"""
+_MODULE = re.compile(r"([^./]+)(?:/__init__)?(?:\.[^./]+)?\.(?:py|pyc|so|pyd)")
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+class Patterns:
+    """One with no slash is a name at any depth; any other is a path from the folder. Each covers all below it."""
+
+    def __init__(self, patterns: Iterable[str], root: Path | None = None) -> None:
+        names, paths = [], []
+        for pattern in patterns:
+            if root and os.path.isabs(pattern := os.path.expanduser(pattern)):
+                paths += [re.escape("/".join(parts)) + r"\Z" for parts in _inside(root, [pattern]) if parts]
+            elif "/" in (pattern := folded(pattern).replace("\\", "/").rstrip("/")):
+                paths.append(translate(pattern.removeprefix("./")))
+            else:
+                names.append(translate(pattern))
+        self._name, self._path = (re.compile("|".join(each) or "(?!)") for each in (names, paths))
+
+    def name(self, parts: Parts) -> bool:
+        """Whether one is this very path."""
+        return bool(self._name.match(parts[-1]) or self._path.match("/".join(parts)))
+
+    def cover(self, parts: Parts) -> bool:
+        return any(map(self.name, _lineage(parts)))
+
+
+_keys, _samples, _run_unasked = (Patterns(names.split()) for names in (_KEYS, _SAMPLES, _RUN_UNASKED))
+
+
+class Protection:
+    def __init__(self, root: Path, allow: Iterable[str], protect: Iterable[str]) -> None:
+        self.root = root
+        self._allow, self._protect = Patterns(allow, root), Patterns(protect, root)
+        self._homes = _inside(root, [os.path.expanduser("~")])
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Look again at what this process runs, as it may have imported more."""
+        code = _inside(self.root, _code_in_use()) - {()}
+        self._code = code | {(*parts[:-1], "__pycache__") for parts in code if parts[-1].endswith(".py")}
+        self._linked_keys = _inside(self.root, map(os.path.realpath, _links_to_keys(self.root)))
+        self._import_roots = _inside(self.root, sys.path)
+        self._taken_names = _module_names(tuple(sys.path)) if self._import_roots else frozenset()
+
+    def level(self, name: str) -> Level | None:
+        """Of a path below the folder, by itself or by a folder that it is in."""
+        parts = tuple(folded(name).split("/"))
+        if PRIVATE in parts:
+            return "hidden"
+        levels = set(map(self._own_level, _lineage(parts)))
+        if levels == {None} or self._allow.cover(parts):
+            return None
+        return "hidden" if "hidden" in levels else "read-only"
+
+    def _own_level(self, parts: Parts) -> Level | None:
+        is_setting = parts[-1].startswith(".") and parts[:-1] in self._homes
+        if is_setting or _holds_keys(parts) or parts in self._linked_keys or self._protect.name(parts):
+            return "hidden"
+        if parts[-1] == "config" and ".git" in parts:  # A remote's address may hold a token.
+            return "hidden"
+        return "read-only" if _run_unasked.name(parts) or parts in self._code or self._shadows(parts) else None
+
+    def _shadows(self, parts: Parts) -> bool:
+        """Whether this process could import it in the place of a standard or installed module."""
+        below = ("/".join(parts[len(top) :]) for top in self._import_roots if parts[: len(top)] == top)
+        return any((found := _MODULE.fullmatch(name)) and found[1] in self._taken_names for name in below)
+
+
+def _holds_keys(parts: Parts) -> bool:
+    return _keys.name(parts) and not _samples.name(parts)
+
+
+def _links_to_keys(root: Path) -> Iterator[str]:
+    with suppress(OSError), os.scandir(root) as entries:
+        yield from (entry.path for entry in entries if entry.is_symlink() and _holds_keys((folded(entry.name),)))
+
+
+def _lineage(parts: Parts) -> Iterator[Parts]:
+    return (parts[:length] for length in range(1, len(parts) + 1))
+
+
+def _inside(root: Path, paths: Iterable[str]) -> set[Parts]:
+    """Those that are in the folder, both as they are spelled and as they really are."""
+    prefix = os.path.join(root, "")
+    forms = (form for path in paths for form in _forms(os.path.abspath(path)) if (form + os.sep).startswith(prefix))
+    return {Path(folded(form[len(prefix) :])).parts for form in forms}
+
+
+@cache
+def _forms(path: str) -> set[str]:
+    folder, name = os.path.split(path)
+    return {path, os.path.join(os.path.realpath(folder), name), os.path.realpath(path)}
+
+
+def _code_in_use() -> Iterator[str]:
+    yield from (sys.prefix, sys.base_prefix, *filter(os.path.isabs, os.get_exec_path()))
+    for module in list(sys.modules.values()):
+        # Not by getattr, which would wake a module that loads lazily.
+        file = vars(module).get("__file__") if type(module) is type(sys) else None
+        if isinstance(file, str) and os.path.isabs(file):
+            yield file
+            if file.endswith("__init__.py"):
+                yield os.path.dirname(file)
+
+
+@cache
+def _module_names(import_path: tuple[str, ...]) -> frozenset[str]:
+    import pkgutil
+
+    sites = [place for place in import_path if place.endswith("-packages")]
+    installed = (module.name for module in pkgutil.iter_modules(sites))
+    return frozenset(map(folded, {*sys.stdlib_module_names, *installed, "sitecustomize", "usercustomize"}))

@@ -1,0 +1,39 @@
+"""Built-in tools that fetch pages and search the web."""
+
+from collections.abc import Iterable
+
+from surefoot.errors import SurefootError
+from surefoot.tools.folder.options import require_amounts, texts
+from surefoot.tools.tool import Tool, tool
+from surefoot.tools.web.addresses import Policy
+from surefoot.tools.web.pages import Pages
+from surefoot.tools.web.search import Search
+from surefoot.tools.web.transfer import Client
+
+__all__ = ["web_tools"]
+
+
+def web_tools(
+    *,
+    search: str | None = None,
+    search_url: str | None = None,
+    search_key: str | None = None,
+    allow_private: bool | Iterable[str] = False,
+    hosts: Iterable[str] = (),
+    timeout: float = 30,
+    page_bytes: int = 5_000_000,
+) -> list[Tool]:
+    """A tool that fetches a page as text and, if `search` names a provider, one that searches. Both are untrusted.
+
+    `search` is "searxng" (at `search_url`), "brave" or "tavily"; `search_key` names the variable that holds its key.
+    Private addresses are refused, but for those in `allow_private`. With `hosts`, only those sites can be fetched.
+    """
+    require_amounts(timeout=timeout, page_bytes=page_bytes)
+    private = allow_private if isinstance(allow_private, bool) else texts("allow_private", allow_private)
+    client = Client(timeout, int(page_bytes))
+    functions = [tool(Pages(client, Policy(private, texts("hosts", hosts))).fetch_page)]
+    if search is not None:
+        functions.append(tool(Search(client, search, search_url, search_key).search_web))
+    elif search_url or search_key:
+        raise SurefootError('search_url and search_key need a provider. Set search, such as search="searxng".')
+    return [tool(function, effect="read", untrusted=True, max_parallel=16) for function in functions]
