@@ -1,0 +1,38 @@
+"""World models: say what actions need and do, and plans can be proved, solved and repaired with no language model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from surefoot.world.describing import action, method
+from surefoot.world.face import Slot, World, load, machine
+from surefoot.world.machines import transition
+from surefoot.world.solving.outcomes import NoPlan, SolveStopped, Unsolvable
+from surefoot.world.validation import Verdict
+
+if TYPE_CHECKING:
+    from surefoot.world.timing import Inconsistent, Schedule, fast_forward
+
+_LAZY = {"Inconsistent": "timing", "Schedule": "timing", "fast_forward": "timing"}  # They bring the engine with them.
+
+__all__ = [
+    "Inconsistent",
+    "NoPlan",
+    "Schedule",
+    "Slot",
+    "SolveStopped",
+    "Unsolvable",
+    "Verdict",
+    "World",
+    "action",
+    "fast_forward",
+    "load",
+    "machine",
+    "method",
+    "transition",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -1,0 +1,167 @@
+"""Actions: a schema says what one needs and does, and an `Action` is a schema with its arguments."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from surefoot.errors import SurefootError
+from surefoot.tools.tool import Tool
+from surefoot.world.explaining import first_unmet
+from surefoot.world.logic import Binding, Const, Effect, Expr, Parameter, Recorder, changes
+from surefoot.world.matching import Matcher
+from surefoot.world.state import Changes, Number, State, Value, plain, spell
+
+DURATION = "duration"  # The variable by which a durative action's effects know how long it took.
+
+
+class BadAction(SurefootError):
+    """The world has no such action. `kind` is "unknown_action", "arity", "unknown_object" or "type"."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What a durative PDDL action has beyond its start."""
+
+    during: tuple[Expr, ...]
+    needs: tuple[Expr, ...]
+    effects: tuple[Effect, ...]
+    bounds: tuple[tuple[str, Expr], ...]  # The duration is "==", "<=" or ">=" each of these.
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    name: str
+    parameters: tuple[Parameter, ...]
+    needs: tuple[Expr, ...]
+    effects: tuple[Effect, ...]
+    cost: Expr = field(default=Const(1))
+    duration: Expr | None = None
+    ending: Ending | None = None
+    lisp: bool = False
+    tool: Tool | None = None
+    passed_as: Mapping[str, str] = field(default_factory=dict)  # Its parameters' names to the tool's.
+    spellings: Mapping[Value, Value] = field(default_factory=dict)  # PDDL ignores case, and a tool may not.
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher(self.parameters, self.needs)
+
+    @property
+    def all_effects(self) -> tuple[Effect, ...]:
+        return self.effects + (self.ending.effects if self.ending else ())
+
+    def expressions(self) -> Iterator[Expr]:
+        yield from (*self.needs, self.cost, self.duration or Const(0))
+        if self.ending:
+            yield from (*self.ending.during, *self.ending.needs, *(bound for _, bound in self.ending.bounds))
+        for effect in self.all_effects:
+            yield from (effect.target, effect.value, effect.when)
+
+
+@dataclass(frozen=True, repr=False)
+class Action:
+    """A durative action acts here as its start followed at once by its end."""
+
+    schema: Schema
+    args: tuple[Value, ...]
+
+    @property
+    def name(self) -> str:
+        return self.schema.name
+
+    @property
+    def tool(self) -> Tool | None:
+        return self.schema.tool
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        schema = self.schema
+        return {
+            schema.passed_as[name]: plain(schema.spellings.get(value, value))
+            for name, value in self.binding.items()
+            if name in schema.passed_as
+        }
+
+    @cached_property
+    def binding(self) -> Binding:
+        return {parameter.name: arg for parameter, arg in zip(self.schema.parameters, self.args, strict=True)}
+
+    def unmet(self, state: State) -> str | None:
+        schema = self.schema
+        fault = first_unmet(schema.needs, state, self.binding, schema.lisp)
+        if fault or not schema.ending:
+            return fault
+        binding = self._lasting(state)
+        started = state.updated(changes(schema.effects, state, binding))
+        return first_unmet(schema.ending.during + schema.ending.needs, started, binding, schema.lisp)
+
+    def applies(self, state: State) -> bool:
+        if self.schema.ending:
+            return not self.unmet(state)
+        return all(condition.value(state, self.binding) for condition in self.schema.needs)
+
+    def writes(self, state: State) -> Changes:
+        schema = self.schema
+        if not schema.ending:
+            return changes(schema.effects, state, self.binding)
+        binding = self._lasting(state)
+        first = changes(schema.effects, state, binding)
+        return first | changes(schema.ending.effects, state.updated(first), binding)
+
+    def apply(self, state: State) -> State:
+        return state.updated(self.writes(state))
+
+    def needs(self, state: State) -> Changes:
+        return self.looks(state, effects=False).seen
+
+    def reads(self, state: State) -> Changes:
+        return self.looks(state).seen
+
+    def looks(self, state: State, effects: bool = True) -> Recorder:
+        schema, view = self.schema, Recorder(state)
+        binding = self._lasting(state) if schema.ending else self.binding
+        for expr in (*schema.needs, *((schema.cost, schema.duration or Const(0)) if effects else ())):
+            expr.value(view, binding)
+        if effects:
+            changes(schema.effects, view, binding)
+        if schema.ending:
+            first = changes(schema.effects, state, binding)
+            later = Recorder(state.updated(first))
+            for expr in schema.ending.during + schema.ending.needs:
+                expr.value(later, binding)
+            if effects:
+                changes(schema.ending.effects, later, binding)
+            view.seen |= {key: value for key, value in later.seen.items() if key not in first}
+        return view
+
+    def cost(self, state: State) -> Number:
+        return self._amount("cost", self.schema.cost, state, self._lasting(state) if self.schema.ending else None)
+
+    def duration(self, state: State) -> Number:
+        return self._amount("duration", self.schema.duration, state) if self.schema.duration else 0
+
+    def _amount(self, what: str, expr: Expr, state: State, binding: Binding | None = None) -> Number:
+        amount: Value = expr.value(state, binding or self.binding) or 0
+        if isinstance(amount, str) or amount < 0:
+            raise SurefootError(f"The {what} of {self} is {spell(amount)}. It must be a number, 0 or more.")
+        return amount
+
+    def _lasting(self, state: State) -> Binding:
+        return {DURATION: self.duration(state), **self.binding}
+
+    def __str__(self) -> str:
+        return f"({' '.join([self.name, *map(str if self.schema.lisp else spell, self.args)])})"
+
+    __repr__ = __str__
+
+
+@dataclass(frozen=True)
+class Timed:
+    action: Action
+    start: Number
+    duration: Number

@@ -1,0 +1,253 @@
+"""The Python form: actions described on their tools, and methods that break tasks down."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from surefoot.errors import SurefootError
+from surefoot.tools.parameters import referent
+from surefoot.tools.tool import Tool, tool
+from surefoot.world.actions import Schema
+from surefoot.world.domain import Domain
+from surefoot.world.literals import Report, words_of
+from surefoot.world.logic import Const, Expr, Fact, Parameter, Var, conjuncts, constants, definedness, free, walk
+from surefoot.world.phrases import Phrases
+from surefoot.world.state import State, exact
+from surefoot.world.tasks import Method, Task, chain
+from surefoot.world.vocabulary import Vocabulary, unknown
+
+Texts = str | Iterable[str]
+Amount = float | str
+_MOST_CHOICES = 1000
+
+
+@dataclass(frozen=True)
+class Rules:
+    needs: tuple[str, ...]
+    effects: tuple[str, ...]
+    cost: Amount = 1
+    duration: Amount | None = None
+
+
+@dataclass(frozen=True)
+class MethodText:
+    task: str
+    needs: tuple[str, ...]
+    steps: tuple[str, ...]
+    choose: tuple[str, ...]
+    order: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DescribedTool(Tool):
+    _rules: Rules
+
+
+def action(
+    *, needs: Texts = (), effects: Texts = (), cost: Amount = 1, duration: Amount | None = None
+) -> Callable[[Callable[..., Any]], Tool]:
+    """Say what a tool needs and what it does, as Python expressions over its parameters and the world's facts."""
+    rules = Rules(texts(needs, "needs"), texts(effects, "effects"), cost, duration)
+
+    def describe(function: Callable[..., Any]) -> Tool:
+        return described(function, rules)
+
+    return describe
+
+
+def described(function: Callable[..., Any], rules: Rules) -> Tool:
+    made = tool(function)
+    options: dict[str, Any] = {each.name: getattr(made, each.name) for each in fields(Tool) if each.init}
+    return DescribedTool(**options, _rules=rules)
+
+
+def method(
+    task: str,
+    *,
+    steps: Texts,
+    needs: Texts = (),
+    choose: Texts = (),
+    ordered: bool | Iterable[tuple[int, int]] = True,
+) -> MethodText:
+    """One way to do a task such as "deliver(parcel, to)". The solver picks values for the names in `choose`.
+
+    `ordered` is True for steps in sequence, False for any order, or pairs of positions: (0, 2) puts step 0 before 2.
+    """
+    listed = texts(steps, "steps")
+    order = (chain(len(listed)) if ordered else ()) if isinstance(ordered, bool) else tuple(ordered)
+    for pair in order:
+        if not isinstance(pair, tuple | list) or len(pair) != 2 or any(each not in range(len(listed)) for each in pair):
+            raise SurefootError(f"Method {task}: `ordered` holds pairs of positions among its steps, not {pair!r:.80}.")
+    chosen = tuple(name for each in texts(choose, "choose") for name in words_of(each))
+    return MethodText(texts(task, "task")[0], texts(needs, "needs"), listed, chosen, order)
+
+
+def texts(given: Texts, what: str) -> tuple[str, ...]:
+    found = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    for each in found:
+        if not isinstance(each, str) or not each.strip():
+            raise SurefootError(f'`{what}` is text such as "at(parcel, here)", or a list of texts, not {each!r:.80}.')
+    return found
+
+
+def build(
+    tools: Iterable[Callable[..., Any]],
+    facts: Any,
+    objects: Mapping[str, Iterable[Any]],
+    methods: Sequence[MethodText],
+    functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]],
+    observed: bool,
+) -> tuple[Domain, State]:
+    actions = _actions(tools)
+    words = Vocabulary(
+        functions=dict(functions) if isinstance(functions, Mapping) else {f.__name__: f for f in functions}
+    )
+    values = Report(facts, words, learning=True).values
+    if not isinstance(objects, Mapping) or any(isinstance(each, str) for each in objects.values()):
+        raise SurefootError('`objects` lists the objects of each kind: {"parcel": ["p1", "p2"]}.')
+    for kind in objects.keys() & words.facts.keys():
+        raise SurefootError(f"{kind!r} is both a kind of object and one of the facts. Rename one of them.")
+    state = State(values | Report({kind: list(each) for kind, each in objects.items()}, words, learning=True).values)
+    given = frozenset(words.facts)
+    words.objects = dict.fromkeys(state.objects())
+    for each, rules in actions:
+        with _about(f"Action {each.name}"):
+            targets = {name for text in rules.effects for name in Phrases(words, (), learning=True).targets(text)}
+            for name in sorted(targets - set(each._parameters.real_names)):
+                words.use(name, 0)
+    schemas = {each.name: _schema(each, rules, words, objects) for each, rules in actions}
+    words.tasks = {name: len(schema.parameters) for name, schema in schemas.items()}
+    heads = [_head(each, words, schemas) for each in methods]
+    built = tuple(
+        _method(each, head, heads[:at], words, objects)
+        for at, (each, head) in enumerate(zip(methods, heads, strict=True))
+    )
+    domain = Domain(words, schemas, built, given)
+    for name in sorted(
+        objects.keys()
+        & {
+            effect.target.name
+            for each in schemas.values()
+            for effect in each.effects
+            if not isinstance(effect.value, Const)
+        }
+    ):
+        raise SurefootError(f"{name!r} is both a kind of object and a variable. Rename one of them.")
+    if not observed:
+        _check_sources(domain)
+    choices = (
+        choice for each in schemas.values() for parameter in each.parameters for choice in parameter.choices or ()
+    )
+    words.objects |= dict.fromkeys((*constants(*domain.expressions()), *choices))
+    return domain, state
+
+
+def _actions(tools: Iterable[Callable[..., Any]]) -> list[tuple[Tool, Rules]]:
+    found: dict[str, tuple[Tool, Rules]] = {}
+    for each in [tools] if callable(tools) else tools:
+        if not isinstance(each, DescribedTool):
+            name = getattr(each, "name", getattr(each, "__name__", each))
+            raise SurefootError(f"{name!s:.80} is not described. Put @action(needs=..., effects=...) above it.")
+        if each.name in found:
+            raise SurefootError(f"Two actions are named {each.name!r}. Rename one: tool(function, name=...).")
+        found[each.name] = each, each._rules
+    return list(found.values())
+
+
+@contextmanager
+def _about(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except SurefootError as error:
+        raise SurefootError(f"{subject}: {error}") from None
+
+
+def _schema(source: Tool, rules: Rules, words: Vocabulary, kinds: Mapping[str, Any]) -> Schema:
+    spellings = source._parameters.spellings
+    every = {spellings[name]: _parameter(spellings[name], source, name) for name in source._parameters.schemas}
+    choices = (choice for each in every.values() for choice in each.choices or ())
+    phrases = Phrases(words, {*words.objects, *choices}, every, learning=True)
+    with _about(f"Action {source.name}"):
+        needs = conjuncts(*map(phrases.condition, rules.needs))
+        effects = tuple(effect for each in rules.effects for effect in phrases.effects(each))
+        cost = _amount(rules.cost, "cost", phrases)
+        duration = None if rules.duration is None else _amount(rules.duration, "duration", phrases)
+    schema = Schema(source.name, (), needs + definedness(effects, cost, duration), effects, cost, duration, tool=source)
+    # A parameter that the description never mentions, such as a message's text, is no business of the world's.
+    used = set[str]().union(*map(free, schema.expressions()))
+    required = {spellings[name] for name in source._parameters.required}
+    kept = [
+        each for name, each in every.items() if name in used or (name in required and (each.choices or name in kinds))
+    ]
+    return replace(
+        schema,
+        parameters=tuple(kept),
+        needs=(*_of_their_kinds(kept, kinds), *schema.needs),
+        passed_as={each.name: source._parameters.real_names[each.name] for each in kept},
+    )
+
+
+def _of_their_kinds(parameters: Iterable[Parameter], kinds: Mapping[str, Any]) -> list[Expr]:
+    return [Fact(each.name, (Var(each.name),)) for each in parameters if each.name in kinds]
+
+
+def _parameter(spelling: str, source: Tool, name: str) -> Parameter:
+    """What a type hint says of the values: a Literal, an Enum, a bool and a bounded int can be listed."""
+    schema = source._parameters.schemas[name]
+    schema = schema if isinstance(schema, dict) else {}
+    schema = referent(schema.get("$ref"), source.parameters) | schema
+    kind, listed = schema.get("type"), schema.get("enum", [schema["const"]] if "const" in schema else None)
+    if kind == "boolean" and listed is None:
+        listed = [False, True]
+    elif kind == "integer" and listed is None:
+        low = schema.get("minimum", schema["exclusiveMinimum"] + 1 if "exclusiveMinimum" in schema else None)
+        high = schema.get("maximum", schema["exclusiveMaximum"] - 1 if "exclusiveMaximum" in schema else None)
+        if low is not None and high is not None and high - low <= _MOST_CHOICES:
+            listed = range(int(low), int(high) + 1)
+    choices = None if listed is None else tuple(each for each in map(exact, listed) if each is not None)
+    sort = {"string": str, "integer": int, "number": float}.get(kind) if isinstance(kind, str) else None
+    return Parameter(spelling, None, choices, sort)
+
+
+def _amount(given: Amount, what: str, phrases: Phrases) -> Expr:
+    if isinstance(given, str):
+        return phrases.condition(given)
+    if isinstance(given, bool) or not isinstance(given, int | float) or not given >= 0:
+        raise SurefootError(f'{what} is a number, 0 or more, or text such as "distance(here, to)", not {given!r:.80}.')
+    return Const(exact(given))
+
+
+def _head(given: MethodText, words: Vocabulary, schemas: Mapping[str, Schema]) -> Task:
+    if not isinstance(given, MethodText):
+        raise SurefootError(f"`methods` holds what method(...) returns, not {given!r:.80}.")
+    name, *parameters = words_of(given.task) or [""]
+    if not all(each.isidentifier() for each in (name, *parameters, *given.choose)):
+        raise SurefootError(
+            f'Method {given.task}: write a task as its name and parameters, like "deliver(parcel, to)".'
+        )
+    if name in schemas or name in words.facts:
+        raise SurefootError(
+            f"Method {given.task}: {name!r} is already an action or a fact. Give the task another name."
+        )
+    if words.tasks.setdefault(name, len(parameters)) != len(parameters):
+        raise SurefootError(f"Method {given.task}: another method gives {name} {words.tasks[name]} parameters.")
+    return Task(name, tuple(map(Var, parameters)))
+
+
+def _method(given: MethodText, head: Task, earlier: list[Task], words: Vocabulary, kinds: Mapping[str, Any]) -> Method:
+    parameters = [Parameter(name) for name in dict.fromkeys((*words_of(given.task)[1:], *given.choose))]
+    phrases = Phrases(words, words.objects, (each.name for each in parameters), learning=True)
+    with _about(f"Method {given.task}"):
+        needs = conjuncts(*_of_their_kinds(parameters, kinds), *map(phrases.condition, given.needs))
+        steps = tuple(map(phrases.task, given.steps))
+        number = 1 + sum(each.name == head.name for each in earlier)
+        return Method(f"{head.name}_{number}", head, tuple(parameters), needs, steps, given.order)
+
+
+def _check_sources(domain: Domain) -> None:
+    """With no observer, a fact that is neither given nor made by an action can only be a slip."""
+    known = domain.given | domain.changing
+    for each in walk(*domain.expressions()):
+        if isinstance(each, Fact) and each.name not in known:
+            raise SurefootError(f"{unknown('fact', each.name, known)} List it in `facts`, or give an observer.")

@@ -1,0 +1,259 @@
+"""A world's rules: its actions, methods and names. It holds no state."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from surefoot.errors import SurefootError
+from surefoot.world.actions import Action, BadAction, Schema
+from surefoot.world.explaining import effect_text, text
+from surefoot.world.literals import Report, unquoted, value_of, words_of
+from surefoot.world.logic import (
+    Const,
+    Expr,
+    Fact,
+    Op,
+    Parameter,
+    Var,
+    all_of,
+    conjuncts,
+    constants,
+    facts_in,
+    negated,
+    substituted,
+    walk,
+)
+from surefoot.world.matching import Universe
+from surefoot.world.pddl.formulas import read_goal
+from surefoot.world.phrases import NotPython, Phrases
+from surefoot.world.state import Changes, Key, Number, State, Value, exact, in_order, rank, show, spell
+from surefoot.world.tasks import ROOT, Goal, Method, Task, chain
+from surefoot.world.vocabulary import Vocabulary, arguments, find, unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    vocabulary: Vocabulary
+    schemas: Mapping[str, Schema]
+    methods: tuple[Method, ...] = ()
+    given: frozenset[str] = frozenset()  # The names among the facts that the world was described with.
+    events: tuple[tuple[Number, Key, Value | None], ...] = ()  # PDDL's timed initial literals, earliest first.
+    metric: Expr | None = None  # What to minimise in the last state, where actions' costs do not say it.
+
+    @cached_property
+    def changing(self) -> frozenset[str]:
+        written = (effect.target.name for schema in self.schemas.values() for effect in schema.all_effects)
+        return frozenset((*written, *(key[0] for _, key, _ in self.events)))
+
+    @cached_property
+    def concurrent(self) -> bool:
+        """Whether a plan may work only with its times, so that a search over sequences proves nothing."""
+        return bool(self.events) or any(schema.ending for schema in self.schemas.values())
+
+    @cached_property
+    def timed(self) -> bool:
+        return self.concurrent or any(schema.duration for schema in self.schemas.values())
+
+    def can_change(self, condition: Expr) -> bool:
+        return not self.changing.isdisjoint(facts_in(condition))
+
+    def expressions(self) -> Iterator[Expr]:
+        for schema in self.schemas.values():
+            yield from schema.expressions()
+        for method in self.methods:
+            yield from method.expressions()
+
+    def objects(self, state: State, goal: Goal | None = None) -> list[Value]:
+        if self.vocabulary.closed:
+            return list(self.vocabulary.objects)
+        wanted = tuple(goal.expressions() if goal else ())
+        found = [*self.vocabulary.objects, *state.objects(), *constants(*wanted)]
+        if self.open_numbers(state):
+            mentioned = (each.constant for each in walk(*wanted, *self.expressions()) if isinstance(each, Const))
+            found += [each for each in mentioned if each is not None and not isinstance(each, bool)]
+        return in_order(found)
+
+    def open_numbers(self, state: State) -> list[str]:
+        """The parameters that could be any number. Only the numbers that are mentioned are tried for them."""
+        found = []
+        for schema in self.schemas.values():
+            if any(each.sort in (int, float) and each.choices is None for each in schema.parameters):
+                operands = [arg for each in walk(*schema.expressions()) if isinstance(each, Op) for arg in each.args]
+                operands += [effect.value for effect in schema.effects]
+                guessed = (each for each in schema.matcher.guessed(state) if each.sort in (int, float))
+                found += [f"{schema.name}'s {each.name}" for each in guessed if Var(each.name) in operands]
+        return found
+
+    def applicable(self, state: State, universe: Universe | None = None) -> list[Action]:
+        universe = universe or Universe(lambda: self.objects(state))
+        found = []
+        for schema in self.schemas.values():
+            names = [parameter.name for parameter in schema.parameters]
+            rows = {tuple([each[name] for name in names]) for each in schema.matcher.matches(state, universe)}
+            actions = [Action(schema, row) for row in sorted(rows, key=lambda row: [*map(rank, row)])]
+            found += [each for each in actions if not each.unmet(state)] if schema.ending else actions
+        return found
+
+    def action(self, source: str) -> Action:
+        name, *words = words_of(source) or [""]
+        if not (known := find(name, self.schemas)):
+            raise BadAction("unknown_action", unknown("action", name, self.schemas))
+        schema = self.schemas[known]
+        if words[1::3] == ["="] * (len(words) // 3) and len(words) == 3 * len(schema.parameters):
+            named = dict(zip(words[::3], words[2::3], strict=True))
+            words = [named[each.name] for each in schema.parameters if each.name in named]
+        if len(words) != len(schema.parameters):
+            raise BadAction("arity", f"{known} takes {arguments(len(schema.parameters))}, not {len(words)}.")
+        values = [self._from_word(*pair) for pair in zip(schema.parameters, words, strict=True)]
+        return self._ground(schema, values)
+
+    def _from_word(self, parameter: Parameter, word: str) -> Value | None:
+        as_text = self.vocabulary.closed or parameter.sort is str or unquoted(word) in (parameter.choices or ())
+        return unquoted(word) if as_text else value_of(word)
+
+    def action_for(self, tool_name: str, given: Mapping[str, Any]) -> Action | None:
+        schema = next((each for each in self.schemas.values() if each.tool and each.tool.name == tool_name), None)
+        if not schema or not schema.tool:
+            return None
+        values = []
+        for parameter in schema.parameters:
+            name = schema.passed_as[parameter.name]
+            described = schema.tool._parameters.schemas.get(name, {})
+            if name not in given and "default" not in described:
+                raise BadAction("arity", f"{tool_name} needs the argument {name!r}.")
+            try:
+                values.append(exact(given.get(name, described.get("default"))))
+            except SurefootError as error:
+                raise BadAction("type", f"{tool_name}'s {name}: {error}") from None
+        return self._ground(schema, values)
+
+    def _ground(self, schema: Schema, values: Sequence[Any]) -> Action:
+        if self.vocabulary.closed:
+            objects = self.vocabulary.objects
+            for value in values:
+                if not find(str(value), objects):
+                    raise BadAction("unknown_object", unknown("object", value, objects))
+            values = [find(str(value), objects) for value in values]
+        for parameter, value in zip(schema.parameters, values, strict=True):
+            if not parameter.allows(value):
+                raise BadAction(
+                    "type", f"{schema.name} takes {_range(parameter)} as {parameter.name}, not {spell(value)}."
+                )
+        return Action(schema, tuple(values))
+
+    def goal(self, facts: Any, state: State | None) -> Goal:
+        """Without a state, a world described in Python does not know its objects yet, and takes any."""
+        if isinstance(facts, Mapping):
+            return self.goal_of(Report(facts, self.vocabulary).values)
+        if not isinstance(facts, Iterable):
+            raise SurefootError(f'A goal is a fact like "at(p1, shop)", or a list of them, not {facts!r:.80}.')
+        texts = tuple(map(self._goal_text, [facts] if isinstance(facts, str) else facts))
+        objects = dict.fromkeys(self.objects(state or State()))
+        if state is None and not self.vocabulary.closed:
+            names = (each for source in texts for each in re.findall(r"\w+(?:-\w+)*", source))
+            objects |= dict.fromkeys(
+                each for each in names if not find(each, self.vocabulary.facts | self.vocabulary.tasks)
+            )
+        parts = [part for each in texts for part in self._goal_parts(each, objects)]
+        tasks = tuple(part for part in parts if isinstance(part, Task))
+        if tasks and not self.methods:
+            raise SurefootError(f"{tasks[0].name} is an action. A goal says what must be true at the end.")
+        network = next((part for part in parts if isinstance(part, Method)), None)
+        if tasks:
+            network = Method(ROOT, Task(ROOT, ()), (), (), tasks, chain(len(tasks)))
+        conditions = conjuncts(*(part for part in parts if not isinstance(part, Task | Method)))
+        return Goal(texts, conditions, network, self.vocabulary.closed)
+
+    def _goal_text(self, fact: Any) -> str:
+        if isinstance(fact, tuple | list) and fact and isinstance(fact[0], str):
+            return fact[0] if len(fact) == 1 else show((fact[0], *map(exact, fact[1:])))
+        if not isinstance(fact, str) or not fact.strip():
+            raise SurefootError(f'{fact!r:.80} is not a fact. Write it like "at(p1, shop)".')
+        return fact.strip()
+
+    def _goal_parts(self, source: str, objects: Mapping[Value, None]) -> list[Expr | Task | Method]:
+        phrases = Phrases(self.vocabulary, objects)
+        if source.startswith("(") and self.vocabulary.closed and not {",", "'", '"'} & set(source):
+            try:
+                return read_goal(source, self.vocabulary, objects)
+            except SurefootError:
+                if not phrases.is_python(source):
+                    raise
+        try:
+            return list(phrases.conditions_and_tasks(source))
+        except NotPython:
+            if "," in source or ("(" in source and not source.startswith("(")):
+                raise
+        if not source.startswith("("):
+            source = f"(not ({source[4:]}))" if source.startswith("not ") else f"({source})"
+        return read_goal(source, self.vocabulary, objects)
+
+    def goal_of(self, values: Mapping[Key, Value | None]) -> Goal:
+        conditions: list[Expr] = []
+        for key, value in values.items():
+            fact = Fact(key[0], tuple(map(Const, key[1:])))
+            is_flag = value is None or isinstance(value, bool)
+            conditions.append((fact if value else negated(fact)) if is_flag else Op("==", (fact, Const(value))))
+        return Goal(tuple(show(*each) for each in values.items()), tuple(conditions), None, self.vocabulary.closed)
+
+    def goal_for(self, action: Action) -> Goal:
+        """The action's preconditions."""
+        conditions = tuple(substituted(each, action.binding) for each in action.schema.needs)
+        stated = (each for each in conditions if not (isinstance(each, Op) and each.name == "defined"))
+        return Goal(tuple(text(each, {}, action.schema.lisp) for each in stated), conditions, None, action.schema.lisp)
+
+    def without(self, avoided: Iterable[Action]) -> "Domain":
+        """The same rules, under which these ground actions never apply."""
+        schemas = dict(self.schemas)
+        for action in avoided:
+            same = all_of(*(Op("==", (Var(name), Const(value))) for name, value in action.binding.items()))
+            schemas[action.name] = replace(schemas[action.name], needs=(*schemas[action.name].needs, negated(same)))
+        return replace(self, schemas=schemas)
+
+    def observed(self, raw: Any, believed: State) -> State:
+        """A dict replaces the names that it gives. A list replaces all but the given facts that nothing changes."""
+        if isinstance(raw, State):
+            return raw
+        report = Report(raw, self.vocabulary)
+        replaced = report.whole
+        if report.listed:
+            named = {key[0] for key, value in report.values.items() if value is not False}
+            replaced = named | self.changing | (self.vocabulary.facts.keys() - self.given)
+        dropped: Changes = {key: None for name in replaced for key in believed.matching(name)}
+        return believed.updated(dropped | report.values)
+
+    def told(self, facts: Any, state: State) -> State:
+        report = Report(facts, self.vocabulary)
+        dropped: Changes = {(name,): None for name in report.whole}
+        return state.updated(dropped | report.values)
+
+    def require_tools(self) -> None:
+        if unbound := [name for name, schema in self.schemas.items() if not schema.tool]:
+            raise SurefootError(
+                f"No tool is bound to the action{'s' * (len(unbound) > 1)} {', '.join(unbound)}. "
+                f'Name a tool after each action, or give load(..., tools={{"{unbound[0]}": its_tool}}).'
+            )
+
+    def describe(self) -> str:
+        facts = [show((name, *"xyzuvw"[: count or 0])) for name, count in self.vocabulary.facts.items()]
+        lines = [f"Facts: {', '.join(facts)}"]
+        for schema in self.schemas.values():
+            needs = [each for each in schema.needs if not (isinstance(each, Op) and each.name == "defined")]
+            needs += schema.ending.during + schema.ending.needs if schema.ending else ()
+            head = f"{schema.tool.name if schema.tool else schema.name}({', '.join(p.name for p in schema.parameters)})"
+            wanted = "; ".join(text(each, {}) for each in dict.fromkeys(needs)) or "nothing"
+            lines.append(
+                f"{head} needs {wanted}. Effects: {'; '.join(map(effect_text, schema.all_effects)) or 'none'}."
+            )
+        tasks = {method.task.name: text(Fact(method.task.name, method.task.args), {}) for method in self.methods}
+        return "\n".join(lines + [f"Tasks: {', '.join(tasks.values())}"] * bool(tasks))
+
+
+def _range(parameter: Parameter) -> str:
+    if parameter.kind:
+        return f"an object of type {parameter.kind}"
+    if parameter.choices is not None:
+        return f"one of {', '.join(map(spell, parameter.choices[:20]))}{', ...' * (len(parameter.choices) > 20)}"
+    return {str: "text", int: "a whole number", float: "a number"}.get(parameter.sort or object, "an object")

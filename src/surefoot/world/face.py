@@ -1,0 +1,238 @@
+"""`World`, and the three ways to make one."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from surefoot.blocking import wait_for
+from surefoot.errors import SurefootError
+from surefoot.text import read_text
+from surefoot.tools.tool import Tool
+from surefoot.world.actions import Action, BadAction, Timed
+from surefoot.world.binding import Tools, bind
+from surefoot.world.describing import MethodText, build
+from surefoot.world.domain import Domain
+from surefoot.world.machines import STATE, Transition, actions_of
+from surefoot.world.ordering import schedule
+from surefoot.world.pddl.plans import Step, read_decomposition, read_steps, timed_lines
+from surefoot.world.pddl.reading import read_world
+from surefoot.world.repairing import repair
+from surefoot.world.solving import solve
+from surefoot.world.solving.hierarchy import Agendas, decomposition_of
+from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Unsolvable
+from surefoot.world.solving.search import Meter, best_first
+from surefoot.world.state import State, plain
+from surefoot.world.tasks import Decomposition, Goal
+from surefoot.world.validation import Verdict, simulate, simulate_timed
+
+if TYPE_CHECKING:
+    from surefoot.world.timing import Schedule
+
+Observer = Callable[[], Any]
+Plan = str | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Slot:
+    action: str
+    start: float
+    end: float
+
+
+class World:
+    """What actions need and do, and what is true. `observe` returns facts, which replace the given ones by name.
+
+    `optimal`, `seconds`, `megabytes` and `engine` are the settings of every solve in it, and `schedule` holds its
+    deadlines and other rules of time.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Callable[..., Any]],
+        *,
+        facts: Any = (),
+        objects: Mapping[str, Iterable[Any]] | None = None,
+        observe: Observer | None = None,
+        goal: Any = None,
+        methods: Sequence[MethodText] = (),
+        functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] = (),
+        **settings: Any,
+    ) -> None:
+        domain, initial = build(tools, facts, objects or {}, list(methods), functions, observe is not None)
+        wanted = None if goal is None else domain.goal(goal, None if observe else initial)
+        self._hold(domain, initial, wanted, observe, settings)
+
+    @classmethod
+    def of(
+        cls, domain: Domain, initial: State, goal: Goal | None = None, observer: Observer | None = None, **settings: Any
+    ) -> "World":
+        world = cls.__new__(cls)
+        world._hold(domain, initial, goal, observer, settings)
+        return world
+
+    def _hold(
+        self, domain: Domain, initial: State, goal: Goal | None, observer: Observer | None, settings: dict[str, Any]
+    ) -> None:
+        if observer is not None and not callable(observer):
+            raise SurefootError(f"`observe` is a function that returns facts, not {observer!r:.80}.")
+        self.domain, self.initial, self.goal, self.observer = domain, initial, goal, observer
+        self.schedule: Schedule | None = settings.pop("schedule", None)
+        self.effort = _effort(Effort(), settings)
+
+    @property
+    def tools(self) -> list[Tool]:
+        return [schema.tool for schema in self.domain.schemas.values() if schema.tool]
+
+    def solve(self, goal: Any = None, **settings: Any) -> list[str]:
+        """Actions that reach the goal from the present state. Raises `Unsolvable` or `SolveStopped`."""
+        return self._lines(self._solved(goal, settings))
+
+    def validate(self, actions: Plan, goal: Any = None) -> Verdict:
+        """Simulate the actions from the present state. No tool is called."""
+        state, lines = self._present(), _as_lines(actions)
+        wanted = self.goal if goal is None else self.domain.goal(goal, state)
+        steps = read_steps(lines)
+        if self._has_times(steps):
+            return self._validate_timed(steps, state, wanted)
+        verdict = simulate(self._actions(steps), state, wanted)
+        if not (verdict.valid and wanted and wanted.tasks):
+            return verdict
+        return self._follows_methods(list(self._actions(steps)), state, wanted, read_decomposition(lines), verdict)
+
+    def repair(self, actions: Plan, goal: Any = None, **settings: Any) -> list[str]:
+        """A valid plan that keeps as many of these actions as are sound. One that is valid comes back whole."""
+        state, lines = self._present(), _as_lines(actions)
+        wanted, steps = self._wanted(goal, state), read_steps(lines)
+        if self._has_times(steps) and self._validate_timed(steps, state, wanted):
+            return lines
+        given = [step.action for step in steps]
+        return self._lines(_plan_of(repair(self.domain, state, wanted, given, _effort(self.effort, settings))))
+
+    def timetable(self, actions: Plan) -> list[Slot]:
+        """Each action at its earliest time, so that independent ones overlap."""
+        state = self._present()
+        taken = list(self._actions(read_steps(_as_lines(actions))))
+        if not (verdict := simulate(taken, state, None)):
+            raise SurefootError(f"The plan does not work as a sequence: {verdict.reason}")
+        times = schedule(taken, state)
+        return [Slot(str(each.action), plain(each.start), plain(each.start + each.duration)) for each in times]
+
+    def _solved(self, goal: Any, settings: Mapping[str, Any]) -> Solved:
+        state = self._present()
+        effort = _effort(self.effort, settings)
+        return _plan_of(
+            solve(self.domain, state, self._wanted(goal, state), effort, glance=not self.domain.vocabulary.closed)
+        )
+
+    def _present(self) -> State:
+        if not self.observer:
+            return self.initial
+        seen = self.observer()
+        return self.domain.observed(wait_for(_awaited(seen)) if inspect.isawaitable(seen) else seen, self.initial)
+
+    def _wanted(self, goal: Any, state: State) -> Goal:
+        if goal is not None:
+            return self.domain.goal(goal, state)
+        if not self.goal:
+            raise SurefootError('This world has no goal of its own. Give one: solve("at(p1, shop)").')
+        return self.goal
+
+    def _lines(self, found: Solved) -> list[str]:
+        return timed_lines(found.times) if self.domain.concurrent and found.times else list(map(str, found.actions))
+
+    def _actions(self, steps: Iterable[Step]) -> Iterator[Action]:
+        return (self.domain.action(step.action) for step in steps)
+
+    def _has_times(self, steps: Sequence[Step]) -> bool:
+        """Numbers before the actions are times only where time matters."""
+        lasting = bool(self.domain.events) or any(step.duration is not None for step in steps)
+        return self.domain.concurrent and lasting and all(step.start is not None for step in steps)
+
+    def _validate_timed(self, steps: Sequence[Step], state: State, goal: Goal | None) -> Verdict:
+        plan = []
+        for step in steps:
+            try:
+                action = self.domain.action(step.action)
+            except BadAction as error:
+                return Verdict(False, len(plan), error.kind, str(error))
+            duration = action.duration(state) if step.duration is None else step.duration
+            plan.append(Timed(action, step.start or 0, duration))
+        return simulate_timed(self.domain, plan, state, goal)
+
+    def _follows_methods(
+        self, actions: list[Action], state: State, goal: Goal, parts: Decomposition | None, verdict: Verdict
+    ) -> Verdict:
+        space = Agendas(self.domain, state, goal, Meter(Allowance(self.effort), None), actions, True, parts)
+        if best_first(space, greedy=True) is not None:
+            return verdict
+        step = space.furthest
+        fault = f"lead to {actions[step]} here" if step < len(actions) else "finish the tasks with these actions"
+        reason = f"{'The methods, as the decomposition uses them,' if parts else 'The methods'} do not {fault}."
+        return replace(verdict, valid=False, step=step, kind="decomposition", reason=reason)
+
+    def _decomposition(self, actions: Sequence[Action]) -> Decomposition | None:
+        if not self.goal or not self.goal.tasks:
+            return None
+        space = Agendas(self.domain, self.initial, self.goal, Meter(Allowance(self.effort), None), actions, True)
+        moves = best_first(space, greedy=True)
+        return None if moves is None else decomposition_of(moves)
+
+
+def load(
+    domain_path: str | os.PathLike[str],
+    problem_path: str | os.PathLike[str],
+    *,
+    tools: Tools | None = None,
+    observe: Observer | None = None,
+    **settings: Any,
+) -> World:
+    """A world from PDDL or HDDL. `tools` is a list named after the actions, or a dict from actions' names to tools."""
+    files = os.fspath(domain_path), os.fspath(problem_path)
+    domain, initial, goal = read_world(read_text(files[0]), read_text(files[1]), files)
+    return World.of(domain if tools is None else bind(domain, tools), initial, goal, observe, **settings)
+
+
+def machine(
+    transitions: Iterable[Transition], *, start: Any = None, variables: Mapping[str, Any] | None = None, **options: Any
+) -> World:
+    """A world whose variable `state` moves along these transitions. It takes `World`'s options too."""
+    if start is None and not options.get("observe"):
+        raise SurefootError("A machine needs `start`, or an observer that returns {'state': ...}.")
+    listed = list(transitions)
+    tools = actions_of(listed)
+    states = [each for one in listed for each in (*(one.sources or ()), one.target) if each is not None]
+    objects = {"states": states, **(options.pop("objects", None) or {})}
+    return World(tools, facts={STATE: start, **(variables or {})}, objects=objects, **options)
+
+
+def _effort(usual: Effort, settings: Mapping[str, Any]) -> Effort:
+    known = ("optimal", "seconds", "megabytes", "engine")
+    for name in settings.keys() - known:
+        raise SurefootError(f"There is no option {name!r}. The settings of a solve are {', '.join(known)}.")
+    return replace(usual, **settings)
+
+
+def _plan_of(outcome: Outcome) -> Solved:
+    if isinstance(outcome, Solved):
+        return outcome
+    raise Unsolvable(outcome.reason) if isinstance(outcome, Impossible) else SolveStopped(outcome.reason, outcome.cause)
+
+
+def _as_lines(actions: Plan) -> list[str]:
+    lines = (
+        actions.splitlines()
+        if isinstance(actions, str)
+        else list(actions)
+        if isinstance(actions, Iterable)
+        else [actions]
+    )
+    for each in lines:
+        if not isinstance(each, str):
+            raise SurefootError(f'A plan is a list of actions such as "(stack a b)", and {each!r:.80} is not one.')
+    return lines
+
+
+async def _awaited(pending: Any) -> Any:
+    return await pending

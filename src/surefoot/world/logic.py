@@ -1,0 +1,295 @@
+"""Conditions, terms and effects, whichever form they were written in."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, Protocol
+
+from surefoot.errors import SurefootError
+from surefoot.world.state import Changes, Key, State, Value, exact, in_order, plain, simplest
+
+Binding = dict[str, Any]
+
+
+class View(Protocol):
+    def get(self, key: Key) -> Value | None: ...
+    def matching(self, name: str) -> list[Key]: ...
+
+
+class Recorder:
+    """A view of a state that notes what is looked at."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.seen: Changes = {}
+        self.listed: set[str] = set()  # Names whose facts were gone through, so that a new one would matter too.
+
+    def get(self, key: Key) -> Value | None:
+        value = self.state.get(key)
+        self.seen.setdefault(key, value)
+        return value
+
+    def matching(self, name: str) -> list[Key]:
+        self.listed.add(name)
+        return [key for key in self.state.matching(name) if self.get(key) is not None]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """It ranges over `choices`; without them, over what the fact `kind` holds of; without that, over any object."""
+
+    name: str
+    kind: str | None = None
+    choices: tuple[Value, ...] | None = None
+    sort: type | None = None  # str, int or float, where a tool's schema says so.
+
+    @cached_property
+    def _allowed(self) -> frozenset[Value]:
+        return frozenset(self.choices or ())
+
+    def allows(self, value: Any) -> bool:
+        if self.choices is not None:
+            return value in self._allowed
+        if self.sort is None or value is None:
+            return value is not None
+        return type(value) in ((int, Fraction) if self.sort is float else (self.sort,))
+
+    def members(self, view: View, objects: Iterable[Value] = ()) -> Sequence[Value]:
+        if self.choices is not None:
+            return self.choices
+        if self.kind is not None:
+            return in_order(key[1] for key in view.matching(self.kind) if view.get(key))
+        return [each for each in objects if self.allows(each)]
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    constant: Value | None
+
+    def value(self, view: View, binding: Binding) -> Any:
+        return self.constant
+
+
+@dataclass(frozen=True, slots=True)
+class Var:
+    name: str
+
+    def value(self, view: View, binding: Binding) -> Any:
+        return binding[self.name]
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    name: str
+    args: tuple["Expr", ...] = ()
+
+    def key(self, view: View, binding: Binding) -> Key:
+        return (self.name, *[arg.value(view, binding) for arg in self.args])
+
+    def value(self, view: View, binding: Binding) -> Any:
+        return view.get(self.key(view, binding))
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    name: str
+    args: tuple["Expr", ...]
+
+    def value(self, view: View, binding: Binding) -> Any:
+        name = self.name
+        if name == "not":
+            return not self.args[0].value(view, binding)
+        if name == "and":
+            return all(arg.value(view, binding) for arg in self.args)
+        if name == "or":
+            return any(arg.value(view, binding) for arg in self.args)
+        if name == "if":
+            return self.args[1 if self.args[0].value(view, binding) else 2].value(view, binding)
+        values = [arg.value(view, binding) for arg in self.args]
+        if name == "==":
+            left, right = values
+            return left == right or ((left is None or left is False) and (right is None or right is False))
+        if name == "defined":
+            return values[0] is not None
+        return calculate(name, values)
+
+
+@dataclass(frozen=True, slots=True)
+class Quantified:
+    name: str  # "all" or "any"
+    over: Parameter
+    body: "Expr"
+
+    def instances(self, view: View, binding: Binding) -> Iterator[Binding]:
+        return ({**binding, self.over.name: each} for each in self.over.members(view))
+
+    def value(self, view: View, binding: Binding) -> Any:
+        holds = all if self.name == "all" else any
+        return holds(self.body.value(view, inner) for inner in self.instances(view, binding))
+
+
+@dataclass(frozen=True, slots=True)
+class External:
+    """A call of the user's Python function, which must depend on its arguments alone."""
+
+    name: str
+    function: Callable[..., Any]
+    args: tuple["Expr", ...]
+
+    def value(self, view: View, binding: Binding) -> Any:
+        values = [plain(arg.value(view, binding)) for arg in self.args]
+        if None in values:
+            return None
+        try:
+            return exact(self.function(*values))
+        except LookupError:  # A table that has no row for these objects.
+            return None
+        except Exception as error:
+            call = f"{self.name}({', '.join(map(repr, values))})"
+            raise SurefootError(f"The world's function {call} failed: {type(error).__name__}: {error}") from error
+
+
+Expr = Const | Var | Fact | Op | Quantified | External
+TRUE, FALSE = Const(True), Const(False)
+
+COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": Fraction,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "abs": abs,
+    "min": min,
+    "max": max,
+}
+
+
+def calculate(name: str, values: Sequence[Any]) -> Any:
+    """Arithmetic on what is no number has no value, and a comparison with it is false."""
+    if any(value is None or isinstance(value, str) for value in values):
+        return None
+    if name in COMPARISONS:
+        return COMPARISONS[name](*values)
+    try:
+        return simplest(ARITHMETIC[name](*values))
+    except ZeroDivisionError:
+        return None
+
+
+@dataclass(frozen=True)
+class Effect:
+    """For each binding of `each` where `when` holds, `target` is set to `value`, or combined with it by `op`."""
+
+    target: Fact
+    value: Expr = TRUE
+    op: str | None = None
+    when: Expr = TRUE
+    each: tuple[Parameter, ...] = ()
+
+    @property
+    def result(self) -> Expr:
+        return Op(self.op, (self.target, self.value)) if self.op else self.value
+
+
+def changes(effects: Iterable[Effect], view: View, binding: Binding) -> Changes:
+    """All effects see the state before any of them. Adding a fact wins over deleting it, and increments add up."""
+    made: Changes = {}
+    for effect in effects:
+        for inner in bindings_of(effect.each, view, binding) if effect.each else (binding,):
+            if effect.when is not TRUE and not effect.when.value(view, inner):
+                continue
+            key, value = effect.target.key(view, inner), effect.value.value(view, inner)
+            if effect.op:
+                made[key] = calculate(effect.op, (made[key] if key in made else view.get(key), value))
+            elif value is None or value is False:
+                made.setdefault(key, None)
+            else:
+                made[key] = value
+    return made
+
+
+def bindings_of(parameters: Sequence[Parameter], view: View, binding: Binding) -> Iterator[Binding]:
+    names = [parameter.name for parameter in parameters]
+    for values in itertools.product(*(parameter.members(view) for parameter in parameters)):
+        yield binding | dict(zip(names, values, strict=True))
+
+
+def negated(condition: Expr) -> Expr:
+    return Op("not", (condition,))
+
+
+def all_of(*conditions: Expr) -> Expr:
+    parts = conjuncts(*conditions)
+    return TRUE if not parts else parts[0] if len(parts) == 1 else Op("and", parts)
+
+
+def conjuncts(*conditions: Expr) -> tuple[Expr, ...]:
+    found: list[Expr] = []
+    for each in conditions:
+        if isinstance(each, Op) and each.name == "and":
+            found += conjuncts(*each.args)
+        elif each != TRUE:
+            found.append(each)
+    return tuple(found)
+
+
+def parts_of(expr: Expr) -> tuple[Expr, ...]:
+    return () if isinstance(expr, Const | Var) else (expr.body,) if isinstance(expr, Quantified) else expr.args
+
+
+def walk(*exprs: Expr) -> Iterator[Expr]:
+    for expr in exprs:
+        yield expr
+        yield from walk(*parts_of(expr))
+
+
+def facts_in(expr: Expr) -> Iterator[str]:
+    for each in walk(expr):
+        if isinstance(each, Fact):
+            yield each.name
+        elif isinstance(each, Quantified) and each.over.kind and each.over.choices is None:
+            yield each.over.kind
+
+
+def free(expr: Expr) -> set[str]:
+    if isinstance(expr, Var):
+        return {expr.name}
+    inside = set[str]().union(*map(free, parts_of(expr)))
+    return inside - {expr.over.name} if isinstance(expr, Quantified) else inside
+
+
+def substituted(expr: Expr, binding: Binding) -> Expr:
+    if isinstance(expr, Const | Var):
+        return Const(binding[expr.name]) if isinstance(expr, Var) and expr.name in binding else expr
+    if isinstance(expr, Quantified):
+        outer = {name: value for name, value in binding.items() if name != expr.over.name}
+        return replace(expr, body=substituted(expr.body, outer))
+    return replace(expr, args=tuple(substituted(arg, binding) for arg in expr.args))
+
+
+def constants(*exprs: Expr) -> Iterator[Value]:
+    """The objects that these name: any text, and any number that is an argument of a fact."""
+    for expr in walk(*exprs):
+        if isinstance(expr, Const) and isinstance(expr.constant, str):
+            yield expr.constant
+        elif isinstance(expr, Fact):
+            yield from (arg.constant for arg in expr.args if isinstance(arg, Const) and arg.constant is not None)
+
+
+def definedness(effects: Iterable[Effect], *amounts: Expr | None) -> tuple[Expr, ...]:
+    """The preconditions that nobody writes: the numbers that an action computes with must have values."""
+    needed: list[Expr] = [Op("defined", (each,)) for each in amounts if each and not isinstance(each, Const)]
+    for effect in effects:
+        if isinstance(effect.result, Op) and effect.result.name in ARITHMETIC:
+            condition: Expr = Op("defined", (effect.result,))
+            if effect.when != TRUE:
+                condition = Op("or", (negated(effect.when), condition))
+            for parameter in reversed(effect.each):
+                condition = Quantified("all", parameter, condition)
+            needed.append(condition)
+    return tuple(dict.fromkeys(needed))

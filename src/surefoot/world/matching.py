@@ -1,0 +1,112 @@
+"""The bindings under which conditions hold, found by joining facts and not by trying every combination."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from surefoot.world.logic import Binding, Expr, Fact, Op, Parameter, Var, free
+from surefoot.world.state import State, Value
+
+
+class Universe:
+    """What an untyped parameter ranges over, and a meter for the work of matching."""
+
+    def __init__(self, objects: Callable[[], Sequence[Value]], spend: Callable[[int], None] = lambda _: None) -> None:
+        self.objects = cache(objects)
+        self.spend = spend
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One way to give values to `binds`: from a fact's keys, from a term, or from the parameter's range."""
+
+    binds: tuple[tuple[int, Parameter], ...]  # Each with its place in a key.
+    checks: tuple[Expr, ...]
+    fact: Fact | None = None
+    known: tuple[int, ...] = ()
+    term: Expr | None = None
+
+    def rows(self, state: State, binding: Binding, universe: Universe) -> Sequence[tuple[Any, ...]]:
+        if self.fact:
+            wanted = tuple([self.fact.args[place - 1].value(state, binding) for place in self.known])
+            return state.matching(self.fact.name, self.known, wanted)
+        if self.term:
+            return [(self.term.value(state, binding),)]
+        parameter = self.binds[0][1]
+        ranged = parameter.choices is not None or parameter.kind is not None
+        return [(each,) for each in parameter.members(state, () if ranged else universe.objects())]
+
+
+class Matcher:
+    def __init__(self, parameters: Sequence[Parameter], conditions: Sequence[Expr]) -> None:
+        self._parameters = {parameter.name: parameter for parameter in parameters}
+        self._conditions = [(condition, free(condition)) for condition in conditions]
+        self._plans: dict[frozenset[str], tuple[list[Expr], list[_Step]]] = {}
+
+    def matches(self, state: State, universe: Universe, given: Binding | None = None) -> Iterator[Binding]:
+        binding = dict(given or {})
+        bound = frozenset(binding)
+        if bound not in self._plans:
+            self._plans[bound] = self._plan(state, set(bound))
+        checks, steps = self._plans[bound]
+        if all(check.value(state, binding) for check in checks):
+            yield from _extend(steps, 0, state, binding, universe)
+
+    def guessed(self, state: State) -> list[Parameter]:
+        """The parameters that nothing narrows down."""
+        steps = self._plan(state, set())[1]
+        loose = [step.binds[0][1] for step in steps if not step.fact and not step.term]
+        return [parameter for parameter in loose if parameter.choices is None and parameter.kind is None]
+
+    def _plan(self, state: State, bound: set[str]) -> tuple[list[Expr], list[_Step]]:
+        first = [condition for condition, names in self._conditions if names <= bound]
+        steps = []
+        while unbound := {name: each for name, each in self._parameters.items() if name not in bound}:
+            step = self._next_step(state, bound, unbound)
+            after = bound | {parameter.name for _, parameter in step.binds}
+            checks = tuple(each for each, names in self._conditions if names <= after and not names <= bound)
+            steps.append(_Step(step.binds, checks, step.fact, step.known, step.term))
+            bound = after
+        return first, steps
+
+    def _next_step(self, state: State, bound: set[str], unbound: dict[str, Parameter]) -> _Step:
+        joins = []
+        for condition, _ in self._conditions:
+            if isinstance(condition, Op) and condition.name == "==":
+                for one, other in (condition.args, condition.args[::-1]):
+                    if isinstance(one, Var) and one.name in unbound and free(other) <= bound:
+                        parameter = unbound[one.name]
+                        if parameter.choices is None:
+                            return _Step(((0, parameter),), (), term=other)
+            elif isinstance(condition, Fact):
+                places = list(enumerate(condition.args, 1))
+                new = {arg.name: place for place, arg in places if isinstance(arg, Var) and arg.name in unbound}
+                if new:
+                    known = tuple(place for place, arg in places if free(arg) <= bound)
+                    binds = tuple((place, unbound[name]) for name, place in new.items())
+                    rows = (len(state.matching(condition.name)) + 1) ** (len(new) / len(places))
+                    joins.append((rows, -len(known), len(joins), _Step(binds, (), condition, known)))
+        if joins:
+            return min(joins)[-1]
+        return _Step(((0, min(unbound.values(), key=lambda each: each.choices is None and each.kind is None)),), ())
+
+
+def _extend(steps: list[_Step], at: int, state: State, binding: Binding, universe: Universe) -> Iterator[Binding]:
+    if at == len(steps):
+        yield dict(binding)
+        return
+    step = steps[at]
+    rows = step.rows(state, binding, universe)
+    universe.spend(len(rows))
+    for row in rows:
+        for place, parameter in step.binds:
+            if not parameter.allows(row[place]):
+                break
+            binding[parameter.name] = row[place]
+        else:
+            for check in step.checks:
+                if not check.value(state, binding):
+                    break
+            else:
+                yield from _extend(steps, at + 1, state, binding, universe)

@@ -1,0 +1,161 @@
+"""Choosing what solves a problem, and checking what it returns."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+
+from surefoot.errors import SurefootError
+from surefoot.world.actions import Action, Timed
+from surefoot.world.domain import Domain
+from surefoot.world.logic import Const, Expr, Fact, Op, constants
+from surefoot.world.ordering import schedule
+from surefoot.world.solving import engines
+from surefoot.world.solving.engines import Unsuited
+from surefoot.world.solving.hierarchy import Agendas, actions_of
+from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
+from surefoot.world.solving.search import Meter, States, TooLarge, best_first
+from surefoot.world.state import State, spell
+from surefoot.world.tasks import Goal
+from surefoot.world.validation import simulate, simulate_timed
+
+__all__ = ["Effort", "Impossible", "Outcome", "Solved", "Stopped", "solve"]
+
+GLANCE = 5_000  # Nodes: about as long as Fast Downward takes to start.
+_LONG_LOOK = 100_000  # About as long as Aries takes to start.
+_GAP = Fraction(1, 100)  # Between an action's end and the start of one that depends on it, as PDDL 2.1 asks.
+Attempt = Callable[[Domain, State, Goal, Allowance], Solved | Impossible]
+
+
+def solve(
+    domain: Domain,
+    state: State,
+    goal: Goal,
+    effort: Effort | None = None,
+    avoid: Collection[Action] = (),
+    glance: bool = True,
+) -> Outcome:
+    """A plan that takes none of `avoid`. Without `glance`, Fast Downward gets even the smallest problem."""
+    allowance = Allowance(effort or Effort())
+    rules = domain.without(avoid) if avoid else domain
+    if allowance.effort.optimal:
+        _check_optimisable(domain)
+    elif rules.metric:
+        rules = replace(rules, metric=None)
+    obstacle = ""
+    for attempt in _attempts(rules, goal, allowance.effort, glance):
+        try:
+            found = attempt(rules, state, goal, allowance)
+            return _checked(domain, state, goal, found) if isinstance(found, Solved) else _proved(domain, state, goal)
+        except SolveStopped as stop:
+            return Stopped(f"{stop} {obstacle}".strip(), stop.cause)
+        except Unsuited as error:
+            obstacle = obstacle if error.minor and obstacle else str(error)
+        except TooLarge:
+            pass
+    return Stopped(obstacle, "incomplete")
+
+
+def _attempts(domain: Domain, goal: Goal, effort: Effort, glance: bool) -> Iterator[Attempt]:
+    to_the_limit = partial(search, greedy=not effort.optimal, nodes=None)
+    if effort.engine:
+        if effort.engine != "search":
+            engines.require(effort.engine)
+        yield {"downward": engines.downward, "aries": engines.aries, "search": to_the_limit}[effort.engine]
+        return
+    classical = not goal.tasks and not domain.concurrent
+    if classical and not glance and engines.is_installed("downward"):
+        yield engines.downward
+    yield partial(search, greedy=False, nodes=GLANCE)
+    if classical and (glance or not engines.is_installed("downward")):
+        yield engines.downward
+    if not effort.optimal:
+        yield partial(search, greedy=True, nodes=_LONG_LOOK)
+        yield engines.aries
+    yield to_the_limit
+
+
+def search(
+    domain: Domain, state: State, goal: Goal, allowance: Allowance, greedy: bool, nodes: int | None
+) -> Solved | Impossible:
+    meter = Meter(allowance, nodes)
+    if goal.tasks:
+        moves = best_first(Agendas(domain, state, goal, meter), greedy)
+        actions = None if moves is None else actions_of(moves)
+    else:
+        actions = best_first(States(domain, state, goal, meter), greedy)
+    if actions is not None:
+        return Solved(tuple(actions), "search")
+    if domain.concurrent:
+        raise Unsuited(
+            "No plan takes its actions one at a time, and there may be one in which they overlap.", minor=True
+        )
+    return Impossible("")
+
+
+def _checked(domain: Domain, state: State, goal: Goal, found: Solved) -> Solved:
+    """The plan under the caller's own rules, replayed, with its times."""
+    actions = tuple(Action(domain.schemas[each.name], each.args) for each in found.actions)
+    times = found.times and tuple(
+        Timed(action, each.start, each.duration) for action, each in zip(actions, found.times, strict=True)
+    )
+    if not times and domain.timed:
+        times = schedule(actions, state, _GAP if domain.concurrent else 0)
+    verdict = simulate_timed(domain, times or (), state, goal) if domain.concurrent else simulate(actions, state, goal)
+    if not verdict.valid:
+        raise Unsuited(f"The plan from {found.engine} does not work: {verdict.reason}", minor=True)
+    _check_callable(actions)
+    return Solved(actions, found.engine, times)
+
+
+def _check_callable(actions: Sequence[Action]) -> None:
+    for schema in {action.schema for action in actions}:
+        for name in schema.tool._parameters.required if schema.tool else ():
+            if name not in schema.passed_as.values():
+                raise SurefootError(
+                    f"The solver cannot choose {schema.name}'s {name}, as its description never mentions it. "
+                    "Give the parameter a default, or use it in `needs` or `effects`."
+                )
+
+
+def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
+    if loose := domain.open_numbers(state):
+        return Stopped(
+            f"No plan uses only the numbers that are mentioned for {loose[0]}. "
+            "List its values in the type hint, with Literal or with Field(ge=..., le=...).",
+            "incomplete",
+        )
+    wanted = "no way of doing the tasks works" if goal.tasks else "no actions lead to the goal"
+    return Impossible(f"The problem is unsolvable: {wanted}.{_hint(domain, state, goal)}")
+
+
+def _hint(domain: Domain, state: State, goal: Goal) -> str:
+    """The likeliest slips."""
+    for condition in goal.conditions:
+        if not domain.can_change(condition) and (fault := replace(goal, conditions=(condition,)).unmet(state)):
+            return f" It needs {fault}, which no action changes."
+    known = set(domain.objects(state))
+    for name in constants(*goal.expressions()):
+        if name not in known:
+            return f" No fact mentions {spell(name)}."
+    for schema in domain.schemas.values():
+        for each in schema.needs:
+            if isinstance(each, Fact) and each.name not in domain.changing and not state.matching(each.name):
+                return f" {schema.name} needs {each.name}, which is true of nothing, and which no action changes."
+    return ""
+
+
+def _check_optimisable(domain: Domain) -> None:
+    if domain.concurrent:
+        raise SurefootError("An optimal solve is not supported for durative actions: no engine here can prove one.")
+    if domain.metric and not _only_grows(domain.metric, domain):
+        raise SurefootError("An optimal solve is supported only for a metric that minimises what actions increase.")
+
+
+def _only_grows(expr: Expr, domain: Domain) -> bool:
+    if isinstance(expr, Fact):
+        effects = (effect for schema in domain.schemas.values() for effect in schema.all_effects)
+        return all(effect.op == "+" for effect in effects if effect.target.name == expr.name)
+    if isinstance(expr, Op):
+        return expr.name in ("+", "*") and all(_only_grows(arg, domain) for arg in expr.args)
+    return isinstance(expr, Const) and not isinstance(expr.constant, str) and (expr.constant or 0) >= 0

@@ -1,0 +1,29 @@
+"""A script that solves with Aries: `aries_worker.py DOMAIN PROBLEM PLAN SECONDS`."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def main(domain: str, problem: str, plan_file: str, seconds: str) -> None:
+    from unified_planning.io import PDDLReader
+    from unified_planning.plans import HierarchicalPlan, TimeTriggeredPlan
+    from up_aries import Aries
+
+    engine = Aries()
+    engine.skip_checks = True
+    result = engine.solve(PDDLReader().parse_problem(domain, problem), timeout=float(seconds))
+    if result.plan is None:
+        sys.exit(" ".join([result.status.name, *(each.message for each in result.log_messages or ())]))
+    plan = result.plan.action_plan if isinstance(result.plan, HierarchicalPlan) else result.plan
+    if isinstance(plan, TimeTriggeredPlan):
+        steps = sorted(plan.timed_actions, key=lambda step: step[0])
+        lines = [f"{start}: ({action}) [{duration or 0}]" for start, action, duration in steps]
+    else:
+        lines = [f"({action})" for action in plan.actions]
+    Path(plan_file).write_text("\n".join(lines), encoding="utf-8")
+    os._exit(0)  # Its server is ended with the process group.
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,91 @@
+"""Fast Downward and Aries, each run as a process on PDDL that is written for it."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from surefoot import extras
+from surefoot.errors import SurefootError
+from surefoot.world.actions import Timed
+from surefoot.world.domain import Domain
+from surefoot.world.pddl.plans import read_steps
+from surefoot.world.solving.lowering import Unsuited
+from surefoot.world.solving.outcomes import Allowance, Impossible, Solved
+from surefoot.world.solving.processes import Ended, run
+from surefoot.world.solving.translation import Translation
+from surefoot.world.state import State
+from surefoot.world.tasks import Goal
+
+__all__ = ["Unsuited", "aries", "downward", "is_installed", "require"]
+
+_EXTRAS = {"downward": ("downward", "up_fast_downward"), "aries": ("symbolic", "unified_planning", "up_aries")}
+_NAMES = {"downward": "Fast Downward", "aries": "Aries"}
+# Fast Downward's exit codes, from its driver/returncodes.py.
+_PROVED = (10, 11)
+_GAVE_UP, _UNSUPPORTED = 12, 34
+_OUT_OF_MEMORY = (20, 22, 24)
+# LAMA's first search. Its alias `lama-first` is the same with every cost taken as 1.
+_LAMA = (
+    "let(hlm, eval_modify_costs(landmark_sum(lm_reasonable_orders_hps(lm_rhw()), pref=false), cost_type={0}),"
+    "let(hff, eval_modify_costs(ff(), cost_type={0}),"
+    "lazy_greedy([hff, hlm], preferred=[hff, hlm], cost_type={0}, reopen_closed=false)))"
+)
+
+
+def require(engine: str) -> None:
+    extras.require(*_EXTRAS[engine], purpose=_NAMES[engine])
+
+
+def is_installed(engine: str) -> bool:
+    return not _missing(engine)
+
+
+def _missing(engine: str) -> str:
+    try:
+        require(engine)
+    except SurefootError as error:
+        return str(error)
+    return ""
+
+
+def downward(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
+    if goal.tasks or domain.concurrent or domain.metric:
+        raise Unsuited("Fast Downward takes no tasks, durative actions or metrics other than action costs.", minor=True)
+    spec = find_spec("up_fast_downward")  # Importing it would import unified-planning, which takes 2 s.
+    if not spec or not spec.origin:
+        raise Unsuited(f"For larger problems, {_missing('downward')}")
+    problem = Translation(domain, state, goal, allowance, for_aries=False)
+    driver = Path(spec.origin).parent / "downward" / "fast-downward.py"
+    first = "astar(lmcut())" if allowance.effort.optimal else _LAMA.format("plusone" if problem.has_costs else "one")
+    # LM-cut takes no conditional effects or axioms, and with them a greedy search that ends proves nothing.
+    for configuration in (first, "astar(blind())"):
+        options = ["--sas-file", "task.sas", "--plan-file", "plan", *problem.files, "--search", configuration]
+        ended = run([sys.executable, str(driver), *options], problem.files, allowance)
+        if ended.status not in (_GAVE_UP, _UNSUPPORTED):
+            break
+    if ended.status in _OUT_OF_MEMORY:
+        allowance.check(float("inf"))
+    return Impossible("") if ended.status in _PROVED else _solved("downward", ended, problem)
+
+
+def aries(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
+    """It searches plans of growing length, so it never shows that there is none, or that one is the cheapest."""
+    if missing := _missing("aries"):
+        raise Unsuited(f"For larger problems, {missing}", minor=not domain.concurrent)
+    if allowance.effort.optimal:
+        raise SurefootError("Aries cannot prove that a plan is optimal. Leave the engine unnamed.")
+    problem = Translation(domain, state, goal, allowance, for_aries=True)
+    worker = Path(__file__).with_name("aries_worker.py")
+    command = [sys.executable, "-P", str(worker), *problem.files, "plan", str(allowance.seconds_left + 1)]
+    return _solved("aries", run(command, problem.files, allowance), problem)
+
+
+def _solved(engine: str, ended: Ended, problem: Translation) -> Solved:
+    if ended.status or ended.plan is None:
+        raise Unsuited(f"{_NAMES[engine]} ended without a plan (status {ended.status}): {ended.last_words}")
+    steps = read_steps(ended.plan.splitlines())
+    actions = tuple(problem.action(step.action) for step in steps)
+    if all(step.start is None for step in steps):
+        return Solved(actions, engine)
+    times = (Timed(action, step.start or 0, step.duration or 0) for action, step in zip(actions, steps, strict=True))
+    return Solved(actions, engine, tuple(times))

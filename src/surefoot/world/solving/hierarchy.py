@@ -1,0 +1,174 @@
+"""Breaking tasks down from left to right, as SHOP2 does: to find a plan, or to show that methods yield a given one."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from surefoot.world.actions import Action
+from surefoot.world.domain import Domain
+from surefoot.world.logic import Binding, Var
+from surefoot.world.matching import Universe
+from surefoot.world.solving.search import Meter
+from surefoot.world.state import Number, State, rank
+from surefoot.world.tasks import ROOT, Call, Decomposition, Goal, Method, Part
+
+_SHORT_AGENDA = 32
+
+
+class Pending(NamedTuple):
+    call: Call
+    waits: int  # Bit k stands for the entry k + 1 places before this one.
+    label: str | None = None
+
+
+class Point(NamedTuple):
+    state: State
+    agenda: tuple[Pending, ...]
+    followed: int
+
+
+Move = tuple[int, Action | tuple[Method, tuple[Call, ...]]]  # A place in the agenda, and what is done with it.
+
+
+class Agendas:
+    """The points that methods and actions lead to.
+
+    The plan must begin with `follow`, and if `exactly`, end there. With `parts` it must be broken down as they say.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        state: State,
+        goal: Goal,
+        meter: Meter,
+        follow: Sequence[Action] = (),
+        exactly: bool = False,
+        parts: Decomposition | None = None,
+    ) -> None:
+        self.start, self.meter = Point(state, (Pending((ROOT,), 0, ROOT if parts else None),), 0), meter
+        self.furthest = 0  # How much of `follow` some way of breaking the tasks down has explained.
+        self._domain, self._goal, self._exactly, self._parts = domain, goal, exactly, parts
+        self._follow = [(action.name, *action.args) for action in follow]
+        self._universe = Universe(lambda: domain.objects(state, goal), meter.spend)
+        self._methods: dict[str, list[Method]] = {}
+        for method in (*domain.methods, *filter(None, [goal.tasks])):
+            self._methods.setdefault(method.task.name, []).append(method)
+        self._fewest = self._fewest_actions()
+
+    def _fewest_actions(self) -> dict[str, float]:
+        fewest: dict[str, float] = dict.fromkeys(self._domain.schemas, 1)
+        for _ in self._methods:
+            for name, methods in self._methods.items():
+                fewest[name] = min(sum(fewest.get(step.name, math.inf) for step in each.steps) for each in methods)
+        return fewest
+
+    def is_end(self, node: Point) -> bool:
+        return not node.agenda and node.followed == len(self._follow) and self._goal.holds(node.state)
+
+    def footprint(self, node: Point) -> int:
+        return node.state.footprint + sys.getsizeof(node.agenda) + 600
+
+    def promise(self, node: Point, turn: int) -> tuple[int, int]:
+        """Depth first, with methods in their order, but a task that keeps growing gives way to the others."""
+        return (len(node.agenda) // _SHORT_AGENDA).bit_length(), -turn
+
+    def moves(self, node: Point) -> Iterator[tuple[Move, Point, Number]]:
+        state, agenda, followed = node
+        self.furthest = max(self.furthest, followed)
+        self.meter.spend(len(agenda) // 4)
+        if self._exactly:
+            fewest = sum(self._fewest.get(each.call[0], math.inf) for each in agenda)
+            if fewest > len(self._follow) - followed + _SHORT_AGENDA:
+                return
+        for index, entry in enumerate(agenda):
+            if entry.waits:
+                continue
+            if entry.call[0] not in self._domain.schemas:
+                for method, calls, pending in self._refinements(entry, state):
+                    yield (index, (method, calls)), Point(state, _replaced(agenda, index, pending), followed), 0
+            elif action := self._action(entry, node):
+                after = Point(action.apply(state), _replaced(agenda, index, ()), min(followed + 1, len(self._follow)))
+                yield (index, action), after, action.cost(state)
+
+    def _action(self, entry: Pending, node: Point) -> Action | None:
+        if node.followed < len(self._follow):
+            if entry.call != self._follow[node.followed]:
+                return None
+            if self._parts and self._parts[entry.label or ""].position != node.followed:
+                return None
+        elif self._exactly:
+            return None
+        action = Action(self._domain.schemas[entry.call[0]], entry.call[1:])
+        typed = all(each.allows(arg) for each, arg in zip(action.schema.parameters, action.args, strict=True))
+        return action if typed and action.applies(node.state) else None
+
+    def _refinements(self, entry: Pending, state: State) -> Iterator[tuple[Method, tuple[Call, ...], list[Pending]]]:
+        part = self._parts[entry.label or ""] if self._parts else None
+        for method in self._methods.get(entry.call[0], ()):
+            given = _unified(method, entry.call, state)
+            if given is None or (part and part.method != method.name):
+                continue
+            found = {
+                tuple((step.name, *(arg.value(state, binding) for arg in step.args)) for step in method.steps)
+                for binding in method.matcher.matches(state, self._universe, given)
+            }
+            for calls in sorted(found, key=lambda calls: [rank(each) for call in calls for each in call]):
+                for labels in self._labellings(part, method, calls) if part else [[None] * len(calls)]:
+                    place = {step: at for at, step in enumerate(method.sequence)}
+                    waits = [sum(1 << place[step] - place[each] - 1 for each in method.waits[step]) for step in place]
+                    yield method, calls, [Pending(calls[step], waits[at], labels[step]) for step, at in place.items()]
+
+    def _labellings(self, part: Part, method: Method, calls: tuple[Call, ...]) -> Iterator[Sequence[str | None]]:
+        """Its children against the method's steps. Equal ones pair up as written, or else in order of time."""
+        parts = self._parts or {}
+        for steps in dict.fromkeys((tuple(range(len(calls))), method.sequence)):
+            left, labels = list(part.children), {}
+            for step in steps:
+                if label := next((each for each in left if parts[each].call == calls[step]), None):
+                    labels[step] = left.pop(left.index(label))
+            if not left and len(labels) == len(calls):
+                yield [labels[step] for step in range(len(calls))]
+
+
+def _unified(method: Method, call: Call, state: State) -> Binding | None:
+    binding: Binding = {}
+    for pattern, value in zip(method.task.args, call[1:], strict=True):
+        if (binding.setdefault(pattern.name, value) if isinstance(pattern, Var) else pattern.value(state, {})) != value:
+            return None
+    typed = all(each.allows(binding[each.name]) for each in method.parameters if each.name in binding)
+    return binding if typed else None
+
+
+def _replaced(agenda: tuple[Pending, ...], index: int, new: Sequence[Pending]) -> tuple[Pending, ...]:
+    """What waited for the entry now waits for all that takes its place."""
+    later = list(agenda[index + 1 :])
+    for bit, entry in enumerate(later):
+        if far := entry.waits >> bit:
+            spread = (far >> 1) << len(new) | (far & 1) * ((1 << len(new)) - 1)
+            later[bit] = entry._replace(waits=spread << bit | entry.waits & (1 << bit) - 1)
+    return (*agenda[:index], *new, *later)
+
+
+def actions_of(moves: Sequence[Move]) -> list[Action]:
+    return [done for _, done in moves if isinstance(done, Action)]
+
+
+def decomposition_of(moves: Sequence[Move]) -> Decomposition:
+    parts: dict[str, Part] = {}
+    agenda: list[tuple[str, Call]] = [(ROOT, (ROOT,))]
+    made = position = 0
+    for index, done in moves:
+        label, call = agenda[index]
+        if isinstance(done, Action):
+            parts[label] = Part(call, position)
+            position += 1
+            del agenda[index]
+        else:
+            method, calls = done
+            children = tuple(str(made + step) for step in range(len(calls)))
+            made += len(calls)
+            parts[label] = Part(call, None, method.name, children)
+            agenda[index : index + 1] = [(children[step], calls[step]) for step in method.sequence]
+    return parts

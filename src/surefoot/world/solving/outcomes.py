@@ -1,0 +1,99 @@
+"""What a solve may spend, and how it can end."""
+
+import math
+import threading
+import time
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from surefoot.errors import SurefootError
+from surefoot.world.actions import Action, Timed
+
+ENGINES = ("downward", "aries", "search")
+Cause = Literal["time", "memory", "cancelled", "incomplete"]
+
+
+@dataclass(frozen=True)
+class Effort:
+    optimal: bool = False
+    seconds: float = 60
+    megabytes: float = 2048
+    engine: str | None = None
+    cancel: threading.Event | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("seconds", "megabytes"):
+            amount = getattr(self, name)
+            if isinstance(amount, bool) or not isinstance(amount, int | float) or not 0 < amount < math.inf:
+                raise SurefootError(f"A solve's limit in {name} is a number above 0, not {amount!r:.80}.")
+        if self.engine not in (None, *ENGINES):
+            raise SurefootError(f"There is no engine {self.engine!r:.80}. Use {', '.join(ENGINES)}.")
+
+
+@dataclass(frozen=True)
+class Solved:
+    actions: tuple[Action, ...]
+    engine: str
+    times: tuple[Timed, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Impossible:
+    """Proved: no plan exists."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """No plan was found, and there may still be one."""
+
+    reason: str
+    cause: Cause
+
+
+Outcome = Solved | Impossible | Stopped
+
+
+class NoPlan(SurefootError):
+    """A solve ended without a plan."""
+
+
+class Unsolvable(NoPlan):
+    """It is proved that no plan exists."""
+
+
+class SolveStopped(NoPlan):
+    """A limit was reached first, so there may still be a plan. `cause` says which."""
+
+    def __init__(self, reason: str, cause: Cause = "incomplete") -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+class Allowance:
+    """One effort, shared by all the attempts of a solve. Its checks raise `SolveStopped`."""
+
+    def __init__(self, effort: Effort) -> None:
+        self.effort = effort
+        self._deadline = time.monotonic() + effort.seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def share(self, fraction: float) -> Effort:
+        """An effort with this much of the time that is left."""
+        return replace(self.effort, seconds=max(self.seconds_left * fraction, 0.001))
+
+    def check(self, held: float = 0) -> None:
+        """`held` is the memory in use, in bytes."""
+        effort = self.effort
+        if effort.cancel and effort.cancel.is_set():
+            raise SolveStopped("The solve was cancelled.", "cancelled")
+        if self.seconds_left <= 0:
+            raise SolveStopped(f"The solve reached its time limit of {effort.seconds:g} s with no plan yet.", "time")
+        if held > effort.megabytes * 2**20:
+            raise SolveStopped(
+                f"The solve reached its memory limit of {effort.megabytes:g} MB with no plan yet.", "memory"
+            )

@@ -1,0 +1,119 @@
+"""Plain best-first search over the simulator.
+
+It has no heuristic to speak of, and is no rival to the engines. It settles small problems in less time than an engine
+takes to start, and takes what no engine can be told: Python functions of numbers that change.
+"""
+
+import heapq
+import itertools
+from collections.abc import Hashable, Iterator
+from typing import Any, Generic, Protocol, TypeVar
+
+from surefoot.errors import SurefootError
+from surefoot.world.actions import Action
+from surefoot.world.domain import Domain
+from surefoot.world.matching import Universe
+from surefoot.world.solving.outcomes import Allowance
+from surefoot.world.state import Number, State
+from surefoot.world.tasks import Goal
+
+Node = TypeVar("Node", bound=Hashable)
+Move = TypeVar("Move", covariant=True)
+_ROWS_A_NODE = 20  # Matching this many rows takes about as long as making a node.
+_BYTES_A_ROW = 150
+
+
+class TooLarge(Exception):
+    """The search needs more nodes than it was given."""
+
+
+class Meter:
+    def __init__(self, allowance: Allowance, nodes: int | None) -> None:
+        self._allowance, self._nodes = allowance, nodes
+        self._rows = self._pending = self._held = 0
+
+    def spend(self, rows: int) -> None:
+        self._rows += rows
+        self._pending += rows
+        if self._nodes is not None and self._rows > self._nodes * _ROWS_A_NODE:
+            raise TooLarge
+        self._allowance.check(self._held + self._pending * _BYTES_A_ROW)
+
+    def keep(self, footprint: int) -> None:
+        self._held += footprint
+        self._pending = 0
+        self.spend(_ROWS_A_NODE)
+
+
+class Space(Protocol, Generic[Node, Move]):
+    start: Node
+    meter: Meter
+
+    def moves(self, node: Node) -> Iterator[tuple[Move, Node, Number]]: ...
+    def is_end(self, node: Node) -> bool: ...
+    def footprint(self, node: Node) -> int: ...
+    def promise(self, node: Node, turn: int) -> tuple[int, int]:
+        """A greedy search takes the least first. `turn` grows with each node that is expanded."""
+
+
+def best_first(space: Space[Node, Move], greedy: bool) -> list[Move] | None:
+    """The cheapest path, or if `greedy` the first that is found. None proves that there is none."""
+    ticket = itertools.count()
+    reached: dict[Node, tuple[Number, Any]] = {space.start: (0, None)}
+    frontier: list[tuple[Any, int, int, Node, Number]] = [(0, 0, 0, space.start, 0)]
+    while frontier:
+        *_, node, cost = heapq.heappop(frontier)
+        least, trail = reached[node]
+        if cost > least:
+            continue
+        if space.is_end(node):
+            return _unwound(trail)
+        turn = next(ticket)
+        for move, after, price in space.moves(node):
+            known = reached.get(after)
+            space.meter.keep(0 if known else space.footprint(after))
+            if known is None or (not greedy and cost + price < known[0]):
+                reached[after] = cost + price, (move, trail)
+                rank = space.promise(after, turn) if greedy else (cost + price, turn)
+                heapq.heappush(frontier, (*rank, next(ticket), after, cost + price))
+    return None
+
+
+def _unwound(trail: Any) -> list[Any]:
+    moves = []
+    while trail:
+        move, trail = trail
+        moves.append(move)
+    return moves[::-1]
+
+
+class States:
+    """The states that actions lead to."""
+
+    def __init__(self, domain: Domain, state: State, goal: Goal, meter: Meter) -> None:
+        self.start, self.meter = state, meter
+        self._domain, self._goal = domain, goal
+        self._universe = Universe(lambda: domain.objects(state, goal), meter.spend)
+
+    def moves(self, node: State) -> Iterator[tuple[Action, State, Number]]:
+        for action in self._domain.applicable(node, self._universe):
+            after = action.apply(node)
+            yield action, after, self._price(action, node, after)
+
+    def _price(self, action: Action, before: State, after: State) -> Number:
+        if not (metric := self._domain.metric):
+            return action.cost(before)
+        price: Number = (metric.value(after, {}) or 0) - (metric.value(before, {}) or 0)
+        if price < 0:
+            raise SurefootError(f"{action} lowers the metric. An optimal solve is not supported for such a metric.")
+        return price
+
+    def is_end(self, node: State) -> bool:
+        return self._goal.holds(node)
+
+    def footprint(self, node: State) -> int:
+        return node.footprint
+
+    def promise(self, node: State, turn: int) -> tuple[int, int]:
+        """Fewest goals open, then nearest: a number that can grow for ever must not lead the search away."""
+        return sum(not each.value(node, {}) for each in self._goal.conditions), turn
