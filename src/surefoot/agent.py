@@ -7,7 +7,7 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from surefoot import events as e
 from surefoot.blocking import wait_for
@@ -30,6 +30,9 @@ from surefoot.run import Run, run_of
 from surefoot.strategies import Strategy, spelled
 from surefoot.team import Specialist
 from surefoot.tools.schema import Expected
+
+if TYPE_CHECKING:
+    from surefoot.world import World
 
 _CANCEL_SECONDS = 10  # To wait for a live owner to stop.
 
@@ -54,6 +57,7 @@ class Agent:
         max_parallel: int = 64,
         secrets: Mapping[str, str] | Iterable[str] = (),
         embeddings: str | Embedder | None = None,
+        world: "World | None" = None,
     ) -> None:
         if approve not in get_args(e.Approval):
             raise SurefootError(f'approve is "never", "writes" or "plan", not {approve!r:.80}.')
@@ -72,6 +76,7 @@ class Agent:
             max_parallel=max_parallel,
             secrets=secrets,
             embeddings=embeddings,
+            world=world,
         )
         self._store = self._setup.store
         self._expected: dict[str, Expected] = {}  # For the runs that wait.

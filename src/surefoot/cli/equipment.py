@@ -61,9 +61,7 @@ def _world_of(files: dict[str, ToolsFile], own: list[Tool]) -> "World | None":
     for name, world in worlds.values():
         # The agent would take it from the world, without what the settings say of it.
         if missing := {each.name for each in world.tools} - {each.name for each in own}:
-            raise SurefootError(
-                f"{min(missing)} is an action of the world in {name}, so the agent must keep that tool."
-            )
+            raise SurefootError(f"{min(missing)} is an action of the world in {name}, so the agent must keep it.")
         return world
     return None
 

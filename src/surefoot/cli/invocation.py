@@ -91,7 +91,7 @@ class Invocation:
             store=self.store,
             approve=settings.get("approve", "writes"),
             specialists=equipment.specialists,
-            **({"world": equipment.world} if equipment.world else {}),
+            world=equipment.world,
             critic=_critic(settings.get("critic")),
             budget=Budget(**settings.get("budget", {})),
             limits=limits_of(Limits, settings),

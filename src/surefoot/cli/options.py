@@ -19,9 +19,7 @@ Mcp = Annotated[
 ]
 Toolsets = Annotated[list[str] | None, _flag("--toolset", "NAME", "Turn on shell, code, web or browser. Repeatable.")]
 Model = Annotated[str | None, _flag("--model", "MODEL", "provider:name, or local.")]
-Store = Annotated[
-    str | None, _flag("--store", "STORE", "A file (by default .surefoot/runs.db) or a postgresql:// URL.")
-]
+Store = Annotated[str | None, _flag("--store", "STORE", "A file, by default .surefoot/runs.db, or a Postgres URL.")]
 After = Annotated[str | None, _flag("--after", "RUN", "An earlier run that this one may refer to.")]
 Strategy = Annotated[
     str | None, _flag("--strategy", "NAME", "plan (the default), tasks, stepwise, react, tree or graph.")

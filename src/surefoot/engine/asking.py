@@ -69,7 +69,8 @@ async def _ask(
     await _reserve(session, key, request)
     try:
         session.record(e.ModelAsked(key=key, role=role, model=model.name))
-        reply = await candidate.patience.call(attempt, on_wait)
+        with session.trace.in_model_call(key, request):
+            reply = await candidate.patience.call(attempt, on_wait)
         usage = reply.usage
         replied = e.ModelReplied(
             key=key,

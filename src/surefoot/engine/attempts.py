@@ -74,7 +74,8 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
     assert tool
     awaits = is_async(tool)
     try:
-        result = await within_timeout(tool, call if awaits else partial(_to_its_end, call), context, awaits)
+        with session.trace.in_step(job.id):
+            result = await within_timeout(tool, call if awaits else partial(_to_its_end, call), context, awaits)
     except Question as question:
         scrub = session.setup.secrets.scrub
         details = {"returns": question.schema, "held": question.held, "kept": question.kept}

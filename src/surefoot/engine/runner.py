@@ -31,7 +31,7 @@ def begin(setup: Setup, run_id: str, events: Sequence[e.Event], watcher: Watcher
     """A new run with these first events. Those that a fork has copied keep their times."""
     for seq, event in enumerate(events, 1):
         event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else clock.now()
-    session = Session(setup, RunState(events), Lease.new(), watcher)
+    session = Session(setup, RunState(events), Lease.new(), watcher, is_new=True)
     with _closed_on_error(session):
         setup.store.create(run_id, session.state.start.goal, session.lease, events, key)
         for event in events:

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from surefoot import clock
 from surefoot import events as e
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.state import RequestRecord, RunState
@@ -15,6 +15,7 @@ from surefoot.engine.step_line import StepLine
 from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal.leases import Lease
 from surefoot.tools.context import ToolContext
+from surefoot.tracing import trace_of
 
 if TYPE_CHECKING:
     from surefoot.engine.setup import Setup
@@ -36,12 +37,13 @@ class Watcher:
 
 
 class Session:
-    def __init__(self, setup: "Setup", state: RunState, lease: Lease, watcher: Watcher) -> None:
+    def __init__(self, setup: "Setup", state: RunState, lease: Lease, watcher: Watcher, is_new: bool = False) -> None:
         self._loop = asyncio.get_running_loop()
         self.setup = setup
         self.state = state
         self.lease = lease
         self.watcher = watcher
+        self.trace = trace_of(state, is_new)
         self.slots = asyncio.Semaphore(setup.max_parallel)
         self.listeners: set[Callable[[], None]] = set()  # Told when a decision arrives.
         self.changes: dict[str, asyncio.Task[Any]] = {}  # Under way, by step. Only the session's end interrupts one.
@@ -66,8 +68,9 @@ class Session:
         if self._failure:
             raise self._failure
         for event in events:
-            event.run_id, event.seq, event.time = self.state.id, self.state.seq + 1, datetime.now(UTC)
+            event.run_id, event.seq, event.time = self.state.id, self.state.seq + 1, clock.now()
             self.state.apply(event)
+            self.trace.event(event)
         self._unsaved += events
         if commit or sync or self._commits < _UNSHARED_COMMITS or self._loop.time() - self._saved_at > _SHARE_SECONDS:
             self.save(sync)
@@ -96,8 +99,10 @@ class Session:
     def drain(self) -> None:
         """Start no more steps or model calls. Those under way are recorded, and then the run is left to be resumed."""
         self._is_draining = True
+        for listener in list(self.listeners):
+            listener()
 
-    def _hold_if_draining(self) -> None:
+    def hold_if_draining(self) -> None:
         if self._is_draining:
             self.held_back = True
             raise Suspended
@@ -130,6 +135,7 @@ class Session:
 
     def close(self) -> None:
         """Let go of the run, whatever state it is in. Work that has outlived the session can record nothing."""
+        self.trace.close()
         self._fail(RunBusy(f"This process has let go of run {self.state.id}."))
         self.lease.drop()
         if self._timer:
@@ -142,7 +148,7 @@ class Session:
 
     async def listen(self) -> None:
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            await clock.pause(_POLL_SECONDS)
             self._quietly(partial(self.poll, surely=False))
 
     def poll(self, surely: bool = True) -> None:
@@ -157,6 +163,7 @@ class Session:
     def _hear(self, events: list[e.Event]) -> None:
         for event in events:
             self.state.apply(event)
+            self.trace.event(event)
         for event in events:
             self.watcher.event(event)
         if self.state.cancel:
@@ -171,7 +178,7 @@ class Session:
             self.poll()
         if self.stopped.done():
             raise asyncio.CancelledError
-        self._hold_if_draining()
+        self.hold_if_draining()
 
     # Calling tools
 
@@ -223,7 +230,7 @@ class Session:
     def spent(self, name: str) -> float:
         state = self.state
         if name == "seconds":
-            return state.seconds + ((datetime.now(UTC) - state.active_at).total_seconds() if state.active_at else 0)
+            return state.seconds + ((clock.now() - state.active_at).total_seconds() if state.active_at else 0)
         usage = state.usage + state.unrecorded
         return {
             "steps": state.steps_taken,
@@ -235,7 +242,7 @@ class Session:
 
     def afford(self, *names: str) -> None:
         """Raises Suspended if one of these, or the run's time, is used up."""
-        self._hold_if_draining()
+        self.hold_if_draining()
         budget = self.state.budget
         if budget and (used := [name for name in (*names, "seconds") if self.spent(name) >= budget.get(name, inf)]):
             settled = self.state.decisions("budget:")
