@@ -14,6 +14,7 @@ from surefoot.executors.typed import ATTEMPTS, expected_of, read_value
 from surefoot.models.base import Completion, ToolCall
 from surefoot.models.prompting import without_reasoning
 from surefoot.plan.problems import suggest
+from surefoot.remote.consulting import Consultation
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain
 from surefoot.values.preview import clip
@@ -29,7 +30,9 @@ class CannotDo(Exception):
 
 
 async def delegate(session: Session, job: Job) -> Any:
-    return await _Loop(session, job, await first_worker(session, job)).result()
+    worker = await first_worker(session, job)
+    is_remote = worker.name is not None and session.setup.specialists[worker.name].url is not None
+    return await (Consultation if is_remote else _Loop)(session, job, worker).result()
 
 
 class _Loop:
@@ -40,7 +43,7 @@ class _Loop:
         self._job = job
         self._repeats = Repeats()
         self._untrusted = job.untrusted
-        peers = [name for name in session.setup.specialists if name != worker.name]
+        peers = [name for name, each in session.setup.specialists.items() if name != worker.name and not each.url]
         task, values = job.arguments["task"], job.arguments.get("values", [])
         self._talk = Conversation(session, worker, task, values, expected_of(job), peers)
 
