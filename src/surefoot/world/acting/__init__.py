@@ -46,12 +46,10 @@ class Acting:
 
     def goal_fault(self, facts: list[Any]) -> str | None:
         """For the checker. Objects that only an observer knows of are checked when the plan is simulated."""
-        for fact in [[each] for each in facts] or [[]]:
-            try:
-                goal_from(self.world, fact, self.world.initial)
-            except SurefootError as error:
-                if self.world.observer is None or getattr(error, "kind", "") != "unknown_object":
-                    return str(error)
+        try:
+            goal_from(self.world, facts, None if self.world.observer else self.world.initial)
+        except SurefootError as error:
+            return str(error)
         return None
 
     async def telling(self, session: Session) -> Telling:

@@ -64,6 +64,8 @@ async def _bridged(mender: Mender, course: Course, goal: Goal) -> Mend | None:
 async def _afresh(mender: Mender, goal: Goal, about: str, verb: str) -> Mend:
     found = await mender.solve(goal)
     if isinstance(found, Solved):
+        if fault_in(found.actions, mender.state, goal):
+            raise NoPlan("The solver's plan works only if dependent actions overlap, which achieve() does not support.")
         message = f"{verb}: {counted(len(found.actions), 'action')}."
         return _plan(mender, found.actions, about, message, engine=found.engine)
     wanted = " and ".join(goal.texts)

@@ -10,7 +10,7 @@ from surefoot.world.state import State
 from surefoot.world.tasks import Goal
 
 
-def goal_from(world: World, facts: Sequence[Any], state: State) -> Goal:
+def goal_from(world: World, facts: Sequence[Any], state: State | None) -> Goal:
     """Of the arguments of `achieve`. Each is a fact or a list of them, and none at all means the world's own goal."""
     if facts:
         return world.domain.goal([each for fact in facts for each in (fact if type(fact) is list else [fact])], state)
