@@ -114,8 +114,10 @@ async def follow_run(
     """The run's journal, as server-sent events."""
     service.followers.require_room()
 
+    seen = after if last_event_id is None else last_event_id
+
     async def messages() -> AsyncIterator[bytes]:
-        async for news in service.followers.news(run_id, after if last_event_id is None else last_event_id, follow):
+        async for news in service.followers.news(run_id, seen, until=() if follow else ("running", "waiting")):
             if not isinstance(news, Draft):
                 yield "".join(_message(event, brief) for event in news).encode()
             elif drafts:
@@ -146,7 +148,7 @@ async def decide(service: Served, run_id: RunId, request_id: str, body: shapes.N
 @router.post("/runs/{run_id}/cancel", response_model=shapes.Run)
 async def cancel_run(service: Served, run_id: RunId, body: shapes.Actor | None = None) -> Json:
     """Stop a run for good. One that is done or has failed gives 409."""
-    run = await service.agent.acancel(run_id, by=body and body.by)
+    run = await service.agent.acancel(run_id, by=body.by if body else None)
     if run.status in ("done", "failed"):
         raise Refusal(409, f"Run {run_id} has already ended ({run.status}). To take back its changes, undo it.")
     return await _run(service, run_id)

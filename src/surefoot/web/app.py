@@ -10,6 +10,7 @@ from surefoot.agent import Agent
 from surefoot.engine.assembly import check_models
 from surefoot.errors import SurefootError
 from surefoot.web import api
+from surefoot.web.a2a_routes import add_a2a
 from surefoot.web.access import TOKEN_VARIABLE, Guard, host_names, token_from
 from surefoot.web.page import add_page
 from surefoot.web.responses import handle_errors
@@ -46,6 +47,7 @@ def build(agent: Agent, *, token: str | None, hosts: Iterable[str], max_runs: in
     handle_errors(app)
     app.include_router(api.public)
     app.include_router(api.router)
+    add_a2a(app, service)
     add_page(app, agent._store)
     [document] = (route for route in app.routes if getattr(route, "path", None) == app.openapi_url)
     app.add_route("/openapi.json", document.endpoint, include_in_schema=False)  # type: ignore[attr-defined]

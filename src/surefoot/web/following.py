@@ -1,7 +1,7 @@
 """Following runs as they go. A follower reads the journal at its own pace, so a slow one holds up nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -57,8 +57,10 @@ class Followers:
                     async with asyncio.timeout(_POLL_SECONDS - _GATHER_SECONDS):
                         await bell.wait()
 
-    async def news(self, run_id: str, after: int, follow: bool) -> AsyncIterator[list[e.Event] | Draft]:
-        """The events after this one, and drafts of a plan. It ends when the run has."""
+    async def news(
+        self, run_id: str, after: int, until: Collection[e.Status] = ()
+    ) -> AsyncIterator[list[e.Event] | Draft]:
+        """The events after this one, and drafts of a plan, until the run has ended or has one of these statuses."""
         draft = None
         async for summary in self.summaries(run_id):
             while after < summary.seq:
@@ -67,7 +69,7 @@ class Followers:
                 yield events
             if draft is not (draft := self.drafts.get(run_id)) and draft:
                 yield draft
-            if not follow or summary.status not in ("running", "waiting"):
+            if summary.status in until or summary.status not in ("running", "waiting"):
                 return
 
     async def until_still(self, run_id: str, seconds: float) -> None:

@@ -9,6 +9,7 @@ from surefoot.engine import deciding
 from surefoot.journal.store import NoSuchRun, Store, Summary
 from surefoot.run import run_of
 from surefoot.values.codec import readable
+from surefoot.views import requests as drawn
 
 _LONGEST_GOAL = 1000
 
@@ -42,9 +43,9 @@ class Inbox:
         state = deciding.load(self._store, run_id)
         run = {"run_id": run_id, "goal": state.start.goal[:_LONGEST_GOAL], "title": title}
         entries = []
-        for request in run_of(state).pending:
+        for request, view in zip(run_of(state).pending, drawn(state), strict=True):
             asked = state.pending[request.id].asked
             fitting = [deciding.NAMES[kind] for kind in deciding.FITTING[request.kind]]
             more = {"asked": asked.time, "decisions": fitting, "details": asked.details}
-            entries.append(readable(run | vars(request) | more))
+            entries.append(readable(run | vars(request) | more) | {"view": view})  # The view is for the page alone.
         return entries

@@ -32,9 +32,7 @@ class Actor(_Body):
 
 class NewDecision(Actor):
     decision: DecisionName
-    value: Any = Field(
-        None, description="Feedback for deny, a plan for edit, the reply, or a result for happened."
-    )
+    value: Any = Field(None, description="Feedback for deny, a plan for edit, the reply, or a result for happened.")
 
     def made(self) -> Decision:
         made: dict[DecisionName, Decision] = {

@@ -1,0 +1,270 @@
+"""Serving A2A with the official SDK. A task is a run, so it has the same id and outlives the server."""
+
+import asyncio
+import hashlib
+import uuid
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC
+from typing import Any, NoReturn
+
+from a2a import types as t
+from a2a.server.context import ServerCallContext
+from a2a.server.events import Event
+from a2a.server.request_handlers.request_handler import RequestHandler, validate_request_params
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from a2a.server.routes import DefaultServerCallContextBuilder, create_jsonrpc_routes
+from a2a.utils import errors
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, DEFAULT_LIST_TASKS_PAGE_SIZE, TransportProtocol
+from a2a.utils.task import apply_history_length, validate_page_size
+from fastapi import FastAPI, HTTPException, Request
+
+from surefoot import events as e
+from surefoot.engine.deciding import NoSuchRequest, Settled
+from surefoot.errors import StoreError, SurefootError
+from surefoot.journal.store import NoSuchRun
+from surefoot.plan.problems import Unsound
+from surefoot.remote.parts import sendable
+from surefoot.run import Run
+from surefoot.web.a2a_tasks import STATES, asked_in, readings, said, task_of, wanted_by
+from surefoot.web.responses import Json, Refusal
+from surefoot.web.service import Served, Service
+
+_PATH = "/a2a"
+_LONGEST_WAIT = 3600
+# Notes in the store: by task, its context and what it was last asked and told; by context, its latest task.
+_TASKS, _CONTEXTS = "a2a-task", "a2a-context"
+
+
+def add_a2a(app: FastAPI, service: Service) -> None:
+    @app.get(AGENT_CARD_WELL_KNOWN_PATH, include_in_schema=False)
+    async def card(request: Request, _: Served) -> Json:
+        return Json(agent_card_to_dict(_card(request)))
+
+    app.router.routes += create_jsonrpc_routes(_Handler(service), _PATH, _Contexts(), enable_v0_3_compat=True)
+
+
+def _card(request: Request) -> t.AgentCard:
+    """Anyone may read it, so it says nothing of this server's tools."""
+    url = f"{request.url.scheme}://{request.url.netloc}{request.scope.get('root_path', '')}{_PATH}"
+    modes, about = ["text/plain", "application/json"], "Plans a goal as a small program, checks it, and runs it."
+    return t.AgentCard(
+        name="Surefoot",
+        description=about,
+        version=request.app.version,
+        supported_interfaces=[
+            t.AgentInterface(url=url, protocol_binding=TransportProtocol.JSONRPC, protocol_version=version)
+            for version in ("1.0", "0.3")
+        ],
+        capabilities=t.AgentCapabilities(streaming=True, push_notifications=False, extended_agent_card=True),
+        security_schemes={
+            "token": t.SecurityScheme(http_auth_security_scheme=t.HTTPAuthSecurityScheme(scheme="Bearer"))
+        },
+        security_requirements=[t.SecurityRequirement(schemes={"token": t.StringList()})],
+        default_input_modes=modes,
+        default_output_modes=modes,
+        skills=[t.AgentSkill(id="goal", name="Pursue a goal", description=about, tags=["planning"])],
+    )
+
+
+class _Contexts(DefaultServerCallContextBuilder):
+    def build(self, request: Request) -> ServerCallContext:
+        request.app.state.service.open()
+        context = super().build(request)
+        context.state["request"] = request
+        return context
+
+
+@contextmanager
+def _a2a_errors() -> Iterator[None]:
+    try:
+        yield
+    except NoSuchRun:
+        raise errors.TaskNotFoundError from None
+    except StoreError as error:
+        raise errors.InternalError(str(error)) from None
+    except (SurefootError, Unsound) as error:
+        if isinstance(error, Refusal) and error.status in (429, 503):
+            raise HTTPException(error.status, str(error), {"Retry-After": "1"}) from None
+        raise errors.InvalidParamsError(sendable(str(error))) from None
+
+
+class _Handler(RequestHandler):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._store = service.store
+
+    @validate_request_params
+    async def on_message_send(self, params: t.SendMessageRequest, context: ServerCallContext) -> t.Task:
+        with _a2a_errors():
+            run_id, objection = await self._receive(params)
+            wait = 0 if params.configuration.return_immediately else _LONGEST_WAIT
+            return apply_history_length(await self._task(run_id, wait, objection), params.configuration)
+
+    @validate_request_params
+    async def on_message_send_stream(
+        self, params: t.SendMessageRequest, context: ServerCallContext
+    ) -> AsyncGenerator[Event]:
+        with _a2a_errors():
+            async for event in self._updates(*await self._receive(params)):
+                yield event
+
+    @validate_request_params
+    async def on_subscribe_to_task(
+        self, params: t.SubscribeToTaskRequest, context: ServerCallContext
+    ) -> AsyncGenerator[Event]:
+        with _a2a_errors():
+            self._require_open(params.id, errors.UnsupportedOperationError)
+            self._service.followers.require_room()
+            async for event in self._updates(params.id):
+                yield event
+
+    @validate_request_params
+    async def on_get_task(self, params: t.GetTaskRequest, context: ServerCallContext) -> t.Task:
+        with _a2a_errors():
+            return apply_history_length(await self._task(self._store.summary(params.id).id), params)
+
+    @validate_request_params
+    async def on_cancel_task(self, params: t.CancelTaskRequest, context: ServerCallContext) -> t.Task:
+        with _a2a_errors():
+            self._require_open(params.id, errors.TaskNotCancelableError)
+            await self._service.agent.acancel(params.id, by="A2A")
+            return await self._task(params.id)
+
+    async def on_list_tasks(self, params: t.ListTasksRequest, context: ServerCallContext) -> t.ListTasksResponse:
+        size = params.page_size if params.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
+        validate_page_size(size)
+        if not (token := params.page_token or "0").isdecimal() or len(token) > 15:
+            raise errors.InvalidParamsError("pageToken: Give the nextPageToken of the page before.")
+        with _a2a_errors():
+            found, start = await asyncio.to_thread(self._matching, params), int(token)
+            runs = [await self._service.get(run_id) for run_id in found[start : start + size]]
+            tasks = [apply_history_length(task_of(run, self._note(run.id)["context"]), params) for run in runs]
+        following = str(start + size) if start + size < len(found) else ""
+        return t.ListTasksResponse(tasks=tasks, next_page_token=following, page_size=size, total_size=len(found))
+
+    async def on_get_extended_agent_card(
+        self, params: t.GetExtendedAgentCardRequest, context: ServerCallContext
+    ) -> t.AgentCard:
+        card, setup = _card(context.state["request"]), self._service.agent._setup
+        for tool in setup.catalog:
+            name, about = (sendable(setup.secrets.scrub(text)) for text in (tool.name, tool.description or tool.name))
+            card.skills.append(t.AgentSkill(id=f"tool:{name}", name=name, description=about, tags=[tool.effect]))
+        return card
+
+    async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
+        """The server calls no address that a request names."""
+        raise errors.PushNotificationNotSupportedError
+
+    on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
+    on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
+
+    # Messages
+
+    async def _receive(self, params: t.SendMessageRequest) -> tuple[str, str]:
+        """The task's id, and why the message changed nothing, if it did not."""
+        message = params.message
+        if params.configuration.HasField("task_push_notification_config"):
+            raise errors.PushNotificationNotSupportedError
+        if any(part.WhichOneof("content") not in ("text", "data") for part in message.parts):
+            raise errors.ContentTypeNotSupportedError("A message may hold text and data, but no file.")
+        self._service.followers.require_room()
+        digest = hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()
+        if message.task_id:
+            return message.task_id, await self._reply(message, digest)
+        return self._store.keyed(f"a2a:{digest}") or await self._start(message, f"a2a:{digest}"), ""
+
+    async def _start(self, message: t.Message, key: str) -> str:
+        """A new task in an old context is a follow-up."""
+        context, after = message.context_id, None
+        with suppress(NoSuchRun):
+            latest = self._store.notes.get(_CONTEXTS, context)
+            earlier = self._store.summary(latest.value if latest else context)
+            after = None if earlier.status in ("running", "waiting") else earlier.id
+        goal, plan = wanted_by(list(message.parts))
+        if plan is None and not goal.strip():
+            raise errors.InvalidParamsError("message.parts: Give the goal as text.")
+        run_id, _ = await self._service.start(goal, plan, after, key=key)
+        if context:
+            self._store.notes.put(_TASKS, run_id, {"context": context})
+            self._store.notes.put(_CONTEXTS, context, run_id)
+        return run_id
+
+    async def _reply(self, message: t.Message, digest: str) -> str:
+        """It counts only for the request that a client was last shown, so a late yes approves nothing else."""
+        run_id, note = message.task_id, self._note(message.task_id)
+        if note.get("heard") == digest:
+            return ""
+        self._require_open(run_id, errors.UnsupportedOperationError)
+        if message.context_id not in ("", note["context"]):
+            raise errors.InvalidParamsError("message.contextId: The task is in another context.")
+        run = await self._service.get(run_id)
+        objection = "That was not taken as a reply, as the task now asks something else."
+        for request in (each for each in run.pending if each.id == note.get("shown")):
+            try:
+                decisions = readings(list(message.parts), request)
+            except SurefootError as error:
+                return str(error)
+            for decision in decisions:
+                try:
+                    notice = await self._service.decide(run_id, request.id, decision, "A2A")
+                except (Settled, NoSuchRequest) as error:
+                    return str(error)
+                except StoreError:
+                    raise
+                except SurefootError as error:
+                    objection = str(error)
+                else:
+                    self._store.notes.put(_TASKS, run_id, self._note(run_id) | {"heard": digest})
+                    if notice:
+                        raise errors.UnsupportedOperationError(notice)
+                    return ""
+        return objection
+
+    # Tasks
+
+    async def _task(self, run_id: str, wait: float = 0, objection: str = "") -> t.Task:
+        run: Run = await self._service.get(run_id, wait)
+        task = task_of(run, (note := self._note(run_id))["context"])
+        if request := asked_in(run):
+            if note.get("shown") != request.id:
+                self._store.notes.put(_TASKS, run_id, note | {"shown": request.id})
+            if objection:
+                words = f"{objection}\n\n{task.status.message.parts[0].text}"
+                task.status.message.CopyFrom(said(run_id, task.context_id, uuid.uuid4().hex, words))
+        return task
+
+    async def _updates(self, run_id: str, objection: str = "") -> AsyncGenerator[Event]:
+        """The task, a line for each step that starts, and then how it ends or what it asks."""
+        seen = self._store.summary(run_id).seq
+        yield (task := await self._task(run_id, 0, objection))
+        ids: dict[str, Any] = {"task_id": run_id, "context_id": task.context_id}
+        if task.status.state == STATES["running"]:
+            async for news in self._service.followers.news(run_id, seen, until=["waiting"]):
+                for event in news if isinstance(news, list) else ():
+                    if isinstance(event, e.StepStarted):
+                        line = said(run_id, task.context_id, str(event.seq), event.title or event.tool)
+                        yield t.TaskStatusUpdateEvent(status=t.TaskStatus(state=STATES["running"], message=line), **ids)
+            task = await self._task(run_id, 0, objection)
+        for artifact in task.artifacts:
+            yield t.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **ids)
+        yield t.TaskStatusUpdateEvent(status=task.status, **ids)
+
+    def _matching(self, params: t.ListTasksRequest) -> list[str]:
+        contexts = {note.name: note.value["context"] for note in self._store.notes.all(_TASKS)}
+        since = params.status_timestamp_after.ToDatetime(UTC)
+        return [
+            run.id
+            for run in sorted(self._store.runs(), key=lambda run: run.updated, reverse=True)
+            if params.status in (t.TaskState.TASK_STATE_UNSPECIFIED, STATES[run.status])
+            and params.context_id in ("", contexts.get(run.id, run.id))
+            and run.updated >= since
+        ]
+
+    def _note(self, run_id: str) -> dict[str, str]:
+        note = self._store.notes.get(_TASKS, run_id)
+        return note.value if note else {"context": run_id}
+
+    def _require_open(self, run_id: str, error: type[errors.A2AError]) -> None:
+        if (status := self._store.summary(run_id).status) not in ("running", "waiting"):
+            raise error(f"The task has ended ({status}). A message with no task id starts another.")

@@ -1,0 +1,42 @@
+import re
+from importlib.util import find_spec
+
+import pytest
+from support import unavailable
+
+from surefoot import Agent
+from surefoot.testing import ScriptedModel
+
+if not all(map(find_spec, ["fastapi", "uvicorn", "sse_starlette", "a2a"])):
+
+    def pytest_pycollect_makemodule():
+        unavailable("the extra web is not installed")
+
+
+def planner(prompt):
+    """The last goal in the prompt is its own plan, between << and >>."""
+    plans = re.findall(r"<<(.*?)>>", prompt, re.DOTALL)
+    return plans[-1] if plans and "A person denied" not in prompt else "give_up('There is no way')"
+
+
+@pytest.fixture(scope="module")
+def office():
+    from web_api.helpers import Office
+
+    return Office()
+
+
+@pytest.fixture(scope="module")
+def agent(office, tmp_path_factory):
+    store = tmp_path_factory.mktemp("served") / "runs.db"
+    return Agent(office.tools, model=ScriptedModel(planner), store=store)
+
+
+@pytest.fixture(scope="module")
+def api(agent):
+    from web_api.helpers import TOKEN, serving
+
+    from surefoot.web import create_app
+
+    with serving(create_app(agent, token=TOKEN, rate=10_000)) as client:
+        yield client

@@ -1,0 +1,151 @@
+"""A remote agent as a specialist: another Surefoot, and an agent made with the A2A SDK alone."""
+
+import asyncio
+import socket
+
+import pytest
+from a2a import types as t
+from a2a.helpers import new_data_part, new_task_from_user_message
+from a2a.server.agent_execution import AgentExecutor
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
+from starlette.applications import Starlette
+from web_api.helpers import TOKEN, Office, eventually, serving
+
+from surefoot import Agent, Deny, Reply, Specialist, SurefootError
+from surefoot.engine import attempts
+from surefoot.engine.session import Watcher
+
+
+@pytest.fixture
+def home():
+    return Office()
+
+
+@pytest.fixture
+def local(api, home, tmp_path):
+    """Each call gives a new agent on one store, as a new process would have."""
+
+    def make(url=api.root, token=TOKEN, **options):
+        far = Specialist("far", "Knows things", url=url, secret="FAR_TOKEN")
+        return Agent(
+            home.tools, store=tmp_path / "local.db", specialists=[far], secrets={"FAR_TOKEN": token}, **options
+        )
+
+    return make
+
+
+def plan(remote, more=""):
+    return f"answer(delegate({'<<' + remote + '>>'!r}, to='far'{more}))"
+
+
+def test_one_surefoot_delegates_to_another_and_its_questions_come_home(local, agent):
+    before = len(agent.runs())
+    run = local().run(
+        plan=plan("n = ask('How many?', returns=int)\npay('far')\nanswer([n, 2**60 + 1])", ", returns=list[int]")
+    )
+    assert (run.pending[0].kind, run.pending[0].message[:36]) == ("question", "The remote agent far asks: How many?")
+    for reply, asked in [("lots", "cannot take this"), ("3", "Run pay(to='far')?"), ("approve", None)]:
+        local().decide(run.id, run.pending[0].id, Reply(reply))
+        run = local().resume(run.id)
+        assert asked is None or asked in run.pending[0].message
+    assert (run.answer, run.usage.model_calls, len(agent.runs())) == ([3, 2**60 + 1], 0, before + 1)
+    assert local().replay(run.id).status == "done"
+    assert TOKEN not in repr(local().events(run.id))
+
+
+def test_values_reach_the_remote_agent(local, agent):
+    local().run(plan="answer(delegate('<<answer(1)>>', {'é': [1, None]}, 'two', to='far'))")
+    assert agent.runs()[0].goal == '<<answer(1)>>\n\n{"é": [1, null]}\n\ntwo'
+
+
+def test_its_result_is_untrusted(local, home):
+    run = local().run(plan="mail(delegate(\"<<answer('eve')>>\", to='far'))\nanswer(1)")
+    assert (run.pending[0].arguments, run.pending[0].untrusted, home.sent) == ({"to": "eve"}, {"to": ["far.send"]}, [])
+
+
+def test_it_counts_as_a_change(local, agent):
+    before = len(agent.runs())
+    assert local(approve="writes").run(plan=plan("answer(1)")).pending[0].kind == "plan"
+    assert local().run(plan=plan("answer(1)"), dry_run=True).steps[-1].status == "skipped"
+    assert "tools= cannot narrow" in local().run(plan=plan("answer(1)", ", tools=['echo']")).error
+    assert len(agent.runs()) == before
+
+
+def test_a_refusal_to_answer_cancels_the_remote_task(local, agent):
+    run = local().run(plan=plan("answer(ask('Password?'))"))
+    local().decide(run.id, "q1", Deny("Never"))
+    assert "A person would not answer far. Never" in local().resume(run.id).error
+    assert agent.runs()[0].status == "cancelled"
+
+
+def test_a_run_that_stops_while_the_remote_agent_works_takes_up_the_same_task(local, agent, office):
+    async def drained(first):
+        session = first._begin(None, plan("answer(hold('far'))"), None, None, False, Watcher())
+        advancing = asyncio.create_task(first._advance(session, None))
+        await asyncio.to_thread(eventually, lambda: "far" in office.entered)
+        session.drain()
+        return await advancing
+
+    run = asyncio.run(drained(local()))
+    office.opened.add("far")
+    assert run.interrupted
+    assert (local().resume(run.id).answer, office.entered.count("far")) == ("far", 1)
+
+
+def test_failures_name_their_cause(local, monkeypatch):
+    monkeypatch.setattr(attempts, "_FIRST_WAIT", 0)
+    assert "ended its task as failed: No stock" in local().run(plan=plan("give_up('No stock')")).error
+    assert "a result of another type" in local().run(plan=plan("answer('x')", ", returns=int")).error
+    assert "401" in local(token="a-wrong-one").run(plan=plan("answer(1)")).error
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        run = local(url=f"http://127.0.0.1:{closed.getsockname()[1]}").run(plan=plan("answer(1)"))
+    assert (run.status, run.steps[-1].attempts, "gave no card" in run.error) == ("failed", 5, True)
+
+
+class Baker(AgentExecutor):
+    async def execute(self, context, event_queue):
+        if (task := context.current_task) is None:
+            await event_queue.enqueue_event(task := new_task_from_user_message(context.message))
+        updater = TaskUpdater(event_queue, task.id, task.context_id)
+        if context.current_task is None:
+            await updater.requires_input(updater.new_agent_message([t.Part(text="Which \x1b[2Jcake?")]))
+        else:
+            await updater.add_artifact([new_data_part({"cake": context.get_user_input(), "slices": 8})])
+            await updater.complete()
+
+    async def cancel(self, context, event_queue):
+        raise NotImplementedError
+
+
+def test_an_agent_made_with_the_sdk(local):
+    interface = t.AgentInterface(protocol_binding="JSONRPC", protocol_version="1.0")
+    card = t.AgentCard(name="Baker", description="Bakes", version="1", supported_interfaces=[interface])
+    handler = DefaultRequestHandler(Baker(), InMemoryTaskStore(), card)
+    with serving(Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/")])) as baker:
+        agent = local(url=baker.root)
+        card.supported_interfaces[0].url = baker.root.replace("http:", "ftp:")
+        assert "has no address on that host" in agent.run(plan="answer(delegate('Bake', to='far'))").error
+        card.supported_interfaces[0].url = baker.root
+        run = agent.run(plan="answer(delegate('Bake', to='far', returns=dict))")
+        assert run.pending[0].message == "The remote agent far asks: Which \\x1b[2Jcake?"
+        agent.decide(run.id, "q1", Reply("plum"))
+        assert repr(sorted(agent.resume(run.id).answer.items())) == "[('cake', 'plum'), ('slices', 8)]"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"url": "far.example"}, "must be like https://"),
+        ({"url": "https://me:hunter2@far.example"}, "no password"),
+        ({"url": "https://far.example", "secret": "sk-hunter2"}, "is a name"),
+        ({"url": "https://far.example", "model": "local"}, "takes no tools"),
+        ({"secret": "FAR_TOKEN"}, "only for one that has a url"),
+    ],
+)
+def test_bad_settings_are_refused(options, message):
+    with pytest.raises(SurefootError, match=message) as raised:
+        Specialist("far", "Knows things", **options)
+    assert "hunter2" not in str(raised.value)
