@@ -115,8 +115,8 @@ async def serve(runs: Runs, advice: Advice, stdin: BinaryIO, stdout: TextIO) -> 
     server = server_of(runs, advice)
     try:
         with scope:
-            async with stdio_server(cast(Any, lines()), anyio.wrap_file(stdout)) as streams:
-                await server.run(*streams, server.create_initialization_options())
+            async with stdio_server(cast(Any, lines()), anyio.wrap_file(stdout)) as (received, sent):
+                await server.run(received, sent, server.create_initialization_options())
     except* BrokenPipeError:
         pass  # The client has gone.
     finally:

@@ -64,9 +64,8 @@ class Access:
         """`levels` are the operation and its path, which may each have servers of their own."""
         document, url = self._document, self._base_url
         if url is None:
-            server = next(
-                (each["servers"][0] for each in (*levels, document.data) if each.get("servers")), {"url": "/"}
-            )
+            servers = next((each["servers"] for each in (*levels, document.data) if each.get("servers")), None)
+            server: dict[str, Any] = servers[0] if servers else {"url": "/"}
             variables = server.get("variables") or {}
             url = re.sub(r"\{([^{}]+)\}", lambda found: str(variables[found[1]]["default"]), server["url"])
             url = urljoin(document.url or "", url)

@@ -104,7 +104,7 @@ class Document:
     def schema(self, schema: Any, is_request: bool) -> Schema:
         """With the definitions that it needs, and only those."""
         needed: dict[str, None] = {}
-        converted = self._convert(schema, is_request, needed)
+        converted: Schema = self._convert(schema, is_request, needed)
         definitions, queue = {}, list(needed)
         for reference in queue:
             if (reference, is_request) not in self._definitions:
@@ -169,7 +169,7 @@ def _modernised(schema: Schema, nullable: bool) -> Schema:
         return schema
     if isinstance(schema.get("type"), str) and not schema.keys() & {"enum", "$ref", *_MANY_SCHEMAS}:
         return schema | {"type": [schema["type"], "null"]}
-    said = {key: schema.pop(key) for key in ("description", "default") if key in schema}
+    said: Schema = {key: schema.pop(key) for key in ("description", "default") if key in schema}
     return {"anyOf": [schema, {"type": "null"}], **said}
 
 

@@ -123,7 +123,8 @@ class Operation:
         """The result's schema, if it is sure to be JSON or nothing, and the media types to ask for."""
         responses = self._given.get("responses") or {}
         successes = [self._document.resolved(each) for code, each in responses.items() if str(code).startswith("2")]
-        schemas, accepted = [], {}
+        schemas: list[Any] = []
+        accepted: dict[str, None] = {}
         for content in (each.get("content") or {} for each in successes):
             kinds = [kind for kind in content if is_json(kind)]
             accepted |= dict.fromkeys(kinds or content)

@@ -1,0 +1,40 @@
+import asyncio
+
+import pydantic_ai as ai
+import pytest
+from langchain_core.tools import tool as langchain_tool
+from pydantic_ai.models.test import TestModel as CallsEveryTool
+
+from surefoot import Agent, SurefootError, tool
+from surefoot.testing import ScriptedModel
+
+
+def order(item: str) -> str:
+    return "PO1"
+
+
+def agent_of(*replies, tools=(order,)):
+    return Agent(tools, model=ScriptedModel(list(replies)), store=":memory:")
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_langchain_and_pydantic_ai_take_it(is_async):
+    function = agent_of('answer({"order": order("fig")})', 'answer("Done.")').as_tool("shop", is_async=is_async)
+    wrapped = langchain_tool(function, parse_docstring=True)
+    assert (wrapped.name, list(wrapped.args)) == ("shop", ["goal"])
+    assert "order" in wrapped.description
+    assert asyncio.run(wrapped.ainvoke({"goal": "Order a fig"})) == '{"order": "PO1"}'
+    assert asyncio.run(ai.Agent(CallsEveryTool(), tools=[function]).run("Go")).output == '{"shop":"Done."}'
+
+
+def test_a_run_that_is_not_done_says_so_and_what_it_has_changed():
+    careful = tool(lambda: 1, name="refund", approval=True)
+    function = agent_of('order("fig")\ngive_up("No yaks.")', "answer(refund())", tools=[order, careful]).as_tool()
+    failed, waiting = function("Order a fig and a yak"), function("Refund it")
+    assert all(part in failed for part in ("Not done", "No yaks.", "already made changes: order"))
+    assert all(part in waiting for part in ("waits for a person", "refund()"))
+
+
+def test_a_name_that_providers_refuse_is_refused():
+    with pytest.raises(SurefootError, match="letters"):
+        agent_of().as_tool("the shop")

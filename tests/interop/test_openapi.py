@@ -1,0 +1,331 @@
+import base64
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import pytest
+
+from surefoot import Agent, Image, SurefootError, openapi_tools
+from surefoot.tools.signatures import signatures
+
+PETS = """
+openapi: 3.0.3
+info: {title: Pets, version: 1.0}
+servers: [{url: "/{version}", variables: {version: {default: v1}}}]
+paths:
+  /pets:
+    get:
+      operationId: listPets
+      summary: List the pets.
+      parameters:
+        - {name: tag, in: query, schema: {type: array, items: {type: string}}}
+        - {name: country, in: query, schema: {type: string, enum: [no, se, 2026-01-01]}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, exclusiveMinimum: true}}
+        - {name: X-Note, in: header, schema: {type: string}}
+        - {name: visit, in: cookie, schema: {type: string}}
+      responses:
+        200:
+          description: Pets.
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Pet"}}}}
+    post:
+      operationId: addPet
+      requestBody: &pet
+        required: true
+        content:
+          application/xml: {}
+          application/json: {schema: {$ref: "#/components/schemas/Pet"}}
+  /pets/{name}:
+    parameters: [$ref: "#/components/parameters/Name"]
+    put: {operationId: replacePet, requestBody: *pet}
+    delete:
+      parameters: [{name: X-Idempotency-Key, in: header, required: true, schema: {type: string}}]
+    patch: {operationId: touchPet}
+    get: {operationId: getPet}
+components:
+  parameters:
+    Name: {name: name, in: path, required: true, schema: {type: string}}
+  schemas:
+    Unused: {type: string}
+    Pet:
+      type: object
+      required: [id, name]
+      properties:
+        id: {type: integer, readOnly: true}
+        name: {type: string}
+        nullable: {type: string, nullable: true}
+        mother: {allOf: [$ref: "#/components/schemas/Pet"], nullable: true}
+"""
+
+
+@dataclass
+class Seen:
+    method: str
+    target: str
+    headers: dict
+    body: bytes
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def answer(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append(Seen(self.command, self.path, self.headers, body))
+        if (reply := self.server.script.pop(0) if self.server.script else (200, {}, b"[]")) is None:
+            return  # It hangs up.
+        self.send_response(reply[0])
+        for name, value in ({"Content-Type": "application/json"} | reply[1]).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply[2])
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+
+
+@pytest.fixture
+def api(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.script, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
+        server.file = tmp_path / "pets.yaml"
+        server.file.write_text(PETS)
+
+        def agent(document=server.file, secrets=(), **options):
+            return Agent(openapi_tools(document, base_url=server.url, **options), store=":memory:", secrets=secrets)
+
+        server.agent = agent
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def one_operation(method="get", path="/it", components=None, **operation):
+    return {"openapi": "3.1.0", "paths": {path: {method: {"operationId": "it", **operation}}}, "components": components}
+
+
+def test_effects_come_from_the_method(api):
+    assert {each.name: each.effect for each in openapi_tools(api.file, name="pets", base_url=api.url)} == {
+        "pets.listPets": "read",
+        "pets.getPet": "read",
+        "pets.addPet": "write",
+        "pets.touchPet": "write",
+        "pets.replacePet": "idempotent",
+        "pets.delete_pets_name": "idempotent",
+    }
+    [chosen] = openapi_tools(api.file, base_url=api.url, only="add*", approval=True, guarded=["name"])
+    assert (chosen.name, chosen.approval, list(chosen.parameters["$defs"])) == ("addPet", True, ["Pet"])
+
+
+def test_the_checker_and_the_planner_know_the_schemas(api):
+    agent = api.agent()
+    assert "def addPet(name: str" in signatures(agent._setup.catalog)
+    assert agent.check('answer(listPets(country="no", limit=1)[0]["id"])') == []
+    assert agent.check('answer([listPets(country="2026-01-01"), addPet("Rex", nullable=None, mother=None)])') == []
+    for wrong in ("listPets(limit=0)", 'addPet("Rex", id=1)', 'addPet("Rex", mother={})', 'listPets()[0]["nmae"]'):
+        assert agent.check(f"answer({wrong})"), wrong
+
+
+def test_a_document_is_fetched_and_its_server_is_relative_to_it(api):
+    api.script += [(200, {}, PETS.encode()), (200, {}, b'[{"id": 1, "name": "Rex"}]')]
+    agent = Agent(openapi_tools(f"{api.url}/docs/openapi.yaml"), store=":memory:")
+    assert agent.run(plan='answer(listPets(tag=["a", "b"], limit=2.0)[0]["name"])').answer == "Rex"
+    assert api.seen[1].target == "/v1/pets?tag=a&tag=b&limit=2"
+
+
+def test_a_bodys_fields_are_arguments_unless_their_names_are_taken(api):
+    api.agent().run(plan='addPet("Rex", mother={"name": "Mia"})\nanswer(replacePet("Rex", body={"name": "Max"}))')
+    assert [(each.method, each.target, json.loads(each.body)) for each in api.seen] == [
+        ("POST", "/pets", {"name": "Rex", "mother": {"name": "Mia"}}),
+        ("PUT", "/pets/Rex", {"name": "Max"}),
+    ]
+    assert api.seen[0].headers["content-type"] == "application/json"
+
+
+@pytest.mark.parametrize(
+    "value", ["a/b", "a?admin=1#x", "a&b=c; d=e", "%2e%2e%2f", "{name} ${HOME}", "naïve ✓", "//x@y", "a\\b+"]
+)
+def test_a_value_stays_a_value(api, value):
+    run = api.agent().run(plan=f"v = {value!r}\ntouchPet(v)\nanswer(listPets(tag=[v], X_Note=v, visit=v))")
+    assert run.status == "done"
+    by_path, by_others = api.seen
+    assert list(map(unquote, by_path.target.split("/"))) == ["", "pets", value]
+    assert parse_qsl(urlsplit(by_others.target).query) == [("tag", value)]
+    assert by_others.headers["x-note"].encode("latin-1").decode() == value
+    assert list(map(unquote, by_others.headers["cookie"].split(";"))) == [f"visit={value}"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    ['touchPet("..")', 'touchPet(".")', 'touchPet("")', 'touchPet("../admin")', 'listPets(X_Note="a\\r\\nX-Admin: 1")'],
+)
+def test_a_value_that_cannot_stay_one_is_not_sent(api, call):
+    run = api.agent().run(plan=f"answer({call})")
+    assert (run.status, api.seen) == ("failed", [])
+    assert "cannot" in run.error
+
+
+@pytest.mark.parametrize(
+    ("how", "value", "target"),
+    [
+        ({"explode": False}, ["a,b", True], "/it?v=a%2Cb,true"),
+        ({"style": "pipeDelimited"}, ["a|b", 2], "/it?v=a%7Cb|2"),
+        ({}, {"r": 1, "g": "&"}, "/it?r=1&g=%26"),
+        ({"style": "deepObject", "explode": True}, {"a": {"b": 1}}, "/it?v%5Ba%5D%5Bb%5D=1"),
+        ({"content": {"application/json": {}}}, {"a": 1}, "/it?v=%7B%22a%22%3A%201%7D"),
+        ({}, None, "/it"),
+        ({"in": "path"}, [1, 2], "/it/1,2"),
+        ({"in": "path", "style": "label", "explode": True}, [1, 2], "/it/.1.2"),
+        ({"in": "path", "style": "matrix"}, [1, 2], "/it/;v=1,2"),
+    ],
+)
+def test_styles(api, how, value, target):
+    document = one_operation(path="/it/{v}" if "in" in how else "/it", parameters=[{"name": "v", "in": "query", **how}])
+    api.agent(document).run(plan=f"answer(it({value!r}))")
+    assert api.seen[0].target == target
+
+
+def test_forms_and_files(api):
+    fields = {"schema": {"properties": {"note": {"type": "string"}, "file": {"type": "string", "format": "binary"}}}}
+    for kind, call in [
+        ("application/x-www-form-urlencoded", 'note="a&b=c"'),
+        ("multipart/form-data", 'note="hi", file=b"\\xff"'),
+        ("text/csv", '"a,b"'),
+    ]:
+        api.agent(one_operation("post", requestBody={"content": {kind: fields}})).run(plan=f"answer(it({call}))")
+        assert api.seen[-1].headers["content-type"].startswith(kind)
+    form, multipart, text = (each.body for each in api.seen)
+    assert (form, text) == (b"note=a%26b%3Dc", b"a,b")
+    assert b'name="note"\r\n\r\nhi\r\n' in multipart
+    assert b'filename="file"\r\nContent-Type: application/octet-stream\r\n\r\n\xff\r\n' in multipart
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "value"),
+    [
+        ("application/problem+json", b"1", 1),
+        ("application/json", b"not JSON", "not JSON"),
+        ("application/json", b"", None),
+        ("text/plain; charset=latin-1", b"caf\xe9", "café"),
+        ("image/png", b"PNG", Image(b"PNG")),
+        ("application/pdf", b"%PDF\xff", b"%PDF\xff"),
+    ],
+)
+def test_results(api, kind, body, value):
+    api.script.append((200, {"Content-Type": kind}, body))
+    assert api.agent().run(plan='answer(getPet("Rex"))').answer == value
+
+
+@pytest.mark.parametrize(
+    ("scheme", "place", "sent"),
+    [
+        (None, "authorization", "Bearer me:s3cret"),
+        ({"type": "oauth2"}, "authorization", "Bearer me:s3cret"),
+        ({"type": "http", "scheme": "basic"}, "authorization", f"Basic {base64.b64encode(b'me:s3cret').decode()}"),
+        ({"type": "apiKey", "in": "header", "name": "X-Key"}, "x-key", "me:s3cret"),
+        ({"type": "apiKey", "in": "cookie", "name": "key"}, "cookie", "key=me%3As3cret"),
+        ({"type": "apiKey", "in": "query", "name": "key"}, None, "/it?key=me%3As3cret"),
+    ],
+)
+def test_a_secret_is_sent_and_never_recorded(api, scheme, place, sent):
+    api.script.append((401, {}, f"Bad key: {sent}".encode()))
+    document = one_operation(components={"securitySchemes": {"main": scheme} if scheme else {}})
+    agent = api.agent(document, {"KEY": "me:s3cret"}, auth="KEY")
+    run = agent.run(plan="answer(it())")
+    assert (api.seen[0].headers[place] if place else api.seen[0].target) == sent
+    assert "HTTP 401: Bad key" in run.error
+    assert "[secret KEY]" in run.error
+    assert "s3cret" not in repr(agent.events(run.id))
+
+
+def test_each_operation_gets_only_the_secrets_that_it_asks_for(api, monkeypatch):
+    monkeypatch.setenv("A", "secret a")
+    monkeypatch.setenv("B", "secret b")
+    schemes = {"securitySchemes": {name: {"type": "apiKey", "in": "header", "name": name} for name in "abc"}}
+    own = [{"name": "b", "in": "header"}]
+    for security, sent in [([{"a": [], "c": []}, {"b": []}], {"b": "secret b"}), ([], {})]:
+        document = one_operation(components=schemes, security=security, parameters=own)
+        agent = api.agent(document, auth={"a": "A", "b": "B"}, headers={"X-Team": "of ${A}"})
+        agent.run(plan="answer(it())")
+        assert {name: value for name, value in api.seen[-1].headers.items() if name in "abc"} == sent
+        assert api.seen[-1].headers["x-team"] == "of secret a"
+        assert bool(agent.check('answer(it(b="mine"))')) == bool(sent)
+
+
+def test_a_change_carries_its_key_and_the_same_one_when_it_is_tried_again(api):
+    api.script += [(429, {"Retry-After": "0"}, b""), (201, {}, b"{}"), None]
+    run = api.agent().run(plan='addPet("Rex")\ndelete_pets_name("Max")\nanswer(listPets())')
+    assert run.status == "done"
+    keys = [(each.headers["idempotency-key"], each.headers["x-idempotency-key"]) for each in api.seen]
+    first, second = keys[0][0], keys[2][1]
+    assert keys == [(first, None)] * 2 + [(None, second)] * 2 + [(None, None)]
+    assert len({first, second, None}) == 3
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [(None, "in_doubt"), ((504, {}, b""), "in_doubt"), ((422, {}, b"bad"), "failed"), ((503, {}, b""), "failed")],
+)
+def test_a_write_is_sent_once_whatever_goes_wrong(api, reply, status):
+    api.script.append(reply)
+    assert (api.agent().run(plan='answer(addPet("Rex"))').steps[0].status, len(api.seen)) == (status, 1)
+
+
+def test_a_server_that_is_down_leaves_no_doubt(api):
+    api.shutdown()
+    api.socket.close()
+    assert api.agent().run(plan='answer(addPet("Rex"))').status == "failed"
+
+
+def test_redirects_are_followed_only_on_the_same_server_and_never_turn_a_change_into_a_read(api):
+    agent = api.agent()
+    for call, code, location, status, requests in [
+        ("listPets()", 302, "/elsewhere", "done", 2),
+        ("listPets()", 302, api.url.replace("127.0.0.1", "localhost"), "failed", 1),
+        ('addPet("Rex")', 307, "/pets/", "done", 2),
+        ('addPet("Rex")', 301, "/pets/", "failed", 1),
+        ('addPet("Rex")', 303, "/pets/Rex", "done", 1),
+    ]:
+        api.seen.clear()
+        api.script.append((code, {"Location": location}, b""))
+        assert (agent.run(plan=f"answer({call})").status, len(api.seen)) == (status, requests)
+        assert len({each.body for each in api.seen}) == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text", [PETS, json.dumps(one_operation(summary="List the pets."), indent="\t")], ids=["yaml", "json"]
+)
+def test_a_file_is_read_as_it_was_saved(api, encoding, text):
+    api.file.write_bytes(text.replace("pets.", "pâtés.").replace("\n", "\r\n").encode(encoding))
+    assert openapi_tools(api.file, base_url=api.url)[0].description == "List the pâtés."
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("", {}, "openapi: 3.1.0"),
+        ('swagger: "2.0"', {}, "Swagger 2"),
+        ("openapi: [3\n", {}, "line 2"),
+        ("openapi: 3.1.0", {}, "no operations"),
+        (BOMB, {}, "more than 10,000,000 nodes"),
+        ("a: &a [*a]", {}, "more than 10,000,000 nodes"),
+        ("[" * 100_000, {}, "nested|recursion"),
+        (PETS.replace('"#/components/parameters/Name"', "other.yaml"), {}, "PUT /pets/{name}.*another file"),
+        (PETS.replace("parameters/Name", "parameters/Nam"), {}, "which is not there"),
+        (PETS.replace("name: tag, in: query", "name: tag"), {}, "GET /pets.*'in' is missing"),
+        (PETS, {"base_url": None}, "names no server"),
+        (PETS, {"only": ["listPet"]}, "Did you mean 'listPets'"),
+        (PETS, {"auth": {"key": "KEY"}}, "no security scheme"),
+        (PETS, {"auth": "sk-1234"}, "name of a secret"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_bad_input_is_named(tmp_path, text, options, cause):
+    (tmp_path / "api.yaml").write_text(text)
+    with pytest.raises(SurefootError, match=cause):
+        openapi_tools(tmp_path / "api.yaml", **{"base_url": "http://127.0.0.1"} | options)

@@ -1,0 +1,135 @@
+import asyncio
+from dataclasses import dataclass
+from datetime import date
+
+import pydantic_ai as ai
+import pytest
+from pydantic import BaseModel
+from pydantic_ai.tools import ToolAnnotations
+
+from surefoot import Agent, Approve, Deny, Image, SurefootError, adapt, tool
+
+
+def agent_of(*tools):
+    return Agent(tools, store=":memory:")
+
+
+class Order(BaseModel):
+    item: str
+    due: date
+
+
+def place(order: Order) -> Order:
+    """Place an order."""
+    return order.model_copy(update={"item": f"{order.item} in {order.due:%B}"})
+
+
+def double(n: int) -> int:
+    """Twice as many.
+
+    Args:
+        n: How many.
+    """
+    if n < 0:
+        raise ai.ModelRetry("Give a number above zero.")
+    return 2 * n
+
+
+def test_tools_and_toolsets_work_as_they_are():
+    echo = ai.Tool.from_schema(lambda **given: given, "echo", "Echo.", {"type": "object"})
+    toolset = ai.CombinedToolset([ai.FunctionToolset([place]).prefixed("shop"), ai.FunctionToolset([echo])])
+    run = agent_of(ai.Tool(double), toolset).run(
+        plan='answer([double(2), shop_place("figs", "2026-03-01"), echo(a=1)])'
+    )
+    assert run.answer == [4, {"item": "figs in March", "due": "2026-03-01"}, {"a": 1}]
+    assert {step.effect for step in run.steps} == {"write"}
+
+
+def test_what_a_tool_declares_becomes_its_options():
+    declared = tool(ai.Tool(double, annotations=ToolAnnotations(read_only=True), sequential=True))
+    assert (declared.effect, declared.max_parallel, declared.returns) == ("read", 1, {"type": "integer"})
+    assert declared.parameters["properties"]["n"]["description"] == "How many."
+    assert tool(ai.Tool(double), effect="idempotent").effect == "idempotent"
+    assert adapt(ai.Tool(double, prepare=lambda ctx, definition: None)) == []
+    with pytest.raises(SurefootError, match="adapt"):
+        tool(ai.FunctionToolset([double, place]), effect="read")
+
+
+def test_a_request_to_retry_fails_the_step_with_its_words():
+    def small(ctx, n):
+        if n > 9:
+            raise ai.ModelRetry("Too many.")
+
+    agent = agent_of(ai.Tool(double, args_validator=small))
+    assert agent.run(plan="answer(double(-1))").steps[0].error == "Give a number above zero."
+    assert agent.run(plan="answer(double(10))").steps[0].error == "Too many."
+
+
+def test_deps_reach_the_run_context_and_their_lack_is_explained():
+    @dataclass
+    class Shop:
+        owner: str
+
+    def owner(ctx: ai.RunContext[Shop], greeting: str) -> str:
+        return f"{greeting}, {ctx.deps.owner} ({ctx.tool_name})"
+
+    plan = 'answer(owner("Hello"))'
+    assert agent_of(*adapt(owner, deps=Shop("Ada"))).run(plan=plan).answer == "Hello, Ada (owner)"
+    assert "deps=" in agent_of(owner).run(plan=plan).error
+
+
+@pytest.mark.parametrize("way", ["flag", "toolset", "raised"])
+def test_each_way_of_asking_for_approval_waits_for_a_person(way):
+    paid = []
+
+    def refund(ctx: ai.RunContext, amount: int) -> int:
+        if way == "raised" and not ctx.tool_call_approved:
+            raise ai.ApprovalRequired
+        paid.append(amount)
+        return amount
+
+    toolset = ai.FunctionToolset([ai.Tool(refund, requires_approval=way == "flag")])
+    agent = agent_of(toolset.approval_required() if way == "toolset" else toolset)
+    for decision, status, expected in [(Deny(), "failed", []), (Approve(), "done", [500])]:
+        run = agent.run(plan="answer(refund(500))")
+        [request] = run.pending
+        assert (request.kind, request.tool, request.arguments, paid) == ("step", "refund", {"amount": 500}, [])
+        agent.decide(run.id, request.id, decision)
+        assert (agent.resume(run.id).status, paid) == (status, expected)
+
+
+def test_a_write_that_times_out_is_in_doubt():
+    async def hang() -> None:
+        await asyncio.Event().wait()
+
+    run = agent_of(ai.Tool(hang, timeout=0.01)).run(plan="answer(hang())")
+    assert [request.kind for request in run.pending] == ["in_doubt"]
+
+
+def test_rich_results_become_values():
+    def chart() -> ai.BinaryContent:
+        return ai.BinaryContent(b"\x89PNG", media_type="image/png")
+
+    def total() -> ai.ToolReturn[int]:
+        return ai.ToolReturn(3, content="For the model alone.")
+
+    run = agent_of(ai.FunctionToolset([chart, total])).run(plan="answer([chart(), total() + 1])")
+    assert run.answer == [Image(b"\x89PNG"), 4]
+
+
+def test_a_toolset_with_a_session_is_entered_once_for_all_calls_and_left_at_the_end():
+    log = []
+
+    class Connected(ai.WrapperToolset):
+        async def __aenter__(self):
+            log.append(("enter", asyncio.current_task()))
+            return self
+
+        async def __aexit__(self, *_):
+            log.append(("leave", asyncio.current_task()))
+
+    agent = agent_of(*adapt(Connected(ai.FunctionToolset([double])), effect="read"))
+    log.clear()  # It was entered to list its tools.
+    assert asyncio.run(agent.arun(plan="answer(double(sum([double(n) for n in range(5)])))")).answer == 40
+    task = log[0][1]
+    assert log == [("enter", task), ("leave", task)]
