@@ -1,6 +1,7 @@
 """Which addresses a plan may fetch from."""
 
 import asyncio
+import re
 import socket
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -13,6 +14,7 @@ from surefoot.tools.faults import preview
 Address = IPv4Address | IPv6Address
 
 _PORTS = {"http": 80, "https": 443}
+_HOST = re.compile(rb"(?:[\w-]{1,63}(?:\.|$))+|[\w.]*:[\w.:]+")
 _UNICAST = IPv6Network("2000::/3")
 _NAT64 = IPv6Network("64:ff9b::/96")
 _PROTOCOL_USE = IPv4Network("192.0.0.0/24")  # Older versions of Python count most of it as global.
@@ -21,7 +23,7 @@ _PROTOCOL_USE = IPv4Network("192.0.0.0/24")  # Older versions of Python count mo
 def web_url(text: str, base: URL | None = None) -> URL:
     try:
         url = base.join(text.strip()) if base else URL(text.strip())
-        is_sound = url.scheme in _PORTS and url.host and 0 < port_of(url) < 65_536 and url.raw_host.decode("idna")
+        is_sound = url.scheme in _PORTS and url.host and _HOST.fullmatch(url.raw_host) and 0 < port_of(url) < 65_536
     except (InvalidURL, ValueError):
         is_sound = False
     if not is_sound:

@@ -17,7 +17,12 @@ _LINES = {
     *("div", "br", "li", "tr", "dt", "dd", "ul", "ol", "section", "article", "header", "footer", "nav", "main"),
     *("aside", "form", "fieldset", "address", "details", "summary", "caption", "figcaption"),
 }
-_ENDED_BY_NEXT = {"p": {"p"}, "li": {"li"}, "td": {"td", "th"}, "th": {"td", "th"}, "tr": {"tr", "td", "th"}}
+_ENDED_BY = {  # Elements whose end tag may be left out.
+    "p": (_PARAGRAPHS | _LINES | {"td", "th"}) - {"br"},
+    "li": {"li"},
+    "tr": {"tr"},
+    **dict.fromkeys(["td", "th"], frozenset({"td", "th", "tr"})),
+}
 # Each branch reads on to its end or the text's and never goes back, so any page takes linear time. That is not so with
 # html.parser, which a page of unclosed tags can hold for hours.
 _TOKEN = re.compile(
@@ -101,7 +106,7 @@ class _Reading:
         return self._hidden_from is not None
 
     def open(self, tag: str, attributes: dict[str, str], is_empty: bool) -> None:
-        while self._open and self._open[-1] in _ENDED_BY_NEXT.get(tag, ()):
+        while self._open and tag in _ENDED_BY.get(self._open[-1], ()):
             self.close(self._open[-1])
         hides = tag in _UNSEEN or "hidden" in attributes or bool(_HIDING.search(attributes.get("style", "")))
         if hides and not is_empty and not self.is_hidden and tag not in ("html", "body"):

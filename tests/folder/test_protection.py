@@ -1,0 +1,89 @@
+"""Keys in the folder stay unread, and what would run outside a sandbox stays unchanged."""
+
+import sys
+
+import pytest
+
+from surefoot import Agent, SurefootError, folder_tools
+from surefoot.tools.code import code_tools
+from surefoot.tools.loading import load_tools
+
+
+def outcome(root, call, **options):
+    agent = Agent([*folder_tools(root, **options), *code_tools(root, **options)], store=":memory:")
+    run = agent.run(plan=f"answer({call})")
+    return run.error or run.answer
+
+
+@pytest.mark.parametrize(
+    "name",
+    [".env", ".ENV", "api/.env.local", "prod.env", "surefoot.toml", ".git/config", ".ssh/key", ".vscode/mcp.json"],
+)
+def test_keys_and_settings_are_hidden(desk, name):
+    desk.put(name, "needle\n")
+    (desk.root / "alias.txt").symlink_to(name)
+    for path in (name, "alias.txt", f"x/../{name}", str(desk.root / name)):
+        assert "protected" in desk.refusal("read_file", path)
+        assert "protected" in desk.refusal("write_file", path, "")
+    assert "protected" in desk.refusal("sql", f"FROM read_csv('{name}')")
+    for pattern in ("*", ".*", "**/.*/*"):
+        assert desk.call("list_files", pattern) == desk.call("search_files", "needle", pattern) == []
+    assert outcome(desk.root, '[search_code("needle"), search_code("needle", ".*")]') == [[], []]
+    assert "protected" in outcome(desk.root, f"read_lines({name!r})")
+
+
+@pytest.mark.parametrize("name", [".git/hooks/pre-commit", "lib/.git", ".GIT/HEAD", ".vscode/tasks.json", ".husky/x"])
+def test_what_runs_unasked_can_be_read_but_not_made_or_changed(desk, name):
+    assert "protected" in desk.refusal("write_file", name, "new")
+    desk.put(name, "old")
+    assert desk.call("read_file", name) == "old"
+    assert "protected" in outcome(desk.root, f'replace_text({name!r}, "old", "new")')
+
+
+@pytest.mark.parametrize("name", [".env.example", ".gitignore", ".github/workflows/ci.yml", "environment.py", "config"])
+def test_ordinary_files_are_not_protected(desk, name):
+    desk.call("write_file", name, "text")
+    assert desk.call("read_file", name) == "text"
+
+
+def test_the_file_that_a_key_file_links_to_is_hidden(tmp_path):
+    (tmp_path / "dev.txt").write_text("needle")
+    (tmp_path / ".env").symlink_to("dev.txt")
+    assert "protected" in outcome(tmp_path, 'read_file("dev.txt")')
+
+
+def test_in_a_home_every_dot_file_is_hidden(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert "protected" in outcome(tmp_path, 'write_file(".bashrc", "")')
+    assert "protected" in outcome(tmp_path, 'read_file(".config/app/token")')
+
+
+def test_code_that_this_process_runs_cannot_be_changed(desk, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, str(desk.root)])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    desk.put("neighbour_of_tools/__init__.py", "")
+    source = "import neighbour_of_tools\nfrom surefoot import tool\n@tool\ndef one() -> int: ...\n"
+    known = set(sys.modules)
+    load_tools(desk.put("my_tools.py", source))
+    try:
+        for name in ("my_tools.py", "neighbour_of_tools/more.py", "__pycache__/a.pyc", "csv.py", "duckdb/__init__.py"):
+            assert "protected" in desk.refusal("write_file", name, "")
+        assert desk.call("read_file", "my_tools.py") == source
+        for name in ("fibonacci.py", "src/csv.py", "csv/notes.txt"):
+            assert desk.call("write_file", name, "")["path"] == name
+    finally:
+        for name in set(sys.modules) - known:
+            if str(desk.root) in str(getattr(sys.modules[name], "__file__", "")):
+                del sys.modules[name]
+
+
+def test_the_user_can_allow_and_protect(tmp_path):
+    for name in (".env", "pay [2025].csv", "notes.txt"):
+        (tmp_path / name).write_text("text")
+    assert outcome(tmp_path, 'read_file(".env")', allow=[".env"]) == "text"
+    assert outcome(tmp_path, 'write_file(".git/config", "")', allow=".git")["path"] == ".git/config"
+    assert "reserved" in outcome(tmp_path, 'write_file(".surefoot/x", "")', allow=["*"])
+    assert outcome(tmp_path, "list_files()", protect=["*.csv"]) == ["notes.txt"]
+    assert outcome(tmp_path, "list_files()", protect=[tmp_path / "pay [2025].csv", tmp_path.parent]) == ["notes.txt"]
+    with pytest.raises(SurefootError, match="allow must be a list of texts, not True"):
+        folder_tools(tmp_path, allow=True)
