@@ -180,7 +180,7 @@ def test_secrets_reach_the_server_and_nothing_else(plain, monkeypatch):
         "A": "${env:SHOP_TOKEN}",
         "API_KEY": "second-secret-value",
         "DB": "pg://me:third-secret@db/x",
-        "B": "plain text",
+        "KEYCLOAK_REALM": "plain text",
     }
     agent = plain.agent("--token", "fourth-secret-value", "--api-key=fifth-secret-value", env=env)
     answer = agent.run(plan="answer(plain.about())").answer

@@ -75,6 +75,10 @@ class Site:
             self.log.append("book")
             return wanted.seats
 
+        @server.tool(annotations=READ)
+        async def quote(context: Context) -> int:
+            return (await context.elicit("Seats?", Seats)).data.seats * 10
+
         @server.tool()
         def survey(context: Context) -> list[int] | types.InputRequiredResult:
             if self.forgetful and context.request_state:
@@ -228,6 +232,15 @@ def test_a_question_in_either_protocol(site, protocol):
     run = agent.run(plan="answer(site.book('Lear'))")
     agent.decide(run.id, run.pending[0].id, Deny())
     assert (agent.resume(run.id).status, site.log) == ("failed", ["book"])
+
+
+def test_a_new_server_whose_tool_asks_the_older_way(site):
+    for overrides, kind in (({"quote": {"effect": "write"}}, "in_doubt"), ({}, "question")):
+        run = agent_for(site, overrides=overrides).run(plan="answer(site.quote())")
+        assert run.pending[0].kind == kind
+    later = agent_for(site)
+    later.decide(run.id, run.pending[0].id, Reply(3))
+    assert later.resume(run.id).answer == 30
 
 
 @pytest.mark.parametrize("expires", [False, True])

@@ -25,13 +25,20 @@ def mcp_tools(
 
 
 def browser_tools(
-    *, hosts: Iterable[str] | None = None, headless: bool = True, folder: str | os.PathLike[str] | None = None
+    *,
+    hosts: Iterable[str] | None = None,
+    headless: bool = True,
+    folder: str | os.PathLike[str] | None = None,
+    allow: Iterable[str | os.PathLike[str]] = (),
+    protect: Iterable[str | os.PathLike[str]] = (),
 ) -> list[Tool]:
     """Tools named `browser.navigate`, `browser.click` and so on, for one browser with an empty profile.
 
-    `hosts` are the only ones that it can reach, such as "127.0.0.1" or "*.example.com". It can upload the files of
-    `folder`, and no others.
+    `hosts` are the only ones that it can reach, such as "127.0.0.1" or "*.example.com". It can upload only the files
+    that `folder_tools(folder, allow=allow, protect=protect)` could read.
     """
+    from surefoot.tools.folder.limits import FolderLimits
+    from surefoot.tools.folder.paths import Folder
     from surefoot.tools.mcp.browser import tools_of_browser
 
-    return tools_of_browser(hosts, headless, folder)
+    return tools_of_browser(hosts, headless, None if folder is None else Folder(folder, FolderLimits(), allow, protect))

@@ -15,7 +15,6 @@ from typing import Any, NoReturn
 
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
-from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.paths import Folder
 from surefoot.tools.mcp.settings import Entry
 from surefoot.tools.mcp.toolset import NO_RUN, tools_of_all
@@ -25,7 +24,7 @@ from surefoot.values.image import Image
 _PACKAGE = "@playwright/mcp@0.0.86"
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome", "microsoft-edge")
 _MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
-_QUIET = ("--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update")
+_QUIET = "--disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
 _HOST = re.compile(r"(\*\.)?[A-Za-z0-9_.-]+")
 # It leaves out the tools that run code outside the page, or read the machine's files.
 _TOOLS = (
@@ -42,8 +41,7 @@ _SNAPSHOT_LINK = re.compile(r"^- \[Snapshot\]\((?:.*[/\\])?(page-[\w-]+\.yml)\)$
 _LOG_LINK = re.compile(r"^- New console entries: .*\n?", re.MULTILINE)
 
 
-def tools_of_browser(hosts: Iterable[str] | None, headless: bool, folder: str | os.PathLike[str] | None) -> list[Tool]:
-    uploads = None if folder is None else Folder(folder, FolderLimits())
+def tools_of_browser(hosts: Iterable[str] | None, headless: bool, uploads: Folder | None) -> list[Tool]:
     scratch = _Scratch()
     settings = scratch.path / "settings.json"
     settings.write_text(json.dumps(_settings(hosts, headless, scratch.path)), encoding="utf-8")
@@ -85,7 +83,7 @@ def _settings(hosts: Iterable[str] | None, headless: bool, scratch: Path) -> dic
     chromium = next(filter(None, map(shutil.which, (*_BROWSERS, _MAC_CHROME))), None)
     if chromium is None:
         _refuse("The browser needs Chromium or Chrome, and neither is on the PATH. Install one.")
-    flags = [*_QUIET, "--disable-sync"]
+    flags = _QUIET.split()
     if hosts is not None:
         names = [hosts] if isinstance(hosts, str) else list(hosts)
         for name in names:
@@ -100,6 +98,7 @@ def _settings(hosts: Iterable[str] | None, headless: bool, scratch: Path) -> dic
         "browser": {"browserName": "chromium", "isolated": True, "launchOptions": launch},
         "outputDir": str(scratch / "output"),
         "outputMaxSize": 50_000_000,
+        "timeouts": {"action": 15_000},  # Its own 5 s are too few on a busy machine.
         "codegen": "none",
         "webmcp": False,
     }

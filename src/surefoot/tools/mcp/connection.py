@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -183,6 +184,8 @@ def explain(error: BaseException, launch: Launch) -> str:
             return "it closed the connection."
         error = error.__cause__
     text = launch.secrets.describe(error)
+    if len(path := urlsplit(launch.url).path.strip("/")) > 16:  # Some services put the key there.
+        text = text.replace(path, "...")
     if isinstance(error, OAuthError):
         text = f"it wants a key in its headers, or a sign-in, which failed: {text}"
     elif isinstance(error, Refused) and error.status in (401, 403):

@@ -8,6 +8,7 @@ import httpx2
 from mcp import MCPError, types
 from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from surefoot.errors import Retry
 from surefoot.tools.context import Question, ToolContext
@@ -74,8 +75,8 @@ class _Exchange:
         return await self._request()
 
     async def _reply_to(self, asked: types.InputRequiredResult) -> Any:
-        kept = {"asked": asked.model_dump(mode="json", by_alias=True, exclude_none=True)}
-        kept |= {"earlier": list(self._interview.answered)}
+        as_data = asked.model_dump(mode="json", by_alias=True, exclude_none=True)
+        kept = {"asked": as_data, "earlier": list(self._interview.answered)}
         replies = {}
         for name, request in (asked.input_requests or {}).items():
             if not isinstance(request, types.ElicitRequest):
@@ -127,9 +128,21 @@ class _Exchange:
             if unreachable and error.message.startswith("HTTP request failed"):
                 return Retry(message)
             return ConnectionResetError(f"{message}{await connection.last_words()}")
+        if _asked_the_older_way(error) and connection.client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            launch.protocol = "legacy"
+            connection.retire()
+            return ConnectionAbortedError(
+                f"{self._subject} got as far as a question that only the older protocol can carry. That is used "
+                'from now on; to start with it, give the server the setting "protocol": "legacy".'
+            )
         if isinstance(error, MCPError) and error.code != types.PARSE_ERROR:
             return ToolError(error_text(*launch.secrets.scrub((error.message, error.data))), error.code)
         return ConnectionAbortedError(f"{self._subject} gave a reply that cannot be read: {explain(error, launch)}")
+
+
+def _asked_the_older_way(error: Exception) -> bool:
+    """A server on the Python SDK offers the newest protocol even if its tools were written for the older."""
+    return isinstance(error, MCPError) and error.code == types.INVALID_REQUEST and "elicitation/create" in error.message
 
 
 def _visits(error: MCPError) -> types.InputRequiredResult:

@@ -22,8 +22,12 @@ _VARIABLE = re.compile(r"\$\{(?:(env|input):)?([^{}:]+)(?::-([^{}]*))?\}")
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*+)"|'([^']*)'|(.*))""", re.MULTILINE
 )
-_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth|cookie|signature|(\b|_)(pat|pass|pwd)(\b|_)", re.I)
-_PLAIN_NAME = re.compile(r"(path|file|dir|url|uri|host|mode|type|method|name|email|author)$", re.I)
+_SECRET_NAME = re.compile(
+    r"(key|token|secret|password|passwd|credential|auth|authorization|cookie|signature"
+    r"|(?<![a-z])(pat|pass|pwd))s?(?![a-z])",
+    re.I,
+)
+_PLAIN_NAME = re.compile(r"(path|file|dir|url|uri|host|mode|type|method|name|email)$", re.I)
 _URL = re.compile(r"\b[a-z][a-z0-9+]{0,20}://\S+", re.I)
 _SHORTEST_SECRET = 8  # Hiding "true" or "admin" would garble results.
 # Beyond the SDK's PATH, HOME and the like: what a program needs to find its screen, language, proxy and registry.
@@ -146,6 +150,8 @@ class _Filler:
     def note(self, name: str, value: str) -> None:
         if _SECRET_NAME.search(name) and not _PLAIN_NAME.search(name) and not os.path.exists(value):
             self._hide(name.lstrip("-"), re.sub(r"(?i)^(bearer|basic|token) +", "", value))
+        for token in re.findall(r"\bBearer +([\w.~+/=-]+)", value):
+            self._hide(name, token)
         for url in _URL.findall(value):
             if password := re.match(r"[^/]*//[^/:@]*:([^/]*)@", url):
                 self._hide("password", password[1])
