@@ -14,4 +14,4 @@ def postgres():
 @pytest.fixture
 def database(postgres):
     """The URL of an empty database."""
-    return postgres.new_database()
+    return postgres.emptied()

@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from glob import glob
 from importlib.util import find_spec
-from itertools import count
 from pathlib import Path
 
 PASSWORD = "not-a-real-password"
@@ -29,7 +28,6 @@ class Postgres:
     def __init__(self, flushes=False):
         self.port = free_port()
         self._flushes = flushes  # A crash of the server's processes loses nothing either way.
-        self._numbers = count(1)
         self._folder = Path(tempfile.mkdtemp(prefix="surefoot-postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
         (self._folder / "password").write_text(PASSWORD)
@@ -56,17 +54,21 @@ class Postgres:
         if (self._folder / "data" / "postmaster.pid").exists():
             self._call("pg_ctl", "stop", "--wait", "--mode=immediate")
 
-    def url(self, database="postgres"):
-        return f"postgresql://surefoot:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+    def url(self):
+        return f"postgresql://surefoot:{PASSWORD}@127.0.0.1:{self.port}/postgres"
 
-    def new_database(self, options=""):
-        self.execute(f"CREATE DATABASE {(name := f'store{next(self._numbers)}')} STRATEGY file_copy {options}")
-        return self.url(name)
+    def emptied(self):
+        """The URL of its database, with no store in it and nobody else connected."""
+        self.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'surefoot';"
+            "DROP SCHEMA IF EXISTS surefoot CASCADE"
+        )
+        return self.url()
 
-    def execute(self, query, url=None):
+    def execute(self, query):
         import psycopg
 
-        with psycopg.connect(url or self.url(), autocommit=True) as connection:
+        with psycopg.connect(self.url(), autocommit=True) as connection:
             cursor = connection.execute(query)
             return cursor.fetchall() if cursor.description else None
 

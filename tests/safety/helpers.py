@@ -67,9 +67,9 @@ def killed(work):
 
 
 class Desk:
-    def __init__(self, folder):
+    def __init__(self, folder, store=None):
         self.folder = Path(folder)
-        self.store = self.folder / "store" / "runs.db"
+        self.store = store or self.folder / "store" / "runs.db"
 
     def mark(self, text):
         with open(self.folder / "marks", "a") as marks:

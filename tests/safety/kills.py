@@ -24,14 +24,15 @@ ANSWER = LINES * (LINES - 1)
 class Files:
     """`append` has a reconcile function. A person settles `append_blind`, by looking at the file."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, new_store=None):
         self.folder = Path(folder)
+        self.folder.mkdir(parents=True)
         tools = [
             tool(self.double, effect="read"),
             tool(self.append, reconcile=lambda arguments, key: self.look(**arguments)),
             tool(self.append, name="append_blind"),
         ]
-        self.agent = Agent(tools, store=self.folder / "runs.db")
+        self.agent = Agent(tools, store=new_store() if new_store else self.folder / "runs.db")
 
     def double(self, n: int) -> int:
         return 2 * n
@@ -65,16 +66,18 @@ class Files:
         return [] if found == ("done", ANSWER, wanted[::2], wanted[1::2]) else [f"{self.folder}: {found}"]
 
 
-def kill_runs(folder, kills, seed=0):
+def kill_runs(folder, kills, seed=0, new_store=None):
     """Gives counts and faults. A kill counts only if it lands after a run has started and before it has finished."""
     luck, counts, faults = random.Random(seed), Counter(), []
-    Files(Path(folder) / "imports").finish()  # Children are forked, so they start with all that this has imported.
+    Files(
+        Path(folder) / "imports", new_store
+    ).finish()  # Children are forked, so they start with all that this has imported.
     began = time.monotonic()
-    os.waitpid(_start(Files(Path(folder) / "timing")), 0)
+    os.waitpid(_start(Files(Path(folder) / "timing", new_store)), 0)
     duration = time.monotonic() - began
     while counts["kills"] < kills:
         counts["runs"] += 1
-        files = Files(Path(folder) / str(counts["runs"]))
+        files = Files(Path(folder) / str(counts["runs"]), new_store)
         while not (runs := files.agent.runs()) or runs[0].status != "done":
             before, child = _events(files.agent), _start(files)
             if counts["kills"] < kills:

@@ -56,13 +56,28 @@ class Facts:
         return Facts(**{name: value.copy() for name, value in vars(self).items()})
 
 
-class FragileStore(SqliteStore):
+class Witness:
+    """Part of a store, which notes the model calls that it is told of."""
+
+    asked = 0
+
+    def append(self, run_id, lease, new, status, *, sync, **more):
+        facts = self._world.facts
+        for event in new:
+            if isinstance(event, events.ModelReplied):
+                facts.replies.add(event.key)
+            elif isinstance(event, events.ModelAsked):
+                self.asked += 1
+                facts.faults += [f"asked again: {event.key}"] * (event.key in facts.replies)
+        super().append(run_id, lease, new, status, sync=sync, **more)
+
+
+class FragileStore(Witness, SqliteStore):
     """The real store, on a disk that is sure to keep only what SQLite was told to flush."""
 
     def __init__(self, world):
         super().__init__(":memory:")
         self._world = world
-        self.asked = 0
         with self._using() as database:
             for image in world.facts.images:
                 database.deserialize(image)
@@ -76,16 +91,6 @@ class FragileStore(SqliteStore):
         images = self._world.facts.images
         images[0 if flushed else len(images) :] = [database.serialize()]
         self._world.boundary()
-
-    def append(self, run_id, lease, new, status, *, sync, **more):
-        facts = self._world.facts
-        for event in new:
-            if isinstance(event, events.ModelReplied):
-                facts.replies.add(event.key)
-            elif isinstance(event, events.ModelAsked):
-                self.asked += 1
-                facts.faults += [f"asked again: {event.key}"] * (event.key in facts.replies)
-        super().append(run_id, lease, new, status, sync=sync, **more)
 
 
 class NoIntents(FragileStore):

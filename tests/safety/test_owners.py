@@ -64,7 +64,7 @@ def stalled(desk, monkeypatch):
     """Starts a run whose owner stops after an event of some kind, with its lease run out."""
 
     def own(kind):
-        monkeypatch.setattr("surefoot.journal.sqlite.SqliteStore.lease_seconds", 0)
+        monkeypatch.setattr(type(desk.agent()._store), "lease_seconds", 0)
         agent = desk.agent()
         agent._watcher = StopAfter(kind)
         with pytest.raises(RunBusy, match="taken over"):
@@ -105,7 +105,7 @@ def test_an_owner_renews_its_lease_during_a_long_step(desk, monkeypatch):
         appends.clear()
         until(lambda: len(appends) >= 2)
 
-    monkeypatch.setattr("surefoot.journal.sqlite.SqliteStore.lease_seconds", 0.01)
+    monkeypatch.setattr(type(desk.agent()._store), "lease_seconds", 0.01)
     agent, appends = desk.agent(desk.sender(after=renewals)), []
     append = agent._store.append
     agent._store.append = lambda *given, **more: appends.append(append(*given, **more))

@@ -30,7 +30,17 @@ def test_without_flushing_writes_are_repeated_and_replies_asked_for_again():
     assert all(any(fault.startswith(kind) for fault in faults) for kind in ("asked again", "repeated"))
 
 
+def test_no_crash_does_harm_on_postgres(database):
+    from safety.simulation_postgres import stores_at
+
+    crashes = list(Simulation(stores_at(database)).crashes(SEEDS[0]))
+    assert len(crashes) > 15
+    assert [fault for faults in crashes for fault in faults] == []
+
+
 @needs_fork
-def test_real_kills_leave_each_line_once(tmp_path):
-    counts, faults = kill_runs(tmp_path, 6)
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_real_kills_leave_each_line_once(tmp_path, request, store):
+    new_store = request.getfixturevalue("postgres").emptied if store == "postgres" else None
+    counts, faults = kill_runs(tmp_path, 6, new_store=new_store)
     assert (counts["kills"], faults) == (6, [])

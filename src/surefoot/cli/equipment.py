@@ -79,7 +79,7 @@ def _from_folder(settings: Settings) -> Iterator[Tool]:
     from surefoot.tools.folder import FolderLimits, folder_tools
 
     folder, limits = settings["dir"], limits_of(FolderLimits, settings)
-    guard = {"allow": settings.get("allow", ()), "protect": [*settings.get("protect", ()), *_server_files(settings)]}
+    guard = _guard(settings)
     yield from folder_tools(folder, limits=limits, **guard)
     if "code" in toolsets:
         from surefoot.tools.code import code_tools
@@ -95,9 +95,11 @@ def _server_settings(settings: Settings) -> list[str]:
     return [*settings.get("mcp", ()), *([settings["servers"]] if "servers" in settings else [])]
 
 
-def _server_files(settings: Settings) -> list[str]:
-    """A plan that could change one of these would choose what runs outside the sandbox."""
-    return [*_server_settings(settings), *(each["document"] for each in settings.get("openapi", {}).values())]
+def _guard(settings: Settings) -> Settings:
+    """A plan that could change what describes a server or a service would choose what runs, or where keys go."""
+    documents = (each["document"] for each in settings.get("openapi", {}).values())
+    protected = [*settings.get("protect", ()), *_server_settings(settings), *documents]
+    return {"allow": settings.get("allow", ()), "protect": protected}
 
 
 def _from_services(settings: Settings) -> Iterator[Tool]:
@@ -109,7 +111,7 @@ def _from_services(settings: Settings) -> Iterator[Tool]:
     if "browser" in toolsets:
         from surefoot.tools.mcp import browser_tools
 
-        yield from browser_tools(folder=settings.get("dir"), **toolsets["browser"])
+        yield from browser_tools(folder=settings.get("dir"), **toolsets["browser"], **_guard(settings))
     for name, each in settings.get("openapi", {}).items():
         from surefoot.tools.adapters.openapi import openapi_tools
 

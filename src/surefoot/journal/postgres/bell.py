@@ -24,36 +24,28 @@ class Bell:
         self._server = server
         self._heard = [0] * _SLOTS
         self._unsent: set[int] = set()
-        self._lock = threading.Lock()
-        self._pid = 0
-        self._closed = threading.Event()
+        self._threads: dict[int, threading.Event] = {}  # What ends the thread of each process.
 
     def ring(self, run_id: str) -> None:
-        with self._lock:
-            self._start()
-            self._unsent.add(_slot(run_id))
+        self._start()
+        self._unsent.add(_slot(run_id))
 
     def count(self, run_id: str) -> int:
-        with self._lock:
-            self._start()
+        self._start()
         return self._heard[_slot(run_id)] + int(time.monotonic() / _DOUBT_SECONDS)
 
     def close(self) -> None:
-        with self._lock:
-            self._closed.set()
-            self._pid = 0
+        if closed := self._threads.pop(os.getpid(), None):
+            closed.set()
 
     def _start(self) -> None:
-        if self._pid != os.getpid():
-            self._pid, self._closed = os.getpid(), threading.Event()
-            weakref.finalize(self, self._closed.set)
-            arguments = (weakref.ref(self), self._closed)
-            threading.Thread(target=_serve, args=arguments, name="surefoot-bell", daemon=True).start()
+        """It takes no lock, which a forked child could find held for ever."""
+        pid = os.getpid()
+        if pid not in self._threads and self._threads.setdefault(pid, closed := threading.Event()) is closed:
+            threading.Thread(target=_serve, args=(weakref.ref(self), closed), name="surefoot-bell", daemon=True).start()
 
     def _exchange(self, connection: psycopg.Connection[object]) -> None:
-        with self._lock:
-            slots, self._unsent = self._unsent, set()
-        if slots:
+        if slots := [self._unsent.pop() for _ in range(len(self._unsent))]:
             connection.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, " ".join(map(str, slots))))
         for notice in connection.notifies(timeout=_GATHER_SECONDS):
             for slot in filter(str.isdecimal, notice.payload.split()):
@@ -68,10 +60,10 @@ def _serve(reference: "weakref.ref[Bell]", closed: threading.Event) -> None:
                 return
             with bell._server.connect() as connection:
                 connection.execute(f"LISTEN {_CHANNEL}")
-                while not closed.is_set() and bell:
+                del bell
+                while not closed.is_set() and (bell := reference()):
                     bell._exchange(connection)
                     del bell
-                    bell = reference()
         bell = None
         closed.wait(_DOUBT_SECONDS)
 
