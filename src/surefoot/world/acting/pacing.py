@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from surefoot.engine.session import Session
+from surefoot.errors import SurefootError
 from surefoot.world import World
 from surefoot.world.acting.course import Course
 
@@ -23,4 +24,12 @@ class Pacer(Protocol):
 
 def pacer_for(session: Session, world: World, course: Course, fail: Callable[[str], None]) -> Pacer | None:
     """After `fail("why")` no further step of the plan starts, and the next plan is solved afresh."""
-    return None
+    if world.schedule is None:
+        return None  # With durations alone, each action is best started once those that it follows have ended.
+    from surefoot.world.timing.pacer import NetworkPacer
+
+    try:
+        return NetworkPacer(session, world.schedule, course, fail)
+    except SurefootError as error:
+        fail(str(error))
+        return None

@@ -42,7 +42,7 @@ class Points:
 
 
 class Network:
-    """Without an `origin`, what is said of times of day is left out. The first `past` steps have already run."""
+    """Without an `origin`, what is said of times of day is left out. Rules do not bind the first `past` steps."""
 
     def __init__(self, schedule: Schedule, origin: datetime | None, past: int = 0) -> None:
         self.size = 1
@@ -54,12 +54,12 @@ class Network:
         rules = defaultdict(list)
         for rule in schedule._rules:
             rules[rule._tool].append(rule)
-        said = [
-            [step, *(rule for rule in rules[step._tool] if _applies(rule, step))]
-            for step in schedule._steps
-        ]
+        said = [[step, *(rule for rule in rules[step._tool] if applies(rule, step))] for step in schedule._steps]
         for sources in said:
             self._add_points(sources)
+        for place, activity in enumerate(schedule._steps[:past]):
+            for clause in activity._clauses:
+                self._add_clause(place, clause)
         last_on: dict[str, Points] = {}
         for place, sources in enumerate(said[past:], past):
             step = self.steps[place]
@@ -137,7 +137,7 @@ class Network:
             self.edges.append(Edge(ORIGIN, point, time, f"{subject} does not {limit.side} before {spoken(limit.time)}"))
 
 
-def _applies(rule: Activity, step: Activity) -> bool:
+def applies(rule: Activity, step: Activity) -> bool:
     arguments = step._arguments
     return all(name in arguments and frozen(arguments[name]) == frozen(each) for name, each in rule._arguments.items())
 

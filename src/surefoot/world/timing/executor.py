@@ -18,16 +18,17 @@ from surefoot.world.timing.schedule import Activity
 
 
 async def run_schedule(session: Session, job: Job) -> list[Any]:
-    setup, origin = session.setup, session.state.steps[job.id].started
+    setup, origin, wake = session.setup, session.state.steps[job.id].started, asyncio.Event()
     assert origin
-    schedule = read(job.arguments["schedule"], setup.vocabulary.tools, setup.limits, job.arguments["values"])
-    network = Network(schedule, origin)
-    jobs = [_job(session, job, number, step) for number, step in enumerate(schedule._steps, 1)]
-    if session.state.start.dry_run:
-        return await _rehearse(session, jobs, network)
-    wake = asyncio.Event()
-    keeper = Keeper(network, origin, wake.set)
+    text, values = job.arguments["schedule"], job.arguments["values"]
     try:
+        # A large one takes seconds to get ready, and the run must go on renewing its lease meanwhile.
+        schedule = await asyncio.to_thread(read, text, setup.vocabulary.tools, setup.limits, values)
+        network = await asyncio.to_thread(Network, schedule, origin)
+        jobs = [_job(session, job, number, step) for number, step in enumerate(schedule._steps, 1)]
+        if session.state.start.dry_run:
+            return await _rehearse(session, jobs, network)
+        keeper = await asyncio.to_thread(Keeper, network, origin, wake.set)
         return await _Dispatch(session, jobs, keeper, wake).results()
     except Exception:
         await settle_changes(session, f"{job.id}>")
@@ -74,10 +75,12 @@ class _Dispatch:
             keeper.catch_up([steps.get(job.id) for job in self._jobs])
             await self._take_up([place for place, job in enumerate(self._jobs) if job.id in steps])
             while not (error := self._error or keeper.failure) and (self._tasks or not keeper.is_done):
-                while keeper.released:
-                    self._launch(keeper.released.pop(0))
-                if not (self._tasks or keeper.waits_for_time):
-                    raise Suspended if self._suspended else self._deadlock()
+                for place in keeper.take_released():
+                    self._launch(place)
+                if not self._tasks:
+                    self._session.hold_if_draining()
+                    if not keeper.waits_for_time:
+                        raise Suspended if self._suspended else self._deadlock()
                 self._wake.clear()
                 await self._wake.wait()
             if error:

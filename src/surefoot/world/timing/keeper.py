@@ -36,6 +36,10 @@ class Keeper:
         """Whether something will come due with no other cause than the clock."""
         return self._dispatcher.next_opening is not None
 
+    def take_released(self) -> list[int]:
+        released, self.released = self.released, []
+        return released
+
     def catch_up(self, records: Sequence[StepRecord | None]) -> None:
         """Go over what the journal has of each step, in the order in which it happened, and on to the present."""
         events = (event for place, record in enumerate(records) if record for event in self._events(place, record))

@@ -12,7 +12,7 @@ from surefoot.errors import SurefootError
 from surefoot.world.timing.times import FOREVER
 
 ORIGIN = 0  # The point at which the schedule starts.
-_MOST_SHOWN = 12
+_MOST_SHOWN = 8
 
 
 class Inconsistent(SurefootError, TimeoutError):

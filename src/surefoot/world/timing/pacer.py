@@ -8,7 +8,7 @@ from surefoot import clock
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.state import StepRecord
-from surefoot.world.timing.constraints import Network
+from surefoot.world.timing.constraints import Network, applies
 from surefoot.world.timing.keeper import Keeper
 from surefoot.world.timing.schedule import Limit, Schedule
 from surefoot.world.timing.times import span
@@ -26,6 +26,7 @@ class NetworkPacer:
         state = self._state = session.state
         origin = state.steps[course.scope[:-1]].call.time if course.scope else state.start.time
         past = _past(session, rules, course)
+        self._session = session
         self._past = len(past)
         self._ids = [*(step.id for step in past), *course.steps]
         self._fail = fail
@@ -45,6 +46,7 @@ class NetworkPacer:
                     await asyncio.wait([released, pause], return_when=asyncio.FIRST_COMPLETED)
                 finally:
                     pause.cancel()
+                self._session.hold_if_draining()
                 if not released.done() and self._waits_for_a_person():
                     raise Suspended
         finally:
@@ -66,8 +68,8 @@ class NetworkPacer:
             keeper.close()
             self._fail(str(keeper.failure))
             return
-        while keeper.released:
-            self._active.add(place := keeper.released.pop())
+        for place in keeper.take_released():
+            self._active.add(place)
             self._released[place].set()
 
     def _waits_for_a_person(self) -> bool:
@@ -79,9 +81,9 @@ class NetworkPacer:
 
 
 def _past(session: Session, rules: Schedule, course: "Course") -> list[StepRecord]:
-    """The steps of earlier plans that a rule may time this plan's steps against."""
-    clauses = (clause for rule in rules._rules for clause in rule._clauses if not isinstance(clause, Limit))
-    tools = {clause.other for clause in clauses}
+    """The steps of earlier plans that a rule may time this plan's steps against, or that had a deadline."""
+    clauses = [(rule, clause) for rule in rules._rules for clause in rule._clauses]
+    tools = {rule._tool if isinstance(clause, Limit) else clause.other for rule, clause in clauses}
     done = (step for step in session.state.steps.values() if step.status == "done" and step.end_seq < course.seq)
     return [step for step in done if step.call.tool in tools and step.is_in(course.scope)] if tools else []
 
@@ -90,7 +92,10 @@ def _schedule(rules: Schedule, past: list[StepRecord], course: "Course") -> Sche
     schedule, state = Schedule(), course.start
     schedule._deadline, schedule._rules = rules._deadline, rules._rules
     for record in past:
-        schedule.add(record.call.tool, **record.call.arguments)
+        step = schedule.add(record.call.tool, **record.call.arguments)
+        if course.scope:  # No new plan undoes a missed deadline, so `achieve` must not end as if it had been kept.
+            clauses = (clause for rule in rules._rules if applies(rule, step) for clause in rule._clauses)
+            step._clauses = [clause for clause in clauses if isinstance(clause, Limit) and clause.kind == "by"]
     for action, after in zip(course.actions, course.after, strict=True):
         step = schedule.add(action.tool.name if action.tool else action.name, **action.arguments)
         step._needs = [schedule._steps[len(past) + index] for index in sorted(after)]

@@ -9,9 +9,12 @@ from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
+from surefoot.errors import SurefootError
 from surefoot.world.timing.constraints import Network
 from surefoot.world.timing.network import ORIGIN, Edge
 from surefoot.world.timing.times import FOREVER
+
+_MOST_DERIVED = 1_000_000  # Where latest times tie all the steps together, they grow as the square.
 
 
 class Wait(NamedTuple):
@@ -62,6 +65,7 @@ class _Search:
         self._unvisited = {*self._followers, *self._by_start}
         self._waits: defaultdict[int, list[Wait]] = defaultdict(list)
         self._open: set[int] = set()
+        self._derived = 0
 
     def waits(self) -> dict[int, list[Wait]] | None:
         """None if some durations within their bounds would break the schedule, whatever we do."""
@@ -86,23 +90,32 @@ class _Search:
 
     def _carry(self, source: int, queue: list[tuple[int, int]], unless: int | None) -> Iterator[int]:
         """Dijkstra's search, by how long before the source each point may come. Gives the points to visit first."""
+        leads = {point: lead for lead, point in sorted(queue, reverse=True)}
         heapify(queue)
-        reached = set()
         while queue:
             lead, point = heappop(queue)
-            if point in reached:
-                continue
-            reached.add(point)
-            if lead <= 0 and point != source:
-                self._waits[point].append(Wait(source, -lead, unless))
-            if lead >= 0:
-                if point != source and lead < FOREVER // 2:
-                    self._leeway[source].append((lead, point))
+            if lead > leads[point]:
                 continue
             if point in self._open:
                 raise _Uncontrollable
+            self._waits[point].append(Wait(source, -lead, unless))
             yield point
-            for more, other in self._leeway[point]:
-                heappush(queue, (lead + more, other))
+            onward = self._leeway[point]
             if point != unless and (call := self._by_return.get(point)):
-                heappush(queue, (lead + call.early, call.start))
+                onward = [*onward, (call.early, call.start)]
+            for more, other in onward:
+                if (further := lead + more) < leads.get(other, FOREVER // 2):
+                    leads[other] = further
+                    if further < 0:
+                        heappush(queue, (further, other))
+        self._derived += len(leads)
+        if self._derived > _MOST_DERIVED:
+            raise SurefootError(
+                f"This schedule's constraints imply more than {_MOST_DERIVED:,} others, which is the limit. "
+                "Split it, or use within= on fewer steps."
+            )
+        for point, lead in leads.items():
+            if lead >= 0 and point != source:
+                self._leeway[source].append((lead, point))
+                if lead == 0:
+                    self._waits[point].append(Wait(source, 0, unless))

@@ -1,0 +1,7 @@
+import pytest
+from world_timing.workshop import Workshop
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Workshop(tmp_path / "runs.db")
