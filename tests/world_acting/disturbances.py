@@ -70,7 +70,7 @@ class Delivery(Unreliable):
             for parcel in self.PARCELS:
                 if state[parcel] == state[van]:
                     found["load", van, parcel] = {parcel: van}
-                if state[parcel] == van:
+                if state[parcel] == van and state[van] == self.wanted[parcel]:
                     found["unload", van, parcel] = {parcel: state[van]}
         return found
 
@@ -92,16 +92,17 @@ class Delivery(Unreliable):
         async def load(van: str, parcel: str):
             self.act("load", van, parcel)
 
-        @action(needs="place(parcel) == van", effects="place(parcel) = at(van)")
+        @action(needs=["place(parcel) == van", "address(parcel) == at(van)"], effects="place(parcel) = at(van)")
         async def unload(van: str, parcel: str):
             self.act("unload", van, parcel)
 
         return World(
             [drive, load, unload],
-            facts={"road": self.ROADS, **self.report()},
+            facts={"road": self.ROADS, "address": self.wanted, **self.report()},
             objects={"van": self.VANS, "parcel": self.PARCELS},
             goal=[f"place({name}) == {place}" for name, place in self.wanted.items()],
             observe=self.look,
+            engine="search",
         )
 
 
@@ -170,7 +171,9 @@ class Blocks(Unreliable):
             self.act("stack", x, y)
 
         goal = [f"on_table({x})" if y == "table" else f"on({x}, {y})" for x, y in self.wanted.items()]
-        return World([pick_up, unstack, put_down, stack], facts=self.report(), goal=goal, observe=self.look)
+        return World(
+            [pick_up, unstack, put_down, stack], facts=self.report(), goal=goal, observe=self.look, engine="search"
+        )
 
 
 def trial(seed, policy="monitored"):
@@ -181,7 +184,7 @@ def trial(seed, policy="monitored"):
         for step in world.solve():
             with suppress(RuntimeError):
                 real.act(*step.strip("()").split())
-        return counts + Counter(runs=1, reached=real.reached, solved=1)
+        return counts + Counter(runs=1, reached=real.reached)
 
     def timed_solve(*arguments, solve=mender.solve, **options):
         began = time.thread_time()

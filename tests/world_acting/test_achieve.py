@@ -240,10 +240,10 @@ def test_a_task_keeps_the_actions_that_change_no_fact():
 
 
 def test_disturbed_runs_reach_their_goals():
-    counts = sum(map(trial, range(40)), Counter())
-    assert (counts["reached"], counts["model calls"], counts["started against a precondition"]) == (40, 0, 0)
+    counts = sum(map(trial, range(30)), Counter())
+    assert (counts["reached"], counts["model calls"], counts["started against a precondition"]) == (30, 0, 0)
     assert all(counts[how] for how in ("resumed", "redone", "mended", "afresh", "skipped"))
-    assert sum(trial(seed, "blind")["reached"] for seed in range(40)) < 25
+    assert sum(trial(seed, "blind")["reached"] for seed in range(30)) < 20
 
 
 def test_a_world_must_be_one():

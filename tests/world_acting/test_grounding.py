@@ -146,6 +146,13 @@ def test_an_error_that_the_plan_catches_is_left_to_it():
     assert (town.agent().run(plan=plan).status, town.calls) == ("done", ["drive v b", "drive v f"])
 
 
+@pytest.mark.parametrize(("kind", "calls"), [("Exception", ["drive v b"]), ("KeyError", [])])
+def test_an_unmet_precondition_is_no_fault_if_the_plan_catches_it(kind, calls):
+    town = Town()
+    run = town.agent().run(plan=f'try:\n    load("v", "p")\nexcept {kind}:\n    drive("v", "b")\nanswer(1)')
+    assert (town.calls, "rules it out" in (run.error or "")) == (calls, not calls)
+
+
 def test_the_model_is_asked_only_when_no_mend_will_do():
     town = Town()
     town.after["load v p"].append(lambda: (town.close("b", "c"), town.close("c", "d")))

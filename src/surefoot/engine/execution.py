@@ -104,7 +104,7 @@ class Execution:
         if self._state.start.approve != "plan" and any(site.access.early for site in program.sites.values()):
             self._start(program, flows, draft=True)  # What it reads first may decide which actions it takes.
             await self.flights.idle()
-        simulated, fault = await acting.ground(session, self._aim, plan, self._reuses_to_try())
+        simulated, fault = await acting.ground(session, self._aim, plan, program, self._reuses_to_try())
         if fault is None:
             session.record(simulated)
             return True

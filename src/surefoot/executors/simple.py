@@ -38,7 +38,7 @@ async def achieve(session: Session, job: Job) -> list[str]:
     assert session.setup.acting
     scope = f"{job.id}>"
     await Pursuit(session, Aim("", scope, untrusted=job.untrusted)).answer()
-    return session.setup.acting.taken(session, scope)
+    return session.setup.acting.result(session, scope)
 
 
 async def now(session: Session, job: Job) -> datetime:

@@ -14,9 +14,9 @@ from surefoot.tools.tool import Tool
 from surefoot.world import World
 from surefoot.world.acting import achieving, patching
 from surefoot.world.acting.goals import facts_wanted, goal_from, goal_in
-from surefoot.world.acting.grounding import rehearse
+from surefoot.world.acting.grounding import Rehearsal
 from surefoot.world.acting.mender import Mend, Mender
-from surefoot.world.acting.monitor import Monitor
+from surefoot.world.acting.monitor import Monitor, lateness
 from surefoot.world.acting.rewriting import repaired
 from surefoot.world.acting.telling import Telling
 from surefoot.world.ordering import deorder
@@ -67,30 +67,32 @@ class Acting:
         return self.is_action(site.tool) if site.tool else site.name == "achieve"
 
     async def ground(
-        self, session: Session, aim: Aim, plan: PlanRecord, reuses: dict[int, Reuse]
+        self, session: Session, aim: Aim, plan: PlanRecord, program: Program, reuses: dict[int, Reuse]
     ) -> tuple[e.PlanSimulated, str | None]:
         """The record of its simulation, and why it may not run."""
         beliefs, is_mend = self.monitor(session).beliefs, plan.accepted.author in ("solver", "mender")
         start = beliefs.state if is_mend else await beliefs.observe()
-        rehearsal = rehearse(session, self.world, aim, start, reuses)
+        rehearsal = Rehearsal(session, self.world, aim, start, reuses)
+        rehearsal.run(program)
         actions, fault = rehearsal.actions, rehearsal.fault
         goal = goal_in(self.world, session.state, aim.scope, start, bool(actions)) if rehearsal.answers else None
         if goal and not fault and (unmet := goal.unmet(rehearsal.state)):
             fault = f"it would end with the goal unmet, which needs {unmet}."
-        simulated = e.PlanSimulated(scope=aim.scope, number=plan.accepted.number, goal=goal and list(goal.texts))
+        simulated = e.PlanSimulated(scope=aim.scope, number=plan.accepted.number)
         if rehearsal.repairable:
             simulated.steps, simulated.actions = rehearsal.steps, list(map(str, actions))
             simulated.after = [sorted(earlier) for earlier in deorder(actions, start)]
-        else:
-            simulated.goal = None
+            simulated.goal = list(goal.texts) if goal else None
         # A mend deals with one failure. If more of the plan is broken, that is mended when it is reached.
         return simulated, None if is_mend or not fault else f"The world model rules it out: {fault}"
 
     # After it
 
-    def taken(self, session: Session, scope: str) -> list[str]:
-        """The actions of a scope that were done, or that a dry run would have done."""
+    def result(self, session: Session, scope: str) -> list[str]:
+        """Of an `achieve` step whose goal is met: the actions that were done, or that a dry run would have done."""
         run, beliefs = session.state, self.monitor(session).beliefs
+        if why := lateness(run, scope, len(run.plans[scope])):
+            raise TimeoutError(why)
         wanted = "skipped" if run.start.dry_run else "done"
         names: dict[str, str] = {}
         for number in range(1, len(run.plans[scope]) + 1):

@@ -7,7 +7,7 @@ from surefoot.engine.situation import NoPlan
 from surefoot.text import counted
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import TRIES, Mend, Mender, expected_table
-from surefoot.world.acting.monitor import late_key
+from surefoot.world.acting.monitor import lateness
 from surefoot.world.acting.table import Table, fault_in, needed
 from surefoot.world.actions import Action
 from surefoot.world.solving import Impossible, Solved
@@ -31,7 +31,7 @@ async def next_plan(mender: Mender, goal: Goal) -> Mend:
         raise NoPlan(f"{why} The last failure: {end.reason}")
     await mender.back_off()
     course = mender.beliefs.course(mender.scope, end.number)
-    is_kept = course and plans[-1].accepted.author == "solver" and late_key(course) not in mender.run.notes
+    is_kept = course and plans[-1].accepted.author == "solver" and not lateness(mender.run, mender.scope, end.number)
     if course and is_kept and (mend := _go_on(mender, course) or await _bridged(mender, course, goal)):
         return mend
     return await _afresh(mender, goal, "afresh", "Solved afresh")
@@ -87,7 +87,7 @@ def _stalled(mender: Mender) -> str | None:
         (step.call.plan for step in run.steps.values() if step.status == "done" and step.is_in(scope)), default=0
     )
     idle = plans[worked:]
-    if sum(f"late:{scope}{plan.accepted.number}" in run.notes for plan in idle) >= _LATE_PLANS:
+    if sum(bool(lateness(run, scope, plan.accepted.number)) for plan in idle) >= _LATE_PLANS:
         return f"{_LATE_PLANS} plans in a row could not keep to the schedule."
     if len(idle) >= _IDLE_PLANS:
         return f"No progress: {_IDLE_PLANS} plans in a row got no action done."

@@ -6,11 +6,12 @@ from ast import Expr
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
-from surefoot.engine.state import PlanRecord
+from surefoot.engine.state import PlanRecord, RunState
 from surefoot.plan.control import statements
 from surefoot.plan.program import Program
 from surefoot.world import World
@@ -62,8 +63,8 @@ class Monitor:
         labels = {course.scope + program.sites[node].label for node in bare if node in program.sites}
         skippable = {index for index, step in enumerate(course.steps) if re.sub(r"[/~][^>]*$", "", step) in labels}
         watch = _Watch(course, accepted.author == "solver", skippable)
-        if note := session.state.notes.get(late_key(course)):
-            watch.halt(note.details["why"])
+        if why := lateness(session.state, course.scope, accepted.number):
+            watch.halt(why)
         else:
             watch.pacer = pacer_for(session, self._world, course, partial(self._too_late, watch))
         self._places |= {step: (watch, index) for index, step in enumerate(course.steps)}
@@ -77,7 +78,7 @@ class Monitor:
 
     def _too_late(self, watch: _Watch, why: str) -> None:
         if not watch.halted.done():
-            self._session.record(e.WorldNoted(key=late_key(watch.course), about="late", details={"why": why}))
+            self._session.record(e.WorldNoted(key=f"late:{watch.course.key}", about="late", message=why))
             watch.halt(why)
 
     def after(self, step_id: str) -> list[str]:
@@ -92,7 +93,7 @@ class Monitor:
         watch, index = self._places.get(job.id, (None, 0))
         pacer = watch and watch.pacer
         if watch and pacer and not watch.halted.done():
-            held = asyncio.ensure_future(pacer.hold(index))
+            held: asyncio.Future[Any] = asyncio.ensure_future(pacer.hold(index))
             try:
                 await asyncio.wait([held, watch.halted], return_when=asyncio.FIRST_COMPLETED)
                 if held.done():
@@ -162,5 +163,7 @@ class Monitor:
         return False
 
 
-def late_key(course: Course) -> str:
-    return f"late:{course.key}"
+def lateness(run: RunState, scope: str, number: int) -> str | None:
+    """Why that plan could not keep to its schedule."""
+    note = run.notes.get(f"late:{scope}{number}")
+    return note.message if note else None

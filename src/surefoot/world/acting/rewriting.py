@@ -28,7 +28,7 @@ async def repaired(mender: Mender, course: Course) -> Mend | None:
     body = checked.plan.body
     homes = [next((each for each in body if each.lineno <= line <= (each.end_lineno or 0)), None) for line in lines]
     added: defaultdict[ast.stmt, list[Action]] = defaultdict(list)  # Before each of these.
-    removed = []
+    removed: list[ast.stmt] = []
     for edit, first, last, start, end in SequenceMatcher(None, course.actions, actions, False).get_opcodes():
         if edit == "equal":
             continue
