@@ -10,10 +10,11 @@ from surefoot.cli.invocation import Invocation, read_plan
 from surefoot.cli.status import Status
 from surefoot.cli.story import Story
 from surefoot.cli.streams import Streams
-from surefoot.cli.words import counted, lines_of, moment
+from surefoot.cli.words import lines_of, moment
 from surefoot.errors import SurefootError
 from surefoot.events import Event
 from surefoot.journal.rows import payload
+from surefoot.text import counted
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool
@@ -64,7 +65,7 @@ def runs(invocation: Invocation, last: int | None) -> Status:
         streams.put_json([readable({name: getattr(run, name) for name in names}) for run in found])
         return Status.DONE
     if not found:
-        streams.say(f"There are no runs in {invocation.store}.")
+        streams.say(f"There are no runs in {invocation.reader()._store.name}.")
     for run in found:
         goal = " ".join(run.goal.split()) or "(a written plan)"
         status, cut = "interrupted" if run.interrupted else run.status, "..." * (len(goal) > _GOAL_WIDTH)

@@ -29,6 +29,7 @@ def _request(state: RunState, request: RequestRecord) -> Data:
         "asked": asked.time.isoformat(),
         "plan": asked.plan,
         "flows": details.get("flows", []),
+        "is_from_tool": "held" in details,  # The words are the tool's own.
         "is_undo": bool(details.get("undo")),
     }
     if asked.about == "stuck":
@@ -37,7 +38,7 @@ def _request(state: RunState, request: RequestRecord) -> Data:
     if asked.about == "plan":
         effects = {note["spelling"]: note["effect"] for note in state.tools.values()}
         data["changing"] = [name for name, effect in effects.items() if effect != "read"]
-    if "returns" in details:
+    if details.get("returns") is not None:
         data |= {"returns": readable(details["returns"]), "type": annotation(details["returns"])}
     if "spent" in details:
         spent = details["spent"].items()

@@ -35,7 +35,11 @@ def graph(reading: Reading, scope: str, offset: int, size: int = _NODES) -> Data
 
 def _node(reading: Reading, scope: str, part: Part) -> Data:
     node = part.node
-    text = author_of(reading.plans(scope)[node.plan - 1].accepted) if node.kind == "plan" else node.text
+    text = node.text
+    if node.kind == "plan":
+        text = author_of(reading.plans(scope)[node.plan - 1].accepted).rpartition(", ")[2]
+    elif node.kind == "step":
+        text = text.partition("(")[2].removesuffix(")")
     data = {
         "id": node.index,
         "kind": node.kind,

@@ -2,8 +2,8 @@
 
 from surefoot import events as e
 from surefoot.cli.narration import heading, plan_name, progress_text, remarks, verdict
-from surefoot.cli.words import counted
 from surefoot.journal.rows import payload
+from surefoot.text import counted
 from surefoot.values.preview import call_text, clip, preview
 from surefoot.views.reading import Reading
 from surefoot.views.values import Data, paged
@@ -36,9 +36,9 @@ def _words(reading: Reading, event: e.Event) -> str:
         case e.StepReached():
             return call_text(event.tool, event.arguments)
         case e.StepFinished():
-            return event.error or preview(event.result, 200)
+            return event.error or f"gave {preview(event.result, 200)}"
         case e.StepFailed():
-            return event.error + " It is tried again." * event.retrying
+            return event.error + " (it is tried again)" * event.retrying
         case e.StepProgressed():
             return progress_text(event)
         case e.StepDropped():

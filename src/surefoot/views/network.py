@@ -59,7 +59,7 @@ def _network(reading: Reading, scope: str) -> list[Part]:
             states = Counter(map(state_of, part.steps))
             part.state = leading_state(states)
     _settle(reading, scope, parts)
-    _connect(reading, parts)
+    _connect(reading, parts, _freedom(reading, scope, parts))
     return parts
 
 
@@ -86,7 +86,7 @@ def _by_turns(scope: str, steps: Sequence[StepRecord]) -> list[Part]:
         if (its_turn := step.id[len(scope) :].partition(".")[0]) != turn:
             turn, current, previous = its_turn, 0, current
         call = step.call
-        node = Node(len(parts), "step", 0, 0, call.tool, call_text(call.tool, call.arguments), f"Turn {turn}", previous)
+        node = Node(len(parts), "step", 0, 0, call.tool, call_text(call.tool, call.arguments), needs=previous)
         node.earlier = (1 << node.index) - 1
         current |= 1 << node.index
         parts.append(Part(node, [step]))
@@ -154,9 +154,25 @@ def _possible(endings: list[Part], parts: Sequence[Part], said: object) -> list[
     return exact or [part for part in left if part.node.says is None]
 
 
-def _connect(reading: Reading, parts: list[Part]) -> None:
+def _freedom(reading: Reading, scope: str, parts: list[Part]) -> dict[int, int]:
+    """For each action in a solver's plan, the others that it need not wait for."""
+    freedom = {}
+    by_label = {f"{scope}{part.node.plan}.{part.node.line}": part.node.index for part in parts}
+    for plan in reading.plans(scope):
+        simulated = reading.simulations.get((scope, plan.accepted.number))
+        if simulated and plan.accepted.author in ("solver", "mender"):
+            indices = [by_label.get(step_id.partition("~")[0]) for step_id in simulated.steps]
+            bits = [0 if index is None else 1 << index for index in indices]
+            actions = sum(set(bits))
+            for index, after in zip(indices, simulated.after, strict=True):
+                if index is not None:
+                    freedom[index] = actions & ~sum({bits[earlier] for earlier in after})
+    return freedom
+
+
+def _connect(reading: Reading, parts: list[Part], freedom: dict[int, int]) -> None:
     """Each node gets the fewest edges that say all that it waits for, by the rules of what runs in parallel."""
-    changes = checks = unreached = 0
+    changes = checks = starts = unreached = 0
     on: defaultdict[str | None, int] = defaultdict(int)  # The changes to each resource. None may be any.
     for part in parts:
         node, bit = part.node, 1 << part.node.index
@@ -166,22 +182,24 @@ def _connect(reading: Reading, parts: list[Part]) -> None:
             clashing |= on.get(resource, 0)
         is_change = node.kind == "step" and _changes(reading, part)
         if is_change:
-            waits = ~changes | clashing
+            waits = (~changes | clashing) & ~freedom.get(node.index, 0)
         elif node.kind == "step":
             waits = checks if node.name in _TOUCH_NOTHING else clashing
         else:
             waits = -1 if node.kind == "ending" or (node.kind == "plan" and not node.needs) else 0
         earlier = bit - 1 if node.kind == "plan" else node.earlier
         absent = unreached if part.state != "not reached" else 0  # What never ran held nothing up.
-        for kind, nodes in (("data", node.needs & ~absent), ("order", waits & earlier & ~absent)):
+        data, order = node.needs | node.control & starts, waits & earlier | node.control
+        for kind, nodes in (("data", data & ~absent), ("order", order & ~absent)):
             while nodes := nodes & ~part.before:
                 index = nodes.bit_length() - 1
-                part.edges.append((index, kind))
+                part.edges.append((index, "data" if node.control >> index & 1 else kind))
                 part.before |= 1 << index | parts[index].before
         if is_change:
             changes |= bit
             for resource in resources:
                 on[resource] |= bit
+        starts |= bit * (node.kind == "plan")
         checks |= bit * (node.kind == "check")
         unreached |= bit * (part.state == "not reached")
 

@@ -5,9 +5,11 @@ A set of nodes is an integer with one bit for each, which keeps plans of thousan
 """
 
 import ast
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from surefoot import events as e
@@ -30,7 +32,8 @@ class Node:
     name: str
     text: str
     title: str = ""
-    needs: int = 0  # The nodes whose values or verdicts it uses.
+    needs: int = 0  # The nodes whose values it uses.
+    control: int = 0  # Those that decide whether it runs, or how often.
     earlier: int = 0  # All that can come before it.
     guard: int = 0  # The branches that decide whether it is reached.
     says: object = None  # The value of an ending, if that is a constant.
@@ -65,7 +68,7 @@ class _Outliner:
         self._tools = tools | {name: name for name in BUILT_IN_STEPS}
         self._failed = failed
         self._patches: defaultdict[tuple[int, int, int], list[e.PlanAccepted]] = defaultdict(list)
-        self._names: dict[str, int] = {}  # What each name's value comes from.
+        self._names: ChainMap[str, int] = ChainMap()  # What each name's value comes from.
         self._by_place: dict[tuple[int, int, str], Node] = {}
         self._control = self._guard = self._earlier = self._loop_id = self._loops = self._number = 0
         self._loop = self._title = ""
@@ -91,7 +94,7 @@ class _Outliner:
         if kind == "step" and (same := self._by_place.get((self._number, line, name))):
             same.needs |= needs & ((1 << same.index) - 1)
             return 1 << same.index
-        node = Node(len(self.nodes), kind, self._number, line, name, text, self._title, needs | self._control)
+        node = Node(len(self.nodes), kind, self._number, line, name, text, self._title, needs, self._control)
         node.earlier, node.guard, node.statement = self._earlier, self._guard, self._statement_at
         node.loop, node.loop_id = self._loop, self._loop_id
         self.nodes.append(node)
@@ -121,9 +124,10 @@ class _Outliner:
                 self._add("code", statement.lineno, "", self._source(statement), self._uses(statement))
             failed = 1 << (len(self.nodes) - 1)
             for patch in self._patches.get(place, ()):
-                before = dict(self._names)
+                self._names = self._names.new_child()
                 self._walk_plan(patch, failed)
-                self._merge(before)
+                patched, self._names = self._names.maps[0], self._names.parents
+                self._merge([patched, {}])
             previous_end = statement.end_lineno or statement.lineno
         self._title = inherited
 
@@ -163,24 +167,23 @@ class _Outliner:
 
     def _alternatives(self, arms: Iterable[list[ast.stmt]], verdict: int, statement: ast.stmt) -> None:
         control, guard, before = self._control, self._guard, self._earlier
-        start, after = self._names, before
-        bound: list[dict[str, int]] = []
+        names, after = self._names, before
+        bound: list[Mapping[str, int]] = []  # By each arm that goes on to what follows.
         for arm in arms:
             self._control, self._guard = control | verdict, guard | verdict
-            self._earlier, self._names = before, dict(start)
+            self._earlier, self._names = before, names.new_child()
             self._block(arm, statement.lineno)
             if not (arm and ending_of(arm[-1])):
                 after |= self._earlier
-                bound.append(self._names)
-        self._names, self._earlier = bound.pop() if bound else start, after
-        for names in bound:
-            self._merge(names)
+                bound.append(self._names.maps[0])
+        self._names, self._earlier = names, after
+        self._merge(bound)
         if not exits(statement):  # Otherwise what follows depends on the verdict too.
             self._control, self._guard = control, guard
 
-    def _merge(self, other: dict[str, int]) -> None:
-        for name, sources in other.items() - self._names.items():
-            self._names[name] = self._names.get(name, 0) | sources
+    def _merge(self, arms: Sequence[Mapping[str, int]]) -> None:
+        for name in {name for arm in arms for name in arm}:
+            self._names[name] = reduce(or_, (arm.get(name, self._names.get(name, 0)) for arm in arms))
 
     def _for(self, statement: ast.For) -> None:
         outer, guard = (self._control, self._loop, self._loop_id), self._guard
@@ -202,7 +205,7 @@ class _Outliner:
     def _bind(self, targets: Iterable[ast.expr], sources: int) -> None:
         for target in targets:
             if isinstance(target, ast.Name):
-                self._names[target.id] = sources | self._control
+                self._names[target.id] = sources | self._guard
             elif isinstance(target, ast.Subscript | ast.Attribute):
                 self._mutate(target, sources | self._value(target))
             else:
@@ -212,21 +215,15 @@ class _Outliner:
         while isinstance(owner, ast.Subscript | ast.Attribute | ast.Call):
             owner = owner.func if isinstance(owner, ast.Call) else owner.value
         if isinstance(owner, ast.Name):
-            self._names[owner.id] = self._names.get(owner.id, 0) | sources | self._control
+            self._names[owner.id] = self._names.get(owner.id, 0) | sources | self._guard
 
     # Expressions
 
     def _uses(self, node: ast.AST) -> int:
-        sources = 0
-        for each in walk(node):
-            sources |= self._names.get(each.id, 0) if isinstance(each, ast.Name) else 0
-        return sources
+        return reduce(or_, (self._names.get(each.id, 0) for each in walk(node) if isinstance(each, ast.Name)), 0)
 
     def _values(self, nodes: Iterable[ast.AST]) -> int:
-        sources = 0
-        for node in nodes:
-            sources |= self._value(node)
-        return sources
+        return reduce(or_, map(self._value, nodes), 0)
 
     def _tool(self, node: ast.AST) -> str | None:
         return self._tools.get(dotted(node) or "") if isinstance(node, ast.Name | ast.Attribute) else None
@@ -292,8 +289,8 @@ class _Outliner:
         sources |= self._values(elements(node))
         self._control, self._loop, self._loop_id = outer
         for name in own:
-            del self._names[name]
-        self._names |= hidden
+            self._names.pop(name, None)
+        self._names.update(hidden)
         return sources
 
 

@@ -46,6 +46,7 @@ class Reading:
         self.history: defaultdict[str, list[e.Event]] = defaultdict(list)  # By step.
         self.calls: defaultdict[str, list[ModelCall]] = defaultdict(list)  # By scope.
         self.waits: dict[str, Wait] = {}  # By request.
+        self.simulations: dict[tuple[str, int], e.PlanSimulated] = {}  # By scope and plan.
         self.pauses: list[tuple[e.Event, e.Event]] = []  # Between each two, no process had the run.
         self.open_calls: dict[str, ModelCall] = {}
         self._last_own: e.Event | None = None  # The latest event that the run's owner wrote.
@@ -69,7 +70,7 @@ class Reading:
     def _index(self, event: e.Event) -> None:
         step = getattr(event, "step", None)
         match event:
-            case e.StepReached() | e.StepFinished():
+            case e.StepReached() | e.StepFinished():  # Most events are these.
                 pass
             case e.ModelAsked():
                 call = self.open_calls[event.key] = ModelCall(event)
@@ -80,6 +81,8 @@ class Reading:
                 self.waits[event.request] = Wait(self.state.pending[event.request])
             case e.Decided() | e.RequestWithdrawn() if wait := self.waits.get(event.request):
                 wait.end, step = wait.end or event, wait.request.asked.step
+            case e.PlanSimulated():
+                self.simulations[event.scope, event.number] = event
             case e.Reviewed():
                 step = event.key.removeprefix("result:")
             case e.RunResumed() | e.RunForked() | e.RunFinished() | e.RunWaiting():
@@ -95,9 +98,9 @@ class Reading:
         for call in self.open_calls.values():
             call.end = self._last_own if is_new_owner else event
         self.open_calls.clear()
-        for request, wait in self.waits.items():
-            if wait.end is None and request not in self.state.pending:
-                wait.end = event
+        if isinstance(event, e.RunForked | e.RunFinished):  # Each withdraws every request.
+            for wait in self.waits.values():
+                wait.end = wait.end or event
         if is_new_owner and self._last_own:
             self.pauses.append((self._last_own, event))
         if isinstance(event, e.RunForked):  # It forgets the steps that were open.

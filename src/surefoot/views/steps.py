@@ -28,7 +28,8 @@ def trail(reading: Reading, scope: str) -> list[Data]:
     found = []
     while scope:
         call = reading.state.steps[scope[:-1]].call
-        found.append({"scope": scope, "step": call.step, "name": call_text(call.tool, call.arguments, 60)})
+        task = str(next(iter(call.arguments.values()), ""))
+        found.append({"scope": scope, "name": f"{call.tool}: {task[:60]}{'...' * (len(task) > 60)}"})
         scope = scope_of(call.step)
     return found[::-1]
 
@@ -80,7 +81,7 @@ def _listed(step: StepRecord) -> Data:
         "to": {"step": step.id},
         "state": state_of(step),
         "call": call_text(step.call.tool, step.call.arguments, 100),
-        "outcome": clip(step.error, 120) if step.error else preview(step.result, 100) if has_result else "",
+        "outcome": clip(step.error, 120) if step.error else f"gave {preview(step.result, 100)}" if has_result else "",
         "seconds": seconds_of(step),
     }
 

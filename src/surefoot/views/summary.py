@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import asdict
 
 from surefoot.cli.narration import state_of
+from surefoot.engine.undo import undoable
 from surefoot.values.preview import clip
 from surefoot.views.changes import count_changes
 from surefoot.views.deciding import requests
@@ -17,8 +18,9 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
     state = reading.state
     start, finish, steps = state.start, state.finish, state.steps.values()
     has_answer = finish is not None and (finish.answer is not None or not finish.error) and finish.status != "cancelled"
-    standing = [step for step in steps if step.changes and step.finished and step.undo != "done"]
+    standing = [step for step in undoable(state) if step.undo != "done"]
     asking = next(iter(reading.open_calls.values()), None)
+    is_decided = state.waiting and reading.events[-1].kind == "decided"  # By a program that did not go on with it.
     return {
         "id": state.id,
         "seq": reading.seq,
@@ -41,7 +43,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "waiting": len(state.pending),
         "can": {
             "cancel": not state.has_ended,
-            "resume": finish is not None and finish.resumable,
+            "resume": (finish is not None and finish.resumable) or is_decided,
             "undo": len(standing) if not state.undoing else 0,
         },
     }

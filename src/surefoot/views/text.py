@@ -38,7 +38,7 @@ def text(reading: Reading, scope: str, offset: int) -> Data:
     rows_now, page = paged(rows, offset, _LINES)
     blocks: dict[int, Data] = {}
     for plan, number, line in rows_now:
-        block = blocks.get(plan.accepted.number) or blocks.setdefault(plan.accepted.number, _block(plan))
+        block = blocks.get(plan.accepted.number) or blocks.setdefault(plan.accepted.number, _block(plan, plans))
         mark = {} if plan.void else marks.of(plan.accepted.number, number)
         block["lines"].append({"number": number, "text": clip(line, _LONGEST_LINE)} | mark)
     drafted = len(plans) + 1
@@ -52,14 +52,16 @@ def text(reading: Reading, scope: str, offset: int) -> Data:
     }
 
 
-def _block(plan: PlanRecord) -> Data:
+def _block(plan: PlanRecord, plans: list[PlanRecord]) -> Data:
     end = plan.end
+    following = next((later.accepted for later in plans[plan.accepted.number :] if not later.void), None)
     return {
         "name": f"Plan {plan.accepted.number}",
         "author": author_of(plan.accepted),
         "void": plan.void,
         "ending": end and end.ending,
         "reason": clip(end.reason, 2000) if end else "",
+        "patch": following.number if following and following.patches else None,
         "lines": [],
     }
 

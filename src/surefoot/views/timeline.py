@@ -15,6 +15,7 @@ from surefoot.views.spans import Span, mark_critical, spans_of
 from surefoot.views.steps import trail
 from surefoot.views.values import Data, paged
 
+Row = tuple[int, list[Span]]  # How deep it is nested, and what it shows.
 _ROWS = 200
 _UNFOLDED = 25  # More steps than this at one place in the text share a row.
 _SLOTS = 300  # Across a shared row.
@@ -26,10 +27,8 @@ _PAUSES = 50
 def timeline(reading: Reading, scope: str, offset: int) -> Data:
     is_live = reading.state.status in ("running", "waiting")
     now = max(datetime.now(UTC), reading.events[-1].time) if is_live else reading.events[-1].time
-    spans = spans_of(reading, scope, now)
-    mark_critical(spans)
-    axis = _Axis(reading, spans, now)
-    listed, page = paged(list(_rows(reading, spans, now, 0)), offset, _ROWS)
+    axis, rows, spans = reading.kept(("timeline", scope), (reading.seq, now), lambda: _laid_out(reading, scope, now))
+    listed, page = paged(rows, offset, _ROWS)
     path = [span for span in spans if span.critical]
     return {
         "trail": trail(reading, scope),
@@ -37,9 +36,14 @@ def timeline(reading: Reading, scope: str, offset: int) -> Data:
         "ticks": axis.ticks(),
         "pauses": axis.pauses(),
         "critical": {"count": len(path), "seconds": dict(_seconds_by_kind(path))},
-        "work": sum((span.end - span.start).total_seconds() for span in spans if span.kind != "person"),
         "page": page,
     }
+
+
+def _laid_out(reading: Reading, scope: str, now: datetime) -> tuple["_Axis", list[Row], list[Span]]:
+    spans = spans_of(reading, scope, now)
+    mark_critical(spans)
+    return _Axis(reading, spans, now), list(_rows(reading, spans, now, 0)), spans
 
 
 def _seconds_by_kind(path: list[Span]) -> defaultdict[str, float]:
@@ -50,7 +54,7 @@ def _seconds_by_kind(path: list[Span]) -> defaultdict[str, float]:
     return seconds
 
 
-def _rows(reading: Reading, spans: list[Span], now: datetime, depth: int) -> Iterator[tuple[int, list[Span]]]:
+def _rows(reading: Reading, spans: list[Span], now: datetime, depth: int) -> Iterator[Row]:
     groups: defaultdict[object, list[Span]] = defaultdict(list)
     for span in spans:
         is_folded = span.part and len(span.part.steps) > _UNFOLDED

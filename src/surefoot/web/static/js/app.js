@@ -46,9 +46,10 @@ function route() {
   for (const [name, each] of Object.entries(links)) each.ariaCurrent = name === section ? "page" : null;
   show(path, (signal) => {
     if (section === "inbox") return inboxScreen(signal, count);
-    poll(2000, signal, async () => count(await get("inbox")));
+    const recount = () => get("inbox").then(count, () => {});
+    poll(5000, signal, recount);
     const id = path.match(/^\/runs\/([^/]+)$/)?.[1];
-    return id ? runScreen(id, signal) : runsScreen(signal);
+    return id ? runScreen(id, signal, recount) : runsScreen(signal);
   });
 }
 

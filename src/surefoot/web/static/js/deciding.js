@@ -44,7 +44,8 @@ export function requestCard(request, onSettled, withRun = false) {
     }
   }
 
-  const button = (label, onclick, kind) => h("button.button", { class: kind, onclick }, label);
+  // The second half of a double click would land on whatever has taken the first button's place.
+  const button = (label, act, kind) => h("button.button", { class: kind, onclick: (event) => event.detail < 2 && act() }, label);
   const buttons = (...parts) => h(".inline", parts);
   const back = () => button("Back", () => show(start(), true));
 

@@ -24,7 +24,8 @@ export function facts(pairs) {
 export function usageFacts(usage) {
   const tokens = `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`;
   const calls = h("span", { title: usage.models.join(", ") }, number(usage.model_calls));
-  return [["Model calls", calls], usage.model_calls && ["Tokens", tokens], usage.model_calls && ["Cost", cost(usage)]];
+  if (!usage.model_calls) return [["Model cost", "none"]];
+  return [["Model calls", calls], ["Tokens", tokens], ["Cost", cost(usage)]];
 }
 
 /** Where each suspect argument may have come from. `to` gives the address of a step. */

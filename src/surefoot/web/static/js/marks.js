@@ -16,7 +16,7 @@ const PATHS = {
   logo: "M2.5 12.5h3.7V8h3.6V3.5h3.7",
   close: "M4 4l8 8M12 4l-8 8",
   warning: "M8 2.2l6.3 11H1.7zM8 6.5v3M8 11.3v.01",
-  theme: `${RING}M8 1.75v12.5M8 4.5l4.5 0M8 8h6M8 11.5h4.5`,
+  theme: "M13.75 9.6A6 6 0 0 1 6.4 2.25a6 6 0 1 0 7.35 7.35z",
   keys: "M1.75 4h12.5v8H1.75zM4.5 6.6v.01M8 6.6v.01M11.5 6.6v.01M5 9.5h6",
   open: "M6 3.5L10.5 8L6 12.5",
   search: "M7 2.5a4.5 4.5 0 1 0 0 9a4.5 4.5 0 0 0 0-9M10.4 10.4l3.3 3.3",
@@ -76,6 +76,11 @@ export function notice(state, ...parts) {
 
 export function empty(title, ...more) {
   return h(".empty", h("strong", title), more.length > 0 && h("p", more));
+}
+
+/** An entry in a legend. */
+export function key(kind, meaning) {
+  return h("span.key", h(`i.key-${kind}`), meaning);
 }
 
 export function meter(progress) {

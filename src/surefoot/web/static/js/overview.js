@@ -20,8 +20,8 @@ export function drawOverview(run, { status = run.status, actions, toRun }) {
       run.dry_run && h("span.tag", "Dry run"),
       h("code.quiet", run.id),
       status === "running" && h("span.quiet.activity", run.activity),
-      h(".actions", actions),
     ),
+    h(".actions", actions),
     h("h1", { class: run.goal.length > 160 && "long", tabindex: run.goal.length > 160 && 0 }, run.goal || "A written plan"),
     facts([
       ["Started", moment(run.started)],

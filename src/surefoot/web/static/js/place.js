@@ -49,6 +49,6 @@ export function trail(steps) {
   if (!steps.length) return null;
   const crumbs = [{ scope: null, name: "The run" }, ...steps];
   const crumb = ({ scope, name }, index) =>
-    index === steps.length ? h("code", { "aria-current": "location" }, name) : h("a", { href: scopeLink(scope) }, name);
+    index === steps.length ? h("span", { "aria-current": "location" }, name) : h("a", { href: scopeLink(scope) }, name);
   return h("nav.trail", { "aria-label": "Nested work" }, crumbs.map(crumb));
 }

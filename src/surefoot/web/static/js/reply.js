@@ -23,7 +23,7 @@ function choice(label, options) {
 }
 
 function form(schema) {
-  const fields = Object.entries(schema.properties).map(([name, each]) => [name, valueField(each.title ?? name, each)]);
+  const fields = Object.entries(schema.properties).map(([name, each]) => [name, valueField(String(each.title ?? name), each)]);
   const given = () => fields.map(([name, field]) => [name, field.read()]).filter(([, each]) => each !== undefined);
   return { element: h(".stack", fields.map(([, field]) => field.element)), read: () => Object.fromEntries(given()) };
 }

@@ -21,7 +21,8 @@ export function requestTitle(request) {
 
 export function requestFacts(request, toStep) {
   return [
-    request.kind === "step" ? h("p", "Run ", h("code", request.tool), " with these arguments?") : h(".prose", request.message),
+    request.kind === "step" && !request.is_from_tool ? h("p", "Run ", h("code", request.tool), " with these arguments?") : h(".prose", request.message),
+    request.is_from_tool && h("p.quiet", "Asked by ", h("code", request.tool)),
     request.title && h("p.quiet", request.title),
     request.arguments?.length > 0 && h("dl.record.arguments", request.arguments.map((each) => argument(each, request))),
     origins(request.untrusted ?? [], toStep),
@@ -33,7 +34,7 @@ export function requestFacts(request, toStep) {
 function argument({ name, text, is_cut: isCut }, request) {
   const isSuspect = request.untrusted.some((each) => each.argument === name);
   const cut = isCut && notice("waiting", `This is cut short. See all of it with: surefoot show ${request.run}`);
-  return h("", { class: isSuspect && "suspect" }, h("dt", name), h("dd", h("code.literal", text), cut));
+  return h("", { class: isSuspect && "tone-bad" }, h("dt", name), h("dd", h("code.literal", text), cut));
 }
 
 export function requestPlan(request) {

@@ -13,7 +13,8 @@ import { counted } from "./words.js";
 const BETWEEN_READS = 40; // Milliseconds, at the least.
 const ENDS_DRAFT = ["plan_accepted", "plan_rejected", "run_resumed", "run_finished"];
 
-export function runScreen(id, signal) {
+/** `onWaiting` is called when the number of its requests changes. */
+export function runScreen(id, signal, onWaiting) {
   const drafts = new Map();
   const element = h("");
   let run = null;
@@ -34,7 +35,9 @@ export function runScreen(id, signal) {
 
   async function read() {
     try {
+      const before = run;
       run = await screen.refresh();
+      if (before && before.waiting !== run.waiting) onWaiting();
       if (signal.aborted) return;
       document.title = `${run.goal.slice(0, 60) || "A written plan"} - Surefoot`;
       if (!screen.element.isConnected) {

@@ -7,7 +7,8 @@ import { link, pager } from "./place.js";
 import { counted, moment } from "./words.js";
 
 const SIGNS = { added: "+", removed: "−" };
-const STATES = { failed: "failed", rejected: "failed", "sent back": "failed", replan: "running" };
+const TONES = { added: "tone-good", removed: "tone-bad" };
+const STATES = { failed: "failed", rejected: "failed", unsound: "failed", "sent back": "failed", replan: "running" };
 
 export function drawChanges(data) {
   if (!data.changes.length) return empty("No replans", "When a plan is repaired, edited or continued, the change and its reason appear here.");
@@ -34,5 +35,5 @@ function change(each) {
 function line({ change: kind, text, count }) {
   if (kind === "gap") return h(".line.gap", counted(count, "more line"));
   const sign = h("span.gutter", SIGNS[kind] && { role: "img", "aria-label": kind }, SIGNS[kind]);
-  return h(`.line.diff.${kind}`, h(".row", sign, source(text)));
+  return h(`.line.diff.${kind}`, { class: TONES[kind] }, h(".row", sign, source(text)));
 }

@@ -1,14 +1,14 @@
 // A run as a graph. Dagre places the nodes.
 
 import { h, svg } from "./dom.js";
-import { empty, icon, mark, tallyWords, tone } from "./marks.js";
+import { empty, icon, key, mark, tallyWords, tone } from "./marks.js";
 import { isChosen, link, pager, scopeLink, trail } from "./place.js";
 import { duration } from "./words.js";
 
-const WIDTH = 236;
+const WIDTH = 244;
 const MARGIN = 24;
 const LEAST_ZOOM = 0.25;
-const LEAST_FIT = 0.6; // Below this the words cannot be read, so the graph scrolls instead.
+const LEAST_FIT = 0.75; // Below this the words cannot be read, so the graph scrolls instead.
 
 let laidOut = { shape: null };
 let chosenZoom = null;
@@ -31,7 +31,7 @@ export function drawGraph(data, { width, redraw }) {
   const frame = h(".frame", { style: { width: `${size.width * zoom}px`, height: `${size.height * zoom}px` } }, drawing);
   const tools = h(
     ".toolbar",
-    h("span.legend", h("i.key-data"), "uses its value", h("i.key-order"), "only waits for it"),
+    h("span.legend", key("data", "uses its value"), key("order", "only waits for it")),
     h("button.button.small", { onclick: zoomTo(zoom / 1.25), "aria-label": "Zoom out" }, icon("minus")),
     h("button.button.small", { onclick: zoomTo(null) }, "Fit"),
     h("button.button.small", { onclick: zoomTo(zoom * 1.25), "aria-label": "Zoom in" }, icon("plus")),
@@ -41,14 +41,14 @@ export function drawGraph(data, { width, redraw }) {
 }
 
 function heightOf(each) {
-  return each.kind === "step" ? 58 + (each.loop ? 18 : 0) + (each.inside ? 28 : 0) : 38;
+  return each.kind === "step" ? 58 + (each.loop ? 20 : 0) + (each.inside ? 28 : 0) : 38;
 }
 
 function layout({ nodes, edges }) {
   const shape = JSON.stringify([nodes.map((each) => [each.id, heightOf(each)]), edges]);
   if (laidOut.shape !== shape) {
     const graph = new dagre.graphlib.Graph();
-    graph.setGraph({ nodesep: 24, ranksep: 34, edgesep: 16, marginx: MARGIN, marginy: MARGIN });
+    graph.setGraph({ nodesep: 24, ranksep: 42, edgesep: 16, marginx: MARGIN, marginy: MARGIN });
     for (const each of nodes) graph.setNode(each.id, { width: WIDTH, height: heightOf(each) });
     for (const each of edges) graph.setEdge(each.from, each.to, { weight: each.kind === "data" ? 2 : 1 });
     dagre.layout(graph);
@@ -63,14 +63,16 @@ function edge({ from, to, kind }, graph) {
   const bends = graph.edge(from, to).points.slice(1, -1);
   const towards = (box, x) => box.x + Math.min(Math.max((x - box.x) / 4, -WIDTH / 3), WIDTH / 3);
   const last = { x: towards(end, bends.at(-1).x), y: end.y - end.height / 2 - 6 };
-  const points = [{ x: towards(start, bends[0].x), y: start.y + start.height / 2 }, ...(bends.length > 1 ? bends : []), last];
-  const curves = points.slice(1).map((point, index) => {
-    const middle = (points[index].y + point.y) / 2;
-    return `C${points[index].x} ${middle} ${point.x} ${middle} ${point.x} ${point.y}`;
+  const first = { x: towards(start, bends[0].x), y: start.y + start.height / 2 };
+  const guides = [{ x: first.x, y: first.y + 16 }, ...(bends.length > 1 ? bends : []), { x: last.x, y: last.y - 16 }];
+  const curves = guides.map((guide, index) => {
+    const next = guides[index + 1];
+    const reached = next ? { x: (guide.x + next.x) / 2, y: (guide.y + next.y) / 2 } : last;
+    return `Q${guide.x} ${guide.y} ${reached.x} ${reached.y}`;
   });
   return svg(
     `g.edge.${kind}`,
-    svg("path", { d: `M${points[0].x} ${points[0].y}${curves.join("")}` }),
+    svg("path", { d: `M${first.x} ${first.y}${curves.join("")}` }),
     svg("path.head", { d: `M${last.x - 4} ${last.y}h8l-4 6z` }),
   );
 }
@@ -78,20 +80,21 @@ function edge({ from, to, kind }, graph) {
 function node(each, box) {
   const isStep = each.kind === "step";
   const words = tallyWords(each);
-  const name = { ending: each.text, code: each.text, branch: `if ${each.text}`, check: `expect ${each.text}` }[each.kind];
+  const tag = words && h("span.tag", words);
+  const name = { ending: each.text, code: each.text, branch: `if ${each.text}`, check: `Expects: ${each.text}` }[each.kind];
   const body = h(
     each.to ? "a.body" : ".body",
-    { title: each.text },
+    { title: isStep ? `${each.name}(${each.text})` : each.text },
     each.to && { href: link(each.to), "aria-current": isChosen(each.to), "data-item": true },
-    h(".head", mark(each.state), h("strong", name ?? each.name), each.kind === "plan" && h("span.about", each.text), words && h("span.tag", words)),
+    h(".head", mark(each.state), h("strong", name ?? each.name), each.kind === "plan" && h("span.about", each.text), !each.loop && tag),
     isStep && h(".foot", h("span.about", each.title || each.text), each.changes && h("span.effect", "change"), h("span.time", duration(each.seconds))),
-    isStep && each.loop && h("code.loop", each.loop),
+    isStep && each.loop && h(".foot", h("code.about", each.loop), tag),
   );
   const place = { left: box.x - WIDTH / 2, top: box.y - box.height / 2, width: WIDTH, height: box.height };
   return h(
     `.node.node-${each.kind}`,
     { class: `${tone(each.state)} ${each.count > 1 ? "folded" : ""}`, "data-state": each.state },
-    { style: Object.fromEntries(Object.entries(place).map(([key, pixels]) => [key, `${pixels}px`])) },
+    { style: Object.fromEntries(Object.entries(place).map(([side, pixels]) => [side, `${pixels}px`])) },
     body,
     each.inside && h("a.inside", { href: scopeLink(each.inside), "data-item": true }, "Open the nested work", icon("open")),
   );

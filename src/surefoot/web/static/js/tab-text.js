@@ -27,14 +27,15 @@ export function drawText(data, { draft, isLive }) {
   return [trail(data.trail), pager(data.page, "lines"), plans.length ? plans : nothing];
 }
 
-function plan({ name, author, lines, ending, reason, isDraft, void: isVoid }) {
+function plan({ name, author, lines, ending, reason, patch, isDraft, void: isVoid }) {
   const [state, words] = Object.hasOwn(ENDINGS, ending ?? "") ? ENDINGS[ending] : [];
+  const mended = patch && h("p.quiet", `Plan ${patch} stands in for that line, and the rest of this plan goes on.`);
   return h(
     "section.plan",
     { class: (isVoid && "void") || (isDraft && "draft") },
     h("header", h("h3", name), h("span.quiet", author), isVoid && h("span.tag", ending)),
     h(".lines", lines.map(line)),
-    (words || isVoid) && reason && h("footer", { class: tone(state) }, words && h("strong", `${words}: `), reason),
+    (words || isVoid) && reason && h("footer", { class: tone(state) }, words && h("strong", `${words}: `), reason, mended),
   );
 }
 

@@ -1,7 +1,7 @@
 // A run against time, with its critical path.
 
 import { h } from "./dom.js";
-import { empty, icon, mark, tone } from "./marks.js";
+import { empty, icon, key, mark, tone } from "./marks.js";
 import { isChosen, link, pager, scopeLink, trail } from "./place.js";
 import { duration, number } from "./words.js";
 
@@ -15,8 +15,8 @@ export function drawTimeline(data) {
   const shares = Object.entries(data.critical.seconds).map(([kind, seconds]) => `${duration(seconds)} ${KINDS[kind]}`);
   const tools = h(
     ".toolbar",
-    h("span.path", h("i.key-critical"), h("strong", "Critical path"), h("span.quiet", shares.join(", "))),
-    h("span.legend", h("i.key-slack"), "had time to spare", data.pauses.length > 0 && [h("i.key-pause"), "paused, not to scale"]),
+    h("span.path", key("critical", h("strong", "Critical path")), h("span.quiet", shares.join(", "))),
+    h("span.legend", key("slack", "had time to spare"), data.pauses.length > 0 && key("pause", "paused, not to scale")),
   );
   const axis = h(
     ".span.axis",

@@ -35,7 +35,7 @@ export function ago(time) {
 }
 
 export function cost(usage) {
-  if (!usage.cost) return usage.model_calls ? "not known" : "none";
+  if (!usage.cost) return "not known";
   return `$${usage.cost.toFixed(usage.cost < 1 ? 4 : 2)}`;
 }
 

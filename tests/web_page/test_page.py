@@ -1,0 +1,331 @@
+"""The page in a real browser. They are in one file because Playwright keeps an event loop running while it is open."""
+
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from importlib import import_module
+
+import pytest
+from mock_provider import Reply
+from support import unavailable
+from views import orchard
+from views.orchard import MARKUP, REORDER, TOOLS, agent_with, marked_plan
+
+from surefoot import Agent, Approve, Budget
+from surefoot.testing import ScriptedModel, call
+from surefoot.views import Reading, report
+
+TOKEN = "a-token-for-the-tests"
+PATIENCE = 60_000  # Milliseconds.
+QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+
+
+def needed(module):
+    try:
+        return import_module(module)
+    except ImportError:
+        unavailable(f"install the test group and the web extra for {module}")
+
+
+def expect(target):
+    return needed("playwright.sync_api").expect(target)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = needed("playwright.sync_api")
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or unavailable("chromium is not on the PATH")
+    api.expect.set_options(timeout=PATIENCE)
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=path, args=[*QUIET.split(), only_loopback, "--no-proxy-server"]
+        )
+
+
+@pytest.fixture
+def page(browser):
+    """It must raise no error, break no rule of its policy, and ask nothing of any other host."""
+    with browser.new_context(reduced_motion="reduce") as context:
+        context.set_default_timeout(PATIENCE)
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        local = ("http://127.0.0.1:", "file:", "data:", "blob:")
+        page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+        yield page
+    assert faults == []
+
+
+class Writer(ScriptedModel):
+    """Gives the replies that a test has left for it. It stops in the middle of one until its `hold` is set."""
+
+    def __init__(self):
+        self.replies = []
+        super().__init__(lambda _: self.replies.pop(0))
+
+    async def complete(self, request, on_text=None):
+        if isinstance(reply := self.replies[0], Reply):
+            on_text("".join(reply.pieces[: reply.hold_after]))
+            await asyncio.to_thread(reply.hold.wait, PATIENCE / 1000)
+            self.replies[0], on_text = reply.text, None
+        return await super().complete(request, on_text)
+
+
+@dataclass
+class Site:
+    url: str
+    store: str
+    model: Writer
+
+    def open(self, page, path="/"):
+        page.goto(f"{self.url}?token={TOKEN}#{path}")
+
+    def start(self, goal, plan=None, *replies, **options):
+        """As another program would."""
+        return agent_with(*replies, store=self.store, **options).run(goal, plan=plan)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Mounted under a prefix, as in a user's own app."""
+    uvicorn, store, model = needed("uvicorn"), str(tmp_path_factory.mktemp("page") / "runs.db"), Writer()
+    app = needed("fastapi").FastAPI()
+    app.mount(
+        "/agent",
+        needed("surefoot.web").create_app(Agent(TOOLS, model=model, store=store, approve="writes"), token=TOKEN),
+    )
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        yield Site(f"http://127.0.0.1:{listener.getsockname()[1]}/agent/", store, model)
+        server.should_exit = True
+        thread.join()
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def tab(page, name):
+    (link := page.locator(".tabs a", has_text=name)).click()
+    expect(link).to_have_attribute("aria-current", "page")
+
+
+def line(page, text):
+    return page.locator(".content .line", has_text=text)
+
+
+def card(page, goal):
+    return page.locator(".request", has_text=goal)
+
+
+def test_from_a_goal_to_its_answer_by_keyboard(page, site, tmp_path):
+    plan = f"rows = sales()\nshot = picture()\nwait_for_file({str(tmp_path / 'go')!r})\nanswer(rows)\n"
+    site.model.replies.append(Reply(plan, hold=(written := threading.Event()), hold_after=2))
+    page.goto(f"{site.url}#token={TOKEN}")
+    expect(page.get_by_role("heading", name="Runs")).to_be_visible()
+    assert TOKEN not in page.url
+    page.keyboard.press("n")
+    page.keyboard.type("What sells?")
+    page.keyboard.press("Control+Enter")
+
+    expect(page.locator(".plan.draft .line")).to_have_count(2)
+    expect(line(page, "sales()")).to_have_attribute("data-state", "done")  # While the plan is still being written.
+    written.set()
+    expect(line(page, "wait_for_file")).to_contain_text("looking (1 of 4)")
+    expect(page.locator(".plan.draft")).to_have_count(0)
+    (tmp_path / "go").touch()
+    expect(page.locator(".answer tbody tr")).to_have_text(["fig3", "pear4", "plum4"])
+
+    for key in ("j", "j", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".inspector img")).to_have_js_property("naturalWidth", 1)
+    page.keyboard.press("Escape")
+    expect(line(page, "picture()").locator("a")).to_be_focused()
+    page.keyboard.press("2")
+    expect(page.locator(".node strong")).to_have_text(["sales", "picture", "wait_for_file", "answer(rows)"])
+    page.keyboard.press("3")
+    expect(page.locator(".span", has_text="wait_for_file")).to_contain_text("on the critical path")
+
+
+def test_a_plan_is_edited_and_approved_then_undone_and_forked(page, site):
+    run = site.start("Stock up", None, "order('fig', 101)\nanswer('ordered')", approve="writes")
+    site.open(page, "/inbox")
+    press(request := card(page, "Stock up"), "Edit")
+    request.get_by_label("Plan").fill("ordr('fig', 102)\nanswer('edited')")
+    expect(request.locator(".finding")).to_contain_text("Line 1")
+    expect(request.get_by_role("button", name="Approve the edited plan")).to_be_disabled()
+    request.get_by_label("Plan").fill("order('fig', 102)\nanswer('edited')")
+    expect(request).to_contain_text("The plan passes the check.")
+    press(request, "Approve the edited plan")
+    expect(request).to_have_count(0)
+
+    site.open(page, f"/runs/{run.id}?tab=changes")
+    expect(page.locator(".answer .prose")).to_have_text("edited")
+    expect(page.locator(".added").first).to_contain_text("order('fig', 102)")
+    assert ("fig", 102) in orchard.orders and ("fig", 101) not in orchard.orders
+    press(page, "Undo")
+    press(page, "Undo the changes")
+    page.get_by_role("link", name="1 undone").click()
+    assert ("fig", 102) not in orchard.orders
+    page.locator(".steps a").click()
+    press(page, "Fork from this step")
+    press(page, "Fork")
+    expect(page.locator(".overview")).to_contain_text(f"Forked from{run.id}")
+    expect(page.locator(".answer .prose")).to_have_text("edited")
+    assert ("fig", 102) in orchard.orders
+
+
+def test_a_doubt_is_settled(page, site):
+    run = site.start("Take the payment", "answer(charge(amount=84)['receipt'])")
+    site.open(page, f"/runs/{run.id}")
+    expect(line(page, "charge")).to_have_attribute("data-state", "in doubt")
+    press(page, "It did not happen")
+    page.get_by_role("link", name="Inbox").click()
+    expect(request := card(page, "Take the payment")).to_have_attribute(
+        "data-key", f"{run.id} q2"
+    )  # It timed out again.
+    press(request, "It happened")
+    request.get_by_label("What did it return?").fill('{"receipt": "R-7"}')
+    press(request, "It happened")
+    expect(request).to_have_count(0)
+    site.open(page, f"/runs/{run.id}")
+    expect(page.locator(".answer .prose")).to_have_text("R-7")
+
+
+def test_a_step_to_approve_a_question_and_a_budget(page, site):
+    mail = site.start("Write back", "m = read_mail()\nanswer(send_mail(to=m['from'], body='Hello'))")
+    asked = site.start("Plan it", "answer(ask('When?', returns={'day': Literal['Mon', 'Tue'], 'crates': int}))")
+    short = site.start("Count up", "answer(echo(echo(7)))", budget=Budget(steps=1))
+    site.open(page, "/inbox")
+    expect(request := card(page, "Write back")).to_contain_text("to may come from untrusted data, read by read_mail")
+    expect(request.locator("dd")).to_have_text(["'stranger@example.com'", "'Hello'"])
+    press(request, "Approve")
+    (question := card(page, "Plan it")).get_by_label("Tue").check()
+    question.get_by_label("crates").fill("many")
+    press(question, "Reply")
+    expect(question.get_by_role("alert")).to_contain_text("crates")
+    question.get_by_label("crates").fill("3")
+    question.get_by_label("crates").press("Enter")
+    press(budget := card(page, "Count up"), "Set a limit")
+    budget.get_by_label("New limit on steps").fill("5")
+    press(budget, "Set a limit")
+    for run, answer in [(mail, "sent"), (asked, "dayTuecrates3"), (short, "7")]:
+        page.evaluate("id => location.hash = `/runs/${id}`", run.id)
+        expect(page.locator(".answer")).to_have_text(f"Answer{answer}")
+
+
+def test_of_two_who_decide_the_slower_is_told_and_a_run_can_be_resumed_and_cancelled(page, site):
+    run = site.start("Race", "order('pear', 1)\nanswer(ask('More?'))", approve="writes")
+    site.open(page, f"/runs/{run.id}")
+
+    def decide_first(route):
+        agent_with(store=site.store).decide(run.id, "q1", Approve(), by="ada")
+        route.continue_()
+
+    page.route("**/requests/q1", decide_first)
+    page.get_by_role("button", name="Deny").dblclick()  # Which only opens the form.
+    page.get_by_label("Why not?").fill("Too many")
+    press(page, "Deny")
+    expect(page.locator(".toast")).to_contain_text("by ada")
+    press(page, "Resume")
+    expect(page.locator(".request")).to_contain_text("More?")
+    press(page, "Cancel")
+    press(page, "Cancel the run")
+    expect(page.locator(".overview .pill")).to_have_text("Cancelled")
+
+
+def test_runs_from_elsewhere_are_searched_and_filtered_once_the_token_is_given(page, site):
+    page.goto(site.url)
+    for token in ("wrong", TOKEN):
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="Runs" if token == TOKEN else "not accepted")).to_be_visible()
+    page.get_by_label("Search runs").fill("quinces")
+    expect(page.get_by_text("No run matches")).to_be_visible()
+    site.start("Count quinces", "answer(1)")
+    site.start("Sell quinces", "give_up('none')")
+    expect(page.locator(".runs .title")).to_have_text(["Sell quinces", "Count quinces"])
+    page.locator(".filters").get_by_role("link", name="Done").click()
+    expect(page.locator(".runs .title")).to_have_text(["Count quinces"])
+
+
+@pytest.mark.parametrize("where", ["page", "report"])
+def test_markup_is_shown_as_text_and_fits_a_phone(page, site, tmp_path, where):
+    run = site.start(MARKUP, None, f"give_up({MARKUP!r}) +", marked_plan())
+    page.set_viewport_size({"width": 360, "height": 720})
+
+    def assert_text_in(selector):
+        expect(page.locator(selector).first).to_contain_text(MARKUP)
+        assert page.locator("#injected, img[src=x]").count() == 0 and page.title() != "hacked"
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    if where == "page":
+        site.open(page)
+        assert_text_in(".runs")
+        page.locator(".runs a").first.click()
+    else:
+        (tmp_path / "run.html").write_text(report(Reading(agent_with(store=site.store).events(run.id))))
+        page.goto((tmp_path / "run.html").as_uri())
+    for selector in (".overview h1", ".answer", ".code-comment"):
+        assert_text_in(selector)
+    page.locator("a.row").first.click()
+    for selector in (".inspector h2", ".inspector th", ".inspector td"):
+        assert_text_in(selector)
+    page.get_by_role("link", name="Close").click()
+    for name, selector in [("Graph", ".node strong"), ("Timeline", "a.span"), ("Events", ".events"), ("Replans", "h1")]:
+        tab(page, name)
+        assert_text_in(selector)
+
+
+def test_a_saved_report_opens_nested_work_and_keeps_a_theme(page, site, tmp_path):
+    run = site.start("Look around", REORDER.replace("sales()", "delegate('Look')"), call("sales"), "Seen.")
+    site.open(page, f"/runs/{run.id}")
+    with page.expect_download() as download:
+        press(page, "Report")
+    download.value.save_as(tmp_path / "saved.html")
+    page.context.set_offline(True)
+    page.goto((tmp_path / "saved.html").as_uri())
+    tab(page, "Graph")
+    page.get_by_role("link", name="Open the nested work").click()
+    expect(page.locator(".trail")).to_contain_text("delegate: Look")
+    page.locator(".node a").click()
+    expect(page.locator(".inspector tbody tr")).to_have_count(3)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    press(page, "Light or dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(15, 18, 24)")
+
+
+def test_the_page_catches_up_by_itself_after_the_server_is_killed(page, tmp_path):
+    def serve(port):
+        command = [sys.executable, "-m", "surefoot", "serve", "--tools", orchard.__file__, "--port", port]
+        options = {"cwd": tmp_path, "env": os.environ | {"SUREFOOT_TOKEN": TOKEN}, "stdout": subprocess.PIPE}
+        servers.append(subprocess.Popen(command, text=True, **options))
+        return servers[-1].stdout.readline().strip()
+
+    servers = []
+    try:
+        page.goto(f"{(url := serve('0'))}#token={TOKEN}")
+        press(page, "Write a plan")
+        page.get_by_label("Plan", exact=True).fill("a = stock('pear')\nb = wait_for_file('go')\nanswer(f'{a} {b}')")
+        press(page, "Run")
+        expect(line(page, "wait_for_file")).to_have_attribute("data-state", "running")
+        page.evaluate("window.neverReloaded = true")
+        servers[0].kill()
+        expect(page.get_by_text("Reconnecting")).to_be_visible()
+        (tmp_path / "go").touch()
+        serve(url.strip("/").rpartition(":")[2])
+        expect(page.locator(".answer .prose")).to_have_text("14 there")
+        expect(page.get_by_text("Reconnecting")).to_have_count(0)
+        assert page.evaluate("window.neverReloaded")
+    finally:
+        for server in servers:
+            server.kill()
+            server.communicate()
