@@ -16,7 +16,7 @@ DURATION = "duration"  # The variable by which a durative action's effects know 
 
 
 class BadAction(SurefootError):
-    """The world has no such action. `kind` is "unknown_action", "arity", "unknown_object" or "type"."""
+    """The world has no such action. `kind` is "syntax", "unknown_action", "arity", "unknown_object" or "type"."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)

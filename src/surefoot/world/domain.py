@@ -98,6 +98,8 @@ class Domain:
 
     def action(self, source: str) -> Action:
         name, *words = words_of(source) or [""]
+        if source.count("(") != source.count(")") and not {'"', "'"} & set(source):
+            raise BadAction("syntax", f"The parentheses of {source!r:.80} do not match.")
         if not (known := find(name, self.schemas)):
             raise BadAction("unknown_action", unknown("action", name, self.schemas))
         schema = self.schemas[known]

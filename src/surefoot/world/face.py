@@ -20,7 +20,7 @@ from surefoot.world.pddl.plans import Step, read_decomposition, read_steps, time
 from surefoot.world.pddl.reading import read_world
 from surefoot.world.repairing import repair
 from surefoot.world.solving import solve
-from surefoot.world.solving.hierarchy import Agendas, decomposition_of
+from surefoot.world.solving.hierarchy import Agendas
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Unsolvable
 from surefoot.world.solving.search import Meter, best_first
 from surefoot.world.state import State, plain
@@ -103,12 +103,7 @@ class World:
 
     def repair(self, actions: Plan, goal: Any = None, **settings: Any) -> list[str]:
         """A valid plan that keeps as many of these actions as are sound. One that is valid comes back whole."""
-        state, lines = self._present(), _as_lines(actions)
-        wanted, steps = self._wanted(goal, state), read_steps(lines)
-        if self._has_times(steps) and self._validate_timed(steps, state, wanted):
-            return lines
-        given = [step.action for step in steps]
-        return self._lines(_plan_of(repair(self.domain, state, wanted, given, _effort(self.effort, settings))))
+        return self._lines(self._repaired(actions, goal, settings))
 
     def timetable(self, actions: Plan) -> list[Slot]:
         """Each action at its earliest time, so that independent ones overlap."""
@@ -125,6 +120,15 @@ class World:
         return _plan_of(
             solve(self.domain, state, self._wanted(goal, state), effort, glance=not self.domain.vocabulary.closed)
         )
+
+    def _repaired(self, actions: Plan, goal: Any, settings: Mapping[str, Any]) -> Solved:
+        state, steps = self._present(), read_steps(_as_lines(actions))
+        wanted = self._wanted(goal, state)
+        if self._has_times(steps) and self._validate_timed(steps, state, wanted):
+            times = tuple(self._timed(step, state) for step in steps)
+            return Solved(tuple(each.action for each in times), "search", times)
+        given = [step.action for step in steps]
+        return _plan_of(repair(self.domain, state, wanted, given, _effort(self.effort, settings)))
 
     def _present(self) -> State:
         if not self.observer:
@@ -150,15 +154,17 @@ class World:
         lasting = bool(self.domain.events) or any(step.duration is not None for step in steps)
         return self.domain.concurrent and lasting and all(step.start is not None for step in steps)
 
+    def _timed(self, step: Step, state: State) -> Timed:
+        action = self.domain.action(step.action)
+        return Timed(action, step.start or 0, action.duration(state) if step.duration is None else step.duration)
+
     def _validate_timed(self, steps: Sequence[Step], state: State, goal: Goal | None) -> Verdict:
         plan = []
         for step in steps:
             try:
-                action = self.domain.action(step.action)
+                plan.append(self._timed(step, state))
             except BadAction as error:
                 return Verdict(False, len(plan), error.kind, str(error))
-            duration = action.duration(state) if step.duration is None else step.duration
-            plan.append(Timed(action, step.start or 0, duration))
         return simulate_timed(self.domain, plan, state, goal)
 
     def _follows_methods(
@@ -171,13 +177,6 @@ class World:
         fault = f"lead to {actions[step]} here" if step < len(actions) else "finish the tasks with these actions"
         reason = f"{'The methods, as the decomposition uses them,' if parts else 'The methods'} do not {fault}."
         return replace(verdict, valid=False, step=step, kind="decomposition", reason=reason)
-
-    def _decomposition(self, actions: Sequence[Action]) -> Decomposition | None:
-        if not self.goal or not self.goal.tasks:
-            return None
-        space = Agendas(self.domain, self.initial, self.goal, Meter(Allowance(self.effort), None), actions, True)
-        moves = best_first(space, greedy=True)
-        return None if moves is None else decomposition_of(moves)
 
 
 def load(

@@ -11,14 +11,14 @@ from surefoot.errors import SurefootError
 from surefoot.world.state import Changes, Key, Number, Value, exact, simplest
 from surefoot.world.vocabulary import Vocabulary, find, unknown
 
-_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|;.*|=+|[^\s(),=;]+""")
+_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|=+|[^\s(),=]+""")
 _NUMBER = re.compile(r"[+-]?(\d{1,300}/0*[1-9]\d{0,300}|(\d{1,300}\.?\d{0,300}|\.\d{1,300})([eE][+-]?\d{1,3})?)")
 _CONSTANTS: dict[str, Value | None] = {"true": True, "false": False, "none": None}
 
 
 def words_of(text: str) -> list[str]:
     """The same for `(at p1 shop)`, `at(p1, shop)` and `at p1 shop`."""
-    return [word for word in _TOKEN.findall(text) if word[0] != ";"]
+    return _TOKEN.findall(text)
 
 
 def number(word: str) -> Number | None:

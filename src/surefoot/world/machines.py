@@ -33,6 +33,9 @@ class Transition:
     def effects(self) -> tuple[str, ...]:
         return (f"{STATE} = {self.target!r}",) * (self.target is not None) + self.rules.effects
 
+    def may_rival(self, other: "Transition") -> bool:
+        return not self.sources or not other.sources or not set(self.sources).isdisjoint(other.sources)
+
 
 def transition(
     tool: Callable[..., Any],
@@ -67,15 +70,25 @@ def actions_of(transitions: Iterable[Transition]) -> list[Tool]:
 def _merged(group: list[Transition]) -> Rules:
     if len(group) == 1:
         return Rules(group[0].conditions, group[0].effects, group[0].rules.cost, group[0].rules.duration)
-    bodies = (indent("\n".join(dedent(text).strip() for text in each.effects) or "pass", "    ") for each in group)
-    effects = "\nel".join(f"if {each.test}:\n{body}" for each, body in zip(group, bodies, strict=True))
+    taken = [
+        " and ".join([each.test, *(f"not ({other.test})" for other in group[:at] if each.may_rival(other))])
+        for at, each in enumerate(group)
+    ]
+    effects = tuple(
+        f"if {test}:\n{indent(dedent(effect).strip(), '    ')}"
+        for test, each in zip(taken, group, strict=True)
+        for effect in each.effects
+    )
     needs = " or ".join(f"({each.test})" for each in group)
-    durations = [each.rules.duration for each in group]
-    duration = _by_case(group, [each or 0 for each in durations]) if any(durations) else None
-    return Rules((needs,), (effects,), _by_case(group, [each.rules.cost for each in group]), duration)
+    durations = [each.rules.duration or 0 for each in group]
+    cost = _by_case(taken, [each.rules.cost for each in group])
+    return Rules((needs,), effects, cost, _by_case(taken, durations) if any(durations) else None)
 
 
-def _by_case(group: list[Transition], amounts: list[Amount]) -> Amount:
+def _by_case(tests: list[str], amounts: list[Amount]) -> Amount:
+    """One expression for all the cases, halved each time so that it stays shallow."""
     if len(set(amounts)) == 1:
         return amounts[0]
-    return "".join(f"({amount}) if {each.test} else " for each, amount in zip(group, amounts, strict=True)) + "0"
+    half = len(tests) // 2
+    first, rest = _by_case(tests[:half], amounts[:half]), _by_case(tests[half:], amounts[half:])
+    return f"({first}) if {' or '.join(f'({each})' for each in tests[:half])} else ({rest})"

@@ -43,7 +43,7 @@ _OPERATORS: dict[type, str] = {
 }
 _LITERALS: dict[str, Value | None] = {"true": True, "false": False, "none": None}
 _TOKEN = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+(?:-+\w+)*|[=!<>+*/-]=|\S)""")
-_LONGEST = 20_000
+_LONGEST, _DEEPEST = 1_000_000, 60
 
 
 class NotPython(SurefootError):
@@ -114,9 +114,14 @@ class Phrases:
                 pieces[index] = f"_masked_{len(self._masked)}"
                 self._masked[pieces[index]] = token
         try:
-            return ast.parse("".join(pieces)).body
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            raise NotPython(f"Cannot read {source!r:.200}: {getattr(error, 'msg', 'it is too deep')}.") from None
+            tree = ast.parse("".join(pieces))
+        except (SyntaxError, ValueError) as error:
+            raise NotPython(f"Cannot read {source!r:.200}: {getattr(error, 'msg', error)}.") from None
+        except (RecursionError, MemoryError):
+            tree = None
+        if not tree or _is_too_deep(tree):
+            raise SurefootError(f"Cannot read {source!r:.80}: it is too deep. The limit is {_DEEPEST} levels.")
+        return tree.body
 
     def _needs_mask(self, token: str, before: str) -> bool:
         """Whether it is one of the world's names that Python cannot spell, such as `in-city`, `2nd` or `in`."""
@@ -196,7 +201,7 @@ class Phrases:
                     return Op(name, tuple(map(self._expr, args)))
             case ast.Call() | ast.Subscript():
                 return self._fact(node)
-        self._refuse(node, "Use facts, comparisons, arithmetic, and, or, not, all and any.")
+        return self._refuse(node, "Use facts, comparisons, arithmetic, and, or, not, all and any.")
 
     def _name(self, node: ast.Name, thing: bool) -> Expr:
         name = self._masked.get(node.id, node.id)
@@ -214,9 +219,8 @@ class Phrases:
             return self._fact(node)
         if self._learning:
             known_names = [*self._scope, *self._objects, *(fact for fact, count in facts.items() if not count)]
-            raise SurefootError(
-                f"{unknown('parameter, variable or object', name, known_names)} Quote a new name, or list a variable in `facts`."
-            )
+            fault = unknown("parameter, variable or object", name, known_names)
+            raise SurefootError(f"{fault} Quote a new name, or list a variable in `facts`.")
         raise SurefootError(unknown("object", name, self._objects))
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Expr:
@@ -275,8 +279,6 @@ class Phrases:
                 return [Effect(self._target(target), self._expr(value, thing=True))]
             case ast.AugAssign(ast.Attribute(target), op, value):
                 return [Effect(self._target(target), self._expr(value), _OPERATORS[type(op)])]
-            case ast.Pass():
-                return []
             case ast.If(test, body, otherwise):
                 when = self._expr(test)
                 return [
@@ -290,7 +292,7 @@ class Phrases:
                 inner = [replace(effect, each=(over, *effect.each)) for each in body for effect in self._effects(each)]
                 self._scope.pop()
                 return inner
-        self._refuse(node, _EFFECTS)
+        return self._refuse(node, _EFFECTS)
 
     def _target(self, node: ast.expr) -> Fact:
         if self._head(node) in (*self._scope, *self._words.functions):
@@ -305,6 +307,13 @@ class Phrases:
 
 
 _EFFECTS = "An effect is fact(x), not fact(x), variable = value, += or -=, perhaps inside an if or a for."
+
+
+def _is_too_deep(tree: ast.AST) -> bool:
+    level = [tree]
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return bool(level)
 
 
 def _arithmetic(name: str, left: Expr, right: Expr) -> Expr:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from surefoot.world.actions import Action, BadAction
 from surefoot.world.domain import Domain
-from surefoot.world.solving import GLANCE, solve
+from surefoot.world.solving import GLANCE, checked, solve
 from surefoot.world.solving.hierarchy import Agendas, actions_of
+from surefoot.world.solving.lowering import Unsuited
 from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, SolveStopped, Stopped
 from surefoot.world.solving.search import Meter, States, TooLarge, best_first
 from surefoot.world.state import State
@@ -25,16 +26,21 @@ def repair(
     allowance = Allowance(effort or Effort())
     given = list(_known(domain, actions))
     try:
-        if goal.tasks:
-            return _repair_hierarchy(domain, state, goal, given, allowance)
-        kept, states = _salvaged(domain, state, given, allowance)
+        found = (_repair_hierarchy if goal.tasks else _repair_sequence)(domain, state, goal, given, allowance)
+        if isinstance(found, Stopped):
+            allowance.check()  # To name the whole limit, and not a share of it.
+        return checked(domain, state, goal, found) if isinstance(found, Solved) else found
     except SolveStopped as stop:
         return Stopped(str(stop), stop.cause)
-    if domain.events:  # Which actions are sound depends on times that a sequence does not have.
-        return solve(domain, state, goal, allowance.effort)
+    except Unsuited:  # Its actions must overlap, or meet times that a sequence does not have.
+        return solve(domain, state, goal, allowance.share(1))
+
+
+def _repair_sequence(domain: Domain, state: State, goal: Goal, given: list[Action], allowance: Allowance) -> Outcome:
+    kept, states = _salvaged(domain, state, given, allowance)
     for length in reversed(range(len(states))):
-        if goal.holds(states[length]) and (length or not kept):
-            return Solved(tuple(kept[:length]), "repair")
+        if goal.holds(states[length]):
+            return Solved(tuple(kept[:length]), "search")
     return _completed(domain, goal, kept, states, allowance)
 
 
@@ -74,11 +80,13 @@ def _bridged(domain: Domain, state: State, action: Action, allowance: Allowance)
 
 
 def _completed(domain: Domain, goal: Goal, kept: list[Action], states: list[State], allowance: Allowance) -> Outcome:
-    """The longest beginning from which the goal can be reached. After a dead end none can, so it is found by halving."""
+    """The longest beginning that still leads to the goal. None does after a dead end, so it is found by halving."""
 
     def finish(length: int, share: float) -> Outcome:
         found = solve(domain, states[length], goal, allowance.share(share))
-        return Solved((*kept[:length], *found.actions), found.engine) if isinstance(found, Solved) else found
+        if length and isinstance(found, Solved):
+            return Solved((*kept[:length], *found.actions), found.engine)
+        return found
 
     best = finish(len(kept), 1 / 3 if kept else 1)
     if not isinstance(best, Solved) and kept:
@@ -89,11 +97,6 @@ def _completed(domain: Domain, goal: Goal, kept: list[Action], states: list[Stat
                 best, low = found, middle
             else:
                 high = middle
-    try:
-        if isinstance(best, Stopped):
-            allowance.check()  # To name the whole limit, and not a share of it.
-    except SolveStopped as stop:
-        return Stopped(str(stop), stop.cause)
     return best
 
 
@@ -101,9 +104,11 @@ def _repair_hierarchy(domain: Domain, state: State, goal: Goal, given: list[Acti
     """The longest beginning that the methods can yield and then finish."""
     length, exactly = len(given), True
     while length or exactly:
-        space = Agendas(domain, state, goal, Meter(allowance, 10 * GLANCE), given[:length], exactly)
-        with suppress(TooLarge):
-            if (moves := best_first(space, greedy=True)) is not None:
-                return Solved(tuple(actions_of(moves)), "repair")
+        for greedy, nodes in ((False, GLANCE), (True, 10 * GLANCE)):
+            space = Agendas(domain, state, goal, Meter(allowance, nodes), given[:length], exactly)
+            with suppress(TooLarge):
+                if (moves := best_first(space, greedy)) is not None:
+                    return Solved(tuple(actions_of(moves)), "search")
+                break
         length, exactly = min(space.furthest, length - (not exactly)), False
     return solve(domain, state, goal, allowance.share(1))

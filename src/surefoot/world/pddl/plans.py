@@ -13,7 +13,7 @@ from surefoot.world.tasks import ROOT, Decomposition, Part
 _AMOUNT = r"\d[\d./]*(?:e[+-]?\d+)?"
 _PREFIX = re.compile(rf"(?:step\s+)?({_AMOUNT})\s*(?:([:)])|(?=[\s(]))\s*", re.IGNORECASE)
 _DURATION = re.compile(rf"\[\s*(?:D:)?\s*({_AMOUNT})[^\]]*\]\)?$", re.IGNORECASE)
-_CODE = re.compile(r"""(?:"(?:\\.|[^"\\])*"|\[[^\[\]]*\]|[^;])*""")
+_CODE = re.compile(r"""(?:"(?:\\.|[^"\\])*"|\([^()]*\)|\[[^\[\]]*\]|[^;])*""")  # Up to a comment.
 _SEVERAL = re.compile(r"""(?:\([^()"']*\)[\s,]*){2,}""")
 
 
@@ -57,7 +57,7 @@ def _block(lines: Sequence[str], opening: int) -> Iterator[tuple[int, list[str]]
     for at, line in enumerate(lines[opening + 1 :], opening + 2):
         if line.strip() == "<==":
             return
-        if words := words_of(line.lower()):
+        if words := words_of(line.partition(";")[0].lower()):
             yield at, words
 
 

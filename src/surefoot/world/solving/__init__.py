@@ -15,6 +15,7 @@ from surefoot.world.solving.engines import Unsuited
 from surefoot.world.solving.hierarchy import Agendas, actions_of
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
 from surefoot.world.solving.search import Meter, States, TooLarge, best_first
+from surefoot.world.solving.simplifying import compressed, without_tallies
 from surefoot.world.state import State, spell
 from surefoot.world.tasks import Goal
 from surefoot.world.validation import simulate, simulate_timed
@@ -24,6 +25,7 @@ __all__ = ["Effort", "Impossible", "Outcome", "Solved", "Stopped", "solve"]
 GLANCE = 5_000  # Nodes: about as long as Fast Downward takes to start.
 _LONG_LOOK = 100_000  # About as long as Aries takes to start.
 _GAP = Fraction(1, 100)  # Between an action's end and the start of one that depends on it, as PDDL 2.1 asks.
+_MUST_OVERLAP = "No plan takes its actions one at a time, and there may be one in which they overlap."
 Attempt = Callable[[Domain, State, Goal, Allowance], Solved | Impossible]
 
 
@@ -42,11 +44,12 @@ def solve(
         _check_optimisable(domain)
     elif rules.metric:
         rules = replace(rules, metric=None)
+    rules = without_tallies(rules, goal)
     obstacle = ""
     for attempt in _attempts(rules, goal, allowance.effort, glance):
         try:
             found = attempt(rules, state, goal, allowance)
-            return _checked(domain, state, goal, found) if isinstance(found, Solved) else _proved(domain, state, goal)
+            return checked(domain, state, goal, found) if isinstance(found, Solved) else _proved(domain, state, goal)
         except SolveStopped as stop:
             return Stopped(f"{stop} {obstacle}".strip(), stop.cause)
         except Unsuited as error:
@@ -69,6 +72,8 @@ def _attempts(domain: Domain, goal: Goal, effort: Effort, glance: bool) -> Itera
     yield partial(search, greedy=False, nodes=GLANCE)
     if classical and (glance or not engines.is_installed("downward")):
         yield engines.downward
+    if domain.concurrent and not domain.events and not goal.tasks:
+        yield _one_at_a_time
     if not effort.optimal:
         yield partial(search, greedy=True, nodes=_LONG_LOOK)
         yield engines.aries
@@ -87,13 +92,22 @@ def search(
     if actions is not None:
         return Solved(tuple(actions), "search")
     if domain.concurrent:
-        raise Unsuited(
-            "No plan takes its actions one at a time, and there may be one in which they overlap.", minor=True
-        )
+        raise Unsuited(_MUST_OVERLAP, minor=True)
     return Impossible("")
 
 
-def _checked(domain: Domain, state: State, goal: Goal, found: Solved) -> Solved:
+def _one_at_a_time(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
+    """Most temporal problems need no overlap, and Fast Downward is far quicker at them than Aries."""
+    try:
+        found = engines.downward(compressed(domain), state, goal, Allowance(allowance.share(1 / 2)))
+    except SolveStopped:
+        raise TooLarge from None
+    if isinstance(found, Impossible):
+        raise Unsuited(_MUST_OVERLAP, minor=True)
+    return found
+
+
+def checked(domain: Domain, state: State, goal: Goal, found: Solved) -> Solved:
     """The plan under the caller's own rules, replayed, with its times."""
     actions = tuple(Action(domain.schemas[each.name], each.args) for each in found.actions)
     times = found.times and tuple(

@@ -3,18 +3,29 @@
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, cast
+
+_LARGEST = 100_000_000
 
 
 def main(domain: str, problem: str, plan_file: str, seconds: str) -> None:
+    # unified-planning imports this for tuning engines, and with SciPy it is three quarters of the time to start.
+    sys.modules["ConfigSpace"] = cast(Any, SimpleNamespace(ConfigurationSpace=object))
+    from unified_planning.environment import get_environment
     from unified_planning.io import PDDLReader
     from unified_planning.plans import HierarchicalPlan, TimeTriggeredPlan
     from up_aries import Aries
 
+    # The reader makes every function real, which Aries refuses. The files hold whole numbers only.
+    types = get_environment().type_manager
+    types.RealType = lambda *_: types.IntType(-_LARGEST, _LARGEST)
     engine = Aries()
     engine.skip_checks = True
     result = engine.solve(PDDLReader().parse_problem(domain, problem), timeout=float(seconds))
     if result.plan is None:
-        sys.exit(" ".join([result.status.name, *(each.message for each in result.log_messages or ())]))
+        said = " ".join(each.message for each in result.log_messages or ())
+        sys.exit(" ".join([result.status.name, *said.split()]))
     plan = result.plan.action_plan if isinstance(result.plan, HierarchicalPlan) else result.plan
     if isinstance(plan, TimeTriggeredPlan):
         steps = sorted(plan.timed_actions, key=lambda step: step[0])

@@ -1,6 +1,7 @@
 """Fast Downward and Aries, each run as a process on PDDL that is written for it."""
 
 import sys
+from fractions import Fraction
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,16 +11,15 @@ from surefoot.world.actions import Timed
 from surefoot.world.domain import Domain
 from surefoot.world.pddl.plans import read_steps
 from surefoot.world.solving.lowering import Unsuited
-from surefoot.world.solving.outcomes import Allowance, Impossible, Solved
+from surefoot.world.solving.outcomes import ENGINES, Allowance, Impossible, Solved
 from surefoot.world.solving.processes import Ended, run
-from surefoot.world.solving.translation import Translation
-from surefoot.world.state import State
+from surefoot.world.solving.translation import Translation, translate
+from surefoot.world.state import State, simplest
 from surefoot.world.tasks import Goal
 
 __all__ = ["Unsuited", "aries", "downward", "is_installed", "require"]
 
 _EXTRAS = {"downward": ("downward", "up_fast_downward"), "aries": ("symbolic", "unified_planning", "up_aries")}
-_NAMES = {"downward": "Fast Downward", "aries": "Aries"}
 # Fast Downward's exit codes, from its driver/returncodes.py.
 _PROVED = (10, 11)
 _GAVE_UP, _UNSUPPORTED = 12, 34
@@ -33,7 +33,7 @@ _LAMA = (
 
 
 def require(engine: str) -> None:
-    extras.require(*_EXTRAS[engine], purpose=_NAMES[engine])
+    extras.require(*_EXTRAS[engine], purpose=ENGINES[engine])
 
 
 def is_installed(engine: str) -> bool:
@@ -54,7 +54,7 @@ def downward(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> 
     spec = find_spec("up_fast_downward")  # Importing it would import unified-planning, which takes 2 s.
     if not spec or not spec.origin:
         raise Unsuited(f"For larger problems, {_missing('downward')}")
-    problem = Translation(domain, state, goal, allowance, for_aries=False)
+    problem = translate(domain, state, goal, allowance, for_aries=False)
     driver = Path(spec.origin).parent / "downward" / "fast-downward.py"
     first = "astar(lmcut())" if allowance.effort.optimal else _LAMA.format("plusone" if problem.has_costs else "one")
     # LM-cut takes no conditional effects or axioms, and with them a greedy search that ends proves nothing.
@@ -74,7 +74,7 @@ def aries(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Sol
         raise Unsuited(f"For larger problems, {missing}", minor=not domain.concurrent)
     if allowance.effort.optimal:
         raise SurefootError("Aries cannot prove that a plan is optimal. Leave the engine unnamed.")
-    problem = Translation(domain, state, goal, allowance, for_aries=True)
+    problem = translate(domain, state, goal, allowance, for_aries=True)
     worker = Path(__file__).with_name("aries_worker.py")
     command = [sys.executable, "-P", str(worker), *problem.files, "plan", str(allowance.seconds_left + 1)]
     return _solved("aries", run(command, problem.files, allowance), problem)
@@ -82,10 +82,14 @@ def aries(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Sol
 
 def _solved(engine: str, ended: Ended, problem: Translation) -> Solved:
     if ended.status or ended.plan is None:
-        raise Unsuited(f"{_NAMES[engine]} ended without a plan (status {ended.status}): {ended.last_words}")
+        raise Unsuited(f"{ENGINES[engine]} ended without a plan (status {ended.status}): {ended.last_words}")
     steps = read_steps(ended.plan.splitlines())
     actions = tuple(problem.action(step.action) for step in steps)
     if all(step.start is None for step in steps):
         return Solved(actions, engine)
-    times = (Timed(action, step.start or 0, step.duration or 0) for action, step in zip(actions, steps, strict=True))
+    unit = Fraction(1, problem.symbols.scale)
+    times = (
+        Timed(action, simplest((step.start or 0) * unit), simplest((step.duration or 0) * unit))
+        for action, step in zip(actions, steps, strict=True)
+    )
     return Solved(actions, engine, tuple(times))

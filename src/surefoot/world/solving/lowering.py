@@ -120,7 +120,8 @@ class Lowering:
                 return f"(= {' '.join(self.word(arg, scope) for arg in args)})"
             case _ if self._is_fixed(expr):
                 names, rows = self.tabulated(expr, scope)
-                return self._atom(symbols.table({row: True for row in rows if rows[row]}, len(names)), names, scope)
+                true = {row: True for row in rows if rows[row]}
+                return YES if len(true) == len(rows) else self._atom(symbols.table(true, len(names)), names, scope)
             case Op("defined", (term,)):
                 return self._defined(term, scope)
             case Op(name, args) if name == "==" or name in COMPARISONS:
@@ -170,17 +171,21 @@ class Lowering:
             names, rows = self.tabulated(expr, scope)
             if any(isinstance(each, str) for each in rows.values()):
                 raise self.unsuited(expr)
-            return self.numbers(names, rows, scope)
-        if isinstance(expr, Fact) and expr.name in self.symbols.numbers:
-            return self.atom(expr, scope)
-        if isinstance(expr, Op) and expr.name in ("+", "-", "*", "/"):
-            return f"({expr.name} {' '.join(self.amount(arg, scope) for arg in expr.args)})"
+            return self.numbers(
+                names, {row: self.symbols.whole(rows[row]) for row in rows if rows[row] is not None}, scope
+            )
+        match expr:
+            case Fact(name) if name in self.symbols.numbers:
+                return self.atom(expr, scope)
+            case Op("+" | "-" as name, args):
+                return f"({name} {' '.join(self.amount(arg, scope) for arg in args)})"
+            case Op("*", (Const(int(factor)), other) | (other, Const(int(factor)))):
+                return f"(* {factor} {self.amount(other, scope)})"
         raise self.unsuited(expr)
 
-    def numbers(self, names: list[Var], rows: dict[tuple[Any, ...], Any], scope: Scope) -> str:
-        rows = {row: +each for row, each in rows.items() if each is not None}
+    def numbers(self, names: list[Var], rows: dict[tuple[Any, ...], int], scope: Scope) -> str:
         if len(set(rows.values())) <= 1:
-            return self.symbols.number(next(iter(rows.values()), 0))
+            return str(next(iter(rows.values()), 0))
         return self._atom(self.symbols.table(rows, len(names), numeric=True), names, scope)
 
     def atom(self, fact: Fact, scope: Scope, *value: Expr) -> str:

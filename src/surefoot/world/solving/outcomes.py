@@ -9,7 +9,7 @@ from typing import Literal
 from surefoot.errors import SurefootError
 from surefoot.world.actions import Action, Timed
 
-ENGINES = ("downward", "aries", "search")
+ENGINES = {"downward": "Fast Downward", "aries": "Aries", "search": "the built-in search"}
 Cause = Literal["time", "memory", "cancelled", "incomplete"]
 
 

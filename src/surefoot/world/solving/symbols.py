@@ -6,12 +6,12 @@ All get new names, so nothing that a user wrote can be taken for syntax.
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from surefoot.world.domain import Domain
 from surefoot.world.logic import ARITHMETIC, COMPARISONS, Const, Effect, Expr, Fact, Op, Parameter, Quantified, Var
-from surefoot.world.state import Number, State, rank
+from surefoot.world.state import State, rank
 from surefoot.world.tasks import Goal
 
 Range = frozenset[Any]
@@ -28,8 +28,9 @@ class _Symbol:
 
 
 class Symbols:
-    def __init__(self, domain: Domain, state: State, goal: Goal) -> None:
-        self._state = state
+    def __init__(self, domain: Domain, state: State, goal: Goal, scale: int) -> None:
+        self._state, self.scale = state, scale
+        self.denominators = {1}
         self.changing, self.durative = domain.changing, domain.concurrent
         self._everything = domain.objects(state, goal)
         self._objects: dict[Any, str] = {}
@@ -112,8 +113,14 @@ class Symbols:
         rows = {key[1:]: self._state.get(key) for key in self._state.matching(name)} if name not in self._named else {}
         if name in self.valued:
             return self._symbol(name, "variable", rows, count + 1)
-        numeric = name in self.numbers
-        return self.table(rows if numeric else {row: True for row in rows if rows[row]}, count, numeric, name)
+        if name in self.numbers:
+            return self.table({row: self.whole(each) for row, each in rows.items()}, count, True, name)
+        return self.table({row: True for row in rows if rows[row]}, count, False, name)
+
+    def whole(self, amount: Any) -> int:
+        """Aries takes whole numbers only, so amounts and times are all counted in a smaller unit."""
+        self.denominators.add(amount.denominator)
+        return round(Fraction(amount) * self.scale)
 
     def table(self, rows: Rows, count: int, numeric: bool = False, identity: Hashable = None) -> str:
         identity = identity or (count, numeric, frozenset(rows.items()))
@@ -136,13 +143,6 @@ class Symbols:
             column |= values
             if varies and values not in self._types:
                 column.add(_ROOT)
-
-    def number(self, amount: Number) -> str:
-        return (
-            str(amount)
-            if amount.denominator == 1
-            else f"{Decimal(amount.numerator) / amount.denominator:.9f}".rstrip("0")
-        )
 
     def signatures(self, *kinds: str) -> Iterator[tuple[str, str]]:
         for name, symbol in self._symbols.items():
@@ -167,7 +167,7 @@ class Symbols:
                 rows = {row: rows.get(row, 0) for row in itertools.product(*columns)}
             for row in sorted(rows, key=lambda row: [*map(rank, row)]):
                 atom = f"({' '.join([name, *map(self.object, row)])})"
-                yield f"(= {atom} {self.number(rows[row])})" if symbol.kind == "function" else atom
+                yield f"(= {atom} {rows[row]})" if symbol.kind == "function" else atom
 
     def declarations(self) -> str:
         types = (f"{name} - {self.type_name(self._around(each, True) or set())}" for each, name in self._types.items())

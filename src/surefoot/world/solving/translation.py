@@ -1,5 +1,6 @@
 """A problem as the two files that an engine reads, and the way back from its plan."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -8,7 +9,20 @@ from typing import Any
 from surefoot.world.actions import Action, Schema
 from surefoot.world.domain import Domain
 from surefoot.world.literals import words_of
-from surefoot.world.logic import FALSE, TRUE, Const, Effect, Expr, Fact, Parameter, Var, all_of, negated, substituted
+from surefoot.world.logic import (
+    FALSE,
+    TRUE,
+    Const,
+    Effect,
+    Expr,
+    Fact,
+    Op,
+    Parameter,
+    Var,
+    all_of,
+    negated,
+    substituted,
+)
 from surefoot.world.solving.lowering import NO, YES, Lowering, Scope, Unsuited, joined
 from surefoot.world.solving.outcomes import Allowance
 from surefoot.world.solving.symbols import Symbols
@@ -16,63 +30,81 @@ from surefoot.world.state import State
 from surefoot.world.tasks import ROOT, Goal, Method, Task
 
 _UPDATES = {None: "assign", "+": "increase", "-": "decrease"}
+_FINEST = 1000  # Finer numbers are rounded, and the replay shows whether that mattered.
 _HIGHEST_COST = 1_000_000  # Fast Downward adds costs up as 32-bit integers.
 
 
+def translate(domain: Domain, state: State, goal: Goal, allowance: Allowance, for_aries: bool) -> "Translation":
+    """The first attempt finds what the numbers must be multiplied by to make them whole."""
+    first = Translation(domain, state, goal, allowance, for_aries, 1)
+    scale = min(math.lcm(*first.symbols.denominators), _FINEST)
+    return first if scale == 1 else Translation(domain, state, goal, allowance, for_aries, scale)
+
+
 class Translation:
-    def __init__(self, domain: Domain, state: State, goal: Goal, allowance: Allowance, for_aries: bool) -> None:
+    def __init__(
+        self, domain: Domain, state: State, goal: Goal, allowance: Allowance, for_aries: bool, scale: int
+    ) -> None:
         self._schemas = list(domain.schemas.values())
-        self._symbols = symbols = Symbols(domain, state, goal)
-        self._lower = lower = Lowering(symbols, state, allowance, for_aries)
+        self.symbols = Symbols(domain, state, goal, scale)
+        self._lower = Lowering(self.symbols, state, allowance, for_aries)
         self._for_aries, self._optimal = for_aries, allowance.effort.optimal
         self.has_costs = not for_aries and any(schema.cost != Const(1) for schema in self._schemas)
-        scopes = [self._scope(schema.parameters, schema.needs) for schema in self._schemas]
-        costs = self._costs(scopes) if self.has_costs else [YES] * len(scopes)
-        body = [self._action(at, *each) for at, each in enumerate(zip(self._schemas, scopes, costs, strict=True))]
-        methods = (*domain.methods, goal.tasks) if goal.tasks else ()
-        if methods:
-            wrappers = [self._wrapper(at, *each) for at, each in enumerate(zip(self._schemas, scopes, strict=True))]
-            body = [*(self._method(at, method) for at, method in enumerate(methods)), *wrappers, *body]
-        top = Scope()
-        wanted = lower.condition(all_of(*goal.conditions), top)
-        if top.ranges:
-            if for_aries:
-                raise Unsuited("Aries cannot take a goal that looks one variable up by another.")
-            wanted = f"(exists ({lower.variables(top)}) {joined('and', [*top.guards, wanted])})"
-        events = [self._event(time, key, value) for time, key, value in domain.events]
-        never = lower.call(symbols.table({}, 0), (), top)
-        initial = [*symbols.initial(fill=for_aries), *events, *["(= (total-cost) 0)"] * self.has_costs]
-        functions = [f"({name} {typed})" for name, typed in symbols.signatures("function")]
-        functions += ["(total-cost)"] * self.has_costs
+        self.files = self._files(domain, goal)
+
+    def _files(self, domain: Domain, goal: Goal) -> dict[str, str]:
+        symbols, costed = self.symbols, self.has_costs
+        # The symbols are made as they are used, so they are declared last.
+        body = self._operators((*domain.methods, goal.tasks) if goal.tasks else ())
+        wanted, events = self._goal(goal), [self._event(*each) for each in domain.events]
+        never = self._lower.call(symbols.table({}, 0), (), Scope())
+        initial = [*symbols.initial(fill=self._for_aries), *events, *["(= (total-cost) 0)"] * costed]
         predicates = [f"({name} {typed})" for name, typed in symbols.signatures("predicate", "variable")]
+        functions = [f"({name} {typed})" for name, typed in symbols.signatures("function")] + ["(total-cost)"] * costed
         domain_parts = [
-            f"(:requirements :adl :typing{' :action-costs' * self.has_costs}{' :hierarchy' * bool(methods)})",
+            "(define (domain d)",
+            f"(:requirements :adl :typing{' :action-costs' * costed}{' :hierarchy' * bool(goal.tasks)})",
             symbols.declarations(),
             f"(:predicates {' '.join(predicates)})",
-            *[f"(:functions {' '.join(functions)})"] * bool(functions),
+            f"(:functions {' '.join(functions)})" * bool(functions),
             *(f"(:task {name} :parameters ({typed}))" for name, typed in symbols.signatures("task")),
             *body,
         ]
         problem_parts = [
-            *([f"(:htn :ordered-subtasks (and ({symbols.task(ROOT, 0)})))"] if methods else ()),
+            "(define (problem p) (:domain d)",
+            f"(:htn :ordered-subtasks (and ({symbols.task(ROOT, 0)})))" if goal.tasks else "",
             f"(:init {' '.join(initial)})",
             f"(:goal {wanted})",
-            *["(:metric minimize (total-cost))"] * self.has_costs,
+            "(:metric minimize (total-cost))" * costed,
         ]
-        self.files = {
-            "domain.pddl": "\n".join(["(define (domain d)", *domain_parts, ")"]).replace(NO, never),
-            "problem.pddl": "\n".join(["(define (problem p) (:domain d)", *problem_parts, ")"]).replace(NO, never),
-        }
+        files = {"domain.pddl": domain_parts, "problem.pddl": problem_parts}
+        return {name: "\n".join([*parts, ")"]).replace(NO, never) for name, parts in files.items()}
+
+    def _operators(self, methods: Sequence[Method]) -> list[str]:
+        scopes = [self._scope(schema.parameters, schema.needs) for schema in self._schemas]
+        costs = self._costs(scopes) if self.has_costs else [""] * len(scopes)
+        numbered = list(enumerate(zip(self._schemas, scopes, strict=True)))
+        actions = [self._action(at, schema, scope, costs[at]) for at, (schema, scope) in numbered]
+        wrappers = [self._wrapper(at, *each) for at, each in numbered] if methods else []
+        return [*itertools.starmap(self._method, enumerate(methods)), *wrappers, *actions]
+
+    def _goal(self, goal: Goal) -> str:
+        scope = Scope()
+        wanted = self._lower.condition(all_of(*goal.conditions), scope)
+        if scope.ranges and self._for_aries:
+            raise Unsuited("Aries cannot take a goal that looks one variable up by another.")
+        whole = joined("and", [*scope.guards, wanted])
+        return f"(exists ({self._lower.variables(scope)}) {whole})" if scope.ranges else whole
 
     def action(self, line: str) -> Action:
         name, *words = words_of(line)
         schema = self._schemas[int(name[1:])]
-        return Action(schema, tuple(map(self._symbols.value, words[: len(schema.parameters)])))
+        return Action(schema, tuple(map(self.symbols.value, words[: len(schema.parameters)])))
 
     def _scope(self, parameters: Sequence[Parameter], needs: Sequence[Expr]) -> Scope:
         scope = Scope()
         for parameter in parameters:
-            self._lower.declare(scope, parameter.name, self._symbols.range_of(parameter, needs))
+            self._lower.declare(scope, parameter.name, self.symbols.range_of(parameter, needs))
         return scope
 
     def _costs(self, scopes: Sequence[Scope]) -> list[str]:
@@ -103,7 +135,8 @@ class Translation:
         if not (ending := schema.ending):
             return (
                 f"(:action a{index} :parameters ({lower.variables(scope)})\n"
-                f" :precondition {joined('and', [*scope.guards, needs])}\n :effect (and {' '.join(effects)} {cost if cost != YES else ''}))"
+                f" :precondition {joined('and', [*scope.guards, needs])}\n"
+                f" :effect (and {' '.join(effects)} {cost}))"
             )
         bounds = [
             f"({relation.replace('==', '=')} ?duration {lower.amount(each, scope)})" for relation, each in ending.bounds
@@ -117,7 +150,7 @@ class Translation:
         relations = {relation for relation, _ in ending.bounds}
         if "==" not in relations:  # unified-planning wants both bounds.
             bounds = (
-                ["(>= ?duration 0.1)"] * (">=" not in relations)
+                ["(>= ?duration 1)"] * (">=" not in relations)
                 + bounds
                 + ["(<= ?duration 100000)"] * ("<=" not in relations)
             )
@@ -147,7 +180,7 @@ class Translation:
     def _plain(self, effect: Effect) -> Iterator[Effect]:
         """`lit = not lit` as two conditional effects."""
         name = effect.target.name
-        if name in self._symbols.numbers or name in self._symbols.valued or isinstance(effect.value, Const):
+        if name in self.symbols.numbers or name in self.symbols.valued or isinstance(effect.value, Const):
             yield effect
         else:
             yield Effect(effect.target, TRUE, None, all_of(effect.when, effect.value), effect.each)
@@ -155,23 +188,23 @@ class Translation:
 
     def _assignment(self, target: Fact, op: str | None, value: Expr, scope: Scope) -> list[str]:
         lower = self._lower
-        if target.name in self._symbols.valued:
+        if target.name in self.symbols.valued:
             new = Const(None) if isinstance(value, Const) and value.constant is False else lower.term(value, scope)
-            if not scope.range(new) <= self._symbols.valued[target.name]:
+            if not scope.range(new) <= self.symbols.valued[target.name]:
                 raise lower.unsuited(value)
             return [f"(not {lower.atom(target, scope, lower.term(target, scope))})", lower.atom(target, scope, new)]
-        if target.name not in self._symbols.numbers:
+        if target.name not in self.symbols.numbers:
             atom = lower.atom(target, scope)
             return [atom if value.value(State(), {}) else f"(not {atom})"]
+        if op and op not in _UPDATES:
+            op, value = None, Op(op, (target, value))
         fluent, amount = lower.amount(target, scope), lower.amount(value, scope)
-        if op not in _UPDATES:
-            return [f"(assign {fluent} ({op} {fluent} {amount}))"]
         return [f"({_UPDATES[op]} {fluent} {amount})", *([] if op else [lower.has_value(target, scope)])]
 
     def _event(self, time: Any, key: tuple[Any, ...], value: Any) -> str:
         target = Fact(key[0], tuple(map(Const, key[1:])))
         change = self._assignment(target, None, Const(value), Scope())[0].replace("(assign ", "(= ")
-        return f"(at {self._symbols.number(time)} {change})"
+        return f"(at {self.symbols.whole(time)} {change})"
 
     def _method(self, index: int, method: Method) -> str:
         lower, scope = self._lower, self._scope(method.parameters, method.needs)
@@ -186,7 +219,7 @@ class Translation:
         )
 
     def _call(self, task: Task, scope: Scope) -> str:
-        return self._lower.call(self._symbols.task(task.name, len(task.args)), task.args, scope)
+        return self._lower.call(self.symbols.task(task.name, len(task.args)), task.args, scope)
 
     def _wrapper(self, index: int, schema: Schema, scope: Scope) -> str:
         """An action is called through a task of its own, whose method supplies its hidden parameters and types."""

@@ -1,0 +1,5 @@
+(define (problem dark) (:domain cellar)
+  (:objects m1 m2 - match f1 f2 - fuse)
+  (:init (unused m1) (unused m2) (hands-free) (at 3 (open)) (= (work f1) 5) (= (work f2) 4.5) (= (wire) 3))
+  (:goal (and (mended f1) (mended f2)))
+  (:metric minimize (total-time)))

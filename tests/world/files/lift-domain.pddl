@@ -1,0 +1,20 @@
+; Quantifiers, conditional effects and action costs, with no requirements declared.
+(define (domain Lift)
+  (:types Person Floor - object VIP - Person)
+  (:constants Ground - Floor)
+  (:predicates (lift-at ?f - Floor) (waits ?p - Person ?f - Floor) (wants ?p - Person ?f - Floor)
+               (in ?p - Person) (served ?p - Person))
+  (:functions (travel ?a ?b - Floor) - number (total-cost) - number)
+  (:action Move
+    :parameters (?from ?to - Floor)
+    :precondition (and (lift-at ?from) (not (= ?from ?to))
+                       (forall (?v - VIP) (imply (in ?v) (wants ?v ?to))))
+    :effect (and (not (lift-at ?from)) (lift-at ?to) (increase (total-cost) (travel ?from ?to))))
+  (:action Open-Doors
+    :parameters (?f - Floor)
+    :precondition (and (lift-at ?f)
+                       (exists (?p - Person) (or (waits ?p ?f) (and (in ?p) (wants ?p ?f)))))
+    :effect (and (forall (?p - Person)
+                   (and (when (waits ?p ?f) (and (in ?p) (not (waits ?p ?f))))
+                        (when (and (in ?p) (wants ?p ?f)) (and (served ?p) (not (in ?p))))))
+                 (increase (total-cost) 0.5))))

@@ -1,0 +1,7 @@
+(define (problem morning) (:domain lift)
+  (:objects Ann - Person Boss - VIP First Top - Floor)
+  (:init (lift-at Ground) (waits Ann Ground) (wants Ann Top) (waits Boss Top) (wants Boss First)
+         (= (total-cost) 0)
+         (= (travel Ground First) 2) (= (travel First Top) 2) (= (travel Ground Top) 9) (= (travel Top First) 2))
+  (:goal (forall (?p - Person) (served ?p)))
+  (:metric minimize (total-cost)))

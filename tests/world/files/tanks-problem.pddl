@@ -1,0 +1,5 @@
+(define (problem two) (:domain tanks)
+  (:objects big small - tank)
+  (:init (= (level big) 0) (= (level small) 0) (= (size big) 6) (= (size small) 2) (= (spent) 0))
+  (:goal (and (= (level big) 4) (= (level small) 2)))
+  (:metric minimize (* 2 (spent))))

@@ -1,0 +1,222 @@
+import random
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+import psutil
+import pytest
+from world.planbench_data import judged_valid
+from world.samples import FILES, act, delivery, paths, puzzle, sample
+
+from surefoot import SurefootError
+from surefoot.world import SolveStopped, Unsolvable, World, load
+from surefoot.world.ordering import deorder
+from surefoot.world.solving import Effort, Solved, Stopped, solve
+from surefoot.world.validation import simulate
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """Where solves keep their files. It must end empty, with no process working in it."""
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.chdir(folder)
+    yield folder
+    assert (list(folder.iterdir()), _working_in(folder)) == ([], [])
+
+
+def _working_in(folder):
+    return [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(f"{folder}/")]
+
+
+def _until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_fast_downward_is_the_default_for_pddl_and_finds_the_cheapest_plan(downward, scratch):
+    found = sample("lift")._solved(None, {"optimal": True})
+    assert (found.engine, sum(each.cost(sample("lift").initial) for each in found.actions)) == ("downward", 7.5)
+
+
+def test_aries_solves_what_needs_overlap_fractions_and_timed_facts(aries, scratch):
+    plan = sample("cellar", seconds=300).solve()
+    assert judged_valid(*((FILES / f"cellar-{part}.pddl").read_text() for part in ("domain", "problem")), plan)
+
+
+def test_aries_solves_a_partly_ordered_hierarchy(aries, scratch):
+    world = sample("kitchen", seconds=300)
+    assert world.validate(world.solve(engine="aries"))
+
+
+def test_a_large_temporal_problem_that_needs_no_overlap_goes_to_fast_downward(downward, tmp_path):
+    jobs = [f"j{n}" for n in range(30)]
+    (tmp_path / "d").write_text(
+        """(define (domain shop) (:predicates (free ?m) (job ?j) (done ?j))
+           (:durative-action work :parameters (?j ?m) :duration (= ?duration 2)
+            :condition (and (at start (free ?m)) (over all (job ?j)))
+            :effect (and (at start (not (free ?m))) (at end (free ?m)) (at end (done ?j)))))"""
+    )
+    (tmp_path / "p").write_text(
+        f"""(define (problem p) (:domain shop) (:objects m {" ".join(jobs)})
+            (:init (free m) {" ".join(f"(job {each})" for each in jobs)})
+            (:goal (and {" ".join(f"(done {each})" for each in jobs)})))"""
+    )
+    found = load(tmp_path / "d", tmp_path / "p", seconds=300)._solved(None, {})
+    assert (found.engine, float(found.times[-1].start)) == ("downward", 58.29)
+
+
+def test_a_numeric_metric_is_minimised(no_engines):
+    plan = sample("tanks").solve(optimal=True)
+    assert sorted(plan) == ["(ladle big small)"] * 2 + ["(pump big)"] * 2
+
+
+def test_an_engine_that_is_missing_says_what_to_install(no_engines):
+    assert sample("lift").validate(sample("lift").solve())
+    with pytest.raises(SurefootError, match=r"Fast Downward needs an extra.*\[downward\]"):
+        sample("lift").solve(engine="downward")
+    with pytest.raises(SolveStopped, match=r"Aries needs an extra.*\[symbolic\]"):
+        sample("cellar").solve()
+
+
+def test_avoided_actions_are_gone_round():
+    world = delivery()
+    goal = world.domain.goal("here == shop", world.initial)
+    found = solve(world.domain, world.initial, goal, avoid={world.domain.action("(drive mill)")})
+    assert found.actions == (world.domain.action("(drive shop)"),)
+
+
+@pytest.mark.parametrize("engine", ["search", "downward"])
+@pytest.mark.parametrize(("limit", "cause"), [({"seconds": 0.4}, "time"), ({"megabytes": 1, "seconds": 300}, "memory")])
+def test_a_limit_is_never_called_unsolvable(engine, limit, cause, downward, scratch, tmp_path):
+    with pytest.raises(SolveStopped, match=f"{cause} limit") as caught:
+        load(*puzzle(tmp_path)).solve(engine=engine, **limit)
+    assert caught.value.cause == cause
+    assert "unsolvable" not in str(caught.value)
+
+
+def test_an_action_with_countless_groundings_stops_at_the_limit():
+    wide = act("wide", lambda a, b, c, d, e, f: None, needs="a == b != c == d != e == f != f", effects="done")
+    wider = act("wider", lambda a, b, c, d, e, f: None, effects="made(a, b, c, d, e, f)")
+    with pytest.raises(SolveStopped):
+        World([wide, wider], objects={"thing": range(60)}).solve("done", engine="search", seconds=0.2)
+
+
+def test_cancelling_ends_the_engine(downward, scratch, tmp_path):
+    world, cancel = load(*puzzle(tmp_path)), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        effort = Effort(engine="downward", cancel=cancel, seconds=300)
+        outcome = pool.submit(solve, world.domain, world.initial, world.goal, effort)
+        _until(lambda: _working_in(scratch))
+        cancel.set()
+    assert outcome.result() == Stopped("The solve was cancelled.", "cancelled")
+
+
+def test_nothing_is_left_when_the_caller_is_killed(downward, scratch, tmp_path):
+    code = "import sys; from surefoot.world import load; load(*sys.argv[1:]).solve(seconds=300)"
+    with subprocess.Popen([sys.executable, "-c", code, *puzzle(tmp_path)]) as caller:
+        _until(lambda: _working_in(scratch))
+        caller.kill()
+    _until(lambda: not any(scratch.iterdir()) and not _working_in(scratch))
+
+
+def test_eight_solves_at_once_in_one_folder_give_what_they_give_alone(downward, scratch):
+    world = load(*paths("lift"), seconds=300)
+    goals = ["served(ann)", "served(boss)", "lift-at(top)", "in(ann) and served(ann)"]
+
+    def attempt(goal):
+        try:
+            return world.solve(goal)
+        except Unsolvable:
+            return None
+
+    alone = list(map(attempt, goals))
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(attempt, goals * 2)) == alone * 2
+    assert [plan is None for plan in alone] == [False, False, False, True]
+
+
+NEEDS = [
+    *("link(here, x)", "owner(x) != here", "not lit(x)", "lit(owner(x)) or flag", "apart(x, here) < 2", "n > level"),
+    *("any(lit(s) for s in spot if s != x)", "all(owner(s) != x for s in spot)", "home(x) != here", "not held"),
+]
+EFFECTS = [
+    *("here = x", "owner(x) = here", "lit(x) = not lit(x)", "flag = here == x", "level = n", "lit(home(x))"),
+    *("for s in spot:\n if owner(s) == x: not lit(s)", "if flag: held = x\nelse: held = None"),
+]
+GOALS = ["here == c", "owner(a) == c", "lit(b)", "not lit(a)", "level == 2", "held == b", "lit(owner(b))", "flag"]
+
+
+def _random_world(seed):
+    chance = random.Random(seed)
+
+    def step(x: str, n: Literal[1, 2]): ...
+
+    effects = chance.sample(EFFECTS, len(EFFECTS))
+    actions = [
+        act(
+            f"do{at}",
+            step,
+            needs=chance.sample(NEEDS, chance.randint(0, 2)),
+            effects=effects[2 * at : 2 * at + 2],
+            cost=chance.choice([1, 2.5, "n", "1 + apart(x, here)"]),
+        )
+        for at in range(4)
+    ]
+    facts = {"here": "a", "owner": {"a": "b", "b": "b"}, "lit": ["a"], "flag": False, "level": 0, "held": None}
+    facts |= {"link": [("a", "b"), ("b", "c"), ("c", "a")], "home": {"a": "b", "b": "c"}}
+    functions = {"apart": lambda one, other: abs(ord(one) - ord(other))}
+    return World(actions, facts=facts, objects={"spot": list("abc")}, functions=functions, goal=chance.sample(GOALS, 3))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_translation_for_engines_means_what_the_simulator_means(seed, downward):
+    world = _random_world(seed)
+    costs = []
+    for engine in ("search", "downward"):
+        try:
+            costs.append(world.validate(world.solve(engine=engine, optimal=True, seconds=300)).cost)
+        except Unsolvable:
+            costs.append(None)
+    assert costs[0] == costs[1]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_order_that_deordering_allows_ends_in_the_same_state(seed):
+    chance, world = random.Random(seed), _random_world(seed)
+    state, actions = world.initial, []
+    while len(actions) < 12 and (possible := world.domain.applicable(state)):
+        actions.append(chance.choice(possible))
+        state = actions[-1].apply(state)
+    after = deorder(actions, world.initial)
+    for _ in range(10):
+        order = []
+        while len(order) < len(actions):
+            order.append(
+                chance.choice([at for at, needed in enumerate(after) if at not in order and needed <= {*order}])
+            )
+        verdict = simulate([actions[at] for at in order], world.initial, None)
+        assert (verdict.valid, verdict.state) == (True, state)
+
+
+def test_a_small_solve_imports_no_engine():
+    code = (
+        "import sys; from surefoot.world import load; load(*sys.argv[1:]).solve();"
+        "sys.exit('unified_planning' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, *paths("tanks")]).returncode == 0
+
+
+def test_a_timed_world_gives_its_times():
+    world = delivery()
+    found = solve(world.domain, world.initial, world.domain.goal("place(p1) == mill", world.initial))
+    assert isinstance(found, Solved)
+    assert [(each.start, each.duration) for each in found.times] == [(0, 1), (1, 4), (5, 1)]
