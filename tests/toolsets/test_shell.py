@@ -99,7 +99,7 @@ def test_only_the_folder_is_there_to_read_and_write(script, folder, tmp_path):
 
 def test_there_is_no_network_unless_asked_for(script, folder, monkeypatch):
     monkeypatch.chdir(folder)
-    connect = """python -c "import socket; socket.create_connection(('127.0.0.1', $1))" """
+    connect = """python3 -c "import socket; socket.create_connection(('127.0.0.1', $1))" """
     with socket.create_server(("127.0.0.1", 0)) as server, socket.socket(socket.AF_UNIX) as local:
         port = str(server.getsockname()[1])
         local.bind("own.sock")

@@ -26,6 +26,9 @@ _SAMPLES = "*.example *.sample *.template *.dist"
 _RUN_UNASKED = """
     .git .hg .svn .gitconfig .githooks .husky .pre-commit-config.yaml .vscode .idea .cursor .claude .devcontainer
 """
+_IMPORT = re.compile(
+    r"^[ \t]*(?:import|from(?= +[\w.]+ +import))[ \t]+([\w.]+(?: +as +\w+)?(?:, *[\w.]+)*)", re.MULTILINE
+)
 _MODULE = re.compile(r"([^./]+)(?:/__init__)?(?:\.[^./]+)?\.(?:py|pyc|so|pyd)")
 
 
@@ -67,21 +70,42 @@ class Protection:
 
     def refresh(self) -> None:
         """Look again at what this process runs, as it may have imported more."""
-        code = _inside(self.root, _code_in_use()) - {()}
-        self._code = code | {(*parts[:-1], "__pycache__") for parts in code if parts[-1].endswith(".py")}
-        self._linked_keys = _inside(self.root, map(os.path.realpath, _links_to_keys(self.root)))
         self._import_roots = _inside(self.root, sys.path)
         self._taken_names = _module_names(tuple(sys.path)) if self._import_roots else frozenset()
+        in_use = set(_code_in_use())
+        code = _inside(self.root, in_use | self._imported_later(in_use)) - {()}
+        self._code = code | {(*parts[:-1], "__pycache__") for parts in code if parts[-1].endswith(".py")}
+        self._linked_keys = _inside(self.root, map(os.path.realpath, _links_to_keys(self.root)))
+        self._folders: dict[Parts, Level | None] = {(): None}
 
     def level(self, name: str) -> Level | None:
         """Of a path below the folder, by itself or by a folder that it is in."""
         parts = tuple(folded(name).split("/"))
         if PRIVATE in parts:
             return "hidden"
-        levels = set(map(self._own_level, _lineage(parts)))
-        if levels == {None} or self._allow.cover(parts):
-            return None
-        return "hidden" if "hidden" in levels else "read-only"
+        known, above = self._folders, None
+        for folder in [parts[:-1]] if parts[:-1] in known else _lineage(parts[:-1]):
+            if folder not in known:
+                known[folder] = _stricter(above, self._own_level(folder))
+            above = known[folder]
+        level = _stricter(above, self._own_level(parts))
+        return None if level is None or self._allow.cover(parts) else level
+
+    def _imported_later(self, in_use: set[str]) -> set[str]:
+        """The neighbours that code in the folder names in an import, which may not have run yet."""
+        prefix = os.path.join(self.root, "")
+        files = {os.path.realpath(path) for path in in_use if any(form.startswith(prefix) for form in _forms(path))}
+        waiting = [path for path in files if path.endswith(".py") and "-packages" not in path]
+        found: set[str] = set()
+        while waiting:
+            folder = os.path.dirname(file := waiting.pop())
+            for name in _imports(file) - sys.stdlib_module_names:
+                place = os.path.join(folder, name)
+                for path in {place, f"{place}.py"} - found:
+                    if os.path.exists(path):
+                        found.add(path)
+                        waiting += [path] if os.path.isfile(path) else []
+        return found
 
     def _own_level(self, parts: Parts) -> Level | None:
         is_setting = parts[-1].startswith(".") and parts[:-1] in self._homes
@@ -95,6 +119,18 @@ class Protection:
         """Whether this process could import it in the place of a standard or installed module."""
         below = ("/".join(parts[len(top) :]) for top in self._import_roots if parts[: len(top)] == top)
         return any((found := _MODULE.fullmatch(name)) and found[1] in self._taken_names for name in below)
+
+
+def _stricter(one: Level | None, other: Level | None) -> Level | None:
+    return "hidden" if other == "hidden" else one or other
+
+
+def _imports(file: str) -> set[str]:
+    try:
+        text = Path(file).read_bytes().replace(b"\0", b"").decode(errors="replace")
+    except OSError:
+        return set()
+    return {name for line in _IMPORT.findall(text) for name in re.findall(r"(?:^|,)\s*(\w+)", line)}
 
 
 def _holds_keys(parts: Parts) -> bool:

@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Literal, TypeVar
@@ -108,7 +108,7 @@ class _Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(_import_path(folder))},
                 start_new_session=True,  # Ctrl-C is for the run to handle.
             )
         self.end = weakref.finalize(self, _end, self._child, self._scratch, os.getpid())
@@ -145,6 +145,15 @@ class _Process:
         status = self._child.wait()
         lines = (self._scratch / "stderr").read_text(errors="replace").splitlines()
         return lines[-1][:200] if lines and status > 0 else f"exit status {status}"
+
+
+def _import_path(folder: Folder) -> Iterator[str]:
+    """Without the places where a plan could put a module, such as a `pandas.py` that DuckDB would try."""
+    for place in filter(None, sys.path):
+        real = Path(os.path.realpath(place))
+        is_needed = Path(__file__).resolve().parents[3] == real or real.name.endswith("-packages")
+        if is_needed or not real.is_relative_to(folder.root):
+            yield place
 
 
 def serve() -> None:
