@@ -69,9 +69,8 @@ class Files:
 def kill_runs(folder, kills, seed=0, new_store=None):
     """Gives counts and faults. A kill counts only if it lands after a run has started and before it has finished."""
     luck, counts, faults = random.Random(seed), Counter(), []
-    Files(
-        Path(folder) / "imports", new_store
-    ).finish()  # Children are forked, so they start with all that this has imported.
+    # Children are forked, so they start with all that this has imported.
+    Files(Path(folder) / "imports", new_store).finish()
     began = time.monotonic()
     os.waitpid(_start(Files(Path(folder) / "timing", new_store)), 0)
     duration = time.monotonic() - began

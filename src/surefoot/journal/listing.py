@@ -28,7 +28,7 @@ def conditions(
     statuses: Collection[Status],
     words: str,
     asking: bool,
-    containing: Callable[[str], tuple[str, str]],
+    containing: Callable[[str], tuple[str, list[str]]],
 ) -> tuple[str, list[object]]:
     """A WHERE clause and its values."""
     clauses = ["asking = 1" if asking else "1 = 1"]
@@ -40,9 +40,10 @@ def conditions(
         clauses.append(f"status IN ({', '.join('?' * len(statuses))})")
         values += statuses
     for word in dict.fromkeys(words.replace("\0", " ").split()):
-        match, pattern = containing(word)
-        clauses.append(f"(coalesce(title, goal) {match} OR id LIKE ? ESCAPE '\\')")
-        values += [pattern, f"{like(word.lower())}%"]
+        match, patterns = containing(word)
+        in_text = " OR ".join([f"coalesce(title, goal) {match}"] * len(patterns))
+        clauses.append(f"({in_text} OR id LIKE ? ESCAPE '\\')")
+        values += [*patterns, f"{like(word.lower())}%"]
     return f"WHERE {' AND '.join(clauses)}", values
 
 
@@ -51,9 +52,13 @@ def like(text: str) -> str:
     return re.sub(r"[%_\\]", r"\\\g<0>", text)
 
 
+def cases_of(letter: str) -> str:
+    return "".join({form for form in (letter, letter.lower(), letter.upper()) if len(form) == 1})
+
+
 def any_case(word: str, escaped: Callable[[str], str]) -> str:
     def any_of(letter: str) -> str:
-        cases = "".join({form for form in (letter, letter.lower(), letter.upper()) if len(form) == 1})
+        cases = cases_of(letter)
         return f"[{cases}]" if len(cases) > 1 else escaped(letter)
 
     return "".join(map(any_of, word))

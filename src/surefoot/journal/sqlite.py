@@ -14,7 +14,7 @@ from surefoot.errors import StoreError
 from surefoot.events import Event, Status
 from surefoot.journal import format
 from surefoot.journal.leases import Lease
-from surefoot.journal.listing import any_case, like
+from surefoot.journal.listing import any_case, cases_of, like
 from surefoot.journal.rows import to_rows
 from surefoot.journal.table_notes import TableNotes
 from surefoot.journal.tables import Database, TableStore, taken_over
@@ -84,10 +84,11 @@ class SqliteStore(TableStore):
     def _now(self, database: Database) -> float:
         return time.time()
 
-    def _containing(self, word: str) -> tuple[str, str]:
+    def _containing(self, word: str) -> tuple[str, list[str]]:
         if word.isascii():  # LIKE is the quicker, but knows the cases of ASCII only.
-            return "LIKE ? ESCAPE '\\'", f"%{like(word)}%"
-        return "GLOB ?", f"*{any_case(word, lambda letter: f'[{letter}]' if letter in '*?[' else letter)}*"
+            return "LIKE ? ESCAPE '\\'", [f"%{like(word)}%"]
+        # GLOB is five times as quick if a plain letter follows its first star.
+        return "GLOB ?", [f"*{_globbed(first)}{any_case(word[1:], _globbed)}*" for first in cases_of(word[0])]
 
     # Connections and transactions
 
@@ -152,6 +153,10 @@ class SqliteStore(TableStore):
             cause = getattr(error, "strerror", None) or error
             return StoreError(f"{store} cannot be opened for writing ({cause}). Check its path and permissions.")
         return StoreError(f"{store} is damaged ({error!s:.200}). Restore it from a backup, or use another store.")
+
+
+def _globbed(letter: str) -> str:
+    return f"[{letter}]" if letter in "*?[" else letter
 
 
 _stores: WeakSet[SqliteStore] = WeakSet()

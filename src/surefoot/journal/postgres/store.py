@@ -94,9 +94,9 @@ class PostgresStore(TableStore):
     def _now(self, database: Database) -> float:
         return float(database.execute(f"SELECT {_NOW}").fetchone()[0])
 
-    def _containing(self, word: str) -> tuple[str, str]:
+    def _containing(self, word: str) -> tuple[str, list[str]]:
         # ILIKE knows the cases of other letters only in some locales.
-        return ("ILIKE ?", f"%{like(word)}%") if word.isascii() else ("~ ?", any_case(word, re.escape))
+        return ("ILIKE ?", [f"%{like(word)}%"]) if word.isascii() else ("~ ?", [any_case(word, re.escape)])
 
     @contextmanager
     def _using(self, run_id: str | None = None) -> Iterator[Connection]:
