@@ -77,3 +77,15 @@ def test_failures_are_one_line(tmp_path, source, message):
 def test_a_folder_is_refused(tmp_path):
     with pytest.raises(SurefootError, match="is not a file"):
         load_tools(tmp_path)
+
+
+def test_only_its_own_code_imports_from_a_folder_that_plans_can_write(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    (tmp_path / "own_rates.py").write_text("RATE = 2")
+    (tmp_path / "planted_codec.py").write_text("raise SystemExit")
+    source = "from surefoot import tool\n@tool\ndef rate():\n    import own_rates\n    return own_rates.RATE"
+    (tmp_path / "tools.py").write_text(source)
+    [rate] = load_tools(tmp_path / "tools.py", str(tmp_path)).tools
+    assert rate() == 2
+    with pytest.raises(ModuleNotFoundError):
+        __import__("planted_codec")

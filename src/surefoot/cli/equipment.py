@@ -30,7 +30,7 @@ def equipment_of(settings: Settings) -> Equipment:
     team = settings.get("specialists", {})
     paths = (file for holder in (settings, *team.values()) for file in holder.get("tools", ()))
     # A file that specialists share gives them the same tools.
-    files = {file: load_tools(file) for file in dict.fromkeys(map(os.path.realpath, paths))}
+    files = {file: load_tools(file, settings.get("dir")) for file in dict.fromkeys(map(os.path.realpath, paths))}
 
     def from_files(holder: Settings) -> list[Tool]:
         return [each for file in holder.get("tools", ()) for each in files[os.path.realpath(file)].tools]

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import sys
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,13 +25,16 @@ class ToolsFile(NamedTuple):
     worlds: list["World"]
 
 
-def load_tools(path: str | os.PathLike[str]) -> ToolsFile:
-    """Run the file, and give the tools and worlds among its module-level names, and the tools in its lists."""
+def load_tools(path: str | os.PathLike[str], writable: str | None = None) -> ToolsFile:
+    """Run the file, and give the tools and worlds among its module-level names, and the tools in its lists.
+
+    `writable` is a folder in which plans may write.
+    """
     file = Path(os.path.expanduser(path))
     if not os.path.isfile(file):
         fault = "is not a file" if os.path.exists(file) else "does not exist"
         raise SurefootError(f"The tools file {file} {fault}. Give the path of a Python file with @tool functions.")
-    names = vars(_run(file))
+    names = vars(_run(file, writable))
     # Whoever has made a world has imported its package.
     kind = getattr(sys.modules.get("surefoot.world"), "World", ())
     worlds: list[World] = list({id(value): value for value in names.values() if isinstance(value, kind)}.values())
@@ -41,7 +45,25 @@ def load_tools(path: str | os.PathLike[str]) -> ToolsFile:
     return ToolsFile(tools, worlds)
 
 
-def _run(file: Path) -> ModuleType:
+@dataclass(frozen=True)
+class _Neighbours:
+    """Finds the modules beside a tools file, but only for code in that folder.
+
+    Were the folder on sys.path, a library's optional import could load a file that a plan wrote.
+    """
+
+    folder: Path
+
+    def find_spec(self, name: str, path: object, target: object = None) -> importlib.machinery.ModuleSpec | None:
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        asker = next((each for each in frames if each.f_globals.get("__package__") != "importlib"), None)
+        file = Path(os.path.normpath(asker.f_code.co_filename if asker else ""))
+        if path is None and file.is_relative_to(self.folder) and "-packages" not in str(file):
+            return importlib.machinery.PathFinder.find_spec(name, [str(self.folder)])
+        return None
+
+
+def _run(file: Path, writable: str | None) -> ModuleType:
     full = file.resolve()
     # Under its own name, a file called `email.py` would take the place of the standard module.
     name = f"_surefoot_tools_{digest(str(full))[:12]}"
@@ -49,7 +71,10 @@ def _run(file: Path) -> ModuleType:
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, loader, origin=str(full)))
     module.__file__ = str(full)
     # Last on the path for the same reason. It stays there, as a tool may import its neighbours only when called.
-    if str(full.parent) not in sys.path:
+    if writable and full.is_relative_to(os.path.realpath(writable)):
+        if _Neighbours(full.parent) not in sys.meta_path:
+            sys.meta_path.append(_Neighbours(full.parent))
+    elif str(full.parent) not in sys.path:
         sys.path.append(str(full.parent))
     sys.modules[name] = module  # Dataclasses and postponed annotations look their module up.
     try:
