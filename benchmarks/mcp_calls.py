@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 from mcp.server.mcpserver import MCPServer
 from mcp.types import ToolAnnotations
 
-CALLS, ROUNDS, READS, READ_SECONDS = 500, 9, 50, 0.2
+CALLS, ROUNDS, READS, READ_SECONDS = 300, 7, 50, 0.2
 
 
 def serve() -> None:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx2
+from anyio.abc import ObjectReceiveStream
 from mcp import Client, MCPError, types
 from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError
@@ -123,22 +124,12 @@ class Connection:
         launch = self._launch
         auth = None if launch.oauth is None else SignIn(launch, self._off_the_clock)
         transport = to_address(launch, auth) if launch.url else to_program(launch, self._stderr)
-        onward, watched = anyio.create_memory_object_stream[Any](math.inf)
+        async with transport as (incoming, outgoing):
+            yield _Incoming(incoming, self._lost), outgoing
 
-        async def relay(incoming: Any) -> None:
-            with onward, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-                async for message in incoming:
-                    if isinstance(message, SessionMessage) and isinstance(message.message, types.JSONRPCResponse):
-                        _mend(message.message.result)
-                    onward.send_nowait(message)
-            if self.started.is_set():
-                self.retire()
-
-        with onward, watched:
-            async with transport as (incoming, outgoing), anyio.create_task_group() as group:
-                group.start_soon(relay, incoming)
-                yield watched, outgoing
-                group.cancel_scope.cancel()
+    def _lost(self) -> None:
+        if self.started.is_set():
+            self.retire()
 
     @contextmanager
     def _off_the_clock(self) -> Iterator[None]:
@@ -148,6 +139,25 @@ class Connection:
         finally:
             if not self.started.is_set():
                 self._scope.deadline = anyio.current_time() + self._launch.start_timeout
+
+
+class _Incoming(ObjectReceiveStream[Any]):
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream = stream
+        self._on_end = on_end
+
+    async def receive(self) -> Any:
+        try:
+            received = await self._stream.receive()
+        except (anyio.EndOfStream, anyio.ClosedResourceError):
+            self._on_end()
+            raise
+        if isinstance(received, SessionMessage) and isinstance(received.message, types.JSONRPCResponse):
+            _mend(received.message.result)
+        return received
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 def _mend(result: dict[str, Any]) -> None:
