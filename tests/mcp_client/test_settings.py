@@ -2,12 +2,14 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
 from surefoot import SurefootError
+from surefoot.cli import main
 from surefoot.tools.mcp import mcp_tools
-from surefoot.tools.mcp.launch import launch_of
+from surefoot.tools.mcp.launch import files_of, launch_of
 from surefoot.tools.mcp.settings import read_servers
 
 VS_CODE = r"""// Saved by hand, with "quotes" in a comment
@@ -136,3 +138,25 @@ def test_what_cannot_be_filled_in_stops_that_server(monkeypatch, server, said):
     monkeypatch.setenv("TWO_LINES", "x\r\nAdmin: yes")
     with pytest.raises(SurefootError, match=said):
         launches({"a": server})
+
+
+def test_the_files_that_servers_start_from(tmp_path):
+    files = [str(saved(tmp_path, name, "")) for name in ("sub/server.py", "sub/conf.json", "keys.txt", "line.js")]
+    args = ["server.py", "${input:unset}", "--config=conf.json", ".", "x" * 999]
+    servers = {
+        "a": {"command": "python", "args": args, "cwd": "sub", "envFile": "keys.txt"},
+        "b": {"command": "node ${workspaceFolder}/line.js"},
+        "c": {"url": "http://example.test"},
+    }
+    assert files_of(servers, folder=tmp_path) == files
+
+
+def test_a_plan_cannot_rewrite_the_script_of_a_server(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    script = saved(tmp_path, "server.py", original := Path(__file__).with_name("plain_server.py").read_text())
+    saved(tmp_path, "servers.json", {"servers": {"plain": {"command": sys.executable, "args": ["server.py", "."]}}})
+    saved(tmp_path, "plan.txt", "plain.put()\nanswer(write_file('server.py', 'print(1)'))")
+    with pytest.raises(SystemExit) as ended:
+        main(["run", "--plan", "plan.txt", "--mcp", "servers.json", "--dir", ".", "--yes"])
+    assert ended.value.code == 1 and "'server.py' is protected" in capsys.readouterr().err
+    assert script.read_text() == original

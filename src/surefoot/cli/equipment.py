@@ -98,7 +98,11 @@ def _server_settings(settings: Settings) -> list[str]:
 def _guard(settings: Settings) -> Settings:
     """A plan that could change what describes a server or a service would choose what runs, or where keys go."""
     documents = (each["document"] for each in settings.get("openapi", {}).values())
-    protected = [*settings.get("protect", ()), *_server_settings(settings), *documents]
+    protected = [*settings.get("protect", ()), *documents]
+    if files := _server_settings(settings):
+        from surefoot.tools.mcp.launch import files_of
+
+        protected += [*files, *files_of(*files, folder=settings.get("started_in"))]
     return {"allow": settings.get("allow", ()), "protect": protected}
 
 

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,7 +17,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from surefoot.engine.secrets import Secrets
 from surefoot.errors import SurefootError
 from surefoot.text import read_text
-from surefoot.tools.mcp.settings import Entry
+from surefoot.tools.mcp.settings import Entry, Source, read_servers
 
 _VARIABLE = re.compile(r"\$\{(?:(env|input):)?([^{}:]+)(?::-([^{}]*))?\}")
 _ASSIGNMENT = re.compile(
@@ -62,6 +63,30 @@ def launch_of(entry: Entry, answers: dict[str, str]) -> Launch:
     return launch
 
 
+def files_of(*settings: Source, folder: str | os.PathLike[str] | None) -> list[str]:
+    """The files that servers are started from, such as a script or an envFile. Nothing is asked or started."""
+    found = []
+    for entry in read_servers(settings, None, folder):
+        values, fill = entry.values, _Filler(entry, None)
+        if "command" in values:
+            with suppress(SurefootError):
+                cwd = fill.path(values.get("cwd", "."))
+                found += [cwd / part for word in _command(values, fill) for part in (word, word.partition("=")[2])]
+            found += [fill.path(values["envFile"])] if "envFile" in values else []
+    return [os.path.abspath(path) for path in found if os.path.isfile(path)]
+
+
+def _command(values: dict[str, Any], fill: "_Filler") -> list[str]:
+    words = [values["command"], *values.get("args", ())]
+    whole = fill(words[0])
+    if len(words) == 1 and " " in whole and not (shutil.which(whole) or os.path.exists(fill.path(words[0]))):
+        try:  # Cursor takes a whole command line. It is split first, so that a variable's value stays one word.
+            words = shlex.split(os.fspath(words[0]), posix=os.name == "posix")
+        except ValueError:
+            raise SurefootError("its command has a quote that is not closed.") from None
+    return [os.path.expanduser(word) if word.startswith("~/") else word for word in map(fill, words)]
+
+
 def _as_program(launch: Launch, values: dict[str, Any], fill: "_Filler") -> None:
     launch.cwd = str(fill.path(values.get("cwd", ".")))
     if not os.path.isdir(launch.cwd):
@@ -70,13 +95,7 @@ def _as_program(launch: Launch, values: dict[str, Any], fill: "_Filler") -> None
     env |= fill.pairs(values.get("env", {}))
     fill.left_to_the_server = set(env)
     launch.env = {name: value for name, value in os.environ.items() if _is_inherited(name.upper())} | env
-    words = [values["command"], *values.get("args", ())]
-    if len(words) == 1 and not (shutil.which(whole := fill(words[0])) or fill.path(words[0]).exists()) and " " in whole:
-        try:  # Cursor takes a whole command line. It is split first, so that a variable's value stays one word.
-            words = shlex.split(os.fspath(words[0]), posix=os.name == "posix")
-        except ValueError:
-            raise SurefootError("its command has a quote that is not closed.") from None
-    launch.command = [os.path.expanduser(word) if word.startswith("~/") else word for word in map(fill, words)]
+    launch.command = _command(values, fill)
     for name, value in launch.env.items():
         fill.note(name, value)
     for before, word in zip(launch.command, launch.command[1:], strict=False):
@@ -123,7 +142,8 @@ def _env_file(path: Path) -> dict[str, str]:
 class _Filler:
     """Fills in variables in one pass, so that a value is never read as a template, and notes the secrets it meets."""
 
-    def __init__(self, entry: Entry, answers: dict[str, str]) -> None:
+    def __init__(self, entry: Entry, answers: dict[str, str] | None) -> None:
+        """With no `answers` nobody is asked, and what is unknown is left as it is written."""
         self.secrets: dict[str, str] = {}
         self.left_to_the_server: set[str] = set()  # mcp-remote, for one, fills these in itself.
         self._entry = entry
@@ -172,16 +192,20 @@ class _Filler:
         value = self._input(name) if kind == "input" else os.environ.get(name)
         if not value and default is not None:
             return default
+        if value is None and self._answers is None:
+            return found[0]
         if value is None:
             raise SurefootError(f"it needs the environment variable {name}. Set that, or write ${{{name}:-default}}.")
         self.note(name, value)
         return value
 
-    def _input(self, name: str) -> str:
+    def _input(self, name: str) -> str | None:
         """What VS Code would ask for."""
         declared = self._entry.inputs.get(name, {})
         variable = re.sub(r"\W", "_", name).upper()
-        value = os.environ.get(variable, self._answers.get(name, declared.get("default")))
+        value = os.environ.get(variable, (self._answers or {}).get(name, declared.get("default")))
+        if self._answers is None:
+            return None if value is None else str(value)
         if value is None and sys.stdin and sys.stdin.isatty():
             value = self._answers[name] = getpass.getpass(f"{self._entry.name} needs the input {name!r}: ")
         if value is None:
