@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import os
+import runpy
 import sqlite3
 import statistics
 import subprocess
@@ -19,7 +20,6 @@ import httpx
 import psutil
 
 from surefoot import Agent
-from surefoot.tools.loading import load_tools
 
 TOOLS = """
 import asyncio, os
@@ -99,13 +99,18 @@ async def listen(http, run_id, opened, drop_every=None):
                         break
 
 
+def another_agent(folder):
+    found = runpy.run_path(str(folder / "tools.py"))
+    return Agent([found[name] for name in ("gate", "look", "note")], store=folder / "runs.db")
+
+
 async def start(http, plan):
     return (await http.post("runs", json={"plan": plan})).raise_for_status().json()["id"]
 
 
 async def crowd(http, process, folder, runs, listeners):
     gate, opened, peak, began = folder / "crowd", [], 0, time.monotonic()
-    ids = await asyncio.gather(*(start(http, chain(20, 0.25, gate)) for _ in range(runs)))
+    ids = await asyncio.gather(*(start(http, chain(20, 0.5, gate)) for _ in range(runs)))
     started = time.monotonic() - began
     listening = [
         asyncio.create_task(listen(http, ids[n % runs], opened, 15 if n % 5 == 0 else None)) for n in range(listeners)
@@ -122,14 +127,14 @@ async def crowd(http, process, folder, runs, listeners):
     reader = Agent(store=folder / "runs.db")
     right = sum(reader.get(each).answer == 20 for each in ids)
     exact = sum(got == [event.seq for event in reader.events(ids[n % runs])] for n, (got, _) in enumerate(heard))
-    print(f"{at_once} runs at once, started in {started:.1f} s, each 20 reads of 250 ms and a write: {right} right")
+    print(f"{at_once} runs at once, started in {started:.1f} s, each 20 reads of 500 ms and a write: {right} right")
     print(f"  {took:.1f} s ({cpu(process) - used:.1f} s of the server's CPU); peak memory {peak / 1e6:.0f} MB")
     print(f"  {exact} of {listeners} listeners got each event once and in order (a fifth kept reconnecting)")
     print(f"  from journal to listener: {spread([each for _, delays in heard for each in delays])}")
 
 
 async def promptness(http, folder):
-    other = Agent(load_tools(folder / "tools.py"), store=folder / "runs.db")
+    other = another_agent(folder)
     for whose in ("the server's own run", "another process's run"):
         gate, opened = folder / whose, []
         if whose.startswith("another"):
@@ -158,7 +163,7 @@ async def timed(http, process, name, paths, rounds=1):
 
 
 async def long_run(http, process, folder, steps):
-    other = Agent(load_tools(folder / "tools.py"), store=folder / "runs.db")
+    other = another_agent(folder)
     path = f"runs/{(await other.arun(plan=chain(steps, 0))).id}"
     print(f"A run of {steps:,} steps that the server has not read before")
     await timed(http, process, "the page's first views", [f"{path}/views/summary", f"{path}/views/text"])

@@ -141,3 +141,9 @@ def test_a_client_of_version_0_3_is_served(api):
     call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message}}
     task = api.post(f"{api.root}a2a", json=call).json()["result"]
     assert (task["status"]["state"], task["artifacts"][0]["parts"][0]["text"]) == ("completed", "hi")
+
+
+@pytest.mark.parametrize("body", ["{", '{"jsonrpc": "2.0", "id": "\\ud800", "method": "x"}', '{"id": 1e999}'])
+def test_a_malformed_call_gets_400(api, body):
+    response = api.post(f"{api.root}a2a", content=body)
+    assert (response.status_code, response.json()["error"]["code"]) == (400, -32700)

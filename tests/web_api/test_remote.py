@@ -94,6 +94,18 @@ def test_a_run_that_stops_while_the_remote_agent_works_takes_up_the_same_task(lo
     assert (local().resume(run.id).answer, office.entered.count("far")) == ("far", 1)
 
 
+def test_cancelling_the_run_cancels_the_remote_task(local, agent):
+    async def cancelled():
+        running = asyncio.create_task(local().arun(plan=plan("answer(hold('stopped'))")))
+        await asyncio.to_thread(eventually, lambda: local().runs() and local().runs()[0].steps[1:2])
+        await asyncio.to_thread(eventually, lambda: local().runs()[0].steps[1].status == "done")
+        await local().acancel(local().runs()[0].id)
+        await running
+        await asyncio.to_thread(eventually, lambda: agent.runs()[0].status == "cancelled")
+
+    asyncio.run(cancelled())
+
+
 def test_failures_name_their_cause(local, monkeypatch):
     monkeypatch.setattr(attempts, "_FIRST_WAIT", 0)
     assert "ended its task as failed: No stock" in local().run(plan=plan("give_up('No stock')")).error

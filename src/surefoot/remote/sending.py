@@ -1,6 +1,9 @@
 """A remote specialist's one tool. As a step, a message to it has every safeguard that a write has."""
 
-from contextlib import AbstractAsyncContextManager
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from surefoot.extras import require
@@ -30,8 +33,9 @@ def sender(specialist: "Specialist") -> Tool:
     return Tool.from_schema(f"{name}.send", description, _PARAMETERS, send, untrusted=True, retries=4)
 
 
-def connect(specialist: "Specialist", step: ToolContext) -> AbstractAsyncContextManager["Remote"]:
-    from surefoot.remote.client import connected
-
-    assert specialist.url
-    return connected(specialist.url, step.secret(specialist.secret) if specialist.secret else None)
+@asynccontextmanager
+async def connect(specialist: "Specialist", step: ToolContext) -> AsyncIterator["Remote"]:
+    client = await asyncio.to_thread(import_module, "surefoot.remote.client")  # The SDK takes a second to import.
+    token = step.secret(specialist.secret) if specialist.secret else None
+    async with client.connected(specialist.url, token) as remote:
+        yield remote

@@ -18,6 +18,7 @@ from a2a.utils import errors
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, DEFAULT_LIST_TASKS_PAGE_SIZE, TransportProtocol
 from a2a.utils.task import apply_history_length, validate_page_size
 from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import JSONResponse
 
 from surefoot import events as e
 from surefoot.engine.deciding import NoSuchRequest, Settled
@@ -31,6 +32,7 @@ from surefoot.web.responses import Json, Refusal
 from surefoot.web.service import Served, Service
 
 _PATH = "/a2a"
+_PARSE_ERROR = -32700
 _LONGEST_WAIT = 3600
 # Notes in the store: by task, its context and what it was last asked and told; by context, its latest task.
 _TASKS, _CONTEXTS = "a2a-task", "a2a-context"
@@ -41,7 +43,16 @@ def add_a2a(app: FastAPI, service: Service) -> None:
     async def card(request: Request, _: Served) -> Json:
         return Json(agent_card_to_dict(_card(request)))
 
-    app.router.routes += create_jsonrpc_routes(_Handler(service), _PATH, _Contexts(), enable_v0_3_compat=True)
+    [route] = create_jsonrpc_routes(_Handler(service), _PATH, _Contexts(), enable_v0_3_compat=True)
+
+    @app.post(_PATH, include_in_schema=False, response_model=None)
+    async def call(request: Request, _: Served) -> Any:
+        try:  # The SDK repeats parts of a request in its answer, and fails on those that it cannot write.
+            JSONResponse(await request.json())
+        except (ValueError, RecursionError):
+            error = {"code": _PARSE_ERROR, "message": "The body is not JSON, with UTF-8 text and finite numbers."}
+            return Json({"jsonrpc": "2.0", "id": None, "error": error}, 400)
+        return await route.endpoint(request)
 
 
 def _card(request: Request) -> t.AgentCard:
@@ -69,7 +80,6 @@ def _card(request: Request) -> t.AgentCard:
 
 class _Contexts(DefaultServerCallContextBuilder):
     def build(self, request: Request) -> ServerCallContext:
-        request.app.state.service.open()
         context = super().build(request)
         context.state["request"] = request
         return context
@@ -241,10 +251,9 @@ class _Handler(RequestHandler):
         ids: dict[str, Any] = {"task_id": run_id, "context_id": task.context_id}
         if task.status.state == STATES["running"]:
             async for news in self._service.followers.news(run_id, seen, until=["waiting"]):
-                for event in news if isinstance(news, list) else ():
-                    if isinstance(event, e.StepStarted):
-                        line = said(run_id, task.context_id, str(event.seq), event.title or event.tool)
-                        yield t.TaskStatusUpdateEvent(status=t.TaskStatus(state=STATES["running"], message=line), **ids)
+                if isinstance(news, e.StepStarted):
+                    line = said(run_id, task.context_id, str(news.seq), news.title or news.tool)
+                    yield t.TaskStatusUpdateEvent(status=t.TaskStatus(state=STATES["running"], message=line), **ids)
             task = await self._task(run_id, 0, objection)
         for artifact in task.artifacts:
             yield t.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **ids)

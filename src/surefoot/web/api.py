@@ -119,7 +119,7 @@ async def follow_run(
     async def messages() -> AsyncIterator[bytes]:
         async for news in service.followers.news(run_id, seen, until=() if follow else ("running", "waiting")):
             if not isinstance(news, Draft):
-                yield "".join(_message(event, brief) for event in news).encode()
+                yield _message(news, brief).encode()
             elif drafts:
                 yield f"event: draft\ndata: {as_json(asdict(news))}\n\n".encode()
 

@@ -11,7 +11,7 @@ from surefoot.journal.store import Store, Summary
 from surefoot.web.responses import Refusal
 
 MOST_FOLLOWERS = 500
-_BATCH = 200
+_BATCH = 50
 _POLL_SECONDS = 0.1  # Runs that other processes have cannot wake anyone here.
 _GATHER_SECONDS = 0.02  # A busy run's events go out together.
 
@@ -49,7 +49,7 @@ class Followers:
             while True:
                 bell.clear()
                 is_last = self._closed
-                yield await asyncio.to_thread(self._store.summary, run_id)
+                yield self._store.summary(run_id)  # Going to a thread would cost more than these small reads do.
                 if is_last:
                     return
                 await asyncio.sleep(_GATHER_SECONDS)
@@ -57,16 +57,15 @@ class Followers:
                     async with asyncio.timeout(_POLL_SECONDS - _GATHER_SECONDS):
                         await bell.wait()
 
-    async def news(
-        self, run_id: str, after: int, until: Collection[e.Status] = ()
-    ) -> AsyncIterator[list[e.Event] | Draft]:
+    async def news(self, run_id: str, after: int, until: Collection[e.Status] = ()) -> AsyncIterator[e.Event | Draft]:
         """The events after this one, and drafts of a plan, until the run has ended or has one of these statuses."""
         draft = None
         async for summary in self.summaries(run_id):
             while after < summary.seq:
-                events = await asyncio.to_thread(self._store.load, run_id, after, _BATCH)
-                after = events[-1].seq
-                yield events
+                for event in self._store.load(run_id, after, _BATCH):
+                    yield event
+                    after = event.seq
+                await asyncio.sleep(0)
             if draft is not (draft := self.drafts.get(run_id)) and draft:
                 yield draft
             if summary.status in until or summary.status not in ("running", "waiting"):

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import os
 import signal
 import socket
@@ -23,13 +24,16 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         family, _, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-        return socket.create_server(address, family=family, backlog=2048)
+        listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         code = getattr(error, "errno", None)
         if code == errno.EADDRINUSE:
             raise SurefootError(f"Port {port} is in use. Stop what has it, or choose another with --port.") from None
         cause = os.strerror(code) if code and code > 0 else "there is no such host"
         raise SurefootError(f"Cannot listen on {host!r:.80}, port {port}: {cause}. Check --host and --port.") from None
+    # asyncio sets this only on sockets of its own making. Without it, each response waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def is_loopback(listener: socket.socket) -> bool:
@@ -50,6 +54,7 @@ class Server(uvicorn.Server):
             app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_CLOSING_SECONDS
         )
         super().__init__(config)
+        logging.getLogger("a2a").setLevel(logging.CRITICAL)  # It logs a traceback for each bad request, and answers it.
         self.signal: int | None = None
         self._service: Service = app.state.service
         self._on_ready = on_ready
