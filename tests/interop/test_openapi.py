@@ -127,6 +127,13 @@ def test_the_checker_and_the_planner_know_the_schemas(api):
         assert agent.check(f"answer({wrong})"), wrong
 
 
+def test_a_record_that_leads_to_thousands_of_others_brings_only_the_nearest(api):
+    chain = {f"R{n}": {"properties": {"next": {"$ref": f"#/components/schemas/R{n + 1}"}}} for n in range(5000)}
+    response = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/R0"}}}}
+    [it] = openapi_tools(one_operation(components={"schemas": chain}, responses={"200": response}), base_url=api.url)
+    assert (len(it.returns["$defs"]), it.returns["$defs"]["R100"]) == (101, {})
+
+
 def test_a_document_is_fetched_and_its_server_is_relative_to_it(api):
     api.script += [(200, {}, PETS.encode()), (200, {}, b'[{"id": 1, "name": "Rex"}]')]
     agent = Agent(openapi_tools(f"{api.url}/docs/openapi.yaml"), store=":memory:")

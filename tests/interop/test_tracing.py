@@ -193,6 +193,13 @@ def test_a_model_that_fails_marks_its_call_and_the_run(finished):
     assert [span.attributes["error.type"] for span in finished()] == ["ModelError", "failed", "failed"]
 
 
+def test_a_fault_in_making_a_span_does_not_break_the_run(finished, monkeypatch, caplog):
+    monkeypatch.setattr("surefoot.tracing.conventions.finish_reason", lambda reply: 1 / 0)
+    agent = Agent([tool(lambda: 1, name="pay")], model=ScriptedModel(["answer(pay())"]), store=":memory:")
+    assert agent.run("Pay").answer == 1
+    assert "A span lacks the event model_replied" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("variables", "warning"),
     [

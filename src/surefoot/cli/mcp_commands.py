@@ -45,7 +45,7 @@ def mcp(
         serving.refuse_recursion()
         stdin = serving.reserve_stdin()
         runs = Runs(invocation.agent())
-        # The person's terminal is in another folder than the one that the client has started us in. A URL may hold a key.
+        # The person's terminal is in another folder than ours, so commands name the store. A URL may hold a key.
         invocation._store_flag = None if "://" in invocation.store else invocation.store
         asyncio.run(serving.serve(runs, partial(ways, invocation), stdin, invocation.streams._out))
         return Status.DONE

@@ -4,6 +4,7 @@ A span cannot outlive its process. So each resume has a span of its own under th
 that it takes up get new ones under that.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
@@ -40,16 +41,19 @@ class Spans(Trace):
             state.start.trace = carrier.get("traceparent")
 
     def event(self, event: e.Event) -> None:
-        self._run()
-        if handler := getattr(self, f"_{event.kind}", None):
-            handler(event)
+        try:
+            self._run()
+            if handler := getattr(self, f"_{event.kind}", None):
+                handler(event)
+        except Exception as error:  # Nothing here may come between a step and its record.
+            logging.getLogger("surefoot").warning("A span lacks the event %s: %r", event.kind, error)
 
     def in_step(self, step: str) -> AbstractContextManager[object]:
-        return _current(self._step(step))
+        return _current(self._steps.get(step, trace.INVALID_SPAN))
 
     @contextmanager
     def in_model_call(self, key: str, request: Request) -> Iterator[None]:
-        span = self._calls[key]
+        span = self._calls.get(key, trace.INVALID_SPAN)
         settings = {"gen_ai.request.temperature": request.temperature, "gen_ai.request.max_tokens": request.max_tokens}
         span.set_attributes({name: value for name, value in settings.items() if value is not None})
         self._tell(span, lambda: c.prompt(request))

@@ -13,10 +13,12 @@ import yaml
 from surefoot.errors import SurefootError
 from surefoot.text import decode, read_text
 from surefoot.tools.adapters.openapi.transport import LARGEST_BODY, tls_context
+from surefoot.tools.annotations import properties_of
 from surefoot.tools.parameters import Schema, referent
 
 _DEEPEST = 200
 _MOST_NODES = 10_000_000
+_MOST_FIELDS = 100  # Of one schema's records. In a large API, each record leads to nearly all the others.
 _ONE_SCHEMA = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
 _MANY_SCHEMAS = {"allOf", "anyOf", "oneOf", "prefixItems"}
 _NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas"}
@@ -102,16 +104,20 @@ class Document:
         raise ValueError(f"{reference} refers to itself")
 
     def schema(self, schema: Any, is_request: bool) -> Schema:
-        """With the definitions that it needs, and only those."""
+        """With the definitions that it needs, nearest first. Records beyond the limit may be anything."""
         needed: dict[str, None] = {}
         converted: Schema = self._convert(schema, is_request, needed)
-        definitions, queue = {}, list(needed)
+        definitions, queue, fields = {}, list(needed), 0
         for reference in queue:
             if (reference, is_request) not in self._definitions:
                 inner: dict[str, None] = {}
                 definition = self._convert(referent(reference, self.data), is_request, inner)
                 self._definitions[reference, is_request] = definition, inner
-            definitions[self._names[reference]], inner = self._definitions[reference, is_request]
+            definition, inner = self._definitions[reference, is_request]
+            size = len(properties_of(definition)) or len(inner)
+            if size and fields >= _MOST_FIELDS:
+                definition, inner = {}, {}
+            definitions[self._names[reference]], fields = definition, fields + size
             queue += [each for each in inner if each not in needed]
             needed |= inner
         return converted | ({"$defs": definitions} if definitions else {})
