@@ -1,19 +1,17 @@
 import shutil
-import uuid
 
 import pytest
+from folder.bench import Bench
 
-from surefoot.errors import SurefootError
-from surefoot.tools.context import ToolContext
 from surefoot.tools.folder import FolderLimits, folder_tools
 
 
-class Desk:
+class Desk(Bench):
     """A folder and its tools, called as the engine would call them."""
 
     def __init__(self, root, **limits):
         self.root = root
-        self.tools = {tool.name: tool for tool in folder_tools(root, limits=FolderLimits(**limits))}
+        super().__init__(folder_tools(root, limits=FolderLimits(**limits)))
         self.briefing = self.tools["sql"].briefing
 
     def put(self, name, content):
@@ -21,17 +19,6 @@ class Desk:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
-
-    def call(self, name, *args, key=None, **kwargs):
-        if name not in ("list_files", "read_file"):
-            kwargs.setdefault("context", ToolContext(key or uuid.uuid4().hex, "run", "step", str))
-        return self.tools[name](*args, **kwargs)
-
-    def refusal(self, name, *args, **kwargs):
-        with pytest.raises(SurefootError) as caught:
-            self.call(name, *args, **kwargs)
-        assert "\n" not in str(caught.value)
-        return str(caught.value)
 
     def sql(self, query):
         return self.call("sql", query)

@@ -62,14 +62,14 @@ def test_code_that_this_process_runs_cannot_be_changed(desk, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path, str(desk.root)])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     desk.put("neighbour_of_tools/__init__.py", "")
-    desk.put("late.py", "import os, later")
+    desk.put("late.py", "import os, later, optional")
     desk.put("later.py", "")
     source = "import neighbour_of_tools\nfrom surefoot import tool\n@tool\ndef one():\n    from late import x\n"
     known = set(sys.modules)
     load_tools(desk.put("my_tools.py", source))
     try:
         loaded = ("my_tools.py", "neighbour_of_tools/more.py", "__pycache__/a.pyc")
-        for name in (*loaded, "late.py", "later.py", "csv.py", "duckdb/__init__.py"):
+        for name in (*loaded, "late.py", "later.py", "optional/__init__.py", "csv.py", "duckdb/__init__.py"):
             assert "protected" in desk.refusal("write_file", name, "")
         assert desk.call("read_file", "my_tools.py") == source
         for name in ("fibonacci.py", "src/csv.py", "csv/notes.txt"):

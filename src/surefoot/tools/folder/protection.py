@@ -73,7 +73,9 @@ class Protection:
         self._import_roots = _inside(self.root, sys.path)
         self._taken_names = _module_names(tuple(sys.path)) if self._import_roots else frozenset()
         in_use = set(_code_in_use())
-        code = _inside(self.root, in_use | self._imported_later(in_use)) - {()}
+        named = self._imported_later(in_use)
+        self._named_modules = _inside(self.root, named)
+        code = _inside(self.root, in_use | set(filter(os.path.exists, named))) - {()}
         self._code = code | {(*parts[:-1], "__pycache__") for parts in code if parts[-1].endswith(".py")}
         self._linked_keys = _inside(self.root, map(os.path.realpath, _links_to_keys(self.root)))
         self._folders: dict[Parts, Level | None] = {(): None}
@@ -92,7 +94,7 @@ class Protection:
         return None if level is None or self._allow.cover(parts) else level
 
     def _imported_later(self, in_use: set[str]) -> set[str]:
-        """The neighbours that code in the folder names in an import, which may not have run yet."""
+        """Where the imports of code in the folder would look for a neighbour. They may not have run yet."""
         prefix = os.path.join(self.root, "")
         files = {os.path.realpath(path) for path in in_use if any(form.startswith(prefix) for form in _forms(path))}
         waiting = [path for path in files if path.endswith(".py") and "-packages" not in path]
@@ -102,9 +104,8 @@ class Protection:
             for name in _imports(file) - sys.stdlib_module_names:
                 place = os.path.join(folder, name)
                 for path in {place, f"{place}.py"} - found:
-                    if os.path.exists(path):
-                        found.add(path)
-                        waiting += [path] if os.path.isfile(path) else []
+                    found.add(path)
+                    waiting += [path] if os.path.isfile(path) else []
         return found
 
     def _own_level(self, parts: Parts) -> Level | None:
@@ -116,9 +117,13 @@ class Protection:
         return "read-only" if _run_unasked.name(parts) or parts in self._code or self._shadows(parts) else None
 
     def _shadows(self, parts: Parts) -> bool:
-        """Whether this process could import it in the place of a standard or installed module."""
-        below = ("/".join(parts[len(top) :]) for top in self._import_roots if parts[: len(top)] == top)
-        return any((found := _MODULE.fullmatch(name)) and found[1] in self._taken_names for name in below)
+        """Whether this process could import it in the place of another module, or of one that is missing."""
+        for folder in (parts[:-1], parts[:-2]):
+            if found := _MODULE.fullmatch("/".join(parts[len(folder) :])):
+                is_taken = folder in self._import_roots and found[1] in self._taken_names
+                if is_taken or (*folder, found[1]) in self._named_modules:
+                    return True
+        return False
 
 
 def _stricter(one: Level | None, other: Level | None) -> Level | None:
