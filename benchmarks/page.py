@@ -1,6 +1,6 @@
 """The page in Chromium, against `surefoot serve` on loopback: how soon an event shows, and how soon a long run opens.
 
-python benchmarks/page.py [STEPS]
+python benchmarks/page.py [STEPS [ROUNDS]]
 """
 
 import asyncio
@@ -19,8 +19,7 @@ from surefoot import Agent, tool
 
 TOKEN = "a-token-for-the-benchmark"
 EVENTS = 60
-ROUNDS = 3
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+QUIET = [f"--disable-{each}" for each in ("gpu", "quic", "sync", "background-networking", "component-update")]
 DRAWN = {"text": ".line[data-state]", "graph": ".node", "timeline": ".bar"}
 # Notes when each line is first marked as done, and the frame that shows it has been drawn.
 WATCH = """() => {
@@ -35,7 +34,8 @@ WATCH = """() => {
   }).observe(document.body, { subtree: true, childList: true, attributes: true });
 }"""
 PAINTED = """selector => new Promise(function look(resolve) {
-  requestAnimationFrame(() => document.querySelector(selector) ? setTimeout(() => resolve(performance.now())) : look(resolve));
+  if (document.querySelector(selector)) requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
+  else setTimeout(look, 10, resolve);
 })"""
 
 
@@ -90,28 +90,30 @@ def event_delays(page, url, agent, where):
     )
 
 
-def opening(browser, url, agent, name, plan):
+def opening(browser, url, agent, name, plan, rounds):
     """Each time it is a new tab, and a run that the server has never read."""
     for tab, selector in DRAWN.items():
         walls, cpus = [], []
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             run = agent.run(plan=plan)
             assert run.status == "done", run
             with browser.new_context() as context:
-                page, cpu = context.new_page(), cpu_seconds()
+                page = context.new_page()
+                page.goto(f"{url}api/v1/health")  # So that the tab's own process has started.
+                cpu = cpu_seconds()
                 page.goto(f"{url}?token={TOKEN}#/runs/{run.id}?tab={tab}", wait_until="commit")
                 walls.append(page.evaluate(PAINTED, selector) / 1000)
                 cpus.append(cpu_seconds() - cpu)
         print(f"  {name}, {tab}: median {median(walls):.2f} s, worst {max(walls):.2f} s; {median(cpus):.2f} s of CPU")
 
 
-def main(steps):
+def main(steps=5000, rounds=3):
     command = [sys.executable, "-m", "surefoot", "serve", "--port", "0", "--tools", __file__]
     server = subprocess.Popen(command, env=os.environ | {"SUREFOOT_TOKEN": TOKEN}, stdout=subprocess.PIPE, text=True)
     try:
         url, agent = server.stdout.readline().strip(), Agent([add, pause])
         with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
             with browser.new_context() as context:
                 page = context.new_page()
                 page.goto(f"{url}#token={TOKEN}")
@@ -119,8 +121,8 @@ def main(steps):
                 for where in ("the server", "another process"):
                     event_delays(page, url, agent, where)
             print(f"From entering the address of a run of {steps:,} steps to the frame that shows it:")
-            opening(browser, url, agent, "a loop", f"answer(sum([add(n, 1) for n in range({steps})]))")
-            opening(browser, url, agent, "as many lines", "x = 0\n" + "x = add(x, 1)\n" * steps + "answer(x)")
+            opening(browser, url, agent, "a loop", f"answer(sum([add(n, 1) for n in range({steps})]))", rounds)
+            opening(browser, url, agent, "as many lines", "x = 0\n" + "x = add(x, 1)\n" * steps + "answer(x)", rounds)
     finally:
         server.terminate()
         server.wait()
@@ -129,4 +131,4 @@ def main(steps):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        main(int(sys.argv[1]) if sys.argv[1:] else 5000)
+        main(*map(int, sys.argv[1:]))

@@ -22,7 +22,7 @@ from surefoot.views import Reading, report
 
 TOKEN = "a-token-for-the-tests"
 PATIENCE = 60_000  # Milliseconds.
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+QUIET = [f"--disable-{each}" for each in ("gpu", "quic", "sync", "background-networking", "component-update")]
 
 
 def needed(module):
@@ -43,9 +43,7 @@ def browser():
     api.expect.set_options(timeout=PATIENCE)
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=[*QUIET.split(), only_loopback, "--no-proxy-server"]
-        )
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, only_loopback, "--no-proxy-server"])
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from surefoot.views.steps import trail
 from surefoot.views.text import author_of
 from surefoot.views.values import Data, paged
 
-_NODES = 120
+_NODES = 100
 
 
 def graph(reading: Reading, scope: str, offset: int, size: int = _NODES) -> Data:

@@ -1,7 +1,7 @@
 """A scope's outline joined with its journal: each node's steps, its state, and what it really waits for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from surefoot.cli.narration import state_of
@@ -13,6 +13,7 @@ from surefoot.views.values import Data
 
 # In the order in which they speak for several steps. Any other comes after them.
 _STATES = ("in doubt", "waiting", "running", "retrying", "failed", "denied", "cancelled", "undone", "skipped", "done")
+_RANKS = {state: rank for rank, state in enumerate((*_STATES, "reused"))}
 _TOUCH_NOTHING = frozenset({"think", "compute", "now"})
 
 
@@ -25,9 +26,8 @@ class Part:
     before: int = 0  # Every node that it waits for, directly or not.
 
 
-def leading_state(states: Counter[str]) -> str:
-    known = (state for state in (*_STATES, "reused") if states[state])
-    return next(known, None) or next(iter(states))
+def leading_state(states: Iterable[str]) -> str:
+    return min(states, key=lambda state: _RANKS.get(state, len(_RANKS)))
 
 
 def tally(reading: Reading, steps: Sequence[StepRecord], group: str) -> Data:
@@ -56,8 +56,7 @@ def _network(reading: Reading, scope: str) -> list[Part]:
     parts = _planned(reading, scope, steps) if reading.is_planned(scope) else _by_turns(scope, steps)
     for part in parts:
         if part.steps:
-            states = Counter(map(state_of, part.steps))
-            part.state = leading_state(states)
+            part.state = leading_state(map(state_of, part.steps))
     _settle(reading, scope, parts)
     _connect(reading, parts, _freedom(reading, scope, parts))
     return parts

@@ -1,6 +1,6 @@
 """A scope as its plans' text, each line beside the state of its steps."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from surefoot import events as e
 from surefoot.cli.narration import heading
@@ -11,7 +11,7 @@ from surefoot.views.reading import Reading
 from surefoot.views.steps import progress_of, trail
 from surefoot.views.values import Data, paged
 
-_LINES = 300
+_LINES = 200
 _LONGEST_LINE = 2000
 
 
@@ -99,7 +99,7 @@ class _Marks:
     def of(self, plan: int, line: int) -> Data:
         if not (states := self._states.get((plan, line))):
             return {}
-        mark: Data = {"state": leading_state(Counter(states))}
+        mark: Data = {"state": leading_state(states)}
         if steps := self.steps.get((plan, line)):
             mark = tally(self._reading, steps, f"{self._scope}{plan}.{line}") | mark
             mark["progress"] = progress_of(self._reading, steps[0]) if len(steps) == 1 else None

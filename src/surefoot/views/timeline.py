@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -16,7 +16,7 @@ from surefoot.views.steps import trail
 from surefoot.views.values import Data, paged
 
 Row = tuple[int, list[Span]]  # How deep it is nested, and what it shows.
-_ROWS = 200
+_ROWS = 150
 _UNFOLDED = 25  # More steps than this at one place in the text share a row.
 _SLOTS = 300  # Across a shared row.
 _NESTED = 300  # In a run of no more steps than this, nested work is drawn under its step.
@@ -75,7 +75,7 @@ def _row(reading: Reading, axis: "_Axis", depth: int, group: list[Span]) -> Data
         "kind": first.kind,
         "depth": depth,
         "name": clip(first.name, 200),
-        "state": leading_state(Counter(span.state for span in group)),
+        "state": leading_state(span.state for span in group),
         "count": len(group),
         "critical": any(span.critical for span in group),
         "seconds": (max(span.end for span in group) - first.start).total_seconds(),

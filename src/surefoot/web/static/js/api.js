@@ -61,7 +61,11 @@ export async function get(path, query = {}) {
 }
 
 export async function post(path, body = {}, headers = {}) {
-  const options = { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } };
+  const options = {
+    method: "POST",
+    body: JSON.stringify(body),
+    headers: { "Content-Type": "application/json", ...headers },
+  };
   return (await send(path, options)).json();
 }
 
@@ -69,7 +73,10 @@ export const runPath = (id, ...rest) => ["runs", id, ...rest].map(encodeURICompo
 
 /** Hands on each server-sent event of a run after `seq`, until the stream closes. */
 export async function listen(id, seq, signal, receive) {
-  const response = await send(`${runPath(id, "events")}?brief=true&drafts=true`, { signal, headers: { "Last-Event-ID": seq } });
+  const response = await send(`${runPath(id, "events")}?brief=true&drafts=true`, {
+    signal,
+    headers: { "Last-Event-ID": seq },
+  });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let read = await reader.read(); !read.done; read = await reader.read()) {

@@ -13,7 +13,10 @@ const APPROVALS = { never: "runs without asking", writes: "asks before changes",
 function listTools(tools) {
   const tool = ({ name, effect, description }) =>
     h("li", h("code", name), effect !== "read" && h("span.effect", "change"), h("p.quiet", description.split("\n")[0]));
-  dialog("Tools", tools.length ? h("ul.tools", tools.map(tool)) : h("p", "There are none. Start the server with --dir or --tools."));
+  dialog(
+    "Tools",
+    tools.length ? h("ul.tools", tools.map(tool)) : h("p", "There are none. Start the server with --dir or --tools."),
+  );
 }
 
 export function composer() {
@@ -21,7 +24,12 @@ export function composer() {
   const dryRun = h("input", { type: "checkbox" });
   const start = h("button.button.primary", { onclick: submit, title: "Ctrl+Enter" }, "Run");
   const switcher = h("button.button.plain", { onclick: switchMode }, "Write a plan");
-  const [following, planSlot, about, trouble] = [h(""), h("", { hidden: true }), h("span.quiet.setup"), h("", { role: "alert" })];
+  const [following, planSlot, about, trouble] = [
+    h(""),
+    h("", { hidden: true }),
+    h("span.quiet.setup"),
+    h("", { role: "alert" }),
+  ];
   let editor = null;
   let after = null;
   let attempt = null; // The same request keeps its key, so sending it again after a lost reply starts no second run.
@@ -37,7 +45,12 @@ export function composer() {
   async function submit() {
     const plan = planSlot.hidden ? "" : editor.field.value;
     if (!goal.value.trim() && !plan.trim()) return goal.focus();
-    const body = { goal: goal.value.trim() || undefined, plan: plan.trim() ? plan : undefined, after, dry_run: dryRun.checked };
+    const body = {
+      goal: goal.value.trim() || undefined,
+      plan: plan.trim() ? plan : undefined,
+      after,
+      dry_run: dryRun.checked,
+    };
     if (attempt?.body !== JSON.stringify(body)) {
       attempt = { body: JSON.stringify(body), key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
     }
@@ -53,15 +66,38 @@ export function composer() {
   function follow(id) {
     after = id;
     const drop = h("a", { href: link({ after: null }) }, "Start afresh");
-    patch(following, id && h("p.quiet", "This follows run ", h("a.id", { href: runLink(id) }, id), "and can refer to it. ", drop));
+    patch(
+      following,
+      id && h("p.quiet", "This follows run ", h("a.id", { href: runLink(id) }, id), "and can refer to it. ", drop),
+    );
   }
 
-  get("tools").then(({ tools, model, approve }) => {
-    const toolsButton = h("button.link", { onclick: () => listTools(tools) }, counted(tools.length, "tool"));
-    patch(about, toolsButton, [model, APPROVALS[approve]].filter(Boolean).map((text) => ` · ${text}`));
-  }, () => {});
+  get("tools").then(
+    ({ tools, model, approve }) => {
+      const toolsButton = h("button.link", { onclick: () => listTools(tools) }, counted(tools.length, "tool"));
+      patch(
+        about,
+        toolsButton,
+        [model, APPROVALS[approve]].filter(Boolean).map((text) => ` · ${text}`),
+      );
+    },
+    () => {},
+  );
 
-  const options = h(".actions", h("label.check", { title: "Make the reads, and only list the changes" }, dryRun, "Dry run"), switcher, start);
-  const element = h("section.composer", { "aria-label": "New run" }, following, goal, planSlot, h(".inline", about, options), trouble);
+  const options = h(
+    ".actions",
+    h("label.check", { title: "Make the reads, and only list the changes" }, dryRun, "Dry run"),
+    switcher,
+    start,
+  );
+  const element = h(
+    "section.composer",
+    { "aria-label": "New run" },
+    following,
+    goal,
+    planSlot,
+    h(".inline", about, options),
+    trouble,
+  );
   return { element: submitByKey(element), follow };
 }

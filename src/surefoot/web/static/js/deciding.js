@@ -45,7 +45,8 @@ export function requestCard(request, onSettled, withRun = false) {
   }
 
   // The second half of a double click would land on whatever has taken the first button's place.
-  const button = (label, act, kind) => h("button.button", { class: kind, onclick: (event) => event.detail < 2 && act() }, label);
+  const button = (label, act, kind) =>
+    h("button.button", { class: kind, onclick: (event) => event.detail < 2 && act() }, label);
   const buttons = (...parts) => h(".inline", parts);
   const back = () => button("Back", () => show(start(), true));
 
@@ -66,18 +67,27 @@ export function requestCard(request, onSettled, withRun = false) {
   }
 
   function further(label, decision, field, kind) {
-    return button(label, () => show([field.element, buttons(sending(label, decision, field, true), back())], true), kind);
+    return button(
+      label,
+      () => show([field.element, buttons(sending(label, decision, field, true), back())], true),
+      kind,
+    );
   }
 
   function edit() {
     const save = button("Approve the edited plan", () => decide("edit", editor.field.value), "primary");
-    const editor = planEditor(request.plan, { run: request.run, request: request.id }, (isSound) => (save.disabled = isSound === false));
+    const editor = planEditor(
+      request.plan,
+      { run: request.run, request: request.id },
+      (isSound) => (save.disabled = isSound === false),
+    );
     show([editor.element, buttons(save, back())], true);
   }
 
   function start() {
     const approve = (label, kind) => button(label, () => decide("approve"), kind);
-    const deny = (label, hint = "Optional. The planner is told.") => further(label, "deny", valueField("Why not?", TEXT, hint));
+    const deny = (label, hint = "Optional. The planner is told.") =>
+      further(label, "deny", valueField("Why not?", TEXT, hint));
     switch (request.kind) {
       case "question": {
         const isPlain = request.returns.type === "string" || request.returns.enum || request.returns.type === "boolean";
@@ -86,12 +96,22 @@ export function requestCard(request, onSettled, withRun = false) {
       }
       case "in_doubt": {
         const result = valueField("What did it return?", {}, "Optional. JSON or text; later steps get this value.");
-        const happened = request.is_undo ? button("It happened", () => decide("happened")) : further("It happened", "happened", result);
+        const happened = request.is_undo
+          ? button("It happened", () => decide("happened"))
+          : further("It happened", "happened", result);
         const advice = h("p.quiet", "Look at the system that it acts on. If it did not happen, it is tried again.");
-        return [advice, buttons(happened, button("It did not happen", () => decide("did_not_happen")))];
+        return [
+          advice,
+          buttons(
+            happened,
+            button("It did not happen", () => decide("did_not_happen")),
+          ),
+        ];
       }
       case "budget": {
-        const properties = Object.fromEntries(request.spent.map(({ name }) => [name, { type: "number", title: `New limit on ${name.replace("_", " ")}` }]));
+        const properties = Object.fromEntries(
+          request.spent.map(({ name }) => [name, { type: "number", title: `New limit on ${name.replace("_", " ")}` }]),
+        );
         const limits = further("Set a limit", "reply", valueField("", { type: "object", properties }));
         return [buttons(approve("Allow as much again", "primary"), limits, deny("Stop the run", "Optional."))];
       }
@@ -106,7 +126,8 @@ export function requestCard(request, onSettled, withRun = false) {
   }
 
   show(start(), false);
-  const from = withRun && h("a.from", { href: runLink(request.run), "data-item": true }, request.goal || `Run ${request.run}`);
+  const from =
+    withRun && h("a.from", { href: runLink(request.run), "data-item": true }, request.goal || `Run ${request.run}`);
   return h(
     "section.request",
     h("header", requestTitle(request), from, h("time.quiet", { title: moment(request.asked) }, ago(request.asked))),

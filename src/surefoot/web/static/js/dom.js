@@ -53,7 +53,8 @@ function morph(old, fresh) {
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) === value) continue;
-    if (name === "style") old.style.cssText = fresh.style.cssText; // The policy forbids setting the attribute.
+    if (name === "style")
+      old.style.cssText = fresh.style.cssText; // The policy forbids setting the attribute.
     else old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];

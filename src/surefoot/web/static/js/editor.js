@@ -19,7 +19,13 @@ export function planEditor(text, setting, onVerdict) {
     const lines = field.value.split("\n");
     const faulty = new Set(problems.map((problem) => problem.line));
     field.rows = Math.min(Math.max(lines.length + 1, 5), 24);
-    patch(numbers, h("", lines.map((_, index) => h("", { class: faulty.has(index + 1) && "faulty" }, index + 1))));
+    patch(
+      numbers,
+      h(
+        "",
+        lines.map((_, index) => h("", { class: faulty.has(index + 1) && "faulty" }, index + 1)),
+      ),
+    );
   }
 
   function goTo(line) {
@@ -39,7 +45,12 @@ export function planEditor(text, setting, onVerdict) {
     if (plan !== field.value) return;
     problems = found.problems ?? [];
     const finding = ({ line, message }) =>
-      h("button.finding", { onclick: () => goTo(line) }, mark("failed"), h("span", h("strong", `Line ${line} `), message));
+      h(
+        "button.finding",
+        { onclick: () => goTo(line) },
+        mark("failed"),
+        h("span", h("strong", `Line ${line} `), message),
+      );
     patch(
       findings,
       found.error ? notice("waiting", `It could not be checked. ${found.error.message}`) : problems.map(finding),

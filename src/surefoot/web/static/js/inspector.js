@@ -6,10 +6,19 @@ import { link, pager, scopeLink } from "./place.js";
 import { value } from "./values.js";
 import { capital, clock, cost, duration, number } from "./words.js";
 
-const EFFECTS = { read: "Only reads", write: "Makes a change", idempotent: "Makes a change, safe to repeat", "built-in": "Built in" };
+const EFFECTS = {
+  read: "Only reads",
+  write: "Makes a change",
+  idempotent: "Makes a change, safe to repeat",
+  "built-in": "Built in",
+};
 
 function head(...parts) {
-  const close = h("a.button.plain", { href: link({ step: null }), "aria-label": "Close", title: "Close (Esc)" }, icon("close"));
+  const close = h(
+    "a.button.plain",
+    { href: link({ step: null }), "aria-label": "Close", title: "Close (Esc)" },
+    icon("close"),
+  );
   return h("header", h("", parts), close);
 }
 
@@ -18,14 +27,21 @@ function part(title, ...parts) {
 }
 
 export function facts(pairs) {
-  return h("dl.facts", pairs.filter(Boolean).map(([name, text]) => h("", h("dt", name), h("dd", text))));
+  return h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, text]) => h("", h("dt", name), h("dd", text))),
+  );
 }
 
 export function usageFacts(usage) {
   const tokens = `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`;
   const calls = h("span", { title: usage.models.join(", ") }, number(usage.model_calls));
   if (!usage.model_calls) return [["Model cost", "none"]];
-  return [["Model calls", calls], ["Tokens", tokens], ["Cost", cost(usage)]];
+  return [
+    ["Model calls", calls],
+    ["Tokens", tokens],
+    ["Cost", cost(usage)],
+  ];
 }
 
 /** Where each suspect argument may have come from. `to` gives the address of a step. */
@@ -43,7 +59,12 @@ export function drawStep(step, actions) {
   const stepLink = (id) => h("a.id", { href: link({ step: id }) }, id);
   return [
     head(h("h2", step.tool), h("p.quiet", [`Step ${step.id}`, step.place].filter(Boolean).join(" · "))),
-    h(".inline", pill(step.state), h("span.tag", EFFECTS[step.effect]), step.is_untrusted && h("span.tag.tone-wait", "Untrusted result")),
+    h(
+      ".inline",
+      pill(step.state),
+      h("span.tag", EFFECTS[step.effect]),
+      step.is_untrusted && h("span.tag.tone-wait", "Untrusted result"),
+    ),
     step.title && h("p", step.title),
     meter(step.progress),
     facts([
@@ -66,7 +87,11 @@ export function drawStep(step, actions) {
 
 function happening({ time, kind, text }) {
   const isRoutine = ["step reached", "step started", "step finished"].includes(kind);
-  return h("li", h("time", clock(time)), h("span", capital(kind.replace(/^step /, "")), !isRoutine && text && h("span.quiet", ` ${text}`)));
+  return h(
+    "li",
+    h("time", clock(time)),
+    h("span", capital(kind.replace(/^step /, "")), !isRoutine && text && h("span.quiet", ` ${text}`)),
+  );
 }
 
 export function drawSteps({ name, steps, page }) {
@@ -78,7 +103,11 @@ export function drawSteps({ name, steps, page }) {
       h("span", h("code", step.call), h("code.quiet", step.outcome)),
       h("span.time", duration(step.seconds)),
     );
-  return [head(h("h2", name)), pager(page, "steps", "from"), steps.length ? h(".steps", steps.map(row)) : empty("No steps")];
+  return [
+    head(h("h2", name)),
+    pager(page, "steps", "from"),
+    steps.length ? h(".steps", steps.map(row)) : empty("No steps"),
+  ];
 }
 
 export function drawMissing(message) {

@@ -22,7 +22,11 @@ export function drawOverview(run, { status = run.status, actions, toRun }) {
       status === "running" && h("span.quiet.activity", run.activity),
     ),
     h(".actions", actions),
-    h("h1", { class: run.goal.length > 160 && "long", tabindex: run.goal.length > 160 && 0 }, run.goal || "A written plan"),
+    h(
+      "h1",
+      { class: run.goal.length > 160 && "long", tabindex: run.goal.length > 160 && 0 },
+      run.goal || "A written plan",
+    ),
     facts([
       ["Started", moment(run.started)],
       ["Time running", duration(run.seconds)],
@@ -36,10 +40,13 @@ export function drawOverview(run, { status = run.status, actions, toRun }) {
 
 export function drawOutcome(run) {
   const isDone = run.status === "done";
-  const standing = run.not_undone.map(({ step, why }) => h("p", h("a", { href: link({ step }) }, `Step ${step}`), `: ${why}`));
+  const standing = run.not_undone.map(({ step, why }) =>
+    h("p", h("a", { href: link({ step }) }, `Step ${step}`), `: ${why}`),
+  );
   return [
     run.error && notice(run.status === "failed" ? "failed" : "cancelled", h(".prose", run.error)),
     standing.length > 0 && notice("waiting", h("strong", "These changes could not be undone"), standing),
-    run.answer && h("section.answer", { "aria-label": "Answer" }, h("h2", isDone ? "Answer" : "Best attempt"), value(run.answer)),
+    run.answer &&
+      h("section.answer", { "aria-label": "Answer" }, h("h2", isDone ? "Answer" : "Best attempt"), value(run.answer)),
   ];
 }

@@ -5,7 +5,10 @@ import { number } from "./words.js";
 
 export function readPlace() {
   const [path, query] = location.hash.slice(1).split(/\?(.*)/s);
-  return { path: path || "/", ...Object.fromEntries([...new URLSearchParams(query)].filter(([key]) => key !== "path")) };
+  return {
+    path: path || "/",
+    ...Object.fromEntries([...new URLSearchParams(query)].filter(([key]) => key !== "path")),
+  };
 }
 
 /** The address of this place with some changes. Choosing a step or a group lets go of the one before. */

@@ -23,15 +23,30 @@ function choice(label, options) {
 }
 
 function form(schema) {
-  const fields = Object.entries(schema.properties).map(([name, each]) => [name, valueField(String(each.title ?? name), each)]);
+  const fields = Object.entries(schema.properties).map(([name, each]) => [
+    name,
+    valueField(String(each.title ?? name), each),
+  ]);
   const given = () => fields.map(([name, field]) => [name, field.read()]).filter(([, each]) => each !== undefined);
-  return { element: h(".stack", fields.map(([, field]) => field.element)), read: () => Object.fromEntries(given()) };
+  return {
+    element: h(
+      ".stack",
+      fields.map(([, field]) => field.element),
+    ),
+    read: () => Object.fromEntries(given()),
+  };
 }
 
 /** Gives an `element`, and `read()`, which is undefined while nothing is filled in. */
 export function valueField(label, schema, hint = schema.description) {
   if (schema.type === "object" && Object.keys(schema.properties ?? {}).length) return form(schema);
-  const options = schema.type === "boolean" ? [["Yes", true], ["No", false]] : schema.enum?.map((each) => [String(each), each]);
+  const options =
+    schema.type === "boolean"
+      ? [
+          ["Yes", true],
+          ["No", false],
+        ]
+      : schema.enum?.map((each) => [String(each), each]);
   const title = [h("span", label), hint && h("span.quiet", ` ${hint}`)];
   if (options) {
     const { element, read } = choice(label, options);

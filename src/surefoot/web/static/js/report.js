@@ -10,12 +10,19 @@ const views = JSON.parse(document.getElementById("views").textContent);
 
 async function view(...key) {
   if (Object.hasOwn(views, key.join("|"))) return views[key.join("|")];
-  throw new Missing("This part is not in the report, which is kept to a size. The command surefoot serve shows all of a run.");
+  throw new Missing(
+    "This part is not in the report, which is kept to a size. The command surefoot serve shows all of a run.",
+  );
 }
 
 function drawRequests(element, run) {
   const card = (request) =>
-    h("section.request", h("header", requestTitle(request)), requestFacts(request, (step) => link({ step })), requestPlan(request));
+    h(
+      "section.request",
+      h("header", requestTitle(request)),
+      requestFacts(request, (step) => link({ step })),
+      requestPlan(request),
+    );
   patch(element, run.requests.map(card));
 }
 

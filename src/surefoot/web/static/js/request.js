@@ -21,13 +21,21 @@ export function requestTitle(request) {
 
 export function requestFacts(request, toStep) {
   return [
-    request.kind === "step" && !request.is_from_tool ? h("p", "Run ", h("code", request.tool), " with these arguments?") : h(".prose", request.message),
+    request.kind === "step" && !request.is_from_tool
+      ? h("p", "Run ", h("code", request.tool), " with these arguments?")
+      : h(".prose", request.message),
     request.is_from_tool && h("p.quiet", "Asked by ", h("code", request.tool)),
     request.title && h("p.quiet", request.title),
-    request.arguments?.length > 0 && h("dl.record.arguments", request.arguments.map((each) => argument(each, request))),
+    request.arguments?.length > 0 &&
+      h(
+        "dl.record.arguments",
+        request.arguments.map((each) => argument(each, request)),
+      ),
     origins(request.untrusted ?? [], toStep),
     request.flows.map((flow) => notice("failed", `${capital(flow)}. That step will ask again.`)),
-    request.spent?.map(({ name, used, limit }) => h("p.quiet", `${capital(name.replace("_", " "))}: ${number(used)} used, of ${number(limit ?? used)}`)),
+    request.spent?.map(({ name, used, limit }) =>
+      h("p.quiet", `${capital(name.replace("_", " "))}: ${number(used)} used, of ${number(limit ?? used)}`),
+    ),
   ];
 }
 
@@ -40,6 +48,14 @@ function argument({ name, text, is_cut: isCut }, request) {
 export function requestPlan(request) {
   const changes = (text) => text.match(/[\p{L}\p{N}_.]+(?=\s*\()/gu)?.some((name) => request.changing.includes(name));
   const line = (text, index) =>
-    h(".line", h(".row", h("span.number", index + 1), source(text), h("span.aside", changes(text) && h("span.effect", "change"))));
+    h(
+      ".line",
+      h(
+        ".row",
+        h("span.number", index + 1),
+        source(text),
+        h("span.aside", changes(text) && h("span.effect", "change")),
+      ),
+    );
   return request.kind === "plan" && h(".lines.proposed", linesOf(request.plan).map(line));
 }

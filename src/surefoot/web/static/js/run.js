@@ -39,7 +39,9 @@ export class RunScreen {
     this.element = h(".run", column, this.inspector);
     this.asked = 0;
     this.drawn = 0;
-    new ResizeObserver(() => this.loaded?.tab === "graph" && requestAnimationFrame(() => this.drawTab())).observe(column);
+    new ResizeObserver(() => this.loaded?.tab === "graph" && requestAnimationFrame(() => this.drawTab())).observe(
+      column,
+    );
   }
 
   /** Reads the views that the address calls for, and draws them. Gives the run's summary. */
@@ -109,7 +111,10 @@ export class RunScreen {
       return;
     }
     const draw = kind === "step" ? (step) => drawStep(step, this.source.stepActions?.(step)) : drawSteps;
-    patch(this.inspector, h("", { "data-key": key }, details instanceof Missing ? drawMissing(details.message) : draw(details)));
+    patch(
+      this.inspector,
+      h("", { "data-key": key }, details instanceof Missing ? drawMissing(details.message) : draw(details)),
+    );
     if (isNew) {
       if (!hadFocus) this.opener = document.activeElement;
       this.inspector.scrollTop = 0;

@@ -22,8 +22,10 @@ export function inboxScreen(signal, onCount) {
     keep(cards, requests, requestKey, (request) => requestCard(request, () => load().catch(() => {}), true));
     patch(
       note,
-      !requests.length && empty("Nothing waits for you", "Plans and steps to approve, questions and doubts appear here, from every run."),
-      (inbox.next || inbox.requests.length > MOST_CARDS) && h("p.quiet", "More are waiting. They appear as these are settled."),
+      !requests.length &&
+        empty("Nothing waits for you", "Plans and steps to approve, questions and doubts appear here, from every run."),
+      (inbox.next || inbox.requests.length > MOST_CARDS) &&
+        h("p.quiet", "More are waiting. They appear as these are settled."),
     );
   }
 

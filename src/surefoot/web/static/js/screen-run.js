@@ -28,7 +28,8 @@ export function runScreen(id, signal, onWaiting) {
         throw error.status === 404 ? new Missing(error.message) : error;
       }),
     draft: (scope) => (drafts.get(scope)?.until <= screen.loaded.run.seq ? null : drafts.get(scope)?.text),
-    drawRequests: (parent, summary) => keep(parent, summary.requests, requestKey, (request) => requestCard(request, update)),
+    drawRequests: (parent, summary) =>
+      keep(parent, summary.requests, requestKey, (request) => requestCard(request, update)),
     stepActions: (step) => h("button.button", { onclick: () => fork(step) }, "Fork from this step"),
     controls,
   });
@@ -110,7 +111,8 @@ export function runScreen(id, signal, onWaiting) {
     }
   }
 
-  const asking = (verb, title, text, label, body) => async () => (await dialog(title, h("p", text), label)) && act(verb, body);
+  const asking = (verb, title, text, label, body) => async () =>
+    (await dialog(title, h("p", text), label)) && act(verb, body);
 
   function fork(step) {
     const text = `A new run keeps what came before step ${step.id}, and does that step and all after it anew, changes too.`;
@@ -134,8 +136,16 @@ export function runScreen(id, signal, onWaiting) {
     const actions = [
       (can.resume || isStopped) && button("Resume", () => act("resume"), "primary"),
       isOver && h("a.button", { href: `#/?after=${encodeURIComponent(whole)}` }, "Follow up"),
-      can.undo > 0 && button("Undo", asking("undo", "Undo this run?", can.cancel ? `The run is cancelled, and ${undo}` : undo, "Undo the changes")),
-      can.cancel && button("Cancel", asking("cancel", "Cancel this run?", "It stops for good. Changes that it has made stay.", "Cancel the run")),
+      can.undo > 0 &&
+        button(
+          "Undo",
+          asking("undo", "Undo this run?", can.cancel ? `The run is cancelled, and ${undo}` : undo, "Undo the changes"),
+        ),
+      can.cancel &&
+        button(
+          "Cancel",
+          asking("cancel", "Cancel this run?", "It stops for good. Changes that it has made stay.", "Cancel the run"),
+        ),
       button("Report", saveReport),
     ];
     return { actions, status: isStopped && status === "running" ? "interrupted" : status, toRun: runLink };

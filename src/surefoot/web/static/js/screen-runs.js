@@ -11,7 +11,12 @@ const STATUSES = ["", "running", "waiting", "done", "failed", "cancelled"];
 
 export function runsScreen(signal) {
   const starter = composer();
-  const search = h("input", { id: "search", type: "search", placeholder: "Search goals and ids", "aria-label": "Search runs" });
+  const search = h("input", {
+    id: "search",
+    type: "search",
+    placeholder: "Search goals and ids",
+    "aria-label": "Search runs",
+  });
   const filters = h("nav.filters", { "aria-label": "Status" });
   const list = h("");
   let asked = 0;
@@ -24,18 +29,29 @@ export function runsScreen(signal) {
       throw error;
     });
     if (turn !== asked) return;
-    const nothing = q || status ? empty("No run matches") : empty("No runs yet", "Type a goal above. Runs that other programs start in this store appear here too.");
+    const nothing =
+      q || status
+        ? empty("No run matches")
+        : empty("No runs yet", "Type a goal above. Runs that other programs start in this store appear here too.");
     const pages = [
       cursor && h("a.button.small", { href: link({ cursor: null }) }, "Newest"),
       found.next && h("a.button.small", { href: link({ cursor: found.next }) }, "Older"),
     ];
-    patch(list, found.runs.length ? h(".panel.runs", found.runs.map(row)) : nothing, h("nav.pager", { "aria-label": "Pages of runs" }, pages));
+    patch(
+      list,
+      found.runs.length ? h(".panel.runs", found.runs.map(row)) : nothing,
+      h("nav.pager", { "aria-label": "Pages of runs" }, pages),
+    );
   }
 
   function drawPlace() {
     const place = readPlace();
     const filter = (status) =>
-      h("a", { href: link({ status, cursor: null }), "aria-current": status === (place.status ?? "") && "true" }, capital(status || "all"));
+      h(
+        "a",
+        { href: link({ status, cursor: null }), "aria-current": status === (place.status ?? "") && "true" },
+        capital(status || "all"),
+      );
     patch(filters, STATUSES.map(filter));
     if (document.activeElement !== search) search.value = place.q ?? "";
     starter.follow(place.after);

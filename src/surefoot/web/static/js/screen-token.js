@@ -10,7 +10,14 @@ export function tokenScreen(wasRefused, onToken) {
   const card = h(
     "section.gate.stack",
     h("h1", wasRefused ? "That token was not accepted" : "This page needs a token"),
-    h("p", "Open the link that ", h("code", "surefoot serve"), " printed, or paste the value of ", h("code", "SUREFOOT_TOKEN"), ". Without that variable, each start makes a new token."),
+    h(
+      "p",
+      "Open the link that ",
+      h("code", "surefoot serve"),
+      " printed, or paste the value of ",
+      h("code", "SUREFOOT_TOKEN"),
+      ". Without that variable, each start makes a new token.",
+    ),
     h("label.field", "Token", field),
     h("", h("button.button.primary", { onclick: give }, "Open")),
   );

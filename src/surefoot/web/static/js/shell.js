@@ -55,7 +55,23 @@ const KEYS = [
 
 /** Puts up the top bar with these parts, and listens for the usual keys and these others. */
 export function frame(parts, moreKeys = []) {
-  const help = () => dialog("Keyboard", h("dl.keys", keys.map((each) => h("", h("dt", each.keys.map((key) => h("kbd", key))), h("dd", each.does)))));
+  const help = () =>
+    dialog(
+      "Keyboard",
+      h(
+        "dl.keys",
+        keys.map((each) =>
+          h(
+            "",
+            h(
+              "dt",
+              each.keys.map((key) => h("kbd", key)),
+            ),
+            h("dd", each.does),
+          ),
+        ),
+      ),
+    );
   const keys = [...moreKeys, ...KEYS, { keys: ["?"], does: "This list", act: help }];
   const theme = remembered("theme");
   if (theme) document.documentElement.dataset.theme = theme;
@@ -63,8 +79,16 @@ export function frame(parts, moreKeys = []) {
     "header.bar-top",
     h("a.brand", { href: "#/" }, icon("logo"), h("span", "Surefoot")),
     parts,
-    h("button.button.plain.push.with-keys", { onclick: help, "aria-label": "Keyboard shortcuts", title: "Keyboard shortcuts (?)" }, icon("keys")),
-    h("button.button.plain", { onclick: switchTheme, "aria-label": "Light or dark", title: "Light or dark" }, icon("theme")),
+    h(
+      "button.button.plain.push.with-keys",
+      { onclick: help, "aria-label": "Keyboard shortcuts", title: "Keyboard shortcuts (?)" },
+      icon("keys"),
+    ),
+    h(
+      "button.button.plain",
+      { onclick: switchTheme, "aria-label": "Light or dark", title: "Light or dark" },
+      icon("theme"),
+    ),
   );
   document.body.prepend(bar);
   document.addEventListener("keydown", (event) => {

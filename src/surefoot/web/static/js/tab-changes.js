@@ -11,7 +11,8 @@ const TONES = { added: "tone-good", removed: "tone-bad" };
 const STATES = { failed: "failed", rejected: "failed", unsound: "failed", "sent back": "failed", replan: "running" };
 
 export function drawChanges(data) {
-  if (!data.changes.length) return empty("No replans", "When a plan is repaired, edited or continued, the change and its reason appear here.");
+  if (!data.changes.length)
+    return empty("No replans", "When a plan is repaired, edited or continued, the change and its reason appear here.");
   return [pager(data.page, "changes"), data.changes.map(change)];
 }
 
@@ -24,9 +25,17 @@ function change(each) {
       "dl.why",
       { class: tone(STATES[each.cause]) },
       fact("Why", h("strong", each.why), h(".prose", each.reason)),
-      each.shown?.length > 0 && fact("It was shown", each.shown.map((text) => h("code.literal", text))),
+      each.shown?.length > 0 &&
+        fact(
+          "It was shown",
+          each.shown.map((text) => h("code.literal", text)),
+        ),
       each.reasoning && fact("The planner said", h(".prose", each.reasoning)),
-      each.reused?.length > 0 && fact("Not done twice", each.reused.map((step) => h("a.id", { href: link({ step }) }, step))),
+      each.reused?.length > 0 &&
+        fact(
+          "Not done twice",
+          each.reused.map((step) => h("a.id", { href: link({ step }) }, step)),
+        ),
     ),
     h(".lines", each.diff.map(line)),
   );

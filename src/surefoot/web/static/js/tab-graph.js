@@ -25,7 +25,11 @@ export function drawGraph(data, { width, redraw }) {
   const drawing = h(
     ".drawing",
     { style: { width: `${size.width}px`, height: `${size.height}px`, transform: `scale(${zoom})` } },
-    svg("svg", { width: size.width, height: size.height, "aria-hidden": "true" }, data.edges.map((each) => edge(each, graph))),
+    svg(
+      "svg",
+      { width: size.width, height: size.height, "aria-hidden": "true" },
+      data.edges.map((each) => edge(each, graph)),
+    ),
     data.nodes.map((each) => node(each, graph.node(each.id))),
   );
   const frame = h(".frame", { style: { width: `${size.width * zoom}px`, height: `${size.height * zoom}px` } }, drawing);
@@ -81,13 +85,27 @@ function node(each, box) {
   const isStep = each.kind === "step";
   const words = tallyWords(each);
   const tag = words && h("span.tag", words);
-  const name = { ending: each.text, code: each.text, branch: `if ${each.text}`, check: `Expects: ${each.text}` }[each.kind];
+  const name = { ending: each.text, code: each.text, branch: `if ${each.text}`, check: `Expects: ${each.text}` }[
+    each.kind
+  ];
   const body = h(
     each.to ? "a.body" : ".body",
     { title: isStep ? `${each.name}(${each.text})` : each.text },
     each.to && { href: link(each.to), "aria-current": isChosen(each.to), "data-item": true },
-    h(".head", mark(each.state), h("strong", name ?? each.name), each.kind === "plan" && h("span.about", each.text), !each.loop && tag),
-    isStep && h(".foot", h("span.about", each.title || each.text), each.changes && h("span.effect", "change"), h("span.time", duration(each.seconds))),
+    h(
+      ".head",
+      mark(each.state),
+      h("strong", name ?? each.name),
+      each.kind === "plan" && h("span.about", each.text),
+      !each.loop && tag,
+    ),
+    isStep &&
+      h(
+        ".foot",
+        h("span.about", each.title || each.text),
+        each.changes && h("span.effect", "change"),
+        h("span.time", duration(each.seconds)),
+      ),
     isStep && each.loop && h(".foot", h("code.about", each.loop), tag),
   );
   const place = { left: box.x - WIDTH / 2, top: box.y - box.height / 2, width: WIDTH, height: box.height };
@@ -96,6 +114,7 @@ function node(each, box) {
     { class: `${tone(each.state)} ${each.count > 1 ? "folded" : ""}`, "data-state": each.state },
     { style: Object.fromEntries(Object.entries(place).map(([side, pixels]) => [side, `${pixels}px`])) },
     body,
-    each.inside && h("a.inside", { href: scopeLink(each.inside), "data-item": true }, "Open the nested work", icon("open")),
+    each.inside &&
+      h("a.inside", { href: scopeLink(each.inside), "data-item": true }, "Open the nested work", icon("open")),
   );
 }

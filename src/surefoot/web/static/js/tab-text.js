@@ -6,7 +6,7 @@ import { empty, icon, mark, meter, tallyWords, tone } from "./marks.js";
 import { isChosen, link, pager, scopeLink, trail } from "./place.js";
 import { duration } from "./words.js";
 
-const DRAFT_LINES = 300;
+const DRAFT_LINES = 200;
 const ENDINGS = {
   failed: ["failed", "Failed"],
   stopped: ["failed", "Stopped"],
@@ -21,9 +21,13 @@ export function drawText(data, { draft, isLive }) {
   const plans = data.plans.map(plan);
   if (draft) {
     const lines = linesOf(draft).map((text, index) => ({ number: index + 1, text, ...data.early[index + 1] }));
-    plans.push(plan({ name: `Plan ${data.next}`, author: "being written", isDraft: true, lines: lines.slice(-DRAFT_LINES) }));
+    plans.push(
+      plan({ name: `Plan ${data.next}`, author: "being written", isDraft: true, lines: lines.slice(-DRAFT_LINES) }),
+    );
   }
-  const nothing = isLive ? empty("Waiting for the plan", "It appears here as it is written.") : empty("There is no plan");
+  const nothing = isLive
+    ? empty("Waiting for the plan", "It appears here as it is written.")
+    : empty("There is no plan");
   return [trail(data.trail), pager(data.page, "lines"), plans.length ? plans : nothing];
 }
 
@@ -35,7 +39,9 @@ function plan({ name, author, lines, ending, reason, patch, isDraft, void: isVoi
     { class: (isVoid && "void") || (isDraft && "draft") },
     h("header", h("h3", name), h("span.quiet", author), isVoid && h("span.tag", ending)),
     h(".lines", lines.map(line)),
-    (words || isVoid) && reason && h("footer", { class: tone(state) }, words && h("strong", `${words}: `), reason, mended),
+    (words || isVoid) &&
+      reason &&
+      h("footer", { class: tone(state) }, words && h("strong", `${words}: `), reason, mended),
   );
 }
 
@@ -49,6 +55,8 @@ function line(each) {
     source(each.text),
     h("span.aside", meter(each.progress), words && h("span.tag", words), h("span.time", duration(each.seconds))),
   );
-  const inside = each.inside && h("a.inside", { href: scopeLink(each.inside), "data-item": true }, "Open the nested work", icon("open"));
+  const inside =
+    each.inside &&
+    h("a.inside", { href: scopeLink(each.inside), "data-item": true }, "Open the nested work", icon("open"));
   return h(".line", each.state && { class: tone(each.state), "data-state": each.state }, row, inside);
 }

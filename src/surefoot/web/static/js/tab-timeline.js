@@ -21,7 +21,10 @@ export function drawTimeline(data) {
   const axis = h(
     ".span.axis",
     h("span.label"),
-    h(".track", data.ticks.map(({ at, label }) => h("span.tick", { style: { left: percent(at) } }, label))),
+    h(
+      ".track",
+      data.ticks.map(({ at, label }) => h("span.tick", { style: { left: percent(at) } }, label)),
+    ),
   );
   const grid = h(
     ".span.grid",
@@ -33,7 +36,11 @@ export function drawTimeline(data) {
       data.pauses.map((pause) => h("i.pause", across(pause))),
     ),
   );
-  return [trail(data.trail), pager(data.page, "rows"), h("section.panel", tools, axis, h(".spans", grid, data.rows.map(row)))];
+  return [
+    trail(data.trail),
+    pager(data.page, "rows"),
+    h("section.panel", tools, axis, h(".spans", grid, data.rows.map(row))),
+  ];
 }
 
 function row(each, index, rows) {

@@ -19,14 +19,25 @@ export function value(shown) {
 }
 
 function table({ columns, numeric, rows, total, width }) {
-  const cells = (tag, texts) => h("tr", texts.map((text, index) => h(tag, { class: numeric[index] && "number" }, text)));
+  const cells = (tag, texts) =>
+    h(
+      "tr",
+      texts.map((text, index) => h(tag, { class: numeric[index] && "number" }, text)),
+    );
   const size = [
     rows.length < total ? `The first ${number(rows.length)} of ${number(total)} rows` : counted(total, "row"),
     numeric.length < width && `, and ${number(numeric.length)} of ${number(width)} columns`,
   ];
   const head = columns.length > 0 && h("thead", cells("th", columns));
-  const body = h("tbody", rows.map((row) => cells("td", row)));
-  return h("figure", h(".sheet", { tabindex: 0, role: "group", "aria-label": "Table" }, h("table", head, body)), h("figcaption", size));
+  const body = h(
+    "tbody",
+    rows.map((row) => cells("td", row)),
+  );
+  return h(
+    "figure",
+    h(".sheet", { tabindex: 0, role: "group", "aria-label": "Table" }, h("table", head, body)),
+    h("figcaption", size),
+  );
 }
 
 function record({ fields, total }) {
