@@ -33,20 +33,24 @@ def agrees(row):
 
 
 @cache
-def _judged_problem(domain, problem):
+def _reader():
     from unified_planning.io import PDDLReader
 
-    return PDDLReader().parse_problem_string(domain, problem)
+    return PDDLReader()
+
+
+@cache
+def _judged_problem(domain, problem):
+    return _reader().parse_problem_string(domain, problem)
 
 
 def judged_valid(domain, problem, plan):
     """`domain` and `problem` are PDDL."""
     from unified_planning.engines import SequentialPlanValidator, TimeTriggeredPlanValidator, ValidationResultStatus
-    from unified_planning.io import PDDLReader
     from unified_planning.plans import SequentialPlan
 
     task = _judged_problem(domain, problem)
-    parsed = PDDLReader().parse_plan_string(task, "\n".join(plan))
+    parsed = _reader().parse_plan_string(task, "\n".join(plan))
     judge = SequentialPlanValidator() if isinstance(parsed, SequentialPlan) else TimeTriggeredPlanValidator()
     judge.skip_checks = True
     return judge.validate(task, parsed).status is ValidationResultStatus.VALID

@@ -57,6 +57,19 @@ def test_a_method_that_begins_with_its_own_task_does_not_trap_the_search(no_engi
     assert world.solve(["climb()", "height == 40"]) == ["(step)"] * 40
 
 
+def test_routes_that_are_built_backwards_are_found_and_checked(no_engines):
+    grid = [(x, y) for x in range(3) for y in range(3)]
+    roads = {(f"t{a}{b}", f"t{c}{d}"): 1 for a, b in grid for c, d in grid if abs(a - c) + abs(b - d) == 1}
+    methods = [
+        method("reach(to)", choose="last", steps=["reach(last)", "hop(last, to)"]),
+        method("reach(to)", needs="here == to", steps=[]),
+    ]
+    hop = act("hop", lambda a, b: None, needs="here == a and road(a, b)", effects="here = b")
+    world = World([hop], facts={"road": roads, "here": "t00"}, methods=methods, goal=["reach(t22)", "reach(t00)"] * 3)
+    plan = world.solve()
+    assert (len(plan), world.validate(plan).valid, world.validate(plan[:-1]).step) == (24, True, 23)
+
+
 @pytest.mark.parametrize(
     ("made", "said"),
     [

@@ -61,6 +61,7 @@ def test_a_plan_may_stand_on_one_line():
     ("step", "kind"),
     [
         ("(fly ground)", "unknown_action"),
+        ("(open_doors ground)", "unknown_action"),
         ("(move ground)", "arity"),
         ("(move ground attic)", "unknown_object"),
         ("(move ground ann)", "type"),
@@ -168,3 +169,8 @@ def test_timed_plans_are_checked_at_each_instant(step, line, said):
     assert world.validate(TIMED)
     assert world.repair(TIMED)[0] == "3.100: (strike m1) [8.000]"
     assert said in world.validate([*TIMED[:step], line, *TIMED[step + 1 :]]).reason
+
+
+def test_without_a_metric_every_action_costs_one():
+    domain, state, _ = read_world(DOMAIN, PROBLEM.replace("(:metric minimize (total-cost))", ""), ("d", "p"))
+    assert domain.action("(move ground top)").cost(state) == 1

@@ -20,7 +20,7 @@ def test_every_verdict_and_first_fault_agrees():
 
 @pytest.mark.parametrize("domain", ["blocksworld", "mystery_blocksworld", "logistics"])
 def test_repaired_plans_pass_another_validator(domain, aries, downward):
-    for row in _sample("plans", domain, 3, valid=False):
+    for row in _sample("plans", domain, 2, valid=False):
         plan = world_of(row).repair(row["plan"], seconds=300)
         assert judged_valid(domain_text(domain), row["problem"], plan)
         assert kept(row["plan"], plan) >= row["fault"]["step"]

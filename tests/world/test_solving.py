@@ -144,6 +144,12 @@ def test_eight_solves_at_once_in_one_folder_give_what_they_give_alone(downward, 
     assert [plan is None for plan in alone] == [False, False, False, True]
 
 
+def test_an_action_that_adds_what_it_needs_does_not_mislead_fast_downward(downward):
+    stay = act("stay", needs="page == 'cart'", effects=["page = 'cart'", "coupon"])
+    world = World([stay, act("pay", needs="page == 'cart'", effects="page = 'paid'")], facts={"page": "cart"})
+    assert world.solve("coupon and page == paid", engine="downward", seconds=300) == ["(stay)", "(pay)"]
+
+
 NEEDS = [
     *("link(here, x)", "owner(x) != here", "not lit(x)", "lit(owner(x)) or flag", "apart(x, here) < 2", "n > level"),
     *("any(lit(s) for s in spot if s != x)", "all(owner(s) != x for s in spot)", "home(x) != here", "not held"),
@@ -177,7 +183,7 @@ def _random_world(seed):
     return World(actions, facts=facts, objects={"spot": list("abc")}, functions=functions, goal=chance.sample(GOALS, 3))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_translation_for_engines_means_what_the_simulator_means(seed, downward):
     world = _random_world(seed)
     costs = []

@@ -100,7 +100,8 @@ class Domain:
         name, *words = words_of(source) or [""]
         if source.count("(") != source.count(")") and not {'"', "'"} & set(source):
             raise BadAction("syntax", f"The parentheses of {source!r:.80} do not match.")
-        if not (known := find(name, self.schemas)):
+        closed = self.vocabulary.closed  # PDDL forgives case, but not an underscore for a hyphen.
+        if (known := name.lower() if closed else find(name, self.schemas) or name) not in self.schemas:
             raise BadAction("unknown_action", unknown("action", name, self.schemas))
         schema = self.schemas[known]
         if words[1::3] == ["="] * (len(words) // 3) and len(words) == 3 * len(schema.parameters):
@@ -108,6 +109,9 @@ class Domain:
             words = [named[each.name] for each in schema.parameters if each.name in named]
         if len(words) != len(schema.parameters):
             raise BadAction("arity", f"{known} takes {arguments(len(schema.parameters))}, not {len(words)}.")
+        for word in words if closed else ():
+            if unquoted(word).lower() not in self.vocabulary.objects:
+                raise BadAction("unknown_object", unknown("object", word, self.vocabulary.objects))
         values = [self._from_word(*pair) for pair in zip(schema.parameters, words, strict=True)]
         return self._ground(schema, values)
 

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +20,14 @@ from surefoot.world.ordering import schedule
 from surefoot.world.pddl.plans import Step, read_decomposition, read_steps, timed_lines
 from surefoot.world.pddl.reading import read_world
 from surefoot.world.repairing import repair
-from surefoot.world.solving import solve
+from surefoot.world.solving import GLANCE, solve
 from surefoot.world.solving.hierarchy import Agendas
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Unsolvable
-from surefoot.world.solving.search import Meter, best_first
-from surefoot.world.state import State, plain
+from surefoot.world.solving.search import Meter, TooLarge, best_first
+from surefoot.world.state import State, exact, plain
 from surefoot.world.tasks import Decomposition, Goal
 from surefoot.world.validation import Verdict, simulate, simulate_timed
+from surefoot.world.vocabulary import unknown
 
 if TYPE_CHECKING:
     from surefoot.world.timing import Schedule
@@ -79,6 +81,10 @@ class World:
             raise SurefootError(f"`observe` is a function that returns facts, not {observer!r:.80}.")
         self.domain, self.initial, self.goal, self.observer = domain, initial, goal, observer
         self.schedule: Schedule | None = settings.pop("schedule", None)
+        if self.schedule is not None:
+            from surefoot.world.timing.checking import check_rules
+
+            check_rules(self.schedule, self.tools)
         self.effort = _effort(Effort(), settings)
 
     @property
@@ -171,8 +177,16 @@ class World:
         self, actions: list[Action], state: State, goal: Goal, parts: Decomposition | None, verdict: Verdict
     ) -> Verdict:
         space = Agendas(self.domain, state, goal, Meter(Allowance(self.effort), None), actions, True, parts)
-        if best_first(space, greedy=True) is not None:
-            return verdict
+        try:
+            if best_first(space, greedy=True) is not None:
+                return verdict
+        except SolveStopped as stop:
+            reason = f"The actions work, but the {stop.cause} limit came before a decomposition was found or ruled out."
+            raise SolveStopped(reason, stop.cause) from None
+        # That search gives up on a task as soon as it sees an action missing, so another finds where the plan strays.
+        space = Agendas(self.domain, state, goal, Meter(Allowance(self.effort), GLANCE), actions, False, parts)
+        with suppress(TooLarge, SolveStopped):
+            best_first(space, greedy=True)
         step = space.furthest
         fault = f"lead to {actions[step]} here" if step < len(actions) else "finish the tasks with these actions"
         reason = f"{'The methods, as the decomposition uses them,' if parts else 'The methods'} do not {fault}."
@@ -202,6 +216,8 @@ def machine(
     listed = list(transitions)
     tools = actions_of(listed)
     states = [each for one in listed for each in (*(one.sources or ()), one.target) if each is not None]
+    if start is not None and exact(start) not in states and all(each.sources for each in listed):
+        raise SurefootError(unknown("state", start, states))
     objects = {"states": states, **(options.pop("objects", None) or {})}
     return World(tools, facts={STATE: start, **(variables or {})}, objects=objects, **options)
 

@@ -110,5 +110,5 @@ def _repair_hierarchy(domain: Domain, state: State, goal: Goal, given: list[Acti
                 if (moves := best_first(space, greedy)) is not None:
                     return Solved(tuple(actions_of(moves)), "search")
                 break
-        length, exactly = min(space.furthest, length - (not exactly)), False
+        length, exactly = length if exactly else min(space.furthest, length - 1), False
     return solve(domain, state, goal, allowance.share(1))

@@ -50,6 +50,6 @@ def find(name: str, known: Collection[Any]) -> str | None:
 
 
 def unknown(what: str, name: object, known: Iterable[Any]) -> str:
-    names = sorted(each for each in known if isinstance(each, str))
+    names = sorted({each for each in known if isinstance(each, str)})
     listed = f" It has: {', '.join(names)}." if 0 < len(names) <= _MOST_LISTED else ""
     return f"The world has no {what} {name!r:.80}.{suggestion(name, names) or listed}"

@@ -55,7 +55,7 @@ def read_world(domain_text: str, problem_text: str, files: tuple[str, str]) -> t
     # Counted in the state, the cost would make every state a new one.
     counter = metric if isinstance(metric, Fact) and not metric.args else Fact(_COST)
     if _only_counts(counter, schemas, others) and metric in (None, counter):
-        schemas = [_costed(schema, counter) for schema in schemas]
+        schemas = [(_costed if metric else _without)(schema, counter) for schema in schemas]
         values.pop((counter.name,), None)
         del words.facts[counter.name]
         metric = None

@@ -41,7 +41,7 @@ def solve(
     allowance = Allowance(effort or Effort())
     rules = domain.without(avoid) if avoid else domain
     if allowance.effort.optimal:
-        _check_optimisable(domain)
+        _check_optimisable(domain, goal)
     elif rules.metric:
         rules = replace(rules, metric=None)
     rules = without_tallies(rules, goal)
@@ -159,9 +159,11 @@ def _hint(domain: Domain, state: State, goal: Goal) -> str:
     return ""
 
 
-def _check_optimisable(domain: Domain) -> None:
+def _check_optimisable(domain: Domain, goal: Goal) -> None:
     if domain.concurrent:
         raise SurefootError("An optimal solve is not supported for durative actions: no engine here can prove one.")
+    if domain.metric and goal.tasks:
+        raise SurefootError("An optimal solve of tasks is supported only for action costs, and not for another metric.")
     if domain.metric and not _only_grows(domain.metric, domain):
         raise SurefootError("An optimal solve is supported only for a metric that minimises what actions increase.")
 

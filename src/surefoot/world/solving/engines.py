@@ -57,10 +57,13 @@ def downward(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> 
     problem = translate(domain, state, goal, allowance, for_aries=False)
     driver = Path(spec.origin).parent / "downward" / "fast-downward.py"
     first = "astar(lmcut())" if allowance.effort.optimal else _LAMA.format("plusone" if problem.has_costs else "one")
+    # Its translator can take two facts for exclusive when an action adds what is already true, and then "proves" a
+    # solvable problem unsolvable. So it may look for invariants only where no action can do that.
+    translator = ["--translate-options", "--invariant-generation-max-candidates", "0"] * problem.may_add_what_holds
     # LM-cut takes no conditional effects or axioms, and with them a greedy search that ends proves nothing.
     for configuration in (first, "astar(blind())"):
         options = ["--sas-file", "task.sas", "--plan-file", "plan", *problem.files, "--search", configuration]
-        ended = run([sys.executable, str(driver), *options], problem.files, allowance)
+        ended = run([sys.executable, str(driver), *options, *translator], problem.files, allowance)
         if ended.status not in (_GAVE_UP, _UNSUPPORTED):
             break
     if ended.status in _OUT_OF_MEMORY:

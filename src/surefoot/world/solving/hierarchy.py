@@ -2,18 +2,17 @@
 
 import math
 import sys
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from surefoot.world.actions import Action
 from surefoot.world.domain import Domain
-from surefoot.world.logic import Binding, Var
+from surefoot.world.logic import Binding, Const, Var
 from surefoot.world.matching import Universe
 from surefoot.world.solving.search import Meter
 from surefoot.world.state import Number, State, rank
 from surefoot.world.tasks import ROOT, Call, Decomposition, Goal, Method, Part
-
-_SHORT_AGENDA = 32
 
 
 class Pending(NamedTuple):
@@ -51,11 +50,19 @@ class Agendas:
         self.furthest = 0  # How much of `follow` some way of breaking the tasks down has explained.
         self._domain, self._goal, self._exactly, self._parts = domain, goal, exactly, parts
         self._follow = [(action.name, *action.args) for action in follow]
+        self._places: dict[Call, list[int]] = {}
+        for place, call in enumerate(self._follow):
+            self._places.setdefault(call, []).append(place)
         self._universe = Universe(lambda: domain.objects(state, goal), meter.spend)
         self._methods: dict[str, list[Method]] = {}
         for method in (*domain.methods, *filter(None, [goal.tasks])):
             self._methods.setdefault(method.task.name, []).append(method)
         self._fewest = self._fewest_actions()
+        schemas = domain.schemas.values()
+        self._fixed = {each.name: [need for need in each.needs if not domain.can_change(need)] for each in schemas}
+        self._possible: dict[Call, bool] = {}
+        costs = (each.cost.value(state, {}) if isinstance(each.cost, Const) else 0 for each in schemas)
+        self._cheapest: Number = min(costs, default=0)
 
     def _fewest_actions(self) -> dict[str, float]:
         fewest: dict[str, float] = dict.fromkeys(self._domain.schemas, 1)
@@ -70,24 +77,53 @@ class Agendas:
     def footprint(self, node: Point) -> int:
         return node.state.footprint + sys.getsizeof(node.agenda) + 600
 
+    def _actions_left(self, agenda: Sequence[Pending]) -> float:
+        return sum(self._fewest.get(each.call[0], math.inf) for each in agenda)
+
+    def estimate(self, node: Point) -> Number:
+        return self._cheapest * int(self._actions_left(node.agenda))
+
     def promise(self, node: Point, turn: int) -> tuple[int, int]:
-        """Depth first, with methods in their order, but a task that keeps growing gives way to the others."""
-        return (len(node.agenda) // _SHORT_AGENDA).bit_length(), -turn
+        """Least work left, so a task that keeps growing gives way. Then depth first, with methods in their order."""
+        return int(self._actions_left(node.agenda)) + len(node.agenda), -turn
+
+    def _is_hopeless(self, agenda: Sequence[Pending], followed: int) -> bool:
+        if not self._exactly:
+            return self._actions_left(agenda) == math.inf
+        return self._actions_left(agenda) > len(self._follow) - followed or not self._fits(agenda, followed)
+
+    def _fits(self, agenda: Sequence[Pending], followed: int) -> bool:
+        """Whether the plan still has the agenda's actions in their order, if each takes the earliest place it can."""
+        ends: list[int] = []
+        for call, waits, _ in agenda:
+            start = max((ends[-1 - bit] for bit in range(waits.bit_length()) if waits >> bit & 1), default=followed)
+            if call[0] not in self._domain.schemas:
+                ends.append(start + int(self._fewest[call[0]]))
+            elif (at := bisect_left(places := self._places.get(call, []), start)) < len(places):
+                ends.append(places[at] + 1)
+            else:
+                return False
+        return max(ends, default=0) <= len(self._follow)
+
+    def _may_apply(self, call: Call, state: State) -> bool:
+        """False for an action that fails on its types, or on facts that never change."""
+        if call[0] in self._fixed and call not in self._possible:
+            action = Action(self._domain.schemas[call[0]], call[1:])
+            typed = all(each.allows(arg) for each, arg in zip(action.schema.parameters, action.args, strict=True))
+            self._possible[call] = typed and all(each.value(state, action.binding) for each in self._fixed[call[0]])
+        return self._possible.get(call, True)
 
     def moves(self, node: Point) -> Iterator[tuple[Move, Point, Number]]:
         state, agenda, followed = node
         self.furthest = max(self.furthest, followed)
-        self.meter.spend(len(agenda) // 4)
-        if self._exactly:
-            fewest = sum(self._fewest.get(each.call[0], math.inf) for each in agenda)
-            if fewest > len(self._follow) - followed + _SHORT_AGENDA:
-                return
         for index, entry in enumerate(agenda):
             if entry.waits:
                 continue
             if entry.call[0] not in self._domain.schemas:
                 for method, calls, pending in self._refinements(entry, state):
-                    yield (index, (method, calls)), Point(state, _replaced(agenda, index, pending), followed), 0
+                    self.meter.spend(len(agenda))
+                    if not self._is_hopeless(longer := _replaced(agenda, index, pending), followed):
+                        yield (index, (method, calls)), Point(state, longer, followed), 0
             elif action := self._action(entry, node):
                 after = Point(action.apply(state), _replaced(agenda, index, ()), min(followed + 1, len(self._follow)))
                 yield (index, action), after, action.cost(state)
@@ -101,8 +137,7 @@ class Agendas:
         elif self._exactly:
             return None
         action = Action(self._domain.schemas[entry.call[0]], entry.call[1:])
-        typed = all(each.allows(arg) for each, arg in zip(action.schema.parameters, action.args, strict=True))
-        return action if typed and action.applies(node.state) else None
+        return action if action.applies(node.state) else None
 
     def _refinements(self, entry: Pending, state: State) -> Iterator[tuple[Method, tuple[Call, ...], list[Pending]]]:
         part = self._parts[entry.label or ""] if self._parts else None
@@ -115,6 +150,8 @@ class Agendas:
                 for binding in method.matcher.matches(state, self._universe, given)
             }
             for calls in sorted(found, key=lambda calls: [rank(each) for call in calls for each in call]):
+                if not all(self._may_apply(call, state) for call in calls):
+                    continue
                 for labels in self._labellings(part, method, calls) if part else [[None] * len(calls)]:
                     place = {step: at for at, step in enumerate(method.sequence)}
                     waits = [sum(1 << place[step] - place[each] - 1 for each in method.waits[step]) for step in place]

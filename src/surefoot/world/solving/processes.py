@@ -49,6 +49,7 @@ def _supervise(command: Sequence[str], folder: Path, allowance: Allowance) -> in
     warden = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")), str(folder)]
     # Aries logs to a temporary file, and talks to its own server on this machine.
     environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder)) | {"no_grpc_proxy": "127.0.0.1"}
+    environment["PYTHONHASHSEED"] = "0"  # The same problem gets the same plan.
     with open(folder / "log", "wb") as log, open(folder / "errors", "wb") as errors:
         process = subprocess.Popen(
             [*warden, *command],

@@ -52,6 +52,9 @@ class Space(Protocol, Generic[Node, Move]):
     def moves(self, node: Node) -> Iterator[tuple[Move, Node, Number]]: ...
     def is_end(self, node: Node) -> bool: ...
     def footprint(self, node: Node) -> int: ...
+    def estimate(self, node: Node) -> Number:
+        """No more than the cost from here to an end."""
+
     def promise(self, node: Node, turn: int) -> tuple[int, int]:
         """A greedy search takes the least first. `turn` grows with each node that is expanded."""
 
@@ -74,7 +77,7 @@ def best_first(space: Space[Node, Move], greedy: bool) -> list[Move] | None:
             space.meter.keep(0 if known else space.footprint(after))
             if known is None or (not greedy and cost + price < known[0]):
                 reached[after] = cost + price, (move, trail)
-                rank = space.promise(after, turn) if greedy else (cost + price, turn)
+                rank = space.promise(after, turn) if greedy else (cost + price + space.estimate(after), turn)
                 heapq.heappush(frontier, (*rank, next(ticket), after, cost + price))
     return None
 
@@ -113,6 +116,9 @@ class States:
 
     def footprint(self, node: State) -> int:
         return node.footprint
+
+    def estimate(self, node: State) -> Number:
+        return 0
 
     def promise(self, node: State, turn: int) -> tuple[int, int]:
         """Fewest goals open, then nearest: a number that can grow for ever must not lead the search away."""

@@ -52,6 +52,14 @@ class Translation:
         self.has_costs = not for_aries and any(schema.cost != Const(1) for schema in self._schemas)
         self.files = self._files(domain, goal)
 
+    @property
+    def may_add_what_holds(self) -> bool:
+        effects = ((effect, schema) for schema in self._schemas for effect in schema.effects)
+        return bool(self.symbols.valued) or any(
+            effect.when != TRUE or (effect.value != FALSE and (effect.value != TRUE or effect.target in schema.needs))
+            for effect, schema in effects
+        )
+
     def _files(self, domain: Domain, goal: Goal) -> dict[str, str]:
         symbols, costed = self.symbols, self.has_costs
         # The symbols are made as they are used, so they are declared last.
