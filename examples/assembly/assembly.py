@@ -115,9 +115,7 @@ def assemble(seed: int, called_away: float = 0) -> Assembly:
     run = fast_forward(agent.arun(plan='achieve("tested")\nanswer("The gearbox is ready.")'))
     events = agent.events(run.id)
     late = [event for event in events if event.kind == "world_noted" and event.about == "late"]
-    return Assembly(
-        run, bench.tasks, {(each.time - events[0].time).total_seconds(): each.details["why"] for each in late}
-    )
+    return Assembly(run, bench.tasks, {(each.time - events[0].time).total_seconds(): each.message for each in late})
 
 
 def main() -> int:

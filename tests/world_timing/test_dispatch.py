@@ -162,6 +162,12 @@ def test_a_schedule_past_the_limit_on_steps_starts_none(shop):
     assert shop.calls == []
 
 
+def test_a_schedule_that_implies_too_many_constraints_starts_no_step(shop, monkeypatch):
+    monkeypatch.setattr("surefoot.world.timing.waits._MOST_DERIVED", 1)
+    assert "which is the limit" in shop.run(chain(shop)).error
+    assert shop.calls == []
+
+
 def test_cancelling_ends_a_long_wait(shop):
     schedule, agent = Schedule(), shop.agent()
     schedule.add(shop.work, "next week").not_before("7d")
