@@ -73,8 +73,15 @@ answer([page, uploaded, browser.take_screenshot()])
 
 def test_only_the_hosts_named_can_be_reached(browser, site):
     by_another_name = site.url.replace("127.0.0.1", "localhost")
-    run = Agent(browser, store=":memory:").run(plan=f"answer(browser.navigate({by_another_name!r}))")
-    assert "ERR_NAME_NOT_RESOLVED" in run.error
+    plan = f"""
+try:
+    browser.navigate({by_another_name!r})
+except Exception as error:
+    answer([str(error), browser.navigate({site.url!r})])
+answer(None)
+"""
+    refusal, page = Agent(browser, store=":memory:").run(plan=plan).answer
+    assert "ERR_NAME_NOT_RESOLVED" in refusal and "\x1b" not in refusal and "Full name" in page
 
 
 def test_a_plan_is_made_from_what_the_page_shows(browser, site):

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
 from surefoot.tools.folder.paths import Folder
+from surefoot.tools.mcp.results import ToolError
 from surefoot.tools.mcp.settings import Entry
 from surefoot.tools.mcp.toolset import NO_RUN, tools_of_all
 from surefoot.tools.tool import Tool
@@ -38,6 +39,7 @@ _TARGET = (
 )
 _DESCRIPTIONS = {"target": _TARGET, "paths": "The files to upload, by their paths in the folder"}
 _SNAPSHOT_LINK = re.compile(r"^- \[Snapshot\]\((?:.*[/\\])?(page-[\w-]+\.yml)\)$", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[\d*m")
 _LOG_LINK = re.compile(r"^- New console entries: .*\n?", re.MULTILINE)
 
 
@@ -56,7 +58,7 @@ def tools_of_browser(hosts: Iterable[str] | None, headless: bool, uploads: Folde
     listed = tools_of_all([Entry("browser", values, "the browser toolset", scratch.path)], _refuse)
     named = {tool.name.removeprefix("browser.browser_"): tool for tool in listed}
     wanted = [*_TOOLS, "file_upload"] if uploads else _TOOLS
-    return [_adapted(name, named[name], scratch, uploads) for name in wanted if name in named]
+    return [_adapted(name, named, scratch, uploads) for name in wanted if name in named]
 
 
 class _Scratch:
@@ -104,11 +106,18 @@ def _settings(hosts: Iterable[str] | None, headless: bool, scratch: Path) -> dic
     }
 
 
-def _adapted(name: str, tool: Tool, scratch: _Scratch, uploads: Folder | None) -> Tool:
+def _adapted(name: str, named: dict[str, Tool], scratch: _Scratch, uploads: Folder | None) -> Tool:
+    tool = named[name]
+
     async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         if uploads and "paths" in arguments:
             arguments["paths"] = [await asyncio.to_thread(scratch.copy, uploads, each) for each in arguments["paths"]]
-        return _value(name, await tool.function(context, **arguments), scratch.path / "output")
+        try:
+            return _value(name, await tool.function(context, **arguments), scratch.path / "output")
+        except ToolError as error:
+            if name == "navigate" and re.search(r"net::ERR_(?!ABORTED)", str(error)):
+                await _error_page(named["evaluate"])
+            raise ToolError(_COLOUR.sub("", str(error)).removeprefix("### Error\n").strip()) from None
 
     # `filename` would let a read write a file, and `element` only repeats the target in words.
     properties = {
@@ -126,6 +135,15 @@ def _adapted(name: str, tool: Tool, scratch: _Scratch, uploads: Folder | None) -
         repeatable=True,
         untrusted=True,
     )
+
+
+async def _error_page(evaluate: Tool) -> None:
+    """Chromium shows it after the failure is reported, and would interrupt the next navigation to do so."""
+    for _ in range(20):
+        with suppress(ToolError):
+            if "chrome-error:" in await evaluate(function="() => location.protocol"):
+                return
+        await asyncio.sleep(0.1)
 
 
 def _value(name: str, result: Any, output: Path) -> Any:
