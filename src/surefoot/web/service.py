@@ -21,7 +21,18 @@ from surefoot.web.following import Followers, Ringer
 from surefoot.web.listing import Inbox
 from surefoot.web.responses import Refusal
 
-_SOURCES_OF_TOOLS = ("tools", "dir", "allow", "protect", "toolsets", "mcp", "servers", "policy", "specialists")
+_SOURCES_OF_TOOLS = (
+    "tools",
+    "dir",
+    "allow",
+    "protect",
+    "toolsets",
+    "mcp",
+    "servers",
+    "openapi",
+    "policy",
+    "specialists",
+)
 _RETRY_SECONDS = 1.0
 
 
