@@ -126,7 +126,8 @@ class Moment:
     def after(self, *others: "Activity | Moment | ToolOrName", wait: Span = 0, within: Span | None = None) -> Activity:
         gaps = (span(wait), None) if within is None else _ordered(span(wait), span(within))
         for other in others:
-            partner, side = (other.activity, other.side) if isinstance(other, Moment) else (other, "end")
+            partner = other.activity if isinstance(other, Moment) else other
+            side: Side = other.side if isinstance(other, Moment) else "end"
             self.activity._clauses.append(After(self.side, self.activity._partner(partner), side, *gaps))
         return self.activity
 

@@ -22,7 +22,8 @@ def written(schedule: Schedule) -> str:
     lines = [] if schedule._deadline is None else [f"schedule.by({_time(schedule._deadline)})"]
     afterwards = []
     for activity in activities:
-        chained, apart = list(_durations(activity)), []
+        chained = list(_durations(activity))
+        apart: list[str] = []
         for clause in activity._clauses:
             partner = _partner(clause)
             fits = len(chained) < _MOST_IN_A_CHAIN and (partner is None or places[partner] < places[activity])
