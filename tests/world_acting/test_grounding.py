@@ -105,7 +105,7 @@ def test_an_executors_calls_are_checked_too():
     replies = [call("load", van="v", parcel="p"), call("drive", van="v", to="b"), "At b."]
     _, run, model = planned(town := Town(), *replies, strategy="react")
     assert (run.answer, town.calls) == ("At b.", ["drive v b"])
-    assert "It was not started: it needs place(p) == at(v)" in model.prompts[1]
+    assert "Not started: it needs place(p) == at(v)" in model.prompts[1]
 
 
 def test_a_written_plan_is_mended_with_no_model():
@@ -158,7 +158,7 @@ def test_the_model_is_asked_only_when_no_mend_will_do():
     town.after["load v p"].append(lambda: (town.close("b", "c"), town.close("c", "d")))
     _, run, model = planned(town, SOUND, 'give_up("c is cut off")')
     assert (run.error, town.calls) == ("c is cut off", CALLS[:2])
-    assert "It was not started: it needs not closed" in model.prompts[1] and "closed(c, d)" in model.prompts[1]
+    assert "drive was not started: it needs not closed" in model.prompts[1] and "closed(c, d)" in model.prompts[1]
 
 
 def test_a_new_plan_that_repeats_finished_actions_does_not_take_them_again():

@@ -165,6 +165,26 @@ def test_undo_takes_back_the_actions_of_every_plan_newest_first():
     assert undone == [call[-1] for call in reversed(town.calls)]
 
 
+def test_undo_goes_by_what_was_seen_to_happen():
+    town, undone = Town(), []
+    town.before["drive v b"].append("nothing")
+    town.after["load v p"].append(ValueError("the scanner jammed"))
+    undo = {"undo": lambda arguments, result: undone.append(arguments.get("to", "p"))}
+    agent = town.agent(world=town.world(drive=undo, load=undo, unload=undo))
+    run = agent.undo(agent.run(plan=DELIVER).id)
+    assert (undone, list(run.not_undone.values())) == (["p", "c", "b"], ["load failed, but may have taken effect."])
+
+
+def test_an_idempotent_action_is_taken_again_under_its_key():
+    town = Town()
+    town.before["load v p"].append(TimeoutError())
+    town.after["drive v c"].append(lambda: town.place.update(p="b"))
+    agent = town.agent(world=town.world(load={"effect": "idempotent", "retries": 0}))
+    events = agent.events(agent.run(plan=DELIVER).id)
+    first, second, third = (event.key for event in events if event.kind == "step_started" and event.tool == "load")
+    assert first == second != third
+
+
 def test_a_fork_starts_from_the_world_as_it_is_now():
     agent = (town := Town()).agent()
     run = agent.run(plan=DELIVER)

@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from surefoot import events as e
 from surefoot.engine.failures import StepError
+from surefoot.engine.jobs import UNMET
 from surefoot.engine.reuse import frozen
 from surefoot.engine.signals import Denied, Repeated
 from surefoot.engine.state import PlanRecord, RunState
@@ -36,7 +37,9 @@ def ending_event(end: Ended | Failed, program: Program, state: RunState, scope: 
     error, place = end.error, end.place
     message = clip(_message(error), 2000)
     event.cause = "step" if isinstance(error, StepError | Repeated) else "expression"
-    if isinstance(error, StepError):
+    if isinstance(error, StepError) and type(error).__name__ == UNMET:
+        message = f"{state.steps[error.step].call.tool} was {message[:1].lower()}{message[1:]}"
+    elif isinstance(error, StepError):
         message = f"{state.steps[error.step].call.tool} failed: {type(error).__name__}: {message}"
     elif isinstance(error, AssertionError):
         event.cause, message = "assert", f"an expectation failed{message and ': '}{message}"

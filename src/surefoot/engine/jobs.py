@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 SETTLED = frozenset({"done", "reused", "failed", "denied", "skipped"})
 REPEATED = "surefoot.Repeated"  # In a failed step's `types`.
+UNMET = "NotStarted"  # Likewise, for an action that the world did not let start.
 
 
 @dataclass(slots=True)

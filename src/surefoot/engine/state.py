@@ -13,6 +13,7 @@ OPEN = frozenset({"running", "retrying", "waiting", "in_doubt"})
 PEOPLE = frozenset({"person", "editor"})  # Authors of a written plan, and of one that a decision brought.
 _FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked"})  # They say nothing of time spent running.
 SOLVERS = frozenset({"solver", "mender", "repair"})  # Authors that work from the world model, with no model call.
+NO_EFFECT = "NoEffect"  # The type of error of a step that the world has refuted.
 VOID = frozenset({"denied", "edited", "unsound"})  # Endings of a plan that never ran.
 
 
@@ -271,7 +272,8 @@ class RunState:
 
     def _step_refuted(self, event: e.StepRefuted) -> None:
         step = self.steps[event.step]
-        step.status, step.error, step.types = "failed", event.error, ["NoEffect", "RuntimeError"]
+        step.status, step.error, step.types = "failed", event.error, [NO_EFFECT, "RuntimeError"]
+        step.finished = False  # There is nothing to undo or to reuse.
 
     def _world_noted(self, event: e.WorldNoted) -> None:
         self.notes[event.key] = event

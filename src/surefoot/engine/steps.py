@@ -53,6 +53,8 @@ def awaits_review(session: Session, step: StepRecord) -> bool:
 
 def _key(session: Session, job: Job) -> str:
     earlier = job.reuse.earlier_key(job) if job.reuse and job.changes else None
+    if not earlier and (acting := session.setup.acting) and acting.is_action(job.tool):
+        earlier = acting.monitor(session).earlier_key(job)
     return earlier or idempotency_key(session.state.id, job.id)
 
 

@@ -3,7 +3,7 @@
 import ast
 
 from surefoot.engine.failures import step_error
-from surefoot.engine.jobs import Job
+from surefoot.engine.jobs import UNMET, Job
 from surefoot.engine.reuse import Reuse
 from surefoot.engine.session import Session
 from surefoot.engine.situation import Aim
@@ -20,7 +20,6 @@ from surefoot.values.preview import call_text
 from surefoot.values.unknown import MARK, NeedsResult, Unknown
 from surefoot.world import World
 from surefoot.world.acting.goals import goal_from
-from surefoot.world.acting.monitor import UNMET
 from surefoot.world.actions import Action
 from surefoot.world.state import State
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from surefoot.engine.invoking import invoke
+from surefoot.engine.jobs import UNMET
 from surefoot.engine.reuse import frozen
 from surefoot.engine.situation import Situation
 from surefoot.engine.state import StepRecord
@@ -53,7 +54,7 @@ class Mender:
         """For each action whose tool has failed, its failures since it last worked."""
         calls: dict[Any, list[StepRecord]] = {}
         for step in self.run.steps.values():
-            if step.is_in(self.scope) and step.status in ("done", "failed") and "Unmet" not in step.types:
+            if step.is_in(self.scope) and step.status in ("done", "failed") and UNMET not in step.types:
                 failed = calls.setdefault((step.call.tool, frozen(step.call.arguments)), [])
                 failed[:] = [*failed, step] if step.status == "failed" else []
         return {action: steps for steps in calls.values() if steps and (action := self.beliefs.action_of(steps[-1]))}
@@ -62,9 +63,7 @@ class Mender:
         """A write is called again only if a look at the world has shown that it did not happen."""
         last = failures[-1]
         is_blind = last.call.effect == "write" and self.world.observer is None
-        return (
-            len(failures) >= TRIES or is_blind or not last.attempts or (last.finished and "NoEffect" not in last.types)
-        )
+        return len(failures) >= TRIES or is_blind or last.finished or not last.attempts
 
     async def back_off(self) -> None:
         """If the action that has just failed had failed before."""

@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.jobs import Job
+from surefoot.engine.jobs import UNMET, Job
 from surefoot.engine.session import Session
-from surefoot.engine.state import PlanRecord, RunState
+from surefoot.engine.state import NO_EFFECT, PlanRecord, RunState, StepRecord
 from surefoot.plan.control import statements
 from surefoot.plan.program import Program
+from surefoot.values.codec import same
 from surefoot.world import World
 from surefoot.world.acting.beliefs import Beliefs
 from surefoot.world.acting.course import Course
@@ -21,9 +22,7 @@ from surefoot.world.acting.pacing import Pacer, pacer_for
 from surefoot.world.acting.table import Table, amounts_of, fault_in, news_in
 from surefoot.world.acting.writing import unmet_text
 from surefoot.world.actions import BadAction
-from surefoot.world.state import Changes, show
-
-UNMET = "Unmet"  # The type of error of an action that the world did not let start.
+from surefoot.world.state import Changes, State, show
 
 
 class _Watch:
@@ -104,15 +103,32 @@ class Monitor:
         await call()
         step, before = self._session.state.steps[job.id], self._expected.pop(job.id, None)
         if step.attempts:
-            state = await self.beliefs.observe()
-            if step.status == "done" and before and all(state.get(key) == value for key, value in before.items()):
-                still = ", ".join(show(*fact) for fact in list(before.items())[:3])
-                self._session.record(e.StepRefuted(step=job.id, error=f"It returned, but had no effect: {still}."))
+            self._compare(step, before or {}, await self.beliefs.observe())
         ok = step.status in ("done", "skipped")
         if watch and pacer:
             pacer.ended(index, ok)
             if watch.whole and not ok:  # Steps that wait for their time would otherwise hold up the next plan.
                 watch.halt(f"step {job.id} has failed")
+
+    def _compare(self, step: StepRecord, before: Changes, state: State) -> None:
+        """Where the world contradicts what the tool has said, the journal must have it, for the sake of undo."""
+        unaltered = [show(key, value) for key, value in before.items() if state.get(key) == value]
+        if before and step.status == "done" and len(unaltered) == len(before):
+            error = f"It returned, but had no effect: {', '.join(unaltered[:3])}."
+            self._session.record(e.StepRefuted(step=step.id, error=self._session.setup.secrets.scrub(error)))
+        elif before and step.status == "failed" and not (step.finished or unaltered):
+            error = f"{(step.error or '').rstrip('.')}. Its effects are to be seen all the same."
+            self._session.record(e.StepFailed(step=step.id, error=error, types=step.types, in_doubt=True))
+
+    def earlier_key(self, job: Job) -> str | None:
+        """An idempotent action that failed may yet take effect, so it is taken again under the same key."""
+        if job.tool is None or job.tool.effect != "idempotent":
+            return None
+        for step in reversed(self._session.state.steps.values()):
+            if step.attempts and step.call.tool == job.name and same(step.call.arguments, job.arguments):
+                is_open = step.status == "failed" and not step.finished and NO_EFFECT not in step.types
+                return step.call.key if is_open else None
+        return None
 
     async def admit(self, job: Job, also: Callable[[], Awaitable[bool]] | None) -> bool:
         """Whether the action may start now. If not, its step has been skipped or has failed. `also` has a say too."""
@@ -132,9 +148,9 @@ class Monitor:
                 session.record(job.event(), e.StepDropped(step=job.id, status="skipped", reason=why))
                 return False
             if watch and watch.halted.done():
-                return self._refuse(job, f"It was not started: {watch.halted.result().rstrip('.')}.", UNMET)
+                return self._refuse(job, f"Not started: {watch.halted.result().rstrip('.')}.", UNMET)
             if unmet := action.unmet(state):
-                return self._refuse(job, f"It was not started: it needs {unmet}.", UNMET)
+                return self._refuse(job, f"Not started: it needs {unmet}.", UNMET)
             news = news_in(action.writes(state), state, amounts_of([action]))
             self._expected[job.id] = {key: state.get(key) for key in news}
         if also and not await also():
