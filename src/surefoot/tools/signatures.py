@@ -96,6 +96,7 @@ class _SharingWriter(Writer):
     def __init__(self, root: Schema, python: bool, records: _Records, result: bool = False) -> None:
         super().__init__(root, python, result)
         self._records = records
+        self._closures = _Closures(root)
 
     def record(self, schema: Schema, name: str | None) -> str:
         records = self._records
@@ -104,7 +105,7 @@ class _SharingWriter(Writer):
         name = title if isinstance(title, str) and title.isidentifier() else name
         if name is None:
             return super().record(schema, None)
-        key = repr((name, self.python, sorted(self.optional_keys(schema)), _closure(schema, self.root)))
+        key = repr((name, self.python, sorted(self.optional_keys(schema)), self._closures.of(schema)))
         if key not in records.names:
             name = records.claim(key, name)
             line = f"{name} = {super().record(schema, None)}"
@@ -140,16 +141,32 @@ class _SharingWriter(Writer):
             yield from (f"{words} {_one_line(str(schema[key]))}" for key, words in _LIMITS.items() if key in schema)
 
 
-def _closure(schema: Schema, root: Schema) -> list[Any]:
-    """A schema and all that it refers to, which tells two records of one name apart."""
-    found = [{key: value for key, value in schema.items() if key not in ("$defs", "definitions")}]
-    seen = set()
-    for each in found:
-        for reference in re.findall(r'"\$ref": "([^"]*)"', json.dumps(each, default=repr, ensure_ascii=False)):
-            if reference not in seen:
-                seen.add(reference)
-                found.append(referent(reference, root))
-    return found
+class _Closures:
+    """Digests of a schema with all that it refers to, which tell two records of one name apart."""
+
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+        self._parts: dict[str, tuple[str, list[str]]] = {}  # By reference: its own digest, and its references.
+        self._known: dict[int, tuple[Schema, str]] = {}  # The schema is kept so that its id stays its own.
+
+    def of(self, schema: Schema) -> str:
+        if id(schema) not in self._known:
+            own, references = _part({key: part for key, part in schema.items() if key not in ("$defs", "definitions")})
+            digests, seen = [own], set(references)
+            for reference in references:
+                if reference not in self._parts:
+                    self._parts[reference] = _part(referent(reference, self._root))
+                own, further = self._parts[reference]
+                digests.append(own)
+                references += [each for each in further if each not in seen]
+                seen.update(further)
+            self._known[id(schema)] = schema, digest(" ".join(digests))
+        return self._known[id(schema)][1]
+
+
+def _part(schema: Any) -> tuple[str, list[str]]:
+    text = json.dumps(schema, default=repr, ensure_ascii=False)
+    return digest(ascii(text)), list(dict.fromkeys(re.findall(r'"\$ref": "([^"]*)"', text)))
 
 
 def _stub(tool: Tool, spelling: str, records: _Records, compact: bool) -> str:
