@@ -1,9 +1,9 @@
 """PlanBench (Valmeekam and others): validate its 2,448 plans, repair the invalid ones, and solve its problems.
 
-SUREFOOT_TEST_DATA=... python benchmarks/planbench.py [--every N] [--keep FILE] [validate] [solve] [repair] [sokoban]
+SUREFOOT_TEST_DATA=... python benchmarks/planbench.py [--every N] [--keep FILE] [--domain NAME] [PART...]
 
-By default it takes every 10th repair and solve; --every 1 takes all. With --keep, results are added to FILE as they
-come, and a later run goes on from there.
+The parts are validate, solve and repair. By default it takes every 10th repair and solve; --every 1 takes all. With
+--keep, results are added to FILE as they come, and a later run goes on from there.
 """
 
 import argparse
@@ -81,24 +81,26 @@ def report_repairs(chosen, keep):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["validate", "solve", "repair", "sokoban"])
+    parser.add_argument("parts", nargs="*", default=["validate", "solve", "repair"])
     parser.add_argument("--every", type=int, default=10)
     parser.add_argument("--keep", type=Path)
+    parser.add_argument("--domain")
     options = parser.parse_args()
-    invalid = [row for row in rows("plans") if not row["valid"]][:: options.every]
+
+    def chosen(found):
+        return [row for row in found if options.domain in (None, row["domain"])][:: options.every]
+
     for part in options.parts:
         wall, began = time.perf_counter(), cpu()
         if part == "validate":
             print(f"validate: {sum(map(agrees, rows('plans')))} of {len(rows('plans'))} agree on verdict and fault")
         elif part == "solve":
             known = [row for row in rows("problems") if row["optimal_length"] is not None or not row["solvable"]]
-            for domain, pairs in results(solve, known[:: options.every], options.keep):
+            for domain, pairs in results(solve, chosen(known), options.keep):
                 right = sum(result["length"] == row["optimal_length"] for row, result in pairs)
                 print(f"solve, {domain}: {right} of {len(pairs)} have the recorded length, or are proved unsolvable")
         else:
-            report_repairs(
-                [row for row in invalid if (row["domain"] == "sokoban") == (part == "sokoban")], options.keep
-            )
+            report_repairs(chosen(row for row in rows("plans") if not row["valid"]), options.keep)
         print(f"  {time.perf_counter() - wall:.1f} s, {cpu() - began:.1f} s of CPU", flush=True)
 
 

@@ -71,7 +71,7 @@ class Matcher:
         return first, steps
 
     def _next_step(self, state: State, bound: set[str], unbound: dict[str, Parameter]) -> _Step:
-        joins = []
+        joins: list[tuple[float, int, int, _Step]] = []
         for condition, _ in self._conditions:
             if isinstance(condition, Op) and condition.name == "==":
                 for one, other in (condition.args, condition.args[::-1]):

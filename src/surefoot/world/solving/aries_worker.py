@@ -12,10 +12,10 @@ _LARGEST = 100_000_000
 def main(domain: str, problem: str, plan_file: str, seconds: str) -> None:
     # unified-planning imports this for tuning engines, and with SciPy it is three quarters of the time to start.
     sys.modules["ConfigSpace"] = cast(Any, SimpleNamespace(ConfigurationSpace=object))
-    from unified_planning.environment import get_environment
-    from unified_planning.io import PDDLReader
-    from unified_planning.plans import HierarchicalPlan, TimeTriggeredPlan
-    from up_aries import Aries
+    from unified_planning.environment import get_environment  # type: ignore[import-untyped]
+    from unified_planning.io import PDDLReader  # type: ignore[import-untyped]
+    from unified_planning.plans import HierarchicalPlan, TimeTriggeredPlan  # type: ignore[import-untyped]
+    from up_aries import Aries  # type: ignore[import-untyped]
 
     # The reader makes every function real, which Aries refuses. The files hold whole numbers only.
     types = get_environment().type_manager

@@ -88,8 +88,8 @@ class Lowering:
         ranges = [self.symbols.range_of(each) for each in over]
         of_kind = all_of(*(Fact(each.kind, (Var(each.name),)) for each in over if each.kind and each.choices is None))
         if self._for_aries:
-            for values in self._product(ranges):
-                yield scope, dict(zip((each.name for each in over), values, strict=True)), of_kind
+            for row in self._product(ranges):
+                yield scope, dict(zip((each.name for each in over), row, strict=True)), of_kind
         else:
             inner = Scope(scope)
             for parameter, values in zip(over, ranges, strict=True):

@@ -205,7 +205,7 @@ class Translation:
             atom = lower.atom(target, scope)
             return [atom if value.value(State(), {}) else f"(not {atom})"]
         if op and op not in _UPDATES:
-            op, value = None, Op(op, (target, value))
+            value, op = Op(op, (target, value)), None
         fluent, amount = lower.amount(target, scope), lower.amount(value, scope)
         return [f"({_UPDATES[op]} {fluent} {amount})", *([] if op else [lower.has_value(target, scope)])]
 
