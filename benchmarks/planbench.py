@@ -15,9 +15,9 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path[:0] = [str(Path(__file__).parent.parent / folder) for folder in ("tests", "tests/world")]
 
-from world.planbench_data import agrees, domain_text, judged_valid, kept, rows, world_of
+from planbench_data import agrees, domain_text, judged_valid, kept, rows, world_of
 
 from surefoot.world import NoPlan, Unsolvable
 
