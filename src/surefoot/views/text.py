@@ -30,7 +30,7 @@ def text(reading: Reading, scope: str, offset: int) -> Data:
         lines = [
             {"number": part.node.index + 1, "text": part.node.text} | tally(reading, part.steps, "") for part in calls
         ]
-        block = {"name": "Calls", "author": "chosen turn by turn by the executor", "lines": lines}
+        block: Data = {"name": "Calls", "author": "chosen turn by turn by the executor", "lines": lines}
         return {"trail": trail(reading, scope), "plans": [block], "page": page, "early": {}, "next": 1}
     marks = _Marks(reading, scope, parts)
     plans = reading.plans(scope)
