@@ -15,7 +15,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).parent.parent / folder) for folder in ("tests", "tests/world")]
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "world"))
 
 from planbench_data import agrees, domain_text, judged_valid, kept, rows, world_of
 
