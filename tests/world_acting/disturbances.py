@@ -181,7 +181,8 @@ def trial(seed, policy="monitored"):
     real = (Delivery, Blocks)[seed % 2](seed)
     world, counts = real.world(), real.counts
     if policy == "blind":
-        for step in world.solve():
+        plan, real.seen = world.solve(), None  # It never looks again, so its calls are judged by the real state.
+        for step in plan:
             with suppress(RuntimeError):
                 real.act(*step.strip("()").split())
         return counts + Counter(runs=1, reached=real.reached)
