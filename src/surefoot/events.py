@@ -61,6 +61,14 @@ class RunWaiting(Event):
 
 
 @dataclass(kw_only=True, slots=True)
+class RunDelayed(Event):
+    """It is on a cluster's queue, and no worker takes it."""
+
+    kind = "run_delayed"
+    reason: str
+
+
+@dataclass(kw_only=True, slots=True)
 class CancelAsked(Event):
     kind = "cancel_asked"
     by: str

@@ -197,7 +197,7 @@ def test_runs_are_listed_newest_first():
     [
         lambda: Agent(approve="always"),
         lambda: Agent(tools=len),
-        lambda: Agent(store="postgresql://user:password@host/db"),
+        lambda: Agent(store="mysql://user:password@host/db"),
         lambda: agent_with().run(),
         lambda: agent_with().run("   "),
         lambda: agent_with().resume("nothing"),

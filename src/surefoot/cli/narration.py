@@ -71,7 +71,7 @@ def remarks(event: e.Event, state: RunState) -> list[str]:
             return [f"{plan_name(event.scope, event.number)} {_ENDINGS[event.ending]}: {event.reason}"]
         case e.Reviewed() if event.lesson and event.subject == "result":
             return [f"The critic rejected the result of step {event.key.removeprefix('result:')}: {event.lesson}"]
-        case e.StrategyChanged():
+        case e.StrategyChanged() | e.RunDelayed():
             return [event.reason]
         case e.Observed() if event.surprises:
             return [f"The world has changed: {', '.join(event.surprises)}."]

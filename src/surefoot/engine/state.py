@@ -11,7 +11,7 @@ from surefoot.models.base import Usage
 
 OPEN = frozenset({"running", "retrying", "waiting", "in_doubt"})
 PEOPLE = frozenset({"person", "editor"})  # Authors of a written plan, and of one that a decision brought.
-_FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked"})  # They say nothing of time spent running.
+_FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked", "run_delayed"})  # No time was spent running.
 SOLVERS = frozenset({"solver", "mender", "repair"})  # Authors that work from the world model, with no model call.
 NO_EFFECT = "NoEffect"  # The type of error of a step that the world has refuted.
 VOID = frozenset({"denied", "edited", "unsound"})  # Endings of a plan that never ran.

@@ -106,7 +106,7 @@ class Runs:
             told += lines
             for line in lines[-_LINES_AT_ONCE:]:
                 await report(line)
-            if not summary.owned or time.monotonic() >= deadline:
+            if not (summary.owned or summary.queued) or time.monotonic() >= deadline:
                 return state, told
             await asyncio.sleep(_POLL_SECONDS)
 
