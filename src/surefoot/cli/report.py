@@ -75,15 +75,15 @@ def undoing(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
 
 
 def interruption(invocation: Invocation, run: Run) -> Status:
-    if run.status == "running" and not run.interrupted:
-        cancel = invocation.command_line("cancel", run.id)
-        invocation.streams.say(f"The workers go on with run {run.id}. To stop it: {cancel}", "yellow")
-        return Status.INTERRUPTED
     in_doubt = {request.id for request in run.pending if request.kind == "in_doubt"}
     if in_doubt:
         _list_pending(invocation, run, {request.id for request in run.pending} - in_doubt)
-    invocation.streams.say(f"Interrupted. Run {run.id} keeps all that it has done.", "yellow")
-    _say_how_to_go_on(invocation, run)
+    if run.status == "running" and not run.interrupted:
+        cancel = invocation.command_line("cancel", run.id)
+        invocation.streams.say(f"The workers go on with run {run.id}. To stop it: {cancel}", "yellow")
+    else:
+        invocation.streams.say(f"Interrupted. Run {run.id} keeps all that it has done.", "yellow")
+        _say_how_to_go_on(invocation, run)
     if invocation.as_json:
         invocation.streams.put_json(run.to_dict())
     return Status.INTERRUPTED
