@@ -44,4 +44,7 @@ if __name__ == "__main__":
         make(path := Path(folder, "runs.db"))
         with closing(sqlite3.connect(path)) as database:
             marks = [f"PRAGMA application_id = {APPLICATION_ID};", f"PRAGMA user_version = {len(MIGRATIONS)};"]
-            (FORMATS / f"{len(MIGRATIONS)}.sql").write_text("\n".join([*marks, *database.iterdump(), ""]))
+            # A virtual table cannot be dumped. It is empty here, and makes its own inner tables.
+            [index] = database.execute("SELECT sql || ';' FROM sqlite_master WHERE name = 'note_words'").fetchone()
+            database.execute("DROP TABLE note_words")
+            (FORMATS / f"{len(MIGRATIONS)}.sql").write_text("\n".join([*marks, index, *database.iterdump(), ""]))

@@ -202,6 +202,47 @@ def test_notes_are_kept_by_kind_and_name(store):
     assert notes.get("other", "ab").value == 1
 
 
+def names(notes):
+    return [note.name for note in notes]
+
+
+def test_notes_are_found_by_their_words_the_rarest_first_and_then_the_newest(store):
+    notes = store.notes
+    assert notes.search("a", ["fig"], 5) == []
+    odd = 'a "b" OR c*\0\ud800'
+    for name, words in {"1": ["fig", "pear"], "2": ["fig", odd], "3": ["fig"], "4": ["plum"], "5": []}.items():
+        notes.put("a", name, None, words=words)
+    notes.put("other", "6", None, words=["fig", "pear"])
+    assert names(notes.search("a", ["fig", "pear", "absent"], 5)) == ["1", "3", "2"]
+    assert names(notes.search("a", ["fig", "plum"], 2)) == ["4", "3"]
+    assert names(notes.search("a", [odd], 5)) == ["2"]
+    notes.put("a", "1", None, words=["plum"])
+    notes.put("a", "2", None, version=1)
+    notes.put("a", "5", None, words=["pear"])
+    notes.delete("a", "3")
+    assert names(notes.search("a", ["fig", "pear"], 5)) == ["5"]
+
+
+def test_an_old_note_is_found_under_thousands_that_share_its_words(store):
+    old = [("a", "rare", 0, ["x", "y", "rare"]), ("a", "both", 0, ["x", "y"]), ("a", "decoy", 0, ["rare"])]
+    store.notes.put_many([*old, *(("a", str(n), n, ["xy"[n % 2], "z"]) for n in range(1500))])
+    assert names(store.notes.search("a", ["rare", "x"], 1)) == ["rare"]
+    assert names(store.notes.search("a", ["x", "y"], 2)) == ["both", "rare"]
+    assert names(store.notes.search("a", ["x", "z"], 1)) == ["1498"]
+
+
+def test_many_notes_are_put_and_dropped_at_once_or_not_at_all(store):
+    notes = store.notes
+    assert notes.put_many([], drop=[("k/a", "")]) == 0
+    notes.put_many([("k/a", "x2", 1, ["w"]), ("k/a", "y", 2, ()), ("k/a", "x1", 3, ()), ("k/b", "x", 4, ())])
+    with pytest.raises(SurefootError, match="too long"):
+        notes.put_many([("k/a", "z", 5, ()), ("k/a", "n" * 3000, 6, ())], drop=[("k/a", "")])
+    assert (names(notes.newest("k/a", 2)), names(notes.all("k/a", limit=2))) == (["x1", "y"], ["x1", "x2"])
+    assert notes.put_many([("k/a", "y", 7, ()), ("k/a", "y", 8, ()), ("l", "z", 9, ())], drop=[("k/a", "x")]) == 2
+    assert (notes.count("k/a"), notes.get("k/a", "y").value, notes.search("k/a", ["w"], 1)) == (1, 8, [])
+    assert notes.kinds("k/") == ["k/a", "k/b"]
+
+
 def test_of_two_who_put_a_note_on_the_same_version_one_wins(store):
     notes = store.notes
     assert [notes.put("a", "x", value, version=0) for value in "12"] == [True, False]

@@ -190,13 +190,13 @@ def test_a_write_that_another_machine_may_yet_make_is_left_to_a_person(database)
 def test_a_sqlite_store_is_copied_whole_and_goes_on(database, tmp_path, capfd):
     make(path := tmp_path / "runs.db")
     old = Agent(store=path)
-    old._store.notes.put("kind", "name", {"on": date(2030, 1, 1)})
+    old._store.notes.put("kind", "name", {"on": date(2030, 1, 1)}, words=["fig"])
     assert [command("copy", path, database) for _ in range(2)] == [0, 0]
     first, second = capfd.readouterr().err.splitlines()
     assert "Copied 2 runs and 1 other record" in first and "0 runs and 0 other" in second and PASSWORD not in first
     new = Agent(tools(sent := []), model=ScriptedModel([]), store=database)
     assert [new.events(run.id) for run in new.runs()] == [old.events(run.id) for run in old.runs()]
-    assert new._store.notes.all("kind") == old._store.notes.all("kind")
+    assert new._store.notes.search("kind", ["fig"], 1) == old._store.notes.all("kind")
     [waiting] = new._store.runs(asking=True)
     new.decide(waiting.id, new.get(waiting.id).pending[0].id, Approve())
     assert (new.resume(waiting.id).answer, sent) == ([3, [1200, 1200], 3], ["two"])

@@ -12,7 +12,7 @@ _PARTS = {
     "blobs": ("hash, data", "hash"),
     "inbox": ("key, time, kind, data, checksum", "rowid"),
 }
-_NOTE = "kind, name, version, updated, data"
+_NOTE = "kind, name, version, updated, data, words"
 _BATCH = 500
 
 
@@ -54,16 +54,16 @@ def _copy_run(source: TableStore, target: TableStore, run_id: str) -> bool:
 
 
 def _copy_notes(source: TableStore, target: TableStore) -> int:
-    added, last = 0, ("", b"")
+    added, last = 0, 0
     while True:
         with source._using() as old:
-            query = f"SELECT {_NOTE} FROM notes WHERE (kind, name) > (?, ?) ORDER BY kind, name LIMIT {_BATCH}"
-            notes = old.execute(query, last).fetchall()
+            query = f"SELECT number, {_NOTE} FROM notes WHERE number > ? ORDER BY number LIMIT {_BATCH}"
+            notes = old.execute(query, (last,)).fetchall()
         if not notes:
             return added
         with target._writing(sync=True) as new:
-            added += sum(_add(new, "notes", _NOTE, note) for note in notes)
-        last = notes[-1][:2]
+            added += sum(_add(new, "notes", _NOTE, note[1:]) for note in notes)
+        last = notes[-1][0]
 
 
 def _insertion(table: str, columns: str) -> str:

@@ -31,8 +31,18 @@ MIGRATIONS: Sequence[Sequence[str]] = [
     ],
     [
         """CREATE TABLE notes (
-            kind TEXT NOT NULL, name BLOB NOT NULL, version INTEGER NOT NULL, updated REAL NOT NULL, data TEXT NOT NULL,
-            UNIQUE (kind, name))""",
+            number INTEGER PRIMARY KEY, kind TEXT NOT NULL, name BLOB NOT NULL, version INTEGER NOT NULL,
+            updated REAL NOT NULL, data TEXT NOT NULL, words TEXT, UNIQUE (kind, name))""",
+        """CREATE VIRTUAL TABLE note_words USING fts5(
+            words, content='', tokenize='ascii', detail='none', columnsize=0)""",
+        """CREATE TRIGGER note_added AFTER INSERT ON notes WHEN new.words IS NOT NULL BEGIN
+            INSERT INTO note_words (rowid, words) VALUES (new.number, new.words); END""",
+        """CREATE TRIGGER note_deleted AFTER DELETE ON notes WHEN old.words IS NOT NULL BEGIN
+            INSERT INTO note_words (note_words, rowid, words) VALUES ('delete', old.number, old.words); END""",
+        """CREATE TRIGGER note_changed AFTER UPDATE ON notes WHEN old.words IS NOT new.words BEGIN
+            INSERT INTO note_words (note_words, rowid, words)
+                SELECT 'delete', old.number, old.words WHERE old.words IS NOT NULL;
+            INSERT INTO note_words (rowid, words) SELECT new.number, new.words WHERE new.words IS NOT NULL; END""",
         "ALTER TABLE runs ADD COLUMN title TEXT",
         "ALTER TABLE runs ADD COLUMN key TEXT",
         "ALTER TABLE runs ADD COLUMN asking INTEGER NOT NULL DEFAULT 0",

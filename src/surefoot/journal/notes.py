@@ -1,7 +1,10 @@
 """Small documents that a store keeps beside its runs, each under a kind and a name."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+Entry = tuple[str, str, Any, Collection[str]]  # A kind, a name, a value, and the words by which it is found.
 
 
 @dataclass(frozen=True)
@@ -14,11 +17,28 @@ class Note:
 class Notes(Protocol):
     def get(self, kind: str, name: str) -> Note | None: ...
 
-    def put(self, kind: str, name: str, value: Any, *, version: int | None = None) -> bool:
+    def put(self, kind: str, name: str, value: Any, *, version: int | None = None, words: Collection[str] = ()) -> bool:
         """Durably. With `version`, only if the note still has that one, where 0 means that there is none."""
 
-    def all(self, kind: str, prefix: str = "") -> list[Note]:
+    def put_many(self, entries: Iterable[Entry], *, drop: Iterable[tuple[str, str]] = ()) -> int:
+        """In one transaction, delete the notes of each kind and prefix in `drop`, then put these. How many it deleted."""
+
+    def all(self, kind: str, prefix: str = "", limit: int | None = None) -> list[Note]:
         """In the order of their names."""
+
+    def newest(self, kind: str, limit: int | None = None) -> list[Note]:
+        """By when each was first put."""
+
+    def search(self, kind: str, words: Iterable[str], limit: int) -> list[Note]:
+        """Those that share the most and the rarest of these words, which are compared exactly. Of equals, the newest.
+
+        So that it takes the same time among any number of notes, an old one that shares only common words may be missed.
+        """
+
+    def count(self, kind: str) -> int: ...
+
+    def kinds(self, prefix: str) -> list[str]:
+        """Those that have a note, in order."""
 
     def delete(self, kind: str, name: str) -> bool:
         """Whether there was one."""

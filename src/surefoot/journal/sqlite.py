@@ -16,7 +16,7 @@ from surefoot.journal import format
 from surefoot.journal.leases import Lease
 from surefoot.journal.listing import any_case, cases_of, like
 from surefoot.journal.rows import to_rows
-from surefoot.journal.table_notes import TableNotes
+from surefoot.journal.table_notes import SqliteNotes
 from surefoot.journal.tables import Database, TableStore, taken_over
 
 _LARGEST_IDLE_LOG = 2_000_000  # SQLite keeps its log at its largest size until it is told otherwise.
@@ -36,8 +36,8 @@ class SqliteStore(TableStore):
             _stores.add(self)
 
     @property
-    def notes(self) -> TableNotes:
-        return TableNotes(self)
+    def notes(self) -> SqliteNotes:
+        return SqliteNotes(self)
 
     def append(
         self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool, asking: bool = False

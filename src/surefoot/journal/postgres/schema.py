@@ -27,8 +27,9 @@ MIGRATIONS: Sequence[Sequence[str]] = [
             run bigint NOT NULL, key text NOT NULL, time float8 NOT NULL, kind text NOT NULL, data text NOT NULL,
             checksum bigint NOT NULL, rowid bigint GENERATED ALWAYS AS IDENTITY, PRIMARY KEY (run, key))""",
         """CREATE TABLE notes (
-            kind text NOT NULL, name bytea NOT NULL, version bigint NOT NULL, updated float8 NOT NULL,
-            data text NOT NULL, PRIMARY KEY (kind, name))""",
+            number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, kind text COLLATE "C" NOT NULL, name bytea NOT NULL,
+            version bigint NOT NULL, updated float8 NOT NULL, data text NOT NULL, words text, UNIQUE (kind, name))""",
+        "CREATE INDEX note_words ON notes USING gin (string_to_array(words, ' ')) WITH (gin_pending_list_limit = 128)",
         "CREATE INDEX runs_asking ON runs (number) WHERE asking = 1",
         "CREATE INDEX runs_by_status ON runs (status, number)",
     ],

@@ -11,7 +11,7 @@ from surefoot.journal.listing import any_case, like
 from surefoot.journal.postgres.bell import Bell
 from surefoot.journal.postgres.server import Connection, Server
 from surefoot.journal.rows import to_rows
-from surefoot.journal.table_notes import TableNotes
+from surefoot.journal.table_notes import PostgresNotes
 from surefoot.journal.tables import Database, TableStore, taken_over
 
 T = TypeVar("T")
@@ -44,8 +44,8 @@ class PostgresStore(TableStore):
         self.name = self._server.name
 
     @property
-    def notes(self) -> TableNotes:
-        return TableNotes(self)
+    def notes(self) -> PostgresNotes:
+        return PostgresNotes(self)
 
     def append(
         self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool, asking: bool = False
