@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from surefoot.decisions import Approve, Deny, DidNotHappen, Edit, Happened, Reply
     from surefoot.errors import Retry, RunBusy, StoreError, SurefootError
     from surefoot.limits import Limits
+    from surefoot.memory.settings import Memory
     from surefoot.models.base import Usage
     from surefoot.plan.flows import Flow
     from surefoot.plan.problems import Problem
@@ -33,6 +34,7 @@ _HOMES = {
     "decisions": "Approve Deny DidNotHappen Edit Happened Reply",
     "errors": "Retry RunBusy StoreError SurefootError",
     "limits": "Limits",
+    "memory.settings": "Memory",
     "models.base": "Usage",
     "plan.flows": "Flow",
     "plan.problems": "Problem",
@@ -53,9 +55,9 @@ _HOMES = {
 
 __all__ = [
     "Agent", "Approve", "Budget", "Critic", "Deny", "DidNotHappen", "Edit", "Flow", "FolderLimits", "Graph", "Happened",
-    "Image", "Limits", "Problem", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "Specialist", "Step",
-    "StoreError", "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "adapt", "browser_tools", "code_tools",
-    "folder_tools", "mcp_tools", "openapi_tools", "shell_tools", "tool", "web_tools",
+    "Image", "Limits", "Memory", "Problem", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "Specialist",
+    "Step", "StoreError", "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "adapt", "browser_tools",
+    "code_tools", "folder_tools", "mcp_tools", "openapi_tools", "shell_tools", "tool", "web_tools",
 ]  # fmt: skip
 
 
@@ -64,7 +66,7 @@ def __getattr__(name: str) -> Any:
         if name in names.split():
             globals()[name] = value = getattr(import_module(f"surefoot.{home}"), name)
             return value
-    if name in ("events", "testing", "world"):
+    if name in ("cluster", "events", "learning", "testing", "world"):
         return import_module(f"surefoot.{name}")
     raise AttributeError(f"module 'surefoot' has no attribute {name!r}")
 

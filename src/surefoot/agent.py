@@ -21,6 +21,7 @@ from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.limits import Limits
+from surefoot.memory.settings import Memory
 from surefoot.plan.check import Checked, Setting, check
 from surefoot.plan.flows import Flow, Flows
 from surefoot.plan.problems import Problem
@@ -32,6 +33,9 @@ from surefoot.team import Specialist
 from surefoot.tools.schema import Expected
 
 if TYPE_CHECKING:
+    from surefoot.cluster import Cluster
+    from surefoot.cluster.submitting import Submitter
+    from surefoot.memory.face import Memories
     from surefoot.world import World
 
 _CANCEL_SECONDS = 10  # To wait for a live owner to stop.
@@ -58,6 +62,8 @@ class Agent:
         secrets: Mapping[str, str] | Iterable[str] = (),
         embeddings: str | Embedder | None = None,
         world: "World | None" = None,
+        memory: Memory | str | bool | None = None,
+        cluster: "str | Cluster | None" = None,
     ) -> None:
         if approve not in get_args(e.Approval):
             raise SurefootError(f'approve is "never", "writes" or "plan", not {approve!r:.80}.')
@@ -77,12 +83,26 @@ class Agent:
             secrets=secrets,
             embeddings=embeddings,
             world=world,
+            memory=memory,
         )
         self._store = self._setup.store
+        self._submitter: Submitter | None = None
+        if cluster is not None:
+            from surefoot.cluster import submitting
+
+            self._submitter = submitting.Submitter(cluster, self._setup)
+        self._announce = self._submitter.announce if self._submitter else None
         self._expected: dict[str, Expected] = {}  # For the runs that wait.
         # The command sets these two.
         self._watcher = Watcher()
         self._command: dict[str, Any] = {}
+
+    @property
+    def memory(self) -> "Memories":
+        """What is remembered in this agent's scope, to add to, ask, list and delete."""
+        if self._setup.memory is None:
+            raise SurefootError("This agent has no memory. Give it one with Agent(memory=True).")
+        return self._setup.memory
 
     # Starting
 
@@ -171,18 +191,23 @@ class Agent:
             budget=self._budget,
             dry_run=bool(dry_run),
             undo_on_failure=bool(self._undo_on_failure),
+            memory=setup.memory.scope if setup.memory else None,
             command=setup.secrets.scrub(self._command),
             **({} if after is None else history.follow_up(self._load(after))),
         )
-        return runner.begin(setup, _new_id(), [started], watcher, key)
+        return runner.begin(setup, _new_id(), [started], watcher, key, self._announce)
 
     async def _advance(self, session: Session, expected: Expected | None) -> Run:
         state = session.state
-        await runner.advance(session, expected)
+        if self._submitter and session.is_queued:
+            await self._submitter.hand_over(session)
+        else:
+            await runner.advance(session, expected)
         self._expected.pop(state.id, None)
         if expected and state.finish is None:
             self._expected[state.id] = expected
-        return run_of(state, expected.validate if expected else None, state.status == "running")
+        is_interrupted = state.status == "running" and not session.is_queued
+        return run_of(state, expected.validate if expected else None, is_interrupted)
 
     def as_tool(
         self, name: str = "surefoot", description: str | None = None, *, is_async: bool = False
@@ -230,17 +255,24 @@ class Agent:
         expected = self._expected.get(state.id) if returns is None else Expected.of(returns)
         if state.is_over:
             return run_of(state, expected.validate if expected else None)
-        return await self._advance(self._reopen(state, self._watcher), expected)
+        try:
+            session = self._reopen(state, self._watcher)
+        except RunBusy:
+            if self._submitter is None:
+                raise
+            await self._submitter.follow(state, self._watcher)  # A worker has it.
+            return run_of(state, expected.validate if expected else None)
+        return await self._advance(session, expected)
 
     def _reopen(self, state: RunState, watcher: Watcher) -> Session:
-        if not state.undoing and not state.cancel:
+        if not (state.undoing or state.cancel or self._submitter):
             require_same_tools(state, self._setup.catalog)
             check_models(self._setup)
         return self._take_over(state, watcher)
 
     def _take_over(self, state: RunState, watcher: Watcher, *first: e.Event) -> Session:
         self._setup.secrets.hide_provider_keys()
-        return runner.take_over(self._setup, state, watcher, *first)
+        return runner.take_over(self._setup, state, watcher, *first, announce=self._announce)
 
     def decide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """Record a decision on a pending request; `resume` then goes on. `by` is the person, by default this user."""
@@ -327,7 +359,8 @@ class Agent:
         events = self.events(run_id)
         require_same_tools(RunState(events), self._setup.catalog)
         check_models(self._setup)
-        return runner.begin(self._setup, _new_id(), history.fork_events(events, step_id), watcher)
+        first = history.fork_events(events, step_id)
+        return runner.begin(self._setup, _new_id(), first, watcher, announce=self._announce)
 
     def prune(self, older_than: timedelta) -> list[str]:
         """Delete the runs that ended longer ago than this, and give their ids."""

@@ -38,6 +38,7 @@ class RunStarted(Event):
     inputs: dict[str, Any] = field(default_factory=dict)  # Names that the first plan finds bound.
     untrusted: list[str] = field(default_factory=list)  # The untrusted tools that the background may come from.
     command: dict[str, Any] = field(default_factory=dict)  # Where the command found its tools, for `resume`.
+    memory: str | None = None  # The scope of the memory that it uses and adds to.
     trace: str | None = None  # The W3C traceparent of the run's first span, which a resume's spans go under.
 
 

@@ -7,7 +7,13 @@ from typing import NoReturn
 
 from surefoot.cli.status import Status
 
-_COMMANDS = ("commands", "world_commands", "serve_commands", "mcp_commands")  # In the order of --help.
+_COMMANDS = (
+    "commands",
+    "memory_commands",
+    "world_commands",
+    "serve_commands",
+    "mcp_commands",
+)  # In the order of --help.
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -32,6 +32,8 @@ def run(
     undo_on_failure: o.UndoOnFailure = None,
     budget: o.Budget = None,
     limits: o.Limits = None,
+    memory: o.Memory = None,
+    scope: o.Scope = None,
 ) -> Status:
     """Pursue a goal, or run a written plan."""
     from surefoot.cli import running
@@ -39,7 +41,7 @@ def run(
     with invoked(
         tools=tools, dir=folder, mcp=mcp, toolset=toolsets, model=model, store=store, yes=yes, as_json=as_json,
         strategy=strategy, critic=critic, instructions=instructions, approve=approve, undo_on_failure=undo_on_failure,
-        budget=budget, limits=limits,
+        budget=budget, limits=limits, memory=memory, scope=scope,
     ) as invocation:  # fmt: skip
         return running.run(invocation, goal, plan, after, dry_run)
 
@@ -61,6 +63,8 @@ def plan(
     undo_on_failure: o.UndoOnFailure = None,
     budget: o.Budget = None,
     limits: o.Limits = None,
+    memory: o.Memory = None,
+    scope: o.Scope = None,
 ) -> Status:
     """Write and check a plan, and print it. No step runs."""
     from surefoot.cli import running
@@ -68,7 +72,7 @@ def plan(
     with invoked(
         tools=tools, dir=folder, mcp=mcp, toolset=toolsets, model=model, store=store, as_json=as_json,
         strategy=strategy, critic=critic, instructions=instructions, approve="plan", undo_on_failure=undo_on_failure,
-        budget=budget, limits=limits,
+        budget=budget, limits=limits, memory=memory, scope=scope,
     ) as invocation:  # fmt: skip
         return running.plan(invocation, goal, after)
 

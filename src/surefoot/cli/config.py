@@ -32,7 +32,7 @@ def from_file() -> Settings:
 
 def from_environment() -> Settings:
     settings: Settings = {}
-    for key in ("model", "store", "dir", "tools", "mcp", "strategy", "approve", "budget"):
+    for key in ("model", "store", "cluster", "dir", "tools", "mcp", "strategy", "approve", "budget"):
         if text := os.environ.get(variable := f"SUREFOOT_{key.upper()}", "").strip():
             try:
                 value: Any = text.split(os.pathsep) if key in ("tools", "mcp") else text
@@ -48,12 +48,14 @@ def settings_of(given: Mapping[str, Any]) -> Settings:
 
 
 def merged(*layers: Settings) -> Settings:
-    """Later layers win. A budget, limits, toolsets and the policy are merged name by name."""
+    """Later layers win. A budget, limits, the cluster, memory, toolsets and the policy are merged name by name."""
     settings: Settings = {}
     for layer in layers:
         for key, value in layer.items():
-            if key in ("budget", "limits"):
+            if key in ("budget", "limits", "cluster"):
                 settings[key] = settings.get(key, {}) | value
+            elif key == "memory" and value is not False:
+                settings[key] = (settings.get(key) or {}) | value
             elif key in ("toolsets", "policy"):
                 earlier = settings.get(key, {})
                 settings[key] = earlier | {name: earlier.get(name, {}) | each for name, each in value.items()}
@@ -212,6 +214,21 @@ def _openapi(value: Any, key: str) -> Any:
     return service
 
 
+def _cluster(value: Any, key: str) -> Any:
+    files = dict.fromkeys(("ca", "cert", "key"), _path)
+    table = _table(
+        address=_text, namespace=_text, queue=_text, api_key=_secret_name, tls=_switch, server_name=_text, **files
+    )
+    return table({"address": value} if isinstance(value, str) else value, key)
+
+
+def _memory(value: Any, key: str) -> Any:
+    """Its settings if it is on, and else False."""
+    if isinstance(value, dict):
+        return _table(scope=_text, cache=_switch, tools=_switch)(value, key)
+    return {} if _switch(value, key) else False
+
+
 _texts = _several(_text)
 _models = _several(_model)
 _rule = _table(
@@ -222,6 +239,7 @@ _rule = _table(
     timeout=_amount,
     retries=_count,
     max_parallel=_count,
+    queue=_text,
     repeatable=_switch,
     untrusted=_switch,
     guarded=_texts,
@@ -275,6 +293,8 @@ _SETTINGS = _table(
     policy=_by_name(_rule),
     model=_models_by_role,
     store=_store,
+    cluster=_cluster,
+    memory=_memory,
     instructions=_text,
     approve=_one_of("never", "writes", "plan"),
     strategy=_strategy,

@@ -11,10 +11,12 @@ from surefoot.cli import config
 from surefoot.cli.config import Settings, picked
 from surefoot.cli.equipment import equipment_of, limits_of
 from surefoot.cli.streams import Streams
+from surefoot.cluster.settings import cluster_of
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.locations import without_password
 from surefoot.limits import Limits
+from surefoot.memory.settings import Memory
 from surefoot.run import Run
 from surefoot.team import Critic
 from surefoot.text import decode, read_text
@@ -34,6 +36,7 @@ _KEPT = (
     "model",
     "instructions",
     "critic",
+    "memory",
     "max_parallel",
     "embeddings",
     "secrets",
@@ -59,6 +62,8 @@ class Invocation:
         flags["budget"] = config.amounts(budget, "--budget tokens=50000") if budget else None
         flags["limits"] = config.amounts(limits, "--limit steps=100000") if limits else None
         flags["toolsets"] = flags.pop("toolset", None)
+        if (scope := flags.pop("scope", None)) is not None and flags.get("memory") is not False:
+            flags["memory"] = {"scope": scope}
         self._store_flag: str | None = flags.get("store")
         self._flags = config.settings_of({name: value for name, value in flags.items() if value not in (None, [])})
         self._defaults = config.merged({"started_in": os.getcwd()}, config.from_file(), config.from_environment())
@@ -89,6 +94,8 @@ class Invocation:
             equipment.tools,
             model=settings.get("model"),
             store=self.store,
+            cluster=cluster_of(settings.get("cluster")),
+            memory=memory_of(settings),
             approve=settings.get("approve", "writes"),
             specialists=equipment.specialists,
             world=equipment.world,
@@ -113,6 +120,10 @@ def read_plan(source: str) -> str:
         return decode(sys.stdin.buffer.read() if sys.stdin else b"")
     except SurefootError as error:
         raise SurefootError(f"Cannot read the plan on standard input: {error}") from None
+
+
+def memory_of(settings: Settings) -> Memory | None:
+    return None if (given := settings.get("memory", False)) is False else Memory(**given)
 
 
 def _critic(setting: Any) -> Any:

@@ -31,6 +31,8 @@ Budget = Annotated[
 ]
 Limits = Annotated[list[str] | None, _flag("--limit", "NAME=N", "Change a limit that an error has named. Repeatable.")]
 Critic = Annotated[bool | None, Option("--critic/--no-critic", help="Have a model review plans and the answer.")]
+Memory = Annotated[bool | None, Option("--memory/--no-memory", help="Learn from earlier runs, and remember this one.")]
+Scope = Annotated[str | None, _flag("--scope", "NAME", "Whose memory to use. For a run, it turns memory on.")]
 UndoOnFailure = Annotated[
     bool | None, Option("--undo-on-failure/--no-undo-on-failure", help="Take back the changes of a run that fails.")
 ]

@@ -10,6 +10,7 @@ from surefoot.errors import SurefootError
 from surefoot.executors import compute, critic, delegate, simple, think
 from surefoot.journal import open_store
 from surefoot.limits import Limits
+from surefoot.memory.settings import Memory, settings_of
 from surefoot.models.roles import Roles
 from surefoot.plan.sites import CLOCK_STEP, RESERVED, Vocabulary
 from surefoot.planners.toolbox import Embedder, Toolbox
@@ -47,6 +48,7 @@ def assemble(
     secrets: Mapping[str, str] | Iterable[str],
     embeddings: str | Embedder | None,
     world: "World | None" = None,
+    memory: Memory | str | bool | None = None,
 ) -> Setup:
     if type(max_parallel) is not int or max_parallel < 1:
         raise SurefootError(f"max_parallel must be a whole number above 0, not {max_parallel!r:.80}.")
@@ -63,6 +65,14 @@ def assemble(
 
         acting = Acting(world)
         own += [each for each in world.tools if each.name not in {given.name for given in own}]
+    journal, memories = open_store(store), None
+    if settings := settings_of(memory):
+        from surefoot.memory.face import Memories
+        from surefoot.memory.tools import memory_tools
+
+        memories = Memories(journal.notes, settings)
+        offered = memory_tools(memories) if settings.tools else []
+        own += [each for each in offered if each.name not in {given.name for given in own}]
     catalog = Catalog(dict.fromkeys(each for group in (own, *theirs) for each in group), RESERVED)
     subsets = [catalog.only(each.name for each in group) for group in (own, *theirs)]
     vault = Secrets(secrets)
@@ -75,7 +85,8 @@ def assemble(
         vocabulary=Vocabulary(subsets[0], dict(zip(team, subsets[1:], strict=True)), acting and acting.goal_fault),
         acting=acting,
         specialists=team,
-        store=open_store(store),
+        store=journal,
+        memory=memories,
         models=Roles(model, vault.values),
         secrets=vault,
         limits=limits or Limits(),

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from surefoot import clock
@@ -21,25 +21,37 @@ from surefoot.engine.steps import drop_open_steps
 from surefoot.engine.undo import undo_changes
 from surefoot.errors import RunBusy, StoreError
 from surefoot.journal.leases import Lease
+from surefoot.memory.reflection import episode_of
 from surefoot.models.base import ModelError
 from surefoot.tools.schema import Expected
 
 _STOP_SECONDS = 0.5  # For tools to notice that they are cancelled.
+# Tells a cluster of the run before anything is recorded, so that a process which dies in between strands nothing.
+Announce = Callable[[Session], None] | None
 
 
-def begin(setup: Setup, run_id: str, events: Sequence[e.Event], watcher: Watcher, key: str | None = None) -> Session:
+def begin(
+    setup: Setup,
+    run_id: str,
+    events: Sequence[e.Event],
+    watcher: Watcher,
+    key: str | None = None,
+    announce: Announce = None,
+) -> Session:
     """A new run with these first events. Those that a fork has copied keep their times."""
     for seq, event in enumerate(events, 1):
         event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else clock.now()
     session = Session(setup, RunState(events), Lease.new(), watcher, is_new=True)
     with _closed_on_error(session):
+        if announce:
+            announce(session)
         setup.store.create(run_id, session.state.start.goal, session.lease, events, key)
         for event in events:
             watcher.event(event)
     return session
 
 
-def take_over(setup: Setup, state: RunState, watcher: Watcher, *first: e.Event) -> Session:
+def take_over(setup: Setup, state: RunState, watcher: Watcher, *first: e.Event, announce: Announce = None) -> Session:
     """Raises RunBusy if the run has a live owner."""
     session = Session(setup, state, Lease.new(), watcher)
     with _closed_on_error(session):
@@ -47,6 +59,8 @@ def take_over(setup: Setup, state: RunState, watcher: Watcher, *first: e.Event) 
         for event in setup.store.load(state.id, after=state.seq):
             state.apply(event)
         if first or not state.is_over:  # Another process may just have finished it.
+            if announce and not state.cancel:
+                announce(session)
             session.record(*first, e.RunResumed())
         if stalled:
             reason = f"its owner, process {stalled.pid}, stalled"
@@ -73,6 +87,7 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
         if work.done() and not work.cancelled():
             work.result()
             learn_shapes(session)
+            _learn(session)
         else:
             await _stop(session, work)
             _finish_cancelled(session)
@@ -87,6 +102,15 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
     finally:
         listening.cancel()
         session.close()
+
+
+def _learn(session: Session) -> None:
+    state = session.state
+    if not state.is_over or state.status == "cancelled" or state.start.dry_run or not state.start.goal.strip():
+        return
+    with suppress(StoreError):  # The run's own record is whole.
+        if memory := session.setup.memory_of(state):
+            memory._episodes.keep([episode_of(session)])
 
 
 async def _work(session: Session, expected: Expected | None) -> None:

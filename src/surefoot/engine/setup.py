@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from surefoot.engine.jobs import Job
     from surefoot.engine.session import Session
     from surefoot.engine.situation import Planner
+    from surefoot.engine.state import RunState
+    from surefoot.memory.face import Memories
     from surefoot.planners.toolbox import Toolbox
     from surefoot.world.acting import Acting
 
@@ -44,9 +46,15 @@ class Setup:
     executors: Mapping[str, Executor]
     review: Reviewer
     acting: "Acting | None" = None  # If the agent has a world model.
+    memory: "Memories | None" = None
     _tool_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Tool, asyncio.Semaphore]] = field(
         default_factory=WeakKeyDictionary
     )
+
+    def memory_of(self, run: "RunState") -> "Memories | None":
+        """A run keeps the scope that it began in, whoever goes on with it."""
+        scope = run.start.memory
+        return self.memory._in_scope(scope) if self.memory and scope is not None else None
 
     def slots_of(self, tool: Tool) -> AbstractAsyncContextManager[None]:
         """A tool's own bound holds across all of this agent's runs."""

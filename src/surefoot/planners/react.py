@@ -1,6 +1,7 @@
 """No plan ahead: the whole goal goes to one `delegate` step."""
 
 from surefoot.engine.situation import NoPlan, Proposal, Situation
+from surefoot.memory.recall import recall
 from surefoot.models.prompting import paragraphs
 from surefoot.planners.progress import progress_text
 
@@ -14,7 +15,8 @@ class ReactPlanner:
         if last and last.end and last.accepted.author == "react" and last.end.cause == "step" and not helped:
             # The loop has seen every error for itself, so another would fare no better.
             return proposal_of(situation, f"give_up({last.end.reason.partition(': ')[2]!r})\n")
-        context = paragraphs(aim.background, progress_text(situation, _PROGRESS), *situation.advice[-3:])
+        lessons = (await recall(situation)).lessons_text(_PROGRESS // 3)
+        context = paragraphs(lessons, aim.background, progress_text(situation, _PROGRESS), *situation.advice[-3:])
         arguments = (
             repr(aim.goal) + (f", {context!r}" if context else "") + (", returns=Answer" if aim.expected else "")
         )

@@ -8,6 +8,7 @@ from functools import partial
 from surefoot.engine.attempts import describe
 from surefoot.engine.result_shapes import learned_shapes
 from surefoot.engine.situation import Situation
+from surefoot.memory.recall import recall
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.planners.progress import progress_text
@@ -66,12 +67,16 @@ async def _in_full(situation: Situation, ask: Ask, model: Model) -> Request:
     note = room.clipped(ask.note, 0.5)
     repair = _repair(room, *ask.rejected[-1]) if ask.rejected else []
     advice = room.clipped(_advice(situation), 0.15)
-    briefing = room.clipped(_section("What the tools hold", await _briefing(situation, shown)), 0.4)
+    recalled = await recall(situation)
+    held = paragraphs(await _briefing(situation, shown), recalled.holdings)
+    briefing = room.clipped(_section("What the tools hold", held), 0.4)
+    past = room.fit(recalled.text, 0.2)
     choices = room.fit(world.choices, 0.25) if world and ask.one_step else ""
     facts = room.fit(world.facts, 0.4) if world else ""
     background = room.clipped(_section("An earlier run, which the goal may refer to", aim.background), 0.3)
     progress = room.fit(lambda size: _section("Progress", progress_text(situation, min(size, _MOST_PROGRESS))), 0.95)
-    task = paragraphs(some_tools, briefing, background, goal, expected, progress, facts, advice, closing, note, choices)
+    setting = paragraphs(some_tools, briefing, past, background)
+    task = paragraphs(setting, goal, expected, progress, facts, advice, closing, note, choices)
     system = paragraphs(rules, all_tools, world_rules, specialists, instructions)
     return Request(system, [Message("user", task), *repair])
 
@@ -87,18 +92,21 @@ def _repair(room: Room, reply: str, problems: str) -> list[Message]:
 
 async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Request:
     """Its examples and tools are chosen last, so if the whole is then too long, all that can be cut is halved."""
+    from surefoot.memory.tools import is_memory_tool
     from surefoot.planners.small import small_request
 
     setup, aim = situation.session.setup, situation.aim
     catalog = setup.vocabulary.tools
     tools = await _retrieved(situation, ask) if len(catalog) > _SMALL_CATALOG else list(catalog)
-    briefing = await _briefing(situation, tools)
+    recalled = await recall(situation)
+    briefing = paragraphs(await _briefing(situation, tools), clip(recalled.holdings, _SMALL_PROGRESS))
+    # A small model calls whatever it is offered, so an empty memory offers nothing.
+    offered = catalog.only(tool.name for tool in catalog if recalled.holdings or not is_memory_tool(tool))
     if setup.acting:
         world = await setup.acting.telling(situation.session)
         briefing = paragraphs(briefing, world.facts(_SMALL_PROGRESS), world.choices(_SMALL_PROGRESS) * ask.one_step)
-    progress = paragraphs(
-        clip(aim.background, 600), progress_text(situation, _SMALL_PROGRESS), _advice(situation), _expected(situation)
-    )
+    past = [clip(recalled.lessons_text(600), 600), clip(aim.background, 600)]
+    progress = paragraphs(*past, progress_text(situation, _SMALL_PROGRESS), _advice(situation), _expected(situation))
     share = 1.0
     while True:
         room = Room(model)
@@ -107,13 +115,16 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
         request = await asyncio.to_thread(
             small_request,
             aim.goal,
-            catalog.only(tool.name for tool in tools),
+            offered.only(tool.name for tool in tools if offered.named(tool.name)),
             instructions=setup.instructions,
             briefing=room.clipped(briefing, 0.6 * share),
             progress="\n".join(filter(None, told)),
             names=[*situation.names, *ask.more_names],
             rejected=[(reply, clip(problems, 400)) for reply, problems in ask.rejected],
         )
+        for example in recalled.to_imitate() if share == 1 and not situation.plans else ():
+            turns = [Message("user", f"Goal: {example.goal}"), Message("assistant", example.plan)]
+            request = replace(request, messages=[*request.messages[:-1], *turns, request.messages[-1]])
         text = request.system + "".join(message.text for message in request.messages)
         if Room(model).fits(text):
             return request

@@ -1,0 +1,73 @@
+"""Documents and facts in a user's files."""
+
+import csv
+import io
+import os
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from surefoot.errors import SurefootError
+from surefoot.memory.documents import LONGEST_DOCUMENT
+from surefoot.memory.facts import Fact, fact_of
+from surefoot.text import read_text
+
+DOCUMENTS = (".md", ".markdown", ".rst", ".txt")
+FACTS = (".csv", ".tsv")
+_HEADERS = {"subject", "head"}, {"relation", "predicate"}, {"object", "tail"}
+
+
+def source_of(path: str | Path) -> str:
+    """The same however the path is written."""
+    whole = Path(os.path.abspath(path))
+    return (whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole).as_posix()
+
+
+def listed(paths: Iterable[str], endings: Collection[str]) -> list[str]:
+    """Files as they are named, and of folders those with these endings that are not hidden."""
+    found: list[Path] = []
+    for path in map(Path, paths):
+        inside = sorted(_within(path, endings)) if os.path.isdir(path) else [path]
+        if not inside:
+            raise SurefootError(f"The folder {path} has no file that ends in {' or '.join(endings)}.")
+        found += inside
+    return list(dict.fromkeys(map(source_of, found)))
+
+
+def _within(folder: Path, endings: Collection[str]) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files = (Path(parent, name) for name in names if not name.startswith("."))
+        yield from (file for file in files if file.suffix.lower() in endings and file.is_file())
+
+
+def text_in(path: str) -> str:
+    is_huge = os.path.isfile(path) and os.path.getsize(path) > 4 * LONGEST_DOCUMENT
+    if is_huge or len(text := read_text(path)) > LONGEST_DOCUMENT:
+        raise SurefootError(f"{path} is too long: the limit is {LONGEST_DOCUMENT:,} characters. Split it.")
+    return text
+
+
+def facts_in(path: str, untrusted: bool) -> list[Fact]:
+    """Rows of a subject, a relation, an object and perhaps a source, with or without a header."""
+    text = text_in(path)
+    mark = max(",;\t|", key=lambda mark: _fit(text[:20_000], mark))
+    rows, facts = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True, strict=True), []
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            is_header = len(cells) > 2 and all(
+                cell.lower() in each for cell, each in zip(cells, _HEADERS, strict=False)
+            )
+            if cells and not is_header and not (rows.line_num == 1 and cells[0].startswith("sep=")):
+                facts.append(fact_of(cells, path, untrusted))
+    except (csv.Error, SurefootError) as error:
+        raise SurefootError(f"{path}, line {rows.line_num}: {error}") from None
+    if not facts:
+        raise SurefootError(f"{path} holds no facts. Write one a line: subject, relation, object.")
+    return facts
+
+
+def _fit(sample: str, mark: str) -> int:
+    return sum(len(row) > 2 for row in csv.reader(sample.splitlines(), delimiter=mark))

@@ -1,0 +1,38 @@
+"""What `Agent(memory=...)` takes."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from surefoot.errors import SurefootError
+
+_LONGEST_SCOPE = 100
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Nothing that is remembered in one `scope`, such as a user's id, is seen from another.
+
+    With `cache`, a goal that differs from a solved one only in its values reuses that plan.
+    With `tools`, plans can search the documents and facts, and add facts.
+    """
+
+    scope: str = "default"
+    _: KW_ONLY
+    cache: bool = True
+    tools: bool = True
+
+    def __post_init__(self) -> None:
+        scope = self.scope
+        if not isinstance(scope, str) or not scope.strip() or not scope.isprintable() or len(scope) > _LONGEST_SCOPE:
+            form = f"one line of 1 to {_LONGEST_SCOPE} characters, such as a user's id"
+            raise SurefootError(f"A memory's scope is {form}, not {scope!r:.80}.")
+        for name in ("cache", "tools"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise SurefootError(f"Memory's {name} is True or False, not {value!r:.80}.")
+
+
+def settings_of(given: object) -> Memory | None:
+    if given is None or isinstance(given, bool):
+        return Memory() if given else None
+    if not isinstance(given, Memory | str):
+        raise SurefootError(f"memory is True, the name of a scope or a Memory, not {given!r:.80}.")
+    return Memory(given) if isinstance(given, str) else given
