@@ -10,11 +10,16 @@ from surefoot.world.solving.outcomes import NoPlan, SolveStopped, Unsolvable
 from surefoot.world.validation import Verdict
 
 if TYPE_CHECKING:
+    from surefoot.world.goals import Goal, Goals, rule
     from surefoot.world.timing import Inconsistent, Schedule, fast_forward
 
-_LAZY = {"Inconsistent": "timing", "Schedule": "timing", "fast_forward": "timing"}  # They bring the engine with them.
+# They bring the engine with them.
+_LAZY = dict.fromkeys(["Inconsistent", "Schedule", "fast_forward"], "timing")
+_LAZY |= dict.fromkeys(["Goal", "Goals", "rule"], "goals")
 
 __all__ = [
+    "Goal",
+    "Goals",
     "Inconsistent",
     "NoPlan",
     "Schedule",
@@ -28,6 +33,7 @@ __all__ = [
     "load",
     "machine",
     "method",
+    "rule",
     "transition",
 ]
 

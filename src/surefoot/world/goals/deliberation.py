@@ -1,0 +1,346 @@
+"""One process's time with a queue: watching the world, firing rules, and giving each goal its turn in the engine."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from math import inf
+
+from surefoot import clock
+from surefoot import events as e
+from surefoot.agent import Agent
+from surefoot.engine.session import Session, Watcher
+from surefoot.engine.state import RunState
+from surefoot.errors import RunBusy, StoreError, SurefootError
+from surefoot.journal.store import NoSuchRun
+from surefoot.world.goals.foresight import Foresight
+from surefoot.world.goals.intentions import ELSEWHERE, Agenda, Intention
+from surefoot.world.goals.mind import Mind
+from surefoot.world.goals.queue import Entry, Queue
+from surefoot.world.goals.rules import Reflex
+from surefoot.world.goals.seat import Seat
+from surefoot.world.state import State
+
+log = logging.getLogger("surefoot")
+_POLL_SECONDS = 0.1
+_FIRST_RETRY, _LONGEST_RETRY = 5.0, 300.0
+
+
+class Deliberation:
+    def __init__(self, agent: Agent, name: str, seat: Seat, reflexes: Sequence[Reflex], forever: bool) -> None:
+        setup = agent._setup
+        self.ended: list[int] = []
+        self.agenda = Agenda()
+        self._loop = asyncio.get_running_loop()
+        self._store = setup.store
+        self._seat = seat
+        self._queue = Queue(setup.store.notes, name)
+        self._reflexes = reflexes
+        self._forever = forever
+        self._mind = setup.acting and Mind(setup, setup.acting.world, name, seat, self._react)
+        self._foresight = Foresight(setup, self._look)
+        self._agent = copy(agent)
+        self._agent._setup = self._foresight.setup
+        self._read_to: int = seat.kept.get("ended_to", 0)
+        self._fired: set[str] = set(seat.kept.get("fired", ()))  # Causes whose conditions have held since they fired.
+        self._open_causes: set[str | None] = set()
+        self._live: list[Intention] = []  # Those with a session.
+        self._woken = asyncio.Event()
+        self._nudged = asyncio.Event()
+        self._is_stopping = False
+
+    def wake(self, stop: bool = False) -> None:
+        """From any thread."""
+        self._is_stopping |= stop
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._woken.set)
+
+    async def go(self, look_every: float) -> None:
+        """Until it is stopped or, unless it is for ever, nothing can move."""
+        self._read()
+        for intention in list(self.agenda.begun):
+            if run := self._load(intention):
+                intention.cut_short = run.unsettled()
+        await self._look_or_raise()
+        helpers = [asyncio.create_task(self._tick()), asyncio.create_task(self._sense(look_every))]
+        try:
+            await self._deliberate()
+        except Exception:
+            for intention in self._live:  # They are not at fault, so their steps may finish.
+                assert intention.session
+                intention.session.drain()
+            await asyncio.gather(*(each.task for each in self._live if each.task), return_exceptions=True)
+            raise
+        finally:
+            if self._foresight.acting:
+                self._foresight.acting.close()
+            tasks = [*helpers, *(each.task for each in self._live if each.task)]
+            await asyncio.gather(*(task for task in tasks if task.cancel()), return_exceptions=True)
+
+    async def _deliberate(self) -> None:
+        has_looked = True
+        while True:
+            self._woken.clear()
+            for intention in [each for each in self._live if each.task and each.task.done()]:
+                self._collect(intention)
+            self._hear()
+            self._direct()
+            if self._live or any(each.held_at == ELSEWHERE for each in self.agenda.begun):
+                has_looked = False
+            if self._is_stopping and not self._live:
+                return self._keep()
+            if self._woken.is_set():
+                await asyncio.sleep(0)
+            elif self._live or self._forever or any(each.held_at == ELSEWHERE for each in self.agenda.begun):
+                await self._woken.wait()
+            elif has_looked:
+                return self._keep()
+            else:  # The last goal may have left something for a rule to do.
+                has_looked = True
+                with suppress(_Unseen):
+                    await self._look_or_raise()
+
+    # Beliefs and rules
+
+    async def _look(self) -> State:
+        assert self._mind
+        return await self._mind.look(self._keep)
+
+    async def _look_or_raise(self) -> None:
+        try:
+            if self._mind:
+                await self._look()
+        except (StoreError, RunBusy):
+            raise
+        except Exception as error:
+            cause = f"{type(error).__name__}: {self._agent._setup.secrets.describe(error)}"
+            raise _Unseen(f"The world could not be observed. {cause}") from error
+
+    async def _sense(self, every: float) -> None:
+        fault = ""
+        while self._mind:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(every):
+                    await self._nudged.wait()
+            try:
+                await self._look_or_raise()
+                fault = ""
+            except SurefootError as error:
+                if str(error) != fault:
+                    log.warning("%s The agent goes on looking.", fault := str(error))
+                await asyncio.sleep(every)
+            self._nudged.clear()
+
+    async def _tick(self) -> None:
+        while True:
+            await clock.pause(_POLL_SECONDS)
+            self._woken.set()
+
+    def _react(self, state: State) -> None:
+        entries = (scrubbed(self._agent, entry) for reflex in self._reflexes for entry in reflex.goals(state))
+        wanted = {entry.cause: entry for entry in entries}
+        self._fired &= wanted.keys()
+        for cause, entry in wanted.items():
+            if cause not in self._fired and cause not in self._open_causes:
+                self._queue.append(entry)
+        self._interrupt()
+
+    def _keep(self) -> None:
+        numbers = (each.entry.id - 1 for each in (*self.agenda.begun, *self.agenda.heads))
+        self._seat.keep(
+            ended_to=min(numbers, default=self._read_to),
+            read_to=max(self._read_to, self._seat.kept.get("read_to", 0)),
+            fired=sorted(self._fired),
+            **(self._mind.to_keep() if self._mind else {}),
+        )
+
+    # Hearing from outside
+
+    def _read(self) -> None:
+        for entry in self._queue.after(self._read_to):
+            self._read_to = entry.id
+            if entry.cause and entry.id > self._seat.kept.get("read_to", 0):  # So a crash cannot make it fire again.
+                self._fired.add(entry.cause)
+            if not entry.ended:
+                self._open_causes.add(entry.cause)
+                self.agenda.add(Intention(entry))
+                self._woken.set()
+
+    def _hear(self) -> None:
+        self._seat.keep()
+        if self._mind and self._mind.news():
+            self._nudged.set()
+        for intention in self.agenda.begun:
+            if intention.held_at is not None:
+                assert intention.entry.run
+                try:
+                    run = self._store.summary(intention.entry.run)
+                    if run.seq != intention.held_at:
+                        intention.held_at = ELSEWHERE if run.owned else None
+                except NoSuchRun:
+                    intention.held_at = None
+
+    def _interrupt(self) -> Intention | None:
+        """Suspend the current goal unless it is still its turn. Gives the one whose turn it is."""
+        self._read()
+        chosen = None if self._is_stopping else self.agenda.choose(self._loop.time())
+        for each in self._live:
+            if each.session and (self._is_stopping or (each is self.agenda.current and each is not chosen)):
+                each.session.drain()
+        return chosen
+
+    def _saw(self, intention: Intention, event: e.Event) -> None:
+        """Between two steps, so that a goal added during one is heeded before the next."""
+        if isinstance(event, e.StepStarted) and event.effect != "built-in" and not intention.has_acted:
+            intention.has_acted = True
+            self._woken.set()
+        elif isinstance(event, e.StepFinished | e.StepFailed | e.Decided | e.PlanAccepted):
+            self._interrupt()
+
+    # Turns
+
+    def _direct(self) -> None:
+        chosen, current = self._interrupt(), self.agenda.current
+        if current and current is chosen:
+            self._plan_ahead(current)
+        elif chosen and not (current and current.is_mid_step):
+            self.agenda.current = None
+            self._woken.set()
+            if session := chosen.session or self._open(chosen, begun=True):
+                self._foresight.let_go(session)
+                self._note(chosen, session, begun=True)
+                self.agenda.current = chosen
+
+    def _plan_ahead(self, current: Intention) -> None:
+        heads, acting = self.agenda.heads, self._foresight.acting
+        if not (current.session and current.has_acted and heads) or self._foresight.early:
+            return
+        following, entry = heads[0], heads[0].entry
+        is_behind = any(each.retry_at <= self._loop.time() for each in self.agenda.begun if each is not current)
+        if following.is_foreseen or entry.plan or entry.run or (is_behind and not following.is_preemptive):
+            return
+        following.is_foreseen = True
+        state = self._mind.state if self._mind else None
+        if acting and current.session.state.world_log:
+            state = acting.left_by(current.session)
+        if entry.facts and acting and state is not None:
+            acting.solve_ahead(entry.facts, state)
+        elif entry.words and self._store.keyed(entry.token) is None:
+            with suppress(SurefootError):  # It is raised again when its turn comes.
+                if session := self._open(following, begun=False):
+                    self._foresight.plan_ahead(session, state)
+
+    def _load(self, intention: Intention) -> RunState | None:
+        """Its run, if it has one. One that was pruned has ended, and so has its goal."""
+        if (run_id := intention.entry.run or self._store.keyed(intention.entry.token)) is None:
+            return None
+        try:
+            run = RunState(self._store.load(run_id))
+        except NoSuchRun:
+            return self._close(intention, "pruned")
+        if self._mind:
+            self._mind.follow(run)
+        return run
+
+    def _open(self, intention: Intention, begun: bool) -> Session | None:
+        """None if it has ended, or another process has its run."""
+        entry = intention.entry = self._queue.get(intention.entry.id) or intention.entry
+        if entry.ended:
+            return self._close(intention, entry.ended)
+        run, watcher = self._load(intention), _Relay(self._agent._watcher, lambda event: self._saw(intention, event))
+        if run is None and entry.run:
+            return None
+        if run and run.is_over:
+            return self._close(intention, run.status)
+        try:
+            if run:
+                session = self._agent._reopen(run, watcher)
+            else:
+                session = self._agent._begin(entry.words, entry.written, None, None, False, watcher, entry.token)
+        except RunBusy:
+            assert run
+            self._update(intention, replace(entry, run=run.id, begun=True))
+            intention.held_at = ELSEWHERE if intention.entry.begun else None
+            return None
+        except SurefootError as error:
+            raise type(error)(f"Goal {entry.id}: {error}") from None
+        intention.session, intention.cut_short = session, session.state.unsettled()
+        intention.task = asyncio.create_task(self._agent._advance(session, None))
+        intention.task.add_done_callback(lambda _: session.close())
+        intention.task.add_done_callback(lambda _: self._woken.set())
+        self._live.append(intention)
+        if self._mind:
+            self._mind.follow(session.state)
+        self._note(intention, session, begun)
+        return session
+
+    def _note(self, intention: Intention, session: Session, begun: bool) -> None:
+        """Before its run has done anything. The only other writer is one that cancels a goal with no run."""
+        noted = replace(intention.entry, run=session.state.id, begun=begun)
+        if noted != intention.entry and not self._update(intention, noted) and not session.state.cancel:
+            session.record(e.CancelAsked(by="the goal's owner"))
+
+    def _update(self, intention: Intention, entry: Entry) -> bool:
+        if (stored := self._queue.update(entry)) is None:
+            return False
+        if stored.begun and not intention.entry.begun:
+            self.agenda.remove(intention)
+            self.agenda.begun.append(intention)
+        intention.entry = stored
+        return True
+
+    def _collect(self, intention: Intention) -> None:
+        session, task = intention.session, intention.task
+        assert session and task
+        run = session.state
+        self._live.remove(intention)
+        self._foresight.let_go(session)
+        intention.session, intention.task, intention.has_acted, intention.cut_short = None, None, False, []
+        if intention is self.agenda.current:
+            self.agenda.current = None
+        task.result()
+        if run.is_over:
+            self._close(intention, run.status)
+        elif intention.entry.begun and run.waiting:
+            intention.held_at = run.seq
+        elif intention.entry.begun and run.finish and not run.undoing:  # A model or the observer was out of reach.
+            wait = min(_FIRST_RETRY * 2 ** min(intention.outages, 10), _LONGEST_RETRY) if self._forever else inf
+            intention.retry_at, intention.outages = self._loop.time() + wait, intention.outages + 1
+
+    def _close(self, intention: Intention, status: str) -> None:
+        entry = intention.entry
+        if self._mind:
+            self._mind.take_in_effects()
+            self._keep()
+        if not entry.ended:
+            self._queue.update(replace(entry, ended=status))
+        if self._mind and entry.run:
+            self._mind.forget(entry.run)
+        self.agenda.remove(intention)
+        self._open_causes.discard(entry.cause)
+        if not self._forever:
+            self.ended.append(entry.id)
+
+
+def scrubbed(agent: Agent, entry: Entry) -> Entry:
+    words, facts, plan, rule = agent._setup.secrets.scrub((entry.words, entry.facts, entry.plan, entry.rule))
+    return replace(entry, words=words, facts=facts, plan=plan, rule=rule)
+
+
+class _Unseen(SurefootError):
+    """The observer has failed."""
+
+
+class _Relay(Watcher):
+    def __init__(self, own: Watcher, receive: Callable[[e.Event], None]) -> None:
+        self._own = own
+        self._receive = receive
+
+    def event(self, event: e.Event) -> None:
+        self._own.event(event)
+        self._receive(event)
+
+    def draft(self, scope: str, text: str) -> None:
+        self._own.draft(scope, text)

@@ -1,0 +1,129 @@
+"""Reactive rules: a condition on the beliefs, and the goal that it brings about."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from keyword import iskeyword
+from typing import Any
+
+from surefoot.errors import SurefootError
+from surefoot.world.face import World
+from surefoot.world.goals.queue import Entry, Priority, priority_of
+from surefoot.world.logic import Binding, Const, Expr, Parameter, conjuncts
+from surefoot.world.matching import Matcher, Universe
+from surefoot.world.phrases import NotPython, Phrases
+from surefoot.world.state import State, plain, rank
+
+_QUOTED_OR_WORD = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+""")
+
+
+@dataclass(frozen=True)
+class Rule:
+    when: tuple[str, ...]
+    achieve: tuple[str, ...] | None
+    plan: str | None
+    priority: Priority
+    for_each: tuple[str, ...]
+
+
+def rule(
+    when: str | Sequence[str],
+    *,
+    achieve: str | Sequence[str] | None = None,
+    plan: str | None = None,
+    priority: Priority = "preemptive",
+    for_each: str | Sequence[str] = (),
+) -> Rule:
+    """Whenever the condition comes to hold, add a goal: facts to `achieve`, or a written `plan`.
+
+    The names in `for_each` stand for any objects that meet the condition, in the goal too.
+    """
+    if (achieve is None) == (plan is None) or not isinstance(plan, str | None):
+        raise SurefootError('A rule takes facts with achieve=, or text with plan=: rule("hot", achieve="not hot").')
+    names = tuple(for_each.replace(",", " ").split()) if isinstance(for_each, str) else for_each or ()
+    names = _texts(names, "for_each") if names else ()
+    if bad := [name for name in names if not name.isidentifier() or iskeyword(name)]:
+        raise SurefootError(f"for_each takes Python names, not {bad[0]!r:.80}.")
+    facts = None if achieve is None else _texts(achieve, "achieve")
+    return Rule(_texts(when, "when"), facts, plan, priority_of(priority), names)
+
+
+def _texts(given: Any, what: str) -> tuple[str, ...]:
+    texts = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not texts or not all(isinstance(each, str) and each.strip() for each in texts):
+        raise SurefootError(f"A rule's {what} is text, or a list of texts, not {given!r:.80}.")
+    return tuple(each.strip() for each in texts)
+
+
+class _Forward(Phrases):
+    """For phrases that are read before the world is seen. An unknown object may yet appear; an unknown fact cannot."""
+
+    def _name(self, node: ast.Name, thing: bool) -> Expr:
+        try:
+            return super()._name(node, thing)
+        except SurefootError:
+            if thing and not self._words.closed:
+                return Const(self._masked.get(node.id, node.id))
+            raise
+
+
+def _phrases(world: World, names: Iterable[str] = ()) -> Phrases:
+    return _Forward(world.domain.vocabulary, dict.fromkeys(world.domain.objects(world.initial)), names)
+
+
+def facts_of(world: World, given: Any) -> list[str]:
+    """A goal's facts or tasks as texts, checked as far as they can be."""
+    texts = list(world.domain.goal(given, None).texts)
+    if not texts:
+        raise SurefootError('achieve needs at least one fact, such as "at(p1, shop)".')
+    for text in texts if not world.domain.vocabulary.closed else ():
+        with suppress(NotPython):
+            list(_phrases(world).conditions_and_tasks(text))
+    return texts
+
+
+class Reflex:
+    """A rule, read in one world."""
+
+    def __init__(self, given: Rule, world: World) -> None:
+        self._rule, self._domain = given, world.domain
+        phrases, words = _phrases(world, given.for_each), world.domain.vocabulary
+        try:
+            conditions = conjuncts(*map(phrases.condition, given.when))
+        except NotPython:  # It may be in PDDL's notation.
+            if given.for_each:
+                raise
+            conditions = world.domain.goal(given.when, None).conditions
+        if given.achieve and given.for_each:
+            for text in given.achieve:
+                list(phrases.conditions_and_tasks(text))
+        elif given.achieve:
+            facts_of(world, given.achieve)
+        mentioned = set(_QUOTED_OR_WORD.findall(" ".join(given.when)))
+        if unused := [name for name in given.for_each if name not in mentioned]:
+            raise SurefootError(f"for_each names {unused[0]!r}, which the condition {given.when[0]!r:.80} never uses.")
+        parameters = [
+            Parameter(name, name if words.facts.get(name) == 1 else None, words.members.get(name))
+            for name in given.for_each
+        ]
+        self._matcher = Matcher(parameters, conditions)
+
+    def goals(self, state: State) -> Iterator[Entry]:
+        """One for each way in which the condition holds, in a stable order."""
+        given = self._rule
+        found = self._matcher.matches(state, Universe(lambda: self._domain.objects(state)))
+        for binding in sorted(found, key=lambda each: [rank(each[name]) for name in given.for_each]):
+            bound = "".join(f"{name} = {plain(binding[name])!r}\n" for name in given.for_each)
+            yield Entry(
+                given.priority,
+                facts=None if given.achieve is None else [_filled(text, binding) for text in given.achieve],
+                plan=None if given.plan is None else bound + given.plan,
+                rule=", ".join(_filled(text, binding) for text in given.when),
+            )
+
+
+def _filled(text: str, binding: Binding) -> str:
+    """Objects go in as quoted text, so no name that an observer reports can change the meaning."""
+    return _QUOTED_OR_WORD.sub(lambda word: repr(plain(binding[word[0]])) if word[0] in binding else word[0], text)
