@@ -2,25 +2,23 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from inspect import iscoroutinefunction
 from typing import Any
 
 from surefoot import events as e
+from surefoot.engine.calling import Fault, Prepared, Returned, call_here, kept
 from surefoot.engine.doubts import note_doubt, settle
-from surefoot.engine.failures import is_transient, leaves_doubt, type_names
-from surefoot.engine.invoking import within_timeout
-from surefoot.engine.jobs import Job
+from surefoot.engine.jobs import SETTLED, Job
+from surefoot.engine.placing import Errand, NotStarted, is_placed, not_started
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
-from surefoot.errors import Retry
-from surefoot.tools.arguments import is_async, prepare
-from surefoot.tools.context import Declined, Question, ToolContext
+from surefoot.engine.state import StepRecord
+from surefoot.errors import RunBusy, StoreError
+from surefoot.tools.arguments import prepare
+from surefoot.tools.context import Declined, Question
 from surefoot.values.codec import plain
-from surefoot.values.preview import clip
 
-Prepared = tuple[Callable[[], Any], ToolContext]
 _FIRST_WAIT = 0.1
 _LONGEST_WAIT = 30.0
 _jitter = random.Random()  # Our own, to leave a program's seeded sequence alone.
@@ -35,9 +33,20 @@ def prepared(session: Session, job: Job) -> Prepared:
 
 async def call_tool(session: Session, job: Job, first: Prepared) -> None:
     """Until the step is settled. Raises Suspended if it is in doubt, or if the budget is used up."""
+    _wait_for_reply(session, job)
+    session.calling += 1
+    try:
+        if step := session.state.steps.get(job.id):
+            await rejoin(session, step)
+        if step is None or step.status not in SETTLED:
+            await _call_until_settled(session, job, first)
+    finally:
+        session.calling -= 1
+
+
+async def _call_until_settled(session: Session, job: Job, first: Prepared) -> None:
     tool, steps = job.tool, session.state.steps
     assert tool
-    _wait_for_reply(session, job)
     for retry in range(tool.retries + 1):
         may_retry = retry < tool.retries
         async with session.setup.slots_of(tool), session.slots:
@@ -47,12 +56,12 @@ async def call_tool(session: Session, job: Job, first: Prepared) -> None:
             if job.id not in steps or not steps[job.id].attempts:
                 session.afford("steps")
             ready = prepared(session, job) if retry else first
-            session.record(job.event(e.StepStarted), sync=job.changes)
+            session.record(job.event(e.StepStarted), commit=is_placed(session, tool), sync=job.changes)
             attempt = _attempt(session, job, ready, may_retry)
             asked_wait = await (session.shielded(job.id, attempt) if job.changes else attempt)
         if (step := steps[job.id]).unsettled:
             cause = step.error
-            await settle(session, step)
+            await settle(session, step, rejoins=False)
             if not (step.finished or may_retry):
                 message = f"{cause} It did not take effect."
                 session.record(e.StepFailed(step=job.id, error=message, types=["TimeoutError", "OSError"]), commit=True)
@@ -68,14 +77,61 @@ def _wait_for_reply(session: Session, job: Job) -> None:
         raise Suspended
 
 
+async def rejoin(session: Session, step: StepRecord) -> None:
+    """If an earlier owner left this step with a worker, wait for it and record what came of it."""
+    tool, call = session.setup.catalog.named(step.call.tool), step.call
+    if tool is None or tool.queue is None or step.status not in ("running", "in_doubt") or step.id in session.changes:
+        return
+    if errand := Errand.inherited(session, tool, step):
+        if doubt := session.state.requests.get(f"doubt:{step.id}#{step.attempts}"):
+            session.record(e.RequestWithdrawn(request=doubt.asked.request))
+        job = Job(step.id, call.tool, tool, call.arguments, key=call.key)
+        attempt = _attempt_elsewhere(session, job, errand, may_retry=True)
+        await (session.shielded(job.id, attempt) if job.changes else attempt)
+
+
 async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool) -> float | None:
     """Gives the wait that the tool asks for before another."""
-    tool, (call, context) = job.tool, ready
+    assert job.tool
+    if is_placed(session, job.tool):
+        errand = Errand(session, job.tool, session.state.steps[job.id])
+        errand.offer_step(ready[1])
+        return await _attempt_elsewhere(session, job, errand, may_retry)
+    call = partial(call_here, job.tool, job.arguments, ready, session.setup.secrets)
+    return await _record_outcome(session, job, call, may_retry)
+
+
+async def _attempt_elsewhere(session: Session, job: Job, errand: Errand, may_retry: bool) -> float | None:
+    step = session.state.steps[job.id]
+    try:
+        wait = await _record_outcome(session, job, errand.outcome, may_retry, passing=(NotStarted, StoreError, RunBusy))
+    except NotStarted:
+        session.record(not_started(step), commit=True)
+        session.hold_if_draining()
+        return None
+    except Suspended:
+        errand.forget()
+        raise
+    if not (step.unsettled and errand.is_lost):  # A worker that was only paused may yet say what came of it.
+        errand.forget()
+    return wait
+
+
+async def _record_outcome(
+    session: Session,
+    job: Job,
+    call: Callable[[], Awaitable[Returned]],
+    may_retry: bool,
+    passing: tuple[type[Exception], ...] = (),
+) -> float | None:
+    """`passing` are the errors that are not the tool's."""
+    tool = job.tool
     assert tool
-    awaits = is_async(tool)
     try:
         with session.trace.in_step(job.id):
-            result = await within_timeout(tool, call if awaits else partial(_to_its_end, call), context, awaits)
+            result, rejection = await call()
+    except passing:
+        raise
     except Question as question:
         scrub = session.setup.secrets.scrub
         details = {"returns": question.schema, "held": question.held, "kept": question.kept}
@@ -86,35 +142,20 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
         session.record(e.StepFailed(step=job.id, error=str(declined), denied=True), commit=True)
         return None
     except Exception as error:
-        message = describe(session, error)
+        fault = Fault.of(error, session.setup.secrets)
         # A tool that is being cancelled may raise anything, which says nothing of how far it got.
-        if tool.effect == "write" and (leaves_doubt(error) or _is_cancelling()):
-            note_doubt(session, session.state.steps[job.id], message)
+        if tool.effect == "write" and (fault.in_doubt or _is_cancelling()):
+            note_doubt(session, session.state.steps[job.id], fault.message, fault.holder)
         elif _is_cancelling():
             raise asyncio.CancelledError from None
         else:
-            retrying = may_retry and (isinstance(error, Retry) if tool.effect == "write" else is_transient(error))
-            failed = e.StepFailed(step=job.id, error=message, types=type_names(error), retrying=retrying)
-            failed.in_doubt = job.changes and leaves_doubt(error)
+            retrying = may_retry and (fault.is_retry if tool.effect == "write" else fault.transient)
+            failed = e.StepFailed(step=job.id, error=fault.message, types=fault.types, retrying=retrying)
+            failed.in_doubt = job.changes and fault.in_doubt
             session.record(failed, commit=job.changes)
-        return error.after if isinstance(error, Retry) else None
-    finish(session, job, result, await _rejection(session, job, result, context) if tool.verify else None)
+        return fault.after
+    finish(session, job, result, rejection)
     return None
-
-
-async def _rejection(session: Session, job: Job, result: Any, context: ToolContext) -> str | None:
-    """Why the tool's `verify` function will not have this result."""
-    assert job.tool and job.tool.verify
-    verify = job.tool.verify
-    try:
-        call = partial(verify, plain(job.arguments), plain(result))
-        verdict = await within_timeout(job.tool, call, context, iscoroutinefunction(verify))
-    except Exception as error:
-        verdict = describe(session, error)
-    if verdict is None or (verdict and not isinstance(verdict, str)):
-        return None
-    reason = f": {clip(session.setup.secrets.scrub(verdict), 2000)}" if verdict else "."
-    return f"{job.name} ran, but its result did not pass its check{reason}"
 
 
 def _is_cancelling() -> bool:
@@ -122,20 +163,10 @@ def _is_cancelling() -> bool:
     return bool(task and task.cancelling())
 
 
-def _to_its_end(call: Callable[[], Any]) -> Any:
-    """A generator's work is done only as it is read, which must not be on the event loop."""
-    result = call()
-    return plain(result) if hasattr(result, "gi_frame") else result
-
-
 def describe(session: Session, error: BaseException) -> str:
     return session.setup.secrets.describe(error)
 
 
 def finish(session: Session, job: Job, result: Any, rejection: str | None = None) -> None:
-    try:
-        finished = e.StepFinished(step=job.id, result=session.setup.secrets.scrub(plain(result)), error=rejection)
-    except Exception as error:
-        message = f"{job.name} did its work, but its result cannot be kept: {describe(session, error)}."
-        finished = e.StepFinished(step=job.id, error=message)
-    session.record(finished, commit=job.changes)
+    result, error = kept(job.name, result, rejection, session.setup.secrets)
+    session.record(e.StepFinished(step=job.id, result=result, error=error), commit=job.changes)

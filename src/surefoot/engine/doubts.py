@@ -1,23 +1,21 @@
 """Changes that were started, with no word of what came of them. That is found out, and never guessed."""
 
 import asyncio
-from functools import partial
-from inspect import iscoroutinefunction
 
 from surefoot import events as e
 from surefoot.decisions import DidNotHappen, Happened
-from surefoot.engine.invoking import keys_under_way, within_timeout
+from surefoot.engine.invoking import keys_under_way
+from surefoot.engine.placing import call_hook
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.state import StepRecord
 from surefoot.journal.leases import Lease
-from surefoot.values.codec import plain
 from surefoot.values.preview import call_text
 
 
-def note_doubt(session: Session, step: StepRecord, reason: str | None) -> None:
-    """Other processes must know if this one is still inside the call."""
-    holder = str(session.lease) if step.call.key in keys_under_way() else None
+def note_doubt(session: Session, step: StepRecord, reason: str | None, holder: str | None = None) -> None:
+    """Other processes must know if this one, or a worker that it sent the step to, is still inside the call."""
+    holder = holder or (str(session.lease) if step.call.key in keys_under_way() else None)
     session.record(e.StepDropped(step=step.id, status="in_doubt", reason=reason, holder=holder), commit=True)
 
 
@@ -27,10 +25,14 @@ def ask_about(session: Session, step: StepRecord, more: str = "") -> e.Requested
     return session.request(f"doubt:{step.id}#{step.attempts}", "in_doubt", message, step=step.id).asked
 
 
-async def settle(session: Session, step: StepRecord) -> None:
-    """By its tool's `reconcile` function, or else by a person. Raises Suspended until then."""
+async def settle(session: Session, step: StepRecord, rejoins: bool = True) -> None:
+    """By the worker that has it, its tool's `reconcile` function, or else a person. Raises Suspended until then."""
+    from surefoot.engine.attempts import rejoin  # It imports this module.
+
     if change := session.changes.get(step.id):
         await asyncio.wait([change])  # A plan lost interest in it and has come back to it.
+    if rejoins:
+        await rejoin(session, step)
     verdict = await _reconcile(session, step) if step.unsettled else ""
     if not step.unsettled:
         return  # It has ended, or a person was quicker.
@@ -51,15 +53,13 @@ async def _reconcile(session: Session, step: StepRecord) -> Happened | DidNotHap
     tool, secrets = session.setup.catalog.named(step.call.tool), session.setup.secrets
     if tool is None or tool.reconcile is None:
         return may_yet_happen
-    call = partial(tool.reconcile, plain(step.call.arguments), step.call.key)
     try:
-        verdict = await within_timeout(tool, call, session.context(step.id), iscoroutinefunction(tool.reconcile))
-        verdict = verdict() if verdict is Happened or verdict is DidNotHappen else verdict
-        if isinstance(verdict, Happened):
-            return Happened(secrets.scrub(plain(verdict.result)))
+        verdict = await call_hook(session, tool, "reconcile", step, step.call.arguments, step.call.key)
     except Exception as error:
         return f" Its reconcile function failed: {secrets.describe(error)}"
-    return may_yet_happen or (verdict if isinstance(verdict, DidNotHappen) else " Its reconcile function cannot tell.")
+    if verdict:
+        return Happened(*verdict)
+    return may_yet_happen or (DidNotHappen() if verdict is False else " Its reconcile function cannot tell.")
 
 
 def _who_is_inside(step: StepRecord) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -18,6 +19,7 @@ from surefoot.tools.context import ToolContext
 from surefoot.tracing import trace_of
 
 if TYPE_CHECKING:
+    from surefoot.engine.placing import Courier
     from surefoot.engine.setup import Setup
 
 T = TypeVar("T")
@@ -52,7 +54,11 @@ class Session:
         # Done once nothing more may start: after a cancel, an interruption or a failure of the store.
         self.stopped: asyncio.Future[None] = self._loop.create_future()
         self.held_back = False  # Draining has kept something from starting.
-        self._is_draining = False
+        self.is_draining = False
+        self.is_queued = False  # A cluster knows of the run, and goes on with it whenever it has no owner.
+        self.courier: Courier | None = None  # On a worker, which can send steps to others.
+        self.calling = 0  # Steps that are in their tools' calls, or waiting for a turn at them.
+        self.alarms: list[Callable[[], datetime | None]] = []  # When each schedule next has something to do.
         self._unsaved: list[e.Event] = []
         self._commits = 0
         self._changes_seen = 0
@@ -98,12 +104,12 @@ class Session:
 
     def drain(self) -> None:
         """Start no more steps or model calls. Those under way are recorded, and then the run is left to be resumed."""
-        self._is_draining = True
+        self.is_draining = True
         for listener in list(self.listeners):
             listener()
 
     def hold_if_draining(self) -> None:
-        if self._is_draining:
+        if self.is_draining:
             self.held_back = True
             raise Suspended
 
@@ -127,7 +133,7 @@ class Session:
         if self._is_owner:
             if self._unsaved or self._failure:
                 self.save()
-            if heard := self.setup.store.release(self.state.id, self.lease):
+            if heard := self.setup.store.release(self.state.id, self.lease, self.is_queued):
                 self._hear(heard)
                 return False
             self._is_owner = False
@@ -141,7 +147,7 @@ class Session:
         if self._timer:
             self._timer.cancel()
         with suppress(SurefootError):
-            while self._is_owner and self.setup.store.release(self.state.id, self.lease):
+            while self._is_owner and self.setup.store.release(self.state.id, self.lease, self.is_queued):
                 pass
 
     # Hearing from outside

@@ -1,16 +1,13 @@
 """Taking a run's changes back, newest first. A compensation is a write, and never repeated blindly."""
 
-from functools import partial
-from inspect import iscoroutinefunction
-
 from surefoot import events as e
+from surefoot.engine.calling import Fault
 from surefoot.engine.doubts import settle
-from surefoot.engine.failures import leaves_doubt
-from surefoot.engine.invoking import within_timeout
+from surefoot.engine.placing import call_hook, is_placed
 from surefoot.engine.session import Session
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.steps import drop_open_steps
-from surefoot.values.codec import plain
+from surefoot.errors import RunBusy, StoreError
 from surefoot.values.preview import call_text
 
 
@@ -47,13 +44,14 @@ async def _undo(session: Session, step: StepRecord) -> None:
         why = why if step.finished else "failed, but may have taken effect"
         session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
         return
-    call = partial(tool.undo, plain(step.call.arguments), plain(step.result))
     session.before_acting(listen=False)
     session.record(e.UndoStarted(step=step.id), sync=True)
     try:
-        await within_timeout(tool, call, session.context(step.id), iscoroutinefunction(tool.undo))
+        await call_hook(session, tool, "undo", step, step.call.arguments, step.result)
     except Exception as error:
-        if not leaves_doubt(error):
-            session.record(e.UndoEnded(step=step.id, error=session.setup.secrets.describe(error)), commit=True)
+        if is_placed(session, tool) and isinstance(error, StoreError | RunBusy):
+            raise  # It is not the tool's, and says nothing of how far that got.
+        if not (fault := Fault.of(error, session.setup.secrets)).in_doubt:
+            session.record(e.UndoEnded(step=step.id, error=fault.message), commit=True)
     else:
         session.record(e.UndoEnded(step=step.id), commit=True)

@@ -12,6 +12,7 @@ from surefoot.journal.rows import title_of
 from surefoot.journal.store import Summary
 
 SUMMARY = "id, goal, status, started, updated, title, number, seq, owner, expires"
+QUEUED = -1.0  # In place of the end of a lease, for a run that was left to a cluster.
 
 
 def summary_of(row: Sequence[Any], now: float) -> Summary:
@@ -20,7 +21,8 @@ def summary_of(row: Sequence[Any], now: float) -> Summary:
     with suppress(ValueError, TypeError):  # One damaged run must not hide the others. Reading it names the damage.
         owned = living(owner) is not None and expires > now
     started, updated = datetime.fromtimestamp(started, UTC), datetime.fromtimestamp(updated, UTC)
-    return Summary(run_id, goal, status, started, updated, title or title_of(goal), number, seq, owned)
+    queued = status == "running" and expires == QUEUED
+    return Summary(run_id, goal, status, started, updated, title or title_of(goal), number, seq, owned, queued)
 
 
 def conditions(

@@ -30,10 +30,11 @@ class Summary:
     number: int  # Runs are numbered in the order in which they were started.
     seq: int  # Of its last event.
     owned: bool  # By a process that is alive, as far as can be told, and whose lease has not expired.
+    queued: bool = False  # It is running, and has been left for a cluster's workers to take.
 
     @property
     def interrupted(self) -> bool:
-        return self.status == "running" and not self.owned
+        return self.status == "running" and not (self.owned or self.queued)
 
 
 class Store(Protocol):
@@ -75,8 +76,11 @@ class Store(Protocol):
     def collect(self, run_id: str, lease: Lease) -> list[Event]:
         """Append the posted events, and give them."""
 
-    def release(self, run_id: str, lease: Lease) -> list[Event]:
-        """Give up ownership, unless events have been posted. Then collect instead, so that none goes unheeded."""
+    def release(self, run_id: str, lease: Lease, queued: bool = False) -> list[Event]:
+        """Give up ownership, unless events have been posted. Then collect instead, so that none goes unheeded.
+
+        `queued` is whether a cluster will go on with it.
+        """
 
     def load(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:
         """Its events, from the one that follows `after`."""

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.events import Event, Status
 from surefoot.journal.leases import Lease, living
-from surefoot.journal.listing import SUMMARY, conditions, summary_of
+from surefoot.journal.listing import QUEUED, SUMMARY, conditions, summary_of
 from surefoot.journal.rows import Reader, Row, title_of, to_rows
 from surefoot.journal.store import KeyTaken, NoSuchRun, Summary
 
@@ -126,12 +126,13 @@ class TableStore(ABC):
             return self._collect(database, run_id)
 
     @patient
-    def release(self, run_id: str, lease: Lease) -> list[Event]:
+    def release(self, run_id: str, lease: Lease, queued: bool = False) -> list[Event]:
         with self._writing(run_id) as database:
             number, *_ = self._owned(database, run_id, lease)
             if events := self._collect(database, run_id):
                 return events
-            database.execute("UPDATE runs SET token = NULL, owner = NULL WHERE number = ?", (number,))
+            query = "UPDATE runs SET token = NULL, owner = NULL, expires = coalesce(?, expires) WHERE number = ?"
+            database.execute(query, (QUEUED if queued else None, number))
         self._released()
         return []
 

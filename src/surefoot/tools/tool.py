@@ -8,6 +8,7 @@ from functools import cached_property
 from inspect import Parameter
 from typing import Any, Literal, NoReturn, TypedDict, Unpack, get_args, overload
 
+from surefoot.cluster.settings import is_queue_name
 from surefoot.errors import SurefootError
 from surefoot.tools.functions import Interface, inspect_function, name_of, needs_instance
 from surefoot.tools.names import suggestion
@@ -24,6 +25,7 @@ class Options(TypedDict, total=False):
     timeout: float | None
     retries: int
     max_parallel: int | None
+    queue: str | None
     repeatable: bool
     untrusted: bool
     guarded: str | Iterable[str]
@@ -51,6 +53,7 @@ class Tool:
     timeout: float | None = None
     retries: int = 2
     max_parallel: int | None = None
+    queue: str | None = None
     repeatable: bool = False
     untrusted: bool = False
     guarded: tuple[str, ...] = ()
@@ -188,6 +191,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "a whole number above 0, or None",
         lambda value: value is None or (type(value) is int and value > 0),
     ),
+    "queue": ("a name of letters, digits, _, . or -", lambda value: value is None or is_queue_name(value)),
     "repeatable": _FLAG,
     "untrusted": _FLAG,
     "guarded": (

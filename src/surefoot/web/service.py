@@ -193,7 +193,7 @@ class Service:
 
     def _can_go_on(self, summary: Summary) -> bool:
         if summary.status != "waiting":
-            return summary.status == "running"
+            return summary.status == "running" and not summary.queued
         *_, last = *self.store.load(summary.id, summary.seq - 1), *self.store.posted(summary.id)
         return last.kind != "run_waiting"  # Something has been decided since.
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TypeVar
 
 from surefoot.events import Event, Status
 from surefoot.journal.leases import Lease
 from surefoot.journal.listing import any_case, like
 from surefoot.journal.postgres.bell import Bell
+from surefoot.journal.postgres.calls import Calls
 from surefoot.journal.postgres.server import Connection, Server
 from surefoot.journal.rows import to_rows
 from surefoot.journal.table_notes import PostgresNotes
@@ -80,6 +82,11 @@ class PostgresStore(TableStore):
         self._patiently(attempt)
         if rows:
             self._bell.ring(run_id)
+
+    def prune(self, before: datetime) -> list[str]:
+        pruned = super().prune(before)
+        Calls(self).prune()
+        return pruned
 
     def changes(self, run_id: str) -> int:
         return self._bell.count(run_id)

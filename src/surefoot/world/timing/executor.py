@@ -29,6 +29,7 @@ async def run_schedule(session: Session, job: Job) -> list[Any]:
         if session.state.start.dry_run:
             return await _rehearse(session, jobs, network)
         keeper = await asyncio.to_thread(Keeper, network, origin, wake.set)
+        session.alarms.append(keeper.next_time)
         return await _Dispatch(session, jobs, keeper, wake).results()
     except Exception:
         await settle_changes(session, f"{job.id}>")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from surefoot import clock
 from surefoot.engine.state import StepRecord
@@ -35,6 +35,15 @@ class Keeper:
     def waits_for_time(self) -> bool:
         """Whether something will come due with no other cause than the clock."""
         return self._dispatcher.next_opening is not None
+
+    def next_time(self) -> datetime | None:
+        """When the clock next matters, while a step waits for it."""
+        if self._is_closed or self.failure or not self.waits_for_time:
+            return None
+        return self._origin + timedelta(microseconds=min(self._times()))
+
+    def _times(self) -> list[int]:
+        return [time for time in (self._dispatcher.next_opening, self._dispatcher.next_alarm) if time is not None]
 
     def take_released(self) -> list[int]:
         released, self.released = self.released, []
@@ -81,8 +90,7 @@ class Keeper:
         if self._timer:
             self._timer.cancel()
         self._advance(at or clock.now())
-        times = [time for time in (self._dispatcher.next_opening, self._dispatcher.next_alarm) if time is not None]
-        if times and not self.failure:
+        if (times := self._times()) and not self.failure:
             wait = min(min(times) - since(self._origin, clock.now()), _LONGEST_SLEEP)
             self._timer = asyncio.get_running_loop().call_later(wait / SECOND, self.tick)
         self._changed()

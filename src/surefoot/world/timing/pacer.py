@@ -33,6 +33,7 @@ class NetworkPacer:
         self._released = [asyncio.Event() for _ in self._ids]
         self._active: set[int] = set()  # Released, and not yet over.
         self._keeper = Keeper(Network(_schedule(rules, past, course), origin, len(past)), origin, self._changed)
+        session.alarms.append(self._keeper.next_time)
         records = [state.steps.get(step_id) for step_id in self._ids]
         self._keeper.released += (place for place, record in enumerate(records) if record and record.attempts)
         self._keeper.catch_up(records)
