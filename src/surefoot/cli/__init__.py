@@ -9,10 +9,12 @@ from surefoot.cli.status import Status
 
 _COMMANDS = (
     "commands",
+    "skills_commands",
     "memory_commands",
     "world_commands",
     "serve_commands",
     "mcp_commands",
+    "worker_commands",
 )  # In the order of --help.
 
 
