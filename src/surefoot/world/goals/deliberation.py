@@ -39,11 +39,11 @@ class Deliberation:
         self._queue = Queue(setup.store.notes, name)
         self._reflexes = reflexes
         self._forever = forever
-        self._mind = setup.acting and Mind(setup, setup.acting.world, name, seat, self._react)
+        self._mind = Mind(setup, setup.acting.world, name, seat, self._react) if setup.acting else None
         self._foresight = Foresight(setup, self._look)
         self._agent = copy(agent)
         self._agent._setup = self._foresight.setup
-        self._read_to: int = seat.kept.get("ended_to", 0)
+        self._read_to: int = seat.kept.get("ended_to", 0)  # The last goal that it has read.
         self._fired: set[str] = set(seat.kept.get("fired", ()))  # Causes whose conditions have held since they fired.
         self._open_causes: set[str | None] = set()
         self._live: list[Intention] = []  # Those with a session.
@@ -87,13 +87,13 @@ class Deliberation:
                 self._collect(intention)
             self._hear()
             self._direct()
-            if self._live or any(each.held_at == ELSEWHERE for each in self.agenda.begun):
-                has_looked = False
+            is_busy = bool(self._live) or any(each.held_at == ELSEWHERE for each in self.agenda.begun)
+            has_looked &= not is_busy
             if self._is_stopping and not self._live:
                 return self._keep()
             if self._woken.is_set():
                 await asyncio.sleep(0)
-            elif self._live or self._forever or any(each.held_at == ELSEWHERE for each in self.agenda.begun):
+            elif is_busy or self._forever:
                 await self._woken.wait()
             elif has_looked:
                 return self._keep()
@@ -130,7 +130,7 @@ class Deliberation:
             except SurefootError as error:
                 if str(error) != fault:
                     log.warning("%s The agent goes on looking.", fault := str(error))
-                await asyncio.sleep(every)
+                await asyncio.sleep(min(every, 1))
             self._nudged.clear()
 
     async def _tick(self) -> None:
@@ -239,7 +239,8 @@ class Deliberation:
         try:
             run = RunState(self._store.load(run_id))
         except NoSuchRun:
-            return self._close(intention, "pruned")
+            self._close(intention, "pruned")
+            return None
         if self._mind:
             self._mind.follow(run)
         return run
@@ -248,12 +249,14 @@ class Deliberation:
         """None if it has ended, or another process has its run."""
         entry = intention.entry = self._queue.get(intention.entry.id) or intention.entry
         if entry.ended:
-            return self._close(intention, entry.ended)
+            self._close(intention, entry.ended)
+            return None
         run, watcher = self._load(intention), _Relay(self._agent._watcher, lambda event: self._saw(intention, event))
         if run is None and entry.run:
             return None
         if run and run.is_over:
-            return self._close(intention, run.status)
+            self._close(intention, run.status)
+            return None
         try:
             if run:
                 session = self._agent._reopen(run, watcher)

@@ -27,7 +27,7 @@ _LONGEST_KEY = 400
 
 @dataclass(frozen=True)
 class Goal:
-    """`status` is queued, running, suspended, waiting, done, failed or cancelled."""
+    """`status` is queued, running, suspended, waiting, done, failed or cancelled; or pruned, if that is unknown."""
 
     id: int
     text: str

@@ -137,8 +137,8 @@ class Foresight:
 
     def __init__(self, setup: Setup, look: Callable[[], Awaitable[State]]) -> None:
         self.early: set[Session] = set()  # Those whose turn has not come.
-        self.acting = acting = setup.acting and SharedActing(setup.acting.world, look)
-        vocabulary = replace(setup.vocabulary, goal_fault=acting and acting.goal_fault)
+        self.acting = acting = SharedActing(setup.acting.world, look) if setup.acting else None
+        vocabulary = replace(setup.vocabulary, goal_fault=acting.goal_fault if acting else None)
         self.setup = replace(
             setup, acting=acting, vocabulary=vocabulary, planner=lambda name: _Patient(setup.planner(name), self)
         )

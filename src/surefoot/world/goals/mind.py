@@ -97,8 +97,8 @@ class Mind:
         async with self._looking:
             self.take_in_effects()
             news, seen = self.news(), await self._seen()
-            for note in news or [None]:  # Each in turn, so that a rule sees even what was soon taken back.
-                self.state = seen(_told(self.state, note) if note else self.state)
+            for each in news or (None,):  # In turn, so that a rule sees even what was soon taken back.
+                self.state = seen(_told(self.state, each) if each else self.state)
                 self._react(self.state)
             keep()
             for note in news:

@@ -108,7 +108,7 @@ class Queue:
 
     def _read(self, number: int) -> Entry | None:
         note = self._notes.get("goal", f"{self._name}/{number}")
-        return note and Entry(**note.value, id=number, version=note.version)
+        return Entry(**note.value, id=number, version=note.version) if note else None
 
     def _put(self, entry: Entry) -> bool:
         value = {name: each for name, each in asdict(entry).items() if name not in ("id", "version")}
