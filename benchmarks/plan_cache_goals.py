@@ -256,7 +256,8 @@ FAMILIES = [
             "How much does {customer} owe us in USD?",
             "Add up the unpaid orders of {customer} in USD.",
         ],
-        'unpaid = [o for o in list_orders("{customer}") if not o["paid"] and o["status"] not in ("cancelled", "refunded")]\n'
+        'unpaid = [o for o in list_orders("{customer}") if not o["paid"] '
+        'and o["status"] not in ("cancelled", "refunded")]\n'
         'answer(round(sum(convert(o["total"], o["currency"], "USD") for o in unpaid), 2))',
         {"customer": CUSTOMERS},
         [

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from surefoot.cluster import Cluster
     from surefoot.cluster.submitting import Submitter
     from surefoot.memory.face import Memories
+    from surefoot.skills.face import Skills
     from surefoot.world import World
 
 _CANCEL_SECONDS = 10  # To wait for a live owner to stop.
@@ -104,6 +105,13 @@ class Agent:
             raise SurefootError("This agent has no memory. Give it one with Agent(memory=True).")
         return self._setup.memory
 
+    @property
+    def skills(self) -> "Skills":
+        """The plans that are saved in this agent's store, to run again with other values."""
+        from surefoot.skills.face import Skills
+
+        return Skills(self)
+
     # Starting
 
     def run(
@@ -169,6 +177,7 @@ class Agent:
         dry_run: bool,
         watcher: Watcher,
         key: str | None = None,
+        prepare: Callable[[e.RunStarted], None] | None = None,
     ) -> Session:
         """The run is in the store, and nothing has been done in it. The same holds for `_reopen` and the like."""
         setup = self._setup
@@ -195,7 +204,14 @@ class Agent:
             command=setup.secrets.scrub(self._command),
             **({} if after is None else history.follow_up(self._load(after))),
         )
-        return runner.begin(setup, _new_id(), [started], watcher, key, self._announce)
+        if prepare:
+            prepare(started)
+        events: list[e.Event] = [started]
+        if setup.memory or started.strategy == "auto":
+            from surefoot.skills.choosing import opening
+
+            events = opening(setup.with_skills(), started)
+        return runner.begin(setup, _new_id(), events, watcher, key, self._announce)
 
     async def _advance(self, session: Session, expected: Expected | None) -> Run:
         state = session.state
@@ -239,7 +255,7 @@ class Agent:
     def _checked(self, text: str, setting: Setting | None = None) -> Checked:
         if not isinstance(text, str):
             raise SurefootError(f"A plan is text, not {type(text).__name__}.")
-        return check(text, self._setup.vocabulary, self._setup.limits, setting or Setting())
+        return check(text, self._setup.with_skills().vocabulary, self._setup.limits, setting or Setting())
 
     # Going on
 
@@ -277,7 +293,7 @@ class Agent:
     def decide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """Record a decision on a pending request; `resume` then goes on. `by` is the person, by default this user."""
         self._setup.secrets.hide_provider_keys()
-        deciding.decide(self._setup, self._find(run_id), request_id, decision, _person(by))
+        deciding.decide(self._setup.with_skills(), self._find(run_id), request_id, decision, _person(by))
 
     async def adecide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         await asyncio.to_thread(self.decide, run_id, request_id, decision, by=by)

@@ -39,6 +39,8 @@ class RunStarted(Event):
     untrusted: list[str] = field(default_factory=list)  # The untrusted tools that the background may come from.
     command: dict[str, Any] = field(default_factory=dict)  # Where the command found its tools, for `resume`.
     memory: str | None = None  # The scope of the memory that it uses and adds to.
+    # Its first plan, if no planner is to write that: "by" ("skill", "cache" or "auto"), "name", "plan", "untrusted".
+    recalled: dict[str, Any] = field(default_factory=dict)
     trace: str | None = None  # The W3C traceparent of the run's first span, which a resume's spans go under.
 
 
@@ -163,6 +165,7 @@ class PlanAccepted(Event):
     text: str
     # "person" for a written plan, "editor" for one that a decision brought, or a strategy's name. From a world model:
     # "solver" for the plans of `achieve`, "repair" for a model's plan made sound, "mender" for a way past a failure.
+    # "skill", "cache" or "auto" for one that is recalled, whose parameters are the run's inputs.
     author: str
     names: list[str] = field(default_factory=list)  # Those that it takes from earlier plans.
     patches: dict[str, Any] | None = None  # The place of the statement that it replaces.

@@ -8,7 +8,7 @@ from surefoot.errors import SurefootError
 if TYPE_CHECKING:
     from surefoot.engine.situation import Planner
 
-NAMES = ("plan", "tasks", "stepwise", "react", "tree", "graph")
+NAMES = ("plan", "tasks", "stepwise", "react", "tree", "graph", "auto")
 
 
 @dataclass(frozen=True, kw_only=True)

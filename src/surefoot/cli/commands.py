@@ -22,13 +22,11 @@ def run(
     yes: o.Yes = False,
     as_json: o.Json = False,
     after: o.After = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Do the reads, and list the changes that would follow.")] = False,
+    dry_run: o.DryRun = False,
     strategy: o.Strategy = None,
     critic: o.Critic = None,
     instructions: o.Instructions = None,
-    approve: Annotated[
-        str | None, Option(metavar="WHEN", help="Which plans ask first: writes (the default), plan (all) or never.")
-    ] = None,
+    approve: o.Approve = None,
     undo_on_failure: o.UndoOnFailure = None,
     budget: o.Budget = None,
     limits: o.Limits = None,

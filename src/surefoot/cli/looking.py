@@ -38,7 +38,7 @@ def check(invocation: Invocation, file: str) -> Status:
 
 
 def tools(invocation: Invocation) -> Status:
-    streams, setup = invocation.streams, invocation.agent(acts=False)._setup
+    streams, setup = invocation.streams, invocation.agent(acts=False)._setup.with_skills()
     own, team = setup.vocabulary.tools, setup.vocabulary.specialists
     if invocation.as_json:
         streams.put_json([_tool_data(tool, setup.catalog) for tool in setup.catalog])

@@ -9,6 +9,9 @@ _AUTHORS = {
     "person": "given as text",
     "editor": "as a person edited it",
     "plan": "by the planner",
+    "skill": "from a skill",
+    "cache": "from the cache",
+    "auto": "to call the solver",
     "solver": "by the solver",
     "mender": "mended from the world model",
     "repair": "as the world model repaired it",
@@ -61,6 +64,8 @@ def verdict(decided: e.Decided) -> str:
 def remarks(event: e.Event, state: RunState) -> list[str]:
     """What is worth saying of an event that is not a step's or a plan's ordinary progress."""
     match event:
+        case e.RunStarted() if event.recalled and event.plan is not None:
+            return [f"Skill {call_text(event.recalled['name'], event.inputs)}"]
         case e.RunForked():
             return [f"Forked from run {event.source}, just before step {event.step}."]
         case e.ModelDelayed():

@@ -22,7 +22,7 @@ Model = Annotated[str | None, _flag("--model", "MODEL", "provider:name, or local
 Store = Annotated[str | None, _flag("--store", "STORE", "A file, by default .surefoot/runs.db, or a Postgres URL.")]
 After = Annotated[str | None, _flag("--after", "RUN", "An earlier run that this one may refer to.")]
 Strategy = Annotated[
-    str | None, _flag("--strategy", "NAME", "plan (the default), tasks, stepwise, react, tree or graph.")
+    str | None, _flag("--strategy", "NAME", "plan (the default), tasks, stepwise, react, tree, graph or auto.")
 ]
 Instructions = Annotated[str | None, _flag("--instructions", "TEXT", "Standing instructions for the planner.")]
 Budget = Annotated[
@@ -35,6 +35,11 @@ Memory = Annotated[bool | None, Option("--memory/--no-memory", help="Learn from 
 Scope = Annotated[str | None, _flag("--scope", "NAME", "Whose memory to use. For a run, it turns memory on.")]
 UndoOnFailure = Annotated[
     bool | None, Option("--undo-on-failure/--no-undo-on-failure", help="Take back the changes of a run that fails.")
+]
+
+DryRun = Annotated[bool, Option("--dry-run", help="Do the reads, and list the changes that would follow.")]
+Approve = Annotated[
+    str | None, _flag("--approve", "WHEN", "Which plans ask first: writes (the default), plan (all) or never.")
 ]
 
 Yes = Annotated[bool, Option("--yes", "-y", help="Approve plans. What a tool's own rules ask about still waits.")]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from surefoot.agent import Agent
+from surefoot.blocking import wait_for
 from surefoot.cli import prompts, report
 from surefoot.cli.display import Display, PlainDisplay
 from surefoot.cli.invocation import Invocation, read_plan
@@ -30,6 +31,20 @@ def run(invocation: Invocation, goal: str | None, plan_file: str | None, after: 
             invocation.streams.say(f"  {problem}")
         return Status.BAD_INPUT
     return _Driver(invocation, agent).drive(lambda: agent.run(goal, plan=text, after=after, dry_run=dry_run))
+
+
+def run_skill(invocation: Invocation, name: str, given: list[str], after: str | None, dry_run: bool) -> Status:
+    known = {each.name: each for each in invocation.reader().skills.get(name).parameters}
+    values = {}
+    for key, sign, text in (each.partition("=") for each in given):
+        if not sign or key in values:
+            fault = f"{key!r:.80} is given twice" if sign else f"{key!r:.80} is not a parameter and a value"
+            raise SurefootError(
+                f"{fault}. Write {' '.join(f'{each}=VALUE' for each in known) or 'none for this skill'}."
+            )
+        values[key] = known[key]._read(text) if key in known else text
+    agent = invocation.agent()
+    return _Driver(invocation, agent).drive(lambda: wait_for(agent.skills._run(name, values, None, after, dry_run)))
 
 
 def plan(invocation: Invocation, goal: str, after: str | None) -> Status:
@@ -91,7 +106,7 @@ def _problems(agent: Agent, text: str, after: str | None) -> list[Problem]:
     if after is None:
         return agent.check(text)
     names = follow_up(agent.get(after)._state)["inputs"]  # A follow-up finds the earlier answer bound.
-    return check(text, agent._setup.vocabulary, agent._setup.limits, Setting(names=names)).problems
+    return check(text, agent._setup.with_skills().vocabulary, agent._setup.limits, Setting(names=names)).problems
 
 
 class _Driver:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.failures import StepError
@@ -59,6 +60,13 @@ def _message(error: BaseException) -> str:
     if isinstance(error, KeyError) and not isinstance(error, StepError) and error.args:
         return preview(error.args[0])
     return str(error)
+
+
+def is_hollow(value: Any) -> bool:
+    """Whether it says only that nothing was found, as `[]`, `0` and `[{"total": None}]` do."""
+    if isinstance(value, dict):
+        return all(map(is_hollow, value.values()))
+    return all(map(is_hollow, value)) if isinstance(value, list | tuple) else not value
 
 
 class Novelty:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.endings import FAILURES, Novelty, ending_event
+from surefoot.engine.endings import FAILURES, Novelty, ending_event, is_hollow
 from surefoot.engine.flights import Flights
 from surefoot.engine.jobs import Job
 from surefoot.engine.reuse import Reuse
@@ -22,7 +22,8 @@ from surefoot.plan.check import Checked, Setting
 from surefoot.plan.flows import Flows
 from surefoot.plan.program import Program
 from surefoot.team import Review
-from surefoot.values.codec import plain
+from surefoot.values.codec import encode, plain
+from surefoot.values.preview import preview
 
 _GRACE_SECONDS = 1.0
 _MEANS_TO_REPEAT = {*PEOPLE, "solver", "mender"}
@@ -43,7 +44,7 @@ class Execution:
         self._reuses: dict[int, Reuse | None] = {}
         self._reuse_by_failure: dict[int, Reuse] = {}
         self._novelty = Novelty(session.state, aim.scope)
-        self._guards = any(tool.untrusted for tool in setup.catalog) or bool(aim.untrusted)
+        self._guards = any(tool.untrusted for tool in setup.catalog) or bool(aim.untrusted or aim.recalled)
 
     def setting(self) -> Setting:
         """That of the next plan."""
@@ -135,6 +136,9 @@ class Execution:
         message = "Run this plan? It changes the world." if program.changes else "Run this plan?"
         if place := accepted.patches:
             message = f"Run these lines in place of line {place['line']}, and then the rest of the plan?"
+        if self._aim.recalled and accepted.number == 1 and self._aim.inputs:  # Its text does not show them.
+            values = (f"{name}={preview(value, 2000)}" for name, value in self._aim.inputs.items())
+            message += f" It has {', '.join(values)}."
         details = self.setting_details() | {"flows": notes}
         request = session.request(key, "plan", message, plan=accepted.text, details=details)
         if request.decided is None and self._state.start.approve != "plan":
@@ -171,6 +175,7 @@ class Execution:
         if flows and tool:
             given = (name for name in tool.guarded if name in call.arguments)
             job.suspect = {name: sources for name in given if (sources := flows.into(site, name))}
+            job.untrusted = flows.into(site)
         elif tool is None:
             job.untrusted = flows.into(site) if flows else frozenset()
             job.expected = self._aim.expected
@@ -202,6 +207,10 @@ class Execution:
         session, critic = self._session, self._session.setup.critic
         if self._state.start.dry_run:
             return
+        if len(self._plans) == 1 and (guess := self._fruitless_guess(end.answer)):
+            end.ending, end.cause, end.answer = "failed", "answer", None
+            end.reason = f"The plan was written for another goal. It took {guess!r} for a value, and found nothing."
+            return
         if expected := self._aim.expected:
             try:
                 end.answer = plain(expected.validate(end.answer))
@@ -218,6 +227,14 @@ class Execution:
                 raise
             if lesson:
                 end.ending, end.cause, end.reason = "rejected", "answer", lesson
+
+    def _fruitless_guess(self, answer: Any) -> str | None:
+        """A word that a recalled plan took for a value, and for which its answer or a step's result is empty."""
+        for guess in self._aim.recalled.get("guesses", ()):
+            steps = (step for step in self._state.steps.values() if encode(guess)[1:-1] in encode(step.call.arguments))
+            if is_hollow(answer) or any(is_hollow(step.result) for step in steps):
+                return str(guess)
+        return None
 
     def _record(self, end: e.PlanEnded, reached: set[str], *before: e.Event) -> None:
         previous = self._plans[-2].end if len(self._plans) > 1 else None

@@ -1,6 +1,7 @@
 """A step to perform, and how its record reads to a plan."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -19,10 +20,21 @@ from surefoot.values.unknown import Unknown
 
 if TYPE_CHECKING:
     from surefoot.engine.reuse import Reuse
+    from surefoot.engine.session import Session
 
 SETTLED = frozenset({"done", "reused", "failed", "denied", "skipped"})
 REPEATED = "surefoot.Repeated"  # In a failed step's `types`.
 UNMET = "NotStarted"  # Likewise, for an action that the world did not let start.
+
+
+class Nested(ABC):
+    """The function of a tool that is a plan. Its step is like a built-in one: only the steps within it do anything."""
+
+    def __call__(self, **_: Any) -> None:
+        raise TypeError("A skill can be called only as a step of a run.")
+
+    @abstractmethod
+    async def perform(self, session: "Session", job: "Job") -> Any: ...
 
 
 @dataclass(slots=True)
@@ -44,11 +56,15 @@ class Job:
     admit: Callable[[], Awaitable[bool]] | None = None  # Asked before each attempt. If not, it has settled the step.
 
     @property
+    def nested(self) -> Nested | None:
+        return self.tool.function if self.tool and isinstance(self.tool.function, Nested) else None
+
+    @property
     def changes(self) -> bool:
-        return self.tool is not None and self.tool.effect != "read"
+        return self.tool is not None and self.tool.effect != "read" and not self.nested
 
     def event(self, kind: type[e.StepReached] = e.StepReached) -> e.StepReached:
-        tool = self.tool
+        tool = None if self.nested else self.tool
         return kind(
             step=self.id,
             tool=self.name,

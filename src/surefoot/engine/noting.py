@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from surefoot import events as e
+from surefoot.engine.jobs import Nested
 from surefoot.engine.session import Session
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
@@ -30,12 +31,14 @@ def _note(tool: Tool, catalog: Catalog) -> dict[str, Any]:
         "effect": tool.effect,
         "untrusted": tool.untrusted,
         "fingerprint": fingerprint(tool),
-    }
+    } | ({"nested": True} if isinstance(tool.function, Nested) else {})
 
 
 def require_same_tools(state: RunState, catalog: Catalog) -> None:
     faults = []
     for name, note in state.tools.items():
+        if note.get("nested"):
+            continue  # A skill's plan is in the journal, and its tools have notes of their own.
         if (tool := catalog.named(name)) is None:
             faults.append(f"the tool {name!r} is missing")
         elif fingerprint(tool) != note["fingerprint"]:

@@ -16,7 +16,7 @@ from surefoot.engine.execution import Execution
 from surefoot.engine.noting import note_tools
 from surefoot.engine.reuse import Reuse
 from surefoot.engine.session import Session
-from surefoot.engine.signals import Halt
+from surefoot.engine.signals import Denied, Halt
 from surefoot.engine.situation import Aim, NoPlan, Proposal, Situation
 from surefoot.engine.state import PlanRecord
 from surefoot.plan.check import check
@@ -56,7 +56,7 @@ class Pursuit:
                     return end.answer
                 elif end and end.ending == "rehearsed":
                     raise Rehearsed(end.reason)
-                elif end and end.ending in ("give_up", "stopped"):
+                elif end and (end.ending == "stopped" or (end.ending == "give_up" and not self._is_borrowed())):
                     raise Unreached(end.reason)
                 else:
                     self._execution.timeline.catch_up()
@@ -64,16 +64,25 @@ class Pursuit:
         finally:
             await self._execution.flights.close()
 
+    def _is_borrowed(self) -> bool:
+        """Whether the last plan was written for another goal, so that the planner has yet to see this one."""
+        is_chosen = bool(self._aim.recalled) and not self._aim.scope and self._state.start.plan is None
+        return is_chosen and len(self._plans) == 1
+
     async def _plan(self, end: e.PlanEnded | None) -> None:
         start, scope = self._state.start, self._aim.scope
         if end and end.ending == "edited":
             decided = self._state.requests[f"plan:{scope}{end.number}"].decided
             assert decided
             self._accept_text(decided.value, "editor")
+        elif (recalled := self._aim.recalled) and end is None:
+            self._accept_text(recalled["plan"], recalled["by"], frozenset(recalled["untrusted"]))
         elif start.plan is not None and not scope and end is None:
             self._accept_text(start.plan, "person")
         elif await self._mend():
             pass
+        elif recalled and scope and end:  # It is for the plan that called the skill to deal with.
+            raise Denied(end.reason) if end.ending == "denied" or end.cause == "denial" else Unreached(end.reason)
         elif start.plan is not None and not scope and end and not (start.model or self._session.setup.models.name):
             asks = "The plan asks for a new plan, and no model is named: " if end.ending == "replan" else ""
             raise Unreached(asks + end.reason, self._best_answer())
@@ -192,7 +201,8 @@ class Pursuit:
         end = self._plans[-1].end if self._plans else None
         return end is not None and call.seq < end.seq and call.step.startswith(self._aim.scope)
 
-    def _accept_text(self, text: str, author: str) -> None:
+    def _accept_text(self, text: str, author: str, seen: Sources = CLEAN) -> None:
+        """`seen` is what the writer of a recalled plan had seen."""
         setup = self._session.setup
         checked = check(text, setup.vocabulary, setup.limits, self._execution.setting())
         if checked.problems:
@@ -200,7 +210,8 @@ class Pursuit:
             key = f"{self._aim.scope}written{len(self._plans) + 1}"
             self._session.record(e.PlanRejected(scope=self._aim.scope, key=key, text=text, problems=problems))
             raise Unreached("The plan does not pass the check: " + "; ".join(problems))
-        untrusted = CLEAN if _words(text).isdisjoint(self._aim.inputs) else self._aim.untrusted
+        is_apart = _words(text).isdisjoint(self._aim.inputs) and not (self._aim.scope and self._aim.recalled)
+        untrusted = seen if is_apart else seen | self._aim.untrusted
         if self._plans and self._plans[-1].void:  # An edit keeps most of the text that it was made from.
             untrusted = untrusted.union(self._plans[-1].accepted.untrusted)
         self._accept(Proposal(checked), author, untrusted)

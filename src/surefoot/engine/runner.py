@@ -41,7 +41,7 @@ def begin(
     """A new run with these first events. Those that a fork has copied keep their times."""
     for seq, event in enumerate(events, 1):
         event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else clock.now()
-    session = Session(setup, RunState(events), Lease.new(), watcher, is_new=True)
+    session = Session(setup.with_skills(), RunState(events), Lease.new(), watcher, is_new=True)
     with _closed_on_error(session):
         if announce:
             announce(session)
@@ -53,7 +53,7 @@ def begin(
 
 def take_over(setup: Setup, state: RunState, watcher: Watcher, *first: e.Event, announce: Announce = None) -> Session:
     """Raises RunBusy if the run has a live owner."""
-    session = Session(setup, state, Lease.new(), watcher)
+    session = Session(setup.with_skills(), state, Lease.new(), watcher)
     with _closed_on_error(session):
         stalled = setup.store.acquire(state.id, session.lease)
         for event in setup.store.load(state.id, after=state.seq):
@@ -111,6 +111,9 @@ def _learn(session: Session) -> None:
     with suppress(StoreError):  # The run's own record is whole.
         if memory := session.setup.memory_of(state):
             memory._episodes.keep([episode_of(session)])
+            from surefoot.skills import cache
+
+            cache.learn(session)
 
 
 async def _work(session: Session, expected: Expected | None) -> None:
@@ -138,7 +141,7 @@ async def _work(session: Session, expected: Expected | None) -> None:
 async def _pursue(session: Session, expected: Expected | None) -> None:
     state, start = session.state, session.state.start
     expected = expected or (None if start.returns is None else Expected(start.returns))
-    aim = Aim(start.goal, "", start.background, start.inputs, expected, frozenset(start.untrusted))
+    aim = Aim(start.goal, "", start.background, start.inputs, expected, frozenset(start.untrusted), start.recalled)
     try:
         finished = e.RunFinished(status="done", answer=await Pursuit(session, aim).answer())
     except Rehearsed as rehearsed:

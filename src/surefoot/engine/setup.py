@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -47,6 +47,7 @@ class Setup:
     review: Reviewer
     acting: "Acting | None" = None  # If the agent has a world model.
     memory: "Memories | None" = None
+    _skills: list[Any] | None = field(default_factory=list)  # What `with_skills` last made, or None if it made this.
     _tool_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Tool, asyncio.Semaphore]] = field(
         default_factory=WeakKeyDictionary
     )
@@ -55,6 +56,17 @@ class Setup:
         """A run keeps the scope that it began in, whoever goes on with it."""
         scope = run.start.memory
         return self.memory._in_scope(scope) if self.memory and scope is not None else None
+
+    def with_skills(self) -> "Setup":
+        """With a tool for each skill that is in the store now, and fits the other tools."""
+        if self._skills is None or not (notes := self.store.notes.all("skill")):
+            return self
+        made = list(self._skills)
+        if made[:2] != [self.catalog, notes]:
+            from surefoot.skills.calling import as_tools
+
+            self._skills[:] = made = [self.catalog, notes, *as_tools(notes, self)]
+        return replace(self, catalog=made[2], vocabulary=made[3], _skills=None)
 
     def slots_of(self, tool: Tool) -> AbstractAsyncContextManager[None]:
         """A tool's own bound holds across all of this agent's runs."""

@@ -22,6 +22,7 @@ class Aim:
     inputs: Mapping[str, Any] = field(default_factory=dict)  # Names that its first plan finds bound.
     expected: Expected | None = None
     untrusted: Sources = CLEAN  # What the goal, background and inputs may derive from.
+    recalled: Mapping[str, Any] = field(default_factory=dict)  # Its first plan, as `RunStarted.recalled` has it.
 
 
 @dataclass(frozen=True)

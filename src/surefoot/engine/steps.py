@@ -29,7 +29,7 @@ async def perform(session: Session, job: Job) -> Outcome:
     if step is None or step.status not in SETTLED:
         job.key = (step and step.call.key) or _key(session, job)
         if not (step is None and _reused(session, job)) and not _skipped(session, job):
-            await (_use_tool(session, job) if job.tool else _execute(session, job))
+            await (_use_tool(session, job) if job.tool and not job.nested else _execute(session, job))
     if awaits_review(session, step := steps[job.id]):
         plans, start = session.state.plans[""], session.state.start
         review = Review(
@@ -113,7 +113,7 @@ async def _execute(session: Session, job: Job) -> None:
         session.afford("steps")
         session.record(job.event(e.StepStarted))
     try:
-        result = await session.setup.executors[job.name](session, job)
+        result = await (job.nested.perform if job.nested else session.setup.executors[job.name])(session, job)
     except (StoreError, RunBusy):
         raise
     except Denied as denial:

@@ -30,7 +30,7 @@ class Timeline:
         strict: bool = True,
     ) -> None:
         self.program: Program | None = None
-        self.names = _first_scope(inputs)
+        self.names = first_scope(inputs)
         self._inputs = inputs
         self._state = state
         self._scope = scope
@@ -63,7 +63,7 @@ class Timeline:
         self._evaluated = True
 
     def _rebuild(self, plans: Sequence[PlanRecord]) -> None:
-        self.program, self.names = None, _first_scope(self._inputs)
+        self.program, self.names = None, first_scope(self._inputs)
         for plan in plans:
             if self.program and (place := plan.accepted.patches):
                 self.program = self.program.patched(Place(**place), self._check(plan))
@@ -96,7 +96,7 @@ class Timeline:
         return evaluation.end
 
 
-def _first_scope(inputs: Mapping[str, Any]) -> Scope:
+def first_scope(inputs: Mapping[str, Any]) -> Scope:
     scope = Scope()
     scope.names, scope.data = for_plan(dict(inputs)), len(encode(dict(inputs)))
     return scope

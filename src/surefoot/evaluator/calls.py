@@ -31,6 +31,7 @@ class Ended:
 
     ending: str
     values: list[Any]  # The answer; or the reason, then what the planner is to see.
+    place: Place | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ _FRESH = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 class Statements:
     def __init__(self, program: Program, expressions: Expressions, order: Order, meter: Meter, stepping: Stepping):
         self.ended: Ended | None = None
+        self._program = program
         self._sites = program.sites
         self._footprints = program.footprints
         self._expressions = expressions
@@ -93,7 +94,7 @@ class Statements:
         values = self._expressions.spread(given, self._expressions.values(given, frame))
         values = [self._stepping.copied(value) for value in values]
         self._tasks.wait_since()
-        self.ended = Ended(ending, values)
+        self.ended = Ended(ending, values, self._program.place(node, path_text(frame.path)))
         while True:
             self._tasks.park()
 

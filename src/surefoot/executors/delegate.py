@@ -108,6 +108,7 @@ class _Loop:
             job.plan,
             job.line,
             suspect=dict.fromkeys(guarded, self._untrusted),
+            untrusted=self._untrusted,
             asks_for_changes=job.asks_for_changes,
             reuse=job.reuse,
         )

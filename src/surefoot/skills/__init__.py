@@ -1,0 +1,1 @@
+"""Plans that worked, kept to run again: skills, the plan cache, and the choice between them and a planner."""

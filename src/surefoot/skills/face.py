@@ -1,0 +1,157 @@
+"""`agent.skills`: the skills in an agent's store, to save, run, list and delete."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from surefoot import events as e
+from surefoot.blocking import wait_for
+from surefoot.engine.state import RunState
+from surefoot.errors import SurefootError
+from surefoot.plan import library
+from surefoot.plan.problems import Problem, suggest
+from surefoot.plan.sites import RESERVED
+from surefoot.run import Run
+from surefoot.skills import files
+from surefoot.skills.calling import KIND, saved
+from surefoot.skills.choosing import recall
+from surefoot.skills.lifting import skill_of
+from surefoot.skills.skill import Skill
+from surefoot.skills.suggestions import Suggestion, suggestions
+from surefoot.text import read_text
+from surefoot.tools.schema import Expected
+
+if TYPE_CHECKING:
+    from surefoot.agent import Agent
+
+_NAME = re.compile(r"[^\W\d][\w-]{0,63}")
+_TAKEN = {*RESERVED, *library.BUILTINS, *library.EXCEPTIONS, *library.MODULES, *library.UNQUALIFIED}
+_RECENT = 200  # Runs in which suggestions are looked for.
+_LONGEST_RUN = 5000  # Events.
+
+
+class Skills:
+    def __init__(self, agent: "Agent") -> None:
+        self._agent = agent
+        self._notes = agent._store.notes
+
+    def save(self, run: str | Run | Suggestion, name: str, *, overwrite: bool = False) -> Skill:
+        """Make one plan of a run that is done. It needs neither the tools nor a model."""
+        if isinstance(run, str) and run.startswith("s-"):
+            if (found := next((each for each in self.suggest() if each.id == run), None)) is None:
+                raise SurefootError(f"There is no suggestion {run!r:.80}. Ask for the suggestions again.")
+            run = found
+        if isinstance(run, Suggestion):
+            return self._keep(replace(run.skill, name=name), overwrite)
+        return self._keep(skill_of(self._agent._load(run), name, self._agent._setup.limits), overwrite)
+
+    def _keep(self, skill: Skill, overwrite: bool) -> Skill:
+        name = skill.name
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            form = "a letter, then at most 63 letters, digits, hyphens or underscores"
+            raise SurefootError(f"A skill's name is {form}, not {name!r:.80}.")
+        if name in _TAKEN or name.replace("-", "_") in skill.tools:
+            raise SurefootError(f"In a plan, {name!r} already means something else. Give the skill another name.")
+        if not self._notes.put(KIND, name, skill._data(), version=None if overwrite else 0):
+            fix = "Choose another name, or replace it with --overwrite (overwrite=True)."
+            raise SurefootError(f"There is already a skill named {name!r}. {fix}")
+        return skill
+
+    def run(
+        self,
+        name: str,
+        /,
+        *,
+        returns: Any = None,
+        after: str | Run | None = None,
+        dry_run: bool = False,
+        **parameters: Any,
+    ) -> Run:
+        """Run it with these values and no planner, as `Agent.run` does a written plan."""
+        return wait_for(self._run(name, parameters, returns, after, dry_run))
+
+    async def arun(
+        self,
+        name: str,
+        /,
+        *,
+        returns: Any = None,
+        after: str | Run | None = None,
+        dry_run: bool = False,
+        **parameters: Any,
+    ) -> Run:
+        return await self._run(name, parameters, returns, after, dry_run)
+
+    async def _run(
+        self, name: str, parameters: Mapping[str, Any], returns: Any, after: str | Run | None, dry_run: bool
+    ) -> Run:
+        agent, skill = self._agent, self.get(name)
+        setup = agent._setup.with_skills()
+        skill._require_fit(setup.vocabulary, setup.limits)
+        if after is not None and any(each.name == "previous" for each in skill.parameters):
+            parameters = {"previous": agent.get(agent._find(after)).answer, **parameters}
+        inputs = skill._inputs(parameters, setup.vocabulary.tools)
+        schema = None if skill.returns is None else Expected(skill.returns)
+        expected = schema if returns is None else Expected.of(returns)
+
+        def bind(started: e.RunStarted) -> None:
+            recall(started, "skill", skill, setup.secrets.scrub(inputs))
+
+        goal = skill._goal_with(inputs)
+        session = agent._begin(goal, skill.plan, expected, after, dry_run, agent._watcher, prepare=bind)
+        return await agent._advance(session, expected)
+
+    def get(self, name: str) -> Skill:
+        if not isinstance(name, str):
+            raise SurefootError(f"A skill's name is text, not {name!r:.80}.")
+        if (note := self._notes.get(KIND, name[:200])) is None:
+            near = suggest(name, (each.name for each in self.list()), "There are") or " None has been saved."
+            raise SurefootError(f"{self._agent._store.name} has no skill named {name!r:.80}.{near}")
+        return Skill._of(note.value)
+
+    def list(self) -> Sequence[Skill]:
+        """In the order of their names."""
+        return saved(self._notes)
+
+    def delete(self, name: str) -> None:
+        self._notes.delete(KIND, self.get(name).name)
+
+    def check(self, name: str) -> Sequence[Problem]:
+        """All that keeps it from running with this agent's tools as they are now."""
+        setup = self._agent._setup.with_skills()
+        return self.get(name)._checked(setup.vocabulary, setup.limits).problems
+
+    def export(self, name: str, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write it to a file. Only an earlier export of the same skill is replaced unasked."""
+        skill, file = self.get(name), Path(path)
+        try:
+            if file.exists() and not overwrite and f"\n# name = {files.toml(name)}" not in read_text(file):
+                raise SurefootError(f"{file} holds something else. Replace it with --overwrite (overwrite=True).")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(files.text_of(skill), encoding="utf-8", newline="\n")
+        except OSError as error:
+            raise SurefootError(f"Cannot write {file}: {error.strerror}. Check the path.") from None
+
+    def load(self, path: str | os.PathLike[str], name: str | None = None, *, overwrite: bool = False) -> Skill:
+        """Save the skill in a file. Loading one that is already there, unchanged, does nothing."""
+        text = read_text(path)
+        try:
+            skill = files.skill_in(text, self._agent._setup.limits, Path(path).name.partition(".")[0])
+        except SurefootError as error:
+            raise SurefootError(f"Cannot load {path}: {error}") from None
+        skill = skill if name is None else replace(skill, name=name)
+        note = self._notes.get(KIND, str(skill.name)[:200])
+        if note and files.text_of(kept := Skill._of(note.value)) == files.text_of(skill):
+            return kept
+        return self._keep(skill, overwrite)
+
+    def suggest(self) -> Sequence[Suggestion]:
+        """Plans and parts of plans that the latest runs have in common, and that no skill has yet."""
+        store, memory = self._agent._store, self._agent._setup.memory
+        recent = (each for each in store.runs(_RECENT, statuses=("done",)) if each.seq <= _LONGEST_RUN)
+        states = (RunState(store.load(each.id)) for each in recent)
+        own = (state for state in states if memory is None or state.start.memory == memory.scope)
+        return suggestions(own, self._agent._setup.limits, self.list())
