@@ -1,5 +1,6 @@
 """No goal is lost or started twice, wherever the process dies."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -9,7 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from world_goals.house import House, outcomes
+from world_goals.house import House, outcomes, until
 
 from surefoot import Agent, SurefootError
 from surefoot.world import Goals
@@ -51,6 +52,24 @@ def test_a_suspended_goal_that_was_resumed_by_hand_is_not_run_again():
     house.agent.resume(goals.run()[0].run.id)
     assert (outcomes(goals.run()), house.calls) == ([(1, "done")], ["go b", "go c"])
     assert "walked = 2" in goals.beliefs
+
+
+def test_a_goal_that_something_else_is_running_keeps_its_turn():
+    house = House()
+    goals = house.goals()
+    house.after["go b"].append(goals.stop)
+    house.after["go c"].append(lambda: asyncio.sleep(0.25))
+    goals.add(achieve="here == d")
+    goals.add(achieve="here == c")
+    run_id = goals.run()[0].run.id
+
+    async def story():
+        elsewhere = asyncio.create_task(house.agent.aresume(run_id))
+        await until(lambda: house.here == "c")
+        return (await asyncio.gather(goals.arun(), elsewhere))[0]
+
+    assert outcomes(asyncio.run(story())) == [(1, "done"), (2, "done")]
+    assert house.calls == ["go b", "go c", "go d", "go c"]
 
 
 def test_a_missing_tool_is_named_and_the_goal_is_kept(tmp_path):

@@ -165,3 +165,18 @@ def test_rules_in_a_pddl_world(tmp_path):
 def test_a_bad_rule_is_refused_at_once(make, message):
     with pytest.raises(SurefootError, match=message):
         House().goals(rules=[make()])
+
+
+@pytest.mark.parametrize("goal", ["bel", "not bel", "wakled > 3", "heer == attic", "here == attic or bel"])
+def test_a_misspelt_fact_is_not_taken_for_an_object_that_is_yet_to_be_seen(goal):
+    domain = House().world().domain
+    assert domain.goal(["attic == here", "here in (attic, b)", "dirty(attic)", "(dirty attic)"], None)
+    with pytest.raises(SurefootError, match="The world has no fact"):
+        domain.goal(goal, None)
+
+
+@pytest.mark.parametrize("when", ["bell == False", "bell != true", "here not in (attic, b)", "walked < 2.5"])
+def test_pythons_own_words_are_not_taken_for_objects(when):
+    house = House()
+    assert outcomes(house.goals(rules=[rule(when, plan="answer(1)")]).run()) == [(1, "done")]
+    assert house.world().domain.goal(when, None).holds(house.world().initial)

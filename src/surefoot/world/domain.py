@@ -1,5 +1,6 @@
 """A world's rules: its actions, methods and names. It holds no state."""
 
+import keyword
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -157,12 +158,8 @@ class Domain:
             raise SurefootError(f'A goal is a fact like "at(p1, shop)", or a list of them, not {facts!r:.80}.')
         texts = tuple(map(self._goal_text, [facts] if isinstance(facts, str) else facts))
         objects = dict.fromkeys(self.objects(state or State()))
-        if state is None and not self.vocabulary.closed:
-            names = (each for source in texts for each in re.findall(r"\w+(?:-\w+)*", source))
-            objects |= dict.fromkeys(
-                each for each in names if not find(each, self.vocabulary.facts | self.vocabulary.tasks)
-            )
-        parts = [part for each in texts for part in self._goal_parts(each, objects)]
+        unseen = self.unseen(texts, objects) if state is None else {}
+        parts = [part for each in texts for part in self._goal_parts(each, objects, unseen)]
         tasks = tuple(part for part in parts if isinstance(part, Task))
         if tasks and not self.methods:
             raise SurefootError(f"{tasks[0].name} is an action. A goal says what must be true at the end.")
@@ -172,6 +169,13 @@ class Domain:
         conditions = conjuncts(*(part for part in parts if not isinstance(part, Task | Method)))
         return Goal(texts, conditions, network, self.vocabulary.closed)
 
+    def unseen(self, texts: Iterable[str], objects: Mapping[Value, None]) -> dict[str, None]:
+        """The words that the world does not know, any of which may be an object that is yet to be observed."""
+        known = {*self.vocabulary.facts, *self.vocabulary.tasks, *keyword.kwlist}  # True, False and None are keywords.
+        words = (each for source in texts for each in re.findall(r"\w+(?:-\w+)*", source))
+        new = (each for each in words if not (find(each, known) or find(each, objects)))
+        return {} if self.vocabulary.closed else dict.fromkeys(new)
+
     def _goal_text(self, fact: Any) -> str:
         if isinstance(fact, tuple | list) and fact and isinstance(fact[0], str):
             return fact[0] if len(fact) == 1 else show((fact[0], *map(exact, fact[1:])))
@@ -179,8 +183,10 @@ class Domain:
             raise SurefootError(f'{fact!r:.80} is not a fact. Write it like "at(p1, shop)".')
         return fact.strip()
 
-    def _goal_parts(self, source: str, objects: Mapping[Value, None]) -> list[Expr | Task | Method]:
-        phrases = Phrases(self.vocabulary, objects)
+    def _goal_parts(
+        self, source: str, objects: Mapping[Value, None], unseen: Mapping[str, None]
+    ) -> list[Expr | Task | Method]:
+        phrases = Phrases(self.vocabulary, objects, unseen=unseen)
         if source.startswith("(") and self.vocabulary.closed and not {",", "'", '"'} & set(source):
             try:
                 return read_goal(source, self.vocabulary, objects)
@@ -194,7 +200,7 @@ class Domain:
                 raise
         if not source.startswith("("):
             source = f"(not ({source[4:]}))" if source.startswith("not ") else f"({source})"
-        return read_goal(source, self.vocabulary, objects)
+        return read_goal(source, self.vocabulary, dict.fromkeys([*objects, *unseen]))
 
     def goal_of(self, values: Mapping[Key, Value | None]) -> Goal:
         conditions: list[Expr] = []

@@ -54,13 +54,19 @@ class Phrases:
     """Reads the phrases of one action, method or goal.
 
     While a world is being described (`learning`), a new name is taken for a fact or an object by where it stands.
-    Afterwards it is an error.
+    Afterwards it is an error. `unseen` words may be objects that are yet to be observed, but only where one can stand.
     """
 
     def __init__(
-        self, vocabulary: Vocabulary, objects: Collection[Value], scope: Iterable[str] = (), learning: bool = False
+        self,
+        vocabulary: Vocabulary,
+        objects: Collection[Value],
+        scope: Iterable[str] = (),
+        learning: bool = False,
+        unseen: Collection[str] = (),
     ) -> None:
-        self._words, self._objects, self._learning = vocabulary, objects, learning
+        self._words, self._learning, self._unseen = vocabulary, learning, unseen
+        self._objects = dict.fromkeys([*objects, *unseen]) if unseen else objects
         self._scope = list(scope)
         self._masked: dict[str, str] = {}
 
@@ -211,7 +217,7 @@ class Phrases:
         if name in facts and not facts[name]:
             return self._fact(node)
         known = (name if name in self._objects else None) if self._learning else find(name, self._objects)
-        if known:
+        if known and (thing or known not in self._unseen):
             return Const(known)
         if name.lower() in _LITERALS:
             return Const(_LITERALS[name.lower()])
@@ -226,7 +232,7 @@ class Phrases:
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Expr:
         if type(op) in _OPERATORS:
             return Op(_OPERATORS[type(op)], (self._expr(left), self._expr(right)))
-        one = self._expr(left)
+        one = self._expr(left, thing=bool(self._unseen and find(self._head(right) or "", self._words.facts)))
         if not isinstance(op, ast.In | ast.NotIn):
             found = _equal(one, self._expr(right, thing=True))
         elif isinstance(right, ast.Tuple | ast.List | ast.Set):

@@ -19,7 +19,7 @@ from surefoot.world.face import World
 from surefoot.world.goals import mind
 from surefoot.world.goals.deliberation import Deliberation, scrubbed
 from surefoot.world.goals.queue import Entry, Priority, Queue, priority_of
-from surefoot.world.goals.rules import Reflex, Rule, facts_of
+from surefoot.world.goals.rules import Reflex, Rule
 from surefoot.world.goals.seat import Seat
 
 _LONGEST_KEY = 400
@@ -90,7 +90,9 @@ class Goals:
             raise SurefootError("Give one of these: a goal in words, facts with achieve=, or text with plan=.")
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= _LONGEST_KEY):
             raise SurefootError(f"key is text of 1 to {_LONGEST_KEY} characters, not {key!r:.80}.")
-        facts = None if achieve is None else facts_of(self._world("achieve="), achieve)
+        facts = None if achieve is None else list(self._world("achieve=").domain.goal(achieve, None).texts)
+        if facts == []:
+            raise SurefootError('achieve needs at least one fact, such as "at(p1, shop)".')
         if plan is not None:
             self._check(plan)
         entry = self._queue.append(scrubbed(self._agent, Entry(priority_of(priority), goal, facts, plan, key)))

@@ -23,7 +23,7 @@ from surefoot.plan.program import Program
 from surefoot.text import counted
 from surefoot.world.acting import Acting
 from surefoot.world.acting.beliefs import Beliefs
-from surefoot.world.acting.goals import facts_wanted
+from surefoot.world.acting.goals import facts_wanted, goal_from
 from surefoot.world.acting.mender import Mend
 from surefoot.world.acting.monitor import Monitor
 from surefoot.world.acting.table import fault_in, needed
@@ -31,7 +31,6 @@ from surefoot.world.acting.telling import Telling
 from surefoot.world.acting.writing import call_of
 from surefoot.world.actions import Action
 from surefoot.world.face import World
-from surefoot.world.goals.rules import facts_of
 from surefoot.world.solving import Solved, solve
 from surefoot.world.state import State
 
@@ -88,11 +87,10 @@ class SharedActing(Acting):
     def goal_fault(self, facts: list[Any]) -> str | None:
         """The agent may have been told of objects that the world's given facts lack."""
         try:
-            if facts:
-                facts_of(self.world, [each for fact in facts for each in (fact if type(fact) is list else [fact])])
+            goal_from(self.world, facts, None)
         except SurefootError as error:
             return str(error)
-        return None if facts else super().goal_fault(facts)
+        return None
 
     def left_by(self, session: Session) -> State:
         """The state in which the plans that it is running should end."""

@@ -1,9 +1,7 @@
 """Reactive rules: a condition on the beliefs, and the goal that it brings about."""
 
-import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any
@@ -11,7 +9,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.world.face import World
 from surefoot.world.goals.queue import Entry, Priority, priority_of
-from surefoot.world.logic import Binding, Const, Expr, Parameter, conjuncts
+from surefoot.world.logic import Binding, Parameter, conjuncts
 from surefoot.world.matching import Matcher, Universe
 from surefoot.world.phrases import NotPython, Phrases
 from surefoot.world.state import State, plain, rank
@@ -57,39 +55,14 @@ def _texts(given: Any, what: str) -> tuple[str, ...]:
     return tuple(each.strip() for each in texts)
 
 
-class _Forward(Phrases):
-    """For phrases that are read before the world is seen. An unknown object may yet appear; an unknown fact cannot."""
-
-    def _name(self, node: ast.Name, thing: bool) -> Expr:
-        try:
-            return super()._name(node, thing)
-        except SurefootError:
-            if thing and not self._words.closed:
-                return Const(self._masked.get(node.id, node.id))
-            raise
-
-
-def _phrases(world: World, names: Iterable[str] = ()) -> Phrases:
-    return _Forward(world.domain.vocabulary, dict.fromkeys(world.domain.objects(world.initial)), names)
-
-
-def facts_of(world: World, given: Any) -> list[str]:
-    """A goal's facts or tasks as texts, checked as far as they can be."""
-    texts = list(world.domain.goal(given, None).texts)
-    if not texts:
-        raise SurefootError('achieve needs at least one fact, such as "at(p1, shop)".')
-    for text in texts if not world.domain.vocabulary.closed else ():
-        with suppress(NotPython):
-            list(_phrases(world).conditions_and_tasks(text))
-    return texts
-
-
 class Reflex:
     """A rule, read in one world."""
 
     def __init__(self, given: Rule, world: World) -> None:
         self._rule, self._domain = given, world.domain
-        phrases, words = _phrases(world, given.for_each), world.domain.vocabulary
+        words, objects = world.domain.vocabulary, dict.fromkeys(world.domain.objects(world.initial))
+        unseen = world.domain.unseen([*given.when, *(given.achieve or ())], objects)
+        phrases = Phrases(words, objects, given.for_each, unseen=unseen)
         try:
             conditions = conjuncts(*map(phrases.condition, given.when))
         except NotPython:  # It may be in PDDL's notation.
@@ -100,7 +73,7 @@ class Reflex:
             for text in given.achieve:
                 list(phrases.conditions_and_tasks(text))
         elif given.achieve:
-            facts_of(world, given.achieve)
+            world.domain.goal(given.achieve, None)
         mentioned = set(_QUOTED_OR_WORD.findall(" ".join(given.when)))
         if unused := [name for name in given.for_each if name not in mentioned]:
             raise SurefootError(f"for_each names {unused[0]!r}, which the condition {given.when[0]!r:.80} never uses.")
