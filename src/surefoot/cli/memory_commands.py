@@ -1,4 +1,4 @@
-"""The commands that add to, ask, list and delete what is remembered."""
+"""The commands that add to, ask, list and delete what is remembered, and that learn action models."""
 
 from typing import Annotated
 
@@ -109,3 +109,38 @@ def forget(
 
     with invoked(scope=scope, store=store) as invocation:
         return remembering.forget(invocation, names or [], everything)
+
+
+@app.command()
+def learn(
+    files: Annotated[
+        list[str] | None,
+        Argument(metavar="[TRACES]...", help="JSON Lines with states and actions. By default, the runs."),
+    ] = None,
+    tools: o.Tools = None,
+    store: o.Store = None,
+    name: Annotated[str, Option("--name", metavar="NAME", help="The domain's name.")] = "learned",
+    constants: Annotated[
+        list[str] | None, Option("--constant", metavar="OBJECT", help="One that any action may depend on. Repeatable.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="FACT", help="One that no action depends on. Repeatable.")
+    ] = None,
+    assume_kinds: Annotated[bool, Option(help="Take facts to be only ever about the kinds of object seen.")] = True,
+) -> Status:
+    """Learn what actions need and do from observed states, and print it as PDDL."""
+    from surefoot.learning import learn_actions, observed_traces
+    from surefoot.learning.traces import traces_in
+    from surefoot.text import counted
+
+    with invoked(tools=tools, store=store) as invocation:
+        traces = [each for file in files for each in traces_in(file)] if files else None
+        traces = observed_traces(invocation.agent(acts=False)) if traces is None else traces
+        options = {"constants": constants or (), "ignore": ignore or ()}
+        domain = learn_actions(traces, name=name, assume_kinds=assume_kinds, **options)
+        invocation.streams.put_text(domain.pddl)
+        for action, why in domain.left_out.items():
+            invocation.streams.say(f"Left out {action}, as {why}.", "yellow")
+        steps = counted(sum(domain.actions.values()), "step")
+        invocation.streams.say(f"Learned {counted(len(domain.actions), 'action')} from {steps}.", "green")
+        return Status.DONE

@@ -21,7 +21,7 @@ class Notes(Protocol):
         """Durably. With `version`, only if the note still has that one, where 0 means that there is none."""
 
     def put_many(self, entries: Iterable[Entry], *, drop: Iterable[tuple[str, str]] = ()) -> int:
-        """In one transaction, delete the notes of each kind and prefix in `drop`, then put these. How many it deleted."""
+        """In one transaction, delete the notes of each kind and prefix in `drop`, then put these. How many are gone."""
 
     def all(self, kind: str, prefix: str = "", limit: int | None = None) -> list[Note]:
         """In the order of their names."""
@@ -32,7 +32,7 @@ class Notes(Protocol):
     def search(self, kind: str, words: Iterable[str], limit: int) -> list[Note]:
         """Those that share the most and the rarest of these words, which are compared exactly. Of equals, the newest.
 
-        So that it takes the same time among any number of notes, an old one that shares only common words may be missed.
+        To be quick among any number of notes, an old one that shares only common words may be missed.
         """
 
     def count(self, kind: str) -> int: ...

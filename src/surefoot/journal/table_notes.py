@@ -6,7 +6,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -27,7 +27,6 @@ _REPLACE = (
 _NAMED = "kind = ? AND name >= ? AND name < ?"
 _ROWS_A_STATEMENT = 190  # An old SQLite takes 999 values.
 _MOST_WORDS = 48  # Of one search.
-_RARE_WORDS = 8
 _MATCHES = 500  # A word that more notes have is common, and only the newest of them are looked at.
 
 
@@ -75,41 +74,35 @@ class TableNotes(ABC):
         return self._select(f"number IN ({numbers}) ORDER BY number DESC", kind, _ALL if limit is None else limit)
 
     def search(self, kind: str, words: Iterable[str], limit: int) -> list[Note]:
-        scores = self._scores([_token(kind, word) for word in dict.fromkeys(words)][:_MOST_WORDS])
-        if not (best := heapq.nlargest(limit, scores, key=lambda number: (scores[number], number))):
+        tokens = [_token(kind, word) for word in dict.fromkeys(words)][:_MOST_WORDS]
+        if self._store._is_missing or not (best := self._best(tokens, limit)):
             return []
-        query = f"SELECT number, kind, name, data, version FROM notes WHERE number IN ({', '.join(map(str, best))})"
-        found = {number: row for number, its_kind, *row in self._rows(query) if its_kind == kind}
+        found = {row[0]: row[2:] for row in self._rows(_by_number("kind, name, data, version", best)) if row[1] == kind}
         return [_note(*found[number]) for number in best if number in found]
 
     @patient
-    def _scores(self, tokens: Sequence[str]) -> dict[int, float]:
-        if self._store._is_missing or not tokens:
-            return {}
+    def _best(self, tokens: Sequence[str], limit: int) -> list[int]:
         with self._store._using() as database:
-            holders = {token: set(found) for token in tokens if (found := self._holding(database, [token]))}
+            if len(tokens) == 1:
+                return self._holding(database, tokens, limit)
+            holders = {token: set(found) for token in tokens if (found := self._holding(database, [token], _MATCHES))}
             last = database.execute("SELECT max(number) FROM notes").fetchone()[0] or 1
-            # How far back the newest notes with a common word reach tells how many there are.
-            uses = {
-                token: len(found) * (1 if len(found) < _MATCHES else last / max(last - min(found) + 1, 1))
-                for token, found in holders.items()
-            }
-            by_rarity = sorted(holders, key=uses.__getitem__)
-            rare = [token for token in by_rarity if len(holders[token]) < _MATCHES]
-            together: list[str] = []
+            weights = {token: _rarity(found, last) for token, found in holders.items()}
+            rare = {token: found for token, found in holders.items() if len(found) < _MATCHES}
+            common = sorted(holders.keys() - rare.keys(), key=lambda token: (-weights[token], token))
             # Older notes get credit for a common word if they have a rare one too, or the other common ones.
-            for token in by_rarity[len(rare) :]:
-                holders[token].update(self._holding(database, [token], rare[:_RARE_WORDS]) if rare else ())
-                if found := self._holding(database, [*together, token]):
+            if rare and common:
+                for number, words in database.execute(_by_number("words", _top(rare, weights, _MATCHES))):
+                    for token in (token for token in common if token in (words or "")):
+                        holders[token].add(number)
+            together = common[:1]
+            for token in common[1:]:
+                known = holders[token].intersection(*map(holders.__getitem__, together))
+                if found := known or self._holding(database, [*together, token], limit):
                     together.append(token)
                     for each in together:
                         holders[each].update(found)
-        scores: dict[int, float] = defaultdict(float)
-        for token in by_rarity:
-            weight = math.log1p(last / uses[token])
-            for number in holders[token]:
-                scores[number] += weight
-        return scores
+        return _top(holders, weights, limit)
 
     def count(self, kind: str) -> int:
         return sum(row[0] for row in self._rows("SELECT count(*) FROM notes WHERE kind = ?", kind))
@@ -148,27 +141,43 @@ class TableNotes(ABC):
         pass
 
     @abstractmethod
-    def _holding(self, database: Database, every: Sequence[str], some: Sequence[str] = ()) -> list[int]:
-        """The numbers of the newest notes that have every one of the first tokens, and some of the second if any."""
+    def _holding(self, database: Database, tokens: Sequence[str], limit: int) -> list[int]:
+        """The numbers of the newest notes that have all of these tokens."""
 
 
 class SqliteNotes(TableNotes):
-    def _holding(self, database: Database, every: Sequence[str], some: Sequence[str] = ()) -> list[int]:
-        match = " AND ".join([*every, f"({' OR '.join(some)})"] if some else every)
-        query = f"SELECT rowid FROM note_words WHERE note_words MATCH ? ORDER BY rowid DESC LIMIT {_MATCHES}"
-        return [row[0] for row in database.execute(query, (match,))]
+    def _holding(self, database: Database, tokens: Sequence[str], limit: int) -> list[int]:
+        query = "SELECT rowid FROM note_words WHERE note_words MATCH ? ORDER BY rowid DESC LIMIT ?"
+        return [row[0] for row in database.execute(query, (" AND ".join(tokens), limit))]
 
     def _before_deleting(self, database: Database) -> None:
         database.execute("PRAGMA secure_delete = ON")
 
 
 class PostgresNotes(TableNotes):
-    def _holding(self, database: Database, every: Sequence[str], some: Sequence[str] = ()) -> list[int]:
-        tests = {"@>": list(every), "&&": list(some)} if some else {"@>": list(every)}
-        where = " AND ".join(f"string_to_array(words, ' ') {operator} ?::text[]" for operator in tests)
+    def _holding(self, database: Database, tokens: Sequence[str], limit: int) -> list[int]:
+        holding = "SELECT number FROM notes WHERE string_to_array(words, ' ') @> ?::text[]"
         # With "+ 0" it cannot choose to walk back through every note in search of a rare word.
-        newest = f"SELECT number FROM notes WHERE {where} ORDER BY number + 0 DESC LIMIT {_MATCHES}"
-        return list(database.execute(f"SELECT array({newest})", list(tests.values())).fetchone()[0])
+        query = f"SELECT array({holding} ORDER BY number + 0 DESC LIMIT ?)"
+        return list(database.execute(query, (list(tokens), limit)).fetchone()[0])
+
+
+def _rarity(holders: Collection[int], last: int) -> float:
+    """How far back the newest notes with a common word reach tells how many there are."""
+    among = last if len(holders) < _MATCHES else max(last - min(holders) + 1, 1)
+    return math.log1p(among / len(holders))
+
+
+def _top(holders: Mapping[str, Iterable[int]], weights: Mapping[str, float], limit: int) -> list[int]:
+    scores: dict[int, float] = defaultdict(float)
+    for token, numbers in holders.items():
+        for number in numbers:
+            scores[number] += weights[token]
+    return [number for _, number in heapq.nlargest(limit, zip(scores.values(), scores, strict=True))]
+
+
+def _by_number(columns: str, numbers: Iterable[int]) -> str:
+    return f"SELECT number, {columns} FROM notes WHERE number IN ({', '.join(map(str, numbers))})"
 
 
 def _row(kind: str, name: str, value: Any, words: Collection[str]) -> tuple[Any, ...]:

@@ -84,7 +84,7 @@ class Memories:
 
     def rules(self, *, untrusted: bool = False) -> list[Rule]:
         graph = Graph(self._facts, untrusted)
-        return [rule for name in self._facts.relations(untrusted) for rule in rules_for(name, graph, self._shelf)]
+        return [rule for name in graph.relations for rule in rules_for(name, graph, self._shelf)]
 
     def _holdings(self) -> str:
         """For the planner. Of what is untrusted, it is told only that there is some."""

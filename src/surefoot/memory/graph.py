@@ -1,6 +1,7 @@
 """Walking the graph of facts, for one question. Each part of it is read from the store once."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from surefoot.memory.facts import ANY, BACK, Fact, Facts, Value, entity
@@ -26,12 +27,24 @@ class Graph:
         self.untrusted = untrusted
         self._edges: dict[tuple[str, str, int], list[Edge]] = {}
 
+    @cached_property
+    def relations(self) -> list[str]:
+        return self.facts.relations(self.untrusted)
+
     def edges(self, start: Value, hop: str, limit: int) -> list[Edge]:
         """With more than `limit` of them, there are others too."""
         if (place := (entity(start), hop, limit)) not in self._edges:
             facts = self.facts.at(start, hop, self.untrusted, limit + 1)
             self._edges[place] = [edge for fact in facts for edge in _leaving(place[0], fact) if hop in (ANY, edge.hop)]
         return self._edges[place]
+
+    def around(self, start: Value, limit: int) -> list[Edge]:
+        """Of an entity with too many edges, some of each relation."""
+        if len(edges := self.edges(start, ANY, limit)) <= limit:
+            return edges
+        return [
+            edge for name in self.relations for hop in (name, BACK + name) for edge in self.edges(start, hop, limit)
+        ]
 
     def chains(self, start: Value, hops: Sequence[str], limit: int) -> dict[str, list[Edge]]:
         """A way to each entity that these hops lead to, never by way of the start. Raises TooWide."""

@@ -72,7 +72,7 @@ class Question:
         is_list = isinstance(path, list | tuple) and all(isinstance(hop, str) for hop in path)
         if not is_list or not 0 < len(path) <= _MOST_HOPS:
             raise SurefootError(f"A path is a list of 1 to {_MOST_HOPS} relations, not {path!r:.120}.")
-        known, hops = self._graph.facts.relations(self._graph.untrusted), []
+        known, hops = self._graph.relations, []
         for hop in map(str.strip, path):
             name = relation_name(hop.removeprefix(BACK))
             if hop != ANY and name not in known:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from surefoot.memory.reflection import THEN
 from surefoot.models.prompting import paragraphs
 from surefoot.values.preview import clip
 
@@ -23,8 +22,8 @@ _MOST_LESSONS = 5
 class Example:
     goal: str
     plan: str
-    is_near: bool = True
-    in_hindsight: bool = False
+    is_near: bool
+    in_hindsight: bool
 
 
 @dataclass(frozen=True)
@@ -49,19 +48,18 @@ class Recalled:
         return paragraphs(care, *parts) if any(parts) else ""
 
     def to_imitate(self) -> list[Example]:
-        """A small model does as the last example did, so it gets only one, near the goal and in a single piece."""
-        return [each for each in self.examples if each.is_near and not each.in_hindsight and THEN not in each.plan][:1]
+        """A small model does as the last example did, so it gets only one, and one that met a near goal."""
+        return [each for each in self.examples if each.is_near and not each.in_hindsight][:1]
 
 
 async def recall(situation: "Situation") -> Recalled:
-    given = [Example(goal, plan) for goal, plan in getattr(situation, "examples", ())]
     memory = situation.session.setup.memory_of(situation.session.state)
-    return Recalled(given) if memory is None else await asyncio.to_thread(_recall, situation, memory, given)
+    return Recalled() if memory is None else await asyncio.to_thread(_recall, situation, memory)
 
 
-def _recall(situation: "Situation", memory: "Memories", given: Sequence[Example]) -> Recalled:
+def _recall(situation: "Situation", memory: "Memories") -> Recalled:
     goal, tools = situation.aim.goal, situation.session.setup.vocabulary.tools
-    examples = {example.plan.strip(): example for example in given}
+    examples: dict[str, Example] = {}
     for alike, episode in memory._episodes.examples(goal):
         if alike >= _ALIKE and all(map(tools.named, episode.tools)):
             example = Example(episode.reached or episode.goal, episode.plan, alike >= _NEAR, bool(episode.reached))

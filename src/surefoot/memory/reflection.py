@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from surefoot.engine.state import SOLVERS, PlanRecord, RunState, StepRecord
+from surefoot.errors import SurefootError
 from surefoot.memory.episodes import MOST_GOAL, Episode
 from surefoot.plan.sites import ENDINGS
 from surefoot.values.preview import call_text, clip
@@ -12,11 +14,11 @@ from surefoot.values.preview import call_text, clip
 if TYPE_CHECKING:
     from surefoot.engine.session import Session
 
-THEN = "# The planner was asked again, and went on with:"
 _NO_EXAMPLE = SOLVERS | {"react", "skill", "cache", "auto"}
 _MOST_LESSONS = 5
 _LONGEST_LESSON = 500
 _LONGEST_PLAN = 2500
+_MOST_STEPS = 500  # Of a run whose plans are merged, which evaluates them again.
 _MOST_DEEDS = 8
 _FROM_A_PERSON = 0  # As the time of a lesson: before anything untrusted.
 
@@ -33,7 +35,7 @@ def episode_of(session: "Session") -> Episode:
     plan, steps, reached = "", [], ""
     # A plan that goes on from another run, or that was given values, makes no sense by itself.
     if not (state.start.after or state.start.inputs or any(each.accepted.author in _NO_EXAMPLE for each in ran)):
-        plan, steps = _whole(state, ran) if is_done else _part_that_worked(state, ran)
+        plan, steps = _whole(session, ran) if is_done else _part_that_worked(state, ran)
     if not steps or len(plan) > _LONGEST_PLAN:  # A direct reply would only be copied.
         plan, steps = "", []
     untrusted = {name for each in ran for name in each.accepted.untrusted}
@@ -62,8 +64,10 @@ def episode_of(session: "Session") -> Episode:
 
 def untrusted_sources(session: "Session") -> set[str]:
     """The untrusted tools that anything in the run may derive from, so far."""
-    noted = {name for name, note in session.state.tools.items() if note["untrusted"]}
-    return noted | _seen_from_the_start(session)
+    state = session.state
+    noted = (name for name, note in state.tools.items() if note["untrusted"])
+    written = (name for plans in state.plans.values() for plan in plans for name in plan.accepted.untrusted)
+    return _seen_from_the_start(session).union(noted, written)
 
 
 def _seen_from_the_start(session: "Session") -> set[str]:
@@ -117,12 +121,17 @@ def _without_ending(patch: str) -> str:
     return patch.strip().removesuffix("carry_on()").strip()
 
 
-def _whole(state: RunState, ran: Sequence[PlanRecord]) -> tuple[str, list[StepRecord]]:
-    parts = []
-    for plan in ran:
-        place = plan.end.place if plan.end and plan.end.ending == "failed" else None
-        parts.append(plan.accepted.text.strip() + (f"\n# Line {place['line']} failed." if place else ""))
-    return f"\n{THEN}\n".join(parts), [step for step in state.steps.values() if step.is_in("")]
+def _whole(session: "Session", ran: Sequence[PlanRecord]) -> tuple[str, list[StepRecord]]:
+    """Its plans and patches as one."""
+    from surefoot.skills.merging import merged
+
+    steps = [step for step in session.state.steps.values() if step.is_in("")]
+    if len(ran) == 1:
+        return ran[0].accepted.text.strip(), steps
+    if len(steps) <= _MOST_STEPS and sum(len(plan.accepted.text) for plan in ran) <= 2 * _LONGEST_PLAN:
+        with suppress(SurefootError):
+            return merged(session.state, session.setup.limits).text.strip(), steps
+    return "", []
 
 
 def _part_that_worked(state: RunState, ran: Sequence[PlanRecord]) -> tuple[str, list[StepRecord]]:

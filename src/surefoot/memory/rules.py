@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import astuple, dataclass
 
 from surefoot.errors import StoreError
-from surefoot.memory.facts import ANY, entity
+from surefoot.memory.facts import entity
 from surefoot.memory.graph import Graph, TooWide, reverse
 from surefoot.memory.shelf import Shelf
 
@@ -59,15 +59,15 @@ def _mine(relation: str, graph: Graph) -> list[Rule]:
 def _paths(graph: Graph, start: str, end: str) -> Iterator[tuple[str, ...]]:
     """Of one to three hops, found from both ends."""
     into_end = defaultdict(list)
-    for edge in graph.edges(end, ANY, WIDEST):
+    for edge in graph.around(end, WIDEST):
         if entity(edge.end) not in (start, end):
             into_end[entity(edge.end)].append(reverse(edge.hop))
-    for number, first in enumerate(graph.edges(start, ANY, WIDEST)):
+    for number, first in enumerate(graph.around(start, WIDEST)):
         if (middle := entity(first.end)) == end:
             yield (first.hop,)
             continue
         yield from ((first.hop, last) for last in into_end.get(middle, ()))
-        for second in graph.edges(middle, ANY, WIDEST) if number < _EXPANDED and middle != start else ():
+        for second in graph.around(middle, WIDEST) if number < _EXPANDED and middle != start else ():
             yield from ((first.hop, second.hop, last) for last in into_end.get(entity(second.end), ()))
 
 

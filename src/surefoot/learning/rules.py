@@ -1,0 +1,147 @@
+"""One action's rule, from the steps that took it.
+
+This is safe action-model learning (Juba, Le and Stern, 2021): the action needs all that held whenever it was taken,
+and does all that it was ever seen to do. So where the rule lets it be taken, it works, and as the rule says.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations, product
+
+from surefoot.learning.kinds import Kinds
+from surefoot.learning.traces import Atom, Evidence, Step, is_name
+
+_MOST_CONDITIONS = 20_000
+Lifted = tuple[str, tuple[int, ...]]  # A predicate, and the terms that are its arguments.
+
+
+class Unlearnable(Exception):
+    """No rule that PDDL can state is borne out by all the steps."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """A parameter; or a constant; or the value of a variable, which `held_by` gives with its arguments."""
+
+    constant: str | None = None
+    held_by: Lifted | None = None
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.constant is None and self.held_by is None
+
+
+@dataclass
+class Rule:
+    name: str
+    steps: int
+    terms: list[Term]
+    types: list[frozenset[str]]  # For each term, those that it may have. Empty for any.
+    kinds: list[list[str]]  # And the unchanging facts that it must have.
+    needs: list[Lifted]
+    adds: list[Lifted]
+    deletes: list[Lifted]
+    same: list[tuple[int, int]]
+    distinct: list[tuple[int, int]] = field(default_factory=list)
+    forbids: list[Lifted] = field(default_factory=list)
+
+
+def rule_of(steps: Sequence[Step], evidence: Evidence, constants: Collection[str], kinds: Kinds | None) -> Rule:
+    terms, rows = _terms(steps, evidence, constants)
+    # Where two terms are one object, an effect on it may be that of either. So the rule is for one pattern alone.
+    patterns = [tuple(map(row.index, row)) for row in rows]
+    counts = Counter(patterns)
+    pattern = max(counts, key=lambda each: (len(set(each)), counts[each]))
+    used = [(step, row) for step, row, each in zip(steps, rows, patterns, strict=True) if each == pattern]
+    views = [(_lifted(step.before, row), _lifted(step.after, row)) for step, row in used]
+    adds = set().union(*(after - before for before, after in views))
+    deletes = set().union(*(before - after for before, after in views))
+    for (step, _), (_, after) in zip(used, views, strict=True):
+        if odd := (adds - after) | (deletes & after):
+            raise Unlearnable(f"it does not always do the same to {min(odd)[0]}, as {step.place} shows")
+    needs = set.intersection(*(before for before, _ in views))
+    places = range(len(terms))
+    types = [[step.types.get(row[place], frozenset()) for step, row in used] for place in places]
+    rule = Rule(
+        steps[0].action,
+        len(used),
+        terms,
+        [frozenset().union(*each) if all(each) else frozenset() for each in types],
+        [sorted(name for name in (kinds.facts if kinds else ()) if (name, (place,)) in needs) for place in places],
+        sorted(needs, key=_order),
+        sorted(adds, key=_order),
+        sorted(deletes, key=_order),
+        [(first, place) for place, first in enumerate(pattern) if first != place],
+    )
+    free = sorted(set(pattern))
+    rule.distinct = [pair for pair in combinations(free, 2) if _may_be_one(rule, *pair, kinds)]
+    seen = set().union(*(before for before, _ in views))
+    rule.forbids = sorted(set(_possible(rule, free, evidence, kinds)) - seen, key=_order)
+    return rule
+
+
+def _terms(steps: Sequence[Step], evidence: Evidence, constants: Collection[str]) -> tuple[list[Term], list[list[str]]]:
+    """With the object that each is in each step. Every object that a step changes must be among them."""
+    count = len(steps[0].arguments)
+    terms = [Term()] * count + [Term(constant=name) for name in constants]
+    rows = [[*step.arguments, *constants] for step in steps]
+    touched = [{each for atom in step.before ^ step.after for each in atom[1:]} for step in steps]
+    held = None
+    while unexplained := [at for at, row in enumerate(rows) if touched[at].difference(row)]:
+        at = unexplained[0]
+        other = min(touched[at].difference(rows[at]))
+        held = _held_values(steps, count, evidence) if held is None else held
+        variable = next((each for each, values in held.items() if values[at] == other), None)
+        # A value that never varied may be one that the action needs, so it is taken for a constant.
+        if variable and len(set(held[variable])) > 1:
+            term, values = Term(held_by=variable), held[variable]
+        elif is_name(other) and all(other in each for each in touched):
+            term, values = Term(constant=other), [other] * len(steps)
+        else:
+            raise Unlearnable(f"in {steps[at].place} it changed a fact about {other!r:.60}, which is not an argument")
+        terms.append(term)
+        rows = [[*row, value] for row, value in zip(rows, values, strict=True)]
+    return terms, rows
+
+
+def _held_values(steps: Sequence[Step], count: int, evidence: Evidence) -> dict[Lifted, list[str]]:
+    """Of each variable over the parameters that had a value before every step."""
+    states = [{atom[:-1]: atom[-1] for atom in step.before if atom[0] in evidence.variables} for step in steps]
+    held = {}
+    for name in sorted(evidence.variables, key=lambda name: (evidence.predicates[name], name)):
+        for places in product(range(count), repeat=evidence.predicates[name] - 1):
+            keys = [(name, *(step.arguments[place] for place in places)) for step in steps]
+            if all(key in state for key, state in zip(keys, states, strict=True)):
+                held[name, places] = [state[key] for key, state in zip(keys, states, strict=True)]
+    return held
+
+
+def _lifted(state: Iterable[Atom], row: Sequence[str]) -> set[Lifted]:
+    objects = set(row)
+    return {(atom[0], tuple(map(row.index, atom[1:]))) for atom in state if objects.issuperset(atom[1:])}
+
+
+def _possible(rule: Rule, free: Sequence[int], evidence: Evidence, kinds: Kinds | None) -> Iterator[Lifted]:
+    count = 0
+    for name, arity in evidence.predicates.items():
+        fitting = (
+            [term for term in free if not kinds or kinds.may_stand(name, place, rule.kinds[term], rule.types[term])]
+            for place in range(arity)
+        )
+        for terms in product(*fitting):
+            if (count := count + 1) > _MOST_CONDITIONS:
+                raise Unlearnable(f"more than {_MOST_CONDITIONS:,} facts about its arguments might matter")
+            yield name, terms
+
+
+def _may_be_one(rule: Rule, one: int, other: int, kinds: Kinds | None) -> bool:
+    if rule.terms[one].constant and rule.terms[other].constant:
+        return False
+    if rule.types[one] and rule.types[other] and rule.types[one].isdisjoint(rule.types[other]):
+        return False
+    return not kinds or all(kinds.may_stand(name, 0, rule.kinds[other], ()) for name in rule.kinds[one])
+
+
+def _order(fact: Lifted) -> tuple[int, tuple[int, ...], str]:
+    return len(fact[1]), fact[1], fact[0]

@@ -1,0 +1,169 @@
+"""Traces as users give them, and the steps that they are read into."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from surefoot.errors import SurefootError
+from surefoot.text import counted, read_text
+from surefoot.world import World
+from surefoot.world.literals import Report, value_of, words_of
+from surefoot.world.state import State
+from surefoot.world.vocabulary import Vocabulary, arguments
+
+Atom = tuple[str, ...]  # A predicate, then its arguments.
+_NAME = re.compile(r"[^\W_][\w-]*")
+_KEYWORDS = frozenset({"and", "or", "not", "imply", "when", "forall", "exists", "either", "increase", "decrease"})
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Actions that worked, with all that was true before the first and after each.
+
+    A state takes any of the forms of a world's `facts`. `objects` lists the objects of each PDDL type, and
+    `parameters` may name the parameters of each action.
+    """
+
+    states: Sequence[Any]
+    actions: Sequence[str | Sequence[Any]]
+    _: KW_ONLY
+    objects: Mapping[str, Iterable[str]] = field(default_factory=dict)
+    parameters: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @classmethod
+    def simulated(cls, world: World, actions: Sequence[str]) -> "Trace":
+        """What an observer would see of these actions in a world whose rules are known."""
+        states = [world._present()]
+        for action in map(world.domain.action, actions):
+            if unmet := action.unmet(states[-1]):
+                raise SurefootError(f"{action} cannot be taken, as it needs {unmet}.")
+            states.append(action.apply(states[-1]))
+        return cls(states, actions, objects=types_of(world))
+
+
+def traces_in(path: str) -> Iterator[Trace]:
+    """From JSON Lines, each an object with the fields of a Trace."""
+    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
+        try:
+            yield from [Trace(**json.loads(line))] if line.strip() else []
+        except (ValueError, TypeError, RecursionError):
+            form = '{"states": [["(clear a)"], ["(holding a)"]], "actions": ["(pick-up a)"]}'
+            raise SurefootError(f"{path}, line {number} is not a trace. Write one a line: {form}") from None
+
+
+def types_of(world: World) -> dict[str, list[str]]:
+    return {kind: list(map(str, each)) for kind, each in world.domain.vocabulary.members.items() if kind != "object"}
+
+
+@dataclass(frozen=True)
+class Step:
+    place: str  # For messages.
+    action: str
+    arguments: tuple[str, ...]
+    before: frozenset[Atom]
+    after: frozenset[Atom]
+    types: Mapping[str, frozenset[str]]  # Of each object. Several, if the trace does not tell which is its own.
+
+
+class Evidence:
+    """All the steps of some traces. A variable that holds a name, `here = depot`, becomes the fact (here depot)."""
+
+    def __init__(self, traces: Iterable[Trace], ignore: Collection[str]) -> None:
+        self.steps: list[Step] = []
+        self.predicates: dict[str, int] = {}
+        self.variables: set[str] = set()  # The predicates whose last argument has one value at most.
+        self.types: set[str] = set()
+        self.parameters: dict[str, Sequence[str]] = {}
+        self._ignored = {name.lower() for name in ignore}
+        self._arities: dict[str, int] = {}
+        self._atoms: dict[Atom, Atom] = {}  # Most facts last, so each is kept once.
+        for number, trace in enumerate(traces, 1):
+            try:
+                self.steps += self._steps(trace, f"trace {number}")
+            except SurefootError as error:
+                raise SurefootError(f"Trace {number}: {error}") from None
+
+    def _steps(self, trace: Trace, place: str) -> Iterator[Step]:
+        parts = (trace.states, trace.actions) if isinstance(trace, Trace) else [None]
+        if not all(isinstance(each, list | tuple) for each in parts):
+            raise SurefootError(f"it must be a Trace of a list of states and a list of actions, not {trace!r:.80}.")
+        if len(trace.states) != len(trace.actions) + 1:
+            counts = f"it has {counted(len(trace.actions), 'action')} and {counted(len(trace.states), 'state')}"
+            raise SurefootError(f"{counts}. Give a state before the first action, and one after each.")
+        for name, names in _lists(trace.parameters, "parameters").items():
+            self.parameters[name] = names
+        types, states = self._types(trace), list(map(self._state, trace.states))
+        for number, action in enumerate(trace.actions):
+            name, *given = _words(action)
+            if (known := self._arities.setdefault(name, len(given))) != len(given):
+                raise SurefootError(f"the action {name} takes {arguments(known)} elsewhere, and {len(given)} here.")
+            yield Step(f"{place}, step {number + 1}", name, tuple(given), states[number], states[number + 1], types)
+
+    def _types(self, trace: Trace) -> dict[str, frozenset[str]]:
+        """An object that is listed under a type and under those above it is of the narrowest."""
+        members = {_name(kind, "type"): set(each) for kind, each in _lists(trace.objects, "objects").items()}
+        members.pop("object", None)
+        self.types |= members.keys()
+        narrowest: dict[str, frozenset[str]] = {}
+        for name in set().union(*members.values()):
+            sizes = {kind: len(each) for kind, each in members.items() if name in each}
+            narrowest[name] = frozenset(kind for kind in sizes if sizes[kind] == min(sizes.values()))
+        return narrowest
+
+    def _state(self, given: Any) -> frozenset[Atom]:
+        if isinstance(given, str):
+            raise SurefootError(f'a state is a list of facts, such as ["(on a b)", "(clear a)"], not {given!r:.80}.')
+        atoms = []
+        for (name, *key), value in (given if isinstance(given, State) else State(_Seen(given).values)).values.items():
+            if (name := name.lower()) in self._ignored:
+                continue
+            if isinstance(value, str):
+                self.variables.add(name)
+            elif value is not True:
+                fix = f'If no action depends on it, leave it out with ignore=["{name}"].'
+                raise SurefootError(f"{name} holds a number, and only names, True and False are learned. {fix}")
+            atom = (name, *(str(each).lower() for each in (key if value is True else [*key, value])))
+            if name not in self.predicates:
+                self.predicates[_name(name, "fact")] = len(atom) - 1
+            if (known := self.predicates[name]) != len(atom) - 1:
+                raise SurefootError(f"the fact {name} takes {arguments(known)} elsewhere, and {len(atom) - 1} here.")
+            atoms.append(self._atoms.setdefault(atom, atom))
+        return frozenset(atoms)
+
+
+class _Seen(Report):
+    """Facts of any names, PDDL's too."""
+
+    def __init__(self, given: Any) -> None:
+        super().__init__(given, Vocabulary())
+
+    def _name(self, given: str) -> str:
+        self._words.facts.setdefault(given.lower(), None)
+        return given.lower()
+
+
+def is_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text)) and text not in _KEYWORDS
+
+
+def _name(text: str, what: str) -> str:
+    if not is_name(text):
+        raise SurefootError(f"PDDL cannot name a {what} {text!r:.80}. Use letters, digits, - and _, and no keyword.")
+    return text
+
+
+def _words(action: Any) -> list[str]:
+    words = list(map(value_of, words_of(action))) if isinstance(action, str) else action
+    if not isinstance(words, list | tuple) or not words or "=" in words:
+        raise SurefootError(f'an action is written like "(stack a b)" or ("stack", "a", "b"), not {action!r:.80}.')
+    name, *given = (str(word).lower() for word in words)
+    return [_name(name.replace(".", "-"), "action"), *given]
+
+
+def _lists(given: Any, what: str) -> dict[str, list[str]]:
+    lists = given.values() if isinstance(given, Mapping) else [None]
+    if not all(isinstance(each, Iterable) and not isinstance(each, str) for each in lists):
+        raise SurefootError(f"`{what}` is a dict of lists of names, not {given!r:.80}.")
+    return {str(key).lower().replace(".", "-"): [str(name).lower() for name in each] for key, each in given.items()}
