@@ -60,7 +60,8 @@ def learn(session: Session) -> None:
     elif skill := _worth_keeping(setup, state):
         wording, context = wording_of(skill.goal), _context(setup, skill, state.start)
         fixed = list(_fixed_forms(skill, wording))
-        name = digest(json.dumps([context, wording.opener, fixed, skill.plan]))[:16]
+        own = [each.example for each in skill.parameters if each._fixed]
+        name = digest(json.dumps([context, wording.opener, fixed, own, skill.plan]))[:16]
         if earlier := memory._notes.get(kind, name):
             skill = _confirmed(skill, Skill._of(earlier.value))
         tied = [each._said.casefold() for each in skill.parameters if each._tied]

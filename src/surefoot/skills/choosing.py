@@ -13,6 +13,7 @@ from surefoot.journal.store import NoSuchRun
 from surefoot.memory.terms import likeness, terms
 from surefoot.skills import cache
 from surefoot.skills.calling import saved
+from surefoot.skills.matching import LONGEST_GOAL
 from surefoot.skills.skill import Skill
 from surefoot.skills.wording import is_code, wording_of
 from surefoot.text import counted
@@ -104,7 +105,7 @@ def _has_let_down(way: str, past: Sequence[_Outcome]) -> bool:
 
 
 def _by_skill(setup: Setup, started: e.RunStarted, past: Sequence[_Outcome]) -> str:
-    wording = wording_of(started.goal[: cache.LONGEST_GOAL + 1])
+    wording = wording_of(started.goal[: LONGEST_GOAL + 1])
     for skill in saved(setup.store.notes):
         if skill.returns != started.returns or _has_let_down(f"skill {skill.name}", past):
             continue
@@ -130,7 +131,7 @@ def _compared(skill: Skill, inputs: Mapping[str, Any]) -> str:
 
 def _by_solver(setup: Setup, started: e.RunStarted, past: Sequence[_Outcome]) -> str:
     goal = started.goal.strip().removesuffix(".")
-    if setup.acting is None or started.returns or "(" not in goal or len(goal) > cache.LONGEST_GOAL:
+    if setup.acting is None or started.returns or "(" not in goal or len(goal) > LONGEST_GOAL:
         return ""
     if _has_let_down("auto solver", past) or setup.acting.goal_fault([goal]):
         return ""

@@ -1,7 +1,6 @@
 """What a later plan has copied from the results that its writer saw. Left as it is, it would go stale."""
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from surefoot.plan.calls import NOT_LITERAL, literal
 from surefoot.plan.parse import walk
 from surefoot.skills import trees
 from surefoot.skills.trees import COMMON, Use, Uses
-from surefoot.skills.wording import is_code, number_in, words_in
+from surefoot.skills.wording import is_id, number_in, words_in
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 from surefoot.tools.words import schema_texts
@@ -91,7 +90,7 @@ class Copies:
 
     def _traced(self, node: ast.Constant, uses: Uses, shown: Sequence[str]) -> ast.expr | None:
         value, use = node.value, uses.first(node)
-        if use.role in ("index", "message") or (use.role == "key" and not _is_particular(value)):
+        if use.role in ("index", "message") or (use.role == "key" and not is_id(value)):
             return None
         if value in COMMON:
             is_result = use.role in ("answer", "argument") and use.is_whole
@@ -164,7 +163,9 @@ class Copies:
         if shown and not is_read and not looks_again and (numbers or any(tool.effect != "read" for tool in tools)):
             self._guarded |= dict.fromkeys(name for name in shown if name in self._names)
         elif numbers:
-            self.cautions.append(f"The planner wrote the number {numbers[0]} after seeing results. It stays as it is.")
+            self.cautions.append(
+                f"The planner wrote the number {numbers[0]!r} after seeing results. It stays as it is."
+            )
 
     def _tools_in(self, nodes: Sequence[ast.AST]) -> set[Tool]:
         return {tool for node in nodes if isinstance(node, ast.Call) and (tool := trees.tool_of(node, self._catalog))}
@@ -188,7 +189,7 @@ def _changed(name: str) -> str:
 
 def _is_particular(value: Any) -> bool:
     """A number, an id or a name, as against a word such as "pending"."""
-    return not isinstance(value, str) or is_code(value) or bool(re.match(r"[^\W\d_]", value) and value[0].isupper())
+    return is_id(value) or value[:1].isupper()
 
 
 def _mentions(text: str) -> Iterator[tuple[int, int, Any]]:
@@ -207,10 +208,10 @@ def _leaves(value: Any, path: tuple[str | int, ...] | None, depth: int = 0) -> I
     elif depth > 8:
         return
     elif isinstance(value, dict):
-        is_table = len(value) > 1 and len(set(map(type, value.values()))) == 1 and depth == 0
+        is_table = len(value) > 1 and len(set(map(type, value.values()))) == 1
         for key, item in value.items():
-            is_field = isinstance(key, str) and not _is_particular(key)
-            if type(key) is str and (is_table or not is_field):
+            is_field = isinstance(key, str) and not (is_table and is_id(key))
+            if type(key) is str and is_table and (depth == 0 or not is_field):
                 yield key, None
             yield from _leaves(item, (*path, key) if path is not None and is_field else None, depth + 1)
     elif isinstance(value, list | tuple):

@@ -151,7 +151,7 @@ class Skills:
     def suggest(self) -> Sequence[Suggestion]:
         """Plans and parts of plans that the latest runs have in common, and that no skill has yet."""
         store, memory = self._agent._store, self._agent._setup.memory
-        recent = (each for each in store.runs(_RECENT, statuses=("done",)) if each.seq <= _LONGEST_RUN)
+        recent = (each for each in store.runs(_RECENT, statuses=["done"]) if each.seq <= _LONGEST_RUN)
         states = (RunState(store.load(each.id)) for each in recent)
         own = (state for state in states if memory is None or state.start.memory == memory.scope)
         return suggestions(own, self._agent._setup.limits, self.list())

@@ -4,7 +4,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -13,18 +13,18 @@ from surefoot.engine.state import RunState
 from surefoot.limits import Limits
 from surefoot.skills import trees
 from surefoot.skills.merging import merged
-from surefoot.skills.skill import Parameter, Skill
+from surefoot.skills.skill import READ_FOR_VALUES, Parameter, Skill
 from surefoot.skills.trees import COMMON, Use, Uses
-from surefoot.skills.wording import is_code, wording_of
+from surefoot.skills.wording import is_code, is_id, wording_of
 from surefoot.tools.annotations import types_of
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 from surefoot.tools.words import schema_texts
 
-_LONGEST_GOAL = 4000  # Characters in which values are looked for.
 _MOST_KNOWN = 500
 _MOST_RECORDS = 20_000
 _LONG_PROSE = 200
+_SETTING = re.compile(r"[a-z_]+|[^@]+\.[a-z]\w{1,6}")  # A plain word, or a file.
 _IN_SQL = re.compile(r"'((?:[^']|'')*)'")
 _BEFORE_AMOUNT = re.compile(r"(?:[<>=]|limit|between)\s*$", re.IGNORECASE)
 
@@ -75,7 +75,7 @@ class _Lifter:
     def __init__(self, state: RunState, body: list[ast.stmt], catalog: Catalog, text: str) -> None:
         self._state = state
         self._body = body
-        self._wording = wording_of(state.start.goal[:_LONGEST_GOAL])
+        self._wording = wording_of(state.start.goal[:READ_FOR_VALUES])
         self._uses = Uses(body, catalog)
         self._literals = self._uses.literals()
         self._namer = trees.Namer([text, *state.start.inputs], catalog)
@@ -87,13 +87,16 @@ class _Lifter:
         values = sorted((each for each in self._candidates() if self._place(each)), key=lambda each: each.spans)
         placed = {node for each in values for node in each.whole}
         left = [node for node in self._literals if node not in placed]
-        unexplained = any(map(self._is_unexplained, left))
+        unexplained = [node.value for node in left if self._is_unexplained(node)]
+        # Such as a city's country. Many values share one, so that seeing the same plan twice would prove nothing.
+        has_class = any(isinstance(each, str) and not _SETTING.fullmatch(each) for each in unexplained)
         replacements: dict[ast.AST, ast.expr] = {}
         holes: defaultdict[ast.Constant, list[tuple[int, int, ast.FormattedValue]]] = defaultdict(list)
-        parameters, quoted = [], {}
+        parameters, quoted = [], dict[str, str]()
         for value in values:
-            value.tied |= unexplained or any(self._echoes(node, value) for node in left)
-            parameters.append(parameter := self._parameter(value))
+            value.tied |= bool(unexplained) or any(self._echoes(node, value) for node in left)
+            parameter = self._parameter(value)
+            parameters.append(replace(parameter, _fixed=has_class and parameter.type == "string"))
             name = parameter.name
             replacements |= {node: trees.expression(form.format(name)) for node, form in value.whole.items()}
             for node, start, end in value.within:
@@ -113,7 +116,9 @@ class _Lifter:
     def _candidates(self) -> Iterator[_Value]:
         """The longest first, so that a name is not taken for its parts."""
         wording, words = self._wording, self._wording.words
-        texts = {each for node in self._literals if isinstance(each := node.value, str) and len(each) <= _LONGEST_GOAL}
+        texts = {
+            each for node in self._literals if isinstance(each := node.value, str) and len(each) <= READ_FOR_VALUES
+        }
         queries = (str(node.value) for node in self._literals if self._uses.is_sql(node))
         texts |= {each.replace("''", "'").strip("%") for query in queries for each in _IN_SQL.findall(query)}
         texts |= {word.text for word in words if word.quoted or (is_code(word.text) and word.number is None)}
@@ -192,7 +197,7 @@ class _Lifter:
 
     def _counts(self, use: Use, value: _Value) -> bool:
         """A word that is only a key, a label or part of a message may well be in the goal by chance."""
-        if not isinstance(value.example, str) or is_code(value.example):
+        if is_id(value.example):
             return use.role != "message"
         if use.role == "key":
             return any(value.example in table for table in self._tables())
@@ -201,13 +206,13 @@ class _Lifter:
     def _parameter(self, value: _Value) -> Parameter:
         uses, example = self._all_uses(value), value.example
         names = [use.name for use in uses if use.is_whole and use.role == "argument"]
-        names += [use.name for use in uses if use.is_whole and use.name != "id"]
+        names += [use.name for use in uses if use.is_whole and use.name]
         for node, start, _ in value.within:
             names += re.findall(r"(\w+)\"?\s*(?:[<>=]+|\slike)\s*'?%?$", str(node.value)[:start], re.IGNORECASE)
         if not isinstance(example, str):
             is_share = any(form != "{}" for form in value.whole.values())
             is_whole = type(example) is int and any(use.role == "count" or _takes_integers(use) for use in uses)
-            name = self._namer(*(["percent"] if is_share else names[:1] or ["number"]))
+            name = self._own_name(value) or self._namer(*(["percent"] if is_share else names[:1] or ["number"]))
             return Parameter(name, "integer" if is_whole else "number", example, None, value.said, value.tied)
         only = None
         for node, start, _ in value.within:
@@ -220,8 +225,24 @@ class _Lifter:
             for use in self._uses.of(n)
         ):
             only = "".join(sorted(set(re.sub(r"\w", "", example))))  # The plan builds a longer text from it.
-        name = self._namer(*dict.fromkeys(names[:2] or ["text"]))
-        return Parameter(name, "string", example, only, value.said, value.tied, self._siblings(example))
+        name = self._own_name(value) or self._namer(*dict.fromkeys(names[:2] or ["text"]))
+        return Parameter(name, "string", example, only, value.said, value.tied, _known=self._siblings(example))
+
+    def _own_name(self, value: _Value) -> str:
+        """The name that the plan gives the value once and for all, as in `sku = "COF-1"`. That line then goes."""
+        for statement in self._body:
+            match statement:
+                case ast.Assign([ast.Name(name) as target], ast.Constant() as given) if value.whole.get(given) == "{}":
+                    same = [
+                        node for node in self._uses.nodes if name in (getattr(node, "id", 0), getattr(node, "arg", 0))
+                    ]
+                    binds = (
+                        node for node in same if not isinstance(getattr(node, "ctx", node), ast.Load | ast.keyword)
+                    )
+                    if list(binds) == [target] and name not in trees.TAKEN:
+                        self._body.remove(statement)
+                        return name
+        return ""
 
     # What else the plan may have taken from a value
 

@@ -86,7 +86,8 @@ class _Slot:
     def _may_be_value(self, text: str, words: Sequence[Word]) -> bool:
         example = self.parameter.example
         if is_code(example) or not example.islower():
-            return text.casefold() in self._known or not any(word.form.lower() in _OPERATORS for word in words)
+            forms = {word.form.lower() for word in words[len(words) > 1 and words[0].text in ("New", "Old") :]}
+            return text.casefold() in self._known or _OPERATORS.isdisjoint(forms)
         # "Refund" for "cancel" is another goal, even where one tool takes either.
         return not self._first.leads and _OPERATORS.isdisjoint([example, text.casefold()])
 

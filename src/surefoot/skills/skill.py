@@ -19,6 +19,7 @@ from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import Catalog
 from surefoot.values.codec import NotAValue, plain, readable
 
+READ_FOR_VALUES = 4000  # Characters of a goal.
 TYPES = {"string": "text", "integer": "a whole number", "number": "a number", "any": "a value"}
 
 
@@ -31,6 +32,7 @@ class Parameter:
     only: str | None = None
     _said: str = field(default="", repr=False)  # As the goal has it.
     _tied: bool = field(default=False, repr=False)  # Something else in the plan may have been worked out from it.
+    _fixed: bool = field(default=False, repr=False)  # It stays tied, however often the same plan is seen.
     _known: tuple[str, ...] = field(default=(), repr=False)  # Other values of the same field, from the run's results.
 
     def _fault(self, value: Any) -> str | None:
@@ -77,22 +79,23 @@ class Skill:
 
     @classmethod
     def _of(cls, data: Mapping[str, Any]) -> "Skill":
-        known = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
-        return cls(**known | {"parameters": tuple(Parameter(**each) for each in data["parameters"])})
+        known: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
+        known["parameters"] = tuple(Parameter(**each) for each in data["parameters"])
+        return cls(**known)
 
     @property
     def _signature(self) -> str:
         return f"{self.name}({', '.join(f'{each.name}={each.example!r:.60}' for each in self.parameters)})"
 
     def _goal_with(self, values: Mapping[str, Any]) -> str:
-        wording = wording_of(self.goal)
+        wording = wording_of(self.goal[:READ_FOR_VALUES])
         spans = {span: each for each in self.parameters if each._said for span in wording.find(each._said)}
         goal, limit = wording.goal, len(wording.words)
         for (start, end), each in sorted(spans.items(), key=lambda item: item[0], reverse=True):
             if end <= limit and values[each.name] != each.example:
                 first, last, limit = wording.words[start], wording.words[end - 1], start
                 goal = f"{goal[: first.start + first.quoted]}{values[each.name]}{goal[last.end - last.quoted :]}"
-        return goal
+        return goal + self.goal[READ_FOR_VALUES:]
 
     def _uses(self, catalog: Catalog) -> Uses:
         return Uses(ast.parse(self.plan).body, catalog)

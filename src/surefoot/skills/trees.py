@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from surefoot.errors import SurefootError
 from surefoot.limits import Limits
 from surefoot.plan import library
 from surefoot.plan.control import blocks
@@ -15,7 +16,7 @@ from surefoot.tools.names import identifier
 from surefoot.tools.tool import Tool
 
 COMMON = (0, 1, 2, 100)  # Numbers that a plan may hold for reasons of its own.
-_RESERVED = {*RESERVED, *library.BUILTINS, *library.MODULES, *library.UNQUALIFIED, "after", "dry_run", "returns"}
+TAKEN = {*RESERVED, *library.BUILTINS, *library.MODULES, *library.UNQUALIFIED, "after", "dry_run", "returns"}
 _PROSE = re.compile(r"subject|body|message|msg|text|title|note|comment|content|summary|description|reason|reply")
 _SQL = re.compile(r"\s*\(*(select|with|from|insert|update|delete)\s", re.IGNORECASE)
 _CALLING = (ast.Call, ast.keyword)
@@ -44,7 +45,12 @@ def is_title(statement: ast.stmt) -> bool:
 
 
 def written(body: list[ast.stmt]) -> str:
-    return ast.unparse(ast.fix_missing_locations(ast.Module(body, []))) + "\n"
+    try:
+        return ast.unparse(ast.fix_missing_locations(ast.Module(body, []))) + "\n"
+    except (ValueError, RecursionError):
+        raise SurefootError(
+            "The plan, or an f-string in it, is nested too deeply to be rewritten as a skill."
+        ) from None
 
 
 def statements_of(text: str) -> list[ast.stmt]:
@@ -117,7 +123,7 @@ class Namer:
     """Gives names that none of these texts has."""
 
     def __init__(self, texts: Iterable[str], catalog: Catalog) -> None:
-        self._taken = _RESERVED | {spelling.partition(".")[0] for spelling in catalog.spellings}
+        self._taken = TAKEN | {spelling.partition(".")[0] for spelling in catalog.spellings}
         for node in (node for text in texts for node in walk(ast.parse(text))):
             if isinstance(node, ast.Name | ast.arg | ast.alias | ast.ExceptHandler):
                 self._taken |= {getattr(node, field, None) or "" for field in ("id", "arg", "name", "asname")}
@@ -154,6 +160,7 @@ class Uses:
         self.nodes = nodes_of(body)
         self.parents = {child: node for node in self.nodes for child in children(node)}
         self._catalog = catalog
+        self._found: dict[ast.AST, list[Use]] = {}
         self._reads: dict[str, list[ast.AST]] = {}
         for node in self.nodes:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
@@ -184,9 +191,11 @@ class Uses:
 
     def of(self, node: ast.AST) -> list[Use]:
         """Where the value goes, through the names that it is given."""
-        found = list(self._follow(node, True, set())) or [Use("other")]
-        is_direct = found[0].role == "argument" and found[0].is_whole and type(self.parents[node]) in _CALLING
-        return [replace(found[0], is_direct=True)] if is_direct else found
+        if node not in self._found:
+            found = list(self._follow(node, True, set())) or [Use("other")]
+            is_direct = found[0].role == "argument" and found[0].is_whole and type(self.parents[node]) in _CALLING
+            self._found[node] = [replace(found[0], is_direct=True)] if is_direct else found
+        return self._found[node]
 
     def _follow(self, node: ast.AST, whole: bool, seen: set[str]) -> Iterator[Use]:
         match parent := self.parents.get(node):

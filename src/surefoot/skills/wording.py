@@ -97,6 +97,11 @@ def is_code(text: str) -> bool:
     return bool(re.fullmatch(r"\S*(?:\d|[@/\\_]|\w\.\w)\S*", text[:2000]))
 
 
+def is_id(value: object) -> bool:
+    """A number or a code, but not a field's name such as "on_hand"."""
+    return not isinstance(value, str) or is_code(value.replace("_", ""))
+
+
 def words_in(text: str) -> list[Word]:
     """All of them, with the punctuation."""
     words: list[Word] = []
