@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+sys.path.pop(0)  # This folder's world.py would hide the tests' world/.
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from learning.held_out import halves, learned_from, plan_by

@@ -168,7 +168,8 @@ def test_the_command_adds_asks_lists_and_forgets(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs/book.md").write_bytes(HANDBOOK.encode("utf-16"))
-    (tmp_path / "f.csv").write_text('Subject;Relation;Object\r\nZoë;works at;"Acme, Inc"\r\n;;\r\n', "cp1252")
+    rows = 'Our staff\r\nObject;Note;Subject;Relation\r\n"Acme, Inc";new;Zoë;works at\r\n;;;\r\n'
+    (tmp_path / "f.csv").write_text(rows, "cp1252")
     (tmp_path / "bad.csv").write_text("a,b,c\nd,e\n")
     (tmp_path / "plan.txt").write_text('answer(memory.follow("zoë", ["works at"])[0]["answer"])')
     (tmp_path / "surefoot.toml").write_text('[memory]\nscope = "ana"\n')

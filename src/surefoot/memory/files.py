@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from surefoot.errors import SurefootError
@@ -13,7 +13,8 @@ from surefoot.text import read_text
 
 DOCUMENTS = (".md", ".markdown", ".rst", ".txt")
 FACTS = (".csv", ".tsv")
-_HEADERS = {"subject", "head"}, {"relation", "predicate"}, {"object", "tail"}
+_HEADERS = {"subject": 0, "head": 0, "relation": 1, "predicate": 1, "object": 2, "tail": 2, "source": 3}
+_TITLE_ROWS = 20  # That may stand above a header.
 
 
 def source_of(path: str | Path) -> str:
@@ -48,25 +49,33 @@ def text_in(path: str) -> str:
 
 
 def facts_in(path: str, untrusted: bool) -> list[Fact]:
-    """Rows of a subject, a relation, an object and perhaps a source, with or without a header."""
+    """Rows of a subject, a relation, an object and perhaps a source: in that order, or as a header names them."""
     text = text_in(path)
     mark = max(",;\t|", key=lambda mark: _fit(text[:20_000], mark))
-    rows, facts = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True, strict=True), []
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True, strict=True)
     try:
-        for row in rows:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            is_header = len(cells) > 2 and all(
-                cell.lower() in each for cell, each in zip(cells, _HEADERS, strict=False)
-            )
-            if cells and not is_header and not (rows.line_num == 1 and cells[0].startswith("sep=")):
-                facts.append(fact_of(cells, path, untrusted))
-    except (csv.Error, SurefootError) as error:
-        raise SurefootError(f"{path}, line {rows.line_num}: {error}") from None
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise SurefootError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+    at = next((at for at, (_, cells) in enumerate(rows[:_TITLE_ROWS]) if _columns(cells)), -1)
+    columns, facts = _columns(rows[at][1]) if at >= 0 else [], []
+    for line, cells in rows[at + 1 :]:
+        if _columns(cells):  # Files that were joined repeat it.
+            continue
+        parts = [cells[place] if place < len(cells) else "" for place in columns] or cells
+        try:
+            facts.append(fact_of(parts, path, untrusted))
+        except SurefootError as error:
+            raise SurefootError(f"{path}, line {line}: {error}") from None
     if not facts:
         raise SurefootError(f"{path} holds no facts. Write one a line: subject, relation, object.")
     return facts
+
+
+def _columns(cells: Sequence[str]) -> list[int]:
+    """Where the parts of a fact stand, if this row is a header."""
+    places = {_HEADERS.get(cell.lower()): place for place, cell in enumerate(cells)}
+    return [places[part] for part in range(4) if part in places] if places.keys() >= {0, 1, 2} else []
 
 
 def _fit(sample: str, mark: str) -> int:

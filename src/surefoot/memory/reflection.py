@@ -32,7 +32,8 @@ def episode_of(session: "Session") -> Episode:
     exposure = _exposure(session)
     since = min(exposure.values(), default=state.seq + 1)
     lessons = {clip(text, _LONGEST_LESSON): seq >= since for seq, text in _lessons(state, ran)}
-    plan, steps, reached = "", [], ""
+    plan = reached = ""
+    steps: list[StepRecord] = []
     # A plan that goes on from another run, or that was given values, makes no sense by itself.
     if not (state.start.after or state.start.inputs or any(each.accepted.author in _NO_EXAMPLE for each in ran)):
         plan, steps = _whole(session, ran) if is_done else _part_that_worked(state, ran)
