@@ -1,12 +1,15 @@
 """A real Temporal on loopback, and workers that are real processes. The benchmarks use these too."""
 
+import asyncio
 import os
 import shutil
 import signal
+import ssl
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from postgres_server import free_port
@@ -54,6 +57,26 @@ class Temporal:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+async def tls_front(temporal, cert, key):
+    """A server that passes on to Temporal only those who show this certificate, which it also shows."""
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=cert)
+    context.load_cert_chain(cert, key)
+    context.set_alpn_protocols(["h2"])
+    context.verify_mode = ssl.CERT_REQUIRED
+
+    async def pipe(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+        writer.close()
+
+    async def relay(reader, writer):
+        their_reader, their_writer = await asyncio.open_connection("127.0.0.1", temporal.port)
+        await asyncio.gather(pipe(reader, their_writer), pipe(their_reader, writer))
+
+    return await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context)
 
 
 class Fleet:

@@ -18,15 +18,18 @@ from urllib.request import urlopen
 
 import pytest
 from cluster.ledger_tools import TOOLS, entries, far_write, increment, wait, write
-from cluster.rig import Fleet, Temporal, until
+from cluster.rig import Fleet, Temporal, tls_front, until
 from cluster.storm import storm
 from postgres_server import free_port
 from support import unavailable
 
 from surefoot import Agent, Approve, DidNotHappen, Happened, Reply, Retry, SurefootError, ToolContext, cluster, tool
+from surefoot.blocking import wait_for
 from surefoot.cluster import Cluster
 from surefoot.engine.session import Watcher
 from surefoot.testing import ScriptedModel
+from surefoot.views.index import view
+from surefoot.views.reading import Reading
 
 
 @pytest.fixture(scope="module")
@@ -168,6 +171,7 @@ def test_a_run_that_temporal_has_lost_is_sent_again_by_its_follower(make):
         following = pool.submit(agent.run, plan="answer('again')")
         run_id = until(lambda: [each.id for each in agent.runs(1) if each.plan == "answer('again')"])[0]
         assert "has no worker. Start one with: surefoot worker" in said(agent, run_id, "no worker")
+        assert "has no worker" in view(Reading(agent.events(run_id)), "summary")["delay"]
         link.soon(link._client.get_workflow_handle(run_workflow(run_id)).terminate()).result()
         with cluster.Worker(make()):
             assert following.result(120).answer == "again"
@@ -334,8 +338,20 @@ def test_a_server_that_cannot_be_used_is_one_line_and_nothing_is_stored(make, si
     assert len(make().runs()) == before
 
 
-def test_a_namespace_and_an_api_key_are_passed_on(make, site):
-    agent = make(cluster=replace(site, namespace="other", api_key="not-a-real-key", tls=False))
+def test_tls_a_namespace_and_an_api_key_are_settings(make, site, temporal, tmp_path):
+    if not shutil.which("openssl"):
+        unavailable("install openssl")
+    command = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=test "
+        "-addext subjectAltName=DNS:temporal.test -addext basicConstraints=CA:FALSE -config " + os.devnull
+    )
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    cert, key = tmp_path / "cert", tmp_path / "key"
+    port = wait_for(tls_front(temporal, cert, key)).sockets[0].getsockname()[1]
+    site = replace(site, address=f"127.0.0.1:{port}", ca=cert, cert=cert, key=key, server_name="temporal.test")
+    with pytest.raises(SurefootError, match="InvalidCertificate"):
+        make(cluster=replace(site, server_name="another.test")).run(plan="answer(1)")
+    agent = make(cluster=replace(site, namespace="other", api_key="not-a-real-key"))
     with cluster.Worker(agent) as worker:
         assert agent.run(plan="answer(1)").answer == 1
         assert (worker._link._client.namespace, worker._link._client.api_key) == ("other", "not-a-real-key")

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import asdict
 
+from surefoot import events as e
 from surefoot.cli.narration import state_of
 from surefoot.engine.undo import undoable
 from surefoot.values.preview import clip
@@ -20,7 +21,8 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
     has_answer = finish is not None and (finish.answer is not None or not finish.error) and finish.status != "cancelled"
     standing = [step for step in undoable(state) if step.undo != "done"]
     asking = next(iter(reading.open_calls.values()), None)
-    is_decided = state.waiting and reading.events[-1].kind == "decided"  # By a program that did not go on with it.
+    last = reading.events[-1]
+    is_decided = state.waiting and last.kind == "decided"  # By a program that did not go on with it.
     return {
         "id": state.id,
         "seq": reading.seq,
@@ -38,6 +40,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "changes": count_changes(reading),
         "answer": shown(finish.answer) if finish and has_answer else None,
         "error": clip(finish.error, 8000) if finish and finish.error else None,
+        "delay": clip(last.reason, 2000) if isinstance(last, e.RunDelayed) else None,
         "not_undone": [{"step": s.id, "why": clip(s.undo_error, 300)} for s in steps if s.undo_error][:_REQUESTS],
         "requests": requests(state, _REQUESTS),
         "waiting": len(state.pending),
