@@ -82,7 +82,9 @@ def assemble(
             raise SurefootError(f"The critic is to review the results of {name!r:.80}, but no tool has that name.")
     return Setup(
         catalog=catalog,
-        vocabulary=Vocabulary(subsets[0], dict(zip(team, subsets[1:], strict=True)), acting and acting.goal_fault),
+        vocabulary=Vocabulary(
+            subsets[0], dict(zip(team, subsets[1:], strict=True)), acting.goal_fault if acting else None
+        ),
         acting=acting,
         specialists=team,
         store=journal,

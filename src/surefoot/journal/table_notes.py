@@ -98,10 +98,10 @@ class TableNotes(ABC):
             together = common[:1]
             for token in common[1:]:
                 known = holders[token].intersection(*map(holders.__getitem__, together))
-                if found := known or self._holding(database, [*together, token], limit):
+                if shared := known or self._holding(database, [*together, token], limit):
                     together.append(token)
                     for each in together:
-                        holders[each].update(found)
+                        holders[each].update(shared)
         return _top(holders, weights, limit)
 
     def count(self, kind: str) -> int:

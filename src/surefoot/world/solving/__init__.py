@@ -64,7 +64,8 @@ def _attempts(domain: Domain, goal: Goal, effort: Effort, glance: bool) -> Itera
     if effort.engine:
         if effort.engine != "search":
             engines.require(effort.engine)
-        yield {"downward": engines.downward, "aries": engines.aries, "search": to_the_limit}[effort.engine]
+        named: dict[str, Attempt] = {"downward": engines.downward, "aries": engines.aries, "search": to_the_limit}
+        yield named[effort.engine]
         return
     classical = not goal.tasks and not domain.concurrent
     if classical and not glance and engines.is_installed("downward"):
