@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -24,7 +25,7 @@ from postgres_server import free_port
 from support import unavailable
 
 from surefoot import Agent, Approve, DidNotHappen, Happened, Reply, Retry, SurefootError, ToolContext, cluster, tool
-from surefoot.blocking import wait_for
+from surefoot.blocking import _start_loop
 from surefoot.cluster import Cluster
 from surefoot.engine.session import Watcher
 from surefoot.testing import ScriptedModel
@@ -338,6 +339,12 @@ def test_a_server_that_cannot_be_used_is_one_line_and_nothing_is_stored(make, si
     assert len(make().runs()) == before
 
 
+def test_a_server_that_never_answers_does_not_hang_the_submitter(make, monkeypatch):
+    monkeypatch.setattr("surefoot.cluster.link.CONNECT_SECONDS", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(SurefootError, match="does not answer"):
+        make(cluster=Cluster(f"127.0.0.1:{silent.getsockname()[1]}", tls=True)).run(plan="answer(1)")
+
+
 def test_tls_a_namespace_and_an_api_key_are_settings(make, site, temporal, tmp_path):
     if not shutil.which("openssl"):
         unavailable("install openssl")
@@ -347,7 +354,8 @@ def test_tls_a_namespace_and_an_api_key_are_settings(make, site, temporal, tmp_p
     )
     subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     cert, key = tmp_path / "cert", tmp_path / "key"
-    port = wait_for(tls_front(temporal, cert, key)).sockets[0].getsockname()[1]
+    front = asyncio.run_coroutine_threadsafe(tls_front(temporal, cert, key), _start_loop()).result()
+    port = front.sockets[0].getsockname()[1]
     site = replace(site, address=f"127.0.0.1:{port}", ca=cert, cert=cert, key=key, server_name="temporal.test")
     with pytest.raises(SurefootError, match="InvalidCertificate"):
         make(cluster=replace(site, server_name="another.test")).run(plan="answer(1)")

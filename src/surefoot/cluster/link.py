@@ -27,6 +27,7 @@ from surefoot.errors import StoreError, SurefootError
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 3.0  # Work that has waited this long for a worker says why.
+CONNECT_SECONDS = 10.0
 _CALL_SECONDS = 20.0  # For this long a request waits for a server that has gone away.
 _LONGEST_POLL = 70.0  # An idle worker asks for work once a minute.
 _PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.CANCELLED, RPCStatusCode.DEADLINE_EXCEEDED)
@@ -81,14 +82,15 @@ class Link:
         if self._client is None:
             cluster, tls = self.cluster, _tls(self.cluster)
             with self.errors_told():
-                self._client = await Client.connect(
+                connecting = Client.connect(
                     cluster.address,
                     namespace=cluster.namespace,
                     api_key=cluster.api_key,
                     tls=tls,
                     runtime=self.runtime,
-                    connect_timeout=timedelta(seconds=5),
                 )
+                # The SDK's own time-out does not cover a server that accepts and then says nothing.
+                self._client = await asyncio.wait_for(connecting, CONNECT_SECONDS)
         return self._client
 
     async def wake(self, run_id: str, needs: Needs) -> None:
@@ -163,7 +165,7 @@ class Link:
     def errors_told(self) -> Iterator[None]:
         try:
             yield
-        except (RPCError, RuntimeError, ValueError) as error:
+        except (RPCError, RuntimeError, ValueError, TimeoutError) as error:
             raise Unreachable(f"Temporal at {self.cluster.address} {self._cause(error)}") from None
 
     def _cause(self, error: Exception) -> str:
@@ -178,7 +180,7 @@ class Link:
             return "does not let this client in. Check the API key or certificate, and the namespace."
         # The SDK's errors are nested records, and the innermost words say most.
         inner = re.findall(r'message: "([^"]+)"|\b(InvalidCertificate\(\w+|InvalidMessage|AlertReceived\(\w+)', text)
-        cause = "".join(inner[-1]).replace("(", ": ") if inner else text
+        cause = "".join(inner[-1]).replace("(", ": ") if inner else text or "it does not answer"
         return f"cannot be reached ({cause:.200}). Check that it is up, and the address and TLS settings."
 
 
