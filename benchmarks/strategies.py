@@ -20,7 +20,7 @@ SHOP = Path(__file__).parents[1] / "examples" / "shop"
 MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 GOALS = 5
 BUDGET = Budget(model_calls=14)
-CONTESTANTS = {name: {"strategy": name} for name in NAMES} | {"plan+critic": {"critic": Critic()}}
+CONTESTANTS = {name: {"strategy": name} for name in NAMES if name != "auto"} | {"plan+critic": {"critic": Critic()}}
 
 
 def read_lines(path):

@@ -80,7 +80,7 @@ def test_text_streams_and_reasoning_does_not(wire):
     assert (reply.text, reply.usage, reply.cut_off, reply.calls) == ("Héllo ✓", Usage(1, 11, 7, 0.0), False, ())
     [sent] = provider.requests
     assert sent.text.count("Be brief.") == 1
-    assert KEY in sent.headers[{"anthropic": "x-api-key", "google": "x-goog-api-key"}.get(wire, "authorization")]
+    assert KEY in sent.headers["x-goog-api-key" if wire == "google" else "authorization"]
 
 
 def test_a_piece_arrives_before_the_reply_ends(wire):

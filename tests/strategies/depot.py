@@ -61,6 +61,7 @@ def script(name, tracking="works"):
 
 
 OPTIONS = {name: {"strategy": name} for name in ("plan", "tasks", "stepwise", "react", "tree", "graph")} | {
+    "auto": {"strategy": "auto"},
     "depth": {"strategy": Tree(order="depth")},
     "critic": {"critic": Critic()},
     "nested": {},

@@ -293,7 +293,7 @@ def test_a_small_model_gives_one_candidate_a_call(depot, strategy, replies):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: "trees", "no strategy 'trees'. Use one of: plan, tasks, stepwise, react, tree, graph."),
+        (lambda: "trees", "no strategy 'trees'. Use one of: plan, tasks, stepwise, react, tree, graph, auto."),
         (lambda: None, "no strategy None. Use one of"),
         (lambda: Tree, "Use one of"),
         (lambda: "react:width=2", "Use one of"),
