@@ -19,6 +19,9 @@ from surefoot.web.service import Service
 
 _CLOSING_SECONDS = 2  # For connections, once every run has been left.
 
+# Longer than clients and proxies keep an idle connection, or they would reuse one just as it is closed.
+_KEEP_ALIVE_SECONDS = 75
+
 
 def listen(host: str, port: int) -> socket.socket:
     try:
@@ -51,7 +54,12 @@ class Server(uvicorn.Server):
 
     def __init__(self, app: FastAPI, on_ready: Callable[[], None], say: Callable[[str], None]) -> None:
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_CLOSING_SECONDS
+            app,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            log_config=None,
+            access_log=False,
+            ws="none",
+            timeout_graceful_shutdown=_CLOSING_SECONDS,
         )
         super().__init__(config)
         logging.getLogger("a2a").setLevel(logging.CRITICAL)  # It logs a traceback for each bad request, and answers it.
