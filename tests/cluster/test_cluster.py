@@ -24,7 +24,19 @@ from cluster.storm import storm
 from postgres_server import free_port
 from support import unavailable
 
-from surefoot import Agent, Approve, DidNotHappen, Happened, Reply, Retry, SurefootError, ToolContext, cluster, tool
+from surefoot import (
+    Agent,
+    Approve,
+    DidNotHappen,
+    Happened,
+    Reply,
+    Retry,
+    SurefootError,
+    ToolContext,
+    Usage,
+    cluster,
+    tool,
+)
 from surefoot.blocking import _start_loop
 from surefoot.cluster import Cluster
 from surefoot.engine.session import Watcher
@@ -319,6 +331,23 @@ def test_a_run_of_ten_thousand_steps_is_counted_and_leaves_a_short_history(make)
     assert counts("surefoot_steps_total", 'tool="increment"') == ["9999"]
     assert counts("surefoot_queue_delay_seconds_count", 'work="step"') == ["1"]
     assert counts("surefoot_runs_total", 'status="done"') == ["1"]
+
+
+def test_doubts_and_cost_are_counted(make):
+    class Priced(ScriptedModel):
+        async def complete(self, request, on_text=None):
+            return replace(await super().complete(request, on_text), usage=Usage(1, 30, 12, 0.25))
+
+    def pay():
+        raise ConnectionResetError("lost")
+
+    agent, port = make([pay], model=Priced(["answer(pay())"])), free_port()
+    with cluster.Worker(agent, metrics=str(port)):
+        assert [request.kind for request in agent.run("Pay").pending] == ["in_doubt"]
+        with urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
+            counts = {line.partition("{")[0]: line.split()[-1] for line in reply.read().decode().splitlines() if line}
+    names = ("doubts", "tokens", "cost_microdollars")
+    assert [counts[f"surefoot_{name}_total"] for name in names] == ["1", "42", "250000"]
 
 
 # Bad input

@@ -50,6 +50,7 @@ class Stderr:
         """A sentence with a space before it, or nothing. Secrets go before the cut, which could halve one."""
         text = _UNPRINTABLE.sub("", launch.secrets.scrub(self._tail.decode(errors="replace")))
         lines = [line.strip() for line in text.split("\n") if line.strip()][-_SHOWN_LINES:]
+        lines = list(dict.fromkeys(lines))  # It may have been started twice, once for each protocol.
         return f" The end of its stderr: {' | '.join(lines)[-_SHOWN_CHARACTERS:]}" if lines else ""
 
 
