@@ -10,6 +10,7 @@ from datetime import date
 import pytest
 from journal.make_fixture import make, tools
 from postgres_server import PASSWORD, Postgres, free_port
+from safety.helpers import until
 
 from surefoot import Agent, Approve, DidNotHappen, StoreError, SurefootError, tool
 from surefoot import events as e
@@ -23,13 +24,6 @@ def command(*arguments):
     with pytest.raises(SystemExit) as exited:
         main(list(map(str, arguments)))
     return exited.value.code
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_both_stores_have_the_same_format_versions(postgres):

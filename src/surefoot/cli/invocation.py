@@ -12,6 +12,7 @@ from surefoot.cli.config import Settings, picked
 from surefoot.cli.equipment import equipment_of, limits_of
 from surefoot.cli.streams import Streams
 from surefoot.cluster.settings import cluster_of
+from surefoot.engine.noting import SOURCES_OF_TOOLS
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.locations import without_password
@@ -23,16 +24,8 @@ from surefoot.text import decode, read_text
 
 # What a later command needs again. The journal has the rest in fields of its own.
 _KEPT = (
-    "tools",
-    "dir",
-    "allow",
-    "protect",
-    "toolsets",
-    "mcp",
-    "servers",
+    *SOURCES_OF_TOOLS,
     "started_in",
-    "openapi",
-    "policy",
     "model",
     "instructions",
     "critic",
@@ -41,7 +34,6 @@ _KEPT = (
     "embeddings",
     "secrets",
     "limits",
-    "specialists",
 )
 
 

@@ -14,6 +14,20 @@ from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain
 
+# The settings in a run's `command` that decide which tools it has, and what they may do.
+SOURCES_OF_TOOLS = (
+    "tools",
+    "dir",
+    "allow",
+    "protect",
+    "toolsets",
+    "mcp",
+    "servers",
+    "openapi",
+    "policy",
+    "specialists",
+)
+
 
 def note_tools(session: Session, tools: Iterable[Tool]) -> None:
     if new := {tool for tool in tools if tool.name not in session.state.tools}:

@@ -46,20 +46,17 @@ class Episodes:
         if episode.lessons:
             yield self._teaching, episode.run, value, terms(episode.goal)
 
-    def similar(self, goal: str, limit: int = 20) -> list[tuple[float, Episode]]:
-        """With how alike their goals are, the most alike first, and of equals the newest."""
-        return self._ranked(self._all, goal, max(limit, _CANDIDATES))[:limit]
-
     def examples(self, goal: str) -> list[tuple[float, Episode]]:
-        found = self._ranked(self._all, goal, _CANDIDATES, in_hindsight=True)
+        found = self._ranked(self._all, goal, in_hindsight=True)
         return [(alike, episode) for alike, episode in found if episode.plan and not episode.untrusted]
 
     def teaching(self, goal: str) -> list[tuple[float, Episode]]:
-        return self._ranked(self._teaching, goal, _CANDIDATES)
+        return self._ranked(self._teaching, goal)
 
-    def _ranked(self, kind: str, goal: str, limit: int, in_hindsight: bool = False) -> list[tuple[float, Episode]]:
+    def _ranked(self, kind: str, goal: str, in_hindsight: bool = False) -> list[tuple[float, Episode]]:
+        """With how alike their goals are, the most alike first, and of equals the newest."""
         wanted = terms(goal[:MOST_GOAL])
-        found = (Episode(**note.value) for note in self._notes.search(kind, wanted, limit))
+        found = (Episode(**note.value) for note in self._notes.search(kind, wanted, _CANDIDATES))
         scored = (
             (likeness(set(wanted), set(terms((in_hindsight and each.reached) or each.goal))), each) for each in found
         )

@@ -2,25 +2,12 @@
 
 import asyncio
 import logging
-from typing import Protocol
 
 from surefoot.agent import Agent
 from surefoot.engine.session import Session
 from surefoot.errors import SurefootError
 
 log = logging.getLogger("surefoot.web")
-
-
-class Advancer(Protocol):
-    @property
-    def under_way(self) -> int:
-        """How many runs it has."""
-
-    def take(self, session: Session) -> None:
-        """See to it that this run goes on, and return at once. The session owns the run, and is to be closed."""
-
-    async def drain(self) -> None:
-        """Start no more steps, and wait for those under way. If this is cancelled, so are they."""
 
 
 class InProcess:
@@ -36,6 +23,7 @@ class InProcess:
         return len(self._sessions)
 
     def take(self, session: Session) -> None:
+        """See to it that this run goes on, and return at once. The session owns the run, and is closed after."""
         if self._draining:
             session.drain()
         task = asyncio.create_task(self._advance(session))
@@ -53,6 +41,7 @@ class InProcess:
             log.error("Run %s has stopped, and can be resumed: %s", session.state.id, cause, exc_info=is_fault)
 
     async def drain(self) -> None:
+        """Start no more steps, and wait for those under way. If this is cancelled, so are they."""
         self._draining = True
         for session in self._sessions.values():
             session.drain()

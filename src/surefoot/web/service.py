@@ -10,29 +10,18 @@ from fastapi import Depends, Request
 from surefoot.agent import Agent
 from surefoot.decisions import Decision
 from surefoot.engine import history
+from surefoot.engine.noting import SOURCES_OF_TOOLS
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import KeyTaken, Summary
 from surefoot.plan.check import Setting
 from surefoot.plan.problems import Unsound
 from surefoot.run import Run
-from surefoot.web.advancing import Advancer, InProcess, log
+from surefoot.web.advancing import InProcess, log
 from surefoot.web.following import Followers, Ringer
 from surefoot.web.listing import Inbox
 from surefoot.web.responses import Refusal
 
-_SOURCES_OF_TOOLS = (
-    "tools",
-    "dir",
-    "allow",
-    "protect",
-    "toolsets",
-    "mcp",
-    "servers",
-    "openapi",
-    "policy",
-    "specialists",
-)
 _RETRY_SECONDS = 1.0
 
 
@@ -42,7 +31,7 @@ class Service:
         self.store = agent._store
         self.followers = Followers(self.store)
         self.inbox = Inbox(self.store)
-        self.advancer: Advancer = InProcess(agent)
+        self.advancer = InProcess(agent)
         self.is_stopping = False
         self._max_runs = max_runs
         self._recovery: asyncio.Task[None] | None = None
@@ -120,7 +109,7 @@ class Service:
         """Tools of the same names may work on another folder, so a run is taken only if it was given the same ones."""
         state = await asyncio.to_thread(self.agent._load, run_id)
         theirs, ours = state.start.command, self.agent._command
-        for name in _SOURCES_OF_TOOLS:
+        for name in SOURCES_OF_TOOLS:
             if name in theirs and not _is_within(theirs[name], ours.get(name)):
                 raise Refusal(
                     409,
