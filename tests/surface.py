@@ -69,7 +69,7 @@ def is_constructed(cls):
     from surefoot.events import Event
 
     is_ours = cls.__name__ in NOT_CONSTRUCTED or issubclass(cls, Event) or (cls.__name__, cls) in returned()
-    return not is_ours and (not issubclass(cls, Exception) or cls is surefoot.Retry)
+    return not is_ours and (not issubclass(cls, Exception) or cls in (surefoot.Refused, surefoot.Retry))
 
 
 def members(cls):

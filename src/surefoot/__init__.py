@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from surefoot.agent import Agent
     from surefoot.budget import Budget
     from surefoot.decisions import Approve, Deny, DidNotHappen, Edit, Happened, Reply
-    from surefoot.errors import Retry, RunBusy, StoreError, SurefootError
+    from surefoot.errors import Refused, Retry, RunBusy, StoreError, SurefootError
     from surefoot.limits import Limits
     from surefoot.memory.settings import Memory
     from surefoot.models.base import Usage
@@ -32,7 +32,7 @@ _HOMES = {
     "agent": "Agent",
     "budget": "Budget",
     "decisions": "Approve Deny DidNotHappen Edit Happened Reply",
-    "errors": "Retry RunBusy StoreError SurefootError",
+    "errors": "Refused Retry RunBusy StoreError SurefootError",
     "limits": "Limits",
     "memory.settings": "Memory",
     "models.base": "Usage",
@@ -55,9 +55,9 @@ _HOMES = {
 
 __all__ = [
     "Agent", "Approve", "Budget", "Critic", "Deny", "DidNotHappen", "Edit", "Flow", "FolderLimits", "Graph", "Happened",
-    "Image", "Limits", "Memory", "Problem", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "Specialist",
-    "Step", "StoreError", "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "adapt", "browser_tools",
-    "code_tools", "folder_tools", "mcp_tools", "openapi_tools", "shell_tools", "tool", "web_tools",
+    "Image", "Limits", "Memory", "Problem", "Refused", "Reply", "Request", "Retry", "Review", "Run", "RunBusy",
+    "Specialist", "Step", "StoreError", "SurefootError", "Tool", "ToolContext", "Tree", "Usage", "adapt",
+    "browser_tools", "code_tools", "folder_tools", "mcp_tools", "openapi_tools", "shell_tools", "tool", "web_tools",
 ]  # fmt: skip
 
 

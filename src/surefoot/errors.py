@@ -17,6 +17,13 @@ class RunBusy(SurefootError):
     """Another live process owns the run."""
 
 
+class Refused(Exception):
+    """Raised by a tool to say that nothing happened. The step fails, and a plan may make the call again."""
+
+    def __init__(self, message: str = "the call was refused; nothing happened") -> None:
+        super().__init__(message)
+
+
 class Retry(Exception):
     """Raised by a tool to say that nothing happened, so that even a write may be tried again."""
 

@@ -264,6 +264,7 @@ class StepFinished(Event):
     step: str
     result: Any = None
     error: str | None = None  # The tool did its work, but its result cannot be used.
+    notes: list[str] = field(default_factory=list)  # What its tool wants shown beside the answer.
 
 
 @dataclass(kw_only=True, slots=True)

@@ -111,13 +111,18 @@ class Run:
         return self._state.usage
 
     @property
+    def notes(self) -> list[str]:
+        """What its tools want a reader of the answer to know, such as what was assumed in reading a table."""
+        return self._state.tool_notes
+
+    @property
     def not_undone(self) -> dict[str, str]:
         """After an undo, the ids of the changes that still stand, each with the reason."""
         return {step.id: step.undo_error for step in self._state.steps.values() if step.undo_error}
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields as JSON data."""
-        names = ("id", "goal", "status", "interrupted", "started", "error", "plan", "not_undone")
+        names = ("id", "goal", "status", "interrupted", "started", "error", "plan", "notes", "not_undone")
         data = {name: getattr(self, name) for name in names}
         data["answer"] = self._state.finish.answer if self._state.finish else None
         data |= {

@@ -86,8 +86,7 @@ class Errands:
                 return {"result": await hook_here(tool, hook, request["operands"], context, secrets)}
             arguments = request["arguments"]
             ready = prepare(tool, plain(arguments), context), context
-            result, rejection = kept(tool.name, *await call_here(tool, arguments, ready, secrets), secrets)
-            return {"result": result, "rejection": rejection}
+            return kept(tool.name, await call_here(tool, arguments, ready, secrets), secrets)._asdict()
         except Question as question:
             return {"question": secrets.scrub(vars(question))}
         except Declined as declined:

@@ -5,7 +5,6 @@ import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.calling import Fault, Prepared, Returned, call_here, kept
@@ -142,7 +141,7 @@ async def _record_outcome(
     assert tool
     try:
         with session.trace.in_step(job.id):
-            result, rejection = await call()
+            returned = await call()
     except passing:
         raise
     except Question as question:
@@ -167,7 +166,7 @@ async def _record_outcome(
             failed.in_doubt = job.changes and fault.in_doubt
             session.record(failed, commit=job.changes)
         return fault.after
-    finish(session, job, result, rejection)
+    finish(session, job, returned)
     return None
 
 
@@ -180,6 +179,7 @@ def describe(session: Session, error: BaseException) -> str:
     return session.setup.secrets.describe(error)
 
 
-def finish(session: Session, job: Job, result: Any, rejection: str | None = None) -> None:
-    result, error = kept(job.name, result, rejection, session.setup.secrets)
-    (session.conclude if job.changes else session.record)(e.StepFinished(step=job.id, result=result, error=error))
+def finish(session: Session, job: Job, returned: Returned) -> None:
+    result, error, notes = kept(job.name, returned, session.setup.secrets)
+    finished = e.StepFinished(step=job.id, result=result, error=error, notes=list(notes))
+    (session.conclude if job.changes else session.record)(finished)

@@ -1,10 +1,10 @@
 """One call of a tool's functions, on whichever machine makes it. Nothing here reads or writes the journal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from inspect import iscoroutinefunction
-from typing import Any
+from typing import Any, NamedTuple
 
 from surefoot.decisions import DidNotHappen, Happened
 from surefoot.engine.failures import is_transient, leaves_doubt, type_names
@@ -18,7 +18,13 @@ from surefoot.values.codec import plain
 from surefoot.values.preview import clip
 
 Prepared = tuple[Callable[[], Any], ToolContext]
-Returned = tuple[Any, str | None]  # A result, and why it cannot be used.
+_MOST_NOTES = 50
+
+
+class Returned(NamedTuple):
+    result: Any
+    rejection: str | None = None  # Why it cannot be used.
+    notes: Sequence[str] = ()
 
 
 @dataclass(eq=False)
@@ -49,7 +55,8 @@ class Fault(Exception):
 async def call_here(tool: Tool, arguments: dict[str, Any], ready: Prepared, secrets: Secrets) -> Returned:
     (call, context), awaits = ready, is_async(tool)
     result = await within_timeout(tool, call if awaits else partial(_to_its_end, call), context, awaits)
-    return result, await _rejection(tool, arguments, result, context, secrets) if tool.verify else None
+    rejection = await _rejection(tool, arguments, result, context, secrets) if tool.verify else None
+    return Returned(result, rejection, context._notes)
 
 
 def _to_its_end(call: Callable[[], Any]) -> Any:
@@ -88,9 +95,10 @@ async def _hook(tool: Tool, hook: str, operands: list[Any], context: ToolContext
     return await within_timeout(tool, partial(function, *map(plain, operands)), context, iscoroutinefunction(function))
 
 
-def kept(name: str, result: Any, rejection: str | None, secrets: Secrets) -> Returned:
+def kept(name: str, returned: Returned, secrets: Secrets) -> Returned:
     """As the journal will have it."""
+    notes = [clip(secrets.scrub(note), 1000) for note in returned.notes[:_MOST_NOTES]]
     try:
-        return secrets.scrub(plain(result)), rejection
+        return Returned(secrets.scrub(plain(returned.result)), returned.rejection, notes)
     except Exception as error:
-        return None, f"{name} did its work, but its result cannot be kept: {secrets.describe(error)}."
+        return Returned(None, f"{name} did its work, but its result cannot be kept: {secrets.describe(error)}.")

@@ -44,7 +44,7 @@ async def call_hook(session: Session, tool: Tool, hook: str, step: StepRecord, *
     errand = Errand(session, tool, step, uuid.uuid4().hex)
     errand.offer(hook=hook, operands=list(operands), key="")
     try:
-        verdict, _ = await errand.outcome(may_withdraw=hook != "undo")
+        verdict = (await errand.outcome(may_withdraw=hook != "undo")).result
     except NotStarted:
         session.hold_if_draining()
         raise
@@ -187,4 +187,4 @@ def _returned(outcome: dict[str, Any]) -> Returned:
         raise Question(**outcome["question"])
     if "declined" in outcome:
         raise Declined(outcome["declined"])
-    return outcome["result"], outcome.get("rejection")
+    return Returned(**outcome)

@@ -1,7 +1,7 @@
 """A run as its events leave it. There is no I/O, clock or randomness here."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -39,6 +39,7 @@ class StepRecord:
     undo_error: str | None = None
     undo_attempts: int = 0
     size: int | None = None
+    notes: Sequence[str] = ()
 
     @property
     def id(self) -> str:
@@ -134,6 +135,11 @@ class RunState:
     def last_end(self) -> e.PlanEnded | None:
         """Of the run's own latest plan."""
         return self.plans[""][-1].end if self.plans[""] else None
+
+    @property
+    def tool_notes(self) -> list[str]:
+        steps = (step for step in self.steps.values() if step.status != "discarded")
+        return list(dict.fromkeys(note for step in steps for note in step.notes))
 
     def unsettled(self, scope: str = "") -> list[StepRecord]:
         return [step for step in self.steps.values() if step.unsettled and step.id.startswith(scope)]
@@ -240,6 +246,7 @@ class RunState:
         step = self._end(event.step, event, "failed" if event.error else "done", event.error)
         if event.error:
             step.types = ["TypeError"]
+        step.notes = event.notes
         self._finish(step, event.result)
 
     def _finish(self, step: StepRecord, result: Any) -> None:
@@ -258,7 +265,7 @@ class RunState:
     def _step_reused(self, event: e.StepReused) -> None:
         source = self.steps[event.source]
         step = self._end(event.step, event, "failed" if source.error else "reused", source.error)
-        step.result, step.source, step.types = source.result, source.id, source.types
+        step.result, step.source, step.types, step.notes = source.result, source.id, source.types, source.notes
 
     def _step_dropped(self, event: e.StepDropped) -> None:
         step = self.steps[event.step]

@@ -5,6 +5,7 @@ from typing import Literal
 
 from surefoot import events as e
 from surefoot.engine.attempts import call_tool, describe, finish, prepared
+from surefoot.engine.calling import Returned
 from surefoot.engine.doubts import settle
 from surefoot.engine.failures import type_names
 from surefoot.engine.jobs import REPEATED, SETTLED, Job, idempotency_key, outcome_of
@@ -127,7 +128,7 @@ async def _execute(session: Session, job: Job) -> None:
         await settle_changes(session, f"{job.id}>")
         _fail(session, job, error)
     else:
-        finish(session, job, result)
+        finish(session, job, Returned(result))
 
 
 def _fail(session: Session, job: Job, error: BaseException) -> None:

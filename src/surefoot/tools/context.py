@@ -49,6 +49,7 @@ class ToolContext:
         self.step_id = step_id
         self._secret = secret
         self._line = line
+        self._notes: list[str] = []
         self._lock = threading.Lock()
         self._stoppers: list[Callable[[], object]] | None = []
 
@@ -60,6 +61,10 @@ class ToolContext:
         """Tell whoever watches how far the step has got. A few reports a second are kept."""
         if self._line:
             self._line.progress(message, done, total)
+
+    def note(self, text: str) -> None:
+        """Tell the person who gets the answer something about this result, such as what was assumed in reading it."""
+        self._notes.append(str(text))
 
     def _ask(self, question: str, schema: dict[str, Any] | None, held: bool = False, kept: Any = None) -> Any:
         """A person's reply. Until there is one the call ends here, and it is made again from its start.
