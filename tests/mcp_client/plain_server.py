@@ -118,7 +118,7 @@ def hang(request):
     threading.Event().wait()
 
 
-@offer({"idempotentHint": True})
+@offer({"idempotentHint": True, "openWorldHint": False})
 def put(_):
     return text("put")
 

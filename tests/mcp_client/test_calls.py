@@ -7,7 +7,7 @@ import json
 import pytest
 from support import until
 
-from surefoot import Agent, Happened, Image, SurefootError
+from surefoot import Agent, Happened, Image, SurefootError, tool
 from surefoot.tools.mcp import mcp_tools
 
 TEXT = [{"type": "text", "text": "in words"}]
@@ -123,7 +123,24 @@ def test_fifty_reads_are_under_way_at_once(plain):
 def test_annotations_give_effects(shared):
     tools = {tool.name: tool for tool in shared._setup.catalog}
     assert [tools[f"plain.{name}"].effect for name in ("echo", "put", "append")] == ["read", "idempotent", "write"]
-    assert [name for name, tool in tools.items() if tool.untrusted] == ["plain.hang"]
+
+
+@pytest.mark.parametrize(
+    ("call", "overrides", "status"),
+    [
+        ("append(line='a')", {}, "waiting"),
+        ("echo(a=1)", {}, "waiting"),
+        ("put()", {}, "done"),
+        ("echo(a=1)", {"*": {"untrusted": False}}, "done"),
+        ("put()", {"put": {"untrusted": True}}, "waiting"),
+    ],
+)
+def test_a_result_is_untrusted_unless_the_server_or_the_user_says_otherwise(plain, call, overrides, status):
+    @tool(guarded="to")
+    def send(to: str) -> None: ...
+
+    agent = Agent([*plain.tools(overrides=overrides), send], store=":memory:")
+    assert agent.run(plan=f"send(str(plain.{call}))\nanswer(None)").status == status
 
 
 def test_the_user_overrides_them_and_picks_tools(plain):

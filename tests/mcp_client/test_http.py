@@ -185,6 +185,7 @@ def test_headers_resources_progress_and_cancelling(site, protocol):
     assert agent.run(plan="answer(len(site.large()))").answer == 2_000_000
     plan = "answer([site.read_resource(each['uri'].format(name='Lear')) for each in site.list_resources()])"
     assert agent.run(plan=plan).answer == [["Hamlet"], "Lear is long"]
+    assert all(tool.untrusted for tool in agent._setup.catalog if "resource" in tool.name)
 
     async def cancel_on_progress():
         async for event in agent.stream(plan="answer(site.hang())"):

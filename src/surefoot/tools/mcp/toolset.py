@@ -112,7 +112,7 @@ def _tool(server: Server, listed: types.Tool, parse_json: bool) -> Tool:
         call,
         returns=results.declared(listed.output_schema),
         effect=effect_of(hints.read_only_hint, hints.idempotent_hint),
-        untrusted=bool(hints.open_world_hint),
+        untrusted=hints.open_world_hint is not False,  # The protocol's default is an open world.
     )
 
 
@@ -156,7 +156,9 @@ def _resource_tools(server: Server) -> dict[str, Tool]:
 
         return scrub(results.contents_of(await exchange(server, send, context)))
 
-    return {each.name: each for each in (tool(list_resources, effect="read"), tool(read_resource, effect="read"))}
+    # The protocol gives a server no way to say that a resource is closed.
+    reads = tool(list_resources), tool(read_resource)
+    return {each.name: tool(each, effect="read", untrusted=True) for each in reads}
 
 
 async def _list_resources(client: Client) -> list[dict[str, str]]:
