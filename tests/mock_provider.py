@@ -33,6 +33,9 @@ class Reply:
     breaks: str | None = None
     hold: threading.Event | None = None  # Stall until this is set, after `hold_after` pieces of text.
     hold_after: int = 0
+    pings: int = 0  # Signs of life that carry nothing, a tenth of a second apart, before the text.
+    cost: float | None = None  # In dollars, as OpenRouter reports it.
+    signature: str | None = SIGNATURE  # Of its thinking.
 
     @property
     def pieces(self):
@@ -83,6 +86,8 @@ def _halves(text):
 class _Format:
     """Each format yields the events before, of and after the text."""
 
+    ping = b": keep-alive\n\n"
+
     def __init__(self, reply, model):
         self.reply, self.model = reply, model
 
@@ -129,7 +134,8 @@ class _Chat(_Format):
         yield self.chunk({}, {"stop": usual, "length": "length", "filter": "content_filter"}[self.reply.finish])
         if usage := self.reply.usage:
             counts = {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
-            yield {**self.chunk({}), "choices": [], "usage": counts}
+            cost = {} if self.reply.cost is None else {"cost": self.reply.cost, "is_byok": False}
+            yield {**self.chunk({}), "choices": [], "usage": counts | cost}
         yield "[DONE]"
 
 
@@ -183,7 +189,8 @@ class _Responses(_Format):
             yield self.about_item("output_item.added", item=item)
             yield self.about_item("reasoning_summary_part.added", part=summary, **where)
             yield self.about_item("reasoning_summary_text.delta", delta=thinking, **where)
-            yield from self.done({**item, "summary": [{**summary, "text": thinking}], "encrypted_content": SIGNATURE})
+            item = {**item, "summary": [{**summary, "text": thinking}], "encrypted_content": self.reply.signature}
+            yield from self.done(item)
         if self.reply.pieces:
             yield self.about_item("output_item.added", item=self.message("in_progress", []))
             yield self.about_text("content_part.added", part={"type": "output_text", "text": "", "annotations": []})
@@ -220,6 +227,7 @@ class _Messages(_Format):
     """Anthropic's Messages API. It always has usage fields, so "no usage" is zeros, as gateways send."""
 
     path = "/v1/messages"
+    ping = b'event: ping\ndata: {"type": "ping"}\n\n'
 
     def __init__(self, reply, model):
         super().__init__(reply, model)
@@ -261,7 +269,7 @@ class _Messages(_Format):
         if self.reply.thinking:
             yield self.start(type="thinking", thinking="", signature="")
             yield self.delta(type="thinking_delta", thinking=self.reply.thinking)
-            yield self.delta(type="signature_delta", signature=SIGNATURE)
+            yield self.delta(type="signature_delta", signature=self.reply.signature)
             yield self.stop()
         if self.reply.pieces:
             yield self.start(type="text", text="")
@@ -287,6 +295,7 @@ class _Gemini(_Format):
     """The Gemini API. Every chunk has the usage so far, a call comes whole, and a call's turn too ends with STOP."""
 
     path = "/v1beta/models/{model}:streamGenerateContent"
+    ping = b"\n"
 
     @staticmethod
     def streams(received):
@@ -439,6 +448,9 @@ class _Handler(BaseHTTPRequestHandler):
     def stream(self, reply, wire):
         self.begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
         self.send(wire.opening())
+        for _ in range(reply.pings):
+            time.sleep(0.1)
+            self.write(wire.ping)
         self.send(map(wire.piece, reply.pieces[: reply.hold_after]))
         while reply.hold and not reply.hold.wait(0.01):
             if self.server.provider._closing.is_set() or select.select([self.connection], [], [], 0)[0]:
@@ -452,5 +464,7 @@ class _Handler(BaseHTTPRequestHandler):
     def send(self, events):
         for event in events:
             name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
-            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+            self.write(f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode())
+
+    def write(self, data):
+        self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))

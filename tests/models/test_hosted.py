@@ -166,6 +166,78 @@ def test_a_file_name_that_is_not_utf8_can_be_sent(wire):
     assert provider.requests[0].text.count(r"caf\udce9.csv") == 2
 
 
+@pytest.mark.parametrize("wire", [*ALL_WIRES, "vllm"])
+def test_openai_is_told_to_store_nothing_and_others_get_no_such_field(wire):
+    with MockProvider(wire, ["ok", "ok"]) as provider:
+        ask(model_of(provider))
+        ask(HostedModel(users_own(provider)))
+    expected = False if wire.startswith("openai") else None
+    assert [request.body.get("store") for request in provider.requests] == [expected] * 2
+
+
+@pytest.mark.parametrize("wire", ["openai", "openai-chat"])
+def test_azure_is_told_to_store_nothing(wire):
+    from pydantic_ai.providers.azure import AzureProvider
+
+    with MockProvider(wire, ["ok"]) as provider:
+        own = users_own(provider)
+        assert ask(HostedModel(type(own)("mock-1", provider=AzureProvider(openai_client=own.client)))).text == "ok"
+    assert provider.requests[0].body["store"] is False
+
+
+def test_a_user_can_have_openai_store_requests():
+    with MockProvider("openai", ["ok"]) as provider:
+        ask(HostedModel(users_own(provider, settings={"openai_store": True})))
+    assert provider.requests[0].body["store"] is True
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Fail(400, 'Invalid JSON payload received. Unknown name "store": Cannot find field.'),
+        Fail(422, body='{"detail": [{"loc": ["body", "store"], "msg": "Extra inputs are not permitted"}]}'),
+    ],
+)
+def test_a_server_that_lacks_the_field_store_is_sent_it_once(refusal):
+    async def twice(model):
+        return [(await model.complete(HELLO)).text for _ in range(2)]
+
+    with MockProvider("openai-chat", lambda received: refusal if "store" in received.body else "ok") as provider:
+        assert asyncio.run(twice(model_of(provider))) == ["ok", "ok"]
+    assert ["store" in request.body for request in provider.requests] == [True, False, False]
+
+
+def test_no_other_refusal_turns_storage_on():
+    refusal = Fail(400, "Item 'rs_1' not found. Items are not persisted when `store` is set to false.")
+    with MockProvider("openai", [refusal, "ok"]) as provider:
+        model = model_of(provider)
+        assert "rejected" in str(failure_of(model))
+        ask(model)
+    assert [request.body["store"] for request in provider.requests] == [False, False]
+
+
+@pytest.mark.parametrize("signature", [SIGNATURE, None])
+def test_reasoning_goes_back_to_openai_whole_or_not_at_all(signature):
+    script = [Reply(calls=[("save", {})], thinking="Hm.", signature=signature), "Saved."]
+    with MockProvider("openai", script, "gpt-6.2-sol") as provider:
+        first = ask(model_of(provider), Request("", HELLO.messages, TOOLS))
+        said = Message("assistant", "", calls=first.calls, native=first.native)
+        result = Message("tool", "ok", answers=first.calls[0])
+        ask(model_of(provider), Request("", [*HELLO.messages, said, result], TOOLS))
+    assert "reasoning.encrypted_content" in provider.requests[0].body["include"]
+    reasoning = [item for item in provider.requests[1].body["input"] if item.get("type") == "reasoning"]
+    assert [item["encrypted_content"] for item in reasoning] == ([SIGNATURE] if signature else [])
+
+
+def test_anthropic_takes_a_gateways_token_and_hides_it(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "the-key-for-anthropic-itself")
+    with MockProvider("anthropic", [Fail(401, "No such token: tok-123456789")]) as provider:
+        secrets = {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_AUTH_TOKEN": "tok-123456789"}
+        error = failure_of(HostedModel(provider.model, secrets))
+    assert provider.requests[0].headers["authorization"] == "Bearer tok-123456789"
+    assert "No such token: [key]). Check ANTHROPIC_AUTH_TOKEN" in str(error)
+
+
 def test_a_half_installed_sdk_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai.providers.anthropic", None)
     with MockProvider("anthropic", []) as provider:
@@ -207,6 +279,46 @@ def test_missing_usage_is_estimated(wire):
     assert 1000 <= usage.input_tokens <= 1500
     assert 100 <= usage.output_tokens <= 150
     assert model.window == Model.window
+
+
+@pytest.mark.parametrize(
+    ("wire", "name", "settings", "cost", "priced"),
+    [
+        ("openai-chat", "mock-1", {}, 0, False),
+        ("openai-chat", "mock-1", {"SUREFOOT_MODEL_PRICE": "3, 15"}, 18, True),
+        ("openai-chat", "mock-1", {"SUREFOOT_MODEL_PRICE": "0,0"}, 0, True),
+        ("openai-chat", "gpt-4o", {"SUREFOOT_MODEL_PRICE": "0,0"}, 12.5, True),
+        ("vllm", "mock-1", {}, 0, True),
+    ],
+)
+def test_a_reply_says_whether_its_cost_is_known(wire, name, settings, cost, priced):
+    with MockProvider(wire, [Reply("ok", usage=(10**6, 10**6))], name) as provider:
+        reply = ask(model_of(provider, **settings))
+    assert (reply.usage.cost, reply.priced) == (cost, priced)
+
+
+@pytest.mark.parametrize(("name", "cost"), [("acme/new", 0.5), ("openai/gpt-4o", 0.5), ("openai/gpt-4o", 0)])
+def test_the_cost_that_a_provider_reports_comes_first(name, cost):
+    from pydantic_ai.models.openrouter import OpenRouterModel
+    from pydantic_ai.providers.openrouter import OpenRouterProvider
+
+    with MockProvider("openai-chat", [Reply("ok", cost=cost)], name) as provider:
+        client = users_own(provider).client
+        reply = ask(HostedModel(OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client))))
+    assert (reply.usage.cost, reply.priced) == (cost, True)
+
+
+def test_a_failed_attempt_says_what_it_may_have_been_billed(wire):
+    text, request = "word " * 400, Request("", [Message("user", "word " * 800)])
+    begun = [Reply([text], usage=(1000, 500), breaks=how) for how in ("drop", "close", "error")]
+    begun += [Reply([text], usage=(1000, 500), finish="filter")]
+    begun += [Reply([text], usage=(1000, 500), hold=threading.Event(), hold_after=1)]
+    unanswered, refused = [Fail(None), Fail(504)], [Fail(status) for status in (400, 401, 429, 503)]
+    with MockProvider(wire, [*begun, *unanswered, *refused]) as provider:
+        model = model_of(provider, SUREFOOT_MODEL_PRICE="1000,1000", SUREFOOT_MODEL_TIMEOUT="1")
+        assert [failure_of(model, request).usage.cost for _ in begun] == pytest.approx([1.5] * 5, rel=0.01)
+        assert [failure_of(model, request).usage.cost for _ in unanswered] == pytest.approx([1] * 2, rel=0.01)
+        assert [failure_of(model, request).usage for _ in refused] == [None] * 4
 
 
 PASSING = {
@@ -299,6 +411,7 @@ def test_a_refused_connection_names_the_server_and_no_password(wire):
     assert error.transient
     assert address in str(error)
     assert "hunter2" not in str(error)
+    assert error.usage is None
 
 
 def test_a_stalled_stream_times_out(wire):
@@ -306,6 +419,22 @@ def test_a_stalled_stream_times_out(wire):
         error = failure_of(model_of(provider, SUREFOOT_MODEL_TIMEOUT="0.2"))
     assert error.transient
     assert "SUREFOOT_MODEL_TIMEOUT" in str(error)
+
+
+def test_pings_are_signs_of_life(wire):
+    with MockProvider(wire, [Reply("ok", thinking="Hm.", pings=15)]) as provider:
+        assert ask(model_of(provider, SUREFOOT_MODEL_TIMEOUT="1")).text == "ok"
+
+
+def test_a_model_with_no_http_client_times_out_too():
+    from pydantic_ai.models.function import FunctionModel
+
+    async def stalls(messages, info):
+        yield "x"
+        await asyncio.Event().wait()
+
+    model = HostedModel(FunctionModel(stream_function=stalls), {"SUREFOOT_MODEL_TIMEOUT": "0.05"})
+    assert "timed out" in str(failure_of(model))
 
 
 def test_a_call_can_be_cancelled_mid_stream(wire):
@@ -332,6 +461,44 @@ def test_a_call_can_be_cancelled_mid_stream(wire):
 def test_retry_after_is_read(wire, headers, seconds):
     with MockProvider(wire, [Fail(429, headers=headers)]) as provider:
         assert failure_of(model_of(provider)).retry_after == seconds
+
+
+def limits(requests_left, tokens_left):
+    names = ["remaining-requests", "reset-requests", "remaining-tokens", "reset-tokens"]
+    values = [requests_left, "1m30s", tokens_left, "250ms"]
+    return {f"x-ratelimit-{name}": value for name, value in zip(names, values, strict=True)}
+
+
+def test_a_delay_is_heeded_wherever_the_server_gives_it():
+    soon = time.time() + 200
+    at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(soon))
+    passed_on = {"message": "Slow down.", "metadata": {"headers": {"X-RateLimit-Reset": str(int(soon * 1000))}}}
+    cases = [
+        (Fail(429, "Limit 30000, Used 29000. Please try again in 7.5s. Visit our site."), 7.5),
+        (Fail(429, "Please try again in 2m3.5s."), 123.5),
+        (Fail(429, "Please try again in 120ms."), 0.12),
+        (Fail(429, "Token rate limit exceeded. Please retry after 45 seconds."), 45),
+        (Fail(503, "Warming up. Wait 2 minutes."), 120),
+        (Fail(429, "Try again in 9s.", headers={"Retry-After": "3"}), 3),
+        (Fail(429, body=json.dumps({"error": {"message": "Slow down.", "retry_after": 12}})), 12),
+        (Fail(429, headers=limits("0", "0")), 90),
+        (Fail(429, headers=limits("7", "0")), 0.25),
+        (Fail(429, headers=limits("7", "300")), 0.25),
+        (Fail(429, headers={"x-rate-limit-reset-tokens": "55"}), 55),
+        (Fail(429, headers={"anthropic-ratelimit-tokens-reset": at}), pytest.approx(170, abs=30)),
+        (Fail(429, body=json.dumps({"error": passed_on})), pytest.approx(170, abs=30)),
+        (Fail(500, headers=limits("0", "0")), None),
+        (Fail(429, "Please retry 3 more times.", headers={"x-ratelimit-reset-tokens": "-1"}), None),
+    ]
+    with MockProvider("openai-chat", [fail for fail, _ in cases]) as provider:
+        model = model_of(provider)
+        assert [failure_of(model).retry_after for _ in cases] == [seconds for _, seconds in cases]
+
+
+def test_a_delay_is_heeded_in_mid_stream():
+    event = {"error": {"message": "Rate limit reached. Please try again in 11s.", "code": "rate_limit_exceeded"}}
+    with MockProvider("openai-chat", [Fail(200, body=f"data: {json.dumps(event)}\n\n")]) as provider:
+        assert failure_of(model_of(provider)).retry_after == 11
 
 
 @pytest.mark.parametrize("as_date", [False, True])

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from surefoot.models.base import ModelError
+from surefoot.models.base import ModelError, Usage
 from surefoot.models.patience import Patience
 
 
@@ -101,6 +101,25 @@ def test_all_calls_keep_to_the_longest_pause(asked):
         return await asyncio.gather(*map(call, asked))
 
     assert asyncio.run(both()) == [30, 30]
+
+
+@pytest.mark.parametrize("last_wait", [None, 86_400])
+def test_what_each_failed_attempt_used_is_passed_on_once(last_wait):
+    time, told = Time(), []
+    patience = time.patience(attempts=3)
+
+    async def call(*delays):
+        errors = [ModelError("Cut off.", transient=True, retry_after=each, usage=Usage(1)) for each in delays]
+        try:
+            await patience.call(time.attempts(*errors), lambda cause, _: told.append(cause.usage))
+        except ModelError as error:
+            told.append(error.usage)
+
+    async def both():
+        await asyncio.gather(call(30, None, last_wait), call(5))
+
+    asyncio.run(both())
+    assert sum(filter(None, told), Usage()) == Usage(4)
 
 
 def test_a_retry_after_of_zero_still_backs_off():

@@ -76,15 +76,22 @@ class Completion:
     calls: Sequence[ToolCall] = ()
     cut_off: bool = False  # It ran out of tokens.
     native: str | None = None  # What the provider needs back with tool results, such as signed reasoning.
+    priced: bool = True  # False if nothing says what the call cost, so that `usage.cost` is 0 for want of a price.
 
 
 class ModelError(Exception):
-    """A model call failed. The message is one line that names the cause."""
+    """A model call failed. The message is one line that names the cause.
 
-    def __init__(self, message: str, *, transient: bool = False, retry_after: float | None = None) -> None:
+    `usage` is what the failed attempt is known or estimated to have been billed. It is None if it was refused.
+    """
+
+    def __init__(
+        self, message: str, *, transient: bool = False, retry_after: float | None = None, usage: Usage | None = None
+    ) -> None:
         super().__init__(message)
         self.transient = transient
         self.retry_after = retry_after
+        self.usage = usage
 
 
 class Model(ABC):

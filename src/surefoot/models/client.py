@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 from pydantic_ai import direct, models
@@ -13,10 +14,14 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
-from surefoot.models import translate
-from surefoot.models.base import Completion, ModelError, Request
-from surefoot.models.failures import Diagnosis
-from surefoot.models.providers import Access
+from surefoot.models import billing, translate
+from surefoot.models.base import Completion, ModelError, Request, Usage
+from surefoot.models.failures import Diagnosis, refuses_store
+from surefoot.models.providers import Access, Price
+
+_LONGEST_PINGING = 3600.0  # Seconds, so that a server that hangs but still pings cannot hold a run for ever.
+# The user's own word on storage, and the features that need it.
+_STORAGE_SETTINGS = ("openai_store", "openai_previous_response_id", "openai_conversation_id", "openai_background")
 
 
 class _ListenerFailed(Exception):
@@ -26,13 +31,28 @@ class _ListenerFailed(Exception):
         self.error = error
 
 
+@dataclass
+class _Attempt:
+    request: Request
+    settings: ModelSettings
+    on_text: Callable[[str], None] | None
+    response: ModelResponse | None = None  # As much of it as has come.
+
+
 class Client:
     def __init__(
-        self, name: str, source: str | models.Model, access: Access, keys: Sequence[str], silence: float
+        self,
+        name: str,
+        source: str | models.Model,
+        access: Access,
+        keys: Sequence[str],
+        silence: float,
+        price: Price | None,
     ) -> None:
         """Blocks while the provider's SDK and the price list load."""
         self._name = name
         self._silence = silence
+        self._price = price
         try:
             self._model = _build(source, access) if isinstance(source, str) else source
             self._members = _members(self._model)
@@ -41,40 +61,58 @@ class Client:
             raise Diagnosis(name, access, keys).explain(error) from None
         self._diagnosis = Diagnosis(name, access, [*keys, *_keys_held_by(self._members)])
         self._streams = all(map(_can_stream, self._members))
+        self._declines_storage = any(map(_may_store, self._members)) and not any(map(_chose_storage, self._members))
+        # Only the HTTP client sees every byte, such as the pings of a model that thinks, so it times the silence.
+        self._longest_gap = max(silence, _LONGEST_PINGING) if all(map(_times_reads, self._members)) else silence
 
     async def complete(self, request: Request, on_text: Callable[[str], None] | None) -> Completion:
         if any(message.images for message in request.messages) and not self._sees_images:
             raise ModelError(f"{self._name} cannot see images. Use a model that can.")
+        attempt = _Attempt(request, self._settings(request), on_text)
         try:
-            async with asyncio.timeout(self._silence) as deadline:
-                response = await self._respond(request, on_text, deadline)
+            async with asyncio.timeout(self._longest_gap) as deadline:
+                response = attempt.response = await self._respond(attempt, deadline)
             self._check(response)
-            return translate.completion(request, response)
+            return translate.completion(request, response, self._price)
         except _ListenerFailed as failure:
             raise failure.error from None
         except Exception as error:
+            if "openai_store" in attempt.settings and refuses_store(error):
+                self._declines_storage = False
+                return await self.complete(request, on_text)
+            explained = self._diagnosis.explain(error)
+            explained.usage = self._billed(attempt, error)
             # The original is left out of tracebacks, since it may quote a key.
-            raise self._diagnosis.explain(error) from None
+            raise explained from None
 
-    async def _respond(
-        self, request: Request, on_text: Callable[[str], None] | None, deadline: asyncio.Timeout
-    ) -> ModelResponse:
-        messages = translate.messages(request)
+    async def _respond(self, attempt: _Attempt, deadline: asyncio.Timeout) -> ModelResponse:
+        messages = translate.messages(attempt.request)
         options: dict[str, Any] = {
-            "model_settings": self._settings(request),
-            "model_request_parameters": translate.parameters(request),
+            "model_settings": attempt.settings,
+            "model_request_parameters": translate.parameters(attempt.request),
         }
         if not self._streams:
             response = await direct.model_request(self._model, messages, **options)
-            _tell(on_text, translate.text(response))
+            _tell(attempt.on_text, translate.text(response))
             return response
         async with direct.model_request_stream(self._model, messages, **options) as stream:
-            async for event in stream:
-                deadline.reschedule(asyncio.get_running_loop().time() + self._silence)
-                _tell(on_text, translate.new_text(event))
+            try:
+                async for event in stream:
+                    deadline.reschedule(asyncio.get_running_loop().time() + self._longest_gap)
+                    _tell(attempt.on_text, translate.new_text(event))
+            finally:
+                attempt.response = billing.unfinished(stream.get())
             if _broke_off(stream):
                 raise ModelConnectionError(self._name, "the reply broke off before its end")
             return stream.get()
+
+    def _billed(self, attempt: _Attempt, error: Exception) -> Usage | None:
+        response, first = attempt.response, self._members[0]
+        if response is None and billing.may_be_billed(error):
+            response = ModelResponse(
+                [], model_name=first.model_name, provider_name=first.system, provider_url=first.base_url
+            )
+        return None if response is None else billing.bill(attempt.request, response, self._price)[0]
 
     def _check(self, response: ModelResponse) -> None:
         if response.finish_reason == "content_filter":
@@ -90,7 +128,9 @@ class Client:
         own = [member.settings or {} for member in self._members]
         settings: dict[str, Any] = {"max_retries": 0}  # Patience owns the retries.
         if not any("timeout" in theirs for theirs in own):
-            settings["timeout"] = self._silence * 2  # Ours must come first, however far it is raised.
+            settings["timeout"] = self._silence
+        if self._declines_storage:
+            settings["openai_store"] = False
         if not any("cache" in key for theirs in own for key in theirs):
             # Writing to a cache costs extra, and only a conversation with tools is sent again.
             settings["cache"] = {"messages": bool(request.tools)}
@@ -141,6 +181,24 @@ def _can_stream(model: models.Model) -> bool:
     return type(model).request_stream is not models.Model.request_stream
 
 
+def _times_reads(model: models.Model) -> bool:
+    return model.provider is not None and "timeout" not in model.unsupported_settings
+
+
+def _may_store(model: models.Model) -> bool:
+    """Any server of the Responses API does by default. Chat completions do if a project at OpenAI is set to."""
+    return _is_a(model, "OpenAIResponsesModel") or model.system in ("openai", "azure", "litellm")
+
+
+def _chose_storage(model: models.Model) -> bool:
+    return any(name in (model.settings or {}) for name in _STORAGE_SETTINGS)
+
+
+def _is_a(value: object, class_name: str) -> bool:
+    """By name, to spare other providers the import of OpenAI's SDK."""
+    return any(kind.__name__ == class_name for kind in type(value).__mro__)
+
+
 def _refuses_temperature(model: models.Model) -> bool:
     """Pydantic AI would drop the setting for these, but with a warning that the user can do nothing about."""
     flags = ("openai_supports_reasoning", "anthropic_disallows_sampling_settings")
@@ -152,8 +210,7 @@ def _broke_off(stream: models.StreamedResponse) -> bool:
     if response.finish_reason in ("length", "content_filter"):
         return False
     # For chat completions Pydantic AI reports "stop" when the server gave no reason; the details hold what it gave.
-    # The class is known by name to spare other providers the import of OpenAI's SDK.
-    if any(kind.__name__ == "OpenAIStreamedResponse" for kind in type(stream).__mro__):
+    if _is_a(stream, "OpenAIStreamedResponse"):
         return "finish_reason" not in (response.provider_details or {})
     return response.state != "complete"
 

@@ -1,6 +1,5 @@
 """From whatever a provider raised to one line with the cause and the fix."""
 
-import math
 import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic_ai import exceptions as ai
 
 from surefoot.models.base import ModelError
+from surefoot.models.delays import delay_of
 from surefoot.models.providers import PROVIDERS, Access
 
 LONGEST_QUOTE = 300
@@ -19,6 +19,7 @@ _TOO_LONG = re.compile(
 _NO_CREDIT = re.compile(r"credit balance is too low|insufficient (balance|credit|funds)", re.I)
 _IMAGES = re.compile(r"image|vision|multi-?modal", re.I)
 _UNABLE = re.compile(r"not support|unsupported|only supported|not a multi-?modal|missing data required", re.I)
+_UNKNOWN_FIELD = re.compile(r"unknown|unrecogni[sz]ed|unexpected|unsupported|not (support|permit|allow)", re.I)
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s@]+@")
 
 
@@ -36,7 +37,8 @@ class Diagnosis:
         if lasting := self._lasting(error, said):
             return ModelError(self._line(*lasting, error, said))
         if passing := self._passing(error):
-            return ModelError(self._line(*passing, error, said), transient=True, retry_after=_retry_after(error))
+            delay = delay_of(error, limited=_is_limited(error)) if isinstance(error, ai.ModelAPIError) else None
+            return ModelError(self._line(*passing, error, said), transient=True, retry_after=delay)
         if isinstance(error, ai.ModelAPIError):
             return ModelError(
                 self._line("rejected the request", "Check its settings, or use another model.", error, said)
@@ -73,7 +75,7 @@ class Diagnosis:
 
     def _passing(self, error: BaseException) -> tuple[str, str] | None:
         status = _status(error)
-        if isinstance(error, ai.ModelRateLimitError) or status == 429:
+        if _is_limited(error):
             return "is over its rate limit", "Wait, or make fewer calls at once."
         if isinstance(error, TimeoutError | ai.ModelRequestTimeout | ai.ModelTimeoutError) or status == 408:
             return "timed out", "Try again; if it is just slow, raise SUREFOOT_MODEL_TIMEOUT (seconds)."
@@ -112,6 +114,18 @@ class Diagnosis:
         return f"{self._name} {cause}{f' ({evidence})' if evidence else ''}. {fix}".strip()
 
 
+def refuses_store(error: BaseException) -> bool:
+    """Whether a server that is only compatible with OpenAI's has turned down the field `store` as one it lacks."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(refuses_store, error.exceptions))
+    body = str(getattr(error, "body", ""))
+    return _status(error) in (400, 422) and bool(re.search(r"\bstore\b", body) and _UNKNOWN_FIELD.search(body))
+
+
+def _is_limited(error: BaseException) -> bool:
+    return isinstance(error, ai.ModelRateLimitError) or _status(error) == 429
+
+
 def _status(error: BaseException) -> int:
     return error.status_code if isinstance(error, ai.ModelHTTPError) else 0
 
@@ -123,15 +137,3 @@ def _what_it_said(error: BaseException) -> str:
     if body or isinstance(error, ai.ModelHTTPError):
         return str(body or "")
     return str(error)
-
-
-def _retry_after(error: BaseException) -> float | None:
-    if not isinstance(error, ai.ModelAPIError):
-        return None
-    if error.retry_after is not None:
-        return error.retry_after
-    try:  # Pydantic AI reads whole seconds, dates and milliseconds; some servers send "1.5".
-        seconds = float((getattr(error, "headers", None) or {}).get("retry-after", ""))
-    except ValueError:
-        return None
-    return seconds if 0 <= seconds < math.inf else None

@@ -5,12 +5,13 @@ import math
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from surefoot.errors import SurefootError
 from surefoot.models.base import Completion, Model, Request
-from surefoot.models.providers import KEY_VARIABLES, Access, access_to, setting
+from surefoot.models.providers import KEY_VARIABLES, PROVIDERS, Access, Price, access_to, setting
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model as PydanticModel
@@ -39,6 +40,7 @@ class HostedModel(Model):
         self._source = model
         self._keys = [key for variable in KEY_VARIABLES if (key := setting(variable, secrets))]
         self._silence = _longest_silence(secrets)
+        self._price = _price(self.name, secrets)
         self._clients: dict[asyncio.AbstractEventLoop, Client] = {}
 
     @cached_property
@@ -63,7 +65,9 @@ class HostedModel(Model):
 
             if loop not in self._clients:
                 self._clients = {other: client for other, client in self._clients.items() if not other.is_closed()}
-                self._clients[loop] = Client(self.name, self._source, self._access, self._keys, self._silence)
+                self._clients[loop] = Client(
+                    self.name, self._source, self._access, self._keys, self._silence, self._price
+                )
             return self._clients[loop]
 
 
@@ -81,3 +85,17 @@ def _longest_silence(secrets: Mapping[str, str] | None) -> float:
     if not 0 < seconds < math.inf:
         raise SurefootError(f"SUREFOOT_MODEL_TIMEOUT is {text!r}: set it to a number of seconds above 0.")
     return seconds
+
+
+def _price(name: str, secrets: Mapping[str, str] | None) -> Price | None:
+    """For a call whose cost neither its provider nor the price list gives."""
+    if not (text := setting("SUREFOOT_MODEL_PRICE", secrets)):
+        provider = PROVIDERS.get(name.partition(":")[0])
+        return Price(0, 0) if provider and provider.self_hosted else None
+    with suppress(ValueError, TypeError):
+        price = Price(*map(float, text.split(",")))
+        if 0 <= price.input < math.inf and 0 <= price.output < math.inf:
+            return price
+    raise SurefootError(
+        f"SUREFOOT_MODEL_PRICE is {text!r}: set it to the dollars for a million tokens in and out, such as 3,15."
+    )

@@ -35,7 +35,10 @@ class Patience:
         self._pause: tuple[float, ModelError] | None = None  # Until when the provider wants no calls, and why.
 
     async def call(self, attempt: Callable[[], Awaitable[T]], on_wait: OnWait | None = None) -> T:
-        """Await `attempt()` until it succeeds or hope runs out. `on_wait` gets each wait's cause and seconds."""
+        """Await `attempt()` until it succeeds or hope runs out. `on_wait` gets each wait's cause and seconds.
+
+        The `usage` of each failed attempt is passed on once: to `on_wait`, or with the error that is raised.
+        """
         failures = 0
         waited_until = float("-inf")
         while True:
@@ -51,10 +54,10 @@ class Patience:
                 failures += 1
                 self._heed(error)
                 if failures >= self._attempts:
-                    raise ModelError(f"{error} Gave up after {failures} attempts.") from error
-                back_off = self._back_off(failures)
-                if back_off > (error.retry_after or 0):
-                    await self._wait(error, back_off, on_wait)
+                    raise ModelError(f"{error} Gave up after {failures} attempts.", usage=error.usage) from error
+                seconds = max(self._back_off(failures), error.retry_after or 0)
+                waited_until = self._clock() + seconds
+                await self._wait(error, seconds, on_wait)
 
     def _heed(self, error: ModelError) -> None:
         """Hold every call back for as long as the provider asks."""
@@ -63,12 +66,13 @@ class Patience:
         if error.retry_after > self._longest_wait:
             raise ModelError(
                 f"{error} It asks for a wait of {error.retry_after:,.0f} s, past the limit of "
-                f"{self._longest_wait:,.0f} s: try again later, or use another model."
+                f"{self._longest_wait:,.0f} s: try again later, or use another model.",
+                usage=error.usage,
             ) from error
         until = self._clock() + error.retry_after
         with self._lock:
             if self._pause is None or until > self._pause[0]:
-                self._pause = (until, error)
+                self._pause = (until, ModelError(str(error), transient=True))
 
     def _back_off(self, failures: int) -> float:
         seconds = self._first_wait * 4.0 ** (failures - 1) * self._random.uniform(0.75, 1.25)

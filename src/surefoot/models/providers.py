@@ -30,7 +30,13 @@ class Provider:
 
 # In the order in which a default is chosen. Pydantic AI's other providers work too, and look for their own keys.
 PROVIDERS = {
-    "anthropic": Provider(("ANTHROPIC_API_KEY",), "claude-sonnet-5-5", "anthropic", "anthropic", "ANTHROPIC_BASE_URL"),
+    "anthropic": Provider(
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),  # Its SDK sends either one as a bearer token.
+        "claude-sonnet-5-5",
+        "anthropic",
+        "anthropic",
+        "ANTHROPIC_BASE_URL",
+    ),
     "openai": Provider(("OPENAI_API_KEY",), "gpt-6.2-sol", url_variable="OPENAI_BASE_URL"),
     "openai-chat": Provider(("OPENAI_API_KEY",), url_variable="OPENAI_BASE_URL"),
     "openai-responses": Provider(("OPENAI_API_KEY",), url_variable="OPENAI_BASE_URL"),
@@ -64,7 +70,6 @@ PROVIDERS = {
 }
 
 KEY_VARIABLES = frozenset(key for provider in PROVIDERS.values() for key in provider.keys) | {
-    "ANTHROPIC_AUTH_TOKEN",
     "AWS_BEARER_TOKEN_BEDROCK",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -95,6 +100,17 @@ class Access:
     url: str | None = field(default=None, repr=False)
 
 
+@dataclass(frozen=True)
+class Price:
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
 def setting(variable: str, secrets: Mapping[str, str] | None) -> str | None:
     """A variable's value, without the line break that a key read from a file tends to have."""
     return (secrets or {}).get(variable, "").strip() or os.environ.get(variable, "").strip() or None
@@ -112,7 +128,7 @@ def access_to(model: str, secrets: Mapping[str, str] | None) -> Access:
     if not provider.installed:
         raise SurefootError(f"{model} needs a package: pip install 'pydantic-ai-slim[{provider.extra}]'")
     url = _url(model, provider, secrets)
-    for variable in provider.keys:
+    for variable in sorted(provider.keys, key=lambda each: each not in (secrets or {})):
         if key := setting(variable, secrets):
             if not (key.isascii() and key.isprintable()):
                 raise SurefootError(f"{variable} holds a character that no key has: copy the key again.")

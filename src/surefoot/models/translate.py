@@ -7,13 +7,10 @@ from typing import Any
 from pydantic_ai import messages as ai
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.usage import RequestUsage
 
-from surefoot.models.base import Completion, Message, Request, ToolCall, Usage
-
-# For estimates, when a provider gives no figures.
-BYTES_PER_TOKEN = 4
-TOKENS_PER_IMAGE = 1000
+from surefoot.models.base import Completion, Message, Request, ToolCall
+from surefoot.models.billing import bill
+from surefoot.models.providers import Price
 
 
 def messages(request: Request) -> list[ai.ModelMessage]:
@@ -73,7 +70,16 @@ def _original(message: Message) -> ai.ModelResponse | None:
         [original] = ai.ModelMessagesTypeAdapter.validate_json(message.native)
     except ValueError:
         return None
-    return original if isinstance(original, ai.ModelResponse) and _calls(original) == tuple(message.calls) else None
+    if not isinstance(original, ai.ModelResponse) or _refers_to_stored_reasoning(original):
+        return None
+    return original if _calls(original) == tuple(message.calls) else None
+
+
+def _refers_to_stored_reasoning(response: ai.ModelResponse) -> bool:
+    """OpenAI looks up reasoning that comes back without its content, and fails, since it was told to keep none."""
+    parts = [part for part in response.parts if isinstance(part, ai.ThinkingPart) and (part.id or "").startswith("rs_")]
+    whole = {part.id for part in parts if part.signature or (part.provider_details or {}).get("raw_content")}
+    return any(part.id not in whole for part in parts)
 
 
 def new_text(event: ai.ModelResponseStreamEvent) -> str:
@@ -88,14 +94,16 @@ def text(response: ai.ModelResponse) -> str:
     return "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
 
 
-def completion(request: Request, response: ai.ModelResponse) -> Completion:
+def completion(request: Request, response: ai.ModelResponse, price: Price | None) -> Completion:
     calls = _calls(response)
+    usage, priced = bill(request, response, price)
     return Completion(
         text(response),
-        _usage(request, response),
+        usage,
         calls,
         cut_off=response.finish_reason == "length",
         native=_native(response) if calls else None,
+        priced=priced,
     )
 
 
@@ -117,27 +125,3 @@ def _arguments(written: str | dict[str, Any] | None) -> dict[str, Any] | str:
     except (ValueError, RecursionError):
         return written
     return parsed if isinstance(parsed, dict) else written
-
-
-def _usage(request: Request, response: ai.ModelResponse) -> Usage:
-    usage = response.usage
-    if not (usage.input_tokens and usage.output_tokens):
-        usage = RequestUsage(
-            input_tokens=usage.input_tokens or _estimate_input(request),
-            output_tokens=usage.output_tokens or _estimate([text(response), response.thinking, *_calls(response)]),
-        )
-    try:
-        cost = float(replace(response, usage=usage).cost().total_price)
-    except (LookupError, ValueError):
-        cost = 0.0
-    return Usage(1, usage.input_tokens, usage.output_tokens, cost)
-
-
-def _estimate_input(request: Request) -> int:
-    said = [piece for message in request.messages for piece in (message.text, *message.calls)]
-    images = sum(len(message.images) for message in request.messages)
-    return _estimate([request.system, *request.tools, *said]) + images * TOKENS_PER_IMAGE
-
-
-def _estimate(pieces: list[object]) -> int:
-    return 1 + sum(len(str(piece).encode(errors="replace")) for piece in pieces if piece) // BYTES_PER_TOKEN
