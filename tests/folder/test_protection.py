@@ -1,5 +1,6 @@
 """Keys in the folder stay unread, and what would run outside a sandbox stays unchanged."""
 
+import json
 import sys
 
 import pytest
@@ -15,10 +16,21 @@ def outcome(root, call, **options):
     return run.error or run.answer
 
 
-@pytest.mark.parametrize(
-    "name",
-    [".env", ".ENV", "api/.env.local", "prod.env", "surefoot.toml", ".git/config", ".ssh/key", ".vscode/mcp.json"],
-)
+KEY_FILES = """
+    .env .ENV api/.env.local prod.env surefoot.toml .git/config .ssh/key .vscode/mcp.json .env-prod .env_backup
+    .flaskenv .dev.vars secrets.yaml Secrets.prod.JSON token.json aws-credentials.json client_secret_12.apps.json
+    server.key store.p12 secrets/db openai_api_key.txt ana_accessKeys.csv terraform.tfstate
+"""
+COPIES = [".env~", "#.env#", "..env.swp", ".secrets.json.swp", "prod.env.bak", "id_rsa.old", "token (1).json"]
+COPIES += ["secrets - Copy.json", "Copy of token.json", "server.key.2025-01-31", "surefoot.toml~", "prod.env.txt"]
+ORDINARY = """
+    .env.example .env-sample example.env secrets.example.json .gitignore .github/workflows/ci.yml environment.py config
+    secrets.py tokens.json tokenizer.json secret_santa.csv trade_secrets.txt keys.csv id_rsa.pub cert.pem sales.csv.bak
+"""
+PRIVATE_KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nneedle\n-----END OPENSSH PRIVATE KEY-----\n"
+
+
+@pytest.mark.parametrize("name", [*KEY_FILES.split(), *COPIES])
 def test_keys_and_settings_are_hidden(desk, name):
     desk.put(name, "needle\n")
     (desk.root / "alias.txt").symlink_to(name)
@@ -40,10 +52,66 @@ def test_what_runs_unasked_can_be_read_but_not_made_or_changed(desk, name):
     assert "protected" in outcome(desk.root, f'replace_text({name!r}, "old", "new")')
 
 
-@pytest.mark.parametrize("name", [".env.example", ".gitignore", ".github/workflows/ci.yml", "environment.py", "config"])
+@pytest.mark.parametrize("name", ORDINARY.split())
 def test_ordinary_files_are_not_protected(desk, name):
     desk.call("write_file", name, "text")
     assert desk.call("read_file", name) == "text"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("deploy", PRIVATE_KEY),
+        ("site.pem", "-----BEGIN CERTIFICATE-----\n" + PRIVATE_KEY),
+        ("shop-4711.json", json.dumps({"private_key": PRIVATE_KEY})),
+    ],
+    ids=["ssh", "tls", "service account"],
+)
+def test_a_private_key_is_hidden_under_any_name(desk, name, content):
+    desk.put(name, content)
+    assert "protected" in desk.refusal("read_file", name)
+    assert "protected" in desk.refusal("write_file", name, "")
+    assert desk.call("list_files") == desk.call("search_files", "needle") == []
+    assert desk.briefing(name) == "There are no tables."
+    assert outcome(desk.root, f"read_file({name!r})", allow=[name]) == content
+
+
+def test_writing_a_private_key_can_be_undone(desk):
+    desk.tools["write_file"].undo({}, desk.call("write_file", "deploy", PRIVATE_KEY))
+    assert desk.contents() == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("config.json", '{"db": "needle", "port": 1}'),
+        ("users.csv", "user,Password\nann,needle\nbo,other\n"),
+        ("users.csv", "user,pwd\nann,1\nbo,2\ncy,needle\n"),
+        ("apps.json", '[{"user": "ann", "apiKey": "needle"}, {"user": "bo", "apiKey": "other"}]'),
+        ("setup.csv", "setting,value,n\nhost,here,1\nSMTP_PASSWORD,needle,2\n"),
+        ("hosts.csv", "user,link\nann,postgres://ann:needle@db/shop\n"),
+        ("hosts.csv", "user,x\nann,sk-needle-0123456789abcdef\n"),
+        ("hosts.csv", "user,x\nann,needle7Hq2Lm9Xz4Tb8Vc1Rd\n"),
+        ("hosts.csv", "Exported with token=needle\n\nuser,n\nann,1\nbo,2\n"),
+        ("owners.json", '{"ghp_needle0123456789abcdef": "ann"}'),
+    ],
+)
+def test_the_planner_is_not_shown_credentials_as_samples(desk, name, content):
+    desk.put(name, content)
+    for goal in ("Say hi", f"Read {name}"):
+        assert f"({name}, " in desk.briefing(goal)
+        assert "needle" not in desk.briefing(goal) + repr(desk.briefing.tables(goal))
+
+
+def test_the_values_beside_credentials_are_still_shown(desk):
+    desk.put("t.csv", "user,password,tokens,sku,topic\nann,x,5,AB-1234-XL,Password reset\nbo,y,7,AB-1235-XL,Bill\n")
+    assert desk.briefing("").splitlines()[1:] == [
+        "  user text: 'ann', 'bo'",
+        "  password text",
+        "  tokens int: 5, 7",
+        "  sku text: 'AB-1234-XL', 'AB-1235-XL'",
+        "  topic text: 'Bill', 'Password reset'",
+    ]
 
 
 def test_the_file_that_a_key_file_links_to_is_hidden(tmp_path):

@@ -113,6 +113,7 @@ def test_commands_get_only_the_variables_named(folder, monkeypatch, sandbox):
 
 def test_keys_settings_and_git_are_shielded(script, folder):
     files = {".env": "needle", "api/.env": "needle", "surefoot.toml": "needle", ".ssh/key": "needle"}
+    files |= {".env~": "needle", "token.json": "needle", "deploy": "-----BEGIN PRIVATE KEY-----\nneedle\n"}
     files |= {".git/hooks/pre-commit": "old", ".git/config": "[remote]\nurl = https://me:needle@host.test/x\n"}
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

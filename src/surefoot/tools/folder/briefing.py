@@ -2,18 +2,19 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from surefoot.errors import SurefootError
 from surefoot.tools.faults import clipped
+from surefoot.tools.folder.credentials import holds_credential, labels_credential, masked, names_credential
 from surefoot.tools.folder.sources import Catalog, Source
 from surefoot.tools.folder.sql import plain
 from surefoot.tools.folder.staging import identifier, literal
 from surefoot.tools.folder.warehouse import Table, Warehouse
-from surefoot.tools.folder.wording import listed
+from surefoot.tools.folder.wording import listed, shown
 from surefoot.tools.folder.worker import Tables, Worker
 
 _MOST_TABLES = 8
@@ -78,10 +79,28 @@ def _info(warehouse: Warehouse, source: Source, name: str) -> TableInfo:
     try:
         table = warehouse.table(source)
     except SurefootError as error:
-        return TableInfo(name, source.file, notes=(str(error),))
+        return TableInfo(name, source.file, notes=(masked(str(error)),))
     if table not in _COLUMNS:
         _COLUMNS[table] = tuple(_column(warehouse, table, column, at < 100) for at, column in enumerate(table.types))
-    return TableInfo(name, source.file, table.rows, _COLUMNS[table], tuple(table.notes))
+    is_settings = source.format == "json" and table.rows == 1
+    return _without_credentials(
+        TableInfo(name, source.file, table.rows, _COLUMNS[table], tuple(table.notes)), is_settings
+    )
+
+
+def _without_credentials(table: TableInfo, is_settings: bool) -> TableInfo:
+    """Columns that may hold credentials lose their values, and the notes that quote them."""
+    columns, notes, labelled = [], table.notes, False
+    for column in table.columns:
+        is_labelled_value = labelled and (column is table.columns[-1] or "val" in column.name.lower())
+        if is_settings or is_labelled_value or names_credential(column.name) or holds_credential(column.values):
+            notes = tuple(note for note in notes if not note.startswith(f"column {shown(column.name)}"))
+            columns.append(replace(column, values=(), complete=False, has_nulls=False))
+        else:
+            columns.append(column)
+        labelled = labelled or labels_credential(column.values)
+    named = tuple(replace(column, name=masked(column.name), type=masked(column.type)) for column in columns)
+    return replace(table, columns=named, notes=tuple(map(masked, notes)))
 
 
 def _column(warehouse: Warehouse, table: Table, name: str, with_values: bool) -> ColumnInfo:

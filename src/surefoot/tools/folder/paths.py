@@ -36,8 +36,8 @@ class Folder:
         self.root, *rules = swapped("folder", (self.root, texts("allow", allow), texts("protect", protect)))
         self.protection = Protection(self.root, *rules)
 
-    def locate(self, name: str, *, to_write: bool = False) -> Path:
-        """Where `name` really is, with links followed. It need not exist."""
+    def locate(self, name: str, *, to_write: bool = False, own: bool = False) -> Path:
+        """Where `name` really is, with links followed. It need not exist. A run's `own` file may hold a key."""
         try:
             spelled = self.root / self._as_stored(name)
             path = Path(os.path.realpath(spelled))
@@ -52,7 +52,7 @@ class Folder:
         # A link passes on its own name's protection, as well as its target's.
         ways = {path, Path(os.path.abspath(spelled)), Path(os.path.realpath(spelled.parent), spelled.name)}
         levels = {self.protection.level(self.name(way)) for way in ways if self.root in way.parents}
-        if "hidden" in levels:
+        if "hidden" in levels or (not own and self.protection.hides_content(path)):
             raise SurefootError(f"{name!r} is protected, as it may hold keys or settings. {_ALLOWING}")
         if "read-only" in levels and to_write:
             raise SurefootError(f"{name!r} is protected, as it could run code outside the sandbox. {_ALLOWING}")
@@ -90,7 +90,8 @@ class Folder:
                     yield prefix + entry.name, path
 
     def _is_open(self, name: str, path: Path) -> bool:
-        return self.protection.level(name) != "hidden" and not _belongs_to_store(path)
+        is_hidden = self.protection.level(name) == "hidden" or self.protection.hides_content(path)
+        return not is_hidden and not _belongs_to_store(path)
 
     def _as_stored(self, name: str) -> str:
         """macOS writes accents as separate characters, and Windows users type backslashes."""

@@ -14,15 +14,12 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from surefoot.tools.folder.keys import holds_private_key, is_key_name
+
 Level = Literal["hidden", "read-only"]
 Parts = tuple[str, ...]  # A path below the folder, folded.
 
 PRIVATE = ".surefoot"
-_KEYS = """
-    .env .env.* *.env .envrc .netrc _netrc .npmrc .pypirc .pgpass .git-credentials .ssh .gnupg .aws .azure .kube .docker
-    id_rsa id_ecdsa id_ed25519 secrets.toml surefoot.toml mcp.json .mcp.json claude_desktop_config.json
-"""
-_SAMPLES = "*.example *.sample *.template *.dist"
 _RUN_UNASKED = """
     .git .hg .svn .gitconfig .githooks .husky .pre-commit-config.yaml .vscode .idea .cursor .claude .devcontainer
 """
@@ -69,7 +66,7 @@ def _globs(pattern: str) -> list[str]:
     return list(map(translate, dict.fromkeys(forms)))
 
 
-_keys, _samples, _run_unasked = (Patterns(names.split()) for names in (_KEYS, _SAMPLES, _RUN_UNASKED))
+_run_unasked = Patterns(_RUN_UNASKED.split())
 
 
 class Protection:
@@ -104,6 +101,10 @@ class Protection:
         level = _stricter(above, self._own_level(parts))
         return None if level is None or self._allow.cover(parts) else level
 
+    def hides_content(self, path: Path) -> bool:
+        """Whether a file in the folder is hidden for what it holds, whatever its name."""
+        return holds_private_key(path) and not self._allow.cover(Path(folded(str(path.relative_to(self.root)))).parts)
+
     def _imported_later(self, in_use: set[str]) -> set[str]:
         """Where the imports of code in the folder would look for a neighbour. They may not have run yet."""
         prefix = os.path.join(self.root, "")
@@ -121,7 +122,7 @@ class Protection:
 
     def _own_level(self, parts: Parts) -> Level | None:
         is_setting = parts[-1].startswith(".") and parts[:-1] in self._homes
-        if is_setting or _holds_keys(parts) or parts in self._linked_keys or self._protect.name(parts):
+        if is_setting or is_key_name(parts[-1]) or parts in self._linked_keys or self._protect.name(parts):
             return "hidden"
         if parts[-1] == "config" and ".git" in parts:  # A remote's address may hold a token.
             return "hidden"
@@ -149,13 +150,9 @@ def _imports(file: str) -> set[str]:
     return {name for line in _IMPORT.findall(text) for name in re.findall(r"(?:^|,)\s*(\w+)", line)}
 
 
-def _holds_keys(parts: Parts) -> bool:
-    return _keys.name(parts) and not _samples.name(parts)
-
-
 def _links_to_keys(root: Path) -> Iterator[str]:
     with suppress(OSError), os.scandir(root) as entries:
-        yield from (entry.path for entry in entries if entry.is_symlink() and _holds_keys((folded(entry.name),)))
+        yield from (entry.path for entry in entries if entry.is_symlink() and is_key_name(folded(entry.name)))
 
 
 def _lineage(parts: Parts) -> Iterator[Parts]:

@@ -100,7 +100,7 @@ class Writer:
                 return DidNotHappen()
             if record.state != "begun":
                 return Happened(record.result)
-            now = _digest(self._folder.locate(record.path))
+            now = _digest(self._folder.locate(record.path, own=True))
             if now == record.after:
                 self._tidy(record)
                 return Happened(record.result)
@@ -152,7 +152,7 @@ class Writer:
         return record
 
     def _restore(self, record: _Record) -> None:
-        path = self._folder.locate(record.path)
+        path = self._folder.locate(record.path, own=True)
         now = _digest(path)
         if self._folder.name(path) != record.path or now not in (record.before, record.after):
             raise SurefootError(f"{record.path!r} has changed since it was written, so it is left as it is.")
@@ -169,7 +169,7 @@ class Writer:
     def _tidy(self, record: _Record) -> None:
         """Remove a half-written copy, and the folders that the write made if they are empty."""
         with suppress(OSError):
-            _draft(self._folder.locate(record.path), record.id).unlink()
+            _draft(self._folder.locate(record.path, own=True), record.id).unlink()
         for name in record.new_folders:
             with suppress(OSError):
                 self._folder.locate(name).rmdir()

@@ -116,6 +116,8 @@ class Sandbox:
                     hidden.append(Path(path))
                 elif status.st_size and status.st_size % 512 == 0 and not entry.is_symlink() and is_store(Path(path)):
                     hidden.extend([Path(path), *_side_files(path)])
+                elif not entry.is_symlink() and protection.hides_content(Path(path)):
+                    hidden.append(Path(path))
 
         if (root / PRIVATE).is_symlink():
             raise SurefootError(f"{PRIVATE} leads elsewhere through a link. Make it a real folder.")
