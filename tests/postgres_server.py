@@ -1,15 +1,17 @@
-"""A real PostgreSQL on loopback, in a folder of its own."""
+"""A real PostgreSQL on loopback, in a folder of its own, and a real PgBouncer in front of it."""
 
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from glob import glob
 from importlib.util import find_spec
 from pathlib import Path
 
 PASSWORD = "not-a-real-password"
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
 
 
 def free_port():
@@ -71,6 +73,25 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             cursor = connection.execute(query)
             return cursor.fetchall() if cursor.description else None
+
+    @contextmanager
+    def pooler(self, mode, size):
+        """The URL of a PgBouncer in front of it, whose clients share `size` sessions."""
+        port = free_port()
+        (self._folder / "users").write_text(f'"surefoot" "{PASSWORD}"\n')
+        (self._folder / "pooler.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = plain\nauth_file = users\npool_mode = {mode}\ndefault_pool_size = {size}\n"
+            "log_connections = 0\nlog_disconnections = 0\n"
+        )
+        command = [PGBOUNCER, "pooler.ini"]
+        with subprocess.Popen(command, cwd=self._folder, user=self._user, stderr=subprocess.PIPE, text=True) as pooler:
+            try:
+                assert any("process up" in line for line in pooler.stderr), "PgBouncer did not start"
+                yield f"postgresql://surefoot:{PASSWORD}@127.0.0.1:{port}/postgres"
+            finally:
+                pooler.kill()
 
     def _call(self, program, *arguments):
         command = [programs() / program, "--pgdata=data", *arguments]

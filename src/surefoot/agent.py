@@ -219,7 +219,7 @@ class Agent:
     def decide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """Record a decision on a pending request; `resume` then goes on. `by` is the person, by default this user."""
         self._setup.secrets.hide_provider_keys()
-        deciding.decide(self._setup.with_skills(), self._runtime.find(run_id), request_id, decision, person(by))
+        deciding.decide(self._setup, self._runtime.find(run_id), request_id, decision, person(by))
 
     async def adecide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """As `decide`, on your event loop."""

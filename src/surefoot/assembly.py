@@ -12,6 +12,7 @@ from surefoot.errors import SurefootError
 from surefoot.journal import open_store
 from surefoot.journal.notes import Note
 from surefoot.limits import Limits
+from surefoot.memory.result_shapes import learn_shapes
 from surefoot.memory.settings import Memory, settings_of
 from surefoot.models.roles import Roles
 from surefoot.plan.sites import CLOCK_STEP, RESERVED, Vocabulary
@@ -106,6 +107,7 @@ def assemble(
         review=_late("critic", "review"),
         skill_tools=_skill_tools,
         remember=_remember,
+        learn_shapes=learn_shapes,
     )
 
 

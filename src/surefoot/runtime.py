@@ -63,6 +63,13 @@ class Runtime:
     def load(self, run: str | Run) -> RunState:
         return RunState(self.store.load(self.find(run)))
 
+    def load_own(self, run: str | Run) -> RunState:
+        """A run to build on. What one scope's run holds must not come into another's prompts or memory."""
+        state, scope = self.load(run), self.setup.scope
+        if scope is not None and state.start.memory not in (None, scope):
+            raise SurefootError(f"Run {state.id} belongs to another scope than {scope!r}. Use an agent of its scope.")
+        return state
+
     def get(self, run: str | Run) -> Run:
         state = deciding.load(self.store, self.find(run))
         return run_of(state, interrupted=state.status == "running" and self.store.summary(state.id).interrupted)
@@ -81,7 +88,7 @@ class Runtime:
 
     def problems(self, text: str, after: str | None) -> list[Problem]:
         """Of a run's first plan. That of a follow-up finds the earlier answer bound."""
-        names = {} if after is None else history.follow_up(self.load(after))["inputs"]
+        names = {} if after is None else history.follow_up(self.load_own(after))["inputs"]
         return self.checked(text, Setting(names=names)).problems
 
     # Taking a run
@@ -118,7 +125,7 @@ class Runtime:
             undo_on_failure=self.undo_on_failure,
             memory=setup.memory.scope if setup.memory else None,
             command=setup.secrets.scrub(self.command),
-            **({} if after is None else history.follow_up(self.load(after))),
+            **({} if after is None else history.follow_up(self.load_own(after))),
         )
         if prepare:
             prepare(started)

@@ -47,6 +47,21 @@ def test_a_store_of_each_format_opens_replays_and_resumes(tmp_path, version):
     assert (agent.resume(waiting.id).answer, sent) == ([3, [1200, 1200], 3], ["two"])
 
 
+@pytest.mark.parametrize("mode", ["WAL", "DELETE"])
+def test_the_shapes_that_all_scopes_shared_are_wiped_and_other_notes_stay(path, mode):
+    execute(
+        path,
+        f"""PRAGMA journal_mode = {mode}; PRAGMA secure_delete = OFF;
+        INSERT INTO notes (kind, name, version, updated, data) VALUES
+            ('shape', CAST('debts 1' AS BLOB), 1, 0, '"{"Olga " * 5000}"'), ('other', CAST('a' AS BLOB), 1, 0, '7');
+        UPDATE notes SET data = '{{"record": {{"Piet": {{"int": null}}}}}}' WHERE kind = 'shape'""",
+    )
+    assert all(name in path.read_bytes() for name in (b"Olga", b"Piet"))
+    agent = Agent(store=path)
+    assert len(agent.runs()) == 2 and agent._store.notes.kinds("") == ["other"]
+    assert not any(name in data for data in contents(path.parent).values() for name in (b"Olga", b"Piet"))
+
+
 def test_migrations_apply_in_order_and_once(path, monkeypatch):
     later = [["CREATE TABLE log (line)", "INSERT INTO log VALUES (1)"], ["INSERT INTO log VALUES (2)"]]
     monkeypatch.setattr(format, "MIGRATIONS", [*format.MIGRATIONS, *later])

@@ -76,6 +76,20 @@ def test_migrations_apply_once_and_a_newer_format_is_refused(postgres, database,
         Agent(store=database).runs()
 
 
+def test_a_store_of_the_first_format_loses_its_shared_shapes_and_nothing_else(postgres, database, monkeypatch):
+    from surefoot.journal.postgres import schema
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
+        make(database)
+    rows = "('shape', 'debts 1', 1, 0, '{}'), ('other', 'a', 1, 0, '7')"
+    postgres.execute(f"INSERT INTO surefoot.notes (kind, name, version, updated, data) VALUES {rows}")
+    agent = Agent(tools(sent := []), model=ScriptedModel([]), store=database)
+    waiting, _ = agent.runs()
+    agent.decide(waiting.id, waiting.pending[0].id, Approve())
+    assert (agent.resume(waiting.id).status, sent, agent._store.notes.kinds("")) == ("done", ["two"], ["other"])
+
+
 def test_another_programs_schema_is_left_alone(postgres, database):
     postgres.execute("CREATE SCHEMA surefoot; CREATE TABLE surefoot.runs (miles int)")
     with pytest.raises(StoreError, match="not a Surefoot store"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from surefoot import Agent, Approve, Deny, Edit, Memory, tool
+from surefoot import Agent, Approve, Critic, Deny, Edit, Memory, tool
 from surefoot.testing import ScriptedModel
 from surefoot.world import World, action
 
@@ -65,8 +65,23 @@ def after(goal, plan):
         (
             "refund order A17",
             'answer(act("refund", "A17"))',
-            {"Would you refund order A230?": ["refund", "A230"]},
-            ["cancel order A17", "refund order A17?", "refund order B17", "no, refund order A17", "refund orders A17"],
+            {"Hi, please refund order A17.": ["refund", "A17"], "Refund order A17": ["refund", "A17"]},
+            ["refund order A230", "cancel order A17", "refund order A17?", "no, refund order A17", "refund A17"],
+        ),
+        (
+            "Tell Ana: yes, please",
+            'answer(act("Ana", "Yes!"))',
+            {},
+            ["Tell Ana: yes", "Tell Ana: yes, thanks", "Tell ANA: yes, please", "Tell Bo: yes, please"],
+        ),
+        ("Remove the log", 'answer(act("log"))', {}, ["Remove a log", "Remove the logs"]),
+        ("Text Ana three", 'answer(act("Ana", ["at three", 3]))', {"Text Ana three": ["Ana", ["at three", 3]]}, []),
+        ("Pay 4000", "answer(f\"4000 is too much for {look('limit')}\")", {}, ["Pay 40"]),
+        (
+            "find order A17",
+            'answer(look("order", "A17"))',
+            {"Would you find order A230?": ["order", "A230"]},
+            ["find order B17", "no, find order A17"],
         ),
         (
             "Items above 20",
@@ -76,10 +91,10 @@ def after(goal, plan):
         ),
         ("Rank the small ones", 'answer(rank("small"))', {"rank the Large ones": "large"}, ["Rank the cheap ones"]),
         (
-            "Move 5 from A1 to A2",
-            'answer(act("A1", ["A2", 5]))',
-            {"Move two from A2 to A1": ["A2", ["A1", 2]]},
-            ["Move 5 to A1 from A2"],
+            "Route 5 from A1 to A2",
+            'answer(look("A1", ["A2", 5]))',
+            {"Route two from A2 to A1": ["A2", ["A1", 2]]},
+            ["Route 5 to A1 from A2"],
         ),
         ("Add 20 and 20", 'answer(look("sum", [20, 20]))', {}, ["Add 20 and 30"]),
         (
@@ -160,22 +175,112 @@ def test_a_changed_tool_or_type_of_answer_is_planned_anew(desk):
 def test_approvals_still_apply_and_what_a_person_changed_is_not_kept(desk):
     desk.run(*REFUND, memory=True)
     agent = desk.agent(memory=True, approve="writes")
-    run = agent.run("Refund O1002")
-    assert "O1002" in run.pending[0].message and len(desk.shop.LOG) == 1
+    desk.shop.reset()
+    run = agent.run(REFUND[0])
+    assert (desk.authors(run), run.status, desk.shop.LOG) == (["cache"], "waiting", [])
     agent.decide(run.id, run.pending[0].id, Approve())
-    assert agent.resume(run.id).answer == "O1002"
+    assert agent.resume(run.id).answer == "O1001"
+    agent.memory.forget_all()
     for decision in (Deny(), Edit('answer(get_order("O1003")["id"])')):
-        desk.replies[:] = ['answer(refund_order("O1003")["id"])' if isinstance(decision, Edit) else 'answer("no")']
+        desk.replies[:] = ['answer(refund_order("O1003")["id"])', 'answer("no")']
         run = agent.run("Refund O1003")
         agent.decide(run.id, run.pending[0].id, decision)
         assert agent.resume(run.id).status == "done" and agent.memory.items("plan") == []
 
 
-@pytest.mark.parametrize("plan", [REFUND[1], f'if not get_order("O1001")["paid"]:\n    give_up("unpaid")\n{REFUND[1]}'])
-def test_a_reused_plan_that_fails_goes_to_the_planner(desk, plan):
-    desk.run(REFUND[0], plan, memory=True)
-    run = desk.run("Refund order O1005.", 'answer(f"{order_id} is unpaid")', memory=True)
-    assert (run.answer, desk.authors(run)) == ("O1005 is unpaid", ["cache", "plan"])
+@pytest.mark.parametrize("guard", ["", 'if get_order("O1001")["status"] == "refunded":\n    give_up("refunded")\n'])
+def test_a_reused_plan_that_fails_goes_to_the_planner(desk, guard):
+    desk.run(REFUND[0], guard + REFUND[1], memory=True)
+    run = desk.run(REFUND[0], 'answer("It has been refunded")', memory=True)
+    assert (run.answer, desk.authors(run)) == ("It has been refunded", ["cache", "plan"])
+
+
+class TestChanges:
+    @pytest.fixture(autouse=True)
+    def tools(self, desk):
+        self.desk, self.paid, self.listing = desk, [], "a.log"
+
+        @tool
+        def pay(to: str, amount: float) -> None:
+            self.paid.append((to, amount))
+
+        self.pay, self.briefed = pay, tool(look, briefing=lambda goal: self.listing)
+
+    def first(self, goal, *plans, **options):
+        options = {"tools": [self.pay, look], "memory": "ana"} | options
+        assert self.desk.run(goal, *plans, **options).status == "done"
+
+    def author(self, goal, **options):
+        """Of the first plan for this goal."""
+        options = {"tools": [self.pay, look], "memory": "ana"} | options
+        return self.desk.authors(self.desk.run(goal, 'answer("no")', **options))[0]
+
+    def test_each_request_has_its_own_entry_and_no_other_value_is_put_in(self):
+        for amount in (40, 50, 60):
+            self.first(f"Pay Ana {amount}", f'answer(pay("Ana", {amount}))')
+        assert [self.author(f"Pay Ana {amount}") for amount in (40, 40000, 60)] == ["cache", "plan", "cache"]
+        assert self.author("Pay Ana 40", instructions="Pay nobody.") == "plan"
+        assert self.author("Pay Ana 40", memory="bob") == "plan"
+        assert self.author("Pay Ana 40", critic=Critic(lambda review: None)) == "plan"
+        assert [amount for _, amount in self.paid] == [40, 50, 60, 40, 60]
+
+    @pytest.mark.parametrize(
+        "plans",
+        [
+            ['answer(delegate("Pay Ana 40"))', "Paid."],
+            ['answer(subplan("Pay Ana 40"))', 'answer(pay("Ana", 40))'],
+            ['answer(send("Ana", 40))'],
+            ['answer([pay(name, 40) for name in look("Ana")[:0]])'],
+            ['answer(memory.remember("Ana", "is owed", 40))'],
+        ],
+    )
+    def test_whatever_may_make_a_change_counts(self, plans):
+        agent = self.desk.agent([self.pay])
+        agent.skills.save(agent.run("Send Bo 5", plan='answer(pay("Bo", 5))'), "send")
+        self.first("Pay Ana 40", *plans)
+        assert self.author("Pay Ana 40000") == "plan"
+
+    def test_auto_runs_a_skill_with_changes_only_for_the_request_that_it_was_saved_from(self):
+        run = self.desk.run("Pay Ana 40", 'answer(pay("Ana", 40))', tools=[self.pay])
+        self.desk.skills.save(run, "send")
+        auto = {"strategy": "auto", "memory": None}
+        assert self.author("Pay Ana 40", **auto) == "skill"
+        for goal, other in [("Pay Ana 400", {}), ("Pay Ana 40", {"instructions": "No."}), (run.goal, {"memory": "bo"})]:
+            assert self.author(goal, **auto | other) != "skill"
+        assert self.paid == [("Ana", 40)] * 2
+
+    @pytest.mark.parametrize("last", ['pay("Dear Ana, sorry about the lamp", len(m))', 'f"{len(m)}, which is few"'])
+    def test_a_plan_written_after_a_result_is_only_an_example(self, last):
+        self.first("Deal with the mail", 'm = look("mail")\nreplan("read it", m)', f"answer({last})")
+        assert self.author("Deal with the mail") == "plan" and "len(m)" in self.desk.model.prompts[-1]
+
+    def test_a_plan_with_an_id_from_a_lesson_is_not_kept(self):
+        self.desk.run("Pay the open bill", 'give_up("B17 is not due yet")', memory="ana")
+        self.first("Pay the open bill", 'answer(pay("B17", 40))')
+        assert self.author("Pay the open bill") == "plan"
+
+    def test_a_plan_may_hold_what_a_briefing_said_only_while_it_says_the_same(self):
+        tools = [self.pay, self.briefed]
+        self.first("Read the oldest", 'answer(look("a.log"))', tools=tools)
+        self.first("Read b.log", 'answer(look("b.log"))', tools=tools)
+        self.first("Pay for the oldest", 'answer(pay("a.log", 1))', tools=tools)
+        goals = ("Read the oldest", "Read c.log", "Pay for the oldest")
+        assert [self.author(goal, tools=tools) for goal in goals] == ["cache", "cache", "plan"]
+        self.listing = "b.log"
+        assert [self.author(goal, tools=tools) for goal in goals] == ["plan", "cache", "plan"]
+
+    def test_a_plan_may_hold_a_remembered_fact_only_while_that_is_remembered(self):
+        memory = self.desk.agent(memory="ana").memory
+        [fact] = memory.add_facts([("landlord", "is", "Bo")])
+        self.first("Pay the landlord 40", 'answer(pay("Bo", 40))')
+        assert self.author("Pay the landlord 40") == "cache"
+        memory.forget(fact)
+        assert self.author("Pay the landlord 40") == "plan"
+
+    def test_a_value_that_the_instructions_name_is_for_the_planner(self):
+        rules = {"instructions": "Never look up Bo."}
+        self.first("Salary of Ana", 'answer(look("Ana"))', **rules)
+        assert [self.author(f"Salary of {name}", **rules) for name in ("Cy", "Bo")] == ["cache", "plan"]
 
 
 def test_an_undone_run_is_forgotten(desk):

@@ -33,6 +33,64 @@ def test_the_values_from_the_goal_become_parameters(desk, goal, plan, parameters
     assert {each.name: each.example for each in desk.save(goal, plan).parameters} == parameters
 
 
+@tool(effect="read")
+def echo(what: object, detail: object = None) -> object:
+    return what
+
+
+@tool(effect="read")
+def sales(query: str = "") -> list:
+    return [{"region": "north", "units": 3}]
+
+
+@pytest.mark.parametrize(
+    "goal, plan, examples",
+    [
+        ("Chart the scores", 'answer(echo([{"score": n} for n in range(3)], "score"))', []),
+        ("Chart each score", 'rows = []\nrows.append(dict(score=7))\nanswer(echo(rows, "score"))', []),
+        ("Chart each score", 'answer(echo({"score": [7, 8]}, "score"))', []),
+        ("Compare the regions", 'answer(echo(sales(), "region"))', []),
+        ("Sum by region", 'answer(echo(sales("SELECT region FROM t"), "region"))', []),
+        ("Tell me what it is in French", 'answer(echo("it", "in"))', []),
+        ("Chart it by region", 'answer(echo(sales(), "region"))', ["region"]),
+        ("Count the figs", 'answer({"fig": echo("fig")})', ["fig"]),
+        ('Translate "it" for May', 'answer(echo("it", "May"))', ["it", "May"]),
+    ],
+)
+def test_a_word_that_is_in_the_goal_by_chance_is_no_parameter(desk, goal, plan, examples):
+    assert [each.example for each in desk.save(goal, plan, tools=[echo, sales]).parameters] == examples
+
+
+@pytest.mark.parametrize(
+    "own, taken, refused",
+    [
+        ("/srv/app", ["/opt/shop", "shop"], ["/srv/../etc", "//host/x", "/srv/a b"]),
+        ("../app", ["../shop"], ["../../app", "/etc"]),
+        ("./app", ["./shop"], ["../app"]),
+        (".env", [".profile"], ["..", ""]),
+        ("-v", ["-q"], ["--force"]),
+        ("main..dev", ["main"], ["a..b"]),
+        ("my app; v2", ["your app"], ["$(x)"]),
+    ],
+)
+def test_a_skill_takes_the_value_that_it_was_saved_with_and_others_of_its_form(desk, tmp_path, own, taken, refused):
+    skill = desk.save(f'Measure "{own}"', f'place = "{own}"\nanswer(echo(place + "/notes"))', tools=[echo])
+    desk.skills.export(skill.name, tmp_path / "file")
+    skills = desk.agent([echo]).skills
+    for name in (skill.name, skills.load(tmp_path / "file", "loaded").name):
+        for value in (own, *taken):
+            assert skills.run(name, place=value).answer == f"{value}/notes"
+        for value in refused:
+            with pytest.raises(SurefootError, match="place may not"):
+                skills.run(name, place=value)
+
+
+def test_a_whole_number_that_the_goal_gave_with_decimals_stays_whole(desk):
+    skill = desk.save("Count to 3.00", "answer(echo(list(range(3))))", tools=[echo])
+    examples = {each.name: each.example for each in skill.parameters}
+    assert desk.agent([echo], model=None).skills.run(skill.name, **examples).answer == [0, 1, 2]
+
+
 def test_a_value_never_becomes_plan_text(desk):
     skill = desk.save('Look for "late".', 'answer([search_notes("late"), "Looked for late."])')
     run = desk.skills.run(skill.name, query=HOSTILE)
@@ -252,9 +310,7 @@ class TestTrust:
         file.write_text(file.read_text().replace("inbox()", "''"))
         bare = Agent([self.mail], store=":memory:")
         bare.skills.load(file)
-        cached = agent.run("Handle the mail")
-        assert desk.authors(cached) == ["cache"]
-        for run in (cached, agent.skills.run("handle"), bare.skills.run("handle"), bare.run(plan="answer(handle())")):
+        for run in (agent.skills.run("handle"), bare.skills.run("handle"), bare.run(plan="answer(handle())")):
             assert "inbox" in run.pending[0].untrusted["to"]
         assert len(self.sent) == 1
 

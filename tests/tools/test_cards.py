@@ -68,9 +68,9 @@ def search(query: str):
 
 
 def test_the_shape_of_an_undeclared_result_is_shown_to_a_later_agent(tmp_path):
-    Agent([tool(search, effect="read")], store=tmp_path / "runs.db").run(plan="answer(search('a'))")
+    Agent([tool(search, effect="read")], store=tmp_path / "runs.db", memory=True).run(plan="answer(search('a'))")
     model = ScriptedModel(["answer(1)"])
-    Agent([tool(search, effect="read")], model=model, store=tmp_path / "runs.db").run("Find b")
+    Agent([tool(search, effect="read")], model=model, store=tmp_path / "runs.db", memory=True).run("Find b")
     shown = model.prompts[0]
     assert 'search has so far returned {"data": {"rows": list[{"id": int, "secret": str}]}}' in shown
     assert "contents" not in shown
@@ -78,7 +78,7 @@ def test_the_shape_of_an_undeclared_result_is_shown_to_a_later_agent(tmp_path):
 
 def test_nothing_is_learned_from_an_untrusted_or_a_declared_result():
     model = ScriptedModel(["answer(1)"])
-    agent = Agent([tool(search, effect="read", untrusted=True), stock], model=model, store=":memory:")
+    agent = Agent([tool(search, effect="read", untrusted=True), stock], model=model, store=":memory:", memory=True)
     agent.run(plan="answer([search('a'), stock('fig')])")
     agent.run("Find b")
     assert "so far returned" not in model.prompts[0]
@@ -87,7 +87,7 @@ def test_nothing_is_learned_from_an_untrusted_or_a_declared_result():
 @pytest.mark.parametrize(
     ("first", "second", "text"),
     [
-        ({"a": 1}, {"a": None, "b": [1.5]}, '{"a": int | None, "b": NotRequired[list[float]]}'),
+        ({"id": 1}, {"id": None, "b": [1.5]}, '{"id": int | None, "b": NotRequired[list[float]]}'),
         ({"ann@example.com": 1}, {}, "dict[Any, int]"),
         ({"figs": 1}, {"pears": 2}, "dict[Any, int]"),
         ([], [{"id": 1}], 'list[{"id": int}]'),
@@ -98,10 +98,29 @@ def test_outlines_merge(first, second, text):
     assert outline_text(merged(outline(first), outline(second))) == text
 
 
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ({"olga": 120, "piet": 80.5, "quinn": None}, "dict[Any, int | float | None]"),
+        ({"Olga_Petrova": 120, "total": 120}, "dict[Any, int]"),
+        ({"olga": ["fig"]}, "dict[Any, list[str]]"),
+        ({"DE02120300000000202051": 1, "name": "x"}, "dict[Any, int | str]"),
+        ([{"card_4f9a2c": 1, "n": "x"}] * 2, "list[dict[Any, int | str]]"),
+        ({"olga": {"x": 1, "y": 2}, "piet": {"x": 3, "y": 4}}, 'dict[Any, {"x": int, "y": int}]'),
+        ({"total": 2, "owed": {"olga": 1, "piet": 1}}, '{"total": int, "owed": dict[Any, int]}'),
+        ({"firstName": "Olga", "hobby": "chess"}, '{"firstName": str, "hobby": str}'),
+        ({"InstanceId": "i", "sha256": b""}, '{"InstanceId": str, "sha256": bytes}'),
+        ({"invoices": [1]}, '{"invoices": list[int]}'),
+    ],
+)
+def test_the_keys_of_a_map_are_left_out_and_the_fields_of_a_record_are_kept(value, text):
+    assert outline_text(outline(value, ["invoice"])) == text
+
+
 def test_the_outline_of_a_huge_value_is_small():
     value = 0
     for _ in range(8):
-        value = {f"field{number}": value for number in range(40)}
+        value = {f"item{number}": value for number in range(40)}
     assert len(outline_text(outline(value))) <= 1500
 
 

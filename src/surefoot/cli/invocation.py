@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.agent import Agent
 from surefoot.budget import Budget
@@ -23,6 +23,9 @@ from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.team import Critic
 from surefoot.text import decode, read_text
+
+if TYPE_CHECKING:
+    from surefoot.skills.face import Skills
 
 # What a later command needs again. The journal has the rest in fields of its own.
 _KEPT = (
@@ -74,10 +77,15 @@ class Invocation:
     def get(self, run_id: str) -> Run:
         return self.reader().get(run_id)
 
-    def reader(self, run: Run | None = None) -> Agent:
+    def reader(self, run: Run | None = None, memory: Memory | None = None) -> Agent:
         """An agent with no tools or models, which runs none of the user's code."""
         settings = self.settings(run) if run else {}
-        return Agent(store=self.store, limits=limits_of(Limits, settings), secrets=_secrets_at_hand(settings))
+        limits, secrets = limits_of(Limits, settings), _secrets_at_hand(settings)
+        return Agent(store=self.store, limits=limits, secrets=secrets, memory=memory)
+
+    def skills(self, run: Run | None = None) -> "Skills":
+        """Those of the scope that the settings name, or else of the one that this run was started with."""
+        return self.reader(run, memory_of(self.settings(run))).skills
 
     def served_agent(self) -> Agent:
         """A server's --yes goes with each run that it starts, and says nothing of the other runs in its store."""

@@ -19,14 +19,15 @@ from surefoot.words import lines_of
 
 def save(invocation: Invocation, run: str, name: str, overwrite: bool) -> Status:
     streams = invocation.streams
-    reader = invocation.reader(None if run.startswith("s-") else invocation.get(run))
-    skill = reader.skills.save(run, name, overwrite=overwrite)
+    skills = invocation.skills(None if run.startswith("s-") else invocation.get(run))
+    skill = skills.save(run, name, overwrite=overwrite)
     streams.say(f"Saved the skill {skill._signature}:")
     streams.show_plan(skill.plan)
     for caution in skill.cautions:
         streams.say(f"note: {caution}", "yellow")
     values = (shlex.quote(f"{each.name}={each._typed}") for each in skill.parameters)
-    streams.say(f"Run it with: {invocation.command_line('skills', 'run', name, *values)}")
+    scope = [] if (own := skills._runtime.setup.scope) is None else ["--scope", shlex.quote(own)]
+    streams.say(f"Run it with: {invocation.command_line('skills', 'run', name, *values, *scope)}")
     if invocation.as_json:
         streams.put_json(_data(skill))
     return Status.DONE
@@ -34,7 +35,7 @@ def save(invocation: Invocation, run: str, name: str, overwrite: bool) -> Status
 
 def list_skills(invocation: Invocation) -> Status:
     streams, reader = invocation.streams, invocation.reader()
-    found = reader.skills.list()
+    found = invocation.skills().list()
     if invocation.as_json:
         streams.put_json(list(map(_data, found)))
         return Status.DONE
@@ -47,7 +48,7 @@ def list_skills(invocation: Invocation) -> Status:
 
 
 def show(invocation: Invocation, name: str) -> Status:
-    skill = invocation.reader().skills.get(name)
+    skill = invocation.skills().get(name)
     if invocation.as_json:
         invocation.streams.put_json(_data(skill))
     else:
@@ -58,7 +59,7 @@ def show(invocation: Invocation, name: str) -> Status:
 def export(invocation: Invocation, name: str, file: str | None, overwrite: bool) -> Status:
     path = os.path.expanduser(file or "")
     path = os.path.join(path, f"{name}.skill.py") if not path or os.path.isdir(path) or path.endswith(os.sep) else path
-    invocation.reader().skills.export(name, path, overwrite=overwrite)
+    invocation.skills().export(name, path, overwrite=overwrite)
     invocation.streams.say(f"Wrote {path}.")
     return Status.DONE
 
@@ -66,7 +67,7 @@ def export(invocation: Invocation, name: str, file: str | None, overwrite: bool)
 def load(invocation: Invocation, files: list[str], name: str | None, overwrite: bool) -> Status:
     if name is not None and len(files) > 1:
         raise SurefootError("--name is for one file.")
-    skills = invocation.reader().skills
+    skills = invocation.skills()
     for file in files:
         invocation.streams.say(f"Loaded {skills.load(os.path.expanduser(file), name, overwrite=overwrite)._signature}.")
     return Status.DONE
@@ -88,7 +89,7 @@ def check(invocation: Invocation, names: list[str]) -> Status:
 
 
 def suggest(invocation: Invocation) -> Status:
-    streams, found = invocation.streams, invocation.reader().skills.suggest()
+    streams, found = invocation.streams, invocation.skills().suggest()
     if invocation.as_json:
         streams.put_json([{"id": each.id, "runs": list(each.runs), "skill": _data(each.skill)} for each in found])
         return Status.DONE

@@ -33,7 +33,7 @@ def run(invocation: Invocation, goal: str | None, plan_file: str | None, after: 
 
 
 def run_skill(invocation: Invocation, name: str, given: list[str], after: str | None, dry_run: bool) -> Status:
-    known = {each.name: each for each in invocation.reader().skills.get(name).parameters}
+    known = {each.name: each for each in invocation.skills().get(name).parameters}
     values = {}
     for key, sign, text in (each.partition("=") for each in given):
         if not sign or key in values:

@@ -19,7 +19,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already 
 
 
 @skills.command()
-@takes("store", "json")
+@takes("scope", "store", "json")
 def save(
     invocation: "Invocation",
     run: Annotated[str, Argument(metavar="RUN", help="A run that is done, or the id of a suggestion.")],
@@ -50,7 +50,7 @@ def run(
 
 
 @skills.command("list")
-@takes("store", "json")
+@takes("scope", "store", "json")
 def list_skills(invocation: "Invocation") -> Status:
     """List the skills, with their parameters."""
     from surefoot.cli import keeping
@@ -59,7 +59,7 @@ def list_skills(invocation: "Invocation") -> Status:
 
 
 @skills.command()
-@takes("store", "json")
+@takes("scope", "store", "json")
 def show(invocation: "Invocation", name: Name) -> Status:
     """Print a skill: its goal, parameters, tools and plan."""
     from surefoot.cli import keeping
@@ -68,16 +68,16 @@ def show(invocation: "Invocation", name: Name) -> Status:
 
 
 @skills.command()
-@takes("store")
+@takes("scope", "store")
 def delete(invocation: "Invocation", name: Name) -> Status:
     """Delete a skill. Its runs stay."""
-    invocation.reader().skills.delete(name)
+    invocation.skills().delete(name)
     invocation.streams.say(f"Deleted the skill {name}.")
     return Status.DONE
 
 
 @skills.command()
-@takes("store")
+@takes("scope", "store")
 def export(
     invocation: "Invocation",
     name: Name,
@@ -91,7 +91,7 @@ def export(
 
 
 @skills.command()
-@takes("store")
+@takes("scope", "store")
 def load(
     invocation: "Invocation",
     files: Annotated[list[str], Argument(metavar="FILE...", help="Exported skills.")],
@@ -105,7 +105,7 @@ def load(
 
 
 @skills.command()
-@takes(*o.TOOLS, "store", "json")
+@takes(*o.TOOLS, "scope", "store", "json")
 def check(
     invocation: "Invocation",
     names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="By default all.")] = None,
@@ -117,7 +117,7 @@ def check(
 
 
 @skills.command()
-@takes("store", "json")
+@takes("scope", "store", "json")
 def suggest(invocation: "Invocation") -> Status:
     """Find what past runs have in common, to save as skills."""
     from surefoot.cli import keeping

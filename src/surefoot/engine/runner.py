@@ -11,7 +11,6 @@ from surefoot.engine.doubts import ask_about, note_doubt
 from surefoot.engine.invoking import keys_under_way
 from surefoot.engine.jobs import idempotency_key
 from surefoot.engine.pursuit import Pursuit, Rehearsed, Unreached
-from surefoot.engine.result_shapes import learn_shapes
 from surefoot.engine.session import Session, Watcher
 from surefoot.engine.setup import Setup
 from surefoot.engine.signals import Escaped, Halt, Suspended
@@ -40,7 +39,8 @@ def begin(
     """A new run with these first events. Those that a fork has copied keep their times."""
     for seq, event in enumerate(events, 1):
         event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else clock.now()
-    session = Session(setup.with_skills(), RunState(events), Lease.new(), watcher, is_new=True)
+    state = RunState(events)
+    session = Session(setup.with_skills(state), state, Lease.new(), watcher, is_new=True)
     with _closed_on_error(session):
         if announce:
             announce(session)
@@ -52,7 +52,7 @@ def begin(
 
 def take_over(setup: Setup, state: RunState, watcher: Watcher, *first: e.Event, announce: Announce = None) -> Session:
     """Raises RunBusy if the run has a live owner."""
-    session = Session(setup.with_skills(), state, Lease.new(), watcher)
+    session = Session(setup.with_skills(state), state, Lease.new(), watcher)
     with _closed_on_error(session):
         stalled = setup.store.acquire(state.id, session.lease)
         for event in setup.store.load(state.id, after=state.seq):
@@ -85,7 +85,6 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
         await asyncio.wait([work, session.stopped], return_when=asyncio.FIRST_COMPLETED)
         if work.done() and not work.cancelled():
             work.result()
-            learn_shapes(session)
             _learn(session)
         else:
             await _stop(session, work)
@@ -105,10 +104,11 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
 
 def _learn(session: Session) -> None:
     state = session.state
-    if not state.is_over or state.status == "cancelled" or state.start.dry_run or not state.start.goal.strip():
+    if not session.setup.memory_of(state):
         return
     with suppress(StoreError):  # The run's own record is whole.
-        if session.setup.memory_of(state):
+        session.setup.learn_shapes(session)
+        if state.is_over and state.status != "cancelled" and not state.start.dry_run and state.start.goal.strip():
             session.setup.remember(session)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from surefoot.journal.notes import Note
+from surefoot.journal.skills import skill_notes
 from surefoot.journal.store import Store
 from surefoot.limits import Limits
 from surefoot.models.roles import Roles
@@ -48,6 +49,7 @@ class Setup:
     review: Reviewer
     skill_tools: Callable[[list[Note], "Setup"], tuple[Catalog, Vocabulary]]
     remember: Callable[["Session"], None]  # Called for a run with a memory, once it has ended.
+    learn_shapes: Callable[["Session"], None]  # Called for a run with a memory, once it has ended or waits.
     acting: "Acting | None" = None  # If the agent has a world model.
     memory: "Memories | None" = None
     _skills: list[Any] | None = field(default_factory=list)  # What `with_skills` last made, or None if it made this.
@@ -64,14 +66,20 @@ class Setup:
             if model is not None:
                 self.models.chain("executor", model)
 
+    @property
+    def scope(self) -> str | None:
+        """That of the runs which this agent begins."""
+        return self.memory.scope if self.memory else None
+
     def memory_of(self, run: "RunState") -> "Memories | None":
         """A run keeps the scope that it began in, whoever goes on with it."""
         scope = run.start.memory
         return self.memory._in_scope(scope) if self.memory and scope is not None else None
 
-    def with_skills(self) -> "Setup":
-        """With a tool for each skill that is in the store now, and fits the other tools."""
-        if self._skills is None or not (notes := self.store.notes.all("skill")):
+    def with_skills(self, run: "RunState | None" = None) -> "Setup":
+        """With a tool for each skill that this run's scope, or else the agent's, has now, if it fits the others."""
+        scope = run.start.memory if run else self.scope
+        if self._skills is None or not (notes := skill_notes(self.store.notes, scope)):
             return self
         made = list(self._skills)
         if made[:2] != [self.catalog, notes]:

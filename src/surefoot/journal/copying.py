@@ -12,7 +12,7 @@ _PARTS = {
     "blobs": ("hash, data", "hash"),
     "inbox": ("key, time, kind, data, checksum", "rowid"),
 }
-_NOTE = "kind, name, version, updated, data, words"
+_NOTE = "kind, name, version, updated, data, words, run"
 _BATCH = 500
 
 

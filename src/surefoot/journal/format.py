@@ -46,6 +46,11 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "CREATE INDEX runs_asking ON runs (number) WHERE asking = 1",
         "CREATE INDEX runs_by_status ON runs (status)",
     ],
+    [
+        "DELETE FROM notes WHERE kind = 'shape'",  # They were shared by all scopes, and their keys may be data.
+        "ALTER TABLE notes ADD COLUMN run TEXT",
+        "CREATE INDEX notes_by_run ON notes (run) WHERE run IS NOT NULL",
+    ],
 ]
 
 
@@ -58,8 +63,10 @@ def connect(path: Path | None) -> sqlite3.Connection:
         path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
-        if _version(connection, path) < len(MIGRATIONS):
-            _migrate(connection, path)
+        version = _version(connection, path)
+        connection.execute("PRAGMA secure_delete = ON")  # What is deleted or replaced is overwritten.
+        if version < len(MIGRATIONS):
+            _migrate(connection, path, version)
         if path:
             _use_wal(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
@@ -116,7 +123,9 @@ def _version(connection: sqlite3.Connection, path: Path | None) -> int:
     return int(version)
 
 
-def _migrate(connection: sqlite3.Connection, path: Path | None) -> None:
+def _migrate(connection: sqlite3.Connection, path: Path | None, version: int) -> None:
+    if version == 1 and connection.execute("SELECT 1 FROM notes WHERE kind = 'shape'").fetchall():
+        connection.execute("VACUUM")  # Their earlier versions may lie in the file's free space.
     # These two take effect only on a new file.
     connection.execute("PRAGMA page_size = 8192")
     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
@@ -127,6 +136,15 @@ def _migrate(connection: sqlite3.Connection, path: Path | None) -> None:
                 connection.execute(statement)
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    empty_log(connection)
+
+
+def empty_log(connection: sqlite3.Connection) -> None:
+    """Move the write-ahead log into the file. If others are at work, one of them will do it."""
+    connection.execute("PRAGMA busy_timeout = 0")
+    with suppress(sqlite3.OperationalError):  # With no room to move the log's pages, they are safe where they are.
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    connection.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000)}")
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

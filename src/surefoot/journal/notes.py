@@ -17,8 +17,20 @@ class Note:
 class Notes(Protocol):
     def get(self, kind: str, name: str) -> Note | None: ...
 
-    def put(self, kind: str, name: str, value: Any, *, version: int | None = None, words: Collection[str] = ()) -> bool:
-        """Durably. With `version`, only if the note still has that one, where 0 means that there is none."""
+    def put(
+        self,
+        kind: str,
+        name: str,
+        value: Any,
+        *,
+        version: int | None = None,
+        words: Collection[str] = (),
+        run: str | None = None,
+    ) -> bool:
+        """Durably. With `version`, only if the note still has that one, where 0 means that there is none.
+
+        With `run`, the note is deleted when that run is pruned.
+        """
 
     def put_many(self, entries: Iterable[Entry], *, drop: Iterable[tuple[str, str]] = ()) -> int:
         """In one transaction, delete the notes of each kind and prefix in `drop`, then put these. How many are gone."""

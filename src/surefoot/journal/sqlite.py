@@ -57,15 +57,7 @@ class SqliteStore(TableStore):
         return time.monotonic_ns()  # Nothing tells of another process's commit, and asking is cheap.
 
     def prune(self, before: datetime) -> list[str]:
-        if self._is_missing:
-            return []
-        with self._using() as database:
-            database.execute("PRAGMA secure_delete = ON")
-        pruned = super().prune(before)
-        with self._using() as database:
-            database.executescript("PRAGMA incremental_vacuum")
-        self._shrink_log()
-        return pruned
+        return [] if self._is_missing else super().prune(before)
 
     def close(self) -> None:
         with self._lock:
@@ -81,6 +73,11 @@ class SqliteStore(TableStore):
         with suppress(OSError):
             if self._path and os.path.getsize(f"{self._path}-wal") > _LARGEST_IDLE_LOG:
                 self._shrink_log()
+
+    def _after_deleting(self) -> None:
+        with self._using() as database:
+            database.executescript("PRAGMA incremental_vacuum")
+        self._shrink_log()
 
     def _now(self, database: Database) -> float:
         return time.time()
@@ -128,13 +125,7 @@ class SqliteStore(TableStore):
 
     def _shrink_log(self) -> None:
         with self._using() as database:
-            database.execute("PRAGMA busy_timeout = 0")  # If others are at work, one of them will do it.
-            try:
-                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            except sqlite3.OperationalError:
-                pass  # With no room to move the log's pages, they are safe where they are.
-            finally:
-                database.execute(f"PRAGMA busy_timeout = {int(format.BUSY_SECONDS * 1000)}")
+            format.empty_log(database)
 
     def _failure(self, error: Exception) -> StoreError:
         store, code = f"The store {self._path or ':memory:'}", getattr(error, "sqlite_errorcode", 0) & 0xFF

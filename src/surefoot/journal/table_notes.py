@@ -17,14 +17,14 @@ from surefoot.values.codec import decode, encode
 
 T = TypeVar("T")
 _LONGEST_NAME = 2000  # In bytes. Postgres cannot index much more.
-_INSERT = "INSERT INTO notes (updated, data, words, kind, name, version) VALUES"
-_ROW = "(?, ?, ?, ?, ?, 1)"
+_INSERT = "INSERT INTO notes (updated, data, words, run, kind, name, version) VALUES"
+_ROW = "(?, ?, ?, ?, ?, ?, 1)"
 _REPLACE = (
-    "ON CONFLICT (kind, name) DO UPDATE "
-    "SET updated = excluded.updated, data = excluded.data, words = excluded.words, version = notes.version + 1"
+    "ON CONFLICT (kind, name) DO UPDATE SET updated = excluded.updated, data = excluded.data, "
+    "words = excluded.words, run = excluded.run, version = notes.version + 1"
 )
 _NAMED = "kind = ? AND name >= ? AND name < ?"
-_ROWS_A_STATEMENT = 190  # An old SQLite takes 999 values.
+_ROWS_A_STATEMENT = 160  # An old SQLite takes 999 values.
 _MOST_WORDS = 48  # Of one search.
 _MATCHES = 500  # A word that more notes have is common, and only the newest of them are looked at.
 
@@ -37,15 +37,24 @@ class TableNotes(ABC):
         return next(iter(self._select("kind = ? AND name = ?", kind, _key(name))), None)
 
     @patient
-    def put(self, kind: str, name: str, value: Any, *, version: int | None = None, words: Collection[str] = ()) -> bool:
-        row = _row(kind, name, value, words)
+    def put(
+        self,
+        kind: str,
+        name: str,
+        value: Any,
+        *,
+        version: int | None = None,
+        words: Collection[str] = (),
+        run: str | None = None,
+    ) -> bool:
+        row = _row(kind, name, value, words, run)
         with self._store._writing(sync=True) as database:
             if version is None:
                 done = database.execute(f"{_INSERT} {_ROW} {_REPLACE}", row)
             elif version == 0:
                 done = database.execute(f"{_INSERT} {_ROW} ON CONFLICT (kind, name) DO NOTHING", row)
             else:
-                change = "updated = ?, data = ?, words = ?, version = version + 1"
+                change = "updated = ?, data = ?, words = ?, run = ?, version = version + 1"
                 query = f"UPDATE notes SET {change} WHERE kind = ? AND name = ? AND version = ?"
                 done = database.execute(query, (*row, version))
             return bool(done.rowcount)
@@ -57,12 +66,13 @@ class TableNotes(ABC):
     @patient
     def _replace(self, drop: Sequence[tuple[str, str]], rows: Sequence[Sequence[Any]]) -> int:
         with self._store._writing(sync=True) as database:
-            self._before_deleting(database)
             deleting = f"DELETE FROM notes WHERE {_NAMED}"
             deleted = sum(database.execute(deleting, (kind, *_range(prefix))).rowcount for kind, prefix in drop)
             for start in range(0, len(rows), _ROWS_A_STATEMENT):
                 batch = rows[start : start + _ROWS_A_STATEMENT]
                 database.execute(f"{_INSERT} {', '.join([_ROW] * len(batch))} {_REPLACE}", list(chain(*batch)))
+        if deleted:
+            self._store._after_deleting()
         return int(deleted)
 
     def all(self, kind: str, prefix: str = "", limit: int | None = None) -> list[Note]:
@@ -122,7 +132,6 @@ class TableNotes(ABC):
         if self._store._is_missing:
             return False
         with self._store._writing(sync=True) as database:
-            self._before_deleting(database)
             return bool(database.execute("DELETE FROM notes WHERE kind = ? AND name = ?", (kind, _key(name))).rowcount)
 
     def _select(self, rest: str, *values: Any) -> list[Note]:
@@ -138,9 +147,6 @@ class TableNotes(ABC):
     def _patiently(self, work: Callable[[], T]) -> T:
         return self._store._patiently(work)
 
-    def _before_deleting(self, database: Database) -> None:  # noqa: B027
-        pass
-
     @abstractmethod
     def _holding(self, database: Database, tokens: Sequence[str], limit: int) -> list[int]:
         """The numbers of the newest notes that have all of these tokens."""
@@ -150,9 +156,6 @@ class SqliteNotes(TableNotes):
     def _holding(self, database: Database, tokens: Sequence[str], limit: int) -> list[int]:
         query = "SELECT rowid FROM note_words WHERE note_words MATCH ? ORDER BY rowid DESC LIMIT ?"
         return [row[0] for row in database.execute(query, (" AND ".join(tokens), limit))]
-
-    def _before_deleting(self, database: Database) -> None:
-        database.execute("PRAGMA secure_delete = ON")
 
 
 class PostgresNotes(TableNotes):
@@ -181,10 +184,11 @@ def _by_number(columns: str, numbers: Iterable[int]) -> str:
     return f"SELECT number, {columns} FROM notes WHERE number IN ({', '.join(map(str, numbers))})"
 
 
-def _row(kind: str, name: str, value: Any, words: Collection[str]) -> tuple[Any, ...]:
+def _row(kind: str, name: str, value: Any, words: Collection[str], run: str | None = None) -> tuple[Any, ...]:
     if len(key := _key(name)) > _LONGEST_NAME:
         raise SurefootError(f"The name {name!r:.80} is too long: the limit is {_LONGEST_NAME:,} bytes.")
-    return time.time(), encode(value), " ".join(_token(kind, word) for word in dict.fromkeys(words)) or None, kind, key
+    tokens = " ".join(_token(kind, word) for word in dict.fromkeys(words)) or None
+    return time.time(), encode(value), tokens, run, kind, key
 
 
 def _note(name: bytes, data: str, version: int) -> Note:

@@ -199,6 +199,8 @@ class TableStore(ABC):
             numbers = [(number,) for number, _ in old]
             for table, column in (("events", "run"), ("blobs", "run"), ("inbox", "run"), ("runs", "number")):
                 database.executemany(f"DELETE FROM {table} WHERE {column} = ?", numbers)
+            database.executemany("DELETE FROM notes WHERE run = ?", [(run_id,) for _, run_id in old])
+        self._after_deleting()
         return [run_id for _, run_id in old]
 
     # Within a transaction
@@ -268,6 +270,9 @@ class TableStore(ABC):
 
     def _released(self) -> None:  # noqa: B027
         """A moment for housekeeping."""
+
+    def _after_deleting(self) -> None:  # noqa: B027
+        """A moment to wipe the copies of what was deleted."""
 
     @abstractmethod
     def _now(self, database: Database) -> float:

@@ -11,6 +11,7 @@ from surefoot.memory.episodes import Episode, Episodes
 from surefoot.memory.facts import Facts, Value, fact_of, id_of
 from surefoot.memory.graph import Graph
 from surefoot.memory.questions import Found, Question
+from surefoot.memory.result_shapes import Shapes
 from surefoot.memory.rules import Rule, rules_for
 from surefoot.memory.settings import Memory
 from surefoot.memory.shelf import Shelf, key
@@ -49,6 +50,7 @@ class Memories:
         self._episodes = Episodes(shelf)
         self._documents = Documents(shelf)
         self._facts = Facts(shelf)
+        self._shapes = Shapes(shelf)
 
     def _in_scope(self, scope: str) -> "Memories":
         return self if scope == self.scope else Memories(self._notes, replace(self._settings, scope=scope))
@@ -145,7 +147,7 @@ class Memories:
                 count += self._notes.delete(self._kind("plan"), note.name)
         facts = self._facts
         count += facts.forget(list({*facts.named(what), *facts.of_source(what), *facts.of_source(f"run {run}")}))
-        if not count:
+        if not self._shapes.forget(run) and not count:
             raise SurefootError(f"The memory of {self.scope!r} has nothing with the id or source {what!r:.80}.")
         return count
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from surefoot.engine.attempts import describe
-from surefoot.engine.result_shapes import learned_shapes
 from surefoot.engine.situation import Situation
 from surefoot.memory.recall import recall
+from surefoot.memory.result_shapes import learned_shapes
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.planners.progress import progress_text
@@ -165,9 +165,9 @@ async def _briefing(situation: Situation, tools: Sequence[Tool]) -> str:
         except Exception as error:
             return f"{tool.name} could not describe its data: {describe(situation.session, error)}"
 
-    setup, briefed = situation.session.setup, [tool for tool in tools if tool.briefing]
+    briefed = [tool for tool in tools if tool.briefing]
     held = await asyncio.to_thread(lambda: list(map(of, briefed))) if briefed else []
-    return "\n".join(filter(None, [*held, *learned_shapes(setup.store.notes, setup.vocabulary.tools, tools)]))
+    return "\n".join(filter(None, [*held, *learned_shapes(situation.session, tools)]))
 
 
 def _specialists(situation: Situation, wants_plan: bool, size: int) -> str:

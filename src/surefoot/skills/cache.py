@@ -1,4 +1,8 @@
-"""The plan cache: a run that went well is kept as a skill with no name, in its user's memory."""
+"""The plan cache: a run that went well is kept as a skill with no name, in its user's memory.
+
+A planner weighs more than its plan shows: a limit in the instructions, who "my landlord" is, what a result said. So a
+plan with changes is never given other values, and no plan is kept whose writer had seen a result.
+"""
 
 import ast
 import json
@@ -11,11 +15,13 @@ from surefoot.engine.session import Session
 from surefoot.engine.setup import Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import StoreError, SurefootError
+from surefoot.memory.face import Memories
+from surefoot.plan.check import Checked
 from surefoot.skills import trees
 from surefoot.skills.lifting import skill_of
 from surefoot.skills.matching import LONGEST_GOAL, Match, match
 from surefoot.skills.skill import Skill
-from surefoot.skills.wording import Wording, wording_of, words_in
+from surefoot.skills.wording import Wording, as_asked, is_id, wording_of, words_in
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
 
@@ -30,19 +36,43 @@ def find(setup: Setup, started: e.RunStarted) -> tuple[str, Skill, Match] | None
     memory = setup.memory
     if memory is None or not memory._cache or len(started.goal) > LONGEST_GOAL:
         return None
-    wording = wording_of(started.goal)
-    for note in memory._notes.search(memory._kind("plan"), _forms(wording), _CANDIDATES):
-        skill = Skill._of(note.value)
-        if note.value["context"] == _context(setup, skill, started) and (found := fitting(skill, wording, setup)):
+    notes, kind = memory._notes, memory._kind("plan")
+    same = notes.get(kind, request_key(setup, started))
+    for note in [*filter(None, [same]), *notes.search(kind, _forms(wording_of(started.goal)), _CANDIDATES)]:
+        skill, told = Skill._of(note.value), note.value.get("told")
+        if note.value["context"] != _context(setup, skill, started) or not (found := fitting(skill, started, setup)):
+            continue
+        if not told or told == _told(setup, memory, skill.goal):
             return note.name, skill, found
     return None
 
 
-def fitting(skill: Skill, wording: Wording, setup: Setup) -> Match | None:
-    """If the goal is the skill's, and the skill passes the check."""
+def fitting(skill: Skill, started: e.RunStarted, setup: Setup) -> Match | None:
+    """The values with which the skill may meet this run's goal with no planner, if there are any."""
     checked = skill._checked(setup.vocabulary, setup.limits)
-    changes = any(site.access.changes for site in checked.sites.values())
-    return None if checked.problems else match(skill, wording, setup.vocabulary.tools, changes)
+    if checked.problems or len(started.goal) > LONGEST_GOAL:
+        return None
+    examples = {each.name: each.example for each in skill.parameters}
+    if _changes(checked):
+        is_same = skill._request == request_key(setup, started) and _may_repeat_changes(setup)
+        return Match(examples, []) if is_same else None
+    if found := match(skill, wording_of(started.goal), setup.vocabulary.tools):
+        swapped = (
+            each for name, new in found.inputs.items() if new != examples[name] for each in (new, examples[name])
+        )
+        if any(re.search(rf"(?i)(?<!\w){re.escape(str(each))}(?!\w)", setup.instructions) for each in swapped):
+            return None  # The instructions have a rule of their own for it.
+    return found
+
+
+def request_key(setup: Setup, started: e.RunStarted) -> str:
+    """The same only for the same words, instructions and scope."""
+    return digest(json.dumps([as_asked(started.goal), setup.instructions, started.memory]))
+
+
+def is_written_blind(state: RunState) -> bool:
+    """Whether its plan was written from the goal, before any result or earlier run was seen."""
+    return len(state.plans[""]) == 1 and not state.start.after and not state.start.inputs
 
 
 def learn(session: Session) -> None:
@@ -51,31 +81,76 @@ def learn(session: Session) -> None:
     memory, recalled = setup.memory_of(state), state.start.recalled
     if memory is None or not memory._cache:
         return
-    kind = memory._kind("plan")
-    if recalled.get("by") == "cache" and not recalled["guesses"] and not _went_well(state, 1):
+    kind, is_undone = memory._kind("plan"), any(step.undo for step in state.steps.values())
+    went_well = state.status == "done" and len(state.plans[""]) == 1 and not is_undone
+    if recalled.get("by") == "cache" and not recalled["guesses"] and not went_well:
         memory._notes.delete(kind, recalled["name"])
-    if any(step.undo for step in state.steps.values()):
+    if is_undone:
         for note in memory._notes.search(kind, [state.id], 1):
             memory._notes.delete(kind, note.name)
-    elif skill := _worth_keeping(setup, state):
-        wording, context = wording_of(skill.goal), _context(setup, skill, state.start)
+    if not went_well or (skill := _worth_keeping(setup, state)) is None or _has_old_id(skill, setup, memory):
+        return
+    changes = _changes(skill._checked(setup.vocabulary, setup.limits))
+    told = _told(setup, memory, skill.goal) if changes or _values(skill, setup) else ""
+    if told is None or (changes and not _may_repeat_changes(setup)):
+        return
+    context, words = _context(setup, skill, state.start), {state.id}
+    if changes:
+        name = request_key(setup, state.start)
+        skill = replace(skill, plan=state.plans[""][0].accepted.text, parameters=(), _request=name)
+    else:
+        wording = wording_of(skill.goal)
         fixed = list(_fixed_forms(skill, wording))
         own = [each.example for each in skill.parameters if each._fixed]
         name = digest(json.dumps([context, wording.opener, fixed, own, skill.plan]))[:16]
         if earlier := memory._notes.get(kind, name):
             skill = _confirmed(skill, Skill._of(earlier.value))
-        tied = [each._said.casefold() for each in skill.parameters if each._tied]
-        memory._notes.put(kind, name, skill._data() | {"context": context}, words={*fixed, *tied, state.id} - {""})
+        words |= {*fixed, *(each._said.casefold() for each in skill.parameters if each._tied)} - {""}
+    memory._notes.put(kind, name, skill._data() | {"context": context, "told": told}, words=words)
 
 
-def _went_well(state: RunState, most_plans: int) -> bool:
-    was_undone = any(step.undo for step in state.steps.values())
-    return state.status == "done" and len(state.plans[""]) <= most_plans and not was_undone
+def _changes(checked: Checked) -> bool:
+    """Those that a `delegate`, a `subplan` or a skill may make count too."""
+    return any(site.access.changes for site in checked.sites.values())
+
+
+def _may_repeat_changes(setup: Setup) -> bool:
+    """Not if the planner is shown live data, which the changes may alter, or if a critic is to see each plan."""
+    is_briefed = setup.acting is not None or any(tool.briefing for tool in setup.vocabulary.tools)
+    return not is_briefed and not (setup.critic and setup.critic.plans)
+
+
+def _told(setup: Setup, memory: Memories, goal: str) -> str | None:
+    """A digest of what a planner is told of the data in the tools and in memory. None if that cannot be had."""
+    if setup.acting:
+        return None
+    try:
+        briefings = [str(tool.briefing(goal)) for tool in setup.vocabulary.tools if tool.briefing]
+    except Exception:  # A planner is told of the error, and goes on.
+        return None
+    return digest(json.dumps([briefings, memory._holdings() if memory._settings.tools else ""]))[:16]
+
+
+def _values(skill: Skill, setup: Setup) -> list[str | float]:
+    """Those in the plan that are not the goal's, so that the planner may have taken them from what it was told."""
+    uses = skill._uses(setup.vocabulary.tools)
+    found = (node.value for node in uses.literals() if uses.first(node).role not in ("key", "index", "message"))
+    return [each for each in found if isinstance(each, str | int | float)]
+
+
+def _has_old_id(skill: Skill, setup: Setup, memory: Memories) -> bool:
+    """Whether the plan has an id that an earlier run saw, and that came to the planner in a lesson or an example."""
+    given = skill.goal + setup.instructions
+    ids = [each for each in _values(skill, setup) if isinstance(each, str) and is_id(each) and each not in given]
+    episodes = [*memory._episodes.examples(skill.goal), *memory._episodes.teaching(skill.goal)] if ids else []
+    earlier = (each for _, each in episodes if each.run != skill.run)
+    seen = " ".join(text for each in earlier for text in (*each.lessons, each.plan if len(each.authors) > 1 else ""))
+    return any(each in seen for each in ids)
 
 
 def _worth_keeping(setup: Setup, state: RunState) -> Skill | None:
-    plans, start = state.plans[""], state.start
-    if not _went_well(state, 20) or start.after or start.inputs or len(start.goal) > LONGEST_GOAL:
+    plan = state.plans[""][0].accepted
+    if not is_written_blind(state) or len(state.start.goal) > LONGEST_GOAL:
         return None
     # What a person said along the way was for that run.
     was_steered = any(
@@ -83,8 +158,7 @@ def _worth_keeping(setup: Setup, state: RunState) -> Skill | None:
         for each in state.requests.values()
         if each.asked.about != "question"
     )
-    authors, size = {plan.accepted.author for plan in plans}, sum(len(plan.accepted.text) for plan in plans)
-    if was_steered or authors & _NOT_KEPT or size > _LONGEST_PLAN:
+    if was_steered or plan.author in _NOT_KEPT or len(plan.text) > _LONGEST_PLAN:
         return None
     called = [setup.catalog.named(step.call.tool) for step in state.steps.values() if step.is_in("")]
     if not called or (setup.acting and any(map(setup.acting.is_action, called))):
@@ -95,7 +169,7 @@ def _worth_keeping(setup: Setup, state: RunState) -> Skill | None:
         raise
     except SurefootError:
         return None
-    return None if skill.cautions or _is_dated(skill) or _needs_manners(skill) else skill
+    return None if _is_dated(skill) or _needs_manners(skill) else skill
 
 
 def _texts(skill: Skill) -> Iterator[str]:

@@ -9,7 +9,8 @@ from surefoot.engine.session import Session
 from surefoot.engine.setup import Setup
 from surefoot.engine.situation import Aim
 from surefoot.errors import SurefootError
-from surefoot.journal.notes import Note, Notes
+from surefoot.journal.notes import Note
+from surefoot.journal.skills import skill_notes
 from surefoot.plan.check import Checked
 from surefoot.plan.sites import RESERVED, Vocabulary
 from surefoot.skills.skill import Skill
@@ -18,11 +19,10 @@ from surefoot.tools.schema import Expected
 from surefoot.tools.tool import Tool
 from surefoot.values.preview import clip
 
-KIND = "skill"  # Of its notes.
 
-
-def saved(notes: Notes) -> list[Skill]:
-    return [Skill._of(note.value) for note in notes.all(KIND)]
+def saved(setup: Setup) -> list[Skill]:
+    """Those that the agent's scope has."""
+    return [Skill._of(note.value) for note in skill_notes(setup.store.notes, setup.scope)]
 
 
 def as_tools(notes: list[Note], setup: Setup) -> tuple[Catalog, Vocabulary]:

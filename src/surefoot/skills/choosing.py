@@ -15,7 +15,7 @@ from surefoot.skills import cache
 from surefoot.skills.calling import saved
 from surefoot.skills.matching import LONGEST_GOAL
 from surefoot.skills.skill import Skill
-from surefoot.skills.wording import is_code, wording_of
+from surefoot.skills.wording import is_code
 from surefoot.text import counted
 from surefoot.values.preview import clip
 
@@ -111,11 +111,10 @@ def _has_let_down(way: str, past: Sequence[_Outcome]) -> bool:
 
 
 def _by_skill(setup: Setup, started: e.RunStarted, past: Sequence[_Outcome]) -> str:
-    wording = wording_of(started.goal[: LONGEST_GOAL + 1])
-    for skill in saved(setup.store.notes):
+    for skill in saved(setup):
         if skill.returns != started.returns or _has_let_down(f"skill {skill.name}", past):
             continue
-        if found := cache.fitting(skill, wording, setup):
+        if found := cache.fitting(skill, started, setup):
             recall(started, "skill", skill, found.inputs, guesses=found.guesses)
             return f"Chose the skill {skill.name}: {_compared(skill, found.inputs)}"
     return ""

@@ -11,12 +11,13 @@ from surefoot import events as e
 from surefoot.blocking import wait_for
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
+from surefoot.journal.skills import skill_kinds
 from surefoot.plan import library
 from surefoot.plan.problems import Problem
 from surefoot.plan.sites import RESERVED
 from surefoot.run import Run
-from surefoot.skills import files
-from surefoot.skills.calling import KIND, saved
+from surefoot.skills import cache, files
+from surefoot.skills.calling import saved
 from surefoot.skills.choosing import recall
 from surefoot.skills.lifting import skill_of
 from surefoot.skills.skill import Skill
@@ -34,11 +35,12 @@ _LONGEST_RUN = 5000  # Events.
 
 
 class Skills:
-    """`agent.skills`: the skills in an agent's store."""
+    """`agent.skills`: the skills in an agent's store. Those saved with a memory are for its scope alone."""
 
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime = runtime
         self._notes = runtime.store.notes
+        self._kinds = skill_kinds(runtime.setup.scope)
 
     def save(self, run: str | Run | Suggestion, name: str, *, overwrite: bool = False) -> Skill:
         """Make one plan of a run that is done. It needs neither the tools nor a model."""
@@ -48,7 +50,10 @@ class Skills:
             run = found
         if isinstance(run, Suggestion):
             return self._keep(replace(run.skill, name=name), overwrite)
-        return self._keep(skill_of(self._runtime.load(run), name, self._runtime.setup.limits), overwrite)
+        setup, state = self._runtime.setup, self._runtime.load_own(run)
+        skill = skill_of(state, name, setup.limits)
+        request = cache.request_key(setup, state.start) if cache.is_written_blind(state) else ""
+        return self._keep(replace(skill, _request=request), overwrite)
 
     def _keep(self, skill: Skill, overwrite: bool) -> Skill:
         name = skill.name
@@ -57,7 +62,8 @@ class Skills:
             raise SurefootError(f"A skill's name is {form}, not {name!r:.80}.")
         if name in _TAKEN or name.replace("-", "_") in skill.tools:
             raise SurefootError(f"In a plan, {name!r} already means something else. Give the skill another name.")
-        if not self._notes.put(KIND, name, skill._data(), version=None if overwrite else 0):
+        is_free = overwrite or self._find(name) is None
+        if not is_free or not self._notes.put(self._kinds[0], name, skill._data(), version=None if overwrite else 0):
             fix = "Choose another name, or replace it with --overwrite (overwrite=True)."
             raise SurefootError(f"There is already a skill named {name!r}. {fix}")
         return skill
@@ -113,18 +119,23 @@ class Skills:
         """The skill with this name."""
         if not isinstance(name, str):
             raise SurefootError(f"A skill's name is text, not {name!r:.80}.")
-        if (note := self._notes.get(KIND, name[:200])) is None:
+        if (skill := self._find(name)) is None:
             near = suggest(name, (each.name for each in self.list()), "There are") or " None has been saved."
             raise SurefootError(f"{self._runtime.store.name} has no skill named {name!r:.80}.{near}")
-        return Skill._of(note.value)
+        return skill
+
+    def _find(self, name: str) -> Skill | None:
+        notes = (self._notes.get(kind, name[:200]) for kind in self._kinds)
+        return next((Skill._of(note.value) for note in notes if note), None)
 
     def list(self) -> Sequence[Skill]:
         """In the order of their names."""
-        return saved(self._notes)
+        return saved(self._runtime.setup)
 
     def delete(self, name: str) -> None:
         """Delete a skill. Its runs stay."""
-        self._notes.delete(KIND, self.get(name).name)
+        name = self.get(name).name
+        any(self._notes.delete(kind, name) for kind in self._kinds)  # The first that has it.
 
     def check(self, name: str) -> Sequence[Problem]:
         """All that keeps it from running with this agent's tools as they are now."""
@@ -150,8 +161,7 @@ class Skills:
         except SurefootError as error:
             raise SurefootError(f"Cannot load {path}: {error}") from None
         skill = skill if name is None else replace(skill, name=name)
-        note = self._notes.get(KIND, str(skill.name)[:200])
-        if note and files.text_of(kept := Skill._of(note.value)) == files.text_of(skill):
+        if (kept := self._find(str(skill.name))) and files.text_of(kept) == files.text_of(skill):
             return kept
         return self._keep(skill, overwrite)
 

@@ -3,8 +3,9 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -19,7 +20,7 @@ from surefoot.skills.wording import is_code, is_id, wording_of
 from surefoot.tools.annotations import types_of
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
-from surefoot.tools.words import schema_texts
+from surefoot.tools.words import FILLER, schema_texts
 
 _MOST_KNOWN = 500
 _MOST_RECORDS = 20_000
@@ -130,10 +131,27 @@ class _Lifter:
         exact = {text for text in texts if text.strip()}
         for text in sorted(exact, key=lambda text: (-len(text), text)):
             if spans := wording.find(text) or (wording.find(f"{text}s") if text.isalpha() and len(text) > 2 else []):
-                yield _Value(wording.text(*spans[0]), text, spans)
+                value = _Value(wording.text(*spans[0]), text, spans)
+                yield from () if self._is_stray(value) else [value]
         for number in dict.fromkeys(word.number for word in words if word.number is not None):
             spans = [(index, index + 1) for index, word in enumerate(words) if word.number == number]
-            yield _Value(wording.text(*spans[0]), number, spans, tied=len(spans) > 1 or number in (0, 1))
+            # "3.00" in the goal may be 3 in the plan, for a tool that takes no float.
+            example = next((int(number) for node in self._literals if _is_int(node, number)), number)
+            yield _Value(wording.text(*spans[0]), example, spans, tied=len(spans) > 1 or number in (0, 1))
+
+    def _is_stray(self, value: _Value) -> bool:
+        """Whether a word is in the goal by chance: it is grammar there, or the plan's own name for a column."""
+        word, first = value.example, self._wording.words[value.spans[0][0]]
+        if first.quoted or is_id(word) or not (value.said.islower() or first.leads):
+            return False
+        is_selected = any(
+            not self._is_in_quotes(node, found.start())
+            for node in self._literals
+            if self._uses.is_sql(node)
+            for found in re.finditer(rf"(?<!\w){re.escape(word)}(?!\w)", str(node.value))
+        )
+        is_plural = len(value.said) > len(word)
+        return word in FILLER or is_selected or (word in self._columns and (self._columns[word] or is_plural))
 
     def _place(self, value: _Value) -> bool:
         """Find it in the plan. False if the plan does nothing with it."""
@@ -272,13 +290,17 @@ class _Lifter:
     # What the run saw
 
     def _records(self) -> Iterator[dict[Any, Any]]:
-        stack = [step.result for step in self._state.steps.values() if step.finished]
-        for each in islice(stack, _MOST_RECORDS):
-            if isinstance(each, dict):
-                yield each
-            if isinstance(each, dict | list | tuple) and len(stack) < _MOST_RECORDS:
-                items = each.values() if isinstance(each, dict) else each
-                stack += islice((item for item in items if isinstance(item, dict | list | tuple)), _MOST_RECORDS)
+        return _dicts(step.result for step in self._state.steps.values() if step.finished)
+
+    @cached_property
+    def _columns(self) -> dict[Any, bool]:
+        """Of the tables that steps took and gave, each with whether the plan made it up."""
+        found: dict[Any, bool] = {}
+        for step in self._state.steps.values():
+            for values, is_made in ((step.call.arguments.values(), True), ([step.result], False)):
+                for column in _columns_in(values):
+                    found.setdefault(column, is_made)
+        return found
 
     def _tables(self) -> Iterator[dict[Any, Any]]:
         """Dicts whose keys are data, such as the units in each warehouse: all their values are of one type."""
@@ -293,6 +315,29 @@ class _Lifter:
         table = next((each for each in self._tables() if example in each), ())
         found = dict.fromkeys([*table, *(each.get(key) for each in records if key is not None)])
         return tuple(each for each in found if isinstance(each, str) and len(each) < 100)[:_MOST_KNOWN]
+
+
+def _dicts(values: Iterable[Any]) -> Iterator[dict[Any, Any]]:
+    """Those among these values, at any depth."""
+    stack = list(values)
+    for each in islice(stack, _MOST_RECORDS):
+        if isinstance(each, dict):
+            yield each
+        if isinstance(each, dict | list | tuple) and len(stack) < _MOST_RECORDS:
+            items = each.values() if isinstance(each, dict) else each
+            stack += islice((item for item in items if isinstance(item, dict | list | tuple)), _MOST_RECORDS)
+
+
+def _columns_in(values: Iterable[Any]) -> set[Any]:
+    """A table is a list of rows, or a dict of columns."""
+    found = _dicts({None: value} for value in values)
+    lists = [(key, item) for each in found for key, item in each.items() if isinstance(item, list | tuple)]
+    rows = (row for _, items in lists for row in items[:1] if isinstance(row, dict))
+    return {key for key, _ in lists}.union(*rows)
+
+
+def _is_int(node: ast.Constant, number: float) -> bool:
+    return type(node.value) is int and node.value == number
 
 
 def _takes_integers(use: Use) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a goal is a solved one with other values. Anything unsure is no match."""
+"""Whether a goal is a solved one with other values, for a plan that only reads. Anything unsure is no match."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.plan.library import words as word_set
 from surefoot.skills.skill import Parameter, Skill
-from surefoot.skills.trees import Use
+from surefoot.skills.trees import Use, Uses
 from surefoot.skills.wording import Word, Wording, is_code, wording_of
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.words import FILLER
@@ -38,17 +38,17 @@ class Match:
 class _Slot:
     """A parameter's place in the goal, and what may fill it."""
 
-    def __init__(self, parameter: Parameter, first: Word, uses: Sequence[Use], changes: bool) -> None:
+    def __init__(self, parameter: Parameter, first: Word, plan: Uses) -> None:
         self.parameter = parameter
         self._first = first
-        self._changes = changes
-        arguments = [use for use in uses if use.tool and use.is_whole]
-        self._is_argument = any(not use.is_prose for use in arguments)
-        self._is_only_read = all(use.is_prose for use in uses)
+        # The planner may have judged such a value itself, as in "I cannot pay 40000".
+        self._is_tied = parameter._tied or plan.is_only_quoted(parameter.name)
+        arguments = [use for use in plan.of_name(parameter.name) if use.tool and use.is_whole]
+        is_argument = any(not use.is_prose for use in arguments)
         example = parameter.example
         listed = [each for use in arguments for each in _choices(use, example)] if isinstance(example, str) else []
         self._known = {each.casefold(): each for each in (*parameter._known, *listed)}
-        self._is_closed = bool(listed) or (len(parameter._known) > 1 and not self._is_argument)
+        self._is_closed = bool(listed) or (len(parameter._known) > 1 and not is_argument)
         is_id = isinstance(example, str) and is_code(example) and re.search(r"_(?:id|number|code)\d*$", parameter.name)
         self.nouns = set(re.findall(r"[a-z]{3,}", parameter.name)) if is_id else set()
 
@@ -59,8 +59,8 @@ class _Slot:
             return example, True
         if not isinstance(example, str):
             number = first.number if len(words) == 1 else None
-            return None if number is None or (parameter._tied and number != example) else (number, True)
-        if parameter._tied or (len(words) > 1 and any(word.quoted for word in words)):
+            return None if number is None or (self._is_tied and number != example) else (number, True)
+        if self._is_tied or (len(words) > 1 and any(word.quoted for word in words)):
             return None
         if not (first.quoted and self._first.quoted) and not self._may_be_value(text, words):
             return None
@@ -79,9 +79,7 @@ class _Slot:
             return (text, True) if len(words) == 1 and _is_same_kind(text, example) else None
         if _style(text) != _style(example) or re.search(r"(?<=\w{3})est$|^non-?|^un\w+ed$", text):
             return None
-        # A change cannot be tried out, so there the tool itself must be what takes the word or refuses it.
-        is_safe = self._is_argument or (self._is_only_read and text[0].isupper())
-        return (text, self._changes) if is_safe or not self._changes else None
+        return text, False
 
     def _may_be_value(self, text: str, words: Sequence[Word]) -> bool:
         example = self.parameter.example
@@ -126,14 +124,13 @@ def _is_same_kind(text: str, example: str) -> bool:
     return shape(text) == shape(example)
 
 
-def match(skill: Skill, wording: Wording, catalog: Catalog, changes: bool) -> Match | None:
-    """`changes` is whether the skill may change the world."""
+def match(skill: Skill, wording: Wording, catalog: Catalog) -> Match | None:
     if max(len(skill.goal), len(wording.goal)) > LONGEST_GOAL or not wording.words:
         return None
     solved = wording_of(skill.goal)
-    if solved.opener != wording.opener and (changes or not (solved.opener and wording.opener)):
+    if solved.opener != wording.opener and not (solved.opener and wording.opener):
         return None
-    if (pattern := _pattern(skill, solved, catalog, changes)) is None:
+    if (pattern := _pattern(skill, solved, catalog)) is None:
         return None
     found = list(islice(_Fit(pattern, wording).ways(0, 0, {}), 2))
     if len(found) != 1:
@@ -145,7 +142,7 @@ def match(skill: Skill, wording: Wording, catalog: Catalog, changes: bool) -> Ma
     return Match(inputs, [value for value, is_sure in found[0].values() if not is_sure])
 
 
-def _pattern(skill: Skill, solved: Wording, catalog: Catalog, changes: bool) -> list[str | _Slot] | None:
+def _pattern(skill: Skill, solved: Wording, catalog: Catalog) -> list[str | _Slot] | None:
     uses, slots, taken = skill._uses(catalog), {}, set[int]()
     for parameter in sorted(skill.parameters, key=lambda each: -len(each._said)):
         spans = solved.find(parameter._said)
@@ -155,7 +152,7 @@ def _pattern(skill: Skill, solved: Wording, catalog: Catalog, changes: bool) -> 
             return None
         for start, end in spans:
             taken.update(range(start, end))
-            slots[start] = _Slot(parameter, solved.words[start], uses.of_name(parameter.name), changes)
+            slots[start] = _Slot(parameter, solved.words[start], uses)
     pattern: list[str | _Slot] = []
     for index, word in enumerate(solved.words):
         if index in slots:

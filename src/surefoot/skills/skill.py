@@ -22,6 +22,7 @@ from surefoot.values.codec import NotAValue, plain, readable
 
 READ_FOR_VALUES = 4000  # Characters of a goal.
 TYPES = {"string": "text", "integer": "a whole number", "number": "a number", "any": "a value"}
+_LEADING = re.compile(r"^[-./]*")  # It may turn a name into an option, or lead a path elsewhere.
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,22 @@ class Parameter:
         kinds = {"string": (str,), "integer": (int,), "number": (int, float)}.get(self.type, (type(value),))
         if type(value) not in kinds or (self.type == "number" and type(value) is float and not math.isfinite(value)):
             return f"{self.name} must be {TYPES[self.type]}, such as {self.example!r:.80}, not {value!r:.80}."
-        if self.only is not None and not re.fullmatch(rf"(?![-./])(?!.*\.\.)[\w{re.escape(self.only)}]+", str(value)):
-            more = f" and {self.only!r} (not at the start)" if self.only else ""
-            return (
-                f"{self.name} becomes part of a longer text, such as a command or a path, so it may hold only "
-                f"letters and digits{more}, not {value!r:.80}."
-            )
-        return None
+        if self.only is None or value == self.example:
+            return None
+        text, own = str(value), _LEADING.findall(str(self.example))[0]
+        if (leading := _LEADING.findall(text)[0]) not in ("", own):
+            fault = f"may not start with {leading!r:.20}"
+        elif ".." in text.removeprefix(leading):
+            fault = "may not hold '..'"
+        elif not re.fullmatch(rf"[\w{re.escape(self.only)}]+", text):
+            fault = f"may not be {value!r:.80}"
+        else:
+            return None
+        signs = f" and {self.only!r}" if self.only else ""
+        return (
+            f"{self.name} {fault}: it becomes part of a command, a path or the like, so it takes only letters and "
+            f"digits{signs}, as in {self.example!r:.80}."
+        )
 
     @property
     def _typed(self) -> str:
@@ -78,6 +88,8 @@ class Skill:
     returns: dict[str, Any] | None = None  # The schema of its answer.
     run: str = ""  # That it was saved from.
     cautions: tuple[str, ...] = ()
+    # The key of the one request for which it may make changes with no planner and no person's choice, if there is one.
+    _request: str = field(default="", repr=False, compare=False)
 
     def _data(self) -> dict[str, Any]:
         return asdict(self)
@@ -142,5 +154,5 @@ class Skill:
             if fault := each._fault(value) or next((found[1] for found in refusals if found), None):
                 faults.append(fault)
         if faults:
-            raise SurefootError(f"The skill {self._signature} cannot run so. {' '.join(faults)}")
+            raise SurefootError(f"The skill {self._signature} cannot run with these values. {' '.join(faults)}")
         return inputs

@@ -194,6 +194,12 @@ class Uses:
     def of_name(self, name: str) -> list[Use]:
         return [use for node in self._reads.get(name, ()) for use in self.of(node)]
 
+    def is_only_quoted(self, name: str) -> bool:
+        """Whether the name does nothing but stand in the words of the answer or of a message."""
+        return all(isinstance(self.parents[node], ast.FormattedValue) for node in self._reads.get(name, ())) and all(
+            use.role in ("answer", "message") for use in self.of_name(name)
+        )
+
     def of(self, node: ast.AST) -> list[Use]:
         """Where the value goes, through the names that it is given."""
         if node not in self._found:

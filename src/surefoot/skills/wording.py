@@ -134,6 +134,15 @@ def wording_of(goal: str) -> Wording:
     return Wording(goal, _telling(words), opener)
 
 
+def as_asked(goal: str) -> str:
+    """The goal to the letter, but for the manners that open it, the case of its first word and a last full stop."""
+    goal = unicodedata.normalize("NFC", goal)
+    words, _ = _without_manners(words_in(goal))
+    if not words or not words[0].text.isalpha() or words[0].quoted:
+        return goal
+    return words[0].text.casefold() + re.sub(r"(?<=\w)\.$", "", goal[words[0].end :].rstrip())
+
+
 def _forms(words: Sequence[Word]) -> tuple[str, ...]:
     return tuple(word.form for word in words)
 

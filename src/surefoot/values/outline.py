@@ -5,39 +5,53 @@ items, and "record" to the outline of each field. A field that is sometimes left
 """
 
 import re
+from collections.abc import Collection, Sequence
 from functools import reduce
 from itertools import islice
 from typing import Any
 
 Outline = dict[str, Any]
-_FIELD = re.compile(r"[A-Za-z_@$][A-Za-z0-9_-]{0,39}")  # Other keys are likely to be data, such as addresses or ids.
+# Words, with one short number at most, as in "sha256" or "p95_ms". Other keys are data, such as addresses or ids.
+_FIELD = re.compile(r"(?=.{1,40}$)[A-Za-z_@$][A-Za-z_-]*(?:[0-9]{1,3}[A-Za-z_-]*)?")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_FIELD_WORDS = """id key name type kind status state title label text body message description summary content value
+data result item row record error ok code count total size amount price currency date time created updated start end
+url path email phone address city country user author version page next"""
 _MOST_FIELDS = 40
 _MOST_ITEMS = 10
 _DEEPEST = 5
 _LONGEST_TEXT = 1500
 
 
-def outline(value: Any) -> Outline:
+def outline(value: Any, described: Collection[str] = ()) -> Outline:
+    """`described` are the words of whatever describes the value, among which its fields' names are likely to be."""
     room = 2000  # Of parts to look at.
+    field_words = {word.removesuffix("s") for word in (*_FIELD_WORDS.split(), *described)}
 
-    def of(part: Any, depth: int) -> Outline:
+    def of(part: Any, depth: int, siblings: Sequence[Any] = ()) -> Outline:
         nonlocal room
         room -= 1
         if not isinstance(part, list | dict) or depth == _DEEPEST or room < 0:
             return {"None" if part is None else type(part).__name__: None}
-        if isinstance(part, dict) and _is_record(part):
+        if isinstance(part, dict) and _is_record(part, siblings, field_words):
             return {"record": {key: of(item, depth + 1) for key, item in part.items()}}
-        items = islice(part.values() if isinstance(part, dict) else part, _MOST_ITEMS)
-        inner: Outline = {}
-        for item in items:
-            inner = merged(inner, of(item, depth + 1))
+        items = list(islice(part.values() if isinstance(part, dict) else part, _MOST_ITEMS))
+        inner = reduce(merged, (of(item, depth + 1, items) for item in items), dict[str, Any]())
         return {"map" if isinstance(part, dict) else "list": inner}
 
     return of(value, 0)
 
 
-def _is_record(value: dict[Any, Any]) -> bool:
-    return 0 < len(value) <= _MOST_FIELDS and all(isinstance(key, str) and _FIELD.fullmatch(key) for key in value)
+def _is_record(value: dict[Any, Any], siblings: Sequence[Any], field_words: set[str]) -> bool:
+    """Whether there is a sign that its keys are the names of fields. With none, they are taken for data."""
+    if not 0 < len(value) <= _MOST_FIELDS or not all(isinstance(key, str) and _FIELD.fullmatch(key) for key in value):
+        return False
+    if sum(isinstance(each, dict) and each.keys() == value.keys() for each in siblings) > 1:
+        return True  # It is one of several rows.
+    if len({float if type(item) is int else type(item) for item in value.values() if item is not None}) > 1:
+        return True  # A map's values are all of one type.
+    others = [key for key in value if not any(w.lower().removesuffix("s") in field_words for w in _WORD.findall(key))]
+    return len(others) < len(value) and not any(key[0].isupper() for key in others)
 
 
 def merged(first: Outline, second: Outline) -> Outline:

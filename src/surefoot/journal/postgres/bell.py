@@ -9,12 +9,13 @@ from contextlib import suppress
 
 import psycopg
 
-from surefoot.journal.postgres.server import Server
+from surefoot.journal.postgres.server import Server, claim_session
 
 _CHANNEL = "surefoot"
 _SLOTS = 1024  # Runs share these, so memory does not grow with their number.
 _GATHER_SECONDS = 0.02
 _DOUBT_SECONDS = 1.0  # Word can be lost, so this often everything counts as changed.
+_POOLED_SECONDS = 0.2  # The same behind a pooler, where LISTEN would leave its word to other clients.
 
 
 class Bell:
@@ -23,6 +24,7 @@ class Bell:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._heard = [0] * _SLOTS
+        self._is_pooled = False
         self._unsent: set[int] = set()
         self._threads: dict[int, threading.Event] = {}  # What ends the thread of each process.
 
@@ -32,7 +34,8 @@ class Bell:
 
     def count(self, run_id: str) -> int:
         self._start()
-        return self._heard[_slot(run_id)] + int(time.monotonic() / _DOUBT_SECONDS)
+        period = _POOLED_SECONDS if self._is_pooled else _DOUBT_SECONDS
+        return self._heard[_slot(run_id)] + int(time.monotonic() / period)
 
     def close(self) -> None:
         if closed := self._threads.pop(os.getpid(), None):
@@ -59,7 +62,9 @@ def _serve(reference: "weakref.ref[Bell]", closed: threading.Event) -> None:
             if (bell := reference()) is None:
                 return
             with bell._server.connect() as connection:
-                connection.execute(f"LISTEN {_CHANNEL}")
+                bell._is_pooled = not claim_session(connection)
+                if not bell._is_pooled:
+                    connection.execute(f"LISTEN {_CHANNEL}")
                 del bell
                 while not closed.is_set() and (bell := reference()):
                     bell._exchange(connection)

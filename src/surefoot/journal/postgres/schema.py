@@ -32,6 +32,11 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "CREATE INDEX runs_asking ON runs (number) WHERE asking = 1",
         "CREATE INDEX runs_by_status ON runs (status, number)",
     ],
+    [
+        "DELETE FROM notes WHERE kind = 'shape'",
+        "ALTER TABLE notes ADD COLUMN run text",
+        "CREATE INDEX notes_by_run ON notes (run) WHERE run IS NOT NULL",
+    ],
 ]
 
 
@@ -39,14 +44,15 @@ def prepare(connection: Connection[Any], name: str) -> None:
     """A schema that is not ours, or is newer than this release, is left untouched."""
     if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
         raise StoreError(f"The store {name} has the encoding {encoding}. Use a database that was made with UTF8.")
-    if _version(connection, name) == len(MIGRATIONS):
-        return
+    with connection.transaction():  # A pooler in statement mode, which cannot serve a store, refuses this.
+        if _version(connection, name) == len(MIGRATIONS):
+            return
     with connection.transaction():
         connection.execute("SELECT pg_advisory_xact_lock(%s)", (_LOCK,))
         version = _version(connection, name)  # Another process may have got here first.
         if not _exists(connection, "pg_namespace WHERE nspname = %s"):  # A role may own it, with no right to make one.
             connection.execute(f"CREATE SCHEMA {SCHEMA}")
-        connection.execute(f"SET LOCAL search_path = {SCHEMA}")
+        connection.execute(f"SET LOCAL search_path = {SCHEMA}, pg_temp")  # Unnamed, pg_temp would come first.
         if not version:
             connection.execute("CREATE TABLE format (version integer NOT NULL); INSERT INTO format VALUES (0)")
         for migration in MIGRATIONS[version:]:

@@ -1,4 +1,8 @@
-"""Connections to the server: a pool of them, waiting out a restart, and errors that hide the password."""
+"""Connections to the server: a pool of them, waiting out a restart, and errors that hide the password.
+
+Behind a pooler such as PgBouncer, the server's sessions are shared with other clients. So nothing is left in a session
+until it is known to be the connection's own.
+"""
 
 import logging
 import os
@@ -22,9 +26,10 @@ T = TypeVar("T")
 OUTAGE_SECONDS = 30.0  # For this long, work waits for a server that has gone away.
 _MOST_CONNECTIONS = 8
 # So that a server which vanishes is noticed. The URL may set others.
-_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "application_name": "surefoot"}
-# A process that is paused inside a transaction must not keep a run's row from its next owner.
-_SESSION = f"SET search_path = {schema.SCHEMA}; SET idle_in_transaction_session_timeout = '5s'"
+_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+_FIXED = {"autocommit": True, "client_encoding": "UTF8", "prepare_threshold": None}
+_PREPARE_AFTER = 5  # Uses of a statement.
+_TABLE = re.compile(r"\b(FROM|INTO|JOIN|UPDATE) (runs|events|blobs|inbox|notes)\b")
 
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # An outage is told once, by our own error.
 
@@ -34,17 +39,26 @@ class Away(StoreError):
 
 
 class Connection:
-    """Takes `?` for values, as SQLite does, and any text: Postgres cannot hold a NUL, so that is escaped."""
+    """Takes queries as SQLite does, and any text: Postgres cannot hold a NUL, so that is escaped."""
 
     def __init__(self, raw: psycopg.Connection[Any]) -> None:
         self.raw = raw
 
     def execute(self, query: str, values: Sequence[Any] = (), /) -> Any:
-        return self.raw.execute(query.replace("?", "%s"), _escaped(values) if values else None)
+        return self.raw.execute(_translated(query), _escaped(values) if values else None)
 
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> None:
         with self.raw.cursor() as cursor:
-            cursor.executemany(query.replace("?", "%s"), map(_escaped, rows))
+            cursor.executemany(_translated(query), map(_escaped, rows))
+
+
+def qualified(query: str) -> str:
+    """With the schema before each table's name."""
+    return _TABLE.sub(rf"\1 {schema.SCHEMA}.\2", query)
+
+
+def _translated(query: str) -> str:
+    return qualified(query).replace("?", "%s")
 
 
 def _escaped(values: Sequence[Any]) -> list[Any]:
@@ -70,7 +84,7 @@ class Server:
                 f"{self.name} is not a Postgres URL. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
                 "with any @, /, ? or % in the password percent-encoded."
             )
-        self._options: dict[str, Any] = _DEFAULTS | given | {"autocommit": True, "client_encoding": "UTF8"}
+        self._options: dict[str, Any] = _DEFAULTS | given | _FIXED
 
     def connect(self) -> psycopg.Connection[Any]:
         """One of its own, outside the pool."""
@@ -147,8 +161,18 @@ def _has_stray_password(url: str, given: dict[str, Any]) -> bool:
     return "@" in url and any("@" in str(given.get(part, "")) for part in ("host", "port", "dbname"))
 
 
+def claim_session(connection: psycopg.Connection[Any]) -> bool:
+    """Name the session if it is this connection's own, and say whether it is. A pooler gives a made-up process id."""
+    if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+        return False
+    if not connection.info.parameter_status("application_name"):
+        connection.execute("SET application_name = 'surefoot'")
+    return True
+
+
 def _configure(connection: psycopg.Connection[Any]) -> None:
-    connection.execute(_SESSION)
+    if claim_session(connection):
+        connection.prepare_threshold = _PREPARE_AFTER
 
 
 def _close(pool: ConnectionPool[Any], pid: int) -> None:

@@ -11,7 +11,7 @@ from surefoot.journal.leases import Lease
 from surefoot.journal.listing import any_case, like
 from surefoot.journal.postgres.bell import Bell
 from surefoot.journal.postgres.calls import Calls
-from surefoot.journal.postgres.server import Connection, Server
+from surefoot.journal.postgres.server import Connection, Server, qualified
 from surefoot.journal.rows import to_rows
 from surefoot.journal.table_notes import PostgresNotes
 from surefoot.journal.tables import Database, TableStore, taken_over
@@ -19,7 +19,7 @@ from surefoot.journal.tables import Database, TableStore, taken_over
 T = TypeVar("T")
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
 # One statement, so one round trip, and a process that is paused holds no lock.
-_APPEND = f"""
+_APPEND = qualified(f"""
 WITH run AS (
     UPDATE runs SET seq = seq + %(count)s, status = %(status)s, asking = %(asking)s,
         updated = {_NOW}, expires = {_NOW} + %(lease)s
@@ -31,7 +31,7 @@ WITH run AS (
     INSERT INTO blobs SELECT number, added.* FROM run, unnest(%(hashes)b::text[], %(blobs)b::text[]) AS added
     ON CONFLICT DO NOTHING
 )
-SELECT 1 FROM run"""
+SELECT 1 FROM run""")
 
 
 class PostgresStore(TableStore):
@@ -123,6 +123,8 @@ class PostgresStore(TableStore):
     @contextmanager
     def _writing(self, run_id: str | None = None, sync: bool = False) -> Iterator[Connection]:
         with self._using() as database, database.raw.transaction():
+            # A process that is paused here must not keep a run's row from its next owner.
+            database.execute("SET LOCAL idle_in_transaction_session_timeout = '5s'")
             yield database
         if run_id:
             self._bell.ring(run_id)

@@ -1,0 +1,93 @@
+"""The shapes of results that their tools do not declare: learned from use, and shown to later planners.
+
+No rule can tell every key that is data from a field's name, so a shape is its scope's data. Without memory, nothing
+says whose a run is, and none is kept.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from surefoot.memory.shelf import Shelf
+from surefoot.tools.signatures import fingerprint
+from surefoot.tools.tool import Tool
+from surefoot.tools.words import content_words
+from surefoot.values.outline import Outline, merged, outline, outline_text
+
+if TYPE_CHECKING:
+    from surefoot.engine.session import Session
+
+_SAMPLES = 8
+_MOST_RUNS = 50  # That add to one tool's shape.
+
+
+class Shapes:
+    """Each run that adds to a tool's shape has a note of its own, which is deleted with the run."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._notes = shelf.notes
+        self._kind = shelf.kind("shape")
+
+    def add(self, tool: Tool, shape: Outline, run: str) -> None:
+        notes = self._notes.all(self._kind, _prefix(tool))
+        known = _whole(note.value for note in notes)
+        if len(notes) < _MOST_RUNS and merged(known, shape) != known:
+            self._notes.put(self._kind, _prefix(tool) + run, shape, run=run)
+
+    def of(self, tools: Iterable[Tool]) -> dict[Tool, Outline]:
+        notes = self._notes.all(self._kind)
+        names = {note.name.rsplit(" ", 2)[0] for note in notes}
+        prefixes = {tool: _prefix(tool) for tool in tools if tool.name in names}
+        return {
+            tool: shape
+            for tool, prefix in prefixes.items()
+            if (shape := _whole(note.value for note in notes if note.name.startswith(prefix)))
+        }
+
+    def forget(self, run: str) -> bool:
+        own = [note.name for note in self._notes.all(self._kind) if note.name.rpartition(" ")[2] == run]
+        return bool(own and self._notes.put_many([], drop=[(self._kind, name) for name in own]))
+
+
+def learn_shapes(session: "Session") -> None:
+    state, catalog = session.state, session.setup.catalog
+    if (memory := session.setup.memory_of(state)) is None:
+        return
+    wanted = {name: tool for name in state.tools if (tool := catalog.named(name)) and _may_learn(tool)}
+    results = defaultdict(list)
+    for step in state.steps.values() if wanted else ():
+        if step.call.tool in wanted and step.status == "done" and step.result is not None:
+            results[wanted[step.call.tool]].append(step.result)
+    for tool, seen in results.items():
+        described = content_words(" ".join([tool.name, tool.description, *tool._parameters.schemas]))
+        memory._shapes.add(tool, _whole(outline(each, described) for each in seen[-_SAMPLES:]), state.id)
+
+
+def learned_shapes(session: "Session", tools: Iterable[Tool]) -> list[str]:
+    memory, catalog = session.setup.memory_of(session.state), session.setup.vocabulary.tools
+    shapes = memory._shapes.of(filter(_may_learn, tools)) if memory else {}
+    return [f"{catalog.spelling(tool)} has so far returned {outline_text(shape)}" for tool, shape in shapes.items()]
+
+
+def _whole(shapes: Iterable[Outline]) -> Outline:
+    return reduce(merged, shapes, {})
+
+
+def _prefix(tool: Tool) -> str:
+    return f"{tool.name} {fingerprint(tool)} "
+
+
+def _may_learn(tool: Tool) -> bool:
+    """The keys of an untrusted result are a stranger's words, and a tool with a briefing describes its own data."""
+    return not tool.untrusted and not tool.briefing and _is_vague(tool.returns)
+
+
+def _is_vague(schema: Any) -> bool:
+    if not isinstance(schema, dict) or not schema.keys() & {"type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"}:
+        return True
+    if schema.get("type") == "array":
+        return "prefixItems" not in schema and _is_vague(schema.get("items"))
+    if schema.get("type") == "object":
+        return not schema.get("properties") and _is_vague(schema.get("additionalProperties"))
+    return any(map(_is_vague, schema.get("anyOf", ())))
