@@ -24,6 +24,14 @@ def test_a_skill_is_saved_run_listed_shown_and_deleted(surefoot):
     assert surefoot("skills", "delete", "buy").status == 0 and surefoot("skills", "list", "--json").json == []
 
 
+def test_a_skill_stays_in_the_scope_of_its_run(surefoot):
+    run = surefoot.run_plan('answer(order("fig", 3))', "Order 3 of fig", "--yes", "--json", "--scope", "ana").json["id"]
+    assert "quantity=3 item=fig --scope ana" in surefoot("skills", "save", run, "buy").err
+    scopes = ((), ("--scope", "bob"), ("--scope", "ana"))
+    assert [len(surefoot("skills", "list", "--json", *each).json) for each in scopes] == [0, 0, 1]
+    assert surefoot("skills", "run", "buy", "item=a", "quantity=1", *TOOLS, "--yes", *scopes[2]).out == "ordered a\n"
+
+
 def test_bad_input_is_one_line_before_any_work(surefoot):
     saved(surefoot)
     for arguments, word in [

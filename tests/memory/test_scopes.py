@@ -81,6 +81,7 @@ def test_a_mark_in_each_place_reaches_its_own_scope_and_no_other(store):
             assert found(User(store, scope, strategy=strategy).shown(*goals)) == set(), (scope, strategy)
     bob = User(store, "bob").agent
     assert not found(str([bob.skills.list(), bob.skills.suggest(), bob.memory.items(), bob.memory.search("Ana text")]))
+    assert not found(str(User(store, None).agent.skills.suggest()))
     assert found(ana.shown(*goals)) == set(MARKS)
 
 

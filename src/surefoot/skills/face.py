@@ -166,9 +166,9 @@ class Skills:
         return self._keep(skill, overwrite)
 
     def suggest(self) -> Sequence[Suggestion]:
-        """Plans and parts of plans that the latest runs have in common, and that no skill has yet."""
-        store, memory = self._runtime.store, self._runtime.setup.memory
+        """Plans and parts of plans that this scope's latest runs have in common, and that no skill has yet."""
+        store, scope = self._runtime.store, self._runtime.setup.scope
         recent = (each for each in store.runs(_RECENT, statuses=["done"]) if each.seq <= _LONGEST_RUN)
         states = (RunState(store.load(each.id)) for each in recent)
-        own = (state for state in states if memory is None or state.start.memory == memory.scope)
+        own = (state for state in states if state.start.memory == scope)
         return suggestions(own, self._runtime.setup.limits, self.list())
