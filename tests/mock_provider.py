@@ -362,9 +362,14 @@ ALL_WIRES = (*WIRES, "google")
 
 
 class MockProvider:
-    """Inside `with`, it has `model` (a "provider:name" string), `env`, `url` and `requests`."""
+    """Inside `with`, it has `model` (a "provider:name" string), `env`, `url` and `requests`.
 
-    def __init__(self, wire, script, name="mock-1"):
+    `window` is what Ollama or vLLM says of the model's context length. With None, it has no such API.
+    """
+
+    def __init__(self, wire, script, name="mock-1", window=100_000):
+        self.window = window
+        self._loaded = []
         self.model = f"{wire}:{name}"
         self.name = name
         self.requests = []
@@ -391,6 +396,18 @@ class MockProvider:
         """Block until that many requests have arrived."""
         with self._arrival:
             assert self._arrival.wait_for(lambda: len(self.requests) >= count, timeout), f"no request number {count}"
+
+    def _about(self, path, body):
+        """The reply to a question about the model, which is no part of the script."""
+        if path == "/api/generate":
+            self._loaded = [{"name": f"{body['model']}:latest", "context_length": self.window}]
+        answers = {
+            "/api/generate": {"done": True, "done_reason": "load"},
+            "/api/ps": {"models": [{"name": "another:8b", "context_length": 262_144}, *self._loaded]},
+            "/api/show": {"model_info": {"general.architecture": "mock", "mock.context_length": 131_072}},
+            "/v1/models": {"data": [{"id": self.name, "max_model_len": self.window}]},
+        }
+        return answers.get(path) if self.window else None
 
     def _answer(self, received):
         with self._arrival:
@@ -423,9 +440,18 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):  # A client may hang up at any time.
             super().handle()
 
+    def do_GET(self, body=None):
+        answer = self.server.provider._about(self.path, body)
+        content = json.dumps(answer).encode()
+        self.begin(200 if answer else 404, {"Content-Length": str(len(content))})
+        self.wfile.write(content)
+
     def do_POST(self):
         provider = self.server.provider
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path.startswith("/api/"):
+            self.do_GET(body)
+            return
         headers = {name.lower(): value for name, value in self.headers.items()}
         path, _, query = self.path.partition("?")
         item = provider._answer(Received(path, query, headers, body, time.monotonic()))

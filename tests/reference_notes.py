@@ -42,6 +42,7 @@ VARIABLES = {
     "SUREFOOT_MODEL": "As `--model`. The library reads it too.",
     "SUREFOOT_MODEL_PRICE": "The price of [a model that has no known one](../models.md#tokens-and-cost)",
     "SUREFOOT_MODEL_TIMEOUT": "Seconds that [a model may stay silent](../models.md#when-a-call-fails)",
+    "SUREFOOT_MODEL_WINDOW": "Tokens in the [window of a model](../models.md#the-context-window) that has no known one",
     "SUREFOOT_OAUTH_KEY": "A key that encrypts [MCP servers' tokens](../mcp.md#oauth)",
     "SUREFOOT_STORE": "As `--store`",
     "SUREFOOT_STRATEGY": "As `--strategy`",

@@ -92,7 +92,9 @@ def test_a_wrong_guess_at_a_shape_shows_the_real_one_and_calls_nothing_again(fir
 def test_five_megabytes_on_one_line_reach_the_next_tool_and_no_prompt():
     big = tool(lambda: "ab" * 2_500_000, name="big", effect="read")
     size = tool(lambda text: len(text), name="size", effect="read")
-    model = ScriptedModel(['text = big()\nreplan("look", text)', 'think("Sum up", text)\nanswer(size(text))', "ok"])
+    model = ScriptedModel(
+        ['text = big()\nreplan("look", text)', 'think("Sum up", text)\nanswer(0)', "answer(size(text))"]
+    )
     run = Agent([big, size], model=model, store=":memory:").run("Measure")
     assert run.answer == 5_000_000
     assert max(len(prompt.encode()) for prompt in model.prompts) < 100_000

@@ -155,5 +155,11 @@ def test_too_many_images_fail_a_think_and_are_thinned_for_a_delegate():
     assert "21 images are too many" in run.steps[-1].error
     model = ScriptedModel([call("photo", count=15), call("photo", count=25), "Figs."])
     assert agent_of(model, [photo], strategy="react").run("Look.").answer == "Figs."
-    assert [len(message.images) for message in model._requests[-1].messages if message.answers] == [0, 20]
-    assert "5 of its images are left out" in model.prompts[-1]
+    assert [len(message.images) for message in model._requests[-1].messages if message.answers] == [20]
+    assert "first 20 of its 25 images" in model.prompts[-1] and "1 earlier turns are left out" in model.prompts[-1]
+
+
+def test_the_same_image_given_twice_is_shown_twice():
+    model = ScriptedModel(["Yes."])
+    agent_of(model, [photo]).run(plan='answer(think("Are they alike?", photo(), photo()))')
+    assert model._requests[0].messages[0].images == [PICTURE, PICTURE]

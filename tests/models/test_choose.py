@@ -58,6 +58,7 @@ def test_local_models():
         ("vllm:x", {}, "set VLLM_BASE_URL"),
         ("ollama:x", {"OLLAMA_BASE_URL": "myhost:11434"}, "http://HOST:PORT/v1"),
         ("ollama:x", {"SUREFOOT_MODEL_TIMEOUT": "long"}, "a number of seconds"),
+        ("ollama:x", {"SUREFOOT_MODEL_WINDOW": "32k"}, "a number of tokens"),
         *(("ollama:x", {"SUREFOOT_MODEL_PRICE": text}, "such as 3,15") for text in ("3", "$3,$15", "-1,2", "1,nan")),
         ("groq:x", {"GROQ_API_KEY": "key"}, "pip install 'pydantic-ai-slim[groq]'"),
     ],

@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from email.utils import formatdate
 
 import certifi
@@ -278,7 +279,6 @@ def test_missing_usage_is_estimated(wire):
         usage = ask(model, Request("word " * 400, [Message("user", "word " * 600)])).usage
     assert 1000 <= usage.input_tokens <= 1500
     assert 100 <= usage.output_tokens <= 150
-    assert model.window == Model.window
 
 
 @pytest.mark.parametrize(
@@ -319,6 +319,61 @@ def test_a_failed_attempt_says_what_it_may_have_been_billed(wire):
         assert [failure_of(model, request).usage.cost for _ in begun] == pytest.approx([1.5] * 5, rel=0.01)
         assert [failure_of(model, request).usage.cost for _ in unanswered] == pytest.approx([1] * 2, rel=0.01)
         assert [failure_of(model, request).usage for _ in refused] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("wire", "name", "served", "assumed", "window"),
+    [
+        ("ollama", "qwen3", 32_768, "", 32_768),
+        ("ollama", "qwen3", 2048, "50000", 2048),
+        ("ollama", "qwen3", None, "", 4096),
+        ("ollama", "qwen3", None, "50000", 50_000),
+        ("ollama", "qwen3:480b-cloud", 4096, "", 131_072),
+        ("vllm", "qwen3", 16_384, "", 16_384),
+        ("vllm", "qwen3", None, "", Model.window),
+        ("openai-chat", "qwen3", None, "", Model.window),
+        ("openai-chat", "qwen3", None, "50000", 50_000),
+        ("openai-chat", "gpt-4o", None, "50000", 128_000),
+    ],
+)
+def test_the_window_is_the_one_that_the_server_really_gives(wire, name, served, assumed, window):
+    with MockProvider(wire, [], name, served) as provider:
+        settings = {"SUREFOOT_MODEL_WINDOW": assumed}
+        assert model_of(provider, **settings).window == HostedModel(users_own(provider), settings).window == window
+        assert HostedModel(users_own(provider, profile={"context_window": 777}), settings).window == 777
+
+
+def test_ollama_is_asked_for_its_window_again_after_a_failure():
+    with MockProvider("ollama", [Fail(None)], window=32_768) as provider:
+        model = model_of(provider)
+        assert model.window == 32_768
+        provider.window = 8192
+        failure_of(model)
+        assert model.window == 8192
+
+
+def test_the_window_of_a_server_that_is_down_is_not_guessed():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        model = HostedModel("ollama:qwen3", {"OLLAMA_BASE_URL": f"http://me:hunter2@{address}"})
+        with pytest.raises(ModelError, match=f"connection failure .* at {address}"):
+            _ = model.window
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"system": "Be briefer."}, {"tools": []}, {"messages": [Message("user", "Hi")]}]
+)
+def test_claudes_reasoning_goes_back_only_behind_all_that_it_was_written_behind(change):
+    request = Request("Be brief.", HELLO.messages, TOOLS)
+    with MockProvider("anthropic", [Reply(calls=[("save", {"note": "a fig"})], thinking="Hm."), "Saved."]) as provider:
+        first = ask(model_of(provider), request)
+        said = Message("assistant", "", calls=first.calls, native=first.native)
+        request = replace(request, **change)
+        result = Message("tool", "ok", answers=first.calls[0])
+        ask(model_of(provider), replace(request, messages=[*request.messages, said, result]))
+    assert (SIGNATURE in provider.requests[1].text) == (not change)
+    assert "a fig" in provider.requests[1].text
 
 
 PASSING = {

@@ -101,8 +101,8 @@ def heavy_work(filler):
     plan = f"""
 # {"A long title. " * 3000}
 page = fetch(page=0)
-gist = think(page["text"], page, page["text"], *range(3000), returns=int)
-answer(delegate(page["text"], page, gist) + page["text"])
+gist = think("Sum it up.", page["text"][:100], returns=int)
+answer(delegate("Read on.", gist) + page["text"])
 """
     turns = [[("fetch", {"page": 1, "note": filler * 9000})], [("fetch", {"page": n}) for n in range(2, 5)]]
     turns += [[("fetch", f"not JSON {n}") for n in range(70)], [("fetch", {"page": 5})]]
@@ -110,7 +110,7 @@ answer(delegate(page["text"], page, gist) + page["text"])
 
 
 @pytest.mark.parametrize(("wire", "filler"), [("openai", "wide"), ("openai-chat", "escapes"), ("anthropic", "prose")])
-def test_think_delegate_and_the_critic_stay_under_100_kb_on_the_wire(wire, filler):
+def test_the_planner_and_the_critic_stay_under_100_kb_on_the_wire(wire, filler):
     replies = heavy_work(FILLERS[filler].replace("\udc80", ""))
     script = [Reply(calls=each) if isinstance(each, list) else Reply([each]) for each in replies]
     with MockProvider(wire, script) as provider:
@@ -119,7 +119,8 @@ def test_think_delegate_and_the_critic_stay_under_100_kb_on_the_wire(wire, fille
             GOAL
         )
     assert (run.status, run.error, len(provider.requests)) == ("done", None, len(replies))
-    assert max(int(each.headers["content-length"]) for each in provider.requests) <= MOST_BYTES
+    previews = [each for each in provider.requests if "You carry out one" not in each.text]
+    assert len(previews) == 5 and max(int(each.headers["content-length"]) for each in previews) <= MOST_BYTES
     assert GOAL in provider.requests[-1].text
 
 
@@ -153,9 +154,9 @@ def test_the_other_strategies_stay_within_the_window_too(strategy):
 
     def reply(prompt):
         if "You split a goal" in prompt:
-            return f"1. {padding}"
+            return f"1. {padding[:200]}"
         if prompt.startswith("You carry out"):
-            return padding
+            return padding[:200]
         return "[9]" if "Score each" in prompt else blocks(f"{padding}answer({next(numbers)})")
 
     model = model_with(8192, reply)
@@ -164,6 +165,15 @@ def test_the_other_strategies_stay_within_the_window_too(strategy):
     )
     assert_within_window(model)
     assert GOAL in model.prompts[-1]
+
+
+@pytest.mark.parametrize(("strategy", "replies"), [("react", ["done"]), ("tasks", ["NONE", "done"])])
+def test_what_a_strategy_tells_of_an_earlier_run_is_shortened_to_fit(strategy, replies):
+    model = model_with(2048, replies)
+    agent = Agent(model=model, store=":memory:", strategy=strategy)
+    earlier = agent.run(FILLERS["wide"] * 500, plan=f"answer({FILLERS['wide'] * 500!r})")
+    assert agent.run("Go on.", after=earlier.id).answer == "done"
+    assert_within_window(model)
 
 
 def test_many_wordy_specialists_fit_and_each_is_named():
@@ -187,6 +197,11 @@ def test_a_goal_that_cannot_fit_is_refused_and_never_cut(strategy, length):
 def test_a_text_that_cannot_be_made_short_is_cut_rather_than_dropped():
     text = Room(model_with(1000, [])).fit(lambda size: "start " + "x" * 10_000 + " end", 0.5)
     assert text.startswith("start") and text.endswith("end") and len(text) < 1200
+
+
+def test_letters_that_make_no_words_take_more_room():
+    room = Room(model_with(1000, []))
+    assert room.fits("gat tac " * 200) and not room.fits("gattacat" * 200)
 
 
 # Asking for more tools

@@ -37,15 +37,15 @@ class Models:
 
     async def open(self, name: str, secrets: Mapping[str, str]) -> Traits:
         async with self._lock:
-            if name not in self._models:
-                model = await asyncio.to_thread(resolve, name, secrets)
-                if name.strip().partition(":")[0] == "local":  # No case's time is to include a download.
-                    try:
+            try:
+                if name not in self._models:
+                    model = await asyncio.to_thread(resolve, name, secrets)
+                    if name.strip().partition(":")[0] == "local":  # No case's time is to include a download.
                         await model.complete(Request("", [Turn("user", "Hello")], max_tokens=1))
-                    except ModelError as error:
-                        raise SurefootError(str(error)) from None
-                self._models[name] = model
-            return await asyncio.to_thread(Traits.of, self._models[name])
+                    self._models[name] = model
+                return await asyncio.to_thread(Traits.of, self._models[name])
+            except ModelError as error:
+                raise SurefootError(str(error)) from None
 
     def __getitem__(self, name: str) -> Model:
         return self._models[name]

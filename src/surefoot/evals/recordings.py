@@ -37,10 +37,12 @@ class Traits:
     window: int = Model.window
     small: bool = False
     trained_for: dict[str, str] | None = None
+    refuses_overflow: bool = False
 
     @classmethod
     def of(cls, model: Model) -> "Traits":
-        return cls(model.window, model.small, None if model.trained_for is None else dict(model.trained_for))
+        trained_for = None if model.trained_for is None else dict(model.trained_for)
+        return cls(model.window, model.small, trained_for, model.refuses_overflow)
 
 
 @dataclass(kw_only=True)

@@ -1,46 +1,28 @@
-"""What a delegate's model is shown: its task, its tools and its own turns, kept within the model's room."""
+"""What a delegate's model is shown: its task, its tools and its own turns, kept within the model's window."""
 
 import asyncio
-import json
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from surefoot.engine.session import Session
+from surefoot.executors.offers import offer_of
 from surefoot.executors.routing import Worker
-from surefoot.executors.typed import (
-    MOST_IMAGES,
-    form_of,
-    images_in,
-    schema_of,
-    shown,
-    take_images,
-    task_text,
-    values_text,
-)
-from surefoot.models.base import Completion, Message, Model, Request, ToolCall, ToolOffer
+from surefoot.executors.transcript import WRAPPING, Turn, as_json, transcript
+from surefoot.executors.typed import MOST_IMAGES, form_of, schema_of, take_images, task_text, too_long
+from surefoot.models.base import Message, Model, Request, ToolOffer
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.tools.schema import Expected
-from surefoot.tools.signatures import card_of
 from surefoot.tools.tool import Tool
-from surefoot.values.preview import clip, preview
 
 HAND_OFF, FIND_TOOLS = "hand_off", "find_tools"
 _HAND_OFF = "Give the task to a peer who is better placed, with a note of what you have done and found."
 _FIND_TOOLS = "Look for more tools, by what they do."
 _TEXT = {"type": "string"}
+_TASK_SHARE = 0.7
 _TOOLS_SHARE = 0.55
 _MOST_OFFERS, _SMALL_OFFERS = 100, 8
-_WRAPPING = " " * 200  # Stands for what a provider puts around a tool, or a call and its result.
-
-
-@dataclass
-class Turn:
-    reply: Completion
-    results: Sequence[Any] = ()  # One for each call.
-    retort: str = ""  # What the model is told besides.
 
 
 @dataclass
@@ -55,15 +37,17 @@ class Conversation:
     needs: list[str] = field(default_factory=list)  # What the model has asked to find tools for.
 
     async def request(self, model: Model) -> Request:
-        room = Room(model)
+        room = Room(model, whole_window=True)
         system = room.whole(paragraphs(prompt("executors", "delegate"), self.worker.instructions), "the instructions")
         form = room.whole(form_of(self.expected), "the type in returns=")
         images = take_images(room, self.values)
-        task = task_text(room, self.task, self.session.state.start.goal, 0.6)
+        task = task_text(self.task, self.values)
+        if (overrun := room.share_of(task) / _TASK_SHARE) > 1:
+            raise too_long("delegate", task, model, overrun)
+        room.take(task)
         offers = await self._offers(room, _SMALL_OFFERS if model.small else _MOST_OFFERS)
-        values = room.fit(partial(values_text, self.values), 0.5)
-        history, left_out = _History(room, MOST_IMAGES - len(images)).of(self.turns)
-        opening = Message("user", paragraphs(values, task, form, _summary(left_out)), images)
+        summary, history = transcript(self.turns, room, MOST_IMAGES - len(images))
+        opening = Message("user", paragraphs(task, form, summary), images)
         return Request(system, [opening, *history], offers, json_schema=schema_of(self.expected))
 
     async def _offers(self, room: Room, most: int) -> list[ToolOffer]:
@@ -84,9 +68,7 @@ class Conversation:
         return [*offers, *own]
 
     def _offer(self, tool: Tool) -> ToolOffer:
-        name = self.worker.tools.wire_name(tool)
-        card = clip("\n".join(card_of(tool, name)), 600)
-        return ToolOffer(name, f"{clip(tool.description, 1000)}\n{card}".strip(), tool.parameters)
+        return offer_of(tool, self.worker.tools.wire_name(tool))
 
     def _own(self, name: str, description: str, **properties: Any) -> list[ToolOffer]:
         """A user's tool of the same name comes first."""
@@ -95,74 +77,4 @@ class Conversation:
 
 
 def _offers_text(offers: Sequence[ToolOffer]) -> str:
-    return "".join(f"{each.name} {each.description} {_json(each.parameters)}{_WRAPPING}" for each in offers)
-
-
-def _summary(left_out: Sequence[Turn]) -> str:
-    counts = Counter(clip(call.name, 64) for turn in left_out for call in turn.reply.calls).most_common(5)
-    calls = ", ".join(f"{name} ({count})" for name, count in counts) or "nothing"
-    return f"({len(left_out)} earlier turns are left out. They called {calls}.)" if left_out else ""
-
-
-@dataclass
-class _History:
-    """The newest turn gets about half of the room, the one before it half of the rest, and so on."""
-
-    room: Room
-    images: int  # How many more the request may hold.
-
-    def of(self, turns: Sequence[Turn]) -> tuple[list[Message], Sequence[Turn]]:
-        """The messages, and the turns that had to be left out."""
-        messages: list[Message] = []
-        for index in reversed(range(len(turns))):
-            if messages and not self._holds(turns[index].reply.calls):
-                return messages, turns[: index + 1]
-            messages[:0] = self._messages(turns[index])
-        return messages, ()
-
-    def _holds(self, calls: Sequence[ToolCall]) -> bool:
-        return self.room.fits(_WRAPPING * max(len(calls), 1), 0.25)
-
-    def _messages(self, turn: Turn) -> list[Message]:
-        room, reply = self.room, turn.reply
-        calls, retort = list(reply.calls), turn.retort
-        while len(calls) > 1 and not self._holds(calls):
-            calls.pop()
-            retort = f"You made {len(reply.calls)} calls, and there is room to show {len(calls)}. {turn.retort}"
-        room.take("".join(call.id + call.name + _WRAPPING for call in calls))
-        told = [Message("user", room.clipped(retort, 0.3) or "...")] if retort else []
-        said = self._said(replace(reply, calls=calls))
-        results = [
-            self._result(call, result, 1 / (2 * len(calls) - index))
-            for index, (call, result) in enumerate(zip(said.calls, turn.results, strict=False))
-        ]
-        return [said, *results, *told]
-
-    def _said(self, reply: Completion) -> Message:
-        room = self.room
-        # The provider's own form of a reply holds its text and calls as well.
-        whole = max(reply.native or "", reply.text + _json([call.arguments for call in reply.calls]), key=len)
-        if room.fits(whole, 0.4):
-            room.take(whole)
-            text = reply.text if reply.calls else reply.text or "..."
-            return Message("assistant", text, calls=reply.calls, native=reply.native)
-        calls = [self._shortened(call, 0.1 / len(reply.calls)) for call in reply.calls]
-        return Message("assistant", room.clipped(reply.text, 0.1) or "...", calls=calls)
-
-    def _shortened(self, call: ToolCall, share: float) -> ToolCall:
-        text = self.room.fit(partial(preview, call.arguments), share)
-        self.room.take(text)  # Arguments go as JSON within JSON, and so may be twice as long.
-        return replace(call, arguments={"shortened": text})
-
-    def _result(self, call: ToolCall, result: Any, share: float) -> Message:
-        images = images_in(result)
-        seen = [image for image in images[: self.images] if self.room.take_image()]
-        self.images -= len(seen)
-        text = self.room.fit(partial(shown, result), share) or ("(empty)" if result == "" else "(left out)")
-        if len(seen) < len(images):
-            text += self.room.take(f"\n({len(images) - len(seen)} of its images are left out.)")
-        return Message("tool", text, seen, answers=call)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return "".join(f"{each.name} {each.description} {as_json(each.parameters)}{WRAPPING}" for each in offers)

@@ -9,8 +9,10 @@ from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.executors.calls import Repeats, perform_together
 from surefoot.executors.consulting import Consultation
-from surefoot.executors.conversation import FIND_TOOLS, HAND_OFF, Conversation, Turn
+from surefoot.executors.conversation import FIND_TOOLS, HAND_OFF, Conversation
+from surefoot.executors.offers import real_arguments
 from surefoot.executors.routing import Worker, first_worker, worker_named
+from surefoot.executors.transcript import Turn
 from surefoot.executors.typed import ATTEMPTS, expected_of, read_value
 from surefoot.models.base import Completion, ToolCall
 from surefoot.models.prompting import without_reasoning
@@ -79,7 +81,7 @@ class _Loop:
             if tool is None or not isinstance(call.arguments, dict):
                 results[number] = self._other_call(call, talk)
                 continue
-            job = self._step(f"{turn}.{number}", tool, call.arguments)
+            job = self._step(f"{turn}.{number}", tool, real_arguments(tool, call.arguments))
             if objection := self._repeats.objection(job, turn, list(jobs.values())):
                 results[number] = objection
             else:

@@ -1,6 +1,5 @@
 """`think`: one model call with no tools."""
 
-from functools import partial
 from typing import Any
 
 from surefoot.engine.asking import ask_model
@@ -14,10 +13,13 @@ from surefoot.executors.typed import (
     schema_of,
     take_images,
     task_text,
-    values_text,
+    too_long,
 )
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt
+
+_INPUT_SHARE = 0.9  # The rest is for a second try.
+_BYTES_A_TOKEN = 4
 
 
 async def think(session: Session, job: Job) -> Any:
@@ -25,16 +27,19 @@ async def think(session: Session, job: Job) -> Any:
     misfit = reason = ""
 
     async def compose(model: Model) -> Request:
-        room = Room(model)
+        room = Room(model, whole_window=True)
         system = room.whole(paragraphs(prompt("executors", "think"), session.setup.instructions), "the instructions")
         form = room.whole(form_of(expected), "the type in returns=")
         images = take_images(room, values)
-        instruction = task_text(room, job.arguments["instruction"], session.state.start.goal, 0.7 if values else 0.9)
+        text = task_text(job.arguments["instruction"], values)
+        if (overrun := _share_of(room, text, model) / _INPUT_SHARE) > 1:
+            raise too_long("think", text, model, overrun)
+        rest = room.part(1 - _INPUT_SHARE)
         again = [
-            Message("assistant", room.clipped(misfit, 0.1) or "..."),
-            Message("user", room.clipped(f"{reason} Reply again.", 0.2)),
+            Message("assistant", rest.clipped(misfit, 0.3) or "..."),
+            Message("user", f"{rest.clipped(reason, 1)} Reply again."),
         ]
-        task = Message("user", paragraphs(room.fit(partial(values_text, values), 0.95), instruction, form), images)
+        task = Message("user", paragraphs(text, form), images)
         return Request(system, [task, *again] if reason else [task], json_schema=schema_of(expected))
 
     for attempt in range(ATTEMPTS):
@@ -44,3 +49,10 @@ async def think(session: Session, job: Job) -> Any:
         except ValueError as error:
             misfit, reason = reply.text, str(error)
     raise ValueError(f"The model gave no fitting result in {ATTEMPTS} tries. {reason}")
+
+
+def _share_of(room: Room, text: str, model: Model) -> float:
+    """The room's estimate errs on the high side, so a provider that would refuse too long a prompt gets to judge."""
+    if model.refuses_overflow:
+        return len(text.encode(errors="replace")) / _BYTES_A_TOKEN / max(room.tokens, 1)
+    return room.share_of(text)

@@ -5,11 +5,12 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from surefoot.engine.jobs import Job
-from surefoot.models.base import Completion
-from surefoot.models.prompting import Room, without_reasoning
+from surefoot.models.base import Completion, Model, ModelError
+from surefoot.models.prompting import Room, paragraphs, without_reasoning
 from surefoot.plan.returns import ANSWER
 from surefoot.tools.schema import Expected
 from surefoot.values.codec import plain
@@ -40,11 +41,20 @@ def form_of(expected: Expected | None) -> str:
     return f"Give the result as JSON alone, fitting this schema: {json.dumps(expected.schema, ensure_ascii=False)}"
 
 
-def task_text(room: Room, task: str, goal: str, share: float) -> str:
-    """A task that is too long is cut, but never the run's goal, which some strategies pass on as the task."""
-    if goal and task.startswith(goal):
-        return room.whole(goal, "the goal", share) + room.clipped(task.removeprefix(goal), share / 2)
-    return room.clipped(task, share)
+def task_text(task: str, values: Sequence[Any]) -> str:
+    """Nothing is cut: an answer from a part of the input would pass for one from all of it."""
+    return paragraphs("\n".join(f"<value>\n{in_full(value)}\n</value>" for value in values), task)
+
+
+def too_long(step: str, text: str, model: Model, overrun: float) -> ModelError:
+    """`overrun` is how many times over the text would fill its room."""
+    # A part may be denser than the average.
+    part = float(f"{0.8 * len(text) / overrun:.2g}")
+    return ModelError(
+        f"The input of {step} is too long: {len(text):,} characters, for the {model.window:,} tokens of {model.name}. "
+        f"Split it in the plan into parts of at most {part:,.0f} characters, give each its own {step}, and combine "
+        "their results. Or filter it in code first, or use a model with a larger window."
+    )
 
 
 def take_images(room: Room, values: Sequence[Any]) -> list[Image]:
@@ -58,27 +68,17 @@ def shown(value: Any, size: int) -> str:
     return clip(value, size) if isinstance(value, str) else preview(value, size)
 
 
-def values_text(values: Sequence[Any], size: int) -> str:
-    """Small values go in whole, and leave their share to the large ones."""
-    lengths = [len(shown(value, size)) for value in values]
-    texts: dict[int, str] = {}
-    for done, index in enumerate(sorted(range(len(values)), key=lengths.__getitem__)):
-        texts[index] = shown(values[index], max(size // (len(values) - done), 20))
-        size -= len(texts[index])
-    return "\n".join(f"<value>\n{texts[index]}\n</value>" for index in range(len(values)))
+def in_full(value: Any) -> str:
+    return value if isinstance(value, str) else repr(value)
 
 
 def images_in(value: Any) -> list[Image]:
-    return list(dict.fromkeys(_images(value)))
-
-
-def _images(value: Any) -> Iterator[Image]:
+    """In the order in which the value's text names them."""
     if isinstance(value, Image):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            if isinstance(item, Image | dict | list | tuple):
-                yield from _images(item)
+        return [value]
+    items = chain.from_iterable(value.items()) if isinstance(value, dict) else value
+    is_container = isinstance(value, dict | list | tuple | set | frozenset)
+    return [image for item in items for image in images_in(item)] if is_container else []
 
 
 def read_value(reply: Completion, expected: Expected | None) -> Any:

@@ -97,6 +97,7 @@ class ModelError(Exception):
 class Model(ABC):
     name: str
     window: int = 100_000  # Tokens of prompt and reply together.
+    refuses_overflow: bool = False  # It is known to refuse a prompt past its window, and never to shorten one.
     small: bool = False  # It wants short prompts and a grammar.
     trained_for: Mapping[str, str] | None = None  # The tools that it knows by heart, each with its fingerprint.
 

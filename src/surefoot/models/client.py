@@ -55,7 +55,7 @@ class Client:
         self._price = price
         try:
             self._model = _build(source, access) if isinstance(source, str) else source
-            self._members = _members(self._model)
+            self._members = members_of(self._model)
             self._sees_images = any(member.profile.get("supports_image_input", True) for member in self._members)
         except Exception as error:
             raise Diagnosis(name, access, keys).explain(error) from None
@@ -159,12 +159,12 @@ def _build(name: str, access: Access) -> models.Model:
     return models.infer_model(name, provider)
 
 
-def _members(model: models.Model) -> list[models.Model]:
+def members_of(model: models.Model) -> list[models.Model]:
     """The models that do the work behind wrappers and fallbacks."""
     if isinstance(model, FallbackModel):
-        return [member for candidate in model.models for member in _members(candidate)]
+        return [member for candidate in model.models for member in members_of(candidate)]
     if isinstance(model, WrapperModel):
-        return _members(model.wrapped)
+        return members_of(model.wrapped)
     return [model]
 
 

@@ -70,7 +70,10 @@ class Diagnosis:
             return "was not found", self._how_to_find(error)
         too_long = status == 413 or (status != 429 and _TOO_LONG.search(said))
         if isinstance(error, ai.ModelContextWindowExceededError) or too_long:
-            return "found the prompt too long", "Give it less to read, or use a model with a larger window."
+            return (
+                "found the prompt too long",
+                "Split what it reads over several steps, or use a model with a larger window.",
+            )
         return None
 
     def _passing(self, error: BaseException) -> tuple[str, str] | None:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from surefoot.errors import SurefootError
-from surefoot.models.base import Completion, Model, Request
+from surefoot.models.base import Completion, Model, ModelError, Request
 from surefoot.models.providers import KEY_VARIABLES, PROVIDERS, Access, Price, access_to, setting
 
 if TYPE_CHECKING:
@@ -39,24 +40,29 @@ class HostedModel(Model):
             )
         self._source = model
         self._keys = [key for variable in KEY_VARIABLES if (key := setting(variable, secrets))]
-        self._silence = _longest_silence(secrets)
+        self._silence = _positive("SUREFOOT_MODEL_TIMEOUT", "seconds", secrets) or LONGEST_SILENCE
+        self._assumed_window = int(_positive("SUREFOOT_MODEL_WINDOW", "tokens", secrets) or 0) or None
+        self.refuses_overflow = _refuses_overflow(model, self._access)
         self._price = _price(self.name, secrets)
         self._clients: dict[asyncio.AbstractEventLoop, Client] = {}
 
     @cached_property
     def window(self) -> int:  # type: ignore[override]
-        """Read before the first call, this waits for Pydantic AI to load."""
-        if not isinstance(self._source, str):
-            return self._source.context_window or Model.window
+        """The first look blocks: Pydantic AI loads, and a self-hosted server is asked."""
         with _LOADING:
-            from pydantic_ai.models import infer_model_profile
+            from surefoot.models.windows import window_of
 
-            return infer_model_profile(self._source).get("context_window") or Model.window
+        return window_of(self._source, self._access, self._assumed_window) or Model.window
 
     async def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Completion:
         loop = asyncio.get_running_loop()
         client = self._clients.get(loop) or await asyncio.to_thread(self._client_for, loop)
-        return await client.complete(request, on_text)
+        try:
+            return await client.complete(request, on_text)
+        except ModelError:
+            if _is_self_hosted(self.name):  # Its server may come back with other settings.
+                vars(self).pop("window", None)
+            raise
 
     def _client_for(self, loop: asyncio.AbstractEventLoop) -> "Client":
         """One for each event loop, since an SDK's connections belong to the loop that opened them."""
@@ -76,22 +82,34 @@ def _is_pydantic_model(value: object) -> bool:
     return models is not None and isinstance(value, models.Model)
 
 
-def _longest_silence(secrets: Mapping[str, str] | None) -> float:
-    text = setting("SUREFOOT_MODEL_TIMEOUT", secrets)
-    try:
-        seconds = float(text or LONGEST_SILENCE)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise SurefootError(f"SUREFOOT_MODEL_TIMEOUT is {text!r}: set it to a number of seconds above 0.")
-    return seconds
+def _is_self_hosted(name: str) -> bool:
+    provider = PROVIDERS.get(name.partition(":")[0])
+    return provider is not None and provider.self_hosted
+
+
+def _refuses_overflow(model: "str | PydanticModel", access: Access) -> bool:
+    """OpenAI's APIs are spoken by servers of every kind, so there only OpenAI itself is known to."""
+    if isinstance(model, str):
+        system, url = model.partition(":")[0], access.url
+    else:
+        system, url = model.system, model.base_url
+    is_openai = system.startswith("openai") and (url is None or urlsplit(url).hostname == "api.openai.com")
+    return is_openai or system in ("anthropic", "azure", "bedrock", "google", "google-cloud", "vllm")
+
+
+def _positive(variable: str, unit: str, secrets: Mapping[str, str] | None) -> float | None:
+    if not (text := setting(variable, secrets)):
+        return None
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise SurefootError(f"{variable} is {text!r}: set it to a number of {unit} above 0.")
 
 
 def _price(name: str, secrets: Mapping[str, str] | None) -> Price | None:
     """For a call whose cost neither its provider nor the price list gives."""
     if not (text := setting("SUREFOOT_MODEL_PRICE", secrets)):
-        provider = PROVIDERS.get(name.partition(":")[0])
-        return Price(0, 0) if provider and provider.self_hosted else None
+        return Price(0, 0) if _is_self_hosted(name) else None
     with suppress(ValueError, TypeError):
         price = Price(*map(float, text.split(",")))
         if 0 <= price.input < math.inf and 0 <= price.output < math.inf:

@@ -1,6 +1,8 @@
 """Prompts come from text files, and are kept within what a model can take."""
 
+import copy
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -12,7 +14,9 @@ from surefoot.values.preview import clip
 
 _MOST_BYTES = 90_000  # Of one request's text, which leaves room for its wrapping within 100 KB.
 _PROSE = f"{ascii_lowercase} ".encode()
+_NO_WORD = re.compile(rb"[a-z]{24,}")  # Such as a gene or a key, which has about twice the tokens of prose.
 _TOKENS_AN_IMAGE = 1600
+_CHARACTERS_A_SEALED_TOKEN = 4  # Of reasoning that a provider has signed or encrypted.
 _LEAST = 40  # Characters that are worth showing.
 _REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(</\1>|\Z)", re.DOTALL)
 _REASONING_END = re.compile(r"\A.*?^[^\n\"'#]*?</(think|thinking|reasoning)>", re.DOTALL | re.MULTILINE)
@@ -49,27 +53,43 @@ def _is_quoted(text: str, at: int) -> bool:
 
 
 class Room:
-    """What is left of one request, in bytes on the wire and in the model's tokens."""
+    """What is left of one request, in bytes on the wire and in the model's tokens.
 
-    def __init__(self, model: Model) -> None:
+    A request that shows previews has a limit in bytes too, to keep it cheap. One with `whole_window` has none.
+    """
+
+    def __init__(self, model: Model, *, whole_window: bool = False) -> None:
         self._name = model.name
-        self._bytes: float = _MOST_BYTES
-        self._tokens: float = model.window - min(model.window // 4, 8000)  # The rest is for the reply.
+        self._bytes: float = math.inf if whole_window else _MOST_BYTES
+        self.tokens: float = model.window - min(model.window // 4, 8000)  # The rest is for the reply.
+
+    def part(self, share: float) -> "Room":
+        """A room of its own, with this share of what is left."""
+        part = copy.copy(self)
+        part._bytes, part.tokens = self._bytes * share, self.tokens * share
+        return part
 
     def fits(self, text: str, share: float = 1.0) -> bool:
         """Whether it would take no more than this share of what is left."""
-        return self._share_of(text) <= share
+        return self.share_of(text) <= share
 
     def take(self, text: str) -> str:
         size, tokens = _measure(text)
         self._bytes -= size
-        self._tokens -= tokens
+        self.tokens -= tokens
         return text
 
     def take_image(self) -> bool:
         """Whether there was room for it, with as much again left for words."""
-        fits = self._tokens >= 2 * _TOKENS_AN_IMAGE
-        self._tokens -= fits * _TOKENS_AN_IMAGE
+        fits = self.tokens >= 2 * _TOKENS_AN_IMAGE
+        self.tokens -= fits * _TOKENS_AN_IMAGE
+        return fits
+
+    def take_reasoning(self, native: str) -> bool:
+        """Whether there was room for a reply in its provider's own form, with as much again left."""
+        tokens = len(native) / _CHARACTERS_A_SEALED_TOKEN
+        fits = self.tokens >= 2 * tokens
+        self.tokens -= fits * tokens
         return fits
 
     def whole(self, text: str, what: str, share: float = 0.9) -> str:
@@ -87,23 +107,23 @@ class Room:
 
     def fit(self, render: Callable[[int], str], share: float) -> str:
         """Take as much as fits in this share. `render` gives its text in about so many characters."""
-        most = int(min(self._bytes, 3 * self._tokens) * share)
+        most = int(min(self._bytes, 3 * self.tokens) * share)
         # A text that cannot be made short enough is cut.
         for shorten in (render, lambda size: clip(render(most), size)):
             size = most
             while size >= _LEAST:
-                if (used := self._share_of(text := shorten(size))) <= share:
+                if (used := self.share_of(text := shorten(size))) <= share:
                     return self.take(text)
                 size = int(size * min(share / used, 0.9))
         return self.take(text) if self.fits(text := render(_LEAST), share) else ""
 
-    def _share_of(self, text: str) -> float:
+    def share_of(self, text: str) -> float:
         size, tokens = _measure(text)
-        return max(size / max(self._bytes, 1), tokens / max(self._tokens, 1))
+        return max(size / max(self._bytes, 1), tokens / max(self.tokens, 1))
 
 
 def _measure(text: str) -> tuple[int, float]:
     """Bytes and tokens. No tokenizer is at hand, so a token is three small letters, or one byte of anything else."""
     data = json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace")[1:-1]
     dense = len(data.translate(None, _PROSE))
-    return len(data), dense + (len(data) - dense) / 3
+    return len(data), dense + (len(data) - dense + sum(map(len, _NO_WORD.findall(data)))) / 3

@@ -1,6 +1,8 @@
 """Between Surefoot's requests and replies and Pydantic AI's."""
 
+import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,15 +18,26 @@ from surefoot.models.providers import Price
 def messages(request: Request) -> list[ai.ModelMessage]:
     system = _encodable(request.system)
     history: list[ai.ModelMessage] = []
-    for message in request.messages:
+    for message, prefix in zip(request.messages, _prefixes(request), strict=False):
         if message.role == "assistant":
-            history.append(_response(message))
+            history.append(_response(message, prefix))
         elif history and isinstance(history[-1], ai.ModelRequest):
             # The results of parallel calls must arrive as one turn.
             history[-1].parts = [*history[-1].parts, _request_part(message)]
         else:
             history.append(ai.ModelRequest([_request_part(message)], instructions=system or None))
     return history
+
+
+def _prefixes(request: Request) -> Iterator[str]:
+    """A digest of all that comes before each message, and last of the whole request."""
+    running = hashlib.sha256(ascii([request.system, list(request.tools)]).encode())
+    for message in request.messages:
+        yield running.hexdigest()[:16]
+        running.update(ascii([message.role, message.text, list(message.calls), message.native]).encode())
+        for image in message.images:
+            running.update(image.data)
+    yield running.hexdigest()[:16]
 
 
 def parameters(request: Request) -> ModelRequestParameters:
@@ -54,8 +67,8 @@ def _encodable(words: str) -> str:
     return words.encode(errors="backslashreplace").decode()
 
 
-def _response(message: Message) -> ai.ModelMessage:
-    if original := _original(message):
+def _response(message: Message, prefix: str) -> ai.ModelMessage:
+    if (original := _original(message)) and not _is_stale(original, prefix):
         return original
     parts: list[ai.ModelResponsePart] = [ai.TextPart(_encodable(message.text))] if message.text else []
     parts += [ai.ToolCallPart(call.name, call.arguments, call.id) for call in message.calls]
@@ -73,6 +86,12 @@ def _original(message: Message) -> ai.ModelResponse | None:
     if not isinstance(original, ai.ModelResponse) or _refers_to_stored_reasoning(original):
         return None
     return original if _calls(original) == tuple(message.calls) else None
+
+
+def _is_stale(response: ai.ModelResponse, prefix: str) -> bool:
+    """Claude's reasoning is bound to all that came before it. If any of that has changed, it fails the request."""
+    is_claude = response.provider_name == "anthropic" or "claude" in (response.model_name or "").lower()
+    return is_claude and (response.metadata or {}).get("prefix") != prefix
 
 
 def _refers_to_stored_reasoning(response: ai.ModelResponse) -> bool:
@@ -102,15 +121,18 @@ def completion(request: Request, response: ai.ModelResponse, price: Price | None
         usage,
         calls,
         cut_off=response.finish_reason == "length",
-        native=_native(response) if calls else None,
+        native=_native(request, response) if calls else None,
         priced=priced,
     )
 
 
-def _native(response: ai.ModelResponse) -> str:
+def _native(request: Request, response: ai.ModelResponse) -> str:
     # An address may hold a password, and this text is stored.
     url = None if "@" in (response.provider_url or "") else response.provider_url
-    return ai.ModelMessagesTypeAdapter.dump_json([replace(response, provider_url=url, failed_attempts=None)]).decode()
+    *_, prefix = _prefixes(request)
+    metadata = {**(response.metadata or {}), "prefix": prefix}
+    kept = replace(response, provider_url=url, failed_attempts=None, metadata=metadata)
+    return ai.ModelMessagesTypeAdapter.dump_json([kept]).decode()
 
 
 def _calls(response: ai.ModelResponse) -> tuple[ToolCall, ...]:

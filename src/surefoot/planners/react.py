@@ -1,8 +1,12 @@
 """No plan ahead: the whole goal goes to one `delegate` step."""
 
+import asyncio
+from contextlib import suppress
+
 from surefoot.engine.situation import NoPlan, Proposal, Situation
 from surefoot.memory.recall import recall
-from surefoot.models.prompting import paragraphs
+from surefoot.models.base import ModelError
+from surefoot.models.prompting import Room, paragraphs
 from surefoot.planners.progress import progress_text
 
 _PROGRESS = 6000
@@ -17,10 +21,20 @@ class ReactPlanner:
             return proposal_of(situation, f"give_up({last.end.reason.partition(': ')[2]!r})\n")
         lessons = (await recall(situation)).lessons_text(_PROGRESS // 3)
         context = paragraphs(lessons, aim.background, progress_text(situation, _PROGRESS), *situation.advice[-3:])
+        context = await within_window(situation, context)
         arguments = (
             repr(aim.goal) + (f", {context!r}" if context else "") + (", returns=Answer" if aim.expected else "")
         )
         return proposal_of(situation, f"# Work towards the goal, turn by turn\nanswer(delegate({arguments}))\n")
+
+
+async def within_window(situation: Situation, context: str) -> str:
+    """A step takes its input whole or fails, so what a strategy adds to the goal is shortened here."""
+    if context:
+        with suppress(ModelError):  # The step will report it, or fall back.
+            room = await asyncio.to_thread(Room, situation.session.setup.models.chain("executor")[0].model)
+            return room.clipped(context, 0.4)
+    return context
 
 
 def proposal_of(situation: Situation, text: str) -> Proposal:

@@ -8,7 +8,7 @@ from surefoot.engine.asking import ask_model
 from surefoot.engine.situation import NoPlan, Proposal, Situation
 from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning
-from surefoot.planners.react import proposal_of
+from surefoot.planners.react import proposal_of, within_window
 from surefoot.planners.requests import Ask, planning_request
 
 _ATTEMPTS = 3
@@ -35,7 +35,8 @@ class TasksPlanner:
             text = without_reasoning(reply.text).strip()
             subtasks = _ITEM.findall(text) or _BULLET.findall(text)
             if not reply.cut_off and len(subtasks) <= _MOST_SUBTASKS and (subtasks or _NONE.search(text)):
-                return proposal_of(situation, _plan_text(situation, subtasks))
+                context = await within_window(situation, paragraphs(situation.aim.background, *situation.advice[-3:]))
+                return proposal_of(situation, _plan_text(situation, subtasks, context))
             note = f"Your last reply was cut off, or was not a numbered list of at most {_MOST_SUBTASKS} subtasks."
             situation.reject(key, reply.text, [note])
         raise NoPlan(f"The planner wrote no list of subtasks in {_ATTEMPTS} tries.")
@@ -46,7 +47,7 @@ async def _request(situation: Situation, note: str, model: Model) -> Request:
     return replace(request, grammar=_SMALL_GRAMMAR, max_tokens=300) if model.small else request
 
 
-def _plan_text(situation: Situation, subtasks: list[str]) -> str:
+def _plan_text(situation: Situation, subtasks: list[str], context: str) -> str:
     """Each result is handed on under its subtask's title, as a bare "28" or "done" would tell its reader nothing."""
     titles = {name: title for plan in situation.plans for title, name in _TITLED.findall(plan.accepted.text)}
     earlier = [name for name in titles if name in situation.names]
@@ -61,7 +62,7 @@ def _plan_text(situation: Situation, subtasks: list[str]) -> str:
         titles[name] = "".join(each if each.isprintable() else " " for each in task[:120]).strip()
         lines += [f"# {titles[name]}", f"{name} = delegate({arguments(task, needed)})"]
     aim = situation.aim
-    instruction = paragraphs(aim.goal, _COMPILE, aim.background, *situation.advice[-3:])
+    instruction = paragraphs(aim.goal, _COMPILE, context)
     returns = ", returns=Answer" if aim.expected else ""
     lines += ["# Compile the response", f"answer(think({arguments(instruction, names)}{returns}))"]
     return "\n".join(lines) + "\n"

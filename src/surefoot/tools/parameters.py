@@ -25,7 +25,7 @@ class Parameters:
         schemas: dict[str, Any] = {}
         needed: dict[str, None] = {}
         listed = more = False
-        for part, certain in _parts(schema, schema, True, set()):
+        for part, certain in parts_of(schema, schema, True, set()):
             if isinstance(properties := part.get("properties"), dict):
                 listed = True
                 schemas |= {name: value for name, value in properties.items() if name not in schemas}
@@ -64,16 +64,16 @@ def referent(reference: object, root: Schema) -> Any:
     return node
 
 
-def _parts(schema: Any, root: Schema, certain: bool, seen: set[int]) -> Iterator[tuple[Schema, bool]]:
+def parts_of(schema: Any, root: Schema, certain: bool, seen: set[int]) -> Iterator[tuple[Schema, bool]]:
     """The schemas that describe one object, each with whether it always applies."""
     if not isinstance(schema, dict) or not schema or id(schema) in seen:
         return
     seen.add(id(schema))
     yield schema, certain
     if "$ref" in schema:
-        yield from _parts(referent(schema["$ref"], root), root, certain, seen)
+        yield from parts_of(referent(schema["$ref"], root), root, certain, seen)
     for keyword in ("allOf", "anyOf", "oneOf"):
         for part in schema.get(keyword) or ():
-            yield from _parts(part, root, certain and keyword == "allOf", seen)
+            yield from parts_of(part, root, certain and keyword == "allOf", seen)
     for keyword in ("then", "else"):
-        yield from _parts(schema.get(keyword), root, False, seen)
+        yield from parts_of(schema.get(keyword), root, False, seen)
