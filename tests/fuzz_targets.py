@@ -102,4 +102,6 @@ def seeds(target):
     tags = {"text": '"7aCA"', "int": '"0xff"', "float": '"nan"', "dict": "[[1,2]]", "tuple": "[1]", "set": "[1]"}
     tags |= {"frozenset": "[1]", "bytes": '"AA=="', "date": '"2025-01-02"', "datetime": '"2025-01-02T03:04+01:00"'}
     tags |= {"time": '"03:04"', "timedelta": "[1,2,3]", "decimal": '"1.5"', "image": '["image/png","AA=="]'}
+    tags |= {"fraction": "[1,3]", "complex": '"1j"', "secret": '"ab"', "row": '[[1],["a"]]'}
+    tags |= {"record": '[{"a":null},"m.C",true,["a"],{"b":{"$":"secret","v":"ab"}}]'}
     return [f'[{{"$":"{kind}","v":{content}}},{{"a":[1.5,null,"b"]}}]' for kind, content in tags.items()]

@@ -1,4 +1,5 @@
 import asyncio
+import math
 import subprocess
 import sys
 import threading
@@ -10,9 +11,10 @@ from langchain_core import tools as lc
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
 from langchain_core.runnables import RunnableConfig
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
-from surefoot import Agent, SurefootError, adapt, tool
+from surefoot import Agent, Refused, SurefootError, adapt, tool
+from surefoot.testing import ScriptedModel
 from surefoot.tools.loading import load_tools
 
 
@@ -126,6 +128,45 @@ def test_an_error_fails_the_step_even_if_the_tool_turns_it_into_text(handling):
     ran = run('answer([find("fig"), find("yak")])', finder)
     assert (ran.status, ran.steps[0].result) == ("failed", 7)
     assert "no such item" in ran.steps[1].error
+
+
+@pytest.mark.parametrize("is_handled", [False, True])
+def test_only_what_is_known_to_have_done_nothing_is_a_refusal(is_handled):
+    class Receipt(BaseModel):
+        id: int
+
+    def pay(amount: Annotated[int, AfterValidator(math.isqrt)]) -> None:
+        if amount == 0:
+            raise lc.ToolException("Nothing to pay.")
+        if amount == 1:
+            raise lc.ToolException("The bank hung up.") from ConnectionResetError()
+        Receipt()
+
+    handling = {"handle_tool_error": is_handled, "handle_validation_error": is_handled}
+    adapted = tool(lc.StructuredTool.from_function(pay, description="Pay.", **handling))
+    for amount in (-1, 0):
+        with pytest.raises(Refused):
+            adapted(amount=amount)
+    for amount, cause in ((1, "ConnectionResetError"), (4, "ValidationError")):
+        with pytest.raises((lc.ToolException, ValueError)) as raised:
+            adapted(amount=amount)
+        error = raised.value
+        while error.__cause__:
+            error = error.__cause__
+        assert type(error).__name__ == cause
+
+
+def test_a_result_is_declared_and_refused_as_that_of_any_tool():
+    @lc.tool
+    def today() -> date:
+        """Today."""
+        return date(2026, 3, 1)
+
+    odd = lc.Tool("odd", lambda _: object(), "Something odd.")
+    model = ScriptedModel(["answer(today().month)"])
+    assert Agent([today], model=model, store=":memory:").run("Which month is it?").answer == 3
+    assert "def today() -> date" in model.prompts[0]
+    assert "type object has no JSON form" in run('answer(odd(""))', odd).error
 
 
 def test_injected_arguments_are_not_the_plans_to_give_and_callbacks_still_fire():

@@ -1,13 +1,15 @@
 import asyncio
+import math
 from dataclasses import dataclass
 from datetime import date
+from typing import Annotated
 
 import pydantic_ai as ai
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 from pydantic_ai.tools import ToolAnnotations
 
-from surefoot import Agent, Approve, Deny, Image, SurefootError, adapt, tool
+from surefoot import Agent, Approve, Deny, Image, Refused, SurefootError, adapt, tool
 
 
 def agent_of(*tools):
@@ -41,7 +43,7 @@ def test_tools_and_toolsets_work_as_they_are():
     run = agent_of(ai.Tool(double), toolset).run(
         plan='answer([double(2), shop_place("figs", "2026-03-01"), echo(a=1)])'
     )
-    assert run.answer == [4, {"item": "figs in March", "due": "2026-03-01"}, {"a": 1}]
+    assert run.answer == [4, {"item": "figs in March", "due": date(2026, 3, 1)}, {"a": 1}]
     assert {step.effect for step in run.steps} == {"write"}
 
 
@@ -63,6 +65,40 @@ def test_a_request_to_retry_fails_the_step_with_its_words():
     agent = agent_of(ai.Tool(double, args_validator=small))
     assert agent.run(plan="answer(double(-1))").steps[0].error == "Give a number above zero."
     assert agent.run(plan="answer(double(10))").steps[0].error == "Too many."
+
+
+def test_only_what_is_known_to_have_done_nothing_is_a_refusal():
+    def pay(amount: Annotated[int, AfterValidator(math.isqrt)]) -> None:
+        if amount == 0:
+            raise ai.ModelRetry("Nothing to pay.")
+        try:
+            {}["receipt"]
+        except KeyError:
+            raise ai.ModelRetry("The bank's reply has no receipt.") from None
+
+    adapted = tool(ai.Tool(pay))
+    assert adapted.function.source.function is pay
+    for amount, kind in ((-1, Refused), (0, Refused), (1, ai.ModelRetry)):
+        with pytest.raises(kind):
+            asyncio.run(adapted(amount=amount))
+
+
+def test_a_result_is_copied_in_the_thread_of_its_tool():
+    def page(n: int) -> list[int]:
+        buffer[:] = [n]
+        return buffer
+
+    buffer = []
+    [adapted] = adapt(ai.CombinedToolset([ai.FunctionToolset([page]).prefixed("a")]))
+    assert [asyncio.run(adapted(n=n)) for n in (1, 2)] == [[1], [2]]
+
+
+def test_the_fields_of_a_lone_model_take_values_as_they_are():
+    def today() -> date:
+        return date(2026, 3, 1)
+
+    run = agent_of(today, ai.Tool(place)).run(plan='answer(place("figs", today())["due"].month)')
+    assert run.answer == 3
 
 
 def test_deps_reach_the_run_context_and_their_lack_is_explained():

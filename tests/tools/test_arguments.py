@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
@@ -275,6 +276,21 @@ def test_schema_tools_get_their_arguments_unchanged():
     for arguments in ({"n": "5"}, {"n": True}, {"other": 1}):
         with pytest.raises(ArgumentError):
             called(made, **arguments)
+
+
+def test_a_schema_that_asks_for_text_gets_a_date_as_iso_text():
+    made = echo({"properties": {"day": {"type": "string"}, "ids": {"type": "array"}, "n": {"type": "number"}, "x": {}}})
+    day = date(2025, 1, 2)
+    assert called(made, day=day, ids={2, 1}, x=day) == {"day": "2025-01-02", "ids": [1, 2], "x": day}
+    assert literal_problem(made, "n", Fraction(1, 3))
+
+
+def test_a_multiple_is_judged_in_decimal():
+    made = echo({"properties": {"amount": {"type": "number", "multipleOf": 0.01}}})
+    for amount in (*(cents / 100 for cents in range(-50, 2000)), Decimal("19.99"), 98765432109.87, 10**400):
+        assert literal_problem(made, "amount", amount) is None
+    for amount in (0.001, 19.991, Decimal("0.015"), 0.1 + 0.2, float("inf")):
+        assert "multipleOf=0.01" in literal_problem(made, "amount", amount)[1]
 
 
 @pytest.mark.parametrize("section", ["$defs", "definitions"])

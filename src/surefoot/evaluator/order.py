@@ -17,9 +17,10 @@ from surefoot.plan.parse import access_path
 from surefoot.plan.sites import Access, Site
 from surefoot.tools.arguments import resource_of
 from surefoot.values.codec import SCALARS
+from surefoot.values.records import Record
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 
-MUTABLE = frozenset({list, dict, PlanSet, deque, defaultdict, Counter, OrderedDict})
+MUTABLE = frozenset({list, dict, Record, PlanSet, deque, defaultdict, Counter, OrderedDict})
 _INERT = SCALARS | {range, FrozenPlanSet}
 _MOST_ITEMS = 300  # Looked at in one value. Past that, its alias groups decide.
 _ANY_KEY = object()

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from surefoot.limits import NESTING, LimitExceeded, Limits
 from surefoot.plan.problems import Problem, Unsound
+from surefoot.values.codec import joined
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _TOO_DEEP = f"This is nested past the limit of {NESTING} levels. Split it into several statements."
@@ -76,6 +77,10 @@ def parse(text: str, limits: Limits) -> Plan:
         short = statement.end_lineno == statement.lineno and len(plan.lines[statement.lineno - 1]) < NESTING
         if not short and _too_deep(statement):
             raise Unsound([Problem("limit", statement.lineno, _TOO_DEEP)])
+    if "\\ud" in text.lower():  # Models write an emoji as JSON does, in two halves, which Python would keep apart.
+        for node in ast.walk(tree):
+            if type(node) is ast.Constant and type(node.value) is str:
+                node.value = joined(node.value)
     return plan
 
 

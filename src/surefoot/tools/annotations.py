@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from surefoot.tools.names import identifier
-from surefoot.tools.parameters import INTEGER_KEYS, Schema, referent
+from surefoot.tools.parameters import INTEGER_KEYS, ROW_NAMES, Schema, referent
 
 # What a schema made from a type hint means by a format. In any other schema these are text.
 PYTHON_FORMATS = {
@@ -17,7 +17,11 @@ PYTHON_FORMATS = {
     "binary": "bytes",
     "decimal": "Decimal",
     "image": "Image",
+    "rational": "Fraction",
+    "complex": "complex",
+    "secret": "Secret",
 }
+FROM_HINT = {"$comment": "Made from a type hint."}  # On the result of a tool whose parameters are not.
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _MOST_NODES = 2000  # Definitions that each use the next twice would otherwise double the text at every level.
 _MOST_DEPTH = 30
@@ -49,7 +53,7 @@ class Writer:
 
     def __init__(self, root: Schema, python: bool, result: bool = False) -> None:
         self.root = root
-        self.python = python
+        self.python = python or (isinstance(root, dict) and FROM_HINT.items() <= root.items())
         self.result = result
         self._open: list[Schema] = []  # From the outermost schema down to the one being written.
         self._nodes = 0
@@ -139,6 +143,8 @@ class Writer:
 
     def _array(self, schema: Schema) -> str:
         items = schema.get("prefixItems") or schema.get("items")
+        if isinstance(items, list) and (names := schema.get(ROW_NAMES)):
+            return f"Row({', '.join(f'{name}={self.write(item)}' for name, item in zip(names, items, strict=False))})"
         if isinstance(items, list):
             return f"tuple[{', '.join(map(self.write, items))}]"
         kind, item = "set" if self.python and schema.get("uniqueItems") else "list", self.write(items)

@@ -6,8 +6,9 @@ import inspect
 import string
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from inspect import Parameter
 from pathlib import PurePath
 from typing import Any
@@ -19,8 +20,14 @@ from surefoot.tools.context import ToolContext
 from surefoot.tools.faults import Fault, Misfit, clipped, explain
 from surefoot.tools.functions import Interface, Slot
 from surefoot.tools.tool import Tool
+from surefoot.values.codec import for_plan
+from surefoot.values.image import Image
+from surefoot.values.records import Record, Row, holds, mapped, ordinary
+from surefoot.values.secret import Secret
 
 _LONGEST_MESSAGE = 4000
+_OUR_OWN = (Record, Row, Secret)
+_NOT_JSON = (*_OUR_OWN, tuple, set, frozenset, bytes, complex, Decimal, Fraction, date, time, timedelta, Image)
 
 
 class ArgumentError(TypeError, ValueError):
@@ -135,13 +142,42 @@ class _SchemaCaller:
         self._schemas = tool._parameters.schemas
         self._validator = Validator(tool.parameters)
         self._context = _context_parameter(tool.function)
+        self._hints = getattr(tool.function, "hints", {})  # An adapter's function says what its Python tool takes.
 
     def convert(self, arguments: dict[str, Any], partial: bool = False) -> tuple[dict[str, Any], _Faults]:
+        """JSON data goes as it is. Any other value takes the first of its forms that fits."""
+        rich = [name for name, value in arguments.items() if holds(value, _NOT_JSON)]
+        values = arguments | {name: _sparse(arguments[name]) for name in rich}
+        faults = self._faults(values, partial)
+        for form in (_as_text, lambda value: _as_text(ordinary(value))):
+            if refused := [name for name in rich if name in faults]:
+                values |= {name: form(arguments[name]) for name in refused}
+                faults = self._faults(values, partial)
+        for name, hint in self._hints.items():
+            if name in rich or (name in faults and isinstance(arguments.get(name), dict)):
+                self._by_hint(hint, name, arguments[name], values, faults)
+        for name in rich:
+            if name not in self._hints and holds(arguments[name], Secret):
+                faults[name] = [Fault((), "a secret goes only to a Python tool, as JSON would hold just its mask")]
+        return values, faults
+
+    def _faults(self, arguments: dict[str, Any], partial: bool) -> _Faults:
         faults: _Faults = {}
         for fault in self._validator.faults(arguments, unconditional=partial):
             name = str(fault.path[0]) if fault.path else None
             faults.setdefault(name, []).append(replace(fault, path=fault.path[1:]))
-        return arguments, faults
+        return faults
+
+    def _by_hint(self, hint: Any, name: str, value: Any, values: dict[str, Any], faults: _Faults) -> None:
+        """As for a tool of our own. The other framework then checks the rest, such as a number's bounds."""
+        from surefoot.tools.conversion import convert
+
+        try:
+            values[name] = convert(hint, value)
+            faults.pop(name, None)
+        except Misfit as misfit:
+            if holds(value, (Record, Secret)):
+                faults[name] = list(misfit.faults)
 
     def call(self, values: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
         if self._context is None:
@@ -153,6 +189,25 @@ class _SchemaCaller:
     def as_received(self, name: str, arguments: Mapping[str, Any]) -> Any:
         schema = self._schemas.get(name)
         return arguments.get(name, schema.get("default") if isinstance(schema, dict) else None)
+
+
+def _sparse(value: Any) -> Any:
+    """With built-in dicts and tuples, and without the fields that are None only because nobody set them."""
+    if isinstance(value, Record):
+        value = value.without_unset_nones()
+    return mapped(tuple(value) if isinstance(value, Row) else value, _sparse)
+
+
+def _as_text(value: Any) -> Any:
+    """With JSON's usual spelling of the types that it lacks."""
+    from pydantic_core import to_jsonable_python
+
+    def spelt(part: Any) -> Any:
+        if isinstance(part, date | time | timedelta):
+            return to_jsonable_python(part)
+        return mapped(list(for_plan(part)) if isinstance(part, set | frozenset) else part, spelt)
+
+    return spelt(_sparse(value))
 
 
 def _context_parameter(function: Callable[..., Any]) -> Parameter | None:
@@ -182,7 +237,7 @@ class _FunctionCaller:
         faults: _Faults = {}
         for name, value in arguments.items():
             slot = self._slots.get(name, self._extra)
-            if slot is None or type(value) is slot.hint or slot.hint is Any:
+            if slot is None or ((type(value) is slot.hint or slot.hint is Any) and not holds(value, _OUR_OWN)):
                 continue
             try:
                 values[name] = (self._converters.get(slot.name) or self._converter(slot))(value)

@@ -7,21 +7,29 @@ dataclass from a dict. So we take its lax schema and put a guard in front of eac
 import enum
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import ErrorDetails, PydanticCustomError, SchemaValidator, ValidationError, core_schema
 
 from surefoot.text import suggest
 from surefoot.tools.faults import Fault, Misfit, preview
+from surefoot.tools.hints import adapter_for
+from surefoot.tools.rebuilding import class_of, copied, derived_fields, validated
+from surefoot.values.objects import MISSING, has_fields
+from surefoot.values.records import Record, Row, holds, ordinary, revealed
+from surefoot.values.secret import Secret
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    return isinstance(value, int | float | Decimal | Fraction) and not isinstance(value, bool)
 
 
 def _is_date(value: object) -> bool:
@@ -43,49 +51,129 @@ _CHILDREN = frozenset({
     "schema", "items_schema", "values_schema", "extras_schema", "lax_schema", "strict_schema", "python_schema",
     "arguments_schema", "definitions", "steps", "choices", "fields",
 })  # fmt: skip
-_RECORDS = ("typed-dict", "model-fields", "dataclass-args")
+_DICT = "typed-dict"
+_RECORDS = (_DICT, "model-fields", "dataclass-args")
 _NOT_A_CHOICE = ("enum", "literal_error", "union_tag_invalid")
 
 
 class Converter:
     def __init__(self, adapter: TypeAdapter[Any]) -> None:
-        # Left to itself, pydantic would reuse each model's own validator, which has no guards.
-        self._validator = SchemaValidator(_guarded(adapter.core_schema, {}), _use_prebuilt=False)
+        self._schema = adapter.core_schema
+        self._guarded = _Guarded(self._schema, own_classes=False)
 
     def __call__(self, value: Any) -> Any:
         """The converted value; else raises Misfit."""
         try:
-            # By name too, because that is how a model that a tool returned was written down.
-            return self._validator.validate_python(value, by_alias=True, by_name=True)
+            value = revealed(value) if holds(value, Secret) else value
+            if self._guarded.has_union and holds(value, Record):
+                with suppress(ValidationError):  # Of two classes with the same fields, the one that it came from.
+                    return self._by_class.validate(value)
+            return self._guarded.validate(value)
         except ValidationError as error:
             raise Misfit([_fault(each, value) for each in error.errors(include_url=False)[:100]]) from None
-        except Exception as error:  # From a validator in the user's type.
+        except Exception as error:  # From a validator in the user's type, or for a secret that is lost.
             raise Misfit([Fault((), f"{type(error).__name__}: {error}")]) from error
 
-
-def _guarded(node: Any, config: dict[str, Any]) -> Any:
-    if isinstance(node, list | tuple):
-        return type(node)(_guarded(each, config) for each in node)
-    if not isinstance(node, dict):
-        return node
-    config = node.get("config", config)
-    node = {key: _children(value, config) if key in _CHILDREN else value for key, value in node.items()}
-    kind = node.get("type")
-    if kind in _SCALARS:
-        return _behind(_guard(kind), node)
-    if kind in ("literal", "enum"):
-        return _behind(_choice_guard(node.get("expected") or node["members"]), node)
-    if kind == "generator":  # It would be checked only as the tool reads it, which is too late.
-        return node | {"type": "list"}
-    if kind in _RECORDS and "extra_fields_behavior" not in config and node.get("extra_behavior") != "allow":
-        return _closed(node)
-    return node
+    @cached_property
+    def _by_class(self) -> "_Guarded":
+        return _Guarded(self._schema, own_classes=True)
 
 
-def _children(value: Any, config: dict[str, Any]) -> Any:
-    if isinstance(value, dict) and not isinstance(value.get("type"), str):  # Fields or tagged choices, by name.
-        return {name: _guarded(each, config) for name, each in value.items()}
-    return _guarded(value, config)
+def convert(hint: Any, value: Any) -> Any:
+    """Raises Misfit."""
+    try:
+        converter = _converter(adapter_for(hint))
+    except (NameError, PydanticUserError):
+        raise Misfit([Fault((), f"no plain value can stand for {hint}")]) from None
+    return converter(value)
+
+
+_converter = lru_cache(1024)(Converter)
+
+
+class _Guarded:
+    """A core schema with its guards. With `own_classes`, a record fits only the class that it came from."""
+
+    def __init__(self, schema: Any, own_classes: bool) -> None:
+        self.has_union = False
+        self._own_classes = own_classes
+        guarded = self._node(schema, {})
+        self._definitions = guarded.get("definitions", [])
+        self.validate = _validator(guarded)
+
+    def _node(self, node: Any, config: dict[str, Any]) -> Any:
+        if isinstance(node, list | tuple):
+            return type(node)(self._node(each, config) for each in node)
+        if not isinstance(node, dict):
+            return node
+        config, cls = node.get("config", config), _class_made_by(node)
+        node = {key: self._children(value, config) if key in _CHILDREN else value for key, value in node.items()}
+        kind = node.get("type")
+        self.has_union |= kind == "union"
+        if cls:
+            return self._object(cls, node)
+        if kind in _SCALARS:
+            return _behind(_guard(kind), node)
+        if kind == "any":
+            return _behind(ordinary, node)
+        if kind in ("literal", "enum"):
+            return _behind(_choice_guard(node.get("expected") or node["members"]), node)
+        if kind == "generator":  # It would be checked only as the tool reads it, which is too late.
+            return node | {"type": "list"}
+        required = [name for name, each in node["fields"].items() if each.get("required")] if kind == _DICT else ()
+        if kind in _RECORDS and "extra_fields_behavior" not in config and node.get("extra_behavior") != "allow":
+            node = _closed(node)
+        return _behind(partial(_as_dict, required), node) if kind == _DICT else node
+
+    def _children(self, value: Any, config: dict[str, Any]) -> Any:
+        if isinstance(value, dict) and not isinstance(value.get("type"), str):  # Fields or tagged choices, by name.
+            return {name: self._node(each, config) for name, each in value.items()}
+        return self._node(value, config)
+
+    def _object(self, cls: type, node: Any) -> Any:
+        """A model or a dataclass. Other values go to its own schema, unwrapped, so that a union ranks them as usual."""
+        reference, derived = node.pop("ref"), derived_fields(cls)
+        validator = cache(lambda: _validator(core_schema.definitions_schema(node, self._definitions)))
+
+        def branch(value: Any) -> str:
+            is_record = isinstance(value, Record | Row) or (isinstance(value, dict) and not derived.isdisjoint(value))
+            return "<record>" if is_record else "<other>"
+
+        def rebuild(value: Any) -> Any:
+            record = value if isinstance(value, Record) else Record(_as_dict((), value))
+            own = class_of(record, cls)
+            if own is None and self._own_classes and record.origin.kind:
+                raise ValueError("it came from another class")
+            if own is not None and own is not cls:
+                return convert(own, record)
+            instance = copied(cls, record, convert) if own else MISSING
+            return validated(cls, record, validator(), convert) if instance is MISSING else instance
+
+        branches = {"<record>": core_schema.no_info_plain_validator_function(rebuild), "<other>": node}
+        return core_schema.tagged_union_schema(branches, branch, ref=reference)
+
+
+def _validator(schema: Any) -> Callable[[Any], Any]:
+    # Left to itself, pydantic would reuse each model's own validator, which has no guards.
+    validator = SchemaValidator(schema, _use_prebuilt=False)
+    # By name too, because that is how a model that a tool returned was written down.
+    return partial(validator.validate_python, by_alias=True, by_name=True)
+
+
+def _class_made_by(node: Any) -> type | None:
+    """If this is the whole schema of a model or a dataclass, with the class's own validators around it."""
+    if "ref" not in node:
+        return None
+    while node["type"] in ("function-before", "function-after", "function-wrap") and "ref" not in node["schema"]:
+        node = node["schema"]
+    is_object = node["type"] in ("model", "dataclass") and not node.get("root_model") and has_fields(node["cls"])
+    return node["cls"] if is_object else None
+
+
+def _as_dict(required: Collection[str], value: Any) -> Any:
+    if isinstance(value, Record):
+        return value.without_unset_nones(required)
+    return value.by_name() if isinstance(value, Row) else value
 
 
 def _behind(guard: Callable[[Any], Any], node: Any) -> Any:
@@ -128,8 +216,6 @@ def _closed(node: Any) -> Any:
     """Refuse unknown keys, so that a misspelt one is not lost; but drop those that the record works out itself."""
     node["extra_behavior"] = "forbid"
     derived = {each["property_name"] for each in node.get("computed_fields", ())}
-    if node["type"] == "dataclass-args":
-        derived |= {each["name"] for each in node["fields"] if each.get("init") is False}
     if not derived:
         return node
     return _behind(lambda v: {key: v[key] for key in v if key not in derived} if isinstance(v, dict) else v, node)

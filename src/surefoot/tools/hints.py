@@ -16,11 +16,12 @@ from pydantic import GetCoreSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from surefoot.tools.parameters import INTEGER_KEYS, Schema
+from surefoot.tools.parameters import INTEGER_KEYS, ROW_NAMES, Schema
 from surefoot.values.image import Image
 
 Mode = Literal["validation", "serialization"]
 _HOOK = "__get_pydantic_core_schema__"
+_RESULT_FORMATS = {"fraction": "rational", "password": "secret"}
 _hooking = threading.RLock()
 
 
@@ -78,6 +79,17 @@ class _Generator(GenerateJsonSchema):
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
         return {"type": ["number", "string"], "format": "decimal"}
+
+    def generate_inner(self, schema: Any) -> Schema:
+        """A result reaches the plan as a Python value, of which pydantic describes only the JSON form."""
+        described = super().generate_inner(schema)
+        if self.mode == "validation":
+            return described
+        form = "complex" if schema.get("type") == "complex" else _RESULT_FORMATS.get(described.get("format", ""))
+        cls = schema.get("cls") or schema.get("function")
+        if isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            self.resolve_ref_schema(described)[ROW_NAMES] = list(cls._fields)
+        return described | {"format": form} if form else described
 
     def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
         keys: Any = schema.get("keys_schema", {})

@@ -9,6 +9,7 @@ from surefoot.tools.names import aliases, identifier
 
 Schema = dict[str, Any]
 INTEGER_KEYS = {"pattern": "^-?[0-9]+$"}  # The `propertyNames` of a `dict[int, ...]`.
+ROW_NAMES = "x-names"  # The keyword for the names of the items, in a result that is a named tuple.
 
 
 @dataclass(frozen=True)

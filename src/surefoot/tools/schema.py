@@ -8,7 +8,7 @@ from typing import Any, Literal
 from surefoot.errors import SurefootError
 from surefoot.tools.annotations import PYTHON_FORMATS, annotation, properties_of, types_of
 from surefoot.tools.faults import Misfit, explain
-from surefoot.tools.parameters import Schema, allows_more, referent
+from surefoot.tools.parameters import ROW_NAMES, Schema, allows_more, referent
 
 Kind = Literal["object", "array", "string", "number", "boolean"]
 _KINDS: dict[str, Kind] = {
@@ -45,6 +45,8 @@ class Declared:
     @property
     def kind(self) -> Kind | None:
         """None when it is mixed, and for dates, bytes and the like, which only JSON writes as text."""
+        if any(ROW_NAMES in each for each in self._options):  # It is read both as a list and as a record.
+            return None
         kinds = {None if each.get("format") in PYTHON_FORMATS else _KINDS.get(each["type"]) for each in self._options}
         return kinds.pop() if len(kinds) == 1 else None
 
@@ -170,7 +172,7 @@ class Expected:
 
         def check(value: Any) -> Any:
             # A plan's dates and sets are judged by their JSON form, as the schema may have been made from a type.
-            if faults := validator.faults(to_jsonable_python(value, bytes_mode="base64", serialize_unknown=True)):
+            if faults := validator.faults(to_jsonable_python(value, bytes_mode="base64", fallback=repr)):
                 raise Misfit(faults)
             return int(value) if self.schema.get("type") == "integer" and isinstance(value, float) else value
 

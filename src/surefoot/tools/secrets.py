@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus
 from surefoot.errors import SurefootError
 from surefoot.models.providers import KEY_VARIABLES
 from surefoot.values.preview import clip
+from surefoot.values.records import mapped
 
 T = TypeVar("T")
 _SHORTEST = 4
@@ -78,4 +79,4 @@ class Secrets:
             return {self._scrub(key): self._scrub(item) for key, item in value.items()}
         if kind in (list, tuple, set, frozenset):
             return kind(map(self._scrub, value))
-        return value
+        return mapped(value, self._scrub)

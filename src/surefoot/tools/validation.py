@@ -1,6 +1,8 @@
 """Values against JSON Schemas. Importing this module imports jsonschema."""
 
 from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -87,8 +89,13 @@ def _dialect(stock: Any) -> Any:
         rules = validators.Draft7Validator if isinstance(wanted, list) else stock
         yield from rules.VALIDATORS["items"](validator, wanted, value, schema)
 
-    types = stock.TYPE_CHECKER.redefine("array", lambda _, value: isinstance(value, list | tuple))
-    keywords = {"$ref": reference, "required": required, "items": items, "pattern": _pattern}
+    types = stock.TYPE_CHECKER.redefine_many(
+        {
+            "array": lambda _, value: isinstance(value, list | tuple),
+            "number": lambda _, value: isinstance(value, int | float | Decimal) and not isinstance(value, bool),
+        }
+    )
+    keywords = {"$ref": reference, "required": required, "items": items, "pattern": _pattern, "multipleOf": _multiple}
     return validators.extend(stock, keywords, type_checker=types)  # type: ignore[no-untyped-call]
 
 
@@ -96,3 +103,11 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Schema) -> Iterat
     """Unlike `re`, `regex` knows `\\p{L}` and can be stopped."""
     if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
         yield ValidationError("does not match")
+
+
+def _multiple(validator: Any, step: Any, value: Any, schema: Schema) -> Iterator[ValidationError]:
+    """Of the numbers as they are written: in binary, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number"):
+        number, unit = (Decimal(repr(each) if isinstance(each, float) else each) for each in (value, step))
+        if not number.is_finite() or Fraction(number) % Fraction(unit):
+            yield ValidationError("is not a multiple")

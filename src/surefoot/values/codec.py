@@ -4,35 +4,33 @@
 """
 
 import base64
-import dataclasses
 import json
 import math
 import re
-from collections import deque
-from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, MappingView, Set, ValuesView
+from collections.abc import Callable, Iterable, Mapping, MappingView, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
-from itertools import islice
+from fractions import Fraction
+from functools import partial
 from json.encoder import encode_basestring
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
 from surefoot.limits import NESTING
+from surefoot.values import zones
+from surefoot.values.arrays import require_distinct
+from surefoot.values.errors import NotAValue as NotAValue
+from surefoot.values.foreign import simpler
 from surefoot.values.image import Image
+from surefoot.values.records import Origin, Record, Row
+from surefoot.values.secret import Secret
 from surefoot.values.sets import FrozenPlanSet, PlanSet
-from surefoot.values.unknown import Unknown
 
-SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, timedelta, Decimal, Image})
+SCALARS = frozenset(
+    {type(None), bool, int, float, complex, Decimal, Fraction, str, bytes, date, timedelta, Image, Secret}
+)
 _FEW = 8
-_LONGEST_ITERATOR = 3_000_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TAG = "$"
-
-
-class NotAValue(TypeError):
-    """Something has no form that can be stored."""
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -42,24 +40,29 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if depth > NESTING:
         raise NotAValue(f"the value contains itself, or is nested more than {NESTING} deep")
+    if kind is datetime or kind is time:
+        return value if value.tzinfo is None else zones.standard(value)
     depth += 1
     if kind is list:
         return [item if type(item) in SCALARS else plain(item, depth) for item in value]
-    if kind is dict or isinstance(value, Mapping):
-        return {
+    if kind is dict or kind is Record or isinstance(value, Mapping):
+        fields = {
             key if type(key) is str else _key(key, depth): item if type(item) in SCALARS else plain(item, depth)
             for key, item in value.items()
         }
+        if len(fields) < len(value):
+            require_distinct(_key(key, depth) for key, _ in value.items())
+        return _record(fields, value) if kind is Record else fields
     if isinstance(value, tuple):
-        return tuple(plain(item, depth) for item in value)
+        items = [plain(item, depth) for item in value]
+        names = value.names if isinstance(value, Row) else getattr(value, "_fields", None)
+        return tuple(items) if names is None else Row(items, names)
     if isinstance(value, Set) and not isinstance(value, MappingView):
-        members = (_key(member, depth) for member in value)
+        members = [_key(member, depth) for member in value]
+        require_distinct(members)
         return frozenset(members) if isinstance(value, frozenset | FrozenPlanSet) else set(members)
-    if isinstance(value, datetime):  # A named zone becomes its offset, as it does in the journal.
-        return datetime.fromisoformat(datetime.isoformat(value))
-    if isinstance(value, time):
-        return time.fromisoformat(value.isoformat())
-    return plain(_simpler(value), depth)
+    simple = simpler(value)
+    return plain(simple, depth - (type(simple) is Record))  # An object and its record are one level.
 
 
 def _key(value: Any, depth: int) -> Any:
@@ -71,47 +74,11 @@ def _key(value: Any, depth: int) -> Any:
     return key
 
 
-_BASES: dict[type, Callable[[Any], Any]] = {
-    str: lambda value: "".join(value),
-    int: int,
-    float: float,
-    bytes: bytes,
-    bytearray: bytes,
-    memoryview: bytes,
-    Decimal: Decimal,
-    date: lambda value: date(value.year, value.month, value.day),
-    timedelta: lambda value: timedelta(value.days, value.seconds, value.microseconds),
-    PurePath: str,
-    UUID: str,
-    BaseException: str,
-    Unknown: repr,
-}
-
-
-def _simpler(value: Any) -> Any:
-    if isinstance(value, Enum):
-        return value.value
-    for base, convert in _BASES.items():
-        if isinstance(value, base):
-            return convert(value)
-    if not isinstance(value, type):
-        if dataclasses.is_dataclass(value):
-            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        if hasattr(value, "model_dump"):
-            return value.model_dump()
-        if hasattr(value, "tolist"):  # Arrays, and NumPy's numbers.
-            return value.tolist()
-        if type(value).__module__.startswith("pydantic") and "Url" in type(value).__name__:
-            return str(value)
-    if isinstance(value, list | deque | range | KeysView | ValuesView | ItemsView | Iterator):
-        items = list(islice(value, _LONGEST_ITERATOR + 1))
-        if len(items) > _LONGEST_ITERATOR:
-            raise NotAValue(f"a {type(value).__name__} gave more than {_LONGEST_ITERATOR:,} items")
-        return items
-    raise NotAValue(
-        f"a value of type {type(value).__name__} has no JSON form; use numbers, text, lists, dicts, dates, bytes, "
-        "a dataclass or a pydantic model"
-    )
+def _record(fields: dict[Any, Any], record: Record) -> Record:
+    if (before := record.as_returned) is None:
+        return Record(fields, record.origin)
+    edited = {key for key in fields if key in before and not same(fields[key], before[key])}
+    return Record(fields, record.origin.after_editing(edited | (fields.keys() ^ before.keys())))
 
 
 def for_plan(value: Any) -> Any:
@@ -119,11 +86,14 @@ def for_plan(value: Any) -> Any:
     kind = type(value)
     if kind is list:
         return [item if type(item) in SCALARS else for_plan(item) for item in value]
-    if kind is dict:
-        return {
+    if kind is dict or kind is Record:
+        fields = {
             key if type(key) is str else for_plan(key): item if type(item) in SCALARS else for_plan(item)
             for key, item in value.items()
         }
+        return fields if kind is dict else Record(fields, value.origin, as_returned=value)
+    if kind is Row:
+        return Row(map(for_plan, value), value.names)
     if kind is tuple:
         return tuple(map(for_plan, value))
     if kind is set or kind is frozenset:
@@ -156,7 +126,7 @@ def tagged(value: Any) -> Any:
         if _TAG not in value and all(type(key) is str and (key.isascii() or tagged(key) is key) for key in value):
             return {key: tagged(item) for key, item in value.items()}
         return _tag("dict", [[tagged(key), tagged(item)] for key, item in value.items()])
-    return _tag(kind.__name__.lower(), _CONTENT[kind](value))
+    return _tag(kind.__qualname__.lower(), _CONTENT[kind](value))
 
 
 def _tag(kind: str, content: Any) -> dict[str, Any]:
@@ -173,12 +143,22 @@ _CONTENT: dict[type, Callable[[Any], Any]] = {
     frozenset: lambda value: [tagged(member) for member in _in_order(value)],
     bytes: _base64,
     date: date.isoformat,
-    datetime: datetime.isoformat,
-    time: time.isoformat,
+    datetime: zones.stored,
+    time: zones.stored,
     timedelta: lambda value: [value.days, value.seconds, value.microseconds],
     Decimal: str,
+    Fraction: lambda value: [tagged(value.numerator), tagged(value.denominator)],
+    complex: repr,
     Image: lambda value: [value.media_type, _base64(value.data)],
+    Secret: lambda value: value.id,
+    Row: lambda value: [[tagged(item) for item in value], value.names],
+    Record: lambda value: [tagged(dict(value)), *value.origin[:3], tagged(dict(value.origin.hidden))],
 }
+
+
+def _revived_record(fields: Any, kind: Any, is_intact: Any, unset: Any, hidden: Any) -> Record:
+    return Record(fields, Origin(str(kind), bool(is_intact), tuple(map(str, unset)), tuple(dict(hidden).items())))
+
 
 _REVIVE: dict[str, Callable[[Any], Any]] = {
     "text": lambda content: base64.b64decode(content).decode("utf-8", "surrogatepass"),
@@ -190,11 +170,16 @@ _REVIVE: dict[str, Callable[[Any], Any]] = {
     "frozenset": frozenset,
     "bytes": base64.b64decode,
     "date": date.fromisoformat,
-    "datetime": datetime.fromisoformat,
-    "time": time.fromisoformat,
+    "datetime": partial(zones.revived, datetime),
+    "time": partial(zones.revived, time),
     "timedelta": lambda content: timedelta(*content),
     "decimal": Decimal,
+    "fraction": lambda content: Fraction(content[0], content[1]),
+    "complex": complex,
     "image": lambda content: Image(base64.b64decode(content[1]), str(content[0])),
+    "secret": Secret.stored_as,
+    "row": lambda content: Row(content[0], map(str, content[1])),
+    "record": lambda content: _revived_record(*content),
 }
 
 
@@ -233,24 +218,33 @@ def decode(text: str) -> Any:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Equality of plain values, except that NaN is itself and True is not 1."""
-    if type(first) is dict and type(second) is dict:
-        return first.keys() == second.keys() and all(same(item, second[key]) for key, item in first.items())
-    if type(first) in (list, tuple) and type(second) in (list, tuple):
-        return len(first) == len(second) and all(map(same, first, second))
-    if (type(first) is bool) != (type(second) is bool):
-        return False
-    if type(first) is type(second) and type(first) in (float, Decimal) and str(first) == str(second):
+    """Equality of plain values, except that NaN is itself, True is not 1, and times are compared as moments."""
+    if first is second:
         return True
-    return bool(first == second)
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(same(item, second[key]) for key, item in first.items())
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(same, first, second))
+    if (kind := type(first)) is not type(second):
+        return kind is not bool and type(second) is not bool and bool(first == second)
+    if kind is datetime and first.tzinfo and second.tzinfo:  # In the hour that a clock repeats, `==` errs both ways.
+        return bool(first.replace(tzinfo=None) - second.replace(tzinfo=None) == first.utcoffset() - second.utcoffset())
+    if kind is str:
+        return bool(first == second) or joined(first) == joined(second)
+    return (kind in (float, complex, Decimal) and str(first) == str(second)) or bool(first == second)
+
+
+def joined(text: str) -> str:
+    """With each surrogate pair as its character. A lone half stays."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def readable(value: Any) -> Any:
     """A plain value as ordinary JSON data, for people and other programs. Unlike `tagged`, it loses types."""
     kind = type(value)
-    if kind is dict:
-        return {key if type(key) is str else str(key): readable(item) for key, item in value.items()}
-    if kind in (list, tuple):
+    if kind is dict or kind is Record:
+        return {repr(key) if type(key) is Secret else str(key): readable(item) for key, item in value.items()}
+    if kind in (list, tuple, Row):
         return [readable(item) for item in value]
     if kind in (set, frozenset):
         return [readable(member) for member in _in_order(value)]
@@ -258,6 +252,12 @@ def readable(value: Any) -> Any:
         return {"media_type": value.media_type, "base64": _base64(value.data)}
     if kind is int:  # Python refuses to write more than 4,300 digits.
         return value if value.bit_length() < 14_000 else str(Decimal(value))
+    if kind is Fraction:
+        return f"{readable(value.numerator)}/{readable(value.denominator)}"
+    if kind is datetime or kind is time:
+        return value.isoformat()
+    if kind is Secret:
+        return repr(value)
     if kind is timedelta or (kind is float and not math.isfinite(value)):
         return str(value)
     return _CONTENT[kind](value) if kind in _CONTENT else value

@@ -2,8 +2,11 @@
 
 from collections import deque
 from collections.abc import Mapping, Set
-from itertools import islice
+from fractions import Fraction
+from itertools import islice, zip_longest
 from typing import Any
+
+from surefoot.values.records import Row
 
 _LEAST = 24  # Characters that are worth giving to one item.
 
@@ -50,12 +53,20 @@ def _whole(value: Any, room: list[int], depth: int) -> str:
         parts = [f"{_whole(key, room, depth + 1)}: {_whole(item, room, depth + 1)}" for key, item in value.items()]
     else:
         parts = [_whole(item, room, depth + 1) for item in value]
+    if isinstance(value, Row):
+        return _row(value, parts)
     return brackets[0] + ", ".join(parts) + ("," if brackets == "()" and len(parts) == 1 else "") + brackets[1]
+
+
+def _row(row: Row, parts: list[str]) -> str:
+    return f"Row({', '.join(f'{name}={part}' for name, part in zip_longest(row.names, parts, fillvalue='...'))})"
 
 
 def _scalar(value: Any) -> str:
     if isinstance(value, int) and value.bit_length() > 14_000:  # Python refuses to write it out.
         return f"<integer of {value.bit_length():,} bits>"
+    if isinstance(value, Fraction):
+        return f"Fraction({_scalar(value.numerator)}, {_scalar(value.denominator)})"
     return repr(value)
 
 
@@ -79,6 +90,8 @@ def _shape(value: Any, size: int, depth: int) -> str:
                 break
             parts.append(_shape(item, max(room, _LEAST), depth + 1))
             room -= len(parts[-1]) + 2
+    if isinstance(value, Row):
+        return _row(value, parts)
     if len(parts) < len(value):
         parts.append(f"... {len(value):,} in all")
     return brackets[0] + ", ".join(parts) + brackets[1]

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from surefoot.errors import SurefootError
 from surefoot.tools.tool import Options, Tool, tool
+from surefoot.values.foreign import is_instance
 
 
 def adapt(foreign: Any, /, *, deps: Any = None, **options: Unpack[Options]) -> list[Tool]:
@@ -27,7 +28,7 @@ def adapt(foreign: Any, /, *, deps: Any = None, **options: Unpack[Options]) -> l
 
 def adapted(value: Any, deps: Any = None) -> list[Tool] | None:
     """None if it is nothing of another framework's."""
-    if _is(value, "langchain_core.tools.base", "BaseTool", "BaseToolkit"):
+    if is_instance(value, "langchain_core.tools.base", "BaseTool", "BaseToolkit"):
         from surefoot.tools.adapters.langchain import langchain_tools
 
         return langchain_tools(value)
@@ -52,7 +53,7 @@ def tools_among(names: Mapping[str, Any]) -> list[Tool]:
     foreign = {id(each): each for name, each in held if _is_foreign(each) and not name.startswith("_")}
     sources = [source for each in tools if (source := getattr(each.function, "source", None)) is not None]
     used = {id(part) for whole in (*sources, *foreign.values()) for part in _parts(whole)} | set(map(id, sources))
-    toolkits = [each for each in foreign.values() if _is(each, "langchain_core.tools.base", "BaseToolkit")]
+    toolkits = [each for each in foreign.values() if is_instance(each, "langchain_core.tools.base", "BaseToolkit")]
     used |= set(map(id, toolkits))
     tools += [found for key, each in foreign.items() if key not in used for found in adapted(each) or ()]
     # A toolkit makes new tools each time it is asked, so only their names show that the file has chosen among them.
@@ -62,16 +63,14 @@ def tools_among(names: Mapping[str, Any]) -> list[Tool]:
     return tools
 
 
-def _is(value: object, module: str, *classes: str) -> bool:
-    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in classes)
-
-
 def _is_pydantic_ai(value: object) -> bool:
-    return _is(value, "pydantic_ai.tools", "Tool") or _is(value, "pydantic_ai.toolsets.abstract", "AbstractToolset")
+    return is_instance(value, "pydantic_ai.tools", "Tool") or is_instance(
+        value, "pydantic_ai.toolsets.abstract", "AbstractToolset"
+    )
 
 
 def _is_foreign(value: object) -> bool:
-    return _is(value, "langchain_core.tools.base", "BaseTool", "BaseToolkit") or _is_pydantic_ai(value)
+    return is_instance(value, "langchain_core.tools.base", "BaseTool", "BaseToolkit") or _is_pydantic_ai(value)
 
 
 def _takes_run_context(value: object) -> bool:
@@ -84,7 +83,7 @@ def _takes_run_context(value: object) -> bool:
 
 def _parts(whole: Any) -> Iterator[Any]:
     """The tools and toolsets inside a Pydantic AI toolset."""
-    if _is(whole, "pydantic_ai.toolsets.abstract", "AbstractToolset"):
+    if is_instance(whole, "pydantic_ai.toolsets.abstract", "AbstractToolset"):
         tools = getattr(whole, "tools", None)
         inner = [getattr(whole, "wrapped", None), *getattr(whole, "toolsets", ())]
         for part in (*inner, *(tools.values() if isinstance(tools, Mapping) else ())):

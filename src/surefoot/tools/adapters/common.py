@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
+from surefoot.tools.annotations import FROM_HINT, annotation
 from surefoot.tools.context import ToolContext
+from surefoot.tools.parameters import Schema
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.tool import Effect
-from surefoot.values.codec import NotAValue, plain, readable
-from surefoot.values.image import Image
+from surefoot.values.objects import fields_of
 
 NO_RUN = ToolContext("", "", "", Secrets().get)  # For a tool that is called as a plain function.
 
@@ -17,15 +16,21 @@ def effect_of(read_only: object, idempotent: object) -> Effect:
     return "read" if read_only is True else "idempotent" if idempotent is True else "write"
 
 
-def as_json(result: Any) -> Any:
-    """Foreign schemas describe JSON, so in that form one tool's result fits the next one's parameter."""
-    if isinstance(result, bytes | Image):
-        return result
-    return to_jsonable_python(result, by_alias=True, bytes_mode="base64", fallback=_data_or_text)
+def field_hints(model: type) -> dict[str, Any]:
+    """The hints of a model's fields, under each name by which a schema may list them."""
+    fields = fields_of(model)
+    aliased = {each.validation_alias: each for each in fields.values() if isinstance(each.validation_alias, str)}
+    return {name: each.annotation for name, each in (fields | aliased).items()}
 
 
-def _data_or_text(value: Any) -> Any:
-    try:
-        return readable(plain(value))
-    except NotAValue:
-        return str(value)  # Which is what a model would have been shown.
+def result_schema(hint: Any) -> Schema | None:
+    """As for a tool of our own, since the result takes the same path."""
+    from surefoot.tools.hints import adapter_for, schema_of
+
+    schema = schema_of(adapter_for(hint), "serialization")
+    return (schema if annotation(schema) == annotation(schema, python=True) else schema | FROM_HINT) or None
+
+
+def stands_alone(error: BaseException) -> bool:
+    """Whether no other error is behind it, not even one hidden by `from None`."""
+    return error.__cause__ is None and error.__context__ is None

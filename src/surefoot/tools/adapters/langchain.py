@@ -2,18 +2,19 @@
 
 import functools
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core import tools as lc
 from langchain_core.messages import ToolMessage
-from pydantic import TypeAdapter
 
-from surefoot.errors import SurefootError
-from surefoot.tools.adapters.common import NO_RUN, as_json, effect_of
+from surefoot.errors import Refused, SurefootError
+from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, result_schema, stands_alone
 from surefoot.tools.context import ToolContext
 from surefoot.tools.parameters import Schema
 from surefoot.tools.tool import Tool
+from surefoot.values.objects import is_model
 
 
 def langchain_tools(value: lc.BaseTool | lc.BaseToolkit) -> list[Tool]:
@@ -23,19 +24,25 @@ def langchain_tools(value: lc.BaseTool | lc.BaseToolkit) -> list[Tool]:
 def _adapted(foreign: lc.BaseTool) -> Tool:
     async def call_async(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         call = _Call(foreign, context, arguments)
-        return call.result(await call.tool.ainvoke(call.request))
+        with call.refusals():
+            message = await call.tool.ainvoke(call.request)
+        return call.result(message)
 
     def call_sync(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         call = _Call(foreign, context, arguments)
         try:
-            return call.result(call.tool.invoke(call.request))
+            with call.refusals():
+                message = call.tool.invoke(call.request)
         except NotImplementedError:  # An async class must still define `_run`, and does so by raising this.
             if isinstance(foreign, lc.StructuredTool | lc.Tool) or type(foreign)._arun is lc.BaseTool._arun:
                 raise
             return call_async(context, **arguments)
+        return call.result(message)
 
     function: Any = call_async if getattr(foreign, "coroutine", None) else call_sync
     function.source = foreign
+    arguments: Any = foreign.args_schema or foreign.get_input_schema()
+    function.hints = field_hints(arguments) if isinstance(arguments, type) and is_model(arguments) else {}
     hints = foreign.metadata or {}  # Where LangChain's MCP adapter leaves a server's annotations.
     effect = effect_of(hints.get("readOnlyHint"), hints.get("idempotentHint"))
     return Tool.from_schema(
@@ -53,26 +60,53 @@ class _Call:
         self.request = {"type": "tool_call", "name": foreign.name, "id": context.key or "call", "args": arguments}
         self.tool = foreign.model_copy()
         self._values: list[Any] = []
+        self._began = False
+        self._error: Exception | None = None
 
         @functools.wraps(foreign._run)
         def run(*args: Any, **kwargs: Any) -> Any:
-            self._values.append(foreign._run(*args, **kwargs))
+            with self._watched():
+                self._values.append(foreign._run(*args, **kwargs))
             return self._values[-1]
 
         @functools.wraps(foreign._arun)
         async def run_async(*args: Any, **kwargs: Any) -> Any:
-            self._values.append(await foreign._arun(*args, **kwargs))
+            with self._watched():
+                self._values.append(await foreign._arun(*args, **kwargs))
             return self._values[-1]
 
         vars(self.tool).update(_run=run, _arun=run_async)
 
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        self._began = True
+        try:
+            yield
+        except Exception as error:
+            self._error = error
+            raise
+
+    @property
+    def _was_refused(self) -> bool:
+        """By LangChain before the tool began, or by the tool in so many words."""
+        return not self._began or (isinstance(self._error, lc.ToolException) and stands_alone(self._error))
+
+    @contextmanager
+    def refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, lc.ToolException) as error:  # Pydantic's ValidationError is a ValueError.
+            if self._was_refused:
+                raise Refused(str(error)) from error
+            raise
+
     def result(self, message: Any) -> Any:
         if not isinstance(message, ToolMessage):
-            return as_json(message)
+            return message
         if message.status == "error":
-            raise lc.ToolException(message.text)
+            raise (Refused if self._was_refused else lc.ToolException)(message.text) from self._error
         values = [value[0] if self.tool.response_format == "content_and_artifact" else value for value in self._values]
-        return as_json(values[-1] if values and not isinstance(values[-1], ToolMessage) else message.content)
+        return values[-1] if values and not isinstance(values[-1], ToolMessage) else message.content
 
 
 def _parameters(foreign: lc.BaseTool) -> Schema:
@@ -93,6 +127,6 @@ def _returns(foreign: lc.BaseTool) -> Schema | None:
         hint = typing.get_type_hints(function)["return"]
         if foreign.response_format == "content_and_artifact":
             hint = typing.get_args(hint)[0]
-        return None if hint is ToolMessage else TypeAdapter(hint).json_schema(mode="serialization") or None
+        return None if hint is ToolMessage else result_schema(hint)
     except Exception:  # A result's type is only advice.
         return None

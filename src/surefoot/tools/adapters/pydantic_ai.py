@@ -3,18 +3,24 @@
 import asyncio
 import atexit
 import inspect
+import typing
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import pydantic_ai as ai
+from pydantic import ValidationError
 from pydantic_ai.models.function import FunctionModel
 
 from surefoot.blocking import wait_for
-from surefoot.errors import SurefootError
-from surefoot.tools.adapters.common import NO_RUN, as_json, effect_of
+from surefoot.errors import Refused, SurefootError
+from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, result_schema, stands_alone
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool
 from surefoot.values.image import Image
+from surefoot.values.objects import is_model
 from surefoot.values.preview import call_text
+from surefoot.values.records import mapped
 
 _CLOSING_SECONDS = 5
 
@@ -23,14 +29,16 @@ def pydantic_ai_tools(value: Any, deps: Any) -> list[Tool]:
     toolset = value if isinstance(value, ai.AbstractToolset) else ai.FunctionToolset([value])
     source = _Source(toolset, deps)
     try:
-        definitions = wait_for(source.definitions())
+        offered = wait_for(source.tools())
     except Exception as error:
         raise SurefootError(f"Cannot list the tools of {toolset.label}: {error}{source.advice(error)}") from error
     # An external tool is a name alone: some other program runs it.
-    return [_adapted(each, source, value) for each in definitions if each.kind != "external"]
+    return [_adapted(each, source, value) for each in offered if each.tool_def.kind != "external"]
 
 
-def _adapted(definition: ai.ToolDefinition, source: "_Source", origin: Any) -> Tool:
+def _adapted(foreign: ai.ToolsetTool[Any], source: "_Source", origin: Any) -> Tool:
+    definition = foreign.tool_def
+
     async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         try:
             return await source.call(definition.name, arguments, context, approved=False)
@@ -44,17 +52,66 @@ def _adapted(definition: ai.ToolDefinition, source: "_Source", origin: Any) -> T
     always_asks = definition.kind == "unapproved"
     function: Any = call_approved if always_asks else call
     function.source = origin
+    function.hints, returns = {}, definition.return_schema or None
+    with suppress(Exception):  # Without a function's hints, its schemas serve.
+        if schema := _function_schema(foreign):
+            declared = typing.get_type_hints(getattr(schema.function, "func", schema.function))
+            function.hints = _parameter_hints(schema, declared)
+            returns = result_schema(_result_hint(declared["return"]))
     hints = definition.annotations
     return Tool.from_schema(
         definition.name,
         definition.description or "",
         definition.parameters_json_schema,
         function,
-        returns=definition.return_schema or None,
+        returns=returns,
         effect=effect_of(hints and hints.read_only, hints and hints.idempotent),
         approval=always_asks,
         max_parallel=1 if definition.sequential else None,
     )
+
+
+def _function_schema(tool: Any) -> Any:
+    """Pydantic AI's description of the Python function behind a tool, if there is one."""
+    if hasattr(tool, "source_tool"):  # In a combined toolset.
+        return _function_schema(tool.source_tool)
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return schema if type(schema).__name__ == "FunctionSchema" else None
+
+
+def _parameter_hints(schema: Any, declared: dict[str, Any]) -> dict[str, Any]:
+    if schema.single_arg_name:  # The fields of a lone model are the tool's parameters.
+        model = declared[schema.single_arg_name]
+        return field_hints(model) if is_model(model) else typing.get_type_hints(model)
+    names = {name: schema.parameter_names.get(name, name) for name in schema.json_schema.get("properties", ())}
+    return {name: declared.get(real, Any) for name, real in names.items()}
+
+
+def _result_hint(hint: Any) -> Any:
+    if typing.get_origin(hint) is ai.ToolReturn:
+        return typing.get_args(hint)[0]
+    return Any if hint in (ai.ToolReturn, ai.BinaryContent, ai.BinaryImage) else hint
+
+
+def _copying(tool: Any) -> Any:
+    """The tool, made to copy a blocking function's result in its thread, before the next call can change it."""
+    if hasattr(tool, "source_tool"):
+        return replace(tool, source_tool=_copying(tool.source_tool))
+    if (schema := _function_schema(tool)) is None or schema.is_async:
+        return tool
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        value = schema.function(*args, **kwargs)
+        with suppress(RecursionError):  # The engine reports that, as work that was done.
+            return _detached(value)
+        return value
+
+    return replace(tool, call_func=replace(schema, function=function).call)
+
+
+def _detached(value: Any) -> Any:
+    """New lists and dicts around the same objects, since a wrapping toolset may yet look at their classes."""
+    return mapped(value, _detached)
 
 
 def _no_model(*_: Any) -> NoReturn:
@@ -78,25 +135,32 @@ class _Source:
         lacks_deps = self._deps is None and isinstance(error, AttributeError | TypeError) and "NoneType" in str(error)
         return ". If it needs ctx.deps, give them: surefoot.adapt(tools, deps=...)." if lacks_deps else ""
 
-    async def definitions(self) -> list[ai.ToolDefinition]:
+    async def tools(self) -> list[ai.ToolsetTool[Any]]:
         context = self._context()
         async with await self._toolset.for_run(context) as toolset:
             tools = await (await toolset.for_run_step(context)).get_tools(context)
-        return [each.tool_def for each in tools.values()]
+        return list(tools.values())
 
     async def call(self, name: str, arguments: dict[str, Any], step: ToolContext, approved: bool) -> Any:
         context = self._context(tool_name=name, tool_call_id=step.key, run_id=step.run_id, tool_call_approved=approved)
         toolset = await self._open()
         if (tool := (await toolset.get_tools(context)).get(name)) is None:
-            raise LookupError(f"{self._toolset.label} no longer offers {name}.")
-        values = tool.args_validator.validate_python(arguments)
+            raise Refused(f"{self._toolset.label} no longer offers {name}.")
+        try:
+            values = tool.args_validator.validate_python(arguments)
+        except ValidationError as error:
+            raise Refused(str(error)) from error
+        began = False
         try:
             if tool.args_validator_func and inspect.isawaitable(check := tool.args_validator_func(context, **values)):
                 await check
-            return _result(await toolset.call_tool(name, values, context, tool))
+            began = True
+            return _result(await toolset.call_tool(name, values, context, _copying(tool)))
         except ai.ModelRetry as error:
             if isinstance(error.__context__, TimeoutError):  # It was cut short, so a write is in doubt.
                 raise TimeoutError(str(error)) from None
+            if not began or stands_alone(error):
+                raise Refused(str(error)) from error
             raise
         except ai.CallDeferred:
             raise SurefootError(f"{name} deferred its result, which Surefoot cannot wait for.") from None
@@ -144,4 +208,4 @@ def _result(value: Any) -> Any:
         value = value.return_value
     if isinstance(value, ai.BinaryContent):
         return Image(value.data, value.media_type) if value.is_image else value.data
-    return as_json(value)
+    return value

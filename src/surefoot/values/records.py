@@ -1,0 +1,135 @@
+"""What a plan gets for a model, a dataclass or a named tuple: a dict or a tuple that remembers what it was."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple, Self
+
+from surefoot.values.secret import Secret
+
+_CONTAINERS = (list, tuple, set, frozenset)
+
+
+class Origin(NamedTuple):
+    """What it takes, besides the fields that a plan sees, to make the object again."""
+
+    kind: str = ""  # The full name of its class.
+    is_intact: bool = False  # It can be copied field by field. Otherwise its class must validate it.
+    unset: tuple[str, ...] = ()  # The fields that nobody gave a value.
+    hidden: tuple[tuple[str, Secret], ...] = ()  # The attributes that its fields leave out, or show in another form.
+
+    def after_editing(self, keys: Collection[Any]) -> "Origin":
+        if not keys:
+            return self
+        unset = tuple(name for name in self.unset if name not in keys)
+        return Origin(self.kind, False, unset, tuple(each for each in self.hidden if each[0] not in keys))
+
+
+def kind_of(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+class Record(dict[Any, Any]):
+    """The fields of a model or a dataclass. Writing a field sets it, even to the value that it had."""
+
+    __slots__ = ("as_returned", "origin")
+
+    def __init__(self, fields: Any = (), origin: Origin = Origin(), as_returned: "Record | None" = None) -> None:  # noqa: B008
+        super().__init__(fields)
+        self.origin = origin
+        self.as_returned = as_returned  # In a plan's copy. It shows the edits inside a field, which pass unseen here.
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(key, value)
+        self.origin = self.origin.after_editing([key])
+
+    def update(self, /, *others: Any, **named: Any) -> None:
+        super().update(given := dict(*others, **named))
+        self.origin = self.origin.after_editing(given)
+
+    def copy(self) -> "Record":
+        return Record(self, self.origin, self.as_returned)
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self
+
+    def __or__(self, other: Any) -> Any:
+        return self.copy().__ior__(other) if isinstance(other, dict) else NotImplemented
+
+    def __ror__(self, other: Any) -> Any:
+        if not isinstance(other, dict):
+            return NotImplemented
+        return Record({**other, **self}, self.origin, self.as_returned)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Record, (dict(self), self.origin, self.as_returned)
+
+    def without_unset_nones(self, required: Collection[str] = ()) -> dict[Any, Any]:
+        """To whoever cannot be told that a field is unset, None would mean "erase it"."""
+        left_out = {name for name in self.origin.unset if name not in required}
+        return {key: item for key, item in self.items() if item is not None or key not in left_out}
+
+
+class Row(tuple[Any, ...]):
+    """A named tuple, whose items are read by position or by name: `row[0]` or `row["id"]`."""
+
+    names: tuple[str, ...]
+
+    def __new__(cls, items: Iterable[Any], names: Iterable[str]) -> Self:
+        row = super().__new__(cls, items)
+        row.names = tuple(names)
+        if len(row) != len(row.names):
+            raise ValueError("a row needs one name for each item")
+        return row
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.names:
+            raise KeyError(key)
+        return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Row, (tuple(self), self.names)
+
+    def __repr__(self) -> str:
+        return f"Row({', '.join(f'{name}={item!r}' for name, item in self.by_name().items())})"
+
+    def by_name(self) -> dict[str, Any]:
+        return dict(zip(self.names, self, strict=True))
+
+
+# A plan may use them as it would these types, and its errors should name these.
+Record.__name__, Row.__name__ = "dict", "tuple"
+
+
+def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """A plain container with each of its keys and items converted. Anything else is given back."""
+    kind = type(value)
+    if kind is dict or kind is Record:
+        fields = {convert(key): convert(item) for key, item in value.items()}
+        return fields if kind is dict else Record(fields, value.origin)
+    if kind is Row:
+        return Row(map(convert, value), value.names)
+    return kind(map(convert, value)) if kind in _CONTAINERS else value
+
+
+def holds(value: Any, kinds: type | tuple[type, ...]) -> bool:
+    """Whether a plain value is of these types, or has such a part."""
+    parts = [value]
+    for part in parts:
+        if isinstance(part, kinds):
+            return True
+        if isinstance(part, dict):
+            parts += [*part, *part.values()]
+        elif isinstance(part, _CONTAINERS):
+            parts += part
+    return False
+
+
+def ordinary(value: Any) -> Any:
+    """A plain value with built-in dicts and tuples for its records and rows, as some serialisers take no subclass."""
+    kind = type(value)
+    return mapped(dict(value) if kind is Record else tuple(value) if kind is Row else value, ordinary)
+
+
+def revealed(value: Any) -> Any:
+    """A plain value with its secrets as their tool returned them. Raises LookupError for one that is lost."""
+    return value.reveal() if type(value) is Secret else mapped(value, revealed)
