@@ -5,7 +5,7 @@ import dataclasses
 from collections import deque
 from contextlib import suppress
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from surefoot.values.image import Image
@@ -17,19 +17,17 @@ VARIES: Any = object()  # The default from a factory that may have effects, such
 _SEQUENCES = (list, tuple, deque)
 
 
-@lru_cache(1024)
 def is_model(cls: type) -> bool:
-    return hasattr(cls, "__private_attributes__") and hasattr(cls, "model_dump")
+    return hasattr(cls, "model_dump") and hasattr(cls, "__pydantic_fields__")
 
 
 def has_fields(cls: type) -> bool:
     return cls is not Image and (is_model(cls) or dataclasses.is_dataclass(cls))
 
 
-@lru_cache(1024)
 def fields_of(cls: Any) -> dict[str, Any]:
     """Pydantic's description of each field, or the dataclass's."""
-    return cls.model_fields if is_model(cls) else {field.name: field for field in dataclasses.fields(cls)}
+    return cls.__pydantic_fields__ if is_model(cls) else {field.name: field for field in dataclasses.fields(cls)}
 
 
 def default_of(cls: Any, name: str) -> Any:
