@@ -101,6 +101,12 @@ def test_the_fields_of_a_lone_model_take_values_as_they_are():
     assert run.answer == 3
 
 
+def test_a_tool_made_from_a_schema_is_held_to_it():
+    schema = {"type": "object", "properties": {"ids": {"type": "array", "maxItems": 1}}}
+    echo = ai.Tool.from_schema(lambda **given: given, "echo", "Echo.", schema)
+    assert "maxItems=1" in agent_of(echo).run(plan="answer(echo(ids=tuple(range(2))))").error
+
+
 def test_deps_reach_the_run_context_and_their_lack_is_explained():
     @dataclass
     class Shop:

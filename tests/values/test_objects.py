@@ -222,7 +222,7 @@ def test_a_secret_goes_only_where_it_stays_whole_and_hidden():
     assert "cannot be put into text" in Relay(account(), str).run("x = f\"Bearer {x['password']}\"").error
     relay = Relay(account())
     relay.tools[1] = Tool.from_schema("take", "", {"properties": {"x": {}}}, relay.tools[1].function)
-    assert "a secret goes only to a Python tool" in relay.run().error
+    assert "a secret goes only to a tool with type hints" in relay.run().error
 
 
 class Keyed(BaseModel):

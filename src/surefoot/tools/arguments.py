@@ -153,12 +153,13 @@ class _SchemaCaller:
             if refused := [name for name in rich if name in faults]:
                 values |= {name: form(arguments[name]) for name in refused}
                 faults = self._faults(values, partial)
-        for name, hint in self._hints.items():
-            if name in rich or (name in faults and isinstance(arguments.get(name), dict)):
-                self._by_hint(hint, name, arguments[name], values, faults)
         for name in rich:
-            if name not in self._hints and holds(arguments[name], Secret):
-                faults[name] = [Fault((), "a secret goes only to a Python tool, as JSON would hold just its mask")]
+            if name in self._hints:
+                self._by_hint(name, arguments[name], values, faults)
+            elif holds(arguments[name], Secret):
+                faults[name] = [
+                    Fault((), "a secret goes only to a tool with type hints, as JSON would hold just its mask")
+                ]
         return values, faults
 
     def _faults(self, arguments: dict[str, Any], partial: bool) -> _Faults:
@@ -168,12 +169,12 @@ class _SchemaCaller:
             faults.setdefault(name, []).append(replace(fault, path=fault.path[1:]))
         return faults
 
-    def _by_hint(self, hint: Any, name: str, value: Any, values: dict[str, Any], faults: _Faults) -> None:
+    def _by_hint(self, name: str, value: Any, values: dict[str, Any], faults: _Faults) -> None:
         """As for a tool of our own. The other framework then checks the rest, such as a number's bounds."""
         from surefoot.tools.conversion import convert
 
         try:
-            values[name] = convert(hint, value)
+            values[name] = convert(self._hints[name], value)
             faults.pop(name, None)
         except Misfit as misfit:
             if holds(value, (Record, Secret)):

@@ -41,12 +41,13 @@ def _adapted(foreign: lc.BaseTool) -> Tool:
 
     function: Any = call_async if getattr(foreign, "coroutine", None) else call_sync
     function.source = foreign
-    arguments: Any = foreign.args_schema or foreign.get_input_schema()
-    function.hints = field_hints(arguments) if is_model(arguments) else {}
+    parameters = _parameters(foreign)
+    model: Any = foreign.args_schema or foreign.get_input_schema()
+    function.hints = field_hints(model) if is_model(model) else {}
     hints = foreign.metadata or {}  # Where LangChain's MCP adapter leaves a server's annotations.
     effect = effect_of(hints.get("readOnlyHint"), hints.get("idempotentHint"))
     return Tool.from_schema(
-        foreign.name, foreign.description, _parameters(foreign), function, returns=_returns(foreign), effect=effect
+        foreign.name, foreign.description, parameters, function, returns=_returns(foreign), effect=effect
     )
 
 

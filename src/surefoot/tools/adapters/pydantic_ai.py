@@ -84,7 +84,7 @@ def _parameter_hints(schema: Any, declared: dict[str, Any]) -> dict[str, Any]:
         model = declared[schema.single_arg_name]
         return field_hints(model) if is_model(model) else typing.get_type_hints(model)
     names = {name: schema.parameter_names.get(name, name) for name in schema.json_schema.get("properties", ())}
-    return {name: declared.get(real, Any) for name, real in names.items()}
+    return {name: declared.get(real, Any) for name, real in names.items() if real in schema.parameter_fields}
 
 
 def _result_hint(hint: Any) -> Any:
