@@ -6,9 +6,11 @@ python3 dev.py docs                                # makes docs/reference anew
 """
 
 import hashlib
+import importlib
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -23,7 +25,9 @@ def requirements(purpose: str) -> list[str]:
     groups = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["dependency-groups"]
     if purpose == "test":
         return ["--editable", f"{ROOT}[{TESTED_EXTRAS}]", *groups["test"]]
-    return groups["lint"] if purpose == "lint" else ["--editable", f"{ROOT}[local]"]
+    return {"lint": groups["lint"], "run": ["--editable", str(ROOT)], "local": ["--editable", f"{ROOT}[local]"]}[
+        purpose
+    ]
 
 
 def set_up(purpose: str) -> None:
@@ -37,11 +41,24 @@ def set_up(purpose: str) -> None:
     if is_new and subprocess.call([sys.executable, "-m", "venv", ENVIRONMENT], stdout=sys.stderr):
         sys.exit("Python could not make a virtual environment. On Debian or Ubuntu, install python3-venv.")
     install = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    if subprocess.call(
-        [*install, "--constraint", "constraints.txt", *requirements(purpose)], cwd=ROOT, stdout=sys.stderr
-    ):
+    if subprocess.call([*install, "--constraint", "constraints.txt", *requirements(purpose)], cwd=ROOT, stdout=2):
         sys.exit("The packages could not be installed. pip gives the cause above.")
     stamp.touch()
+
+
+def install_local_model() -> None:
+    with suppress(SystemExit):  # The run that asked for it ends by itself, and says what is missing.
+        set_up("local")
+    importlib.invalidate_caches()
+
+
+def surefoot(arguments: list[str]) -> None:
+    """Inside .venv. Only the command can tell whether it needs the local model, which is the largest package."""
+    sys.path[:] = [each for each in sys.path if each != str(ROOT)]  # A plan may have written a file here.
+    from surefoot import cli, extras
+
+    extras.installers["local"] = install_local_model
+    cli.main(arguments)
 
 
 def main(arguments: list[str]) -> int:
@@ -60,7 +77,10 @@ def main(arguments: list[str]) -> int:
         set_up("test")
         return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
     set_up("run")
-    command = [str(PYTHON), "-m", "surefoot", *arguments]
+    if Path(sys.prefix).resolve() == ENVIRONMENT.resolve():
+        surefoot(arguments)
+        return 0
+    command = [str(PYTHON), "-P", str(ROOT / "dev.py"), *arguments]
     if os.name != "nt":
         os.execv(PYTHON, command)  # So that Ctrl-C reaches the run alone.
     return subprocess.call(command)

@@ -2,9 +2,11 @@ import asyncio
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 
 import pytest
 from mock_provider import MockProvider
+from support import unavailable
 
 from surefoot.errors import SurefootError
 from surefoot.models.base import Message, Request
@@ -35,6 +37,8 @@ def test_a_model_resolves_to_itself():
 def test_local_models():
     from surefoot.models.local import LocalModel
 
+    if not find_spec("mistralrs"):
+        unavailable("install the extra `local`")
     assert isinstance(resolve("local"), LocalModel)
     assert resolve("local:some/repo").name == LocalModel("some/repo").name
 

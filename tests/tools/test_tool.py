@@ -175,6 +175,7 @@ def test_local_classes_under_postponed_annotations():
 
 
 def test_standard_typed_dicts_anywhere_and_left_as_they_were():
+    assert Tree.__annotations__  # From Python 3.14, the first look leaves them in the class.
     before = dict(vars(Tree))
 
     @tool

@@ -19,7 +19,7 @@ def embedder_named(name: str) -> Embedder:
     """A model that fastembed lists; else a mean-pooled one, from a Hugging Face repository or a folder, in ONNX."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Each library reads its setting as it loads.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    require("embeddings", "fastembed", purpose="Searching by embeddings")
+    require("embeddings", "fastembed", purpose="Searching by embeddings", otherwise="Search by words, the default.")
     try:
         model = _load(name)
     except Exception as error:

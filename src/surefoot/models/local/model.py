@@ -10,6 +10,8 @@ from surefoot.models.base import Completion, Model, ModelError, Request, Usage
 from surefoot.models.local import chat, sources, trained
 from surefoot.models.local.host import Job, host_for
 
+_OTHER_MODELS = 'Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or run a model in Ollama and name it as "ollama:MODEL".'
+
 
 class LocalModel(Model):
     """`source` is a Hugging Face repository or a folder. None picks the default, or a smaller one if need be."""
@@ -17,7 +19,7 @@ class LocalModel(Model):
     small = True
 
     def __init__(self, source: str | None = None) -> None:
-        require("local", "mistralrs", "huggingface_hub", purpose="The local model")
+        require("local", "mistralrs", "huggingface_hub", purpose="The local model", otherwise=_OTHER_MODELS)
         self._source = sources.settle(source) if source else None
         self.name = f"local:{self._source or sources.DEFAULT}"
         self.window = sources.window(self._source)
