@@ -47,6 +47,7 @@ def test_options_are_given_with_tool_or_adapt_or_come_from_mcp_annotations():
     assert tool(stock, effect="read", name="level").effect == "read"
     assert [each.approval for each in adapt([stock], approval=True)] == [True]
     assert tool(stock.model_copy(update={"metadata": {"readOnlyHint": True}})).effect == "read"
+    assert tool(stock.model_copy(update={"metadata": {"openWorldHint": True}})).untrusted and not tool(stock).untrusted
     with pytest.raises(SurefootError, match="Did you mean 'effect'"):
         adapt(stock, efect="read")
     with pytest.raises(SurefootError, match="LangChain or Pydantic AI"):

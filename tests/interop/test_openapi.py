@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import threading
@@ -7,7 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 
-from surefoot import Agent, Image, SurefootError, openapi_tools
+from surefoot import Agent, Image, Refused, SurefootError, openapi_tools
 from surefoot.tools.signatures import signatures
 
 PETS = """
@@ -272,11 +273,134 @@ def test_a_change_carries_its_key_and_the_same_one_when_it_is_tried_again(api):
 
 @pytest.mark.parametrize(
     ("reply", "status"),
-    [(None, "in_doubt"), ((504, {}, b""), "in_doubt"), ((422, {}, b"bad"), "failed"), ((503, {}, b""), "failed")],
+    [
+        (None, "in_doubt"),
+        ((504, {}, b""), "in_doubt"),
+        ((422, {}, b"bad"), "failed"),
+        ((503, {"Retry-After": "0"}, b""), "in_doubt"),
+    ],
 )
 def test_a_write_is_sent_once_whatever_goes_wrong(api, reply, status):
     api.script.append(reply)
     assert (api.agent().run(plan='answer(addPet("Rex"))').steps[0].status, len(api.seen)) == (status, 1)
+
+
+@pytest.mark.parametrize(
+    ("headers", "error"),
+    [({"Content-Length": "99"}, "broke off"), ({"Content-Encoding": "gzip"}, "cannot be unpacked")],
+)
+def test_the_status_holds_though_the_reply_cannot_be_read(api, headers, error):
+    api.script += [(201, headers, b'{"id"'), (422, headers, b'{"id"')]
+    made, refused = (api.agent().run(plan='answer(addPet("Rex"))').steps[0] for _ in range(2))
+    assert f"HTTP 201, so the change was made, but its reply {error}" in made.error
+    assert (refused.status, "HTTP 422" in refused.error, len(api.seen)) == ("failed", True, 2)
+
+
+@pytest.mark.parametrize(("name", "options"), [("..", {}), ("x" * 70_000, {}), ("Rex", {"auth": "NOT_SET"})], ids=len)
+def test_a_request_that_cannot_be_built_is_refused(api, name, options):
+    [touch] = openapi_tools(api.file, base_url=api.url, only="touchPet", **options)
+    with pytest.raises(Refused):
+        asyncio.run(touch(name=name))
+
+
+@pytest.mark.parametrize(
+    ("headers", "status", "requests"),
+    [
+        ({"Retry-After": "0"}, "done", 2),
+        ({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "1500000000"}, "done", 2),
+        ({"Retry-After": "3600"}, "failed", 1),
+        ({"X-RateLimit-Remaining": "9"}, "failed", 1),
+    ],
+)
+def test_a_rate_limit_that_is_sent_as_403_is_waited_out(api, headers, status, requests):
+    api.script.append((403, headers, b""))
+    assert (api.agent().run(plan='answer(addPet("Rex"))').status, len(api.seen)) == (status, requests)
+
+
+def test_a_change_with_no_body_gives_its_location(api):
+    api.script.append((201, {"Location": "/pets/7"}, b""))
+    assert api.agent().run(plan='answer(addPet("Rex"))').answer == {"location": "/pets/7"}
+
+
+def listing(schema, *names, **response):
+    parameters = [{"name": name, "in": "query", "schema": {"type": "integer"}} for name in names]
+    content = {"content": {"application/json": {"schema": schema}}} if schema else {}
+    return one_operation(parameters=parameters, responses={"200": content | response})
+
+
+NUMBERS = {"type": "array", "items": {"type": "integer"}}
+
+
+@pytest.mark.parametrize("is_record", [False, True])
+def test_a_plan_follows_links_to_the_last_page(api, is_record):
+    schema = {"type": "object", "properties": {"items": NUMBERS}} if is_record else NUMBERS
+    for n, link in enumerate(["<?size=1&from=7>; rel=next", f'<{api.url}/it?from=8>; rel="next"', "</it>; rel=first"]):
+        api.script.append((200, {"Link": link}, json.dumps({"items": [n]} if is_record else [n]).encode()))
+    plan = """
+found, arguments = [], {"size": 1}
+for _ in range(9):
+    page = it(**arguments)
+    found += page["items"] if isinstance(page, dict) else page
+    if "_paging" not in page:
+        break
+    arguments = page["_paging"]["next"]
+answer(found)
+"""
+    run = api.agent(listing(schema, "size", "from", headers={"Link": {}})).run(plan=plan)
+    assert (run.error, run.answer, api.seen[-1].target) == (None, [0, 1, 2], "/it?size=1&from=8")
+
+
+@pytest.mark.parametrize(
+    ("headers", "has_more"),
+    [
+        ({"x-next-cursor": "abc"}, True),
+        ({"x-ms-continuation": "abc"}, True),
+        ({"x-total-count": "3"}, True),
+        ({"x-wp-totalpages": "2"}, True),
+        ({"content-range": "0-1/3"}, True),
+        ({"link": "</it?page=2>; rel=next"}, True),
+        ({"x-total-count": "2", "x-total-pages": "1"}, False),
+        ({"x-next-page": "", "x-total": "9"}, False),
+        ({"link": "</style.css>; rel=preload", "x-nextjs-cache": "HIT", "x-ratelimit-total": "99"}, False),
+    ],
+)
+def test_a_list_keeps_its_shape_unless_there_are_pages_that_the_plan_cannot_know_of(api, headers, has_more):
+    api.script += [(200, headers, b"[1, 2]")] * 3
+    document = listing(NUMBERS, "page")
+    first, counted = (api.agent(document).run(plan=f"answer(it({given}))").answer for given in ("", "page=1"))
+    assert first == ({"items": [1, 2], "_paging": headers} if has_more else [1, 2])
+    assert counted == api.agent(document, paging=False).run(plan="answer(it())").answer == [1, 2]
+
+
+def record(*names, **more):
+    return {"properties": {name: {"type": "string", "description": f"Its {name}."} for name in names}, **more}
+
+
+def ref(name):
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+@pytest.mark.parametrize(
+    "child",
+    [
+        {"allOf": [ref("Base"), record("own")]},
+        record("own", allOf=[ref("Base")], type="object"),
+        record("own") | ref("Base"),
+        {"allOf": [ref("Base"), {"oneOf": [record("own"), record("other")]}]},
+        {"allOf": [ref("Base"), record("own"), {"properties": {"title": {"maxLength": 9}}, "required": ["id"]}]},
+    ],
+)
+@pytest.mark.parametrize("is_named", [False, True])
+def test_inherited_fields_are_shown(api, child, is_named):
+    root = record("title", *(f"field{n}" for n in range(100)), required=["title"])
+    root["properties"] |= {"id": {"readOnly": True}, "parent": {"allOf": [ref("Child"), {"description": "Above."}]}}
+    schemas = {"Root": {"allOf": [root, ref("Top")]}, "Base": {"allOf": [ref("Root"), record("due")]}, "Child": child}
+    schemas["Top"] = record("top", "x", allOf=[{"type": "object"}])
+    body = {"content": {"application/json": {"schema": {"properties": {"data": ref("Child") if is_named else child}}}}}
+    agent = api.agent(one_operation("post", components={"schemas": schemas}, requestBody=body))
+    shown = signatures(agent._setup.catalog)
+    assert '"title": str' in shown and '"id"' not in shown
+    assert all(f'"{name}": NotRequired[str]' in shown and f"Its {name}." in shown for name in ("top", "due", "own"))
 
 
 def test_a_server_that_is_down_leaves_no_doubt(api):
@@ -321,7 +445,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("openapi: 3.1.0", {}, "no operations"),
         (BOMB, {}, "more than 10,000,000 nodes"),
         ("a: &a [*a]", {}, "more than 10,000,000 nodes"),
-        ("[" * 100_000, {}, "nested|recursion"),
+        ("[" * 100_000, {}, "nested"),
         (PETS.replace('"#/components/parameters/Name"', "other.yaml"), {}, "PUT /pets/{name}.*another file"),
         (PETS.replace("parameters/Name", "parameters/Nam"), {}, "which is not there"),
         (PETS.replace("name: tag, in: query", "name: tag"), {}, "GET /pets.*'in' is missing"),

@@ -47,6 +47,13 @@ def test_tools_and_toolsets_work_as_they_are():
     assert {step.effect for step in run.steps} == {"write"}
 
 
+@pytest.mark.parametrize(("open_world", "untrusted"), [(None, True), (True, True), (False, False)])
+def test_a_tool_of_an_mcp_server_is_untrusted_unless_its_world_is_closed(open_world, untrusted):
+    hints, metadata = ToolAnnotations(open_world=open_world), {"meta": None, "annotations": None}
+    assert tool(ai.Tool(double, annotations=hints, metadata=metadata)).untrusted == untrusted
+    assert tool(ai.Tool(double, annotations=hints)).untrusted == bool(open_world)
+
+
 def test_what_a_tool_declares_becomes_its_options():
     declared = tool(ai.Tool(double, annotations=ToolAnnotations(read_only=True), sequential=True))
     assert (declared.effect, declared.max_parallel, declared.returns) == ("read", 1, {"type": "integer"})

@@ -155,6 +155,8 @@ def asking_read(request, questions, fields):
 
 def page(cursor):
     listed = [each for _, each in TOOLS.values()]
+    if (given := FOLDER / "page.json").exists():
+        return json.loads(given.read_text())
     if "pages" in QUIRKS:
         start = int(cursor or 0)
         return {"tools": listed[start::3]} | ({"nextCursor": str(start + 1)} if start < 2 else {})
@@ -169,6 +171,8 @@ def handle(message):
         case "initialize":
             greeting = {"protocolVersion": "2025-06-18", "serverInfo": {"name": "plain", "version": "1"}}
             send(id=message["id"], result=greeting | {"capabilities": {"tools": {}}})
+        case "tools/list" if "cursor" in params and "one page" in QUIRKS:
+            send(id=message["id"], error={"code": -32602, "message": "Bad cursor"})
         case "tools/list":
             send(id=message["id"], result=page(params.get("cursor")))
         case "tools/call" if "error" in params["arguments"]:

@@ -12,9 +12,10 @@ import psutil
 import pytest
 from support import unavailable
 
-from surefoot import Agent, SurefootError
+from surefoot import Agent, Refused, SurefootError
 from surefoot.testing import ScriptedModel
 from surefoot.tools.mcp import browser_tools
+from surefoot.tools.mcp.results import ToolError
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "web_agent"
@@ -82,6 +83,26 @@ answer(None)
 """
     refusal, page = Agent(browser, store=":memory:").run(plan=plan).answer
     assert "ERR_NAME_NOT_RESOLVED" in refusal and "\x1b" not in refusal and "Full name" in page
+
+
+def test_an_error_is_a_refusal_only_if_the_page_was_not_touched(browser, site):
+    def call(name, **arguments):
+        return asyncio.run(next(each for each in browser if each.name == f"browser.{name}")(**arguments))
+
+    call("navigate", url=site.url)
+    for name, arguments in [
+        *(("click", {"target": target}) for target in ("e999", "#absent", "input", None)),
+        ("handle_dialog", {"accept": True}),
+        ("file_upload", {"paths": [".env"]}),
+        ("navigate", {"url": site.url.replace("127.0.0.1", "localhost")}),
+    ]:
+        with pytest.raises(Refused):
+            call(name, **arguments)
+    absent = {"name": "a", "type": "textbox", "target": "#absent", "value": ""}
+    for name, arguments in [("evaluate", {"function": "() => { throw 'late' }"}), ("fill_form", {"fields": [absent]})]:
+        with pytest.raises(ToolError) as raised:
+            call(name, **arguments)
+        assert not isinstance(raised.value, Refused)
 
 
 def test_a_plan_is_made_from_what_the_page_shows(browser, site):

@@ -7,8 +7,10 @@ import json
 import pytest
 from support import until
 
-from surefoot import Agent, Happened, Image, SurefootError, tool
+from surefoot import Agent, Happened, Image, Refused, SurefootError, tool
 from surefoot.tools.mcp import mcp_tools
+from surefoot.tools.mcp.results import ToolError
+from surefoot.tools.signatures import signatures
 
 TEXT = [{"type": "text", "text": "in words"}]
 DATA = {"rows": [1, 2]}
@@ -31,7 +33,11 @@ def test_every_tool_is_listed_once(plain, shared, quirk):
         ({"content": TEXT}, "in words", ["in words"]),
         ({"content": [], "structuredContent": DATA}, DATA, ['{"rows": [1, 2]}']),
         ({"structuredContent": DATA}, DATA, ['{"rows": [1, 2]}']),
-        ({"content": TEXT, "structuredContent": DATA}, DATA, ["in words", '{"rows": [1, 2]}']),
+        (
+            {"content": TEXT, "structuredContent": DATA},
+            DATA | {"_content": "in words"},
+            ["in words", '{"rows": [1, 2]}'],
+        ),
         ({"content": []}, None, ["gave no reason"]),
         ({}, None, ["gave no reason"]),
     ],
@@ -42,6 +48,87 @@ def test_a_result_is_a_value_and_an_error_keeps_both_parts(shared, result, value
     step = given(shared, result | {"isError": True}).steps[0]
     assert (step.status, step.result) == ("failed", None)
     assert all(part in step.error for part in parts)
+
+
+def texts(*blocks):
+    return [{"type": "text", "text": block} for block in blocks]
+
+
+@pytest.mark.parametrize(
+    ("content", "structured", "beside"),
+    [
+        (texts('{\n "b": 2.0, "a": [1]}'), {"a": [1], "b": 2, "c": None}, None),
+        (texts('{"a": [1]}'), {"a": [1], "default": 0}, None),
+        (texts("a file"), {"content": "a file"}, None),
+        (texts('{"id": 1}', "7", "é", " "), {"result": [{"id": 1}, 7, "é"]}, None),
+        (texts('{"a": 1, "b": 2}'), {"a": 1}, {"a": 1, "b": 2}),
+        (texts('{"a": 1}', "Gate 4417"), {"a": 1}, "Gate 4417"),
+        ([{"type": "image", "data": "UE5H", "mimeType": "image/png"}], {"width": 1}, Image(b"PNG")),
+    ],
+)
+def test_content_beside_a_structured_result_is_kept_unless_it_repeats_it(shared, content, structured, beside):
+    run = given(shared, {"content": content, "structuredContent": structured})
+    assert run.answer == structured | ({"_content": beside} if beside else {})
+
+
+def test_a_result_that_the_protocol_does_not_allow_is_kept(shared):
+    odd = {"type": "json", "json": [1]}
+    assert given(shared, {"content": [odd, "bare", *TEXT]}).answer == [odd, "bare", "in words"]
+    assert given(shared, {"content": texts("[1, 2]"), "structuredContent": [1, 2]}).answer == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("odd", "is_kept"),
+    [
+        ({"outputSchema": {"type": "array"}}, True),
+        ({"outputSchema": {"anyOf": [{"type": "object"}]}}, True),
+        ({"outputSchema": {"type": "object", "properties": {"a": {"allOf": 5, "items": 3, "enum": 1}}}}, False),
+        ({"inputSchema": {"properties": [], "required": True}}, True),
+        ({"inputSchema": {"properties": {"a": "string", "b": {"$ref": "#/nowhere", "pattern": "("}}}}, True),
+        ({"inputSchema": {"properties": {"a": {"type": "object", "required": True, "anyOf": 1}}}}, False),
+        ({"inputSchema": {"allOf": 5}}, False),
+        ({"description": 7, "icons": "x", "annotations": {"title": 1, "readOnlyHint": True}}, True),
+        ({"inputSchema": {"type": "string"}}, False),
+        ({"name": None}, False),
+        ({"name": ""}, False),
+    ],
+)
+def test_one_odd_tool_does_not_take_away_the_others(plain, caplog, odd, is_kept):
+    (plain.folder / "page.json").write_text(json.dumps({"tools": [{"name": "odd"} | odd, {"name": "put"}]}))
+    agent = plain.agent()
+    assert agent.run(plan="answer(plain.put())").answer == "put"
+    assert ("plain.odd" in signatures(agent._setup.catalog)) == (not caplog.messages) == is_kept
+
+
+@pytest.mark.parametrize(("cursor", "warnings"), [("2", 1), (2, 1), ("", 0)])
+def test_a_page_that_fails_does_not_take_away_those_before_it(plain, caplog, cursor, warnings):
+    (plain.folder / "page.json").write_text(json.dumps({"tools": [{"name": "put"}], "nextCursor": cursor}))
+    assert [each.name for each in plain.tools("one page")] == ["plain.put"]
+    assert caplog.text.count("only some of its tools: Bad cursor") == warnings
+
+
+@pytest.mark.parametrize(
+    ("said", "is_refusal"),
+    [
+        ({"code": -32602, "message": "Unknown tool"}, True),
+        ({"code": -32601, "message": "Method not found"}, True),
+        ({"code": -32603, "message": "Internal error"}, False),
+        ({"code": -32602, "message": "Invalid tools/call result: no content"}, False),
+        ({"code": -32602, "message": "Invalid request parameters"}, False),
+        ("MCP error -32602: Input validation error: Invalid arguments for tool reply: at to", True),
+        ("MCP error -32602: Tool reply not found", True),
+        ("MCP error -32602: Tool another not found", False),
+        ("MCP error -32602: Output validation error: Invalid structured content for tool reply", False),
+        ("Error executing tool reply: 1 validation error for Receipt\nid", False),
+        ("No such order", False),
+    ],
+)
+def test_an_error_is_a_refusal_only_if_the_tool_was_not_called(shared, said, is_refusal):
+    arguments = {"error": said} if isinstance(said, dict) else {"result": {"content": texts(said), "isError": True}}
+    [reply] = (each for each in shared._setup.catalog if each.name == "plain.reply")
+    with pytest.raises(ToolError) as raised:
+        asyncio.run(reply(**arguments))
+    assert isinstance(raised.value, Refused) == is_refusal
 
 
 def test_a_long_error_still_has_both_parts(shared):

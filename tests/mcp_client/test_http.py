@@ -23,7 +23,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from support import until
 
-from surefoot import Agent, Deny, Reply
+from surefoot import Agent, Deny, Refused, Reply
 from surefoot.tools.mcp import mcp_tools
 
 READ = types.ToolAnnotations(read_only_hint=True)
@@ -198,7 +198,7 @@ def test_headers_resources_progress_and_cancelling(site, protocol):
 
 @pytest.mark.parametrize(
     ("status", "outcome"),
-    [(429, "done"), (503, "done"), (404, "done"), (400, "done"), (500, "in_doubt"), (504, "in_doubt"), (413, "failed")],
+    [*((n, "done") for n in (429, 403, 404, 400)), *((n, "in_doubt") for n in (500, 503, 504)), (413, "failed")],
 )
 def test_what_an_http_error_means_for_a_write(site, status, outcome):
     agent = agent_for(site, protocol="legacy")
@@ -206,6 +206,12 @@ def test_what_an_http_error_means_for_a_write(site, status, outcome):
     step = agent.run(plan="answer(site.order())").steps[0]
     assert (step.status, site.log) == (outcome, ["order"] * (outcome == "done"))
     assert outcome == "done" or f"HTTP {status}" in step.error
+
+
+def test_the_sdk_rejects_arguments_before_the_call(site):
+    [book] = mcp_tools({"site": {"url": site.url, "tools": ["book"]}})
+    with pytest.raises(Refused, match="validation error"):
+        asyncio.run(book(show=None))
 
 
 def test_a_server_that_has_gone_away(tmp_path, caplog):

@@ -288,6 +288,17 @@ def test_each_provider_is_asked_in_its_own_format(site, monkeypatch, provider, p
     assert {name: request.headers[name] for name in headers} == headers
 
 
+def test_a_blocked_search_is_an_error_and_not_a_lack_of_results(site):
+    def search(results, blocked):
+        site.put("/search", json.dumps({"results": results, "unresponsive_engines": blocked}).encode())
+        return outcome('search_web("tea")', search="searxng", search_url=site.url)
+
+    assert "could not search (google: CAPTCHA; brave: timeout)" in search(
+        [], [["google", "CAPTCHA"], ["brave", "timeout"]]
+    )
+    assert (search([], []), len(search(RESULTS, [["google", "CAPTCHA"]]))) == ([], 3)
+
+
 def test_a_search_that_goes_wrong(site, monkeypatch):
     def search(key, *reply, **headers):
         monkeypatch.setenv("MY_KEY", key)
@@ -299,7 +310,8 @@ def test_a_search_that_goes_wrong(site, monkeypatch):
     assert "did not answer as Brave Search does" in search("some-key", b"<html>")
     assert "answered 302" in search("some-key", b"", 302, Location="/elsewhere")
     assert "MY_KEY holds a space, a line break" in search("some-key\r\nX-Evil: 1", b"{}")
-    assert len(site.seen) == 4
+    assert "could not search (quota)" in search("some-key", b'{"error": "quota"}')
+    assert len(site.seen) == 5
 
 
 @pytest.mark.parametrize(

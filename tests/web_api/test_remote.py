@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from contextlib import contextmanager
 
 import pytest
 from a2a import types as t
@@ -10,13 +11,17 @@ from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
+from a2a.utils.errors import A2AError
 from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
 from support import until
 from web_api.helpers import TOKEN, Office, serving
 
-from surefoot import Agent, Deny, Reply, Specialist, SurefootError
+from surefoot import Agent, Deny, Refused, Reply, Retry, Specialist, SurefootError, ToolContext
 from surefoot.engine import attempts
 from surefoot.engine.session import Watcher
+from surefoot.remote.sending import sender
 
 
 @pytest.fixture
@@ -146,6 +151,55 @@ def test_an_agent_made_with_the_sdk(local):
         assert run.pending[0].message == "The remote agent far asks: Which \\x1b[2Jcake?"
         agent.decide(run.id, "q1", Reply("plum"))
         assert repr(sorted(agent.resume(run.id).answer.items())) == "[('cake', 'plum'), ('slices', 8)]"
+
+
+@contextmanager
+def offering(endpoint):
+    """An agent with a card, whose messages go to these routes."""
+    card = t.AgentCard(name="Far", description="Far", version="1")
+    with serving(Starlette(routes=[*create_agent_card_routes(card), *endpoint(card)])) as far:
+        card.supported_interfaces.add(url=far.root, protocol_binding="JSONRPC", protocol_version="1.0")
+        yield far.root
+
+
+class Streamer(Baker):
+    async def execute(self, context, event_queue):
+        await event_queue.enqueue_event(task := new_task_from_user_message(context.message))
+        updater = TaskUpdater(event_queue, task.id, task.context_id)
+        for artifact, chunk, append in [
+            ("a", "It is 1", False),
+            ("b", "Bye", False),
+            ("a", "2 ", True),
+            ("a", "kg", True),
+        ]:
+            await updater.add_artifact([t.Part(text=chunk)], artifact_id=artifact, append=append)
+        await updater.add_artifact([new_data_part({"kg": 12})])
+        await updater.complete()
+
+
+def test_streamed_text_is_joined_as_it_was_sent_and_data_beside_it_is_kept(local):
+    def routes(card):
+        return create_jsonrpc_routes(DefaultRequestHandler(Streamer(), InMemoryTaskStore(), card), "/")
+
+    with offering(routes) as url:
+        assert local(url=url).run(plan=plan("")).answer == 'It is 12 kg\n\nBye\n\n{"kg": 12}'
+    assert local().run(plan=plan("answer({'n': 2**60 + 1})")).answer == f'{{"n": {2**60 + 1}}}'
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "kind"),
+    [
+        (429, None, Retry),
+        (401, None, Refused),
+        (503, None, ConnectionError),
+        (200, -32602, Refused),
+        (200, -32603, None),
+    ],
+)
+def test_what_an_error_says_of_the_message(status, code, kind):
+    reply = JSONResponse({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": "No"}}, status)
+    with offering(lambda card: [Route("/", reply, methods=["POST"])]) as url, pytest.raises(kind or A2AError):
+        asyncio.run(sender(Specialist("far", "Knows things", url=url))(ToolContext("key", "", "", str), "Hello"))
 
 
 @pytest.mark.parametrize(

@@ -209,6 +209,7 @@ def _openapi(value: Any, key: str) -> Any:
         auth=lambda value, key: (_by_name(_secret_name) if isinstance(value, dict) else _secret_name)(value, key),
         headers=_by_name(_text),
         only=_texts,
+        paging=_switch,
     )(value, key)
     if "document" not in service:
         raise SurefootError(f"{key} needs a document: the path or URL of its OpenAPI description.")

@@ -134,10 +134,13 @@ def _is_report(value: Any) -> bool:
 
 
 def _words(report: "Report") -> str:
-    texts = (
-        each if isinstance(each, str) else json.dumps(readable(each), ensure_ascii=False) for each in report["data"]
-    )
-    return report["text"] or "\n\n".join(texts)
+    """The text, and then the data that it does not repeat. A2A's numbers are all doubles."""
+    text, data = report["text"], report["data"]
+    with suppress(ValueError, RecursionError):
+        repeated = json.loads(text, parse_int=float)
+        data = [each for each in data if each != repeated]
+    texts = (each if isinstance(each, str) else json.dumps(readable(each), ensure_ascii=False) for each in data)
+    return paragraphs(text, *(each for each in texts if each != text))
 
 
 def _may_pass(error: BaseException) -> bool:

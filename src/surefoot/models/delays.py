@@ -6,9 +6,10 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic_ai.exceptions import ModelAPIError
+if TYPE_CHECKING:
+    from pydantic_ai.exceptions import ModelAPIError
 
 _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hou": 3600}
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(ms|milliseconds?|s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?)(?![a-z])")
@@ -17,7 +18,7 @@ _DELAY_FIELD = re.compile(r"retry[-_]?after([-_]?(seconds|ms))?")
 _RESET_FIELD = re.compile(r"rate-?limit.*-reset")
 
 
-def delay_of(error: ModelAPIError, *, limited: bool) -> float | None:
+def delay_of(error: "ModelAPIError", *, limited: bool) -> float | None:
     """Seconds. When a limit resets counts only if the call was `limited`, since every reply may tell of that."""
     if error.retry_after is not None:  # Pydantic AI reads whole seconds, dates, milliseconds and Gemini's field.
         return error.retry_after
@@ -27,7 +28,7 @@ def delay_of(error: ModelAPIError, *, limited: bool) -> float | None:
             return seconds / 1000 if name.endswith("ms") else seconds
     if words := _IN_WORDS.search(str(error.body or error.message).lower()):
         return _seconds(words[1])
-    return _until_reset(fields) if limited else None
+    return until_reset(fields) if limited else None
 
 
 def _fields(value: Any) -> Iterator[tuple[str, str]]:
@@ -40,7 +41,7 @@ def _fields(value: Any) -> Iterator[tuple[str, str]]:
                 yield from _fields(member)
 
 
-def _until_reset(fields: Mapping[str, str]) -> float | None:
+def until_reset(fields: Mapping[str, str]) -> float | None:
     """Until every limit that is used up has reset. If none is quite used up, until the first does."""
     resets = {name: wait for name, value in fields.items() if _RESET_FIELD.search(name) and (wait := _seconds(value))}
     spent = [wait for name, wait in resets.items() if fields.get(name.replace("reset", "remaining")) == "0"]

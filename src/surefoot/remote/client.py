@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import httpx
 from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
+from a2a.helpers import get_text_parts
 from a2a.types import (
     AgentCard,
     CancelTaskRequest,
@@ -18,16 +19,24 @@ from a2a.types import (
     Task,
     TaskState,
 )
+from a2a.utils import errors
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 
-from surefoot.errors import Retry
-from surefoot.remote.parts import data_in, text_in, text_part
+from surefoot.errors import Refused, Retry
+from surefoot.remote.parts import data_in, text_part
+from surefoot.tools.errors import ServerError
+from surefoot.tools.waiting import LONGEST_WAIT, asked_wait, is_rate_limit
 from surefoot.values.image import Image
 
 _SECONDS = 120.0  # For one request. An agent may do its work before it answers, though it is asked not to.
 _LARGEST_RESPONSE = 50_000_000
 _BINDINGS: list[str] = [TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON]
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_REJECTIONS = (
+    *(errors.JSONParseError, errors.InvalidRequestError, errors.MethodNotFoundError, errors.InvalidParamsError),
+    *(errors.TaskNotFoundError, errors.ContentTypeNotSupportedError, errors.UnsupportedOperationError),
+    *(errors.ExtensionSupportRequiredError, errors.VersionNotSupportedError),
+)
 
 
 class Report(TypedDict):
@@ -51,12 +60,14 @@ class Remote:
         try:
             [response] = [each async for each in self._client.send_message(SendMessageRequest(message=message))]
         except Exception as error:
-            if _status_of(error) in (429, 503):  # It has turned the message away.
-                raise Retry(f"the agent is busy ({error})", after=1) from error
+            if meaning := _meaning(error):
+                raise meaning from None
             raise
         if response.HasField("task"):
             return _report(response.task)
-        return _with_parts(list(response.message.parts), task, response.message.context_id, "completed", "")
+        return _with_parts(
+            [[part] for part in response.message.parts], task, response.message.context_id, "completed", ""
+        )
 
     async def look(self, task: str) -> Report:
         return _report(await self._client.get_task(GetTaskRequest(id=task, history_length=1)))
@@ -73,8 +84,10 @@ async def connected(url: str, token: str | None) -> AsyncIterator[Remote]:
         try:
             card = await A2ACardResolver(http, url.removesuffix(AGENT_CARD_WELL_KNOWN_PATH)).get_agent_card()
         except Exception as error:
-            is_passing = isinstance(error.__cause__, httpx.RequestError) or (_status_of(error) or 0) >= 429
-            raise (Retry if is_passing else LookupError)(f"The agent at {url} gave no card: {error}") from None
+            is_passing = isinstance(error.__cause__, httpx.RequestError) or isinstance(
+                _meaning(error), Retry | ServerError
+            )
+            raise (Retry if is_passing else Refused)(f"The agent at {url} gave no card: {error}") from None
         _keep_to_host(card, url)
         config = ClientConfig(streaming=False, polling=True, httpx_client=http, supported_protocol_bindings=_BINDINGS)
         yield Remote(ClientFactory(config).create(card))
@@ -92,13 +105,21 @@ def _keep_to_host(card: AgentCard, url: str) -> None:
     offered = [each for each in card.supported_interfaces if each.protocol_binding in _BINDINGS]
     if not (kept := [each for each in offered if is_there(each.url)]):
         where = f"It names {offered[0].url!r:.200}" if offered else "It offers neither JSON-RPC nor HTTP+JSON"
-        raise LookupError(f"The card of the agent at {url} has no address on that host. {where}.")
+        raise Refused(f"The card of the agent at {url} has no address on that host. {where}.")
     del card.supported_interfaces[:]
     card.supported_interfaces.extend(kept)
 
 
-def _status_of(error: BaseException) -> int | None:
-    return error.__cause__.response.status_code if isinstance(error.__cause__, httpx.HTTPStatusError) else None
+def _meaning(error: Exception) -> Exception | None:
+    """What the agent's own reply says of a request. The SDK's errors do not tell a refusal from a failure."""
+    if isinstance(error.__cause__, httpx.HTTPStatusError):
+        response = error.__cause__.response
+        wait = min(asked_wait(response), LONGEST_WAIT)
+        if is_rate_limit(response):
+            return Retry(f"the agent is busy ({error})", after=wait or 1)
+        if response.is_error:
+            return ServerError(str(error), wait) if response.is_server_error else Refused(str(error))
+    return Refused(f"The agent refused the message: {error}") if isinstance(error, _REJECTIONS) else None
 
 
 async def _bound(response: httpx.Response) -> None:
@@ -121,16 +142,18 @@ async def _bound(response: httpx.Response) -> None:
 def _report(task: Task) -> Report:
     status = task.status
     state = TaskState.Name(status.state).removeprefix("TASK_STATE_").lower()
-    results = [part for artifact in task.artifacts for part in artifact.parts] if state == "completed" else []
+    results = [list(artifact.parts) for artifact in task.artifacts if artifact.parts] if state == "completed" else []
     said = [message.parts for message in task.history if message.role == Role.ROLE_AGENT]
-    parts = results or list(status.message.parts) or (list(said[-1]) if said else [])
+    pieces = results or [[part] for part in status.message.parts or (said[-1] if said else ())]
     stamp = f"{status.message.message_id} {status.timestamp.ToNanoseconds()}"
-    return _with_parts(parts, task.id, task.context_id, state, stamp)
+    return _with_parts(pieces, task.id, task.context_id, state, stamp)
 
 
-def _with_parts(parts: list[Part], task: str, context: str, state: str, stamp: str) -> Report:
-    """A file that is given by its address is not fetched."""
+def _with_parts(pieces: list[list[Part]], task: str, context: str, state: str, stamp: str) -> Report:
+    """A piece is one text: a streamed artifact has a part for each chunk. A file given by address is not fetched."""
+    text = "\n\n".join("".join(texts) for piece in pieces if (texts := get_text_parts(piece)))
+    parts = [part for piece in pieces for part in piece]
     data = data_in(parts) + [part.url for part in parts if part.HasField("url")]
     for part in (part for part in parts if part.HasField("raw")):
         data.append(Image(part.raw, part.media_type) if part.media_type.startswith("image/") else part.raw)
-    return Report(task=task, context=context, state=state, stamp=stamp, text=text_in(parts), data=data)
+    return Report(task=task, context=context, state=state, stamp=stamp, text=text, data=data)

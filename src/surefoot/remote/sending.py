@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from surefoot.errors import Refused, SurefootError
 from surefoot.extras import require
 from surefoot.remote import quiet_sdk
 from surefoot.tools.context import ToolContext
@@ -38,6 +39,9 @@ def sender(specialist: "Specialist") -> Tool:
 @asynccontextmanager
 async def connect(specialist: "Specialist", step: ToolContext) -> AsyncIterator["Remote"]:
     client = await asyncio.to_thread(import_module, "surefoot.remote.client")  # The SDK takes a second to import.
-    token = step.secret(specialist.secret) if specialist.secret else None
+    try:
+        token = step.secret(specialist.secret) if specialist.secret else None
+    except SurefootError as error:
+        raise Refused(str(error)) from None
     async with client.connected(specialist.url, token) as remote:
         yield remote

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from surefoot.tools.names import identifier
-from surefoot.tools.parameters import INTEGER_KEYS, ROW_NAMES, Schema, referent
+from surefoot.tools.parameters import INTEGER_KEYS, ROW_NAMES, Schema, parts_of, referent
 
 # What a schema made from a type hint means by a format. In any other schema these are text.
 PYTHON_FORMATS = {
@@ -48,6 +48,39 @@ def properties_of(schema: Schema) -> Schema:
     return properties if isinstance(properties, dict) else {}
 
 
+def with_field(schema: Schema, name: str, field: Schema) -> Schema:
+    """A result's schema, with one more field that it may have. One that lists no fields allows any already."""
+    if not (properties := properties_of(schema)):
+        return schema
+    required = schema.get("required") or [*properties]
+    return schema | {"properties": properties | {name: properties.get(name, field)}, "required": required}
+
+
+def flattened(schema: Schema, root: Schema) -> Schema:
+    """One schema with all that this one inherits, at any depth. A field of only some alternatives is optional."""
+    others = list(parts_of(schema, root, True, set()))[1:]
+    certain = [*(part for part, is_certain in others if is_certain), schema]
+    merged = {key: value for part in certain for key, value in part.items() if key not in ("$ref", "allOf", "title")}
+    forms: dict[str, list[Any]] = {}
+    for part in certain:
+        for key, value in properties_of(part).items():
+            forms.setdefault(key, []).append(value)
+    if not forms:
+        return merged
+    alternatives: dict[str, list[Any]] = {}
+    for part in (part for part, is_certain in others if not is_certain):
+        for key, value in properties_of(part).items():
+            if key not in forms:
+                alternatives.setdefault(key, []).append(value)
+    properties = {
+        key: {keyword: values} if values[1:] else values[0]
+        for keyword, fields in (("allOf", forms), ("anyOf", alternatives))
+        for key, values in fields.items()
+    }
+    required = [key for part in certain if isinstance(part.get("required"), list) for key in part["required"]]
+    return merged | {"properties": properties, "required": required}
+
+
 class Writer:
     """Writes the types in one schema document. `python` says that it was made from type hints."""
 
@@ -57,6 +90,7 @@ class Writer:
         self.result = result
         self._open: list[Schema] = []  # From the outermost schema down to the one being written.
         self._nodes = 0
+        self._flat: dict[int, tuple[Schema, Schema]] = {}  # By id. The schema is kept so that its id stays its own.
 
     def write(self, schema: Any) -> str:
         options = dict.fromkeys(self._options(schema, None))
@@ -72,6 +106,15 @@ class Writer:
             fields.append(f"{literal(key)}: {f'NotRequired[{kind}]' if key in optional else kind}")
         return f"{{{', '.join(fields)}}}"
 
+    def flat(self, schema: Schema) -> Schema:
+        """The same object each time, which is how a cycle is noticed. Type hints' schemas list all their fields."""
+        bases = [*(schema.get("allOf") or ()), *([schema] if "$ref" in schema else [])]
+        if self.python or len(bases) + bool(types_of(schema)) < 2:
+            return schema
+        if id(schema) not in self._flat:
+            self._flat[id(schema)] = schema, flattened(schema, self.root)
+        return self._flat[id(schema)][1]
+
     def optional_keys(self, schema: Schema) -> set[str]:
         properties, required = properties_of(schema), schema.get("required")
         if self.result and not required:
@@ -83,6 +126,7 @@ class Writer:
         self._nodes += 1
         if not isinstance(schema, dict) or self._nodes > _MOST_NODES or len(self._open) > _MOST_DEPTH:
             return ["Any"]
+        schema = self.flat(schema)
         # A cycle that passes through a record ends there, at `recurring`. Any other must end here.
         if any(each is schema for each in takewhile(lambda each: not properties_of(each), reversed(self._open))):
             return ["Any"]

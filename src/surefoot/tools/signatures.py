@@ -15,6 +15,7 @@ from surefoot.values.preview import preview
 
 _RECORDS_HEADING = '# Records are plain dicts: read a field with record["key"].'
 _CHANGE_MARK = "  # changes the world"
+_INHERITED_DEPTH = 2  # For notes on inherited fields, which may lead back to their own record.
 _TAKEN = frozenset({"Any", "Literal", "NotRequired", "Decimal", "Image", "None"})
 _LIMITS = {
     "minimum": ">=",
@@ -120,6 +121,8 @@ class _SharingWriter(Writer):
         """What the annotation leaves unsaid about a value, and about the parts of it that are written in place."""
         if not isinstance(schema, dict):
             return
+        if path.count("[") < _INHERITED_DEPTH:
+            schema = self.flat(schema)
         forms = [schema, *(each for each in schema.get("anyOf") or schema.get("oneOf") or () if isinstance(each, dict))]
         facts = [] if self.result else [fact for form in forms for fact in self._limits(form)]
         if default and not self.result and (shown := _default(schema)) not in ("...", "None"):

@@ -16,6 +16,11 @@ def effect_of(read_only: object, idempotent: object) -> Effect:
     return "read" if read_only is True else "idempotent" if idempotent is True else "write"
 
 
+def is_untrusted(open_world: object, is_mcp: bool) -> bool:
+    """MCP's default is an open world, such as the web or a mailbox."""
+    return is_mcp if open_world is None else open_world is not False
+
+
 def field_hints(model: type) -> dict[str, Any]:
     """The hints of a model's fields, under each name by which a schema may list them."""
     fields = fields_of(model)

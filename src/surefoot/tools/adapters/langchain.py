@@ -10,7 +10,7 @@ from langchain_core import tools as lc
 from langchain_core.messages import ToolMessage
 
 from surefoot.errors import Refused, SurefootError
-from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, result_schema, stands_alone
+from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, is_untrusted, result_schema, stands_alone
 from surefoot.tools.context import ToolContext
 from surefoot.tools.parameters import Schema
 from surefoot.tools.tool import Tool
@@ -46,8 +46,16 @@ def _adapted(foreign: lc.BaseTool) -> Tool:
     function.hints = field_hints(model) if is_model(model) else {}
     hints = foreign.metadata or {}  # Where LangChain's MCP adapter leaves a server's annotations.
     effect = effect_of(hints.get("readOnlyHint"), hints.get("idempotentHint"))
+    home = str(getattr(getattr(foreign, "coroutine", None), "__module__", ""))
+    untrusted = is_untrusted(hints.get("openWorldHint"), is_mcp=home.startswith("langchain_mcp_adapters"))
     return Tool.from_schema(
-        foreign.name, foreign.description, parameters, function, returns=_returns(foreign), effect=effect
+        foreign.name,
+        foreign.description,
+        parameters,
+        function,
+        returns=_returns(foreign),
+        effect=effect,
+        untrusted=untrusted,
     )
 
 

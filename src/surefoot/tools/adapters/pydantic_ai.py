@@ -14,7 +14,7 @@ from pydantic_ai.models.function import FunctionModel
 
 from surefoot.blocking import wait_for
 from surefoot.errors import Refused, SurefootError
-from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, result_schema, stands_alone
+from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, is_untrusted, result_schema, stands_alone
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool
 from surefoot.values.image import Image
@@ -59,6 +59,9 @@ def _adapted(foreign: ai.ToolsetTool[Any], source: "_Source", origin: Any) -> To
             function.hints = _parameter_hints(schema, declared)
             returns = result_schema(_result_hint(declared["return"]))
     hints = definition.annotations
+    is_mcp = {"meta", "annotations"} <= (
+        definition.metadata or {}
+    ).keys()  # As MCPToolset leaves it, under any wrapper.
     return Tool.from_schema(
         definition.name,
         definition.description or "",
@@ -66,6 +69,7 @@ def _adapted(foreign: ai.ToolsetTool[Any], source: "_Source", origin: Any) -> To
         function,
         returns=returns,
         effect=effect_of(hints and hints.read_only, hints and hints.idempotent),
+        untrusted=is_untrusted(hints and hints.open_world, is_mcp),
         approval=always_asks,
         max_parallel=1 if definition.sequential else None,
     )

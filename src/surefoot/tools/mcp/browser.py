@@ -16,9 +16,10 @@ from typing import Any, NoReturn
 from surefoot.errors import SurefootError
 from surefoot.tools.adapters.common import NO_RUN
 from surefoot.tools.context import ToolContext
+from surefoot.tools.errors import BadRequest
 from surefoot.tools.folder.options import require_switches, texts
 from surefoot.tools.folder.paths import Folder
-from surefoot.tools.mcp.results import ToolError
+from surefoot.tools.mcp.results import Rejected, ToolError
 from surefoot.tools.mcp.settings import Entry
 from surefoot.tools.mcp.toolset import tools_of_all
 from surefoot.tools.tool import Tool
@@ -42,6 +43,13 @@ _TARGET = (
 _DESCRIPTIONS = {"target": _TARGET, "paths": "The files to upload, by their paths in the folder"}
 _SNAPSHOT_LINK = re.compile(r"^- \[Snapshot\]\((?:.*[/\\])?(page-[\w-]+\.yml)\)$", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[\d*m")
+# Errors that come before the page is touched. Any other, such as a time-out, may come after the click.
+_UNTOUCHED = re.compile(r'Error: (The tool|Tool) "\w+" (can only be used when|does not handle the modal state)')
+_NO_TARGET = re.compile(
+    r'Error: (Ref \w+ not found in the current page|".*" (does not match any elements|is not a valid target)\.$'
+    r"|(\w+\.\w+: )?(Error: )?strict mode violation)"
+)
+_NOT_REACHED = re.compile(r"net::ERR_(NAME_NOT_RESOLVED|CONNECTION_REFUSED|CERT_|UNSAFE_PORT|INTERNET_DISCONNECTED)")
 _LOG_LINK = re.compile(r"^- New console entries: .*\n?", re.MULTILINE)
 
 
@@ -73,7 +81,10 @@ class _Scratch:
 
     def copy(self, folder: Folder, name: str) -> str:
         """The server can read only its own folder, so the rules of the user's decide what a page may be given."""
-        return str(shutil.copy(folder.file(name), tempfile.mkdtemp(dir=self.path)))
+        try:
+            return str(shutil.copy(folder.file(name), tempfile.mkdtemp(dir=self.path)))
+        except (SurefootError, OSError, ValueError) as error:
+            raise BadRequest(str(error)) from None
 
 
 def _refuse(message: str) -> NoReturn:
@@ -120,7 +131,9 @@ def _adapted(name: str, named: dict[str, Tool], scratch: _Scratch, uploads: Fold
         except ToolError as error:
             if name == "navigate" and re.search(r"net::ERR_(?!ABORTED)", str(error)):
                 await _error_page(named["evaluate"])
-            raise ToolError(_COLOUR.sub("", str(error)).removeprefix("### Error\n").strip()) from None
+            text = _COLOUR.sub("", str(error)).removeprefix("### Error\n").strip()
+            kind = Rejected if _did_nothing(name, text.partition("\n")[0]) else type(error)
+            raise kind(text) from None
 
     # `filename` would let a read write a file, and `element` only repeats the target in words.
     properties = {
@@ -138,6 +151,12 @@ def _adapted(name: str, named: dict[str, Tool], scratch: _Scratch, uploads: Fold
         repeatable=True,
         untrusted=True,
     )
+
+
+def _did_nothing(name: str, error: str) -> bool:
+    if _UNTOUCHED.match(error) or (name == "navigate" and _NOT_REACHED.search(error)):
+        return True
+    return name != "fill_form" and bool(_NO_TARGET.match(error))  # It may have filled the fields before that one.
 
 
 async def _error_page(evaluate: Tool) -> None:

@@ -15,13 +15,14 @@ from anyio.abc import ObjectReceiveStream
 from mcp import Client, MCPError, types
 from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError
-from mcp.shared.message import SessionMessage
 
 from surefoot.tools.faults import clipped
 from surefoot.tools.mcp.launch import Launch
 from surefoot.tools.mcp.oauth import SignIn
 from surefoot.tools.mcp.questions import Switchboard
-from surefoot.tools.mcp.transports import Refused, Stderr, to_address, to_program
+from surefoot.tools.mcp.repairs import repair
+from surefoot.tools.mcp.settings import log
+from surefoot.tools.mcp.transports import HttpError, Stderr, to_address, to_program
 
 _MOST_PAGES = 1000
 _LAST_WORDS_SECONDS = 2.0
@@ -92,6 +93,7 @@ class Connection:
             elicitation_callback=self.switchboard.elicit,
             validate_tool_results=False,  # It would call a change that was made a failure.
             cache=None,
+            middleware=[self._repaired],
         ) as self.client:
             await self._take_stock()
             self._scope.deadline = math.inf
@@ -99,13 +101,24 @@ class Connection:
             self.started.set()
             await anyio.sleep_forever()
 
+    async def _repaired(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        result = await send(message)
+        if message.method.startswith(("tools/", "resources/")):
+            repair(result, message.method, self.client.protocol_version, self._launch.name)
+        return result
+
     async def _take_stock(self) -> None:
-        client, offers = self.client, self.client.server_capabilities
-        try:
-            self.tools = await every(client.list_tools, "tools", "name")
-        except MCPError as error:  # Asked even so, as some servers have tools and do not declare them.
-            if offers.tools or isinstance(error, ConnectionClosedError):
+        offers = self.client.server_capabilities
+        try:  # Asked in any case, as some servers have tools and do not declare them.
+            async for listed in every(self.client.list_tools, "tools", "name"):
+                self.tools.append(listed)
+        except (MCPError, ValueError) as error:
+            is_closed = isinstance(error, ConnectionClosedError)
+            if (is_closed and error.__cause__ is None) or (not self.tools and (offers.tools or is_closed)):
                 raise
+            if self.tools:
+                cause = explain(error, self._launch)
+                log.warning("The MCP server %r listed only some of its tools: %s", self._launch.name, cause)
         if offers.resources:
             self.has_resources = bool(offers.resources.list_changed) or await self._lists_resources()
 
@@ -148,41 +161,35 @@ class _Incoming(ObjectReceiveStream[Any]):
 
     async def receive(self) -> Any:
         try:
-            received = await self._stream.receive()
+            return await self._stream.receive()
         except (anyio.EndOfStream, anyio.ClosedResourceError):
             self._on_end()
             raise
-        if isinstance(received, SessionMessage) and isinstance(received.message, types.JSONRPCResponse):
-            _mend(received.message.result)
-        return received
 
     async def aclose(self) -> None:
         await self._stream.aclose()
 
 
-def _mend(result: dict[str, Any]) -> None:
-    """Fill in what some servers leave out and other clients forgive, as the SDK would refuse the whole reply."""
-    if result.keys() <= {"structuredContent", "isError", "resultType", "_meta"}:
-        result["content"] = []
-    for tool in result["tools"] if isinstance(result.get("tools"), list) else ():
-        if isinstance(tool, dict) and isinstance(schema := tool.get("inputSchema") or {}, dict):
-            tool["inputSchema"] = {"type": "object"} | schema
-
-
-async def every(list_page: Callable[..., Awaitable[Any]], field: str, identity: str) -> list[Any]:
+async def every(list_page: Callable[..., Awaitable[Any]], field: str, identity: str) -> AsyncIterator[Any]:
     """All the items of a list that comes in pages, once each, even if the pages go round in a circle."""
-    found: dict[str, Any] = {}
+    found: set[str] = set()
     seen: set[str | None] = set()
     cursor = None
     while cursor not in seen:
         if len(seen) == _MOST_PAGES:
             raise ValueError(f"its list of {field} has more than {_MOST_PAGES:,} pages")
         seen.add(cursor)
-        page = await list_page(cursor=cursor)
+        try:
+            page = await list_page(cursor=cursor)
+        except MCPError as error:
+            if cursor == "" and error.code == types.INVALID_PARAMS:  # It meant that there are no more.
+                return
+            raise
         for item in getattr(page, field):
-            found.setdefault(getattr(item, identity), item)
+            if (key := getattr(item, identity)) not in found:
+                found.add(key)
+                yield item
         cursor = page.next_cursor
-    return list(found.values())
 
 
 def explain(error: BaseException, launch: Launch) -> str:
@@ -198,7 +205,7 @@ def explain(error: BaseException, launch: Launch) -> str:
         text = text.replace(path, "...")
     if isinstance(error, OAuthError):
         text = f"it wants a key in its headers, or a sign-in, which failed: {text}"
-    elif isinstance(error, Refused) and error.status in (401, 403):
+    elif isinstance(error, HttpError) and error.status in (401, 403):
         text = f"it refused the key in its headers, with {text}"
     elif isinstance(error, httpx2.HTTPStatusError):  # Its text has the whole address, which may hold a key.
         text = f"HTTP {error.response.status_code} {error.response.reason_phrase}"

@@ -1,6 +1,7 @@
 """One step's dealings with a server: its requests, the questions between them, and what a failure means."""
 
 import asyncio
+import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -10,22 +11,34 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from surefoot.errors import Retry
+from surefoot.errors import Refused, Retry
 from surefoot.tools.context import Question, ToolContext
+from surefoot.tools.errors import ServerError
 from surefoot.tools.mcp.connection import Connection, explain
 from surefoot.tools.mcp.questions import Call, Interview
-from surefoot.tools.mcp.results import ToolError, error_text
+from surefoot.tools.mcp.results import Rejected, ToolError, error_text
 from surefoot.tools.mcp.server import Server, submit
-from surefoot.tools.mcp.transports import Refused
-from surefoot.tools.waiting import retry_after
+from surefoot.tools.mcp.transports import HttpError
+from surefoot.tools.waiting import LONGEST_WAIT
 
 # Makes a request. It passes the keywords `input_responses` and `request_state` on, when it is given them.
 Send = Callable[..., Coroutine[Any, Any, Any]]
 
 _MOST_ROUNDS = 100
 _POLL_SECONDS = 0.25
-_LONGEST_WAIT = 300
 _VISIT = "surefoot:visit"  # In place of a server's state: there is none, and the request is simply made again.
+_REJECTIONS = (
+    *(types.METHOD_NOT_FOUND, types.INVALID_PARAMS, types.HEADER_MISMATCH),
+    *(types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.UNSUPPORTED_PROTOCOL_VERSION),
+)
+# The SDKs give INVALID_PARAMS for a tool's bad result too, and Python's for any error of pydantic's inside the tool.
+_AFTER_THE_CALL = re.compile(
+    "Output validation|Invalid tools/call result|structured content|Invalid request parameters"
+)
+
+
+class SignInError(Refused, PermissionError):
+    """The server takes no request until the user has signed in."""
 
 
 async def exchange(server: Server, send: Send, context: ToolContext) -> Any:
@@ -48,8 +61,18 @@ class _Exchange:
         self._held = server.held.pop(context.key, None)
         earlier = self._held[2] if self._held else (context._kept or {}).get("earlier", [])
         self._interview = Interview(server.launch, context, earlier)
+        self._has_begun = bool(self._held)  # The tool has run as far as a question, so no refusal is of all of it.
 
     async def result(self) -> Any:
+        try:
+            return await self._final_outcome()
+        except Refused as error:
+            if not self._has_begun:
+                raise
+            failure = ToolError(str(error))
+        raise failure
+
+    async def _final_outcome(self) -> Any:
         context = self._context
         if self._held:
             outcome = await self._outcome(*self._held[:2])
@@ -78,6 +101,7 @@ class _Exchange:
     async def _reply_to(self, asked: types.InputRequiredResult) -> Any:
         as_data = asked.model_dump(mode="json", by_alias=True, exclude_none=True)
         kept = {"asked": as_data, "earlier": list(self._interview.answered)}
+        self._has_begun |= asked.request_state != _VISIT
         replies = {}
         for name, request in (asked.input_requests or {}).items():
             if not isinstance(request, types.ElicitRequest):
@@ -87,7 +111,7 @@ class _Exchange:
             await asyncio.sleep(_POLL_SECONDS)
         if asked.request_state == _VISIT:
             if any(reply.action != "accept" for reply in replies.values()):
-                raise ToolError(f"{self._subject} needs a page to be visited first, and a person declined.")
+                raise Rejected(f"{self._subject} needs a page to be visited first, and a person declined.")
             return await self._request()
         return await self._request(input_responses=replies or None, request_state=asked.request_state)
 
@@ -110,17 +134,18 @@ class _Exchange:
         raise failure  # With no cause: the engine would judge by that, and it may hold a secret.
 
     async def _meaning(self, error: Exception, connection: Connection) -> Exception:
-        """Retry says that nothing happened, and a ConnectionError leaves a write in doubt."""
+        """Refused and Retry say that nothing happened, and a ConnectionError leaves a write in doubt."""
         launch, cause = self._server.launch, error.__cause__
         message = f"{self._subject} failed: {explain(error, launch)}"
         if isinstance(error, OAuthError):
-            return PermissionError(message)
-        if isinstance(cause, Refused):
+            return SignInError(message)
+        if isinstance(cause, HttpError):
+            wait = min(cause.wait, LONGEST_WAIT) or None
             if cause.lost_session:
                 connection.retire()
-            if cause.lost_session or cause.status in (408, 429, 503):
-                return Retry(message, min(retry_after(cause.retry_after), _LONGEST_WAIT) or None)
-            return ConnectionAbortedError(message) if cause.status >= 500 else ToolError(message)
+            if cause.lost_session or cause.status == 408 or cause.is_rate_limit:
+                return Retry(message, wait)
+            return ServerError(message, wait) if cause.status >= 500 else Rejected(message)
         if isinstance(error, ConnectionClosedError):
             connection.retire()
             # A refused connection also ends the attempt to pick up a broken reply, whose request did arrive.
@@ -136,7 +161,8 @@ class _Exchange:
                 'from now on; to start with it, give the server the setting "protocol": "legacy".'
             )
         if isinstance(error, MCPError) and error.code != types.PARSE_ERROR:
-            return ToolError(error_text(*launch.secrets.scrub((error.message, error.data))), error.code)
+            kind = Rejected if error.code in _REJECTIONS and not _AFTER_THE_CALL.search(error.message) else ToolError
+            return kind(error_text(*launch.secrets.scrub((error.message, error.data))), error.code)
         return ConnectionAbortedError(f"{self._subject} gave a reply that cannot be read: {explain(error, launch)}")
 
 

@@ -2,16 +2,31 @@
 
 import base64
 import json
+import re
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 from mcp import types
 
+from surefoot.errors import Refused
+from surefoot.tools.annotations import properties_of, with_field
+from surefoot.tools.mcp.repairs import BARE
 from surefoot.tools.parameters import Schema
 from surefoot.tools.secrets import Secrets
 from surefoot.values.image import Image
-from surefoot.values.preview import clip
+from surefoot.values.preview import clip, preview
 
 _LONGEST_PART = 1900  # Both parts of an error must fit in the journal's room for one.
+_BESIDE = "_content"
+# How the SDKs and Playwright say that they did not call the tool. Any other error may come from the middle of it.
+_NOT_CALLED = (
+    r"Unknown tool: '?{0}'?$",
+    r"Error executing tool {0}: \d+ validation errors? for {0}Arguments\n",
+    r"Input validation error: ",
+    r"(MCP error -32602: (Input validation error: )?|### Error\n)"
+    r'(Invalid arguments for tool "?{0}"?:|Tool "?{0}"? (not found|disabled)$)',
+)
 
 
 class ToolError(Exception):
@@ -20,6 +35,10 @@ class ToolError(Exception):
     def __init__(self, message: str, code: int | None = None) -> None:
         super().__init__(message)
         self.code = code
+
+
+class Rejected(ToolError, Refused):
+    """The server says that it did not make the call."""
 
 
 def error_text(text: str, data: Any) -> str:
@@ -35,21 +54,67 @@ def is_wrapper(schema: Schema | None) -> bool:
 
 def declared(schema: Schema | None) -> Schema | None:
     if not (schema and is_wrapper(schema)):
-        return schema
+        return schema and with_field(schema, _BESIDE, {})
     inner = schema["properties"]["result"]
     definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     return inner | definitions if isinstance(inner, dict) else None
 
 
-def value_of(result: types.CallToolResult, secrets: Secrets, *, wrapped: bool, parse_json: bool) -> Any:
-    """Structured content if there is any; else the one block of content, a list of several, or None."""
-    structured = secrets.scrub(result.structured_content)
+def value_of(
+    result: types.CallToolResult, tool: types.Tool, secrets: Secrets, note: Callable[[str], None], parse_json: bool
+) -> Any:
+    """Structured content, with whatever the blocks add to it; else the one block, a list of several, or None."""
+    structured, schema = result.structured_content, tool.output_schema
+    if isinstance(structured, dict) and BARE in structured:
+        structured = structured[BARE]
     if result.is_error:
         text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))
-        raise ToolError(error_text(secrets.scrub(text), structured))
-    if structured is not None:
-        return structured.get("result", structured) if wrapped and isinstance(structured, dict) else structured
-    return _together([secrets.scrub(_block(block, parse_json)) for block in result.content])
+        was_not_called = any(re.match(form.format(re.escape(tool.name)), text) for form in _NOT_CALLED)
+        raise (Rejected if was_not_called else ToolError)(error_text(*secrets.scrub((text, structured))))
+    blocks = result.content if structured is None else _not_in(structured, result.content)
+    content = _together([secrets.scrub(_block(block, parse_json)) for block in blocks])
+    if structured is None:
+        return content
+    structured = secrets.scrub(structured)
+    if is_wrapper(schema) and isinstance(structured, dict):
+        structured = structured.get("result", structured)
+    elif blocks and isinstance(structured, dict) and _BESIDE not in structured and not _is_map(schema):
+        return structured | {_BESIDE: content}
+    if blocks:  # The value has no place for it.
+        note(f"{tool.name} also said: {content if isinstance(content, str) else preview(content)}")
+    return structured
+
+
+def _is_map(schema: Schema | None) -> bool:
+    return schema is not None and not properties_of(schema) and isinstance(schema.get("additionalProperties"), dict)
+
+
+def _not_in(structured: Any, blocks: list[types.ContentBlock]) -> list[types.ContentBlock]:
+    """Most servers repeat the structured content in their blocks: whole, an item to a block, or one field of it."""
+    parts: set[Hashable] = set()
+    whole = _frozen(structured, parts)
+
+    def is_repeat(block: types.ContentBlock) -> bool:
+        if not isinstance(block, types.TextContent):
+            return _frozen(block.model_dump(mode="json", by_alias=True), set()) in parts
+        with suppress(ValueError, RecursionError):
+            value = _frozen(json.loads(block.text), set())
+            if value in parts or (isinstance(value, frozenset) and isinstance(whole, frozenset) and value <= whole):
+                return True
+        return block.text in parts or not block.text.strip()
+
+    return [block for block in blocks if not is_repeat(block)]
+
+
+def _frozen(value: Any, parts: set[Hashable]) -> Hashable:
+    """A hashable form, in which a field of None is no field. It and those of its parts are added to `parts`."""
+    frozen: Hashable = value
+    if isinstance(value, dict):
+        frozen = frozenset((key, _frozen(item, parts)) for key, item in value.items() if item is not None)
+    elif isinstance(value, list):
+        frozen = tuple(_frozen(item, parts) for item in value)
+    parts.add(frozen)
+    return frozen
 
 
 def contents_of(result: types.ReadResourceResult) -> Any:

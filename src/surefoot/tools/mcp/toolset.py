@@ -10,14 +10,17 @@ from pydantic_core import to_jsonable_python
 
 from surefoot.errors import SurefootError
 from surefoot.text import suggest
-from surefoot.tools.adapters.common import NO_RUN, effect_of
+from surefoot.tools.adapters.common import NO_RUN, effect_of, is_untrusted
+from surefoot.tools.catalog import Catalog
 from surefoot.tools.context import ToolContext
+from surefoot.tools.errors import BadRequest
 from surefoot.tools.mcp import results
 from surefoot.tools.mcp.connection import Connection, every
 from surefoot.tools.mcp.exchange import exchange
 from surefoot.tools.mcp.launch import launch_of
 from surefoot.tools.mcp.server import Server, submit
 from surefoot.tools.mcp.settings import Entry, log
+from surefoot.tools.signatures import fingerprint, signatures
 from surefoot.tools.tool import Tool, tool
 
 _TIMEOUT = 600
@@ -68,14 +71,21 @@ def _tools_of(entry: Entry, server: Server, connection: Connection) -> list[Tool
         parse_json = options.pop("parse_json", True)
         try:
             made = _tool(server, listed[name], parse_json) if name in listed else own[name]
-        except SurefootError as error:
-            log.warning("The MCP server %r has a tool that cannot be used: %s", entry.name, error)
+            _try_schemas(made)
+        except (SurefootError, TypeError, AttributeError) as error:
+            log.warning("The MCP server %r has a tool, %r, that cannot be used: %s", entry.name, name, error)
             continue
         try:
             found.append(tool(made, name=f"{entry.name}.{name}", **options))
         except SurefootError as error:
             raise SurefootError(f"{entry.origin}: {entry.name}.overrides: {error}") from None
     return found
+
+
+def _try_schemas(made: Tool) -> None:
+    """A malformed one would otherwise raise in every run, whichever tools it used."""
+    signatures(Catalog([tool(made, name="tried")]))
+    fingerprint(made)
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
@@ -88,7 +98,7 @@ def _needs_tasks(listed: types.Tool) -> bool:
 
 
 def _tool(server: Server, listed: types.Tool, parse_json: bool) -> Tool:
-    secrets, wrapped = server.launch.secrets, results.is_wrapper(listed.output_schema)
+    secrets = server.launch.secrets
     parameters, defaults = _with_defaults_optional(listed.input_schema)
 
     async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
@@ -102,7 +112,7 @@ def _tool(server: Server, listed: types.Tool, parse_json: bool) -> Tool:
                 listed.name, given, progress_callback=report, allow_input_required=True, **replies
             )
 
-        return results.value_of(await exchange(server, send, context), secrets, wrapped=wrapped, parse_json=parse_json)
+        return results.value_of(await exchange(server, send, context), listed, secrets, context.note, parse_json)
 
     hints = listed.annotations or types.ToolAnnotations()
     return Tool.from_schema(
@@ -112,7 +122,7 @@ def _tool(server: Server, listed: types.Tool, parse_json: bool) -> Tool:
         call,
         returns=results.declared(listed.output_schema),
         effect=effect_of(hints.read_only_hint, hints.idempotent_hint),
-        untrusted=hints.open_world_hint is not False,  # The protocol's default is an open world.
+        untrusted=is_untrusted(hints.open_world_hint, is_mcp=True),
     )
 
 
@@ -135,7 +145,7 @@ def _as_json(arguments: dict[str, Any]) -> Any:
         converted = to_jsonable_python(arguments, bytes_mode="base64")
         json.dumps(converted, allow_nan=False, ensure_ascii=False).encode()
     except ValueError as error:
-        raise ValueError(f"An MCP server takes only what JSON can hold: {error}.") from None
+        raise BadRequest(f"An MCP server takes only what JSON can hold: {error}.") from None
     return converted
 
 
@@ -162,9 +172,9 @@ def _resource_tools(server: Server) -> dict[str, Tool]:
 
 
 async def _list_resources(client: Client) -> list[dict[str, str]]:
-    found = await every(client.list_resources, "resources", "uri")
+    found = [each async for each in every(client.list_resources, "resources", "uri")]
     try:
-        found += await every(client.list_resource_templates, "resource_templates", "uri_template")
+        found += [each async for each in every(client.list_resource_templates, "resource_templates", "uri_template")]
     except MCPError as error:
         if error.code != types.METHOD_NOT_FOUND:
             raise

@@ -17,6 +17,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from surefoot.tools.mcp.launch import Launch
+from surefoot.tools.waiting import asked_wait, is_rate_limit
 
 _KEPT_BYTES = 16_384
 _SHOWN_LINES = 12
@@ -86,14 +87,15 @@ async def to_address(launch: Launch, auth: httpx2.Auth | None) -> AsyncIterator[
         yield streams
 
 
-class Refused(httpx2.RequestError):
+class HttpError(httpx2.RequestError):
     """An HTTP error. The SDK would drop its status, which tells whether a change may have been made."""
 
     def __init__(self, response: httpx2.Response) -> None:
         body = "" if "html" in response.headers.get("content-type", "") else " ".join(response.text[:5000].split())
         super().__init__(f"HTTP {response.status_code} {response.reason_phrase}{body and ': '}{body}")
         self.status = response.status_code
-        self.retry_after: str = response.headers.get("retry-after", "")
+        self.wait = asked_wait(response)
+        self.is_rate_limit = is_rate_limit(response)
         # The protocol says 404, and the reference server says 400.
         self.lost_session = self.status in (400, 404) and "mcp-session-id" in response.request.headers
 
@@ -105,6 +107,6 @@ async def _raise_for_status(signs_in: bool, response: httpx2.Response) -> None:
     if status < 400 or request.method != "POST" or is_probe or (signs_in and is_challenge):
         return
     await response.aread()
-    refused = Refused(response)
-    if refused.lost_session or status not in (400, 404, 500) or b'"jsonrpc"' not in response.content:
-        raise refused
+    error = HttpError(response)
+    if error.lost_session or status not in (400, 404, 500) or b'"jsonrpc"' not in response.content:
+        raise error

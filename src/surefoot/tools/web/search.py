@@ -16,6 +16,7 @@ from surefoot.tools.context import ToolContext
 from surefoot.tools.folder.options import require_variable_names
 from surefoot.tools.web.addresses import look_up, web_url
 from surefoot.tools.web.transfer import Client
+from surefoot.values.preview import clip
 
 
 class Hit(TypedDict):
@@ -30,6 +31,7 @@ class _Provider:
     path: str
     question: Callable[[str, int], dict[str, Any]]
     results: Callable[[Any], Any] = lambda reply: reply["results"]
+    faults: Callable[[Any], list[str]] = lambda reply: [str(reply["error"])] if reply.get("error") else []
     snippet: str = "content"
     url: str | None = None
     key: str | None = None
@@ -44,6 +46,7 @@ _PROVIDERS = {
         "SearXNG",
         "/search",
         lambda query, count: {"q": query, "format": "json"},
+        faults=lambda reply: [": ".join(map(str, each)) for each in reply.get("unresponsive_engines") or ()],
         advice="Check search_url, and that the instance lists json under search.formats in its settings.yml.",
     ),
     "brave": _Provider(
@@ -95,9 +98,16 @@ class Search:
             reply = await self._client.send(url, await look_up(url), headers, question if provider.posts else None)
         reply.require_success(provider.name, provider.advice)
         try:
-            return [self._hit(each) for each in provider.results(json.loads(reply.body)) if each.get("url")][:count]
+            answer = json.loads(reply.body)
+            faults = clip("; ".join(provider.faults(answer)), 500)
+            hits = [self._hit(each) for each in provider.results(answer) if each.get("url")][:count]
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise SurefootError(f"{url.host} did not answer as {provider.name} does. Check search_url.") from None
+        if faults and not hits:  # That is not the same as there being nothing to find.
+            raise SurefootError(f"{provider.name} could not search ({faults}). Try again later, or another provider.")
+        if faults:
+            context.note(f"Part of a search by {provider.name} failed ({faults}), so it may have missed pages.")
+        return hits
 
     def _headers(self, context: ToolContext) -> dict[str, str]:
         headers = {"Accept": "application/json"}

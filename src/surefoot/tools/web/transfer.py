@@ -12,11 +12,11 @@ from typing import Any
 import httpx2
 
 from surefoot.errors import Retry, SurefootError
-from surefoot.tools.waiting import retry_after
+from surefoot.tools.waiting import asked_wait, is_rate_limit
 from surefoot.tools.web.addresses import Address
 
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Surefoot)", "Accept-Encoding": "gzip"}
-_PASSING = (408, 429, 500, 502, 503, 504)
+_PASSING = (408, 500, 502, 503, 504)
 _LONGEST_WAIT = 60
 
 
@@ -26,12 +26,14 @@ class Reply:
     body: bytes  # Only a success's is read.
 
     def require_success(self, who: str, advice: str = "") -> None:
-        status, seconds = self.response.status_code, retry_after(self.response.headers.get("retry-after", ""))
+        status, seconds = self.response.status_code, asked_wait(self.response)
         if self.response.is_success:
             return
         message = f"{who} answered {status} {httpx2.codes.get_reason_phrase(status)}".strip() + "."
-        if status in _PASSING and seconds <= _LONGEST_WAIT:
-            raise Retry(message, after=seconds)
+        if status in _PASSING or is_rate_limit(self.response):
+            if seconds <= _LONGEST_WAIT:
+                raise Retry(message, after=seconds)
+            advice = f"It asks for a wait of {seconds:,.0f} s."
         raise SurefootError(f"{message} {advice}".strip())
 
 

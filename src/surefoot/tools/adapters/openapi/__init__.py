@@ -32,12 +32,14 @@ def openapi_tools(
     auth: str | Mapping[str, str] | None = None,
     headers: Mapping[str, str] | None = None,
     only: str | Iterable[str] | None = None,
+    paging: bool = True,
     **options: Unpack[Options],
 ) -> list[Tool]:
     """A tool for each operation of a document, which is a path, a URL or a dict. Each gets `options`.
 
     With `name`, they are `name.operation`. `auth` names the secret to sign in with, or one for each security scheme.
     In `headers`, `${NAME}` stands for a secret. `only` holds the operations to keep, by name or glob.
+    With `paging`, a reply whose headers tell of more pages has them as `_paging`.
     """
     for label, value in {"name": name, "base_url": base_url}.items():
         if not isinstance(value, str | None):
@@ -45,6 +47,8 @@ def openapi_tools(
     for label, table in {"auth": {} if isinstance(auth, str) else auth, "headers": headers}.items():
         if not isinstance(table, Mapping | None) or not all(isinstance(each, str) for each in (table or {}).values()):
             raise SurefootError(f"{label} must map names to text.")
+    if not isinstance(paging, bool):
+        raise SurefootError(f"paging must be True or False, not {paging!r:.80}.")
     source = Document(document)
     with _blaming(source, "its paths or security schemes"):
         access = Access(source, base_url, auth, headers or {})
@@ -53,8 +57,9 @@ def openapi_tools(
     for own_name in _chosen(operations, only, source):
         method, path, item = operations[own_name]
         with _blaming(source, f"{method} {path}"):
-            operation = Operation(source, access, method, path, item)
+            operation = Operation(source, access, method, path, item, paging)
             description = _description(item[method.lower()]) or f"{method} {path}"
+            description = f"{description}\n{operation.paging_advice}".strip()
         usual: Options = {"effect": _EFFECTS[method], "returns": operation.returns, "timeout": _SECONDS}
         full_name = f"{name}.{own_name}" if name else own_name
         tools.append(Tool.from_schema(full_name, description, operation.parameters, operation.call, **usual | options))

@@ -14,7 +14,7 @@ from surefoot.errors import SurefootError
 from surefoot.text import decode, read_text
 from surefoot.tools.adapters.openapi.transport import LARGEST_BODY, tls_context
 from surefoot.tools.annotations import properties_of
-from surefoot.tools.parameters import Schema, referent
+from surefoot.tools.parameters import Schema, parts_of, referent
 
 _DEEPEST = 200
 _MOST_NODES = 10_000_000
@@ -86,7 +86,9 @@ class Document:
                     raise
             _check_size(text)
             return yaml.load(text, _Yaml)
-        except (ValueError, RecursionError, yaml.YAMLError) as error:
+        except RecursionError:
+            raise SurefootError(f"Cannot read {self.name}: it is nested too deeply.") from None
+        except (ValueError, yaml.YAMLError) as error:
             raise SurefootError(f"Cannot read {self.name} as JSON or YAML: {' '.join(str(error).split())}") from None
 
     def resolved(self, node: Any) -> dict[str, Any]:
@@ -108,6 +110,7 @@ class Document:
         needed: dict[str, None] = {}
         converted: Schema = self._convert(schema, is_request, needed)
         definitions, queue, fields = {}, list(needed), 0
+        bases: set[str] = set()  # Of the records that are kept, so that none comes with only some of its fields.
         for reference in queue:
             if (reference, is_request) not in self._definitions:
                 inner: dict[str, None] = {}
@@ -115,8 +118,10 @@ class Document:
                 self._definitions[reference, is_request] = definition, inner
             definition, inner = self._definitions[reference, is_request]
             size = len(properties_of(definition)) or len(inner)
-            if size and fields >= _MOST_FIELDS:
+            if size and fields >= _MOST_FIELDS and reference not in bases:
                 definition, inner = {}, {}
+            else:
+                bases |= {part["$ref"] for part in self._inherited(referent(reference, self.data)) if "$ref" in part}
             definitions[self._names[reference]], fields = definition, fields + size
             queue += [each for each in inner if each not in needed]
             needed |= inner
@@ -144,11 +149,16 @@ class Document:
             elif key not in _NOISE and not key.startswith("x-"):
                 result[key] = value
         if isinstance(result.get("required"), list):
-            dropped = (schema.get("properties") or {}).keys() - (result.get("properties") or {}).keys()
+            fields = (field for part in self._inherited(schema) for field in properties_of(part).items())
+            dropped = [name for name, each in fields if self._goes_the_other_way(each, is_request)]
             result["required"] = [name for name in result["required"] if name not in dropped]
         if "oneOf" in result and "discriminator" in schema:  # Its branches often overlap.
             result["anyOf"] = result.pop("oneOf")
         return _modernised(result, schema.get("nullable") is True)
+
+    def _inherited(self, schema: Any) -> list[Schema]:
+        """The schema, and all that always apply with it."""
+        return [part for part, is_certain in parts_of(schema, self.data, True, set()) if is_certain]
 
     def _goes_the_other_way(self, schema: Any, is_request: bool) -> bool:
         parts = [schema, referent(schema.get("$ref"), self.data)] if isinstance(schema, dict) else []

@@ -3,12 +3,18 @@
 import re
 from typing import Any
 
+import httpx2
+
+from surefoot.errors import SurefootError
 from surefoot.tools.adapters.common import NO_RUN
+from surefoot.tools.adapters.openapi import paging
 from surefoot.tools.adapters.openapi.access import Access
 from surefoot.tools.adapters.openapi.document import Document
 from surefoot.tools.adapters.openapi.encoding import FORM, MULTIPART, Parameter, body_parts, filled_path
 from surefoot.tools.adapters.openapi.transport import SAFE_METHODS, exchange, is_json
+from surefoot.tools.annotations import flattened
 from surefoot.tools.context import ToolContext
+from surefoot.tools.errors import BadRequest
 from surefoot.tools.parameters import Parameters, Schema, referent
 
 _OWN_HEADERS = {"accept", "content-type", "authorization", "host", "content-length", "transfer-encoding", "cookie"}
@@ -16,7 +22,9 @@ _KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?key", re.IGNORECASE)
 
 
 class Operation:
-    def __init__(self, document: Document, access: Access, method: str, path: str, item: dict[str, Any]) -> None:
+    def __init__(
+        self, document: Document, access: Access, method: str, path: str, item: dict[str, Any], shows_paging: bool
+    ) -> None:
         self._document = document
         self._given = given = item[method.lower()]
         self._method = method
@@ -37,7 +45,15 @@ class Operation:
             self._add_body(document.resolved(given["requestBody"]))
         schema = {"type": "object", "properties": self._properties, "required": self._required}
         self.parameters = document.schema(schema | {"additionalProperties": False}, is_request=True)
-        self.returns, self._accept = self._responses()
+        responses = given.get("responses") or {}
+        successes = [document.resolved(each) for code, each in responses.items() if str(code).startswith("2")]
+        self.returns, self._accept = self._responses(successes)
+        self._shows_paging = shows_paging
+        headers = [name for each in successes for name in each.get("headers") or ()]
+        in_query = [name for name, each in self._parameters.items() if each.place == "query"]
+        self.paging_advice = paging.advice(headers, in_query if method in SAFE_METHODS else ()) if shows_paging else ""
+        if self.paging_advice and self.returns:
+            self.returns = paging.widened(self.returns)
 
     # Reading the document
 
@@ -119,10 +135,8 @@ class Operation:
         record = Parameters.of({"allOf": plain})
         return record if record.schemas and not record.open else None
 
-    def _responses(self) -> tuple[Schema | None, str]:
+    def _responses(self, successes: list[dict[str, Any]]) -> tuple[Schema | None, str]:
         """The result's schema, if it is sure to be JSON or nothing, and the media types to ask for."""
-        responses = self._given.get("responses") or {}
-        successes = [self._document.resolved(each) for code, each in responses.items() if str(code).startswith("2")]
         schemas: list[Any] = []
         accepted: dict[str, None] = {}
         for content in (each.get("content") or {} for each in successes):
@@ -137,6 +151,25 @@ class Operation:
     # Calling
 
     async def call(self, context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
+        try:
+            url, parts = self._request(context, arguments)
+        except (ValueError, TypeError, SurefootError) as error:
+            raise BadRequest(str(error)) from None
+        body, response = await exchange(self._method, url, **parts)
+        if not self._shows_paging or paging.counts_pages(arguments) or not paging.has_more(response, body, arguments):
+            return body
+        if self.returns and not self.paging_advice:  # The declared result has no place for them.
+            context.note(f"{self._method} {self._path} gave one page of several, and declares no way to the others.")
+            return body
+        return paging.with_headers(body, response, self._next_call(response, arguments))
+
+    def _next_call(self, response: httpx2.Response, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        names = {each.name: name for name, each in self._parameters.items() if each.place == "query"}
+        schemas = {key: flattened(self._properties[name], self._document.data) for key, name in names.items()}
+        query = paging.next_query(response, schemas)
+        return arguments | {names[key]: value for key, value in query.items()} if query else None
+
+    def _request(self, context: ToolContext, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         values = [(each, arguments[name]) for name, each in self._parameters.items() if arguments.get(name) is not None]
         values += [(each.parameter, each.value(context)) for each in self._credentials]
         if self._key_header and context.key:
@@ -159,7 +192,7 @@ class Operation:
         template, _, fixed_query = self._path.partition("?")
         query = "&".join(filter(None, [fixed_query, *pairs["query"]]))
         url = f"{self._address}{filled_path(template, path)}{query and f'?{query}'}"
-        return await exchange(self._method, url, headers=headers, **parts)
+        return url, parts | {"headers": headers}
 
     def _body(self, fields: dict[str, Any]) -> dict[str, Any]:
         if self._media_type is None or not (fields or self._needs_body):

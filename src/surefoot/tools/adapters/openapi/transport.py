@@ -9,20 +9,24 @@ from typing import Any
 import httpx2
 
 from surefoot.errors import Retry
-from surefoot.tools.waiting import retry_after
+from surefoot.tools.errors import BadRequest, ServerError
+from surefoot.tools.waiting import LONGEST_WAIT, asked_wait, is_rate_limit
 from surefoot.values.image import Image
 from surefoot.values.preview import clip
 
 LARGEST_BODY = 64 * 2**20
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
 _MOST_REDIRECTS = 5
-_LONGEST_WAIT = 300
 
 
 class HttpError(Exception):
     def __init__(self, message: str, status_code: int) -> None:
         super().__init__(message)
         self.status_code = status_code  # The engine looks for this.
+
+
+class ReplyError(Exception):
+    """The server did what was asked, and its reply cannot be read."""
 
 
 @cache
@@ -34,35 +38,47 @@ def is_json(media_type: str) -> bool:
     return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
 
 
-async def exchange(method: str, url: str, **parts: Any) -> Any:
-    """The response's body as a value. `parts` are httpx's: headers, content, files."""
+async def exchange(method: str, url: str, **parts: Any) -> tuple[Any, httpx2.Response]:
+    """A success's body as a value, and the response. `parts` are httpx's: headers, content, files."""
+    what = f"{method} {url.partition('?')[0]}"
     # A client for each call: a kept connection that the server has closed would leave a write in doubt for nothing.
     async with httpx2.AsyncClient(verify=tls_context(), timeout=None) as client:
-        request = client.build_request(method, url, **parts)
-        what = f"{method} {url.partition('?')[0]}"
         try:
-            for _ in range(_MOST_REDIRECTS + 1):
+            request = client.build_request(method, url, **parts)
+        except (httpx2.InvalidURL, ValueError) as error:
+            raise BadRequest(f"{what:.300} cannot be sent: {error}") from None
+        for _ in range(_MOST_REDIRECTS + 1):
+            try:
                 response = await client.send(request, stream=True)
-                body = await _read(response, what)
-                if not (response.next_request and _may_follow(response, response.next_request)):
-                    break
-                if "cookie" in request.headers:  # httpx drops it, not knowing that the server is the same.
-                    response.next_request.headers["cookie"] = request.headers["cookie"]
-                request = response.next_request
-        except httpx2.RequestError as error:
-            raise ConnectionError(f"{what} failed: {str(error) or type(error).__name__}") from error
-    if response.status_code == 303 and method not in SAFE_METHODS:  # It is done, and says where to look.
-        return {"location": response.headers.get("location")}
-    if response.is_success:
-        return _value(response, body)
+            except httpx2.RequestError as error:
+                kind = ConnectionRefusedError if isinstance(error, httpx2.ProxyError) else ConnectionError
+                raise kind(f"{what} failed: {str(error) or type(error).__name__}") from error
+            body, fault = await _read(response)
+            if not (response.next_request and _may_follow(response, response.next_request)):
+                break
+            if "cookie" in request.headers:  # httpx drops it, not knowing that the server is the same.
+                response.next_request.headers["cookie"] = request.headers["cookie"]
+            request = response.next_request
+    status, is_change = response.status_code, method not in SAFE_METHODS
+    if is_change and "location" in response.headers and (status == 303 or (status in (201, 202) and not body)):
+        return {"location": response.headers["location"]}, response  # It is done, and says where to look.
+    if not response.is_success:
+        raise _failure(f"{what} gave HTTP {status}", response, body)
+    if fault:
+        made = "so the change was made, " if is_change else ""
+        raise type(fault)(f"{what} gave HTTP {status}, {made}but its reply {fault}")
+    return _value(response, body), response
+
+
+def _failure(subject: str, response: httpx2.Response, body: bytes) -> Exception:
     said = f"a redirect to {response.headers.get('location')}, not followed" if response.is_redirect else ""
     said = said or clip(" ".join(body[:100_000].decode(errors="replace").split()), 1000)
-    message = f"{what} gave HTTP {response.status_code}{said and f': {said}'}"
-    wait = retry_after(response.headers.get("retry-after", ""))
-    was_refused = response.status_code == 429 or (response.status_code == 503 and method not in ("POST", "PATCH"))
-    if was_refused and wait <= _LONGEST_WAIT:
-        raise Retry(message, after=wait)
-    raise HttpError(message, response.status_code)
+    message, status, wait = f"{subject}{said and f': {said}'}", response.status_code, asked_wait(response, said)
+    if wait > LONGEST_WAIT:
+        return HttpError(f"{message} (It asks for a wait of {wait:,.0f} s.)", status)
+    if is_rate_limit(response, said) or (status == 503 and response.request.method in SAFE_METHODS):
+        return Retry(message, after=wait)
+    return ServerError(message, wait) if status == 503 else HttpError(message, status)
 
 
 def _may_follow(response: httpx2.Response, onward: httpx2.Request) -> bool:
@@ -72,17 +88,23 @@ def _may_follow(response: httpx2.Response, onward: httpx2.Request) -> bool:
     return is_same_server and (first.method in SAFE_METHODS or response.status_code in (307, 308))
 
 
-async def _read(response: httpx2.Response, what: str) -> bytes:
+async def _read(response: httpx2.Response) -> tuple[bytes, Exception | None]:
+    """What came, and why it is not all. The status holds either way."""
     body = bytearray()
+    fault: Exception | None = None
     try:
         async for piece in response.aiter_bytes():
             body += piece
             if len(body) > LARGEST_BODY:
-                kind = ValueError if response.request.method in SAFE_METHODS else ConnectionAbortedError
-                raise kind(f"{what} gave more than {LARGEST_BODY:,} bytes. Ask for less.")
+                fault = ReplyError(f"has more than {LARGEST_BODY:,} bytes.")
+                break
+    except httpx2.DecodingError as error:
+        fault = ReplyError(f"cannot be unpacked: {error}")
+    except httpx2.RequestError as error:
+        fault = ConnectionResetError(f"broke off: {str(error) or type(error).__name__}")
     finally:
         await response.aclose()
-    return bytes(body)
+    return bytes(body), fault
 
 
 def _value(response: httpx2.Response, body: bytes) -> Any:
