@@ -25,9 +25,9 @@ def requirements(purpose: str) -> list[str]:
     groups = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["dependency-groups"]
     if purpose == "test":
         return ["--editable", f"{ROOT}[{TESTED_EXTRAS}]", *groups["test"]]
-    return {"lint": groups["lint"], "run": ["--editable", str(ROOT)], "local": ["--editable", f"{ROOT}[local]"]}[
-        purpose
-    ]
+    if purpose == "lint":
+        return groups["lint"]
+    return ["--editable", f"{ROOT}[local]" if purpose == "local" else str(ROOT)]
 
 
 def set_up(purpose: str) -> None:

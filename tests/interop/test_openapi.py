@@ -333,7 +333,7 @@ NUMBERS = {"type": "array", "items": {"type": "integer"}}
 
 @pytest.mark.parametrize("is_record", [False, True])
 def test_a_plan_follows_links_to_the_last_page(api, is_record):
-    schema = {"type": "object", "properties": {"items": NUMBERS}} if is_record else NUMBERS
+    schema = {"allOf": [{"properties": {"items": NUMBERS}}, record("title")]} if is_record else NUMBERS
     for n, link in enumerate(["<?size=1&from=7>; rel=next", f'<{api.url}/it?from=8>; rel="next"', "</it>; rel=first"]):
         api.script.append((200, {"Link": link}, json.dumps({"items": [n]} if is_record else [n]).encode()))
     plan = """

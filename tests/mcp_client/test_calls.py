@@ -74,6 +74,7 @@ def test_content_beside_a_structured_result_is_kept_unless_it_repeats_it(shared,
 def test_a_result_that_the_protocol_does_not_allow_is_kept(shared):
     odd = {"type": "json", "json": [1]}
     assert given(shared, {"content": [odd, "bare", *TEXT]}).answer == [odd, "bare", "in words"]
+    assert given(shared, {"toolResult": 7}).answer == {"toolResult": 7}
     assert given(shared, {"content": texts("[1, 2]"), "structuredContent": [1, 2]}).answer == [1, 2]
 
 

@@ -65,9 +65,8 @@ class Remote:
             raise
         if response.HasField("task"):
             return _report(response.task)
-        return _with_parts(
-            [[part] for part in response.message.parts], task, response.message.context_id, "completed", ""
-        )
+        reply = response.message
+        return _with_parts([[part] for part in reply.parts], task, reply.context_id, "completed", "")
 
     async def look(self, task: str) -> Report:
         return _report(await self._client.get_task(GetTaskRequest(id=task, history_length=1)))
@@ -84,9 +83,8 @@ async def connected(url: str, token: str | None) -> AsyncIterator[Remote]:
         try:
             card = await A2ACardResolver(http, url.removesuffix(AGENT_CARD_WELL_KNOWN_PATH)).get_agent_card()
         except Exception as error:
-            is_passing = isinstance(error.__cause__, httpx.RequestError) or isinstance(
-                _meaning(error), Retry | ServerError
-            )
+            cause = _meaning(error) or error.__cause__
+            is_passing = isinstance(cause, httpx.RequestError | Retry | ServerError)
             raise (Retry if is_passing else Refused)(f"The agent at {url} gave no card: {error}") from None
         _keep_to_host(card, url)
         config = ClientConfig(streaming=False, polling=True, httpx_client=http, supported_protocol_bindings=_BINDINGS)

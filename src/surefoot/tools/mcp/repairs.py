@@ -15,6 +15,7 @@ from surefoot.tools.mcp.settings import log
 Path = tuple[int | str, ...]
 
 BARE = "surefoot:bare"  # The one key of structured content that came as no object.
+_RESULT_FIELDS = ("content", "structuredContent", "isError", "resultType", "_meta")
 _LISTS = {"tools/list": "tools", "resources/list": "resources", "resources/templates/list": "resourceTemplates"}
 
 
@@ -23,7 +24,9 @@ def repair(result: dict[str, Any], method: str, version: str, server: str) -> No
     if method == "tools/call" and result.get("resultType", "complete") == "complete":
         if not isinstance(structured := result.get("structuredContent"), dict | None):
             result["structuredContent"] = {BARE: structured}
-        blocks, fault_in = result.get("content") or [], partial(_fault, method, version, result, "content")
+        unknown = {key: value for key, value in result.items() if key not in _RESULT_FIELDS}
+        blocks = result.get("content", unknown if structured is None else None) or []
+        fault_in = partial(_fault, method, version, result, "content")
         blocks = blocks if isinstance(blocks, list) else [blocks]
         result["content"] = [block if fault_in(block) is None else _as_text(block) for block in blocks]
     elif (field := _LISTS.get(method)) and isinstance(listed := result.get(field), list):

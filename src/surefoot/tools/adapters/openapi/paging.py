@@ -7,9 +7,8 @@ from typing import Any
 
 import httpx2
 
-from surefoot.tools.annotations import types_of, with_field
-from surefoot.tools.parameters import Schema, referent
-from surefoot.tools.schema import Declared
+from surefoot.tools.annotations import flattened, types_of, with_field
+from surefoot.tools.parameters import Schema
 
 _FIELD = "_paging"
 _SCHEMA = {"type": "object"}
@@ -42,10 +41,10 @@ def widened(schema: Schema) -> Schema:
     """A result's schema, with room for the headers."""
     definitions = {key: value for key, value in schema.items() if key == "$defs"}
     own = {key: value for key, value in schema.items() if key != "$defs"}
-    if (declared := Declared.of(schema)) and declared.kind == "object":
-        return with_field(referent(own["$ref"], schema) if "$ref" in own else own, _FIELD, _SCHEMA) | definitions
+    if "object" in types_of(record := flattened(own, schema)):
+        return with_field(record, _FIELD, _SCHEMA) | definitions
     page = {"type": "object", "properties": {"items": own, _FIELD: _SCHEMA}, "required": ["items", _FIELD]}
-    return {"anyOf": [own, page]} | definitions
+    return {"anyOf": [own, page if "array" in types_of(record) else _SCHEMA]} | definitions
 
 
 def counts_pages(arguments: Mapping[str, Any]) -> bool:
