@@ -9,6 +9,7 @@ SETTINGS = {
     "tools": "Python files of [tools](../tools.md)",
     "dir": "The folder for the [file and table tools](../folder.md)",
     "allow": "[Protected files](../folder.md#protected-files) that the tools may use all the same",
+    "encoding": "Of the folder's files that are [not in Unicode](../folder.md#encodings), such as `cp1250`",
     "protect": "More files to hide from the tools",
     "toolsets": "A list of the [toolsets](../toolsets.md) to turn on, or a table for each with its options",
     "mcp": "Files of [MCP servers](../mcp.md), as other programs save them",

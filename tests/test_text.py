@@ -27,8 +27,6 @@ def test_short_and_odd_texts_are_kept(text):
 @pytest.mark.parametrize(
     "data",
     [
-        "city\nМосква\n".encode("cp1251"),  # noqa: RUF001
-        "city\n東京都\n".encode("shift_jis"),
         "Zoë Müller\nJosé".encode()[:-1],
         "city\nOslo".encode("utf-16")[:-1],
     ],
@@ -36,6 +34,22 @@ def test_short_and_odd_texts_are_kept(text):
 def test_text_that_would_be_garbled_is_refused_with_its_line(data):
     with pytest.raises(SurefootError, match=r"line 2 .* Save the file as UTF-8"):
         decode(data)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("city\nМосква\n", "cp1251"),  # noqa: RUF001
+        ("city\n東京都\n", "shift_jis"),
+        ("město\nPlzeň\nČeské Budějovice\n", "cp1250"),
+        ("item,price\n" + "pen,5\n" * 50_000 + "ink,£6\n", "cp1252"),
+    ],
+    ids=lambda value: value[:9],
+)
+def test_an_older_encoding_is_guessed_and_said_to_be(tmp_path, caplog, text, encoding):
+    (tmp_path / "old.txt").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "old.txt") == text
+    assert "old.txt: it is not in UTF-8, and is assumed to be in" in caplog.text
 
 
 def test_a_file_that_cannot_be_read_is_named(tmp_path):

@@ -1,27 +1,34 @@
 """Text files as people save them, and the small pieces that messages are made of."""
 
 import codecs
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
+from typing import NamedTuple
 
 from surefoot.errors import SurefootError
 
 __all__ = ["read_text"]
 
-_MARKS = (  # UTF-32 comes first, as its little-endian mark begins with that of UTF-16.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 _SAMPLE = 65_536
+_AS_LIKELY = 0.6  # Windows-1252 is much the commonest, so it wins if it comes this near to the best guess.
+_NO_LANGUAGE = 0.01  # Or if the best is no surer than this, as with names from several countries.
 _NEAR = 0.66  # Two letters of three.
 _AS_NEAR = 0.1
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+
+
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+    guessed: bool = False
+
+    @property
+    def assumption(self) -> str:
+        """What a reader should know if the encoding was guessed."""
+        return f"it is not in UTF-8, and is assumed to be in {self.encoding}" if self.guessed else ""
 
 
 def path_of(given: object) -> Path:
@@ -33,67 +40,60 @@ def path_of(given: object) -> Path:
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252, with its line ends as they are."""
+    """The text of a file, with its line ends as they are. If it is not in Unicode, a warning names the guess."""
     file = path_of(path)
     try:
-        return decode(file.read_bytes())
+        found = decoded(file.read_bytes())
     except OSError as error:
         raise SurefootError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except SurefootError as error:
         raise SurefootError(f"Cannot read {path}: {error}") from None
+    if found.guessed:
+        logging.getLogger("surefoot").warning("%s: %s.", path, found.assumption)
+    return found.text
 
 
 def decode(data: bytes) -> str:
-    """The text in `data`, less any byte-order mark. What would come out garbled is refused."""
-    if is_binary(data):
+    return decoded(data).text
+
+
+def decoded(data: bytes, legacy: str | None = None) -> Decoded:
+    """The text in `data`, less any byte-order mark. `legacy` names the encoding of text that is not in Unicode."""
+    found = encoding_of(data)
+    if found is None:
         raise SurefootError("it is not text. Save it as plain text in UTF-8.")
-    encoding = _declared(data) or "utf-8"
+    is_unicode = found.startswith("utf")
+    encoding = found if is_unicode else legacy or found
     try:
-        return data.decode(encoding)
+        return Decoded(data.decode(encoding).removeprefix("\ufeff"), encoding, not is_unicode and not legacy)
     except UnicodeDecodeError as error:
-        if encoding == "utf-8" and _is_western(data, error.start):
-            return data.decode("cp1252")
-        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
-        raise SurefootError(
-            f"line {line} is damaged, or is not in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8."
-        ) from None
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise SurefootError(f"line {line} is damaged, or is not in {encoding}. Save the file as UTF-8.") from None
 
 
-def is_binary(data: bytes) -> bool:
-    """Whether a file that starts so is no text at all. Exports do leave a stray NUL in text."""
+def encoding_of(data: bytes) -> str | None:
+    """None if it is no text at all."""
     head = data[:_SAMPLE]
-    if b"\0" not in head or _declared(head):
-        return False
     try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return True
-    return len(_CONTROL.findall(head)) > len(head) / 4
+        data.decode()
+    except UnicodeDecodeError as error:
+        if b"\0" not in head and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            # Only the words with accents: a table's figures would drown them, and the first may be far down.
+            near = data[max(0, error.start - _SAMPLE) : error.start + 4 * _SAMPLE]
+            head = b" ".join(word for word in dict.fromkeys(re.split(rb"[\0-/;]+", near)) if not word.isascii())
+            letters = [letter for letter in head.decode(errors="replace") if not letter.isascii()]
+            if letters.count("\ufffd") < len(letters) / 2:
+                return "utf-8"  # With some damage, which any other reading would spread over the whole text.
+    else:
+        if head.count(0) <= len(head) / 10:  # Exports do leave a stray NUL in text.
+            return "utf-8"
+    import chardet
 
-
-def _declared(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Unmarked UTF-16 shows as a NUL in every other byte.
-    head = data[:_SAMPLE]
-    for high, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if high.count(0) > len(high) / 2:
-            text = head.decode(encoding, "ignore").encode()
-            if len(_CONTROL.findall(text)) <= len(text) / 50:
-                return encoding
-    return None
-
-
-def _is_western(data: bytes, first_invalid: int) -> bool:
-    """Windows-1252 gives a letter for nearly any byte, so rule out damaged UTF-8 and other scripts' encodings."""
-    if any(undefined in data for undefined in b"\x81\x8d\x8f\x90\x9d"):
-        return False
-    sample = data[max(0, first_invalid - _SAMPLE) : first_invalid + _SAMPLE]
-    high = len(re.findall(rb"[\x80-\xff]", sample))
-    in_utf8 = sum(map(len, re.findall(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2,3}", sample)))
-    in_whole_words = sum(map(len, re.findall(rb"[\x80-\xff]{4,}", sample)))
-    return max(in_utf8, in_whole_words) <= high / 2
+    era = chardet.EncodingEra.MODERN_WEB
+    guesses = chardet.detect_all(head, True, encoding_era=era, prefer_superset=True, compat_names=False)
+    best, sureness = guesses[0]["encoding"], guesses[0]["confidence"]
+    western = [guess["confidence"] for guess in guesses if guess["encoding"] == "cp1252"]
+    return "cp1252" if western and (western[0] >= _AS_LIKELY * sureness or sureness < _NO_LANGUAGE) else best
 
 
 def counted(number: int, noun: str) -> str:

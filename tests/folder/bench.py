@@ -11,11 +11,12 @@ class Bench:
 
     def __init__(self, tools):
         self.tools = {tool.name: tool for tool in tools}
+        self.told = []  # The notes of the last call.
 
     def call(self, name, *args, key=None, **kwargs):
-        if name not in ("list_files", "read_file", "read_lines"):
-            kwargs.setdefault("context", ToolContext(key or uuid.uuid4().hex, "run", "step", str))
-        return self.tools[name](*args, **kwargs)
+        context = kwargs.pop("context", None) or ToolContext(key or uuid.uuid4().hex, "run", "step", str)
+        self.told = context._notes
+        return self.tools[name](*args, **kwargs, **({} if name == "list_files" else {"context": context}))
 
     def refusal(self, name, *args, **kwargs):
         with pytest.raises(SurefootError) as caught:

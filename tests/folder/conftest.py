@@ -9,9 +9,9 @@ from surefoot.tools.folder import FolderLimits, folder_tools
 class Desk(Bench):
     """A folder and its tools, called as the engine would call them."""
 
-    def __init__(self, root, **limits):
+    def __init__(self, root, encoding=None, **limits):
         self.root = root
-        super().__init__(folder_tools(root, limits=FolderLimits(**limits)))
+        super().__init__(folder_tools(root, limits=FolderLimits(**limits), encoding=encoding))
         self.briefing = self.tools["sql"].briefing
 
     def put(self, name, content):

@@ -2,6 +2,7 @@ import json
 import sqlite3
 from contextlib import closing
 from datetime import date
+from decimal import Decimal
 
 import duckdb
 import openpyxl
@@ -88,6 +89,38 @@ def test_a_merged_label_belongs_to_each_row_and_a_merged_number_counts_once(desk
     workbook(desk.root / "t.xlsx", merged=["A2:A3", "C2:C3"], Sales=rows)
     assert desk.rows("FROM t") == [("West", "Tent", 5), ("West", "Lamp", None), ("East", "Tent", 7)]
     assert "merged labels" in desk.notes()
+
+
+def test_a_workbook_gives_codes_as_it_shows_them_and_tells_of_what_it_hides(desk):
+    book = openpyxl.Workbook()
+    for row in [["zip", "part", "n"], [501, 12345, 1], [10001, 7, 2]]:
+        book.active.append(row)
+    for cell, form in {"A2": "00000", "A3": "00000", "B2": r"000\-0000", "B3": r"000\-0000"}.items():
+        book.active[cell].number_format = form
+    book.active.row_dimensions[3].hidden = book.active.column_dimensions["C"].hidden = True
+    book.save(desk.root / "t.xlsx")
+    assert desk.rows("FROM t") == [("00501", "001-2345", 1), ("10001", "000-0007", 2)]
+    assert desk.told == [
+        "'t.xlsx': 1 hidden or filtered row(s), first row 3, are included",
+        "'t.xlsx': hidden columns are included",
+    ]
+
+
+def test_merged_header_cells_name_the_columns_below_them(desk):
+    rows = [["Shop", "Sales", None], [None, 2025, 2026], ["N", 1, 2], ["S", 5, 6]]
+    workbook(desk.root / "t.xlsx", merged=["A1:A2", "B1:C1"], Sales=rows)
+    assert desk.sql('SELECT sum("Sales 2026") AS n FROM t') == [{"n": 8}]
+
+
+def test_large_integers_among_fractions_keep_their_digits(desk):
+    large = 2**53 + 1
+    desk.put("a.csv", f"k,v\na,{large}\nb,1.5\n")
+    desk.put("b.json", json.dumps([{"v": large, "all": [large, 1.5]}, {"v": 1.5}]))
+    with database(desk.root / "c.db", f"CREATE TABLE c (v); INSERT INTO c VALUES ({large}), (1.5)"):
+        for table in "abc":
+            assert desk.rows(f"SELECT v FROM {table}") == [(large,), (1.5,)]
+            assert desk.rows(f"SELECT sum(v) FROM {table}") == [(large + Decimal("1.5"),)]
+    assert desk.rows('SELECT "all" FROM b LIMIT 1') == [([large, 1.5],)]
 
 
 def test_formulas_with_no_saved_value_are_not_taken_for_blanks(desk):

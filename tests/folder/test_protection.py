@@ -89,6 +89,7 @@ def test_writing_a_private_key_can_be_undone(desk):
         ("users.csv", "user,pwd\nann,1\nbo,2\ncy,needle\n"),
         ("apps.json", '[{"user": "ann", "apiKey": "needle"}, {"user": "bo", "apiKey": "other"}]'),
         ("setup.csv", "setting,value,n\nhost,here,1\nSMTP_PASSWORD,needle,2\n"),
+        ("setup.csv", "name,is\n" + "".join(f"a{n},x{n}\n" for n in range(20)) + "smtp_pass,needle\n"),
         ("hosts.csv", "user,link\nann,postgres://ann:needle@db/shop\n"),
         ("hosts.csv", "user,x\nann,sk-needle-0123456789abcdef\n"),
         ("hosts.csv", "user,x\nann,needle7Hq2Lm9Xz4Tb8Vc1Rd\n"),

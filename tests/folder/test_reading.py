@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from surefoot import SurefootError
+
 
 @pytest.mark.parametrize(
     ("pattern", "found"),
@@ -68,3 +70,16 @@ def test_limits_refuse_and_never_cut_short(desk):
     assert "matches=9" in desk.limited(matches=9).refusal("search_files", "line")
     assert "text_bytes=20" in desk.limited(text_bytes=20).refusal("read_file", "a.txt")
     assert desk.limited(text_bytes=20).call("read_file", "a.txt", 1, 2) == "line\nline\n"
+
+
+def test_a_guessed_encoding_is_noted_and_a_setting_names_the_right_one(desk):
+    desk.put("t.csv", "city,n\nŁódź,1\n".encode("cp1250"))
+    desk.put("unicode.txt", "Łódź")
+    named = desk.limited(encoding="cp1250")
+    for call in [("read_file", "t.csv"), ("search_files", "ódź", "*.csv"), ("sql", "FROM t")]:
+        desk.call(*call)
+        assert len(desk.told) == 1 and desk.told[0].startswith("'t.csv': it is not in UTF-8, and is assumed to be in")
+        assert "Łódź" in str(named.call(*call)) and named.told == []
+    assert named.call("read_file", "unicode.txt") == "Łódź"
+    with pytest.raises(SurefootError, match="encoding must name one"):
+        desk.limited(encoding="polish")

@@ -25,7 +25,6 @@ SAME = {
     "clean": CLEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows-1252": EUROPEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "ctrl-z": CLEAN + "\x1a",
@@ -34,6 +33,7 @@ SAME = {
     "thousands": EUROPEAN.replace("1234,5", "1.234,50"),
     "quoted thousands": CLEAN.replace("1234.5", '"1,234.50"'),
     "accounting": CLEAN.replace("-20.75", "(20.75)"),
+    "trailing minus": CLEAN.replace("-20.75", "20.75-"),
     "empty rows": "\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
     "spaces": CLEAN.replace(",", " , "),
     "no-break space": CLEAN.replace("é N", "é\xa0N"),
@@ -55,6 +55,10 @@ NOTED = {
     "total and average": (CLEAN + "Average,,,407.25\nTotal due,,,1221.75\n", "2 row(s) of totals"),
     "subtotals": (CLEAN.replace("Zoë", "North total,,,1213.75\nZoë") + "South total,,,8\n", "2 row(s) of totals"),
     "footer": (CLEAN + "\nSource: the shop\n", "remarks from row 7"),
+    "footnote": (CLEAN + "1) Before tax,,,\n", "remarks from row 6"),
+    "footnote at the right": (CLEAN + "\n,,,Counted by hand\n", "remarks from row 7"),
+    "footnote in two cells": (CLEAN + "\nSource:,the shop\n", "remarks from row 7"),
+    "windows-1252": (EUROPEAN.encode("cp1252"), "assumed to be in cp1252"),
     "repeated header": (CLEAN.replace("Zoë", HEAD + "Zoë"), "repeat(s) of the header"),
     "short row": (CLEAN.replace("-05,", "-05"), "short row(s), first row 4"),
     "n/a": (CLEAN.replace("-05,", "-05,n/a"), "'n/a' (first in row 4) is read as NULL"),
@@ -75,6 +79,7 @@ def test_what_is_left_out_or_assumed_is_told_to_the_planner_and_the_user(desk, c
     assert desk.sql("FROM t") == ROWS
     assert note in desk.briefing("")
     assert note in caplog.text
+    assert note in " ".join(desk.told)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +96,11 @@ def test_what_is_left_out_or_assumed_is_told_to_the_planner_and_the_user(desk, c
         "name,n\n\nAnn,n/a\nBo,2\nCy,3\n",
         ",name,n\na,Ann,n/a\nb,Bo,2\nc,Cy,3\n",
         "Ann,1\nBo,2\nCy,3\n",
+        "Ann,2020\nBo,2021\nCy,2019\n",
+        "ann@x.test\nbo@x.test\ncy@x.test\n",
+        "Ann,https://x.test/a\nBo,https://x.test/b\nCy,https://x.test/c\n",
+        "INV-1001\nINV-1002\nINV-1003\n",
+        "shop,from,to\n,2020,2021\nBo,2019,2022\nCy,2018,2023\n",
         "2023,2024\n1,2\n3,4\n5,6\n",
         'name,n\n"a,\n""b""",1\n5" disk,2\nc;d,3\n',
     ],
@@ -119,6 +129,8 @@ def test_codes_stay_as_they_are(desk, values):
         (["$5", "€6"], "mixes the units"),
         (["5 kg", "10 kg"], "a unit beside them"),
         (["05", "10", "9"], "leading zero"),
+        (["1.9.0", "1.10.0"], "version numbers"),
+        (["9007199254740993", "1.5e3"], "more digits than a float keeps"),
         (["12E3", "45E10"], "a code or a power of ten"),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
@@ -133,11 +145,55 @@ def test_an_unclear_column_stays_text_and_gives_no_false_order(desk, values, cau
 
 
 @pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("Shop,Sales,,Costs,\n,2025,2026,2025,2026", "Sales 2025,Sales 2026,Costs 2025,Costs 2026"),
+        ("Shop,Sales,Sales,Costs,Costs\n,Q1,Q2,Q1,Q2", "Sales Q1,Sales Q2,Costs Q1,Costs Q2"),
+        ("Report\n\n,Sales,,Costs,\nShop,Q1,Q2,Q1,Q2", "Sales Q1,Sales Q2,Costs Q1,Costs Q2"),
+        (",Sales,,,\nShop,2023,2024,2025,2026", "Sales 2023,Sales 2024,Sales 2025,Sales 2026"),
+        ("Shop,A,B,C,D\n,2025,2025,2026,2026", "A 2025,B 2025,C 2026,D 2026"),
+        ("Shop,Sales,,,\n,In,,Out,\n,2025,2026,2025,2026", "Sales In 2025,Sales In 2026,Sales Out 2025,Sales Out 2026"),
+        ("Sales,,,,\nShop,2023,2024,2025,2026", "2023,2024,2025,2026"),
+    ],
+)
+def test_further_header_rows_become_part_of_the_names(desk, header, names):
+    desk.put("t.csv", f"{header}\nN,1,2,3,4\nS,5,6,7,8\n")
+    columns = ["Shop", *names.split(",")]
+    assert desk.sql("FROM t") == [
+        dict(zip(columns, row, strict=True)) for row in (["N", 1, 2, 3, 4], ["S", 5, 6, 7, 8])
+    ]
+
+
+def test_versions_keep_their_digits_and_sort_as_the_note_says(desk):
+    desk.put("t.csv", "app,version\na,3.1\nb,3.10\nc,3.9\n")
+    advice = desk.refusal("sql", "FROM t ORDER BY version").split("use ")[1].split(". To")[0]
+    assert desk.rows(f"SELECT version FROM t ORDER BY {advice}") == [("3.1",), ("3.9",), ("3.10",)]
+
+
+def test_a_query_gets_the_notes_of_the_tables_and_columns_that_it_reads(desk):
+    desk.put("t.csv", "Prices\n\nitem,price\na,$5\nb,$6\n")
+    desk.put("other.csv", "Title\n\na,b\n1,2\n3,4\n")
+    desk.briefing("")
+    title, unit = "'t.csv': the header is row 3; skipped above it: 'Prices'", "'t.csv': column 'price' numbers are in $"
+    for query, notes in [
+        ("SELECT item FROM t", [title]),
+        ("SELECT sum(price) FROM t", [title, unit]),
+        ("SELECT 1", []),
+    ] * 2:
+        desk.sql(query)
+        assert desk.told == notes
+
+
+@pytest.mark.parametrize(
     ("content", "note"),
     [
         ("region,n\nWest,1\nwest,2\n", "both 'West' and 'west'"),
         ("name,n\nO'Neil,1\nO\u2019Neil,2\n", "count as different values"),
         ("Order date,n\n45303,1\n45336,2\n", "day numbers"),
+        ("joined,n\n45303,1\n45336,2\n", "day numbers"),
+        ("python,n\n3.9,1\n3.10,2\n", "'3.10' in row 3 is read as a number, the same as 3.1"),
+        ("Ann\nBo\nCy\n", "row 1 is taken for the header, though it could be data"),
+        ("shop,a,b\nAnn,1,2\nBo,3,4\nConfidential,,\n", "could be a remark"),
         ("phone,n\n555 123 456,1\n", "read as one number"),
     ],
 )

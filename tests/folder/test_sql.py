@@ -3,7 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import psutil
@@ -56,6 +56,41 @@ def test_a_sum_of_prices_does_not_drift(desk):
     desk.put("t.csv", "price\n" + "0.1\n" * 1_000)
     assert desk.sql("SELECT sum(price) FROM t") == [{"sum(price)": 100.0}]
     assert desk.rows("SELECT sum(price) FILTER (price > 1), sum(DISTINCT price) FROM t") == [(None, 0.1)]
+
+
+@pytest.mark.parametrize(
+    ("query", "value"),
+    [
+        ("SELECT sum(amount) FROM t", 0),
+        ("SELECT sum(amount * n) FROM t WHERE amount > 0", 0.9),
+        ("SELECT count(*) FROM t WHERE amount + 0.2 = 0.3", 1),
+        ("SELECT sum(part) FROM (SELECT amount AS part FROM t)", 0),
+        ("SELECT sum(amount) / 4 FROM t WHERE amount > 0", 0.075),
+        ("SELECT median(amount) FROM t WHERE amount > 0", 0.15),
+        ("SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY amount) FROM t WHERE amount > 0", 0.125),
+        ("SELECT sum(CASE WHEN n = 3 THEN amount * n * 0.955 ELSE amount * n END) FROM t", 0.2595),
+        ("SELECT coalesce(sum(amount) * 0.19, sum(amount)) FROM t WHERE amount > 0", 0.057),
+        ("SELECT max(x) FROM (SELECT sum(amount) x FROM t UNION SELECT sum(amount) * 0.19 FROM t WHERE n = 3)", 0.057),
+    ],
+)
+def test_amounts_are_worked_with_exactly(desk, query, value):
+    desk.put("t.csv", "amount,n\n0.1,3\n0.2,3\n-0.3,2\n")
+    assert desk.rows(query) == [(value,)]
+
+
+def test_a_time_with_an_offset_has_its_own_day_and_the_order_of_its_instant(desk):
+    desk.put("t.csv", "who,sent\nAnn,2024-03-31T23:30:00-05:00\nBo,2024-04-01T01:00:00+02:00\n")
+    parts = "month(sent), extract(hour FROM sent), sent::DATE, strftime(sent, '%d'), sent >= '2024-04-01'"
+    assert desk.rows(f"SELECT who, {parts} FROM t ORDER BY sent") == [
+        ("Bo", 4, 1, date(2024, 4, 1), "01", True),
+        ("Ann", 3, 23, date(2024, 3, 31), "31", False),
+    ]
+    assert "'sent_local' has the days and hours as written" in desk.told[0]
+    assert desk.rows("SELECT max(sent), max(sent) - min(sent) FROM t") == [
+        (datetime(2024, 4, 1, 4, 30, tzinfo=UTC), 19800)
+    ]
+    assert desk.rows("SELECT hour(sent AT TIME ZONE 'UTC') FROM t") == [(4,), (23,)]
+    assert 'need "sent_local"' in desk.refusal("sql", "SELECT month(sent) FROM (SELECT sent FROM t)")
 
 
 def test_a_query_sees_the_latest_write(desk):

@@ -288,6 +288,7 @@ _SETTINGS = _table(
     dir=_path,
     allow=_texts,
     protect=_texts,
+    encoding=_text,
     toolsets=_toolsets,
     mcp=_several(_path),
     servers=_servers,

@@ -80,11 +80,11 @@ def _from_folder(settings: Settings) -> Iterator[Tool]:
 
     folder, limits = settings["dir"], limits_of(FolderLimits, settings)
     guard = _guard(settings)
-    yield from folder_tools(folder, limits=limits, **guard)
+    yield from folder_tools(folder, limits=limits, encoding=settings.get("encoding"), **guard)
     if "code" in toolsets:
         from surefoot.tools.code import code_tools
 
-        yield from code_tools(folder, limits=limits, **guard)
+        yield from code_tools(folder, limits=limits, encoding=settings.get("encoding"), **guard)
     if "shell" in toolsets:
         from surefoot.tools.shell import shell_tools
 

@@ -39,6 +39,7 @@ _KEPT = (
     "embeddings",
     "secrets",
     "limits",
+    "encoding",
 )
 
 

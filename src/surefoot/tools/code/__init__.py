@@ -14,10 +14,15 @@ __all__ = ["code_tools"]
 
 
 def code_tools(
-    path: str | os.PathLike[str], *, limits: FolderLimits | None = None, allow: Paths = (), protect: Paths = ()
+    path: str | os.PathLike[str],
+    *,
+    limits: FolderLimits | None = None,
+    allow: Paths = (),
+    protect: Paths = (),
+    encoding: str | None = None,
 ) -> list[Tool]:
     """Tools that search, read and edit source files, and show what a run changed. Options are as for `folder_tools`."""
-    folder = Folder(path, limits or FolderLimits(), allow, protect)
+    folder = Folder(path, limits or FolderLimits(), allow, protect, encoding)
     writer = Writer(folder)
     viewer, editor = Viewer(folder, writer), Editor(folder, writer)
     return [

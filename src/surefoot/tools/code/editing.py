@@ -20,7 +20,6 @@ _ANY_LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _FORMS = (
     (b"", "utf-8"),
     (codecs.BOM_UTF8, "utf-8"),
-    (b"", "cp1252"),
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (b"", "utf-16-le"),
@@ -51,8 +50,8 @@ class Editor:
 
         def edited(file: Path) -> bytes:
             require_room(file.stat().st_size)
-            text = self._reader.text(path, file)
-            encode = _encoder(path, text, read_bytes(path, file))
+            text, encoding, _ = self._reader.text(path, file, context)
+            encode = _encoder(path, text, encoding, read_bytes(path, file))
             pattern = re.compile(_ANY_LINE_END.join(map(re.escape, _LINE_END.split(old))))
             count = _occurrences(path, text, old, pattern, every)
             require_room(len(text) + count * (len(new) - len(old)))
@@ -111,9 +110,10 @@ def _replacer(text: str, new: str) -> Callable[[re.Match[str]], str]:
     return replacement
 
 
-def _encoder(path: str, text: str, data: bytes) -> Callable[[str], bytes]:
+def _encoder(path: str, text: str, found: str, data: bytes) -> Callable[[str], bytes]:
     """For the form that gives the file's own bytes back."""
-    form = next(((mark, name) for mark, name in _FORMS if mark + text.encode(name, "replace") == data), None)
+    forms = _FORMS if found.startswith("utf") else ((b"", found),)
+    form = next(((mark, name) for mark, name in forms if mark + text.encode(name, "replace") == data), None)
     if form is None:
         raise SurefootError(f"The encoding of {path!r} could not be kept. Save the file as UTF-8.")
     mark, encoding = form

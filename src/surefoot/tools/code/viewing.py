@@ -8,7 +8,7 @@ from pathlib import Path
 import regex
 
 from surefoot.errors import SurefootError
-from surefoot.text import decode
+from surefoot.text import decoded
 from surefoot.tools.context import ToolContext
 from surefoot.tools.faults import clipped
 from surefoot.tools.folder.paths import Folder
@@ -55,9 +55,11 @@ class Viewer:
                     self._limits._check("matches", len(matches), "The number of matches", "Narrow the search.")
         return matches
 
-    def read_lines(self, path: str, first_line: int = 1, last_line: int | None = None) -> str:
+    def read_lines(
+        self, path: str, first_line: int = 1, last_line: int | None = None, *, context: ToolContext | None = None
+    ) -> str:
         """Read lines of a file, each after its number and a tab."""
-        lines = LINE.findall(self._reader.read_file(path, first_line, last_line))
+        lines = LINE.findall(self._reader.read_file(path, first_line, last_line, context=context))
         return "\n".join(f"{number}\t" + line.rstrip("\r\n") for number, line in enumerate(lines, first_line))
 
     def show_diff(self, path: str | None = None, *, context: ToolContext) -> str:
@@ -75,7 +77,7 @@ class Viewer:
         try:
             if path.stat().st_size > self._limits.text_bytes:
                 return
-            text = self._reader.text(name, path)
+            text = self._reader.text(name, path).text
         except (SurefootError, OSError):
             return
         yield from (line[0].rstrip("\r\n") for line in LINE.finditer(text))
@@ -90,7 +92,9 @@ class Viewer:
         if before == after:
             return ""
         try:
-            hunks = "".join(_hunks(LINE.findall(decode(before)), LINE.findall(decode(after))))
+            hunks = "".join(
+                _hunks(*(LINE.findall(decoded(side, self._folder.encoding).text) for side in (before, after)))
+            )
         except SurefootError:
             return f"Binary file {name} differs\n"
         old, new = (f"{mark}/{name}" if side else "/dev/null" for mark, side in zip("ab", sides, strict=True))

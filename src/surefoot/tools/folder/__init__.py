@@ -13,12 +13,18 @@ __all__ = ["FolderLimits", "folder_tools"]
 
 
 def folder_tools(
-    path: str | os.PathLike[str], *, limits: FolderLimits | None = None, allow: Paths = (), protect: Paths = ()
+    path: str | os.PathLike[str],
+    *,
+    limits: FolderLimits | None = None,
+    allow: Paths = (),
+    protect: Paths = (),
+    encoding: str | None = None,
 ) -> list["Tool"]:
     """Tools that list, search, read and write the files in a folder, query its tables and draw charts.
 
     Keys and settings such as `.env` are hidden, and `.git` and the code that this process runs are read-only.
-    `allow` lifts that for the names or patterns given, and `protect` hides more.
+    `allow` lifts that for the names or patterns given, and `protect` hides more. `encoding` names that of files
+    which are not in Unicode; without it, it is guessed, and the run gets a note.
     """
     # Here, as the shell's keeper imports this package for every command.
     from surefoot.tools.folder.briefing import Briefing
@@ -30,7 +36,7 @@ def folder_tools(
     from surefoot.tools.folder.writing import Writer
     from surefoot.tools.tool import tool
 
-    folder = Folder(path, limits or FolderLimits(), allow, protect)
+    folder = Folder(path, limits or FolderLimits(), allow, protect, encoding)
     reader, writer, worker = Reader(folder), Writer(folder), Worker(folder)
     return [
         tool(reader.list_files, effect="read"),

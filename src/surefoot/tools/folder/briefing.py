@@ -13,14 +13,16 @@ from surefoot.tools.folder.credentials import holds_credential, labels_credentia
 from surefoot.tools.folder.sources import Catalog, Source
 from surefoot.tools.folder.sql import plain
 from surefoot.tools.folder.staging import identifier, literal
-from surefoot.tools.folder.warehouse import Table, Warehouse
-from surefoot.tools.folder.wording import listed, shown
+from surefoot.tools.folder.table import Table
+from surefoot.tools.folder.warehouse import Warehouse
+from surefoot.tools.folder.wording import listed
 from surefoot.tools.folder.worker import Tables, Worker
 
 _MOST_TABLES = 8
 _MOST_CHARACTERS = 6_000
 _MOST_VALUES = 12
-_UNASKED_BYTES = 50_000_000  # A larger file is loaded only if the goal names it, or it is the only one.
+_ROWS_FOR_LABELS = 500
+_UNASKED_BYTES = 50_000_000  # A larger workbook or JSON file is slow even to sample, so the goal must name it.
 _TYPES = {
     "VARCHAR": "text",
     "BIGINT": "int",
@@ -43,12 +45,13 @@ class ColumnInfo:
 class TableInfo:
     name: str
     file: str
-    rows: int = 0
+    rows: int | None = 0  # Of a table that is described from a sample, a guess or None.
     columns: tuple[ColumnInfo, ...] = ()  # Empty if the table is merely named, or cannot be read.
     notes: tuple[str, ...] = ()
+    is_sample: bool = False
 
 
-_COLUMNS: WeakKeyDictionary[Table, tuple[ColumnInfo, ...]] = WeakKeyDictionary()  # Until a table is loaded anew.
+_INFOS: WeakKeyDictionary[Table, TableInfo] = WeakKeyDictionary()  # Until a table is loaded anew.
 
 
 class Briefing:
@@ -71,50 +74,53 @@ class Briefing:
 def _tables(tables: Tables, goal: str) -> list[TableInfo]:
     catalog = tables.finder.catalog()
     chosen = (_named(catalog, goal) or _unasked(catalog))[:_MOST_TABLES]
+    tables.warehouse.admit(catalog.names)
     rest = [TableInfo(name, source.file) for source, name in catalog.names.items() if source not in chosen]
     return [_info(tables.warehouse, source, catalog.names[source]) for source in chosen] + rest
 
 
 def _info(warehouse: Warehouse, source: Source, name: str) -> TableInfo:
     try:
-        table = warehouse.table(source)
+        table = warehouse.table(source, sample=True)
     except SurefootError as error:
         return TableInfo(name, source.file, notes=(masked(str(error)),))
-    if table not in _COLUMNS:
-        _COLUMNS[table] = tuple(_column(warehouse, table, column, at < 100) for at, column in enumerate(table.types))
-    is_settings = source.format == "json" and table.rows == 1
-    return _without_credentials(
-        TableInfo(name, source.file, table.rows, _COLUMNS[table], tuple(table.notes)), is_settings
-    )
+    if table not in _INFOS:
+        _INFOS[table] = _studied(warehouse, source, table)
+    return replace(_INFOS[table], name=name)
 
 
-def _without_credentials(table: TableInfo, is_settings: bool) -> TableInfo:
+def _studied(warehouse: Warehouse, source: Source, table: Table) -> TableInfo:
     """Columns that may hold credentials lose their values, and the notes that quote them."""
-    columns, notes, labelled = [], table.notes, False
-    for column in table.columns:
-        is_labelled_value = labelled and (column is table.columns[-1] or "val" in column.name.lower())
-        if is_settings or is_labelled_value or names_credential(column.name) or holds_credential(column.values):
-            notes = tuple(note for note in notes if not note.startswith(f"column {shown(column.name)}"))
-            columns.append(replace(column, values=(), complete=False, has_nulls=False))
-        else:
-            columns.append(column)
-        labelled = labelled or labels_credential(column.values)
-    named = tuple(replace(column, name=masked(column.name), type=masked(column.type)) for column in columns)
-    return replace(table, columns=named, notes=tuple(map(masked, notes)))
+    with warehouse.cursor() as cursor:
+        [(rows,)] = cursor.execute(f"SELECT count(*) FROM {table.stored_as}").fetchall()
+        first_rows = cursor.execute(f"FROM {table.stored_as} LIMIT {_ROWS_FOR_LABELS}").fetchall()
+    is_settings = source.format == "json" and rows == 1
+    columns, notes, after_label = [], list(table.notes), False
+    for at, name in enumerate(table.types):
+        column = _column(warehouse, table, name, with_values=at < 100)
+        is_labelled = after_label or (at and "val" in name.lower() and any(map(labels_credential, first_rows)))
+        if is_settings or is_labelled or names_credential(name) or holds_credential(column.values):
+            column = replace(column, values=(), complete=False, has_nulls=False)
+        elif note := table.column_notes.get(name):  # A sample's rows are not numbered as the file's are.
+            notes.append(re.sub(r" \(first in row \d+\)| in row \d+", "", note) if table.is_sample else note)
+        columns.append(replace(column, name=masked(name), type=masked(column.type)))
+        after_label = labels_credential({row[at] for row in first_rows} if column.type == "text" else ())
+    count = table.estimated_rows if table.is_sample else rows
+    return TableInfo("", source.file, count, tuple(columns), tuple(map(masked, notes)), table.is_sample)
 
 
 def _column(warehouse: Warehouse, table: Table, name: str, with_values: bool) -> ColumnInfo:
     import duckdb
 
     column, kind = identifier(name), table.types[name]
-    short_kind = _TYPES.get(kind) or (kind if "(" in kind else kind.lower())
+    short_kind = _TYPES.get(re.sub(r"^DECIMAL\(\d+,\d+\)$", "DOUBLE", kind)) or (kind if "(" in kind else kind.lower())
     bare = ColumnInfo(name, short_kind, (), complete=False, has_nulls=False)
     if not with_values or re.search(r"STRUCT|MAP|UNION|JSON|BLOB|\[", kind):
         return bare
     try:
         with warehouse.cursor() as cursor:
-            [(least, greatest, filled)] = cursor.execute(
-                f"SELECT min({column}), max({column}), count({column}) FROM {table.stored_as}"
+            [(least, greatest, has_nulls)] = cursor.execute(
+                f"SELECT min({column}), max({column}), count({column}) < count(*) FROM {table.stored_as}"
             ).fetchall()
             common = cursor.execute(
                 f"SELECT {column} FROM {table.stored_as} WHERE {column} NOTNULL"
@@ -126,7 +132,9 @@ def _column(warehouse: Warehouse, table: Table, name: str, with_values: bool) ->
     complete = len(values) <= (_MOST_VALUES if kind == "VARCHAR" else 3)
     if kind != "VARCHAR":
         values = sorted(values) if complete else [least, greatest]
-    return ColumnInfo(name, short_kind, tuple(map(plain, values[:_MOST_VALUES])), complete, filled < table.rows)
+    return ColumnInfo(
+        name, short_kind, tuple(map(plain, values[:_MOST_VALUES])), complete and not table.is_sample, has_nulls
+    )
 
 
 def spelled(name: str) -> str:
@@ -160,14 +168,7 @@ def _words(text: str) -> str:
 
 def _unasked(catalog: Catalog) -> list[Source]:
     sources = sorted(catalog.names, key=lambda source: source.format == "json")  # JSON is often mere settings.
-    return [source for source in sources[:100] if len(sources) == 1 or _size(source) <= _UNASKED_BYTES]
-
-
-def _size(source: Source) -> int:
-    try:
-        return source.path.stat().st_size
-    except OSError:
-        return 0
+    return [s for s in sources[:100] if s.format not in ("json", "excel") or s.size() <= _UNASKED_BYTES]
 
 
 def _described(table: TableInfo, room: int) -> str:
@@ -177,7 +178,7 @@ def _described(table: TableInfo, room: int) -> str:
     name = clipped(spelled(table.name), 100)
     if not table.columns:
         return "\n".join([f"Table {name}", *notes])
-    title = f"Table {name} ({clipped(table.file, 100)}, {table.rows} rows):"
+    title = f"Table {name} ({clipped(table.file, 100)}, {_extent(table)}):"
     room -= len(title) + sum(map(len, notes))
     lines = [f"  {clipped(spelled(column.name), 100)} {clipped(column.type, 120)}" for column in table.columns]
     room -= sum(len(line) + 1 for line in lines)
@@ -192,6 +193,13 @@ def _described(table: TableInfo, room: int) -> str:
     return _visible("\n".join([title, *lines, *notes]))
 
 
+def _extent(table: TableInfo) -> str:
+    if not table.is_sample:
+        return f"{table.rows} rows"
+    rows = f"about {round(table.rows, 2 - len(str(table.rows)))}" if table.rows else "many"
+    return f"{rows} rows; values from a sample"
+
+
 def _values(column: ColumnInfo) -> str:
     values = [literal(clipped(" ".join(v.splitlines()))) if isinstance(v, str) else str(v) for v in column.values]
     nulls = ", NULL" if column.has_nulls else ""
@@ -200,7 +208,8 @@ def _values(column: ColumnInfo) -> str:
     if column.complete and sum(map(len, values)) <= 160:
         return f": {', '.join(values)}{nulls}"
     if column.type == "text":
-        return f": {', '.join(values[:2])}, ...{nulls}"
+        is_short_list = len(values) < _MOST_VALUES and sum(map(len, values)) <= 160  # As a sample may show.
+        return f": {', '.join(values if is_short_list else values[:2])}, ...{nulls}"
     return f": {values[0]} to {values[-1]}{nulls}"
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 
 _WORDS = (
-    r"pass(?:word|wort|wd|phrase|code)?s?|pwd?|secrets?|token|credentials?|auth|authorization|bearer|cookie|dsn"
-    r"|pin|cvv|cvc|otp|totp|(?:api|access|private|secret|license|licence|signing|encryption|account|app) ?keys?"
+    r"pass(?:word|wort|wd|phrase|code)s?|pwd?|secrets?|token|credentials?|authorization|dsn"
+    r"|(?:api|access|private|secret|license|licence|signing|encryption|account|app) ?keys?|\w+ pass"
 )
-_NAME = re.compile(rf"\b(?:{_WORDS})\b|password|secret$|token$")
+_NAME = re.compile(rf"\b(?:{_WORDS}|pass|auth|bearer|cookie|pin|cvv|cvc|t?otp)\b|password|secret$|token$")
 _LABEL = re.compile(rf"(?:\w+ ){{0,3}}(?:{_WORDS})|(?:\w+ ){{1,3}}key")
 _KEY = re.compile(
     r"-----BEGIN .*"
@@ -21,8 +21,7 @@ _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 
 
 def names_credential(column: str) -> bool:
-    words = _words(column)
-    return bool(_NAME.search(words)) and words != "pass"
+    return bool(_NAME.search(_words(column)))
 
 
 def labels_credential(values: Iterable[object]) -> bool:

@@ -7,31 +7,34 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import Literal
 
 from surefoot.errors import SurefootError
-from surefoot.text import decode
+from surefoot.text import decoded
 from surefoot.tools.folder.layout import Grid, Row, find_table
+from surefoot.tools.folder.wording import encoding_notes
 
 _SEPARATORS = "\t;,|"  # In a tie the earlier wins: commas are the likelier to be part of values.
 _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[\t;,]*(?=[\r\n])', re.IGNORECASE)
 _LONGEST_CELL = 16_000_000
 
 
-def read_delimited(path: Path) -> Grid:
+def read_delimited(content: bytes, encoding: str | None) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    text = decode(path.read_bytes()).replace("\0", "").removesuffix("\x1a")  # DOS ends a file with Ctrl-Z.
+    found = decoded(content, encoding)
+    text = found.text.replace("\0", "").removesuffix("\x1a")  # DOS ends a file with Ctrl-Z.
     if stated := _SEP_LINE.match(text):
         separator, text = stated[1], text[stated.end() :]
     else:
         separator = _separator(text[:500_000])
     data = text.encode()  # A StringIO would take four bytes a character.
     quoted = separator != "\t" or _quotes_pair_up(data)
-    return find_table(_rows(data, separator, quoted), separator)
+    grid = find_table(split_rows(data, separator, quoted), separator)
+    grid.notes += encoding_notes(found)
+    return grid
 
 
-def _rows(data: bytes, separator: str, quoted: bool) -> Iterator[Row]:
+def split_rows(data: bytes, separator: str, quoted: bool) -> Iterator[Row]:
     lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     number = 0
@@ -50,7 +53,7 @@ def _rows(data: bytes, separator: str, quoted: bool) -> Iterator[Row]:
 def _quotes_pair_up(data: bytes) -> bool:
     """Many programs write tab-separated files with no quoting, and a quote there is just a character."""
     try:
-        return b'"' not in data or all(_rows(data, "\t", quoted=True))
+        return b'"' not in data or all(split_rows(data, "\t", quoted=True))
     except SurefootError:
         return False
 

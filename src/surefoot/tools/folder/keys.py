@@ -12,9 +12,9 @@ _SETTINGS = r"(?:json|ya?ml|toml|ini|cfg|conf|properties|xml|plist|tfvars|pickle
 _STAGE = r"(?:[-_. ](?:prod|production|dev|development|local|stage|staging|test|live))*"
 _KEY_FILE = re.compile(
     rf"""
-    \.env.* | .*\.env(?:\.(?:local|prod|production|dev|development|staging|test))? | \.flaskenv | \.dev\.vars.*
+    \.env.* | .*\.env{_STAGE} | env(?=\.){_STAGE} | \.flaskenv | \.dev\.vars.*
     | [._]netrc | \.(?:npmrc|pypirc|pgpass|my\.cnf|s3cfg|boto|htpasswd|dockercfg|git-credentials|vault-token|token)
-    | \.(?:ssh|gnupg|aws|azure|kube|docker) | kubeconfig(?:\.ya?ml)? | rclone\.conf | \.?auth\.json
+    | \.(?:ssh|gnupg|aws|azure|kube|docker) | kubeconfig(?:\.ya?ml)? | rclone\.conf
     | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)? | .*\.(?:key|p8|p12|pfx|ppk|jks|keystore|kdbx|keytab|tfstate|secrets?)
     | surefoot\.toml | \.?mcp\.json | claude_desktop_config\.json | terraform\.tfvars
     | \.?(?:secrets|credentials){_STAGE} | \.secret

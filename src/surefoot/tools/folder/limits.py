@@ -13,7 +13,7 @@ class FolderLimits:
     files: int = 100_000  # Looked at in one call.
     text_bytes: int = 20_000_000  # Of text that is read or written.
     matches: int = 10_000  # Lines that one search finds.
-    table_bytes: int = 500_000_000  # Of one table.
+    table_bytes: int = 500_000_000  # Of one table that is loaded whole.
     columns: int = 2_000  # Of one table.
     result_rows: int = 100_000  # Of one query's result.
     result_bytes: int = 100_000_000  # Of one query's result.

@@ -35,3 +35,10 @@ def require_variable_names(name: str, given: Iterable[str]) -> None:
     if not all(isinstance(each, str) and each.isidentifier() for each in given):
         # What stands there may be a secret itself, so it is not repeated.
         raise SurefootError(f"{name} takes the names of environment variables, never their values.")
+
+
+def require_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode("utf-8" if encoding is None else encoding)
+    except (LookupError, TypeError, ValueError):
+        raise SurefootError(f"encoding must name one, such as cp1250 or shift_jis, not {encoding!r:.80}.") from None

@@ -13,7 +13,7 @@ from surefoot.errors import SurefootError
 from surefoot.stand_ins import swapped
 from surefoot.text import path_of, suggest
 from surefoot.tools.folder.limits import FolderLimits
-from surefoot.tools.folder.options import Paths, texts
+from surefoot.tools.folder.options import Paths, require_encoding, texts
 from surefoot.tools.folder.protection import PRIVATE, Protection
 
 _STORE_ID = 0x53555245
@@ -24,12 +24,18 @@ _CLUTTER = {"node_modules", "__pycache__"}
 
 class Folder:
     def __init__(
-        self, path: str | os.PathLike[str], limits: FolderLimits, allow: Paths = (), protect: Paths = ()
+        self,
+        path: str | os.PathLike[str],
+        limits: FolderLimits,
+        allow: Paths = (),
+        protect: Paths = (),
+        encoding: str | None = None,
     ) -> None:
         self.root = Path(os.path.realpath(os.path.expanduser(path_of(path))))
         if not isinstance(limits, FolderLimits):
             raise SurefootError(f"limits must be a FolderLimits, such as FolderLimits(files=500), not {limits!r:.80}.")
-        self.limits = limits
+        require_encoding(encoding)
+        self.limits, self.encoding = limits, encoding
         if not os.path.isdir(self.root):
             cause = "is not a folder" if os.path.exists(self.root) else "does not exist"
             raise SurefootError(f"{path} {cause}. Name the folder that holds your files.")

@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
 from surefoot.tools.folder.layout import tidy_name
-from surefoot.tools.folder.warehouse import Table
+from surefoot.tools.folder.rewrites import rewrite
+from surefoot.tools.folder.syntax import Node, arguments_of, column_of, function_of, nodes
+from surefoot.tools.folder.table import Table
 from surefoot.tools.folder.wording import shown
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-Node = dict[str, Any]
-
 _READS = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 _MAKERS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
 _READERS = re.compile(r"read_(csv|json|ndjson|parquet|xlsx)(_auto)?|parquet_scan")
 _ORDERING = re.compile(r"(arg_?)?(min|max)(_by)?|median|quantile.*|greatest|least")
+_ANY_COLUMN = ("STAR", "POSITIONAL_REFERENCE")
 _ONE_READ = "sql runs exactly one SELECT query and changes nothing."
 
 
 class Query:
     def __init__(self, cursor: "DuckDBPyConnection", text: str) -> None:
-        self._cursor = cursor
         self._text = text.encode()  # The tree gives positions in bytes.
         self._tree = _parse(cursor, text)
         self._root: Node = self._tree["statements"][0]["node"]
@@ -36,9 +36,18 @@ class Query:
         """The tables that it reads, as it spells them."""
         return list(dict.fromkeys(spelling for _, spelling in self._references))
 
-    def bind(self, tables: dict[str, Table], aliases: dict[str, str]) -> str:
+    def columns(self, table: Table) -> set[str]:
+        """Those of a table that it may read."""
+        found = list(nodes(self._root))
+        if any(node.get("class") in _ANY_COLUMN or node.get("ref_type") == "NATURAL" for node in found):
+            return set(table.types)
+        names = (name for node in found for key in ("column_names", "using_columns") for name in node.get(key, []))
+        named = {tidy_name(name).casefold() for name in names}
+        return {name for name in table.types if {name.casefold(), table.local_times.get(name, name).casefold()} & named}
+
+    def bind(self, cursor: "DuckDBPyConnection", tables: dict[str, Table], aliases: dict[str, str]) -> str:
         """The SQL to run, given each spelling's table and the name by which columns may be qualified."""
-        qualifiers = {name.casefold() for node in _nodes(self._root) for name in node.get("column_names", [])[:-1]}
+        qualifiers = {name.casefold() for node in nodes(self._root) for name in node.get("column_names", [])[:-1]}
         for node, spelling in self._references:
             written = (spelling, spelling.rpartition(".")[2], aliases[spelling])
             alias = node["alias"] or next((name for name in written if name.casefold() in qualifiers), written[-1])
@@ -47,9 +56,9 @@ class Query:
             node.update(type="BASE_TABLE", alias=alias, catalog_name="", schema_name="main", at_clause=None)
             node.update(table_name=name, qualified_name={"path": ["main", name]})
         self._respell({name.casefold() for table in tables.values() for name in table.types})
-        self._add_exactly({n.casefold() for t in tables.values() for n, kind in t.types.items() if kind == "DOUBLE"})
+        rewrite(self._root, tables.values())
         self._refuse_false_order({name.casefold(): why for t in tables.values() for name, why in t.doubts.items()})
-        return str(self._cursor.execute("SELECT json_deserialize_sql(?)", [json.dumps(self._tree)]).fetchall()[0][0])
+        return str(cursor.execute("SELECT json_deserialize_sql(?)", [json.dumps(self._tree)]).fetchall()[0][0])
 
     def column_names(self, given: list[str]) -> list[str]:
         """Name each column as the query wrote it: DuckDB would say `count_star()`, and use the file's letter case."""
@@ -64,13 +73,13 @@ class Query:
 
     def _label(self, item: Node) -> str | None:
         """None for an item that stands for several columns; empty where DuckDB's name will do."""
-        if any(node.get("class") == "STAR" for node in _nodes(item, skip="subquery")):
+        if any(node.get("class") == "STAR" for node in nodes(item, skip="subquery")):
             return None
         if item["alias"] or item["class"] == "COLUMN_REF":
             return str(item["alias"] or item["column_names"][-1])
         spans = [
             (node["query_location"], node["query_location"] + node["query_location_length"])
-            for node in _nodes(item)
+            for node in nodes(item)
             if node.get("query_location", len(self._text)) < len(self._text)  # Implied nodes have no place.
         ]
         if not spans:
@@ -84,26 +93,19 @@ class Query:
         def respelled(name: Any) -> Any:
             return tidy_name(name) if isinstance(name, str) and tidy_name(name).casefold() in columns else name
 
-        for node in _nodes(self._root):
+        for node in nodes(self._root):
             for key in {"column_names", "using_columns", "exclude_list"} & node.keys():
                 node[key] = [respelled(name) for name in node[key]]
             if "class" in node:
                 node["alias"] = respelled(node["alias"])
 
-    def _add_exactly(self, floats: set[str]) -> None:
-        """A plain sum of many prices drifts from the true total. Kahan's does not."""
-        for node in _nodes(self._root):
-            arguments = [argument["expression"] for argument in node.get("arguments", [])]
-            if node.get("function_name", "").lower() == "sum" and [_column(a) in floats for a in arguments] == [True]:
-                node.update(function_name="fsum", qualified_name={"path": ["fsum"]})
-
     def _refuse_false_order(self, doubts: dict[str, str]) -> None:
         """As text, 9 comes after 10. That would give a wrong answer and no error."""
         if not doubts:
             return
-        for node in _nodes(self._root):
+        for node in nodes(self._root):
             for operand in _ordered_by(node):
-                if why := doubts.get(_column(operand)):
+                if why := doubts.get(column_of(operand)):
                     raise SurefootError(f"Cannot compare or sort: {why}. To sort it as text, add ::VARCHAR.")
 
 
@@ -119,20 +121,9 @@ def _parse(cursor: "DuckDBPyConnection", text: str) -> Node:
     if tree["error"] or len(tree["statements"]) != 1:
         pivot = " Give PIVOT its values, with IN (...)." if re.search(r"(?i)\bpivot\b", text) else ""
         raise SurefootError(_ONE_READ + pivot)
-    if any("cte_map" in node and node["type"] not in _READS for node in _nodes(tree)):
+    if any("cte_map" in node and node["type"] not in _READS for node in nodes(tree)):
         raise SurefootError(_ONE_READ)
     return tree
-
-
-def _nodes(value: Any, skip: str = "") -> Iterator[Node]:
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict):
-            yield value
-            waiting.extend(child for key, child in value.items() if key != skip)
-        elif isinstance(value, list):
-            waiting.extend(value)
 
 
 def _table_references(value: Any, defined: frozenset[str]) -> Iterator[Node]:
@@ -169,11 +160,6 @@ def _table_named(node: Node) -> str:
     raise SurefootError(f'{shown(name)} {how}. Name a table by its file, as in FROM "sales.csv".')
 
 
-def _column(node: Node) -> str:
-    """The folded name of the column that a node is; empty for any other expression."""
-    return str(node["column_names"][-1]).casefold() if node.get("class") == "COLUMN_REF" else ""
-
-
 def _first_select(node: Node) -> Node:
     while node["type"] == "SET_OPERATION_NODE" and "BY_NAME" not in node["setop_type"]:
         node = node.get("left") or node["children"][0]
@@ -188,6 +174,6 @@ def _ordered_by(node: Node) -> list[Node]:
         return [node["left"], node["right"]]
     if kind.endswith("BETWEEN"):
         return [node["input"]]
-    if _ORDERING.fullmatch(node.get("function_name", "").lower()):
-        return [argument["expression"] for argument in node.get("arguments", [])]
+    if _ORDERING.fullmatch(function_of(node)):
+        return arguments_of(node)
     return []

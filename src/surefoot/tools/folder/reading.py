@@ -9,10 +9,11 @@ from pathlib import Path
 from typing_extensions import TypedDict
 
 from surefoot.errors import SurefootError
-from surefoot.text import decode, is_binary
+from surefoot.text import Decoded, decoded, encoding_of
 from surefoot.tools.context import ToolContext
 from surefoot.tools.folder.paths import Folder
 from surefoot.tools.folder.protection import folded
+from surefoot.tools.folder.wording import encoding_notes
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -41,14 +42,16 @@ class Reader:
         for name, path in self.matching(pattern):
             if context.cancelled:
                 raise SurefootError("The search was cancelled.")
-            for match in self._search(name, path, folded(text)):
+            for match in self._search(name, path, folded(text), context):
                 matches.append(match)
                 size += len(match["text"])
                 self._limits._check("matches", len(matches), "The number of matches", "Search for a longer text.")
                 self._limits._check("result_bytes", size, "The size of the matches", "Search for a longer text.")
         return matches
 
-    def read_file(self, path: str, first_line: int = 1, last_line: int | None = None) -> str:
+    def read_file(
+        self, path: str, first_line: int = 1, last_line: int | None = None, *, context: ToolContext | None = None
+    ) -> str:
         """Read a text file."""
         if first_line < 1 or (last_line is not None and last_line < first_line):
             raise SurefootError("Lines count from 1, and last_line may not come before first_line.")
@@ -56,8 +59,8 @@ class Reader:
         fix = "Read a part with first_line and last_line, or query it with sql."
         if first_line == 1 and last_line is None:
             self._limits._check("text_bytes", file.stat().st_size, f"The size of {path!r}", fix)
-            return self.text(path, file)
-        text = _between(self.text(path, file), first_line, last_line)
+            return self.text(path, file, context).text
+        text = _between(self.text(path, file, context).text, first_line, last_line)
         self._limits._check("text_bytes", len(text.encode()), f"That part of {path!r}", fix)
         return text
 
@@ -84,25 +87,39 @@ class Reader:
             parts = ["**", *(parts or ["*"])]
         return start, [folded(part).replace("[", "[[]") for part in parts]  # Brackets are common in names.
 
-    def _search(self, name: str, path: Path, needle: str) -> Iterator[Match]:
+    def _search(self, name: str, path: Path, needle: str, context: ToolContext) -> Iterator[Match]:
+        head = b""
         try:
-            if is_binary(read_bytes(name, path, 65_536)):
+            if b"\0" in (head := read_bytes(name, path, 65_536)) and encoding_of(head) is None:
                 return
-            text = self.text(name, path)
+            found = self.text(name, path)
         except SurefootError as error:
+            if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):  # It only looked like UTF-16.
+                return
             raise SurefootError(f"{error} Or leave it out with a pattern.") from None
-        if needle in folded(text):
-            for number, line in enumerate(LINE.finditer(text), 1):
+        if (is_found := needle in folded(found.text)) or not needle.isascii():
+            _note_encoding(name, found, context)
+        if is_found:
+            for number, line in enumerate(LINE.finditer(found.text), 1):
                 if needle in folded(line[0]):
                     yield Match(path=name, line=number, text=line[0].rstrip("\r\n"))
 
-    def text(self, name: str, path: Path) -> str:
+    def text(self, name: str, path: Path, context: ToolContext | None = None) -> Decoded:
+        """A guessed encoding is noted in `context`."""
         self._limits._check("table_bytes", path.stat().st_size, f"The size of {name!r}", "Split the file.")
         data = read_bytes(name, path)
         try:
-            return decode(data)
+            found = decoded(data, self._folder.encoding)
         except SurefootError as error:
             raise SurefootError(f"Cannot read {name!r}: {error}") from None
+        _note_encoding(name, found, context)
+        return found
+
+
+def _note_encoding(name: str, found: Decoded, context: ToolContext | None) -> None:
+    if context:
+        for note in encoding_notes(found):
+            context.note(f"{name!r}: {note}")
 
 
 def read_bytes(name: str, path: Path, most: int = -1) -> bytes:

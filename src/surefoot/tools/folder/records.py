@@ -5,16 +5,17 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import decode
+from surefoot.text import decoded
 from surefoot.tools.folder.layout import Declared, Grid
 from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.paths import open_sqlite
-from surefoot.tools.folder.wording import listed, shown
+from surefoot.tools.folder.wording import encoding_notes, listed, shown
 
 EMPTY_TEXT = "\x1f"  # Stands for "" among cells, where "" itself means NULL.
 
@@ -27,9 +28,10 @@ _DECLARED: list[tuple[set[type], Declared]] = [
 ]
 
 
-def read_json(path: Path, limits: FolderLimits) -> Grid:
-    notes: list[str] = []
-    records = _records(list(_documents(decode(path.read_bytes()))), notes)
+def read_json(path: Path, limits: FolderLimits, encoding: str | None, most: int | None) -> Grid:
+    found = decoded(path.read_bytes(), encoding)
+    notes = encoding_notes(found)
+    records = _records(list(islice(_documents(found.text), most)), notes)[:most]
     if not records:
         raise SurefootError("it holds no records. Export it again.")
     if all(isinstance(record, dict) for record in records):
@@ -48,11 +50,11 @@ def sqlite_tables(path: Path) -> list[str]:
         return [name for (name,) in found if not name.startswith("sqlite_")]
 
 
-def read_sqlite(path: Path, table: str, limits: FolderLimits) -> Grid:
+def read_sqlite(path: Path, table: str, limits: FolderLimits, most: int | None) -> Grid:
     with _database(path) as database:
         stop_at = monotonic() + limits.query_seconds  # A view can run for ever.
         database.set_progress_handler(lambda: monotonic() > stop_at, 100_000)
-        cursor = database.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))
+        cursor = database.execute('SELECT * FROM "{}" LIMIT ?'.format(table.replace('"', '""')), [most or -1])
         rows, size = [], 0
         while batch := cursor.fetchmany(1_000):
             rows += batch

@@ -40,6 +40,12 @@ class Source:
     def __str__(self) -> str:
         return f"{self.file!r} ({self.part})" if not self.alone else repr(self.file)
 
+    def size(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except OSError:
+            return 0
+
     def version(self) -> Version:
         """Changes whenever the file does."""
         stats = [self.path.stat()]

@@ -1,8 +1,10 @@
 """The sql tool."""
 
 import json
+import logging
 import re
 import unicodedata
+from collections.abc import Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import PurePosixPath
@@ -15,14 +17,16 @@ from surefoot.tools.faults import clipped
 from surefoot.tools.folder.layout import distinct_names
 from surefoot.tools.folder.limits import FolderLimits
 from surefoot.tools.folder.query import Query
+from surefoot.tools.folder.sources import Source
 from surefoot.tools.folder.staging import identifier
-from surefoot.tools.folder.warehouse import Table
+from surefoot.tools.folder.table import Table
 from surefoot.tools.folder.wording import listed
 from surefoot.tools.folder.worker import Tables, Worker
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_log = logging.getLogger("surefoot.tables")
 _NO_COLUMN = re.compile(
     r'(?:Referenced column|column named|Column) "?(.*?)"?(?: not found| was not found| in EXCLUDE|$)'
 )
@@ -35,36 +39,62 @@ class Queries:
 
     def sql(self, query: str, *, context: ToolContext) -> list[dict[str, Any]]:
         """Run one SQL SELECT (DuckDB) on the tables and return its rows."""
-        return self._worker.run(_answer, query, lambda: context.cancelled)
+        rows, notes = self._worker.run(_answer, query, lambda: context.cancelled)
+        for note, is_new in notes.items():
+            context.note(note)
+            if is_new:
+                _log.warning("%s", note)
+        return rows
 
 
-def _answer(tables: Tables, query: str) -> list[dict[str, Any]]:
+def _answer(tables: Tables, text: str) -> tuple[list[dict[str, Any]], dict[str, bool]]:
+    """The rows, and the notes on the tables and columns that they come from, each with whether it is new."""
     import duckdb
 
+    warehouse, text = tables.warehouse, unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+    sources: dict[str, Source] = {}
     used: dict[str, Table] = {}
-    with tables.warehouse.cursor() as cursor:
+    failure = ""
+    while True:  # A large table may turn out to need a closer look.
         try:
-            parsed = Query(cursor, unicodedata.normalize("NFC", query.encode(errors="replace").decode()))
-            used, aliases = _load(tables, parsed.tables)
-            tables.loaded()
-            text = parsed.bind(used, aliases)
-            cursor.execute("BEGIN TRANSACTION READ ONLY").fetchall()
-            return _rows(cursor.execute(text), parsed, tables.limits)
+            with warehouse.cursor() as cursor:
+                query = Query(cursor, text)
+            sources, aliases = _sources(tables, query.tables)
+            for source in dict.fromkeys(sources.values()):
+                warehouse.prepare(source, query.columns(warehouse.table(source)), failure)
+            used = {spelling: warehouse.table(source) for spelling, source in sources.items()}
+            columns = {spelling: query.columns(table) for spelling, table in used.items()}
+            tables.count_time_as("query_seconds")
+            with warehouse.cursor() as cursor:
+                bound = query.bind(cursor, used, aliases)
+                cursor.execute("BEGIN TRANSACTION READ ONLY").fetchall()
+                rows = _rows(cursor.execute(bound), query, tables.limits)
+            return rows, dict(note for name in used for note in _notes(sources[name], used[name], columns[name]))
         except duckdb.OutOfMemoryException:
             raise tables.limits._exceeded("memory_bytes", "The query's memory", _SMALLER) from None
         except duckdb.Error as error:
-            raise SurefootError(_explained(str(error), query, used)) from None
+            failure = str(error)
+            if not any(warehouse.can_mend(source, failure) for source in sources.values()):
+                raise SurefootError(_explained(failure, text, used)) from None
+            tables.count_time_as("load_seconds")
         except RecursionError:
             raise SurefootError("The query is nested too deeply. Simplify it.") from None
 
 
-def _load(tables: Tables, spellings: list[str]) -> tuple[dict[str, Table], dict[str, str]]:
+def _notes(source: Source, table: Table, columns: set[str]) -> Iterator[tuple[str, bool]]:
+    for note in table.notes_on(columns):
+        yield f"{source}: {note}", note not in table.told
+        table.told.add(note)
+
+
+def _sources(tables: Tables, spellings: list[str]) -> tuple[dict[str, Source], dict[str, str]]:
+    """By spelling: each one's source, and the name that may qualify its columns."""
     if not spellings:
         return {}, {}
     catalog = tables.finder.catalog()
     sources = {spelling: tables.finder.find(catalog, spelling) for spelling in spellings}
-    used = {spelling: tables.warehouse.table(source) for spelling, source in sources.items()}
-    return used, {spelling: catalog.names.get(s) or PurePosixPath(s.file).stem for spelling, s in sources.items()}
+    tables.warehouse.admit([*catalog.names, *sources.values()])
+    return sources, {spelling: catalog.names.get(s) or PurePosixPath(s.file).stem for spelling, s in sources.items()}
 
 
 def _rows(result: "DuckDBPyConnection", query: Query, limits: FolderLimits) -> list[dict[str, Any]]:
@@ -86,7 +116,7 @@ def plain(value: Any) -> Any:
         return value
     match value:
         case Decimal():
-            return int(value) if value.as_tuple().exponent == 0 else float(value)
+            return _number(value)
         case list() | tuple():
             return [plain(item) for item in value]
         case dict():
@@ -96,6 +126,15 @@ def plain(value: Any) -> Any:
         case time():
             return value.isoformat()
     return str(value)
+
+
+def _number(value: Decimal) -> int | float | Decimal:
+    """A float, unless that would be another number."""
+    if value.as_tuple().exponent == 0:
+        return int(value)
+    if Decimal(repr(float(value))) == value and abs(value) < 2**53:
+        return float(value)
+    return int(value) if value == int(value) else value
 
 
 def _from_json(value: str | None) -> Any:
@@ -110,6 +149,9 @@ def _explained(error: str, query: str, tables: dict[str, Table]) -> str:
     if columns and (missing := _NO_COLUMN.search(cause)):
         name = missing[1]
         fix = suggest(identifier(name), columns, spell=str, any_case=True)
+        for time_column, local in (pair for table in tables.values() for pair in table.local_times.items()):
+            if name == local:
+                return f"The days and hours of {identifier(time_column)} need {identifier(local)}. Select that too."
         if "`" in name or (not fix and identifier(name) in query):
             fix += " Text values take single quotes, and names double quotes."
         return f"There is no column {identifier(clipped(name))}.{fix} Columns: {listed(columns, 40)}."

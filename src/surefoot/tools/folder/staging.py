@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,11 +23,11 @@ def literal(text: str) -> str:
 
 
 class Cells:
-    """The temporary table `cells`: each row's number `n`, then `c0`, `c1` and so on."""
+    """The temporary table or view `cells`: each row's number `n`, then those of `c0`, `c1` and so on that it has."""
 
-    def __init__(self, cursor: "DuckDBPyConnection", width: int) -> None:
+    def __init__(self, cursor: "DuckDBPyConnection", columns: Sequence[int]) -> None:
         self._cursor = cursor
-        self.width = width
+        self.columns = columns
         self._head: list[tuple[Any, ...]] | None = None
 
     def ask(self, query: str) -> list[tuple[Any, ...]]:
@@ -40,7 +41,8 @@ class Cells:
         """The first values of a column; none only if it is empty."""
         if self._head is None:
             self._head = self.ask(f"SELECT * EXCLUDE (n) FROM cells LIMIT {_SAMPLE}")
-        values = [row[at] for row in self._head if row[at] is not None]
+        place = self.columns.index(at)
+        values = [row[place] for row in self._head if row[place] is not None]
         if len(values) < 20 and len(self._head) == _SAMPLE:
             return [value for (value,) in self.ask(f"SELECT c{at} FROM cells WHERE c{at} NOTNULL LIMIT {_SAMPLE}")]
         return values
@@ -60,17 +62,21 @@ def matching(at: int, pattern: str) -> str:
     return f"regexp_full_match(c{at}, {literal(pattern)})"
 
 
+def as_typed(cell: str) -> str:
+    """Accents and no-break spaces as a query would type them."""
+    return f"nfc_normalize(replace({cell}, chr(160), ' '))"
+
+
 def stage(cursor: "DuckDBPyConnection", grid: Grid, file: Path) -> Cells:
     """Go through a CSV file of our own writing, so that DuckDB has nothing to guess."""
     with file.open("w", encoding="utf-8", errors="replace", newline="") as out:
         csv.writer(out).writerows((number, *cells) for number, cells in grid.rows)
     width = len(grid.header)
     columns = ", ".join(["n: 'BIGINT'", *(f"c{at}: 'VARCHAR'" for at in range(width))])
-    # Accents and no-break spaces are stored as a query would type them.
-    values = ", ".join(["n", *(f"nfc_normalize(replace(c{at}, chr(160), ' ')) AS c{at}" for at in range(width))])
+    values = ", ".join(["n", *(f"{as_typed(f'c{at}')} AS c{at}" for at in range(width))])
     cursor.execute(
         f"CREATE TEMP TABLE cells AS SELECT {values} FROM read_csv({literal(str(file))}, auto_detect=false,"
         f" header=false, delim=',', quote='\"', escape='\"', new_line='\\r\\n', hive_partitioning=false,"
         f" max_line_size={min(file.stat().st_size + 1_000, 64_000_000)}, columns={{{columns}}})"
     ).fetchall()
-    return Cells(cursor, width)
+    return Cells(cursor, range(width))

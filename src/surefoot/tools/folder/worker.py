@@ -4,7 +4,6 @@ DuckDB cannot interrupt or meter one call of a function, such as `range(10**9)`.
 so the limits on time and memory always hold, and loading a large file does not slow the run's other steps.
 """
 
-import logging
 import os
 import pickle
 import queue
@@ -26,9 +25,8 @@ from surefoot.tools.folder.sources import Finder
 from surefoot.tools.folder.warehouse import Warehouse
 
 T = TypeVar("T")
-Kind = Literal["note", "loaded", "result", "refusal", "ended"]
+Kind = Literal["clock", "result", "refusal", "ended"]
 
-_log = logging.getLogger("surefoot.tables")
 _GLANCE = 0.02  # Seconds between looks at the clock, the memory and cancellation.
 _TOO_SLOW = {
     "load_seconds": ("The time to load the tables", "Split the files, or save them as Parquet."),
@@ -42,12 +40,11 @@ class Tables:
     def __init__(self, folder: Folder, scratch: Path, tell: Callable[[Kind, Any], None]) -> None:
         self.limits = folder.limits
         self.finder = Finder(folder)
-        self.warehouse = Warehouse(folder.limits, scratch, lambda note: tell("note", note))
+        self.warehouse = Warehouse(folder, scratch)
         self._tell = tell
 
-    def loaded(self) -> None:
-        """From here on, the job's time counts as the query's."""
-        self._tell("loaded", None)
+    def count_time_as(self, limit: Literal["load_seconds", "query_seconds"]) -> None:
+        self._tell("clock", limit)
 
 
 class Worker:
@@ -83,10 +80,8 @@ class Worker:
         clock, started = "load_seconds", time.monotonic()
         while True:
             match process.receive():
-                case "note", note:
-                    _log.warning("%s", note)
-                case "loaded", _:
-                    clock, started = "query_seconds", time.monotonic()
+                case "clock", clock:
+                    started = time.monotonic()
                 case "ended", _:
                     raise SurefootError(f"The process that reads tables stopped: {process.last_words()}. Try again.")
                 case None:
