@@ -67,3 +67,8 @@ def spending(usage: "Usage") -> str:
     cost = f"${usage.cost:,.4f}" if usage.cost else "no known cost"
     calls = counted(usage.model_calls, "model call")
     return f"{calls}, {tokens} ({usage.input_tokens:,} in, {usage.output_tokens:,} out), {cost}"
+
+
+def brief_notes(notes: list[str], most: int = 100) -> list[str]:
+    more = f"And {counted(len(notes) - most, 'more note')}, which `surefoot show` lists."
+    return notes if len(notes) <= most else [*notes[:most], more]

@@ -256,3 +256,16 @@ def test_a_tools_progress_is_shown(surefoot):
         "    context.progress('Reading rows', 250, 1000)\n    await asyncio.sleep(0)\n"
     )
     assert "Reading rows (250 of 1,000)" in surefoot.run_plan("answer(crunch())", "--tools", "slow.py").err
+
+
+def test_notes_on_a_table_stand_beside_the_answer(surefoot):
+    Path("data").mkdir()
+    Path("data/t.csv").write_bytes("city,n\nŁódź,1\nOslo,2\nTotal,3\n".encode("cp1250"))
+    Path("surefoot.toml").write_text('encoding = "cp1250"')
+    plan, note = "answer(sql('FROM t')[0]['city'])", "'t.csv': 1 row(s) of totals, first row 4, are left out"
+    result = surefoot.run_plan(plan, "--dir", "data")
+    assert (result.out, result.err.count(note)) == ("Łódź\n", 1)
+    assert result.err.endswith(f"note: {note}\n")
+    run = surefoot.run_plan(plan, "--dir", "data", "--json").json
+    assert run["notes"] == [note]
+    assert f"Note: {note}" in surefoot("show", run["id"]).out

@@ -287,3 +287,15 @@ def test_bad_input_is_an_error_with_its_cause():
         assert "nope" in await refusal(client, "result", run_id="nope")
         assert (await call(client, "runs"))["runs"] == []
         assert (await call(client, "run", plan='give_up("No figs.")'))["status"] == "failed"
+
+
+def test_a_client_gets_the_notes_beside_the_answer():
+    @tool(effect="read")
+    def total(context: ToolContext) -> int:
+        context.note("One row is left out.")
+        return 3
+
+    @served(total)
+    async def _(client, *_):
+        run = await call(client, "run", plan="answer(total())")
+        assert (run["answer"], run["notes"]) == (3, ["One row is left out."])

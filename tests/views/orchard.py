@@ -53,6 +53,11 @@ def echo(value):
     return value
 
 
+@tool(effect="read")
+def remark(text: str, context: ToolContext):
+    context.note(text)
+
+
 @tool(effect="read", retries=2)
 def flaky(name: str):
     attempts.append(name)

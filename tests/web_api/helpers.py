@@ -9,7 +9,7 @@ import httpx
 import uvicorn
 from support import until
 
-from surefoot import tool
+from surefoot import ToolContext, tool
 from surefoot.web.server import address_of, listen
 
 TOKEN = "a-token-for-tests"
@@ -22,8 +22,10 @@ class Office:
         self.sent, self.entered, self.opened = [], [], set()
 
         @tool(effect="read")
-        async def echo(value: object) -> object:
+        async def echo(value: object, context: ToolContext) -> object:
             """Gives its argument."""
+            if value == "roughly":
+                context.note("This is a guess.")
             return value
 
         @tool(undo=lambda arguments, result: self.sent.remove(arguments["text"]))

@@ -22,6 +22,10 @@ def test_a_goal_gives_the_run_that_the_library_has(api, agent):
     assert run == agent.get(run["id"]).to_dict() == api.get(f"runs/{run['id'][:8]}").json()
 
 
+def test_a_run_has_the_notes_of_its_tools(api):
+    assert api.start(plan="answer(echo('roughly'))")["notes"] == ["This is a guess."]
+
+
 def test_any_value_has_a_json_form(api):
     run = api.start(plan="answer(echo(['\\ud800', float('nan'), {(1, 2): b'x'}, datetime.date(2030, 1, 1)]))")
     assert run["answer"] == ["\ud800", "nan", {"(1, 2)": "eA=="}, "2030-01-01"]

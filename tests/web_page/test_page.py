@@ -283,6 +283,20 @@ def test_markup_is_shown_as_text_and_fits_a_phone(page, site, tmp_path, where):
         assert_text_in(selector)
 
 
+@pytest.mark.parametrize("where", ["page", "report", "report without scripts"])
+def test_notes_stand_beside_the_answer_as_text(page, site, tmp_path, where):
+    notes = ["'sales.csv': 1 row(s) of totals, first row 42, are left out", MARKUP]
+    run = site.start("Add up the sales", f"remark({notes[0]!r})\nremark({notes[1]!r})\nanswer(22836.1)")
+    if where == "page":
+        site.open(page, f"/runs/{run.id}")
+    else:
+        text = report(Reading(agent_with(store=site.store).events(run.id)))
+        (tmp_path / "run.html").write_text(text if where == "report" else text.partition("<script")[0])
+        page.goto((tmp_path / "run.html").as_uri())
+    expect(page.locator("h2:text-is('Notes') + ul li")).to_have_text(notes)
+    assert page.locator("#injected, img[src=x]").count() == 0
+
+
 def test_a_saved_report_opens_nested_work_and_keeps_a_theme(page, site, tmp_path):
     run = site.start("Look around", REORDER.replace("sales()", "delegate('Look')"), call("sales"), "Seen.")
     site.open(page, f"/runs/{run.id}")

@@ -9,7 +9,7 @@ from surefoot.run import Run
 from surefoot.text import counted
 from surefoot.values.codec import readable
 from surefoot.values.preview import call_text, preview
-from surefoot.words import duration, spending, whole_call
+from surefoot.words import brief_notes, duration, spending, whole_call
 
 # The set holds what the person has seen in full already: the texts of plans, and the ids of requests.
 Conclusion = Callable[[Invocation, Run, Set[str]], Status]
@@ -36,6 +36,8 @@ def outcome(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
 
 
 def put_answer(invocation: Invocation, run: Run) -> None:
+    for note in brief_notes(run.notes):
+        invocation.streams.say(f"note: {note}", "yellow")
     if invocation.as_json:
         invocation.streams.put_json(run.to_dict())
     elif run.status == "done" and isinstance(run.answer, str):

@@ -111,6 +111,7 @@ class Story:
             yield f"{'Note' if finish.status == 'done' else 'Error'}: {finish.error}"
         if finish and (finish.answer is not None or not finish.error):
             yield f"{'Answer' if finish.status == 'done' else 'Best attempt'}: {preview(finish.answer, 10 * _VALUE)}"
+        yield from (f"Note: {note}" for note in state.tool_notes)
         yield f"Used: {counted(state.steps_taken, 'step')} in {duration(state.seconds)}, {spending(state.usage)}"
 
 

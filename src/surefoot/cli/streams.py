@@ -166,7 +166,8 @@ class _Warnings(logging.Handler):
         self._streams = streams
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._streams.say(record.getMessage())
+        if record.name != "surefoot.tables":  # Those are the run's notes, which stand beside its answer.
+            self._streams.say(record.getMessage())
 
 
 @contextmanager

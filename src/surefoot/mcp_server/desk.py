@@ -18,6 +18,7 @@ from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import tool
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip, preview
+from surefoot.words import brief_notes
 
 _WAIT = 45.0  # Many clients give up on a call after a minute.
 _ANSWER_LENGTH = 50_000
@@ -132,6 +133,8 @@ class Desk:
     def _view(self, state: RunState, offset: int = 0) -> dict[str, Any]:
         run = run_of(state)
         view = {"id": run.id, "status": run.status, "error": run.error, **_answer(run.answer, offset)}
+        if run.notes:
+            view["notes"] = brief_notes(run.notes)
         view["pending"] = [self._request(run, each) for each in run.pending]
         if any("commands" in each for each in view["pending"]):
             view["next"] = (

@@ -118,6 +118,8 @@ def _without_scripts(reading: Reading) -> Iterator[str]:
     if finish and finish.answer is not None:
         answer = clip(finish.answer, 20_000) if isinstance(finish.answer, str) else preview(finish.answer, 20_000)
         yield f"<h2>Answer</h2><pre>{_text(answer)}</pre>\n"
+    if notes := view(reading, "summary", "", 0)["notes"]:
+        yield f"<h2>Notes</h2><ul>{''.join(f'<li>{_text(note)}</li>' for note in notes)}</ul>\n"
     for plan in reading.plans("")[-10:]:
         yield f"<h2>{_text(heading(plan.accepted))}</h2><pre>{_text(clip(plan.accepted.text, 20_000))}</pre>\n"
     lines = [step_line(step) for step in list(state.steps.values())[:_PLAIN_STEPS]]

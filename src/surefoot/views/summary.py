@@ -10,7 +10,8 @@ from surefoot.values.preview import clip
 from surefoot.views.changes import count_changes
 from surefoot.views.deciding import requests
 from surefoot.views.reading import Reading
-from surefoot.views.values import Data, shown
+from surefoot.views.values import Data, legible, shown
+from surefoot.words import brief_notes
 
 _REQUESTS = 20
 
@@ -39,6 +40,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "states": dict(Counter(map(state_of, steps))),
         "changes": count_changes(reading),
         "answer": shown(finish.answer) if finish and has_answer else None,
+        "notes": list(map(legible, brief_notes(state.tool_notes))),
         "error": clip(finish.error, 8000) if finish and finish.error else None,
         "delay": clip(last.reason, 2000) if isinstance(last, e.RunDelayed) else None,
         "not_undone": [{"step": s.id, "why": clip(s.undo_error, 300)} for s in steps if s.undo_error][:_REQUESTS],

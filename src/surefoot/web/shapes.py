@@ -76,6 +76,7 @@ class Run(_Known):
     steps: list[Step]
     pending: list[Request]
     usage: Usage
+    notes: list[str] = Field(description="What a reader of the answer should know, such as how a table was read.")
     not_undone: dict[str, str]
     notice: str | None = Field(None, description="After a decision: why this server cannot go on with the run.")
 

@@ -43,11 +43,14 @@ export function drawOutcome(run) {
   const standing = run.not_undone.map(({ step, why }) =>
     h("p", h("a", { href: link({ step }) }, `Step ${step}`), `: ${why}`),
   );
+  const notes = run.notes.map((note) => h("li", note));
   return [
     run.error && notice(run.status === "failed" ? "failed" : "cancelled", h(".prose", run.error)),
     run.delay && notice("waiting", h(".prose", run.delay)),
     standing.length > 0 && notice("waiting", h("strong", "These changes could not be undone"), standing),
     run.answer &&
       h("section.answer", { "aria-label": "Answer" }, h("h2", isDone ? "Answer" : "Best attempt"), value(run.answer)),
+    run.notes.length > 0 &&
+      h("section.answer.notes", { "aria-label": "Notes" }, h("h2", "Notes"), h("ul", notes)),
   ];
 }
