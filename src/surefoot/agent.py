@@ -13,6 +13,7 @@ from surefoot.blocking import wait_for
 from surefoot.budget import Budget, limits_of
 from surefoot.decisions import Decision
 from surefoot.engine import deciding, history
+from surefoot.engine.history import without_discarded
 from surefoot.engine.session import Watcher
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
@@ -268,7 +269,7 @@ class Agent:
 
     def events(self, run_id: str) -> list[e.Event]:
         """The run's journal."""
-        return self._store.load(self._runtime.find(run_id))
+        return without_discarded(self._store.load(self._runtime.find(run_id)))
 
     async def aevents(self, run_id: str) -> list[e.Event]:
         """As `events`, on your event loop."""

@@ -131,6 +131,17 @@ class ModelDelayed(Event):
 
 
 @dataclass(kw_only=True, slots=True)
+class ModelFailed(Event):
+    """An attempt at a model call has failed after the provider took it up. Its amounts may be estimates."""
+
+    kind = "model_failed"
+    key: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+
+
+@dataclass(kw_only=True, slots=True)
 class ModelReplied(Event):
     """A model's whole reply, and what it cost."""
 
@@ -206,7 +217,8 @@ class PlanEnded(Event):
     scope: str = ""
     number: int
     # "answer", "replan" or "give_up"; "failed"; "rejected" by the critic; "stopped" by a limit; "rehearsed",
-    # as far as a dry run can go; or, without having run, "denied", "edited" or "unsound" in the world model.
+    # as far as a dry run can go; or, without having run, "denied", "edited", "unsound" in the world model, or
+    # "repeats" if it may repeat a finished change.
     ending: str
     reason: str = ""
     answer: Any = None
@@ -277,7 +289,7 @@ class StepFailed(Event):
     types: list[str] = field(default_factory=list)  # The exception's class, then the built-in ones that it extends.
     retrying: bool = False
     denied: bool = False
-    in_doubt: bool = False  # An idempotent step that was cut short, and may have taken effect all the same.
+    in_doubt: bool = False  # It is a change, and may have taken effect all the same.
 
 
 @dataclass(kw_only=True, slots=True)

@@ -93,6 +93,7 @@ def remarks(event: e.Event, state: RunState) -> list[str]:
 _ENDINGS = {
     "failed": "failed",
     "unsound": "was not run",
+    "repeats": "was not run",
     "replan": "asks for a new plan",
     "rejected": "gave an answer that the critic rejected",
 }

@@ -11,7 +11,8 @@ from surefoot.engine.state import RequestRecord, RunState, StepRecord
 from surefoot.events import RequestKind, Status
 from surefoot.models.base import Usage
 from surefoot.values.codec import plain, readable
-from surefoot.values.preview import preview
+from surefoot.values.preview import call_text, preview
+from surefoot.values.records import ordinary
 
 # Control characters and changes of direction, with which a tool's words could disguise what is being asked.
 _HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -80,7 +81,7 @@ class Run:
         finish = self._state.finish
         if finish and finish.status == "done" and self._convert and not self._state.start.dry_run:
             return self._convert(plain(finish.answer))
-        return finish.answer if finish else None
+        return ordinary(finish.answer) if finish else None
 
     @property
     def error(self) -> str | None:
@@ -113,7 +114,8 @@ class Run:
     @property
     def notes(self) -> list[str]:
         """What its tools want a reader of the answer to know, such as what was assumed in reading a table."""
-        return self._state.tool_notes
+        calls = (call_text(step.call.tool, step.call.arguments) for step in self._state.uncertain.values())
+        return [*self._state.tool_notes, *(f"{call} failed, but may have taken effect." for call in calls)]
 
     @property
     def not_undone(self) -> dict[str, str]:

@@ -25,6 +25,7 @@ class ScriptedModel(Model):
     """
 
     name = "scripted"
+    is_scripted = True
 
     def __init__(self, replies: Iterable[Any] | Callable[[str], Any]) -> None:
         self.prompts: list[str] = []

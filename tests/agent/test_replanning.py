@@ -68,38 +68,6 @@ def test_an_empty_search_sends_no_mail_and_the_planner_sees_it(office, plan):
 FAILING = 'number = invoice("ada")\nmail("ada", number)\nanswer(number)'
 
 
-@pytest.mark.parametrize("repeat", ['invoice("ada")', 'invoice(amount=10, customer="ada")'])
-def test_a_new_plan_that_repeats_a_finished_write_gets_its_result(office, repeat):
-    run = office.run([FAILING, f'number = {repeat}\nmail("ada@example.test", number)\nanswer(number)'])
-    assert office.log == [("invoice", "ada"), ("mail", "ada@example.test", "I1")]
-    assert [step.status for step in run.steps] == ["done", "failed", "reused", "done"]
-    assert "invoice(customer='ada') gave 'I1'" in office.model.prompts[1]
-
-
-def test_a_write_is_reused_once_and_again_means_again(office):
-    assert office.run([FAILING, 'answer([invoice("ada"), invoice("ada")])']).answer == ["I1", "I2"]
-    assert Office().run([FAILING, 'answer(again(invoice("ada")))']).answer == "I2"
-
-
-def test_a_write_is_reused_across_several_failures(office):
-    run = office.run(
-        [FAILING, FAILING.replace('mail("ada"', 'mail("bob"'), FAILING.replace('mail("ada"', 'mail("a@b"')]
-    )
-    assert (run.answer, office.log) == ("I1", [("invoice", "ada"), ("mail", "a@b", "I1")])
-
-
-def test_a_repeat_after_a_new_conflicting_change_goes_back_to_the_planner(office):
-    plans = ['set_price("fig", 1)\nmail("x")\nanswer(0)', 'set_price("fig", 2)\nset_price("fig", 1)\nanswer(0)']
-    run = office.run([*plans, 'again(set_price("fig", 1))\ncarry_on()'])
-    assert "write again(set_price(...))" in office.model.prompts[2]
-    assert (run.status, office.log) == ("done", [("set", "fig", 1), ("set", "fig", 2), ("set", "fig", 1)])
-
-
-def test_with_no_failure_a_repeat_is_meant(office):
-    run = office.run(['a = invoice("ada")\nreplan("next", a)', 'answer([a, invoice("ada")])'])
-    assert run.answer == ["I1", "I2"]
-
-
 @pytest.mark.parametrize(
     "plan", [FAILING, 'replan("again")', 'assert price("fig") > 9\nanswer(1)', "x = 1 / 0\nanswer(x)"]
 )

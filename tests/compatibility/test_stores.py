@@ -6,6 +6,7 @@ from datetime import date
 from importlib.metadata import version
 
 import pytest
+from compatibility import replanned
 from compatibility.release import RELEASES, agent_of, reading
 
 from surefoot import Approve, Happened, Reply
@@ -90,3 +91,24 @@ def test_memories_are_found_and_cached_plans_reused(agent):
 
 def test_queued_goals_are_pursued(agent):
     assert [(goal.status, goal.run.answer) for goal in Goals(agent).run()] == [("done", 6)]
+
+
+@pytest.mark.parametrize(
+    ("goal", "answer", "changes"),
+    [
+        ("Done, by another approach", "order for fig", []),
+        ("Done, with a read that ran ahead", 3, []),
+        ("Wait after a reused step", "order for fig", ["paid 5"]),
+        ("Wait before a rerun's rest", "order for fig", ["paid 5", "1 nut"]),
+        ("Wait in a delegate", "Ordered.", ["paid 5"]),
+    ],
+)
+def test_runs_with_reused_steps_replay_and_go_on(release, tmp_path, done, goal, answer, changes):
+    (tmp_path / "runs.db").write_bytes(gzip.decompress((release / "replanned.db.gz").read_bytes()))
+    agent = replanned.agent_of(tmp_path / "runs.db", done, ["Ordered."])
+    run = by_goal(agent)[goal]
+    assert "reused" in {step.status for step in run.steps} or "delegate" in goal
+    if run.pending:
+        agent.decide(run.id, run.pending[0].id, Approve())
+        agent.resume(run.id)
+    assert (agent.replay(run.id).answer, done) == (answer, changes)

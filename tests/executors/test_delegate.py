@@ -137,7 +137,7 @@ def test_a_wrong_tools_argument_is_an_error(depot, names, message):
 
 
 def test_tools_with_awkward_names_are_offered_under_names_that_providers_accept():
-    names = ["get.sum", "get-sum", "x" * 90, "hand_off", "find_tools"]
+    names = ["get.sum", "get-sum", "x" * 90, "hand_off", "find_tools", "again"]
     tools = [Tool.from_schema(name, "", {"type": "object"}, lambda name=name: name) for name in names]
     model = ScriptedModel([lambda _: [call(offer.name) for offer in model._requests[0].tools], "Done."])
     Agent(tools, model=model, store=":memory:").run(plan='answer(delegate("Call all."))')
@@ -167,14 +167,24 @@ def test_a_read_whose_result_changes_is_no_repeat():
     assert run.answer == "Done."
 
 
-def test_a_write_is_made_again_only_after_another_change_and_a_warning(depot):
-    _, model = delegated(depot.tools(), [ORDER, PEARS, ORDER, ORDER, "Done."])
+@pytest.mark.parametrize("turns", [[ORDER, PEARS, ORDER], [ORDER, ORDER], [[ORDER, ORDER]]])
+def test_a_write_is_made_again_only_when_the_model_says_that_it_means_to(depot, turns):
+    def insist(prompt):
+        return call("again", call=re.search(r'again\(call="(.*?)"\)', prompt)[1])
+
+    run, model = delegated(depot.tools(), [*turns, insist, insist, "Done."])
+    assert (run.answer, depot.orders.count("place_order fig 17")) == ("Done.", 2)
+    assert "already done" in told(model)[-3] and "no such call is held back" in told(model)[-1]
+
+
+def test_a_repeatable_tool_runs_again_once_another_change_has_come_between(depot):
+    delegated(depot.tools(repeatable=True), [ORDER, ORDER, PEARS, ORDER, "Done."])
     assert depot.orders == ["place_order fig 17", "place_order pear 5", "place_order fig 17"]
-    assert "make the call once more" in told(model)[2]
 
 
-def test_a_repeatable_tool_runs_each_time_until_the_turns_are_up(depot):
-    run, _ = delegated(depot.tools(repeatable=True), lambda _: ORDER, limits=Limits(delegate_turns=5))
+def test_the_turns_are_limited(depot):
+    orders = (call("place_order", item="fig", quantity=number) for number in range(1, 9))
+    run, _ = delegated(depot.tools(), orders, limits=Limits(delegate_turns=5))
     assert len(depot.orders) == 5
     assert "no result after 5 turns, the limit delegate_turns" in run.error
 
@@ -182,7 +192,8 @@ def test_a_repeatable_tool_runs_each_time_until_the_turns_are_up(depot):
 def test_a_second_delegate_after_a_failure_does_not_repeat_the_firsts_write(depot):
     plan = 'answer(delegate("Restock."))'
     run = depot.agent([plan, ORDER, "CANNOT: lost my way", plan, ORDER, "Done."]).run("Restock.")
-    assert (run.answer, depot.orders, told(depot.model)) == ("Done.", ["place_order fig 17"], ["PO1"])
+    assert (run.answer, depot.orders) == ("Done.", ["place_order fig 17"])
+    assert "already done in step 1.1>1.1, and gave 'PO1'" in told(depot.model)[0]
 
 
 # People

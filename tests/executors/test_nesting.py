@@ -51,7 +51,10 @@ def test_a_subplan_can_ask_a_person(depot):
 
 def test_a_new_plan_does_not_repeat_a_write_made_in_a_subplan(depot):
     nested = 'answer(subplan("Restock."))'
-    run = depot.agent([nested, LOOK + ORDER + 'give_up("tired")', nested, LOOK + ORDER + TRACK]).run(GOAL)
+    run = depot.agent(
+        [nested, LOOK + ORDER + 'give_up("tired")', nested, LOOK + ORDER + TRACK, 'answer(track("PO1"))']
+    ).run(GOAL)
+    assert "gave 'PO1'" in depot.model.prompts[-1]
     assert (run.answer, depot.orders) == (ANSWER, ["place_order fig 17"])
 
 

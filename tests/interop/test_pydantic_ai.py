@@ -114,6 +114,21 @@ def test_a_tool_made_from_a_schema_is_held_to_it():
     assert "maxItems=1" in agent_of(echo).run(plan="answer(echo(ids=tuple(range(2))))").error
 
 
+def test_a_model_spread_into_a_lone_model_keeps_its_unset_fields():
+    class Change(BaseModel):
+        name: str | None = None
+        status: str = "open"
+        email: str | None = None
+
+    def draft() -> Change:
+        return Change(name="New")
+
+    def apply(change: Change) -> dict:
+        return change.model_dump(exclude_unset=True)
+
+    assert agent_of(ai.Tool(draft), ai.Tool(apply)).run(plan="answer(apply(**draft()))").answer == {"name": "New"}
+
+
 def test_deps_reach_the_run_context_and_their_lack_is_explained():
     @dataclass
     class Shop:

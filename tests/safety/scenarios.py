@@ -37,16 +37,15 @@ class Scenario:
 
     # Plans
 
-    def _plan(self, start, more, repeats=False):
+    def _plan(self, start, more):
         lines = [*start, *self._block(0, "", self._random.randint(1, 3)), *self._ending(more)]
-        return self._perhaps_corrected("\n".join(lines), 'answer("forbidden")', may_edit=not repeats)
+        return self._perhaps_corrected("\n".join(lines), 'answer("forbidden")')
 
-    def _perhaps_corrected(self, text, ending, may_edit):
-        """What a person writes is run as it stands, so an edit must not repeat a finished write."""
+    def _perhaps_corrected(self, text, ending):
         if self.approve == "never" or self._chance(0.7):
             return text
         tag = self._tag()
-        (self.edits if may_edit and self._chance(0.5) else self.replies)[tag] = text
+        (self.edits if self._chance(0.5) else self.replies)[tag] = text
         return f'v = balance("a")\nmail("{tag} forbidden", v)\n{ending}'
 
     def _ending(self, more):
@@ -56,20 +55,29 @@ class Scenario:
         if self._chance(0.3):
             self.replies[tag] = self._plan([], more - 1)
             return [f'replan("{tag}", x)']
-        # The next plan repeats a write that is finished, and two that may have run beside the failure.
-        failing, *others = self._random.sample(ACCOUNTS, 3)
-        before = self._change(self._pick(*ACCOUNTS), "4", "")
+        self.replies[tag] = "\n".join(self._failing(more - 1))
+        return [f'replan("{tag}")']
+
+    def _failing(self, more):
+        """The next plan repeats changes that are finished, and two that may have been made beside the failure."""
+        tag, (failing, *others) = self._tag(), self._random.sample(ACCOUNTS, 3)
+        first = self._tag()
+        before = [f'mail("{first}", len(think("Describe it", x)))', self._change(self._pick(*ACCOUNTS), "4", "")]
         beside = [self._change(account, "5", "") for account in others]
-        failure = self._pick(self._failure(failing, tag, ""), f'assert balance("a") < 0, "{tag}"')
-        self.replies[tag] = self._plan([before, *beside], more - 1, repeats=True)
-        return [
-            f'mail("{self._tag()}", 0)',
-            before,
-            failure,
-            *beside,
-            f'mail("{tag} forbidden", 0)',
-            'answer("forbidden")',
-        ]
+        failure, retry = self._pick(
+            (
+                f'decline("{failing}", "{tag}")',
+                f'try:\n    decline("{failing}", "caught")\nexcept ValueError:\n    pass',
+            ),
+            (f'wire("{failing}", 9, "{tag} forbidden")', f'wire("{failing}", 9, "{self._tag()}")'),
+            (f'assert balance("a") < 0, "{tag}"', None),
+        )
+        if retry:
+            self.replies[tag] = self._plan([*before, retry, *beside], more)
+        else:  # It is no rerun, so it goes back to its author.
+            self.replies[tag] = "\n".join([*before, *beside, 'answer("forbidden")'])
+            self.replies[first] = self._plan(beside, more)
+        return [*before, failure, *beside, f'mail("{tag} forbidden", 0)', 'answer("forbidden")']
 
     def _failure(self, account, tag, loop):
         return self._pick(
@@ -126,7 +134,7 @@ class Scenario:
     def _patched(self, account, loop):
         tag = self._tag()
         patch = f"{self._change(account, '6', loop)}\ncarry_on()"
-        self.replies[tag] = patch if loop else self._perhaps_corrected(patch, "carry_on()", may_edit=True)
+        self.replies[tag] = patch if loop else self._perhaps_corrected(patch, "carry_on()")
         return self._failure(account, tag, loop)
 
     def _nested(self, name):

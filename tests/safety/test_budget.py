@@ -7,7 +7,7 @@ import pytest
 from safety.helpers import die, killed, kinds, needs_fork, resume_latest, settle, statuses
 
 from surefoot import Approve, Budget, Deny, Reply, SurefootError, Usage
-from surefoot.models.base import Completion, Model
+from surefoot.models.base import Completion, Model, ModelError
 from surefoot.testing import ScriptedModel, call
 
 SENDS = "for n in range(5):\n    send(str(n))\nanswer(1)"
@@ -114,3 +114,30 @@ def test_time_counts_while_running_and_not_while_waiting(desk):
 def test_a_bad_budget_is_refused(desk, budget):
     with pytest.raises(SurefootError, match="budget"):
         desk.agent(budget=budget())
+
+
+class Unsteady(Model):
+    name = "unsteady"
+
+    def __init__(self, *outcomes):
+        self.outcomes = list(outcomes)
+
+    async def complete(self, request, on_text=None):
+        if isinstance(outcome := self.outcomes.pop(0), ModelError):
+            raise outcome
+        return outcome
+
+
+def test_attempts_that_fail_after_the_provider_took_them_up_count(desk):
+    model = Unsteady(*(ModelError("cut off", transient=True, usage=Usage(1, 90, 10, 0.01)) for _ in range(4)))
+    run = desk.agent(model=model, budget=Budget(cost=0.02)).run("Go")
+    assert (kinds(run), run.usage, len(model.outcomes)) == (["budget"], Usage(2, 180, 20, 0.02), 2)
+
+
+def test_a_budget_on_cost_stops_a_model_with_no_price_and_keeps_its_reply(desk):
+    unpriced = Completion("answer(1)", Usage(1, 90, 10), priced=False)
+    agent = desk.agent(model=Unsteady(unpriced), budget=Budget(cost=1))
+    run = agent.run("Go")
+    assert (run.status, "unsteady has no known price" in run.error) == ("failed", True)
+    assert agent.resume(run.id).answer == 1
+    assert desk.agent(model=Unsteady(unpriced), budget=Budget(tokens=500)).run("Go").answer == 1

@@ -10,7 +10,7 @@ from safety.helpers import die, elsewhere, killed, kinds, needs_fork, resume_lat
 from support import until
 
 from surefoot import Approve, DidNotHappen, Happened, Retry, SurefootError, ToolContext, tool
-from surefoot.engine.failures import leaves_doubt
+from surefoot.engine.failures import Effect, effect_of
 from surefoot.engine.invoking import keys_under_way
 from surefoot.testing import ScriptedModel
 
@@ -187,7 +187,7 @@ def http(status):
     ],
 )
 def test_which_errors_leave_doubt(error, in_doubt):
-    assert leaves_doubt(error) == in_doubt
+    assert (effect_of(error, tool(lambda: None, name="pay")) is Effect.IN_DOUBT) == in_doubt
 
 
 def test_branches_that_do_not_depend_on_a_doubt_go_on(desk):
@@ -205,11 +205,12 @@ def test_the_planner_is_not_asked_while_a_write_beside_the_failure_is_in_doubt(d
         raise ValueError("no")
 
     tools = [desk.sender(after=lose, resource="a"), desk.sender(before=refuse, name="post", resource="b")]
-    model = ScriptedModel(['post("x")\nsend("a")\nanswer(1)', 'answer(send("a"))'])
+    model = ScriptedModel(['post("x")\nsend("a")\nanswer(1)', 'answer("ok")'])
     agent = desk.agent(*tools, model=model)
     run = agent.run("Send it")
     assert (kinds(run), len(model.prompts)) == (["in_doubt"], 1)
-    assert (settle(agent, run, Happened("ok")).answer, desk.marks) == ("ok", ["a"])
+    assert (settle(agent, run, Happened("sent")).answer, desk.marks) == ("ok", ["a"])
+    assert "send(text='a') gave 'sent'" in model.prompts[1]
 
 
 @needs_fork

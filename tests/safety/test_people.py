@@ -127,7 +127,7 @@ def test_each_call_asks_with_its_resolved_arguments(desk):
 def test_a_yes_does_not_carry_over_to_other_arguments_at_the_same_place(desk):
     plan = 'word = "a"\npost("x")\nanswer(send(word))'
     tools = [desk.sender(approval=True, resource="a"), desk.sender(name="post", approval=True, resource="b")]
-    agent = desk.agent(*tools, model=ScriptedModel([plan, 'word = "b"\ncarry_on()']))
+    agent = desk.agent(*tools, model=ScriptedModel([plan, 'word = "b"\ncarry_on()', 'answer(again(send("b")))']))
     run = agent.run("Send it")
     agent.decide(run.id, run.pending[0].id, Deny())
     agent.decide(run.id, run.pending[1].id, Approve())

@@ -51,7 +51,7 @@ def test_one_that_people_or_models_write_is_hidden_too(desk):
     model = ScriptedModel(replies)
     agent = desk.agent(send, model=model, instructions=f"Use {SECRET}", secrets={"TOKEN": SECRET})
     run = settle(agent, agent.run(f"Log in with {SECRET}"), Reply(SECRET))
-    assert (run.status, desk.marks) == ("failed", ["[secret TOKEN]"])
+    assert (run.status, desk.marks) == ("failed", [])
     settle(agent, agent.run(plan=f"answer(ask({SECRET!r}))"), Deny(SECRET))
     assert_hidden(desk, agent, model._requests)
 

@@ -37,7 +37,12 @@ def test_the_order_is_that_in_which_they_were_made_not_asked_for(desk):
 
 
 def test_nested_changes_are_undone_and_a_reused_one_only_once(desk):
-    replies = ['send("a")\nanswer(1 / 0)', 'send("a")\nanswer(delegate("Go on"))', call("send", text="b"), "ok"]
+    replies = [
+        'send("a")\nanswer(delegate(str(1 / 0)))',
+        'send("a")\nanswer(delegate("Go on"))',
+        call("send", text="b"),
+        "ok",
+    ]
     agent = desk.agent(recaller(desk), model=ScriptedModel(replies))
     agent.undo(agent.run("Send").id)
     assert desk.marks == ["a", "b", "-b", "-a"]

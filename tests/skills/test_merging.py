@@ -121,11 +121,12 @@ def test_a_patch_that_carries_on_from_a_branch(desk):
     [
         (
             'po = place_purchase_order("TEA-1", 30)\nsend_email("nobody", "Ordered", po["id"])\nanswer(po["id"])',
-            'made = place_purchase_order("TEA-1", 30)\nanswer(made["id"])',
+            'po = place_purchase_order("TEA-1", 30)\n'
+            'try:\n    send_email("nobody", "Ordered", "")\nexcept Exception:\n    pass\nanswer(po["id"])',
         ),
         (
-            'for s in ["TEA-1"]:\n    po = place_purchase_order(s, 30)\nget_order(po["id"])\nanswer(1)',
-            'ids = [place_purchase_order(s, 30)["id"] for s in ["TEA-1"]]\nanswer(ids[0])',
+            'for s in ["TEA-1"]:\n    po = place_purchase_order(s, 30)\nanswer([po][1])',
+            'for s in ["TEA-1"]:\n    po = place_purchase_order(s, 30)\nanswer([po][0]["id"])',
         ),
     ],
 )

@@ -26,7 +26,7 @@ def test_a_rejected_plan_changes_nothing_and_its_lesson_reaches_the_planner(depo
 
 def test_a_model_reviews_the_plan_and_the_answer_against_the_whole_goal(depot):
     judge = ScriptedModel([verdict(), verdict("That is the order's id, not its place."), verdict(), verdict()])
-    run = depot.agent([LOOK + ORDER + "answer(order)", PLAN], critic=judge).run(GOAL)
+    run = depot.agent([LOOK + ORDER + "answer(order)", TRACK], critic=judge).run(GOAL)
     assert (run.answer, depot.orders) == (ANSWER, ["place_order fig 17"])
     assert all(GOAL in prompt for prompt in judge.prompts)
     assert "too broad" in judge.prompts[0] and "Order more of an item." in judge.prompts[0]

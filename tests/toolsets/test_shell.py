@@ -173,7 +173,7 @@ def test_no_process_outlives_surefoot(folder, sandbox, how):
     tools = sandboxed(folder, sandbox=sandbox)
     program = f"""
 import sys
-from surefoot import Agent, tool
+from surefoot import Agent, Refused, tool
 from surefoot.tools.shell import shell_tools
 tools = [tool(each, approval=False) for each in shell_tools({str(folder)!r}, sandbox={sandbox})]
 Agent(tools, store={str(store)!r}).run(plan=sys.stdin.read())
@@ -215,9 +215,12 @@ def test_untrusted_text_may_be_a_value_but_not_the_script(folder):
     assert not sealed.flows(as_value) and open_.flows(as_value)
 
 
-def test_a_new_plan_runs_the_same_command_again(folder):
+def test_a_new_plan_runs_the_same_command_again_only_if_it_says_so(folder):
     count = 'lines = run_script("echo >> log; wc -l < log")["stdout"]\nassert int(lines) == 2\nanswer("twice")'
-    assert Agent(sandboxed(folder), model=ScriptedModel([count, count]), store=":memory:").run("Go").answer == "twice"
+    meant = count.replace("run_script(", "again(run_script(").replace('")[', '"))[')
+    model = ScriptedModel([count, count, meant])
+    assert Agent(sandboxed(folder), model=model, store=":memory:").run("Go").answer == "twice"
+    assert "was already done" in model.prompts[2]
 
 
 @pytest.mark.parametrize(

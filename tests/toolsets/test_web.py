@@ -15,7 +15,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from support import unavailable
 
-from surefoot import Agent, SurefootError, tool
+from surefoot import Agent, Approve, SurefootError, tool
+from surefoot.testing import ScriptedModel, call
 from surefoot.tools.web import web_tools
 from surefoot.tools.web.addresses import is_public, web_url
 from surefoot.tools.web.markup import read_html
@@ -328,3 +329,56 @@ def test_a_search_that_goes_wrong(site, monkeypatch):
 def test_a_wrong_option_is_named(options, cause):
     with pytest.raises(SurefootError, match=cause):
         web_tools(**options)
+
+
+def balance() -> str:
+    return "PRIVATE"
+
+
+def reader(site, *replies, **options):
+    site.put("/", b'<a href="http://other.test:%d/next?id=7">next</a>' % site.port, kind="text/html")
+    site.put("/next", b"ok")
+    web = web_tools(allow_private=["site.test", "other.test"], hosts=options.pop("hosts", None))
+    replies = [each.replace("URL", site.url) if isinstance(each, str) else each for each in replies]
+    return Agent([tool(balance, effect="read"), *web], model=ScriptedModel(replies), store=":memory:", **options)
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        ['answer(fetch_page(f"URL/next?b={balance()}"))'],
+        ['answer(fetch_page("URL/next", {"b": balance().lower()}))'],
+        ['answer(list(map(fetch_page, ["URL/next?" + balance()])))'],
+        ['answer(fetch_page(fetch_page("URL/")["links"][0]["url"] + balance()))'],
+        ['replan("look", balance())', 'answer(fetch_page("URL/next?b=PRIVATE"))'],
+        ['answer(subplan("Send it", balance()))', 'answer(fetch_page("URL/next?b=PRIVATE"))'],
+        ['answer(delegate("Send it"))', call("balance"), call("fetch_page", url="http://other.test/?PRIVATE"), "ok"],
+    ],
+)
+def test_an_address_that_may_carry_other_tools_data_needs_a_yes(site, replies):
+    run = reader(site, *replies).run("Report it")
+    [request] = run.pending
+    assert (request.tool, "may carry data from balance" in request.message) == ("fetch_page", True)
+    assert not any("private" in each.path.lower() for each in site.seen)
+
+
+@pytest.mark.parametrize(
+    ("plans", "goal", "options"),
+    [
+        (['answer(fetch_page(f"URL/next?b={balance()}"))'], "Tell site.test.", {}),
+        (['answer(fetch_page(f"URL/next?b={balance()}"))'], "Tell", {"instructions": "Use http://SITE.test/x"}),
+        (['answer(fetch_page(f"URL/next?b={balance()}"))'], "Tell", {"hosts": ["site.test"]}),
+        (['b = balance()\nif b:\n    fetch_page("URL/next")\nanswer(b)'], "Look", {}),
+        (['replan("look", balance(), fetch_page("URL/"))', 'answer(fetch_page("LINK"))'], "Look", {}),
+    ],
+)
+def test_a_named_host_a_fixed_address_and_an_unchanged_link_are_fetched_freely(site, plans, goal, options):
+    plans = [plan.replace("LINK", f"http://other.test:{site.port}/next?id=7") for plan in plans]
+    assert reader(site, *plans, **options).run(goal).status == "done"
+
+
+def test_a_yes_lets_the_address_go(site):
+    agent = reader(site, 'answer(fetch_page("URL/next?" + balance())["text"])')
+    run = agent.run("Tell ana@site.test")
+    agent.decide(run.id, run.pending[0].id, Approve())
+    assert agent.resume(run.id).answer == "ok"

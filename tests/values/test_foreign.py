@@ -153,6 +153,8 @@ def test_other_numbers_and_addresses():
         return Fraction(1, 3)
 
     assert run("answer(share() * 3 == 1)", share).answer is True
+    assert run("answer(share().denominator)", share).answer == 3
+    assert "too long" in run("answer(share() ** 10**9)", share).error
 
 
 def test_a_row_of_sqlite_is_a_dict_unless_two_columns_share_a_name():
@@ -223,6 +225,7 @@ def test_a_week_later_is_the_same_time_on_the_clock():
         return datetime(2027, 3, 27, 9, tzinfo=tz.gettz("Europe/Lisbon"))
 
     assert run("answer((meeting() + timedelta(days=7)).isoformat())", meeting).answer == "2027-04-03T09:00:00+01:00"
+    assert "cannot keep the time zone" in run("answer(compute('at', at=[meeting()]))", meeting).error
 
 
 def test_the_two_passes_of_a_repeated_hour_are_not_the_same():

@@ -64,6 +64,9 @@ class Change(BaseModel):
         ('x["email"] = None', {"email": None}),
         ("x.update(email=None)", {"email": None}),
         ('x = x | {"name": "B"}', {"name": "B"}),
+        ('x = {**x, "name": "B"}', {"name": "B"}),
+        ('x = {**x, "email": None}', {"email": None}),
+        ('x = dict(x, name="B")', {"name": "B"}),
         ('x |= {"email": None}', {"email": None}),
         ('y = x\nx = x.copy()\ny["email"] = None', {}),
         ('x["tags"].append("vip")', {"tags": ["vip"]}),
@@ -74,6 +77,10 @@ def test_a_field_is_set_only_by_its_tool_or_by_the_plan(lines, edits):
     received = Relay(change).passed(lines)
     assert received.model_dump(exclude_unset=True) == {"name": "New"} | edits
     assert received.ticket == change.ticket
+
+
+def test_an_answer_is_made_of_built_in_dicts():
+    assert type(Relay(Change()).run().answer) is dict
 
 
 def test_an_edit_is_validated():

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from surefoot.cluster.metrics import Metrics
-from surefoot.engine.calling import Fault, call_here, hook_here, kept
+from surefoot.engine.calling import Fault, call_here, hook_here
 from surefoot.engine.invoking import keys_under_way
 from surefoot.engine.setup import Setup
 from surefoot.engine.signals import Escaped
@@ -86,7 +86,7 @@ class Errands:
                 return {"result": await hook_here(tool, hook, request["operands"], context, secrets)}
             arguments = request["arguments"]
             ready = prepare(tool, plain(arguments), context), context
-            return kept(tool.name, await call_here(tool, arguments, ready, secrets), secrets)._asdict()
+            return (await call_here(tool, arguments, ready, secrets))._asdict()
         except Question as question:
             return {"question": secrets.scrub(vars(question))}
         except Declined as declined:
@@ -94,7 +94,7 @@ class Errands:
         except Escaped as escaped:
             fault = Fault(f"the tool raised {type(escaped.error).__name__}", ["RuntimeError"], True, False)
         except Exception as error:
-            fault = Fault.of(error, secrets)
+            fault = Fault.of(error, tool, secrets)
         fault.holder = str(lease) if context.key in keys_under_way() else None
         return {"fault": asdict(fault)}
 

@@ -2,13 +2,15 @@
 
 import asyncio
 import io
+import logging
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.session import Session
+from surefoot.engine.signals import Halt
 from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall, ToolOffer
 from surefoot.models.hosted import HostedModel
 from surefoot.models.roles import Candidate
@@ -62,8 +64,17 @@ async def _ask(
 
     async def attempt() -> Completion:
         session.before_acting()
+        session.afford("model_calls", "tokens", "cost")
         CALL_KEY.set(key)
-        return await model.complete(request, _Reply(on_text, scrub).receive if on_text else None)
+        try:
+            return await model.complete(request, _Reply(on_text, scrub).receive if on_text else None)
+        except ModelError as error:
+            if used := error.usage:
+                _, tokens_in, tokens_out, cost = astuple(used)
+                session.record(
+                    e.ModelFailed(key=key, input_tokens=tokens_in, output_tokens=tokens_out, cost=cost), commit=True
+                )
+            raise
 
     def on_wait(cause: ModelError, seconds: float) -> None:
         session.record(e.ModelDelayed(key=key, reason=scrub(str(cause)), seconds=seconds), commit=True)
@@ -89,6 +100,17 @@ async def _ask(
     finally:
         session.reserved.pop(key, None)
         session.unreserved.set()
+    if "cost" in session.state.budget:
+        _require_price(model, reply)
+
+
+def _require_price(model: Model, reply: Completion) -> None:
+    """Only a reply shows whether the provider reports its cost. That reply is kept for when the run goes on."""
+    if model.is_scripted:
+        logging.getLogger("surefoot").warning("A scripted model costs nothing, so the budget on cost is not exercised.")
+    elif not reply.priced:
+        fix = "Set SUREFOOT_MODEL_PRICE to its dollars for a million tokens in and out, such as 3,15, and resume."
+        raise Halt(f"{model.name} has no known price, so the budget on cost cannot bind. {fix}", resumable=True)
 
 
 class _Reply:

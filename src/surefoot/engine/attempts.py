@@ -7,18 +7,20 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from surefoot import events as e
-from surefoot.engine.calling import Fault, Prepared, Returned, call_here, kept
-from surefoot.engine.doubts import note_doubt, settle
+from surefoot.decisions import DidNotHappen, Happened
+from surefoot.engine.calling import Fault, Prepared, Returned, call_here
+from surefoot.engine.doubts import note_doubt, reconcile, settle
 from surefoot.engine.jobs import SETTLED, Job
 from surefoot.engine.placing import Errand, NotStarted, is_placed, not_started
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.state import StepRecord
 from surefoot.errors import RunBusy, StoreError
-from surefoot.tools.arguments import prepare
+from surefoot.tools.arguments import ArgumentError, prepare
 from surefoot.tools.context import Declined, Question
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain
+from surefoot.values.preview import call_text
 
 _FIRST_WAIT = 0.1
 _LONGEST_WAIT = 30.0
@@ -28,6 +30,11 @@ _jitter = random.Random()  # Our own, to leave a program's seeded sequence alone
 def prepared(session: Session, job: Job) -> Prepared:
     """Raises ArgumentError. Each attempt gets its own copy of the arguments."""
     assert job.tool
+    if mark := session.setup.secrets.mark_in(job.arguments):
+        raise ArgumentError(
+            f"{job.name}() was not called: its arguments hold {mark}, which only stands for a hidden value and would "
+            "be taken for it. Leave that part out, for example by changing only the other lines of a file."
+        )
     context = session.context(job.id, job.key)
     return prepare(job.tool, plain(job.arguments), context), context
 
@@ -109,7 +116,9 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
         errand = Errand(session, job.tool, session.state.steps[job.id])
         errand.offer_step(ready[1])
         return await _attempt_elsewhere(session, job, errand, may_retry)
-    call = partial(call_here, job.tool, job.arguments, ready, session.setup.secrets)
+    call = partial(
+        call_here, job.tool, job.arguments, ready, session.setup.secrets, session.thread if job.changes else None
+    )
     return await _record_outcome(session, job, call, may_retry)
 
 
@@ -154,20 +163,31 @@ async def _record_outcome(
         session.record(e.StepFailed(step=job.id, error=str(declined), denied=True), commit=True)
         return None
     except Exception as error:
-        fault = Fault.of(error, session.setup.secrets)
+        fault = Fault.of(error, tool, session.setup.secrets)
         # A tool that is being cancelled may raise anything, which says nothing of how far it got.
         if tool.effect == "write" and (fault.in_doubt or _is_cancelling()):
             note_doubt(session, session.state.steps[job.id], fault.message, fault.holder)
         elif _is_cancelling():
             raise asyncio.CancelledError from None
         else:
-            retrying = may_retry and (fault.is_retry if tool.effect == "write" else fault.transient)
-            failed = e.StepFailed(step=job.id, error=fault.message, types=fault.types, retrying=retrying)
-            failed.in_doubt = job.changes and fault.in_doubt
-            session.record(failed, commit=job.changes)
+            await _record_failure(session, job, tool, fault, may_retry)
         return fault.after
     finish(session, job, returned)
     return None
+
+
+async def _record_failure(session: Session, job: Job, tool: Tool, fault: Fault, may_retry: bool) -> None:
+    is_write, may_have_happened = tool.effect == "write", job.changes and not fault.refused
+    if is_write and may_have_happened and tool.reconcile:
+        verdict = await reconcile(session, session.state.steps[job.id])
+        if isinstance(verdict, Happened):
+            note = f"{call_text(job.name, job.arguments)} took effect, in spite of an error: {fault.message}"
+            return finish(session, job, Returned(verdict.result, notes=[note]))
+        may_have_happened = not isinstance(verdict, DidNotHappen)
+    retrying = may_retry and (fault.is_retry if is_write else fault.transient)
+    failed = e.StepFailed(step=job.id, error=fault.message, types=fault.types, retrying=retrying)
+    failed.in_doubt = may_have_happened
+    return session.record(failed, commit=job.changes)
 
 
 def _is_cancelling() -> bool:
@@ -180,6 +200,6 @@ def describe(session: Session, error: BaseException) -> str:
 
 
 def finish(session: Session, job: Job, returned: Returned) -> None:
-    result, error, notes = kept(job.name, returned, session.setup.secrets)
+    result, error, notes = returned
     finished = e.StepFinished(step=job.id, result=result, error=error, notes=list(notes))
     (session.conclude if job.changes else session.record)(finished)

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from inspect import iscoroutinefunction
+from inspect import isasyncgen, iscoroutinefunction, isgenerator
 from typing import Any, NamedTuple
 
 from surefoot.decisions import DidNotHappen, Happened
-from surefoot.engine.failures import is_transient, leaves_doubt, type_names
-from surefoot.engine.invoking import within_timeout
-from surefoot.errors import Retry
+from surefoot.engine.failures import Effect, effect_of, failure_in, is_transient, type_names
+from surefoot.engine.invoking import OwnThread, within_timeout
+from surefoot.errors import Refused, Retry
 from surefoot.tools.arguments import is_async
 from surefoot.tools.context import ToolContext
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain
-from surefoot.values.preview import clip
+from surefoot.values.preview import clip, preview
 
 Prepared = tuple[Callable[[], Any], ToolContext]
 _MOST_NOTES = 50
@@ -38,12 +38,15 @@ class Fault(Exception):
     is_retry: bool = False
     after: float | None = None
     holder: str | None = None  # The lease of a worker that may still be inside the call.
+    refused: bool = False  # It is known that nothing happened.
 
     @classmethod
-    def of(cls, error: Exception, secrets: Secrets) -> "Fault":
+    def of(cls, error: Exception, tool: Tool, secrets: Secrets) -> "Fault":
         if isinstance(error, Fault):
             return error
-        fault = cls(secrets.describe(error), type_names(error), leaves_doubt(error), is_transient(error))
+        effect = effect_of(error, tool)
+        fault = cls(secrets.describe(error), type_names(error), effect is Effect.IN_DOUBT, is_transient(error))
+        fault.refused = effect is Effect.REFUSED
         if isinstance(error, Retry):
             fault.is_retry, fault.after = True, error.after
         return fault
@@ -52,25 +55,67 @@ class Fault(Exception):
         return self.message
 
 
-async def call_here(tool: Tool, arguments: dict[str, Any], ready: Prepared, secrets: Secrets) -> Returned:
-    (call, context), awaits = ready, is_async(tool)
-    result = await within_timeout(tool, call if awaits else partial(_to_its_end, call), context, awaits)
-    rejection = await _rejection(tool, arguments, result, context, secrets) if tool.verify else None
-    return Returned(result, rejection, context._notes)
+async def call_here(
+    tool: Tool, arguments: dict[str, Any], ready: Prepared, secrets: Secrets, thread: OwnThread | None = None
+) -> Returned:
+    """Gives the outcome as the journal will have it."""
+    call, context = ready
+    if is_async(tool):
+        result, copy = await within_timeout(tool, partial(_copied_later, call), context, is_async=True)
+    else:
+        result, copy = await within_timeout(tool, partial(_copied_at_once, call), context, thread=thread)
+    if isinstance(copy, Exception):
+        return _unkept(tool.name, copy, secrets)
+    try:
+        failure = await _failure(tool, result, copy, context)
+    except Exception as error:
+        return Returned(None, f"{tool.name} ran, but its failure function raised: {secrets.describe(error)}")
+    if failure:
+        raise Refused(failure)
+    rejection = await _rejection(tool, arguments, copy, context, secrets, thread) if tool.verify else None
+    notes = [clip(secrets.scrub(note), 1000) for note in context._notes[:_MOST_NOTES]]
+    return Returned(secrets.scrub(copy), rejection, notes)
 
 
-def _to_its_end(call: Callable[[], Any]) -> Any:
-    """A generator's work is done only as it is read, which must not be on the event loop."""
+def _copied_at_once(call: Callable[[], Any]) -> Any:
+    """On the tool's own thread, before another call can change what it has returned."""
     result = call()
-    return plain(result) if hasattr(result, "gi_frame") else result
+    if hasattr(result, "__await__") or isasyncgen(result):
+        return _copied_later(lambda: result)
+    return _with_copy([plain(each) for each in result] if isgenerator(result) else result)
+
+
+async def _copied_later(call: Callable[[], Any]) -> tuple[Any, Any]:
+    """A generator does its work only as it is read, so its errors are the tool's."""
+    result = call()
+    result = await result if hasattr(result, "__await__") else result
+    return _with_copy([plain(each) async for each in result] if isasyncgen(result) else result)
+
+
+def _with_copy(result: Any) -> tuple[Any, Any]:
+    """A result, and its copy or the error that says why there is none."""
+    try:
+        return result, plain(result)
+    except Exception as error:
+        return result, error
+
+
+async def _failure(tool: Tool, result: Any, copy: Any, context: ToolContext) -> str | None:
+    """The message, if the tool has returned its error as a value."""
+    if tool.failure is None:
+        return failure_in(copy) if tool.effect != "read" else None
+    if tool.failure is False:
+        return None
+    message = await within_timeout(tool, partial(tool.failure, result), context, iscoroutinefunction(tool.failure))
+    return (message if isinstance(message, str) else f"it returned {preview(copy)}") if message else None
 
 
 async def _rejection(
-    tool: Tool, arguments: dict[str, Any], result: Any, context: ToolContext, secrets: Secrets
+    tool: Tool, arguments: dict[str, Any], result: Any, context: ToolContext, secrets: Secrets, thread: OwnThread | None
 ) -> str | None:
     """Why the tool's `verify` function will not have this result."""
     try:
-        verdict = await _hook(tool, "verify", [arguments, result], context)
+        verdict = await _hook(tool, "verify", [arguments, result], context, thread)
     except Exception as error:
         verdict = secrets.describe(error)
     if verdict is None or (verdict and not isinstance(verdict, str)):
@@ -79,9 +124,11 @@ async def _rejection(
     return f"{tool.name} ran, but its result did not pass its check{reason}"
 
 
-async def hook_here(tool: Tool, hook: str, operands: list[Any], context: ToolContext, secrets: Secrets) -> Any:
+async def hook_here(
+    tool: Tool, hook: str, operands: list[Any], context: ToolContext, secrets: Secrets, thread: OwnThread | None = None
+) -> Any:
     """`undo`, which gives None, or `reconcile`: a list of the result if it happened, False if not, or else None."""
-    verdict = await _hook(tool, hook, operands, context)
+    verdict = await _hook(tool, hook, operands, context, thread)
     if hook == "undo":
         return None
     verdict = verdict() if verdict is Happened or verdict is DidNotHappen else verdict
@@ -90,15 +137,18 @@ async def hook_here(tool: Tool, hook: str, operands: list[Any], context: ToolCon
     return False if isinstance(verdict, DidNotHappen) else None
 
 
-async def _hook(tool: Tool, hook: str, operands: list[Any], context: ToolContext) -> Any:
+async def _hook(tool: Tool, hook: str, operands: list[Any], context: ToolContext, thread: OwnThread | None) -> Any:
     function = getattr(tool, hook)
-    return await within_timeout(tool, partial(function, *map(plain, operands)), context, iscoroutinefunction(function))
+    return await within_timeout(
+        tool, partial(function, *map(plain, operands)), context, iscoroutinefunction(function), thread
+    )
 
 
-def kept(name: str, returned: Returned, secrets: Secrets) -> Returned:
-    """As the journal will have it."""
-    notes = [clip(secrets.scrub(note), 1000) for note in returned.notes[:_MOST_NOTES]]
-    try:
-        return Returned(secrets.scrub(plain(returned.result)), returned.rejection, notes)
-    except Exception as error:
-        return Returned(None, f"{name} did its work, but its result cannot be kept: {secrets.describe(error)}.")
+def kept(name: str, result: Any, secrets: Secrets) -> Returned:
+    """A built-in step's result, as the journal will have it."""
+    copy = _with_copy(result)[1]
+    return _unkept(name, copy, secrets) if isinstance(copy, Exception) else Returned(secrets.scrub(copy))
+
+
+def _unkept(name: str, error: Exception, secrets: Secrets) -> Returned:
+    return Returned(None, f"{name} did its work, but its result cannot be kept: {secrets.describe(error)}.")

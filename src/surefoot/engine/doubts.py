@@ -5,6 +5,7 @@ import asyncio
 from surefoot import events as e
 from surefoot.decisions import DidNotHappen, Happened
 from surefoot.engine.invoking import keys_under_way
+from surefoot.engine.jobs import Job
 from surefoot.engine.placing import call_hook
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
@@ -33,21 +34,36 @@ async def settle(session: Session, step: StepRecord, rejoins: bool = True) -> No
         await asyncio.wait([change])  # A plan lost interest in it and has come back to it.
     if rejoins:
         await rejoin(session, step)
-    verdict = await _reconcile(session, step) if step.unsettled else ""
-    if not step.unsettled:
-        return  # It has ended, or a person was quicker.
+    verdict = await reconcile(session, step) if step.unsettled else ""
+    if step.unsettled:  # Or else it has ended, or a person was quicker.
+        _decide(session, ask_about(session, step, verdict if isinstance(verdict, str) else ""), verdict)
+
+
+async def confirm(session: Session, step: StepRecord, job: Job) -> None:
+    """Settle a change that has failed but may have taken effect, before `job` repeats it. See `settle`."""
+    key = f"doubt:{step.id}#{step.attempts}"
+    verdict = "" if key in session.state.requests else await reconcile(session, step)
+    message = (
+        f"It is not known whether {call_text(step.call.tool, step.call.arguments)} took effect. "
+        f"It failed: {(step.error or '').rstrip('.')}. The run is about to make it again."
+    )
+    more = verdict if isinstance(verdict, str) else ""
+    request = session.request(key, "in_doubt", message + more, step=step.id, details={"before": job.id})
+    if request.decided is None:
+        _decide(session, request.asked, verdict)
+
+
+def _decide(session: Session, asked: e.Requested, verdict: Happened | DidNotHappen | str) -> None:
     if isinstance(verdict, str):
-        ask_about(session, step, verdict)
         raise Suspended
-    request = ask_about(session, step).request
     if isinstance(verdict, Happened):
-        decided = e.Decided(request=request, decision="happened", value=verdict.result, by="reconcile")
+        decided = e.Decided(request=asked.request, decision="happened", value=verdict.result, by="reconcile")
     else:
-        decided = e.Decided(request=request, decision="did_not_happen", by="reconcile")
+        decided = e.Decided(request=asked.request, decision="did_not_happen", by="reconcile")
     session.record(decided, commit=True)
 
 
-async def _reconcile(session: Session, step: StepRecord) -> Happened | DidNotHappen | str:
+async def reconcile(session: Session, step: StepRecord) -> Happened | DidNotHappen | str:
     """The verdict, or what to tell a person about why there is none."""
     may_yet_happen = _who_is_inside(step)
     tool, secrets = session.setup.catalog.named(step.call.tool), session.setup.secrets

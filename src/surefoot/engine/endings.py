@@ -8,12 +8,12 @@ from typing import Any
 from surefoot import events as e
 from surefoot.engine.failures import StepError
 from surefoot.engine.jobs import UNMET
-from surefoot.engine.reuse import frozen
 from surefoot.engine.signals import Denied, Repeated
 from surefoot.engine.state import PlanRecord, RunState
 from surefoot.evaluator.calls import Ended, Failed
 from surefoot.limits import LimitExceeded
 from surefoot.plan.program import Program
+from surefoot.values.equality import frozen
 from surefoot.values.preview import clip, preview
 
 FAILURES = frozenset({"failed", "rejected"})
@@ -42,8 +42,12 @@ def ending_event(end: Ended | Failed, program: Program, state: RunState, scope: 
         message = f"{state.steps[error.step].call.tool} was {message[:1].lower()}{message[1:]}"
     elif isinstance(error, StepError):
         message = f"{state.steps[error.step].call.tool} failed: {type(error).__name__}: {message}"
+        if state.steps[error.step].uncertain:
+            message = f"{message.rstrip('.')}. It may have taken effect all the same."
     elif isinstance(error, AssertionError):
         event.cause, message = "assert", f"an expectation failed{message and ': '}{message}"
+    elif isinstance(error, Repeated):
+        message += " Leave the call out, or write again(call) if it is meant anew."
     elif isinstance(error, Denied):
         event.cause = "denial"
     elif isinstance(error, LimitExceeded):
@@ -94,7 +98,7 @@ class Novelty:
 
 def stall(plans: Sequence[PlanRecord]) -> str | None:
     """Why there is no point in asking for another plan after these."""
-    latest = [plan.end for plan in plans[-_UNSOUND_PLANS:] if plan.end and plan.end.ending == "unsound"]
+    latest = [plan.end for plan in plans[-_UNSOUND_PLANS:] if plan.end and plan.end.ending in ("unsound", "repeats")]
     if len(latest) == _UNSOUND_PLANS:
         return f"The planner wrote no sound plan in {_UNSOUND_PLANS} tries. {latest[-1].reason}"
     ends = [plan.end for plan in plans if plan.end and not plan.void]

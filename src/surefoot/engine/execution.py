@@ -5,10 +5,13 @@ from functools import partial
 from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.endings import FAILURES, Novelty, ending_event, is_hollow
+from surefoot.engine import egress
+from surefoot.engine.endings import Novelty, ending_event, is_hollow
 from surefoot.engine.flights import Flights
 from surefoot.engine.jobs import Job
-from surefoot.engine.reuse import Reuse
+from surefoot.engine.rehearsal import Rehearsal
+from surefoot.engine.repeats import Changes, Repeats
+from surefoot.engine.reruns import Rules
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.situation import Aim
@@ -19,18 +22,19 @@ from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Failed
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.plan.check import Checked, Setting
-from surefoot.plan.flows import Flows
+from surefoot.plan.flows import Flows, Sources
 from surefoot.plan.program import Program
+from surefoot.plan.sites import CLOCK_STEP
 from surefoot.team import Review
 from surefoot.values.codec import encode, plain
 from surefoot.values.preview import preview
 
 _GRACE_SECONDS = 1.0
-_MEANS_TO_REPEAT = {*PEOPLE, "solver", "mender"}
+_SEE_THE_WORLD = ("solver", "mender")  # So they know whether a call is needed.
 
 
 class Execution:
-    def __init__(self, session: Session, aim: Aim, reuse: Reuse | None) -> None:
+    def __init__(self, session: Session, aim: Aim, repeats: Repeats | None) -> None:
         setup = session.setup
         self.scope = aim.scope
         self.timeline = Timeline(session.state, aim.scope, setup.vocabulary, setup.limits, aim.inputs)
@@ -40,10 +44,10 @@ class Execution:
         self._aim = aim
         self._acting = setup.acting
         self._plans = session.state.plans[aim.scope]
-        self._outer_reuse = reuse
-        self._reuses: dict[int, Reuse | None] = {}
-        self._reuse_by_failure: dict[int, Reuse] = {}
+        first = repeats or Repeats(session.state, Changes(setup.catalog))
+        self._rules = Rules(session.state, aim.scope, first, self.timeline.check)
         self._novelty = Novelty(session.state, aim.scope)
+        self._reaches_web = {tool._destination is None for tool in setup.catalog} == {True, False}
         self._guards = any(tool.untrusted for tool in setup.catalog) or bool(aim.untrusted or aim.recalled)
 
     def setting(self) -> Setting:
@@ -59,7 +63,9 @@ class Execution:
         return {"names": sorted(names), "may_patch": setting.may_patch, "in_loop": setting.in_loop}
 
     def start_draft(self, checked: Checked) -> None:
-        self._start(Program.of(checked, self.timeline.program), None, draft=True)
+        """After a change, a plan may turn out to be a rerun, whose reads take their recorded results."""
+        if not (self._plans and self._state.last_changes):
+            self._start(Program.of(checked, self.timeline.program), None, draft=True)
 
     async def run(self, plan: PlanRecord) -> None:
         """Raises Suspended if it waits for a person."""
@@ -72,6 +78,8 @@ class Execution:
         authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}
         flows = Flows(program, authors) if self._guards else None
         acting = self._acting
+        if await self._may_repeat(plan, program, flows):
+            return
         if acting and not await self._is_sound(plan, program, flows):
             return
         if self._needs_approval(plan, program) and not await self._approved(plan, program, flows):
@@ -96,30 +104,48 @@ class Execution:
             await self._judge(end, plan)
         self._record(end, {call.id for call in evaluation.reached})
 
-    # The world model
+    # Before a plan runs
+
+    async def _may_repeat(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
+        """If so, it has ended unrun, so that its author is asked once, and before any of its changes."""
+        number, approval = plan.accepted.number, self._state.requests.get(f"plan:{self.scope}{plan.accepted.number}")
+        rule, names = self._rule(number), (site.name for site in program.own_sites.values())
+        if rule is None or not (rule.is_patch or any(map(rule.earlier.has, names))):
+            return False
+        later = (step for step in self._state.steps_in(self.scope) if step.call.seq > plan.accepted.seq)
+        is_approved = approval and approval.decided and approval.decided.decision == "approve"
+        if (approval and not is_approved) or any(step.call.effect != "read" for step in later if not _is_clock(step)):
+            return False
+        if is_approved or self._state.start.approve != "plan":
+            await self._read_ahead(program, flows)
+        if reason := Rehearsal(self._session, self._aim, program, self._rule).repeats(number):
+            await self._end_unrun(plan, "repeats", reason)
+        return reason is not None
+
+    async def _read_ahead(self, program: Program, flows: Flows | None) -> None:
+        """What a plan reads first may decide which changes it makes."""
+        if any(site.access.early for site in program.sites.values()):
+            self._start(program, flows, draft=True)
+            await self.flights.idle()
+
+    async def _end_unrun(self, plan: PlanRecord, ending: str, reason: str, *before: e.Event) -> None:
+        await self.flights.close()
+        drop_open_steps(self._session, self.scope)
+        end = e.PlanEnded(scope=self.scope, number=plan.accepted.number, ending=ending, reason=reason)
+        self._record(end, set(), *before)
 
     async def _is_sound(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
         session, acting = self._session, self._acting
         if not (acting and acting.awaits_simulation(session, plan, program)):
             return True
-        if self._state.start.approve != "plan" and any(site.access.early for site in program.sites.values()):
-            self._start(program, flows, draft=True)  # What it reads first may decide which actions it takes.
-            await self.flights.idle()
-        simulated, fault = await acting.ground(session, self._aim, plan, program, self._reuses_to_try())
+        if self._state.start.approve != "plan":
+            await self._read_ahead(program, flows)
+        simulated, fault = await acting.ground(session, plan, Rehearsal(session, self._aim, program, self._rule))
         if fault is None:
             session.record(simulated)
-            return True
-        await self.flights.close()
-        drop_open_steps(session, self.scope)
-        end = e.PlanEnded(scope=self.scope, number=plan.accepted.number, ending="unsound", reason=fault)
-        self._record(end, set(), simulated)
-        return False
-
-    def _reuses_to_try(self) -> dict[int, Reuse]:
-        """Copies, by plan, since each finished step is given out only once."""
-        reuses = {number: self._reuse(number) for number in range(1, len(self._plans) + 1)}
-        copies = {reuse: reuse.copy() for reuse in set(reuses.values()) if reuse}
-        return {number: copies[reuse] for number, reuse in reuses.items() if reuse}
+        else:
+            await self._end_unrun(plan, "unsound", fault, simulated)
+        return fault is None
 
     # Approval
 
@@ -142,34 +168,35 @@ class Execution:
         details = self.setting_details() | {"flows": notes}
         request = session.request(key, "plan", message, plan=accepted.text, details=details)
         if request.decided is None and self._state.start.approve != "plan":
-            self._start(program, flows, draft=True)  # Its reads need no yes.
-            await self.flights.idle()
+            await self._read_ahead(program, flows)  # Its reads need no yes.
         if (decided := request.decided) is None:
             raise Suspended
         if decided.decision == "approve":
             return True
-        await self.flights.close()
-        drop_open_steps(session, self.scope)
         ending = "edited" if decided.decision == "edit" else "denied"
         feedback = f": {decided.value}" if ending == "denied" and decided.value else "."
-        reason = f"A person {ending} the plan{feedback}"
-        self._record(e.PlanEnded(scope=self.scope, number=accepted.number, ending=ending, reason=reason), set())
+        await self._end_unrun(plan, ending, f"A person {ending} the plan{feedback}")
         return False
 
     # Steps
 
     def _start(self, program: Program, flows: Flows | None, draft: bool) -> Evaluation:
         evaluation = Evaluation(program, self.timeline.names, self._session.setup.limits, self.flights.recorded, draft)
-        self.flights.start(evaluation, partial(self._job, flows, draft))
+        private = Flows(program, {}, egress.private_sources) if self._reaches_web else None
+        self.flights.start(evaluation, partial(self._job, flows, private, draft))
         return evaluation
 
-    def _job(self, flows: Flows | None, draft: bool, call: Call) -> Job | None:
+    def _job(self, flows: Flows | None, private: Flows | None, draft: bool, call: Call) -> Job | None:
         site, tool = call.site, call.site.tool
         is_action = self._acting is not None and self._acting.is_action(tool)
         if draft and (is_action or (self._guards and tool and tool.guarded)):
             return None
-        job = Job(call.id, site.name, tool, call.arguments, site.title, site.plan, site.line)
-        job.reuse = None if site.again else self._reuse(site.plan)
+        job = Job.of(call)
+        job.repeats = self._rule(site.plan)
+        if private and (tool is None or tool._destination or job.nested):
+            job.carries = private.carried(site) | self._private_seen(site.plan)
+            if draft and (job.nested or (tool and tool._destination)) and job.carries:
+                return None
         if is_action and self._acting:
             job.after = self._acting.monitor(self._session).after(call.id)
         if flows and tool:
@@ -183,16 +210,21 @@ class Execution:
             job.asks_for_changes = is_react and self._state.start.approve != "never"
         return job
 
-    def _reuse(self, number: int) -> Reuse | None:
+    def _private_seen(self, number: int) -> Sources:
+        """What a plan's writer had seen, and may have copied into it. A briefing counts once a page may have spoken."""
+        accepted = self._plans[number - 1].accepted if number <= len(self._plans) else None
+        end, catalog = self._plans[number - 2].end if number > 1 else None, self._session.setup.catalog
+        used = (
+            {step.call.tool for step in self._state.steps_in(self.scope) if step.call.seq < end.seq} if end else set()
+        )
+        if number > 1 or self._aim.untrusted or (accepted and accepted.untrusted):
+            used |= {tool.name for tool in catalog if tool.briefing}
+        return self._aim.carries.union(name for name in used if (tool := catalog.named(name)) and not tool._destination)
+
+    def _rule(self, number: int) -> Repeats | None:
         """For the plan with this number, which may still be a draft."""
-        if number <= len(self._plans) and self._plans[number - 1].accepted.author in _MEANS_TO_REPEAT:
-            return None
-        if number not in self._reuses:
-            failures = [plan.end for plan in self._plans[: number - 1] if plan.end and plan.end.ending in FAILURES]
-            if failures and failures[-1].seq not in self._reuse_by_failure:
-                self._reuse_by_failure[failures[-1].seq] = Reuse(self._state, self._session.setup.catalog, failures[-1])
-            self._reuses[number] = self._reuse_by_failure[failures[-1].seq] if failures else self._outer_reuse
-        return self._reuses[number]
+        is_solved = number <= len(self._plans) and self._plans[number - 1].accepted.author in _SEE_THE_WORLD
+        return None if is_solved else self._rules.of(number)
 
     # Endings
 
@@ -211,6 +243,15 @@ class Execution:
             end.ending, end.cause, end.answer = "failed", "answer", None
             end.reason = f"The plan was written for another goal. It took {guess!r} for a value, and found nothing."
             return
+        if (
+            _is_empty_word(end.answer)
+            and plan.accepted.author not in PEOPLE
+            and self._aim.goal
+            and not self._has_steps()
+        ):
+            end.ending, end.cause, end.answer = "failed", "answer", None
+            end.reason = "The answer is empty, and no step was taken. Work towards the goal, or say why not."
+            return
         if expected := self._aim.expected:
             try:
                 end.answer = plain(expected.validate(end.answer))
@@ -227,6 +268,9 @@ class Execution:
                 raise
             if lesson:
                 end.ending, end.cause, end.reason = "rejected", "answer", lesson
+
+    def _has_steps(self) -> bool:
+        return any(step_id.startswith(self.scope) for step_id in self._state.steps)
 
     def _fruitless_guess(self, answer: Any) -> str | None:
         """A word that a recalled plan took for a value, and for which its answer or a step's result is empty."""
@@ -251,7 +295,7 @@ class Execution:
         if end.ending in VOID:  # What ran ahead of the failure before it is still there for the next patch.
             unwanted = [step_id for step_id in end.ahead if step_id not in kept]
         else:
-            unwanted = [] if end.may_patch and end.ending == "failed" else end.ahead
+            unwanted = [] if end.may_patch and end.ending == "failed" and end.cause != "assert" else end.ahead
         self._session.record(*before, *self._discards(unwanted), end, commit=True)
 
     def discards(self, new: Checked) -> list[e.StepDropped]:
@@ -276,6 +320,15 @@ class Execution:
         """The steps of this scope that are changes or hold some, each with the time in the journal of its last."""
         changes = (step for step in self._state.steps.values() if step.changes and step.id.startswith(self.scope))
         return {self.scope + step.id[len(self.scope) :].partition(">")[0]: step.call.seq for step in changes}
+
+
+def _is_empty_word(answer: Any) -> bool:
+    """Unlike these, an empty list or a zero may well be worked out from the goal alone."""
+    return answer is None or (isinstance(answer, str) and not answer.strip())
+
+
+def _is_clock(step: StepRecord) -> bool:
+    return step.call.effect == "built-in" and step.call.tool == CLOCK_STEP
 
 
 def _has_lasting_outcome(step: StepRecord) -> bool:

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.noting import noted_catalog
-from surefoot.engine.state import RunState, StepRecord
+from surefoot.engine.state import RunState, StepRecord, lineage
 from surefoot.engine.timeline import Timeline
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Ended
@@ -21,6 +20,15 @@ _NOT_COPIED = (
     *(e.RunWaiting, e.RunResumed, e.CancelAsked, e.RunFinished),
     *(e.UndoAsked, e.UndoStarted, e.UndoEnded, e.UndoFinished),
 )
+_BLANKS: dict[str, Any] = {
+    "result": None,
+    "error": "",
+    "notes": [],
+    "message": "",
+    "text": "",
+    "calls": [],
+    "native": None,
+}
 
 
 def replay(state: RunState, limits: Limits) -> None:
@@ -49,7 +57,7 @@ def fork_events(events: Sequence[e.Event], step_id: str) -> list[e.Event]:
     if (step := state.steps.get(step_id)) is None:
         hint = suggest(str(step_id), state.steps, "Its steps")
         raise SurefootError(f"Run {state.id} has no step {step_id!r:.80}.{hint}")
-    cut, around = step.call.seq, _lineage(step_id)
+    cut, around = step.call.seq, lineage(step_id)
     earlier = [each for each in state.steps.values() if each.call.seq < cut and each.id not in around]
     beside = {each.id for each in earlier if not 0 < each.end_seq < cut}
     plan_cut = max(cut, _accepted_at(state, step))
@@ -59,7 +67,7 @@ def fork_events(events: Sequence[e.Event], step_id: str) -> list[e.Event]:
         subject = _subject(event, subjects)
         if isinstance(event, _NOT_COPIED) or (isinstance(event, e.StepDropped) and event.seq > cut):
             return False
-        if event.seq < cut or not beside.isdisjoint(_lineage(subject)):
+        if event.seq < cut or not beside.isdisjoint(lineage(subject)):
             return True
         return isinstance(event, e.ToolsNoted) or (event.seq <= plan_cut and subject not in state.steps)
 
@@ -69,11 +77,6 @@ def fork_events(events: Sequence[e.Event], step_id: str) -> list[e.Event]:
             why = "is in doubt" if each.unsettled else "has been undone"
             raise SurefootError(f"Step {each.id}, before the fork, {why}. Fork from it, or from an earlier step.")
     return [*kept, e.RunForked(source=state.id, step=step_id)]
-
-
-def _lineage(step_id: str) -> set[str]:
-    """A step's id, and those of the steps that it is nested in."""
-    return set(accumulate(step_id.split(">"), "{}>{}".format))
 
 
 def _accepted_at(state: RunState, step: StepRecord) -> int:
@@ -90,6 +93,23 @@ def _subject(event: e.Event, of_requests: dict[str, str]) -> str:
     if isinstance(event, e.Requested):
         of_requests[event.request] = subject
     return subject.removeprefix("result:")
+
+
+def without_discarded(events: list[e.Event]) -> list[e.Event]:
+    """The journal with nothing left of what was read or thought ahead of a plan that never came to it."""
+    state = RunState(events)
+    gone = state.discarded.keys() - {step.source for step in state.steps.values() if step.status != "discarded"}
+
+    def blanked(event: e.Event) -> e.Event:
+        subject = getattr(event, "step", None) or (event.key if isinstance(event, e.ModelReplied) else "")
+        if gone.isdisjoint(lineage(subject)) or isinstance(event, e.Requested):
+            return event
+        if isinstance(event, e.StepReached):
+            call = state.steps[event.step].call if event.step in gone else None
+            return replace(event, arguments=call.arguments if call else {}, resource=call.resource if call else None)
+        return replace(event, **{name: blank for name, blank in _BLANKS.items() if getattr(event, name, None)})
+
+    return list(map(blanked, events)) if gone else events
 
 
 def follow_up(state: RunState) -> dict[str, Any]:

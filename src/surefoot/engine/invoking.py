@@ -60,6 +60,32 @@ class _Threads:
                     self._idle += 1
 
 
+class OwnThread:
+    """The thread of one run's changes, so that they share a thread-local session, which no other run ever gets."""
+
+    def __init__(self) -> None:
+        self.is_busy = False
+        self._jobs: SimpleQueue[Callable[[], None] | None] | None = None
+
+    def submit(self, job: Callable[[], None]) -> None:
+        if self._jobs is None:
+            jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+            threading.Thread(target=self._serve, args=[jobs], name="surefoot-changes", daemon=True).start()
+            self._jobs = jobs
+        self.is_busy = True
+        self._jobs.put(job)
+
+    def close(self) -> None:
+        if self._jobs is not None:
+            self._jobs.put(None)
+            self._jobs = None
+
+    @staticmethod
+    def _serve(jobs: "SimpleQueue[Callable[[], None] | None]") -> None:
+        while job := jobs.get():
+            job()
+
+
 _threads = _Threads()
 _under_way: dict[object, str] = {}  # The key of each call that has not returned, even if nobody waits for it any more.
 if hasattr(os, "register_at_fork"):
@@ -71,14 +97,16 @@ def keys_under_way() -> set[str]:
     return set(_under_way.copy().values())
 
 
-async def within_timeout(tool: Tool, call: Callable[[], Any], context: ToolContext, is_async: bool = False) -> Any:
+async def within_timeout(
+    tool: Tool, call: Callable[[], Any], context: ToolContext, is_async: bool = False, thread: OwnThread | None = None
+) -> Any:
     """For a tool's function, or its `undo` or `reconcile`. The context is told if the call is given up."""
     pace = tool._compiled.get("pace") or tool._compiled.setdefault("pace", _Pace())
     try:
         if tool.timeout is None:
-            return await invoke(call, is_async=is_async, key=context.key, pace=pace)
+            return await invoke(call, is_async=is_async, key=context.key, pace=pace, thread=thread)
         async with asyncio.timeout(tool.timeout) as deadline:
-            return await invoke(call, is_async=is_async, key=context.key, pace=pace)
+            return await invoke(call, is_async=is_async, key=context.key, pace=pace, thread=thread)
     except Exception:
         if tool.timeout is None or not deadline.expired():
             raise
@@ -90,11 +118,16 @@ async def within_timeout(tool: Tool, call: Callable[[], Any], context: ToolConte
 
 
 async def invoke(
-    function: Callable[[], Any], *, is_async: bool = False, key: str = "", pace: _Pace | None = None
+    function: Callable[[], Any],
+    *,
+    is_async: bool = False,
+    key: str = "",
+    pace: _Pace | None = None,
+    thread: OwnThread | None = None,
 ) -> Any:
     """Its result. A sync function runs in a thread, which goes on if this is cancelled."""
     try:
-        result = function() if is_async else await _ThreadCall(function, key, pace or _Pace()).result()
+        result = function() if is_async else await _ThreadCall(function, key, pace or _Pace(), thread).result()
         if not hasattr(result, "__await__"):
             return result
         _under_way[token := object()] = key
@@ -116,7 +149,8 @@ async def invoke(
 
 
 class _ThreadCall:
-    def __init__(self, function: Callable[[], Any], key: str, pace: _Pace) -> None:
+    def __init__(self, function: Callable[[], Any], key: str, pace: _Pace, thread: OwnThread | None) -> None:
+        self._thread = None if thread is None or thread.is_busy else thread  # Changes may overlap.
         self._function = function
         self._key = key
         self._pace = pace
@@ -130,7 +164,7 @@ class _ThreadCall:
         _under_way[self] = self._key
         self._running.acquire()
         try:
-            _threads.submit(self._run)
+            (self._thread or _threads).submit(self._run)
         except RuntimeError as error:
             del _under_way[self]
             raise Retry(f"no thread could be started for the tool ({error})") from None
@@ -155,6 +189,8 @@ class _ThreadCall:
             self._error = error
         self._pace.quick = time.perf_counter() - began < _QUICK
         _under_way.pop(self, None)
+        if self._thread:
+            self._thread.is_busy = False
         self._running.release()
         if waiter := self._waiter:
             with suppress(RuntimeError):  # The loop has closed.

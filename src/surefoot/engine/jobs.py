@@ -10,16 +10,16 @@ from surefoot import events as e
 from surefoot.engine.failures import step_error
 from surefoot.engine.signals import Denied, Repeated
 from surefoot.engine.state import RunState, StepRecord
-from surefoot.evaluator.calls import Outcome
+from surefoot.evaluator.calls import Call, Outcome
 from surefoot.plan.flows import CLEAN, Sources
 from surefoot.tools.arguments import resource_of
 from surefoot.tools.schema import Expected
 from surefoot.tools.tool import Tool
-from surefoot.values.codec import encode, same
+from surefoot.values.codec import encode, plain, same
 from surefoot.values.unknown import Unknown
 
 if TYPE_CHECKING:
-    from surefoot.engine.reuse import Reuse
+    from surefoot.engine.repeats import Repeats
     from surefoot.engine.session import Session
 
 SETTLED = frozenset({"done", "reused", "failed", "denied", "skipped"})
@@ -48,8 +48,10 @@ class Job:
     line: int = 0
     suspect: Mapping[str, Sources] = field(default_factory=dict)  # Guarded arguments, and what they may derive from.
     untrusted: Sources = CLEAN  # What a built-in step's arguments may derive from.
+    carries: Sources = CLEAN  # The tools, other than the web's, whose data its arguments may hold.
     asks_for_changes: bool = False  # No plan that a person has approved covers it.
-    reuse: "Reuse | None" = None
+    repeats: "Repeats | None" = None  # None if it comes from a solver, which sees the world.
+    again: bool = False  # Its author says that it is meant, however like an earlier change it is.
     expected: Expected | None = None  # The type of the run's answer.
     key: str = ""
     after: Sequence[str] = ()  # Steps of its plan that a world model says it must follow.
@@ -62,6 +64,21 @@ class Job:
             self.nested = self.tool.function
         elif self.tool:
             self.changes = self.tool.effect != "read"
+
+    @classmethod
+    def of(cls, call: Call) -> "Job":
+        site = call.site
+        return cls(call.id, site.name, site.tool, call.arguments, site.title, site.plan, site.line, again=site.again)
+
+    def inner(self, number: str, tool: Tool, arguments: dict[str, Any], repeats: "Repeats | None") -> "Job":
+        """A step within this one."""
+        job = Job(f"{self.id}>{number}", tool.name, tool, plain(arguments), self.title, self.plan, self.line)
+        job.asks_for_changes, job.carries, job.repeats = self.asks_for_changes, self.carries, repeats
+        return job
+
+    def inner_repeats(self, is_fixed: bool) -> "Repeats | None":
+        """See `Repeats.within`."""
+        return self.repeats and self.repeats.within(self, is_fixed)
 
     def event(self, kind: type[e.StepReached] = e.StepReached) -> e.StepReached:
         tool = None if self.nested else self.tool

@@ -40,7 +40,8 @@ def is_placed(session: Session, tool: Tool) -> bool:
 async def call_hook(session: Session, tool: Tool, hook: str, step: StepRecord, *operands: Any) -> Any:
     """See `hook_here`. It runs where the tool does."""
     if not is_placed(session, tool):
-        return await hook_here(tool, hook, list(operands), session.context(step.id), session.setup.secrets)
+        thread = session.thread if hook == "undo" else None
+        return await hook_here(tool, hook, list(operands), session.context(step.id), session.setup.secrets, thread)
     errand = Errand(session, tool, step, uuid.uuid4().hex)
     errand.offer(hook=hook, operands=list(operands), key="")
     try:

@@ -14,7 +14,7 @@ from surefoot.engine.drafts import Drafts
 from surefoot.engine.endings import stall
 from surefoot.engine.execution import Execution
 from surefoot.engine.noting import note_tools
-from surefoot.engine.reuse import Reuse
+from surefoot.engine.repeats import Repeats
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Halt
 from surefoot.engine.situation import Aim, NoPlan, Proposal, Situation
@@ -39,12 +39,12 @@ class Rehearsed(Exception):
 
 
 class Pursuit:
-    def __init__(self, session: Session, aim: Aim, reuse: Reuse | None = None) -> None:
+    def __init__(self, session: Session, aim: Aim, repeats: Repeats | None = None) -> None:
         self._session = session
         self._state = session.state
         self._aim = aim
         self._plans = session.state.plans[aim.scope]
-        self._execution = Execution(session, aim, reuse)
+        self._execution = Execution(session, aim, repeats)
 
     async def answer(self) -> Any:
         try:
@@ -79,6 +79,8 @@ class Pursuit:
             self._accept_text(recalled["plan"], recalled["by"], frozenset(recalled["untrusted"]))
         elif start.plan is not None and not scope and end is None:
             self._accept_text(start.plan, "person")
+        elif self._asks_editor():
+            await self._plan_or_get_help()
         elif await self._mend():
             pass
         elif recalled and scope and end:  # It is for the plan that called the skill to deal with.
@@ -88,6 +90,11 @@ class Pursuit:
             raise Unreached(asks + end.reason, self._best_answer())
         else:
             await self._plan_or_get_help()
+
+    def _asks_editor(self) -> bool:
+        """Whether a person's own plan has to go back to them, as it may repeat a change."""
+        last = self._plans[-1] if self._plans and not self._aim.scope else None
+        return bool(last and last.end and last.end.ending == "repeats" and last.accepted.author == "editor")
 
     async def _mend(self) -> bool:
         """Whether the world model has given the next plan, so that no model need be asked."""
@@ -120,6 +127,8 @@ class Pursuit:
                     raise Unreached(f"{helped[-1].asked.message} {decided.value or ''}".strip(), self._best_answer())
                 return self._accept_text(decided.value, "editor")
             try:
+                if not helped and self._asks_editor() and (end := self._plans[-1].end):
+                    raise NoPlan(f"Your plan was not run. {end.reason}")
                 if why := self._stalled():
                     raise NoPlan(why)
                 return await self._ask_planner(f"{self._aim.scope}plan{len(self._plans) + 1}.{len(helped)}")
@@ -127,7 +136,8 @@ class Pursuit:
                 if self._aim.scope or self._state.start.approve == "never":
                     raise Unreached(str(no_plan), self._best_answer()) from None
                 details = self._execution.setting_details()
-                self._session.decision(f"{key}{len(helped)}", "stuck", str(no_plan), details=details)
+                text = self._plans[-1].accepted.text if self._asks_editor() else None
+                self._session.decision(f"{key}{len(helped)}", "stuck", str(no_plan), plan=text, details=details)
 
     def _stalled(self) -> str | None:
         state, critic = self._state, self._session.setup.critic

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from surefoot import clock
 from surefoot import events as e
@@ -138,6 +139,7 @@ async def _pursue(session: Session, expected: Expected | None) -> None:
     state, start = session.state, session.state.start
     expected = expected or (None if start.returns is None else Expected(start.returns))
     aim = Aim(start.goal, "", start.background, start.inputs, expected, frozenset(start.untrusted), start.recalled)
+    aim = replace(aim, carries=frozenset(["an earlier run"])) if start.after else aim
     try:
         finished = e.RunFinished(status="done", answer=await Pursuit(session, aim).answer())
     except Rehearsed as rehearsed:
@@ -154,7 +156,7 @@ async def _pursue(session: Session, expected: Expected | None) -> None:
         drop_open_steps(session, "")
         end = state.last_end
         for step in (state.steps[step_id] for step_id in (end.ahead if end else ())):
-            if step.call.effect == "read" and step.status != "discarded":
+            if not (step.changes or step.has_effect) and step.status != "discarded":
                 session.record(e.StepDropped(step=step.id, status="discarded"))
         finished.error = " ".join(filter(None, [finished.error, *_leave_in_doubt(session)])) or None
     # A flush is slow, and a run that has only read loses nothing if its end must be worked out again.

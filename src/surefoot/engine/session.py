@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from surefoot import clock
 from surefoot import events as e
+from surefoot.engine.invoking import OwnThread
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.state import RequestRecord, RunState
 from surefoot.engine.step_line import StepLine
@@ -48,6 +49,7 @@ class Session:
         self.watcher = watcher
         self.trace = trace_of(state, is_new)
         self.slots = asyncio.Semaphore(setup.max_parallel)
+        self.thread = OwnThread()
         self.listeners: set[Callable[[], None]] = set()  # Told when a decision arrives.
         self.changes: dict[str, asyncio.Task[Any]] = {}  # Under way, by step. Only the session's end interrupts one.
         self.reserved: dict[object, tuple[float, float]] = {}  # Tokens and cost of the model calls under way.
@@ -165,6 +167,7 @@ class Session:
     def close(self) -> None:
         """Let go of the run, whatever state it is in. Work that has outlived the session can record nothing."""
         self.trace.close()
+        self.thread.close()
         self._fail(RunBusy(f"This process has let go of run {self.state.id}."))
         self.lease.drop()
         if self._timer:

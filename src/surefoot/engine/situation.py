@@ -23,6 +23,7 @@ class Aim:
     expected: Expected | None = None
     untrusted: Sources = CLEAN  # What the goal, background and inputs may derive from.
     recalled: Mapping[str, Any] = field(default_factory=dict)  # Its first plan, as `RunStarted.recalled` has it.
+    carries: Sources = CLEAN  # See `Job.carries`.
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """A run as its events leave it. There is no I/O, clock or randomness here."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import accumulate, count
+from math import inf
 from typing import Any
 
 from surefoot import events as e
@@ -14,7 +17,18 @@ PEOPLE = frozenset({"person", "editor"})  # Authors of a written plan, and of on
 _FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked", "run_delayed"})  # No time was spent running.
 SOLVERS = frozenset({"solver", "mender", "repair"})  # Authors that work from the world model, with no model call.
 NO_EFFECT = "NoEffect"  # The type of error of a step that the world has refuted.
-VOID = frozenset({"denied", "edited", "unsound"})  # Endings of a plan that never ran.
+VOID = frozenset({"denied", "edited", "unsound", "repeats"})  # Endings of a plan that never ran.
+_LABEL = re.compile(r"[^/~]*")
+
+
+def lineage(step_id: str) -> list[str]:
+    """The ids of the steps that a step is nested in, and its own."""
+    return list(accumulate(step_id.split(">"), "{}>{}".format))
+
+
+def label_of(step_id: str) -> str:
+    """The place of a step's call in its own plan."""
+    return _LABEL.findall(step_id.rpartition(">")[2])[0]  # type: ignore[no-any-return]
 
 
 @dataclass(slots=True, eq=False)
@@ -22,7 +36,9 @@ class StepRecord:
     call: e.StepReached
     status: str = "waiting"
     finished: bool = False  # Its tool did its work, here and not in an earlier step.
-    cut_short: bool = False  # An attempt at this idempotent step may have taken effect.
+    uncertain: bool = False  # An attempt at this change failed, but may have taken effect.
+    confirmed: bool = False  # It was found to have, after its plan had seen it fail.
+    has_effect: bool = False  # It is or holds a change that was or may have been made, or it stands for such a step.
     result: Any = None
     error: str | None = None
     types: list[str] = field(default_factory=list)
@@ -90,6 +106,10 @@ class RunState:
         self.plans: defaultdict[str, list[PlanRecord]] = defaultdict(list)
         self.rejected: dict[str, e.PlanRejected] = {}
         self.steps: dict[str, StepRecord] = {}
+        self.discarded: dict[str, StepRecord] = {}  # As they were. In `steps`, nothing is left of their values.
+        self._first_discarded: dict[tuple[str, int], float] = {}  # By plan: when the first of its results came.
+        self.uncertain: dict[str, StepRecord] = {}  # The changes that have failed for good, but may have taken effect.
+        self.confirmed_for: dict[str, StepRecord] = {}  # Those that did, by the step that was about to repeat them.
         self.last_changes: dict[str | None, StepRecord] = {}  # The last to finish on each resource, in that order.
         # From the first look at the world on: what was seen, the steps that took effect, and the plans simulated.
         self.world_log: list[e.Observed | e.PlanSimulated | StepRecord] = []
@@ -138,8 +158,24 @@ class RunState:
 
     @property
     def tool_notes(self) -> list[str]:
-        steps = (step for step in self.steps.values() if step.status != "discarded")
-        return list(dict.fromkeys(note for step in steps for note in step.notes))
+        return list(dict.fromkeys(note for step in self.steps.values() for note in step.notes))
+
+    def whole(self, step_id: str) -> StepRecord:
+        """With its values, even if it was discarded. Only a later plan that makes the same call may have those."""
+        return self.discarded.get(step_id) or self.steps[step_id]
+
+    def steps_in(self, scope: str) -> list[StepRecord]:
+        """At any depth, and whole."""
+        return [self.whole(step_id) for step_id in self.steps if step_id.startswith(scope)]
+
+    def versions(self, place: str) -> list[StepRecord]:
+        """The steps at one place, whole. A patch or a draft can bring other arguments to it."""
+        found = []
+        for number in count():
+            if (step_id := f"{place}~{number}" if number else place) not in self.steps:
+                break
+            found.append(self.whole(step_id))
+        return found
 
     def unsettled(self, scope: str = "") -> list[StepRecord]:
         return [step for step in self.steps.values() if step.unsettled and step.id.startswith(scope)]
@@ -205,6 +241,9 @@ class RunState:
     def _model_asked(self, event: e.ModelAsked) -> None:
         self.unanswered.add(event.key)
 
+    def _model_failed(self, event: e.ModelFailed) -> None:
+        self.usage += Usage(1, event.input_tokens, event.output_tokens, event.cost)
+
     def _model_replied(self, event: e.ModelReplied) -> None:
         self.unanswered.discard(event.key)
         self.replies[event.key] = event
@@ -256,22 +295,56 @@ class RunState:
         if step.changes:
             self.last_changes.pop(step.call.resource, None)
             self.last_changes[step.call.resource] = step
+            self._note_effect(step)
+            if self.uncertain:  # Calls under one key are one change.
+                self.uncertain = {key: each for key, each in self.uncertain.items() if each.call.key != step.call.key}
+
+    def _note_effect(self, step: StepRecord) -> None:
+        step.has_effect = True
+        for outer in lineage(step.id)[:-1] if ">" in step.id else ():
+            self.steps[outer].has_effect = True
+
+    def _note_no_effect(self, step: StepRecord) -> None:
+        step.uncertain = step.has_effect = False
+        self.uncertain.pop(step.id, None)
 
     def _step_failed(self, event: e.StepFailed) -> None:
         status = "retrying" if event.retrying else "denied" if event.denied else "failed"
         step = self._end(event.step, event, status, event.error)
-        step.types, step.cut_short = event.types, step.cut_short or event.in_doubt
+        step.types = event.types
+        # A write is tried again only once its last attempt is known to have done nothing.
+        step.uncertain = event.in_doubt or (step.uncertain and step.call.effect == "idempotent")
+        if step.uncertain and not event.retrying:
+            self.uncertain[step.id] = step
+            self._note_effect(step)
+        elif step.id in self.uncertain:
+            self._note_no_effect(step)
 
     def _step_reused(self, event: e.StepReused) -> None:
-        source = self.steps[event.source]
-        step = self._end(event.step, event, "failed" if source.error else "reused", source.error)
-        step.result, step.source, step.types, step.notes = source.result, source.id, source.types, source.notes
+        source = self.whole(event.source)
+        error, types = (None, []) if source.confirmed else (source.error, source.types)
+        step = self._end(event.step, event, "failed" if error else "reused", error)
+        step.result, step.source, step.types, step.notes = source.result, source.id, types, source.notes
+        if source.has_effect:
+            self._note_effect(step)
 
     def _step_dropped(self, event: e.StepDropped) -> None:
         step = self.steps[event.step]
         step.status, step.error, step.holder = event.status, event.reason, event.holder or step.holder
+        if event.status == "discarded" and not step.changes and step.id not in self.discarded:
+            self._forget(step)
         if self.world_log and self.start.dry_run and event.status == "skipped":
             self.world_log.append(step)
+
+    def _forget(self, step: StepRecord) -> None:
+        """Its arguments go too, if they could have been made from the result of another that was discarded."""
+        plan = step.id.rpartition(">")[0], step.call.plan
+        first = self._first_discarded.get(plan, inf)
+        self._first_discarded[plan] = min(first, step.end_seq or inf)
+        self.discarded[step.id] = replace(step)
+        step.result, step.notes = None, ()
+        if step.call.seq > first:
+            step.call = replace(step.call, arguments={}, resource=None)
 
     def _observed(self, event: e.Observed) -> None:
         self.world_log.append(event)
@@ -283,6 +356,7 @@ class RunState:
         step = self.steps[event.step]
         step.status, step.error, step.types = "failed", event.error, [NO_EFFECT, "RuntimeError"]
         step.finished = False  # There is nothing to undo or to reuse.
+        self._note_no_effect(step)
 
     def _world_noted(self, event: e.WorldNoted) -> None:
         self.notes[event.key] = event
@@ -295,7 +369,7 @@ class RunState:
     def _requested(self, event: e.Requested) -> None:
         self.requests[event.key] = self.pending[event.request] = RequestRecord(event)
         self.asked = int(event.request[1:])
-        if event.step and not event.details.get("undo"):
+        if event.step and not event.details.keys() & {"undo", "before"}:
             step = self.steps[event.step]
             step.status = "in_doubt" if event.about == "in_doubt" else "waiting"
             if "held" in event.details:
@@ -320,6 +394,11 @@ class RunState:
             step, happened = self.steps[asked.step], event.decision == "happened"
             if asked.details.get("undo"):
                 step.undo = "done" if happened else None
+            elif "before" in asked.details:  # It stays failed, as its plan has seen it so.
+                self._note_no_effect(step)
+                if happened:
+                    step.confirmed, self.confirmed_for[asked.details["before"]] = True, step
+                    self._finish(step, event.value)
             elif happened:
                 self._finish(self._end(step.id, event, "done", None), event.value)
             else:

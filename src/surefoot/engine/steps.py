@@ -4,13 +4,14 @@ from functools import partial
 from typing import Literal
 
 from surefoot import events as e
+from surefoot.engine import egress
 from surefoot.engine.attempts import call_tool, describe, finish, prepared
-from surefoot.engine.calling import Returned
-from surefoot.engine.doubts import settle
+from surefoot.engine.calling import kept
+from surefoot.engine.doubts import confirm, settle
 from surefoot.engine.failures import type_names
 from surefoot.engine.jobs import REPEATED, SETTLED, Job, idempotency_key, outcome_of
 from surefoot.engine.noting import note_tools
-from surefoot.engine.reuse import Reuse
+from surefoot.engine.repeats import Repeats, question
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied
 from surefoot.engine.state import OPEN, StepRecord
@@ -29,9 +30,9 @@ async def perform(session: Session, job: Job) -> Outcome:
     if (step := steps.get(job.id)) and step.unsettled and (step.call.effect == "write" or step.id in session.changes):
         await settle(session, step)
     if step is None or step.status not in SETTLED:
-        job.key = (step and step.call.key) or _key(session, job)
-        is_reused = step is None and job.reuse and _reused(session, job, job.reuse)
-        if not is_reused and not (session.state.start.dry_run and _skipped(session, job)):
+        is_settled = step is None and job.repeats and await _settled_by_the_past(session, job, job.repeats)
+        job.key = (step and step.call.key) or job.key or _key(session, job)
+        if not is_settled and not (session.state.start.dry_run and _skipped(session, job)):
             await (_use_tool(session, job) if job.tool and not job.nested else _execute(session, job))
     if awaits_review(session, step := steps[job.id]):
         plans, start = session.state.plans[""], session.state.start
@@ -55,9 +56,8 @@ def awaits_review(session: Session, step: StepRecord) -> bool:
 
 
 def _key(session: Session, job: Job) -> str:
-    earlier = job.reuse.earlier_key(job) if job.reuse and job.changes else None
-    if not earlier and (acting := session.setup.acting) and acting.is_action(job.tool):
-        earlier = acting.monitor(session).earlier_key(job)
+    acting = session.setup.acting
+    earlier = acting and acting.is_action(job.tool) and acting.monitor(session).earlier_key(job)
     return earlier or idempotency_key(session.state.id, job.id)
 
 
@@ -66,19 +66,18 @@ def _reach(session: Session, job: Job) -> None:
         session.record(job.event())
 
 
-def _reused(session: Session, job: Job, reuse: Reuse) -> bool:
-    source, between = reuse.source(job)
-    if source is None:
-        return False
-    if between is None:
+async def _settled_by_the_past(session: Session, job: Job, rule: Repeats) -> bool:
+    """Whether the step has taken an earlier one's outcome, or has been sent back as a possible repeat."""
+    while not (source := rule.source(job)) and (earlier := rule.uncertain(job)):
+        if earlier.call.effect == "idempotent" and rule.earlier.is_same(job.name, job.arguments, earlier):
+            job.key = earlier.call.key  # Under which the two calls are one change.
+            break
+        await confirm(session, earlier, job)
+    if source:
         session.record(job.event(), e.StepReused(step=job.id, source=source.id))
-        return True
-    message = (
-        f"{call_text(job.name, job.arguments)} was already done, but {between.call.tool} has changed things since. "
-        f"Drop this call, or write again({job.name}(...)) to do it once more."
-    )
-    session.record(job.event(), e.StepFailed(step=job.id, error=message, types=[REPEATED]))
-    return True
+    elif source := rule.repeated(job):
+        session.record(job.event(), e.StepFailed(step=job.id, error=question(job, source), types=[REPEATED]))
+    return source is not None
 
 
 def _skipped(session: Session, job: Job) -> bool:
@@ -98,12 +97,13 @@ async def _use_tool(session: Session, job: Job) -> None:
     except ArgumentError as error:
         _fail(session, job, error)
         return
-    if job.tool.approval or job.suspect or (job.changes and job.asks_for_changes):
+    objection = egress.objection(session, job)
+    if job.tool.approval or job.suspect or objection or (job.changes and job.asks_for_changes):
         _reach(session, job)
         suspect = {argument: sorted(sources) for argument, sources in job.suspect.items()}
         notes = "".join(f" {name!r} may derive from untrusted {' and '.join(by)}." for name, by in suspect.items())
-        message = f"Run {call_text(job.name, job.arguments)}?{notes}"
-        details = {"untrusted": suspect, "routine": not (job.tool.approval or suspect)}
+        message = f"Run {call_text(job.name, job.arguments)}?{notes} {objection or ''}".rstrip()
+        details = {"untrusted": suspect, "routine": not (job.tool.approval or suspect or objection)}
         decided = session.decision(f"step:{job.id}", "step", message, step=job.id, details=details)
         if decided.decision == "deny":
             return
@@ -128,7 +128,7 @@ async def _execute(session: Session, job: Job) -> None:
         await settle_changes(session, f"{job.id}>")
         _fail(session, job, error)
     else:
-        finish(session, job, Returned(result))
+        finish(session, job, kept(job.name, result, session.setup.secrets))
 
 
 def _fail(session: Session, job: Job, error: BaseException) -> None:
@@ -153,8 +153,10 @@ def drop_open_steps(session: Session, scope: str, status: Literal["discarded", "
     """Nothing will come back for these, or for what they asked. A change in doubt stays so."""
     state = session.state
     for request in list(state.pending.values()):
-        if (step_id := request.asked.step) and step_id.startswith(scope) and request.asked.about != "in_doubt":
-            session.record(e.RequestWithdrawn(request=request.asked.request))
+        asked = request.asked
+        waiting = asked.details.get("before") if asked.about == "in_doubt" else asked.step
+        if waiting and waiting.startswith(scope):
+            session.record(e.RequestWithdrawn(request=asked.request))
     for step in list(state.steps.values()):
         if step.status in OPEN and not step.unsettled and step.id.startswith(scope):
             session.record(e.StepDropped(step=step.id, status="in_doubt" if step.held and step.changes else status))

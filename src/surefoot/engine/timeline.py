@@ -50,7 +50,7 @@ class Timeline:
         numbers = [plan.accepted.number for plan in plans]
         if numbers != self._included:
             if numbers[:-1] == self._included and plans and self._evaluated and not plans[-1].accepted.patches:
-                self.program = Program.of(checked or self._check(plans[-1]), self.program)
+                self.program = Program.of(checked or self.check(plans[-1]), self.program)
             else:
                 self._rebuild(plans)
             self._included, self._evaluated = numbers, not plans
@@ -66,13 +66,13 @@ class Timeline:
         self.program, self.names = None, first_scope(self._inputs)
         for plan in plans:
             if self.program and (place := plan.accepted.patches):
-                self.program = self.program.patched(Place(**place), self._check(plan))
+                self.program = self.program.patched(Place(**place), self.check(plan))
             else:
-                self.program = Program.of(self._check(plan), self.program)
+                self.program = Program.of(self.check(plan), self.program)
         for program in self.program.chain[:-1] if self.program else ():
             self._replay(program)
 
-    def _check(self, plan: PlanRecord) -> Checked:
+    def check(self, plan: PlanRecord) -> Checked:
         accepted, place = plan.accepted, plan.accepted.patches
         in_loop, ordered = bool(place and place["iteration"]), accepted.author == "solver"
         setting = Setting(accepted.number, accepted.names, bool(place), in_loop, ordered)

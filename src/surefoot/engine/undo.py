@@ -16,7 +16,7 @@ def undoable(state: RunState) -> list[StepRecord]:
     since = state.fork.seq if state.fork else 0
     changes = [step for step in state.steps.values() if step.changes and step.call.seq > since]
     finished_keys = {step.call.key for step in changes if step.finished}
-    steps = [step for step in changes if step.finished or (step.cut_short and step.call.key not in finished_keys)]
+    steps = [step for step in changes if step.finished or (step.uncertain and step.call.key not in finished_keys)]
     return sorted(steps, key=lambda step: step.start_seq, reverse=True)
 
 
@@ -51,7 +51,7 @@ async def _undo(session: Session, step: StepRecord) -> None:
     except Exception as error:
         if is_placed(session, tool) and isinstance(error, StoreError | RunBusy):
             raise  # It is not the tool's, and says nothing of how far that got.
-        if not (fault := Fault.of(error, session.setup.secrets)).in_doubt:
+        if not (fault := Fault.of(error, tool, session.setup.secrets)).in_doubt:
             session.record(e.UndoEnded(step=step.id, error=fault.message), commit=True)
     else:
         session.record(e.UndoEnded(step=step.id), commit=True)

@@ -20,6 +20,7 @@ from surefoot.evaluator.tasks import Frame, Task
 from surefoot.plan import library
 from surefoot.plan.parse import access_path
 from surefoot.plan.program import Program
+from surefoot.values.records import Record
 from surefoot.values.sets import PlanSet
 
 _CONVERSIONS = {ord("s"): "str", ord("r"): "repr", ord("a"): "ascii"}
@@ -225,7 +226,10 @@ class Expressions:
         made: dict[Any, Any] = {}
         for key in node.keys:
             if key is None:
-                made.update(as_mapping(next(values)))
+                if isinstance(spread := as_mapping(next(values)), Record):
+                    made = made | spread  # Still a record, whose unset fields stay unset.
+                else:
+                    made.update(spread)
             else:
                 hashable = as_key(next(values))
                 made[hashable] = next(values)

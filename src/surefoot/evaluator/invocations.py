@@ -16,6 +16,9 @@ from surefoot.evaluator.tasks import Frame, Path
 from surefoot.limits import NESTING
 from surefoot.plan import library, parse
 from surefoot.plan.program import Program
+from surefoot.tools.tool import Tool
+from surefoot.values.codec import readable
+from surefoot.values.records import Record
 
 if TYPE_CHECKING:
     from surefoot.evaluator.expressions import Expressions
@@ -84,6 +87,9 @@ class Invocations:
         else:
             keywords = [each for each in node.keywords if not (site.returns is not None and each.arg == "returns")]
             values = self._expressions.values([*node.args, *(each.value for each in keywords)], frame)
+            for at, each in enumerate(keywords, len(node.args)):
+                if each.arg is None and site.tool and isinstance(values[at], Record):
+                    values[at] = _spread(site.tool, self._stepping.copied(values[at]))
             given = arguments_of(site, *self._arguments(node.args, keywords, values))
         return self._stepping.take(site, given, frame.path, node in self._footprints.tails, then)
 
@@ -161,6 +167,16 @@ class Invocations:
             self._order.pace()
             tasks.append(self._tasks.fork(node, Frame(), partial(self.invoke, function, [item], {}, path)))
         return [self._tasks.result(task) for task in tasks]
+
+
+def _spread(tool: Tool, record: Record) -> dict[Any, Any]:
+    """For `tool(**record)`: an unset field that holds the tool's own default is not given, so it stays unset."""
+    schemas = {name: each for name, each in tool._parameters.schemas.items() if isinstance(each, dict)}
+    return {
+        name: item
+        for name, item in record.items()
+        if name not in record.origin.unset or schemas.get(name, {}).get("default", ...) != readable(item)
+    }
 
 
 def as_mapping(value: Any) -> Mapping[Any, Any]:

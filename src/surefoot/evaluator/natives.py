@@ -19,6 +19,7 @@ from surefoot.evaluator.operators import binary, hashed
 from surefoot.plan import library
 from surefoot.plan.library import words
 from surefoot.text import suggest
+from surefoot.values.records import Record
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 
 _NO_OWNER: Any = object()
@@ -237,6 +238,12 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     return pow(base, exp, mod)
 
 
+def _dict(*sources: Any, **named: Any) -> dict[Any, Any]:
+    """Of a record it is a record, whose unset fields stay unset."""
+    is_record = len(sources) == 1 and isinstance(sources[0], Record)
+    return sources[0] | named if is_record else dict(*sources, **named)
+
+
 def _groupby(iterable: Iterable[Any], key: Any = None) -> Iterator[Any]:
     groups = itertools.groupby(iterable, lambda item: _keys([item], key)[0])
     return ((value, Lazy(items, "group")) for value, items in groups)
@@ -292,6 +299,7 @@ _OWN: dict[str, Callable[..., Any]] = {
     "accumulate": lambda iterable, func=None, *, initial=None: itertools.accumulate(
         iterable, func or _add, initial=initial
     ),
+    "dict": _dict,
     "from_iterable": lambda parts, /: itertools.chain.from_iterable(map(paced, parts)),
     "groupby": _groupby,
     "isinstance": lambda value, kinds, /: isinstance(value, kinds_of(kinds)),

@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from surefoot.evaluator.meter import Meter, current_meter, paced, shallow_size
@@ -64,6 +65,11 @@ def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
     meter.tick()
     if isinstance(left, int) and isinstance(right, int):
         _check_integers(meter, kind, left, right)
+    elif isinstance(left, int | Fraction) and isinstance(right, int | Fraction):
+        if kind is ast.Pow:
+            _check_integers(meter, kind, _size(left), abs(int(right)))
+        else:
+            _check_integers(meter, ast.Mult, _size(left), _size(right))
     elif kind is ast.Mult:
         items, times = (left, right) if isinstance(right, int) else (right, left)
         if isinstance(items, _SEQUENCES) and isinstance(times, int):
@@ -85,6 +91,10 @@ def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
     if type(result) is Decimal and result.is_finite():
         meter.integer(abs(result.adjusted()) * 3.3)
     return result
+
+
+def _size(number: int | Fraction) -> int:
+    return max(abs(number.numerator), number.denominator)
 
 
 def _is_small_product(kind: type, left: float, right: float) -> bool:

@@ -7,11 +7,13 @@ import textwrap
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
+from zoneinfo import ZoneInfo
 
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.limits import NESTING, LimitExceeded, Limits
 from surefoot.values.codec import plain
+from surefoot.values.records import mapped
 
 _MB = 1_000_000
 _NO_LIMIT = 10**9  # Seconds or megabytes. Monty takes no infinity.
@@ -40,12 +42,23 @@ _cores: WeakKeyDictionary[Session, asyncio.Semaphore] = WeakKeyDictionary()
 
 async def compute(session: Session, job: Job) -> Any:
     values, limits = job.arguments.get("values", {}), session.setup.limits
+    _require_offsets(values)
     code = _keeping_its_result(textwrap.dedent(job.arguments["code"]))
     async with _cores.setdefault(session, asyncio.Semaphore(os.cpu_count() or 1)):
         result = await _in_sandbox(code, values, limits)
     if await asyncio.to_thread(_weight, result) > limits.value_mb * _MB:
         raise MemoryError(_past(limits, "value_mb", "The result is too large"))
     return await asyncio.to_thread(plain, result)
+
+
+def _require_offsets(value: Any) -> None:
+    """The sandbox would turn a named zone into its offset, and be an hour off across a change of the clocks."""
+    if isinstance(zone := getattr(value, "tzinfo", None), ZoneInfo) and zone.utcoffset(None) is None:
+        raise TypeError(
+            f"compute() cannot keep the time zone {zone.key}. Work on the time in the plan, or pass "
+            "its astimezone(datetime.UTC) or its replace(tzinfo=None)."
+        )
+    mapped(value, _require_offsets)
 
 
 def _keeping_its_result(code: str) -> str:
@@ -81,7 +94,7 @@ async def _in_sandbox(code: str, values: dict[str, Any], limits: Limits) -> Any:
         raise RuntimeError(f"The sandbox stopped: {crash}") from None
     except monty.MontyConversionError:
         raise TypeError(
-            "compute() takes plain values, such as numbers, text, lists and dicts, but no images."
+            "compute() takes plain values, such as numbers, text, lists and dicts, but no images, fractions or secrets."
         ) from None
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
         frames = [frame for frame in error.traceback() if frame.function_name != "_as_data"]

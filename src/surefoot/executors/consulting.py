@@ -42,6 +42,7 @@ class Consultation:
         self._specialist = session.setup.specialists[worker.name]
         self._who = f"The remote agent {worker.name}"
         self._expected = expected_of(job)
+        self._repeats = job.inner_repeats(is_fixed=True)
         if not worker.tools:
             raise ValueError(f"{self._who} has its own tools, which tools= cannot narrow. Leave that out.")
         [self._tool] = worker.tools
@@ -71,9 +72,8 @@ class Consultation:
         raise RemoteError(f"{self._who} had no result after {turn} questions, the limit delegate_turns.")
 
     async def _send(self, turn: int, arguments: dict[str, Any]) -> Any:
-        job, tool = self._job, self._tool
-        step = Job(f"{job.id}>{turn + 1}.1", tool.name, tool, plain(arguments), job.title, job.plan, job.line)
-        step.asks_for_changes, step.reuse = job.asks_for_changes and not turn, job.reuse
+        step = self._job.inner(f"{turn + 1}.1", self._tool, arguments, self._repeats)
+        step.asks_for_changes &= not turn
         outcome = await perform(self._session, step)
         if outcome.error:
             raise outcome.error

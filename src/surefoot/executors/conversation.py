@@ -16,7 +16,8 @@ from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.tools.schema import Expected
 from surefoot.tools.tool import Tool
 
-HAND_OFF, FIND_TOOLS = "hand_off", "find_tools"
+HAND_OFF, FIND_TOOLS, AGAIN = "hand_off", "find_tools", "again"
+_AGAIN = "Only for a call that was held back as a repeat: make that change once more."
 _HAND_OFF = "Give the task to a peer who is better placed, with a note of what you have done and found."
 _FIND_TOOLS = "Look for more tools, by what they do."
 _TEXT = {"type": "string"}
@@ -57,6 +58,8 @@ class Conversation:
             about = {name: self.session.setup.specialists[name].description for name in self.peers}
             description = f"{_HAND_OFF}\n{room.fit(partial(roster, about), 0.1)}"
             own += self._own(HAND_OFF, description, to={**_TEXT, "enum": list(self.peers)}, note=_TEXT)
+        if any(tool.effect != "read" for tool in catalog):
+            own += self._own(AGAIN, _AGAIN, call=_TEXT)
         offers = [self._offer(tool) for tool in catalog] if len(catalog) <= most else None
         if offers is None or not room.fits(_offers_text(offers), _TOOLS_SHARE):
             own += self._own(FIND_TOOLS, _FIND_TOOLS, need=_TEXT)

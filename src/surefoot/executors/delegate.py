@@ -7,9 +7,11 @@ from typing import Any
 from surefoot.engine.asking import ask_model
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
-from surefoot.executors.calls import Repeats, perform_together
+from surefoot.engine.signals import Repeated
+from surefoot.evaluator.calls import Outcome
+from surefoot.executors.calls import NotRun, perform_together
 from surefoot.executors.consulting import Consultation
-from surefoot.executors.conversation import FIND_TOOLS, HAND_OFF, Conversation
+from surefoot.executors.conversation import AGAIN, FIND_TOOLS, HAND_OFF, Conversation
 from surefoot.executors.offers import real_arguments
 from surefoot.executors.routing import Worker, first_worker, worker_named
 from surefoot.executors.transcript import Turn
@@ -18,7 +20,7 @@ from surefoot.models.base import Completion, ToolCall
 from surefoot.models.prompting import without_reasoning
 from surefoot.text import suggest
 from surefoot.tools.tool import Tool
-from surefoot.values.codec import plain
+from surefoot.values.equality import frozen
 from surefoot.values.preview import clip
 
 _IDLE_TURNS = 3
@@ -43,8 +45,10 @@ class _Loop:
     def __init__(self, session: Session, job: Job, worker: Worker) -> None:
         self._session = session
         self._job = job
-        self._repeats = Repeats()
-        self._untrusted = job.untrusted
+        self._repeats = job.inner_repeats(is_fixed=False)
+        self._held: dict[str, tuple[Tool, dict[str, Any]]] = {}  # The calls that may be repeats, by their numbers.
+        self._seen: set[int] = set()
+        self._untrusted, self._carries = job.untrusted, job.carries
         peers = [name for name, each in session.setup.specialists.items() if name != worker.name and not each.url]
         task, values = job.arguments["task"], job.arguments.get("values", [])
         self._talk = Conversation(session, worker, task, values, expected_of(job), peers)
@@ -76,44 +80,60 @@ class _Loop:
         talk, needs = self._talk, len(self._talk.needs)
         jobs: dict[int, Job] = {}
         results: dict[int, Any] = {}
+        is_over = f"{self._job.id}>turn{turn + 1}" in self._session.state.replies
         for number, call in enumerate(reply.calls, 1):
-            tool = talk.worker.tools.by_wire_name(call.name) or talk.worker.tools.get(call.name)
-            if tool is None or not isinstance(call.arguments, dict):
+            if (job := self._step(f"{turn}.{number}", call, talk)) is None:
                 results[number] = self._other_call(call, talk)
-                continue
-            job = self._step(f"{turn}.{number}", tool, real_arguments(tool, call.arguments))
-            if objection := self._repeats.objection(job, turn, list(jobs.values())):
-                results[number] = objection
+            elif is_over and job.id not in self._session.state.steps:
+                results[number] = "This call was not run."  # The model has since gone on in that knowledge.
             else:
                 jobs[number] = job
         news = self._talk is not talk or len(talk.needs) > needs
         outcomes = await perform_together(self._session, list(jobs.values()))
         for (number, job), outcome in zip(jobs.items(), outcomes, strict=True):
-            news |= self._repeats.is_news(job, turn, outcome)
-            error = outcome.error
-            results[number] = outcome.value if error is None else f"Error: {type(error).__name__}: {error}"
+            news |= self._is_news(job, outcome)
+            results[number] = self._told(f"{turn}.{number}", job, outcome)
             if job.tool and job.tool.untrusted:
                 self._untrusted |= {job.name}
+            if job.tool and job.tool._destination is None:
+                self._carries |= {job.name}
         talk.turns.append(Turn(reply, [results[number] for number in sorted(results)], "" if news else _NOTHING_NEW))
         return news
 
-    def _step(self, number: str, tool: Tool, arguments: dict[str, Any]) -> Job:
+    def _step(self, number: str, call: ToolCall, talk: Conversation) -> Job | None:
         """Once the model has seen anything untrusted, any argument that it writes may derive from that."""
+        if not isinstance(arguments := call.arguments, dict):
+            return None
+        tool = talk.worker.tools.by_wire_name(call.name) or talk.worker.tools.get(call.name)
+        if is_again := tool is None and call.name == AGAIN:
+            tool, arguments = self._held.pop(str(arguments.get("call")), (None, arguments))
+        elif tool:
+            arguments = real_arguments(tool, arguments)
+        if tool is None:
+            return None
+        job = self._job.inner(number, tool, arguments, self._repeats)
         guarded = [name for name in tool.guarded if name in arguments] if self._untrusted else []
-        job = self._job
-        return Job(
-            f"{job.id}>{number}",
-            tool.name,
-            tool,
-            plain(arguments),
-            job.title,
-            job.plan,
-            job.line,
-            suspect=dict.fromkeys(guarded, self._untrusted),
-            untrusted=self._untrusted,
-            asks_for_changes=job.asks_for_changes,
-            reuse=job.reuse,
-        )
+        job.suspect, job.untrusted, job.again = dict.fromkeys(guarded, self._untrusted), self._untrusted, is_again
+        job.carries = self._carries
+        return job
+
+    def _is_news(self, job: Job, outcome: Outcome) -> bool:
+        if isinstance(outcome.error, Repeated | NotRun):
+            return False
+        if job.changes and outcome.error is None:
+            return True
+        known = len(self._seen)
+        self._seen.add(hash((job.name, frozen(job.arguments), frozen(outcome.value), str(outcome.error))))
+        return len(self._seen) > known
+
+    def _told(self, number: str, job: Job, outcome: Outcome) -> Any:
+        if isinstance(error := outcome.error, Repeated) and job.tool:
+            self._held[number] = job.tool, job.arguments
+            return f'Not run: {error} If you do mean to make this change once more, call {AGAIN}(call="{number}").'
+        if error is None:
+            return outcome.value
+        is_uncertain = job.id in self._session.state.uncertain
+        return f"Error: {type(error).__name__}: {error}" + " (It may have taken effect all the same.)" * is_uncertain
 
     def _other_call(self, call: ToolCall, talk: Conversation) -> str:
         """What the model is told of a call that is not a step."""
@@ -128,6 +148,8 @@ class _Loop:
             if need not in talk.needs:
                 talk.needs.append(need)
             return "The tools that match best are now offered."
+        if call.name == AGAIN:
+            return f"Error: no such call is held back. Those that are: {', '.join(self._held) or 'none'}."
         tools = talk.worker.tools
         return f"Error: no tool is named {call.name!r:.80}.{suggest(call.name, map(tools.wire_name, tools), 'Tools')}"
 

@@ -23,8 +23,8 @@ async def subplan(session: Session, job: Job) -> Any:
     if job.id.count(">") >= limit:
         raise RecursionError(f"Plans may be nested only {limit} deep, the limit subplan_depth. Do this part directly.")
     inputs = {f"value{number}": value for number, value in enumerate(job.arguments.get("values", []), 1)}
-    aim = Aim(job.arguments["goal"], f"{job.id}>", inputs=inputs, untrusted=job.untrusted)
-    return await Pursuit(session, aim, job.reuse).answer()
+    aim = Aim(job.arguments["goal"], f"{job.id}>", inputs=inputs, untrusted=job.untrusted, carries=job.carries)
+    return await Pursuit(session, aim, job.inner_repeats(is_fixed=False)).answer()
 
 
 async def timed(session: Session, job: Job) -> Any:

@@ -99,6 +99,7 @@ class Model(ABC):
     window: int = 100_000  # Tokens of prompt and reply together.
     refuses_overflow: bool = False  # It is known to refuse a prompt past its window, and never to shorten one.
     small: bool = False  # It wants short prompts and a grammar.
+    is_scripted = False
     trained_for: Mapping[str, str] | None = None  # The tools that it knows by heart, each with its fingerprint.
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from surefoot.plan import library
@@ -16,6 +16,7 @@ from surefoot.tools.catalog import bind
 Sources = frozenset[str]  # Names of untrusted tools.
 Names = dict[str, Sources]
 CLEAN: Sources = frozenset()
+_ANY = ""  # In place of the name of an argument.
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,18 @@ class _Code:
 
 
 class Flows:
-    """`authors` gives, for a plan's number, the untrusted tools whose results its writer had seen."""
+    """`authors` gives, for a plan's number, the untrusted tools whose results its writer had seen.
 
-    def __init__(self, program: Program, authors: Mapping[int, Sources]) -> None:
+    `sources_of` gives what a site's results count as. Another function follows other data than the untrusted.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        authors: Mapping[int, Sources],
+        sources_of: Callable[[Site], Sources] = lambda site: site.access.untrusted,
+    ) -> None:
+        self._sources_of = sources_of
         self._sites = program.sites
         self._own = set(program.own_sites.values())
         self._aliases = program.footprints.aliases
@@ -72,6 +82,11 @@ class Flows:
         """What may reach one argument of a step. For a built-in step, what may reach any."""
         reaching = self._reaching[site]
         return reaching[argument] | reaching[None]
+
+    def carried(self, site: Site) -> Sources:
+        """What a step's arguments may be made from, as against what may decide whether it is taken."""
+        reaching = self._reaching[site]
+        return reaching[_ANY] if _ANY in reaching else reaching[None]
 
     def guarded(self) -> list[Flow]:
         found = [
@@ -293,13 +308,14 @@ class Flows:
         everything = unpacked.union(*positional, *named.values())
         reaching = self._reaching[site]
         reaching[None] |= self._control
+        reaching[_ANY] |= everything
         if site.tool:
             bound = bind(site.tool, positional[:star], named)[0]
             for argument in site.tool.guarded:
                 reaching[argument] |= bound.get(argument, unpacked.union(*positional[star:]))
         else:
             reaching[None] |= everything
-        return CLEAN if site.name == "ask" and not site.tool else everything | site.access.untrusted
+        return CLEAN if site.name == "ask" and not site.tool else everything | self._sources_of(site)
 
     def _run_code(self, operands: Iterable[ast.AST], given: Sources) -> Sources:
         """What the lambdas, generators and tools among the operands may give, if they are called with the rest."""
@@ -323,7 +339,7 @@ class Flows:
         self._names, self._control = dict(code.names), code.given
         if site := self._sites.get(node):
             self._reaching[site][None] |= code.given
-            result = site.access.untrusted
+            result = self._sources_of(site)
         elif isinstance(node, ast.Lambda):
             self._names.update(dict.fromkeys(parameters(node), code.given))
             result = self._value(node.body)

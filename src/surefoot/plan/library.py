@@ -67,6 +67,8 @@ ATTRIBUTES = {
     "bytes": words("count decode endswith find hex startswith"),
     "int": words("bit_count bit_length"),
     "float": words("is_integer"),
+    "Fraction": words("denominator numerator"),
+    "complex": words("imag real"),
     "list": words("append clear copy count extend index insert pop remove reverse sort"),
     "tuple": words("count index"),
     "range": words("start step stop"),

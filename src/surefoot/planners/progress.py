@@ -23,9 +23,7 @@ def progress_text(situation: Situation, size: int) -> str:
     if not plans:
         return _names(situation, size)
     last = plans[-1]
-    ran = [plan for plan in plans if not plan.void]
     steps = [step for step in state.steps.values() if step.id.startswith(situation.aim.scope)]
-    ahead = set(ran[-1].end.ahead if ran and ran[-1].end else ())
     return paragraphs(
         clip(_older(plans[:-1]), size // 12),
         _last_plan(last, plans, size // 5),
@@ -33,11 +31,8 @@ def progress_text(situation: Situation, size: int) -> str:
         steps_text("That statement's calls gave:", _unnamed(situation, steps), size // 6),
         _names(situation, size // 3),
         _changes(steps, situation.aim.scope, size // 10),
-        steps_text(
-            "These later steps had already finished:",
-            [step for step in steps if step.id in ahead and step.finished and not step.changes],
-            size // 12,
-        ),
+        _uncertain([step for step in steps if step.id in state.uncertain], size // 12),
+        _taken_over([step for step in steps if step.call.seq > last.accepted.seq], size // 20),
     )
 
 
@@ -118,6 +113,16 @@ def _changes(steps: Sequence[StepRecord], scope: str, size: int) -> str:
     counts = ", ".join(f"{tool} ({count})" for tool, count in nested.most_common(20))
     own = steps_text("Changes that have been made:", [step for step in made if step.is_in(scope)], size)
     return "\n".join(filter(None, [own, counts and f"Changes made within delegate or subplan steps: {counts}"]))
+
+
+def _uncertain(steps: Sequence[StepRecord], size: int) -> str:
+    lines = clip("\n".join(f"- {call_text(step.call.tool, step.call.arguments)}" for step in steps), size)
+    return lines and f"These failed, but may have taken effect. Look before you make one anew, in any form:\n{lines}"
+
+
+def _taken_over(steps: Sequence[StepRecord], size: int) -> str:
+    calls = ", ".join(call_text(step.call.tool, step.call.arguments) for step in steps if step.source and step.changes)
+    return calls and f"The last plan began as the one before it, so these were not made again: {clip(calls, size)}"
 
 
 def steps_text(heading: str, steps: Sequence[StepRecord], size: int) -> str:

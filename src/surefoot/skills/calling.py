@@ -79,5 +79,6 @@ class _Routine(Nested):
             expected=None if skill.returns is None else Expected(skill.returns),
             untrusted=job.untrusted.union(skill.untrusted, *job.suspect.values()),
             recalled={"by": "skill", "plan": skill.plan, "untrusted": skill.untrusted},
+            carries=job.carries,
         )
-        return await Pursuit(session, aim, job.reuse).answer()
+        return await Pursuit(session, aim, job.inner_repeats(is_fixed=True)).answer()

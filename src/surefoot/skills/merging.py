@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from surefoot.engine.failures import StepError
 from surefoot.engine.jobs import SETTLED, outcome_of
 from surefoot.engine.noting import noted_catalog
-from surefoot.engine.reuse import frozen
 from surefoot.engine.state import PEOPLE, PlanRecord, RunState, StepRecord
 from surefoot.engine.timeline import Timeline, first_scope
 from surefoot.errors import SurefootError
@@ -25,6 +24,7 @@ from surefoot.plan.sites import Vocabulary
 from surefoot.skills import trees
 from surefoot.skills.copies import Copies, NotRepeatable
 from surefoot.values.codec import plain, same
+from surefoot.values.equality import frozen
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ T = TypeVar("T")
 _SHORTEST = 4
 _SHORTEST_KEY = 8  # A local server's key is often a plain word, such as "none".
 _LONGEST_ERROR = 4000
+_MARK = re.compile(r"\[secret ([^]]{1,200})]")
 
 
 class Secrets:
@@ -57,6 +58,17 @@ class Secrets:
             if new := forms - self._marks.keys():
                 self._marks |= dict.fromkeys(new, f"[secret {name}]")
                 self._pattern = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
+
+    def mark_in(self, value: Any) -> str | None:
+        """What stands in for a secret, if this value holds one. Another process may have put it there."""
+        if type(value) in (str, bytes):
+            text = value if type(value) is str else value.decode("latin-1")
+            found = _MARK.finditer(text) if "[secret " in text else ()
+            return next((mark[0] for mark in found if mark[1] in self.values or mark[1] in os.environ), None)
+        if isinstance(value, dict):
+            value = [*value, *value.values()]
+        parts = value if isinstance(value, list | tuple | set | frozenset) else ()
+        return next(filter(None, map(self.mark_in, parts)), None)
 
     def describe(self, error: BaseException) -> str:
         """An error's text, fit to be recorded."""

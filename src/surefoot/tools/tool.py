@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     examples: str | Iterable[str | dict[str, Any]]
     limits: str | Iterable[str]
     verify: Callable[[dict[str, Any], Any], Any] | None
+    failure: Callable[[Any], Any] | Literal[False] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +55,7 @@ class Tool:
     retries: int = 2  # Further attempts, where its effect allows them.
     max_parallel: int | None = None  # The most calls at once.
     queue: str | None = None  # On a cluster, the workers that run its steps.
-    repeatable: bool = False  # A new plan that repeats a finished call runs it again, and does not reuse its result.
+    repeatable: bool = False  # A new plan may repeat a finished call unasked, once another change has come between.
     untrusted: bool = False  # Its results may hold a stranger's text.
     guarded: tuple[str, ...] = ()  # The parameters that untrusted data may not decide.
     undo: Callable[[dict[str, Any], Any], Any] | None = None  # From arguments and result, reverses a call.
@@ -63,7 +64,11 @@ class Tool:
     examples: tuple[str | dict[str, Any], ...] = ()  # Calls to show the planner.
     limits: tuple[str, ...] = ()  # What it cannot do, in words for the planner.
     verify: Callable[[dict[str, Any], Any], Any] | None = None  # From arguments and result, may reject that result.
+    # From a result to a message, if it says that nothing happened. None is the usual rule, and False is no rule.
+    failure: Callable[[Any], Any] | Literal[False] | None = None
     _interface: Interface | None = None  # None for a tool made from a schema.
+    # For a tool of the public web: from arguments to the host and the address, if a plan chooses those freely.
+    _destination: Callable[[dict[str, Any]], tuple[str, str] | None] | None = None
     _compiled: dict[str, Any] = field(default_factory=dict, init=False)  # Validators, built on first use.
 
     def __post_init__(self) -> None:
@@ -210,6 +215,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda value: isinstance(value, tuple) and all(isinstance(each, str) for each in value),
     ),
     "verify": ("a function of (arguments, result)", lambda value: value is None or callable(value)),
+    "failure": ("a function of the result, or False", lambda value: value is None or value is False or callable(value)),
 }
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _TRACER = trace.get_tracer("surefoot", version("surefoot"))
 _CARRIER = TraceContextTextMapPropagator()
-_FAILED_PLANS = ("failed", "give_up", "stopped", "rejected", "unsound")
+_FAILED_PLANS = ("failed", "give_up", "stopped", "rejected", "unsound", "repeats")
 
 
 class Spans(Trace):

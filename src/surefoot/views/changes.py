@@ -24,6 +24,7 @@ _WHY = {
     "denied": "was denied",
     "edited": "was edited",
     "unsound": "would not work in the world model",
+    "repeats": "might have repeated a change",
 }
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from typing_extensions import TypedDict
 
-from surefoot.errors import SurefootError
+from surefoot.errors import Refused, SurefootError
 from surefoot.tools.context import ToolContext
 from surefoot.tools.folder.options import require_variable_names, texts
 from surefoot.tools.folder.paths import Folder
@@ -73,7 +73,7 @@ class Shell:
     def run_command(self, command: list[str], stdin: str = "", *, context: ToolContext) -> Finished:
         """Run a program with its arguments, which no shell reads: ["grep", "-r", "--", word]."""
         if not command or not command[0]:
-            raise SurefootError('The command is empty. Give a program and its arguments, such as ["ls", "-l"].')
+            raise Refused('The command is empty. Give a program and its arguments, such as ["ls", "-l"].')
         # Through the shell's own look-up, so that a missing program reads the same in a sandbox and out of one.
         return self._run('exec -- "$@"' if _BASH else 'exec "$@"', command, stdin, context)
 
@@ -84,7 +84,7 @@ class Shell:
     def _run(self, script: str, args: Sequence[str], stdin: str, context: ToolContext) -> Finished:
         for word in (script, *args):
             if b"\0" in (data := _bytes(word)) or len(data) > _LONGEST_ARGUMENT:
-                raise SurefootError(
+                raise Refused(
                     f"An argument holds a NUL, or is over {_LONGEST_ARGUMENT:,} bytes. Pass such a value as stdin."
                 )
         words = [_BASH or "/bin/sh", "-c", "--", script, "sh", *args]
@@ -108,4 +108,4 @@ def _bytes(text: str) -> bytes:
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError as error:
-        raise SurefootError(f"{text[error.start]!r} is not valid Unicode. Remove it from the command.") from None
+        raise Refused(f"{text[error.start]!r} is not valid Unicode. Remove it from the command.") from None

@@ -1,12 +1,13 @@
 """Built-in tools that fetch pages and search the web."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from surefoot.errors import SurefootError
 from surefoot.tools.folder.options import require_amounts, texts
 from surefoot.tools.tool import Tool, tool
 from surefoot.tools.web.addresses import Policy
-from surefoot.tools.web.pages import Pages
+from surefoot.tools.web.pages import Pages, destination
 from surefoot.tools.web.search import Search
 from surefoot.tools.web.transfer import Client
 
@@ -32,9 +33,16 @@ def web_tools(
     private = allow_private if isinstance(allow_private, bool) else texts("allow_private", allow_private)
     client = Client(timeout, int(page_bytes))
     sites = None if hosts is None else texts("hosts", hosts)
-    functions = [tool(Pages(client, Policy(private, sites)).fetch_page)]
+    fetch = tool(Pages(client, Policy(private, sites)).fetch_page)
+    functions = [replace(fetch, _destination=destination if sites is None else _no_choice)]
     if search is not None:
-        functions.append(tool(Search(client, search, search_url, search_key).search_web))
+        functions.append(
+            replace(tool(Search(client, search, search_url, search_key).search_web), _destination=_no_choice)
+        )
     elif search_url or search_key:
         raise SurefootError('search_url and search_key need a provider. Set search, such as search="searxng".')
     return [tool(function, effect="read", untrusted=True, max_parallel=16) for function in functions]
+
+
+def _no_choice(arguments: object) -> None:
+    """The call goes to a host that the user has named."""

@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import re
 from contextlib import suppress
+from typing import Any
 
 from httpx2 import URL
 from typing_extensions import TypedDict
@@ -36,10 +37,7 @@ class Pages:
 
     async def fetch_page(self, url: str, query: dict[str, str | int | float] | None = None) -> Page:
         """Fetch a web page as text, with its links. Put values in query, which encodes them, and not in the url."""
-        place = web_url(url)
-        if query:
-            added = URL(params=query).query
-            place = place.copy_with(query=b"&".join(filter(None, [place.query, added])))
+        place = _with_query(web_url(url), query)
         async with self._client.in_time(place):
             for _ in range(_MOST_REDIRECTS + 1):
                 reply = await self._client.send(place, await self._policy.addresses(place), _ACCEPT)
@@ -48,6 +46,20 @@ class Pages:
                     return await asyncio.to_thread(_page, place, reply)
                 place = web_url(reply.response.headers["location"], place)
         raise SurefootError(f"{clipped(url, 200)} redirects more than {_MOST_REDIRECTS} times.")
+
+
+def destination(arguments: dict[str, Any]) -> tuple[str, str] | None:
+    """The host and the address that these arguments of `fetch_page` lead to. None if it would refuse them."""
+    url, query = arguments["url"], arguments.get("query")
+    try:
+        place = web_url(url)
+    except SurefootError:
+        return None
+    return place.host.lower().rstrip("."), str(_with_query(place, query)) if query else url
+
+
+def _with_query(place: URL, query: dict[str, str | int | float] | None) -> URL:
+    return place.copy_with(query=b"&".join(filter(None, [place.query, URL(params=query).query]))) if query else place
 
 
 def _page(url: URL, reply: Reply) -> Page:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.reuse import Reuse
+from surefoot.engine.rehearsal import Rehearsal
 from surefoot.engine.session import Session
-from surefoot.engine.situation import Aim, Situation
+from surefoot.engine.situation import Situation
 from surefoot.engine.state import PEOPLE, SOLVERS, PlanRecord
 from surefoot.errors import SurefootError
 from surefoot.plan.program import Program
@@ -14,7 +14,7 @@ from surefoot.tools.tool import Tool
 from surefoot.world import World
 from surefoot.world.acting import achieving, patching
 from surefoot.world.acting.goals import facts_wanted, goal_from, goal_in
-from surefoot.world.acting.grounding import Rehearsal
+from surefoot.world.acting.grounding import Simulation
 from surefoot.world.acting.mender import Mend, Mender
 from surefoot.world.acting.monitor import Monitor, lateness
 from surefoot.world.acting.rewriting import repaired
@@ -67,20 +67,24 @@ class Acting:
         return self.is_action(site.tool) if site.tool else site.name == "achieve"
 
     async def ground(
-        self, session: Session, aim: Aim, plan: PlanRecord, program: Program, reuses: dict[int, Reuse]
+        self, session: Session, plan: PlanRecord, rehearsal: Rehearsal
     ) -> tuple[e.PlanSimulated, str | None]:
         """The record of its simulation, and why it may not run."""
         beliefs, is_mend = self.monitor(session).beliefs, plan.accepted.author in ("solver", "mender")
         start = beliefs.state if is_mend else await beliefs.observe()
-        rehearsal = Rehearsal(session, self.world, aim, start, reuses)
-        rehearsal.run(program)
-        actions, fault = rehearsal.actions, rehearsal.fault
-        goal = goal_in(self.world, session.state, aim.scope, start, bool(actions)) if rehearsal.answers else None
-        if goal and not fault and (unmet := goal.unmet(rehearsal.state)):
+        simulation = Simulation(self.world, start)
+        simulation.run(rehearsal)
+        actions, fault = simulation.actions, simulation.fault
+        goal = (
+            goal_in(self.world, session.state, plan.accepted.scope, start, bool(actions))
+            if simulation.answers
+            else None
+        )
+        if goal and not fault and (unmet := goal.unmet(simulation.state)):
             fault = f"it would end with the goal unmet, which needs {unmet}."
-        simulated = e.PlanSimulated(scope=aim.scope, number=plan.accepted.number)
-        if rehearsal.repairable:
-            simulated.steps, simulated.actions = rehearsal.steps, list(map(str, actions))
+        simulated = e.PlanSimulated(scope=plan.accepted.scope, number=plan.accepted.number)
+        if simulation.repairable:
+            simulated.steps, simulated.actions = simulation.steps, list(map(str, actions))
             simulated.after = [sorted(earlier) for earlier in deorder(actions, start)]
             simulated.goal = list(goal.texts) if goal else None
         # A mend deals with one failure. If more of the plan is broken, that is mended when it is reached.

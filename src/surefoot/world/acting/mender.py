@@ -9,9 +9,9 @@ from typing import Any
 
 from surefoot.engine.invoking import invoke
 from surefoot.engine.jobs import UNMET
-from surefoot.engine.reuse import frozen
 from surefoot.engine.situation import Situation
 from surefoot.engine.state import StepRecord
+from surefoot.values.equality import frozen
 from surefoot.world import World
 from surefoot.world.acting.beliefs import Beliefs
 from surefoot.world.acting.course import Course

@@ -119,6 +119,8 @@ class Monitor:
         elif before and step.status == "failed" and not (step.finished or unaltered):
             error = f"{(step.error or '').rstrip('.')}. Its effects are to be seen all the same."
             self._session.record(e.StepFailed(step=step.id, error=error, types=step.types, in_doubt=True))
+        elif before and step.uncertain and self._world._observer and len(unaltered) == len(before):
+            self._session.record(e.StepFailed(step=step.id, error=step.error or "", types=step.types))
 
     def earlier_key(self, job: Job) -> str | None:
         """An idempotent action that failed may yet take effect, so it is taken again under the same key."""
@@ -142,7 +144,7 @@ class Monitor:
             return self._refuse(job, str(error), "ValueError")
         assert action
         # A call that may have taken effect in part is made again under its key, as for any idempotent tool.
-        if not (step and (step.unsettled or step.cut_short or step.held)):
+        if not (step and (step.unsettled or step.uncertain or step.held)):
             if watch and self._is_unneeded(watch, index):
                 why = "The world has made it unnecessary."
                 session.record(job.event(), e.StepDropped(step=job.id, status="skipped", reason=why))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import partial
 
-from surefoot.engine.endings import FAILURES
 from surefoot.plan.check import Checked
 from surefoot.plan.control import always_leaves
 from surefoot.text import counted
@@ -80,13 +79,12 @@ def _edited(
     body, lines = checked.plan.body, list(checked.plan.lines)
     if any(later.col_offset for later in body):  # Statements share a line.
         return None
-    # After a failure, a call that was made before would be taken for a mistaken repeat.
-    has_failed = any(plan.end and plan.end.ending in FAILURES for plan in mender.situation.plans)
+    has_acted = bool(mender.run.last_changes)  # An added call could then be taken for a mistaken repeat.
     for index, statement in reversed(list(enumerate(body))):
         top, floor = statement.lineno - 1, (body[index - 1].end_lineno or 0) if index else 0
         while top > floor and lines[top - 1].startswith("#"):  # Its title.
             top -= 1
-        calls = [f"again({call})" if has_failed else call for call in mender.lines(added.get(statement, []))]
+        calls = [f"again({call})" if has_acted else call for call in mender.lines(added.get(statement, []))]
         title = ["# Added by the repair"] if calls else []
         lines[top : statement.end_lineno if statement in removed else top] = title + calls
     return "\n".join(lines)

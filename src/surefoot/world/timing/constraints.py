@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from surefoot.engine.reuse import frozen
 from surefoot.errors import SurefootError
+from surefoot.values.equality import frozen
 from surefoot.world.timing.network import ORIGIN, Bounds, Edge
 from surefoot.world.timing.schedule import Activity, After, Clause, During, Limit, Schedule, Side
 from surefoot.world.timing.times import FOREVER, since, spoken

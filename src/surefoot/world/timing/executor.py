@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from surefoot.engine.jobs import Job
+from surefoot.engine.repeats import Repeats
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.steps import drop_open_steps, perform, settle_changes
 from surefoot.evaluator.calls import Outcome
-from surefoot.values.codec import plain
 from surefoot.world.timing.constraints import Network
 from surefoot.world.timing.keeper import Keeper
 from surefoot.world.timing.network import Inconsistent
@@ -25,7 +25,8 @@ async def run_schedule(session: Session, job: Job) -> list[Any]:
         # A large one takes seconds to get ready, and the run must go on renewing its lease meanwhile.
         schedule = await asyncio.to_thread(read, text, setup.vocabulary.tools, setup.limits, values)
         network = await asyncio.to_thread(Network, schedule, origin)
-        jobs = [_job(session, job, number, step) for number, step in enumerate(schedule._steps, 1)]
+        repeats = job.inner_repeats(is_fixed=True)
+        jobs = [_job(session, job, number, step, repeats) for number, step in enumerate(schedule._steps, 1)]
         if session.state.start.dry_run:
             return await _rehearse(session, jobs, network)
         keeper = await asyncio.to_thread(Keeper, network, origin, wake.set)
@@ -37,13 +38,12 @@ async def run_schedule(session: Session, job: Job) -> list[Any]:
         raise
 
 
-def _job(session: Session, outer: Job, number: int, step: Activity) -> Job:
+def _job(session: Session, outer: Job, number: int, step: Activity, repeats: Repeats | None) -> Job:
     tool = session.setup.catalog.named(step._tool)
     assert tool
     guarded = [name for name in tool.guarded if name in step._arguments] if outer.untrusted else []
-    job = Job(f"{outer.id}>{number}", tool.name, tool, plain(step._arguments), outer.title, outer.plan, outer.line)
+    job = outer.inner(str(number), tool, step._arguments, repeats)
     job.suspect = dict.fromkeys(guarded, outer.untrusted)
-    job.asks_for_changes, job.reuse = outer.asks_for_changes, outer.reuse
     return job
 
 

@@ -8,7 +8,8 @@ import { counted, moment } from "./words.js";
 
 const SIGNS = { added: "+", removed: "−" };
 const TONES = { added: "tone-good", removed: "tone-bad" };
-const STATES = { failed: "failed", rejected: "failed", unsound: "failed", "sent back": "failed", replan: "running" };
+const FAILED = ["failed", "rejected", "unsound", "repeats", "sent back"];
+const STATES = { ...Object.fromEntries(FAILED.map((ending) => [ending, "failed"])), replan: "running" };
 
 export function drawChanges(data) {
   if (!data.changes.length)

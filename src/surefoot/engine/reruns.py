@@ -1,0 +1,238 @@
+"""Working out, for each plan of a scope, how it stands to the plans before it.
+
+A plan is a *rerun* if it begins as the failed plan did, through all of that plan's finished changes, tries again what
+failed, and cannot be read as only the rest of that plan. A patch is a rerun of its own statement, in its own pass.
+"""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import takewhile
+
+from surefoot import events as e
+from surefoot.engine.jobs import REPEATED
+from surefoot.engine.repeats import Changes, Repeats, Rerun
+from surefoot.engine.state import PlanRecord, RunState, StepRecord, label_of
+from surefoot.plan.alignment import ALL, Line, Use, align, index_of, lines_of, spliced
+from surefoot.plan.check import Checked
+from surefoot.plan.program import Place
+from surefoot.values.equality import frozen
+
+_CALL_END = re.compile(r"(?<=/)\d+:\d+")  # In the id of a step that a lambda takes.
+
+
+class Rules:
+    """Gives each plan of a scope its rule. `first` is that of the first, which may stand within a later outer plan."""
+
+    def __init__(self, state: RunState, scope: str, first: Repeats, check: Callable[[PlanRecord], Checked]) -> None:
+        self._state = state
+        self._scope = scope
+        self._plans = state.plans[scope]
+        self._first = first
+        self._check = check
+        self._lines: dict[int, list[Line]] = {}
+        self._rules: dict[tuple[int, bool], Repeats] = {}
+
+    def of(self, number: int) -> Repeats:
+        """For the plan with this number, which may still be a draft."""
+        if number == 1:
+            return self._first
+        if (key := (number, number <= len(self._plans))) not in self._rules:
+            self._rules[key] = self._rule(number)
+        return self._rules[key]
+
+    def lines(self, number: int) -> list[Line]:
+        if number not in self._lines:
+            self._lines[number] = lines_of(self._check(self._plans[number - 1]))
+        return self._lines[number]
+
+    def _rule(self, number: int) -> Repeats:
+        before, outer = self._plans[: number - 1], self._first.earlier
+        end = before[-1].end
+        assert end
+        steps = [step for step in self._state.steps_in(self._scope) if step.call.seq < end.seq]
+        rule = Repeats(self._state, Changes(outer.catalog, outer), end.seq, self._first.meant)
+        rule.reads = self._fresh_reads(steps, end)
+        changes = [step for step in steps if step.has_effect]
+        if not changes or number > len(self._plans):
+            return rule
+        changing = {self._plan_of(step) for step in changes}
+        uses = _uses([line for each in changing for line in self.lines(each)])
+        for step in changes:
+            if not step.source and step.call.tool != "achieve":  # It does only what is still needed.
+                rule.earlier.add(step, uses.get(label_of(step.id)) if step.is_in(self._scope) else None)
+        # A plan that a person has edited in a fork counts as not run, but has made changes.
+        ran = [plan for plan in before if not plan.void or plan.accepted.number in changing]
+        ran = ran[max((index for index, plan in enumerate(ran) if not plan.accepted.patches), default=0) :]
+        numbers, later = {plan.accepted.number for plan in ran}, self.lines(number)
+        own = [step for step in steps if self._plan_of(step) in numbers]
+        failure = ran[-1].end or end
+        rule.uses, rule.is_patch = _uses(later), bool(self._plans[number - 1].accepted.patches)
+        earlier = self._failed_statement(failure) if rule.is_patch else self._program(ran)
+        _Comparison(rule, self._scope, earlier, later, own, failure).settle(was_asked=end.ending == "repeats")
+        return rule
+
+    def _plan_of(self, step: StepRecord) -> int:
+        return int(step.id[len(self._scope) :].partition(".")[0])
+
+    def _program(self, plans: Sequence[PlanRecord]) -> list[Line]:
+        lines: list[Line] = []
+        for accepted in (plan.accepted for plan in plans):
+            own = self.lines(accepted.number)
+            lines = spliced(lines, Place(**accepted.patches), own) if accepted.patches else own
+        return lines
+
+    def _failed_statement(self, failure: e.PlanEnded) -> list[Line]:
+        place = failure.place and Place(**failure.place)
+        lines = self.lines(place.plan) if place else []
+        return [lines[index].alone()] if place and (index := index_of(lines, place)) is not None else []
+
+    def _fresh_reads(self, steps: list[StepRecord], end: e.PlanEnded) -> dict[Hashable, deque[StepRecord]]:
+        """After a failed step or `assert`, a planner that reads again means to. After its own slip, it does not."""
+        taken = {step.source for step in self._state.steps.values() if step.call.seq > end.seq}
+        reads: defaultdict[Hashable, deque[StepRecord]] = defaultdict(deque)
+        ahead, has_slipped = set(end.ahead), end.cause in ("expression", "answer")
+        for step in steps if end.ending in ("failed", "rejected") else ():
+            call = step.call
+            is_read = step.finished and not step.types and (call.effect == "read" or call.tool == "think")
+            is_fresh = step.id in ahead or (has_slipped and call.plan == end.number)
+            if is_read and is_fresh and step.is_in(self._scope) and step.id not in taken:
+                reads[self._first.earlier.signature(call.tool, call.arguments)].append(step)
+        return reads
+
+
+class _Comparison:
+    """Of a plan with the last one that ran, or of a patch with the statement that it replaces."""
+
+    def __init__(
+        self,
+        rule: Repeats,
+        scope: str,
+        earlier: list[Line],
+        later: list[Line],
+        steps: list[StepRecord],
+        failure: e.PlanEnded,
+    ) -> None:
+        self._rule, self._scope, self._earlier, self._later = rule, scope, earlier, later
+        self._steps, self._failure, self._uses = steps, failure, _uses(earlier)
+        place = Place(**failure.place) if failure.place else None
+        self._failed_at = index_of(earlier, place) if place else None
+        self._rest = _uses(earlier[self._failed_at or 0 :])
+        self._aligned = align(earlier, later, self._failed_at)
+        own, ahead = [step for step in steps if step.is_in(scope)], set(failure.ahead)
+        if rule.is_patch and place:
+            own = [step for step in own if label_of(step.id) in self._uses and _is_in_pass(step, scope, place)]
+        self._changes = [step for step in own if step.has_effect]
+        self._failures = [step for step in own if step.status in ("failed", "denied") and step.id not in ahead]
+        failures = self._failures if failure.cause in ("step", "denial") else ()
+        self._failed = max(failures, key=lambda step: (label_of(step.id) in self._rest, step.call.seq), default=None)
+
+    def settle(self, was_asked: bool) -> None:
+        """After a question about repeats, `again` is its author's answer. Before, it may be a copy."""
+        rule, aligned, failed = self._rule, self._aligned, self._failed
+        made = {label_of(step.id) for step in self._changes}
+        copied = {new for new, old in aligned.stands_for.items() if old.site.again and old.site.label in made}
+        if was_asked:
+            aligned.firm -= {aligned.stands_for.pop(label).site.label for label in copied}
+        elif self._failure.ending != "replan":
+            rule.copied = copied
+        if failed and REPEATED not in failed.types and (use := self._uses.get(label_of(failed.id))):
+            others = (each for each in self._rest.values() if each is not use)
+            rule.retried = None if use.in_loop or any(_may_make(each, failed) for each in others) else failed
+        if self._keeps_changes() and (rule.is_patch or self._tries_again()) and not self._may_be_the_rest():
+            in_try = (step for step in self._failures if (use := self._uses.get(label_of(step.id))) and use.in_try)
+            caught = {step.id for step in in_try if step is not failed and step.status == "failed"}
+            rule.rerun = Rerun(self._steps, self._earlier_id, caught)
+        elif failed and not rule.is_patch:
+            rule.edited = self._edited()
+
+    def _earlier_id(self, step_id: str) -> str | None:
+        label, path = label_of(step_id), step_id[len(self._scope) :].partition("~")[0]
+        if (use := self._aligned.stands_for.get(label)) is None:
+            return None
+        path = _CALL_END.sub(lambda end: self._aligned.call_ends.get(end[0], "?"), path.removeprefix(label))
+        return self._scope + use.site.label + path
+
+    def _keeps_changes(self) -> bool:
+        finished = (step for step in self._changes if step.finished or step.source)
+        return all(label_of(step.id) in self._aligned.firm for step in finished)
+
+    def _tries_again(self) -> bool:
+        failure, failed = self._failure, self._failed
+        line = None if self._failed_at is None else self._earlier[self._failed_at]
+        if failure.ending == "edited" or (failed and REPEATED in failed.types):
+            return True  # Nothing went wrong in the world.
+        if failure.ending != "failed" or failure.cause == "goal":
+            return False
+        if failure.cause == "assert":  # While it stands, it catches a change that was meant again and not made.
+            looks_anew = any(not use.site.access.changes for use in self._uses_since_last_change())
+            return looks_anew and any(line and each.text == line.text for each in self._later)
+        wanted = {failed.call.tool} if failed else {use.site.name for use in (line.uses if line else ())}
+        retrying = {*self._rest, *([label_of(failed.id)] if failed else [])}
+        tried = {
+            use.site.name
+            for label, use in self._rule.uses.items()
+            if label not in self._aligned.stands_for or self._aligned.stands_for[label].site.label in retrying
+        }
+        is_mended = not failed and _change_names(self._earlier) == _change_names(self._later)
+        return is_mended or (bool(wanted) and wanted <= tried)
+
+    def _uses_since_last_change(self) -> Iterator[Use]:
+        """Up to the failure, the last first."""
+        made = {label_of(step.id) for step in self._changes}
+        uses = (use for line in self._earlier[self._failed_at :: -1] for use in reversed(line.uses))
+        return takewhile(lambda use: use.site.label not in made, uses)
+
+    def _may_be_the_rest(self) -> bool:
+        """Whether the calls that look like its finished changes could be ones that the failed plan had yet to make."""
+        kept, failed = {use.site.label for use in self._aligned.stands_for.values()}, self._failed
+        changes = [step for step in self._changes if label_of(step.id) in kept]
+        if failed and any(self._are_alike(failed, step) for step in changes if step is not failed):
+            kept = self._aligned.firm
+        elif failed and (use := self._uses.get(label_of(failed.id))) and not use.in_loop:
+            kept.add(use.site.label)
+        dropped = (use for label, use in self._rest.items() if label not in kept)
+        return any(_may_make(use, step) for use in dropped for step in changes)
+
+    def _are_alike(self, *steps: StepRecord) -> bool:
+        first, second = (self._uses.get(label_of(step.id)) for step in steps)
+        ignored = first.may_differ_in(second) if first and second else frozenset()
+        calls = {self._rule.earlier.signature(step.call.tool, step.call.arguments, ignored) for step in steps}
+        return len(calls) == 1 or (ALL in ignored and steps[0].call.tool == steps[1].call.tool)
+
+    def _edited(self) -> dict[str, tuple[Use, list[StepRecord]]]:
+        """A plan that has all the changes of the failed one, in their order, is that plan with some lines edited."""
+        names = _change_names(self._earlier)
+        later = [use for use in _changing(self._later) if use.site.name in names]
+        if [use.site.name for use in later] != names:
+            return {}
+        writes = defaultdict(list)
+        for step in self._changes:
+            if step.call.effect == "write":
+                writes[label_of(step.id)].append(self._rule.state.steps[step.source or step.id])
+        pairs = zip(_changing(self._earlier), later, strict=True)
+        return {new.site.label: (old, writes[old.site.label]) for old, new in pairs if old.in_loop == new.in_loop}
+
+
+def _uses(lines: Sequence[Line]) -> dict[str, Use]:
+    return {use.site.label: use for line in lines for use in line.uses}
+
+
+def _changing(lines: Sequence[Line]) -> list[Use]:
+    return [use for line in lines for use in line.uses if use.site.access.changes]
+
+
+def _change_names(lines: Sequence[Line]) -> list[str]:
+    return [use.site.name for use in _changing(lines)]
+
+
+def _is_in_pass(step: StepRecord, scope: str, place: Place) -> bool:
+    path = step.id[len(scope) :].removeprefix(label_of(step.id)).partition("~")[0]
+    return f"{path}/".startswith(f"{place.iteration}/")
+
+
+def _may_make(use: Use, step: StepRecord) -> bool:
+    """Whether a call at this place could be equal to that step's."""
+    given = step.call.arguments
+    agreements = (frozen(value) == frozen(given[name]) for name, value in use.constants.items() if name in given)
+    return use.site.name == step.call.tool and all(agreements)

@@ -1,0 +1,220 @@
+"""Lining up the text of two plans, to tell which calls of the later one stand for calls of the earlier."""
+
+import ast
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from surefoot.plan import calls, library
+from surefoot.plan.check import Checked
+from surefoot.plan.control import blocks, ending_of
+from surefoot.plan.parse import Comprehension, bound_names, children, operands, walk
+from surefoot.plan.program import Place
+from surefoot.plan.sites import Site
+
+ALL = "*"  # Stands for the parameters of a call whose text does not tell which operand is for which.
+
+
+@dataclass(frozen=True, eq=False)
+class Use:
+    """A site, with what its text says about the calls that it makes."""
+
+    site: Site
+    text: tuple[Any, ...]  # Equal for the same call under the same loops and conditions.
+    in_loop: bool
+    in_try: bool
+    constants: Mapping[str, Any]  # By parameter, as are the next two.
+    per_pass: Mapping[str, str]  # The text of the arguments that only say which pass of a loop this is.
+    # The marks of the other computed arguments: their text, and the steps that they come from.
+    computed: frozenset[tuple[str, str]]
+
+    def may_differ_in(self, other: "Use") -> frozenset[str]:
+        """The parameters in which a call here may differ from one there, and still be the same change made twice."""
+        return frozenset(name for name, _ in self.computed & other.computed)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A simple statement, or the head of a compound one."""
+
+    place: Place
+    text: tuple[Any, ...]
+    uses: Sequence[Use]
+    call_ends: Sequence[str]  # Where its calls end, which is in the ids of the steps that a lambda takes.
+
+    def alone(self) -> "Line":
+        """As it is within one pass, with nothing around it."""
+        depth = len(self.text) - 1
+        uses = [replace(use, text=use.text[depth:], in_loop=len(use.text) > depth + 2) for use in self.uses]
+        return replace(self, text=self.text[depth:], uses=uses)
+
+
+@dataclass(frozen=True)
+class _Around:
+    text: tuple[Any, ...] = ()
+    in_loop: bool = False
+    in_try: bool = False
+    per_pass: frozenset[str] = frozenset()  # Loop variables, and names that are made from them alone.
+
+    def loop(self, text: Any, names: set[str]) -> "_Around":
+        return replace(self, text=(*self.text, text), in_loop=True, per_pass=self.per_pass | names)
+
+
+def lines_of(plan: Checked) -> list[Line]:
+    return list(_Reader(plan).block(plan.plan.body, _Around()))
+
+
+def spliced(lines: Sequence[Line], place: Place, patch: Sequence[Line]) -> list[Line]:
+    """With a patch in place of its statement. One for a single pass of a loop has no place in the text."""
+    if (index := index_of(lines, place)) is None or place.iteration:
+        return list(lines)
+    around = lines[index].text[:-1]
+    inside = [
+        replace(line, text=(*around, *line.text), uses=[replace(use, text=(*around, *use.text)) for use in line.uses])
+        for line in patch
+    ]
+    return [*lines[:index], *inside, *lines[index + 1 :]]
+
+
+def index_of(lines: Sequence[Line], place: Place) -> int | None:
+    wanted = replace(place, iteration="")
+    return next((index for index, line in enumerate(lines) if line.place == wanted), None)
+
+
+class _Reader:
+    def __init__(self, plan: Checked) -> None:
+        self._plan = plan
+        self._origins: defaultdict[str, set[str]] = defaultdict(set)  # By name: the steps that have a say in it.
+
+    def block(self, block: Sequence[ast.stmt], around: _Around) -> Iterator[Line]:
+        for statement in block:
+            if ending_of(statement) == "carry_on":
+                continue
+            head = [each for each in children(statement) if not isinstance(each, ast.stmt | ast.ExceptHandler)]
+            text = f"{type(statement).__name__} {_text(*head)}" if blocks(statement) else _text(statement)
+            nodes = [node for each in head for node in walk(each)]
+            yield Line(
+                Place(self._plan.number, statement.lineno, statement.col_offset),
+                (*around.text, text),
+                [use for each in head for use in self._uses(each, around, text)],
+                [f"{node.end_lineno}:{node.end_col_offset}" for node in nodes if isinstance(node, ast.Call)],
+            )
+            bound = {name for each in head for name in bound_names(each)}
+            origins = self._origins_of(nodes)
+            for name in bound | {name for node in nodes if (name := _changed_name(node))}:
+                self._origins[name] |= origins
+            is_per_pass = isinstance(statement, ast.Assign) and self._is_per_pass(statement.value, around)
+            around = replace(around, per_pass=around.per_pass | bound if is_per_pass else around.per_pass - bound)
+            for number, inner in enumerate(blocks(statement)):
+                within = replace(around, text=(*around.text, (text, number)))
+                if isinstance(statement, ast.For) and not number:
+                    within = around.loop(text, bound_names(statement.target))
+                elif isinstance(statement, ast.Try) and not number:
+                    within = replace(within, in_try=True)
+                yield from self.block(inner, within)
+
+    def _uses(self, node: ast.AST, around: _Around, line: str) -> Iterator[Use]:
+        """In the order in which they are called."""
+        inner = around
+        if isinstance(node, Comprehension):
+            targets = {name for clause in node.generators for name in bound_names(clause.target)}
+            inner = around.loop(_text(*node.generators), targets)
+            yield from self._uses(node.generators[0].iter, around, line)
+            parts = [each for child in children(node) for each in _clause_parts(child)]
+            parts.remove(node.generators[0].iter)
+        else:
+            parts = children(node)
+            if isinstance(node, ast.Lambda):
+                inner = around.loop(line, {each.arg for each in node.args.args})
+        for part in parts:
+            yield from self._uses(part, inner, line)
+        if site := self._plan.sites.get(node):
+            yield self._use(site, node, around if isinstance(node, ast.Call) else around.loop(line, set()))
+
+    def _use(self, site: Site, node: ast.AST, around: _Around) -> Use:
+        given = operands(node) if isinstance(node, ast.Call) else []
+        constants, per_pass, computed = {}, {}, set()
+        whole = [(ALL, ast.Tuple(given))] if given else []
+        for name, value in whole if site.parameters is None else zip(site.parameters, given, strict=True):
+            if (constant := calls.literal(value)) is not calls.NOT_LITERAL:
+                constants[name] = constant
+            elif self._is_per_pass(value, around):
+                per_pass[name] = _text(value)
+            else:
+                origins = () if name == ALL else self._origins_of(walk(value))
+                computed |= {(name, mark) for mark in (_text(value), *origins)}
+        text = (*around.text, _text(node), site.again)
+        return Use(site, text, around.in_loop, around.in_try, constants, per_pass, frozenset(computed))
+
+    def _is_per_pass(self, value: ast.AST, around: _Around) -> bool:
+        nodes = walk(value)
+        callees = {node.func for node in nodes if isinstance(node, ast.Call)}
+        names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in callees}
+        return bool(names) and names <= around.per_pass and not any(node in self._plan.sites for node in nodes)
+
+    def _origins_of(self, nodes: Sequence[ast.AST]) -> set[str]:
+        """A model's words and the time differ whenever they are asked for, in whatever words."""
+        origins: set[str] = set()
+        for node in nodes:
+            if site := self._plan.sites.get(node):
+                origins.add(_text(node) if site.tool or site.name == "compute" else "unsteady")
+            elif isinstance(node, ast.Name):
+                origins |= self._origins[node.id]
+        return origins
+
+
+def _text(*nodes: ast.AST) -> str:
+    return " ".join(map(ast.dump, nodes))
+
+
+def _clause_parts(node: ast.AST) -> list[ast.AST]:
+    return children(node) if isinstance(node, ast.comprehension) else [node]
+
+
+def _changed_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Subscript(ast.Name(name), _, ast.Store()):
+            return name
+        case ast.Attribute(ast.Name(name), method) if method in library.MUTATORS:
+            return name
+    return None
+
+
+@dataclass
+class Alignment:
+    """Of a later plan with an earlier one."""
+
+    stands_for: dict[str, Use] = field(default_factory=dict)  # The earlier use, by the label of the later.
+    # The labels of the earlier uses whose calls are sure to come in the same order in the later plan.
+    firm: set[str] = field(default_factory=set)
+    call_ends: dict[str, str] = field(default_factory=dict)  # The earlier, by the later.
+
+
+def align(earlier: Sequence[Line], later: Sequence[Line], failed: int | None) -> Alignment:
+    """The beginning that they share, in which only the `failed` line may differ, and then whatever calls are equal."""
+    found, shared = Alignment(), 0
+    # The later plan may leave out the first lines, as the names that they bound are still there.
+    starts = (index for index, line in enumerate(earlier[:failed]) if later and line.text == later[0].text)
+    start = next(starts, 0)
+    for index, (old, new) in enumerate(zip(earlier[start:], later, strict=False), start):
+        if old.text == new.text:
+            found.call_ends |= zip(new.call_ends, old.call_ends, strict=True)
+        elif failed is None:
+            failed = index
+        elif index != failed:
+            break
+        shared = index + 1
+    waiting: defaultdict[Any, deque[tuple[int, Use]]] = defaultdict(deque)
+    for index, line in enumerate(earlier[start:], start):
+        for use in line.uses:
+            waiting[use.text].append((index, use))
+    for index, line in enumerate(later, start):
+        for use in line.uses:
+            if waiting[use.text]:
+                was_at, old_use = waiting[use.text].popleft()
+                found.stands_for[use.site.label] = old_use
+                is_past_failure = failed is not None and was_at >= failed <= min(shared, index)
+                if was_at == index < shared or (is_past_failure and not use.in_loop):
+                    found.firm.add(old_use.site.label)
+    return found
