@@ -17,12 +17,17 @@ from surefoot.values.preview import clip
 LARGEST_BODY = 64 * 2**20
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
 _MOST_REDIRECTS = 5
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
 class HttpError(Exception):
     def __init__(self, message: str, status_code: int) -> None:
         super().__init__(message)
         self.status_code = status_code  # The engine looks for this.
+
+
+class Unreachable(Retry, ConnectionError):
+    """No connection was made, so nothing was sent."""
 
 
 class ReplyError(Exception):
@@ -51,7 +56,7 @@ async def exchange(method: str, url: str, **parts: Any) -> tuple[Any, httpx2.Res
             try:
                 response = await client.send(request, stream=True)
             except httpx2.RequestError as error:
-                kind = ConnectionRefusedError if isinstance(error, httpx2.ProxyError) else ConnectionError
+                kind = Unreachable if isinstance(error, _NEVER_SENT) else ConnectionError
                 raise kind(f"{what} failed: {str(error) or type(error).__name__}") from error
             body, fault = await _read(response)
             if not (response.next_request and _may_follow(response, response.next_request)):
