@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from surefoot.errors import SurefootError
+from surefoot.errors import Refused, SurefootError
 from surefoot.tools.context import ToolContext
 
 
@@ -19,7 +19,7 @@ class Bench:
         return self.tools[name](*args, **kwargs, **({} if name == "list_files" else {"context": context}))
 
     def refusal(self, name, *args, **kwargs):
-        with pytest.raises(SurefootError) as caught:
+        with pytest.raises((SurefootError, Refused)) as caught:
             self.call(name, *args, **kwargs)
         assert "\n" not in str(caught.value)
         return str(caught.value)
