@@ -260,7 +260,7 @@ class Case:
 
     def run(self):
         approve = "writes" if self.by_person else "never"
-        agent = Agent(self.tools(), model=ScriptedModel(self.reply), store=":memory:", approve=approve)
+        self.agent = agent = Agent(self.tools(), model=ScriptedModel(self.reply), store=":memory:", approve=approve)
         run = agent.run("Make the effects")
         while run.status == "waiting" and (decision := self.decision(run.pending[0])):
             agent.decide(run.id, run.pending[0].id, decision)
