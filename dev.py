@@ -55,7 +55,8 @@ def install_local_model() -> None:
 def surefoot(arguments: list[str]) -> None:
     """Inside .venv. Only the command can tell whether it needs the local model, which is the largest package."""
     sys.path[:] = [each for each in sys.path if each != str(ROOT)]  # A plan may have written a file here.
-    from surefoot import cli, extras
+    from surefoot import cli
+    from surefoot.util import extras
 
     extras.installers["local"] = install_local_model
     cli.main(arguments)

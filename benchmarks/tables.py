@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 from surefoot import Agent
-from surefoot.tools.folder import folder_tools
+from surefoot.toolsets.folder import folder_tools
 
 
 def questions(expected):

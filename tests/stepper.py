@@ -4,9 +4,9 @@ from surefoot.evaluator.calls import Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.evaluator.functions import Scope
 from surefoot.limits import Limits
-from surefoot.plan.check import Setting, check
+from surefoot.plan.check import CheckContext, check
 from surefoot.plan.program import Program
-from surefoot.plan.sites import RESERVED, Vocabulary
+from surefoot.plan.sites import RESERVED, ToolScope
 from surefoot.tools.catalog import Catalog
 from surefoot.values.codec import plain
 
@@ -14,7 +14,7 @@ from surefoot.values.codec import plain
 class Stepper:
     def __init__(self, text, tools=(), limits=None, draft=False):
         limits = limits or Limits()
-        checked = check(text, Vocabulary(Catalog(tools, RESERVED)), limits, Setting(), whole=not draft)
+        checked = check(text, ToolScope(Catalog(tools, RESERVED)), limits, CheckContext(), whole=not draft)
         assert not checked.problems, checked.problems
         self.scope = Scope()
         self.evaluation = Evaluation(Program.of(checked), self.scope, limits, lambda call: None, draft)

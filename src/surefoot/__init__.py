@@ -11,20 +11,20 @@ if TYPE_CHECKING:
     from surefoot.limits import Limits
     from surefoot.memory.settings import Memory
     from surefoot.models.base import Usage
-    from surefoot.plan.flows import Flow
     from surefoot.plan.problems import Problem
+    from surefoot.plan.taint import Flow
     from surefoot.run import Request, Run, Step
     from surefoot.strategies import Graph, Tree
     from surefoot.team import Critic, Review, Specialist
     from surefoot.tools.adapters import adapt
-    from surefoot.tools.adapters.openapi import openapi_tools
-    from surefoot.tools.code import code_tools
     from surefoot.tools.context import ToolContext
-    from surefoot.tools.folder import FolderLimits, folder_tools
-    from surefoot.tools.mcp import browser_tools, mcp_tools
-    from surefoot.tools.shell import shell_tools
     from surefoot.tools.tool import Tool, tool
-    from surefoot.tools.web import web_tools
+    from surefoot.toolsets.code import code_tools
+    from surefoot.toolsets.folder import FolderLimits, folder_tools
+    from surefoot.toolsets.mcp import browser_tools, mcp_tools
+    from surefoot.toolsets.openapi import openapi_tools
+    from surefoot.toolsets.shell import shell_tools
+    from surefoot.toolsets.web import web_tools
     from surefoot.values.image import Image
 
 # Each is imported when it is first used, so that the command starts quickly.
@@ -36,20 +36,20 @@ _HOMES = {
     "limits": "Limits",
     "memory.settings": "Memory",
     "models.base": "Usage",
-    "plan.flows": "Flow",
+    "plan.taint": "Flow",
     "plan.problems": "Problem",
     "run": "Request Run Step",
     "strategies": "Graph Tree",
     "team": "Critic Review Specialist",
     "tools.adapters": "adapt",
-    "tools.adapters.openapi": "openapi_tools",
-    "tools.code": "code_tools",
+    "toolsets.openapi": "openapi_tools",
+    "toolsets.code": "code_tools",
     "tools.context": "ToolContext",
-    "tools.folder": "FolderLimits folder_tools",
-    "tools.mcp": "browser_tools mcp_tools",
-    "tools.shell": "shell_tools",
+    "toolsets.folder": "FolderLimits folder_tools",
+    "toolsets.mcp": "browser_tools mcp_tools",
+    "toolsets.shell": "shell_tools",
     "tools.tool": "Tool tool",
-    "tools.web": "web_tools",
+    "toolsets.web": "web_tools",
     "values.image": "Image",
 }
 

@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from surefoot import events as e
 from surefoot.assembly import assemble
-from surefoot.blocking import wait_for
 from surefoot.budget import Budget, limits_of
 from surefoot.decisions import Decision
-from surefoot.engine import deciding, history
-from surefoot.engine.history import without_discarded
+from surefoot.engine import approvals, replay
+from surefoot.engine.replay import without_discarded
 from surefoot.engine.session import Watcher
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.limits import Limits
 from surefoot.memory.settings import Memory
-from surefoot.plan.flows import Flow
 from surefoot.plan.problems import Problem
+from surefoot.plan.taint import Flow
 from surefoot.planners.toolbox import Embedder
 from surefoot.run import Run, run_of
 from surefoot.runtime import Runtime, flows_in, person
@@ -28,11 +27,12 @@ from surefoot.stand_ins import swapped
 from surefoot.strategies import Strategy, spelled
 from surefoot.team import Specialist
 from surefoot.tools.schema import Expected
+from surefoot.util.blocking import wait_for
 
 if TYPE_CHECKING:
     from surefoot.cluster import Cluster
-    from surefoot.memory.face import Memories
-    from surefoot.skills.face import Skills
+    from surefoot.memory.api import Memories
+    from surefoot.skills.api import Skills
     from surefoot.world import World
 
 
@@ -116,7 +116,7 @@ class Agent:
     @property
     def skills(self) -> "Skills":
         """The plans that are saved in this agent's store, to run again with other values."""
-        from surefoot.skills.face import Skills
+        from surefoot.skills.api import Skills
 
         return Skills(self._runtime)
 
@@ -220,7 +220,7 @@ class Agent:
     def decide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """Record a decision on a pending request; `resume` then goes on. `by` is the person, by default this user."""
         self._setup.secrets.hide_provider_keys()
-        deciding.decide(self._setup, self._runtime.find(run_id), request_id, decision, person(by))
+        approvals.decide(self._setup, self._runtime.find(run_id), request_id, decision, person(by))
 
     async def adecide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """As `decide`, on your event loop."""
@@ -257,7 +257,7 @@ class Agent:
         """Newest first."""
         if limit is not None and (type(limit) is not int or not 0 <= limit < 2**63):
             raise SurefootError(f"limit is a whole number, 0 or more, not {limit!r:.80}.")
-        load = partial(deciding.load, self._store)
+        load = partial(approvals.load, self._store)
         return [
             Run(each.id, each.goal, each.status, each.started, each.interrupted, partial(load, each.id))
             for each in self._store.runs(limit)
@@ -278,7 +278,7 @@ class Agent:
     def replay(self, run_id: str) -> Run:
         """Evaluate a run's plans against its journal, with no tool or model. Raises unless they end as they did."""
         state = self._runtime.load(run_id)
-        history.replay(state, self._setup.limits)
+        replay.replay(state, self._setup.limits)
         return run_of(state)
 
     async def areplay(self, run_id: str) -> Run:

@@ -15,7 +15,7 @@ from surefoot.limits import Limits
 from surefoot.memory.result_shapes import learn_shapes
 from surefoot.memory.settings import Memory, settings_of
 from surefoot.models.roles import Roles
-from surefoot.plan.sites import CLOCK_STEP, RESERVED, Vocabulary
+from surefoot.plan.sites import CLOCK_STEP, RESERVED, ToolScope
 from surefoot.planners.toolbox import Embedder, Toolbox
 from surefoot.stand_ins import swapped
 from surefoot.strategies import Graph, Tree, parsed
@@ -73,7 +73,7 @@ def assemble(
         own += [each for each in world.tools if each.name not in {given.name for given in own}]
     journal, memories = open_store(swapped("store", store)), None
     if settings := settings_of(memory):
-        from surefoot.memory.face import Memories
+        from surefoot.memory.api import Memories
         from surefoot.memory.tools import memory_tools
 
         memories = Memories(journal.notes, settings)
@@ -88,7 +88,7 @@ def assemble(
             raise SurefootError(f"The critic is to review the results of {name!r:.80}, but no tool has that name.")
     return Setup(
         catalog=catalog,
-        vocabulary=Vocabulary(
+        vocabulary=ToolScope(
             subsets[0], dict(zip(team, subsets[1:], strict=True)), acting.goal_fault if acting else None
         ),
         acting=acting,
@@ -131,7 +131,7 @@ def _planner_for(text: str) -> Planner:
     return model.ModelPlanner()
 
 
-def _skill_tools(notes: list[Note], setup: Setup) -> tuple[Catalog, Vocabulary]:
+def _skill_tools(notes: list[Note], setup: Setup) -> tuple[Catalog, ToolScope]:
     from surefoot.skills.calling import as_tools
 
     return as_tools(notes, setup)

@@ -2,8 +2,8 @@
 
 from surefoot import events as e
 from surefoot.engine.state import RunState, StepRecord
+from surefoot.formatting import duration
 from surefoot.values.preview import call_text, clip, preview
-from surefoot.words import duration
 
 _AUTHORS = {
     "person": "given as text",

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from surefoot import events as e
-from surefoot.engine import deciding, history, runner
-from surefoot.engine.noting import require_same_tools
+from surefoot.engine import approvals, replay, runner
 from surefoot.engine.session import Session, Watcher
 from surefoot.engine.setup import Setup
 from surefoot.engine.state import RunState
+from surefoot.engine.tool_snapshot import require_same_tools
 from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal.store import Store, Summary
-from surefoot.plan.check import Checked, Setting, check
-from surefoot.plan.flows import Flow, Flows
+from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.problems import Problem
 from surefoot.plan.program import Program
+from surefoot.plan.taint import Flow, Flows
 from surefoot.run import Run, run_of
 from surefoot.tools.schema import Expected
 
@@ -71,7 +71,7 @@ class Runtime:
         return state
 
     def get(self, run: str | Run) -> Run:
-        state = deciding.load(self.store, self.find(run))
+        state = approvals.load(self.store, self.find(run))
         return run_of(state, interrupted=state.status == "running" and self.store.summary(state.id).interrupted)
 
     def still_waits(self, run: Summary) -> bool:
@@ -81,15 +81,15 @@ class Runtime:
 
     # Checking
 
-    def checked(self, text: str, setting: Setting | None = None) -> Checked:
+    def checked(self, text: str, setting: CheckContext | None = None) -> Checked:
         if not isinstance(text, str):
             raise SurefootError(f"A plan is text, not {type(text).__name__}.")
-        return check(text, self.setup.with_skills().vocabulary, self.setup.limits, setting or Setting())
+        return check(text, self.setup.with_skills().vocabulary, self.setup.limits, setting or CheckContext())
 
     def problems(self, text: str, after: str | None) -> list[Problem]:
         """Of a run's first plan. That of a follow-up finds the earlier answer bound."""
-        names = {} if after is None else history.follow_up(self.load_own(after))["inputs"]
-        return self.checked(text, Setting(names=names)).problems
+        names = {} if after is None else replay.follow_up(self.load_own(after))["inputs"]
+        return self.checked(text, CheckContext(names=names)).problems
 
     # Taking a run
 
@@ -125,7 +125,7 @@ class Runtime:
             undo_on_failure=self.undo_on_failure,
             memory=setup.memory.scope if setup.memory else None,
             command=setup.secrets.scrub(self.command),
-            **({} if after is None else history.follow_up(self.load_own(after))),
+            **({} if after is None else replay.follow_up(self.load_own(after))),
         )
         if prepare:
             prepare(started)
@@ -142,7 +142,7 @@ class Runtime:
         events = self.store.load(self.find(run_id))
         require_same_tools(RunState(events), self.setup.catalog)
         self.setup.check_models()
-        first = history.fork_events(events, step_id)
+        first = replay.fork_events(events, step_id)
         return runner.begin(self.setup, _new_id(), first, watcher, announce=self._announce)
 
     async def begin_undo(self, run_id: str, by: str | None, watcher: Watcher) -> Session:
@@ -189,9 +189,9 @@ class Runtime:
 
     async def cancel(self, run_id: str, by: str | None) -> Run:
         run_id, deadline = self.find(run_id), time.monotonic() + _CANCEL_SECONDS
-        while not (state := deciding.load(self.store, run_id)).has_ended and time.monotonic() < deadline:
+        while not (state := approvals.load(self.store, run_id)).has_ended and time.monotonic() < deadline:
             if state.cancel is None:
-                deciding.post(self.store, state, "cancel", e.CancelAsked(by=person(by)))
+                approvals.post(self.store, state, "cancel", e.CancelAsked(by=person(by)))
                 continue
             try:
                 return await self.advance(self._take_over(self.load(run_id), self.watcher))
@@ -212,7 +212,7 @@ def flows_in(checked: Checked) -> list[Flow]:
 
 
 def person(by: str | None) -> str:
-    return str(by or deciding.current_user())
+    return str(by or approvals.current_user())
 
 
 def _new_id() -> str:

@@ -7,8 +7,8 @@ import pytest
 from surefoot import Agent
 from surefoot.cli.board import Board
 from surefoot.engine.state import RunState
+from surefoot.formatting import visible
 from surefoot.tools.loading import load_tools
-from surefoot.words import visible
 
 ORDER = "order('fig', 20)\nanswer('ordered')\n"
 FETCH = """

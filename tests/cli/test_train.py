@@ -68,7 +68,7 @@ def test_too_few_examples_are_said_before_any_training(surefoot, base):
 
 
 def test_a_missing_extra_says_what_to_install(surefoot, monkeypatch):
-    monkeypatch.setattr("surefoot.extras._is_installed", lambda module: module != "trl")
+    monkeypatch.setattr("surefoot.util.extras._is_installed", lambda module: module != "trl")
     assert surefoot("train", "out", "--tools", SHOP).is_one_line_error("[train]")
 
 

@@ -37,10 +37,10 @@ from surefoot import (
     cluster,
     tool,
 )
-from surefoot.blocking import _start_loop
 from surefoot.cluster import Cluster
 from surefoot.engine.session import Watcher
 from surefoot.testing import ScriptedModel
+from surefoot.util.blocking import _start_loop
 from surefoot.views.index import view
 from surefoot.views.reading import Reading
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from surefoot import SurefootError, extras
+from surefoot import SurefootError
+from surefoot.util import extras
 
 SCRIPT = """
 import sys

@@ -7,7 +7,7 @@ from runaway_plans import RUNAWAYS
 from stepper import Stepper
 
 from surefoot import Agent, Limits, SurefootError, tool
-from surefoot.evaluator.meter import Meter
+from surefoot.evaluator.limits import Meter
 
 TIGHT = Limits(seconds=0.1, steps=500, memory_mb=50, value_mb=10)
 
@@ -69,7 +69,7 @@ def test_a_limit_must_be_a_number_above_zero():
 
 def test_collecting_the_whole_programs_garbage_is_not_charged_to_a_plan(monkeypatch):
     now = [100.0]
-    monkeypatch.setattr("surefoot.evaluator.meter.thread_time", lambda: now[0])
+    monkeypatch.setattr("surefoot.evaluator.limits.thread_time", lambda: now[0])
 
     class Slow:
         def __del__(self):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from folder.bench import Bench
 
-from surefoot.tools.folder import FolderLimits, folder_tools
+from surefoot.toolsets.folder import FolderLimits, folder_tools
 
 
 class Desk(Bench):

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from surefoot.errors import SurefootError
-from surefoot.tools.folder import FolderLimits, folder_tools
+from surefoot.toolsets.folder import FolderLimits, folder_tools
 
 POINTS = [{"x": "a", "y": 1}]
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from surefoot import Agent, SurefootError, folder_tools
-from surefoot.tools.code import code_tools
 from surefoot.tools.loading import load_tools
+from surefoot.toolsets.code import code_tools
 
 
 def outcome(root, call, **options):

@@ -11,7 +11,7 @@ import pytest
 from support import outside_data
 
 from surefoot.tools.context import ToolContext
-from surefoot.tools.folder.briefing import ColumnInfo
+from surefoot.toolsets.folder.briefing import ColumnInfo
 
 SALES = (Path(__file__).parents[2] / "examples/data/sales.csv").read_text()
 ENDLESS = "SELECT count(*) FROM range(1000000000000)"
@@ -151,7 +151,7 @@ def test_queries_from_many_threads_get_their_own_answers(desk):
 def test_a_killed_owner_leaves_no_process_and_no_copy_of_the_tables(desk, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     script = (
-        "from surefoot.tools.context import ToolContext; from surefoot.tools.folder import folder_tools;"
+        "from surefoot.tools.context import ToolContext; from surefoot.toolsets.folder import folder_tools;"
         "sql = next(tool for tool in folder_tools('.') if tool.name == 'sql'); context = ToolContext('', '', '', str);"
         f"print(sql('SELECT 1', context=context), flush=True); sql({ENDLESS!r}, context=context)"
     )

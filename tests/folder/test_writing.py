@@ -63,7 +63,7 @@ def test_another_process_undoes_byte_for_byte(desk, before, name, arguments):
     result = desk.call(name, **arguments)
     assert desk.contents() != before
     undo = (
-        "import json, sys; from surefoot.tools.folder import folder_tools;"
+        "import json, sys; from surefoot.toolsets.folder import folder_tools;"
         "root, name, arguments, result = json.loads(sys.argv[1]);"
         "next(tool for tool in folder_tools(root) if tool.name == name).undo(arguments, result)"
     )

@@ -167,7 +167,7 @@ def test_an_append_whose_reply_was_lost_is_kept_once(database):
 
 
 def test_another_process_is_told_of_an_append(database, monkeypatch):
-    monkeypatch.setattr("surefoot.journal.postgres.bell._DOUBT_SECONDS", 10**9)
+    monkeypatch.setattr("surefoot.journal.postgres.notify._DOUBT_SECONDS", 10**9)
     owner, reader, lease = open_store(database), open_store(database), Lease.new()
     owner.create("run", "", lease, [e.RunStarted(seq=1)])
     before, numbers = reader.changes("run"), iter(range(2, 10**6))

@@ -8,7 +8,7 @@ import pytest
 from support import unavailable
 
 from surefoot import Agent
-from surefoot.tools.mcp import mcp_tools
+from surefoot.toolsets.mcp import mcp_tools
 
 
 class Plain:

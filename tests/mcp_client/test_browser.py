@@ -14,8 +14,8 @@ from support import unavailable
 
 from surefoot import Agent, Refused, SurefootError
 from surefoot.testing import ScriptedModel
-from surefoot.tools.mcp import browser_tools
-from surefoot.tools.mcp.results import ToolError
+from surefoot.toolsets.mcp import browser_tools
+from surefoot.toolsets.mcp.results import ToolError
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "web_agent"

@@ -8,9 +8,9 @@ import pytest
 from support import until
 
 from surefoot import Agent, Happened, Image, Refused, SurefootError, tool
-from surefoot.tools.mcp import mcp_tools
-from surefoot.tools.mcp.results import ToolError
 from surefoot.tools.signatures import signatures
+from surefoot.toolsets.mcp import mcp_tools
+from surefoot.toolsets.mcp.results import ToolError
 
 TEXT = [{"type": "text", "text": "in words"}]
 DATA = {"rows": [1, 2]}

@@ -24,7 +24,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from support import until
 
 from surefoot import Agent, Deny, Refused, Reply
-from surefoot.tools.mcp import mcp_tools
+from surefoot.toolsets.mcp import mcp_tools
 
 READ = types.ToolAnnotations(read_only_hint=True)
 

@@ -11,7 +11,7 @@ import pytest
 from support import until
 
 from surefoot import Agent
-from surefoot.tools.mcp import mcp_tools
+from surefoot.toolsets.mcp import mcp_tools
 
 
 def test_servers_that_do_not_start_are_named_and_the_rest_work(plain, caplog):

@@ -9,7 +9,7 @@ import pytest
 from support import until
 
 from surefoot import Agent, Image, Reply
-from surefoot.tools.mcp import mcp_tools
+from surefoot.toolsets.mcp import mcp_tools
 
 
 @pytest.fixture(scope="module")

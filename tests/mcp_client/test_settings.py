@@ -8,9 +8,9 @@ import pytest
 
 from surefoot import SurefootError
 from surefoot.cli import main
-from surefoot.tools.mcp import mcp_tools
-from surefoot.tools.mcp.launch import files_of, launch_of
-from surefoot.tools.mcp.settings import read_servers
+from surefoot.toolsets.mcp import mcp_tools
+from surefoot.toolsets.mcp.launch import files_of, launch_of
+from surefoot.toolsets.mcp.settings import read_servers
 
 VS_CODE = r"""// Saved by hand, with "quotes" in a comment
 {

@@ -17,7 +17,7 @@ from mock_provider import ALL_WIRES, KEY, SIGNATURE, WIRES, Fail, MockProvider, 
 
 from surefoot.models.base import Message, Model, ModelError, Request, ToolCall, ToolOffer, Usage
 from surefoot.models.hosted import HostedModel
-from surefoot.models.patience import Patience
+from surefoot.models.retry import RetryPolicy
 from surefoot.values.image import Image
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -60,7 +60,7 @@ def ask_patiently(model):
     async def no_sleep(_):
         pass
 
-    return asyncio.run(Patience(sleep=no_sleep).call(lambda: model.complete(HELLO)))
+    return asyncio.run(RetryPolicy(sleep=no_sleep).call(lambda: model.complete(HELLO)))
 
 
 def users_own(provider, key=KEY, **options):
@@ -568,7 +568,7 @@ def test_eight_parallel_calls_all_wait_as_asked_and_one_is_cancelled(wire, as_da
                 all_waiting.set()
             await time_is_up.wait()
 
-        patience = Patience(sleep=sleep, clock=lambda: now)
+        patience = RetryPolicy(sleep=sleep, clock=lambda: now)
         calls = [asyncio.create_task(patience.call(lambda: model.complete(HELLO))) for _ in range(8)]
         await asyncio.wait_for(all_waiting.wait(), 60)
         assert all(200 < wait <= 280 for wait in waits)

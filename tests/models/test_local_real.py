@@ -13,7 +13,7 @@ from surefoot.models.base import ENDED_RULE, Message, ModelError, Request, ToolO
 from surefoot.models.local import LocalModel
 from surefoot.planners.small import small_request
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.folder import folder_tools
+from surefoot.toolsets.folder import folder_tools
 
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Zürich"]}}, "required": ["city"]}
 

@@ -30,7 +30,7 @@ from surefoot import (
     events,
     tool,
 )
-from surefoot.engine import attempts
+from surefoot.engine import step_runner
 from surefoot.engine.session import Watcher
 from surefoot.journal.sqlite import SqliteStore
 from surefoot.models.base import Completion, Model
@@ -343,7 +343,7 @@ class Simulation:
 
     def _run(self, scenario, facts, luck):
         self._world.reset(scenario, facts, luck)
-        attempts._jitter.seed(scenario.seed)
+        step_runner._jitter.seed(scenario.seed)
         with (
             mock.patch("surefoot.engine.session._UNSHARED_COMMITS", 0 if scenario.shared_commits else 10**9),
             asyncio.Runner(loop_factory=_SimulatedLoop) as runner,

@@ -11,7 +11,7 @@ from support import until
 
 from surefoot import Approve, DidNotHappen, Happened, Retry, SurefootError, ToolContext, tool
 from surefoot.engine.failures import Effect, effect_of
-from surefoot.engine.invoking import keys_under_way
+from surefoot.engine.threads import keys_under_way
 from surefoot.testing import ScriptedModel
 
 PLAN = 'receipt = send("a")\nsend("b")\nanswer(receipt)'

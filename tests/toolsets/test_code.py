@@ -9,10 +9,10 @@ import pytest
 from support import unavailable
 
 from surefoot import Agent, folder_tools
-from surefoot.tools.code import code_tools
-from surefoot.tools.folder import FolderLimits
-from surefoot.tools.shell import shell_tools
-from surefoot.tools.web import web_tools
+from surefoot.toolsets.code import code_tools
+from surefoot.toolsets.folder import FolderLimits
+from surefoot.toolsets.shell import shell_tools
+from surefoot.toolsets.web import web_tools
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from support import unavailable, until
 
 from surefoot import Agent, Approve, SurefootError, ToolContext, tool
 from surefoot.testing import ScriptedModel
-from surefoot.tools.shell import shell_tools
+from surefoot.toolsets.shell import shell_tools
 
 AWKWARD = ["a b", "; touch made", "$(touch made)", "`touch made`", "'\"\\", "*", "-n", "line\nbreak", "", "é☃"]
 
@@ -174,7 +174,7 @@ def test_no_process_outlives_surefoot(folder, sandbox, how):
     program = f"""
 import sys
 from surefoot import Agent, Refused, tool
-from surefoot.tools.shell import shell_tools
+from surefoot.toolsets.shell import shell_tools
 tools = [tool(each, approval=False) for each in shell_tools({str(folder)!r}, sandbox={sandbox})]
 Agent(tools, store={str(store)!r}).run(plan=sys.stdin.read())
 """

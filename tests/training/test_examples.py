@@ -18,7 +18,7 @@ from surefoot.training.scoring import rewards
 from surefoot.training.stage import Stage
 from surefoot.training.survey import survey
 from surefoot.training.synthesis import synthetic
-from surefoot.training.wording import say
+from surefoot.training.templates import say
 from surefoot.training.workspace import Workspace
 
 PRICE = 'product = get_product("COF-1")\nanswer(product["price"])'

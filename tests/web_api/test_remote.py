@@ -19,7 +19,7 @@ from support import until
 from web_api.helpers import TOKEN, Office, serving
 
 from surefoot import Agent, Deny, Refused, Reply, Retry, Specialist, SurefootError, ToolContext
-from surefoot.engine import attempts
+from surefoot.engine import step_runner
 from surefoot.engine.session import Watcher
 from surefoot.remote.sending import sender
 
@@ -113,7 +113,7 @@ def test_cancelling_the_run_cancels_the_remote_task(local, agent):
 
 
 def test_failures_name_their_cause(local, monkeypatch):
-    monkeypatch.setattr(attempts, "_FIRST_WAIT", 0)
+    monkeypatch.setattr(step_runner, "_FIRST_WAIT", 0)
     assert "ended its task as failed: No stock" in local().run(plan=plan("give_up('No stock')")).error
     assert "a result of another type" in local().run(plan=plan("answer('x')", ", returns=int")).error
     assert "401" in local(token="a-wrong-one").run(plan=plan("answer(1)")).error

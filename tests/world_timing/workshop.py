@@ -3,7 +3,8 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from surefoot import Agent, clock, tool
+from surefoot import Agent, tool
+from surefoot.util import clock
 from surefoot.world.timing import Schedule, fast_forward
 
 NINE = datetime(2030, 1, 7, 9, tzinfo=UTC)

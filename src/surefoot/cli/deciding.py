@@ -5,7 +5,7 @@ from surefoot.cli import requests
 from surefoot.cli.editing import Draft
 from surefoot.cli.invocation import Invocation, read_plan
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened
-from surefoot.engine.deciding import FITTING, open_request
+from surefoot.engine.approvals import FITTING, open_request
 from surefoot.errors import StoreError, SurefootError
 from surefoot.run import Request, Run
 

@@ -76,17 +76,17 @@ def _from_folder(settings: Settings) -> Iterator[Tool]:
         if wanting := toolsets.keys() & {"shell", "code"}:
             raise SurefootError(f"The {min(wanting)} toolset works in a folder. Name one with --dir FOLDER.")
         return
-    from surefoot.tools.folder import FolderLimits, folder_tools
+    from surefoot.toolsets.folder import FolderLimits, folder_tools
 
     folder, limits = settings["dir"], limits_of(FolderLimits, settings)
     guard = _guard(settings)
     yield from folder_tools(folder, limits=limits, encoding=settings.get("encoding"), **guard)
     if "code" in toolsets:
-        from surefoot.tools.code import code_tools
+        from surefoot.toolsets.code import code_tools
 
         yield from code_tools(folder, limits=limits, encoding=settings.get("encoding"), **guard)
     if "shell" in toolsets:
-        from surefoot.tools.shell import shell_tools
+        from surefoot.toolsets.shell import shell_tools
 
         yield from shell_tools(folder, **toolsets["shell"], **guard)
 
@@ -100,7 +100,7 @@ def _guard(settings: Settings) -> Settings:
     documents = (each["document"] for each in settings.get("openapi", {}).values())
     protected = [*settings.get("protect", ()), *documents]
     if files := _server_settings(settings):
-        from surefoot.tools.mcp.launch import files_of
+        from surefoot.toolsets.mcp.launch import files_of
 
         protected += [*files, *files_of(*files, folder=settings.get("started_in"))]
     return {"allow": settings.get("allow", ()), "protect": protected}
@@ -109,19 +109,19 @@ def _guard(settings: Settings) -> Settings:
 def _from_services(settings: Settings) -> Iterator[Tool]:
     toolsets = settings.get("toolsets", {})
     if "web" in toolsets:
-        from surefoot.tools.web import web_tools
+        from surefoot.toolsets.web import web_tools
 
         yield from web_tools(**toolsets["web"])
     if "browser" in toolsets:
-        from surefoot.tools.mcp import browser_tools
+        from surefoot.toolsets.mcp import browser_tools
 
         yield from browser_tools(folder=settings.get("dir"), **toolsets["browser"], **_guard(settings))
     for name, each in settings.get("openapi", {}).items():
-        from surefoot.tools.adapters.openapi import openapi_tools
+        from surefoot.toolsets.openapi import openapi_tools
 
         yield from openapi_tools(name=name, **each)
     if files := _server_settings(settings):
-        from surefoot.tools.mcp import mcp_tools
+        from surefoot.toolsets.mcp import mcp_tools
 
         yield from mcp_tools(*files, folder=settings.get("started_in"))
 

@@ -13,8 +13,8 @@ from rich.cells import cell_len
 from surefoot.cli.invocation import Invocation
 from surefoot.cli.status import Status
 from surefoot.errors import SurefootError
+from surefoot.evals.api import require_recorded, require_reference
 from surefoot.evals.evaluation import Evaluation, Options
-from surefoot.evals.face import require_recorded, require_reference
 from surefoot.evals.recordings import require_writable, write_whole
 from surefoot.evals.results import HEADINGS, UNITS, Result, as_data, cells, percent, scores
 from surefoot.evals.trial import Terms, agent_named
@@ -77,7 +77,7 @@ def _files_of_services(invocation: Invocation) -> list[str]:
     settings = invocation.settings()
     files = [*settings.get("mcp", ()), *filter(None, [settings.get("servers")])]
     if files:
-        from surefoot.tools.mcp.launch import files_of
+        from surefoot.toolsets.mcp.launch import files_of
 
         files += files_of(*files, folder=settings.get("started_in"))
     return [*files, *(each["document"] for each in settings.get("openapi", {}).values())]

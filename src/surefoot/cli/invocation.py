@@ -12,8 +12,8 @@ from surefoot.cli.config import Settings, picked
 from surefoot.cli.equipment import Equipment, equipment_of, limits_of
 from surefoot.cli.streams import Streams
 from surefoot.cluster.settings import cluster_of
-from surefoot.engine.deciding import current_user
-from surefoot.engine.noting import SOURCES_OF_TOOLS
+from surefoot.engine.approvals import current_user
+from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.locations import without_password
@@ -25,7 +25,7 @@ from surefoot.team import Critic
 from surefoot.text import decode, read_text
 
 if TYPE_CHECKING:
-    from surefoot.skills.face import Skills
+    from surefoot.skills.api import Skills
 
 # What a later command needs again. The journal has the rest in fields of its own.
 _KEPT = (

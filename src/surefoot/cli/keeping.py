@@ -8,13 +8,13 @@ from typing import Any
 from surefoot.cli.invocation import Invocation
 from surefoot.cli.status import Status
 from surefoot.errors import SurefootError
+from surefoot.formatting import lines_of
 from surefoot.runtime import runtime_of
 from surefoot.skills.files import text_of
 from surefoot.skills.skill import Skill
 from surefoot.text import counted
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
-from surefoot.words import lines_of
 
 
 def save(invocation: Invocation, run: str, name: str, overwrite: bool) -> Status:

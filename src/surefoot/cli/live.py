@@ -15,9 +15,9 @@ from surefoot import events as e
 from surefoot.cli.board import Board
 from surefoot.cli.display import Display
 from surefoot.cli.streams import Streams
+from surefoot.formatting import duration, visible
 from surefoot.journal.store import Store
 from surefoot.models.local.notices import notices_to, size
-from surefoot.words import duration, visible
 
 _FRAME_SECONDS = 0.1
 _KEPT_ROWS = 150

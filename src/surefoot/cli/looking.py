@@ -13,6 +13,7 @@ from surefoot.cli.story import Story
 from surefoot.cli.streams import Streams
 from surefoot.errors import SurefootError
 from surefoot.events import Event
+from surefoot.formatting import lines_of, moment
 from surefoot.journal.rows import payload
 from surefoot.runtime import runtime_of
 from surefoot.text import counted
@@ -20,7 +21,6 @@ from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import readable
-from surefoot.words import lines_of, moment
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TITLE_WIDTH = 100

@@ -8,16 +8,16 @@ from typing import Any
 from surefoot.cli.invocation import Invocation, memory_of
 from surefoot.cli.status import Status
 from surefoot.errors import SurefootError
+from surefoot.formatting import lines_of
 from surefoot.journal import open_store
 from surefoot.memory import files
+from surefoot.memory.api import KINDS, Item, Memories
 from surefoot.memory.documents import Hit
-from surefoot.memory.face import KINDS, Item, Memories
 from surefoot.memory.questions import Found
 from surefoot.memory.settings import Memory
 from surefoot.memory.shelf import scopes
 from surefoot.text import counted
 from surefoot.values.preview import clip
-from surefoot.words import lines_of
 
 
 def _memory(invocation: Invocation) -> Memories:

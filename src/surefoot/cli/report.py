@@ -5,11 +5,11 @@ from collections.abc import Callable, Set
 from surefoot.cli import requests
 from surefoot.cli.invocation import Invocation
 from surefoot.cli.status import Status
+from surefoot.formatting import brief_notes, duration, spending, whole_call
 from surefoot.run import Run
 from surefoot.text import counted
 from surefoot.values.codec import readable
 from surefoot.values.preview import call_text, preview
-from surefoot.words import brief_notes, duration, spending, whole_call
 
 # The set holds what the person has seen in full already: the texts of plans, and the ids of requests.
 Conclusion = Callable[[Invocation, Run, Set[str]], Status]

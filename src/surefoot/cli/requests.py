@@ -8,9 +8,9 @@ from surefoot.cli.invocation import Invocation
 from surefoot.cli.streams import Streams
 from surefoot.decisions import Reply
 from surefoot.errors import SurefootError
+from surefoot.formatting import lines_of, whole
 from surefoot.run import Request, Run
 from surefoot.tools.annotations import annotation
-from surefoot.words import lines_of, whole
 
 # For each kind of request: the commands that settle it, each with what follows the request's id.
 _WAYS = {

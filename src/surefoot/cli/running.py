@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from surefoot.agent import Agent
-from surefoot.blocking import wait_for
 from surefoot.cli import prompts, report
 from surefoot.cli.display import Display, PlainDisplay
 from surefoot.cli.invocation import Invocation, read_plan
@@ -17,6 +16,7 @@ from surefoot.journal.store import Store
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.text import counted
+from surefoot.util.blocking import wait_for
 
 
 def run(invocation: Invocation, goal: str | None, plan_file: str | None, after: str | None, dry_run: bool) -> Status:

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
 from surefoot.errors import SurefootError
-from surefoot.words import json_text, lines_of, visible
+from surefoot.formatting import json_text, lines_of, visible
 
 if TYPE_CHECKING:
     from rich.console import Console

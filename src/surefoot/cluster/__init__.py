@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from surefoot.cluster.settings import Cluster
-from surefoot.extras import require
+from surefoot.util.extras import require
 
 if TYPE_CHECKING:
     from surefoot.cluster.worker import Worker

@@ -8,11 +8,10 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from surefoot.cluster.metrics import Metrics
-from surefoot.engine.calling import Fault, call_here, hook_here
-from surefoot.engine.invoking import keys_under_way
 from surefoot.engine.setup import Setup
 from surefoot.engine.signals import Escaped
-from surefoot.engine.step_line import StepLine
+from surefoot.engine.threads import keys_under_way
+from surefoot.engine.tool_call import Fault, StepLine, call_here, hook_here
 from surefoot.errors import StoreError, SurefootError
 from surefoot.journal.leases import Lease
 from surefoot.journal.postgres.calls import Calls

@@ -1,15 +1,15 @@
 """Whether a worker has what a run was meant to have, and telling the run's readers when none takes it."""
 
-from surefoot import clock
 from surefoot import events as e
 from surefoot.cluster.workflows import Needs
-from surefoot.engine.noting import require_same_tools
 from surefoot.engine.setup import Setup
 from surefoot.engine.state import RunState
+from surefoot.engine.tool_snapshot import require_same_tools
 from surefoot.errors import SurefootError
 from surefoot.journal.store import Store
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
+from surefoot.util import clock
 
 
 def equipment(setup: Setup) -> Needs:

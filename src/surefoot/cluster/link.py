@@ -20,10 +20,10 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from surefoot.blocking import _start_loop
 from surefoot.cluster.settings import Cluster
 from surefoot.cluster.workflows import UNFIT, CallWorkflow, Needs, RunWorkflow
 from surefoot.errors import StoreError, SurefootError
+from surefoot.util.blocking import _start_loop
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 3.0  # Work that has waited this long for a worker says why.

@@ -5,7 +5,6 @@ import time
 from datetime import timedelta
 from typing import Any, cast
 
-from surefoot import clock
 from surefoot.cluster.fitting import require_fit
 from surefoot.cluster.link import Link
 from surefoot.cluster.metrics import Counting, Metrics
@@ -16,6 +15,7 @@ from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy
 from surefoot.journal.store import NoSuchRun, Summary
 from surefoot.runtime import Runtime
+from surefoot.util import clock
 
 NOW = 0.0
 SHORTEST_REST = timedelta(seconds=6)

@@ -18,7 +18,6 @@ from temporalio import activity
 from temporalio import worker as temporal
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.blocking import _shared_loop
 from surefoot.cluster import metrics as measuring
 from surefoot.cluster.errands import Errands
 from surefoot.cluster.fitting import note_delay
@@ -29,7 +28,8 @@ from surefoot.cluster.workflows import ADVANCE, CALL, UNFIT, CallWorkflow, Needs
 from surefoot.errors import StoreError, SurefootError
 from surefoot.runtime import runtime_of
 from surefoot.text import suggest
-from surefoot.tools.folder.options import texts
+from surefoot.toolsets.folder.options import texts
+from surefoot.util.blocking import _shared_loop
 
 if TYPE_CHECKING:
     from surefoot.agent import Agent

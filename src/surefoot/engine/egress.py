@@ -6,8 +6,8 @@ from typing import Any
 
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
-from surefoot.plan.flows import CLEAN, Sources
 from surefoot.plan.sites import Site
+from surefoot.plan.taint import CLEAN, Sources
 
 _NAME = re.compile(r"(?<![@\w.-])[\w-]+(?:\.[\w-]+)*")
 

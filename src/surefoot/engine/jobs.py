@@ -11,7 +11,7 @@ from surefoot.engine.failures import step_error
 from surefoot.engine.signals import Denied, Repeated
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.evaluator.calls import Call, Outcome
-from surefoot.plan.flows import CLEAN, Sources
+from surefoot.plan.taint import CLEAN, Sources
 from surefoot.tools.arguments import resource_of
 from surefoot.tools.schema import Expected
 from surefoot.tools.tool import Tool

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from surefoot import events as e
-from surefoot.engine.calling import Fault, Returned, hook_here
 from surefoot.engine.session import Session
 from surefoot.engine.state import StepRecord
+from surefoot.engine.tool_call import Fault, Returned, hook_here
 from surefoot.errors import StoreError
 from surefoot.journal.leases import Lease
 from surefoot.journal.locations import is_postgres

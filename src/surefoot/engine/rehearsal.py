@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from surefoot.engine.jobs import Job, outcome_of
 from surefoot.engine.repeats import Repeats, question
+from surefoot.engine.replay import Timeline, recorded
 from surefoot.engine.session import Session
-from surefoot.engine.situation import Aim
-from surefoot.engine.timeline import Timeline, recorded
+from surefoot.engine.situation import Goal
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.plan.program import Program
@@ -19,7 +19,7 @@ _MOST_LISTED = 20
 class Rehearsal:
     """Of a scope's latest plan. Steps that have an outcome keep it. It stops where an unknown result would matter."""
 
-    def __init__(self, session: Session, aim: Aim, program: Program, rule_for: RuleFor) -> None:
+    def __init__(self, session: Session, aim: Goal, program: Program, rule_for: RuleFor) -> None:
         setup = session.setup
         # Evaluating a plan may change the objects that it finds bound, so those are made anew from the earlier plans.
         timeline = Timeline(session.state, aim.scope, setup.vocabulary, setup.limits, aim.inputs)

@@ -6,23 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from surefoot import clock
 from surefoot import events as e
-from surefoot.engine.doubts import ask_about, note_doubt
-from surefoot.engine.invoking import keys_under_way
 from surefoot.engine.jobs import idempotency_key
-from surefoot.engine.pursuit import Pursuit, Rehearsed, Unreached
+from surefoot.engine.placing import call_hook, is_placed
+from surefoot.engine.plan_loop import PlanLoop, Rehearsed, Unreached
 from surefoot.engine.session import Session, Watcher
 from surefoot.engine.setup import Setup
 from surefoot.engine.signals import Escaped, Halt, Suspended
-from surefoot.engine.situation import Aim
+from surefoot.engine.situation import Goal
 from surefoot.engine.state import OPEN, RunState, StepRecord
-from surefoot.engine.steps import drop_open_steps
-from surefoot.engine.undo import undo_changes
+from surefoot.engine.step_runner import ask_about, drop_open_steps, note_doubt, settle
+from surefoot.engine.threads import keys_under_way
+from surefoot.engine.tool_call import Fault
 from surefoot.errors import RunBusy, StoreError
 from surefoot.journal.leases import Lease
 from surefoot.models.base import ModelError
 from surefoot.tools.schema import Expected
+from surefoot.util import clock
+from surefoot.values.preview import call_text
 
 _STOP_SECONDS = 0.5  # For tools to notice that they are cancelled.
 # Tells a cluster of the run before anything is recorded, so that a process which dies in between strands nothing.
@@ -138,10 +139,10 @@ async def _work(session: Session, expected: Expected | None) -> None:
 async def _pursue(session: Session, expected: Expected | None) -> None:
     state, start = session.state, session.state.start
     expected = expected or (None if start.returns is None else Expected(start.returns))
-    aim = Aim(start.goal, "", start.background, start.inputs, expected, frozenset(start.untrusted), start.recalled)
+    aim = Goal(start.goal, "", start.background, start.inputs, expected, frozenset(start.untrusted), start.recalled)
     aim = replace(aim, carries=frozenset(["an earlier run"])) if start.after else aim
     try:
-        finished = e.RunFinished(status="done", answer=await Pursuit(session, aim).answer())
+        finished = e.RunFinished(status="done", answer=await PlanLoop(session, aim).answer())
     except Rehearsed as rehearsed:
         finished = e.RunFinished(status="done", error=str(rehearsed))
     except Unreached as unreached:
@@ -215,3 +216,49 @@ def _leave_in_doubt(session: Session) -> list[str]:
     for step in steps:
         note_doubt(session, step, step.error)
     return [f"Step {step.id} ({step.call.tool}) may have taken effect." for step in steps]
+
+
+def undoable(state: RunState) -> list[StepRecord]:
+    """A fork leaves the changes that it inherited to the run that made them."""
+    since = state.fork.seq if state.fork else 0
+    changes = [step for step in state.steps.values() if step.changes and step.call.seq > since]
+    finished_keys = {step.call.key for step in changes if step.finished}
+    steps = [step for step in changes if step.finished or (step.uncertain and step.call.key not in finished_keys)]
+    return sorted(steps, key=lambda step: step.start_seq, reverse=True)
+
+
+async def undo_changes(session: Session) -> None:
+    state = session.state
+    for step in state.unsettled():
+        await settle(session, step)
+    drop_open_steps(session, "", "cancelled")
+    for step in undoable(state):
+        while step.undo in (None, "started"):
+            if step.undo == "started":
+                call = call_text(step.call.tool, step.call.arguments)
+                message = f"It is not known whether undoing {call} took effect."
+                key = f"undo:{step.id}#{step.undo_attempts}"
+                session.decision(key, "in_doubt", message, step=step.id, details={"undo": True})
+            else:
+                await _undo(session, step)
+    session.record(e.UndoFinished(), sync=True)
+
+
+async def _undo(session: Session, step: StepRecord) -> None:
+    tool = session.setup.catalog.named(step.call.tool)
+    if tool is None or tool.undo is None or not step.finished:
+        why = "has no undo function" if tool else "is not among this agent's tools"
+        why = why if step.finished else "failed, but may have taken effect"
+        session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
+        return
+    session.before_acting(listen=False)
+    session.record(e.UndoStarted(step=step.id), sync=True)
+    try:
+        await call_hook(session, tool, "undo", step, step.call.arguments, step.result)
+    except Exception as error:
+        if is_placed(session, tool) and isinstance(error, StoreError | RunBusy):
+            raise  # It is not the tool's, and says nothing of how far that got.
+        if not (fault := Fault.of(error, tool, session.setup.secrets)).in_doubt:
+            session.record(e.UndoEnded(step=step.id, error=fault.message), commit=True)
+    else:
+        session.record(e.UndoEnded(step=step.id), commit=True)

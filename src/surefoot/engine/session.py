@@ -8,16 +8,16 @@ from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from surefoot import clock
 from surefoot import events as e
-from surefoot.engine.invoking import OwnThread
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.state import RequestRecord, RunState
-from surefoot.engine.step_line import StepLine
+from surefoot.engine.threads import OwnThread
+from surefoot.engine.tool_call import StepLine
 from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal.leases import Lease
 from surefoot.tools.context import ToolContext
 from surefoot.tracing import trace_of
+from surefoot.util import clock
 
 if TYPE_CHECKING:
     from surefoot.engine.placing import Courier

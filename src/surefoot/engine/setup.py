@@ -12,7 +12,7 @@ from surefoot.journal.skills import skill_notes
 from surefoot.journal.store import Store
 from surefoot.limits import Limits
 from surefoot.models.roles import Roles
-from surefoot.plan.sites import Vocabulary
+from surefoot.plan.sites import ToolScope
 from surefoot.team import Critic, Review, Specialist
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.secrets import Secrets
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from surefoot.engine.session import Session
     from surefoot.engine.situation import Planner
     from surefoot.engine.state import RunState
-    from surefoot.memory.face import Memories
+    from surefoot.memory.api import Memories
     from surefoot.planners.toolbox import Toolbox
     from surefoot.world.acting import Acting
 
@@ -34,7 +34,7 @@ Reviewer = Callable[["Session", str, Review], Awaitable[str | None]]
 @dataclass(frozen=True)
 class Setup:
     catalog: Catalog  # Every tool, the specialists' too.
-    vocabulary: Vocabulary
+    vocabulary: ToolScope
     specialists: Mapping[str, Specialist]
     store: Store
     models: Roles
@@ -47,7 +47,7 @@ class Setup:
     planner: Callable[[str], "Planner"]  # By the name of its strategy.
     executors: Mapping[str, Executor]
     review: Reviewer
-    skill_tools: Callable[[list[Note], "Setup"], tuple[Catalog, Vocabulary]]
+    skill_tools: Callable[[list[Note], "Setup"], tuple[Catalog, ToolScope]]
     remember: Callable[["Session"], None]  # Called for a run with a memory, once it has ended.
     learn_shapes: Callable[["Session"], None]  # Called for a run with a memory, once it has ended or waits.
     acting: "Acting | None" = None  # If the agent has a world model.

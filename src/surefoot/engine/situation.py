@@ -7,13 +7,13 @@ from typing import Any, Protocol
 from surefoot import events as e
 from surefoot.engine.session import Session
 from surefoot.engine.state import PlanRecord
-from surefoot.plan.check import Checked, Setting, check
-from surefoot.plan.flows import CLEAN, Sources
+from surefoot.plan.check import CheckContext, Checked, check
+from surefoot.plan.taint import CLEAN, Sources
 from surefoot.tools.schema import Expected
 
 
 @dataclass(frozen=True)
-class Aim:
+class Goal:
     """A goal to pursue: the run's own, or that of a `subplan` step."""
 
     goal: str
@@ -29,11 +29,11 @@ class Aim:
 @dataclass(frozen=True)
 class Situation:
     session: Session
-    aim: Aim
+    aim: Goal
     key: str  # Its model calls' keys start so.
     plans: Sequence[PlanRecord]
     names: Mapping[str, Any]
-    setting: Setting
+    setting: CheckContext
     advice: Sequence[str]  # From people and from the critic.
     draft: Callable[[str], None]  # Give it the plan so far, and its reads start.
 

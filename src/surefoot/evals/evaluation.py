@@ -18,12 +18,11 @@ from typing import cast
 
 from pydantic import TypeAdapter
 
-from surefoot.blocking import wait_for
 from surefoot.errors import Faults, SurefootError
 from surefoot.evals import recordings
 from surefoot.evals.cases import Case, names_a_function, read_cases, refuse
-from surefoot.evals.casting import label_of
 from surefoot.evals.isolation import stamp
+from surefoot.evals.model_replay import label_of
 from surefoot.evals.processes import Heard, Models, Worker
 from surefoot.evals.recordings import Take
 from surefoot.evals.results import Result
@@ -37,6 +36,7 @@ from surefoot.models.choose import default_name
 from surefoot.strategies import spelled
 from surefoot.text import counted, suggest
 from surefoot.tools.names import digest
+from surefoot.util.blocking import wait_for
 
 _MOST_RUNS = 1_000_000
 _MOST_JOBS = 64

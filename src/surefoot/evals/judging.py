@@ -8,10 +8,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from surefoot.blocking import wait_for
 from surefoot.evals.cases import Case, Change
 from surefoot.run import Run, Step
 from surefoot.tools.tool import Tool
+from surefoot.util.blocking import wait_for
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import call_text, clip, preview
 

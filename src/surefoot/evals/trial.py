@@ -11,9 +11,9 @@ from surefoot.agent import Agent
 from surefoot.decisions import Approve, Decision, Deny, Reply
 from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case, refuse
-from surefoot.evals.casting import Stage, label_of
 from surefoot.evals.isolation import Copies, function_named, module_at, named, stamps_of_code
 from surefoot.evals.judging import call_hook, changes_of, judge
+from surefoot.evals.model_replay import Stage, label_of
 from surefoot.evals.recordings import Take
 from surefoot.evals.wire import Line
 from surefoot.models.choose import default_name

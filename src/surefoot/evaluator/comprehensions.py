@@ -6,11 +6,11 @@ from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any, cast
 
+from surefoot.evaluator.dependencies import Order
 from surefoot.evaluator.forecast import Forecast, count_of
 from surefoot.evaluator.functions import Scope
-from surefoot.evaluator.meter import Lazy, Meter, current_meter
-from surefoot.evaluator.order import Order
-from surefoot.evaluator.stepping import Then
+from surefoot.evaluator.limits import Lazy, Meter, current_meter
+from surefoot.evaluator.step_calls import Then
 from surefoot.evaluator.tasks import Frame
 from surefoot.plan.parse import Comprehension, elements, walk
 from surefoot.plan.program import Program

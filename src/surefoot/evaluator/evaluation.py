@@ -1,12 +1,12 @@
 """One evaluation of one plan: outcomes go in, and the steps that may start come out."""
 
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
+from surefoot.evaluator.dependencies import Order
 from surefoot.evaluator.expressions import Expressions
 from surefoot.evaluator.functions import Scope
-from surefoot.evaluator.meter import Meter
-from surefoot.evaluator.order import Order
+from surefoot.evaluator.limits import Meter
 from surefoot.evaluator.statements import Statements
-from surefoot.evaluator.stepping import Recorded, Stepping, path_text
+from surefoot.evaluator.step_calls import Recorded, Stepping, path_text
 from surefoot.evaluator.tasks import Frame, Raised
 from surefoot.limits import Limits
 from surefoot.plan.program import Program

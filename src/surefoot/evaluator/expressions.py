@@ -8,14 +8,14 @@ from itertools import islice
 from typing import Any
 
 from surefoot.evaluator.comprehensions import Comprehensions
+from surefoot.evaluator.dependencies import Order
 from surefoot.evaluator.functions import Lambda, Scope, StepFunction
 from surefoot.evaluator.invocations import Evaluate, Invocations, as_mapping
-from surefoot.evaluator.meter import Meter, paced
+from surefoot.evaluator.limits import Meter, paced
 from surefoot.evaluator.names import UNBOUND
 from surefoot.evaluator.natives import Native, attribute, format_value, library_value
 from surefoot.evaluator.operators import UNARY, as_key, binary, compare, hashed
-from surefoot.evaluator.order import Order
-from surefoot.evaluator.stepping import Stepping
+from surefoot.evaluator.step_calls import Stepping
 from surefoot.evaluator.tasks import Frame, Task
 from surefoot.plan import library
 from surefoot.plan.parse import access_path

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Container, Iterable, Sequence, Sized
 
-from surefoot.evaluator.meter import Lazy
+from surefoot.evaluator.limits import Lazy
 from surefoot.plan.control import block_exits
 
 VAST = 10**18

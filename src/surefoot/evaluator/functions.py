@@ -7,7 +7,7 @@ from itertools import count
 from math import inf
 from typing import TYPE_CHECKING, Any, Self
 
-from surefoot.evaluator.meter import current_meter
+from surefoot.evaluator.limits import current_meter
 from surefoot.evaluator.natives import Opaque
 from surefoot.evaluator.tasks import Frame, Path
 from surefoot.plan.parse import parameters

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sized
 from typing import Any
 
-from surefoot.evaluator.meter import ITEM, Meter, shallow_size
+from surefoot.evaluator.limits import ITEM, Meter, shallow_size
 from surefoot.evaluator.operators import as_key, check_search, widths
 
 Guard = Callable[..., None]

@@ -6,12 +6,12 @@ from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
+from surefoot.evaluator.dependencies import Order
 from surefoot.evaluator.forecast import Forecast
 from surefoot.evaluator.functions import Function, Lambda, StepFunction
-from surefoot.evaluator.meter import Lazy, Meter, paced, too_deep
+from surefoot.evaluator.limits import Lazy, Meter, paced, too_deep
 from surefoot.evaluator.natives import Native, attribute
-from surefoot.evaluator.order import Order
-from surefoot.evaluator.stepping import Stepping, Then, arguments_of
+from surefoot.evaluator.step_calls import Stepping, Then, arguments_of
 from surefoot.evaluator.tasks import Frame, Path
 from surefoot.limits import NESTING
 from surefoot.plan import library, parse

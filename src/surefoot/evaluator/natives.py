@@ -14,7 +14,7 @@ from typing import Any
 
 from surefoot.evaluator.forecast import VAST, count_of
 from surefoot.evaluator.guards import GUARDS, guard_statistics
-from surefoot.evaluator.meter import Lazy, current_meter, paced, shallow_size
+from surefoot.evaluator.limits import Lazy, current_meter, paced, shallow_size
 from surefoot.evaluator.operators import binary, hashed
 from surefoot.plan import library
 from surefoot.plan.library import words

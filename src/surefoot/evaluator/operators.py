@@ -10,7 +10,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from surefoot.evaluator.meter import Meter, current_meter, paced, shallow_size
+from surefoot.evaluator.limits import Meter, current_meter, paced, shallow_size
 from surefoot.values.codec import SCALARS
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 

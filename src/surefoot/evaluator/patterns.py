@@ -10,7 +10,7 @@ from typing import Any
 
 import regex
 
-from surefoot.evaluator.meter import ITEM, Lazy, current_meter
+from surefoot.evaluator.limits import ITEM, Lazy, current_meter
 
 _LONGEST = 20_000
 _MOST_REPEATS = 100_000  # `regex` writes counted repeats out when it compiles.

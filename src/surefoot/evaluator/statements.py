@@ -7,14 +7,14 @@ from math import inf
 from typing import Any
 
 from surefoot.evaluator.calls import Ended
+from surefoot.evaluator.dependencies import Order
 from surefoot.evaluator.expressions import Expressions
 from surefoot.evaluator.forecast import count_of
-from surefoot.evaluator.meter import Meter
+from surefoot.evaluator.limits import Meter
 from surefoot.evaluator.names import UNBOUND
 from surefoot.evaluator.natives import format_value, kinds_of, library_value, member
 from surefoot.evaluator.operators import binary
-from surefoot.evaluator.order import Order
-from surefoot.evaluator.stepping import Stepping, path_text
+from surefoot.evaluator.step_calls import Stepping, path_text
 from surefoot.evaluator.tasks import Frame, Region, Reraised, Task
 from surefoot.plan import library
 from surefoot.plan.control import ending_of

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 from greenlet import getcurrent, greenlet
 
 from surefoot.errors import Uncatchable
-from surefoot.evaluator.meter import current_meter, too_deep
+from surefoot.evaluator.limits import current_meter, too_deep
 from surefoot.limits import LimitExceeded
 
 T = TypeVar("T")

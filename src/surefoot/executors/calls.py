@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from surefoot.engine.jobs import Job, overlap
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Suspended
-from surefoot.engine.steps import perform
+from surefoot.engine.step_runner import perform
 from surefoot.evaluator.calls import Outcome
 from surefoot.tools.arguments import resource_of
 

@@ -10,7 +10,7 @@ from surefoot.engine.failures import is_transient
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied
-from surefoot.engine.steps import perform
+from surefoot.engine.step_runner import perform
 from surefoot.executors.routing import Worker
 from surefoot.executors.typed import expected_of, form_of, read_value
 from surefoot.models.base import Completion

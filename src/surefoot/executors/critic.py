@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.asking import ask_model
-from surefoot.engine.attempts import describe
-from surefoot.engine.invoking import invoke
+from surefoot.engine.model_call import ask_model
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Halt
+from surefoot.engine.step_runner import describe
+from surefoot.engine.threads import invoke
 from surefoot.errors import RunBusy, StoreError
 from surefoot.executors.typed import ATTEMPTS, read_value, shown
 from surefoot.models.base import Message, Model, ModelError, Request

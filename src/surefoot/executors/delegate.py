@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from surefoot.engine.asking import ask_model
 from surefoot.engine.jobs import Job
+from surefoot.engine.model_call import ask_model
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Repeated
 from surefoot.evaluator.calls import Outcome

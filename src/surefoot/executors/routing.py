@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from surefoot.engine.asking import ask_model
 from surefoot.engine.jobs import Job
+from surefoot.engine.model_call import ask_model
 from surefoot.engine.session import Session
 from surefoot.engine.setup import Setup
 from surefoot.executors.typed import ATTEMPTS

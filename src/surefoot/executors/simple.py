@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from surefoot import clock
 from surefoot.engine.jobs import Job
-from surefoot.engine.pursuit import Pursuit
+from surefoot.engine.plan_loop import PlanLoop
 from surefoot.engine.session import Session
-from surefoot.engine.situation import Aim
+from surefoot.engine.situation import Goal
 from surefoot.executors.typed import expected_of
+from surefoot.util import clock
 
 
 async def ask(session: Session, job: Job) -> Any:
@@ -23,8 +23,8 @@ async def subplan(session: Session, job: Job) -> Any:
     if job.id.count(">") >= limit:
         raise RecursionError(f"Plans may be nested only {limit} deep, the limit subplan_depth. Do this part directly.")
     inputs = {f"value{number}": value for number, value in enumerate(job.arguments.get("values", []), 1)}
-    aim = Aim(job.arguments["goal"], f"{job.id}>", inputs=inputs, untrusted=job.untrusted, carries=job.carries)
-    return await Pursuit(session, aim, job.inner_repeats(is_fixed=False)).answer()
+    aim = Goal(job.arguments["goal"], f"{job.id}>", inputs=inputs, untrusted=job.untrusted, carries=job.carries)
+    return await PlanLoop(session, aim, job.inner_repeats(is_fixed=False)).answer()
 
 
 async def timed(session: Session, job: Job) -> Any:
@@ -37,7 +37,7 @@ async def achieve(session: Session, job: Job) -> list[str]:
     """A nested pursuit, whose planner is the world's solver. Gives the actions that took effect, in order."""
     assert session.setup.acting
     scope = f"{job.id}>"
-    await Pursuit(session, Aim("", scope, untrusted=job.untrusted)).answer()
+    await PlanLoop(session, Goal("", scope, untrusted=job.untrusted)).answer()
     return session.setup.acting.result(session, scope)
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from surefoot.engine.asking import ask_model
 from surefoot.engine.jobs import Job
+from surefoot.engine.model_call import ask_model
 from surefoot.engine.session import Session
 from surefoot.executors.typed import (
     ATTEMPTS,

@@ -3,9 +3,9 @@
 import os
 
 from surefoot.errors import SurefootError
-from surefoot.extras import require
 from surefoot.journal.locations import is_postgres
 from surefoot.journal.store import Store
+from surefoot.util.extras import require
 
 DEFAULT_LOCATION = ".surefoot/runs.db"
 

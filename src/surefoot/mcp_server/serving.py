@@ -17,10 +17,10 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from surefoot.engine.invoking import invoke
+from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
-from surefoot.mcp_server.desk import Advice, Desk
 from surefoot.mcp_server.runs import Runs
+from surefoot.mcp_server.tools import Advice, Desk
 from surefoot.text import suggest
 from surefoot.tools.adapters.common import NO_RUN
 from surefoot.tools.arguments import ArgumentError, prepare

@@ -10,7 +10,7 @@ from surefoot.values.preview import clip
 
 if TYPE_CHECKING:
     from surefoot.engine.situation import Situation
-    from surefoot.memory.face import Memories
+    from surefoot.memory.api import Memories
 
 _ALIKE = 0.3
 _NEAR = 0.6

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot.memory.shelf import Shelf
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
-from surefoot.tools.words import content_words
+from surefoot.util.tokenize import content_words
 from surefoot.values.outline import Outline, merged, outline, outline_text
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from functools import lru_cache
 
-from surefoot.tools.words import content_words
+from surefoot.util.tokenize import content_words
 
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|ed|es|(?<![su])s|e|y)$")
 _DOUBLED = re.compile(r"(?<=[a-z]{2})([a-z])\1$")

@@ -6,10 +6,10 @@ Trust is a property of a tool, so what is untrusted is found only by tools of it
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from surefoot.engine.step_line import StepLine
+from surefoot.engine.tool_call import StepLine
 from surefoot.errors import SurefootError
+from surefoot.memory.api import Memories
 from surefoot.memory.documents import Hit
-from surefoot.memory.face import Memories
 from surefoot.memory.facts import Value, fact_of, id_of
 from surefoot.memory.questions import Found
 from surefoot.memory.reflection import untrusted_sources

@@ -126,7 +126,7 @@ class Client:
     def _settings(self, request: Request) -> ModelSettings:
         """Settings for this call alone; they take precedence over the model's own."""
         own = [member.settings or {} for member in self._members]
-        settings: dict[str, Any] = {"max_retries": 0}  # Patience owns the retries.
+        settings: dict[str, Any] = {"max_retries": 0}  # RetryPolicy owns the retries.
         if not any("timeout" in theirs for theirs in own):
             settings["timeout"] = self._silence
         if self._declines_storage:

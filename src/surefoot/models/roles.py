@@ -9,8 +9,8 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.models.base import Model
 from surefoot.models.choose import default_name, resolve
-from surefoot.models.patience import Patience
 from surefoot.models.providers import setting
+from surefoot.models.retry import RetryPolicy
 from surefoot.stand_ins import swapped
 
 ROLES = ("planner", "executor", "critic")
@@ -21,7 +21,7 @@ log = logging.getLogger("surefoot")
 @dataclass(eq=False)
 class Candidate:
     model: Model
-    patience: Patience = field(default_factory=Patience)
+    patience: RetryPolicy = field(default_factory=RetryPolicy)
     down_until: float = 0.0
 
     def note_failure(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from surefoot.plan.parse import children, dotted
 from surefoot.plan.returns import Schema, schema_of
-from surefoot.plan.sites import Access, Vocabulary
+from surefoot.plan.sites import Access, ToolScope
 from surefoot.text import suggest
 from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import bind
@@ -104,7 +104,7 @@ def returns_of(name: str, call: ast.Call, faults: list[Fault]) -> Schema | None:
         return None
 
 
-def access_of(name: str, call: ast.Call, vocabulary: Vocabulary, faults: list[Fault]) -> Access:
+def access_of(name: str, call: ast.Call, vocabulary: ToolScope, faults: list[Fault]) -> Access:
     if name == "delegate":
         tools = _tool_names(call, vocabulary, faults)
         return Access.of_tools(vocabulary.delegated(_specialist(call, vocabulary, faults), tools))
@@ -120,7 +120,7 @@ def access_of(name: str, call: ast.Call, vocabulary: Vocabulary, faults: list[Fa
     return Access(prefixes=("",) if name == "ask" else ())
 
 
-def _goal_faults(call: ast.Call, vocabulary: Vocabulary) -> Iterator[Fault]:
+def _goal_faults(call: ast.Call, vocabulary: ToolScope) -> Iterator[Fault]:
     if vocabulary.goal_fault is None:
         yield "no-world", "achieve() needs a world model, and this agent has none. Call the tools themselves."
         return
@@ -129,7 +129,7 @@ def _goal_faults(call: ast.Call, vocabulary: Vocabulary) -> Iterator[Fault]:
         yield "bad-goal", fault
 
 
-def _specialist(call: ast.Call, vocabulary: Vocabulary, faults: list[Fault]) -> str | None:
+def _specialist(call: ast.Call, vocabulary: ToolScope, faults: list[Fault]) -> str | None:
     node = keyword(call, "to")
     to = None if node is None else literal(node)
     if to is None or to is NOT_LITERAL:
@@ -140,14 +140,14 @@ def _specialist(call: ast.Call, vocabulary: Vocabulary, faults: list[Fault]) -> 
     return to
 
 
-def unknown_specialist(name: object, vocabulary: Vocabulary) -> str:
+def unknown_specialist(name: object, vocabulary: ToolScope) -> str:
     known = ", ".join(vocabulary.specialists)
     return f"No specialist is named {name!r:.80}. " + (
         f"Use one of: {known}." if known else "There are none: drop to=."
     )
 
 
-def _tool_names(call: ast.Call, vocabulary: Vocabulary, faults: list[Fault]) -> list[str] | None:
+def _tool_names(call: ast.Call, vocabulary: ToolScope, faults: list[Fault]) -> list[str] | None:
     """The names in `tools=[...]`, if all are written out as text."""
     node = keyword(call, "tools")
     if not isinstance(node, ast.List | ast.Tuple):
@@ -162,7 +162,7 @@ def _tool_names(call: ast.Call, vocabulary: Vocabulary, faults: list[Fault]) -> 
     return names
 
 
-def quote_tools(call: ast.Call, vocabulary: Vocabulary, variables: set[str]) -> None:
+def quote_tools(call: ast.Call, vocabulary: ToolScope, variables: set[str]) -> None:
     """Turn `tools=[stock]` into `tools=["stock"]`: it names the tool, and does not call it."""
     if isinstance(node := keyword(call, "tools"), ast.List | ast.Tuple):
         for index, item in enumerate(node.elts):

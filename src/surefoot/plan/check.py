@@ -10,14 +10,14 @@ from surefoot.plan.control import always_leaves, block_exits, blocks, ending_of,
 from surefoot.plan.expressions import LIBRARY_NAMES, Enough, ExpressionChecker
 from surefoot.plan.parse import Plan, bound_names, imported_name, parse, walk
 from surefoot.plan.problems import Problem, Unsound
-from surefoot.plan.sites import Site, Vocabulary
+from surefoot.plan.sites import Site, ToolScope
 from surefoot.text import suggest
 
 _RESIZERS = library.MUTATORS - {"setdefault", "update", "subtract"}  # Those may touch only keys that are there.
 
 
 @dataclass(frozen=True)
-class Setting:
+class CheckContext:
     """Where in a run a plan stands."""
 
     number: int = 1
@@ -39,7 +39,7 @@ class Checked:
         return not block_exits(self.plan.body).isdisjoint({"carry_on", "continue", "break"})
 
 
-def check(text: str, vocabulary: Vocabulary, limits: Limits, setting: Setting, *, whole: bool = True) -> Checked:
+def check(text: str, vocabulary: ToolScope, limits: Limits, setting: CheckContext, *, whole: bool = True) -> Checked:
     """With `whole` false, the text is only the start of a plan, and needs no ending."""
     try:
         plan = parse(text, limits)
@@ -58,7 +58,7 @@ def check(text: str, vocabulary: Vocabulary, limits: Limits, setting: Setting, *
 
 
 class _Checker(ExpressionChecker):
-    def __init__(self, plan: Plan, vocabulary: Vocabulary, limits: Limits, setting: Setting) -> None:
+    def __init__(self, plan: Plan, vocabulary: ToolScope, limits: Limits, setting: CheckContext) -> None:
         super().__init__(plan, vocabulary, limits, setting.number, setting.names, setting.ordered)
         self._may_patch = setting.may_patch
         self._loops = int(setting.may_patch and setting.in_loop)

@@ -12,7 +12,7 @@ from surefoot.plan.parse import Comprehension, Plan, bound_names, children, dott
 from surefoot.plan.problems import Problem
 from surefoot.plan.returns import Schema
 from surefoot.plan.shapes import Shapes
-from surefoot.plan.sites import BUILT_IN_STEPS, CLOCK_STEP, ENDINGS, RESERVED, Access, Site, Vocabulary
+from surefoot.plan.sites import BUILT_IN_STEPS, CLOCK_STEP, ENDINGS, RESERVED, Access, Site, ToolScope
 from surefoot.text import suggest
 from surefoot.tools.schema import Declared
 from surefoot.tools.tool import Tool
@@ -31,7 +31,7 @@ class Enough(Exception):
 
 class ExpressionChecker:
     def __init__(
-        self, plan: Plan, vocabulary: Vocabulary, limits: Limits, number: int, names: Collection[str], ordered: bool
+        self, plan: Plan, vocabulary: ToolScope, limits: Limits, number: int, names: Collection[str], ordered: bool
     ) -> None:
         self.problems: dict[Problem, None] = {}
         self.sites: dict[ast.AST, Site] = {}

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from surefoot.plan.check import Checked
 from surefoot.plan.control import blocks, ending_of
-from surefoot.plan.footprints import Footprints
+from surefoot.plan.effects import Footprints
 from surefoot.plan.parse import Patch, bound_names, walk
 from surefoot.plan.sites import Site
 

@@ -56,7 +56,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class ToolScope:
     """What a plan may call: its own tools, and through `delegate` those of each specialist."""
 
     tools: Catalog

@@ -9,7 +9,7 @@ from surefoot.planners.small_wording import codes, denies, mentions, phrases, si
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.schema import Declared
 from surefoot.tools.tool import Tool
-from surefoot.tools.words import content_words, words
+from surefoot.util.tokenize import content_words, words
 
 _DEEPEST = 4
 _VAGUE = frozenset({"list", "get", "name", "number"})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from surefoot.engine.asking import ask_model
+from surefoot.engine.model_call import ask_model
 from surefoot.engine.situation import NoPlan, Proposal, Situation
 from surefoot.models.base import Completion
 from surefoot.plan.check import Checked

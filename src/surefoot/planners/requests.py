@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from surefoot.engine.attempts import describe
 from surefoot.engine.situation import Situation
+from surefoot.engine.step_runner import describe
 from surefoot.memory.recall import recall
 from surefoot.memory.result_shapes import learned_shapes
 from surefoot.models.base import Message, Model, Request

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from surefoot.engine.asking import Compose, ask_model
+from surefoot.engine.model_call import Compose, ask_model
 from surefoot.engine.situation import NoPlan, Proposal, Situation
 from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning

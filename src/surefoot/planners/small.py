@@ -90,7 +90,7 @@ def small_request(
 
 
 def _is_built_in(tool: Tool) -> bool:
-    return str(getattr(tool.function, "__module__", "")).startswith("surefoot.tools.folder.")
+    return str(getattr(tool.function, "__module__", "")).startswith("surefoot.toolsets.folder.")
 
 
 def _likeliest(goal: str, catalog: Catalog, most: int) -> list[Tool]:

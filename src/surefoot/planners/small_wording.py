@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from surefoot.tools.words import FILLER
+from surefoot.util.tokenize import FILLER
 
 Wanted = Literal["number", "boolean", "text", "list", "dict"]
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from surefoot.engine.asking import ask_model
+from surefoot.engine.model_call import ask_model
 from surefoot.engine.situation import NoPlan, Proposal, Situation
 from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning

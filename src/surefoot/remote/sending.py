@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import Refused, SurefootError
-from surefoot.extras import require
 from surefoot.remote import quiet_sdk
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool
+from surefoot.util.extras import require
 
 if TYPE_CHECKING:
     from surefoot.remote.client import Remote

@@ -15,13 +15,13 @@ from surefoot.engine.session import Session
 from surefoot.engine.setup import Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import StoreError, SurefootError
-from surefoot.memory.face import Memories
+from surefoot.memory.api import Memories
 from surefoot.plan.check import Checked
 from surefoot.skills import trees
 from surefoot.skills.lifting import skill_of
 from surefoot.skills.matching import LONGEST_GOAL, Match, match
+from surefoot.skills.normalize import Wording, as_asked, is_id, wording_of, words_in
 from surefoot.skills.skill import Skill
-from surefoot.skills.wording import Wording, as_asked, is_id, wording_of, words_in
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
 

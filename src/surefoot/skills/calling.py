@@ -4,15 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from surefoot.engine.jobs import Job, Nested
-from surefoot.engine.pursuit import Pursuit
+from surefoot.engine.plan_loop import PlanLoop
 from surefoot.engine.session import Session
 from surefoot.engine.setup import Setup
-from surefoot.engine.situation import Aim
+from surefoot.engine.situation import Goal
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Note
 from surefoot.journal.skills import skill_notes
 from surefoot.plan.check import Checked
-from surefoot.plan.sites import RESERVED, Vocabulary
+from surefoot.plan.sites import RESERVED, ToolScope
 from surefoot.skills.skill import Skill
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.schema import Expected
@@ -25,7 +25,7 @@ def saved(setup: Setup) -> list[Skill]:
     return [Skill._of(note.value) for note in skill_notes(setup.store.notes, setup.scope)]
 
 
-def as_tools(notes: list[Note], setup: Setup) -> tuple[Catalog, Vocabulary]:
+def as_tools(notes: list[Note], setup: Setup) -> tuple[Catalog, ToolScope]:
     """With a tool for each skill that passes the check. One may call another, but never itself."""
     waiting = [Skill._of(note.value) for note in notes if not _is_taken(note.name, setup.catalog)]
     while ready := [
@@ -72,7 +72,7 @@ class _Routine(Nested):
             inputs = skill._inputs(job.arguments, session.setup.vocabulary.tools)
         except SurefootError as error:
             raise ValueError(str(error)) from None
-        aim = Aim(
+        aim = Goal(
             "",
             f"{job.id}>",
             inputs=inputs,
@@ -81,4 +81,4 @@ class _Routine(Nested):
             recalled={"by": "skill", "plan": skill.plan, "untrusted": skill.untrusted},
             carries=job.carries,
         )
-        return await Pursuit(session, aim, job.inner_repeats(is_fixed=True)).answer()
+        return await PlanLoop(session, aim, job.inner_repeats(is_fixed=True)).answer()

@@ -14,8 +14,8 @@ from surefoot.memory.terms import likeness, terms
 from surefoot.skills import cache
 from surefoot.skills.calling import saved
 from surefoot.skills.matching import LONGEST_GOAL
+from surefoot.skills.normalize import is_code
 from surefoot.skills.skill import Skill
-from surefoot.skills.wording import is_code
 from surefoot.text import counted
 from surefoot.values.preview import clip
 

@@ -11,11 +11,11 @@ from surefoot.engine.state import RunState
 from surefoot.plan.calls import NOT_LITERAL, literal
 from surefoot.plan.parse import walk
 from surefoot.skills import trees
+from surefoot.skills.normalize import is_id, number_in, words_in
 from surefoot.skills.trees import COMMON, Use, Uses
-from surefoot.skills.wording import is_id, number_in, words_in
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
-from surefoot.tools.words import schema_texts
+from surefoot.util.tokenize import schema_texts
 from surefoot.values.codec import NotAValue, plain
 
 _MOST_VALUES = 100_000

@@ -9,18 +9,18 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from surefoot.engine.noting import noted_catalog
 from surefoot.engine.state import RunState
+from surefoot.engine.tool_snapshot import noted_catalog
 from surefoot.limits import Limits
 from surefoot.skills import trees
 from surefoot.skills.merging import merged
+from surefoot.skills.normalize import is_code, is_id, wording_of
 from surefoot.skills.skill import READ_FOR_VALUES, Parameter, Skill
 from surefoot.skills.trees import COMMON, Use, Uses
-from surefoot.skills.wording import is_code, is_id, wording_of
 from surefoot.tools.annotations import types_of
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
-from surefoot.tools.words import FILLER, schema_texts
+from surefoot.util.tokenize import FILLER, schema_texts
 
 _MOST_KNOWN = 500
 _MOST_RECORDS = 20_000

@@ -8,11 +8,11 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.plan.library import words as word_set
+from surefoot.skills.normalize import Word, Wording, is_code, wording_of
 from surefoot.skills.skill import Parameter, Skill
 from surefoot.skills.trees import Use, Uses
-from surefoot.skills.wording import Word, Wording, is_code, wording_of
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.words import FILLER
+from surefoot.util.tokenize import FILLER
 
 LONGEST_GOAL = 2000  # Characters.
 _LONGEST_VALUE = 8  # Words.

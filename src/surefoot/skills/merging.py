@@ -8,19 +8,19 @@ from dataclasses import dataclass
 
 from surefoot.engine.failures import StepError
 from surefoot.engine.jobs import SETTLED, outcome_of
-from surefoot.engine.noting import noted_catalog
+from surefoot.engine.replay import Timeline, first_scope
 from surefoot.engine.state import PEOPLE, PlanRecord, RunState, StepRecord
-from surefoot.engine.timeline import Timeline, first_scope
+from surefoot.engine.tool_snapshot import noted_catalog
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.limits import Limits
-from surefoot.plan.check import Setting, check
+from surefoot.plan.check import CheckContext, check
 from surefoot.plan.control import always_leaves, blocks, ending_of, statements
 from surefoot.plan.library import EXCEPTIONS
 from surefoot.plan.parse import bound_names, dotted, walk
 from surefoot.plan.program import Place, Program
-from surefoot.plan.sites import Vocabulary
+from surefoot.plan.sites import ToolScope
 from surefoot.skills import trees
 from surefoot.skills.copies import Copies, NotRepeatable
 from surefoot.values.codec import plain, same
@@ -105,7 +105,7 @@ class _Merger:
         """Of each plan but the last, with the names that the next one found."""
         so_far = copy(self._state)
         so_far.plans = defaultdict(list)
-        timeline = Timeline(so_far, "", Vocabulary(self._catalog), self._limits, so_far.start.inputs, strict=False)
+        timeline = Timeline(so_far, "", ToolScope(self._catalog), self._limits, so_far.start.inputs, strict=False)
         for plan in self._plans[:-1]:
             so_far.plans[""].append(plan)
             end = timeline.catch_up()
@@ -209,7 +209,7 @@ def _drop_unreachable(body: list[ast.stmt]) -> None:
 
 def _gives_the_same(text: str, state: RunState, limits: Limits) -> bool:
     """Whether the plan, given the outcomes that the run had, makes its changes and comes to its answer."""
-    checked = check(text, Vocabulary(noted_catalog(state)), limits, Setting(names=state.start.inputs))
+    checked = check(text, ToolScope(noted_catalog(state)), limits, CheckContext(names=state.start.inputs))
     if any(problem.code not in ("no-world", "unknown-specialist", "unknown-tool") for problem in checked.problems):
         return False
     outcomes: defaultdict[Hashable, deque[StepRecord]] = defaultdict(deque)

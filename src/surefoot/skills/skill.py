@@ -10,11 +10,11 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.limits import Limits
-from surefoot.plan.check import Checked, Setting, check
+from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.problems import Problem
-from surefoot.plan.sites import Vocabulary
+from surefoot.plan.sites import ToolScope
+from surefoot.skills.normalize import number_in, wording_of
 from surefoot.skills.trees import Uses
-from surefoot.skills.wording import number_in, wording_of
 from surefoot.text import suggest
 from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import Catalog
@@ -117,16 +117,16 @@ class Skill:
     def _uses(self, catalog: Catalog) -> Uses:
         return Uses(ast.parse(self.plan).body, catalog)
 
-    def _checked(self, vocabulary: Vocabulary, limits: Limits) -> Checked:
+    def _checked(self, vocabulary: ToolScope, limits: Limits) -> Checked:
         """Against the tools as they are now."""
-        checked = check(self.plan, vocabulary, limits, Setting(names=[each.name for each in self.parameters]))
+        checked = check(self.plan, vocabulary, limits, CheckContext(names=[each.name for each in self.parameters]))
         for site in {site.name: site for site in checked.sites.values()}.values():
             if site.tool and site.tool.effect != "read" and self.tools.get(site.name) == "read":
                 message = f"{site.name} only read when the skill was saved, and now it makes changes."
                 checked.problems.append(Problem("changed-tool", site.line, message))
         return checked
 
-    def _require_fit(self, vocabulary: Vocabulary, limits: Limits) -> None:
+    def _require_fit(self, vocabulary: ToolScope, limits: Limits) -> None:
         if problems := self._checked(vocabulary, limits).problems:
             gone = [name for name in self.tools if not vocabulary.tools.named(name)]
             why = (

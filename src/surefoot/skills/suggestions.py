@@ -7,8 +7,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from surefoot.engine.noting import noted_catalog
 from surefoot.engine.state import RunState
+from surefoot.engine.tool_snapshot import noted_catalog
 from surefoot.errors import StoreError, SurefootError
 from surefoot.limits import Limits
 from surefoot.plan.control import block_exits

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.extras import require
 from surefoot.tools.faults import clipped
+from surefoot.util.extras import require
 
 Embedder = Callable[[list[str]], Iterable[Any]]  # One vector, a list or an array of floats, for each text.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from surefoot.errors import SurefootError
 from surefoot.tools.tool import Tool
-from surefoot.tools.words import FILLER, content_words, schema_texts, words
+from surefoot.util.tokenize import FILLER, content_words, schema_texts, words
 
 Scores = dict[int, float]  # By a tool's place in the catalog. Higher is better.
 

@@ -9,7 +9,7 @@ from surefoot.tools.catalog import Catalog
 from surefoot.tools.embeddings import Embedder, Vectors, embedder_named
 from surefoot.tools.fulltext import FullText, Scores, summed
 from surefoot.tools.tool import Tool
-from surefoot.tools.words import clauses, content_words, pieces, words
+from surefoot.util.tokenize import clauses, content_words, pieces, words
 
 __all__ = ["Embedder", "ToolIndex", "embedder_named"]
 

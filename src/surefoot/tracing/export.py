@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.extras import require
+from surefoot.util.extras import require
 
 _EXPORTERS = {"http/protobuf": "http", "grpc": "grpc"}
 _QUEUE = 65_536  # Spans. The usual 2,048 would drop most of a wide fan-out's.

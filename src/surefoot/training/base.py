@@ -4,13 +4,13 @@ import shutil
 from functools import cached_property
 from pathlib import Path
 
-from surefoot.blocking import wait_for
 from surefoot.errors import SurefootError
-from surefoot.extras import require
 from surefoot.models.base import Message, ModelError, Request
 from surefoot.models.local import LocalModel, host, hub, memory, sources
 from surefoot.models.local.notices import size
 from surefoot.training.progress import Progress
+from surefoot.util.blocking import wait_for
+from surefoot.util.extras import require
 
 _WORKING_MEMORY = 3_500_000_000  # The libraries, and a batch's activations.
 

@@ -8,10 +8,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 
-from surefoot.blocking import wait_for
 from surefoot.errors import SurefootError
 from surefoot.models.base import Completion, Message, Model, ModelError, Request
-from surefoot.models.patience import Patience
+from surefoot.models.retry import RetryPolicy
 from surefoot.training import teacher
 from surefoot.training.examples import Example
 from surefoot.training.progress import Progress
@@ -19,6 +18,7 @@ from surefoot.training.stage import Stage
 from surefoot.training.survey import Known, survey
 from surefoot.training.synthesis import synthetic
 from surefoot.training.workspace import Workspace
+from surefoot.util.blocking import wait_for
 from surefoot.values.preview import clip, preview
 
 _TRIES = 5  # For each example that is wanted.
@@ -87,7 +87,7 @@ class Collector:
     def _ask(self, model: Model, known: Sequence[Known], wanted: int, workspace: Workspace) -> None:
         """What has been paid for is saved at once, and is not asked for again after a kill."""
         taught = self.add(workspace.examples("taught") or (), wanted)
-        barren, patience = 0, Patience()
+        barren, patience = 0, RetryPolicy()
         while len(taught) < wanted and barren < _BARREN_ROUNDS:
             self._progress.show(f"Asking {model.name} for examples", len(taught), wanted)
             sizes = [min(_IN_ONE_REPLY, left) for left in range(wanted - len(taught), 0, -_IN_ONE_REPLY)][:_AT_ONCE]
@@ -109,7 +109,7 @@ class Collector:
             self._progress.say(f"{model.name} wrote only {len(taught)} usable examples of {wanted}.")
 
 
-async def _replies(model: Model, patience: Patience, texts: Sequence[str]) -> list[Completion | BaseException]:
+async def _replies(model: Model, patience: RetryPolicy, texts: Sequence[str]) -> list[Completion | BaseException]:
     requests = [Request("", [Message("user", text)]) for text in texts]
     calls = (patience.call(partial(model.complete, request)) for request in requests)
     return await asyncio.gather(*calls, return_exceptions=True)

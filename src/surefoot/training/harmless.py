@@ -6,7 +6,7 @@ from functools import partial
 from inspect import iscoroutinefunction, isroutine
 from typing import Any, NoReturn
 
-from surefoot.engine.invoking import invoke
+from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
 from surefoot.tools.signatures import fingerprint

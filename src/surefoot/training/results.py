@@ -5,7 +5,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from surefoot.training.wording import spoken
+from surefoot.training.templates import spoken
 
 MOST_RECORDS = 200  # Of one result.
 _SHORT = 60

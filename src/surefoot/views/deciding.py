@@ -3,12 +3,12 @@
 from typing import Any
 
 from surefoot.engine.state import RequestRecord, RunState
+from surefoot.formatting import visible, whole
 from surefoot.tools.annotations import annotation
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
 from surefoot.views.steps import origins
 from surefoot.views.values import Data, legible
-from surefoot.words import visible, whole
 
 _ARGUMENT = 100_000  # Characters. What is approved must be what was shown, so a longer one is marked as cut.
 

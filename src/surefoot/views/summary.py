@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import asdict
 
 from surefoot import events as e
-from surefoot.engine.undo import undoable
+from surefoot.engine.runner import undoable
+from surefoot.formatting import brief_notes
 from surefoot.narration import state_of
 from surefoot.values.preview import clip
 from surefoot.views.changes import count_changes
 from surefoot.views.deciding import requests
 from surefoot.views.reading import Reading
 from surefoot.views.values import Data, legible, shown
-from surefoot.words import brief_notes
 
 _REQUESTS = 20
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from surefoot import events as e
+from surefoot.formatting import duration
 from surefoot.values.preview import call_text, clip
 from surefoot.views.network import leading_state
 from surefoot.views.reading import Reading, scope_of
 from surefoot.views.spans import Span, mark_critical, spans_of
 from surefoot.views.steps import trail
 from surefoot.views.values import Data, paged
-from surefoot.words import duration
 
 Row = tuple[int, list[Span]]  # How deep it is nested, and what it shows.
 _ROWS = 150

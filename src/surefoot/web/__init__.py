@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from surefoot.extras import require
 from surefoot.remote import quiet_sdk
+from surefoot.util.extras import require
 
 if TYPE_CHECKING:
     from fastapi import FastAPI

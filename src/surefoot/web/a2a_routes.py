@@ -21,7 +21,7 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
 
 from surefoot import events as e
-from surefoot.engine.deciding import NoSuchRequest, Settled
+from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import StoreError, SurefootError
 from surefoot.journal.store import NoSuchRun
 from surefoot.plan.problems import Unsound

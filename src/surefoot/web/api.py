@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from sse_starlette import EventSourceResponse
 
 from surefoot import events as e
-from surefoot.engine import deciding
+from surefoot.engine import approvals
 from surefoot.journal.rows import payload
 from surefoot.runtime import flows_in
 from surefoot.values.codec import readable
@@ -181,8 +181,8 @@ def check_plan(service: Served, body: shapes.Check) -> Json:
     """All that is wrong with a plan. Nothing runs."""
     runtime, setting = service.runtime, None
     if body.run is not None and body.request is not None:
-        state = deciding.load(service.store, runtime.find(body.run))
-        setting = deciding.edit_setting(deciding.open_request(state, body.request))
+        state = approvals.load(service.store, runtime.find(body.run))
+        setting = approvals.edit_setting(approvals.open_request(state, body.request))
     elif body.run is not None or body.request is not None:
         raise Refusal(422, "run, request: Give both or neither.")
     checked = runtime.checked(body.plan, setting)

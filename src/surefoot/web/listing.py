@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from surefoot.engine import deciding
+from surefoot.engine import approvals
 from surefoot.journal.store import NoSuchRun, Store, Summary
 from surefoot.run import run_of
 from surefoot.values.codec import readable
@@ -40,12 +40,12 @@ class Inbox:
         return {"requests": requests, "next": cursor}
 
     def _read(self, run_id: str, title: str, version: int) -> list[Any]:
-        state = deciding.load(self._store, run_id)
+        state = approvals.load(self._store, run_id)
         run = {"run_id": run_id, "goal": state.start.goal[:_LONGEST_GOAL], "title": title}
         entries = []
         for request, view in zip(run_of(state).pending, drawn(state), strict=True):
             asked = state.pending[request.id].asked
-            fitting = [deciding.NAMES[kind] for kind in deciding.FITTING[request.kind]]
+            fitting = [approvals.NAMES[kind] for kind in approvals.FITTING[request.kind]]
             more = {"asked": asked.time, "decisions": fitting, "details": asked.details}
             entries.append(readable(run | vars(request) | more) | {"view": view})  # The view is for the page alone.
         return entries

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from surefoot.engine.deciding import NoSuchRequest, Settled
+from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import NoSuchRun
 from surefoot.plan.problems import Unsound

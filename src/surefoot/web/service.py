@@ -11,8 +11,8 @@ from fastapi import Depends, Request
 from surefoot.advancing import InProcess
 from surefoot.agent import Agent
 from surefoot.decisions import Decision
-from surefoot.engine.noting import SOURCES_OF_TOOLS
 from surefoot.engine.state import RunState
+from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import KeyTaken, Summary
 from surefoot.plan.problems import Unsound

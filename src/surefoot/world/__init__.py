@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from surefoot.world.api import Slot, World, load, machine
 from surefoot.world.describing import action, method
-from surefoot.world.face import Slot, World, load, machine
 from surefoot.world.machines import transition
 from surefoot.world.solving.outcomes import NoPlan, SolveStopped, Unsolvable
 from surefoot.world.validation import Verdict

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from surefoot.world.face import World
+from surefoot.world.api import World
 from surefoot.world.logic import Const
 from surefoot.world.ordering import deorder
 from surefoot.world.pddl.plans import decomposition_lines, read_steps

@@ -9,8 +9,8 @@ from typing import TypeVar
 from surefoot.events import Event, Status
 from surefoot.journal.leases import Lease
 from surefoot.journal.listing import any_case, like
-from surefoot.journal.postgres.bell import Bell
 from surefoot.journal.postgres.calls import Calls
+from surefoot.journal.postgres.notify import Bell
 from surefoot.journal.postgres.server import Connection, Server, qualified
 from surefoot.journal.rows import to_rows
 from surefoot.journal.table_notes import PostgresNotes

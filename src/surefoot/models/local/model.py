@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from surefoot.extras import require
 from surefoot.models.base import Completion, Model, ModelError, Request, Usage
 from surefoot.models.local import chat, sources, trained
 from surefoot.models.local.host import Job, host_for
+from surefoot.util.extras import require
 
 _OTHER_MODELS = 'Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or run a model in Ollama and name it as "ollama:MODEL".'
 

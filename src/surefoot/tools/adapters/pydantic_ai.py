@@ -12,11 +12,11 @@ import pydantic_ai as ai
 from pydantic import ValidationError
 from pydantic_ai.models.function import FunctionModel
 
-from surefoot.blocking import wait_for
 from surefoot.errors import Refused, SurefootError
 from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, is_untrusted, result_schema, stands_alone
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool
+from surefoot.util.blocking import wait_for
 from surefoot.values.image import Image
 from surefoot.values.objects import is_model
 from surefoot.values.preview import call_text

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from surefoot.engine.invoking import invoke
 from surefoot.engine.jobs import UNMET
 from surefoot.engine.situation import Situation
 from surefoot.engine.state import StepRecord
+from surefoot.engine.threads import invoke
 from surefoot.values.equality import frozen
 from surefoot.world import World
 from surefoot.world.acting.beliefs import Beliefs

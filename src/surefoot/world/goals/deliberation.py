@@ -7,19 +7,19 @@ from contextlib import suppress
 from dataclasses import replace
 from math import inf
 
-from surefoot import clock
 from surefoot import events as e
 from surefoot.engine.session import Session, Watcher
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import NoSuchRun
 from surefoot.runtime import Runtime
-from surefoot.world.goals.foresight import Foresight
+from surefoot.util import clock
+from surefoot.world.goals.beliefs import Mind
 from surefoot.world.goals.intentions import ELSEWHERE, Agenda, Intention
-from surefoot.world.goals.mind import Mind
+from surefoot.world.goals.lease import Seat
+from surefoot.world.goals.lookahead import Foresight
 from surefoot.world.goals.queue import Entry, Queue
 from surefoot.world.goals.rules import Reflex
-from surefoot.world.goals.seat import Seat
 from surefoot.world.state import State
 
 log = logging.getLogger("surefoot")

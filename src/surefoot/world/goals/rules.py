@@ -7,7 +7,7 @@ from keyword import iskeyword
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.world.face import World
+from surefoot.world.api import World
 from surefoot.world.goals.queue import Entry, Priority, priority_of
 from surefoot.world.logic import Binding, Parameter, conjuncts
 from surefoot.world.matching import Matcher, Universe

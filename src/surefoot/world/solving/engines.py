@@ -5,8 +5,8 @@ from fractions import Fraction
 from importlib.util import find_spec
 from pathlib import Path
 
-from surefoot import extras
 from surefoot.errors import SurefootError
+from surefoot.util import extras
 from surefoot.world.actions import Timed
 from surefoot.world.domain import Domain
 from surefoot.world.pddl.plans import read_steps

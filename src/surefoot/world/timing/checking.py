@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from surefoot.errors import SurefootError
 from surefoot.limits import Limits
 from surefoot.plan.calls import Fault, keyword, literal
-from surefoot.plan.sites import Access, Vocabulary
+from surefoot.plan.sites import Access, ToolScope
 from surefoot.text import suggest
 from surefoot.tools.catalog import bind
 from surefoot.tools.tool import Tool
@@ -18,7 +18,7 @@ from surefoot.world.timing.schedule import Limit, Schedule
 _UNLIMITED = Limits(steps=10**9, plan_characters=10**12)  # The plan that holds it has passed the agent's own.
 
 
-def access_of_timed(call: ast.Call, vocabulary: Vocabulary, faults: list[Fault]) -> Access:
+def access_of_timed(call: ast.Call, vocabulary: ToolScope, faults: list[Fault]) -> Access:
     node = call.args[0] if call.args else keyword(call, "schedule")
     text = literal(node) if node else None
     if not isinstance(text, str) or any(each.arg != "schedule" for each in call.keywords):

@@ -8,7 +8,7 @@ from surefoot.engine.jobs import Job
 from surefoot.engine.repeats import Repeats
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
-from surefoot.engine.steps import drop_open_steps, perform, settle_changes
+from surefoot.engine.step_runner import drop_open_steps, perform, settle_changes
 from surefoot.evaluator.calls import Outcome
 from surefoot.world.timing.constraints import Network
 from surefoot.world.timing.keeper import Keeper

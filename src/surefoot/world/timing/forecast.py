@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from surefoot import clock
 from surefoot.errors import SurefootError
+from surefoot.util import clock
 from surefoot.world.timing.constraints import Network, Points
 from surefoot.world.timing.network import Inconsistent
 from surefoot.world.timing.schedule import Activity, Schedule

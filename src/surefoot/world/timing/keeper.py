@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
-from surefoot import clock
 from surefoot.engine.state import StepRecord
+from surefoot.util import clock
 from surefoot.world.timing.constraints import Network
 from surefoot.world.timing.dispatch import Dispatcher
 from surefoot.world.timing.network import Inconsistent

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from surefoot import clock
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.state import StepRecord
+from surefoot.util import clock
 from surefoot.world.timing.constraints import Network, applies
 from surefoot.world.timing.keeper import Keeper
 from surefoot.world.timing.schedule import Limit, Schedule

@@ -1,0 +1,235 @@
+"""Going back over a run: replaying it, forking it, and telling a follow-up about it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from surefoot import events as e
+from surefoot.engine.jobs import SETTLED, locate, outcome_of
+from surefoot.engine.state import PlanRecord, RunState, StepRecord, lineage
+from surefoot.engine.tool_snapshot import noted_catalog
+from surefoot.errors import SurefootError
+from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
+from surefoot.evaluator.evaluation import Evaluation
+from surefoot.evaluator.functions import Scope
+from surefoot.limits import LimitExceeded, Limits
+from surefoot.plan.check import CheckContext, Checked, check
+from surefoot.plan.program import Place, Program
+from surefoot.plan.sites import ToolScope
+from surefoot.text import suggest
+from surefoot.values.codec import encode, for_plan, same
+from surefoot.values.preview import clip, preview
+
+_NOT_COPIED = (
+    *(e.RunWaiting, e.RunResumed, e.CancelAsked, e.RunFinished),
+    *(e.UndoAsked, e.UndoStarted, e.UndoEnded, e.UndoFinished),
+)
+_BLANKS: dict[str, Any] = {
+    "result": None,
+    "error": "",
+    "notes": [],
+    "message": "",
+    "text": "",
+    "calls": [],
+    "native": None,
+}
+
+
+def replay(state: RunState, limits: Limits) -> None:
+    """Evaluate the run's plans against its journal, and raise unless they end as they did."""
+    if state.finish is None:
+        raise SurefootError(f"Run {state.id} is {state.status}. Only a run that has ended can be replayed.")
+    timeline = Timeline(state, "", ToolScope(noted_catalog(state)), limits, state.start.inputs, strict=False)
+    plans = timeline.plans
+    if not plans or (recorded := plans[-1].end) is None or recorded.ending == "stopped":
+        raise SurefootError(f"Run {state.id} was stopped before a plan ended, so there is no ending to replay to.")
+    end = timeline.catch_up()
+    if isinstance(end, Ended) and end.ending == "answer":
+        converted = state.start.returns is not None
+        matches = recorded.cause in ("answer", "goal") or (
+            recorded.ending == "answer" and (converted or same(end.values[0], recorded.answer))
+        )
+    else:
+        matches = recorded.ending in ("rehearsed", end.ending if isinstance(end, Ended) else "failed")
+    if not matches:
+        raise SurefootError(f"The replay of run {state.id} ends otherwise than its journal says: {preview(end)}")
+
+
+def fork_events(events: Sequence[e.Event], step_id: str) -> list[e.Event]:
+    """The journal as it stood just before a step, with the outcomes of the steps then under way beside it."""
+    state = RunState(events)
+    if (step := state.steps.get(step_id)) is None:
+        hint = suggest(str(step_id), state.steps, "Its steps")
+        raise SurefootError(f"Run {state.id} has no step {step_id!r:.80}.{hint}")
+    cut, around = step.call.seq, lineage(step_id)
+    earlier = [each for each in state.steps.values() if each.call.seq < cut and each.id not in around]
+    beside = {each.id for each in earlier if not 0 < each.end_seq < cut}
+    plan_cut = max(cut, _accepted_at(state, step))
+    subjects: dict[str, str] = {}  # Of requests, by id.
+
+    def is_kept(event: e.Event) -> bool:
+        subject = _subject(event, subjects)
+        if isinstance(event, _NOT_COPIED) or (isinstance(event, e.StepDropped) and event.seq > cut):
+            return False
+        if event.seq < cut or not beside.isdisjoint(lineage(subject)):
+            return True
+        return isinstance(event, e.ToolsNoted) or (event.seq <= plan_cut and subject not in state.steps)
+
+    kept = [replace(event) for event in events if is_kept(event)]
+    for each in (state.steps[event.step] for event in kept if isinstance(event, e.StepStarted)):
+        if each.unsettled or each.undo in ("done", "started"):
+            why = "is in doubt" if each.unsettled else "has been undone"
+            raise SurefootError(f"Step {each.id}, before the fork, {why}. Fork from it, or from an earlier step.")
+    return [*kept, e.RunForked(source=state.id, step=step_id)]
+
+
+def _accepted_at(state: RunState, step: StepRecord) -> int:
+    """When its plan was accepted, which for a read that started from a draft is later than the step."""
+    plans = state.plans.get(step.id[: step.id.rfind(">") + 1], [])
+    return plans[step.call.plan - 1].accepted.seq if 0 < step.call.plan <= len(plans) else 0
+
+
+def _subject(event: e.Event, of_requests: dict[str, str]) -> str:
+    """The id of the step that an event is about, or a key that starts with it."""
+    if isinstance(event, e.Decided | e.RequestWithdrawn):
+        return of_requests[event.request]
+    subject = getattr(event, "step", None) or getattr(event, "scope", None) or getattr(event, "key", "")
+    if isinstance(event, e.Requested):
+        of_requests[event.request] = subject
+    return subject.removeprefix("result:")
+
+
+def without_discarded(events: list[e.Event]) -> list[e.Event]:
+    """The journal with nothing left of what was read or thought ahead of a plan that never came to it."""
+    state = RunState(events)
+    gone = state.discarded.keys() - {step.source for step in state.steps.values() if step.status != "discarded"}
+
+    def blanked(event: e.Event) -> e.Event:
+        subject = getattr(event, "step", None) or (event.key if isinstance(event, e.ModelReplied) else "")
+        if gone.isdisjoint(lineage(subject)) or isinstance(event, e.Requested):
+            return event
+        if isinstance(event, e.StepReached):
+            call = state.steps[event.step].call if event.step in gone else None
+            return replace(event, arguments=call.arguments if call else {}, resource=call.resource if call else None)
+        return replace(event, **{name: blank for name, blank in _BLANKS.items() if getattr(event, name, None)})
+
+    return list(map(blanked, events)) if gone else events
+
+
+def follow_up(state: RunState) -> dict[str, Any]:
+    """What a run that comes after this one starts with."""
+    if state.finish is None:
+        raise SurefootError(f"Run {state.id} is {state.status}. A follow-up needs a run that has ended.")
+    ran = [plan.accepted.text for plan in state.plans[""] if not plan.void]
+    lines = [
+        f"Goal: {clip(state.start.goal, 4000)}",
+        *(f"```python\n{clip(text.strip(), 2000)}\n```" for text in ran[-3:]),
+    ]
+    done = state.finish.status == "done"
+    lines.append(
+        f"Answer: {preview(state.finish.answer, 2000)}"
+        if done
+        else f"It ended with: {clip(state.finish.error or '', 1000)}"
+    )
+    earlier = state.start.background[-8000:]
+    noted = (name for name, note in state.tools.items() if note["untrusted"])
+    return {
+        "after": state.id,
+        "background": "\n".join(filter(None, [earlier, *lines])),
+        "inputs": {"previous": state.finish.answer} if done else {},
+        "untrusted": sorted(
+            {*state.start.untrusted, *noted, *(name for plan in state.plans[""] for name in plan.accepted.untrusted)}
+        ),
+    }
+
+
+class Timeline:
+    """The plans of one scope. `program` is the latest with its patches, and `names` are as it found or left them."""
+
+    def __init__(
+        self,
+        state: RunState,
+        scope: str,
+        vocabulary: ToolScope,
+        limits: Limits,
+        inputs: Mapping[str, Any],
+        strict: bool = True,
+    ) -> None:
+        self.program: Program | None = None
+        self.names = first_scope(inputs)
+        self._inputs = inputs
+        self._state = state
+        self._scope = scope
+        self._vocabulary = vocabulary
+        self._limits = limits
+        self._strict = strict
+        self._included: list[int] = []
+        self._evaluated = True
+
+    @property
+    def plans(self) -> list[PlanRecord]:
+        return [plan for plan in self._state.plans[self._scope] if not plan.void]
+
+    def catch_up(self, checked: Checked | None = None) -> Ended | Failed | None:
+        """`checked` is the newest plan, if that has been checked already. Gives its end, if that had to be replayed."""
+        plans = self.plans
+        numbers = [plan.accepted.number for plan in plans]
+        if numbers != self._included:
+            if numbers[:-1] == self._included and plans and self._evaluated and not plans[-1].accepted.patches:
+                self.program = Program.of(checked or self.check(plans[-1]), self.program)
+            else:
+                self._rebuild(plans)
+            self._included, self._evaluated = numbers, not plans
+        if self._evaluated or not plans[-1].end or not self.program:
+            return None
+        self._evaluated = True
+        return self._replay(self.program)
+
+    def note_evaluated(self) -> None:
+        self._evaluated = True
+
+    def _rebuild(self, plans: Sequence[PlanRecord]) -> None:
+        self.program, self.names = None, first_scope(self._inputs)
+        for plan in plans:
+            if self.program and (place := plan.accepted.patches):
+                self.program = self.program.patched(Place(**place), self.check(plan))
+            else:
+                self.program = Program.of(self.check(plan), self.program)
+        for program in self.program.chain[:-1] if self.program else ():
+            self._replay(program)
+
+    def check(self, plan: PlanRecord) -> Checked:
+        accepted, place = plan.accepted, plan.accepted.patches
+        in_loop, ordered = bool(place and place["iteration"]), accepted.author == "solver"
+        setting = CheckContext(accepted.number, accepted.names, bool(place), in_loop, ordered)
+        checked = check(accepted.text, self._vocabulary, self._limits, setting)
+        if checked.problems and self._strict:
+            fix = "Nothing is lost: resume it with the tools and settings that it had."
+            raise SurefootError(
+                f"Run {self._state.id} cannot go on, as its plan no longer fits: {checked.problems[0]} {fix}"
+            )
+        return checked
+
+    def _replay(self, program: Program) -> Ended | Failed:
+        evaluation = Evaluation(program, self.names, self._limits, partial(recorded, self._state, self._scope))
+        wanted, _ = evaluation.advance()
+        if evaluation.end is None:
+            evaluation.close()
+            step = f"step {wanted[0].id} ({wanted[0].site.name})" if wanted else "a step"
+            raise SurefootError(f"The journal of run {self._state.id} has no outcome for {step} with these arguments.")
+        if isinstance(evaluation.end, Failed) and isinstance(error := evaluation.end.error, LimitExceeded):
+            raise SurefootError(f"An earlier plan of run {self._state.id} cannot be retraced: {error} Nothing is lost.")
+        return evaluation.end
+
+
+def first_scope(inputs: Mapping[str, Any]) -> Scope:
+    scope = Scope()
+    scope.names, scope.data = for_plan(dict(inputs)), len(encode(dict(inputs)))
+    return scope
+
+
+def recorded(state: RunState, scope: str, call: Call) -> Outcome | None:
+    call.id = locate(state, scope + call.id, call.site.name, call.arguments, {})
+    step = state.steps.get(call.id)
+    return outcome_of(step) if step and step.status in SETTLED else None

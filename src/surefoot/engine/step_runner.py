@@ -1,0 +1,424 @@
+"""Performing one step, whoever asks for it: a plan, a nested plan or an executor. Every safeguard applies here."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Literal
+
+from surefoot import events as e
+from surefoot.decisions import DidNotHappen, Happened
+from surefoot.engine import egress
+from surefoot.engine.failures import type_names
+from surefoot.engine.jobs import REPEATED, SETTLED, Job, idempotency_key, outcome_of
+from surefoot.engine.placing import Errand, NotStarted, call_hook, is_placed, not_started
+from surefoot.engine.repeats import Repeats, question
+from surefoot.engine.session import Session
+from surefoot.engine.signals import Denied, Suspended
+from surefoot.engine.state import OPEN, StepRecord
+from surefoot.engine.threads import keys_under_way
+from surefoot.engine.tool_call import Fault, Prepared, Returned, call_here, kept
+from surefoot.engine.tool_snapshot import note_tools
+from surefoot.errors import RunBusy, StoreError
+from surefoot.evaluator.calls import Outcome
+from surefoot.journal.leases import Lease
+from surefoot.team import Review
+from surefoot.tools.arguments import ArgumentError, prepare
+from surefoot.tools.context import Declined, Question
+from surefoot.tools.tool import Tool
+from surefoot.values.codec import encode, plain
+from surefoot.values.preview import call_text
+from surefoot.values.unknown import MARK
+
+
+async def perform(session: Session, job: Job) -> Outcome:
+    """Raises Suspended if the step waits for a person. Performing it again then goes on from where it was."""
+    steps = session.state.steps
+    if (step := steps.get(job.id)) and step.unsettled and (step.call.effect == "write" or step.id in session.changes):
+        await settle(session, step)
+    if step is None or step.status not in SETTLED:
+        is_settled = step is None and job.repeats and await _settled_by_the_past(session, job, job.repeats)
+        job.key = (step and step.call.key) or job.key or _key(session, job)
+        if not is_settled and not (session.state.start.dry_run and _skipped(session, job)):
+            await (_use_tool(session, job) if job.tool and not job.nested else _execute(session, job))
+    if awaits_review(session, step := steps[job.id]):
+        plans, start = session.state.plans[""], session.state.start
+        review = Review(
+            subject="result",
+            goal=start.goal,
+            plan=plans[-1].accepted.text if plans else "",
+            value=plain(step.result),
+            tool=job.name,
+            arguments=plain(job.arguments),
+        )
+        await session.setup.review(session, f"result:{job.id}", review)
+    return outcome_of(step)
+
+
+def awaits_review(session: Session, step: StepRecord) -> bool:
+    critic = session.setup.critic
+    if critic is None or step.status != "done" or step.call.tool not in critic.results:
+        return False
+    return f"result:{step.id}" not in session.state.reviews
+
+
+def _key(session: Session, job: Job) -> str:
+    acting = session.setup.acting
+    earlier = acting and acting.is_action(job.tool) and acting.monitor(session).earlier_key(job)
+    return earlier or idempotency_key(session.state.id, job.id)
+
+
+def _reach(session: Session, job: Job) -> None:
+    if job.id not in session.state.steps:
+        session.record(job.event())
+
+
+async def _settled_by_the_past(session: Session, job: Job, rule: Repeats) -> bool:
+    """Whether the step has taken an earlier one's outcome, or has been sent back as a possible repeat."""
+    while not (source := rule.source(job)) and (earlier := rule.uncertain(job)):
+        if earlier.call.effect == "idempotent" and rule.earlier.is_same(job.name, job.arguments, earlier):
+            job.key = earlier.call.key  # Under which the two calls are one change.
+            break
+        await confirm(session, earlier, job)
+    if source:
+        session.record(job.event(), e.StepReused(step=job.id, source=source.id))
+    elif source := rule.repeated(job):
+        session.record(job.event(), e.StepFailed(step=job.id, error=question(job, source), types=[REPEATED]))
+    return source is not None
+
+
+def _skipped(session: Session, job: Job) -> bool:
+    if not (job.changes or MARK in encode(job.arguments)):
+        return False
+    _reach(session, job)
+    session.record(e.StepDropped(step=job.id, status="skipped"))
+    return True
+
+
+async def _use_tool(session: Session, job: Job) -> None:
+    assert job.tool
+    if job.tool.name not in session.state.tools:
+        note_tools(session, [job.tool])
+    try:
+        first = prepared(session, job)
+    except ArgumentError as error:
+        _fail(session, job, error)
+        return
+    objection = egress.objection(session, job)
+    if job.tool.approval or job.suspect or objection or (job.changes and job.asks_for_changes):
+        _reach(session, job)
+        suspect = {argument: sorted(sources) for argument, sources in job.suspect.items()}
+        notes = "".join(f" {name!r} may derive from untrusted {' and '.join(by)}." for name, by in suspect.items())
+        message = f"Run {call_text(job.name, job.arguments)}?{notes} {objection or ''}".rstrip()
+        details = {"untrusted": suspect, "routine": not (job.tool.approval or suspect or objection)}
+        decided = session.decision(f"step:{job.id}", "step", message, step=job.id, details=details)
+        if decided.decision == "deny":
+            return
+    if (acting := session.setup.acting) and acting.is_action(job.tool):
+        await acting.monitor(session).perform(job, partial(call_tool, session, job, first))
+    else:
+        await call_tool(session, job, first)
+
+
+async def _execute(session: Session, job: Job) -> None:
+    if (step := session.state.steps.get(job.id)) is None or not step.attempts:
+        session.afford("steps")
+        session.record(job.event(e.StepStarted))
+    try:
+        result = await (job.nested.perform if job.nested else session.setup.executors[job.name])(session, job)
+    except (StoreError, RunBusy):
+        raise
+    except Denied as denial:
+        await settle_changes(session, f"{job.id}>")
+        session.record(e.StepFailed(step=job.id, error=str(denial), denied=True))
+    except Exception as error:
+        await settle_changes(session, f"{job.id}>")
+        _fail(session, job, error)
+    else:
+        finish(session, job, kept(job.name, result, session.setup.secrets))
+
+
+def _fail(session: Session, job: Job, error: BaseException) -> None:
+    _reach(session, job)
+    session.record(e.StepFailed(step=job.id, error=describe(session, error), types=type_names(error)))
+
+
+async def settle_changes(session: Session, scope: str) -> None:
+    """Before anyone plans on or finishes, what came of every change that was started must be known."""
+    await session.changes_ended(scope)
+    for step in session.state.unsettled(scope):
+        tool = session.setup.catalog.named(step.call.tool)
+        if step.call.effect == "write" or tool is None:
+            await settle(session, step)
+        else:
+            call = step.call
+            job = Job(step.id, call.tool, tool, call.arguments, call.title, call.plan, call.line, key=call.key)
+            await call_tool(session, job, prepared(session, job))
+
+
+def drop_open_steps(session: Session, scope: str, status: Literal["discarded", "cancelled"] = "discarded") -> None:
+    """Nothing will come back for these, or for what they asked. A change in doubt stays so."""
+    state = session.state
+    for request in list(state.pending.values()):
+        asked = request.asked
+        waiting = asked.details.get("before") if asked.about == "in_doubt" else asked.step
+        if waiting and waiting.startswith(scope):
+            session.record(e.RequestWithdrawn(request=asked.request))
+    for step in list(state.steps.values()):
+        if step.status in OPEN and not step.unsettled and step.id.startswith(scope):
+            session.record(e.StepDropped(step=step.id, status="in_doubt" if step.held and step.changes else status))
+
+
+_FIRST_WAIT = 0.1
+_LONGEST_WAIT = 30.0
+_jitter = random.Random()  # Our own, to leave a program's seeded sequence alone.
+
+
+def prepared(session: Session, job: Job) -> Prepared:
+    """Raises ArgumentError. Each attempt gets its own copy of the arguments."""
+    assert job.tool
+    if mark := session.setup.secrets.mark_in(job.arguments):
+        raise ArgumentError(
+            f"{job.name}() was not called: its arguments hold {mark}, which only stands for a hidden value and would "
+            "be taken for it. Leave that part out, for example by changing only the other lines of a file."
+        )
+    context = session.context(job.id, job.key)
+    return prepare(job.tool, plain(job.arguments), context), context
+
+
+async def call_tool(session: Session, job: Job, first: Prepared) -> None:
+    """Until the step is settled. Raises Suspended if it is in doubt, or if the budget is used up."""
+    session.calling += 1
+    try:
+        if step := session.state.steps.get(job.id):
+            _wait_for_reply(session, step)
+            await rejoin(session, step)
+        if step is None or step.status not in SETTLED:
+            await _call_until_settled(session, job, first)
+    finally:
+        session.calling -= 1
+
+
+async def _call_until_settled(session: Session, job: Job, first: Prepared) -> None:
+    tool, steps = job.tool, session.state.steps
+    assert tool
+    for retry in range(tool.retries + 1):
+        may_retry = retry < tool.retries
+        async with session.slots if tool.max_parallel is None else _both_slots(session, tool):
+            if job.admit and not await job.admit():
+                return
+            session.before_acting(listen=job.changes)
+            if job.id not in steps or not steps[job.id].attempts:
+                session.afford("steps")
+            ready = prepared(session, job) if retry else first
+            if job.changes:
+                session.intend(job.event(e.StepStarted))
+            else:
+                session.record(job.event(e.StepStarted), commit=is_placed(session, tool))
+            attempt = _attempt(session, job, ready, may_retry)
+            asked_wait = await (session.shielded(job.id, attempt) if job.changes else attempt)
+        if (step := steps[job.id]).status == "done":
+            return
+        if step.unsettled:
+            cause = step.error
+            await settle(session, step, rejoins=False)
+            if not (step.finished or may_retry):
+                message = f"{cause} It did not take effect."
+                session.record(e.StepFailed(step=job.id, error=message, types=["TimeoutError", "OSError"]), commit=True)
+        if step.status != "retrying":
+            return
+        back_off = min(_FIRST_WAIT * 2.0 ** min(retry, 20), _LONGEST_WAIT)
+        await asyncio.sleep(max(asked_wait or 0, back_off * _jitter.uniform(0.75, 1.25)))
+
+
+@asynccontextmanager
+async def _both_slots(session: Session, tool: Tool) -> AsyncIterator[None]:
+    async with session.setup.slots_of(tool), session.slots:
+        yield
+
+
+def _wait_for_reply(session: Session, step: StepRecord) -> None:
+    if step.question and (request := session.state.requests.get(step.question)) and not request.decided:
+        raise Suspended
+
+
+async def rejoin(session: Session, step: StepRecord) -> None:
+    """If an earlier owner left this step with a worker, wait for it and record what came of it."""
+    tool, call = session.setup.catalog.named(step.call.tool), step.call
+    if tool is None or tool.queue is None or step.status not in ("running", "in_doubt") or step.id in session.changes:
+        return
+    if errand := Errand.inherited(session, tool, step):
+        if doubt := session.state.requests.get(f"doubt:{step.id}#{step.attempts}"):
+            session.record(e.RequestWithdrawn(request=doubt.asked.request))
+        job = Job(step.id, call.tool, tool, call.arguments, key=call.key)
+        attempt = _attempt_elsewhere(session, job, errand, may_retry=True)
+        await (session.shielded(job.id, attempt) if job.changes else attempt)
+
+
+async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool) -> float | None:
+    """Gives the wait that the tool asks for before another."""
+    assert job.tool
+    session.flush()
+    if is_placed(session, job.tool):
+        errand = Errand(session, job.tool, session.state.steps[job.id])
+        errand.offer_step(ready[1])
+        return await _attempt_elsewhere(session, job, errand, may_retry)
+    call = partial(
+        call_here, job.tool, job.arguments, ready, session.setup.secrets, session.thread if job.changes else None
+    )
+    return await _record_outcome(session, job, call, may_retry)
+
+
+async def _attempt_elsewhere(session: Session, job: Job, errand: Errand, may_retry: bool) -> float | None:
+    step = session.state.steps[job.id]
+    try:
+        wait = await _record_outcome(session, job, errand.outcome, may_retry, passing=(NotStarted, StoreError, RunBusy))
+    except NotStarted:
+        session.record(not_started(step), commit=True)
+        session.hold_if_draining()
+        return None
+    except Suspended:
+        errand.forget()
+        raise
+    if not (step.unsettled and errand.is_lost):  # A worker that was only paused may yet say what came of it.
+        errand.forget()
+    return wait
+
+
+async def _record_outcome(
+    session: Session,
+    job: Job,
+    call: Callable[[], Awaitable[Returned]],
+    may_retry: bool,
+    passing: tuple[type[Exception], ...] = (),
+) -> float | None:
+    """`passing` are the errors that are not the tool's."""
+    tool = job.tool
+    assert tool
+    try:
+        with session.trace.in_step(job.id):
+            returned = await call()
+    except passing:
+        raise
+    except Question as question:
+        scrub = session.setup.secrets.scrub
+        details = {"returns": question.schema, "held": question.held, "kept": question.kept}
+        about: e.RequestKind = "step" if question.schema is None else "question"
+        session.request(question.key, about, scrub(question.text), step=job.id, details=scrub(details))
+        raise Suspended from None
+    except Declined as declined:
+        session.record(e.StepFailed(step=job.id, error=str(declined), denied=True), commit=True)
+        return None
+    except Exception as error:
+        fault = Fault.of(error, tool, session.setup.secrets)
+        # A tool that is being cancelled may raise anything, which says nothing of how far it got.
+        if tool.effect == "write" and (fault.in_doubt or _is_cancelling()):
+            note_doubt(session, session.state.steps[job.id], fault.message, fault.holder)
+        elif _is_cancelling():
+            raise asyncio.CancelledError from None
+        else:
+            await _record_failure(session, job, tool, fault, may_retry)
+        return fault.after
+    finish(session, job, returned)
+    return None
+
+
+async def _record_failure(session: Session, job: Job, tool: Tool, fault: Fault, may_retry: bool) -> None:
+    is_write, may_have_happened = tool.effect == "write", job.changes and not fault.refused
+    if is_write and may_have_happened and tool.reconcile:
+        verdict = await reconcile(session, session.state.steps[job.id])
+        if isinstance(verdict, Happened):
+            note = f"{call_text(job.name, job.arguments)} took effect, in spite of an error: {fault.message}"
+            return finish(session, job, Returned(verdict.result, notes=[note]))
+        may_have_happened = not isinstance(verdict, DidNotHappen)
+    retrying = may_retry and (fault.is_retry if is_write else fault.transient)
+    failed = e.StepFailed(step=job.id, error=fault.message, types=fault.types, retrying=retrying)
+    failed.in_doubt = may_have_happened
+    return session.record(failed, commit=job.changes)
+
+
+def _is_cancelling() -> bool:
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
+def describe(session: Session, error: BaseException) -> str:
+    return session.setup.secrets.describe(error)
+
+
+def finish(session: Session, job: Job, returned: Returned) -> None:
+    result, error, notes = returned
+    finished = e.StepFinished(step=job.id, result=result, error=error, notes=list(notes))
+    (session.conclude if job.changes else session.record)(finished)
+
+
+def note_doubt(session: Session, step: StepRecord, reason: str | None, holder: str | None = None) -> None:
+    """Other processes must know if this one, or a worker that it sent the step to, is still inside the call."""
+    holder = holder or (str(session.lease) if step.call.key in keys_under_way() else None)
+    session.record(e.StepDropped(step=step.id, status="in_doubt", reason=reason, holder=holder), commit=True)
+
+
+def ask_about(session: Session, step: StepRecord, more: str = "") -> e.Requested:
+    cause = f"It was cut short: {step.error.rstrip('.')}." if step.error else "The run stopped while it was under way."
+    message = f"It is not known whether {call_text(step.call.tool, step.call.arguments)} took effect. {cause}{more}"
+    return session.request(f"doubt:{step.id}#{step.attempts}", "in_doubt", message, step=step.id).asked
+
+
+async def settle(session: Session, step: StepRecord, rejoins: bool = True) -> None:
+    """By the worker that has it, its tool's `reconcile` function, or else a person. Raises Suspended until then."""
+
+    if change := session.changes.get(step.id):
+        await asyncio.wait([change])  # A plan lost interest in it and has come back to it.
+    if rejoins:
+        await rejoin(session, step)
+    verdict = await reconcile(session, step) if step.unsettled else ""
+    if step.unsettled:  # Or else it has ended, or a person was quicker.
+        _decide(session, ask_about(session, step, verdict if isinstance(verdict, str) else ""), verdict)
+
+
+async def confirm(session: Session, step: StepRecord, job: Job) -> None:
+    """Settle a change that has failed but may have taken effect, before `job` repeats it. See `settle`."""
+    key = f"doubt:{step.id}#{step.attempts}"
+    verdict = "" if key in session.state.requests else await reconcile(session, step)
+    message = (
+        f"It is not known whether {call_text(step.call.tool, step.call.arguments)} took effect. "
+        f"It failed: {(step.error or '').rstrip('.')}. The run is about to make it again."
+    )
+    more = verdict if isinstance(verdict, str) else ""
+    request = session.request(key, "in_doubt", message + more, step=step.id, details={"before": job.id})
+    if request.decided is None:
+        _decide(session, request.asked, verdict)
+
+
+def _decide(session: Session, asked: e.Requested, verdict: Happened | DidNotHappen | str) -> None:
+    if isinstance(verdict, str):
+        raise Suspended
+    if isinstance(verdict, Happened):
+        decided = e.Decided(request=asked.request, decision="happened", value=verdict.result, by="reconcile")
+    else:
+        decided = e.Decided(request=asked.request, decision="did_not_happen", by="reconcile")
+    session.record(decided, commit=True)
+
+
+async def reconcile(session: Session, step: StepRecord) -> Happened | DidNotHappen | str:
+    """The verdict, or what to tell a person about why there is none."""
+    may_yet_happen = _who_is_inside(step)
+    tool, secrets = session.setup.catalog.named(step.call.tool), session.setup.secrets
+    if tool is None or tool.reconcile is None:
+        return may_yet_happen
+    try:
+        verdict = await call_hook(session, tool, "reconcile", step, step.call.arguments, step.call.key)
+    except Exception as error:
+        return f" Its reconcile function failed: {secrets.describe(error)}"
+    if verdict:
+        return Happened(*verdict)
+    return may_yet_happen or (DidNotHappen() if verdict is False else " Its reconcile function cannot tell.")
+
+
+def _who_is_inside(step: StepRecord) -> str:
+    if step.call.key in keys_under_way():
+        return " Its function is still running."
+    if step.holder and (holder := Lease.parse(step.holder)).may_be_elsewhere:
+        return f" It may still be made by {holder.holder}."
+    return ""

@@ -1,0 +1,293 @@
+"""Who waits for whom: the rules that keep parallel running equal to running from top to bottom.
+
+A parked task holds whatever its footprint says it may still do. A later task waits only for holds that it clashes with.
+"""
+
+import ast
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from surefoot.evaluator.calls import Call
+from surefoot.evaluator.names import UNBOUND, Names
+from surefoot.evaluator.tasks import Frame, Key, Line, Task, Tasks
+from surefoot.plan.aliases import Group
+from surefoot.plan.effects import Change, Footprint, Footprints, Mutation
+from surefoot.plan.parse import access_path
+from surefoot.plan.sites import Access, Site
+from surefoot.tools.arguments import resource_of
+from surefoot.values.codec import SCALARS
+from surefoot.values.records import Record
+from surefoot.values.sets import FrozenPlanSet, PlanSet
+
+MUTABLE = frozenset({list, dict, Record, PlanSet, deque, defaultdict, Counter, OrderedDict})
+_INERT = SCALARS | {range, FrozenPlanSet}
+_MOST_ITEMS = 300  # Looked at in one value. Past that, its alias groups decide.
+_ANY_KEY = object()
+_MOST_PARKED = 30_000
+
+Lines = defaultdict[Any, Line[Task]]
+
+
+class Claim(NamedTuple):
+    prefix: str
+    resource: str | None = None  # None until the arguments are known.
+
+
+class Order:
+    def __init__(self, footprints: Footprints, settled: dict[str, Any]) -> None:
+        self.names = Names(settled)
+        self.tasks = Tasks(self._hold, self._cut)
+        self.taken: Line[Call] = Line()  # The steps asked for, less those that an earlier error has cut off.
+        self._footprints = footprints
+        self._aliases = footprints.aliases
+        self._births: dict[int, tuple[Key, object]] = {}
+        self._barriers: Line[Task] = Line()  # Those that a later change must wait for.
+        self._asserts: Line[Task] = Line()
+        self._by_group: Lines = defaultdict(Line)  # All that may change an object of a group.
+        self._any_of_group: Lines = defaultdict(Line)  # Of those, the ones that cannot say which object.
+        self._inserting: Lines = defaultdict(Line)
+        self._by_object: Lines = defaultdict(Line)
+        self._by_key: Lines = defaultdict(Line)  # Those again, by the object and the key that they set.
+        self._by_prefix: Lines = defaultdict(Line)  # All that may change a resource with a prefix.
+        self._any_of_prefix: Lines = defaultdict(Line)
+        self._by_resource: Lines = defaultdict(Line)
+
+    def keep_open(self) -> None:
+        """For a plan that is still being written. It stands behind a doubt that never ends, so it can only read."""
+        doubt = Task((0,), None, Frame(), self.tasks.root)
+        for line in (self.tasks.unfinished, self._barriers, self._asserts):
+            doubt.join(line)
+
+    @property
+    def first(self) -> bool:
+        """Whether everything before the current task has finished."""
+        keys = self.tasks.unfinished.keys
+        return not keys or keys[0] >= self.tasks.current.key
+
+    def pace(self) -> None:
+        """Keep a long loop from running ever further ahead."""
+        unfinished = self.tasks.unfinished
+        while len(unfinished.keys) > _MOST_PARKED and not self.first:
+            self.tasks.wait_for(unfinished.items[0])
+
+    # Names and objects
+
+    def peek(self, name: str, frame: Frame | None) -> Any:
+        while frame is not None and frame.variables is not None:
+            if name in frame.variables:
+                return frame.variables[name]
+            frame = frame.outer
+        return self.names.peek(name, self.tasks.current.key)
+
+    def load(self, name: str, frame: Frame, indices: Sequence[ast.expr] = ()) -> Any:
+        """Its value or UNBOUND, once nothing earlier can rebind it, or change the part that the indices lead to."""
+        while type(value := self.peek(name, frame)) is Task:
+            self.tasks.wait_for(value)
+        if type(value) not in _INERT and not self.first:
+            while True:
+                part, group, rest = self._follow(value, self._aliases.name(name), indices, frame)
+                if not (changer := part if type(part) is Task else self._changer(part, group, bool(rest))):
+                    break
+                self.tasks.wait_for(changer)
+        return value
+
+    def _follow(
+        self, value: Any, group: Group, indices: Sequence[ast.expr], frame: Frame
+    ) -> tuple[Any, Group, Sequence[ast.expr]]:
+        """As far along the indices as is certain, or the task that may change the way; and the indices left over."""
+        for done, index in enumerate(indices):
+            key = self._early(index, frame)
+            if not _has(value, key):
+                return value, group, indices[done:]
+            lines = [self._any_of_group.get(group), *(self._by_key.get((id(value), each)) for each in (key, _ANY_KEY))]
+            if task := _last(lines, self.tasks.current.key):
+                return task, group, indices[done:]
+            value, group = value[key], group.inside
+        return value, group, ()
+
+    def _early(self, node: ast.expr | None, frame: Frame) -> Any:
+        """The value of a constant, a name or a place within one, if that is settled. Otherwise UNBOUND."""
+        if node is None or (path := access_path(node)) is None:
+            return node.value if isinstance(node, ast.Constant) else UNBOUND
+        name, indices = path
+        value, _, rest = self._follow(self.peek(name.id, frame), self._aliases.of(name), indices, frame)
+        return UNBOUND if rest or type(value) is Task else value
+
+    def born(self, value: Any) -> None:
+        if type(value) in MUTABLE and not self.first:
+            self._births[id(value)] = (self.tasks.current.now, value)
+
+    def before_changing(self, value: Any) -> None:
+        """A change cannot be taken back, so it waits for all that could read the object first, or fail before it."""
+        if type(value) in MUTABLE and not self.first:
+            self.tasks.wait_since(self._births.get(id(value), ((),))[0])
+
+    def _changer(self, value: Any, group: Group, for_subscript: bool = False) -> Task | None:
+        """An earlier task that may change some part of the value."""
+        reach = self._aliases.reach(group)
+        if not reach.iterator and reach.groups.isdisjoint(self._by_group):
+            return None
+        key = self.tasks.current.key
+        for part, part_group, seen in self._parts(value, group):
+            if seen:
+                # A key that is there stays as it is, and reading one that is not waits by itself.
+                inserting = None if for_subscript and part is value else self._inserting.get(part_group)
+                lines = [self._by_object.get(id(part)), self._any_of_group.get(part_group), inserting]
+            elif (reach := self._aliases.reach(part_group)).iterator:
+                lines = [self.tasks.unfinished]  # Reading an iterator changes it.
+            else:
+                lines = [self._by_group.get(each) for each in reach.groups]
+            if task := _last(lines, key):
+                return task
+        return None
+
+    def _parts(self, value: Any, group: Group) -> Iterator[tuple[Any, Group, bool]]:
+        """Each object within a value that can change, and its group. If not `seen`, only the group is known."""
+        stack, room = [(value, group)], _MOST_ITEMS
+        while stack:
+            part, group = stack.pop()
+            kind = type(part)
+            if kind in MUTABLE:
+                yield part, group, True
+            if kind is PlanSet or kind in _INERT:
+                continue
+            if kind not in MUTABLE and kind is not tuple:
+                yield None, group, False
+            elif len(part) > room:
+                yield None, group.inside, False
+            else:
+                room -= len(part)
+                items = part.values() if isinstance(part, dict) else part
+                stack += [(item, group.inside) for item in items if type(item) not in _INERT]
+
+    # Steps
+
+    def before_step(self, site: Site, arguments: dict[str, Any], is_tail: bool) -> None:
+        access, tasks, task = site.access, self.tasks, self.tasks.current
+        if access.early and not self._by_prefix:  # A read, and nothing has yet claimed to change anything.
+            return
+        resource = resource_of(site.tool, arguments) if site.tool else None
+        claims = [Claim(prefix, resource) for prefix in access.prefixes]
+        if access.changes and is_tail:
+            self.relax(claims)
+        while not self.first and (earlier := self._clash(access, claims, task.key)):
+            tasks.wait_for(earlier)
+        if access.changes and task.region.guarded_from is not None:
+            tasks.wait_since(task.region.guarded_from)  # An error caught there would skip this change.
+
+    def _clash(self, access: Access, claims: list[Claim], key: Key) -> Task | None:
+        lines = [self._barriers if access.changes else None, None if access.early else self._asserts]
+        for claim in claims if self._by_prefix else ():
+            if claim.resource is None:
+                overlapping = (each for each in self._by_prefix if _overlap(each, claim.prefix))
+                lines += map(self._by_prefix.get, overlapping)
+            else:
+                lines.append(self._by_resource.get(claim.resource))
+                lines += (line for each, line in self._any_of_prefix.items() if claim.resource.startswith(each))
+        return _last(lines, key)
+
+    def relax(self, claims: Iterable[Claim] = ()) -> None:
+        """The current task has only these changes left to make, and then their results to store."""
+        task = self.tasks.current
+        task.relaxed = True
+        if task.parked:
+            for line in (self._barriers, *(line for claim in task.claims for line in self._claim_lines(claim))):
+                line.remove(task.key)
+            self.tasks.release(task)
+            self._claim(task, claims)
+        else:
+            task.claims = claims
+
+    def _claim(self, task: Task, claims: Iterable[Claim]) -> None:
+        task.claims = claims
+        for claim in claims:
+            for line in self._claim_lines(claim):
+                task.join(line)
+
+    def _claim_lines(self, claim: Claim) -> tuple[Line[Task], Line[Task]]:
+        narrow = self._any_of_prefix[claim.prefix] if claim.resource is None else self._by_resource[claim.resource]
+        return self._by_prefix[claim.prefix], narrow
+
+    def _cut(self, after: Key, through: Key) -> None:
+        self.names.cut(after, through)
+        self.taken.cut(after, through)
+
+    # Holds
+
+    def _hold(self, task: Task) -> None:
+        if task.node is None:
+            return
+        footprint = self._footprints.of(task.node)
+        if not task.parked:
+            for name in footprint.binds:
+                task.join(self.names.binders[name])
+            if footprint.asserts:
+                task.join(self._asserts)
+            if self._footprints.any_changes:
+                self._hold_resources(task, footprint)
+            if footprint.mutations:
+                self._hold_objects(task, footprint.mutations)
+        elif task.vague:
+            self._sharpen(task)
+
+    def _hold_resources(self, task: Task, footprint: Footprint) -> None:
+        if task.relaxed:
+            self._claim(task, task.claims)
+            return
+        if not footprint.only_stores:
+            task.join(self._barriers)
+        self._claim(task, {self._early_claim(each, task) for each in footprint.changes})
+
+    def _hold_objects(self, task: Task, mutations: list[Mutation]) -> None:
+        for mutation in mutations:
+            task.join(self._by_group[mutation.group])
+        task.vague = [mutation for mutation in mutations if not self._hold_object(task, mutation)]
+        for mutation in task.vague:
+            task.join((self._inserting if mutation.inserts else self._any_of_group)[mutation.group])
+
+    def _early_claim(self, change: Change, task: Task) -> Claim:
+        if change.naming is None or change.site.tool is None:
+            return Claim(change.prefix)
+        arguments = {name: self._early(node, task.frame) for name, node in change.naming.items()}
+        known = SCALARS.issuperset(map(type, arguments.values()))
+        return Claim(change.prefix, resource_of(change.site.tool, arguments) if known else None)
+
+    def _sharpen(self, task: Task) -> None:
+        """By now it may know which objects it will change."""
+        vague = [mutation for mutation in task.vague if not self._hold_object(task, mutation)]
+        if freed := {each.group for each in task.vague} - {each.group for each in vague}:
+            for group in freed:
+                self._any_of_group[group].remove(task.key)
+            self.tasks.release(task)
+        task.vague = vague
+
+    def _hold_object(self, task: Task, mutation: Mutation) -> bool:
+        if (value := self._early(mutation.place, task.frame)) is UNBOUND:
+            return False
+        if type(value) in MUTABLE:
+            key = self._early(mutation.key, task.frame)
+            task.join(self._by_object[id(value)])
+            task.join(self._by_key[id(value), key if _is_plain_key(value, key) else _ANY_KEY])
+        return True
+
+
+def _is_plain_key(owner: Any, key: Any) -> bool:
+    """Whether setting it leaves every other key as it is."""
+    return type(key) in (str, int) if isinstance(owner, dict) else type(owner) is list and type(key) is int and key >= 0
+
+
+def _has(owner: Any, key: Any) -> bool:
+    return _is_plain_key(owner, key) and (key in owner if isinstance(owner, dict) else key < len(owner))
+
+
+def _last(lines: Iterable[Line[Task] | None], key: Key) -> Task | None:
+    found = None
+    for line in lines:
+        if line is not None and (task := line.before(key)) and (found is None or task.key > found.key):
+            found = task
+    return found
+
+
+def _overlap(first: str, second: str) -> bool:
+    return first.startswith(second) or second.startswith(first)

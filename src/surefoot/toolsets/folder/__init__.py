@@ -1,0 +1,48 @@
+"""Built-in tools for the files and tables of one folder."""
+
+import os
+from typing import TYPE_CHECKING
+
+from surefoot.toolsets.folder.limits import FolderLimits
+from surefoot.toolsets.folder.options import Paths
+
+if TYPE_CHECKING:
+    from surefoot.tools.tool import Tool
+
+__all__ = ["FolderLimits", "folder_tools"]
+
+
+def folder_tools(
+    path: str | os.PathLike[str],
+    *,
+    limits: FolderLimits | None = None,
+    allow: Paths = (),
+    protect: Paths = (),
+    encoding: str | None = None,
+) -> list["Tool"]:
+    """Tools that list, search, read and write the files in a folder, query its tables and draw charts.
+
+    Keys and settings such as `.env` are hidden, and `.git` and the code that this process runs are read-only.
+    `allow` lifts that for the names or patterns given, and `protect` hides more. `encoding` names that of files
+    which are not in Unicode; without it, it is guessed, and the run gets a note.
+    """
+    # Here, as the shell's keeper imports this package for every command.
+    from surefoot.tools.tool import tool
+    from surefoot.toolsets.folder.briefing import Briefing
+    from surefoot.toolsets.folder.chart import Charts
+    from surefoot.toolsets.folder.paths import Folder
+    from surefoot.toolsets.folder.reading import Reader
+    from surefoot.toolsets.folder.sql import Queries
+    from surefoot.toolsets.folder.worker import Worker
+    from surefoot.toolsets.folder.writing import Writer
+
+    folder = Folder(path, limits or FolderLimits(), allow, protect, encoding)
+    reader, writer, worker = Reader(folder), Writer(folder), Worker(folder)
+    return [
+        tool(reader.list_files, effect="read"),
+        tool(reader.search_files, effect="read"),
+        tool(reader.read_file, effect="read"),
+        tool(writer.write_file, undo=writer.undo, reconcile=writer.reconcile),
+        tool(Queries(worker).sql, effect="read", briefing=Briefing(worker)),
+        tool(Charts(writer, folder.limits).chart, undo=writer.undo, reconcile=writer.reconcile),
+    ]

@@ -1,0 +1,112 @@
+"""Rows of totals, which would be counted twice if they were taken for data."""
+
+import math
+import re
+
+from surefoot.toolsets.folder.staging import Cells, literal
+
+_TOTAL = (
+    r"(?i)((grand|sub)[ -]?)?(totals?|totale|totaal|totalt|sum|summe|summa|somme|suma|gesamt|gesamtsumme"
+    r"|итого|合计|合計)( \(.*\))? ?:?"
+)
+_AVERAGE = r"(?i)(average|mean) ?:?"
+ANY_LABEL = rf"{_TOTAL}|{_AVERAGE}|.* (sub)?total:?|total .*"
+LABEL_COLUMNS = 4
+_ROUNDING = 0.0051
+
+
+def find_totals(cells: Cells) -> tuple[set[int], list[str]]:
+    """The rows' numbers, and notes. A label alone is no proof, as "Total Wine" is a name.
+
+    The row must add up, or say just "Total" and lack what every other row has.
+    """
+    words = [at for at in cells.columns if not _holds_numbers(cells, at)]
+    numbers = [at for at in cells.columns if at not in words][:20]
+    if not numbers:
+        return set(), []
+    labelled = _says(cells, ANY_LABEL)
+    amounts = [amount for at in numbers for amount in _amounts(cells, at)]
+    totals: set[int] = set()
+    if marked := cells.ask(f"SELECT n FROM cells WHERE {labelled} LIMIT 1"):
+        lacking = _lacking(cells, words)
+        totals.update(n for (n,) in cells.ask(f"SELECT n FROM cells WHERE {_says(cells, _TOTAL)} AND {lacking}"))
+        totals.update(_subtotals(cells, amounts, lacking))
+    for last, is_labelled, *values in cells.ask(
+        f"SELECT n, {labelled}, * EXCLUDE (n) FROM cells ORDER BY n DESC LIMIT 3"
+    ):
+        unlabelled = words and not any(values[at] for at in words)
+        if not (is_labelled or unlabelled):
+            break
+        if last not in totals and _sums_up_table(cells, amounts, last, fewest=2 if is_labelled else 3):
+            totals.add(last)
+    notes = []
+    if totals:
+        notes.append(f"{len(totals):,} row(s) of totals, first row {min(totals)}, are left out")
+    if marked and (kept := cells.ask(f"SELECT n FROM cells WHERE {labelled} AND NOT {among(totals)} LIMIT 1")):
+        notes.append(f"row {kept[0][0]} is named like a total but could be data, so it is kept")
+    return totals, notes
+
+
+def among(rows: set[int]) -> str:
+    return f"n IN ({', '.join(map(str, rows))})" if rows else "false"
+
+
+def _says(cells: Cells, label: str) -> str:
+    first_cell = f"coalesce({', '.join(f'c{at}' for at in cells.columns[:LABEL_COLUMNS])}, '')"
+    return f"regexp_full_match({first_cell}, {literal(label)})"
+
+
+def _holds_numbers(cells: Cells, at: int) -> bool:
+    sample = cells.sample(at)
+    return (
+        sum(bool(re.fullmatch(r"\W{0,3}\d[\d.,'\s]*([eE][-+]?\d+)?\W{0,3}", value)) for value in sample)
+        > len(sample) / 2
+    )
+
+
+def _lacking(cells: Cells, words: list[int]) -> str:
+    """The condition that a row is empty where every unlabelled row has a word."""
+    labelled = _says(cells, ANY_LABEL)
+    gaps = ", ".join(["count(*)", *(f"bool_or(c{at} ISNULL)" for at in words)])
+    [(_, *has_gaps)] = cells.ask(f"SELECT {gaps} FROM cells WHERE NOT {labelled}")
+    return f"({' OR '.join(f'c{at} ISNULL' for at, gap in zip(words, has_gaps, strict=True) if not gap) or 'false'})"
+
+
+def _amounts(cells: Cells, at: int) -> list[str]:
+    """A column as numbers, under each decimal mark that it may have."""
+    signed = rf"regexp_replace(c{at}, '^\((.*)\)$|^(.*)-$', '-\1\2')"
+    point, comma = (
+        f"try_cast(replace(regexp_replace({signed}, '[^-0-9{mark}]', '', 'g'), ',', '.') AS DOUBLE)" for mark in ".,"
+    )
+    may_have_comma = any(re.search(r",|\.\d{3}\b", value) for value in cells.sample(at))
+    return [f"coalesce(nullif(try_cast(c{at} AS DOUBLE), 'nan'), {point})", *[comma] * may_have_comma]
+
+
+def _subtotals(cells: Cells, amounts: list[str], lacking: str) -> list[int]:
+    """The labelled rows that hold the sum of the rows since the labelled one before."""
+    adds_up = " OR ".join(
+        f"(count(a{at}) > 2 OR bool_or(lacks)) AND sum(a{at}) <> 0"
+        f" AND abs(sum(a{at}) FILTER (labelled) - fsum(a{at}) FILTER (NOT labelled)) < {_ROUNDING}"
+        for at in range(len(amounts))
+    )
+    named = ", ".join(f"{amount} AS a{at}" for at, amount in enumerate(amounts))
+    rows = f"SELECT n, {named}, {_says(cells, ANY_LABEL)} AS labelled, labelled AND {lacking} AS lacks FROM cells"
+    # A window with no ORDER BY goes by the file's order, and needs no memory.
+    blocks = f"SELECT *, sum(labelled::INT) OVER (ROWS UNBOUNDED PRECEDING) - labelled::INT AS block FROM ({rows})"
+    return [number for (number,) in cells.ask(f"SELECT max(n) FROM ({blocks}) GROUP BY block HAVING {adds_up}")]
+
+
+def _sums_up_table(cells: Cells, amounts: list[str], last: int, fewest: int) -> bool:
+    """Whether a row holds the sum, or under that label the average, of all the data above it."""
+    figures = ", ".join(
+        f"[fsum({amount}) FILTER (data), count({amount}) FILTER (data), sum({amount}) FILTER (n = {last})]"
+        for amount in amounts
+    )
+    [(is_average, *columns)] = cells.ask(
+        f"SELECT bool_or(CASE WHEN n = {last} THEN {_says(cells, _AVERAGE)} END), {figures}"
+        f" FROM (SELECT *, n < {last} AND NOT {_says(cells, ANY_LABEL)} AS data FROM cells)"
+    )
+    return any(
+        count >= fewest and stated and math.isclose(above / (count if is_average else 1), stated, abs_tol=_ROUNDING)
+        for above, count, stated in columns
+    )

@@ -1,0 +1,214 @@
+"""One life of a server: from its start, or the first request to it, until it is lost or stopped."""
+
+import asyncio
+import logging
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import urlsplit
+
+import anyio
+import httpx2
+from anyio.abc import ObjectReceiveStream
+from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
+from mcp.shared.exceptions import ConnectionClosedError
+
+from surefoot.tools.faults import clipped
+from surefoot.toolsets.mcp.launch import Launch
+from surefoot.toolsets.mcp.oauth import SignIn
+from surefoot.toolsets.mcp.questions import Switchboard
+from surefoot.toolsets.mcp.repairs import repair
+from surefoot.toolsets.mcp.settings import log
+from surefoot.toolsets.mcp.transports import HttpError, Stderr, to_address, to_program
+
+_MOST_PAGES = 1000
+_LAST_WORDS_SECONDS = 2.0
+
+for _name in ("mcp", "client"):  # Else the SDK prints a traceback for each line that a server wrongly puts on stdout.
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class Connection:
+    """The SDK's client must be entered and left in one task, which this owns."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.client: Client
+        self.tools: list[types.Tool] = []
+        self.has_resources = False
+        self.failure = ""  # Why it did not start.
+        self.usable = True  # Whether a new call may go this way.
+        self.started = asyncio.Event()  # Or failed to.
+        self.switchboard = Switchboard(self._close_if_spent)
+        self._launch = launch
+        self._stderr = Stderr()
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + launch.start_timeout)
+        self.task = asyncio.create_task(self._live())
+
+    def close(self) -> None:
+        self.usable = False
+        self._scope.cancel()
+
+    def retire(self) -> None:
+        """Calls that are under way may yet end well."""
+        self.usable = False
+        self._close_if_spent()
+
+    def _close_if_spent(self) -> None:
+        if not self.usable and self.started.is_set() and not self.switchboard.calls:
+            self.close()
+
+    async def last_words(self) -> str:
+        with anyio.move_on_after(_LAST_WORDS_SECONDS):
+            while self._stderr.is_open:
+                await anyio.sleep(0.01)
+        return self._stderr.ending(self._launch)
+
+    async def _live(self) -> None:
+        cause = f"it gave no answer in {self._launch.start_timeout:g} s (start_timeout)."
+        try:
+            with self._scope:
+                try:
+                    await self._serve(self._launch.protocol)
+                except* ConnectionClosedError:
+                    # Some older servers exit when the first request is not the handshake.
+                    if self.started.is_set() or self._launch.url or self._launch.protocol == "legacy":
+                        raise
+                    await self._serve("legacy")
+        except Exception as error:
+            cause = explain(error, self._launch)
+        finally:
+            if not self.started.is_set():
+                self.failure = f"The MCP server {self._launch.name!r} did not start: {cause}{await self.last_words()}"
+            self.usable = False
+            self.started.set()
+
+    async def _serve(self, protocol: str) -> None:
+        async with Client(
+            self._streams(),
+            mode=protocol,
+            client_info=types.Implementation(name="surefoot", version=version("surefoot")),
+            elicitation_callback=self.switchboard.elicit,
+            validate_tool_results=False,  # It would call a change that was made a failure.
+            cache=None,
+            middleware=[self._repaired],
+        ) as self.client:
+            await self._take_stock()
+            self._scope.deadline = math.inf
+            self._launch.protocol = protocol
+            self.started.set()
+            await anyio.sleep_forever()
+
+    async def _repaired(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        result = await send(message)
+        if message.method.startswith(("tools/", "resources/")):
+            repair(result, message.method, self.client.protocol_version, self._launch.name)
+        return result
+
+    async def _take_stock(self) -> None:
+        offers = self.client.server_capabilities
+        try:  # Asked in any case, as some servers have tools and do not declare them.
+            async for listed in every(self.client.list_tools, "tools", "name"):
+                self.tools.append(listed)
+        except (MCPError, ValueError) as error:
+            is_closed = isinstance(error, ConnectionClosedError)
+            if (is_closed and error.__cause__ is None) or (not self.tools and (offers.tools or is_closed)):
+                raise
+            if self.tools:
+                cause = explain(error, self._launch)
+                log.warning("The MCP server %r listed only some of its tools: %s", self._launch.name, cause)
+        if offers.resources:
+            self.has_resources = bool(offers.resources.list_changed) or await self._lists_resources()
+
+    async def _lists_resources(self) -> bool:
+        """The Python SDK's servers declare resources whether or not they have any."""
+        with suppress(MCPError, ValueError):
+            return bool(
+                (await self.client.list_resources()).resources
+                or (await self.client.list_resource_templates()).resource_templates
+            )
+        return False
+
+    @asynccontextmanager
+    async def _streams(self) -> AsyncIterator[Any]:
+        """The transport's streams, watched: a server that died between calls must not put the next one in doubt."""
+        launch = self._launch
+        auth = None if launch.oauth is None else SignIn(launch, self._off_the_clock)
+        transport = to_address(launch, auth) if launch.url else to_program(launch, self._stderr)
+        async with transport as (incoming, outgoing):
+            yield _Incoming(incoming, self._lost), outgoing
+
+    def _lost(self) -> None:
+        if self.started.is_set():
+            self.retire()
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        self._scope.deadline = math.inf
+        try:
+            yield
+        finally:
+            if not self.started.is_set():
+                self._scope.deadline = anyio.current_time() + self._launch.start_timeout
+
+
+class _Incoming(ObjectReceiveStream[Any]):
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream = stream
+        self._on_end = on_end
+
+    async def receive(self) -> Any:
+        try:
+            return await self._stream.receive()
+        except (anyio.EndOfStream, anyio.ClosedResourceError):
+            self._on_end()
+            raise
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def every(list_page: Callable[..., Awaitable[Any]], field: str, identity: str) -> AsyncIterator[Any]:
+    """All the items of a list that comes in pages, once each, even if the pages go round in a circle."""
+    found: set[str] = set()
+    seen: set[str | None] = set()
+    cursor = None
+    while cursor not in seen:
+        if len(seen) == _MOST_PAGES:
+            raise ValueError(f"its list of {field} has more than {_MOST_PAGES:,} pages")
+        seen.add(cursor)
+        try:
+            page = await list_page(cursor=cursor)
+        except MCPError as error:
+            if cursor == "" and error.code == types.INVALID_PARAMS:  # It meant that there are no more.
+                return
+            raise
+        for item in getattr(page, field):
+            if (key := getattr(item, identity)) not in found:
+                found.add(key)
+                yield item
+        cursor = page.next_cursor
+
+
+def explain(error: BaseException, launch: Launch) -> str:
+    """The cause as a sentence, with no secret in it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ConnectionClosedError):
+        if error.__cause__ is None:
+            return "it closed the connection."
+        error = error.__cause__
+    text = launch.secrets.describe(error)
+    if len(path := urlsplit(launch.url).path.strip("/")) > 16:  # Some services put the key there.
+        text = text.replace(path, "...")
+    if isinstance(error, OAuthError):
+        text = f"it wants a key in its headers, or a sign-in, which failed: {text}"
+    elif isinstance(error, HttpError) and error.status in (401, 403):
+        text = f"it refused the key in its headers, with {text}"
+    elif isinstance(error, httpx2.HTTPStatusError):  # Its text has the whole address, which may hold a key.
+        text = f"HTTP {error.response.status_code} {error.response.reason_phrase}"
+    elif isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+        text = f"{httpx2.URL(launch.url).netloc.decode()} cannot be reached: {text}"
+    return f"{clipped(' '.join(text.split()), 600).rstrip('.')}."

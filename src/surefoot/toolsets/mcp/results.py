@@ -1,0 +1,163 @@
+"""What a server returns, as a plan's values."""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any
+
+from mcp import types
+
+from surefoot.errors import Refused
+from surefoot.tools.annotations import properties_of, with_field
+from surefoot.tools.parameters import Schema
+from surefoot.tools.secrets import Secrets
+from surefoot.toolsets.mcp.repairs import BARE
+from surefoot.values.image import Image
+from surefoot.values.preview import clip, preview
+
+_LONGEST_PART = 1900  # Both parts of an error must fit in the journal's room for one.
+_BESIDE = "_content"
+# How the SDKs and Playwright say that they did not call the tool. Any other error may come from the middle of it.
+_NOT_CALLED = (
+    r"Unknown tool: '?{0}'?$",
+    r"Error executing tool {0}: \d+ validation errors? for {0}Arguments\n",
+    r"Input validation error: ",
+    r"(MCP error -32602: (Input validation error: )?|### Error\n)"
+    r'(Invalid arguments for tool "?{0}"?:|Tool "?{0}"? (not found|disabled)$)',
+)
+
+
+class ToolError(Exception):
+    """The server says that the call failed."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Rejected(ToolError, Refused):
+    """The server says that it did not make the call."""
+
+
+def error_text(text: str, data: Any) -> str:
+    shown = "" if data is None or _parsed(text) == data else json.dumps(data, ensure_ascii=False)
+    parts = [clip(part, _LONGEST_PART) for part in (text, shown) if part]
+    return " ".join(parts) or "The tool failed, and gave no reason."
+
+
+def is_wrapper(schema: Schema | None) -> bool:
+    """The Python SDKs declare `{"result": value}` for a function that returns anything but a record."""
+    return schema is not None and schema.get("required") == list(schema.get("properties") or ()) == ["result"]
+
+
+def declared(schema: Schema | None) -> Schema | None:
+    if not (schema and is_wrapper(schema)):
+        return schema and with_field(schema, _BESIDE, {})
+    inner = schema["properties"]["result"]
+    definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    return inner | definitions if isinstance(inner, dict) else None
+
+
+def value_of(
+    result: types.CallToolResult, tool: types.Tool, secrets: Secrets, note: Callable[[str], None], parse_json: bool
+) -> Any:
+    """Structured content, with whatever the blocks add to it; else the one block, a list of several, or None."""
+    structured, schema = result.structured_content, tool.output_schema
+    if isinstance(structured, dict) and BARE in structured:
+        structured = structured[BARE]
+    if result.is_error:
+        text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))
+        was_not_called = any(re.match(form.format(re.escape(tool.name)), text) for form in _NOT_CALLED)
+        raise (Rejected if was_not_called else ToolError)(error_text(*secrets.scrub((text, structured))))
+    blocks = result.content if structured is None else _not_in(structured, result.content)
+    content = _together([secrets.scrub(_block(block, parse_json)) for block in blocks])
+    if structured is None:
+        return content
+    structured = secrets.scrub(structured)
+    if is_wrapper(schema) and isinstance(structured, dict):
+        structured = structured.get("result", structured)
+    elif blocks and isinstance(structured, dict) and _BESIDE not in structured and not _is_map(schema):
+        return structured | {_BESIDE: content}
+    if blocks:  # The value has no place for it.
+        note(f"{tool.name} also said: {content if isinstance(content, str) else preview(content)}")
+    return structured
+
+
+def _is_map(schema: Schema | None) -> bool:
+    return schema is not None and not properties_of(schema) and isinstance(schema.get("additionalProperties"), dict)
+
+
+def _not_in(structured: Any, blocks: list[types.ContentBlock]) -> list[types.ContentBlock]:
+    """Most servers repeat the structured content in their blocks: whole, an item to a block, or one field of it."""
+    parts: set[Hashable] = set()
+    whole = _frozen(structured, parts)
+
+    def is_repeat(block: types.ContentBlock) -> bool:
+        if not isinstance(block, types.TextContent):
+            return _frozen(block.model_dump(mode="json", by_alias=True), set()) in parts
+        with suppress(ValueError, RecursionError):
+            value = _frozen(json.loads(block.text), set())
+            if value in parts or (isinstance(value, frozenset) and isinstance(whole, frozenset) and value <= whole):
+                return True
+        return block.text in parts or not block.text.strip()
+
+    return [block for block in blocks if not is_repeat(block)]
+
+
+def _frozen(value: Any, parts: set[Hashable]) -> Hashable:
+    """A hashable form, in which a field of None is no field. It and those of its parts are added to `parts`."""
+    frozen: Hashable = value
+    if isinstance(value, dict):
+        frozen = frozenset((key, _frozen(item, parts)) for key, item in value.items() if item is not None)
+    elif isinstance(value, list):
+        frozen = tuple(_frozen(item, parts) for item in value)
+    parts.add(frozen)
+    return frozen
+
+
+def contents_of(result: types.ReadResourceResult) -> Any:
+    return _together([_resource(each) for each in result.contents])
+
+
+def _together(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else values or None
+
+
+def _block(block: types.ContentBlock, parse_json: bool) -> Any:
+    match block:
+        case types.TextContent():
+            return _parsed(block.text) if parse_json else block.text
+        case types.ImageContent() | types.AudioContent():
+            return _binary(block.data, block.mime_type)
+        case types.EmbeddedResource():
+            return _resource(block.resource)
+    return described(block)
+
+
+def described(resource: types.Resource | types.ResourceTemplate) -> dict[str, str]:
+    uri = resource.uri_template if isinstance(resource, types.ResourceTemplate) else str(resource.uri)
+    return {"uri": uri, "name": resource.name, "description": resource.description or ""}
+
+
+def _resource(contents: types.TextResourceContents | types.BlobResourceContents) -> Any:
+    if isinstance(contents, types.BlobResourceContents):
+        return _binary(contents.blob, contents.mime_type or "")
+    return _parsed(contents.text) if contents.mime_type == "application/json" else contents.text
+
+
+def _binary(encoded: str, media_type: str) -> Any:
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:  # The call has been made, so what came of it is better kept as it is than lost.
+        return encoded
+    return Image(data, media_type) if media_type.startswith("image/") else data
+
+
+def _parsed(text: str) -> Any:
+    """Only objects and arrays: "007" or "1.10" may well be meant as text."""
+    try:
+        return json.loads(text) if text.lstrip()[:1] in ("{", "[") else text
+    except (ValueError, RecursionError):
+        return text

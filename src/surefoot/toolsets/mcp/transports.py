@@ -1,0 +1,112 @@
+"""The ways to a server: a child process, streamable HTTP, and the older SSE."""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import StdioServerParameters
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from surefoot.tools.waiting import asked_wait, is_rate_limit
+from surefoot.toolsets.mcp.launch import Launch
+
+_KEPT_BYTES = 16_384
+_SHOWN_LINES = 12
+_SHOWN_CHARACTERS = 1200
+_UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Stderr:
+    """Reads a server's stderr as it comes, so that the server never blocks on it, and keeps the end."""
+
+    def __init__(self) -> None:
+        self._tail = b""
+        self._reader: threading.Thread | None = None
+
+    def pipe(self) -> int:
+        ours, theirs = os.pipe()
+        self._reader = threading.Thread(target=self._drain, args=[ours], name="surefoot-stderr", daemon=True)
+        self._reader.start()
+        return theirs
+
+    def _drain(self, pipe: int) -> None:
+        while chunk := os.read(pipe, 65_536):
+            self._tail = (self._tail + chunk)[-_KEPT_BYTES:]
+        os.close(pipe)
+
+    @property
+    def is_open(self) -> bool:
+        return self._reader is not None and self._reader.is_alive()
+
+    def ending(self, launch: Launch) -> str:
+        """A sentence with a space before it, or nothing. Secrets go before the cut, which could halve one."""
+        text = _UNPRINTABLE.sub("", launch.secrets.scrub(self._tail.decode(errors="replace")))
+        lines = [line.strip() for line in text.split("\n") if line.strip()][-_SHOWN_LINES:]
+        lines = list(dict.fromkeys(lines))  # It may have been started twice, once for each protocol.
+        return f" The end of its stderr: {' | '.join(lines)[-_SHOWN_CHARACTERS:]}" if lines else ""
+
+
+@asynccontextmanager
+async def to_program(launch: Launch, stderr: Stderr) -> AsyncIterator[Any]:
+    command = launch.command
+    if os.name == "posix":  # On Windows the SDK's job object does the warden's work.
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")), str(os.getpid()), *command]
+    parameters = StdioServerParameters(command=command[0], args=command[1:], env=launch.env, cwd=launch.cwd)
+    with open(stderr.pipe(), "w") as errors:
+        async with stdio_client(parameters, errors) as streams:
+            errors.close()
+            yield streams
+
+
+@asynccontextmanager
+async def to_address(launch: Launch, auth: httpx2.Auth | None) -> AsyncIterator[Any]:
+    if launch.sse:
+        async with sse_client(launch.url, launch.headers, 30, 86_400, auth=auth, max_sse_event_size=None) as streams:
+            yield streams
+        return
+    async with (
+        httpx2.AsyncClient(
+            headers=launch.headers,
+            auth=auth,
+            timeout=httpx2.Timeout(None, connect=30),  # The rest is up to the step's own time-out.
+            event_hooks={"response": [partial(_raise_for_status, auth is not None)]},
+        ) as client,
+        streamable_http_client(
+            launch.url, http_client=client, max_sse_event_size=None, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+class HttpError(httpx2.RequestError):
+    """An HTTP error. The SDK would drop its status, which tells whether a change may have been made."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        body = "" if "html" in response.headers.get("content-type", "") else " ".join(response.text[:5000].split())
+        super().__init__(f"HTTP {response.status_code} {response.reason_phrase}{body and ': '}{body}")
+        self.status = response.status_code
+        self.wait = asked_wait(response)
+        self.is_rate_limit = is_rate_limit(response)
+        # The protocol says 404, and the reference server says 400.
+        self.lost_session = self.status in (400, 404) and "mcp-session-id" in response.request.headers
+
+
+async def _raise_for_status(signs_in: bool, response: httpx2.Response) -> None:
+    request, status = response.request, response.status_code
+    is_challenge = status == 401 or (status == 403 and "www-authenticate" in response.headers)
+    is_probe = request.headers.get("mcp-method") == "server/discover"  # An older server may say anything to it.
+    if status < 400 or request.method != "POST" or is_probe or (signs_in and is_challenge):
+        return
+    await response.aread()
+    error = HttpError(response)
+    if error.lost_session or status not in (400, 404, 500) or b'"jsonrpc"' not in response.content:
+        raise error

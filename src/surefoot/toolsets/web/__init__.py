@@ -1,0 +1,48 @@
+"""Built-in tools that fetch pages and search the web."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from surefoot.errors import SurefootError
+from surefoot.tools.tool import Tool, tool
+from surefoot.toolsets.folder.options import require_amounts, texts
+from surefoot.toolsets.web.addresses import Policy
+from surefoot.toolsets.web.pages import Pages, destination
+from surefoot.toolsets.web.search import Search
+from surefoot.toolsets.web.transfer import Client
+
+__all__ = ["web_tools"]
+
+
+def web_tools(
+    *,
+    search: str | None = None,
+    search_url: str | None = None,
+    search_key: str | None = None,
+    allow_private: bool | Iterable[str] = False,
+    hosts: Iterable[str] | None = None,
+    timeout: float = 30,
+    page_bytes: int = 5_000_000,
+) -> list[Tool]:
+    """A tool that fetches a page as text and, if `search` names a provider, one that searches. Both are untrusted.
+
+    `search` is "searxng" (at `search_url`), "brave" or "tavily"; `search_key` names the variable that holds its key.
+    Private addresses are refused, but for those in `allow_private`. With `hosts`, only those sites can be fetched.
+    """
+    require_amounts(timeout=timeout, page_bytes=page_bytes)
+    private = allow_private if isinstance(allow_private, bool) else texts("allow_private", allow_private)
+    client = Client(timeout, int(page_bytes))
+    sites = None if hosts is None else texts("hosts", hosts)
+    fetch = tool(Pages(client, Policy(private, sites)).fetch_page)
+    functions = [replace(fetch, _destination=destination if sites is None else _no_choice)]
+    if search is not None:
+        functions.append(
+            replace(tool(Search(client, search, search_url, search_key).search_web), _destination=_no_choice)
+        )
+    elif search_url or search_key:
+        raise SurefootError('search_url and search_key need a provider. Set search, such as search="searxng".')
+    return [tool(function, effect="read", untrusted=True, max_parallel=16) for function in functions]
+
+
+def _no_choice(arguments: object) -> None:
+    """The call goes to a host that the user has named."""

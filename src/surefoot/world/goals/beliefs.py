@@ -1,0 +1,112 @@
+"""The beliefs that all of a queue's goals share: what was observed, what it was told, and what its actions did."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from inspect import iscoroutinefunction
+from typing import Any
+
+from surefoot.engine.setup import Setup
+from surefoot.engine.state import RunState, StepRecord
+from surefoot.engine.threads import invoke
+from surefoot.journal.notes import Note
+from surefoot.world.actions import BadAction
+from surefoot.world.api import World
+from surefoot.world.goals.lease import Seat, left_in
+from surefoot.world.literals import Report
+from surefoot.world.state import Changes, State
+
+_NEWS = "goal_news"
+
+
+def tell(setup: Setup, world: World, name: str, facts: Any) -> None:
+    """Leave facts for whichever process has the seat, now or later."""
+    report = Report(facts, world._domain.vocabulary)
+    news = _packed(report.values) | {"whole": sorted(report.whole)}
+    setup.store.notes.put(_NEWS, f"{name}/{time.time_ns():020}{uuid.uuid4().hex}", setup.secrets.scrub(news))
+
+
+def believed(setup: Setup, world: World, name: str) -> State:
+    """As any process can read it."""
+    news = setup.store.notes.all(_NEWS, f"{name}/")
+    state = world._initial.updated(_unpacked(left_in(setup.store, name).get("beliefs", {})))
+    for note in news:
+        state = _told(state, note)
+    return state
+
+
+def _told(state: State, news: Note) -> State:
+    dropped: Changes = {key: None for name in news.value["whole"] for key in state.matching(name)}
+    return state.updated(dropped | _unpacked(news.value))
+
+
+def _packed(changes: Changes) -> dict[str, Any]:
+    gone = {key: True for key, value in changes.items() if value is None or value is False}
+    return {"facts": State(changes).to_json(), "gone": State(gone).to_json()}
+
+
+def _unpacked(data: Mapping[str, Any]) -> Changes:
+    gone: Changes = dict.fromkeys(State.from_json(data.get("gone", ())).values)
+    return {**gone, **State.from_json(data.get("facts", ())).values}
+
+
+class Mind:
+    """Runs observe through it, so `react` sees every state before any action can start in it."""
+
+    def __init__(self, setup: Setup, world: World, name: str, seat: Seat, react: Callable[[State], None]) -> None:
+        self.state = world._initial.updated(_unpacked(seat.kept.get("beliefs", {})))
+        self._setup = setup
+        self._world = world
+        self._name = name
+        self._react = react
+        self._looking = asyncio.Lock()
+        self._runs: dict[str, RunState] = {}
+        # How much of each run's log is in the state. It is kept with the state, so that no effect counts twice.
+        self._taken_in: dict[str, int] = dict(seat.kept.get("taken_in", {}))
+
+    def follow(self, run: RunState) -> None:
+        self._runs[run.id] = run
+
+    def forget(self, run_id: str) -> None:
+        self._runs.pop(run_id, None)
+        self._taken_in.pop(run_id, None)
+
+    def to_keep(self) -> dict[str, Any]:
+        """Only what differs from the world's given facts, so that a later version of those takes effect."""
+        beliefs = self._setup.secrets.scrub(_packed(self._world._initial.differences(self.state)))
+        return {"beliefs": beliefs, "taken_in": dict(self._taken_in)}
+
+    def news(self) -> list[Note]:
+        return self._setup.store.notes.all(_NEWS, f"{self._name}/")
+
+    def take_in_effects(self) -> None:
+        for run in self._runs.values():
+            start = self._taken_in.get(run.id, 0)
+            for place, step in enumerate(run.world_log[start:], start + 1):
+                if isinstance(step, StepRecord) and step.call.effect != "built-in":
+                    with suppress(BadAction):
+                        if action := self._world._domain.action_for(step.call.tool, step.call.arguments):
+                            self.state = action.apply(self.state)
+                    self._taken_in[run.id] = place
+
+    async def look(self, keep: Callable[[], None]) -> State:
+        """What the observer reports wins over what the agent was told, and over what its actions should have done."""
+        async with self._looking:
+            self.take_in_effects()
+            news, seen = self.news(), await self._seen()
+            for each in news or (None,):  # In turn, so that a rule sees even what was soon taken back.
+                self.state = seen(_told(self.state, each) if each else self.state)
+                self._react(self.state)
+            keep()
+            for note in news:
+                self._setup.store.notes.delete(_NEWS, note.name)
+            return self.state
+
+    async def _seen(self) -> Callable[[State], State]:
+        if (observer := self._world._observer) is None:
+            return lambda state: state
+        raw = await invoke(observer, is_async=iscoroutinefunction(observer))
+        return partial(self._world._domain.observed, list(raw) if isinstance(raw, Iterator) else raw)
