@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable, Container, Iterable, Sequence, Sized
 
 from surefoot.evaluator.limits import Lazy
-from surefoot.plan.control import block_exits
+from surefoot.plan.control import block_exits, blocks
+from surefoot.plan.parse import parts as parts_of
 
 VAST = 10**18
 
@@ -48,6 +49,12 @@ class Forecast:
                 return self.steps([*clauses, element])
             case ast.For(_, items, body) if not block_exits(body):
                 return self._size(items) * self._sum(body)
+            case ast.stmt():
+                blocks(node)  # It raises for a kind that is not known.
+            case ast.Lambda() | ast.GeneratorExp() | ast.NamedExpr():
+                pass
+            case _:
+                parts_of(node)
         return 0
 
     def _sum(self, nodes: Iterable[ast.AST]) -> int:

@@ -11,7 +11,17 @@ from typing import Literal
 
 from surefoot.plan import library
 from surefoot.plan.library import words
-from surefoot.plan.parse import Comprehension, children, dotted, pairings, parameters, walk
+from surefoot.plan.parse import (
+    PLAIN_EXPRESSIONS,
+    Comprehension,
+    UnknownNode,
+    children,
+    dotted,
+    pairings,
+    parameters,
+    parts,
+    walk,
+)
 from surefoot.plan.sites import Site
 
 Link = Literal["inside", "parameter", "result"]
@@ -33,7 +43,7 @@ _TANGLES = words("accumulate from_iterable fromkeys groupby popitem prod quantil
 _FUNCTION_FIRST = words("dropwhile filter filterfalse map takewhile")
 _VIEWS = words("items keys values")
 _PASSES_ON = _SAME_ITEMS | _ONE_ITEM | _TUPLES_OF_ITEMS | _MAPPINGS | _TANGLES | _VIEWS | library.LAZY | {"count"}
-_SUSPECTS = {ast.Name, ast.Attribute, ast.Subscript, ast.AugAssign, ast.Lambda, ast.GeneratorExp, ast.alias}
+_INERT = PLAIN_EXPRESSIONS | {ast.Assign, ast.Expr, ast.Call, ast.keyword, ast.Constant}
 _METHODS = frozenset().union(*library.ATTRIBUTES.values())
 _OWNERS = set(library.MODULES) | library.BUILTINS | set(library.UNQUALIFIED) | {"chain"}
 
@@ -120,7 +130,7 @@ class Aliases:
         self._reaches: dict[Group, Reach] = {}
         nodes = [node for statement in body for node in walk(statement)]
         self._variables = {name for node in nodes if (name := _variable(node))}
-        if any(type(node) in _SUSPECTS and self._may_change_or_defer(node) for node in nodes):
+        if any(type(node) not in _INERT and self._may_change_or_defer(node) for node in nodes):
             for statement in body:
                 self._statement(statement)
 
@@ -181,9 +191,18 @@ class Aliases:
                     _unite(self.name(renamed), self._as_value(name))
             case ast.expr():
                 self._value(node)
-            case _:
+            case (
+                ast.Expr() | ast.Assert() | ast.If() | ast.Try() | ast.ExceptHandler() | ast.Import() | ast.ImportFrom()
+            ):
                 for child in children(node):
                     self._statement(child)
+            case ast.Import(names) | ast.ImportFrom(_, names):
+                for alias in names:
+                    self._statement(alias)
+            case ast.Break() | ast.Continue() | ast.Pass():
+                pass
+            case _:
+                raise UnknownNode(node)
 
     def _assign(self, target: ast.expr, group: Group) -> None:
         if isinstance(target, ast.Tuple | ast.List):
@@ -255,7 +274,7 @@ class Aliases:
                 method = self._as_value(name, None if self._is_library(owner) else group)
                 method.sources.append(group)
                 return method
-        for child in children(node):
+        for child in parts(node):
             self._value(child)
         return Group()
 

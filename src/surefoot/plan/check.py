@@ -8,7 +8,7 @@ from surefoot.limits import Limits
 from surefoot.plan import calls, library, refusals
 from surefoot.plan.control import always_leaves, block_exits, blocks, ending_of, exits
 from surefoot.plan.expressions import LIBRARY_NAMES, Enough, ExpressionChecker
-from surefoot.plan.parse import Plan, bound_names, imported_name, parse, walk
+from surefoot.plan.parse import Plan, Refused, bound_names, imported_name, parse, walk
 from surefoot.plan.problems import Problem, Unsound
 from surefoot.plan.sites import Site, ToolScope
 from surefoot.text import suggest
@@ -53,7 +53,7 @@ def check(text: str, vocabulary: ToolScope, limits: Limits, setting: CheckContex
             fix = 'End every path with answer(value), replan("why", *values) or give_up("why").'
             checker.problems[Problem("no-ending", last, f"The plan can finish without an ending. {fix}")] = None
     except Enough:
-        pass
+        plan = Plan(plan.text, [])  # The rest of it is unchecked.
     return Checked(plan, setting.number, sorted(checker.problems, key=lambda problem: problem.line), checker.sites)
 
 
@@ -63,15 +63,18 @@ class _Checker(ExpressionChecker):
         self._may_patch = setting.may_patch
         self._loops = int(setting.may_patch and setting.in_loop)
 
-    def block(self, block: Sequence[ast.stmt], previous_end: int) -> None:
+    def block(self, block: list[ast.stmt], previous_end: int) -> None:
         inherited = self._title
-        for statement in block:
+        for index, statement in enumerate(block):
             self._title = self._plan.title(statement, previous_end) or inherited
-            self._statement(statement)
+            if not self._statement(statement):
+                self._refuse(statement)
+                block[index] = ast.copy_location(Refused(), statement)
             previous_end = statement.end_lineno or statement.lineno
         self._title = inherited
 
-    def _statement(self, node: ast.stmt) -> None:
+    def _statement(self, node: ast.stmt) -> bool:
+        """Checks a statement, and gives whether the language has its kind."""
         match node:
             case ast.Assign([target], ast.GeneratorExp() as generator):
                 with self._deferred(generator):
@@ -112,7 +115,8 @@ class _Checker(ExpressionChecker):
             case ast.Pass():
                 pass
             case _:
-                self._refuse(node)
+                return False
+        return True
 
     def _branches(self, node: ast.stmt) -> None:
         changed = bound_names(node)
@@ -171,7 +175,8 @@ class _Checker(ExpressionChecker):
             self._bound.add(handler.name or "")
             self.block(handler.body, handler.lineno)
         self._shapes.forget(changed)
-        self.block(node.orelse + node.finalbody, node.lineno)
+        self.block(node.orelse, node.lineno)
+        self.block(node.finalbody, node.lineno)
         self._shapes.forget(changed)
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:

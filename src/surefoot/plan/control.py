@@ -3,10 +3,16 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from surefoot.plan.parse import Patch
+from surefoot.plan.parse import Patch, Refused, UnknownNode
 from surefoot.plan.sites import ENDINGS
 
 _NONE: frozenset[str] = frozenset()
+_SIMPLE = frozenset(
+    {
+        *(ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Assert),
+        *(ast.Import, ast.ImportFrom, ast.Break, ast.Continue, ast.Pass, Refused),
+    }
+)
 
 
 def ending_of(statement: ast.stmt) -> str | None:
@@ -20,6 +26,8 @@ def blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
         return [statement.body, statement.orelse]
     if isinstance(statement, ast.Try):
         return [statement.body, *(handler.body for handler in statement.handlers), statement.orelse]
+    if type(statement) not in _SIMPLE:
+        raise UnknownNode(statement)
     return []
 
 
@@ -61,5 +69,5 @@ def _always_leaves(statement: ast.stmt) -> bool:
         handled = all(always_leaves(handler.body) for handler in statement.handlers)
         return handled and always_leaves(statement.body + statement.orelse)
     if isinstance(statement, ast.For):
-        return always_leaves(statement.orelse) and "break" not in block_exits(statement.body)
+        return "break" not in block_exits(statement.body) and always_leaves(statement.orelse)
     return bool(exits(statement))

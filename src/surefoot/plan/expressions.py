@@ -8,7 +8,18 @@ from functools import cached_property
 
 from surefoot.limits import LimitExceeded, Limits
 from surefoot.plan import calls, library, refusals
-from surefoot.plan.parse import Comprehension, Plan, bound_names, children, dotted, elements, operands, parameters, walk
+from surefoot.plan.parse import (
+    PLAIN_EXPRESSIONS,
+    Comprehension,
+    Plan,
+    bound_names,
+    children,
+    dotted,
+    elements,
+    operands,
+    parameters,
+    walk,
+)
 from surefoot.plan.problems import Problem
 from surefoot.plan.returns import Schema
 from surefoot.plan.shapes import Shapes
@@ -19,10 +30,6 @@ from surefoot.tools.tool import Tool
 
 _MOST_PROBLEMS = 100
 LIBRARY_NAMES = library.BUILTINS | library.EXCEPTIONS | set(library.MODULES) | set(library.UNQUALIFIED)
-_PLAIN_EXPRESSIONS = {
-    *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Compare, ast.Slice),
-    *(ast.Dict, ast.Set, ast.List, ast.Tuple, ast.JoinedStr, ast.FormattedValue),
-}
 
 
 class Enough(Exception):
@@ -117,7 +124,7 @@ class ExpressionChecker:
                 self._comprehension(node)
             case ast.BinOp(op=ast.MatMult()):
                 self._refuse(node.op)
-            case _ if type(node) in _PLAIN_EXPRESSIONS:
+            case _ if type(node) in PLAIN_EXPRESSIONS:
                 self._expressions(children(node), starred=isinstance(node, ast.List | ast.Tuple | ast.Set))
             case _:
                 self._refuse(node)

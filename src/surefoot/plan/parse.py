@@ -15,6 +15,21 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _TOO_DEEP = f"This is nested past the limit of {NESTING} levels. Split it into several statements."
 _NOT_CHILDREN = ("ctx", "op", "ops", "type_comment")
 _CHILD_FIELDS: dict[type, list[str]] = {}
+# The expressions that are worked out from their parts, and bind nothing.
+PLAIN_EXPRESSIONS = frozenset(
+    {
+        *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Compare, ast.Slice),
+        *(ast.Dict, ast.Set, ast.List, ast.Tuple, ast.JoinedStr, ast.FormattedValue),
+    }
+)
+_MADE_OF_PARTS = PLAIN_EXPRESSIONS | {ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Starred, ast.keyword}
+
+
+class UnknownNode(NotImplementedError):
+    """An analysis met syntax that it has no rule for. To pass over it would hide what it does."""
+
+    def __init__(self, node: ast.AST) -> None:
+        super().__init__(f"No rule covers {type(node).__name__}, on line {getattr(node, 'lineno', 1)} of the plan.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +61,12 @@ class Patch(ast.If):
     number: int
     iteration: str
     stale: set[str]  # Names that would still hold what the failed statement bound in an earlier pass.
+
+
+class Refused(ast.stmt):
+    """Stands for a statement that the checker has refused, so that it can go on to look at the rest."""
+
+    _fields = ()
 
 
 def tidy(text: str) -> str:
@@ -110,6 +131,13 @@ def children(node: ast.AST) -> list[ast.AST]:
         elif isinstance(value, ast.AST):
             found.append(value)
     return found
+
+
+def parts(node: ast.AST) -> list[ast.AST]:
+    """The children of an expression that needs no rule of its own. Raises UnknownNode for any other."""
+    if type(node) not in _MADE_OF_PARTS:
+        raise UnknownNode(node)
+    return children(node)
 
 
 def walk(node: ast.AST) -> list[ast.AST]:

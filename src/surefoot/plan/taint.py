@@ -8,7 +8,17 @@ from dataclasses import dataclass, field
 from surefoot.plan import library
 from surefoot.plan.aliases import Group
 from surefoot.plan.control import block_exits, ending_of, exits
-from surefoot.plan.parse import Comprehension, Patch, bound_names, children, elements, pairings, parameters
+from surefoot.plan.parse import (
+    Comprehension,
+    Patch,
+    UnknownNode,
+    bound_names,
+    children,
+    elements,
+    pairings,
+    parameters,
+    parts,
+)
 from surefoot.plan.program import Program
 from surefoot.plan.sites import Site
 from surefoot.tools.catalog import bind
@@ -119,8 +129,9 @@ class Flows:
                 for targets, sources in [(targets, self._value(value)) for targets, value in pairings(node)]:
                     for target in targets:
                         self._assign(target, sources)
-            case ast.AnnAssign(target, _, value) if value:
-                self._assign(target, self._value(value))
+            case ast.AnnAssign(target, _, value):
+                if value:
+                    self._assign(target, self._value(value))
             case ast.AugAssign(target, _, value):
                 sources = self._value(target) | self._value(value)
                 sources |= self._run_code([value], sources)
@@ -128,6 +139,10 @@ class Flows:
                 self._assign(target, sources)
             case ast.Expr() | ast.Assert():
                 self._values(children(node.value) if isinstance(node, ast.Expr) and ending_of(node) else children(node))
+            case ast.Import() | ast.ImportFrom() | ast.Break() | ast.Continue() | ast.Pass():
+                pass
+            case _:
+                raise UnknownNode(node)
 
     def _branches(self, choice: Sources, node: ast.If, in_try: bool) -> None:
         before, control = self._names, self._control
@@ -243,7 +258,7 @@ class Flows:
                 return self._comprehension(node)
             case ast.Lambda():
                 return self._values(node.args.defaults)
-        return self._values(children(node))
+        return self._values(parts(node))
 
     def _under(self, choice: Sources, nodes: Iterable[ast.AST]) -> Sources:
         control = self._control

@@ -16,7 +16,7 @@ from surefoot import events as e
 from surefoot.limits import Limits
 from surefoot.plan import library
 from surefoot.plan.control import blocks, ending_of, exits
-from surefoot.plan.parse import Comprehension, Plan, children, dotted, elements, parse, walk
+from surefoot.plan.parse import Comprehension, Plan, UnknownNode, children, dotted, elements, parse, parts, walk
 from surefoot.plan.problems import Unsound
 from surefoot.plan.sites import BUILT_IN_STEPS, CLOCK_STEP
 from surefoot.views.reading import Reading
@@ -153,8 +153,12 @@ class _Outliner:
                 self._block(body, statement.lineno)
                 tried = (1 << len(self.nodes)) - (1 << first)
                 self._alternatives([*(handler.body for handler in handlers), otherwise], tried, statement)
+            case ast.Expr(value):
+                self._value(value)
+            case ast.AnnAssign() | ast.Import() | ast.ImportFrom() | ast.Break() | ast.Continue() | ast.Pass():
+                pass
             case _:
-                self._values(children(statement))
+                raise UnknownNode(statement)
 
     def _branch(self, statement: ast.If) -> None:
         verdict = self._value(statement.test)
@@ -245,7 +249,9 @@ class _Outliner:
                 return self._given(self._value(first), rest)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self._comprehension(node)
-        return self._values(children(node))
+            case ast.Lambda(arguments, body):
+                return self._values([*arguments.defaults, body])
+        return self._values(parts(node))
 
     def _given(self, sources: int, nodes: Iterable[ast.AST]) -> int:
         """Of expressions that are evaluated only once those sources are known."""
