@@ -11,9 +11,10 @@ from surefoot import Limits, tool
 from surefoot.evaluator.calls import Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.evaluator.functions import Scope
+from surefoot.executors.forms import FORMS
 from surefoot.plan.check import CheckContext, check
 from surefoot.plan.program import Program
-from surefoot.plan.sites import RESERVED, ToolScope
+from surefoot.plan.sites import ToolScope, reserved_names
 from surefoot.plan.taint import Flows
 from surefoot.planners.replies import plan_in, plan_so_far
 from surefoot.tools.catalog import Catalog
@@ -23,7 +24,7 @@ from surefoot.values.preview import preview
 LIMITS = Limits(seconds=0.02, passes=300, steps=100, memory_mb=100, value_mb=2, digits=3000)
 _READ = tool(lambda x=0: x, name="read", effect="read", untrusted=True)
 _WRITE = tool(lambda x=0, y=0: x, name="write", resource="r:{x}", guarded=["x"])
-VOCABULARY = ToolScope(Catalog([_READ, _WRITE], RESERVED))
+VOCABULARY = ToolScope(Catalog([_READ, _WRITE], reserved_names(FORMS)), FORMS)
 # With any of these in hand, a plan would be one attribute away from the whole interpreter.
 _ESCAPES = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.MethodType),

@@ -3,18 +3,20 @@
 from surefoot.evaluator.calls import Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.evaluator.functions import Scope
+from surefoot.executors.forms import FORMS
 from surefoot.limits import Limits
 from surefoot.plan.check import CheckContext, check
 from surefoot.plan.program import Program
-from surefoot.plan.sites import RESERVED, ToolScope
+from surefoot.plan.sites import ToolScope, reserved_names
 from surefoot.tools.catalog import Catalog
 from surefoot.values.codec import plain
 
 
 class Stepper:
-    def __init__(self, text, tools=(), limits=None, draft=False):
+    def __init__(self, text, tools=(), limits=None, draft=False, steps=FORMS):
         limits = limits or Limits()
-        checked = check(text, ToolScope(Catalog(tools, RESERVED)), limits, CheckContext(), whole=not draft)
+        callable_here = ToolScope(Catalog(tools, reserved_names(steps)), steps)
+        checked = check(text, callable_here, limits, CheckContext(), whole=not draft)
         assert not checked.problems, checked.problems
         self.scope = Scope()
         self.evaluation = Evaluation(Program.of(checked), self.scope, limits, lambda call: None, draft)

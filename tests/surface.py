@@ -287,11 +287,12 @@ def _properties(schema):
 
 
 def _language():
+    from surefoot.executors.forms import FORMS
     from surefoot.plan import library
-    from surefoot.plan.sites import RESERVED
+    from surefoot.plan.sites import reserved_names
 
     return {
-        "plan language: steps and endings": sorted(RESERVED),
+        "plan language: steps and endings": sorted(reserved_names(FORMS)),
         "plan language: built-ins": sorted({*library.BUILTINS, *library.EXCEPTIONS}),
         "plan language: attributes": sorted(library.ANY_ATTRIBUTE),
         **{f"plan language: module {name}": sorted(held) for name, held in library.MODULES.items()},

@@ -278,7 +278,7 @@ class Agent:
     def replay(self, run_id: str) -> Run:
         """Evaluate a run's plans against its journal, with no tool or model. Raises unless they end as they did."""
         state = self._runtime.load(run_id)
-        replay.replay(state, self._setup.limits)
+        replay.replay(state, self._setup.limits, self._setup.vocabulary.steps)
         return run_of(state)
 
     async def areplay(self, run_id: str) -> Run:

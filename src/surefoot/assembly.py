@@ -9,13 +9,14 @@ from surefoot.engine.session import Session
 from surefoot.engine.setup import Setup
 from surefoot.engine.situation import Planner
 from surefoot.errors import SurefootError
+from surefoot.executors.forms import FORMS
 from surefoot.journal import open_store
 from surefoot.journal.notes import Note
 from surefoot.limits import Limits
 from surefoot.memory.result_shapes import learn_shapes
 from surefoot.memory.settings import Memory, settings_of
 from surefoot.models.roles import Roles
-from surefoot.plan.sites import CLOCK_STEP, RESERVED, ToolScope
+from surefoot.plan.sites import CLOCK_STEP, ToolScope, reserved_names
 from surefoot.planners.toolbox import Embedder, Toolbox
 from surefoot.stand_ins import swapped
 from surefoot.strategies import Graph, Tree, parsed
@@ -65,11 +66,13 @@ def assemble(
     team = _team(specialists)
     made: dict[Any, list[Tool]] = {}  # One function may serve several.
     own, *theirs = (_tools(each, made) for each in (tools, *(specialist.tools for specialist in team.values())))
-    acting = None
+    acting, steps = None, FORMS
     if world is not None:
         from surefoot.world.acting import Acting
+        from surefoot.world.acting.checking import with_goal_check
 
         acting = Acting(world)
+        steps = with_goal_check(steps, acting.goal_fault)
         own += [each for each in world.tools if each.name not in {given.name for given in own}]
     journal, memories = open_store(swapped("store", store)), None
     if settings := settings_of(memory):
@@ -79,7 +82,7 @@ def assemble(
         memories = Memories(journal.notes, settings)
         offered = memory_tools(memories) if settings.tools else []
         own += [each for each in offered if each.name not in {given.name for given in own}]
-    catalog = Catalog(dict.fromkeys(each for group in (own, *theirs) for each in group), RESERVED)
+    catalog = Catalog(dict.fromkeys(each for group in (own, *theirs) for each in group), reserved_names(steps))
     subsets = [catalog.only(each.name for each in group) for group in (own, *theirs)]
     vault = Secrets(secrets)
     reviewer = judge if isinstance(judge, Critic) else Critic(None if judge is True else judge) if judge else None
@@ -88,9 +91,7 @@ def assemble(
             raise SurefootError(f"The critic is to review the results of {name!r:.80}, but no tool has that name.")
     return Setup(
         catalog=catalog,
-        vocabulary=ToolScope(
-            subsets[0], dict(zip(team, subsets[1:], strict=True)), acting.goal_fault if acting else None
-        ),
+        vocabulary=ToolScope(subsets[0], steps, dict(zip(team, subsets[1:], strict=True))),
         acting=acting,
         specialists=team,
         store=journal,
@@ -142,7 +143,9 @@ def _remember(session: Session) -> None:
     from surefoot.skills import cache, merging
 
     if memory := session.setup.memory_of(session.state):
-        memory._episodes.keep([episode_of(session, lambda: merging.merged(session.state, session.setup.limits).text)])
+        memory._episodes.keep(
+            [episode_of(session, lambda: merging.merged(session.state, session.setup.limits, FORMS).text)]
+        )
         cache.learn(session)
 
 

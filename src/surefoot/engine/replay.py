@@ -8,7 +8,7 @@ from typing import Any
 from surefoot import events as e
 from surefoot.engine.jobs import SETTLED, locate, outcome_of
 from surefoot.engine.state import PlanRecord, RunState, StepRecord, lineage
-from surefoot.engine.tool_snapshot import noted_catalog
+from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
@@ -16,7 +16,7 @@ from surefoot.evaluator.functions import Scope
 from surefoot.limits import LimitExceeded, Limits
 from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.program import Place, Program
-from surefoot.plan.sites import ToolScope
+from surefoot.plan.sites import StepForms, ToolScope
 from surefoot.text import suggest
 from surefoot.values.codec import encode, for_plan, same
 from surefoot.values.preview import clip, preview
@@ -36,11 +36,11 @@ _BLANKS: dict[str, Any] = {
 }
 
 
-def replay(state: RunState, limits: Limits) -> None:
+def replay(state: RunState, limits: Limits, steps: StepForms) -> None:
     """Evaluate the run's plans against its journal, and raise unless they end as they did."""
     if state.finish is None:
         raise SurefootError(f"Run {state.id} is {state.status}. Only a run that has ended can be replayed.")
-    timeline = Timeline(state, "", ToolScope(noted_catalog(state)), limits, state.start.inputs, strict=False)
+    timeline = Timeline(state, "", noted_scope(state, steps), limits, state.start.inputs, strict=False)
     plans = timeline.plans
     if not plans or (recorded := plans[-1].end) is None or recorded.ending == "stopped":
         raise SurefootError(f"Run {state.id} was stopped before a plan ended, so there is no ending to replay to.")

@@ -12,6 +12,7 @@ from surefoot.engine.session import Session
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.plan.parse import dotted, tidy, walk
+from surefoot.plan.sites import StepForms, ToolScope, reserved_names
 from surefoot.tools.annotations import annotation
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.parameters import Parameters
@@ -99,13 +100,13 @@ def _by_position(text: str, spelling: str) -> float:
     return max((inf if args is None or ast.Starred in map(type, args) else len(args) for args in uses), default=0)
 
 
-def noted_catalog(state: RunState) -> Catalog:
+def noted_scope(state: RunState, steps: StepForms) -> ToolScope:
     """Tools that plans can be read against, and that cannot be called."""
     tools = {}
     for name, note in state.tools.items():
         tool = tools[note["spelling"]] = Tool(name, "", note["parameters"], _absent, effect=note["effect"])
         vars(tool)["_parameters"] = Parameters.of(note["parameters"], note["by_name"])
-    return Catalog.spelled(tools)
+    return ToolScope(Catalog.spelled(tools, reserved_names(steps)), steps)
 
 
 def _absent(**_: Any) -> None:

@@ -9,7 +9,6 @@ from surefoot.evaluator.calls import Call, Outcome
 from surefoot.evaluator.dependencies import Order
 from surefoot.evaluator.limits import Meter
 from surefoot.evaluator.tasks import Abandoned, Path
-from surefoot.plan.calls import FORMS
 from surefoot.plan.sites import Site
 from surefoot.tools.catalog import bind
 from surefoot.values.codec import SCALARS, for_plan, plain
@@ -91,15 +90,4 @@ def arguments_of(site: Site, operands: list[Any], named: dict[str, Any]) -> dict
         if faults:
             raise TypeError(" ".join(message for _, message in faults))
         return arguments
-    if site.name == "achieve":
-        return {"facts": operands}
-    if (form := FORMS.get(site.name)) is None:
-        return {}
-    assert form.first
-    first = operands[0] if operands else named.pop(form.first)
-    if not isinstance(first, str):
-        raise TypeError(f"{site.name}() takes text first, not a {type(first).__name__}. Write {form.usage}.")
-    if form.options is None:
-        return {form.first: first, "values": named}
-    extras = {"values": operands[1:] or None, "returns": site.returns, **named}
-    return {form.first: first} | {name: value for name, value in extras.items() if value is not None}
+    return site.form.arguments(operands, named, site.returns) if site.form else {}

@@ -9,10 +9,10 @@ from surefoot.engine.jobs import Job
 from surefoot.engine.model_call import ask_model
 from surefoot.engine.session import Session
 from surefoot.engine.setup import Setup
+from surefoot.executors.forms import unknown_specialist
 from surefoot.executors.typed import ATTEMPTS
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt, roster, without_reasoning
-from surefoot.plan.calls import unknown_specialist
 from surefoot.tools.catalog import Catalog
 from surefoot.values.preview import clip
 

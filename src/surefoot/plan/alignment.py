@@ -158,7 +158,7 @@ class _Reader:
         origins: set[str] = set()
         for node in nodes:
             if site := self._plan.sites.get(node):
-                origins.add(_text(node) if site.tool or site.name == "compute" else "unsteady")
+                origins.add(_text(node) if site.tool or (site.form and site.form.deterministic) else "unsteady")
             elif isinstance(node, ast.Name):
                 origins |= self._origins[node.id]
         return origins

@@ -10,7 +10,7 @@ from surefoot.plan.control import always_leaves, block_exits, blocks, ending_of,
 from surefoot.plan.expressions import LIBRARY_NAMES, Enough, ExpressionChecker
 from surefoot.plan.parse import Plan, Refused, bound_names, imported_name, parse, walk
 from surefoot.plan.problems import Problem, Unsound
-from surefoot.plan.sites import Site, ToolScope
+from surefoot.plan.sites import ENDINGS, Site, ToolScope
 from surefoot.text import suggest
 
 _RESIZERS = library.MUTATORS - {"setdefault", "update", "subtract"}  # Those may touch only keys that are there.
@@ -197,7 +197,7 @@ class _Checker(ExpressionChecker):
                 self._member(node, module, alias.name)
 
     def _ending(self, name: str, call: ast.Call) -> None:
-        self._report_all(call, calls.form_faults(name, call))
+        self._report_all(call, calls.form_faults(name, ENDINGS[name], call))
         self._arguments(call)
         if name == "carry_on" and not self._may_patch:
             why = "carry_on() only follows the failure of a simple statement."

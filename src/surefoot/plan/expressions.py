@@ -21,9 +21,8 @@ from surefoot.plan.parse import (
     walk,
 )
 from surefoot.plan.problems import Problem
-from surefoot.plan.returns import Schema
 from surefoot.plan.shapes import Shapes
-from surefoot.plan.sites import BUILT_IN_STEPS, CLOCK_STEP, ENDINGS, RESERVED, Access, Site, ToolScope
+from surefoot.plan.sites import CLOCK_STEP, ENDINGS, Access, Fault, Site, ToolScope, reserved_names
 from surefoot.text import suggest
 from surefoot.tools.schema import Declared
 from surefoot.tools.tool import Tool
@@ -44,6 +43,7 @@ class ExpressionChecker:
         self.sites: dict[ast.AST, Site] = {}
         self._plan = plan
         self._vocabulary = vocabulary
+        self._reserved = reserved_names(vocabulary.steps)
         self._limits = limits
         self._number = number
         self._ordered = ordered
@@ -61,7 +61,7 @@ class ExpressionChecker:
         if len(self.problems) >= _MOST_PROBLEMS:
             raise Enough
 
-    def _report_all(self, node: ast.AST, faults: Iterable[calls.Fault]) -> None:
+    def _report_all(self, node: ast.AST, faults: Iterable[Fault]) -> None:
         for code, message in faults:
             self._report(node, code, message)
 
@@ -136,7 +136,7 @@ class ExpressionChecker:
             return self._shapes.names.get(name)
         if tool := self._vocabulary.tools.get(name):
             self._site(node, tool.name, Access.of_tool(tool), tool)
-        elif name in RESERVED:
+        elif name in self._reserved:
             self._report(node, "unknown-name", f"{name!r} is not a value. Call it, in a lambda if need be.")
         elif name in refusals.NAMES:
             self._report(node, "unsupported-name", f"{name}() is not allowed. {refusals.NAMES[name]}")
@@ -157,7 +157,8 @@ class ExpressionChecker:
         elif homes:
             fix = f" Write {homes[0]}.{name}(...)."
         else:
-            fix = suggest(name, [*self._vocabulary.tools.spellings, *RESERVED - {"achieve", "timed"}])
+            rare = {each for each, form in self._vocabulary.steps.items() if not form.suggested}
+            fix = suggest(name, [*self._vocabulary.tools.spellings, *self._reserved - rare])
             fix = fix or suggest(name, self._vocabulary.tools.spellings, "The tools are") or " There are no tools."
         self._report(node, "unknown-tool", f"No tool is named {name!r:.80}.{fix}")
 
@@ -205,7 +206,7 @@ class ExpressionChecker:
         if len(node.keywords) > 1 and len(set(named := [each.arg for each in node.keywords if each.arg])) < len(named):
             self._report(node, "repeated-argument", "An argument is given twice. Give it once.")
         path = dotted(node.func)
-        if path in RESERVED:
+        if path in self._reserved:
             return self._built_in(path, node)
         if path and (tool := self._vocabulary.tools.get(path)):
             self._arguments(node)
@@ -236,15 +237,16 @@ class ExpressionChecker:
         if name in ENDINGS:
             self._report(node, "misplaced-ending", f"{name}() ends the plan. Put it on a line of its own.")
             self._arguments(node)
-        elif name in BUILT_IN_STEPS:
-            faults = list(calls.form_faults(name, node))
-            returns = calls.returns_of(name, node, faults)
-            if name == "delegate":
-                calls.quote_tools(node, self._vocabulary, self._bound)
-            access = calls.access_of(name, node, self._vocabulary, faults)
-            self._report_all(node, faults)
-            self._arguments(node, skip=[] if name == "compute" else [calls.keyword(node, "returns")])
-            self._site(node, name, access, returns=returns)
+        elif form := self._vocabulary.steps.get(name):
+            faults = list(calls.form_faults(name, form, node))
+            returns = calls.returns_of(form, node, faults)
+            if form.tool_list:
+                calls.quote_tools(calls.keyword(node, form.tool_list), self._vocabulary, self._bound)
+            access, own_faults = form.check(node, self._vocabulary)
+            self._report_all(node, faults + own_faults)
+            self._arguments(node, skip=[] if form.options is None else [calls.keyword(node, "returns")])
+            site = self._site(node, name, access)
+            site.form, site.returns = form, returns
         else:
             self._arguments(node)
             inner = node.args[0] if len(node.args) == 1 and not node.keywords else None
@@ -254,13 +256,11 @@ class ExpressionChecker:
                 self._report(node, "wrong-type", "again() takes one call of a tool. Write again(tool(...)).")
         return None
 
-    def _site(
-        self, node: ast.expr, name: str, access: Access, tool: Tool | None = None, returns: Schema | None = None
-    ) -> Site:
+    def _site(self, node: ast.expr, name: str, access: Access, tool: Tool | None = None) -> Site:
         number, line = self._number, node.lineno
         self._sites_on_line[line] = count = self._sites_on_line[line] + 1
         label = f"{number}.{line}" if count == 1 else f"{number}.{line}.{count}"
-        self.sites[node] = Site(number, label, line, self._title, name, access, tool, returns)
+        self.sites[node] = Site(number, label, line, self._title, name, access, tool)
         return self.sites[node]
 
     def _lambda(self, node: ast.Lambda) -> None:

@@ -54,7 +54,7 @@ class Program:
     def changes(self) -> bool:
         """Whether what is still to run may change the world. After a patch, that starts where the patch is.
 
-        `achieve` does not count: only the solver's plan says what will be done, and that is approved by itself.
+        A step whose changes are approved apart does not count: only its own plan says what will be done.
         """
         if not any(site.access.changes for site in self.sites.values()):
             return False
@@ -64,7 +64,7 @@ class Program:
         if self._patched:
             start = next(index for index, line in enumerate(self.body) if self._patched[-1] in walk(line))
         changes = (change for statement in self.body[start:] for change in self.footprints.of(statement).changes)
-        return any(change.site.tool or change.site.name != "achieve" for change in changes)
+        return any(not (change.site.form and change.site.form.approved_apart) for change in changes)
 
     def place(self, statement: ast.stmt, iteration: str) -> Place:
         numbers = (number for number, _, each in self._statements() if each is statement)

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Sequence
 from functools import cached_property
 
-from surefoot.plan.calls import Fault, literal
+from surefoot.plan.calls import literal
 from surefoot.plan.parse import walk
+from surefoot.plan.sites import Fault
 from surefoot.text import suggest
 from surefoot.tools.schema import Declared
 

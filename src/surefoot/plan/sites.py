@@ -1,21 +1,21 @@
-"""The places where a plan takes a step, and what each step may touch."""
+"""What a plan may call, the places where it does, and what each of those steps may touch."""
 
+import ast
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from surefoot.plan.library import words
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 
-ENDINGS = words("answer carry_on give_up replan")
-BUILT_IN_STEPS = words("achieve ask compute delegate subplan think timed")
-RESERVED = ENDINGS | BUILT_IN_STEPS | {"again"}
+Fault = tuple[str, str]  # A problem's code and message.
 CLOCK_STEP = "now"
 
 
 @dataclass(frozen=True)
 class Access:
+    """What a step may touch, which decides what it waits for."""
+
     changes: bool = False
     prefixes: tuple[str, ...] = ()  # How the names of its resources start. "" may be anything.
     early: bool = False  # It is cheap and harmless, so it may start before it is known to be needed.
@@ -39,6 +39,49 @@ class Access:
         )
 
 
+@dataclass(frozen=True)
+class StepForm:
+    """The declaration of a built-in step or an ending: how a plan calls it, and what the analyses may assume."""
+
+    usage: str  # Shown with each fault in a call.
+    first: str | None = None  # Its first parameter, which takes text.
+    rest: str | None = None  # The argument that holds any further values by position.
+    options: tuple[str, ...] | None = ()  # Its named parameters. None takes any names, as the argument "values".
+    # What one call may touch, and what is wrong with it beyond its form.
+    check: "Callable[[ast.Call, ToolScope], tuple[Access, list[Fault]]]" = lambda call, scope: (Access(), [])
+    tool_list: str | None = None  # The option that lists tools, which may be written without quotes.
+    deterministic: bool = False  # The same arguments give the same result.
+    trusted: bool = False  # Its result is trusted whatever it was given.
+    approved_apart: bool = False  # Its changes are made by plans of its own, and approved there.
+    suggested: bool = True  # It is offered in place of a misspelled name.
+
+    def arguments(self, operands: list[Any], named: dict[str, Any], returns: dict[str, Any] | None) -> dict[str, Any]:
+        """The arguments of a step, as they are recorded and handed to its executor."""
+        if self.first is None:
+            return {self.rest: operands} if self.rest else {}
+        first = operands[0] if operands else named.pop(self.first)
+        if not isinstance(first, str):
+            name = self.usage.partition("(")[0]
+            raise TypeError(f"{name}() takes text first, not a {type(first).__name__}. Write {self.usage}.")
+        more = {self.rest: operands[1:]} if self.rest and operands[1:] else {}
+        others = {"values": named} if self.options is None else {"returns": returns, **named}
+        return {self.first: first} | more | {name: value for name, value in others.items() if value is not None}
+
+
+StepForms = Mapping[str, StepForm]
+ENDINGS: StepForms = {
+    "answer": StepForm("answer(value)", "value"),
+    "replan": StepForm('replan("why", *values)', "why", "values"),
+    "give_up": StepForm('give_up("why")', "why"),
+    "carry_on": StepForm("carry_on()"),
+}
+
+
+def reserved_names(steps: StepForms) -> frozenset[str]:
+    """The names that mean the same in every plan, so that no tool can be spelled so."""
+    return frozenset({*ENDINGS, *steps, "again"})
+
+
 @dataclass(eq=False, slots=True)
 class Site:
     """A call of a tool or a built-in step, or a mention of a tool that something else will call."""
@@ -50,6 +93,7 @@ class Site:
     name: str
     access: Access
     tool: Tool | None = None
+    form: StepForm | None = None  # The clock has neither this nor a tool.
     returns: dict[str, Any] | None = None  # The schema of a built-in step's `returns=`.
     again: bool = False
     parameters: tuple[str, ...] | None = None  # Which of a tool's each operand is for, if the text alone tells.
@@ -57,19 +101,18 @@ class Site:
 
 @dataclass(frozen=True)
 class ToolScope:
-    """What a plan may call: its own tools, and through `delegate` those of each specialist."""
+    """What a plan may call: its own tools, the built-in steps, and through those each specialist's tools."""
 
     tools: Catalog
+    steps: StepForms
     specialists: Mapping[str, Catalog] = field(default_factory=dict)
-    # With a world model: what is wrong with these facts as a goal, as far as can be told with no look at the world.
-    goal_fault: Callable[[list[Any]], str | None] | None = None
 
     @property
     def everything(self) -> list[Tool]:
         return list(dict.fromkeys(tool for tools in (self.tools, *self.specialists.values()) for tool in tools))
 
     def delegated(self, to: str | None, names: Iterable[str] | None) -> list[Tool]:
-        """The tools that a `delegate` step may come to use. Any specialist can hand its task to any other."""
+        """The tools that a delegated task may come to use. Any specialist can hand its task to any other."""
         tools = self.everything if to is None else [tool for own in self.specialists.values() for tool in own]
         if names is None:
             return tools

@@ -330,7 +330,7 @@ class Flows:
                 reaching[argument] |= bound.get(argument, unpacked.union(*positional[star:]))
         else:
             reaching[None] |= everything
-        return CLEAN if site.name == "ask" and not site.tool else everything | self._sources_of(site)
+        return CLEAN if site.form and site.form.trusted else everything | self._sources_of(site)
 
     def _run_code(self, operands: Iterable[ast.AST], given: Sources) -> Sources:
         """What the lambdas, generators and tools among the operands may give, if they are called with the rest."""

@@ -13,7 +13,6 @@ from surefoot.errors import SurefootError
 from surefoot.journal.skills import skill_kinds
 from surefoot.plan import library
 from surefoot.plan.problems import Problem
-from surefoot.plan.sites import RESERVED
 from surefoot.run import Run
 from surefoot.skills import cache, files
 from surefoot.skills.calling import saved
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     from surefoot.runtime import Runtime
 
 _NAME = re.compile(r"[^\W\d][\w-]{0,63}")
-_TAKEN = {*RESERVED, *library.BUILTINS, *library.EXCEPTIONS, *library.MODULES, *library.UNQUALIFIED}
+_TAKEN = {*library.BUILTINS, *library.EXCEPTIONS, *library.MODULES, *library.UNQUALIFIED}
 _RECENT = 200  # Runs in which suggestions are looked for.
 _LONGEST_RUN = 5000  # Events.
 
@@ -51,7 +50,7 @@ class Skills:
         if isinstance(run, Suggestion):
             return self._keep(replace(run.skill, name=name), overwrite)
         setup, state = self._runtime.setup, self._runtime.load_own(run)
-        skill = skill_of(state, name, setup.limits)
+        skill = skill_of(state, name, setup.limits, setup.vocabulary.steps)
         request = cache.request_key(setup, state.start) if cache.is_written_blind(state) else ""
         return self._keep(replace(skill, _request=request), overwrite)
 
@@ -60,7 +59,7 @@ class Skills:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             form = "a letter, then at most 63 letters, digits, hyphens or underscores"
             raise SurefootError(f"A skill's name is {form}, not {name!r:.80}.")
-        if name in _TAKEN or name.replace("-", "_") in skill.tools:
+        if name in _TAKEN or name in self._runtime.setup.catalog.reserved or name.replace("-", "_") in skill.tools:
             raise SurefootError(f"In a plan, {name!r} already means something else. Give the skill another name.")
         is_free = overwrite or self._find(name) is None
         if not is_free or not self._notes.put(self._kinds[0], name, skill._data(), version=None if overwrite else 0):
@@ -171,4 +170,4 @@ class Skills:
         recent = (each for each in store.runs(_RECENT, statuses=["done"]) if each.seq <= _LONGEST_RUN)
         states = (RunState(store.load(each.id)) for each in recent)
         own = (state for state in states if state.start.memory == scope)
-        return suggestions(own, self._runtime.setup.limits, self.list())
+        return suggestions(own, self._runtime.setup.limits, self._runtime.setup.vocabulary.steps, self.list())

@@ -164,7 +164,7 @@ def _worth_keeping(setup: Setup, state: RunState) -> Skill | None:
     if not called or (setup.acting and any(map(setup.acting.is_action, called))):
         return None  # The answer or the actions came from what the planner was told, which may be otherwise next time.
     try:
-        skill = skill_of(state, "", setup.limits, setup.vocabulary.tools)
+        skill = skill_of(state, "", setup.limits, setup.vocabulary.steps, setup.vocabulary.tools)
     except StoreError:
         raise
     except SurefootError:

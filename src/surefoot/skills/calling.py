@@ -12,7 +12,7 @@ from surefoot.errors import SurefootError
 from surefoot.journal.notes import Note
 from surefoot.journal.skills import skill_notes
 from surefoot.plan.check import Checked
-from surefoot.plan.sites import RESERVED, ToolScope
+from surefoot.plan.sites import ToolScope
 from surefoot.skills.skill import Skill
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.schema import Expected
@@ -33,7 +33,7 @@ def as_tools(notes: list[Note], setup: Setup) -> tuple[Catalog, ToolScope]:
         for skill in waiting
         if not (checked := skill._checked(setup.vocabulary, setup.limits)).problems
     ]:
-        catalog = Catalog([*setup.catalog, *ready], RESERVED)
+        catalog = Catalog([*setup.catalog, *ready], setup.catalog.reserved)
         own = catalog.only(tool.name for tool in (*setup.vocabulary.tools, *ready))
         setup = replace(setup, catalog=catalog, vocabulary=replace(setup.vocabulary, tools=own))
         waiting = [skill for skill in waiting if not catalog.named(skill.name)]

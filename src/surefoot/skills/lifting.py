@@ -10,8 +10,9 @@ from itertools import islice
 from typing import Any
 
 from surefoot.engine.state import RunState
-from surefoot.engine.tool_snapshot import noted_catalog
+from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.limits import Limits
+from surefoot.plan.sites import StepForms
 from surefoot.skills import trees
 from surefoot.skills.merging import merged
 from surefoot.skills.normalize import is_code, is_id, wording_of
@@ -30,9 +31,9 @@ _IN_SQL = re.compile(r"'((?:[^']|'')*)'")
 _BEFORE_AMOUNT = re.compile(r"(?:[<>=]|limit|between)\s*$", re.IGNORECASE)
 
 
-def skill_of(state: RunState, name: str, limits: Limits, tools: Catalog | None = None) -> Skill:
+def skill_of(state: RunState, name: str, limits: Limits, steps: StepForms, tools: Catalog | None = None) -> Skill:
     """It needs only the journal. With the `tools` themselves, more can be told of which values stand alone."""
-    found, catalog = merged(state, limits), noted_catalog(state) if tools is None else tools
+    found, catalog = merged(state, limits, steps), noted_scope(state, steps).tools if tools is None else tools
     body = trees.titled(found.text, limits)
     trees.name_arguments(body, catalog)
     read = trees.names_read(body)
@@ -80,6 +81,7 @@ class _Lifter:
         self._uses = Uses(body, catalog)
         self._literals = self._uses.literals()
         self._namer = trees.Namer([text, *state.start.inputs], catalog)
+        self._special = trees.special_names(catalog)
         self._taken_words: set[int] = set()
         self._taken_text: defaultdict[ast.Constant, set[int]] = defaultdict(set)
 
@@ -258,7 +260,7 @@ class _Lifter:
                     binds = (
                         node for node in same if not isinstance(getattr(node, "ctx", node), ast.Load | ast.keyword)
                     )
-                    if list(binds) == [target] and name not in trees.TAKEN:
+                    if list(binds) == [target] and name not in self._special:
                         self._body.remove(statement)
                         return name
         return ""

@@ -10,7 +10,7 @@ from surefoot.engine.failures import StepError
 from surefoot.engine.jobs import SETTLED, outcome_of
 from surefoot.engine.replay import Timeline, first_scope
 from surefoot.engine.state import PEOPLE, PlanRecord, RunState, StepRecord
-from surefoot.engine.tool_snapshot import noted_catalog
+from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
@@ -20,7 +20,7 @@ from surefoot.plan.control import always_leaves, blocks, ending_of, statements
 from surefoot.plan.library import EXCEPTIONS
 from surefoot.plan.parse import bound_names, dotted, walk
 from surefoot.plan.program import Place, Program
-from surefoot.plan.sites import ToolScope
+from surefoot.plan.sites import StepForms, ToolScope
 from surefoot.skills import trees
 from surefoot.skills.copies import Copies, NotRepeatable
 from surefoot.values.codec import plain, same
@@ -33,7 +33,7 @@ class Merged:
     cautions: list[str]  # Where it holds only for the data that the planner saw.
 
 
-def merged(state: RunState, limits: Limits) -> Merged:
+def merged(state: RunState, limits: Limits, steps: StepForms) -> Merged:
     """Raises SurefootError unless the run is done, and the plan gives its answer and its changes from its journal."""
     if state.finish is None or state.finish.status != "done" or state.undoing:
         how = {"failed": "failed", "cancelled": "was cancelled"}.get(state.status, f"is still {state.status}")
@@ -44,14 +44,15 @@ def merged(state: RunState, limits: Limits) -> Merged:
     if len(plans) == 1:
         return Merged(trees.written(trees.titled(plans[0].accepted.text, limits)), [])
     why = "together they do not give its answer and its changes, each once"
+    scope = noted_scope(state, steps)
     # A plan that starts afresh may stand alone, where the plans before it would repeat its changes.
     for first in (index for index, plan in enumerate(plans) if not plan.accepted.patches):
         try:
-            found = _Merger(state, limits, plans).merge(first)
+            found = _Merger(state, scope, limits, plans).merge(first)
         except NotRepeatable as error:
             why = str(error)
             break
-        if _gives_the_same(found.text, state, limits):
+        if _gives_the_same(found.text, state, scope, limits):
             return found
     raise SurefootError(
         f"The plans of run {state.id} cannot be made into one: {why}. Run the goal again, and save that."
@@ -59,11 +60,12 @@ def merged(state: RunState, limits: Limits) -> Merged:
 
 
 class _Merger:
-    def __init__(self, state: RunState, limits: Limits, plans: list[PlanRecord]) -> None:
+    def __init__(self, state: RunState, scope: ToolScope, limits: Limits, plans: list[PlanRecord]) -> None:
         self._state = state
         self._limits = limits
         self._plans = plans
-        self._catalog = noted_catalog(state)
+        self._scope = scope
+        self._catalog = scope.tools
         self._bodies = {plan.accepted.number: trees.titled(plan.accepted.text, limits) for plan in plans}
         self._places = {
             (number, each.lineno, each.col_offset): each
@@ -105,7 +107,7 @@ class _Merger:
         """Of each plan but the last, with the names that the next one found."""
         so_far = copy(self._state)
         so_far.plans = defaultdict(list)
-        timeline = Timeline(so_far, "", ToolScope(self._catalog), self._limits, so_far.start.inputs, strict=False)
+        timeline = Timeline(so_far, "", self._scope, self._limits, so_far.start.inputs, strict=False)
         for plan in self._plans[:-1]:
             so_far.plans[""].append(plan)
             end = timeline.catch_up()
@@ -207,10 +209,13 @@ def _drop_unreachable(body: list[ast.stmt]) -> None:
         del block[next((index + 1 for index, each in enumerate(block) if always_leaves([each])), len(block)) :]
 
 
-def _gives_the_same(text: str, state: RunState, limits: Limits) -> bool:
+def _gives_the_same(text: str, state: RunState, scope: ToolScope, limits: Limits) -> bool:
     """Whether the plan, given the outcomes that the run had, makes its changes and comes to its answer."""
-    checked = check(text, ToolScope(noted_catalog(state)), limits, CheckContext(names=state.start.inputs))
-    if any(problem.code not in ("no-world", "unknown-specialist", "unknown-tool") for problem in checked.problems):
+    checked = check(text, scope, limits, CheckContext(names=state.start.inputs))
+    if any(
+        problem.code not in ("no-world", "bad-goal", "unknown-specialist", "unknown-tool")
+        for problem in checked.problems
+    ):
         return False
     outcomes: defaultdict[Hashable, deque[StepRecord]] = defaultdict(deque)
     for step in state.steps.values():

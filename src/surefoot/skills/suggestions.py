@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from surefoot.engine.state import RunState
-from surefoot.engine.tool_snapshot import noted_catalog
+from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.errors import StoreError, SurefootError
 from surefoot.limits import Limits
 from surefoot.plan.control import block_exits
 from surefoot.plan.parse import bound_names
+from surefoot.plan.sites import StepForms
 from surefoot.skills import trees
 from surefoot.skills.lifting import skill_of
 from surefoot.skills.skill import Parameter, Skill
@@ -42,11 +43,13 @@ class _Piece:
     literals: list[ast.Constant] = field(default_factory=list)
 
 
-def suggestions(states: Iterable[RunState], limits: Limits, existing: Sequence[Skill]) -> list[Suggestion]:
+def suggestions(
+    states: Iterable[RunState], limits: Limits, steps: StepForms, existing: Sequence[Skill]
+) -> list[Suggestion]:
     """Those that would have saved the most first. A part is left out if all its runs share a larger one."""
     groups: defaultdict[str, dict[str, _Piece]] = defaultdict(dict)
     for state in states:
-        for piece in _pieces(state, limits):
+        for piece in _pieces(state, limits, steps):
             groups[_shape(piece)].setdefault(state.id, piece)
     recurring = [(shape, pieces) for shape, pieces in groups.items() if len(pieces) > 1]
     found: list[tuple[Suggestion, dict[str, _Piece]]] = []
@@ -61,16 +64,16 @@ def suggestions(states: Iterable[RunState], limits: Limits, existing: Sequence[S
     return sorted(new, key=lambda each: -len(each.runs) * each.skill.plan.count("\n"))
 
 
-def _pieces(state: RunState, limits: Limits) -> Iterator[_Piece]:
+def _pieces(state: RunState, limits: Limits, steps: StepForms) -> Iterator[_Piece]:
     if state.start.recalled.get("by") == "skill":
         return
     try:
-        skill = skill_of(state, "", limits)
+        skill = skill_of(state, "", limits, steps)
     except StoreError:
         raise
     except SurefootError:
         return
-    catalog, body = noted_catalog(state), trees.statements_of(skill.plan)
+    catalog, body = noted_scope(state, steps).tools, trees.statements_of(skill.plan)
     if not skill.tools or len(body) > _LONGEST_PLAN:
         return
     yield _Piece(skill, body, catalog, range(len(body)), True)

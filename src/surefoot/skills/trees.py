@@ -10,13 +10,12 @@ from surefoot.limits import Limits
 from surefoot.plan import library
 from surefoot.plan.control import blocks
 from surefoot.plan.parse import children, dotted, parse, walk
-from surefoot.plan.sites import RESERVED
+from surefoot.plan.sites import ENDINGS
 from surefoot.tools.catalog import Catalog, bind
 from surefoot.tools.names import identifier
 from surefoot.tools.tool import Tool
 
 COMMON = (0, 1, 2, 100)  # Numbers that a plan may hold for reasons of its own.
-TAKEN = {*RESERVED, *library.BUILTINS, *library.MODULES, *library.UNQUALIFIED, "after", "dry_run", "returns"}
 _PROSE = re.compile(r"subject|body|message|msg|text|title|note|comment|content|summary|description|reason|reply")
 _SQL = re.compile(r"\s*\(*(select|with|from|insert|update|delete)\s", re.IGNORECASE)
 _SQL_CLAUSE = re.compile(r"(?is)\b(?:where|set|having)\s.*(?:[=<>]|like\s+'|\bin\s*\()|\bvalues\s*\(")
@@ -117,14 +116,19 @@ def tool_of(call: ast.Call, catalog: Catalog) -> Tool | None:
 
 def takes_steps(nodes: Iterable[ast.AST], catalog: Catalog) -> bool:
     called = (dotted(node.func) or "" for node in nodes if isinstance(node, ast.Call))
-    return any(catalog.get(name) or name in RESERVED - {"answer", "replan", "give_up", "carry_on"} for name in called)
+    return any(catalog.get(name) or (name in catalog.reserved and name not in ENDINGS) for name in called)
+
+
+def special_names(catalog: Catalog) -> set[str]:
+    """The names that a skill's parameter may not have, as a plan or a run gives them a meaning."""
+    return {*catalog.reserved, *library.BUILTINS, *library.MODULES, *library.UNQUALIFIED, "after", "dry_run", "returns"}
 
 
 class Namer:
     """Gives names that none of these texts has."""
 
     def __init__(self, texts: Iterable[str], catalog: Catalog) -> None:
-        self._taken = TAKEN | {spelling.partition(".")[0] for spelling in catalog.spellings}
+        self._taken = special_names(catalog) | {spelling.partition(".")[0] for spelling in catalog.spellings}
         for node in (node for text in texts for node in walk(ast.parse(text))):
             if isinstance(node, ast.Name | ast.arg | ast.alias | ast.ExceptHandler):
                 self._taken |= {getattr(node, field, None) or "" for field in ("id", "arg", "name", "asname")}
@@ -257,11 +261,11 @@ class Uses:
             yield Use("message")
         elif called == "answer":
             yield Use("answer", is_whole=whole)
-        elif called in RESERVED and node in (named.get("returns"), named.get("to"), named.get("tools")):
+        elif called in self._catalog.reserved and node in (named.get("returns"), named.get("to"), named.get("tools")):
             yield Use("form")
         elif called in ("think", "delegate", "subplan", "ask"):
             yield Use("prose")
-        elif called in RESERVED:
+        elif called in self._catalog.reserved:
             yield Use("argument", is_whole=False)
         elif (called == "round" and node not in call.args[:1]) or (called in _TAKE_FORMATS and _is_form(call, node)):
             yield Use("form")

@@ -26,14 +26,15 @@ class Catalog:
             if needs_instance(tool.function):
                 raise SurefootError(f"Tool {tool.name!r} is a method. Take it from an instance, not from its class.")
             named[tool.name] = tool
+        self.reserved = reserved  # The names that mean something else in a plan.
         self._spellings = aliases(named, lambda name: dotted_identifier(name, reserved))
         self._wire_names = wire_names(named)
         self._hold(named)
 
     @classmethod
-    def spelled(cls, tools: Mapping[str, Tool]) -> "Catalog":
+    def spelled(cls, tools: Mapping[str, Tool], reserved: Collection[str] = ()) -> "Catalog":
         """Tools under the spellings that they had in some larger catalog."""
-        catalog = cls(tools.values())
+        catalog = cls(tools.values(), reserved)
         catalog._spellings = {tool.name: spelling for spelling, tool in tools.items()}
         catalog._hold(catalog._named)
         return catalog

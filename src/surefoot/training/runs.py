@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
+from surefoot.executors.forms import FORMS
 from surefoot.journal.store import Store
 from surefoot.limits import Limits
 from surefoot.skills.merging import merged
@@ -19,7 +20,7 @@ def examples_from(store: Store) -> Iterator[Example]:
             continue
         try:
             state = RunState(store.load(summary.id))
-            whole = merged(state, Limits()) if _teaches(state) else None
+            whole = merged(state, Limits(), FORMS) if _teaches(state) else None
         except SurefootError:
             continue
         if whole is None or whole.cautions:  # Such a plan has facts in it that were copied from that day's results.

@@ -13,12 +13,13 @@ from operator import or_
 from typing import Any
 
 from surefoot import events as e
+from surefoot.executors.forms import FORMS
 from surefoot.limits import Limits
 from surefoot.plan import library
 from surefoot.plan.control import blocks, ending_of, exits
 from surefoot.plan.parse import Comprehension, Plan, UnknownNode, children, dotted, elements, parse, parts, walk
 from surefoot.plan.problems import Unsound
-from surefoot.plan.sites import BUILT_IN_STEPS, CLOCK_STEP
+from surefoot.plan.sites import CLOCK_STEP
 from surefoot.views.reading import Reading
 
 
@@ -63,7 +64,7 @@ def _place(place: Mapping[str, Any]) -> tuple[int, int, int]:
 class _Outliner:
     def __init__(self, plans: Sequence[e.PlanAccepted], tools: dict[str, str], failed: set[Any]) -> None:
         self.nodes: list[Node] = []
-        self._tools = tools | {name: name for name in BUILT_IN_STEPS}
+        self._tools = tools | {name: name for name in FORMS}
         self._failed = failed
         self._patches: defaultdict[tuple[int, int, int], list[e.PlanAccepted]] = defaultdict(list)
         self._names: ChainMap[str, int] = ChainMap()  # What each name's value comes from.
@@ -266,7 +267,7 @@ class _Outliner:
         if tool is None and isinstance(call.func, ast.Attribute) and call.func.attr in library.CLOCK:
             tool = CLOCK_STEP
         if tool:
-            used = (node for node in given if not (tool == "delegate" and self._lists_tools(node)))
+            used = (node for node in given if not (tool in FORMS and FORMS[tool].tool_list and self._lists_tools(node)))
             return self._add("step", call.lineno, tool, self._source(call), self._values(used))
         functions = [node for node in given if isinstance(node, ast.Lambda) or self._is_mention(node)]
         sources = self._values(node for node in [call.func, *given] if node not in functions)

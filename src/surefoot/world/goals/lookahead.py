@@ -23,6 +23,7 @@ from surefoot.plan.program import Program
 from surefoot.text import counted
 from surefoot.world.acting import Acting
 from surefoot.world.acting.beliefs import Beliefs
+from surefoot.world.acting.checking import with_goal_check
 from surefoot.world.acting.goals import facts_wanted, goal_from
 from surefoot.world.acting.mender import Mend
 from surefoot.world.acting.monitor import Monitor
@@ -136,7 +137,9 @@ class Foresight:
     def __init__(self, setup: Setup, look: Callable[[], Awaitable[State]]) -> None:
         self.early: set[Session] = set()  # Those whose turn has not come.
         self.acting = acting = SharedActing(setup.acting.world, look) if setup.acting else None
-        vocabulary = replace(setup.vocabulary, goal_fault=acting.goal_fault if acting else None)
+        vocabulary = setup.vocabulary
+        if acting:
+            vocabulary = replace(vocabulary, steps=with_goal_check(vocabulary.steps, acting.goal_fault))
         self.setup = replace(
             setup, acting=acting, vocabulary=vocabulary, planner=lambda name: _Patient(setup.planner(name), self)
         )

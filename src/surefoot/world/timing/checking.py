@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from surefoot.errors import SurefootError
 from surefoot.limits import Limits
-from surefoot.plan.calls import Fault, keyword, literal
-from surefoot.plan.sites import Access, ToolScope
+from surefoot.plan.calls import keyword, literal
+from surefoot.plan.sites import Access, Fault, ToolScope
 from surefoot.text import suggest
 from surefoot.tools.catalog import bind
 from surefoot.tools.tool import Tool
@@ -18,19 +18,19 @@ from surefoot.world.timing.schedule import Limit, Schedule
 _UNLIMITED = Limits(steps=10**9, plan_characters=10**12)  # The plan that holds it has passed the agent's own.
 
 
-def access_of_timed(call: ast.Call, vocabulary: ToolScope, faults: list[Fault]) -> Access:
+def check_timed(call: ast.Call, vocabulary: ToolScope) -> tuple[Access, list[Fault]]:
     node = call.args[0] if call.args else keyword(call, "schedule")
     text = literal(node) if node else None
     if not isinstance(text, str) or any(each.arg != "schedule" for each in call.keywords):
-        return Access.of_tools(vocabulary.tools)  # It is checked when the step is reached, before its first call.
+        return Access.of_tools(vocabulary.tools), []  # It is checked when the step is reached, before its first call.
     try:
         schedule = read(text, vocabulary.tools, _UNLIMITED, {})
         Network(schedule, None).earliest()
     except SurefootError as error:
-        faults.append(("inconsistent" if isinstance(error, Inconsistent) else "bad-schedule", str(error)))
-        return Access.of_tools(vocabulary.tools)
+        code = "inconsistent" if isinstance(error, Inconsistent) else "bad-schedule"
+        return Access.of_tools(vocabulary.tools), [(code, str(error))]
     names = {step._tool for step in schedule._steps}
-    return Access.of_tools(tool for tool in vocabulary.tools if tool.name in names)
+    return Access.of_tools(tool for tool in vocabulary.tools if tool.name in names), []
 
 
 def check_rules(rules: object, tools: Iterable[Tool]) -> None:

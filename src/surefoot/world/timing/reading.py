@@ -60,7 +60,7 @@ class _Reader:
 
     def _call(self, node: ast.Call) -> Activity | Schedule:
         name = dotted(node.func) or ""
-        if tool := self._tools.get(name):
+        if tool := self._tools.get(name) or self._tools.named(name):  # A Schedule does not know the spellings.
             return self._with_arguments(self.schedule.add, tool, node.args, node)
         if not isinstance(node.func, ast.Attribute) or (name and name.partition(".")[0] not in self._names):
             raise self._unknown(name or ast.unparse(node.func))

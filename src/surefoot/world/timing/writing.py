@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.plan.sites import RESERVED
 from surefoot.tools.names import dotted_identifier, identifier
 from surefoot.world.timing.schedule import Activity, After, Clause, During, Limit, Schedule
 from surefoot.world.timing.times import seconds
@@ -48,7 +47,7 @@ def _head(activity: Activity) -> str:
     arguments = [f"{identifier(name)}={value!r}" for name, value in activity._arguments.items()]
     if activity._is_rule:
         return f"schedule.every({', '.join([repr(activity._tool), *arguments])})"
-    return f"{dotted_identifier(activity._tool, RESERVED)}({', '.join(arguments)})"
+    return f"{dotted_identifier(activity._tool, ())}({', '.join(arguments)})"
 
 
 def _is_literal(value: Any) -> bool:
