@@ -79,6 +79,11 @@ def test_a_field_is_set_only_by_its_tool_or_by_the_plan(lines, edits):
     assert received.ticket == change.ticket
 
 
+@pytest.mark.parametrize("lines", ["x = {**x, **give()}", "x = x | give()", "x.update(give())"])
+def test_merging_two_records_sets_no_field_that_both_left_unset(lines):
+    assert Relay(Change(name="New")).passed(lines).model_dump(exclude_unset=True) == {"name": "New"}
+
+
 def test_an_answer_is_made_of_built_in_dicts():
     assert type(Relay(Change()).run().answer) is dict
 
@@ -153,6 +158,38 @@ def test_derived_fields_are_kept_and_follow_an_edit():
     assert vars(Relay(basket).passed('x["count"] = 4')) == {"count": 4, "total": 8, "receipt": "r-1", "cashier": "Ada"}
 
 
+@dataclass(frozen=True)
+class Line:
+    count: int
+    total: int = field(init=False, default=0)
+
+    def __post_init__(self):
+        object.__setattr__(self, "total", self.count * 3)
+
+
+class Parcel(BaseModel):
+    count: int
+    _is_bulk: bool = False
+    _label: str = ""
+
+    def model_post_init(self, context):
+        self.weigh()
+
+    def weigh(self):
+        if self.count > 10:
+            self._is_bulk = True
+
+    def send(self):
+        self._label = "sent"
+
+
+def test_a_derived_field_follows_an_edit_back_to_its_default():
+    assert Relay(Line(2)).passed('x["count"] = 0').total == 0
+    (parcel := Parcel(count=20)).send()
+    received = Relay(parcel).passed('x["count"] = 1')
+    assert (received._is_bulk, received._label) == (False, "sent")
+
+
 class Payment(BaseModel):
     cents: int
     note: str = ""
@@ -221,6 +258,29 @@ def test_what_a_model_hides_reaches_the_next_tool_and_no_prompt_or_store(tmp_pat
     assert relay.received == [account(), account().model_copy(update={"user": "bo"})]
     seen = repr([model.prompts, run.to_dict(), run.answer, [each.read_bytes() for each in tmp_path.glob("runs.db*")]])
     assert [each for each in HIDDEN if each in seen] == []
+
+
+def test_secrets_that_print_alike_are_not_taken_for_each_other():
+    class Keys(pydantic.Secret[list[SecretStr]]): ...
+
+    received = [Relay(Keys([SecretStr(key)])).passed().get_secret_value() for key in ("ana's", "bob's")]
+    assert received == [[SecretStr("ana's")], [SecretStr("bob's")]]
+
+
+class Login(BaseModel):
+    user: str
+    pin: str = Field(exclude=True)
+
+    @pydantic.model_validator(mode="after")
+    def is_known(self):
+        if self.user != "ada":
+            raise ValueError("no such user")
+        return self
+
+
+def test_the_error_for_a_refused_edit_does_not_quote_what_the_model_hides():
+    error = Relay([Login(user="ada", pin="pin-7391")], list[Login]).run('x[0]["user"] = "bo"').error
+    assert "no such user" in error and "pin-7391" not in error
 
 
 def test_a_secret_goes_only_where_it_stays_whole_and_hidden():

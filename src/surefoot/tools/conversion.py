@@ -70,7 +70,8 @@ class Converter:
                     return self._by_class.validate(value)
             return self._guarded.validate(value)
         except ValidationError as error:
-            raise Misfit([_fault(each, value) for each in error.errors(include_url=False)[:100]]) from None
+            errors, may_hide = error.errors(include_url=False)[:100], holds(value, Record)
+            raise Misfit([_fault(each, value, may_hide) for each in errors]) from None
         except Exception as error:  # From a validator in the user's type, or for a secret that is lost.
             raise Misfit([Fault((), f"{type(error).__name__}: {error}")]) from error
 
@@ -221,7 +222,8 @@ def _closed(node: Any) -> Any:
     return _behind(lambda v: {key: v[key] for key in v if key not in derived} if isinstance(v, dict) else v, node)
 
 
-def _fault(error: ErrorDetails, value: Any) -> Fault:
+def _fault(error: ErrorDetails, value: Any, may_hide: bool) -> Fault:
+    """A class validates a record together with the fields that it hides, so then the error's input is not quoted."""
     path = []
     for step in error["loc"]:  # It also holds the names of a union's branches, which lead nowhere in the value.
         if (isinstance(value, dict) and step in value) or (
@@ -238,7 +240,7 @@ def _fault(error: ErrorDetails, value: Any) -> Fault:
     choice = kind in _NOT_A_CHOICE
     return Fault(
         tuple(path),
-        f"{reason}, not {preview(error['input'])}" if path else reason,
+        f"{reason}, not {preview(value if may_hide else error['input'])}" if path else reason,
         not_a_choice=choice,
         only_the_type=kind.endswith("_type") or kind in ("enum", "literal_error"),
         advice=suggest(value, re.findall(r"'([^']*)'", reason)) if choice else "",

@@ -4,6 +4,8 @@ A record that the plan left alone is copied field by field, as pickle would: its
 run could change it. One that the plan edited, or that came from another class, is validated.
 """
 
+import dis
+import inspect
 import typing
 from collections.abc import Callable
 from functools import lru_cache
@@ -123,11 +125,28 @@ def validated(cls: Any, record: Record, validate: Callable[[Any], Any], convert:
     for name in (derived & record.keys()) | (hidden.keys() - taken):
         default = default_of(cls, name)
         is_lost = name in hidden and hidden[name].is_lost
-        if (default is VARIES and not is_lost) or equal(getattr(instance, name, default), default):
+        is_untouched = name not in _worked_out(cls) and equal(getattr(instance, name, default), default)
+        if (default is VARIES and not is_lost) or is_untouched:
             hint = (_hints(cls) or {}).get(name, Any)
             value = hidden[name].reveal(f"its attribute {name!r}") if name in hidden else convert(hint, record[name])
             _set(instance, name, value)
     return instance
+
+
+@lru_cache(1024)
+def _worked_out(cls: Any) -> set[Any]:
+    """The attributes that making an instance may assign. Their values cannot tell: a total may come to its default."""
+    validators = getattr(getattr(cls, "__pydantic_decorators__", None), "model_validators", ())
+    methods, assigned = ["__post_init__", "model_post_init", *validators], set()
+    for name in methods:
+        for function in (inspect.unwrap(vars(base).get(name, object)) for base in cls.__mro__):
+            if inspect.isfunction(function):
+                steps = list(dis.get_instructions(function))
+                methods += {*function.__code__.co_names} - {*methods}
+                assigned |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
+                if "__setattr__" in function.__code__.co_names:  # As a frozen class does it.
+                    assigned |= {step.argval for step in steps if step.opname == "LOAD_CONST"}
+    return assigned
 
 
 def _by_alias(cls: Any, fields: dict[Any, Any]) -> dict[Any, Any]:

@@ -44,6 +44,9 @@ class Record(dict[Any, Any]):
     def update(self, /, *others: Any, **named: Any) -> None:
         super().update(given := dict(*others, **named))
         self.origin = self.origin.after_editing(given)
+        if others and isinstance(other := others[0], Record):  # What it had unset is no more set for being copied.
+            unset = (name for name in other.origin.unset if name in other and name not in named)
+            self.origin = self.origin._replace(unset=(*self.origin.unset, *unset))
 
     def copy(self) -> "Record":
         return Record(self, self.origin, self.as_returned)

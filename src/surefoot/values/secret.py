@@ -23,9 +23,9 @@ class Secret:
 
     @classmethod
     def of(cls, value: Any) -> "Secret":
-        """Equal pydantic secrets get equal handles."""
-        is_secret = hasattr(type(value), "get_secret_value")
-        content = ascii((type(value), value.get_secret_value())).encode() if is_secret else os.urandom(16)
+        """Equal secret texts get equal handles. Any other object may have a repr that different ones share."""
+        inner = value.get_secret_value() if hasattr(type(value), "get_secret_value") else None
+        content = ascii((type(value), inner)).encode() if type(inner) in (str, bytes, int) else os.urandom(16)
         id = hmac.digest(_KEY, content, "sha256")[:16].hex()
         _recent.append(secret := _live.setdefault(id, cls(id, value)))
         return secret
