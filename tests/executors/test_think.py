@@ -31,6 +31,8 @@ def no_planner(monkeypatch):
         ("list[str]", 'Here they are:\n```json\n["a"]\n```\nEnjoy [sic].', ["a"]),
         ("list[str]", "They are: ['a', 'b'].", ["a", "b"]),
         ('{"age": int}', '{"age": 3}', {"age": 3}),
+        ("dict[str, list[str]]", r"{'\ud83d\ude00': ['a\ud83d\ude00']}", {"😀": ["a😀"]}),
+        ("str", "a\ud83d\ude00", "a😀"),
     ],
 )
 def test_a_reply_is_read_as_its_type(returns, reply, value):

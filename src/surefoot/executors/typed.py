@@ -13,9 +13,10 @@ from surefoot.models.base import Completion, Model, ModelError
 from surefoot.models.prompting import Room, paragraphs, without_reasoning
 from surefoot.plan.returns import ANSWER
 from surefoot.tools.schema import Expected
-from surefoot.values.codec import plain
+from surefoot.values.codec import joined, plain
 from surefoot.values.image import Image
 from surefoot.values.preview import clip, preview
+from surefoot.values.records import mapped
 
 ATTEMPTS = 3
 MOST_IMAGES = 20  # In one request.
@@ -85,7 +86,7 @@ def read_value(reply: Completion, expected: Expected | None) -> Any:
     """Raises ValueError, with a reason that the model can act on."""
     if reply.cut_off:
         raise ValueError("The reply was cut off, so it must be shorter.")
-    text = without_reasoning(reply.text).strip()
+    text = joined(without_reasoning(reply.text).strip())  # A stream may have split a pair.
     if expected is None:
         return text
     errors = []
@@ -107,7 +108,12 @@ def _readings(text: str) -> Iterator[Any]:
             yield json.loads(piece)
             continue
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            yield plain(ast.literal_eval(piece.strip()))
+            yield _with_pairs_joined(plain(ast.literal_eval(piece.strip())))
     if (word := text.lower().rstrip(".")) in _WORDS:
         yield _WORDS[word]
     yield text
+
+
+def _with_pairs_joined(value: Any) -> Any:
+    """Unlike JSON, Python reads an escaped surrogate pair as two characters."""
+    return joined(value) if isinstance(value, str) else mapped(value, _with_pairs_joined)
