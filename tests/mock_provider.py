@@ -401,11 +401,13 @@ class MockProvider:
         """The reply to a question about the model, which is no part of the script."""
         if path == "/api/generate":
             self._loaded = [{"name": f"{body['model']}:latest", "context_length": self.window}]
+        base = self.name.removesuffix("-lora")
+        cards = [{"id": base, "max_model_len": self.window, "parent": None}, {"id": f"{base}-lora", "parent": base}]
         answers = {
             "/api/generate": {"done": True, "done_reason": "load"},
             "/api/ps": {"models": [{"name": "another:8b", "context_length": 262_144}, *self._loaded]},
             "/api/show": {"model_info": {"general.architecture": "mock", "mock.context_length": 131_072}},
-            "/v1/models": {"data": [{"id": self.name, "max_model_len": self.window}]},
+            "/v1/models": {"data": cards},
         }
         return answers.get(path) if self.window else None
 

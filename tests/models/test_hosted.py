@@ -208,6 +208,20 @@ def test_a_server_that_lacks_the_field_store_is_sent_it_once(refusal):
     assert ["store" in request.body for request in provider.requests] == [True, False, False]
 
 
+def test_one_fallback_that_lacks_the_field_store_does_not_turn_storage_on_at_another():
+    from pydantic_ai.models.fallback import FallbackModel
+
+    async def twice(model):
+        with pytest.raises(ModelError):
+            await model.complete(HELLO)
+        return (await model.complete(HELLO)).text
+
+    lacking = MockProvider("openai-chat", lambda _: Fail(400, "Unknown parameter: store"))
+    with lacking, MockProvider("openai", [Fail(503), "ok"]) as openai:
+        assert asyncio.run(twice(HostedModel(FallbackModel(users_own(lacking), users_own(openai))))) == "ok"
+    assert [request.body.get("store") for request in openai.requests] == [False, False]
+
+
 def test_no_other_refusal_turns_storage_on():
     refusal = Fail(400, "Item 'rs_1' not found. Items are not persisted when `store` is set to false.")
     with MockProvider("openai", [refusal, "ok"]) as provider:
@@ -330,6 +344,7 @@ def test_a_failed_attempt_says_what_it_may_have_been_billed(wire):
         ("ollama", "qwen3", None, "50000", 50_000),
         ("ollama", "qwen3:480b-cloud", 4096, "", 131_072),
         ("vllm", "qwen3", 16_384, "", 16_384),
+        ("vllm", "qwen3-lora", 16_384, "", 16_384),
         ("vllm", "qwen3", None, "", Model.window),
         ("openai-chat", "qwen3", None, "", Model.window),
         ("openai-chat", "qwen3", None, "50000", 50_000),

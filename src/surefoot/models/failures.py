@@ -119,8 +119,8 @@ class Diagnosis:
 
 def refuses_store(error: BaseException) -> bool:
     """Whether a server that is only compatible with OpenAI's has turned down the field `store` as one it lacks."""
-    if isinstance(error, BaseExceptionGroup):
-        return any(map(refuses_store, error.exceptions))
+    if isinstance(error, BaseExceptionGroup):  # Fallbacks share their settings, and one of them may be OpenAI.
+        return all(map(refuses_store, error.exceptions))
     body = str(getattr(error, "body", ""))
     return _status(error) in (400, 422) and bool(re.search(r"\bstore\b", body) and _UNKNOWN_FIELD.search(body))
 

@@ -43,8 +43,9 @@ def _served(system: str, name: str, access: Access, assumed: int | None) -> int 
             return _at_ollama(server, name) or assumed or OLLAMA_LEAST
     if system == "vllm":
         with _server(f"{system}:{name}", access) as server:
-            cards = _records(_json(server.get("v1/models")).get("data"))
-            return next((_count(card.get("max_model_len")) for card in cards if card.get("id") == name), None)
+            cards = {str(card.get("id")): card for card in _records(_json(server.get("v1/models")).get("data"))}
+        base = cards.get(name, {}).get("parent") or name  # A LoRA adapter has the length of its base model.
+        return _count(cards.get(str(base), {}).get("max_model_len"))
     return None
 
 
