@@ -175,7 +175,7 @@ class Agent:
         self, goal: str | None, plan: str | None, returns: Any, after: str | Run | None, dry_run: bool, watcher: Watcher
     ) -> Run:
         expected = None if returns is None else Expected.of(returns)
-        session = self._runtime.begin(goal, plan, watcher, expected=expected, after=after, dry_run=dry_run)
+        session = await self._runtime.abegin(goal, plan, watcher, expected=expected, after=after, dry_run=dry_run)
         return await self._runtime.advance(session, expected)
 
     def as_tool(

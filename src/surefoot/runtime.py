@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from surefoot import events as e
@@ -94,17 +95,35 @@ class Runtime:
     # Taking a run
 
     def begin(
+        self, goal: str | None, plan: str | None, watcher: Watcher, key: str | None = None, **options: Any
+    ) -> Session:
+        return runner.begin(self.setup, _new_id(), self._opening(goal, plan, **options), watcher, key, self._announce)
+
+    async def abegin(
         self,
         goal: str | None,
         plan: str | None,
         watcher: Watcher,
+        key: str | None = None,
+        admit: Callable[[], None] = lambda: None,
+        **options: Any,
+    ) -> Session:
+        """As `begin`, but the plan cache, which asks tools for briefings, is read in a thread. `admit` may refuse."""
+        opening = partial(self._opening, goal, plan, **options)
+        events = await asyncio.to_thread(opening) if self.setup.memory and plan is None else opening()
+        admit()
+        return runner.begin(self.setup, _new_id(), events, watcher, key, self._announce)
+
+    def _opening(
+        self,
+        goal: str | None,
+        plan: str | None,
         *,
         expected: Expected | None = None,
         after: str | Run | None = None,
         dry_run: bool = False,
-        key: str | None = None,
         prepare: Callable[[e.RunStarted], None] | None = None,
-    ) -> Session:
+    ) -> list[e.Event]:
         setup = self.setup
         is_text = isinstance(goal, str | None) and isinstance(plan, str | None)
         if not is_text or (plan is None and not (goal or "").strip()):
@@ -129,12 +148,11 @@ class Runtime:
         )
         if prepare:
             prepare(started)
-        events: list[e.Event] = [started]
         if setup.memory or started.strategy == "auto":
             from surefoot.skills.choosing import opening
 
-            events = opening(setup.with_skills(), started)
-        return runner.begin(setup, _new_id(), events, watcher, key, self._announce)
+            return opening(setup.with_skills(), started)
+        return [started]
 
     def begin_fork(self, run_id: str, step_id: str, watcher: Watcher) -> Session:
         if not isinstance(step_id, str):

@@ -1,5 +1,7 @@
 """The plan cache, and `strategy="auto"`."""
 
+import asyncio
+
 import pytest
 
 from surefoot import Agent, Approve, Critic, Deny, Edit, Memory, tool
@@ -268,6 +270,13 @@ class TestChanges:
         assert [self.author(goal, tools=tools) for goal in goals] == ["cache", "cache", "plan"]
         self.listing = "b.log"
         assert [self.author(goal, tools=tools) for goal in goals] == ["plan", "cache", "plan"]
+
+    def test_a_briefing_is_compared_off_the_event_loop(self):
+        loops = []
+        tools = [tool(look, briefing=lambda goal: loops.append(asyncio._get_running_loop()) or "a.log")]
+        self.first("Read the oldest", 'answer(look("a.log"))', tools=tools)
+        loops.clear()
+        assert (self.author("Read the oldest", tools=tools), loops) == ("cache", [None])
 
     def test_a_plan_may_hold_a_remembered_fact_only_while_that_is_remembered(self):
         memory = self.desk.agent(memory="ana").memory

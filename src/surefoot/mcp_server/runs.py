@@ -54,8 +54,10 @@ class Runs:
         after = self.own(after) if after else None
         if plan is not None and (problems := await asyncio.to_thread(self.runtime.problems, plan, after)):
             raise SurefootError("\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)]))
-        self._require_room()
-        self._advancer.take(session := self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run))
+        session = await self.runtime.abegin(
+            goal, plan, Watcher(), admit=self._require_room, after=after, dry_run=dry_run
+        )
+        self._advancer.take(session)
         return session.state.id
 
     def _require_room(self) -> None:

@@ -53,9 +53,10 @@ class Service:
         while not (earlier := key and self.store.keyed(key)):
             if plan is not None and (problems := await asyncio.to_thread(runtime.problems, plan, after)):
                 raise Unsound(problems)
-            self._require_room()
             with suppress(KeyTaken):
-                session = runtime.begin(goal, plan, Ringer(self.followers), after=after, dry_run=dry_run, key=key)
+                session = await runtime.abegin(
+                    goal, plan, Ringer(self.followers), key, self._require_room, after=after, dry_run=dry_run
+                )
                 self.advancer.take(session)
                 return session.state.id, True
         start = RunState(self.store.load(earlier, limit=1)).start
