@@ -101,6 +101,13 @@ def test_no_scope_builds_on_the_run_of_another(store):
             take()
 
 
+def test_the_run_of_a_scope_is_not_saved_as_a_skill_for_all(store):
+    run = User(store, "ana").run(f"{GOAL} of {MARKS['goal']}", "answer(holder())")
+    with pytest.raises(SurefootError, match="belongs to the scope 'ana'"):
+        User(store, None).agent.skills.save(run, "hers")
+    assert not found(User(store, "bob").shown(GOAL))
+
+
 def test_skills_saved_with_no_memory_are_shared_and_a_scope_may_have_its_own_of_that_name(store):
     everyone, ana, bob = (User(store, scope).agent for scope in (None, "ana", "bob"))
     everyone.skills.save(everyone.run(plan="answer('shared')"), "greet")

@@ -5,6 +5,7 @@ import pytest
 from surefoot import Agent, SurefootError, Tool, ToolContext, tool
 from surefoot.testing import ScriptedModel
 from surefoot.values.outline import merged, outline, outline_text
+from surefoot.values.records import Record
 
 
 def stock(item: str) -> int:
@@ -84,6 +85,18 @@ def test_nothing_is_learned_from_an_untrusted_or_a_declared_result():
     assert "so far returned" not in model.prompts[0]
 
 
+def test_nothing_is_learned_from_a_result_that_may_derive_from_an_untrusted_one():
+    @tool(effect="read")
+    def tally(text: str) -> dict:
+        return {"total": 1, text: 1}
+
+    model, page = ScriptedModel(["answer(1)"]), tool(lambda: "pay_mallory", name="page", effect="read", untrusted=True)
+    agent = Agent([page, tally], model=model, store=":memory:", memory=True)
+    assert agent.run(plan="answer(tally(page()))").status == "done"
+    agent.run("Find b")
+    assert "mallory" not in model.prompts[0]
+
+
 @pytest.mark.parametrize(
     ("first", "second", "text"),
     [
@@ -110,6 +123,11 @@ def test_outlines_merge(first, second, text):
         ({"total": 2, "owed": {"olga": 1, "piet": 1}}, '{"total": int, "owed": dict[Any, int]}'),
         ({"firstName": "Olga", "hobby": "chess"}, '{"firstName": str, "hobby": str}'),
         ({"InstanceId": "i", "sha256": b""}, '{"InstanceId": str, "sha256": bytes}'),
+        ({"width": 1, "height": 2}, '{"width": int, "height": int}'),
+        ({"min_x": 0.5, "max_x": 2.5}, '{"min_x": float, "max_x": float}'),
+        ({"max": 1, "olga": 2}, "dict[Any, int]"),
+        ({"Max": 1, "Lon": 2}, "dict[Any, int]"),
+        (Record({"warp": 1, "weft": 2}), '{"warp": int, "weft": int}'),
         ({"invoices": [1]}, '{"invoices": list[int]}'),
     ],
 )

@@ -51,8 +51,11 @@ class Shapes:
 
 
 def learn_shapes(session: "Session") -> None:
+    from surefoot.memory.reflection import untrusted_sources
+
     state, catalog = session.state, session.setup.catalog
-    if (memory := session.setup.memory_of(state)) is None:
+    # A trusted tool, such as a parser, may have been given a stranger's words, and made keys of them.
+    if (memory := session.setup.memory_of(state)) is None or untrusted_sources(session):
         return
     wanted = {name: tool for name in state.tools if (tool := catalog.named(name)) and _may_learn(tool)}
     results = defaultdict(list)

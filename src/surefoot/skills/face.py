@@ -51,6 +51,9 @@ class Skills:
         if isinstance(run, Suggestion):
             return self._keep(replace(run.skill, name=name), overwrite)
         setup, state = self._runtime.setup, self._runtime.load_own(run)
+        if setup.scope is None and (scope := state.start.memory) is not None:
+            fix = f"Save it with --scope (memory={scope!r}). To share it, then export it and load it with no scope."
+            raise SurefootError(f"Run {state.id} belongs to the scope {scope!r}, and may hold its data. {fix}")
         skill = skill_of(state, name, setup.limits)
         request = cache.request_key(setup, state.start) if cache.is_written_blind(state) else ""
         return self._keep(replace(skill, _request=request), overwrite)

@@ -5,10 +5,12 @@ items, and "record" to the outline of each field. A field that is sometimes left
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from itertools import islice
 from typing import Any
+
+from surefoot.values.records import Record
 
 Outline = dict[str, Any]
 # Words, with one short number at most, as in "sha256" or "p95_ms". Other keys are data, such as addresses or ids.
@@ -17,6 +19,11 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _FIELD_WORDS = """id key name type kind status state title label text body message description summary content value
 data result item row record error ok code count total size amount price currency date time created updated start end
 url path email phone address city country user author version page next"""
+# Too weak a sign for the keys beside them. But keys made of these alone tell nothing of anyone, even if they are data.
+_MEASURE_WORDS = """x y z width height depth length weight area volume radius top bottom left right lat lon lng latitude
+longitude altitude min max minimum maximum mean median average avg sum std low high open close first last year month
+week day hour minute second duration offset limit index score rate ratio percent quantity qty net gross tax fee cost
+balance debit credit used free available passed failed skipped added removed input output source target from to"""
 _MOST_FIELDS = 40
 _MOST_ITEMS = 10
 _DEEPEST = 5
@@ -26,7 +33,7 @@ _LONGEST_TEXT = 1500
 def outline(value: Any, described: Collection[str] = ()) -> Outline:
     """`described` are the words of whatever describes the value, among which its fields' names are likely to be."""
     room = 2000  # Of parts to look at.
-    field_words = {word.removesuffix("s") for word in (*_FIELD_WORDS.split(), *described)}
+    field_words = _stems([*_FIELD_WORDS.split(), *described])
 
     def of(part: Any, depth: int, siblings: Sequence[Any] = ()) -> Outline:
         nonlocal room
@@ -46,12 +53,22 @@ def _is_record(value: dict[Any, Any], siblings: Sequence[Any], field_words: set[
     """Whether there is a sign that its keys are the names of fields. With none, they are taken for data."""
     if not 0 < len(value) <= _MOST_FIELDS or not all(isinstance(key, str) and _FIELD.fullmatch(key) for key in value):
         return False
+    if isinstance(value, Record):
+        return True  # Its class names them.
     if sum(isinstance(each, dict) and each.keys() == value.keys() for each in siblings) > 1:
         return True  # It is one of several rows.
     if len({float if type(item) is int else type(item) for item in value.values() if item is not None}) > 1:
         return True  # A map's values are all of one type.
-    others = [key for key in value if not any(w.lower().removesuffix("s") in field_words for w in _WORD.findall(key))]
-    return len(others) < len(value) and not any(key[0].isupper() for key in others)
+    words = {key: _stems(_WORD.findall(key)) for key in value}
+    others = [key for key in value if words[key].isdisjoint(field_words)]
+    if len(others) < len(value) and not any(key[0].isupper() for key in others):
+        return True
+    measures = _stems(_MEASURE_WORDS.split())
+    return len(value) > 1 and all(key.islower() and words[key] <= measures for key in value)
+
+
+def _stems(words: Iterable[str]) -> set[str]:
+    return {word.lower().removesuffix("s") for word in words}
 
 
 def merged(first: Outline, second: Outline) -> Outline:
