@@ -19,7 +19,7 @@ def test_each_usual_encoding_gives_the_same_text(data):
     assert decode(data) == TEXT
 
 
-@pytest.mark.parametrize("text", ["", "a", "a line with a stray \0 in it"])
+@pytest.mark.parametrize("text", ["", "a", "a line with a stray \0 in it", "\x1b[0m", "id\x01name"])
 def test_short_and_odd_texts_are_kept(text):
     assert decode(text.encode()) == text
 
@@ -28,6 +28,7 @@ def test_short_and_odd_texts_are_kept(text):
     "data",
     [
         "Zoë Müller\nJosé".encode()[:-1],
+        "Zoë Müller\n".encode() + "José\n".encode("cp1252"),
         "city\nOslo".encode("utf-16")[:-1],
     ],
 )
@@ -43,6 +44,7 @@ def test_text_that_would_be_garbled_is_refused_with_its_line(data):
         ("city\n東京都\n", "shift_jis"),
         ("město\nPlzeň\nČeské Budějovice\n", "cp1250"),
         ("item,price\n" + "pen,5\n" * 50_000 + "ink,£6\n", "cp1252"),
+        ("item,price\n" + "pen,5\n" * 50_000 + "книга,6\n", "cp1251"),
     ],
     ids=lambda value: value[:9],
 )

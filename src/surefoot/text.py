@@ -14,8 +14,7 @@ from surefoot.errors import SurefootError
 __all__ = ["read_text"]
 
 _SAMPLE = 65_536
-_AS_LIKELY = 0.6  # Windows-1252 is much the commonest, so it wins if it comes this near to the best guess.
-_NO_LANGUAGE = 0.01  # Or if the best is no surer than this, as with names from several countries.
+_AS_LIKELY = 0.4  # Windows-1252 is much the commonest, so it wins if it comes this near to the best guess.
 _NEAR = 0.66  # Two letters of three.
 _AS_NEAR = 0.1
 
@@ -72,28 +71,29 @@ def decoded(data: bytes, legacy: str | None = None) -> Decoded:
 
 
 def encoding_of(data: bytes) -> str | None:
-    """None if it is no text at all."""
-    head = data[:_SAMPLE]
+    """None if it is no text at all.
+
+    chardet is not asked about UTF-8, whole or damaged: it takes a log with colours for binary, and one bad byte for
+    another encoding. It is shown only the words with accents, which a table's figures would drown.
+    """
+    evidence = data[:_SAMPLE]
     try:
         data.decode()
-    except UnicodeDecodeError as error:
-        if b"\0" not in head and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            # Only the words with accents: a table's figures would drown them, and the first may be far down.
-            near = data[max(0, error.start - _SAMPLE) : error.start + 4 * _SAMPLE]
-            head = b" ".join(word for word in dict.fromkeys(re.split(rb"[\0-/;]+", near)) if not word.isascii())
-            letters = [letter for letter in head.decode(errors="replace") if not letter.isascii()]
-            if letters.count("\ufffd") < len(letters) / 2:
-                return "utf-8"  # With some damage, which any other reading would spread over the whole text.
-    else:
-        if head.count(0) <= len(head) / 10:  # Exports do leave a stray NUL in text.
+        if evidence.count(0) <= len(evidence) / 10:  # Exports do leave a stray NUL in text.
             return "utf-8"
+    except UnicodeDecodeError as error:
+        if b"\0" not in evidence and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            words = re.split(rb"[\0-/;]+", data[max(0, error.start - _SAMPLE) : error.start + 4 * _SAMPLE])
+            evidence = b" ".join(word for word in dict.fromkeys(words) if not word.isascii())
+            letters = [letter for letter in evidence.decode(errors="replace") if not letter.isascii()]
+            if letters.count("\ufffd") < len(letters) / 2:
+                return "utf-8"
     import chardet
 
     era = chardet.EncodingEra.MODERN_WEB
-    guesses = chardet.detect_all(head, True, encoding_era=era, prefer_superset=True, compat_names=False)
-    best, sureness = guesses[0]["encoding"], guesses[0]["confidence"]
-    western = [guess["confidence"] for guess in guesses if guess["encoding"] == "cp1252"]
-    return "cp1252" if western and (western[0] >= _AS_LIKELY * sureness or sureness < _NO_LANGUAGE) else best
+    guesses = chardet.detect_all(evidence, True, encoding_era=era, prefer_superset=True, compat_names=False)
+    likely = [guess["encoding"] for guess in guesses if guess["confidence"] >= _AS_LIKELY * guesses[0]["confidence"]]
+    return "cp1252" if "cp1252" in likely else likely[0]  # chardet has no option to prefer one.
 
 
 def counted(number: int, noun: str) -> str:
