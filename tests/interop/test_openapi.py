@@ -9,6 +9,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pytest
 
 from surefoot import Agent, Image, Refused, SurefootError, openapi_tools
+from surefoot.engine.calling import Fault
+from surefoot.tools.secrets import Secrets
 from surefoot.tools.signatures import signatures
 
 PETS = """
@@ -315,6 +317,15 @@ def test_a_request_that_cannot_be_built_is_refused(api, name, options):
 def test_a_rate_limit_that_is_sent_as_403_is_waited_out(api, headers, status, requests):
     api.script.append((403, headers, b""))
     assert (api.agent().run(plan='answer(addPet("Rex"))').status, len(api.seen)) == (status, requests)
+
+
+def test_the_wait_of_a_503_is_heeded_before_an_idempotent_call_is_repeated(api):
+    api.script.append((503, {"Retry-After": "7"}, b""))
+    [delete] = openapi_tools(api.file, base_url=api.url, only="delete_pets_name")
+    with pytest.raises(ConnectionError) as caught:
+        asyncio.run(delete(name="Max"))
+    fault = Fault.of(caught.value, delete, Secrets())
+    assert (fault.after, fault.transient, fault.refused, fault.is_retry) == (7, True, False, False)
 
 
 def test_a_change_with_no_body_gives_its_location(api):

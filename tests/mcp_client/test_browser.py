@@ -72,6 +72,11 @@ answer([page, uploaded, browser.take_screenshot()])
     assert "protected" in agent.run(plan="answer(browser.file_upload(['.env']))").error
 
 
+def test_an_error_that_a_page_gives_is_a_value(browser):
+    run = Agent(browser, store=":memory:").run(plan="answer(browser.evaluate('() => ({error: 404})'))")
+    assert run.answer == {"error": 404}
+
+
 def test_only_the_hosts_named_can_be_reached(browser, site):
     by_another_name = site.url.replace("127.0.0.1", "localhost")
     plan = f"""

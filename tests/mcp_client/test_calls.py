@@ -279,6 +279,12 @@ def test_progress_is_shown_and_cancelling_tells_the_server(plain):
     assert agent.run(plan="answer(plain.put())").answer == "put" and len(plain.lines("pids")) == 1
 
 
+def test_the_mark_of_a_secret_in_the_settings_is_not_written_back(plain):
+    agent = plain.agent(env={"DEPOT_KEY": "made-up-secret"})
+    run = agent.run(plan="answer(plain.put(text=plain.about()['env']['DEPOT_KEY']))")
+    assert "[secret DEPOT_KEY], which only stands for a hidden value" in run.error
+
+
 def test_secrets_reach_the_server_and_nothing_else(plain, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "first-secret-value")
     monkeypatch.setenv("OPENAI_API_KEY", "not-for-servers")

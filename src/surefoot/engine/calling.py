@@ -12,6 +12,7 @@ from surefoot.engine.invoking import OwnThread, within_timeout
 from surefoot.errors import Refused, Retry
 from surefoot.tools.arguments import is_async
 from surefoot.tools.context import ToolContext
+from surefoot.tools.errors import ServerError
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain
@@ -47,8 +48,8 @@ class Fault(Exception):
         effect = effect_of(error, tool)
         fault = cls(secrets.describe(error), type_names(error), effect is Effect.IN_DOUBT, is_transient(error))
         fault.refused = effect is Effect.REFUSED
-        if isinstance(error, Retry):
-            fault.is_retry, fault.after = True, error.after
+        if isinstance(error, Retry | ServerError):
+            fault.is_retry, fault.after = isinstance(error, Retry), error.after
         return fault
 
     def __str__(self) -> str:

@@ -19,6 +19,7 @@ _SHORTEST = 4
 _SHORTEST_KEY = 8  # A local server's key is often a plain word, such as "none".
 _LONGEST_ERROR = 4000
 _MARK = re.compile(r"\[secret ([^]]{1,200})]")
+_names: set[str] = set()  # Of all that this process hides: an MCP server's secrets are its own, but its marks travel.
 
 
 class Secrets:
@@ -54,6 +55,7 @@ class Secrets:
         forms = {value, value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1], quote(data, ""), quote_plus(data)}
         forms.add(base64.b64encode(data).decode())
         forms.add(data.decode("latin-1"))  # For finding it in bytes.
+        _names.add(name)
         with self._lock:
             if new := forms - self._marks.keys():
                 self._marks |= dict.fromkeys(new, f"[secret {name}]")
@@ -64,7 +66,7 @@ class Secrets:
         if type(value) in (str, bytes):
             text = value if type(value) is str else value.decode("latin-1")
             found = _MARK.finditer(text) if "[secret " in text else ()
-            return next((mark[0] for mark in found if mark[1] in self.values or mark[1] in os.environ), None)
+            return next((mark[0] for mark in found if mark[1] in _names or mark[1] in os.environ), None)
         if isinstance(value, dict):
             value = [*value, *value.values()]
         parts = value if isinstance(value, list | tuple | set | frozenset) else ()

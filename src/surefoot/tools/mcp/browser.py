@@ -150,6 +150,7 @@ def _adapted(name: str, named: dict[str, Tool], scratch: _Scratch, uploads: Fold
         effect="idempotent" if name == "wait_for" else tool.effect,  # As a read, later reads would not wait for it.
         repeatable=True,
         untrusted=True,
+        failure=False,  # What a page gives, such as {"error": ...}, does not say that nothing was done.
     )
 
 
