@@ -50,7 +50,7 @@ def in_place(desk, _in_place):
         (with_line("Subtotal,,,2010.00,\n"), CLEAN, f"totals, first row {ODD_ROW + 2}"),
         (with_line("") + "Total,,,3000.00,\n", CLEAN, f"totals, first row {ROWS + 2}"),
         (with_line("") + "449985000,,,3000.00,\n", CLEAN, f"totals, first row {ROWS + 2}"),
-        (with_line("1,2024-01-01,\xa0N , 0.50 ,x\n"), (ROWS + 1, 2, 3000.5, CLEAN[3]), ""),
+        (with_line("1,2024-01-01,\xa0N , 0.50 ,x\n1,2024-01-01,S\0,0,x\n"), (ROWS + 2, 2, 3000.5, CLEAN[3]), ""),
         (with_line("1,2024-01-01,N,0.125,x\n"), (ROWS + 1, 2, 3000.125, CLEAN[3]), ""),
         (with_line('1,2024-01-01,N,"1,000.00","two\nlines"\n'), (ROWS + 1, 2, 4000, CLEAN[3]), ""),
         (with_line("1,n/a,N,n/a,x\n"), (ROWS + 1, *CLEAN[1:]), f"'n/a' (first in row {ODD_ROW + 2}) is read as NULL"),

@@ -94,6 +94,7 @@ def test_writing_a_private_key_can_be_undone(desk):
         ("hosts.csv", "user,x\nann,sk-needle-0123456789abcdef\n"),
         ("hosts.csv", "user,x\nann,needle7Hq2Lm9Xz4Tb8Vc1Rd\n"),
         ("hosts.csv", "Exported with token=needle\n\nuser,n\nann,1\nbo,2\n"),
+        ("services.csv", "service,key\nmail,needle\nsms,needles\n"),
         ("owners.json", '{"ghp_needle0123456789abcdef": "ann"}'),
     ],
 )

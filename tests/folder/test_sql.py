@@ -4,6 +4,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import psutil
@@ -71,10 +72,27 @@ def test_a_sum_of_prices_does_not_drift(desk):
         ("SELECT sum(CASE WHEN n = 3 THEN amount * n * 0.955 ELSE amount * n END) FROM t", 0.2595),
         ("SELECT coalesce(sum(amount) * 0.19, sum(amount)) FROM t WHERE amount > 0", 0.057),
         ("SELECT max(x) FROM (SELECT sum(amount) x FROM t UNION SELECT sum(amount) * 0.19 FROM t WHERE n = 3)", 0.057),
+        ("SELECT max(x) FROM (SELECT sum(amount) x FROM t UNION SELECT sum(rate) FROM t)", 0.375),
+        ("WITH a AS (SELECT sum(amount) x FROM t) SELECT max(x) FROM (FROM a UNION SELECT sum(rate) y FROM t)", 0.375),
+        ("SELECT greatest(sum(amount), sum(rate)) FROM t", 0.375),
+        ("SELECT coalesce(sum(amount) FILTER (n > 3), 0.125) FROM t", 0.125),
+        ("SELECT min(if(n = 2, rate, abs(amount * n))) FROM t", 0.125),
+        ("SELECT max(CASE WHEN n = 2 THEN 'EUR ' || amount * n END) FROM t", "EUR -0.6"),
+        ("SELECT max(repeat('x', coalesce(k * 2, k))) FROM (SELECT n AS k FROM t)", "xxxxxx"),
+        ("SELECT greatest(sum(k) * 2, max(k))::VARCHAR FROM (SELECT n AS k FROM t)", "16"),
+        ("SELECT coalesce(max(k), min(k)) FROM (SELECT 'n' || n AS k FROM t)", "n3"),
+        ("SELECT least(sum(amount * 1e-20), avg(amount * 1e-20)) > 0 FROM t WHERE amount > 0", True),
+        ("SELECT sum(amount) FROM t UNION SELECT sum(rate) FROM t ORDER BY sum(amount) DESC LIMIT 1", 0.375),
+        (
+            "WITH RECURSIVE r(v) AS (SELECT max(amount) FROM t UNION SELECT v * 1.05 FROM r WHERE v < 0.205)"
+            " SELECT max(v) FROM r",
+            0.21,
+        ),
+        ("SELECT median(long) FROM t", Decimal("1.000000000000000002")),
     ],
 )
 def test_amounts_are_worked_with_exactly(desk, query, value):
-    desk.put("t.csv", "amount,n\n0.1,3\n0.2,3\n-0.3,2\n")
+    desk.put("t.csv", "amount,n,rate,long\n0.1,3,0.125,\n0.2,3,0.125,\n-0.3,2,0.125,1.000000000000000002\n")
     assert desk.rows(query) == [(value,)]
 
 
@@ -91,6 +109,29 @@ def test_a_time_with_an_offset_has_its_own_day_and_the_order_of_its_instant(desk
     ]
     assert desk.rows("SELECT hour(sent AT TIME ZONE 'UTC') FROM t") == [(4,), (23,)]
     assert 'need "sent_local"' in desk.refusal("sql", "SELECT month(sent) FROM (SELECT sent FROM t)")
+    assert 'need "b_local"' in desk.refusal("sql", "SELECT day(b) FROM (SELECT min(a) b FROM (SELECT sent a FROM t))")
+
+
+@pytest.mark.parametrize(
+    ("value", "result"),
+    [
+        ("extract(epoch FROM lands - t.leaves) / 3600", 7),
+        ("hour(lands - t.leaves)", 7),
+        ("extract(epoch FROM t.leaves) - epoch(t.leaves)", 0),
+        ("strftime(t.leaves, '%H:%M%z')", "03:30+00"),
+        ("hour(t.leaves - INTERVAL 1 HOUR)", 22),
+        ("day(CASE WHEN lands > t.leaves + INTERVAL 10 HOUR THEN lands ELSE t.leaves END)", 31),
+        ("t.leaves < make_date(2024, 4, 1)", True),
+        ("t.leaves < DATE '2024-03-31' + INTERVAL 1 DAY", True),
+        ("t.leaves < due", True),
+        ("t.leaves = u.leaves", True),
+        ("[month(t.leaves), month(u.leaves)]", [3, 4]),
+    ],
+)
+def test_days_go_by_the_clock_and_durations_by_the_instant(desk, value, result):
+    desk.put("t.csv", "leaves,lands\n2024-03-31T23:30:00-04:00,2024-04-01T12:30:00+02:00\n")
+    desk.put("u.csv", "leaves,due\n2024-04-01T03:30:00Z,2024-04-01\n")
+    assert desk.rows(f"SELECT {value} FROM t, u") == [(result,)]
 
 
 def test_a_query_sees_the_latest_write(desk):

@@ -99,7 +99,7 @@ def _studied(warehouse: Warehouse, source: Source, table: Table) -> TableInfo:
     for at, name in enumerate(table.types):
         column = _column(warehouse, table, name, with_values=at < 100)
         is_labelled = after_label or (at and "val" in name.lower() and any(map(labels_credential, first_rows)))
-        if is_settings or is_labelled or names_credential(name) or holds_credential(column.values):
+        if is_settings or is_labelled or names_credential(name, table.types) or holds_credential(column.values):
             column = replace(column, values=(), complete=False, has_nulls=False)
         elif note := table.column_notes.get(name):  # A sample's rows are not numbered as the file's are.
             notes.append(re.sub(r" \(first in row \d+\)| in row \d+", "", note) if table.is_sample else note)

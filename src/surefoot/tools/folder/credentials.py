@@ -20,8 +20,10 @@ _KEY = re.compile(
 _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 
 
-def names_credential(column: str) -> bool:
-    return bool(_NAME.search(_words(column)))
+def names_credential(column: str, columns: Iterable[str]) -> bool:
+    """A bare "key" is one too, unless it is the key to a value."""
+    is_key = _words(column) == "key" and not any("val" in other.lower() for other in columns)
+    return is_key or bool(_NAME.search(_words(column)))
 
 
 def labels_credential(values: Iterable[object]) -> bool:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
 from surefoot.tools.folder.layout import tidy_name
-from surefoot.tools.folder.rewrites import rewrite
+from surefoot.tools.folder.local_times import use_local_times
+from surefoot.tools.folder.rewrites import keep_exact
 from surefoot.tools.folder.syntax import Node, arguments_of, column_of, function_of, nodes
 from surefoot.tools.folder.table import Table
 from surefoot.tools.folder.wording import shown
@@ -56,7 +57,8 @@ class Query:
             node.update(type="BASE_TABLE", alias=alias, catalog_name="", schema_name="main", at_clause=None)
             node.update(table_name=name, qualified_name={"path": ["main", name]})
         self._respell({name.casefold() for table in tables.values() for name in table.types})
-        rewrite(self._root, tables.values())
+        use_local_times(self._root, tables.values())
+        keep_exact(self._root, tables.values())
         self._refuse_false_order({name.casefold(): why for t in tables.values() for name, why in t.doubts.items()})
         return str(cursor.execute("SELECT json_deserialize_sql(?)", [json.dumps(self._tree)]).fetchall()[0][0])
 

@@ -180,6 +180,7 @@ def _trimmed(at: int) -> str:
     cell = f"r{at}"
     is_bare = (
         f"{cell} >= '!' AND strlen({cell}) = length({cell}) AND NOT suffix({cell}, ' ') AND NOT suffix({cell}, chr(9))"
+        f" AND NOT contains({cell}, chr(0))"
     )
     stripped = rf"regexp_replace({cell}, '^[\s\pZ]+|[\s\pZ]+$|\x00', '', 'g')"
     return f"CASE WHEN {is_bare} THEN {cell} ELSE nullif({as_typed(stripped)}, '') END"

@@ -149,9 +149,10 @@ def _explained(error: str, query: str, tables: dict[str, Table]) -> str:
     if columns and (missing := _NO_COLUMN.search(cause)):
         name = missing[1]
         fix = suggest(identifier(name), columns, spell=str, any_case=True)
-        for time_column, local in (pair for table in tables.values() for pair in table.local_times.items()):
-            if name == local:
-                return f"The days and hours of {identifier(time_column)} need {identifier(local)}. Select that too."
+        twins = [identifier(twin) for table in tables.values() for twin in table.local_times.values()]
+        if twins and (time_column := name.rpartition("_local")[0]):
+            needs = f"The days and hours of {identifier(time_column)} need {identifier(name)}"
+            return f"{needs}. Select that too, from {' or '.join(twins)}."
         if "`" in name or (not fix and identifier(name) in query):
             fix += " Text values take single quotes, and names double quotes."
         return f"There is no column {identifier(clipped(name))}.{fix} Columns: {listed(columns, 40)}."

@@ -28,3 +28,14 @@ def function_of(node: Node) -> str:
 
 def arguments_of(node: Node) -> list[Node]:
     return [argument["expression"] for argument in node.get("arguments", [])]
+
+
+def choices_of(node: Node) -> list[Node]:
+    """The expressions of which this one gives one or another, as CASE and coalesce do."""
+    if node.get("class") == "CASE":
+        return [*(check["then_expr"] for check in node["case_checks"]), node["else_expr"]]
+    if node.get("type") == "OPERATOR_COALESCE":
+        return list(node["children"])
+    if function_of(node) == "if":
+        return arguments_of(node)[1:]
+    return arguments_of(node) if function_of(node) in ("greatest", "least", "ifnull", "list_value") else []
