@@ -1,10 +1,14 @@
 import json
 import os
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from support import json_lines, unavailable, until
+
+from surefoot import Agent
+from surefoot.testing import ScriptedModel
 
 SHOP = str(Path(__file__).parents[2] / "examples" / "shop" / "tools.py")
 
@@ -40,6 +44,15 @@ def test_an_export_holds_the_prompt_that_a_hosted_planner_gets_and_makes_no_chan
     assert surefoot.ledger == []
     assert "No example calls broken," in result.err
     assert surefoot("train", "--tools", "tools.py", "--export", "chats.jsonl").is_one_line_error("exists")
+
+
+@pytest.mark.parametrize("scope", [None, "ana"])
+def test_examples_come_from_the_runs_of_one_scope(surefoot, scope):
+    for each in (None, "ana", "bo"):
+        Agent(model=ScriptedModel(["answer(1)"]), store="runs.db", memory=each).run(f"The goal of {each}")
+    flags = ["--tools", SHOP, "--store", "runs.db", "--synthetic", "30", *(["--scope", scope] if scope else [])]
+    assert surefoot("train", "--export", "chats.jsonl", *flags).status == 0
+    assert set(re.findall(r"The goal of (\w+)", Path("chats.jsonl").read_text())) == {str(scope)}
 
 
 def test_bad_input_is_refused_before_any_work(surefoot, base):

@@ -9,6 +9,7 @@ import sys
 from contextlib import asynccontextmanager, suppress
 
 import pytest
+from discarding import MARKER, PLAN, tools_that_read_ahead
 from mcp import Client, StdioServerParameters
 
 from surefoot import Agent, Approve, Budget, ToolContext, tool
@@ -299,3 +300,11 @@ def test_a_client_gets_the_notes_beside_the_answer():
     async def _(client, *_):
         run = await call(client, "run", plan="answer(total())")
         assert (run["answer"], run["notes"]) == (3, ["One row is left out."])
+
+
+def test_a_client_is_not_given_what_was_discarded():
+    @served(*tools_that_read_ahead())
+    async def _(client, agent):
+        run = await call(client, "run", plan=PLAN)
+        later = [await call(client, name, run_id=run["id"]) for name in ("follow", "result")]
+        assert "salary" in str(run["updates"]) and MARKER not in str([run, later])

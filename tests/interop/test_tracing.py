@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from discarding import MARKER, PLAN, tools_that_read_ahead
 from mock_provider import MockProvider, Reply
 from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -145,6 +146,16 @@ def test_a_run_falls_under_its_callers_span_with_replans_subplans_and_retries(fi
     assert (step.attributes["error.type"], [event.name for event in step.events]) == ("KeyError", ["retry"])
     assert plan.attributes["surefoot.plan.ending"] == "failed"
     assert "private words" not in "".join(span.to_json() for span in finished())
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_discarded_step_has_a_span_without_contents(finished, monkeypatch, fails):
+    monkeypatch.setenv(CONTENTS_VARIABLE, "true")
+    Agent(tools_that_read_ahead(fails), store=":memory:").run(plan=PLAN)
+    spans = {span.name: span for span in finished()}
+    assert MARKER not in "".join(span.to_json() for span in finished())
+    assert spans["execute_tool allowed"].attributes["gen_ai.tool.call.result"] == "false"
+    assert spans["execute_tool salary"].end_time <= spans["execute_tool spelled"].start_time
 
 
 def test_parallel_steps_each_keep_their_own_children(finished):

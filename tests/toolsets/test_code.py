@@ -98,6 +98,13 @@ def test_a_search_passes_over_what_is_not_source(code, folder):
     assert "no regular expression" in code.refusal("search_code", "f(")
 
 
+def test_a_search_names_a_file_that_is_too_large_for_it(folder):
+    (folder / "data.sql").write_text("needle\n" * 100)
+    agent = Agent(code_tools(folder, limits=FolderLimits(text_bytes=100)), store=":memory:")
+    run = agent.run(plan='answer(search_code("needle"))')
+    assert (run.answer, run.notes) == ([], ["'data.sql' is over the limit text_bytes, and was not searched"])
+
+
 def test_the_toolsets_share_a_folder_a_diff_and_undo(folder):
     (folder / "a.py").write_text("x = 1\n")
     tools = [*folder_tools(folder), *code_tools(folder), *shell_tools(folder, sandbox=False), *web_tools()]

@@ -132,6 +132,21 @@ def test_keys_settings_and_git_are_shielded(script, folder):
     }
 
 
+@pytest.mark.parametrize("repository", [".", "inner"])
+def test_git_neither_prints_nor_wipes_a_tracked_file_that_is_hidden(script, folder, repository):
+    if not shutil.which("git"):
+        unavailable("git is not installed")
+    for name in (".env", "my api/secrets.json", "app.py"):
+        (file := folder / repository / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("old\n" if name == "app.py" else "needle\n")
+    commit = "git -c user.name=A -c user.email=a@example.test commit -qam Work"
+    subprocess.run(f"git init -q && git add -f . && {commit}", shell=True, cwd=file.parent, check=True)
+    shown = script('cd "$1"; echo new > app.py; git diff; git log -p; git grep --cached need', repository)["stdout"]
+    assert "needle" not in shown and "-old\n+new" in shown
+    ended = script(f'cd "$1"; {commit}; git show --format= --name-only', repository, allow=[".git"])
+    assert ended["stdout"] == "app.py\n"
+
+
 def test_protected_files_that_a_command_makes_are_moved_away(script, folder):
     (folder / ".envrc").symlink_to("elsewhere")
     ended = script("mkdir -p a/.git/hooks; echo x > surefoot.toml; echo x > kept; chmod 500 a; ln -sf kept .envrc")

@@ -239,6 +239,49 @@ def test_a_task_keeps_the_actions_that_change_no_fact():
     assert calls == ["pack", "tell", "tell", "send"]
 
 
+@pytest.mark.parametrize(
+    ("by_road", "made"),
+    [
+        (["charge()", "drive()"], ["charge", "drive"]),
+        (["charge()", "drive()", "charge()"], ["charge", "drive", "charge"]),
+        (["weigh()", "charge()", "drive()"], ["charge"]),
+    ],
+)
+def test_a_task_that_is_solved_afresh_repeats_no_finished_write(by_road, made):
+    real, calls = {"calm": True}, []
+
+    def step(name, **rules):
+        def call():
+            calls.append(name)
+            real["calm"] = False
+
+        return action(**rules)(tool(call, name=name))
+
+    actions = [step("charge"), step("weigh"), step("sail", needs="calm"), step("drive")]
+    methods = [method("ship()", steps=["charge()", "sail()"]), method("ship()", steps=by_road)]
+    world = World(actions, facts=dict(real), methods=methods, observe=lambda: real)
+    run = Agent(world=world, store=":memory:").run(plan='answer(achieve("ship()"))')
+    assert calls == made
+    assert run.status == "done" if "drive" in made else "would repeat what is done: charge()" in run.error
+
+
+def test_a_methods_step_waits_for_the_one_before_it():
+    shipped = []
+
+    @action()
+    async def charge():
+        await asyncio.sleep(0)
+        raise ValueError("the card is declined")
+
+    @action()
+    async def ship():
+        shipped.append(True)
+
+    world = World([charge, ship], methods=[method("sell()", steps=["charge()", "ship()"])])
+    run = Agent(world=world, store=":memory:").run(plan='answer(achieve("sell()"))')
+    assert (run.status, shipped) == ("failed", [])
+
+
 def test_disturbed_runs_reach_their_goals():
     counts = sum(map(trial, range(30)), Counter())
     assert (counts["reached"], counts["model calls"], counts["started against a precondition"]) == (30, 0, 0)

@@ -90,7 +90,7 @@ class Story:
             yield f"    reuses: step {step.source}"
         if step.error:
             yield f"    error:  {step.error}"
-        elif step.finished or step.source:
+        elif (step.finished or step.source) and step.status != "discarded":
             yield f"    result: {preview(step.result, _VALUE)}"
         if step.undo_error:
             yield f"    not undone: {step.undo_error}"

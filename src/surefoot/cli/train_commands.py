@@ -19,7 +19,7 @@ def _number(help: str, least: int = 0) -> Any:
 
 
 @app.command()
-@takes(*o.TOOLS, "store", "instructions", "json")
+@takes(*o.TOOLS, "store", "scope", "instructions", "json")
 def train(
     invocation: "Invocation",
     folder: Annotated[str | None, Argument(metavar="FOLDER", help="Where the model goes.")] = None,

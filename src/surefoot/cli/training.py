@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from surefoot.cli.invocation import Invocation
+from surefoot.cli.invocation import Invocation, memory_of
 from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case, read_cases, refuse
 from surefoot.evals.judging import wilson
@@ -75,8 +75,9 @@ def _sources(invocation: Invocation, wanted: Wanted, stage: Stage) -> trainer.So
     has_runs = "://" in invocation.store or os.path.exists(invocation.store)
     if not has_runs and "store" in invocation.settings() and invocation.store != ":memory:":
         raise SurefootError(f"There is no store at {invocation.store}.")
+    memory = memory_of(invocation.settings())
     return trainer.Sources(
-        runs=examples_from(open_store(invocation.store)) if has_runs else (),
+        runs=examples_from(open_store(invocation.store), memory.scope if memory else None) if has_runs else (),
         given=[each for file in wanted.examples for each in _examples(file)],
         synthetic=wanted.synthetic,
         teacher=resolve(wanted.teacher) if wanted.teacher else None,

@@ -10,6 +10,7 @@ from surefoot import narration
 from surefoot.advancing import InProcess
 from surefoot.agent import Agent
 from surefoot.decisions import Reply
+from surefoot.engine.history import without_discarded
 from surefoot.engine.session import Watcher
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, SurefootError
@@ -95,11 +96,16 @@ class Runs:
         deadline = time.monotonic() + seconds
         while True:
             summary = store.summary(run_id)  # First, so that the events that it speaks of are all read.
-            lines = []
-            for event in await asyncio.to_thread(store.load, run_id, state.seq):
+            reported, lines = state.seq, []
+            events = await asyncio.to_thread(store.load, run_id, reported)
+            if any(isinstance(event, e.StepDropped) for event in events):  # It may take back what is in `told`.
+                events = await asyncio.to_thread(lambda: without_discarded(store.load(run_id)))
+                state, told = RunState([]), []
+            for event in events:
                 state.apply(event)
-                lines += _in_words(event, state) if event.seq > since else []
-            told += lines
+                words = _in_words(event, state) if event.seq > since else []
+                told += words
+                lines += words if event.seq > reported else []
             for line in lines[-_LINES_AT_ONCE:]:
                 await report(line)
             if not (summary.owned or summary.queued) or time.monotonic() >= deadline:

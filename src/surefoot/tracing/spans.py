@@ -5,8 +5,10 @@ that it takes up get new ones under that.
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -28,6 +30,16 @@ _CARRIER = TraceContextTextMapPropagator()
 _FAILED_PLANS = ("failed", "give_up", "stopped", "rejected", "unsound", "repeats")
 
 
+@dataclass
+class _Held:
+    """A span of a step that may yet be discarded. Its contents wait, as an exported span cannot be taken back."""
+
+    step: str
+    contents: Attributes = field(default_factory=dict)
+    error: str | None = None
+    ended: int | None = None
+
+
 class Spans(Trace):
     def __init__(self, state: "RunState", is_new: bool) -> None:
         self._state = state
@@ -36,6 +48,7 @@ class Spans(Trace):
         self._plans: dict[str, Span] = {}  # By scope.
         self._steps: dict[str, Span] = {}
         self._calls: dict[str, Span] = {}
+        self._held: dict[Span, _Held] = {}
         self._caller = trace.get_current_span()
         self._root: Span | None = None
         if is_new:
@@ -65,13 +78,14 @@ class Spans(Trace):
                 yield
         except Exception as error:
             self._fail(span, type(error).__name__, None)  # Its words may yet hold a secret. The run's have them.
-            self._calls.pop(key, span).end()
+            self._end(self._calls.pop(key, span))
             raise
 
     def close(self) -> None:
         for spans in (self._calls, self._steps, self._plans):
             while spans:
-                spans.popitem()[1].end()
+                self._end(spans.popitem()[1])
+        self._release()
         if span := self._root:
             now, before = self._state.usage, self._usage_before
             tokens = now.input_tokens - before.input_tokens, now.output_tokens - before.output_tokens
@@ -117,6 +131,8 @@ class Spans(Trace):
                 "surefoot.step.effect": call.effect,
             }
             span = self._steps[step_id] = self._start("execute_tool", call.tool, self._within(step_id), attributes)
+            if not self._state.steps[step_id].changes:
+                self._hold(span, step_id)
             self._tell(span, lambda: {"gen_ai.tool.call.arguments": c.value(call.arguments)})
             self._tell(span, lambda: {"surefoot.step.title": c.text(call.title)} if call.title else {})
         return self._steps[step_id]
@@ -136,13 +152,46 @@ class Spans(Trace):
         )
 
     def _tell(self, span: Span, contents: Callable[[], Attributes]) -> None:
-        if self._contents and span.is_recording():
+        if held := self._held.get(span):
+            held.contents |= contents()
+        elif self._contents and span.is_recording():
             span.set_attributes(contents())
 
     def _fail(self, span: Span, kind: str, message: str | None) -> None:
         """An error's words often quote values, so they count as contents."""
         span.set_attribute("error.type", kind)
-        span.set_status(StatusCode.ERROR, c.text(message) if message and self._contents else None)
+        words = c.text(message) if message and self._contents else None
+        if held := self._held.get(span):
+            held.error, words = words, None
+        span.set_status(StatusCode.ERROR, words)
+
+    def _hold(self, span: Span, step_id: str) -> None:
+        if self._contents and span.is_recording() and step_id in self._state.steps:
+            self._held[span] = _Held(step_id)
+
+    def _end(self, span: Span) -> None:
+        if held := self._held.get(span):
+            held.ended = time.time_ns()
+        else:
+            span.end()
+
+    def _release(self) -> None:
+        """A step that ran ahead of one which is still open may be discarded after a resume, so it shows nothing."""
+        steps = self._state.steps
+        open_steps = [step for step in steps.values() if step.status in ("running", "retrying", "waiting", "in_doubt")]
+
+        def is_kept(step_id: str) -> bool:
+            step, scope = steps[step_id], _scope(step_id)
+            is_ahead = any(each.call.line < step.call.line for each in open_steps if each.is_in(scope))
+            return step.status != "discarded" and not is_ahead and (not scope or is_kept(scope[:-1]))
+
+        while self._held:
+            span, held = self._held.popitem()
+            if is_kept(held.step):
+                span.set_attributes(held.contents)
+                if held.error:
+                    span.set_status(StatusCode.ERROR, held.error)
+            span.end(held.ended)
 
     # The run
 
@@ -173,8 +222,9 @@ class Spans(Trace):
             parent = self._plans.get("", self._run()) if event.role == "critic" else self._within(event.key)
         attributes = c.model_attributes(event.model) | {"surefoot.role": event.role}
         if earlier := self._calls.get(event.key):  # It was cancelled.
-            earlier.end()
+            self._end(earlier)
         self._calls[event.key] = self._start("chat", attributes["gen_ai.request.model"], parent, attributes)
+        self._hold(self._calls[event.key], _scope(event.key)[:-1])
 
     def _model_delayed(self, event: e.ModelDelayed) -> None:
         if span := self._calls.get(event.key):
@@ -185,7 +235,7 @@ class Spans(Trace):
             span.set_attributes(c.usage(event.input_tokens, event.output_tokens, event.cost))
             span.set_attribute("gen_ai.response.finish_reasons", [c.finish_reason(event)])
             self._tell(span, lambda: c.completion(event))
-            span.end()
+            self._end(span)
 
     # Plans
 
@@ -229,7 +279,7 @@ class Spans(Trace):
         span.set_attributes({"surefoot.status": step.status, "surefoot.step.attempts": step.attempts})
         if step.status in ("failed", "in_doubt"):
             self._fail(span, step.types[0] if step.status == "failed" and step.types else step.status, step.error)
-        self._steps.pop(step.id).end()
+        self._end(self._steps.pop(step.id))
 
     _step_reused = _end_step
 

@@ -12,14 +12,17 @@ from surefoot.training.examples import Example
 _NEWEST = 20_000
 
 
-def examples_from(store: Store) -> Iterator[Example]:
-    """A run that was replanned gives one plan for the whole of it. Each try that the checker refused gives a repair."""
+def examples_from(store: Store, scope: str | None = None) -> Iterator[Example]:
+    """A run that was replanned gives one plan for the whole of it. Each try that the checker refused gives a repair.
+
+    A model can repeat its examples to whoever uses it, so they come from one scope's runs, or from those of none.
+    """
     for summary in store.runs(_NEWEST):
         if summary.status != "done" or not summary.goal.strip():
             continue
         try:
             state = RunState(store.load(summary.id))
-            whole = merged(state, Limits()) if _teaches(state) else None
+            whole = merged(state, Limits()) if state.start.memory == scope and _teaches(state) else None
         except SurefootError:
             continue
         if whole is None or whole.cautions:  # Such a plan has facts in it that were copied from that day's results.

@@ -1,11 +1,13 @@
 """Following runs as they go. A follower reads the journal at its own pace, so a slow one holds up nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from surefoot import events as e
+from surefoot.engine.history import without_discarded
 from surefoot.engine.session import Watcher
 from surefoot.journal.store import Store, Summary
 from surefoot.web.responses import Refusal
@@ -61,8 +63,10 @@ class Followers:
         """The events after this one, and drafts of a plan, until the run has ended or has one of these statuses."""
         draft = None
         async for summary in self.summaries(run_id):
-            while after < summary.seq:
-                for event in self._store.load(run_id, after, _BATCH):
+            is_far_behind = summary.seq - after > _BATCH
+            unseen = partial(self._unseen, run_id, after, summary.seq)
+            for batch in await asyncio.to_thread(unseen) if is_far_behind else unseen():
+                for event in batch:
                     yield event
                     after = event.seq
                 await asyncio.sleep(0)
@@ -70,6 +74,16 @@ class Followers:
                 yield draft
             if summary.status in until or summary.status not in ("running", "waiting"):
                 return
+
+    def _unseen(self, run_id: str, after: int, last: int) -> Iterable[list[e.Event]]:
+        """The events up to `last`, in batches. The journal is held whole only to blank what was discarded."""
+
+        def batches() -> Iterator[list[e.Event]]:
+            return (self._store.load(run_id, start, min(_BATCH, last - start)) for start in range(after, last, _BATCH))
+
+        if any(isinstance(event, e.StepDropped) for batch in batches() for event in batch):
+            return [without_discarded(self._store.load(run_id))[after:last]]
+        return batches()
 
     async def until_still(self, run_id: str, seconds: float) -> None:
         """Until the run has ended or waits for a person, or the time is up."""

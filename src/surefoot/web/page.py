@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 from fastapi.staticfiles import StaticFiles
 
+from surefoot.engine.history import without_discarded
+from surefoot.events import StepDropped, StepReused
 from surefoot.journal.store import Store
 from surefoot.web.api import PREFIX
 from surefoot.web.responses import Json, Refusal
@@ -45,9 +47,14 @@ class _Readings:
         from surefoot.views import Reading
 
         with self._lock:
-            if reading := self._kept.pop(run_id, None):
-                reading.add(self._store.load(run_id, after=reading.seq))
-            self._kept[run_id] = reading = reading or Reading(self._store.load(run_id))
+            reading = self._kept.pop(run_id, None)
+            news = self._store.load(run_id, after=reading.seq) if reading else []
+            # These two can change which of the earlier values may be shown.
+            if reading and not any(isinstance(event, StepDropped | StepReused) for event in news):
+                reading.add(news)
+            else:
+                reading = Reading(without_discarded(self._store.load(run_id)))
+            self._kept[run_id] = reading
             if len(self._kept) > _KEPT_READINGS:
                 self._kept.popitem(last=False)
             yield reading

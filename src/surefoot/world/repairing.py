@@ -9,7 +9,7 @@ from surefoot.world.domain import Domain
 from surefoot.world.solving import GLANCE, checked, solve
 from surefoot.world.solving.hierarchy import Agendas, actions_of
 from surefoot.world.solving.lowering import Unsuited
-from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, SolveStopped, Stopped
+from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
 from surefoot.world.solving.search import Meter, States, TooLarge, best_first
 from surefoot.world.state import State
 from surefoot.world.tasks import Goal
@@ -98,6 +98,17 @@ def _completed(domain: Domain, goal: Goal, kept: list[Action], states: list[Stat
             else:
                 high = middle
     return best
+
+
+def finish_tasks(
+    domain: Domain, start: State, done: Sequence[Action], now: State, goal: Goal, effort: Effort
+) -> Outcome:
+    """The rest of a way of doing the tasks that begins with the actions `done`, which led from `start` to `now`."""
+    try:
+        moves = best_first(Agendas(domain, start, goal, Meter(Allowance(effort), 10 * GLANCE), done, then=now), True)
+    except (TooLarge, SolveStopped):
+        return Stopped("The search reached its limit.", "incomplete")
+    return Impossible("") if moves is None else Solved(tuple(actions_of(moves)[len(done) :]), "search")
 
 
 def _repair_hierarchy(domain: Domain, state: State, goal: Goal, given: list[Action], allowance: Allowance) -> Outcome:

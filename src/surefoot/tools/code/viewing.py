@@ -43,7 +43,7 @@ class Viewer:
             raise SurefootError(f"The pattern is no regular expression: {error}. Try re.escape(text).") from None
         matches: list[Match] = []
         for name, path in self._reader.matching(files):
-            for number, line in enumerate(self._searchable(name, path), 1):
+            for number, line in enumerate(self._searchable(name, path, context), 1):
                 if context.cancelled:
                     raise SurefootError("The search was cancelled.")
                 try:
@@ -72,10 +72,11 @@ class Viewer:
         ]
         return "".join(diffs)
 
-    def _searchable(self, name: str, path: Path) -> Iterator[str]:
+    def _searchable(self, name: str, path: Path, context: ToolContext) -> Iterator[str]:
         """Repositories hold pictures, archives and fixtures in odd encodings, which must not stop a search."""
         try:
             if path.stat().st_size > self._limits.text_bytes:
+                context.note(f"{name!r} is over the limit text_bytes, and was not searched")
                 return
             text = self._reader.text(name, path).text
         except (SurefootError, OSError):

@@ -29,6 +29,15 @@ _SETTINGS = """
 """
 _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _GIT_KEYS = re.compile(rb"(?<=://)[^/@\s]+@|^[ \t]*(?:extraheader|helper|\w*pass\w*|\w*token)[ \t]*=.*", re.I | re.M)
+# To git, a tracked file that is hidden would look emptied, so a diff would print it and a commit would wipe it.
+_GIT_ATTRIBUTES = "/tmp/home/.gitattributes"
+_GIT_SETTINGS = {
+    "GIT_CONFIG_COUNT": "2",
+    "GIT_CONFIG_KEY_0": "core.attributesFile",
+    "GIT_CONFIG_VALUE_0": _GIT_ATTRIBUTES,
+    "GIT_CONFIG_KEY_1": "filter.hidden.clean",
+    "GIT_CONFIG_VALUE_1": "git cat-file blob :%f 2>/dev/null || true",
+}
 _MOST_PROTECTED = 500  # Each takes a mount, and may take an open file.
 
 
@@ -54,7 +63,7 @@ class Sandbox:
         self._program = program
         self._folder = folder
         path = _search_path()
-        self.variables = {"HOME": "/tmp/home", "TMPDIR": "/tmp", "PATH": os.pathsep.join(path)}
+        self.variables = {"HOME": "/tmp/home", "TMPDIR": "/tmp", "PATH": os.pathsep.join(path)} | _GIT_SETTINGS
         self._base = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
         self._base += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--dir", "/tmp/home"]
         self._base += ["--share-net", *_showing("/etc/resolv.conf")] if network else []
@@ -97,7 +106,7 @@ class Sandbox:
                 options += ["--tmpfs", place, "--remount-ro", place]
             else:
                 options += ["--ro-bind-data", handle(_stand_in(path)), place]
-        options += ["--remount-ro", "/"]
+        options += ["--ro-bind-data", handle(_git_attributes(levels)), _GIT_ATTRIBUTES, "--remount-ro", "/"]
         for name, value in env.items():
             options += ["--setenv", name, value]
         # In a file, as any user can see a process's arguments, and these hold the secrets.
@@ -147,6 +156,17 @@ def _stand_in(path: Path) -> bytes:
         with suppress(OSError):
             return _GIT_KEYS.sub(b"", path.read_bytes())
     return b""
+
+
+def _git_attributes(levels: dict[Path, Level]) -> bytes:
+    """Git is to take each hidden file as it is in the index, and to show none of its versions as text."""
+    patterns = set()
+    for path in (path for path, level in levels.items() if level == "hidden" and ".git" not in path.parts):
+        repository = next((parent for parent in path.parents if (parent / ".git").exists()), None)
+        if repository:
+            name = re.sub(rb"[^\w./-]", b"?", os.fsencode(path.relative_to(repository)))
+            patterns.add(b"/" + name + b"/**" * path.is_dir())
+    return b"".join(pattern + b" -diff filter=hidden\n" for pattern in sorted(patterns))
 
 
 def _showing(place: str) -> list[str]:

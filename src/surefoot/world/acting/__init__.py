@@ -85,7 +85,10 @@ class Acting:
         simulated = e.PlanSimulated(scope=plan.accepted.scope, number=plan.accepted.number)
         if simulation.repairable:
             simulated.steps, simulated.actions = simulation.steps, list(map(str, actions))
-            simulated.after = [sorted(earlier) for earlier in deorder(actions, start)]
+            if goal and goal.tasks:  # A method's order binds even where no fact does.
+                simulated.after = [[place - 1] if place else [] for place in range(len(actions))]
+            else:
+                simulated.after = [sorted(earlier) for earlier in deorder(actions, start)]
             simulated.goal = list(goal.texts) if goal else None
         # A mend deals with one failure. If more of the plan is broken, that is mended when it is reached.
         return simulated, None if is_mend or not fault else f"The world model rules it out: {fault}"

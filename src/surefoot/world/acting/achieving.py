@@ -1,16 +1,21 @@
 """The planner of an `achieve` step. After a failure it goes on, mends or solves afresh, whichever first will do."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from surefoot import events as e
 from surefoot.engine.signals import Denied
 from surefoot.engine.situation import NoPlan
+from surefoot.engine.state import StepRecord
 from surefoot.text import counted
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import TRIES, Mend, Mender, expected_table
 from surefoot.world.acting.monitor import lateness
 from surefoot.world.acting.table import Table, fault_in, needed
 from surefoot.world.actions import Action
+from surefoot.world.repairing import finish_tasks
 from surefoot.world.solving import Impossible, Solved
+from surefoot.world.state import State
 from surefoot.world.tasks import Goal
 
 _IDLE_PLANS = 3 * TRIES  # In a row, with no action done.
@@ -64,6 +69,8 @@ async def _bridged(mender: Mender, course: Course, goal: Goal) -> Mend | None:
 async def _afresh(mender: Mender, goal: Goal, about: str, verb: str) -> Mend:
     found = await mender.solve(goal)
     if isinstance(found, Solved):
+        if goal.tasks:
+            found = await _without_repeats(mender, goal, found)
         if fault_in(found.actions, mender.state, goal):
             raise NoPlan("The solver's plan works only if dependent actions overlap, which achieve() does not support.")
         message = f"{verb}: {counted(len(found.actions), 'action')}."
@@ -75,6 +82,29 @@ async def _afresh(mender: Mender, goal: Goal, about: str, verb: str) -> Mend:
         times = f" {len(failures)} times" if len(failures) > 1 else ""
         verdict += f" without {mender.lines([action])[0]}, which failed{times} ({failures[-1].error})"
     raise NoPlan(f"{verdict}. {found.reason}")
+
+
+async def _without_repeats(mender: Mender, goal: Goal, found: Solved) -> Solved:
+    """Tasks are broken down from their top, and only a method's precondition can tell that work is done."""
+    steps = [step for step in mender.run.steps.values() if step.is_in(mender.scope) and step.finished]
+    done = [(step, action) for step in steps if (action := mender.beliefs.action_of(step))]
+    repeats = [action for step, action in done if action in found.actions and _stands(mender, step, action)]
+    if not repeats:
+        return found
+    if first := mender.beliefs.course(mender.scope, 1):
+        domain, actions = mender.world._domain.without(mender.spent), [action for _, action in done]
+        rest = await mender.think(partial(finish_tasks, domain, first.start, actions, mender.state, goal))
+        if isinstance(rest, Solved):
+            return rest
+    calls = ", ".join(mender.lines(list(dict.fromkeys(repeats))))
+    raise NoPlan(f"The only way found to {' and '.join(goal.texts)} would repeat what is done: {calls}.")
+
+
+def _stands(mender: Mender, step: StepRecord, action: Action) -> bool:
+    """Whether it is a write that the world has not been seen to undo."""
+    looks = (each for each in mender.run.world_log if isinstance(each, e.Observed) and each.seq > step.end_seq)
+    moved = {key for look in looks for key in State.from_json([*look.facts, *look.gone]).values}
+    return step.call.effect == "write" and moved.isdisjoint(action.writes(mender.state))
 
 
 def _plan(mender: Mender, actions: Sequence[Action], about: str, message: str, **details: str) -> Mend:

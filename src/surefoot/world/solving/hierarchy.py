@@ -34,6 +34,7 @@ class Agendas:
     """The points that methods and actions lead to.
 
     The plan must begin with `follow`, and if `exactly`, end there. With `parts` it must be broken down as they say.
+    `then` is the state that `follow` is known to have left, in place of the one that it should have.
     """
 
     def __init__(
@@ -45,15 +46,17 @@ class Agendas:
         follow: Sequence[Action] = (),
         exactly: bool = False,
         parts: Decomposition | None = None,
+        then: State | None = None,
     ) -> None:
         self.start, self.meter = Point(state, (Pending((ROOT,), 0, ROOT if parts else None),), 0), meter
         self.furthest = 0  # How much of `follow` some way of breaking the tasks down has explained.
         self._domain, self._goal, self._exactly, self._parts = domain, goal, exactly, parts
+        self._then = then
         self._follow = [(action.name, *action.args) for action in follow]
         self._places: dict[Call, list[int]] = {}
         for place, call in enumerate(self._follow):
             self._places.setdefault(call, []).append(place)
-        self._universe = Universe(lambda: domain.objects(state, goal), meter.spend)
+        self._universe = Universe(lambda: domain.objects(then or state, goal), meter.spend)
         self._methods: dict[str, list[Method]] = {}
         for method in (*domain.methods, *filter(None, [goal.tasks])):
             self._methods.setdefault(method.task.name, []).append(method)
@@ -125,7 +128,8 @@ class Agendas:
                     if not self._is_hopeless(longer := _replaced(agenda, index, pending), followed):
                         yield (index, (method, calls)), Point(state, longer, followed), 0
             elif action := self._action(entry, node):
-                after = Point(action.apply(state), _replaced(agenda, index, ()), min(followed + 1, len(self._follow)))
+                left = (self._then if followed + 1 == len(self._follow) else None) or action.apply(state)
+                after = Point(left, _replaced(agenda, index, ()), min(followed + 1, len(self._follow)))
                 yield (index, action), after, action.cost(state)
 
     def _action(self, entry: Pending, node: Point) -> Action | None:
