@@ -7,8 +7,9 @@ from datetime import timedelta
 import pytest
 from world_timing.workshop import NINE, at
 
-from surefoot import Limits, tool
+from surefoot import Agent, Limits, tool
 from surefoot.testing import ScriptedModel
+from surefoot.world import fast_forward
 from surefoot.world.timing import Schedule
 
 
@@ -192,3 +193,20 @@ def test_simulated_time_stands_still_for_a_sync_tool(shop):
     slow, schedule = tool(lambda: time.sleep(0.02), name="slow"), Schedule(by=1)
     schedule.add(shop.grip, "lid").after(schedule.add(slow))
     assert (shop.run(schedule, slow).status, shop.began) == ("done", {"grip lid": 0})
+
+
+def test_changes_to_one_resource_take_turns():
+    balances = {"ana": 0, "bo": 0}
+
+    @tool(resource="account:{name}")
+    async def credit(name: str, amount: int) -> float:
+        before, began = balances[name], asyncio.get_running_loop().time()
+        await asyncio.sleep(10)
+        balances[name] = before + amount
+        return round(began)
+
+    schedule = Schedule()
+    for name, amount in (("ana", 1), ("ana", 2), ("bo", 4)):
+        schedule.add(credit, name, amount)
+    run = fast_forward(Agent([credit], store=":memory:").arun(plan=schedule.plan()))
+    assert (run.answer, balances) == ([0, 10, 0], {"ana": 3, "bo": 4})

@@ -92,7 +92,8 @@ class Runs:
 
     async def watch(self, run_id: str, since: int, seconds: float, report: Report) -> tuple[RunState, list[str]]:
         """Until the run is still or the time is up. Gives what has happened after event `since`, in words."""
-        store, state, told = self.runtime.store, RunState([]), []
+        store, state = self.runtime.store, RunState([])
+        told: list[str] = []
         deadline = time.monotonic() + seconds
         while True:
             summary = store.summary(run_id)  # First, so that the events that it speaks of are all read.

@@ -1,6 +1,8 @@
 """`timed`: a step that runs a schedule. Its calls are steps of the same run, with every safeguard that those have."""
 
 import asyncio
+from collections import defaultdict
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.steps import drop_open_steps, perform, settle_changes
 from surefoot.evaluator.calls import Outcome
+from surefoot.tools.arguments import resource_of
 from surefoot.world.timing.constraints import Network
 from surefoot.world.timing.keeper import Keeper
 from surefoot.world.timing.network import Inconsistent
@@ -68,6 +71,7 @@ class _Dispatch:
         self._suspended: list[int] = []
         self._outcomes: dict[int, Outcome] = {}
         self._error: BaseException | None = None
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # By resource.
 
     async def results(self) -> list[Any]:
         keeper, steps = self._keeper, self._session.state.steps
@@ -120,8 +124,11 @@ class _Dispatch:
             self._keeper.note(place, record)
 
     async def _fly(self, place: int) -> None:
+        job = self._jobs[place]
         try:
-            outcome = self._outcomes[place] = await perform(self._session, self._jobs[place])
+            resource = resource_of(job.tool, job.arguments) if job.tool and job.tool.effect != "read" else None
+            async with self._turns[resource] if resource else nullcontext():
+                outcome = self._outcomes[place] = await perform(self._session, job)
             if outcome.error:
                 raise outcome.error
             self._note(place)
