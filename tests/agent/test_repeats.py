@@ -107,6 +107,16 @@ def test_a_change_is_kept_across_several_reruns(till):
         ('for x in ["fig", "jam"]:\n    add(x)', 'for x in ["fig", "jam"]:\n    add(x, 2)'),
         ('add("fig")\nadd("jam")', 'if add("nut"):\n    add("fig")'),
         ('shell("pay")\nadd("jam")', 'shell("pay")'),
+        ('for x, n in [("a", 40), ("jam", 9)]:\n    add(x, n)', 'for x, n in [("a", 35), ("jam", 9)]:\n    add(x, n)'),
+        ('for x in ["a", "jam"]:\n    add(x, len(x))', 'for x in ["a", "jam"]:\n    add(x, len(x) + 5)'),
+        ('add("fig")\nreplan("look")', 'add("fig", 2)'),
+        ('mail("ana", "Hello")\nadd("jam")', 'mail("ana", "Hello there")'),
+        (
+            'q = ["fig", "jam", "fig"]\nfor _ in range(len(q)):\n    add(q.pop(0))',
+            "for _ in range(len(q)):\n    add(q.pop(0))",
+        ),
+        ('for t in [think("Greet")]:\n    mail("ana", t)\nreplan("look")', '[mail("ana", t) for t in [think("Hail")]]'),
+        ('up = lambda: add("up")\nup()\nreplan("look")', "n = 1\nup()"),
         ('again(add("fig"))\nadd("jam")', 'add("nut")\nagain(add("fig"))'),
     ],
 )
@@ -114,6 +124,7 @@ def test_any_other_possible_repeat_goes_back_to_its_author_before_any_change(til
     run = till.run(first + END, second + END, 'again(add("fig"))' + END)
     assert (run.status, till.was_asked, till.made[-1]) == ("done", True, "fig")
     assert {step.id[0] for step in run.steps if step.effect == "write"} == {"1", "3"}
+    assert first in till.model.prompts[-1]
 
 
 @pytest.mark.parametrize(
@@ -132,12 +143,38 @@ def test_what_cannot_be_a_repeat_is_made_unasked(till, first, second, made):
     assert (run.status, till.made, till.was_asked) == ("done", made, False)
 
 
+@pytest.mark.parametrize(
+    ("first", "patch"),
+    [
+        ('add("fig")\nadd("jam")\nadd("nut")', 'add("jam")\nadd("nut")'),
+        ('for x in ["fig", "jam", "nut"]:\n    add(x)', 'add("jam")\nadd("nut")'),
+        ('sell = lambda x: add(x)\nr = [sell("fig"), sell("jam"), sell("nut")]', 'r = [sell("fig"), sell("jam")]'),
+    ],
+)
+def test_a_patch_that_goes_beyond_what_is_left_of_its_statement_is_questioned(till, first, patch):
+    till.run(first + END, f"{patch}\ncarry_on()", 'add("jam")\nadd("nut")' + END)
+    assert (till.made, till.was_asked) == (["fig", "jam", "nut"], True)
+
+
+def test_a_lambda_of_an_earlier_plan_makes_new_calls(till):
+    run = till.run(
+        'look = lambda: count()\nn = look()\nadd("fig")\nreplan("look")', "m = n\nn = look()\nanswer([m, n])"
+    )
+    assert run.answer == [0, 1]
+
+
+def test_a_change_within_a_subplan_is_not_repeated_by_the_next(till):
+    inner = 'mail("ana", think("Greet"))\n'
+    plans = ['subplan("Greet")' + END, inner + 'give_up("tired")', 'subplan("Greet her")' + END, inner + "answer(1)"]
+    assert (till.run(*plans, "answer(1)").status, till.made, till.was_asked) == ("done", ["ana v0"], True)
+
+
 def test_the_question_lists_every_repeat_and_an_author_who_ignores_it_is_stopped(till):
     again = 'add("fig")\nadd("nut")' + END
     run = till.run('add("fig")\nadd("nut")\nreplan("look")', *[again] * 9)
     assert (run.status, till.made, run.usage.model_calls) == ("failed", ["fig", "nut"], 5)
-    assert "line 1: add(item='fig') was already done in step 1.1, and gave 1." in till.model.prompts[2]
-    assert "line 2: add(item='nut')" in till.model.prompts[2]
+    assert "Line 1: add(item='fig') was already done in step 1.1, and gave 1." in till.model.prompts[2]
+    assert "Line 2: add(item='nut')" in till.model.prompts[2]
 
 
 def test_a_repeat_that_only_the_run_reveals_stops_there(till):
@@ -151,6 +188,7 @@ REFUNDS = 'add("a", 40)\nadd("b", 120)\nadd("jam", {})' + END
 
 def test_a_person_who_edits_one_amount_repeats_nothing(till):
     run = till.decide(till.run(REFUNDS.format(880), REFUNDS.format(590), approve="writes"), Approve())
+    assert "will not be made again: add(item='a', count=40), add(item='b', count=120)." in run.pending[0].message
     assert (till.decide(run, Edit(REFUNDS.format(500))).status, till.made) == ("done", ["a 40", "b 120", "jam 500"])
 
 

@@ -126,6 +126,10 @@ def translating():
         (lambda: {"error": "no funds"}, "refused"),
         (lambda: '{"error": {"code": 7}}', "refused"),
         (lambda: "Error: no funds", "refused"),
+        (lambda: {"error": "upstream timeout"}, "uncertain"),
+        (lambda: "Error: 504 Server Error", "uncertain"),
+        (raising(ValueError("HTTP 500")), "uncertain"),
+        (raising(ValueError("the limit is 500")), "refused"),
         (lambda: {"error": None}, "done"),
         (lambda: {"error": "a warning", "id": 7}, "done"),
     ],
@@ -168,6 +172,7 @@ class Flaky:
     [
         [PAY, PAY],
         [PAY, 'x = pay(to="ana")\nanswer(x)'],
+        ['answer(pay("ana", "Rent"))', 'answer(pay("ana", "The rent"))'],
         ['x = pay("ana")\nanswer(x)', 'x = pay("ana")\ncarry_on()'],
         ['answer(pay("ana", think("Why?")))', "Rent", 'answer(pay("ana", think("Why?")))', "The rent"],
         [PAY, 'answer(again(pay("ana")))', 'answer("receipt")'],

@@ -9,7 +9,7 @@ from surefoot.testing import ScriptedModel
 
 
 @pytest.mark.parametrize("guard", ['assert allowed(), "it may be seen"', "refuse()"])
-@pytest.mark.parametrize("then", ['give_up("no")', 'answer("no")'])
+@pytest.mark.parametrize("then", ['give_up("no")', 'answer("no")', None])
 def test_a_read_that_the_plan_never_reaches_leaves_no_trace(guard, then):
     has_read = threading.Event()
 
@@ -31,7 +31,7 @@ def test_a_read_that_the_plan_never_reaches_leaves_no_trace(guard, then):
     tools = [tool(each, effect="read") for each in (allowed, refuse, salary, spelled)]
     agent = Agent(tools, model=model, store=":memory:")
     run = agent.run("What does Bo earn?")
-    assert [step.status for step in run.steps if step.tool == "salary"] == ["discarded"]
+    assert [step.attempts for step in run.steps if step.tool == "salary"] == [1]
     assert "private" not in f"{model.prompts} {run.to_dict()} {agent.events(run.id)}".lower()
 
 

@@ -351,6 +351,7 @@ def reader(site, *replies, **options):
         ['answer(list(map(fetch_page, ["URL/next?" + balance()])))'],
         ['answer(fetch_page(fetch_page("URL/")["links"][0]["url"] + balance()))'],
         ['replan("look", balance())', 'answer(fetch_page("URL/next?b=PRIVATE"))'],
+        ['a = balance()\nb = a[9]\nanswer(fetch_page(f"URL/next?{b}"))', 'b = "PRIVATE"\ncarry_on()'],
         ['answer(subplan("Send it", balance()))', 'answer(fetch_page("URL/next?b=PRIVATE"))'],
         ['answer(delegate("Send it"))', call("balance"), call("fetch_page", url="http://other.test/?PRIVATE"), "ok"],
     ],

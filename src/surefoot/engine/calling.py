@@ -7,7 +7,7 @@ from inspect import isasyncgen, iscoroutinefunction, isgenerator
 from typing import Any, NamedTuple
 
 from surefoot.decisions import DidNotHappen, Happened
-from surefoot.engine.failures import Effect, effect_of, failure_in, is_transient, type_names
+from surefoot.engine.failures import Effect, effect_of, failure_in, is_transient, is_unsure, type_names
 from surefoot.engine.invoking import OwnThread, within_timeout
 from surefoot.errors import Refused, Retry
 from surefoot.tools.arguments import is_async
@@ -67,12 +67,8 @@ async def call_here(
         result, copy = await within_timeout(tool, partial(_copied_at_once, call), context, thread=thread)
     if isinstance(copy, Exception):
         return _unkept(tool.name, copy, secrets)
-    try:
-        failure = await _failure(tool, result, copy, context)
-    except Exception as error:
-        return Returned(None, f"{tool.name} ran, but its failure function raised: {secrets.describe(error)}")
-    if failure:
-        raise Refused(failure)
+    if failure := await _failure(tool, result, copy, context):
+        raise RuntimeError(failure) if is_unsure(failure) else Refused(failure)
     rejection = await _rejection(tool, arguments, copy, context, secrets, thread) if tool.verify else None
     notes = [clip(secrets.scrub(note), 1000) for note in context._notes[:_MOST_NOTES]]
     return Returned(secrets.scrub(copy), rejection, notes)

@@ -27,7 +27,7 @@ from surefoot.plan.program import Program
 from surefoot.plan.sites import CLOCK_STEP
 from surefoot.team import Review
 from surefoot.values.codec import encode, plain
-from surefoot.values.preview import preview
+from surefoot.values.preview import call_text, clip, preview
 
 _GRACE_SECONDS = 1.0
 _SEE_THE_WORLD = ("solver", "mender")  # So they know whether a call is needed.
@@ -45,9 +45,9 @@ class Execution:
         self._acting = setup.acting
         self._plans = session.state.plans[aim.scope]
         first = repeats or Repeats(session.state, Changes(setup.catalog))
-        self._rules = Rules(session.state, aim.scope, first, self.timeline.check)
+        self._rules = Rules(session.state, aim.scope, first, partial(self.timeline.check, strict=False))
         self._novelty = Novelty(session.state, aim.scope)
-        self._reaches_web = {tool._destination is None for tool in setup.catalog} == {True, False}
+        self._reaches_web = 0 < sum(tool._destination is not None for tool in setup.catalog) < len(setup.catalog)
         self._guards = any(tool.untrusted for tool in setup.catalog) or bool(aim.untrusted or aim.recalled)
 
     def setting(self) -> Setting:
@@ -109,7 +109,7 @@ class Execution:
     async def _may_repeat(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
         """If so, it has ended unrun, so that its author is asked once, and before any of its changes."""
         number, approval = plan.accepted.number, self._state.requests.get(f"plan:{self.scope}{plan.accepted.number}")
-        rule, names = self._rule(number), (site.name for site in program.own_sites.values())
+        rule, names = self._rule(number), (site.name for site in program.sites.values())
         if rule is None or not (rule.is_patch or any(map(rule.earlier.has, names))):
             return False
         later = (step for step in self._state.steps_in(self.scope) if step.call.seq > plan.accepted.seq)
@@ -165,6 +165,10 @@ class Execution:
         if self._aim.recalled and accepted.number == 1 and self._aim.inputs:  # Its text does not show them.
             values = (f"{name}={preview(value, 2000)}" for name, value in self._aim.inputs.items())
             message += f" It has {', '.join(values)}."
+        if (rule := self._rule(accepted.number)) and rule.rerun and not place:
+            made = [step.call for step in rule.rerun.changes if step.changes and (step.finished or step.source)]
+            calls = clip(", ".join(call_text(call.tool, call.arguments) for call in made[:50]), 2000)
+            message += calls and f" These are done already, and will not be made again: {calls}."
         details = self.setting_details() | {"flows": notes}
         request = session.request(key, "plan", message, plan=accepted.text, details=details)
         if request.decided is None and self._state.start.approve != "plan":
@@ -181,20 +185,27 @@ class Execution:
     # Steps
 
     def _start(self, program: Program, flows: Flows | None, draft: bool) -> Evaluation:
-        evaluation = Evaluation(program, self.timeline.names, self._session.setup.limits, self.flights.recorded, draft)
-        private = Flows(program, {}, egress.private_sources) if self._reaches_web else None
-        self.flights.start(evaluation, partial(self._job, flows, private, draft))
+        evaluation = Evaluation(
+            program,
+            self.timeline.names,
+            self._session.setup.limits,
+            partial(self.flights.recorded, program.number),
+            draft,
+        )
+        seen = {number: self._private_seen(number) for number in range(1, len(self._plans) + 2) if self._reaches_web}
+        private = Flows(program, seen, egress.private_sources) if self._reaches_web else None
+        self.flights.start(evaluation, partial(self._job, program, flows, private, draft))
         return evaluation
 
-    def _job(self, flows: Flows | None, private: Flows | None, draft: bool, call: Call) -> Job | None:
+    def _job(self, program: Program, flows: Flows | None, private: Flows | None, draft: bool, call: Call) -> Job | None:
         site, tool = call.site, call.site.tool
         is_action = self._acting is not None and self._acting.is_action(tool)
         if draft and (is_action or (self._guards and tool and tool.guarded)):
             return None
         job = Job.of(call)
-        job.repeats = self._rule(site.plan)
+        job.repeats = self._rule(writer := program.writer_of(call.statement))
         if private and (tool is None or tool._destination or job.nested):
-            job.carries = private.carried(site) | self._private_seen(site.plan)
+            job.carries = private.carried(site) | private.seen_by(writer)
             if draft and (job.nested or (tool and tool._destination)) and job.carries:
                 return None
         if is_action and self._acting:

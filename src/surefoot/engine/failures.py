@@ -35,6 +35,10 @@ _DATABASE = {"OperationalError", "InterfaceError", "DatabaseError"}  # One class
 _LOST = re.compile(r"(?i)(lost|closed|terminat|reset).{0,30}connection|connection.{0,30}(lost|closed|reset)|gone away")
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _WRAPPED = ("function", "func", "coroutine")  # Where partials and frameworks' tools keep their functions.
+_UNSURE = re.compile(
+    r"(?i)\b(http|status|code|error|said|gave|returned)\W{0,3}5\d\d\b|\b5\d\d\W{0,3}server|timed?[ -]?out|gateway"
+    r"|\binternal\b|server error|upstream|disconnected|" + _LOST.pattern.removeprefix("(?i)")
+)
 _LONGEST_CHAIN = 50
 IsOwn = Callable[[FrameType], bool]
 
@@ -77,7 +81,9 @@ def effect_of(error: BaseException, tool: Tool) -> Effect:
     ]
     is_refusal = isinstance(error, ValueError | LookupError | PermissionError) and _is_raised_by(error, is_own)
     if (last := effects[-1]) is None:
-        last = Effect.REFUSED if is_refusal and attempts == [[error]] else Effect.UNCERTAIN
+        last = (
+            Effect.REFUSED if is_refusal and attempts == [[error]] and not is_unsure(str(error)) else Effect.UNCERTAIN
+        )
     return max([last, *known])
 
 
@@ -172,6 +178,11 @@ def _http_status(error: BaseException) -> int | None:
     if isinstance(response, dict) and isinstance(details := response.get("ResponseMetadata"), dict):  # botocore's.
         found.append(details.get("HTTPStatusCode"))
     return next((status for status in found if isinstance(status, int) and 100 <= status < 600), None)
+
+
+def is_unsure(message: str) -> bool:
+    """Whether the words of a seeming refusal tell of a server's fault, a time-out or a lost connection."""
+    return bool(_UNSURE.search(message[:2000]))
 
 
 def failure_in(result: Any) -> str | None:

@@ -36,9 +36,9 @@ class Flights:
         self._idle = asyncio.Event()
         self._error: BaseException | None = None
 
-    def recorded(self, call: Call) -> Outcome | None:
+    def recorded(self, program: int, call: Call) -> Outcome | None:
         session = self._session
-        call.id = locate(session.state, self._scope + call.id, call.site.name, call.arguments, self._jobs)
+        call.id = locate(session.state, self._scope, call, self._jobs, program)
         step = session.state.steps.get(call.id)
         if step is None or step.status not in SETTLED or step.status == "denied" or awaits_review(session, step):
             return None

@@ -98,7 +98,7 @@ def _subject(event: e.Event, of_requests: dict[str, str]) -> str:
 def without_discarded(events: list[e.Event]) -> list[e.Event]:
     """The journal with nothing left of what was read or thought ahead of a plan that never came to it."""
     state = RunState(events)
-    gone = state.discarded.keys() - {step.source for step in state.steps.values() if step.status != "discarded"}
+    gone = state.hidden.keys() - {step.source for step in state.steps.values() if step.status != "discarded"}
 
     def blanked(event: e.Event) -> e.Event:
         subject = getattr(event, "step", None) or (event.key if isinstance(event, e.ModelReplied) else "")

@@ -99,17 +99,24 @@ def idempotency_key(run_id: str, step_id: str) -> str:
     return hashlib.sha256(f"{run_id} {step_id}".encode()).hexdigest()[:32]
 
 
-def locate(state: RunState, wanted: str, name: str, arguments: dict[str, Any], others: Mapping[str, Job]) -> str:
-    """The id of this call. A patch, or a draft that was given up, can bring other arguments to the same place."""
-    step_id, count = wanted, 0
+def locate(state: RunState, scope: str, call: Call, others: Mapping[str, Job], program: int) -> str:
+    """The id of a call in the program with this number.
+
+    A patch, or a draft that was given up, can bring other arguments to the same place. A lambda of an earlier program
+    can bring even the same ones, which are then another call.
+    """
+    name, arguments, step_id, count = call.site.name, call.arguments, scope + call.id, 0
+    end = state.plans[scope][program - 2].end if call.site.plan < program else None
     while True:
-        if step := state.steps.get(step_id):
-            if step.status != "discarded" and step.call.tool == name and same(step.call.arguments, arguments):
+        if step_id in state.steps:
+            step = state.whole(step_id)
+            is_own = step.status != "discarded" and (end is None or step.call.seq > end.seq)
+            if is_own and step.call.tool == name and same(step.call.arguments, arguments):
                 return step_id
         elif (other := others.get(step_id)) is None or (other.name == name and same(other.arguments, arguments)):
             return step_id
         count += 1
-        step_id = f"{wanted}~{count}"
+        step_id = f"{scope}{call.id}~{count}"
 
 
 def outcome_of(step: StepRecord) -> Outcome:

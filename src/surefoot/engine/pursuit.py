@@ -24,6 +24,7 @@ from surefoot.plan.flows import CLEAN, Sources
 from surefoot.team import Review
 
 _FAILURES_BEFORE_REACT = 2
+_TO_EDITOR = "Edit it to go on. To approve or reply is to drop it, and have the planner write another."
 
 
 class Unreached(Exception):
@@ -128,7 +129,7 @@ class Pursuit:
                 return self._accept_text(decided.value, "editor")
             try:
                 if not helped and self._asks_editor() and (end := self._plans[-1].end):
-                    raise NoPlan(f"Your plan was not run. {end.reason}")
+                    raise NoPlan(f"Your plan was not run. {end.reason} {_TO_EDITOR}")
                 if why := self._stalled():
                     raise NoPlan(why)
                 return await self._ask_planner(f"{self._aim.scope}plan{len(self._plans) + 1}.{len(helped)}")

@@ -1,6 +1,6 @@
 """Evaluating a plan before it runs, with stand-ins for the results that are not yet known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from surefoot.engine.jobs import Job, outcome_of
 from surefoot.engine.repeats import Repeats, question
@@ -10,7 +10,8 @@ from surefoot.engine.timeline import Timeline, recorded
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.plan.program import Program
-from surefoot.values.unknown import NeedsResult, Unknown
+from surefoot.values.preview import call_text
+from surefoot.values.unknown import MARK, NeedsResult, Unknown
 
 RuleFor = Callable[[int], Repeats | None]  # By a plan's number.
 _MOST_LISTED = 20
@@ -33,9 +34,9 @@ class Rehearsal:
 
     def run(self, stand_in: Callable[[Call], Outcome]) -> Ended | Failed | None:
         def outcome(call: Call) -> Outcome:
-            if known := recorded(self._session.state, self._scope, call):
+            if known := recorded(self._session.state, self._scope, self.program.number, call):
                 return known
-            rule = self._rule_for(call.site.plan)
+            rule = self._rule_for(self.program.writer_of(call.statement))
             source = rule and rule.source(Job.of(call), peek=True)
             return outcome_of(source) if source else stand_in(call)
 
@@ -47,35 +48,37 @@ class Rehearsal:
     def repeats(self, number: int) -> str | None:
         """What the author of this plan must be asked, if any of its calls may repeat a finished change."""
         found: list[str] = []
+        reached: set[str] = set()
+        by_patch: set[Hashable] = set()  # What it does beyond its own statement, which the rest may do as well.
         changes = 0
 
-        def note(job: Job) -> None:
+        def stand_in(call: Call, plan: int | None = None) -> Outcome:
             nonlocal changes
-            if (rule := self._rule_for(job.plan)) and (earlier := rule.repeated(job, follows_change=changes > 0)):
-                where = f"line {job.line}" if job.plan == number else f"line {job.line} of plan {job.plan}"
-                found.append(f"- {where}: {question(job, earlier)}")
-            else:
-                changes += job.changes
-
-        def stand_in(call: Call) -> Outcome:
+            job, plan = Job.of(call), plan or self.program.writer_of(call.statement)
             reached.add(call.site.label)
-            note(Job.of(call))
+            where = f"Line {job.line}" if job.plan == number else f"Line {job.line} of plan {job.plan}"
+            if (rule := self._rule_for(plan)) and (earlier := rule.repeated(job, follows_change=changes > 0)):
+                found.append(f"{where}: {question(job, earlier)}")
+            elif rule and job.changes:
+                changes, signature = changes + 1, rule.earlier.signature(job.name, job.arguments)
+                if plan == number and rule.is_patch and not (job.again or rule.is_retry(job)):
+                    by_patch.add(signature)
+                elif plan != number and signature in by_patch:
+                    found.append(
+                        f"{where}: {call_text(job.name, job.arguments)} would follow the same call in the patch."
+                    )
             return Outcome(Unknown(call.id))
 
-        reached: set[str] = set()
         end, rule = self.run(stand_in), self._rule_for(number)
         if rule and isinstance(end, Failed) and isinstance(end.error, NeedsResult) and end.place:
             # Past that point, only the text can tell.
             for use in rule.uses.values() if end.place.plan == number else ():
-                site = use.site
-                if site.tool and site.line >= end.place.line and site.label not in reached and not use.in_loop:
-                    unknown = {name: Unknown(site.label) for name in site.parameters or ()}
-                    arguments = {name: use.constants.get(name, repr(each)) for name, each in unknown.items()}
-                    job = Job.of(Call(self._scope + site.label, site, arguments))
-                    if not (rule.rerun and rule.rerun.earlier_id(job.id)):
-                        note(job)
+                site, step_id = use.site, self._scope + use.site.label
+                is_new = site.label not in reached and not (rule.rerun and rule.rerun.earlier_id(step_id))
+                if is_new and site.tool and site.line >= end.place.line and not use.in_loop:
+                    stand_in(Call(step_id, site, dict.fromkeys(site.parameters or (), MARK) | use.constants), number)
         if not found:
             return None
-        more = [f"- and {len(found) - _MOST_LISTED:,} more"] if len(found) > _MOST_LISTED else []
-        advice = "Write the plan again. Leave out what is done, and write again(call) for a call that is meant anew."
-        return "\n".join(["It may repeat changes that have been made:", *found[:_MOST_LISTED], *more, advice])
+        more = [f"There are {len(found) - _MOST_LISTED:,} more."] if len(found) > _MOST_LISTED else []
+        advice = "Leave out what is done. Write again(call) only for a change that is meant on top of the earlier one."
+        return " ".join(["It may repeat changes that have been made.", *found[:_MOST_LISTED], *more, advice])

@@ -8,16 +8,28 @@ A call has one of three fates:
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from surefoot.engine.jobs import REPEATED, Job
-from surefoot.engine.state import RunState, StepRecord, label_of, lineage
+from surefoot.engine.state import RunState, StepRecord, label_of
 from surefoot.plan.alignment import ALL, Use
 from surefoot.tools.catalog import Catalog
 from surefoot.values.equality import frozen
 from surefoot.values.preview import call_text, preview
+
+
+@dataclass
+class _Group:
+    """The changes of one tool that were given the same parameters, computed in the same way."""
+
+    given: frozenset[str]
+    computed: frozenset[tuple[str, str]]
+    steps: list[StepRecord] = field(default_factory=list)
+    # By the parameters that it ignores: how many steps an index has, and the index.
+    indexes: dict[frozenset[str], tuple[int, defaultdict[Hashable, list[StepRecord]]]] = field(default_factory=dict)
 
 
 class Changes:
@@ -26,34 +38,34 @@ class Changes:
     def __init__(self, catalog: Catalog, outer: "Changes | None" = None) -> None:
         self.catalog = catalog
         self._outer = outer
-        self._by_tool: dict[str, list[StepRecord]] = {}
-        self._by_use: defaultdict[str, dict[Hashable, tuple[Use, list[StepRecord]]]] = defaultdict(dict)
-        self._indexes: dict[Hashable, tuple[int, defaultdict[Hashable, list[StepRecord]]]] = {}
+        self._groups: defaultdict[str, dict[Hashable, _Group]] = defaultdict(dict)  # By tool.
 
     def add(self, step: StepRecord, use: Use | None = None) -> None:
-        self._by_tool.setdefault(step.call.tool, []).append(step)
-        if use and use.computed:
-            self._by_use[step.call.tool].setdefault(use.computed, (use, []))[1].append(step)
+        key = frozenset(step.call.arguments), use.computed if use else frozenset()
+        self._groups[step.call.tool].setdefault(key, _Group(*key)).steps.append(step)
+
+    @property
+    def has_any(self) -> bool:
+        return bool(self._groups or (self._outer and self._outer.has_any))
 
     def has(self, tool: str) -> bool:
-        return tool in self._by_tool or bool(self._outer and self._outer.has(tool))
+        return tool in self._groups or bool(self._outer and self._outer.has(tool))
 
-    def like(self, job: Job, use: Use | None) -> list[StepRecord]:
-        """Those whose arguments differ only in having been computed anew, and then those with the same arguments."""
-        found = [*self._outer.like(job, use)] if self._outer else []
-        if use and use.computed:
-            for other, steps in self._by_use[job.name].values():
-                if ignored := use.may_differ_in(other):
-                    found += steps if ALL in ignored else self._matching(job, steps, ignored)
-        return found + self._matching(job, self._by_tool.get(job.name, []), frozenset())
+    def like(self, job: Job, use: Use | None) -> Iterator[StepRecord]:
+        """Those whose arguments differ at most in having been computed anew, or in being given at all."""
+        for group in reversed(self._groups.get(job.name, {}).values()):
+            ignored = frozenset(name for name, _ in group.computed & use.computed) if use else frozenset()
+            if not group.given.isdisjoint(job.arguments):
+                ignored |= group.given ^ job.arguments.keys()
+            yield from reversed(group.steps if ALL in ignored else self._matching(job, group, ignored))
+        if self._outer:
+            yield from self._outer.like(job, use)
 
-    def _matching(self, job: Job, steps: list[StepRecord], ignored: frozenset[str]) -> list[StepRecord]:
-        if not steps:
-            return []
-        known, index = self._indexes.get((id(steps), ignored)) or (0, defaultdict(list))
-        for step in steps[known:]:
+    def _matching(self, job: Job, group: "_Group", ignored: frozenset[str]) -> list[StepRecord]:
+        known, index = group.indexes.get(ignored) or (0, defaultdict(list))
+        for step in group.steps[known:]:
             index[self.signature(job.name, step.call.arguments, ignored)].append(step)
-        self._indexes[id(steps), ignored] = len(steps), index
+        group.indexes[ignored] = len(group.steps), index
         return index.get(self.signature(job.name, job.arguments, ignored), [])
 
     def signature(self, name: str, arguments: Mapping[str, Any], ignored: Collection[str] = ()) -> Hashable:
@@ -74,7 +86,6 @@ class Rerun:
         self, steps: Iterable[StepRecord], earlier_id: Callable[[str], str | None], caught: Collection[str] = ()
     ) -> None:
         self.changes = [step for step in steps if step.has_effect]
-        self.made = {step.source or step.id for step in self.changes}
         self.last_change = max((step.call.seq for step in self.changes), default=0)
         self.earlier_id = earlier_id  # Of the step that one of the later plan stands for.
         self.caught = caught  # The failed steps that the earlier plan went on from.
@@ -87,13 +98,14 @@ class Repeats:
     state: RunState
     earlier: Changes
     since: int = 0  # When the last plan ended.
-    meant: Collection[str] = ()  # Changes that these calls are known not to repeat, however alike.
+    older: Changes | None = None  # In a rerun, those that the failed plan did not make. Its own calls are all meant.
     uses: Mapping[str, Use] = field(default_factory=dict)  # By label, as are the next two.
     copied: Collection[str] = ()  # Their `again` may only have been copied from the failed plan.
-    edited: Mapping[str, tuple[Use, Sequence[StepRecord]]] = field(default_factory=dict)  # What their lines once made.
+    edited: Mapping[str, Mapping[Hashable, StepRecord]] = field(default_factory=dict)  # Writes, by a telling argument.
     rerun: Rerun | None = None
     retried: StepRecord | None = None  # The step that failed, if the first call like it can only be its retry.
     is_patch: bool = False
+    use_of: Callable[[StepRecord], Use | None] = lambda _: None
     reads: Mapping[Hashable, deque[StepRecord]] = field(default_factory=dict)  # Still fresh, and given out once each.
 
     def source(self, job: Job, peek: bool = False) -> StepRecord | None:
@@ -120,35 +132,45 @@ class Repeats:
         label = label_of(job.id)
         if not self.earlier.has(job.name) or (job.again and label not in self.copied):
             return None
-        meant = self.rerun.made if self.rerun and self._is_retraced(job) else ()
-        alike = self.earlier.like(job, self.uses.get(label)) or self._reworded(job, label)
-        if not alike or (self.is_patch and self._retries(job)):
+        if self.is_patch and self._retries(job):
             return None
-        for step in reversed(alike):
-            if step.finished and not any(each in meant or each in self.meant for each in lineage(step.id)):
-                is_exempt = job.tool and job.tool.repeatable and (follows_change or self._has_change_since(step))
-                return None if is_exempt else step
-        return None
+        edited = self.edited.get(label, {})
+        reworded = (edited[key] for name, value in job.arguments.items() if (key := (name, frozen(value))) in edited)
+        alike = chain(self._rivals(job).like(job, self.uses.get(label)), reworded if edited else ())
+        found = next((step for step in alike if step.finished), None)
+        is_exempt = found and job.tool and job.tool.repeatable and (follows_change or self._has_change_since(found))
+        return None if is_exempt else found
 
     def uncertain(self, job: Job) -> StepRecord | None:
         """A change that failed but may have taken effect, and that this call may repeat."""
-        if not self.state.uncertain or not job.changes:
+        if not job.changes or not (
+            steps := [each for each in self.state.uncertain.values() if each.call.tool == job.name]
+        ):
             return None
-        steps = [step for step in self.state.uncertain.values() if self.earlier.is_same(job.name, job.arguments, step)]
-        alike = steps or self.earlier.like(job, self.uses.get(label_of(job.id)))
-        return next((step for step in reversed(alike) if step.id in self.state.uncertain), None)
+        same = (step for step in steps if self.earlier.is_same(job.name, job.arguments, step))
+        alike = self.earlier.like(job, self.uses.get(label_of(job.id)))
+        # Another pass of its own loop is about something else.
+        amended = (step for step in steps if label_of(step.id) != label_of(job.id) and _has_same_subject(job, step))
+        return next((step for step in chain(same, alike, amended) if step.id in self.state.uncertain), None)
+
+    def is_retry(self, job: Job) -> bool:
+        return self._is_retraced(job) or self._retries(job)
 
     def within(self, job: Job, is_fixed: bool = False) -> "Repeats":
         """For the steps within this one. If it `is_fixed`, no model chooses them, so its retry is a rerun of them."""
-        inner = Repeats(self.state, Changes(self.earlier.catalog, None if job.again else self.earlier), self.since)
-        step = self._in_rerun(job) or (self.retried if self._retries(job) else None)
-        inner.meant = self.meant
-        if self.rerun and self._is_retraced(job):
-            others = (each for each in self.rerun.changes if not (step and step.id in lineage(each.id)))
-            inner.meant = {*self.meant, *(each.source or each.id for each in others)}
-        if step and is_fixed:
-            inner.rerun = Rerun(self.state.steps_in(f"{step.id}>"), lambda new: step.id + new.removeprefix(job.id))
+        rivals = None if job.again else self._rivals(job)
+        inner = Repeats(self.state, Changes(self.earlier.catalog, rivals), self.since)
+        if step := self._in_rerun(job) or (self.retried if self._retries(job) else None):
+            steps = self.state.steps_in(f"{step.id}>")
+            for each in (self.state.whole(each.source or each.id) for each in steps if each.has_effect):
+                inner.earlier.add(each, self.use_of(each))
+            if is_fixed:
+                inner.rerun = Rerun(steps, lambda new: step.id + new.removeprefix(job.id))
+                inner.older = Changes(self.earlier.catalog, rivals if rivals is self.older else None)
         return inner
+
+    def _rivals(self, job: Job) -> Changes:
+        return self.older if self.older and self._is_retraced(job) else self.earlier
 
     def _at_same_place(self, job: Job) -> list[StepRecord]:
         earlier_id = self.rerun and self.rerun.earlier_id(job.id)
@@ -175,20 +197,9 @@ class Repeats:
         """A change that was made beside a failure, and whose call has other arguments now that a patch has run."""
         place, marked, version = job.id.rpartition("~")
         steps = self.state.versions(place) if marked and version.isdigit() else ()
-        return next((step for step in steps if step.has_effect and step.id != job.id), None)
-
-    def _reworded(self, job: Job, label: str) -> list[StepRecord]:
-        """The writes of the line that this call's was edited from, if they are about the same thing."""
-        if label not in self.edited:
-            return []
-        old, steps = self.edited[label]
-        passes = old.per_pass.keys() & self.uses[label].per_pass.keys()
-        given = {name: frozen(job.arguments[name]) for name in job.arguments.keys() & (passes or job.arguments)}
-
-        def agreements(step: StepRecord) -> list[bool]:
-            return [name in step.call.arguments and frozen(step.call.arguments[name]) == given[name] for name in given]
-
-        return [step for step in steps if given and (all if passes else any)(agreements(step))]
+        return next(
+            (step for step in steps if step.has_effect and step.id != job.id and step.call.seq > self.since), None
+        )
 
     def _has_change_since(self, source: StepRecord) -> bool:
         """Other calls of its tool in its own plan do not count, as a plan that repeats one may repeat them all."""
@@ -203,6 +214,13 @@ class Repeats:
         resource, last = read.call.resource, self.state.last_changes
         rivals = [next(reversed(last.values()), None)] if resource is None else [last.get(resource), last.get(None)]
         return read.call.effect == "read" and any(step and step.call.seq > since for step in rivals)
+
+
+def _has_same_subject(job: Job, step: StepRecord) -> bool:
+    """Whether two writes agree in their first argument, which mostly says whom or what they are about."""
+    first = next(iter(job.tool._parameters.schemas), "") if job.tool and job.tool.effect == "write" else ""
+    given = step.call.arguments
+    return first in given and first in job.arguments and frozen(given[first]) == frozen(job.arguments[first])
 
 
 def question(job: Job, earlier: StepRecord) -> str:

@@ -6,13 +6,13 @@ failed, and cannot be read as only the rest of that plan. A patch is a rerun of 
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from surefoot import events as e
 from surefoot.engine.jobs import REPEATED
 from surefoot.engine.repeats import Changes, Repeats, Rerun
-from surefoot.engine.state import PlanRecord, RunState, StepRecord, label_of
+from surefoot.engine.state import PlanRecord, RunState, StepRecord, label_of, lineage
 from surefoot.plan.alignment import ALL, Line, Use, align, index_of, lines_of, spliced
 from surefoot.plan.check import Checked
 from surefoot.plan.program import Place
@@ -30,46 +30,66 @@ class Rules:
         self._plans = state.plans[scope]
         self._first = first
         self._check = check
-        self._lines: dict[int, list[Line]] = {}
+        self._lines: dict[tuple[str, int], list[Line]] = {}
+        self._uses: dict[tuple[str, int], dict[str, Use]] = {}
         self._rules: dict[tuple[int, bool], Repeats] = {}
 
     def of(self, number: int) -> Repeats:
         """For the plan with this number, which may still be a draft."""
         if number == 1:
+            if self._plans and self._first.earlier.has_any and not self._first.uses:
+                self._first.uses = _uses(self.lines(1))
             return self._first
         if (key := (number, number <= len(self._plans))) not in self._rules:
             self._rules[key] = self._rule(number)
         return self._rules[key]
 
-    def lines(self, number: int) -> list[Line]:
-        if number not in self._lines:
-            self._lines[number] = lines_of(self._check(self._plans[number - 1]))
-        return self._lines[number]
+    def lines(self, number: int, scope: str | None = None) -> list[Line]:
+        if (key := (self._scope if scope is None else scope, number)) not in self._lines:
+            self._lines[key] = lines_of(self._check(self._state.plans[key[0]][number - 1]))
+            self._uses[key] = _uses(self._lines[key])
+        return self._lines[key]
+
+    def _use_of(self, step: StepRecord) -> Use | None:
+        """None for a step that is in no plan, such as a delegate's."""
+        scope, label = step.id[: step.id.rfind(">") + 1], label_of(step.id)
+        if not self._state.plans.get(scope):
+            return None
+        self.lines(number := int(label.partition(".")[0]), scope)
+        return self._uses[scope, number].get(label)
+
+    def _changes(self, steps: Iterable[StepRecord]) -> Changes:
+        changes = Changes(self._first.earlier.catalog, self._first.earlier)
+        for step in steps:
+            if not step.source and step.call.tool != "achieve":  # It does only what is still needed.
+                changes.add(step, self._use_of(step))
+        return changes
 
     def _rule(self, number: int) -> Repeats:
-        before, outer = self._plans[: number - 1], self._first.earlier
+        before = self._plans[: number - 1]
         end = before[-1].end
         assert end
         steps = [step for step in self._state.steps_in(self._scope) if step.call.seq < end.seq]
-        rule = Repeats(self._state, Changes(outer.catalog, outer), end.seq, self._first.meant)
-        rule.reads = self._fresh_reads(steps, end)
         changes = [step for step in steps if step.has_effect]
-        if not changes or number > len(self._plans):
+        rule = Repeats(self._state, self._changes(changes), end.seq, use_of=self._use_of)
+        rule.reads = self._fresh_reads(steps, end)
+        if number > len(self._plans):
+            return rule
+        if not changes and not self._first.earlier.has_any and not self._plans[number - 1].accepted.patches:
             return rule
         changing = {self._plan_of(step) for step in changes}
-        uses = _uses([line for each in changing for line in self.lines(each)])
-        for step in changes:
-            if not step.source and step.call.tool != "achieve":  # It does only what is still needed.
-                rule.earlier.add(step, uses.get(label_of(step.id)) if step.is_in(self._scope) else None)
         # A plan that a person has edited in a fork counts as not run, but has made changes.
         ran = [plan for plan in before if not plan.void or plan.accepted.number in changing]
         ran = ran[max((index for index, plan in enumerate(ran) if not plan.accepted.patches), default=0) :]
         numbers, later = {plan.accepted.number for plan in ran}, self.lines(number)
         own = [step for step in steps if self._plan_of(step) in numbers]
-        failure = ran[-1].end or end
+        failure = (ran[-1].end if ran else None) or end
         rule.uses, rule.is_patch = _uses(later), bool(self._plans[number - 1].accepted.patches)
         earlier = self._failed_statement(failure) if rule.is_patch else self._program(ran)
         _Comparison(rule, self._scope, earlier, later, own, failure).settle(was_asked=end.ending == "repeats")
+        if rule.rerun:
+            made = {step.source or step.id for step in rule.rerun.changes}
+            rule.older = self._changes(step for step in changes if made.isdisjoint(lineage(step.id)))
         return rule
 
     def _plan_of(self, step: StepRecord) -> int:
@@ -118,7 +138,7 @@ class _Comparison:
         place = Place(**failure.place) if failure.place else None
         self._failed_at = index_of(earlier, place) if place else None
         self._rest = _uses(earlier[self._failed_at or 0 :])
-        self._aligned = align(earlier, later, self._failed_at)
+        self._aligned = align(earlier, later, self._failed_at, starts_afresh=rule.is_patch)
         own, ahead = [step for step in steps if step.is_in(scope)], set(failure.ahead)
         if rule.is_patch and place:
             own = [step for step in own if label_of(step.id) in self._uses and _is_in_pass(step, scope, place)]
@@ -143,7 +163,7 @@ class _Comparison:
             in_try = (step for step in self._failures if (use := self._uses.get(label_of(step.id))) and use.in_try)
             caught = {step.id for step in in_try if step is not failed and step.status == "failed"}
             rule.rerun = Rerun(self._steps, self._earlier_id, caught)
-        elif failed and not rule.is_patch:
+        elif not rule.is_patch and self._failure.ending != "replan" and self._failure.cause != "assert":
             rule.edited = self._edited()
 
     def _earlier_id(self, step_id: str) -> str | None:
@@ -196,22 +216,37 @@ class _Comparison:
 
     def _are_alike(self, *steps: StepRecord) -> bool:
         first, second = (self._uses.get(label_of(step.id)) for step in steps)
-        ignored = first.may_differ_in(second) if first and second else frozenset()
+        ignored = {name for name, _ in first.computed & second.computed} if first and second else set()
         calls = {self._rule.earlier.signature(step.call.tool, step.call.arguments, ignored) for step in steps}
         return len(calls) == 1 or (ALL in ignored and steps[0].call.tool == steps[1].call.tool)
 
-    def _edited(self) -> dict[str, tuple[Use, list[StepRecord]]]:
-        """A plan that has all the changes of the failed one, in their order, is that plan with some lines edited."""
-        names = _change_names(self._earlier)
-        later = [use for use in _changing(self._later) if use.site.name in names]
-        if [use.site.name for use in later] != names:
-            return {}
-        writes = defaultdict(list)
-        for step in self._changes:
-            if step.call.effect == "write":
-                writes[label_of(step.id)].append(self._rule.state.steps[step.source or step.id])
-        pairs = zip(_changing(self._earlier), later, strict=True)
-        return {new.site.label: (old, writes[old.site.label]) for old, new in pairs if old.in_loop == new.in_loop}
+    def _edited(self) -> dict[str, dict[Hashable, StepRecord]]:
+        """For each call of the later plan, the writes that it may be an edit of, by the arguments that would show it.
+
+        Any call may be an edited pass of a loop. Other calls pair off in order, unless the later plan has fewer.
+        """
+        by_label, edited = defaultdict(list), defaultdict[str, dict[Hashable, StepRecord]](dict)
+        for step in self._steps:
+            if step.call.effect == "write" and step.is_in(self._scope):
+                by_label[label_of(step.id)].append(step)
+        for name in {use.site.name for use in _changing(self._earlier)}:
+            earlier, later = (
+                [use for use in _changing(lines) if use.site.name == name] for lines in (self._earlier, self._later)
+            )
+            for index, old in enumerate(earlier):
+                steps = by_label[old.site.label]
+                given = [{key: frozen(value) for key, value in step.call.arguments.items()} for step in steps]
+                telling = [key for key in old.per_pass if len({each.get(key) for each in given}) == len(given)]
+                writes: dict[Hashable, StepRecord] = {
+                    (key, arguments[key]): self._rule.state.steps[step.source or step.id]
+                    for step, arguments in zip(steps, given, strict=True)
+                    for key in arguments.keys() & (telling or old.per_pass or arguments)
+                    if step.has_effect
+                }
+                paired = later[index : index + 1] if len(later) >= len(earlier) else []
+                for new in later if old.per_pass else paired:
+                    edited[new.site.label].update(writes)
+        return edited
 
 
 def _uses(lines: Sequence[Line]) -> dict[str, Use]:

@@ -106,8 +106,9 @@ class RunState:
         self.plans: defaultdict[str, list[PlanRecord]] = defaultdict(list)
         self.rejected: dict[str, e.PlanRejected] = {}
         self.steps: dict[str, StepRecord] = {}
-        self.discarded: dict[str, StepRecord] = {}  # As they were. In `steps`, nothing is left of their values.
-        self._first_discarded: dict[tuple[str, int], float] = {}  # By plan: when the first of its results came.
+        # The steps that no plan has reached, as they were. In `steps`, nothing is left of their values.
+        self.hidden: dict[str, StepRecord] = {}
+        self._first_hidden: dict[tuple[str, int], float] = {}  # By plan: when the first of its results came.
         self.uncertain: dict[str, StepRecord] = {}  # The changes that have failed for good, but may have taken effect.
         self.confirmed_for: dict[str, StepRecord] = {}  # Those that did, by the step that was about to repeat them.
         self.last_changes: dict[str | None, StepRecord] = {}  # The last to finish on each resource, in that order.
@@ -161,8 +162,8 @@ class RunState:
         return list(dict.fromkeys(note for step in self.steps.values() for note in step.notes))
 
     def whole(self, step_id: str) -> StepRecord:
-        """With its values, even if it was discarded. Only a later plan that makes the same call may have those."""
-        return self.discarded.get(step_id) or self.steps[step_id]
+        """With its values, even if they are hidden. Only a later plan that makes the same call may have those."""
+        return self.hidden.get(step_id) or self.steps[step_id]
 
     def steps_in(self, scope: str) -> list[StepRecord]:
         """At any depth, and whole."""
@@ -267,9 +268,15 @@ class RunState:
     def _plan_accepted(self, event: e.PlanAccepted) -> None:
         self.replans += event.number > 1 and event.author not in PEOPLE and event.author not in SOLVERS
         self.plans[event.scope].append(PlanRecord(event))
+        for step in [step for step in self.hidden.values() if event.patches and step.status != "discarded"]:
+            if step.is_in(event.scope):  # The patch may yet reach it.
+                self.steps[step.id] = self.hidden.pop(step.id)
 
     def _plan_ended(self, event: e.PlanEnded) -> None:
         self.plans[event.scope][event.number - 1].end = event
+        for step_id in event.ahead:
+            if step_id in self.steps:  # A fork may have left it out.
+                self._hide(self.steps[step_id])
 
     def _step_reached(self, event: e.StepReached) -> None:
         self.steps.setdefault(event.step, StepRecord(event))
@@ -331,20 +338,22 @@ class RunState:
     def _step_dropped(self, event: e.StepDropped) -> None:
         step = self.steps[event.step]
         step.status, step.error, step.holder = event.status, event.reason, event.holder or step.holder
-        if event.status == "discarded" and not step.changes and step.id not in self.discarded:
-            self._forget(step)
+        if hidden := self.hidden.get(step.id):
+            hidden.status, hidden.error = step.status, step.error
+        elif event.status == "discarded":
+            self._hide(step)
         if self.world_log and self.start.dry_run and event.status == "skipped":
             self.world_log.append(step)
 
-    def _forget(self, step: StepRecord) -> None:
-        """Its arguments go too, if they could have been made from the result of another that was discarded."""
+    def _hide(self, step: StepRecord) -> None:
+        """Its arguments go too, if they could have been made from the result of another that is hidden."""
+        if step.changes or step.has_effect or step.id in self.hidden:
+            return
         plan = step.id.rpartition(">")[0], step.call.plan
-        first = self._first_discarded.get(plan, inf)
-        self._first_discarded[plan] = min(first, step.end_seq or inf)
-        self.discarded[step.id] = replace(step)
-        step.result, step.notes = None, ()
-        if step.call.seq > first:
-            step.call = replace(step.call, arguments={}, resource=None)
+        first = self._first_hidden.get(plan, inf)
+        self._first_hidden[plan] = min(first, step.end_seq or inf)
+        call = replace(step.call, arguments={}, resource=None) if step.call.seq > first else step.call
+        self.hidden[step.id], self.steps[step.id] = step, replace(step, call=call, result=None, error=None, notes=())
 
     def _observed(self, event: e.Observed) -> None:
         self.world_log.append(event)

@@ -1,6 +1,7 @@
 """From the plans in a journal to programs and names. State is never stored: it comes from evaluating the text again."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -72,20 +73,25 @@ class Timeline:
         for program in self.program.chain[:-1] if self.program else ():
             self._replay(program)
 
-    def check(self, plan: PlanRecord) -> Checked:
+    def check(self, plan: PlanRecord, strict: bool = True) -> Checked:
         accepted, place = plan.accepted, plan.accepted.patches
         in_loop, ordered = bool(place and place["iteration"]), accepted.author == "solver"
         setting = Setting(accepted.number, accepted.names, bool(place), in_loop, ordered)
         checked = check(accepted.text, self._vocabulary, self._limits, setting)
-        if checked.problems and self._strict:
+        # What a tool declares of its results may have changed since, but the recorded ones have not.
+        problems = [problem for problem in checked.problems if problem.code != "unknown-field"]
+        if problems and strict and self._strict:
             fix = "Nothing is lost: resume it with the tools and settings that it had."
-            raise SurefootError(
-                f"Run {self._state.id} cannot go on, as its plan no longer fits: {checked.problems[0]} {fix}"
-            )
+            raise SurefootError(f"Run {self._state.id} cannot go on, as its plan no longer fits: {problems[0]} {fix}")
         return checked
 
     def _replay(self, program: Program) -> Ended | Failed:
-        evaluation = Evaluation(program, self.names, self._limits, partial(recorded, self._state, self._scope))
+        def outcome(call: Call) -> Outcome | None:
+            # In stores of format 1, an earlier plan's step may have stood for this one's.
+            earlier = partial(recorded, self._state, self._scope, 0, copy(call))
+            return recorded(self._state, self._scope, program.number, call) or earlier()
+
+        evaluation = Evaluation(program, self.names, self._limits, outcome)
         wanted, _ = evaluation.advance()
         if evaluation.end is None:
             evaluation.close()
@@ -102,7 +108,7 @@ def first_scope(inputs: Mapping[str, Any]) -> Scope:
     return scope
 
 
-def recorded(state: RunState, scope: str, call: Call) -> Outcome | None:
-    call.id = locate(state, scope + call.id, call.site.name, call.arguments, {})
-    step = state.steps.get(call.id)
+def recorded(state: RunState, scope: str, program: int, call: Call) -> Outcome | None:
+    call.id = locate(state, scope, call, {}, program)
+    step = state.whole(call.id) if call.id in state.steps else None
     return outcome_of(step) if step and step.status in SETTLED else None

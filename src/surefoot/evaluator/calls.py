@@ -1,5 +1,6 @@
 """What passes between an evaluation and whoever runs its steps."""
 
+import ast
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,7 @@ class Call:
     id: str
     site: Site
     arguments: dict[str, Any]
+    statement: ast.stmt | None = field(default=None, repr=False)  # Not the site's own, if that is in a lambda.
     outcome: Outcome | None = None
     waiter: Any = field(default=None, repr=False)
 

@@ -41,7 +41,7 @@ class Stepping:
         order, task = self._order, self._order.tasks.current
         if not SCALARS.issuperset(map(type, given.values())):
             given = {name: self.copied(value) for name, value in given.items()}
-        call = Call(site.label + path_text(path), site, given)
+        call = Call(site.label + path_text(path), site, given, task.statement)
         order.before_step(site, given, is_tail)
         task.forks += 1
         order.taken.put(task.now, call)

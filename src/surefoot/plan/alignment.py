@@ -13,6 +13,7 @@ from surefoot.plan.parse import Comprehension, bound_names, children, operands, 
 from surefoot.plan.program import Place
 from surefoot.plan.sites import Site
 
+_UNSTEADY = "unsteady"
 ALL = "*"  # Stands for the parameters of a call whose text does not tell which operand is for which.
 
 
@@ -24,14 +25,11 @@ class Use:
     text: tuple[Any, ...]  # Equal for the same call under the same loops and conditions.
     in_loop: bool
     in_try: bool
-    constants: Mapping[str, Any]  # By parameter, as are the next two.
+    constants: dict[str, Any]  # By parameter, as are the next two.
     per_pass: Mapping[str, str]  # The text of the arguments that only say which pass of a loop this is.
-    # The marks of the other computed arguments: their text, and the steps that they come from.
+    # The marks of the computed arguments: their text, and the steps that they come from. Two calls that differ only
+    # where they share a mark may be one change made twice.
     computed: frozenset[tuple[str, str]]
-
-    def may_differ_in(self, other: "Use") -> frozenset[str]:
-        """The parameters in which a call here may differ from one there, and still be the same change made twice."""
-        return frozenset(name for name, _ in self.computed & other.computed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +40,9 @@ class Line:
     text: tuple[Any, ...]
     uses: Sequence[Use]
     call_ends: Sequence[str]  # Where its calls end, which is in the ids of the steps that a lambda takes.
+    reads: set[str]
+    binds: set[str]
+    changes: set[str]  # The names whose objects it changes.
 
     def alone(self) -> "Line":
         """As it is within one pass, with nothing around it."""
@@ -94,16 +95,18 @@ class _Reader:
             head = [each for each in children(statement) if not isinstance(each, ast.stmt | ast.ExceptHandler)]
             text = f"{type(statement).__name__} {_text(*head)}" if blocks(statement) else _text(statement)
             nodes = [node for each in head for node in walk(each)]
+            bound = {name for each in head for name in bound_names(each)}
+            changed = {name for node in nodes if (name := _changed_name(node))}
             yield Line(
                 Place(self._plan.number, statement.lineno, statement.col_offset),
                 (*around.text, text),
                 [use for each in head for use in self._uses(each, around, text)],
                 [f"{node.end_lineno}:{node.end_col_offset}" for node in nodes if isinstance(node, ast.Call)],
+                _read_names(nodes) | (bound if isinstance(statement, ast.AugAssign) else set()),
+                bound,
+                changed,
             )
-            bound = {name for each in head for name in bound_names(each)}
-            origins = self._origins_of(nodes)
-            for name in bound | {name for node in nodes if (name := _changed_name(node))}:
-                self._origins[name] |= origins
+            self._derive(bound | changed, self._origins_of(nodes))
             is_per_pass = isinstance(statement, ast.Assign) and self._is_per_pass(statement.value, around)
             around = replace(around, per_pass=around.per_pass | bound if is_per_pass else around.per_pass - bound)
             for number, inner in enumerate(blocks(statement)):
@@ -120,13 +123,15 @@ class _Reader:
         if isinstance(node, Comprehension):
             targets = {name for clause in node.generators for name in bound_names(clause.target)}
             inner = around.loop(_text(*node.generators), targets)
+            self._derive(targets, self._origins_of([each for clause in node.generators for each in walk(clause.iter)]))
             yield from self._uses(node.generators[0].iter, around, line)
             parts = [each for child in children(node) for each in _clause_parts(child)]
             parts.remove(node.generators[0].iter)
         else:
             parts = children(node)
             if isinstance(node, ast.Lambda):
-                inner = around.loop(line, {each.arg for each in node.args.args})
+                inner = around.loop(line, given := {each.arg for each in node.args.args})
+                self._derive(given, self._origins_of(list(self._plan.sites)) & {_UNSTEADY})  # It may be given anything.
         for part in parts:
             yield from self._uses(part, inner, line)
         if site := self._plan.sites.get(node):
@@ -141,6 +146,7 @@ class _Reader:
                 constants[name] = constant
             elif self._is_per_pass(value, around):
                 per_pass[name] = _text(value)
+                computed |= {(name, mark) for mark in self._origins_of(walk(value)) & {_UNSTEADY}}
             else:
                 origins = () if name == ALL else self._origins_of(walk(value))
                 computed |= {(name, mark) for mark in (_text(value), *origins)}
@@ -153,12 +159,16 @@ class _Reader:
         names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in callees}
         return bool(names) and names <= around.per_pass and not any(node in self._plan.sites for node in nodes)
 
+    def _derive(self, names: set[str], origins: set[str]) -> None:
+        for name in names:
+            self._origins[name] |= origins
+
     def _origins_of(self, nodes: Sequence[ast.AST]) -> set[str]:
         """A model's words and the time differ whenever they are asked for, in whatever words."""
         origins: set[str] = set()
         for node in nodes:
             if site := self._plan.sites.get(node):
-                origins.add(_text(node) if site.tool or site.name == "compute" else "unsteady")
+                origins.add(_text(node) if site.tool or site.name == "compute" else _UNSTEADY)
             elif isinstance(node, ast.Name):
                 origins |= self._origins[node.id]
         return origins
@@ -170,6 +180,12 @@ def _text(*nodes: ast.AST) -> str:
 
 def _clause_parts(node: ast.AST) -> list[ast.AST]:
     return children(node) if isinstance(node, ast.comprehension) else [node]
+
+
+def _read_names(nodes: Sequence[ast.AST]) -> set[str]:
+    own = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    own.update(*(bound_names(node.target) for node in nodes if isinstance(node, ast.comprehension)))
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)} - own
 
 
 def _changed_name(node: ast.AST) -> str | None:
@@ -191,12 +207,27 @@ class Alignment:
     call_ends: dict[str, str] = field(default_factory=dict)  # The earlier, by the later.
 
 
-def align(earlier: Sequence[Line], later: Sequence[Line], failed: int | None) -> Alignment:
-    """The beginning that they share, in which only the `failed` line may differ, and then whatever calls are equal."""
+def _uses_up_names(lines: Sequence[Line]) -> bool:
+    """Whether they alter a name that they found bound, such as a queue, so that the same text now means the rest."""
+    own: set[str] = set()
+    found: set[str] = set()
+    for line in lines:
+        found |= line.reads - own
+        own |= line.binds
+    return any(found & (line.binds | line.changes) for line in lines)
+
+
+def align(earlier: Sequence[Line], later: Sequence[Line], failed: int | None, starts_afresh: bool) -> Alignment:
+    """The beginning that they share, in which only the `failed` line may differ, and then whatever calls are equal.
+
+    Unless it `starts_afresh`, as a patch does, the later plan finds names as the earlier left them.
+    """
     found, shared = Alignment(), 0
     # The later plan may leave out the first lines, as the names that they bound are still there.
     starts = (index for index, line in enumerate(earlier[:failed]) if later and line.text == later[0].text)
     start = next(starts, 0)
+    if not starts_afresh and _uses_up_names(earlier[start:]):
+        return found
     for index, (old, new) in enumerate(zip(earlier[start:], later, strict=False), start):
         if old.text == new.text:
             found.call_ends |= zip(new.call_ends, old.call_ends, strict=True)

@@ -83,6 +83,9 @@ class Flows:
         reaching = self._reaching[site]
         return reaching[argument] | reaching[None]
 
+    def seen_by(self, plan: int) -> Sources:
+        return self._authors.get(plan, CLEAN)
+
     def carried(self, site: Site) -> Sources:
         """What a step's arguments may be made from, as against what may decide whether it is taken."""
         reaching = self._reaching[site]

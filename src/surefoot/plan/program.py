@@ -66,9 +66,16 @@ class Program:
         changes = (change for statement in self.body[start:] for change in self.footprints.of(statement).changes)
         return any(change.site.tool or change.site.name != "achieve" for change in changes)
 
+    def writer_of(self, statement: ast.stmt | None) -> int:
+        """The number of the plan that a statement comes from: this one's, or a patch's."""
+        return self._writers.get(statement, self.number) if self._patched else self.number
+
+    @cached_property
+    def _writers(self) -> dict[ast.stmt | None, int]:
+        return {statement: number for number, _, statement in self._statements()}
+
     def place(self, statement: ast.stmt, iteration: str) -> Place:
-        numbers = (number for number, _, each in self._statements() if each is statement)
-        return Place(next(numbers, self.number), statement.lineno, statement.col_offset, iteration)
+        return Place(self.writer_of(statement), statement.lineno, statement.col_offset, iteration)
 
     def statement(self, place: Place) -> ast.stmt:
         return self._find(place)[1]

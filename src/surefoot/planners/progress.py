@@ -22,11 +22,13 @@ def progress_text(situation: Situation, size: int) -> str:
     plans, state = situation.plans, situation.session.state
     if not plans:
         return _names(situation, size)
-    last = plans[-1]
+    last, ran = plans[-1], [plan for plan in plans if not plan.void]
+    is_questioned = bool(ran and last.end and last.end.ending == "repeats")  # What was still to do is in the other.
     steps = [step for step in state.steps.values() if step.id.startswith(situation.aim.scope)]
     return paragraphs(
         clip(_older(plans[:-1]), size // 12),
-        _last_plan(last, plans, size // 5),
+        *([_last_plan(ran[-1], plans, size // 5), _ending(ran[-1], size // 12)] if is_questioned else []),
+        _last_plan(last, plans, size // 5).replace("The last plan:", "You then wrote:", is_questioned),
         _ending(last, size // 3),
         steps_text("That statement's calls gave:", _unnamed(situation, steps), size // 6),
         _names(situation, size // 3),
