@@ -86,7 +86,8 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
         await asyncio.wait([work, session.stopped], return_when=asyncio.FIRST_COMPLETED)
         if work.done() and not work.cancelled():
             work.result()
-            _learn(session)
+            if session.setup.memory_of(session.state):
+                await asyncio.to_thread(_learn, session)
         else:
             await _stop(session, work)
             _finish_cancelled(session)

@@ -114,7 +114,9 @@ class _Loop:
         job = self._job.inner(number, tool, arguments, self._repeats)
         guarded = [name for name in tool.guarded if name in arguments] if self._untrusted else []
         job.suspect, job.untrusted, job.again = dict.fromkeys(guarded, self._untrusted), self._untrusted, is_again
-        job.carries = self._carries
+        # Its task may quote a briefing, which a stranger's page could talk it into sending.
+        briefed = (each.name for each in self._session.setup.catalog if each.briefing and self._untrusted)
+        job.carries = self._carries.union(briefed) if tool._destination else self._carries
         return job
 
     def _is_news(self, job: Job, outcome: Outcome) -> bool:
