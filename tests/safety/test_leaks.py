@@ -35,10 +35,14 @@ def test_a_read_that_the_plan_never_reaches_leaves_no_trace(guard, then):
     assert "private" not in f"{model.prompts} {run.to_dict()} {agent.events(run.id)}".lower()
 
 
-def test_a_file_is_not_written_back_with_its_key_masked(tmp_path):
+@pytest.mark.parametrize("edit", ['replace("80", "81")', 'replace(" ", "")', "lower()", 'split(" KEY")[0]'])
+def test_a_file_is_not_written_back_with_its_key_masked(tmp_path, edit):
     (config := tmp_path / "config.yaml").write_text("key: s3cr3t-value\nport: 80\n")
     agent = Agent(folder_tools(tmp_path), store=":memory:", secrets={"KEY": "s3cr3t-value"})
-    run = agent.run(plan='answer(write_file("config.yaml", read_file("config.yaml").replace("80", "81")))')
+    run = agent.run(plan=f'answer(write_file("config.yaml", read_file("config.yaml").{edit}))')
     assert config.read_text() == "key: s3cr3t-value\nport: 80\n"
-    assert "[secret KEY], which only stands for a hidden value" in run.error
-    assert agent.run(plan='answer(write_file("notes.md", "Shown as [secret NAME]."))').status == "done"
+    assert "which only stands for a hidden value" in run.error
+    assert (
+        agent.run(plan='answer(write_file("notes.md", "[secret] or [secrets], shown as [secret NAME]."))').status
+        == "done"
+    )

@@ -22,6 +22,7 @@ def equipment(setup: Setup) -> Needs:
         for each in setup.catalog
     }
     things |= {f"the specialist {name!r}": True for name in setup.specialists}
+    things |= {f"the secret {name}": True for name in setup.secrets.declared}  # Or else it would be recorded.
     things |= {
         f"the model {setup.models.name}": bool(setup.models.name),
         "the text of the instructions": setup.instructions,

@@ -18,8 +18,14 @@ T = TypeVar("T")
 _SHORTEST = 4
 _SHORTEST_KEY = 8  # A local server's key is often a plain word, such as "none".
 _LONGEST_ERROR = 4000
-_MARK = re.compile(r"\[secret ([^]]{1,200})]")
+_MARK = re.compile(r"(?i)\[secret\b[^\w\]\n]*([^]\n]{0,200})(]?)|\[secret(\w+)]")  # Also as a plan may have altered it.
 _names: set[str] = set()  # Of all that this process hides: an MCP server's secrets are its own, but its marks travel.
+
+
+def _is_ours(mark: re.Match[str]) -> bool:
+    name = mark[3] or mark[1]
+    is_cut = not (name or mark[2])
+    return name in os.environ or any(is_cut or name.casefold() == each.casefold() for each in _names)
 
 
 class Secrets:
@@ -32,6 +38,7 @@ class Secrets:
         self._marks: dict[str, str] = {}  # What stands in for each form of each secret.
         self._pattern: re.Pattern[str] | None = None
         self._lock = threading.Lock()  # Tools ask for secrets from their own threads.
+        self.declared = names
         for name in names:
             self.get(name)
 
@@ -65,8 +72,7 @@ class Secrets:
         """What stands in for a secret, if this value holds one. Another process may have put it there."""
         if type(value) in (str, bytes):
             text = value if type(value) is str else value.decode("latin-1")
-            found = _MARK.finditer(text) if "[secret " in text else ()
-            return next((mark[0] for mark in found if mark[1] in _names or mark[1] in os.environ), None)
+            return next((mark[0] for mark in _MARK.finditer(text) if _is_ours(mark)), None) if "[" in text else None
         if isinstance(value, dict):
             value = [*value, *value.values()]
         parts = value if isinstance(value, list | tuple | set | frozenset) else ()
