@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from surefoot import events as e
 from surefoot.decisions import DidNotHappen, Happened
-from surefoot.engine.failures import Effect, effect_of, failure_in, is_transient, type_names
+from surefoot.engine.failures import Effect, effect_of, failure_in, is_transient, is_unsure, type_names
 from surefoot.engine.threads import OwnThread, within_timeout
 from surefoot.errors import Refused, Retry
 from surefoot.tools.arguments import is_async
 from surefoot.tools.context import Declined, Question, ToolContext
+from surefoot.tools.errors import ServerError
 from surefoot.tools.names import digest
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.tool import Tool
@@ -55,8 +56,8 @@ class Fault(Exception):
         effect = effect_of(error, tool)
         fault = cls(secrets.describe(error), type_names(error), effect is Effect.IN_DOUBT, is_transient(error))
         fault.refused = effect is Effect.REFUSED
-        if isinstance(error, Retry):
-            fault.is_retry, fault.after = True, error.after
+        if isinstance(error, Retry | ServerError):
+            fault.is_retry, fault.after = isinstance(error, Retry), error.after
         return fault
 
     def __str__(self) -> str:
@@ -74,12 +75,8 @@ async def call_here(
         result, copy = await within_timeout(tool, partial(_copied_at_once, call), context, thread=thread)
     if isinstance(copy, Exception):
         return _unkept(tool.name, copy, secrets)
-    try:
-        failure = await _failure(tool, result, copy, context)
-    except Exception as error:
-        return Returned(None, f"{tool.name} ran, but its failure function raised: {secrets.describe(error)}")
-    if failure:
-        raise Refused(failure)
+    if failure := await _failure(tool, result, copy, context):
+        raise RuntimeError(failure) if is_unsure(failure) else Refused(failure)
     rejection = await _rejection(tool, arguments, copy, context, secrets, thread) if tool.verify else None
     notes = [clip(secrets.scrub(note), 1000) for note in context._notes[:_MOST_NOTES]]
     return Returned(secrets.scrub(copy), rejection, notes)

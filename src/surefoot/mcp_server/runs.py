@@ -10,6 +10,7 @@ from surefoot import narration
 from surefoot.advancing import InProcess
 from surefoot.agent import Agent
 from surefoot.decisions import Reply
+from surefoot.engine.replay import without_discarded
 from surefoot.engine.session import Watcher
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, SurefootError
@@ -54,8 +55,10 @@ class Runs:
         after = self.own(after) if after else None
         if plan is not None and (problems := await asyncio.to_thread(self.runtime.problems, plan, after)):
             raise SurefootError("\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)]))
-        self._require_room()
-        self._advancer.take(session := self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run))
+        session = await self.runtime.abegin(
+            goal, plan, Watcher(), admit=self._require_room, after=after, dry_run=dry_run
+        )
+        self._advancer.take(session)
         return session.state.id
 
     def _require_room(self) -> None:
@@ -89,15 +92,21 @@ class Runs:
 
     async def watch(self, run_id: str, since: int, seconds: float, report: Report) -> tuple[RunState, list[str]]:
         """Until the run is still or the time is up. Gives what has happened after event `since`, in words."""
-        store, state, told = self.runtime.store, RunState([]), []
+        store, state = self.runtime.store, RunState([])
+        told: list[str] = []
         deadline = time.monotonic() + seconds
         while True:
             summary = store.summary(run_id)  # First, so that the events that it speaks of are all read.
-            lines = []
-            for event in await asyncio.to_thread(store.load, run_id, state.seq):
+            reported, lines = state.seq, []
+            events = await asyncio.to_thread(store.load, run_id, reported)
+            if any(isinstance(event, e.StepDropped) for event in events):  # It may take back what is in `told`.
+                events = await asyncio.to_thread(lambda: without_discarded(store.load(run_id)))
+                state, told = RunState([]), []
+            for event in events:
                 state.apply(event)
-                lines += _in_words(event, state) if event.seq > since else []
-            told += lines
+                words = _in_words(event, state) if event.seq > since else []
+                told += words
+                lines += words if event.seq > reported else []
             for line in lines[-_LINES_AT_ONCE:]:
                 await report(line)
             if not (summary.owned or summary.queued) or time.monotonic() >= deadline:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
 from surefoot.toolsets.folder.layout import tidy_name
-from surefoot.toolsets.folder.rewrites import rewrite
+from surefoot.toolsets.folder.local_times import use_local_times
+from surefoot.toolsets.folder.rewrites import keep_exact
 from surefoot.toolsets.folder.syntax import Node, arguments_of, column_of, function_of, nodes
 from surefoot.toolsets.folder.table import Table
 from surefoot.toolsets.folder.wording import shown
@@ -56,7 +57,8 @@ class Query:
             node.update(type="BASE_TABLE", alias=alias, catalog_name="", schema_name="main", at_clause=None)
             node.update(table_name=name, qualified_name={"path": ["main", name]})
         self._respell({name.casefold() for table in tables.values() for name in table.types})
-        rewrite(self._root, tables.values())
+        use_local_times(self._root, tables.values())
+        keep_exact(self._root, tables.values())
         self._refuse_false_order({name.casefold(): why for t in tables.values() for name, why in t.doubts.items()})
         return str(cursor.execute("SELECT json_deserialize_sql(?)", [json.dumps(self._tree)]).fetchall()[0][0])
 
