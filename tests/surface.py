@@ -20,10 +20,10 @@ SOURCE = Path(surefoot.__file__).parent
 MODULES = ("", ".events", ".testing", ".world", ".learning", ".evals", ".cluster", ".web", ".text")
 # What public methods return. Their members are public, but they cannot be imported or made.
 RETURNED = {
-    "skills.face": ("Skills",),
+    "skills.api": ("Skills",),
     "skills.skill": ("Skill", "Parameter"),
     "skills.suggestions": ("Suggestion",),
-    "memory.face": ("Memories", "Item"),
+    "memory.api": ("Memories", "Item"),
     "memory.documents": ("Hit",),
     "memory.questions": ("Found",),
     "memory.facts": ("Fact",),
