@@ -3,7 +3,8 @@ import codecs
 import pytest
 
 from surefoot.errors import SurefootError
-from surefoot.text import decode, read_text, suggest
+from surefoot.text import decode, read_text
+from surefoot.util.english import suggest
 
 TEXT = "name;price\r\nCafé “Zoë”;5 €\r\n"
 

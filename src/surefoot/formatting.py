@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from surefoot.text import counted
+from surefoot.util.english import counted
 
 if TYPE_CHECKING:
     from surefoot.models.base import Usage

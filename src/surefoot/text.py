@@ -1,11 +1,9 @@
-"""Text files as people save them, and the small pieces that messages are made of."""
+"""Reading text files as people save them, in any encoding."""
 
 import codecs
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable
-from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +13,6 @@ __all__ = ["read_text"]
 
 _SAMPLE = 65_536
 _AS_LIKELY = 0.4  # Windows-1252 is much the commonest, so it wins if it comes this near to the best guess.
-_NEAR = 0.66  # Two letters of three.
-_AS_NEAR = 0.1
 
 
 class Decoded(NamedTuple):
@@ -94,30 +90,3 @@ def encoding_of(data: bytes) -> str | None:
     guesses = chardet.detect_all(evidence, True, encoding_era=era, prefer_superset=True, compat_names=False)
     likely = [guess["encoding"] for guess in guesses if guess["confidence"] >= _AS_LIKELY * guesses[0]["confidence"]]
     return "cp1252" if "cp1252" in likely else likely[0]  # chardet has no option to prefer one.
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def suggest(
-    word: object,
-    choices: Iterable[str],
-    listed_as: str | None = None,
-    *,
-    spell: Callable[[str], str] = repr,
-    any_case: bool = False,
-) -> str:
-    """A sentence, with a space before it, that offers the nearest choice, or two if they are as near.
-
-    If none is near, it lists them where `listed_as` says what they are, and is otherwise empty.
-    """
-    options, fold = sorted(choices), str.casefold if any_case else str
-    folded, wanted = {fold(each): each for each in options}, fold(word[:100]) if isinstance(word, str) else ""
-    if near := get_close_matches(wanted, folded, n=2, cutoff=_NEAR):
-        likeness = [SequenceMatcher(None, each, wanted).ratio() for each in near]
-        offered = near if likeness[0] - likeness[-1] < _AS_NEAR else near[:1]
-        return f" Did you mean {' or '.join(spell(folded[each]) for each in offered)}?"
-    if listed_as and options:
-        return f" {listed_as}: {', '.join(options[:20])}{', ...' if len(options) > 20 else ''}."
-    return ""

@@ -18,7 +18,8 @@ from surefoot.training.progress import Progress
 from surefoot.training.stage import Stage
 from surefoot.training.survey import Known, survey
 from surefoot.training.synthesis import synthetic
-from surefoot.training.workspace import Workspace, replacing
+from surefoot.training.workspace import Workspace
+from surefoot.util.atomic import replacing
 
 
 def made_for(*tools, count=200, **options):

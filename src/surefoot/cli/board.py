@@ -12,7 +12,7 @@ from surefoot import events as e
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.formatting import duration, lines_of, visible
 from surefoot.narration import heading, plan_name, progress_text, state_of
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.preview import call_text, clip
 
 # In the order in which they speak for a line whose steps differ.

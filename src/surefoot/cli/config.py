@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import read_text, suggest
+from surefoot.text import read_text
+from surefoot.util.english import suggest
 
 FILE = "surefoot.toml"
 _IN_ENVIRONMENT = ("model", "store", "cluster", "dir", "tools", "mcp", "strategy", "approve", "budget")

@@ -12,7 +12,7 @@ from surefoot.engine.session import Watcher
 from surefoot.engine.state import RunState
 from surefoot.journal.store import Store
 from surefoot.narration import heading, progress_text, remarks, step_line, verdict
-from surefoot.text import counted
+from surefoot.util.english import counted
 
 _LINES_OF_A_LOOP = 10  # For each state. A loop's further steps are counted.
 _BETWEEN_PROGRESS = timedelta(seconds=5)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from surefoot.cli.config import FILE, Settings, picked
 from surefoot.errors import SurefootError
 from surefoot.team import Specialist
-from surefoot.text import suggest
 from surefoot.tools.loading import ToolsFile, load_tools
 from surefoot.tools.tool import Tool, tool
+from surefoot.util.english import suggest
 
 if TYPE_CHECKING:
     from surefoot.world import World

@@ -15,9 +15,10 @@ from surefoot.cli.status import Status
 from surefoot.errors import SurefootError
 from surefoot.evals.api import require_recorded, require_reference
 from surefoot.evals.evaluation import Evaluation, Options
-from surefoot.evals.recordings import require_writable, write_whole
+from surefoot.evals.recordings import require_writable
 from surefoot.evals.results import HEADINGS, UNITS, Result, as_data, cells, percent, scores
 from surefoot.evals.trial import Terms, agent_named
+from surefoot.util import atomic
 
 _PROGRESS = ".surefoot/eval"
 _REPLAYED = "Replies, tokens and cost are those of the recording, and time leaves out the model's."
@@ -64,7 +65,7 @@ def evaluate(invocation: Invocation, terms: Terms, options: Options, least: floa
     if html:
         from surefoot.evals.page import page
 
-        write_whole(html, page(os.path.basename(terms.file), results, note))
+        atomic.write_text(html, page(os.path.basename(terms.file), results, note))
         streams.say(f"Wrote {html}.")
     require_recorded(results)
     short = [each for each in scores(results) if each.tier is None and each.success < least]

@@ -12,7 +12,7 @@ from surefoot.formatting import lines_of
 from surefoot.runtime import runtime_of
 from surefoot.skills.files import text_of
 from surefoot.skills.skill import Skill
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
 

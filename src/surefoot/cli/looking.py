@@ -16,10 +16,10 @@ from surefoot.events import Event
 from surefoot.formatting import lines_of, moment
 from surefoot.journal.rows import payload
 from surefoot.runtime import runtime_of
-from surefoot.text import counted
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool
+from surefoot.util.english import counted
 from surefoot.values.codec import readable
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}

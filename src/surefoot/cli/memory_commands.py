@@ -123,7 +123,7 @@ def learn(
     """Learn what actions need and do from observed states, and print it as PDDL."""
     from surefoot.learning import learn_actions, observed_traces
     from surefoot.learning.traces import traces_in
-    from surefoot.text import counted
+    from surefoot.util.english import counted
 
     traces = [each for file in files for each in traces_in(file)] if files else None
     traces = observed_traces(invocation.agent(acts=False)) if traces is None else traces

@@ -16,7 +16,7 @@ from surefoot.memory.documents import Hit
 from surefoot.memory.questions import Found
 from surefoot.memory.settings import Memory
 from surefoot.memory.shelf import scopes
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.preview import clip
 
 

@@ -7,7 +7,7 @@ from surefoot.cli.invocation import Invocation
 from surefoot.cli.status import Status
 from surefoot.formatting import brief_notes, duration, spending, whole_call
 from surefoot.run import Run
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.codec import readable
 from surefoot.values.preview import call_text, preview
 

@@ -15,8 +15,8 @@ from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import Store
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
-from surefoot.text import counted
 from surefoot.util.blocking import wait_for
+from surefoot.util.english import counted
 
 
 def run(invocation: Invocation, goal: str | None, plan_file: str | None, after: str | None, dry_run: bool) -> Status:

@@ -8,7 +8,7 @@ from surefoot.cli.status import Status
 from surefoot.journal import open_store
 from surefoot.journal.copying import copy_store
 from surefoot.journal.tables import TableStore
-from surefoot.text import counted
+from surefoot.util.english import counted
 
 
 def copy(invocation: Invocation, source: str, target: str) -> Status:

@@ -8,7 +8,7 @@ from surefoot.cli.streams import numbered
 from surefoot.engine.state import RequestRecord, RunState, StepRecord
 from surefoot.formatting import duration, moment, spending, whole, whole_call
 from surefoot.narration import heading, plan_name, remarks, state_of, time_of, verdict
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.preview import call_text, preview
 
 _VALUE = 400  # Characters.

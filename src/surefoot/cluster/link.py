@@ -1,6 +1,7 @@
 """The connection to Temporal. It has a thread of its own, so heartbeats go on while a run waits for its store."""
 
 import asyncio
+import itertools
 import os
 import re
 import time
@@ -23,6 +24,7 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 from surefoot.cluster.settings import Cluster
 from surefoot.cluster.workflows import UNFIT, CallWorkflow, Needs, RunWorkflow
 from surefoot.errors import StoreError, SurefootError
+from surefoot.util import backoff
 from surefoot.util.blocking import _start_loop
 
 T = TypeVar("T")
@@ -190,10 +192,7 @@ def run_workflow(run_id: str) -> str:
 
 def pauses() -> Iterator[float]:
     """Between looks at work that is waiting."""
-    pause = PATIENCE_SECONDS
-    while True:
-        yield pause
-        pause = min(pause * 1.5, 60)
+    return (backoff.delay(look, PATIENCE_SECONDS, 60, factor=1.5, jitter=0) for look in itertools.count(1))
 
 
 def _tls(cluster: Cluster) -> TLSConfig | bool:

@@ -18,7 +18,7 @@ from surefoot.limits import LimitExceeded, Limits
 from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.program import Place, Program
 from surefoot.plan.sites import StepForms, ToolScope
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 from surefoot.values.codec import encode, for_plan, same
 from surefoot.values.preview import clip, preview
 

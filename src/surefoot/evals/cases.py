@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from surefoot.errors import Faults, SurefootError
 from surefoot.limits import NESTING
-from surefoot.text import counted, read_text, suggest
+from surefoot.text import read_text
+from surefoot.util.english import counted, suggest
 from surefoot.values.codec import NotAValue, plain
 
 _FAULTS_SHOWN = 50

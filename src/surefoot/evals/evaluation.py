@@ -34,9 +34,10 @@ from surefoot.journal.tables import TableStore
 from surefoot.models.base import Usage
 from surefoot.models.choose import default_name
 from surefoot.strategies import spelled
-from surefoot.text import counted, suggest
 from surefoot.tools.names import digest
+from surefoot.util import atomic
 from surefoot.util.blocking import wait_for
+from surefoot.util.english import counted, suggest
 
 _MOST_RUNS = 1_000_000
 _MOST_JOBS = 64
@@ -220,7 +221,7 @@ class Evaluation:
     def _keep(self, trial: Trial, done: _Done) -> None:
         try:
             if self._progress:
-                recordings.write_whole(self._place(trial), json.dumps(_adapter().dump_python(done)))
+                atomic.write_text(self._place(trial), json.dumps(_adapter().dump_python(done)))
         except SurefootError as error:
             self._progress = None
             self._say(f"{error} If this is stopped, it will have to start again.")

@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.loading import run_file
 from surefoot.toolsets.folder.protection import PRIVATE
+from surefoot.util.english import suggest
 
 _MOST_BYTES, _MOST_FILES = 2 * 10**9, 100_000
 _LIBRARIES = (os.path.join(sysconfig.get_path("stdlib"), ""), os.path.join(Path(__file__).parent.parent, ""))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
 from surefoot.evals.results import HEADINGS, UNITS, Result, Score, cells, scores
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.preview import clip
 from surefoot.views.values import legible
 

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from surefoot.errors import SurefootError
 from surefoot.models.base import Model, Usage
 from surefoot.text import read_text
+from surefoot.util import atomic
 
 
 @dataclass(kw_only=True)
@@ -83,22 +84,7 @@ def add_to_recording(path: str, takes: Iterable[Take]) -> None:
     earlier = read_recording(path) if os.path.lexists(path) else []
     runs = {(take.model, take.strategy, take.case, take.repeat): take for take in (*earlier, *takes)}
     data = TypeAdapter(_File).dump_python(_File(1, [runs[key] for key in sorted(runs)]), exclude_defaults=True)
-    write_whole(path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")
-
-
-def write_whole(path: str | Path, text: str) -> None:
-    """A kill leaves the old file or the new one."""
-    place = Path(os.path.realpath(path))
-    draft = place.with_name(f".{place.name}.{os.getpid()}")
-    try:
-        place.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-            draft.replace(place)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise SurefootError(f"Cannot write {path}: {error.strerror}.") from None
+    atomic.write_text(path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")
 
 
 def require_writable(path: str) -> None:

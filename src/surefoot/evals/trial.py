@@ -20,8 +20,8 @@ from surefoot.models.choose import default_name
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.stand_ins import SWAPS
-from surefoot.text import suggest
 from surefoot.tools.catalog import Catalog, takes_extra
+from surefoot.util.english import suggest
 from surefoot.values.codec import plain, readable
 
 

@@ -18,7 +18,7 @@ from surefoot.evaluator.limits import Lazy, current_meter, paced, shallow_size
 from surefoot.evaluator.operators import binary, hashed
 from surefoot.plan import library
 from surefoot.plan.library import words
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 from surefoot.values.records import Record
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 

@@ -18,8 +18,8 @@ from surefoot.executors.transcript import Turn
 from surefoot.executors.typed import ATTEMPTS, expected_of, read_value
 from surefoot.models.base import Completion, ToolCall
 from surefoot.models.prompting import without_reasoning
-from surefoot.text import suggest
 from surefoot.tools.tool import Tool
+from surefoot.util.english import suggest
 from surefoot.values.equality import frozen
 from surefoot.values.preview import clip
 

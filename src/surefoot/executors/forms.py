@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from surefoot.plan.calls import NOT_LITERAL, keyword, literal
 from surefoot.plan.sites import Access, Fault, StepForm, StepForms, ToolScope
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 
 
 def _check_delegate(call: ast.Call, scope: ToolScope) -> tuple[Access, list[Fault]]:

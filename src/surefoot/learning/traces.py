@@ -7,7 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import counted, read_text
+from surefoot.text import read_text
+from surefoot.util.english import counted
 from surefoot.world import World
 from surefoot.world.literals import Report, value_of, words_of
 from surefoot.world.state import State

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from surefoot.learning.rules import Lifted, Rule
 from surefoot.learning.traces import Evidence, is_name
-from surefoot.text import counted
+from surefoot.util.english import counted
 
 _WIDTH = 100
 

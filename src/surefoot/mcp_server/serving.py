@@ -21,10 +21,10 @@ from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
 from surefoot.mcp_server.runs import Runs
 from surefoot.mcp_server.tools import Advice, Desk
-from surefoot.text import suggest
 from surefoot.tools.adapters.common import NO_RUN
 from surefoot.tools.arguments import ArgumentError, prepare
 from surefoot.tools.tool import Tool
+from surefoot.util.english import suggest
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
 

@@ -16,7 +16,7 @@ from surefoot.memory.rules import Rule, rules_for
 from surefoot.memory.settings import Memory
 from surefoot.memory.shelf import Shelf, key
 from surefoot.memory.terms import relevance, terms
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.preview import clip
 
 KINDS = ("run", "plan", "document", "fact")

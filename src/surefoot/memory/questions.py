@@ -11,7 +11,7 @@ from surefoot.memory.graph import Edge, Graph, TooWide, reverse
 from surefoot.memory.rules import WIDEST, Rule, rules_for
 from surefoot.memory.shelf import Shelf
 from surefoot.memory.terms import terms
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 from surefoot.values.preview import clip
 
 _MOST_HOPS = 8

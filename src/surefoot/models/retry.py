@@ -1,13 +1,13 @@
 """When to try a failed model call again."""
 
 import asyncio
-import random
 import threading
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from surefoot.models.base import ModelError
+from surefoot.util import backoff
 
 T = TypeVar("T")
 OnWait = Callable[[ModelError, float], None]
@@ -30,7 +30,6 @@ class RetryPolicy:
         self._longest_wait = longest_wait
         self._sleep = sleep
         self._clock = clock
-        self._random = random.Random()  # Our own, to leave a program's seeded sequence alone.
         self._lock = threading.Lock()
         self._pause: tuple[float, ModelError] | None = None  # Until when the provider wants no calls, and why.
 
@@ -55,7 +54,8 @@ class RetryPolicy:
                 self._heed(error)
                 if failures >= self._attempts:
                     raise ModelError(f"{error} Gave up after {failures} attempts.", usage=error.usage) from error
-                seconds = max(self._back_off(failures), error.retry_after or 0)
+                delay = backoff.delay(failures, self._first_wait, self._longest_wait, factor=4)
+                seconds = max(delay, error.retry_after or 0)
                 waited_until = self._clock() + seconds
                 await self._wait(error, seconds, on_wait)
 
@@ -73,10 +73,6 @@ class RetryPolicy:
         with self._lock:
             if self._pause is None or until > self._pause[0]:
                 self._pause = (until, ModelError(str(error), transient=True))
-
-    def _back_off(self, failures: int) -> float:
-        seconds = self._first_wait * 4.0 ** (failures - 1) * self._random.uniform(0.75, 1.25)
-        return min(seconds, self._longest_wait)
 
     async def _wait(self, cause: ModelError, seconds: float, on_wait: OnWait | None) -> None:
         if on_wait:

@@ -11,7 +11,7 @@ from surefoot.plan.expressions import LIBRARY_NAMES, Enough, ExpressionChecker
 from surefoot.plan.parse import Plan, Refused, bound_names, imported_name, parse, walk
 from surefoot.plan.problems import Problem, Unsound
 from surefoot.plan.sites import ENDINGS, Site, ToolScope
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 
 _RESIZERS = library.MUTATORS - {"setdefault", "update", "subtract"}  # Those may touch only keys that are there.
 

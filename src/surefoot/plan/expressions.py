@@ -23,9 +23,9 @@ from surefoot.plan.parse import (
 from surefoot.plan.problems import Problem
 from surefoot.plan.shapes import Shapes
 from surefoot.plan.sites import CLOCK_STEP, ENDINGS, Access, Fault, Site, ToolScope, reserved_names
-from surefoot.text import suggest
 from surefoot.tools.schema import Declared
 from surefoot.tools.tool import Tool
+from surefoot.util.english import suggest
 
 _MOST_PROBLEMS = 100
 LIBRARY_NAMES = library.BUILTINS | library.EXCEPTIONS | set(library.MODULES) | set(library.UNQUALIFIED)

@@ -20,9 +20,11 @@ from surefoot.skills.choosing import recall
 from surefoot.skills.lifting import skill_of
 from surefoot.skills.skill import Skill
 from surefoot.skills.suggestions import Suggestion, suggestions
-from surefoot.text import path_of, read_text, suggest
+from surefoot.text import path_of, read_text
 from surefoot.tools.schema import Expected
+from surefoot.util import atomic
 from surefoot.util.blocking import wait_for
+from surefoot.util.english import suggest
 
 if TYPE_CHECKING:
     from surefoot.runtime import Runtime
@@ -147,13 +149,9 @@ class Skills:
     def export(self, name: str, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write it to a file. Only an earlier export of the same skill is replaced unasked."""
         skill, file = self.get(name), path_of(path)
-        try:
-            if file.exists() and not overwrite and f"\n# name = {files.toml(name)}" not in read_text(file):
-                raise SurefootError(f"{file} holds something else. Replace it with --overwrite (overwrite=True).")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(files.text_of(skill), encoding="utf-8", newline="\n")
-        except OSError as error:
-            raise SurefootError(f"Cannot write {file}: {error.strerror}. Check the path.") from None
+        if os.path.exists(file) and not overwrite and f"\n# name = {files.toml(name)}" not in read_text(file):
+            raise SurefootError(f"{file} holds something else. Replace it with --overwrite (overwrite=True).")
+        atomic.write_text(file, files.text_of(skill))
 
     def load(self, path: str | os.PathLike[str], name: str | None = None, *, overwrite: bool = False) -> Skill:
         """Save the skill in a file. Loading one that is already there, unchanged, does nothing."""

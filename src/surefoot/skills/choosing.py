@@ -16,7 +16,7 @@ from surefoot.skills.calling import saved
 from surefoot.skills.matching import LONGEST_GOAL
 from surefoot.skills.normalize import is_code
 from surefoot.skills.skill import Skill
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.preview import clip
 
 _LADDER = ("plan", "stepwise", "tasks", "react", "tree", "graph")  # The order in which they are tried.

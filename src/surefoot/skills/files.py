@@ -11,7 +11,7 @@ from surefoot.limits import Limits
 from surefoot.plan.parse import parse, tidy
 from surefoot.plan.problems import Unsound
 from surefoot.skills.skill import TYPES, Parameter, Skill
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 from surefoot.values.codec import decode, encode
 
 _HEAD = re.compile(r"\A((?:[ \t]*(?:#.*)?\n)*?)# /// skill[ \t]*\n((?:#.*\n)*?)# ///[ \t]*(?:\n|\Z)")

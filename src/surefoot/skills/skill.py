@@ -15,9 +15,9 @@ from surefoot.plan.problems import Problem
 from surefoot.plan.sites import ToolScope
 from surefoot.skills.normalize import number_in, wording_of
 from surefoot.skills.trees import Uses
-from surefoot.text import suggest
 from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import Catalog
+from surefoot.util.english import suggest
 from surefoot.values.codec import NotAValue, plain, readable
 
 READ_FOR_VALUES = 4000  # Characters of a goal.

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, KeysView, 
 from typing import Any, TypeVar
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.functions import needs_instance
 from surefoot.tools.names import aliases, dotted_identifier, wire_names
 from surefoot.tools.tool import Tool
 from surefoot.tools.tool import tool as make_tool
+from surefoot.util.english import suggest
 
 T = TypeVar("T")
 

@@ -17,10 +17,10 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import ErrorDetails, PydanticCustomError, SchemaValidator, ValidationError, core_schema
 
-from surefoot.text import suggest
 from surefoot.tools.faults import Fault, Misfit, preview
 from surefoot.tools.hints import adapter_for
 from surefoot.tools.rebuilding import class_of, copied, derived_fields, validated
+from surefoot.util.english import suggest
 from surefoot.values.objects import MISSING, has_fields
 from surefoot.values.records import Record, Row, holds, ordinary, revealed
 from surefoot.values.secret import Secret

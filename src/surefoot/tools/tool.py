@@ -9,10 +9,10 @@ from inspect import Parameter
 from typing import Any, Literal, NoReturn, TypedDict, Unpack, get_args, overload
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.functions import Interface, inspect_function, name_of, needs_instance
 from surefoot.tools.names import is_queue_name
 from surefoot.tools.parameters import Parameters, Schema
+from surefoot.util.english import suggest
 
 Effect = Literal["read", "idempotent", "write"]
 

@@ -12,10 +12,10 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from surefoot.text import suggest
 from surefoot.tools.annotations import annotation
 from surefoot.tools.faults import Fault, preview
 from surefoot.tools.parameters import Schema
+from surefoot.util.english import suggest
 
 _PATTERN_SECONDS = 1.0
 

@@ -9,7 +9,8 @@ from surefoot.tools.annotations import literal
 from surefoot.tools.names import identifier
 from surefoot.training.results import Record, is_label, is_number, is_plain, records_in
 from surefoot.training.survey import Known
-from surefoot.training.templates import plural, say, singular, spoken
+from surefoot.training.templates import say, spoken
+from surefoot.util.english import plural, singular
 
 T = TypeVar("T")
 

@@ -18,7 +18,8 @@ from surefoot.tools.parameters import referent
 from surefoot.tools.tool import Tool
 from surefoot.training.results import MOST_RECORDS, is_label, masked, records_in, wrapper_of
 from surefoot.training.stage import Stage
-from surefoot.training.templates import singular, spoken
+from surefoot.training.templates import spoken
+from surefoot.util.english import singular
 
 _ROUNDS = 3  # Each may find the values that the next one needs.
 _MOST_TOOLS = 200

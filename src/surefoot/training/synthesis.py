@@ -12,7 +12,8 @@ from surefoot.training.examples import Example
 from surefoot.training.results import is_label, is_number, is_plain
 from surefoot.training.subjects import COMPARISONS, DeadEnd, Subject, Subjects, sample_of
 from surefoot.training.survey import Known, kinds_of
-from surefoot.training.templates import plural, spoken
+from surefoot.training.templates import spoken
+from surefoot.util.english import plural
 
 Draft = tuple[str, list[str]]
 _DEAD_ENDS = 2000  # In a row.

@@ -10,16 +10,6 @@ def spoken(name: str) -> str:
     return " ".join(words).lower() or name.strip() or "value"
 
 
-def singular(noun: str) -> str:
-    return re.sub(r"(?<=ss)es$|(?<=[xh])es$|(?<![su])s$", "", re.sub(r"ies$", "y", noun))
-
-
-def plural(noun: str) -> str:
-    if re.search(r"(s|x|[cs]h)$", noun):
-        return f"{noun}es"
-    return f"{noun[:-1]}ies" if re.search(r"[^aeiou]y$", noun) else f"{noun}s"
-
-
 def say(rng: random.Random, template: str, /, **values: object) -> str:
     """`[a|b|]` is one of its choices. `{name}` is a value, which is put in last, so it stays text."""
     while (chosen := re.sub(r"\[([^\[\]]*)\]", lambda part: rng.choice(part[1].split("|")), template)) != template:

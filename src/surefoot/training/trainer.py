@@ -24,7 +24,8 @@ from surefoot.training.collecting import Collector
 from surefoot.training.examples import Example, family_of, split
 from surefoot.training.progress import Progress
 from surefoot.training.stage import Stage
-from surefoot.training.workspace import Workspace, replacing, write_whole
+from surefoot.training.workspace import Workspace
+from surefoot.util import atomic
 from surefoot.values.preview import clip
 
 LEAST_EXAMPLES = 20
@@ -48,13 +49,13 @@ class Sources:
 def export(stage: Stage, sources: Sources, file: Path, progress: Progress) -> int:
     """Writes the training examples as chat JSON Lines, and gives their number."""
     written = 0
-    with replacing(file) as lines, TemporaryDirectory() as scratch:
+    with atomic.replacing(file) as lines, TemporaryDirectory() as scratch:
         workspace = Workspace(scratch)
         workspace.work.mkdir()
         examples, _ = _collect(stage, sources, workspace, progress)
         for each in progress.over("Exporting", examples, len(examples)):
             if chat := chats.for_hosted(each, stage):
-                lines.write(json.dumps({"messages": chat}) + "\n")
+                lines.write(json.dumps({"messages": chat}).encode() + b"\n")
                 written += 1
     return written
 
@@ -146,7 +147,7 @@ class Trainer:
         candidate = workspace.work / f"{name}-model"
         shutil.rmtree(candidate, ignore_errors=True)
         fitting.merge(self._base.folder(self._progress), workspace.work / name, candidate)
-        write_whole(candidate / trained.NOTE, trained.note_text(self._base.source, self._tools))
+        atomic.write_text(candidate / trained.NOTE, trained.note_text(self._base.source, self._tools))
         self._score(name, str(candidate))
         weights.forget(str(candidate))
         scores = workspace.read("scores") or {}

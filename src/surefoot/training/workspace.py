@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.training.examples import Example
+from surefoot.util import atomic
 
 _WORK = "training"
 _MARK = ".surefoot"
@@ -56,29 +57,10 @@ class Workspace:
             raise SurefootError(f"{path} is damaged. Train into a new folder.") from None
 
     def save(self, name: str, value: Any) -> None:
-        write_whole(self.work / f"{name}.json", json.dumps(value, indent=1))
+        atomic.write_text(self.work / f"{name}.json", json.dumps(value, indent=1))
 
     def examples(self, name: str) -> list[Example] | None:
         return None if (rows := self.read(name)) is None else [Example(**row) for row in rows]
 
     def save_examples(self, name: str, examples: Sequence[Example]) -> None:
         self.save(name, list(map(asdict, examples)))
-
-
-def write_whole(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """A kill leaves the old file or the new one."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="\n") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

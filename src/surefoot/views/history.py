@@ -3,7 +3,7 @@
 from surefoot import events as e
 from surefoot.journal.rows import payload
 from surefoot.narration import heading, plan_name, progress_text, remarks, verdict
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.preview import call_text, clip, preview
 from surefoot.views.reading import Reading
 from surefoot.views.values import Data, paged

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 from surefoot.world.state import Value
 
 _MOST_LISTED = 30

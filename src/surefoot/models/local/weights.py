@@ -11,6 +11,7 @@ from pathlib import Path
 from surefoot.errors import SurefootError
 from surefoot.models.local import hub, memory, runtime, sources
 from surefoot.models.local.notices import size
+from surefoot.util import atomic
 
 Tell = Callable[..., None]
 
@@ -68,16 +69,9 @@ def _make(source: str, download: hub.Download | None, copy: Path, tell: Tell) ->
     original = download.fetch(tell) if download else Path(source)
     again = "The saved copy is damaged. " if copy.exists() else ""
     tell(kind="notice", text=f"{again}Quantising {source} into {copy.parent}. This is done once.")
-    partial = copy.with_name(copy.name + ".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
-    try:
+    with atomic.replacing_folder(copy) as partial:
         runtime.quantise(original, partial)
         (partial / _MANIFEST).write_text(json.dumps(_checksums(partial)), encoding="utf-8")
-        shutil.rmtree(copy, ignore_errors=True)
-        partial.rename(copy)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _is_whole(copy: Path) -> bool:

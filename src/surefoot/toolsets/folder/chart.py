@@ -11,12 +11,12 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.context import ToolContext
 from surefoot.tools.faults import clipped
 from surefoot.toolsets.folder.limits import FolderLimits
 from surefoot.toolsets.folder.wording import listed, shown
 from surefoot.toolsets.folder.writing import Writer, Written
+from surefoot.util.english import suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

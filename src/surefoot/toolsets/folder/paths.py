@@ -11,10 +11,11 @@ from pathlib import Path
 
 from surefoot.errors import SurefootError
 from surefoot.stand_ins import swapped
-from surefoot.text import path_of, suggest
+from surefoot.text import path_of
 from surefoot.toolsets.folder.limits import FolderLimits
 from surefoot.toolsets.folder.options import Paths, require_encoding, texts
 from surefoot.toolsets.folder.protection import PRIVATE, Protection
+from surefoot.util.english import suggest
 
 _STORE_ID = 0x53555245
 _SIDE_FILES = ("-wal", "-shm", "-journal")

@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.toolsets.folder.excel import sheet_names
 from surefoot.toolsets.folder.limits import FolderLimits
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.folder.records import sqlite_tables
 from surefoot.toolsets.folder.wording import listed
+from surefoot.util.english import suggest
 
 Format = Literal["delimited", "parquet", "json", "excel", "sqlite"]
 Version = tuple[tuple[int, ...], ...]

@@ -11,7 +11,6 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.context import ToolContext
 from surefoot.tools.faults import clipped
 from surefoot.toolsets.folder.layout import distinct_names
@@ -22,6 +21,7 @@ from surefoot.toolsets.folder.staging import identifier
 from surefoot.toolsets.folder.table import Table
 from surefoot.toolsets.folder.wording import listed
 from surefoot.toolsets.folder.worker import Tables, Worker
+from surefoot.util.english import suggest
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -9,7 +9,6 @@ import io
 import json
 import os
 import shutil
-import stat
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -25,6 +24,7 @@ from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.folder.protection import PRIVATE
+from surefoot.util import atomic
 
 # One for all folders, as they may overlap. It also makes `reconcile` wait for a write that timed out but goes on.
 _LOCK = threading.Lock()
@@ -158,7 +158,7 @@ class Writer:
             raise SurefootError(f"{record.path!r} has changed since it was written, so it is left as it is.")
         if now != record.before and record.before is None:
             path.unlink()
-            _sync(path.parent)
+            atomic.sync_folder(path.parent)
         elif now != record.before:
             if _digest(self._backup(record.id)) != record.before:
                 raise SurefootError(f"The old copy of {record.path!r} is lost or damaged. Restore the file yourself.")
@@ -216,36 +216,11 @@ def _draft(path: Path, id: str) -> Path:
 
 
 def _put(content: BinaryIO, path: Path, id: str, mode_if_new: int) -> None:
-    """Replace `path` in one step, durably, keeping its mode and, where allowed, its owner."""
-    old = path.stat() if path.exists() else None
-    draft = _draft(path, id)
-    draft.unlink(missing_ok=True)
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else mode_if_new)) as file:
-            shutil.copyfileobj(content, file)
-            file.flush()
-            if old:
-                with suppress(OSError, AttributeError):
-                    os.chown(draft, old.st_uid, old.st_gid)
-                draft.chmod(stat.S_IMODE(old.st_mode))
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError:
-        draft.unlink(missing_ok=True)
-        raise
-    _sync(path.parent)
+    with atomic.replacing(path, draft=_draft(path, id), mode_if_new=mode_if_new) as file:
+        shutil.copyfileobj(content, file)
 
 
 def _make_folder(path: Path, mode: int) -> None:
     if not path.is_dir():
         path.mkdir(mode, exist_ok=True)
-        _sync(path.parent)
-
-
-def _sync(folder: Path) -> None:
-    with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
+        atomic.sync_folder(path.parent)

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import path_of, read_text, suggest
+from surefoot.text import path_of, read_text
 from surefoot.toolsets.folder.options import texts
+from surefoot.util.english import suggest
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Rules = dict[str, tuple[str, Callable[[Any], bool]]]  # By key: what its value must be, and the test of that.

@@ -9,7 +9,6 @@ from mcp import Client, MCPError, types
 from pydantic_core import to_jsonable_python
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.adapters.common import NO_RUN, effect_of, is_untrusted
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.context import ToolContext
@@ -22,6 +21,7 @@ from surefoot.toolsets.mcp.exchange import exchange
 from surefoot.toolsets.mcp.launch import launch_of
 from surefoot.toolsets.mcp.server import Server, submit
 from surefoot.toolsets.mcp.settings import Entry, log
+from surefoot.util.english import suggest
 
 _TIMEOUT = 600
 

@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 from typing import Any, Unpack
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.tool import Effect, Options, Tool
 from surefoot.toolsets.openapi.access import Access
 from surefoot.toolsets.openapi.document import Document
 from surefoot.toolsets.openapi.operation import Operation
 from surefoot.toolsets.openapi.transport import SAFE_METHODS
+from surefoot.util.english import suggest
 from surefoot.values.preview import clip
 
 _EFFECTS: dict[str, Effect] = {

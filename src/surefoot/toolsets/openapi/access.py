@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.context import ToolContext
 from surefoot.toolsets.openapi.document import Document
 from surefoot.toolsets.openapi.encoding import Parameter
+from surefoot.util.english import suggest
 
 _BEARER = {"type": "http", "scheme": "bearer"}
 

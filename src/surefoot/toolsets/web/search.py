@@ -11,11 +11,11 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
 from surefoot.tools.context import ToolContext
 from surefoot.toolsets.folder.options import require_variable_names
 from surefoot.toolsets.web.addresses import look_up, web_url
 from surefoot.toolsets.web.transfer import Client
+from surefoot.util.english import suggest
 from surefoot.values.preview import clip
 
 

@@ -7,7 +7,7 @@ from surefoot import events as e
 from surefoot.engine.signals import Denied
 from surefoot.engine.situation import NoPlan
 from surefoot.engine.state import StepRecord
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import TRIES, Mend, Mender, expected_table
 from surefoot.world.acting.monitor import lateness

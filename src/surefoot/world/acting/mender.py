@@ -11,6 +11,7 @@ from surefoot.engine.jobs import UNMET
 from surefoot.engine.situation import Situation
 from surefoot.engine.state import StepRecord
 from surefoot.engine.threads import invoke
+from surefoot.util import backoff
 from surefoot.values.equality import frozen
 from surefoot.world import World
 from surefoot.world.acting.beliefs import Beliefs
@@ -69,7 +70,7 @@ class Mender:
         """If the action that has just failed had failed before."""
         latest = max(self.failures.values(), key=lambda steps: steps[-1].end_seq, default=None)
         if latest and 1 < len(latest) < TRIES and latest[-1].end_seq > self.situation.plans[-1].accepted.seq:
-            await asyncio.sleep(0.025 * 2 ** (len(latest) - 1))
+            await asyncio.sleep(backoff.delay(len(latest) - 1, 0.05, 5, jitter=0))
 
     def lines(self, actions: Sequence[Action]) -> list[str]:
         return [call_of(action, self.situation.session.setup.catalog) for action in actions]

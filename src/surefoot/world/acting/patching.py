@@ -7,7 +7,7 @@ from surefoot.engine.state import StepRecord
 from surefoot.plan.control import blocks, ending_of
 from surefoot.plan.parse import Comprehension, walk
 from surefoot.plan.program import Place, Program
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.values.equality import frozen
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import TRIES, Mend, Mender, expected_table

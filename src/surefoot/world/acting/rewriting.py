@@ -9,7 +9,7 @@ from functools import partial
 
 from surefoot.plan.check import Checked
 from surefoot.plan.control import always_leaves
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import Mend, Mender
 from surefoot.world.actions import Action

@@ -13,7 +13,7 @@ from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import NoSuchRun
 from surefoot.runtime import Runtime
-from surefoot.util import clock
+from surefoot.util import backoff, clock
 from surefoot.world.goals.beliefs import Mind
 from surefoot.world.goals.intentions import ELSEWHERE, Agenda, Intention
 from surefoot.world.goals.lease import Seat
@@ -307,8 +307,9 @@ class Deliberation:
         elif intention.entry.begun and run.waiting:
             intention.held_at = run.seq
         elif intention.entry.begun and run.finish and not run.undoing:  # A model or the observer was out of reach.
-            wait = min(_FIRST_RETRY * 2 ** min(intention.outages, 10), _LONGEST_RETRY) if self._forever else inf
-            intention.retry_at, intention.outages = self._loop.time() + wait, intention.outages + 1
+            intention.outages += 1
+            wait = backoff.delay(intention.outages, _FIRST_RETRY, _LONGEST_RETRY, jitter=0)
+            intention.retry_at = self._loop.time() + wait if self._forever else inf
 
     def _close(self, intention: Intention, status: str) -> None:
         entry = intention.entry

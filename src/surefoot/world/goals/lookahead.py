@@ -20,7 +20,7 @@ from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
 from surefoot.models.base import ModelError
 from surefoot.plan.program import Program
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.world.acting import Acting
 from surefoot.world.acting.beliefs import Beliefs
 from surefoot.world.acting.checking import with_goal_check

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 
 MOST_CHARACTERS = 50_000_000
 _DEEPEST = 100

@@ -7,9 +7,9 @@ from surefoot.errors import SurefootError
 from surefoot.limits import Limits
 from surefoot.plan.calls import keyword, literal
 from surefoot.plan.sites import Access, Fault, ToolScope
-from surefoot.text import suggest
 from surefoot.tools.catalog import bind
 from surefoot.tools.tool import Tool
+from surefoot.util.english import suggest
 from surefoot.world.timing.constraints import Network
 from surefoot.world.timing.network import Inconsistent
 from surefoot.world.timing.reading import read

@@ -9,10 +9,10 @@ from surefoot.limits import Limits
 from surefoot.plan.calls import NOT_LITERAL, literal
 from surefoot.plan.parse import dotted, parse
 from surefoot.plan.problems import Unsound
-from surefoot.text import suggest
 from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
+from surefoot.util.english import suggest
 from surefoot.world.timing.schedule import Activity, Moment, Schedule
 from surefoot.world.timing.times import when
 

@@ -1,0 +1,48 @@
+"""English words: stems, plurals, counts and "Did you mean" suggestions."""
+
+import re
+from collections.abc import Callable, Iterable
+from difflib import SequenceMatcher, get_close_matches
+
+_NEAR = 0.66  # Two letters of three.
+_AS_NEAR = 0.1
+
+
+def singular(noun: str) -> str:
+    """The singular of a regular noun."""
+    return re.sub(r"(?<=ss)es$|(?<=[xh])es$|(?<![su])s$", "", re.sub(r"ies$", "y", noun))
+
+
+def plural(noun: str) -> str:
+    """The plural of a regular noun."""
+    if re.search(r"(s|x|[cs]h)$", noun):
+        return f"{noun}es"
+    return f"{noun[:-1]}ies" if re.search(r"[^aeiou]y$", noun) else f"{noun}s"
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun: "1 step", "1,200 steps"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggest(
+    word: object,
+    choices: Iterable[str],
+    listed_as: str | None = None,
+    *,
+    spell: Callable[[str], str] = repr,
+    any_case: bool = False,
+) -> str:
+    """A sentence, with a space before it, that offers the nearest choice, or two if they are as near.
+
+    If none is near, it lists them where `listed_as` says what they are, and is otherwise empty.
+    """
+    options, fold = sorted(choices), str.casefold if any_case else str
+    folded, wanted = {fold(each): each for each in options}, fold(word[:100]) if isinstance(word, str) else ""
+    if near := get_close_matches(wanted, folded, n=2, cutoff=_NEAR):
+        likeness = [SequenceMatcher(None, each, wanted).ratio() for each in near]
+        offered = near if likeness[0] - likeness[-1] < _AS_NEAR else near[:1]
+        return f" Did you mean {' or '.join(spell(folded[each]) for each in offered)}?"
+    if listed_as and options:
+        return f" {listed_as}: {', '.join(options[:20])}{', ...' if len(options) > 20 else ''}."
+    return ""
