@@ -23,7 +23,6 @@ from surefoot.plan.taint import Flow
 from surefoot.planners.toolbox import Embedder
 from surefoot.run import Run, run_of
 from surefoot.runtime import Runtime, flows_in, person
-from surefoot.stand_ins import swapped
 from surefoot.strategies import Strategy, spelled
 from surefoot.team import Specialist
 from surefoot.tools.schema import Expected
@@ -100,7 +99,7 @@ class Agent:
         )
         self._store = self._setup.store
         submitter = None
-        if cluster is not None and swapped("cluster", True):
+        if cluster is not None:
             from surefoot.cluster.submitting import Submitter
 
             submitter = Submitter(cluster, self._setup)

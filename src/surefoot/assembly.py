@@ -18,7 +18,6 @@ from surefoot.memory.settings import Memory, settings_of
 from surefoot.models.roles import Roles
 from surefoot.plan.sites import CLOCK_STEP, ToolScope, reserved_names
 from surefoot.planners.toolbox import Embedder, Toolbox
-from surefoot.stand_ins import swapped
 from surefoot.strategies import Graph, Tree, parsed
 from surefoot.team import Critic, Specialist
 from surefoot.tools.adapters import adapted
@@ -74,7 +73,7 @@ def assemble(
         acting = Acting(world)
         steps = with_goal_check(steps, acting.goal_fault)
         own += [each for each in world.tools if each.name not in {given.name for given in own}]
-    journal, memories = open_store(swapped("store", store)), None
+    journal, memories = open_store(store), None
     if settings := settings_of(memory):
         from surefoot.memory.api import Memories
         from surefoot.memory.tools import memory_tools

@@ -170,3 +170,20 @@ def test_it_goes_on_after_a_kill_with_the_results_that_still_hold(project):
     Path("app.py").write_text(Path("app.py").read_text() + "# Changed.\n")
     project.eval(*flags, "--only", "kept")
     assert project.lines("setup.txt")[5:] == ["kept"]
+
+
+def test_an_agent_that_is_used_on_import_or_made_in_a_tool_is_isolated_too(project):
+    Path("early.py").write_text(
+        "from surefoot import Agent, folder_tools, tool\n"
+        "@tool\n"
+        "def inner() -> bool:\n"
+        "    made = Agent(folder_tools(path='data'), store='inner.db')\n"
+        '    made.run(plan=\'answer(write_file("notes.txt", "new"))\')\n'
+        "    return made.runs()[0].status == 'done'\n"
+        "agent = Agent([inner], store='real.db', memory=True)\n"
+        "agent.memory.add_document('Figs are ripe.', source='notes')\n"
+    )
+    project.cases(only={"goal": "Go.", "plan": "answer(inner())", "answer": True})
+    assert project.eval("--agent", "early.py:agent", "--plans").status == 0
+    assert Path("data/notes.txt").read_text() == "as it was"
+    assert not list(Path().glob("*.db")) and not Path(".surefoot").exists()

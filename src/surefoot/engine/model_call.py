@@ -14,7 +14,6 @@ from surefoot.engine.signals import Halt
 from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall, ToolOffer
 from surefoot.models.hosted import HostedModel
 from surefoot.models.roles import Candidate
-from surefoot.stand_ins import CALL_KEY
 
 Compose = Callable[[Model], Awaitable[Request]]
 OnText = Callable[[str], None]
@@ -60,12 +59,11 @@ async def _ask(
     request = await compose(model)
     messages = [replace(message, text=scrub(message.text)) for message in request.messages]
     offers = [ToolOffer(each.name, scrub(each.description), scrub(each.parameters)) for each in request.tools]
-    request = replace(request, system=scrub(request.system), messages=messages, tools=offers)
+    request = replace(request, system=scrub(request.system), messages=messages, tools=offers, key=key)
 
     async def attempt() -> Completion:
         session.before_acting()
         session.afford("model_calls", "tokens", "cost")
-        CALL_KEY.set(key)
         try:
             return await model.complete(request, _Reply(on_text, scrub).receive if on_text else None)
         except ModelError as error:

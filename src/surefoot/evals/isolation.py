@@ -2,25 +2,68 @@
 
 import hashlib
 import importlib.util
+import inspect
 import os
 import shutil
 import sys
 import sysconfig
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
+from surefoot.agent import Agent
 from surefoot.errors import SurefootError
+from surefoot.models import roles
+from surefoot.models.base import Model
+from surefoot.text import path_of
+from surefoot.tools import loading
 from surefoot.tools.loading import run_file
+from surefoot.toolsets.folder.options import texts
+from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.folder.protection import PRIVATE
 from surefoot.util.english import suggest
 
 _MOST_BYTES, _MOST_FILES = 2 * 10**9, 100_000
 _LIBRARIES = (os.path.join(sysconfig.get_path("stdlib"), ""), os.path.join(Path(__file__).parent.parent, ""))
 
-Guarded = tuple[Path, Sequence[str], Sequence[str]]  # A folder, with its `allow` and `protect`.
+
+def isolate(copies: "Copies", resolve: Callable[[Any, Mapping[str, str]], Model]) -> None:
+    """Give every agent that this process makes the case's own store, folders, modules and models, and no cluster.
+
+    Rebuilding the user's agent would come too late: their file may use it as it is imported, and a tool may make
+    another. So the constructors are wrapped, for good, in a process that ends with the case.
+    """
+
+    def agent_arguments(given: dict[str, Any]) -> dict[str, Any]:
+        return {"store": copies.store(given["store"]), "cluster": None}
+
+    def folder_arguments(given: dict[str, Any]) -> dict[str, Any]:
+        if not os.path.isdir(real := Path(os.path.realpath(os.path.expanduser(path_of(given["path"]))))):
+            return {}  # The folder says what is wrong.
+        rules = {name: copies.patterns(real, texts(name, given[name])) for name in ("allow", "protect")}
+        return {"path": copies.folder(real), **rules}
+
+    _override_arguments(Agent, agent_arguments)
+    _override_arguments(Folder, folder_arguments)
+    patch.object(roles, "resolve", resolve).start()
+    patch.object(loading, "run_file", module_at).start()
+
+
+def _override_arguments(kind: Any, overrides: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    construct = kind.__init__
+
+    @wraps(construct)
+    def overridden(*positional: Any, **named: Any) -> None:
+        call = inspect.signature(construct).bind(*positional, **named)
+        call.apply_defaults()
+        call.arguments.update(overrides(call.arguments))
+        construct(*call.args, **call.kwargs)
+
+    kind.__init__ = overridden
 
 
 class Copies:
@@ -41,16 +84,14 @@ class Copies:
             shutil.copy(self._first_store, self._stores[name])
         return self._stores[name]
 
-    def guarded(self, given: Guarded) -> Guarded:
-        real, allow, protect = given
-        copy = self.folder(real)
-
-        def moved(pattern: str) -> list[str]:
+    def patterns(self, real: Path, patterns: Iterable[str]) -> list[str]:
+        """A folder's `allow` or `protect`, with each absolute path also pointed at the folder's copy."""
+        copy, moved = self.folder(real), []
+        for pattern in patterns:
             whole = Path(os.path.expanduser(pattern))
             forms = [whole, whole.parent.resolve() / whole.name, whole.resolve()] if whole.is_absolute() else []
-            return [pattern, *(str(copy / form.relative_to(real)) for form in forms if form.is_relative_to(real))]
-
-        return copy, [new for old in allow for new in moved(old)], [new for old in protect for new in moved(old)]
+            moved += [pattern, *(str(copy / form.relative_to(real)) for form in forms if form.is_relative_to(real))]
+        return moved
 
     def folder(self, real: Path) -> Path:
         if real.is_relative_to(self._scratch):

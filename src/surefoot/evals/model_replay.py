@@ -9,7 +9,6 @@ from typing import Any
 from surefoot.evals.prompts import Prompt
 from surefoot.evals.recordings import Call, Take, Traits
 from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall
-from surefoot.stand_ins import CALL_KEY
 from surefoot.tools.secrets import Secrets
 
 OnText = Callable[[str], None] | None
@@ -79,7 +78,7 @@ class _Noted(Model):
 
     async def complete(self, request: Request, on_text: OnText = None) -> Completion:
         stage, prompt = self._stage, Prompt.of(request)
-        call = Call(at=CALL_KEY.get(), model=self.name, prompt=f"{prompt.setting} {prompt.task}")
+        call = Call(at=request.key, model=self.name, prompt=f"{prompt.setting} {prompt.task}")
         number = self._failed.pop(call.at + call.prompt, next(stage.numbers))
         stage.note(number, call)
         try:

@@ -11,7 +11,7 @@ from surefoot.agent import Agent
 from surefoot.decisions import Approve, Decision, Deny, Reply
 from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case, refuse
-from surefoot.evals.isolation import Copies, function_named, module_at, named, stamps_of_code
+from surefoot.evals.isolation import Copies, function_named, isolate, named, stamps_of_code
 from surefoot.evals.judging import call_hook, changes_of, judge
 from surefoot.evals.model_replay import Stage, label_of
 from surefoot.evals.recordings import Take
@@ -19,7 +19,6 @@ from surefoot.evals.wire import Line
 from surefoot.models.choose import default_name
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
-from surefoot.stand_ins import SWAPS
 from surefoot.tools.catalog import Catalog, takes_extra
 from surefoot.util.english import suggest
 from surefoot.values.codec import plain, readable
@@ -102,10 +101,7 @@ class _Performance:
         self._check: Callable[..., Any] | None = None
 
     def outcome(self) -> Outcome:
-        SWAPS["store"], SWAPS["folder"] = self._copies.store, self._copies.guarded
-        SWAPS["cluster"] = lambda _: False
-        SWAPS["module"] = lambda _: module_at
-        SWAPS["model"] = lambda _: self._stage.resolve
+        isolate(self._copies, self._stage.resolve)
         try:
             outcome = self._run(self._prepared())
         except BaseException as error:  # A tool's sys.exit() comes through the engine.

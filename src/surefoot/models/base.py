@@ -67,6 +67,7 @@ class Request:
     json_schema: dict[str, Any] | None = None
     temperature: float | None = None
     max_tokens: int | None = None
+    key: str = ""  # Which call of its run this is. It is not sent to a provider.
 
 
 @dataclass(frozen=True)

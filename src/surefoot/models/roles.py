@@ -11,7 +11,6 @@ from surefoot.models.base import Model
 from surefoot.models.choose import default_name, resolve
 from surefoot.models.providers import setting
 from surefoot.models.retry import RetryPolicy
-from surefoot.stand_ins import swapped
 
 ROLES = ("planner", "executor", "critic")
 _DOWN_SECONDS = 60
@@ -69,7 +68,7 @@ class Roles:
     def _candidate(self, model: Any) -> Candidate:
         key = model if isinstance(model, str) else id(model)
         if key not in self._candidates:
-            self._candidates[key] = Candidate(swapped("model", resolve)(model, self._secrets))
+            self._candidates[key] = Candidate(resolve(model, self._secrets))
         return self._candidates[key]
 
     def _chosen(self) -> str:

@@ -11,7 +11,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from surefoot.errors import SurefootError
-from surefoot.stand_ins import swapped
 from surefoot.tools.adapters import tools_among
 from surefoot.tools.faults import clipped
 from surefoot.tools.names import digest
@@ -35,7 +34,7 @@ def load_tools(path: str | os.PathLike[str], writable: str | None = None) -> Too
     if not os.path.isfile(file):
         fault = "is not a file" if os.path.exists(file) else "does not exist"
         raise SurefootError(f"The tools file {file} {fault}. Give the path of a Python file with @tool functions.")
-    names = vars(swapped("module", run_file)(file, writable))
+    names = vars(run_file(file, writable))
     # Whoever has made a world has imported its package.
     kind = getattr(sys.modules.get("surefoot.world"), "World", ())
     worlds: list[World] = list({id(value): value for value in names.values() if isinstance(value, kind)}.values())

@@ -10,7 +10,6 @@ from itertools import islice
 from pathlib import Path
 
 from surefoot.errors import SurefootError
-from surefoot.stand_ins import swapped
 from surefoot.text import path_of
 from surefoot.toolsets.folder.limits import FolderLimits
 from surefoot.toolsets.folder.options import Paths, require_encoding, texts
@@ -40,8 +39,7 @@ class Folder:
         if not os.path.isdir(self.root):
             cause = "is not a folder" if os.path.exists(self.root) else "does not exist"
             raise SurefootError(f"{path} {cause}. Name the folder that holds your files.")
-        self.root, *rules = swapped("folder", (self.root, texts("allow", allow), texts("protect", protect)))
-        self.protection = Protection(self.root, *rules)
+        self.protection = Protection(self.root, texts("allow", allow), texts("protect", protect))
 
     def locate(self, name: str, *, to_write: bool = False, own: bool = False) -> Path:
         """Where `name` really is, with links followed. It need not exist. A run's `own` file may hold a key."""
