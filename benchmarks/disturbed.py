@@ -9,9 +9,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
+sys.path.pop(0)  # This folder's world.py would hide the tests' world/.
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from world_acting.disturbances import trial
+from world.acting.disturbances import trial
 
 _HOW = ("resumed", "redone", "mended", "afresh", "skipped")
 

@@ -8,7 +8,7 @@ import pytest
 from plan_generator import Generator, World
 from shop_tools import ROWS, fresh_shop
 from views.orchard import REORDER, agent_with, read
-from world_acting.town import Town
+from world.acting.town import Town
 
 from surefoot import Agent, Approve, Edit
 from surefoot import events as e

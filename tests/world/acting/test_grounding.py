@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from world_acting.town import Town, told
+from world.acting.town import Town, told
 
 from surefoot import tool
 from surefoot.testing import ScriptedModel, call

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from support import until_async
-from world_goals.house import House, outcomes
+from world.goals.house import House, outcomes
 
 from surefoot import Agent, Approve, Budget, RunBusy, SurefootError, tool
 from surefoot.testing import ScriptedModel

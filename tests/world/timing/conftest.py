@@ -1,5 +1,5 @@
 import pytest
-from world_timing.workshop import Workshop
+from world.timing.workshop import Workshop
 
 
 @pytest.fixture

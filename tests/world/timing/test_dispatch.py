@@ -5,7 +5,7 @@ import time
 from datetime import timedelta
 
 import pytest
-from world_timing.workshop import NINE, at
+from world.timing.workshop import NINE, at
 
 from surefoot import Agent, Limits, tool
 from surefoot.testing import ScriptedModel

@@ -4,7 +4,7 @@ import math
 from datetime import date, timedelta
 
 import pytest
-from world_timing.workshop import NINE
+from world.timing.workshop import NINE
 
 from surefoot import Limits, SurefootError, Tool
 from surefoot.tools.catalog import Catalog

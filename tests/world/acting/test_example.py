@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "delivery"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "delivery"
 
 
 def test_the_round_is_delivered_and_drawn(tmp_path, monkeypatch, capsys):

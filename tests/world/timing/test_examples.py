@@ -11,7 +11,7 @@ import support
 
 from surefoot.world import fast_forward
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def example(name):

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from safety.helpers import die, killed, kinds, needs_fork, resume_latest, settle
-from world_acting.town import Town, told
+from world.acting.town import Town, told
 
 from surefoot import Agent, Approve, Budget, Deny, DidNotHappen, Edit, Happened, SurefootError, tool
 from surefoot.testing import ScriptedModel

@@ -5,7 +5,7 @@ import random
 
 import pytest
 import support
-from world_timing.networks import controllable_by_closure, dispatched, random_network
+from world.timing.networks import controllable_by_closure, dispatched, random_network
 
 from surefoot.world.timing import Inconsistent, Schedule
 from surefoot.world.timing.constraints import Network

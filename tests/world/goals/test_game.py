@@ -4,7 +4,7 @@ import runpy
 import sys
 from pathlib import Path
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "game"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "game"
 
 
 def test_each_hero_takes_its_cheapest_way_and_the_picture_is_current(tmp_path, monkeypatch, capsys):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 from support import until_async
-from world_goals.house import House, outcomes
+from world.goals.house import House, outcomes
 
 from surefoot import Agent, SurefootError
 from surefoot.testing import ScriptedModel

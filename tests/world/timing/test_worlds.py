@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from world_timing.workshop import at
+from world.timing.workshop import at
 
 from surefoot import Agent, Approve, SurefootError, tool
 from surefoot.world import Schedule, World, action

@@ -6,15 +6,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from world_timing.workshop import at, seconds_after_nine
+from world.timing.workshop import at, seconds_after_nine
 
 from surefoot import Approve, Deny, Happened
 from surefoot.world.timing import Schedule
 
 KILLED = """
 import asyncio, os, sys
-from world_timing.test_resuming import glued
-from world_timing.workshop import Workshop, at
+from world.timing.test_resuming import glued
+from world.timing.workshop import Workshop, at
 
 async def story(shop):
     asyncio.get_running_loop().call_later(12, os._exit, 9)
@@ -45,7 +45,7 @@ def interrupted(shop, after):
 
 
 def test_after_a_kill_nothing_is_done_twice_and_the_times_stand(shop):
-    killed = subprocess.run([sys.executable, "-c", KILLED, shop.store], cwd=Path(__file__).parents[1])
+    killed = subprocess.run([sys.executable, "-c", KILLED, shop.store], cwd=Path(__file__).parents[2])
     assert killed.returncode == 9
     agent = shop.agent()
     run = at(14, agent.aresume(agent.runs()[0].id))

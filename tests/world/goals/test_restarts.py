@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import until_async
-from world_goals.house import House, outcomes
+from world.goals.house import House, outcomes
 
 from surefoot import Agent, SurefootError
 from surefoot.world import Goals

@@ -6,8 +6,8 @@ import sys
 from collections import Counter
 
 import pytest
-from world_acting.disturbances import trial
-from world_acting.town import Town, told
+from world.acting.disturbances import trial
+from world.acting.town import Town, told
 
 from surefoot import Agent, Retry, SurefootError, tool
 from surefoot.testing import ScriptedModel
