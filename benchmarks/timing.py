@@ -17,8 +17,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from surefoot.world import Schedule
-from surefoot.world.timing.constraints import Network
 from surefoot.world.timing.dispatch import Dispatcher
+from surefoot.world.timing.network import Network
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples" / "warehouse"))
 from floor import read_map, read_scenario

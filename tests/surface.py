@@ -28,8 +28,8 @@ RETURNED = {
     "memory.questions": ("Found",),
     "memory.facts": ("Fact",),
     "memory.rules": ("Rule",),
-    "world.timing.schedule": ("Activity", "Moment"),
-    "world.timing.forecast": ("Forecast", "Window"),
+    "world.timing.activities": ("Activity", "Moment"),
+    "world.timing.schedule": ("Forecast", "Window"),
     "evals.cases": ("Change",),
 }
 # These can be imported, for annotations, but only Surefoot makes them.

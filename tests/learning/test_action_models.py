@@ -9,7 +9,7 @@ from surefoot import Agent, SurefootError
 from surefoot.cli import main
 from surefoot.learning import Trace, learn_actions, observed_traces
 from surefoot.world import World, action
-from surefoot.world.pddl.reading import read_world
+from surefoot.world.pddl.reader import read_world
 from surefoot.world.state import State
 
 

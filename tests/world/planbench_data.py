@@ -5,7 +5,7 @@ from functools import cache
 from support import json_lines, outside_data
 
 from surefoot.world import World
-from surefoot.world.pddl.reading import read_world
+from surefoot.world.pddl.reader import read_world
 
 
 @cache

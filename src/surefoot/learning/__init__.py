@@ -1,7 +1,6 @@
 """Learning from what has happened: action models, from the states that were observed around steps."""
 
 from surefoot.learning.actions import LearnedDomain, learn_actions
-from surefoot.learning.journaled import observed_traces
-from surefoot.learning.traces import Trace
+from surefoot.learning.traces import Trace, observed_traces
 
 __all__ = ["LearnedDomain", "Trace", "learn_actions", "observed_traces"]

@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from surefoot.world.api import Slot, World, load, machine
-from surefoot.world.describing import action, method
-from surefoot.world.machines import transition
+from surefoot.world.builder import action, method, transition
 from surefoot.world.solving.outcomes import NoPlan, SolveStopped, Unsolvable
 from surefoot.world.validation import Verdict
 

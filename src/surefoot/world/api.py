@@ -11,22 +11,17 @@ from surefoot.errors import SurefootError
 from surefoot.text import path_of, read_text
 from surefoot.tools.tool import Tool
 from surefoot.util.blocking import wait_for
-from surefoot.world.actions import Action, BadAction, Timed
-from surefoot.world.binding import Tools, bind
-from surefoot.world.describing import MethodText, build, kinds_in, several
+from surefoot.world.actions import Action, BadAction, Decomposition, Goal, Timed
+from surefoot.world.builder import STATE, MethodText, Tools, Transition, actions_of, bind, build, kinds_in, several
 from surefoot.world.domain import Domain
-from surefoot.world.machines import STATE, Transition, actions_of
-from surefoot.world.ordering import schedule
 from surefoot.world.pddl.plans import Step, read_decomposition, read_steps, timed_lines
-from surefoot.world.pddl.reading import read_world
-from surefoot.world.repairing import repair
+from surefoot.world.pddl.reader import read_world
 from surefoot.world.solving import GLANCE, solve
-from surefoot.world.solving.hierarchy import Agendas
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Unsolvable
-from surefoot.world.solving.search import Meter, TooLarge, best_first
+from surefoot.world.solving.repair import repair
+from surefoot.world.solving.search import Agendas, Meter, TooLarge, best_first
 from surefoot.world.state import State, exact, plain
-from surefoot.world.tasks import Decomposition, Goal
-from surefoot.world.validation import Verdict, simulate, simulate_timed
+from surefoot.world.validation import Verdict, schedule, simulate, simulate_timed
 from surefoot.world.vocabulary import unknown
 
 if TYPE_CHECKING:

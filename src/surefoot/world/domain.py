@@ -8,9 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.world.actions import Action, BadAction, Schema
-from surefoot.world.explaining import effect_text, text
-from surefoot.world.literals import Report, unquoted, value_of, words_of
+from surefoot.world.actions import ROOT, Action, BadAction, Goal, Method, Schema, Task, chain
 from surefoot.world.logic import (
     Const,
     Expr,
@@ -21,17 +19,18 @@ from surefoot.world.logic import (
     all_of,
     conjuncts,
     constants,
+    effect_text,
     facts_in,
     negated,
     substituted,
+    text,
     walk,
 )
 from surefoot.world.matching import Universe
-from surefoot.world.pddl.formulas import read_goal
-from surefoot.world.phrases import NotPython, Phrases
+from surefoot.world.pddl.parser import read_goal
+from surefoot.world.python_parser import NotPython, Phrases
 from surefoot.world.state import Changes, Key, Number, State, Value, exact, in_order, rank, show, spell
-from surefoot.world.tasks import ROOT, Goal, Method, Task, chain
-from surefoot.world.vocabulary import Vocabulary, arguments, find, unknown
+from surefoot.world.vocabulary import Report, Vocabulary, arguments, find, unknown, unquoted, value_of, words_of
 
 
 @dataclass(frozen=True, eq=False)

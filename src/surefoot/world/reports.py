@@ -4,13 +4,11 @@ from typing import Any
 
 from surefoot.world.api import World
 from surefoot.world.logic import Const
-from surefoot.world.ordering import deorder
 from surefoot.world.pddl.plans import decomposition_lines, read_steps
-from surefoot.world.solving.hierarchy import Agendas, decomposition_of
 from surefoot.world.solving.outcomes import Allowance, Solved
-from surefoot.world.solving.search import Meter, best_first
+from surefoot.world.solving.search import Agendas, Meter, best_first, decomposition_of
 from surefoot.world.state import plain
-from surefoot.world.validation import Verdict, simulate, simulate_timed
+from surefoot.world.validation import Verdict, deorder, simulate, simulate_timed
 
 
 def plan_record(world: World, found: Solved) -> dict[str, Any]:

@@ -1,12 +1,16 @@
 """The names that a world knows, looked up as people and models spell them."""
 
-from collections.abc import Callable, Collection, Iterable
+import ast
+import dataclasses
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.util.english import suggest
-from surefoot.world.state import Value
+from surefoot.text import suggest
+from surefoot.world.state import Changes, Key, Number, Value, exact, simplest
 
 _MOST_LISTED = 30
 
@@ -53,3 +57,126 @@ def unknown(what: str, name: object, known: Iterable[Any]) -> str:
     names = sorted({each for each in known if isinstance(each, str)})
     listed = f" It has: {', '.join(names)}." if 0 < len(names) <= _MOST_LISTED else ""
     return f"The world has no {what} {name!r:.80}.{suggest(name, names) or listed}"
+
+
+_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|=+|[^\s(),=]+""")
+_NUMBER = re.compile(r"[+-]?(\d{1,300}/0*[1-9]\d{0,300}|(\d{1,300}\.?\d{0,300}|\.\d{1,300})([eE][+-]?\d{1,3})?)")
+_CONSTANTS: dict[str, Value | None] = {"true": True, "false": False, "none": None}
+
+
+def words_of(text: str) -> list[str]:
+    """The same for `(at p1 shop)`, `at(p1, shop)` and `at p1 shop`."""
+    return _TOKEN.findall(text)
+
+
+def number(word: str) -> Number | None:
+    return simplest(Fraction(word)) if _NUMBER.fullmatch(word) else None
+
+
+def unquoted(word: str) -> str:
+    if len(word) > 1 and word[0] == word[-1] and word[0] in "\"'":
+        try:
+            return str(ast.literal_eval(word))
+        except (SyntaxError, ValueError):
+            return word[1:-1]
+    return word
+
+
+def value_of(word: str) -> Value | None:
+    amount = number(word)
+    return amount if amount is not None else _CONSTANTS.get(word.lower(), unquoted(word))
+
+
+class Report:
+    """What some facts say: their values, and the names that they give in full.
+
+    While a world is being described (`learning`), they may bring new names.
+    """
+
+    def __init__(self, given: Any, vocabulary: Vocabulary, learning: bool = False) -> None:
+        self._words, self._learning = vocabulary, learning
+        self.values: Changes = {}
+        self.whole: set[str] = set()
+        if dataclasses.is_dataclass(given) and not isinstance(given, type):
+            given = dataclasses.asdict(given)
+        elif hasattr(given, "model_dump"):
+            given = given.model_dump()
+        self.listed = not isinstance(given, Mapping)
+        if isinstance(given, Mapping):
+            for name, value in given.items():
+                self._entry(name, value)
+        elif isinstance(given, Iterable):
+            for fact in [given] if isinstance(given, str) else given:
+                self._set(*self._literal(fact))
+        else:
+            raise SurefootError(
+                f'Facts are a dict like {{"fuel": 9}} or a list like ["at(p1, depot)"], not {given!r:.80}.'
+            )
+
+    def _entry(self, name: Any, value: Any) -> None:
+        if isinstance(name, str) and len(words_of(name)) == 1:
+            name = self._name(words_of(name)[0])
+            self.whole.add(name)
+            for args, each in _rows(value):
+                self._set((name, *args), each)
+        else:
+            self._set(self._literal(name)[0], value)
+
+    def _literal(self, fact: Any) -> tuple[Key, Any]:
+        if isinstance(fact, tuple | list) and fact and isinstance(fact[0], str):
+            return tuple(fact), True
+        words = words_of(fact) if isinstance(fact, str) else []
+        value: Value | None = True
+        if len(words) > 1 and words[0].lower() == "not":
+            words, value = words[1:], False
+        elif len(words) > 2 and words[0] == "=":
+            words, value = words[1:-1], value_of(words[-1])
+        elif len(words) > 2 and words[-2] in ("=", "=="):
+            words, value = words[:-2], value_of(words[-1])
+        if not words or any(word[0] in "=<>!" for word in words):
+            raise SurefootError(f'{fact!r:.80} is not a fact. Write it like "at(p1, depot)" or "fuel = 9".')
+        return (words[0], *map(unquoted if self._words.closed else value_of, words[1:])), value
+
+    def _name(self, given: str) -> str:
+        if self._learning:
+            if not given.isidentifier():
+                raise SurefootError(f"A fact's name must be a Python name, and {given!r:.80} is not.")
+            self._words.facts.setdefault(given, None)
+        if name := find(given, self._words.facts):
+            return name
+        fix = "" if self._words.closed else " A fact that no action names must be listed in the world's `facts`."
+        raise SurefootError(unknown("fact", given, self._words.facts) + fix)
+
+    def _set(self, key: Key, given: Any) -> None:
+        words, name, value = self._words, self._name(key[0]), exact(given)
+        if len(key) == 1 and words.facts[name] != 0 and (value is None or value is False):
+            return  # It holds of nothing, whatever its number of arguments.
+        words.use(name, len(key) - 1)
+        args = [exact(arg) for arg in key[1:]]
+        if words.closed:
+            args = [self._object(arg) for arg in args]
+            if value is not None and (name in words.numbers) == isinstance(value, bool | str):
+                wanted = "a number" if name in words.numbers else "True or False"
+                raise SurefootError(f"The fact {name!r} must be {wanted}, not {given!r:.80}.")
+        self.values[name, *args] = value
+
+    def _object(self, given: Value | None) -> str:
+        if name := find(str(given), self._words.objects):
+            return name
+        raise SurefootError(unknown("object", given, self._words.objects))
+
+
+def _rows(value: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """A dict gives values by their arguments, and a list or set gives the arguments of which the fact is true."""
+    if isinstance(value, Mapping):
+        for first, inner in value.items():
+            for rest, each in _rows(inner):
+                yield (*_arguments(first), *rest), each
+    elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        yield from ((_arguments(each), True) for each in value)
+    else:
+        yield (), value
+
+
+def _arguments(given: Any) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, tuple | list) else (given,)

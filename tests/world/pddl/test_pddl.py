@@ -6,7 +6,7 @@ from world.samples import FILES, paths, sample
 
 from surefoot import SurefootError, tool
 from surefoot.world import load
-from surefoot.world.pddl.reading import read_world
+from surefoot.world.pddl.reader import read_world
 
 DOMAIN, PROBLEM = (FILES / "lift-domain.pddl").read_text(), (FILES / "lift-problem.pddl").read_text()
 PLAN = ["(open-doors ground)", "(move ground first)", "(move first top)", "(open-doors top)", "(move top first)"]

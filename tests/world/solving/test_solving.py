@@ -14,9 +14,8 @@ from world.samples import FILES, act, delivery, paths, puzzle, sample
 
 from surefoot import SurefootError
 from surefoot.world import SolveStopped, Unsolvable, World, load
-from surefoot.world.ordering import deorder
 from surefoot.world.solving import Effort, Solved, Stopped, solve
-from surefoot.world.validation import simulate
+from surefoot.world.validation import deorder, simulate
 
 
 @pytest.fixture

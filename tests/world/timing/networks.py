@@ -5,8 +5,8 @@ import math
 import random
 
 from surefoot.world.timing import Schedule
-from surefoot.world.timing.constraints import Network
 from surefoot.world.timing.dispatch import Dispatcher
+from surefoot.world.timing.network import Network
 
 
 def random_network(seed):

@@ -164,7 +164,7 @@ def test_a_schedule_past_the_limit_on_steps_starts_none(shop):
 
 
 def test_a_schedule_that_implies_too_many_constraints_starts_no_step(shop, monkeypatch):
-    monkeypatch.setattr("surefoot.world.timing.waits._MOST_DERIVED", 1)
+    monkeypatch.setattr("surefoot.world.timing.dispatch._MOST_DERIVED", 1)
     assert "which is the limit" in shop.run(chain(shop)).error
     assert shop.calls == []
 

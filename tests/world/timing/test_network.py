@@ -8,10 +8,9 @@ import support
 from world.timing.networks import controllable_by_closure, dispatched, random_network
 
 from surefoot.world.timing import Inconsistent, Schedule
-from surefoot.world.timing.constraints import Network
-from surefoot.world.timing.dispatch import GRACE
-from surefoot.world.timing.times import SECOND
-from surefoot.world.timing.waits import is_controllable
+from surefoot.world.timing.activities import SECOND
+from surefoot.world.timing.dispatch import GRACE, is_controllable
+from surefoot.world.timing.network import Network
 
 SEEDS = range(600)
 

@@ -19,7 +19,7 @@ from surefoot.world.acting.mender import Mend, Mender
 from surefoot.world.acting.monitor import Monitor, lateness
 from surefoot.world.acting.rewriting import repaired
 from surefoot.world.acting.telling import Telling
-from surefoot.world.ordering import deorder
+from surefoot.world.validation import deorder
 
 _NOT_REPAIRED = {*PEOPLE, *SOLVERS, "stepwise"}  # A stepwise planner is to choose among the actions that apply.
 

@@ -12,11 +12,10 @@ from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import TRIES, Mend, Mender, expected_table
 from surefoot.world.acting.monitor import lateness
 from surefoot.world.acting.table import Table, fault_in, needed
-from surefoot.world.actions import Action
-from surefoot.world.repairing import finish_tasks
+from surefoot.world.actions import Action, Goal
 from surefoot.world.solving import Impossible, Solved
+from surefoot.world.solving.repair import finish_tasks
 from surefoot.world.state import State
-from surefoot.world.tasks import Goal
 
 _IDLE_PLANS = 3 * TRIES  # In a row, with no action done.
 _LATE_PLANS = 3

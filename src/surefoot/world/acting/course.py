@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from surefoot.engine.state import RunState
-from surefoot.world.actions import Action
+from surefoot.world.actions import Action, Goal
 from surefoot.world.state import State
-from surefoot.world.tasks import Goal
 
 _TAKEN = frozenset({"done", "reused", "skipped", "running", "in_doubt"})
 

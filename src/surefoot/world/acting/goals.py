@@ -5,9 +5,9 @@ from typing import Any
 
 from surefoot.engine.state import PEOPLE, SOLVERS, RunState
 from surefoot.errors import SurefootError
-from surefoot.world import World
+from surefoot.world.actions import Goal
+from surefoot.world.api import World
 from surefoot.world.state import State
-from surefoot.world.tasks import Goal
 
 
 def goal_from(world: World, facts: Sequence[Any], state: State | None) -> Goal:

@@ -13,9 +13,9 @@ from surefoot.plan.sites import Site
 from surefoot.values.codec import encode
 from surefoot.values.preview import call_text
 from surefoot.values.unknown import MARK, NeedsResult, Unknown
-from surefoot.world import World
 from surefoot.world.acting.goals import goal_from
 from surefoot.world.actions import Action
+from surefoot.world.api import World
 from surefoot.world.state import State
 
 

@@ -13,15 +13,14 @@ from surefoot.engine.state import StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.util import backoff
 from surefoot.values.equality import frozen
-from surefoot.world import World
 from surefoot.world.acting.beliefs import Beliefs
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.table import Table
 from surefoot.world.acting.writing import call_of
-from surefoot.world.actions import Action
+from surefoot.world.actions import Action, Goal
+from surefoot.world.api import World
 from surefoot.world.solving import Effort, Impossible, Solved, Stopped, solve
 from surefoot.world.state import Changes, State
-from surefoot.world.tasks import Goal
 
 TRIES = 6  # Of one action in a row, where the world is seen not to have changed.
 _BRIDGE_SECONDS = 5

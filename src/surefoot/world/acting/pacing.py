@@ -5,8 +5,8 @@ from typing import Protocol
 
 from surefoot.engine.session import Session
 from surefoot.errors import SurefootError
-from surefoot.world import World
 from surefoot.world.acting.course import Course
+from surefoot.world.api import World
 
 
 class Pacer(Protocol):

@@ -12,9 +12,8 @@ from surefoot.values.equality import frozen
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import TRIES, Mend, Mender, expected_table
 from surefoot.world.acting.table import Table, fault_in
-from surefoot.world.actions import Action
+from surefoot.world.actions import Action, Goal
 from surefoot.world.solving import Solved
-from surefoot.world.tasks import Goal
 
 _MOST_MENDS = 200
 

@@ -13,8 +13,8 @@ from surefoot.util.english import counted
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import Mend, Mender
 from surefoot.world.actions import Action
-from surefoot.world.repairing import repair
 from surefoot.world.solving import Solved
+from surefoot.world.solving.repair import repair
 
 
 async def repaired(mender: Mender, course: Course) -> Mend | None:

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from surefoot.world.actions import Action
+from surefoot.world.actions import Action, Goal
 from surefoot.world.logic import ARITHMETIC, Op
 from surefoot.world.state import Changes, Key, State, Value
-from surefoot.world.tasks import Goal
 
 _MOST_PRUNED = 150  # Pruning takes time with the square of a plan's length.
 

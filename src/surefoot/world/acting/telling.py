@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from surefoot.models.prompting import prompt
 from surefoot.tools.catalog import Catalog
-from surefoot.world import World
 from surefoot.world.acting.writing import call_of
+from surefoot.world.api import World
 from surefoot.world.state import State
 
 

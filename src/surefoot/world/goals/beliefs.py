@@ -16,8 +16,8 @@ from surefoot.journal.notes import Note
 from surefoot.world.actions import BadAction
 from surefoot.world.api import World
 from surefoot.world.goals.lease import Seat, left_in
-from surefoot.world.literals import Report
 from surefoot.world.state import Changes, State
+from surefoot.world.vocabulary import Report
 
 _NEWS = "goal_news"
 

@@ -11,7 +11,7 @@ from surefoot.world.api import World
 from surefoot.world.goals.queue import Entry, Priority, priority_of
 from surefoot.world.logic import Binding, Parameter, conjuncts
 from surefoot.world.matching import Matcher, Universe
-from surefoot.world.phrases import NotPython, Phrases
+from surefoot.world.python_parser import NotPython, Phrases
 from surefoot.world.state import State, plain, rank
 
 _QUOTED_OR_WORD = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+""")

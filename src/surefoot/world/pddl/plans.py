@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from surefoot.errors import SurefootError
-from surefoot.world.actions import Timed
-from surefoot.world.literals import number, words_of
+from surefoot.world.actions import ROOT, Decomposition, Part, Timed
 from surefoot.world.state import Number
-from surefoot.world.tasks import ROOT, Decomposition, Part
+from surefoot.world.vocabulary import number, words_of
 
 _AMOUNT = r"\d[\d./]*(?:e[+-]?\d+)?"
 _PREFIX = re.compile(rf"(?:step\s+)?({_AMOUNT})\s*(?:([:)])|(?=[\s(]))\s*", re.IGNORECASE)

@@ -6,19 +6,15 @@ from fractions import Fraction
 from functools import partial
 
 from surefoot.errors import SurefootError
-from surefoot.world.actions import Action, Timed
+from surefoot.world.actions import Action, Goal, Schema, Timed
 from surefoot.world.domain import Domain
-from surefoot.world.logic import Const, Expr, Fact, Op, constants
-from surefoot.world.ordering import schedule
+from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants, facts_in, walk
 from surefoot.world.solving import engines
 from surefoot.world.solving.engines import Unsuited
-from surefoot.world.solving.hierarchy import Agendas, actions_of
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
-from surefoot.world.solving.search import Meter, States, TooLarge, best_first
-from surefoot.world.solving.simplifying import compressed, without_tallies
+from surefoot.world.solving.search import Agendas, Meter, States, TooLarge, actions_of, best_first
 from surefoot.world.state import State, spell
-from surefoot.world.tasks import Goal
-from surefoot.world.validation import simulate, simulate_timed
+from surefoot.world.validation import schedule, simulate, simulate_timed
 
 __all__ = ["Effort", "Impossible", "Outcome", "Solved", "Stopped", "solve"]
 
@@ -176,3 +172,47 @@ def _only_grows(expr: Expr, domain: Domain) -> bool:
     if isinstance(expr, Op):
         return expr.name in ("+", "*") and all(_only_grows(arg, domain) for arg in expr.args)
     return isinstance(expr, Const) and not isinstance(expr.constant, str) and (expr.constant or 0) >= 0
+
+
+def without_tallies(domain: Domain, goal: Goal) -> Domain:
+    """A number that is only ever added to, and that decides nothing, would make the states endless."""
+    effects = [effect for schema in domain.schemas.values() for effect in schema.all_effects]
+    tallies = {each.target.name for each in effects} - {each.target.name for each in effects if not each.op}
+    if not tallies:
+        return domain
+    bare = replace(domain, schemas={name: _only(schema, tallies) for name, schema in domain.schemas.items()})
+    deciding = (*bare.expressions(), *goal.expressions(), domain.metric or TRUE)
+    used = {name for each in deciding if not _is_guard(each) for name in facts_in(each)}
+    used.update(
+        name for each in effects for part in (*each.target.args, each.value, each.when) for name in facts_in(part)
+    )
+    return replace(domain, schemas={name: _only(schema, tallies - used) for name, schema in domain.schemas.items()})
+
+
+def _is_guard(condition: Expr) -> bool:
+    return any(isinstance(each, Op) and each.name == "defined" for each in walk(condition))
+
+
+def _only(schema: Schema, dropped: set[str]) -> Schema:
+    def kept(effects: tuple[Effect, ...]) -> tuple[Effect, ...]:
+        return tuple(each for each in effects if each.target.name not in dropped)
+
+    if dropped.isdisjoint(each.target.name for each in schema.all_effects):
+        return schema
+    ending = schema.ending and replace(schema.ending, effects=kept(schema.ending.effects))
+    return replace(schema, effects=kept(schema.effects), ending=ending)
+
+
+def compressed(domain: Domain) -> Domain:
+    """Each durative action as an instant one. That loses the plans whose actions must overlap."""
+    return replace(domain, schemas={name: _instant(schema) for name, schema in domain.schemas.items()}, events=())
+
+
+def _instant(schema: Schema) -> Schema:
+    if not (ending := schema.ending):
+        return schema
+    provided = [each.target for each in schema.effects if each == Effect(each.target)]
+    later = tuple(each for each in ending.during + ending.needs if each not in provided)
+    replaced = [each.target for each in ending.effects if not each.op]
+    effects = tuple(each for each in schema.effects if each.target not in replaced) + ending.effects
+    return replace(schema, needs=schema.needs + later, effects=effects, ending=None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from surefoot.errors import SurefootError
 from surefoot.util import extras
-from surefoot.world.actions import Timed
+from surefoot.world.actions import Goal, Timed
 from surefoot.world.domain import Domain
 from surefoot.world.pddl.plans import read_steps
 from surefoot.world.solving.lowering import Unsuited
@@ -15,7 +15,6 @@ from surefoot.world.solving.outcomes import ENGINES, Allowance, Impossible, Solv
 from surefoot.world.solving.processes import Ended, run
 from surefoot.world.solving.translation import Translation, translate
 from surefoot.world.state import State, simplest
-from surefoot.world.tasks import Goal
 
 __all__ = ["Unsuited", "aries", "downward", "is_installed", "require"]
 

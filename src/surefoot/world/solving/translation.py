@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
-from surefoot.world.actions import Action, Schema
+from surefoot.world.actions import ROOT, Action, Goal, Method, Schema, Task
 from surefoot.world.domain import Domain
-from surefoot.world.literals import words_of
 from surefoot.world.logic import (
     FALSE,
     TRUE,
@@ -23,11 +22,10 @@ from surefoot.world.logic import (
     negated,
     substituted,
 )
-from surefoot.world.solving.lowering import NO, YES, Lowering, Scope, Unsuited, joined
+from surefoot.world.solving.lowering import NO, YES, Lowering, Scope, Symbols, Unsuited, joined
 from surefoot.world.solving.outcomes import Allowance
-from surefoot.world.solving.symbols import Symbols
 from surefoot.world.state import State
-from surefoot.world.tasks import ROOT, Goal, Method, Task
+from surefoot.world.vocabulary import words_of
 
 _UPDATES = {None: "assign", "+": "increase", "-": "decrease"}
 _FINEST = 1000  # Finer numbers are rounded, and the replay shows whether that mattered.

@@ -9,11 +9,10 @@ from surefoot.plan.calls import keyword, literal
 from surefoot.plan.sites import Access, Fault, ToolScope
 from surefoot.tools.catalog import bind
 from surefoot.tools.tool import Tool
-from surefoot.util.english import suggest
-from surefoot.world.timing.constraints import Network
-from surefoot.world.timing.network import Inconsistent
+from surefoot.world.timing.activities import Limit
+from surefoot.world.timing.network import Inconsistent, Network
 from surefoot.world.timing.reading import read
-from surefoot.world.timing.schedule import Limit, Schedule
+from surefoot.world.timing.schedule import Schedule
 
 _UNLIMITED = Limits(steps=10**9, plan_characters=10**12)  # The plan that holds it has passed the agent's own.
 

@@ -13,11 +13,10 @@ from surefoot.engine.signals import Suspended
 from surefoot.engine.step_runner import drop_open_steps, perform, settle_changes
 from surefoot.evaluator.calls import Outcome
 from surefoot.tools.arguments import resource_of
-from surefoot.world.timing.constraints import Network
+from surefoot.world.timing.activities import Activity
 from surefoot.world.timing.keeper import Keeper
-from surefoot.world.timing.network import Inconsistent
+from surefoot.world.timing.network import Inconsistent, Network
 from surefoot.world.timing.reading import read
-from surefoot.world.timing.schedule import Activity
 
 
 async def run_schedule(session: Session, job: Job) -> list[Any]:

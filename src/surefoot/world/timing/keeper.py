@@ -6,10 +6,9 @@ from datetime import datetime, timedelta
 
 from surefoot.engine.state import StepRecord
 from surefoot.util import clock
-from surefoot.world.timing.constraints import Network
+from surefoot.world.timing.activities import SECOND, since
 from surefoot.world.timing.dispatch import Dispatcher
-from surefoot.world.timing.network import Inconsistent
-from surefoot.world.timing.times import SECOND, since
+from surefoot.world.timing.network import Inconsistent, Network
 
 _LONGEST_SLEEP = 60 * SECOND  # The loop's clock stops while the machine sleeps, and deadlines do not.
 

@@ -8,10 +8,10 @@ from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.state import StepRecord
 from surefoot.util import clock
-from surefoot.world.timing.constraints import Network, applies
+from surefoot.world.timing.activities import Limit, span
 from surefoot.world.timing.keeper import Keeper
-from surefoot.world.timing.schedule import Limit, Schedule
-from surefoot.world.timing.times import span
+from surefoot.world.timing.network import Network, applies
+from surefoot.world.timing.schedule import Schedule
 
 if TYPE_CHECKING:
     from surefoot.world.acting.course import Course

@@ -1,149 +1,37 @@
 """A schedule as its writer states it: calls of tools, and what must hold of their times."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, Self
+from functools import cached_property
+from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.tools.catalog import bind
+from surefoot.tools.names import dotted_identifier, identifier
 from surefoot.tools.tool import Tool
 from surefoot.tools.tool import tool as make_tool
-from surefoot.values.preview import call_text
-from surefoot.world.timing.times import Span, When, span, spoken, when
-
-if TYPE_CHECKING:
-    from surefoot.world.timing.forecast import Forecast
-
-Side = Literal["start", "end"]
-ToolOrName = Callable[..., Any] | str
-
-
-@dataclass(frozen=True)
-class After:
-    side: Side
-    other: "Activity | str"  # Or the name of a tool, one of whose steps is meant.
-    other_side: Side
-    wait: int
-    within: int | None
-
-
-@dataclass(frozen=True)
-class During:
-    other: "Activity | str"
-
-
-@dataclass(frozen=True)
-class Limit:
-    side: Side
-    kind: Literal["not_before", "by"]
-    time: int | datetime
-
-
-Clause = After | During | Limit
-
-
-class Activity:
-    """One step of a schedule, or a rule for every step of a kind. Each method gives it back, so they can be chained."""
-
-    def __init__(self, schedule: "Schedule", tool: str, arguments: dict[str, Any], is_rule: bool = False) -> None:
-        self._schedule = schedule
-        self._tool = tool
-        self._arguments = arguments
-        self._is_rule = is_rule
-        self._takes: tuple[int, int] | None = None
-        self._lasts: tuple[int, int | None] | None = None
-        self._timelines: list[str] = []
-        self._clauses: list[Clause] = []
-        # A world model gives these two: the duration that no rule overrides, and the calls that must have returned.
-        self._usual: tuple[int, int] | None = None
-        self._needs: list[Activity] = []
-
-    def __repr__(self) -> str:
-        return "every " * self._is_rule + call_text(self._tool, self._arguments)
-
-    @property
-    def start(self) -> "Moment":
-        """The moment at which it starts."""
-        return Moment(self, "start")
-
-    @property
-    def end(self) -> "Moment":
-        """The moment at which it ends."""
-        return Moment(self, "end")
-
-    def takes(self, least: Span, most: Span | None = None) -> Self:
-        """How long its call is expected to take. We do not control that: the step ends when the tool returns."""
-        self._takes = _ordered(span(least), span(least if most is None else most))
-        return self
-
-    def lasts(self, at_least: Span = 0, at_most: Span | None = None) -> Self:
-        """Its call sets something up that then holds, such as a grip, and the schedule decides when that ends."""
-        self._lasts = (span(at_least), None) if at_most is None else _ordered(span(at_least), span(at_most))
-        return self
-
-    def on(self, *timelines: str) -> Self:
-        """A timeline has one step at a time, in the order in which they were added. "{robot}" is that argument."""
-        if not timelines or not all(isinstance(name, str) and name for name in timelines):
-            raise SurefootError(f'on() takes the names of timelines, such as on("robot"), not {timelines!r:.80}.')
-        self._timelines += timelines
-        return self
-
-    def after(self, *others: "Activity | Moment | ToolOrName", wait: Span = 0, within: Span | None = None) -> Self:
-        """It starts once they have ended: `wait` later at least, and `within` at most."""
-        self.start.after(*others, wait=wait, within=within)
-        return self
-
-    def during(self, other: "Activity | ToolOrName") -> Self:
-        """It starts and ends while the other lasts."""
-        self._clauses.append(During(self._partner(other)))
-        return self
-
-    def not_before(self, time: When) -> Self:
-        """Its release time."""
-        self.start.not_before(time)
-        return self
-
-    def by(self, time: When) -> Self:
-        """The deadline for its end."""
-        self.end.by(time)
-        return self
-
-    def _partner(self, other: object) -> "Activity | str":
-        if not isinstance(other, Activity):
-            return _name_of(other, "a step of the schedule or a tool")
-        if other._is_rule:
-            raise SurefootError(f"{self} cannot refer to {other}, which is a rule. Name the tool itself.")
-        if other._schedule is not self._schedule:
-            raise SurefootError(f"{self} cannot refer to {other}, which is a step of another schedule.")
-        return other
-
-
-@dataclass(frozen=True)
-class Moment:
-    """The start or the end of an activity."""
-
-    _activity: Activity
-    _side: Side
-
-    def after(self, *others: "Activity | Moment | ToolOrName", wait: Span = 0, within: Span | None = None) -> Activity:
-        """It comes once they have ended, or after those moments: `wait` later at least, and `within` at most."""
-        gaps = (span(wait), None) if within is None else _ordered(span(wait), span(within))
-        for other in others:
-            partner = other._activity if isinstance(other, Moment) else other
-            side: Side = other._side if isinstance(other, Moment) else "end"
-            self._activity._clauses.append(After(self._side, self._activity._partner(partner), side, *gaps))
-        return self._activity
-
-    def not_before(self, time: When) -> Activity:
-        """It comes at this time or later."""
-        self._activity._clauses.append(Limit(self._side, "not_before", when(time)))
-        return self._activity
-
-    def by(self, time: When) -> Activity:
-        """It comes at this time or earlier."""
-        self._activity._clauses.append(Limit(self._side, "by", when(time)))
-        return self._activity
+from surefoot.util import clock
+from surefoot.world.timing.activities import (
+    FOREVER,
+    SECOND,
+    Activity,
+    After,
+    Clause,
+    During,
+    Limit,
+    Span,
+    ToolOrName,
+    When,
+    seconds,
+    span,
+    spoken,
+    tool_name,
+    when,
+)
+from surefoot.world.timing.dispatch import is_controllable
+from surefoot.world.timing.network import Inconsistent, Network, Points
 
 
 class Schedule:
@@ -167,7 +55,6 @@ class Schedule:
 
     def forecast(self) -> "Forecast":
         """When each step would run, if the schedule began now. Raises Inconsistent if it cannot be kept."""
-        from surefoot.world.timing.forecast import Forecast
 
         return Forecast(self)
 
@@ -179,7 +66,6 @@ class Schedule:
 
     def __str__(self) -> str:
         """The text that a plan's `timed` step takes."""
-        from surefoot.world.timing.writing import written
 
         return written(self)
 
@@ -190,7 +76,7 @@ class Schedule:
             if args:
                 raise SurefootError(f"Only the name of {given!r:.80} is given, so pass its arguments by name.")
             return given, kwargs
-        _name_of(given, "a tool")
+        tool_name(given, "a tool")
         if not isinstance(given, Tool):
             given = self._tools.get(given) or self._tools.setdefault(given, make_tool(given))
         arguments, faults = bind(given, args, kwargs)
@@ -199,15 +85,140 @@ class Schedule:
         return given.name, arguments
 
 
-def _name_of(tool: object, wanted: str) -> str:
-    if isinstance(tool, str):
-        return tool
-    if not callable(tool):
-        raise SurefootError(f"{tool!r:.80} is not {wanted}. Give a tool uncalled, as in add(fetch, 'lid').")
-    return tool.name if isinstance(tool, Tool) else getattr(tool, "__name__", "") or make_tool(tool).name
+@dataclass(frozen=True)
+class Window:
+    """In seconds from the schedule's start, if every call takes its least time."""
+
+    start: float
+    end: float
+    slack: float  # How much later it may end. Infinite if nothing limits that.
 
 
-def _ordered(least: int, most: int) -> tuple[int, int]:
-    if least > most:
-        raise SurefootError(f"The least time, {spoken(least)}, is more than the most, {spoken(most)}. Swap them.")
-    return least, most
+class Forecast:
+    """`forecast[step]` is that step's window."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._network = Network(schedule, clock.now())
+        self._points = dict(zip(schedule._steps, self._network.steps, strict=True))
+        self._earliest = self._network.earliest()
+        self._latest = self._network.latest()
+
+    def __getitem__(self, step: Activity) -> Window:
+        points, earliest = self._of(step), self._earliest.values
+        slack = self._slack(points.end)
+        return Window(
+            _rounded(earliest[points.start]),
+            _rounded(earliest[points.end]),
+            _rounded(slack) if slack < FOREVER // 2 else math.inf,
+        )
+
+    @property
+    def end(self) -> float:
+        """When the last step ends."""
+        return _rounded(max(self._earliest.values))
+
+    @cached_property
+    def certain(self) -> bool:
+        """Whether the schedule as written is kept however long each call takes, within what `takes` says."""
+        return is_controllable(self._network)
+
+    def delay(self, step: Activity, by: Span) -> None:
+        """Have a step end so much later. Past its slack, this raises Inconsistent and changes nothing."""
+        points, delay = self._of(step), span(by)
+        end = self._earliest.values[points.end] + delay
+        if delay > self._slack(points.end):
+            raise Inconsistent(
+                f"{points.label} would end at {spoken(end)}, which is too late for these to hold",
+                (edge.words for edge, _ in self._latest.trail(points.end)),
+            )
+        self._earliest.values[points.end], self._earliest.causes[points.end] = end, None
+        self._earliest.spread(points.end)
+
+    def _slack(self, point: int) -> int:
+        return -self._latest.values[point] - self._earliest.values[point]
+
+    def _of(self, step: Activity) -> Points:
+        if not isinstance(step, Activity) or step not in self._points:
+            raise SurefootError(f"{step!r:.80} is not a step of this forecast. Give what add() returned.")
+        return self._points[step]
+
+
+def _rounded(time: int) -> float:
+    """To milliseconds, which hides the instant that a call of unknown length is taken to need."""
+    return seconds(round(time / (SECOND // 1000)) * (SECOND // 1000))
+
+
+_MOST_IN_A_CHAIN = 8  # Each call in a chain is one level of nesting, and those are limited.
+
+
+def written(schedule: Schedule) -> str:
+    activities = [*schedule._steps, *schedule._rules]
+    places = {activity: place for place, activity in enumerate(activities, 1)}
+    names = {activity: f"{identifier(activity._tool)}_{place}" for activity, place in places.items()}
+    partners = {_partner(clause) for activity in activities for clause in activity._clauses}
+    lines = [] if schedule._deadline is None else [f"schedule.by({_time(schedule._deadline)})"]
+    afterwards = []
+    for activity in activities:
+        chained = list(_durations(activity))
+        apart: list[str] = []
+        for clause in activity._clauses:
+            partner = _partner(clause)
+            fits = len(chained) < _MOST_IN_A_CHAIN and (partner is None or places[partner] < places[activity])
+            (chained if fits else apart).append(_clause(clause, names))
+        name = f"{names[activity]} = " if apart or activity in partners else ""
+        lines.append(name + _head(activity) + "".join(chained))
+        afterwards += [names[activity] + words for words in apart]
+    return "".join(f"{line}\n" for line in (*lines, *afterwards))
+
+
+def _partner(clause: Clause) -> Activity | None:
+    return clause.other if not isinstance(clause, Limit) and isinstance(clause.other, Activity) else None
+
+
+def _head(activity: Activity) -> str:
+    for name, value in activity._arguments.items():
+        if not _is_literal(value):
+            raise SurefootError(
+                f"{activity} has an argument {name!r} that cannot be written in a schedule. "
+                "Give it as text, numbers, lists and dicts, which the tool's type hints convert."
+            )
+    arguments = [f"{identifier(name)}={value!r}" for name, value in activity._arguments.items()]
+    if activity._is_rule:
+        return f"schedule.every({', '.join([repr(activity._tool), *arguments])})"
+    return f"{dotted_identifier(activity._tool, ())}({', '.join(arguments)})"
+
+
+def _is_literal(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_literal, value.items() if isinstance(value, dict) else value))
+    return math.isfinite(value) if type(value) is float else type(value) in (str, int, bool, bytes, type(None))
+
+
+def _durations(activity: Activity) -> Iterator[str]:
+    if takes := activity._takes:
+        yield f".takes({', '.join(map(_time, dict.fromkeys(takes)))})"
+    if lasts := activity._lasts:
+        yield f".lasts({', '.join(_time(each) for each in lasts if each is not None)})"
+    if activity._timelines:
+        yield f".on({', '.join(map(repr, activity._timelines))})"
+
+
+def _clause(clause: Clause, names: dict[Activity, str]) -> str:
+    def named(other: Activity | str) -> str:
+        return repr(other) if isinstance(other, str) else names[other]
+
+    match clause:
+        case During(other):
+            return f".during({named(other)})"
+        case Limit(side, kind, time):
+            is_usual = (side == "end") == (kind == "by")
+            return f"{'' if is_usual else f'.{side}'}.{kind}({_time(time)})"
+        case After(side, other, other_side, wait, within):
+            words = [named(other) + ".start" * (other_side == "start")]
+            words += [f"wait={_time(wait)}"] if wait else []
+            words += [] if within is None else [f"within={_time(within)}"]
+            return f"{'.end' * (side == 'end')}.after({', '.join(words)})"
+
+
+def _time(time: int | datetime) -> str:
+    return repr(time.isoformat() if isinstance(time, datetime) else seconds(time))

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from surefoot.errors import SurefootError
-from surefoot.world.timing.times import SECOND
+from surefoot.world.timing.activities import SECOND
 
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from surefoot.errors import SurefootError
+from surefoot.world.actions import Task
 from surefoot.world.logic import (
     FALSE,
     TRUE,
@@ -26,7 +27,6 @@ from surefoot.world.logic import (
     negated,
 )
 from surefoot.world.state import Value, exact
-from surefoot.world.tasks import Task
 from surefoot.world.vocabulary import Vocabulary, arguments, find, unknown
 
 _OPERATORS: dict[type, str] = {

@@ -4,19 +4,18 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from textwrap import dedent, indent
 from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.tools.parameters import referent
 from surefoot.tools.tool import Tool, tool
-from surefoot.world.actions import Schema
+from surefoot.world.actions import Method, Schema, Task, chain
 from surefoot.world.domain import Domain
-from surefoot.world.literals import Report, words_of
 from surefoot.world.logic import Const, Expr, Fact, Parameter, Var, conjuncts, constants, definedness, free, walk
-from surefoot.world.phrases import Phrases
+from surefoot.world.python_parser import Phrases
 from surefoot.world.state import State, exact
-from surefoot.world.tasks import Method, Task, chain
-from surefoot.world.vocabulary import Vocabulary, unknown
+from surefoot.world.vocabulary import Report, Vocabulary, arguments, find, unknown, words_of
 
 Texts = str | Iterable[str]
 Amount = float | str
@@ -278,3 +277,128 @@ def _check_sources(domain: Domain) -> None:
     for each in walk(*domain.expressions()):
         if isinstance(each, Fact) and each.name not in known:
             raise SurefootError(f"{unknown('fact', each.name, known)} List it in `facts`, or give an observer.")
+
+
+STATE = "state"
+
+
+@dataclass(frozen=True)
+class Transition:
+    function: Callable[..., Any]
+    sources: tuple[Any, ...] | None
+    target: Any
+    rules: Rules
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        at = [" or ".join(f"{STATE} == {source!r}" for source in self.sources)] if self.sources else []
+        return (*at, *self.rules.needs)
+
+    @property
+    def test(self) -> str:
+        return " and ".join(f"({' '.join(each.splitlines())})" for each in self.conditions) or "True"
+
+    @property
+    def effects(self) -> tuple[str, ...]:
+        return (f"{STATE} = {self.target!r}",) * (self.target is not None) + self.rules.effects
+
+    def may_rival(self, other: "Transition") -> bool:
+        return not self.sources or not other.sources or not set(self.sources).isdisjoint(other.sources)
+
+
+def transition(
+    tool: Callable[..., Any],
+    source: Any,
+    target: Any,
+    *,
+    guard: Texts = (),
+    effects: Texts = (),
+    cost: Amount = 1,
+    duration: Amount | None = None,
+) -> Transition:
+    """Calling `tool` in `source` (a state, several, or "*" for any) leads to `target` (None to stay)."""
+    sources = None if source == "*" else tuple(map(exact, several(source)))
+    if sources is not None and (not sources or None in sources):
+        raise SurefootError(f'A transition starts from a state, a list of states or "*", not {source!r:.80}.')
+    require_amount(cost, "cost")
+    require_amount(0 if duration is None else duration, "duration")
+    rules = Rules(texts(guard, "guard"), texts(effects, "effects"), cost, duration)
+    return Transition(tool, sources, exact(target), rules)
+
+
+def actions_of(transitions: Iterable[Transition]) -> list[Tool]:
+    """One action for each tool. Where several of its transitions apply, the first is taken."""
+    groups: dict[tuple[str, Callable[..., Any]], list[Transition]] = {}
+    for each in transitions:
+        if not isinstance(each, Transition):
+            raise SurefootError(f"A machine is a list of what transition(...) returns, not of {each!r:.80}.")
+        made = as_tool(each.function)
+        groups.setdefault((made.name, made.function), []).append(each)
+    return [described(group[0].function, _merged(group)) for group in groups.values()]
+
+
+def _merged(group: list[Transition]) -> Rules:
+    if len(group) == 1:
+        return Rules(group[0].conditions, group[0].effects, group[0].rules.cost, group[0].rules.duration)
+    taken = [
+        " and ".join([each.test, *(f"not ({other.test})" for other in group[:at] if each.may_rival(other))])
+        for at, each in enumerate(group)
+    ]
+    effects = tuple(
+        f"if {test}:\n{indent(dedent(effect).strip(), '    ')}"
+        for test, each in zip(taken, group, strict=True)
+        for effect in each.effects
+    )
+    needs = " or ".join(f"({each.test})" for each in group)
+    durations = [each.rules.duration or 0 for each in group]
+    cost = _by_case(taken, [each.rules.cost for each in group])
+    return Rules((needs,), effects, cost, _by_case(taken, durations) if any(durations) else None)
+
+
+def _by_case(tests: list[str], amounts: list[Amount]) -> Amount:
+    """One expression for all the cases, halved each time so that it stays shallow."""
+    if len(set(amounts)) == 1:
+        return amounts[0]
+    half = len(tests) // 2
+    first, rest = _by_case(tests[:half], amounts[:half]), _by_case(tests[half:], amounts[half:])
+    return f"({first}) if {' or '.join(f'({each})' for each in tests[:half])} else ({rest})"
+
+
+Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+
+
+def bind(domain: Domain, tools: Tools) -> Domain:
+    """In a list, a tool is bound to the action of its name, and one that names no action is left out."""
+    schemas = dict(domain.schemas)
+    for name, function in tools.items() if isinstance(tools, Mapping) else ((None, each) for each in several(tools)):
+        made = as_tool(function)
+        known = find(name or made.name, schemas) or find(made.name.rpartition(".")[2] if not name else "", schemas)
+        if known:
+            schemas[known] = replace(schemas[known], tool=made, passed_as=_pairing(schemas[known], made))
+        elif name:
+            raise SurefootError(unknown("action", name, schemas))
+    bound = replace(domain, schemas=schemas)
+    bound.require_tools()
+    owners: dict[str, str] = {}
+    for schema in schemas.values():
+        if schema.tool and (other := owners.setdefault(schema.tool.name, schema.name)) != schema.name:
+            raise SurefootError(
+                f"The tool {schema.tool.name} is bound to both {other} and {schema.name}, so a call of it could be "
+                "either. Give each action its own: tool(function, name=...)."
+            )
+    return bound
+
+
+def _pairing(schema: Schema, made: Tool) -> dict[str, str]:
+    """Parameters pair up by name if the tool has all of the action's names, and otherwise by position."""
+    takes = made._parameters
+    names = [parameter.name for parameter in schema.parameters]
+    paired = [takes.real_names.get(find(name, takes.real_names) or "", "") for name in names]
+    if not all(paired):
+        paired = names if takes.open and not takes.schemas else list(takes.schemas)[: len(names)]
+    if len(paired) < len(names) or not set(takes.required) <= set(paired):
+        raise SurefootError(
+            f"The action {schema.name} has {arguments(len(names))} ({', '.join(names)}), and the tool {made.name} "
+            f"takes ({', '.join(takes.schemas)}). Make them match."
+        )
+    return dict(zip(names, paired, strict=True))

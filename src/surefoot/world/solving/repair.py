@@ -4,15 +4,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from surefoot.world.actions import Action, BadAction
+from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.domain import Domain
 from surefoot.world.solving import GLANCE, checked, solve
-from surefoot.world.solving.hierarchy import Agendas, actions_of
 from surefoot.world.solving.lowering import Unsuited
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
-from surefoot.world.solving.search import Meter, States, TooLarge, best_first
+from surefoot.world.solving.search import Agendas, Meter, States, TooLarge, actions_of, best_first
 from surefoot.world.state import State
-from surefoot.world.tasks import Goal
 from surefoot.world.validation import simulate
 
 _BRIDGE_NODES = 1_000
