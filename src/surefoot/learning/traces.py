@@ -16,7 +16,7 @@ from surefoot.text import counted, read_text
 from surefoot.world import World
 from surefoot.world.actions import Action, BadAction
 from surefoot.world.state import State
-from surefoot.world.vocabulary import Report, Vocabulary, arguments, value_of, words_of
+from surefoot.world.vocabulary import ParsedFacts, Vocabulary, arguments, value_of, words_of
 
 if TYPE_CHECKING:
     from surefoot.agent import Agent
@@ -126,7 +126,9 @@ class Evidence:
         if isinstance(given, str):
             raise SurefootError(f'a state is a list of facts, such as ["(on a b)", "(clear a)"], not {given!r:.80}.')
         atoms = []
-        for (name, *key), value in (given if isinstance(given, State) else State(_Seen(given).values)).values.items():
+        for (name, *key), value in (
+            given if isinstance(given, State) else State(_AnyFacts(given).values)
+        ).values.items():
             if (name := name.lower()) in self._ignored:
                 continue
             if isinstance(value, str):
@@ -143,7 +145,7 @@ class Evidence:
         return frozenset(atoms)
 
 
-class _Seen(Report):
+class _AnyFacts(ParsedFacts):
     """Facts of any names, PDDL's too."""
 
     def __init__(self, given: Any) -> None:

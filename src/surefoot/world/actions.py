@@ -10,7 +10,7 @@ from surefoot.errors import SurefootError
 from surefoot.tools.tool import Tool
 from surefoot.world.logic import Binding, Const, Effect, Expr, Parameter, Recorder, changes, first_unmet
 from surefoot.world.matching import Matcher
-from surefoot.world.state import Changes, Number, State, Value, plain, spell
+from surefoot.world.state import Changes, Number, State, Value, format_value, plain
 
 DURATION = "duration"  # The variable by which a durative action's effects know how long it took.
 
@@ -117,9 +117,9 @@ class Action:
         return state.updated(self.writes(state))
 
     def reads(self, state: State) -> Changes:
-        return self.looks(state).seen
+        return self.record_reads(state).seen
 
-    def looks(self, state: State) -> Recorder:
+    def record_reads(self, state: State) -> Recorder:
         schema, view = self.schema, Recorder(state)
         binding = self._lasting(state) if schema.ending else self.binding
         for expr in (*schema.needs, schema.cost, schema.duration or Const(0)):
@@ -143,20 +143,20 @@ class Action:
     def _amount(self, what: str, expr: Expr, state: State, binding: Binding | None = None) -> Number:
         amount: Value = expr.value(state, binding or self.binding) or 0
         if isinstance(amount, str) or amount < 0:
-            raise SurefootError(f"The {what} of {self} is {spell(amount)}. It must be a number, 0 or more.")
+            raise SurefootError(f"The {what} of {self} is {format_value(amount)}. It must be a number, 0 or more.")
         return amount
 
     def _lasting(self, state: State) -> Binding:
         return {DURATION: self.duration(state), **self.binding}
 
     def __str__(self) -> str:
-        return f"({' '.join([self.name, *map(str if self.schema.lisp else spell, self.args)])})"
+        return f"({' '.join([self.name, *map(str if self.schema.lisp else format_value, self.args)])})"
 
     __repr__ = __str__
 
 
 @dataclass(frozen=True)
-class Timed:
+class TimedAction:
     action: Action
     start: Number
     duration: Number

@@ -11,17 +11,17 @@ from surefoot.errors import SurefootError
 from surefoot.text import path_of, read_text
 from surefoot.tools.tool import Tool
 from surefoot.util.blocking import wait_for
-from surefoot.world.actions import Action, BadAction, Decomposition, Goal, Timed
-from surefoot.world.builder import STATE, MethodText, Tools, Transition, actions_of, bind, build, kinds_in, several
+from surefoot.world.actions import Action, BadAction, Decomposition, Goal, TimedAction
+from surefoot.world.builder import STATE, MethodText, Tools, Transition, actions_of, as_list, bind, build, kinds_in
 from surefoot.world.domain import Domain
 from surefoot.world.pddl.plans import Step, read_decomposition, read_steps, timed_lines
 from surefoot.world.pddl.reader import read_world
-from surefoot.world.solving import GLANCE, solve
+from surefoot.world.solving import QUICK_SEARCH_NODES, solve
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Unsolvable
 from surefoot.world.solving.repair import repair
-from surefoot.world.solving.search import Agendas, Meter, TooLarge, best_first
+from surefoot.world.solving.search import Meter, TaskSpace, TooLarge, best_first
 from surefoot.world.state import State, exact, plain
-from surefoot.world.validation import Verdict, schedule, simulate, simulate_timed
+from surefoot.world.validation import Verdict, earliest_times, simulate, simulate_timed
 from surefoot.world.vocabulary import unknown
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class World:
         functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] = (),
         **settings: Any,
     ) -> None:
-        domain, initial = build(tools, facts, objects, several(methods), functions, observe is not None)
+        domain, initial = build(tools, facts, objects, as_list(methods), functions, observe is not None)
         wanted = None if goal is None else domain.goal(goal, None if observe else initial)
         self._hold(domain, initial, wanted, observe, settings)
 
@@ -115,14 +115,16 @@ class World:
         taken = list(self._actions(read_steps(_as_lines(actions))))
         if not (verdict := simulate(taken, state, None)):
             raise SurefootError(f"The plan does not work as a sequence: {verdict.reason}")
-        times = schedule(taken, state)
+        times = earliest_times(taken, state)
         return [Slot(str(each.action), plain(each.start), plain(each.start + each.duration)) for each in times]
 
     def _solved(self, goal: Any, settings: Mapping[str, Any]) -> Solved:
         state = self._present()
         effort = _effort(self._effort, settings)
         return _plan_of(
-            solve(self._domain, state, self._wanted(goal, state), effort, glance=not self._domain.vocabulary.closed)
+            solve(
+                self._domain, state, self._wanted(goal, state), effort, search_first=not self._domain.vocabulary.closed
+            )
         )
 
     def _repaired(self, actions: Plan, goal: Any, settings: Mapping[str, Any]) -> Solved:
@@ -158,9 +160,9 @@ class World:
         lasting = bool(self._domain.events) or any(step.duration is not None for step in steps)
         return self._domain.concurrent and lasting and all(step.start is not None for step in steps)
 
-    def _timed(self, step: Step, state: State) -> Timed:
+    def _timed(self, step: Step, state: State) -> TimedAction:
         action = self._domain.action(step.action)
-        return Timed(action, step.start or 0, action.duration(state) if step.duration is None else step.duration)
+        return TimedAction(action, step.start or 0, action.duration(state) if step.duration is None else step.duration)
 
     def _validate_timed(self, steps: Sequence[Step], state: State, goal: Goal | None) -> Verdict:
         plan = []
@@ -174,7 +176,7 @@ class World:
     def _follows_methods(
         self, actions: list[Action], state: State, goal: Goal, parts: Decomposition | None, verdict: Verdict
     ) -> Verdict:
-        space = Agendas(self._domain, state, goal, Meter(Allowance(self._effort), None), actions, True, parts)
+        space = TaskSpace(self._domain, state, goal, Meter(Allowance(self._effort), None), actions, True, parts)
         try:
             if best_first(space, greedy=True) is not None:
                 return verdict
@@ -182,7 +184,9 @@ class World:
             reason = f"The actions work, but the {stop.cause} limit came before a decomposition was found or ruled out."
             raise SolveStopped(reason, stop.cause) from None
         # That search gives up on a task as soon as it sees an action missing, so another finds where the plan strays.
-        space = Agendas(self._domain, state, goal, Meter(Allowance(self._effort), GLANCE), actions, False, parts)
+        space = TaskSpace(
+            self._domain, state, goal, Meter(Allowance(self._effort), QUICK_SEARCH_NODES), actions, False, parts
+        )
         with suppress(TooLarge, SolveStopped):
             best_first(space, greedy=True)
         step = space.furthest
@@ -213,7 +217,7 @@ def machine(
         raise SurefootError("A machine needs `start`, or an observer that returns {'state': ...}.")
     if not isinstance(variables, Mapping | None) or "facts" in options:
         raise SurefootError('A machine takes its facts as a dict of `variables`, such as {"paid": False}.')
-    listed = several(transitions)
+    listed = as_list(transitions)
     tools = actions_of(listed)
     states = [each for one in listed for each in (*(one.sources or ()), one.target) if each is not None]
     if start is not None and exact(start) not in states and all(each.sources for each in listed):
@@ -236,7 +240,7 @@ def _plan_of(outcome: Outcome) -> Solved:
 
 
 def _as_lines(actions: Plan) -> list[str]:
-    lines = actions.splitlines() if isinstance(actions, str) else several(actions)
+    lines = actions.splitlines() if isinstance(actions, str) else as_list(actions)
     for each in lines:
         if not isinstance(each, str):
             raise SurefootError(f'A plan is a list of actions such as "(stack a b)", and {each!r:.80} is not one.')

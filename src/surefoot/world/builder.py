@@ -13,9 +13,9 @@ from surefoot.tools.tool import Tool, tool
 from surefoot.world.actions import Method, Schema, Task, chain
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Const, Expr, Fact, Parameter, Var, conjuncts, constants, definedness, free, walk
-from surefoot.world.python_parser import Phrases
+from surefoot.world.python_parser import PythonParser
 from surefoot.world.state import State, exact
-from surefoot.world.vocabulary import Report, Vocabulary, arguments, find, unknown, words_of
+from surefoot.world.vocabulary import ParsedFacts, Vocabulary, arguments, find, unknown, words_of
 
 Texts = str | Iterable[str]
 Amount = float | str
@@ -23,7 +23,7 @@ _MOST_CHOICES = 1000
 
 
 @dataclass(frozen=True)
-class Rules:
+class ActionText:
     needs: tuple[str, ...]
     effects: tuple[str, ...]
     cost: Amount = 1
@@ -41,14 +41,14 @@ class MethodText:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DescribedTool(Tool):
-    _rules: Rules
+    _rules: ActionText
 
 
 def action(
     *, needs: Texts = (), effects: Texts = (), cost: Amount = 1, duration: Amount | None = None
 ) -> Callable[[Callable[..., Any]], Tool]:
     """Say what a tool needs and what it does, as Python expressions over its parameters and the world's facts."""
-    rules = Rules(texts(needs, "needs"), texts(effects, "effects"), cost, duration)
+    rules = ActionText(texts(needs, "needs"), texts(effects, "effects"), cost, duration)
 
     def describe(function: Callable[..., Any]) -> Tool:
         return described(function, rules)
@@ -62,7 +62,7 @@ def as_tool(function: Callable[..., Any]) -> Tool:
     return function if isinstance(function, Tool) else tool(function)
 
 
-def described(function: Callable[..., Any], rules: Rules) -> Tool:
+def described(function: Callable[..., Any], rules: ActionText) -> Tool:
     made = as_tool(function)
     options: dict[str, Any] = {each.name: getattr(made, each.name) for each in fields(Tool) if each.init}
     return DescribedTool(**options, _rules=rules)
@@ -81,7 +81,7 @@ def method(
     `ordered` is True for steps in sequence, False for any order, or pairs of positions: (0, 2) puts step 0 before 2.
     """
     listed = texts(steps, "steps")
-    order = (chain(len(listed)) if ordered else ()) if isinstance(ordered, bool) else tuple(several(ordered))
+    order = (chain(len(listed)) if ordered else ()) if isinstance(ordered, bool) else tuple(as_list(ordered))
     for pair in order:
         if not isinstance(pair, tuple | list) or len(pair) != 2 or any(each not in range(len(listed)) for each in pair):
             raise SurefootError(f"Method {task}: `ordered` holds pairs of positions among its steps, not {pair!r:.80}.")
@@ -89,13 +89,13 @@ def method(
     return MethodText(texts(task, "task")[0], texts(needs, "needs"), listed, chosen, order)
 
 
-def several(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
     """One stands for a list of one, so whatever is wrong with it is found as it would be in a list."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def texts(given: Texts, what: str) -> tuple[str, ...]:
-    found = tuple(several(given))
+    found = tuple(as_list(given))
     for each in found:
         if not isinstance(each, str) or not each.strip():
             raise SurefootError(f'`{what}` is text such as "at(parcel, here)", or a list of texts, not {each!r:.80}.')
@@ -112,15 +112,15 @@ def build(
 ) -> tuple[Domain, State]:
     actions = _actions(tools)
     words, objects = Vocabulary(functions=_functions(functions)), kinds_in(objects)
-    values = Report(facts, words, learning=True).values
+    values = ParsedFacts(facts, words, learning=True).values
     for kind in objects.keys() & words.facts.keys():
         raise SurefootError(f"{kind!r} is both a kind of object and one of the facts. Rename one of them.")
-    state = State(values | Report(objects, words, learning=True).values)
+    state = State(values | ParsedFacts(objects, words, learning=True).values)
     given = frozenset(words.facts)
     words.objects = dict.fromkeys(state.objects())
     for each, rules in actions:
         with _about(f"Action {each.name}"):
-            targets = {name for text in rules.effects for name in Phrases(words, (), learning=True).targets(text)}
+            targets = {name for text in rules.effects for name in PythonParser(words, (), learning=True).targets(text)}
             for name in sorted(targets - set(each._parameters.real_names)):
                 words.use(name, 0)
     schemas = {each.name: _schema(each, rules, words, objects) for each, rules in actions}
@@ -159,16 +159,16 @@ def kinds_in(objects: Any) -> dict[str, list[Any]]:
 
 
 def _functions(given: Any) -> dict[str, Callable[..., Any]]:
-    named = given if isinstance(given, Mapping) else {getattr(each, "__name__", ""): each for each in several(given)}
+    named = given if isinstance(given, Mapping) else {getattr(each, "__name__", ""): each for each in as_list(given)}
     for name, each in named.items():
         if not (callable(each) and isinstance(name, str) and name.isidentifier()):
             raise SurefootError(f"`functions` is a list of named functions, or a dict of them by name: {each!r:.80}.")
     return dict(named)
 
 
-def _actions(tools: Iterable[Callable[..., Any]]) -> list[tuple[Tool, Rules]]:
-    found: dict[str, tuple[Tool, Rules]] = {}
-    for each in several(tools):
+def _actions(tools: Iterable[Callable[..., Any]]) -> list[tuple[Tool, ActionText]]:
+    found: dict[str, tuple[Tool, ActionText]] = {}
+    for each in as_list(tools):
         if not isinstance(each, DescribedTool):
             name = getattr(each, "name", getattr(each, "__name__", each))
             raise SurefootError(f"{name!s:.80} is not described. Put @action(needs=..., effects=...) above it.")
@@ -186,16 +186,16 @@ def _about(subject: str) -> Iterator[None]:
         raise SurefootError(f"{subject}: {error}") from None
 
 
-def _schema(source: Tool, rules: Rules, words: Vocabulary, kinds: Mapping[str, Any]) -> Schema:
+def _schema(source: Tool, rules: ActionText, words: Vocabulary, kinds: Mapping[str, Any]) -> Schema:
     spellings = source._parameters.spellings
     every = {spellings[name]: _parameter(spellings[name], source, name) for name in source._parameters.schemas}
     choices = (choice for each in every.values() for choice in each.choices or ())
-    phrases = Phrases(words, {*words.objects, *choices}, every, learning=True)
+    parser = PythonParser(words, {*words.objects, *choices}, every, learning=True)
     with _about(f"Action {source.name}"):
-        needs = conjuncts(*map(phrases.condition, rules.needs))
-        effects = tuple(effect for each in rules.effects for effect in phrases.effects(each))
-        cost = _amount(rules.cost, "cost", phrases)
-        duration = None if rules.duration is None else _amount(rules.duration, "duration", phrases)
+        needs = conjuncts(*map(parser.condition, rules.needs))
+        effects = tuple(effect for each in rules.effects for effect in parser.effects(each))
+        cost = _amount(rules.cost, "cost", parser)
+        duration = None if rules.duration is None else _amount(rules.duration, "duration", parser)
     schema = Schema(source.name, (), needs + definedness(effects, cost, duration), effects, cost, duration, tool=source)
     # A parameter that the description never mentions, such as a message's text, is no business of the world's.
     used = set[str]().union(*map(free, schema.expressions()))
@@ -239,9 +239,9 @@ def require_amount(given: Amount, what: str) -> None:
         raise SurefootError(f'{what} is a number, 0 or more, or text such as "distance(here, to)", not {given!r:.80}.')
 
 
-def _amount(given: Amount, what: str, phrases: Phrases) -> Expr:
+def _amount(given: Amount, what: str, parser: PythonParser) -> Expr:
     require_amount(given, what)
-    return phrases.condition(given) if isinstance(given, str) else Const(exact(given))
+    return parser.condition(given) if isinstance(given, str) else Const(exact(given))
 
 
 def _head(given: MethodText, words: Vocabulary, schemas: Mapping[str, Schema]) -> Task:
@@ -263,10 +263,10 @@ def _head(given: MethodText, words: Vocabulary, schemas: Mapping[str, Schema]) -
 
 def _method(given: MethodText, head: Task, earlier: list[Task], words: Vocabulary, kinds: Mapping[str, Any]) -> Method:
     parameters = [Parameter(name) for name in dict.fromkeys((*words_of(given.task)[1:], *given.choose))]
-    phrases = Phrases(words, words.objects, (each.name for each in parameters), learning=True)
+    parser = PythonParser(words, words.objects, (each.name for each in parameters), learning=True)
     with _about(f"Method {given.task}"):
-        needs = conjuncts(*_of_their_kinds(parameters, kinds), *map(phrases.condition, given.needs))
-        steps = tuple(map(phrases.task, given.steps))
+        needs = conjuncts(*_of_their_kinds(parameters, kinds), *map(parser.condition, given.needs))
+        steps = tuple(map(parser.task, given.steps))
         number = 1 + sum(each.name == head.name for each in earlier)
         return Method(f"{head.name}_{number}", head, tuple(parameters), needs, steps, given.order)
 
@@ -287,7 +287,7 @@ class Transition:
     function: Callable[..., Any]
     sources: tuple[Any, ...] | None
     target: Any
-    rules: Rules
+    rules: ActionText
 
     @property
     def conditions(self) -> tuple[str, ...]:
@@ -317,12 +317,12 @@ def transition(
     duration: Amount | None = None,
 ) -> Transition:
     """Calling `tool` in `source` (a state, several, or "*" for any) leads to `target` (None to stay)."""
-    sources = None if source == "*" else tuple(map(exact, several(source)))
+    sources = None if source == "*" else tuple(map(exact, as_list(source)))
     if sources is not None and (not sources or None in sources):
         raise SurefootError(f'A transition starts from a state, a list of states or "*", not {source!r:.80}.')
     require_amount(cost, "cost")
     require_amount(0 if duration is None else duration, "duration")
-    rules = Rules(texts(guard, "guard"), texts(effects, "effects"), cost, duration)
+    rules = ActionText(texts(guard, "guard"), texts(effects, "effects"), cost, duration)
     return Transition(tool, sources, exact(target), rules)
 
 
@@ -337,9 +337,9 @@ def actions_of(transitions: Iterable[Transition]) -> list[Tool]:
     return [described(group[0].function, _merged(group)) for group in groups.values()]
 
 
-def _merged(group: list[Transition]) -> Rules:
+def _merged(group: list[Transition]) -> ActionText:
     if len(group) == 1:
-        return Rules(group[0].conditions, group[0].effects, group[0].rules.cost, group[0].rules.duration)
+        return ActionText(group[0].conditions, group[0].effects, group[0].rules.cost, group[0].rules.duration)
     taken = [
         " and ".join([each.test, *(f"not ({other.test})" for other in group[:at] if each.may_rival(other))])
         for at, each in enumerate(group)
@@ -352,7 +352,7 @@ def _merged(group: list[Transition]) -> Rules:
     needs = " or ".join(f"({each.test})" for each in group)
     durations = [each.rules.duration or 0 for each in group]
     cost = _by_case(taken, [each.rules.cost for each in group])
-    return Rules((needs,), effects, cost, _by_case(taken, durations) if any(durations) else None)
+    return ActionText((needs,), effects, cost, _by_case(taken, durations) if any(durations) else None)
 
 
 def _by_case(tests: list[str], amounts: list[Amount]) -> Amount:
@@ -370,7 +370,7 @@ Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 def bind(domain: Domain, tools: Tools) -> Domain:
     """In a list, a tool is bound to the action of its name, and one that names no action is left out."""
     schemas = dict(domain.schemas)
-    for name, function in tools.items() if isinstance(tools, Mapping) else ((None, each) for each in several(tools)):
+    for name, function in tools.items() if isinstance(tools, Mapping) else ((None, each) for each in as_list(tools)):
         made = as_tool(function)
         known = find(name or made.name, schemas) or find(made.name.rpartition(".")[2] if not name else "", schemas)
         if known:

@@ -19,18 +19,18 @@ from surefoot.world.logic import (
     all_of,
     conjuncts,
     constants,
-    effect_text,
     facts_in,
+    format_effect,
+    format_expr,
     negated,
     substituted,
-    text,
     walk,
 )
 from surefoot.world.matching import Universe
 from surefoot.world.pddl.parser import read_goal
-from surefoot.world.python_parser import NotPython, Phrases
-from surefoot.world.state import Changes, Key, Number, State, Value, exact, in_order, rank, show, spell
-from surefoot.world.vocabulary import Report, Vocabulary, arguments, find, unknown, unquoted, value_of, words_of
+from surefoot.world.python_parser import NotPython, PythonParser
+from surefoot.world.state import Changes, Key, Number, State, Value, exact, format_value, in_order, rank, show
+from surefoot.world.vocabulary import ParsedFacts, Vocabulary, arguments, find, unknown, unquoted, value_of, words_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,14 +145,14 @@ class Domain:
         for parameter, value in zip(schema.parameters, values, strict=True):
             if not parameter.allows(value):
                 raise BadAction(
-                    "type", f"{schema.name} takes {_range(parameter)} as {parameter.name}, not {spell(value)}."
+                    "type", f"{schema.name} takes {_range(parameter)} as {parameter.name}, not {format_value(value)}."
                 )
         return Action(schema, tuple(values))
 
     def goal(self, facts: Any, state: State | None) -> Goal:
         """Without a state, a world described in Python does not know its objects yet, and takes any."""
         if isinstance(facts, Mapping):
-            return self.goal_of(Report(facts, self.vocabulary).values)
+            return self.goal_of(ParsedFacts(facts, self.vocabulary).values)
         if not isinstance(facts, Iterable):
             raise SurefootError(f'A goal is a fact like "at(p1, shop)", or a list of them, not {facts!r:.80}.')
         texts = tuple(map(self._goal_text, [facts] if isinstance(facts, str) else facts))
@@ -185,15 +185,15 @@ class Domain:
     def _goal_parts(
         self, source: str, objects: Mapping[Value, None], unseen: Mapping[str, None]
     ) -> list[Expr | Task | Method]:
-        phrases = Phrases(self.vocabulary, objects, unseen=unseen)
+        parser = PythonParser(self.vocabulary, objects, unseen=unseen)
         if source.startswith("(") and self.vocabulary.closed and not {",", "'", '"'} & set(source):
             try:
                 return read_goal(source, self.vocabulary, objects)
             except SurefootError:
-                if not phrases.is_python(source):
+                if not parser.is_python(source):
                     raise
         try:
-            return list(phrases.conditions_and_tasks(source))
+            return list(parser.conditions_and_tasks(source))
         except NotPython:
             if "," in source or ("(" in source and not source.startswith("(")):
                 raise
@@ -213,7 +213,9 @@ class Domain:
         """The action's preconditions."""
         conditions = tuple(substituted(each, action.binding) for each in action.schema.needs)
         stated = (each for each in conditions if not (isinstance(each, Op) and each.name == "defined"))
-        return Goal(tuple(text(each, {}, action.schema.lisp) for each in stated), conditions, None, action.schema.lisp)
+        return Goal(
+            tuple(format_expr(each, {}, action.schema.lisp) for each in stated), conditions, None, action.schema.lisp
+        )
 
     def without(self, avoided: Iterable[Action]) -> "Domain":
         """The same rules, under which these ground actions never apply."""
@@ -227,7 +229,7 @@ class Domain:
         """A dict replaces the names that it gives. A list replaces all but the given facts that nothing changes."""
         if isinstance(raw, State):
             return raw
-        report = Report(raw, self.vocabulary)
+        report = ParsedFacts(raw, self.vocabulary)
         replaced = report.whole
         if report.listed:
             named = {key[0] for key, value in report.values.items() if value is not False}
@@ -249,11 +251,11 @@ class Domain:
             needs = [each for each in schema.needs if not (isinstance(each, Op) and each.name == "defined")]
             needs += schema.ending.during + schema.ending.needs if schema.ending else ()
             head = f"{schema.tool.name if schema.tool else schema.name}({', '.join(p.name for p in schema.parameters)})"
-            wanted = "; ".join(text(each, {}) for each in dict.fromkeys(needs)) or "nothing"
+            wanted = "; ".join(format_expr(each, {}) for each in dict.fromkeys(needs)) or "nothing"
             lines.append(
-                f"{head} needs {wanted}. Effects: {'; '.join(map(effect_text, schema.all_effects)) or 'none'}."
+                f"{head} needs {wanted}. Effects: {'; '.join(map(format_effect, schema.all_effects)) or 'none'}."
             )
-        tasks = {method.task.name: text(Fact(method.task.name, method.task.args), {}) for method in self.methods}
+        tasks = {method.task.name: format_expr(Fact(method.task.name, method.task.args), {}) for method in self.methods}
         return "\n".join(lines + [f"Tasks: {', '.join(tasks.values())}"] * bool(tasks))
 
 
@@ -261,5 +263,5 @@ def _range(parameter: Parameter) -> str:
     if parameter.kind:
         return f"an object of type {parameter.kind}"
     if parameter.choices is not None:
-        return f"one of {', '.join(map(spell, parameter.choices[:20]))}{', ...' * (len(parameter.choices) > 20)}"
+        return f"one of {', '.join(map(format_value, parameter.choices[:20]))}{', ...' * (len(parameter.choices) > 20)}"
     return {str: "text", int: "a whole number", float: "a number"}.get(parameter.sort or object, "an object")

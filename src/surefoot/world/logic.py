@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from surefoot.errors import SurefootError
-from surefoot.world.state import Changes, Key, State, Value, exact, in_order, plain, show, simplest, spell
+from surefoot.world.state import Changes, Key, State, Value, exact, format_value, in_order, plain, show, simplest
 
 Binding = dict[str, Any]
 
@@ -315,11 +315,11 @@ def _why(condition: Expr, state: State, binding: Binding, lisp: bool) -> str:
             inner = next(each for each in condition.instances(state, binding) if not body.value(state, each))
             return _why(body, state, inner, lisp)
         case Op("defined", (term,)):
-            return f"a value for {text(_valueless(term, state, binding), binding, lisp)}"
+            return f"a value for {format_expr(_valueless(term, state, binding), binding, lisp)}"
     recorder = Recorder(state)
     condition.value(recorder, binding)
     values = [show(key, value) for key, value in recorder.seen.items() if value is not None and value is not True]
-    words = text(condition, binding, lisp)
+    words = format_expr(condition, binding, lisp)
     return f"{words}, where {', '.join(values[:_MOST_VALUES])}" if values else words
 
 
@@ -328,18 +328,18 @@ def _valueless(term: Expr, state: State, binding: Binding) -> Expr:
     return term if inner is None else _valueless(inner, state, binding)
 
 
-def text(expr: Expr, binding: Binding, lisp: bool = False) -> str:
+def format_expr(expr: Expr, binding: Binding, lisp: bool = False) -> str:
     match expr:
         case Const(constant):
-            return constant if lisp and isinstance(constant, str) else spell(constant)
+            return constant if lisp and isinstance(constant, str) else format_value(constant)
         case Var(name):
-            return text(Const(binding[name]), {}, lisp) if name in binding else f"?{name}" if lisp else name
+            return format_expr(Const(binding[name]), {}, lisp) if name in binding else f"?{name}" if lisp else name
         case Quantified(name, over, body):
-            inside = text(body, {key: value for key, value in binding.items() if key != over.name}, lisp)
+            inside = format_expr(body, {key: value for key, value in binding.items() if key != over.name}, lisp)
             if lisp:
                 return f"({_LISP[name]} (?{over.name} - {over.kind}) {inside})"
             return f"{name}({inside} for {over.name} in {over.kind or list(over.choices or ())})"
-    words = [text(arg, binding, lisp) for arg in expr.args]
+    words = [format_expr(arg, binding, lisp) for arg in expr.args]
     if lisp:
         return f"({' '.join([_LISP.get(expr.name, expr.name) if isinstance(expr, Op) else expr.name, *words])})"
     if isinstance(expr, Fact | External) or expr.name in ("abs", "min", "max", "defined"):
@@ -347,7 +347,7 @@ def text(expr: Expr, binding: Binding, lisp: bool = False) -> str:
     if expr.name == "if":
         return f"({words[1]} if {words[0]} else {words[2]})"
     if expr.name == "not" and isinstance(inner := expr.args[0], Op) and inner.name == "==":
-        return text(Op("!=", inner.args), binding)
+        return format_expr(Op("!=", inner.args), binding)
     words = [
         f"({word})" if isinstance(arg, Op) and _tightness(arg) <= _tightness(expr) else word
         for arg, word in zip(expr.args, words, strict=True)
@@ -360,11 +360,11 @@ def _tightness(op: Op) -> int:
     return next((level for level, names in enumerate(levels) if op.name in names.split()), len(levels))
 
 
-def effect_text(effect: Effect) -> str:
-    words = text(effect.target, {})
+def format_effect(effect: Effect) -> str:
+    words = format_expr(effect.target, {})
     if isinstance(effect.value, Const) and isinstance(effect.value.constant, bool):
         words = words if effect.value.constant else f"not {words}"
     else:
-        words += f" {effect.op or ''}= {text(effect.value, {})}"
-    words += f" if {text(effect.when, {})}" if effect.when != TRUE else ""
+        words += f" {effect.op or ''}= {format_expr(effect.value, {})}"
+    words += f" if {format_expr(effect.when, {})}" if effect.when != TRUE else ""
     return words + "".join(f" for each {each.name} in {each.kind or list(each.choices or ())}" for each in effect.each)

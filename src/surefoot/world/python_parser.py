@@ -50,7 +50,7 @@ class NotPython(SurefootError):
     pass
 
 
-class Phrases:
+class PythonParser:
     """Reads the phrases of one action, method or goal.
 
     While a world is being described (`learning`), a new name is taken for a fact or an object by where it stands.

@@ -6,7 +6,7 @@ from surefoot.world.api import World
 from surefoot.world.logic import Const
 from surefoot.world.pddl.plans import decomposition_lines, read_steps
 from surefoot.world.solving.outcomes import Allowance, Solved
-from surefoot.world.solving.search import Agendas, Meter, best_first, decomposition_of
+from surefoot.world.solving.search import Meter, TaskSpace, best_first, decomposition_of
 from surefoot.world.state import plain
 from surefoot.world.validation import Verdict, deorder, simulate, simulate_timed
 
@@ -20,7 +20,9 @@ def plan_record(world: World, found: Solved) -> dict[str, Any]:
     elif not (world._goal and world._goal.tasks):
         record["after"] = [sorted(each) for each in deorder(found.actions, state)]
     if world._goal and world._goal.tasks:
-        space = Agendas(domain, state, world._goal, Meter(Allowance(world._effort), None), found.actions, exactly=True)
+        space = TaskSpace(
+            domain, state, world._goal, Meter(Allowance(world._effort), None), found.actions, exactly=True
+        )
         if (moves := best_first(space, greedy=True)) is not None:
             record["decomposition"] = decomposition_lines(decomposition_of(moves))
     return record

@@ -142,7 +142,7 @@ def plain(value: Any) -> Any:
     return float(value) if type(value) is Fraction else value
 
 
-def spell(value: Value | None) -> str:
+def format_value(value: Value | None) -> str:
     """A value as text that reads back as the same value."""
     if isinstance(value, str):
         bare = _WORD.fullmatch(value) and value.lower() not in _RESERVED
@@ -153,10 +153,10 @@ def spell(value: Value | None) -> str:
 
 
 def show(key: Key, value: Value | None = True) -> str:
-    fact = f"{key[0]}({', '.join(map(spell, key[1:]))})" if len(key) > 1 else key[0]
+    fact = f"{key[0]}({', '.join(map(format_value, key[1:]))})" if len(key) > 1 else key[0]
     if value is None or isinstance(value, bool):
         return fact if value else f"not {fact}"
-    return f"{fact} = {spell(value)}"
+    return f"{fact} = {format_value(value)}"
 
 
 def in_order(values: Iterable[Value]) -> list[Value]:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from surefoot.world.actions import DURATION, Action, BadAction, Goal, Timed
+from surefoot.world.actions import DURATION, Action, BadAction, Goal, TimedAction
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Binding, Effect, Expr, Recorder, calculate, changes, first_unmet
-from surefoot.world.state import Changes, Key, Number, State, show, spell
+from surefoot.world.state import Changes, Key, Number, State, format_value, show
 
 _TOLERANCE = Fraction(1, 1000)  # Plan files round their durations.
 
@@ -63,7 +63,7 @@ class _Happening:
     binding: Binding
 
 
-def simulate_timed(domain: Domain, plan: Sequence[Timed], state: State, goal: Goal | None) -> Verdict:
+def simulate_timed(domain: Domain, plan: Sequence[TimedAction], state: State, goal: Goal | None) -> Verdict:
     """PDDL 2.1's meaning: what happens at one instant must not interfere, and invariants hold in between."""
     at: dict[Number, list[_Happening]] = {}
     for happening in itertools.chain.from_iterable(itertools.starmap(_happenings, enumerate(plan))):
@@ -79,7 +79,7 @@ def simulate_timed(domain: Domain, plan: Sequence[Timed], state: State, goal: Go
         now = at.get(time, [])
         if found := _fault_before(now, plan, state) or _clash(now, plan, state, outside.get(time, {})):
             step, kind, words = found
-            return Verdict(False, step, kind, f"At {spell(time)}, {plan[step].action} {words}.", cost, state)
+            return Verdict(False, step, kind, f"At {format_value(time)}, {plan[step].action} {words}.", cost, state)
         cost += sum(plan[each.step].action.cost(state) for each in now if each.starts)
         for each in now:  # They do not interfere, so their order is of no account.
             state = state.updated(changes(each.effects, state, each.binding))
@@ -91,19 +91,19 @@ def simulate_timed(domain: Domain, plan: Sequence[Timed], state: State, goal: Go
         for step, binding in running.items():
             schema = plan[step].action.schema
             if schema.ending and (fault := first_unmet(schema.ending.during, state, binding, schema.lisp)):
-                reason = f"At {spell(time)}, {plan[step].action} needs {fault} for as long as it runs."
+                reason = f"At {format_value(time)}, {plan[step].action} needs {fault} for as long as it runs."
                 return Verdict(False, step, "precondition", reason, cost, state)
     return _at_end(len(plan), cost, state, goal)
 
 
-def _happenings(step: int, timed: Timed) -> Iterator[_Happening]:
+def _happenings(step: int, timed: TimedAction) -> Iterator[_Happening]:
     schema, binding = timed.action.schema, {DURATION: timed.duration, **timed.action.binding}
     yield _Happening(timed.start, step, True, schema.needs, schema.effects, binding)
     if schema.ending and timed.duration:
         yield _Happening(timed.start + timed.duration, step, False, schema.ending.needs, schema.ending.effects, binding)
 
 
-def _fault_before(now: list[_Happening], plan: Sequence[Timed], state: State) -> tuple[int, str, str] | None:
+def _fault_before(now: list[_Happening], plan: Sequence[TimedAction], state: State) -> tuple[int, str, str] | None:
     for each in now:
         timed = plan[each.step]
         schema = timed.action.schema
@@ -117,12 +117,14 @@ def _fault_before(now: list[_Happening], plan: Sequence[Timed], state: State) ->
             bound = amount.value(state, each.binding)
             over = calculate("-", (timed.duration, bound))
             if over is None or (over > _TOLERANCE and relation != ">=") or (over < -_TOLERANCE and relation != "<="):
-                wanted = {"==": "", "<=": "at most ", ">=": "at least "}[relation] + spell(bound)
-                return each.step, "duration", f"takes {wanted}, not {spell(timed.duration)}"
+                wanted = {"==": "", "<=": "at most ", ">=": "at least "}[relation] + format_value(bound)
+                return each.step, "duration", f"takes {wanted}, not {format_value(timed.duration)}"
     return None
 
 
-def _clash(now: list[_Happening], plan: Sequence[Timed], state: State, outside: Changes) -> tuple[int, str, str] | None:
+def _clash(
+    now: list[_Happening], plan: Sequence[TimedAction], state: State, outside: Changes
+) -> tuple[int, str, str] | None:
     """A fact that one happening changes while another reads it, or changes it in another way."""
     readers: dict[Key, str] = {}
     writers: dict[Key, tuple[object, str]] = {key: (value, "a timed fact") for key, value in outside.items()}
@@ -167,7 +169,7 @@ def deorder(actions: Sequence[Action], state: State) -> list[frozenset[int]]:
     ancestors: list[int] = []  # As sets of bits.
     direct = []
     for index, action in enumerate(actions):
-        looked, written = action.looks(state), action.writes(state)
+        looked, written = action.record_reads(state), action.writes(state)
         before = {writer[key] for key in (*looked.seen, *written) if key in writer}
         before.update(each for name in looked.listed for each in writers_of[name])
         for key in written:
@@ -189,11 +191,11 @@ def deorder(actions: Sequence[Action], state: State) -> list[frozenset[int]]:
     return direct
 
 
-def schedule(actions: Sequence[Action], state: State, gap: Number = 0) -> tuple[Timed, ...]:
+def earliest_times(actions: Sequence[Action], state: State, gap: Number = 0) -> tuple[TimedAction, ...]:
     """Each action at its earliest start, `gap` after the end of those that it must follow. The order is kept."""
-    timed: list[Timed] = []
+    timed: list[TimedAction] = []
     for action, before in zip(actions, deorder(actions, state), strict=True):
         start = max((timed[each].start + timed[each].duration + gap for each in before), default=0)
-        timed.append(Timed(action, start, action.duration(state)))
+        timed.append(TimedAction(action, start, action.duration(state)))
         state = action.apply(state)
     return tuple(timed)

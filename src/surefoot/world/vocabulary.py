@@ -87,7 +87,7 @@ def value_of(word: str) -> Value | None:
     return amount if amount is not None else _CONSTANTS.get(word.lower(), unquoted(word))
 
 
-class Report:
+class ParsedFacts:
     """What some facts say: their values, and the names that they give in full.
 
     While a world is being described (`learning`), they may bring new names.

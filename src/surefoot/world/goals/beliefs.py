@@ -17,14 +17,14 @@ from surefoot.world.actions import BadAction
 from surefoot.world.api import World
 from surefoot.world.goals.lease import Seat, left_in
 from surefoot.world.state import Changes, State
-from surefoot.world.vocabulary import Report
+from surefoot.world.vocabulary import ParsedFacts
 
 _NEWS = "goal_news"
 
 
 def tell(setup: Setup, world: World, name: str, facts: Any) -> None:
     """Leave facts for whichever process has the seat, now or later."""
-    report = Report(facts, world._domain.vocabulary)
+    report = ParsedFacts(facts, world._domain.vocabulary)
     news = _packed(report.values) | {"whole": sorted(report.whole)}
     setup.store.notes.put(_NEWS, f"{name}/{time.time_ns():020}{uuid.uuid4().hex}", setup.secrets.scrub(news))
 

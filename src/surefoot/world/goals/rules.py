@@ -11,7 +11,7 @@ from surefoot.world.api import World
 from surefoot.world.goals.queue import Entry, Priority, priority_of
 from surefoot.world.logic import Binding, Parameter, conjuncts
 from surefoot.world.matching import Matcher, Universe
-from surefoot.world.python_parser import NotPython, Phrases
+from surefoot.world.python_parser import NotPython, PythonParser
 from surefoot.world.state import State, plain, rank
 
 _QUOTED_OR_WORD = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+""")
@@ -62,7 +62,7 @@ class Reflex:
         self._rule, self._domain = given, world._domain
         words, objects = world._domain.vocabulary, dict.fromkeys(world._domain.objects(world._initial))
         unseen = world._domain.unseen([*given.when, *(given.achieve or ())], objects)
-        phrases = Phrases(words, objects, given.for_each, unseen=unseen)
+        phrases = PythonParser(words, objects, given.for_each, unseen=unseen)
         try:
             conditions = conjuncts(*map(phrases.condition, given.when))
         except NotPython:  # It may be in PDDL's notation.

@@ -84,12 +84,12 @@ def read(text: str, file: str | None = None) -> Tree:
                 word.spelling, word.where = token, where
                 stack[-1].append(word)
     if len(stack) > 1:
-        culprit = next(_swallowers(stack[1]), stack[-1])
+        culprit = next(_unclosed_parts(stack[1]), stack[-1])
         fail(culprit, f"The ({culprit.head} that opens here is never closed. Add the missing ).")
     return stack[0]
 
 
-def _swallowers(definition: Tree) -> Iterator[Tree]:
+def _unclosed_parts(definition: Tree) -> Iterator[Tree]:
     """The parts that hold a later section, as one does when its ) is missing."""
     for part in definition:
         if isinstance(part, Tree) and any(isinstance(each, Tree) and each.head.startswith(":") for each in part):
@@ -179,13 +179,13 @@ NETWORK_FIELDS = {
 }
 
 
-class Formulas:
+class FormulaParser:
     """Reads formulas in the scope of some parameters."""
 
     def __init__(self, vocabulary: Vocabulary, objects: Collection[Value], scope: Iterable[str] = ()) -> None:
         self._words, self._objects, self._scope = vocabulary, objects, frozenset(scope)
 
-    def within(self, declared: Node | Sequence[Node] | None) -> tuple[tuple[Parameter, ...], "Formulas"]:
+    def within(self, declared: Node | Sequence[Node] | None) -> tuple[tuple[Parameter, ...], "FormulaParser"]:
         """The parameters that a list declares, and a reader that knows them."""
         items = tree(declared, "a list of parameters") if isinstance(declared, Word) else declared or ()
         parameters: dict[str, Parameter] = {}
@@ -198,8 +198,8 @@ class Formulas:
             parameters[name[1:]] = Parameter(name[1:], *self.members(kind))
         return tuple(parameters.values()), self.knowing(*parameters)
 
-    def knowing(self, *names: str) -> "Formulas":
-        return Formulas(self._words, self._objects, (*self._scope, *names))
+    def knowing(self, *names: str) -> "FormulaParser":
+        return FormulaParser(self._words, self._objects, (*self._scope, *names))
 
     def members(self, kind: Node | None) -> tuple[str, tuple[Value, ...]]:
         members = self._words.members
@@ -343,7 +343,7 @@ class Formulas:
 
 
 def read_goal(source: str, vocabulary: Vocabulary, objects: Collection[Value]) -> list[Expr | Task | Method]:
-    formulas = Formulas(vocabulary, objects)
+    formulas = FormulaParser(vocabulary, objects)
     found: list[Expr | Task | Method] = []
     for node in (part for each in read(source) for part in listed(each)):
         if node.head == ":htn":

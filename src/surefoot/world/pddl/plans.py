@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from surefoot.errors import SurefootError
-from surefoot.world.actions import ROOT, Decomposition, Part, Timed
+from surefoot.world.actions import ROOT, Decomposition, Part, TimedAction
 from surefoot.world.state import Number
 from surefoot.world.vocabulary import number, words_of
 
@@ -109,7 +109,7 @@ def decomposition_lines(parts: Decomposition) -> list[str]:
     ]
 
 
-def timed_lines(times: Iterable[Timed]) -> list[str]:
+def timed_lines(times: Iterable[TimedAction]) -> list[str]:
     return [
         f"{_decimal(each.start)}: {each.action}" + f" [{_decimal(each.duration)}]" * bool(each.action.schema.duration)
         for each in sorted(times, key=lambda each: each.start)

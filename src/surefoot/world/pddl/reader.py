@@ -25,7 +25,7 @@ from surefoot.world.logic import (
 )
 from surefoot.world.pddl.parser import (
     NETWORK_FIELDS,
-    Formulas,
+    FormulaParser,
     Node,
     Tree,
     Word,
@@ -64,7 +64,7 @@ def read_world(domain_text: str, problem_text: str, files: tuple[str, str]) -> t
         parts[name] += found
     words = Vocabulary(closed=True)
     spellings = _declare_objects(words, parts)
-    formulas = Formulas(words, words.objects)
+    formulas = FormulaParser(words, words.objects)
     _declare_facts(words, formulas, parts)
     operators = parts[":action"] + parts[":durative-action"]
     for node in operators + parts[":task"]:
@@ -154,7 +154,7 @@ def _declare_objects(words: Vocabulary, parts: Sections) -> dict[Value, Value]:
     return spellings
 
 
-def _declare_facts(words: Vocabulary, formulas: Formulas, parts: Sections) -> None:
+def _declare_facts(words: Vocabulary, formulas: FormulaParser, parts: Sections) -> None:
     for section in (":predicates", ":functions"):
         for item, kind in _declarations(parts, section):
             node = tree(item, "a declaration in parentheses")
@@ -175,7 +175,7 @@ def _declare_facts(words: Vocabulary, formulas: Formulas, parts: Sections) -> No
     words.numbers.add(_COST)
 
 
-def _declare_task(words: Vocabulary, formulas: Formulas, node: Tree) -> None:
+def _declare_task(words: Vocabulary, formulas: FormulaParser, node: Tree) -> None:
     name = _name(node)
     found = fields(node[2:], {":parameters": "parameters"}) if node.head == ":task" else fields_of(node)
     if name in words.tasks:
@@ -183,7 +183,7 @@ def _declare_task(words: Vocabulary, formulas: Formulas, node: Tree) -> None:
     words.tasks[name] = len(formulas.within(found.get("parameters"))[0])
 
 
-def _initial(formulas: Formulas, parts: Sections) -> tuple[Changes, tuple[tuple[Number, Key, Value | None], ...]]:
+def _initial(formulas: FormulaParser, parts: Sections) -> tuple[Changes, tuple[tuple[Number, Key, Value | None], ...]]:
     values: Changes = {}
     events = []
     for node in (each for section in parts[":init"] for item in section[1:] for each in listed(item)):
@@ -196,7 +196,7 @@ def _initial(formulas: Formulas, parts: Sections) -> tuple[Changes, tuple[tuple[
     return values, tuple(sorted(events, key=lambda event: event[0]))
 
 
-def _literal(formulas: Formulas, node: Tree) -> tuple[Key, Value | None]:
+def _literal(formulas: FormulaParser, node: Tree) -> tuple[Key, Value | None]:
     value: Value | None = True
     if node.head == "=":
         target, amount = operands(node, 2)
@@ -210,7 +210,7 @@ def _literal(formulas: Formulas, node: Tree) -> tuple[Key, Value | None]:
     return (fact.name, *(arg.constant for arg in fact.args if isinstance(arg, Const))), value
 
 
-def _goal(formulas: Formulas, parts: Sections, file: str) -> Goal:
+def _goal(formulas: FormulaParser, parts: Sections, file: str) -> Goal:
     if not parts[":goal"] and not parts[":htn"]:
         raise SurefootError(f"{file} has neither a (:goal ...) nor an (:htn ...).")
     if len(parts[":htn"]) > 1:
@@ -220,7 +220,7 @@ def _goal(formulas: Formulas, parts: Sections, file: str) -> Goal:
     return Goal(tuple(map(str, wanted + parts[":htn"])), conjuncts(*map(formulas.condition, wanted)), network, True)
 
 
-def _metric(formulas: Formulas, parts: Sections) -> Expr | None:
+def _metric(formulas: FormulaParser, parts: Sections) -> Expr | None:
     """What to minimise. A metric that involves the plan's time leaves the engine to shorten that."""
     for node in parts[":metric"]:
         direction, amount = operands(node, 2)
@@ -283,7 +283,7 @@ def fields_of(node: Tree) -> dict[str, Node]:
     return fields(node[2:], _PLAIN if node.head == ":action" else _DURATIVE)
 
 
-def read_action(node: Tree, formulas: Formulas) -> Schema:
+def read_action(node: Tree, formulas: FormulaParser) -> Schema:
     found, name = fields_of(node), str(node[1])
     parameters, inner = formulas.within(found.get("parameters"))
     if node.head == ":action":
@@ -302,7 +302,7 @@ def read_action(node: Tree, formulas: Formulas) -> Schema:
     return Schema(name, parameters, start, first, duration=duration, ending=ending, lisp=True)
 
 
-def _bound(node: Tree, formulas: Formulas) -> tuple[str, Expr]:
+def _bound(node: Tree, formulas: FormulaParser) -> tuple[str, Expr]:
     if node.head not in ("=", "<=", ">=") or len(node) != 3 or node[1] != "?duration":
         fail(node, "A duration is (= ?duration amount), or the same with <= or >=. Other forms are not supported.")
     return "==" if node.head == "=" else str(node.head), formulas.amount(node[2])
@@ -325,7 +325,7 @@ def _at(node: Tree, moment: str) -> Node | None:
     return node[2] if when == moment else None
 
 
-def _condition(node: Node | None, formulas: Formulas, moment: str) -> Expr:
+def _condition(node: Node | None, formulas: FormulaParser, moment: str) -> Expr:
     parts = []
     for each in listed(node):
         if each.head == "forall":
@@ -340,7 +340,7 @@ def _condition(node: Node | None, formulas: Formulas, moment: str) -> Expr:
     return all_of(*parts)
 
 
-def _effects(node: Node | None, formulas: Formulas, moment: str) -> list[Effect]:
+def _effects(node: Node | None, formulas: FormulaParser, moment: str) -> list[Effect]:
     found: list[Effect] = []
     for each in listed(node):
         if each.head == "forall":

@@ -6,20 +6,20 @@ from fractions import Fraction
 from functools import partial
 
 from surefoot.errors import SurefootError
-from surefoot.world.actions import Action, Goal, Schema, Timed
+from surefoot.world.actions import Action, Goal, Schema, TimedAction
 from surefoot.world.domain import Domain
 from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants, facts_in, walk
 from surefoot.world.solving import engines
 from surefoot.world.solving.engines import Unsuited
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
-from surefoot.world.solving.search import Agendas, Meter, States, TooLarge, actions_of, best_first
-from surefoot.world.state import State, spell
-from surefoot.world.validation import schedule, simulate, simulate_timed
+from surefoot.world.solving.search import Meter, StateSpace, TaskSpace, TooLarge, actions_of, best_first
+from surefoot.world.state import State, format_value
+from surefoot.world.validation import earliest_times, simulate, simulate_timed
 
 __all__ = ["Effort", "Impossible", "Outcome", "Solved", "Stopped", "solve"]
 
-GLANCE = 5_000  # Nodes: about as long as Fast Downward takes to start.
-_LONG_LOOK = 100_000  # About as long as Aries takes to start.
+QUICK_SEARCH_NODES = 5_000  # Nodes: about as long as Fast Downward takes to start.
+_GREEDY_SEARCH_NODES = 100_000  # About as long as Aries takes to start.
 _GAP = Fraction(1, 100)  # Between an action's end and the start of one that depends on it, as PDDL 2.1 asks.
 _MUST_OVERLAP = "No plan takes its actions one at a time, and there may be one in which they overlap."
 Attempt = Callable[[Domain, State, Goal, Allowance], Solved | Impossible]
@@ -31,9 +31,9 @@ def solve(
     goal: Goal,
     effort: Effort | None = None,
     avoid: Collection[Action] = (),
-    glance: bool = True,
+    search_first: bool = True,
 ) -> Outcome:
-    """A plan that takes none of `avoid`. Without `glance`, Fast Downward gets even the smallest problem."""
+    """A plan that takes none of `avoid`. Without `search_first`, Fast Downward gets even the smallest problem."""
     allowance = Allowance(effort or Effort())
     rules = domain.without(avoid) if avoid else domain
     if allowance.effort.optimal:
@@ -42,7 +42,7 @@ def solve(
         rules = replace(rules, metric=None)
     rules = without_tallies(rules, goal)
     obstacle = ""
-    for attempt in _attempts(rules, goal, allowance.effort, glance):
+    for attempt in _attempts(rules, goal, allowance.effort, search_first):
         try:
             found = attempt(rules, state, goal, allowance)
             return checked(domain, state, goal, found) if isinstance(found, Solved) else _proved(domain, state, goal)
@@ -55,7 +55,7 @@ def solve(
     return Stopped(obstacle, "incomplete")
 
 
-def _attempts(domain: Domain, goal: Goal, effort: Effort, glance: bool) -> Iterator[Attempt]:
+def _attempts(domain: Domain, goal: Goal, effort: Effort, search_first: bool) -> Iterator[Attempt]:
     to_the_limit = partial(search, greedy=not effort.optimal, nodes=None)
     if effort.engine:
         if effort.engine != "search":
@@ -64,15 +64,15 @@ def _attempts(domain: Domain, goal: Goal, effort: Effort, glance: bool) -> Itera
         yield named[effort.engine]
         return
     classical = not goal.tasks and not domain.concurrent
-    if classical and not glance and engines.is_installed("downward"):
+    if classical and not search_first and engines.is_installed("downward"):
         yield engines.downward
-    yield partial(search, greedy=False, nodes=GLANCE)
-    if classical and (glance or not engines.is_installed("downward")):
+    yield partial(search, greedy=False, nodes=QUICK_SEARCH_NODES)
+    if classical and (search_first or not engines.is_installed("downward")):
         yield engines.downward
     if domain.concurrent and not domain.events and not goal.tasks:
         yield _one_at_a_time
     if not effort.optimal:
-        yield partial(search, greedy=True, nodes=_LONG_LOOK)
+        yield partial(search, greedy=True, nodes=_GREEDY_SEARCH_NODES)
         yield engines.aries
     yield to_the_limit
 
@@ -82,10 +82,10 @@ def search(
 ) -> Solved | Impossible:
     meter = Meter(allowance, nodes)
     if goal.tasks:
-        moves = best_first(Agendas(domain, state, goal, meter), greedy)
+        moves = best_first(TaskSpace(domain, state, goal, meter), greedy)
         actions = None if moves is None else actions_of(moves)
     else:
-        actions = best_first(States(domain, state, goal, meter), greedy)
+        actions = best_first(StateSpace(domain, state, goal, meter), greedy)
     if actions is not None:
         return Solved(tuple(actions), "search")
     if domain.concurrent:
@@ -108,10 +108,10 @@ def checked(domain: Domain, state: State, goal: Goal, found: Solved) -> Solved:
     """The plan under the caller's own rules, replayed, with its times."""
     actions = tuple(Action(domain.schemas[each.name], each.args) for each in found.actions)
     times = found.times and tuple(
-        Timed(action, each.start, each.duration) for action, each in zip(actions, found.times, strict=True)
+        TimedAction(action, each.start, each.duration) for action, each in zip(actions, found.times, strict=True)
     )
     if not times and domain.timed:
-        times = schedule(actions, state, _GAP if domain.concurrent else 0)
+        times = earliest_times(actions, state, _GAP if domain.concurrent else 0)
     verdict = simulate_timed(domain, times or (), state, goal) if domain.concurrent else simulate(actions, state, goal)
     if not verdict.valid:
         raise Unsuited(f"The plan from {found.engine} does not work: {verdict.reason}", minor=True)
@@ -148,7 +148,7 @@ def _hint(domain: Domain, state: State, goal: Goal) -> str:
     known = set(domain.objects(state))
     for name in constants(*goal.expressions()):
         if name not in known:
-            return f" No fact mentions {spell(name)}."
+            return f" No fact mentions {format_value(name)}."
     for schema in domain.schemas.values():
         for each in schema.needs:
             if isinstance(each, Fact) and each.name not in domain.changing and not state.matching(each.name):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from surefoot.errors import SurefootError
 from surefoot.util import extras
-from surefoot.world.actions import Goal, Timed
+from surefoot.world.actions import Goal, TimedAction
 from surefoot.world.domain import Domain
 from surefoot.world.pddl.plans import read_steps
 from surefoot.world.solving.lowering import Unsuited
@@ -91,7 +91,7 @@ def _solved(engine: str, ended: Ended, problem: Translation) -> Solved:
         return Solved(actions, engine)
     unit = Fraction(1, problem.symbols.scale)
     times = (
-        Timed(action, simplest((step.start or 0) * unit), simplest((step.duration or 0) * unit))
+        TimedAction(action, simplest((step.start or 0) * unit), simplest((step.duration or 0) * unit))
         for action, step in zip(actions, steps, strict=True)
     )
     return Solved(actions, engine, tuple(times))

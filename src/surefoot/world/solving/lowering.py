@@ -26,10 +26,10 @@ from surefoot.world.logic import (
     Var,
     all_of,
     facts_in,
+    format_expr,
     free,
     negated,
     substituted,
-    text,
 )
 from surefoot.world.solving.outcomes import Allowance
 from surefoot.world.state import State, rank
@@ -425,7 +425,7 @@ class Lowering:
             yield row
 
     def unsuited(self, expr: Expr) -> Unsuited:
-        return Unsuited(f"The engines cannot take {text(expr, {}):.200}, so only plain search was tried.")
+        return Unsuited(f"The engines cannot take {format_expr(expr, {}):.200}, so only plain search was tried.")
 
 
 def _are_simple(terms: Sequence[Expr]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from surefoot.errors import SurefootError
-from surefoot.world.actions import Action, Timed
+from surefoot.world.actions import Action, TimedAction
 
 ENGINES = {"downward": "Fast Downward", "aries": "Aries", "search": "the built-in search"}
 Cause = Literal["time", "memory", "cancelled", "incomplete"]
@@ -36,7 +36,7 @@ class Effort:
 class Solved:
     actions: tuple[Action, ...]
     engine: str
-    times: tuple[Timed, ...] | None = None
+    times: tuple[TimedAction, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.domain import Domain
-from surefoot.world.solving import GLANCE, checked, solve
+from surefoot.world.solving import QUICK_SEARCH_NODES, checked, solve
 from surefoot.world.solving.lowering import Unsuited
-from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
-from surefoot.world.solving.search import Agendas, Meter, States, TooLarge, actions_of, best_first
+from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, SolveStopped, Stopped
+from surefoot.world.solving.search import Meter, StateSpace, TaskSpace, TooLarge, actions_of, best_first
 from surefoot.world.state import State
 from surefoot.world.validation import simulate
 
@@ -68,7 +68,7 @@ def _bridged(domain: Domain, state: State, action: Action, allowance: Allowance)
     if not replace(needed, conditions=fixed).holds(state) or action.apply(state) == state:
         return []
     with suppress(TooLarge):
-        space = States(
+        space = StateSpace(
             replace(domain, metric=None) if domain.metric else domain, state, needed, Meter(allowance, _BRIDGE_NODES)
         )
         bridge = best_first(space, greedy=False)
@@ -113,8 +113,8 @@ def _repair_hierarchy(domain: Domain, state: State, goal: Goal, given: list[Acti
     """The longest beginning that the methods can yield and then finish."""
     length, exactly = len(given), True
     while length or exactly:
-        for greedy, nodes in ((False, GLANCE), (True, 10 * GLANCE)):
-            space = Agendas(domain, state, goal, Meter(allowance, nodes), given[:length], exactly)
+        for greedy, nodes in ((False, QUICK_SEARCH_NODES), (True, 10 * QUICK_SEARCH_NODES)):
+            space = TaskSpace(domain, state, goal, Meter(allowance, nodes), given[:length], exactly)
             with suppress(TooLarge):
                 if (moves := best_first(space, greedy)) is not None:
                     return Solved(tuple(actions_of(moves)), "search")

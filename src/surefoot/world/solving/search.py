@@ -58,7 +58,7 @@ class Space(Protocol, Generic[Node, Move]):
     def estimate(self, node: Node) -> Number:
         """No more than the cost from here to an end."""
 
-    def promise(self, node: Node, turn: int) -> tuple[int, int]:
+    def priority(self, node: Node, turn: int) -> tuple[int, int]:
         """A greedy search takes the least first. `turn` grows with each node that is expanded."""
 
 
@@ -80,7 +80,7 @@ def best_first(space: Space[Node, Move], greedy: bool) -> list[Move] | None:
             space.meter.keep(0 if known else space.footprint(after))
             if known is None or (not greedy and cost + price < known[0]):
                 reached[after] = cost + price, (move, trail)
-                rank = space.promise(after, turn) if greedy else (cost + price + space.estimate(after), turn)
+                rank = space.priority(after, turn) if greedy else (cost + price + space.estimate(after), turn)
                 heapq.heappush(frontier, (*rank, next(ticket), after, cost + price))
     return None
 
@@ -93,7 +93,7 @@ def _unwound(trail: Any) -> list[Any]:
     return moves[::-1]
 
 
-class States:
+class StateSpace:
     """The states that actions lead to."""
 
     def __init__(self, domain: Domain, state: State, goal: Goal, meter: Meter) -> None:
@@ -123,7 +123,7 @@ class States:
     def estimate(self, node: State) -> Number:
         return 0
 
-    def promise(self, node: State, turn: int) -> tuple[int, int]:
+    def priority(self, node: State, turn: int) -> tuple[int, int]:
         """Fewest goals open, then nearest: a number that can grow for ever must not lead the search away."""
         return sum(not each.value(node, {}) for each in self._goal.conditions), turn
 
@@ -134,7 +134,7 @@ class Pending(NamedTuple):
     label: str | None = None
 
 
-class Point(NamedTuple):
+class TaskNode(NamedTuple):
     state: State
     agenda: tuple[Pending, ...]
     followed: int
@@ -143,7 +143,7 @@ class Point(NamedTuple):
 TaskMove = tuple[int, Action | tuple[Method, tuple[Call, ...]]]  # A place in the agenda, and what is done with it.
 
 
-class Agendas:
+class TaskSpace:
     """The points that methods and actions lead to.
 
     The plan must begin with `follow`, and if `exactly`, end there. With `parts` it must be broken down as they say.
@@ -161,7 +161,7 @@ class Agendas:
         parts: Decomposition | None = None,
         then: State | None = None,
     ) -> None:
-        self.start, self.meter = Point(state, (Pending((ROOT,), 0, ROOT if parts else None),), 0), meter
+        self.start, self.meter = TaskNode(state, (Pending((ROOT,), 0, ROOT if parts else None),), 0), meter
         self.furthest = 0  # How much of `follow` some way of breaking the tasks down has explained.
         self._domain, self._goal, self._exactly, self._parts = domain, goal, exactly, parts
         self._then = then
@@ -187,19 +187,19 @@ class Agendas:
                 fewest[name] = min(sum(fewest.get(step.name, math.inf) for step in each.steps) for each in methods)
         return fewest
 
-    def is_end(self, node: Point) -> bool:
+    def is_end(self, node: TaskNode) -> bool:
         return not node.agenda and node.followed == len(self._follow) and self._goal.holds(node.state)
 
-    def footprint(self, node: Point) -> int:
+    def footprint(self, node: TaskNode) -> int:
         return node.state.footprint + sys.getsizeof(node.agenda) + 600
 
     def _actions_left(self, agenda: Sequence[Pending]) -> float:
         return sum(self._fewest.get(each.call[0], math.inf) for each in agenda)
 
-    def estimate(self, node: Point) -> Number:
+    def estimate(self, node: TaskNode) -> Number:
         return self._cheapest * int(self._actions_left(node.agenda))
 
-    def promise(self, node: Point, turn: int) -> tuple[int, int]:
+    def priority(self, node: TaskNode, turn: int) -> tuple[int, int]:
         """Least work left, so a task that keeps growing gives way. Then depth first, with methods in their order."""
         return int(self._actions_left(node.agenda)) + len(node.agenda), -turn
 
@@ -229,7 +229,7 @@ class Agendas:
             self._possible[call] = typed and all(each.value(state, action.binding) for each in self._fixed[call[0]])
         return self._possible.get(call, True)
 
-    def moves(self, node: Point) -> Iterator[tuple[TaskMove, Point, Number]]:
+    def moves(self, node: TaskNode) -> Iterator[tuple[TaskMove, TaskNode, Number]]:
         state, agenda, followed = node
         self.furthest = max(self.furthest, followed)
         for index, entry in enumerate(agenda):
@@ -239,13 +239,14 @@ class Agendas:
                 for method, calls, pending in self._refinements(entry, state):
                     self.meter.spend(len(agenda))
                     if not self._is_hopeless(longer := _replaced(agenda, index, pending), followed):
-                        yield (index, (method, calls)), Point(state, longer, followed), 0
+                        yield (index, (method, calls)), TaskNode(state, longer, followed), 0
             elif action := self._action(entry, node):
-                left = (self._then if followed + 1 == len(self._follow) else None) or action.apply(state)
-                after = Point(left, _replaced(agenda, index, ()), min(followed + 1, len(self._follow)))
+                after = TaskNode(
+                    action.apply(state), _replaced(agenda, index, ()), min(followed + 1, len(self._follow))
+                )
                 yield (index, action), after, action.cost(state)
 
-    def _action(self, entry: Pending, node: Point) -> Action | None:
+    def _action(self, entry: Pending, node: TaskNode) -> Action | None:
         if node.followed < len(self._follow):
             if entry.call != self._follow[node.followed]:
                 return None

@@ -64,7 +64,7 @@ def seconds(time: int) -> float:
     return time // SECOND if time % SECOND == 0 else time / SECOND
 
 
-def spoken(time: int | datetime) -> str:
+def time_text(time: int | datetime) -> str:
     if isinstance(time, datetime):
         return time.isoformat(" ", "seconds")
     return f"{time / SECOND:,.3f}".rstrip("0").rstrip(".") + " s"
@@ -219,5 +219,5 @@ def tool_name(tool: object, wanted: str) -> str:
 
 def _ordered(least: int, most: int) -> tuple[int, int]:
     if least > most:
-        raise SurefootError(f"The least time, {spoken(least)}, is more than the most, {spoken(most)}. Swap them.")
+        raise SurefootError(f"The least time, {time_text(least)}, is more than the most, {time_text(most)}. Swap them.")
     return least, most

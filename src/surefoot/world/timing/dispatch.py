@@ -11,7 +11,7 @@ from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from surefoot.errors import SurefootError
-from surefoot.world.timing.activities import FOREVER, SECOND, spoken
+from surefoot.world.timing.activities import FOREVER, SECOND, time_text
 from surefoot.world.timing.network import ORIGIN, Edge, Inconsistent, Network, finishing_order
 
 _MOST_DERIVED = 1_000_000  # Where latest times tie all the steps together, they grow as the square.
@@ -184,7 +184,7 @@ class Dispatcher:
                 released += self._open(gate) if self._consider(gate, queue_now=False) else []
             elif alarm is not None and alarm <= now:
                 point = self._alarms[0][1]
-                raise self._too_late(point, f"{self._name(point, 'had not {}ed')} at {spoken(max(now, 0))}")
+                raise self._too_late(point, f"{self._name(point, 'had not {}ed')} at {time_text(max(now, 0))}")
             else:
                 self._now = max(self._now, now)
                 return released
@@ -265,7 +265,9 @@ class Dispatcher:
         )
 
     def _fact(self, point: int) -> str:
-        return f"{self._name(point, '{}ed')} at {spoken(self.times[point])}" if point else "The schedule started at 0 s"
+        return (
+            f"{self._name(point, '{}ed')} at {time_text(self.times[point])}" if point else "The schedule started at 0 s"
+        )
 
     def _name(self, point: int, form: str) -> str:
         step = self._steps[point]
@@ -286,7 +288,7 @@ def _gates(network: Network) -> dict[int, _Gate]:
         waits = (*musts[point], *shoulds.get(point, ()))
         no_sooner_than[point] = [wait.source for wait in waits if wait.gap == 0 and wait.source in controlled]
     gates: dict[int, _Gate] = {}
-    for points in _circles(no_sooner_than):
+    for points in _components(no_sooner_than):
         if points[0] in controlled:
             gate = _Gate(sorted(points))
             gates |= dict.fromkeys(points, gate)
@@ -297,7 +299,7 @@ def _gates(network: Network) -> dict[int, _Gate]:
     return gates
 
 
-def _circles(successors: list[list[int]]) -> list[list[int]]:
+def _components(successors: list[list[int]]) -> list[list[int]]:
     """The strongly connected components, by Kosaraju's method."""
     predecessors: list[list[int]] = [[] for _ in successors]
     for point, targets in enumerate(successors):

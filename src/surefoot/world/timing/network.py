@@ -25,7 +25,7 @@ from surefoot.world.timing.activities import (
     Side,
     Stated,
     since,
-    spoken,
+    time_text,
 )
 
 ORIGIN = 0  # The point at which the schedule starts.
@@ -169,12 +169,12 @@ class Points:
 
     @property
     def shortest(self) -> Edge:
-        words = f"{self.label} takes at least {spoken(self.least)}" if self.least > _INSTANT else ""
+        words = f"{self.label} takes at least {time_text(self.least)}" if self.least > _INSTANT else ""
         return Edge(self.start, self.returned, self.least, words)
 
     @property
     def longest(self) -> Edge:
-        return Edge(self.returned, self.start, -self.most, f"{self.label} takes at most {spoken(self.most)}")
+        return Edge(self.returned, self.start, -self.most, f"{self.label} takes at most {time_text(self.most)}")
 
 
 class Network:
@@ -186,7 +186,7 @@ class Network:
         self.edges: list[Edge] = []  # All but the durations of calls, which are expected and cannot be demanded.
         self._origin = origin
         self._places = {activity: place for place, activity in enumerate(schedule._steps)}
-        self._partners = _Partners(schedule._steps)
+        self._partners = _PartnerIndex(schedule._steps)
         rules = defaultdict(list)
         for rule in schedule._rules:
             rules[rule._tool].append(rule)
@@ -230,9 +230,9 @@ class Network:
         self.edges.append(Edge(ORIGIN, start, 0, ""))
         if lasts:
             self.edges.append(Edge(step.returned, step.end, 0, ""))
-            self.edges.append(Edge(start, step.end, lasts[0], f"{label} lasts at least {spoken(lasts[0])}"))
+            self.edges.append(Edge(start, step.end, lasts[0], f"{label} lasts at least {time_text(lasts[0])}"))
             if lasts[1] is not None:
-                self.edges.append(Edge(step.end, start, -lasts[1], f"{label} lasts at most {spoken(lasts[1])}"))
+                self.edges.append(Edge(step.end, start, -lasts[1], f"{label} lasts at most {time_text(lasts[1])}"))
 
     def _add_to_timelines(self, step: Points, sources: list[Activity], last_on: dict[str, Points]) -> None:
         names = (_timeline(name, sources[0]) for source in sources for name in source._timelines)
@@ -256,10 +256,12 @@ class Network:
             case After(side, _, other_side, wait, within):
                 earlier, later = other.at(other_side), step.at(side)
                 subject, reference = f"{step.label} {side}s", f"after {other.label} {other_side}s"
-                gap = f" at least {spoken(wait)}" if wait else ""
+                gap = f" at least {time_text(wait)}" if wait else ""
                 self.edges.append(Edge(earlier, later, wait, f"{subject}{gap} {reference}"))
                 if within is not None:
-                    self.edges.append(Edge(later, earlier, -within, f"{subject} at most {spoken(within)} {reference}"))
+                    self.edges.append(
+                        Edge(later, earlier, -within, f"{subject} at most {time_text(within)} {reference}")
+                    )
 
     def _add_limit(self, step: Points, limit: Limit, subject: str) -> None:
         time, point = limit.time, step.at(limit.side)
@@ -268,9 +270,11 @@ class Network:
                 return
             time = since(self._origin, time)
         if limit.kind == "by":
-            self.edges.append(Edge(point, ORIGIN, -time, f"{subject} {limit.side}s by {spoken(limit.time)}"))
+            self.edges.append(Edge(point, ORIGIN, -time, f"{subject} {limit.side}s by {time_text(limit.time)}"))
         else:
-            self.edges.append(Edge(ORIGIN, point, time, f"{subject} does not {limit.side} before {spoken(limit.time)}"))
+            self.edges.append(
+                Edge(ORIGIN, point, time, f"{subject} does not {limit.side} before {time_text(limit.time)}")
+            )
 
 
 def applies(rule: Activity, step: Activity) -> bool:
@@ -285,7 +289,7 @@ def _timeline(name: str, step: Activity) -> str:
         raise SurefootError(f"The timeline {name!r:.80} names {missing}, which is no argument of {step}.") from None
 
 
-class _Partners:
+class _PartnerIndex:
     """Which step is meant where a tool is named: one that agrees on the arguments that both have, by name."""
 
     def __init__(self, steps: list[Activity]) -> None:

@@ -26,7 +26,7 @@ from surefoot.world.timing.activities import (
     When,
     seconds,
     span,
-    spoken,
+    time_text,
     tool_name,
     when,
 )
@@ -67,7 +67,7 @@ class Schedule:
     def __str__(self) -> str:
         """The text that a plan's `timed` step takes."""
 
-        return written(self)
+        return _format_schedule(self)
 
     def _call(
         self, given: ToolOrName, args: tuple[Any, ...], kwargs: dict[str, Any], whole: bool
@@ -128,7 +128,7 @@ class Forecast:
         end = self._earliest.values[points.end] + delay
         if delay > self._slack(points.end):
             raise Inconsistent(
-                f"{points.label} would end at {spoken(end)}, which is too late for these to hold",
+                f"{points.label} would end at {time_text(end)}, which is too late for these to hold",
                 (edge.words for edge, _ in self._latest.trail(points.end)),
             )
         self._earliest.values[points.end], self._earliest.causes[points.end] = end, None
@@ -151,7 +151,7 @@ def _rounded(time: int) -> float:
 _MOST_IN_A_CHAIN = 8  # Each call in a chain is one level of nesting, and those are limited.
 
 
-def written(schedule: Schedule) -> str:
+def _format_schedule(schedule: Schedule) -> str:
     activities = [*schedule._steps, *schedule._rules]
     places = {activity: place for place, activity in enumerate(activities, 1)}
     names = {activity: f"{identifier(activity._tool)}_{place}" for activity, place in places.items()}
