@@ -1,4 +1,4 @@
-"""Learning from what has happened: action models, from the states that were observed around steps."""
+"""Action-model learning: a PDDL domain from the states that were observed around steps."""
 
 from surefoot.learning.actions import LearnedDomain, learn_actions
 from surefoot.learning.traces import Trace, observed_traces

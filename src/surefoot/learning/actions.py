@@ -1,4 +1,4 @@
-"""From traces to a PDDL domain."""
+"""`learn_actions`, which turns traces into a PDDL domain, and the writer of that domain."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -10,10 +10,12 @@ from surefoot.learning.rules import Kinds, Lifted, Rule, Unlearnable, rule_of
 from surefoot.learning.traces import Evidence, Step, Trace, is_name
 from surefoot.text import counted
 
+_WIDTH = 100
+
 
 @dataclass(frozen=True)
 class LearnedDomain:
-    """What `learn_actions` found."""
+    """A PDDL domain that `learn_actions` found, with the actions that it learned and left out."""
 
     pddl: str
     actions: dict[str, int]  # With the number of steps that each was learned from.
@@ -35,10 +37,10 @@ def learn_actions(
     ignore: Collection[str] = (),
     assume_kinds: bool = True,
 ) -> LearnedDomain:
-    """What each action needs and does, cautiously: a plan that works in this domain works in the real one.
+    """Learn what each action needs and does, cautiously: a plan that works in this domain works in the real one.
 
-    `constants` are objects that actions may depend on without taking them as arguments. `ignore` names facts that
-    none depends on. With `assume_kinds`, a fact is taken to be only ever about the kinds of object that it was in the
+    `constants` are objects that actions may depend on without taking them as arguments. `ignore` names facts that none
+    depends on. With `assume_kinds`, a fact is taken to be only ever about the kinds of object that it was in the
     traces, which makes the rules far shorter.
     """
     if not isinstance(traces, Iterable):
@@ -63,7 +65,7 @@ def learn_actions(
     if not rules:
         reasons = "; ".join(f"{action}: {why}" for action, why in left_out.items())
         raise SurefootError(f"No action can be learned safely. {reasons:.1000}.")
-    text = domain_text(name, rules, left_out, evidence)
+    text = _domain_text(name, rules, left_out, evidence)
     return LearnedDomain(text, {rule.name: rule.steps for rule in rules}, left_out)
 
 
@@ -74,10 +76,10 @@ def _texts(given: Collection[str], what: str) -> list[str]:
     return texts
 
 
-_WIDTH = 100
+# The rules as PDDL, laid out for a person to read
 
 
-def domain_text(name: str, rules: Sequence[Rule], left_out: Mapping[str, str], evidence: Evidence) -> str:
+def _domain_text(name: str, rules: Sequence[Rule], left_out: Mapping[str, str], evidence: Evidence) -> str:
     constants = sorted({term.constant for rule in rules for term in rule.terms if term.constant})
     requirements = [":strips", *[":typing"] * bool(evidence.types), ":negative-preconditions", ":equality"]
     if any(term.held_by for rule in rules for term in rule.terms):
@@ -143,7 +145,7 @@ def _action(rule: Rule, given: Sequence[str]) -> list[str]:
 
 
 def _names(rule: Rule, given: Sequence[str]) -> list[str]:
-    """A parameter that has no name is called after its type or its kind."""
+    """Name a rule's terms. A parameter that has no name is called after its type or its kind."""
     count = sum(term.is_parameter for term in rule.terms)
     is_named = len(given) == count and all(map(is_name, given))
     stems = []

@@ -1,4 +1,8 @@
-"""Which kinds of object a fact can be about, so that a rule need not rule out what can never be."""
+"""Learns one action's preconditions and effects from the steps that took it.
+
+This is safe action-model learning (Juba, Le and Stern, 2021): the action needs all that held whenever it was taken, and
+does all that it was ever seen to do. So where the rule lets it be taken, it works, and as the rule says.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -7,9 +11,15 @@ from itertools import combinations, product
 
 from surefoot.learning.traces import Atom, Evidence, Step, is_name
 
+_MOST_CONDITIONS = 20_000
+Lifted = tuple[str, tuple[int, ...]]  # A predicate, and the terms that are its arguments.
+
 
 class Kinds:
-    """A kind is a declared type, or a fact about one object that never changes, if every object has such a fact."""
+    """Which kinds of object each fact can be about, so that a rule need not rule out what can never be.
+
+    A kind is a declared type, or a fact about one object that never changes, if every object has such a fact.
+    """
 
     def __init__(self, evidence: Evidence) -> None:
         steps = evidence.steps
@@ -31,17 +41,13 @@ class Kinds:
         return all(each in sorted_out for atom in step.before for each in atom[1:])
 
     def may_stand(self, predicate: str, place: int, facts: Collection[str], types: Collection[str]) -> bool:
-        """For an object that has all of these facts, and one of these types."""
+        """Whether an object with all of these facts and one of these types can be that argument of the predicate."""
         seen = self._seen[predicate, place]
         return seen.issuperset(facts) and (not types or not seen.isdisjoint(map(_typed, types)))
 
 
 def _typed(name: str) -> str:
     return f"- {name}"  # A type and a fact may have the same name.
-
-
-_MOST_CONDITIONS = 20_000
-Lifted = tuple[str, tuple[int, ...]]  # A predicate, and the terms that are its arguments.
 
 
 class Unlearnable(Exception):
@@ -62,6 +68,8 @@ class Term:
 
 @dataclass
 class Rule:
+    """A learned action: its terms, preconditions and effects."""
+
     name: str
     steps: int
     terms: list[Term]
@@ -76,6 +84,7 @@ class Rule:
 
 
 def rule_of(steps: Sequence[Step], evidence: Evidence, constants: Collection[str], kinds: Kinds | None) -> Rule:
+    """Learn the rule of the action that these steps took. Raises Unlearnable."""
     terms, rows = _terms(steps, evidence, constants)
     # Where two terms are one object, an effect on it may be that of either. So the rule is for one pattern alone.
     patterns = [tuple(map(row.index, row)) for row in rows]
@@ -110,7 +119,7 @@ def rule_of(steps: Sequence[Step], evidence: Evidence, constants: Collection[str
 
 
 def _terms(steps: Sequence[Step], evidence: Evidence, constants: Collection[str]) -> tuple[list[Term], list[list[str]]]:
-    """With the object that each is in each step. Every object that a step changes must be among them."""
+    """An action's terms, and the object that each is in each step. Every object that a step changes is among them."""
     count = len(steps[0].arguments)
     terms = [Term()] * count + [Term(constant=name) for name in constants]
     rows = [[*step.arguments, *constants] for step in steps]
@@ -134,7 +143,7 @@ def _terms(steps: Sequence[Step], evidence: Evidence, constants: Collection[str]
 
 
 def _held_values(steps: Sequence[Step], count: int, evidence: Evidence) -> dict[Lifted, list[str]]:
-    """Of each variable over the parameters that had a value before every step."""
+    """The values of each variable over the parameters that had one before every step."""
     states = [{atom[:-1]: atom[-1] for atom in step.before if atom[0] in evidence.variables} for step in steps]
     held = {}
     for name in sorted(evidence.variables, key=lambda name: (evidence.predicates[name], name)):

@@ -1,4 +1,4 @@
-"""Traces as users give them, and the steps that they are read into."""
+"""The data to learn from: traces that users give or that the journal holds, and the steps that they are read into."""
 
 import json
 import re
@@ -13,10 +13,10 @@ from surefoot.engine.state import RunState, StepRecord
 from surefoot.errors import SurefootError
 from surefoot.runtime import runtime_of
 from surefoot.text import counted, read_text
-from surefoot.world import World
 from surefoot.world.actions import Action, BadAction
-from surefoot.world.state import State
-from surefoot.world.vocabulary import ParsedFacts, Vocabulary, arguments, value_of, words_of
+from surefoot.world.api import World
+from surefoot.world.state import State, changes_from_json
+from surefoot.world.vocabulary import ParsedFacts, Vocabulary, value_of, words_of
 
 if TYPE_CHECKING:
     from surefoot.agent import Agent
@@ -26,14 +26,16 @@ if TYPE_CHECKING:
 Atom = tuple[str, ...]  # A predicate, then its arguments.
 _NAME = re.compile(r"[^\W_][\w-]*")
 _KEYWORDS = frozenset({"and", "or", "not", "imply", "when", "forall", "exists", "either", "increase", "decrease"})
+_AFTER_A_LOOK = ("observed", "step_started", "plan_ended")
+_BREAKS = ("run_resumed", "run_finished", "run_forked")
 
 
 @dataclass(frozen=True)
 class Trace:
-    """Actions that worked, with all that was true before the first and after each.
+    """A sequence of actions that worked, with all that was true before the first and after each.
 
-    A state takes any of the forms of a world's `facts`. `objects` lists the objects of each PDDL type, and
-    `parameters` may name the parameters of each action.
+    A state takes any of the forms of a world's `facts`. `objects` lists the objects of each PDDL type, and `parameters`
+    may name the parameters of each action.
     """
 
     states: Sequence[Any]
@@ -44,17 +46,17 @@ class Trace:
 
     @classmethod
     def simulated(cls, world: World, actions: Sequence[str]) -> "Trace":
-        """What an observer would see of these actions in a world whose rules are known."""
+        """The trace that an observer would see of these actions, in a world whose rules are known."""
         states = [world._present()]
         for action in map(world._domain.action, actions):
             if unmet := action.unmet(states[-1]):
                 raise SurefootError(f"{action} cannot be taken, as it needs {unmet}.")
             states.append(action.apply(states[-1]))
-        return cls(states, actions, objects=types_of(world))
+        return cls(states, actions, objects=_types_of(world))
 
 
 def traces_in(path: str) -> Iterator[Trace]:
-    """From JSON Lines, each an object with the fields of a Trace."""
+    """Read traces from JSON Lines, each an object with the fields of a Trace."""
     for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
         try:
             yield from [Trace(**json.loads(line))] if line.strip() else []
@@ -63,12 +65,14 @@ def traces_in(path: str) -> Iterator[Trace]:
             raise SurefootError(f"{path}, line {number} is not a trace. Write one a line: {form}") from None
 
 
-def types_of(world: World) -> dict[str, list[str]]:
+def _types_of(world: World) -> dict[str, list[str]]:
     return {kind: list(map(str, each)) for kind, each in world._domain.vocabulary.members.items() if kind != "object"}
 
 
 @dataclass(frozen=True)
 class Step:
+    """One observed action, with the facts before and after it."""
+
     place: str  # For messages.
     action: str
     arguments: tuple[str, ...]
@@ -108,11 +112,13 @@ class Evidence:
         for number, action in enumerate(trace.actions):
             name, *given = _words(action)
             if (known := self._arities.setdefault(name, len(given))) != len(given):
-                raise SurefootError(f"the action {name} takes {arguments(known)} elsewhere, and {len(given)} here.")
+                raise SurefootError(
+                    f"the action {name} takes {counted(known, 'argument')} elsewhere, and {len(given)} here."
+                )
             yield Step(f"{place}, step {number + 1}", name, tuple(given), states[number], states[number + 1], types)
 
     def _types(self, trace: Trace) -> dict[str, frozenset[str]]:
-        """An object that is listed under a type and under those above it is of the narrowest."""
+        """Each object's types. One that is listed under a type and under those above it is of the narrowest."""
         members = {_name(kind, "type"): set(each) for kind, each in _lists(trace.objects, "objects").items()}
         members.pop("object", None)
         self.types |= members.keys()
@@ -140,13 +146,15 @@ class Evidence:
             if name not in self.predicates:
                 self.predicates[_name(name, "fact")] = len(atom) - 1
             if (known := self.predicates[name]) != len(atom) - 1:
-                raise SurefootError(f"the fact {name} takes {arguments(known)} elsewhere, and {len(atom) - 1} here.")
+                raise SurefootError(
+                    f"the fact {name} takes {counted(known, 'argument')} elsewhere, and {len(atom) - 1} here."
+                )
             atoms.append(self._atoms.setdefault(atom, atom))
         return frozenset(atoms)
 
 
 class _AnyFacts(ParsedFacts):
-    """Facts of any names, PDDL's too."""
+    """Parsed facts that may have any names, PDDL's too."""
 
     def __init__(self, given: Any) -> None:
         super().__init__(given, Vocabulary())
@@ -181,12 +189,11 @@ def _lists(given: Any, what: str) -> dict[str, list[str]]:
     return {str(key).lower().replace(".", "-"): [str(name).lower() for name in each] for key, each in given.items()}
 
 
-_AFTER_A_LOOK = ("observed", "step_started", "plan_ended")
-_BREAKS = ("run_resumed", "run_finished", "run_forked")
+# Traces from the journal
 
 
 def observed_traces(agent: "Agent", runs: "Iterable[str | Run] | None" = None) -> list[Trace]:
-    """One for each action that worked, with no other change under way, in these runs or in all.
+    """Read traces from these runs, or from all: one for each action that worked with no other change under way.
 
     The journal holds how each look differed from what was expected, so the agent needs the world that those runs had.
     """
@@ -206,7 +213,7 @@ def _traces(events: Sequence[e.Event], world: World) -> Iterator[Trace]:
     marks = [event for event in events if event.kind in _AFTER_A_LOOK + _BREAKS and _matters(event)]
     marked = [event.seq for event in marks]
     changes = sorted((step for step in run.steps.values() if step.changes and step.attempts), key=lambda s: s.start_seq)
-    types, busy_until = types_of(world), 0
+    types, busy_until = _types_of(world), 0
     for step, later in zip(changes, [*changes[1:], None], strict=False):
         mark = next(iter(marks[(at := bisect(marked, step.end_seq)) : at + 1]), None)
         is_alone = busy_until < step.start_seq and (later is None or later.start_seq > step.end_seq)
@@ -222,7 +229,10 @@ def _traces(events: Sequence[e.Event], world: World) -> Iterator[Trace]:
 
 
 def _arguments(step: StepRecord, action: Action) -> dict[str, Any]:
-    """A world in Python knows only of the parameters that its rules mention, and those are yet to be learned."""
+    """All of a step's arguments.
+
+    A Python world knows only those that its rules mention, which are yet to be learned.
+    """
     if action.schema.lisp or action.tool is None:
         return {name.lstrip("?"): value for name, value in action.binding.items()}
     schemas = action.tool._parameters.schemas
@@ -230,7 +240,7 @@ def _arguments(step: StepRecord, action: Action) -> dict[str, Any]:
 
 
 def _matters(event: e.Event) -> bool:
-    """A read may start while the world is being looked at."""
+    """Whether an event shows that a look has ended. A read's start does not, as it may overlap one."""
     return not isinstance(event, e.StepStarted) or event.effect in ("idempotent", "write")
 
 
@@ -240,8 +250,7 @@ def _beliefs(run: RunState, world: World) -> tuple[list[int], list[State]]:
     for entry in run.world_log:
         if isinstance(entry, e.Observed):
             times.append(entry.seq)
-            lost = states[-1].updated(dict.fromkeys(State.from_json(entry.gone).values))
-            states.append(lost.updated(State.from_json(entry.facts).values))
+            states.append(states[-1].updated(changes_from_json(entry.facts, entry.gone)))
         elif isinstance(entry, StepRecord) and (action := _action(entry, world)):
             times.append(max(entry.end_seq, times[-1]))
             states.append(action.apply(states[-1]))

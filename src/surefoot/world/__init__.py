@@ -1,4 +1,9 @@
-"""World models: say what actions need and do, and plans can be proved, solved and repaired with no language model."""
+"""World models: say what actions need and do, and plans can be proved, solved and repaired with no language model.
+
+`api` is the way in. `builder` (from Python) and `pddl` (from files) make a `domain` of `actions`, whose conditions are
+the expressions of `logic` over a `state`. `validation` simulates a plan and `solving` finds one. `acting` monitors and
+mends a run, `timing` keeps it to a schedule, and `goals` runs a queue of them.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,7 @@
-"""Actions: a schema says what one needs and does, and an `Action` is a schema with its arguments."""
+"""What a plan is made of and for: action schemas and ground actions, tasks and methods (HTN), and goals."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -13,6 +13,8 @@ from surefoot.world.matching import Matcher
 from surefoot.world.state import Changes, Number, State, Value, format_value, plain
 
 DURATION = "duration"  # The variable by which a durative action's effects know how long it took.
+ROOT = "__top"  # As the competition's tools call the task that stands for a problem's own network.
+Call = tuple[Any, ...]  # A task's name, then its arguments.
 
 
 class BadAction(SurefootError):
@@ -25,7 +27,7 @@ class BadAction(SurefootError):
 
 @dataclass(frozen=True)
 class Ending:
-    """What a durative PDDL action has beyond its start."""
+    """The rest of a durative PDDL action: its invariants, and its conditions and effects at the end."""
 
     during: tuple[Expr, ...]
     needs: tuple[Expr, ...]
@@ -35,6 +37,8 @@ class Ending:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
+    """An action with free parameters: its preconditions, effects, cost and duration, and the tool that does it."""
+
     name: str
     parameters: tuple[Parameter, ...]
     needs: tuple[Expr, ...]
@@ -55,6 +59,17 @@ class Schema:
     def all_effects(self) -> tuple[Effect, ...]:
         return self.effects + (self.ending.effects if self.ending else ())
 
+    def without(self, dropped: Collection[Effect]) -> "Schema":
+        """The same schema without these effects."""
+        if not dropped:
+            return self
+
+        def kept(effects: tuple[Effect, ...]) -> tuple[Effect, ...]:
+            return tuple(each for each in effects if each not in dropped)
+
+        ending = self.ending and replace(self.ending, effects=kept(self.ending.effects))
+        return replace(self, effects=kept(self.effects), ending=ending)
+
     def expressions(self) -> Iterator[Expr]:
         yield from (*self.needs, self.cost, self.duration or Const(0))
         if self.ending:
@@ -65,7 +80,7 @@ class Schema:
 
 @dataclass(frozen=True, repr=False)
 class Action:
-    """A durative action acts here as its start followed at once by its end."""
+    """A ground action: a schema with its arguments. A durative one acts here as its start and at once its end."""
 
     schema: Schema
     args: tuple[Value, ...]
@@ -92,6 +107,7 @@ class Action:
         return {parameter.name: arg for parameter, arg in zip(self.schema.parameters, self.args, strict=True)}
 
     def unmet(self, state: State) -> str | None:
+        """Explain the first precondition that is false, if one is."""
         schema = self.schema
         fault = first_unmet(schema.needs, state, self.binding, schema.lisp)
         if fault or not schema.ending:
@@ -120,6 +136,7 @@ class Action:
         return self.record_reads(state).seen
 
     def record_reads(self, state: State) -> Recorder:
+        """Evaluate the action, recording each fact that it reads."""
         schema, view = self.schema, Recorder(state)
         binding = self._lasting(state) if schema.ending else self.binding
         for expr in (*schema.needs, schema.cost, schema.duration or Const(0)):
@@ -157,13 +174,14 @@ class Action:
 
 @dataclass(frozen=True)
 class TimedAction:
+    """An action of a temporal plan, with its start time and duration."""
+
     action: Action
     start: Number
     duration: Number
 
 
-ROOT = "__top"  # As the competition's tools call the task that stands for a problem's own network.
-Call = tuple[Any, ...]  # A task's name, then its arguments.
+# Tasks, methods and goals
 
 
 @dataclass(frozen=True)
@@ -176,6 +194,8 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Method:
+    """One way to break a task down into partly ordered steps."""
+
     name: str
     task: Task
     parameters: tuple[Parameter, ...]
@@ -211,6 +231,7 @@ class Method:
 
 
 def chain(count: int) -> tuple[tuple[int, int], ...]:
+    """The ordering that puts `count` steps in sequence."""
     return tuple((index, index + 1) for index in range(count - 1))
 
 

@@ -1,4 +1,4 @@
-"""`World`, and the three ways to make one."""
+"""The public `World`, and the ways to make one: from described tools, from PDDL files and from a state machine."""
 
 import inspect
 import os
@@ -12,7 +12,7 @@ from surefoot.text import path_of, read_text
 from surefoot.tools.tool import Tool
 from surefoot.util.blocking import wait_for
 from surefoot.world.actions import Action, BadAction, Decomposition, Goal, TimedAction
-from surefoot.world.builder import STATE, MethodText, Tools, Transition, actions_of, as_list, bind, build, kinds_in
+from surefoot.world.builder import STATE, MethodText, Tools, Transition, as_list, bind, build, kinds_in, machine_actions
 from surefoot.world.domain import Domain
 from surefoot.world.pddl.plans import Step, read_decomposition, read_steps, timed_lines
 from surefoot.world.pddl.reader import read_world
@@ -41,10 +41,10 @@ class Slot:
 
 
 class World:
-    """What actions need and do, and what is true. `observe` returns facts, which replace the given ones by name.
+    """A world model: what actions need and do, and what is true.
 
-    `optimal`, `seconds`, `megabytes` and `engine` are the settings of every solve in it, and `schedule` holds its
-    deadlines and other rules of time.
+    `observe` returns facts, which replace the given ones by name. `optimal`, `seconds`, `megabytes` and `engine` are
+    the settings of every solve in it, and `schedule` holds its deadlines and other rules of time.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class World:
         return [schema.tool for schema in self._domain.schemas.values() if schema.tool]
 
     def solve(self, goal: Any = None, **settings: Any) -> list[str]:
-        """Actions that reach the goal from the present state. Raises `Unsolvable` or `SolveStopped`."""
+        """Find actions that reach the goal from the present state. Raises `Unsolvable` or `SolveStopped`."""
         return self._lines(self._solved(goal, settings))
 
     def validate(self, actions: Plan, goal: Any = None) -> Verdict:
@@ -106,11 +106,11 @@ class World:
         return self._follows_methods(list(self._actions(steps)), state, wanted, read_decomposition(lines), verdict)
 
     def repair(self, actions: Plan, goal: Any = None, **settings: Any) -> list[str]:
-        """A valid plan that keeps as many of these actions as are sound. One that is valid comes back whole."""
+        """Make a faulty plan valid, keeping as many of its actions as are sound. A valid one comes back whole."""
         return self._lines(self._repaired(actions, goal, settings))
 
     def timetable(self, actions: Plan) -> list[Slot]:
-        """Each action at its earliest time, so that independent ones overlap."""
+        """Give each action its earliest start time, so that independent ones overlap."""
         state = self._present()
         taken = list(self._actions(read_steps(_as_lines(actions))))
         if not (verdict := simulate(taken, state, None)):
@@ -156,7 +156,7 @@ class World:
         return (self._domain.action(step.action) for step in steps)
 
     def _has_times(self, steps: Sequence[Step]) -> bool:
-        """Numbers before the actions are times only where time matters."""
+        """Whether the numbers before the actions are start times, which they are only where time matters."""
         lasting = bool(self._domain.events) or any(step.duration is not None for step in steps)
         return self._domain.concurrent and lasting and all(step.start is not None for step in steps)
 
@@ -176,6 +176,7 @@ class World:
     def _follows_methods(
         self, actions: list[Action], state: State, goal: Goal, parts: Decomposition | None, verdict: Verdict
     ) -> Verdict:
+        """Check that the methods can yield these actions, and if not, say where the plan strays."""
         space = TaskSpace(self._domain, state, goal, Meter(Allowance(self._effort), None), actions, True, parts)
         try:
             if best_first(space, greedy=True) is not None:
@@ -203,7 +204,10 @@ def load(
     observe: Observer | None = None,
     **settings: Any,
 ) -> World:
-    """A world from PDDL or HDDL. `tools` is a list named after the actions, or a dict from actions' names to tools."""
+    """Read a world from PDDL or HDDL files.
+
+    `tools` is a list named after the actions, or a dict from actions' names to tools.
+    """
     files = str(path_of(domain_path)), str(path_of(problem_path))
     domain, initial, goal = read_world(read_text(files[0]), read_text(files[1]), files)
     return World._of(domain if tools is None else bind(domain, tools), initial, goal, observe, **settings)
@@ -212,13 +216,16 @@ def load(
 def machine(
     transitions: Iterable[Transition], *, start: Any = None, variables: Mapping[str, Any] | None = None, **options: Any
 ) -> World:
-    """A world whose variable `state` moves along these transitions. It takes `World`'s options too."""
+    """Make a world from a state machine, whose variable `state` moves along these transitions.
+
+    It takes `World`'s options too.
+    """
     if start is None and not options.get("observe"):
         raise SurefootError("A machine needs `start`, or an observer that returns {'state': ...}.")
     if not isinstance(variables, Mapping | None) or "facts" in options:
         raise SurefootError('A machine takes its facts as a dict of `variables`, such as {"paid": False}.')
     listed = as_list(transitions)
-    tools = actions_of(listed)
+    tools = machine_actions(listed)
     states = [each for one in listed for each in (*(one.sources or ()), one.target) if each is not None]
     if start is not None and exact(start) not in states and all(each.sources for each in listed):
         raise SurefootError(unknown("state", start, states))

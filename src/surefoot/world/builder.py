@@ -1,4 +1,4 @@
-"""The Python form: actions described on their tools, and methods that break tasks down."""
+"""Builds a domain from the user's Python: `@action` on tools, `method`, `transition`, and tools for PDDL's actions."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,6 +8,7 @@ from textwrap import dedent, indent
 from typing import Any
 
 from surefoot.errors import SurefootError
+from surefoot.text import counted
 from surefoot.tools.parameters import referent
 from surefoot.tools.tool import Tool, tool
 from surefoot.world.actions import Method, Schema, Task, chain
@@ -15,15 +16,19 @@ from surefoot.world.domain import Domain
 from surefoot.world.logic import Const, Expr, Fact, Parameter, Var, conjuncts, constants, definedness, free, walk
 from surefoot.world.python_parser import PythonParser
 from surefoot.world.state import State, exact
-from surefoot.world.vocabulary import ParsedFacts, Vocabulary, arguments, find, unknown, words_of
+from surefoot.world.vocabulary import ParsedFacts, Vocabulary, find, unknown, words_of
 
 Texts = str | Iterable[str]
 Amount = float | str
 _MOST_CHOICES = 1000
+STATE = "state"
+Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 
 
 @dataclass(frozen=True)
 class ActionText:
+    """What `@action` was given, not yet parsed."""
+
     needs: tuple[str, ...]
     effects: tuple[str, ...]
     cost: Amount = 1
@@ -32,6 +37,8 @@ class ActionText:
 
 @dataclass(frozen=True)
 class MethodText:
+    """What `method` was given, not yet parsed."""
+
     task: str
     needs: tuple[str, ...]
     steps: tuple[str, ...]
@@ -41,6 +48,8 @@ class MethodText:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DescribedTool(Tool):
+    """A tool that carries its `@action` description."""
+
     _rules: ActionText
 
 
@@ -48,22 +57,22 @@ def action(
     *, needs: Texts = (), effects: Texts = (), cost: Amount = 1, duration: Amount | None = None
 ) -> Callable[[Callable[..., Any]], Tool]:
     """Say what a tool needs and what it does, as Python expressions over its parameters and the world's facts."""
-    rules = ActionText(texts(needs, "needs"), texts(effects, "effects"), cost, duration)
+    rules = ActionText(_texts(needs, "needs"), _texts(effects, "effects"), cost, duration)
 
     def describe(function: Callable[..., Any]) -> Tool:
-        return described(function, rules)
+        return _described(function, rules)
 
     return describe
 
 
-def as_tool(function: Callable[..., Any]) -> Tool:
+def _as_tool(function: Callable[..., Any]) -> Tool:
     if not callable(function):
         raise SurefootError(f"An action is carried out by a function or a tool, not {function!r:.80}.")
     return function if isinstance(function, Tool) else tool(function)
 
 
-def described(function: Callable[..., Any], rules: ActionText) -> Tool:
-    made = as_tool(function)
+def _described(function: Callable[..., Any], rules: ActionText) -> Tool:
+    made = _as_tool(function)
     options: dict[str, Any] = {each.name: getattr(made, each.name) for each in fields(Tool) if each.init}
     return DescribedTool(**options, _rules=rules)
 
@@ -76,25 +85,25 @@ def method(
     choose: Texts = (),
     ordered: bool | Iterable[tuple[int, int]] = True,
 ) -> MethodText:
-    """One way to do a task such as "deliver(parcel, to)". The solver picks values for the names in `choose`.
+    """Describe one way to do a task such as "deliver(parcel, to)". The solver picks values for the names in `choose`.
 
     `ordered` is True for steps in sequence, False for any order, or pairs of positions: (0, 2) puts step 0 before 2.
     """
-    listed = texts(steps, "steps")
+    listed = _texts(steps, "steps")
     order = (chain(len(listed)) if ordered else ()) if isinstance(ordered, bool) else tuple(as_list(ordered))
     for pair in order:
         if not isinstance(pair, tuple | list) or len(pair) != 2 or any(each not in range(len(listed)) for each in pair):
             raise SurefootError(f"Method {task}: `ordered` holds pairs of positions among its steps, not {pair!r:.80}.")
-    chosen = tuple(name for each in texts(choose, "choose") for name in words_of(each))
-    return MethodText(texts(task, "task")[0], texts(needs, "needs"), listed, chosen, order)
+    chosen = tuple(name for each in _texts(choose, "choose") for name in words_of(each))
+    return MethodText(_texts(task, "task")[0], _texts(needs, "needs"), listed, chosen, order)
 
 
 def as_list(given: Any) -> list[Any]:
-    """One stands for a list of one, so whatever is wrong with it is found as it would be in a list."""
+    """Wrap a single value in a list, so that whatever is wrong with it is found as it would be in one."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def texts(given: Texts, what: str) -> tuple[str, ...]:
+def _texts(given: Texts, what: str) -> tuple[str, ...]:
     found = tuple(as_list(given))
     for each in found:
         if not isinstance(each, str) or not each.strip():
@@ -110,6 +119,7 @@ def build(
     functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]],
     observed: bool,
 ) -> tuple[Domain, State]:
+    """Parse described tools, facts and methods into a domain and its initial state."""
     actions = _actions(tools)
     words, objects = Vocabulary(functions=_functions(functions)), kinds_in(objects)
     values = ParsedFacts(facts, words, learning=True).values
@@ -131,15 +141,8 @@ def build(
         for at, (each, head) in enumerate(zip(methods, heads, strict=True))
     )
     domain = Domain(words, schemas, built, given)
-    for name in sorted(
-        objects.keys()
-        & {
-            effect.target.name
-            for each in schemas.values()
-            for effect in each.effects
-            if not isinstance(effect.value, Const)
-        }
-    ):
+    variables = {effect.target.name for effect in domain.effects if not isinstance(effect.value, Const)}
+    for name in sorted(objects.keys() & variables):
         raise SurefootError(f"{name!r} is both a kind of object and a variable. Rename one of them.")
     if not observed:
         _check_sources(domain)
@@ -151,6 +154,7 @@ def build(
 
 
 def kinds_in(objects: Any) -> dict[str, list[Any]]:
+    """Check the `objects` argument, and give the objects of each kind."""
     given = {} if objects is None else objects
     lists = given.values() if isinstance(given, Mapping) else [None]
     if not all(isinstance(each, Iterable) and not isinstance(each, str) for each in lists):
@@ -216,7 +220,7 @@ def _of_their_kinds(parameters: Iterable[Parameter], kinds: Mapping[str, Any]) -
 
 
 def _parameter(spelling: str, source: Tool, name: str) -> Parameter:
-    """What a type hint says of the values: a Literal, an Enum, a bool and a bounded int can be listed."""
+    """A tool's parameter, with the values that its type hint lists: a Literal, an Enum, a bool or a bounded int."""
     schema = source._parameters.schemas[name]
     schema = schema if isinstance(schema, dict) else {}
     schema = referent(schema.get("$ref"), source.parameters) | schema
@@ -233,14 +237,14 @@ def _parameter(spelling: str, source: Tool, name: str) -> Parameter:
     return Parameter(spelling, None, choices, sort)
 
 
-def require_amount(given: Amount, what: str) -> None:
+def _require_amount(given: Amount, what: str) -> None:
     is_number = isinstance(given, int | float) and not isinstance(given, bool) and 0 <= given < math.inf
     if not (is_number or isinstance(given, str)):
         raise SurefootError(f'{what} is a number, 0 or more, or text such as "distance(here, to)", not {given!r:.80}.')
 
 
 def _amount(given: Amount, what: str, parser: PythonParser) -> Expr:
-    require_amount(given, what)
+    _require_amount(given, what)
     return parser.condition(given) if isinstance(given, str) else Const(exact(given))
 
 
@@ -272,18 +276,20 @@ def _method(given: MethodText, head: Task, earlier: list[Task], words: Vocabular
 
 
 def _check_sources(domain: Domain) -> None:
-    """With no observer, a fact that is neither given nor made by an action can only be a slip."""
+    """Refuse a fact that is neither given nor made by an action. With no observer it can only be a slip."""
     known = domain.given | domain.changing
     for each in walk(*domain.expressions()):
         if isinstance(each, Fact) and each.name not in known:
             raise SurefootError(f"{unknown('fact', each.name, known)} List it in `facts`, or give an observer.")
 
 
-STATE = "state"
+# State machines, put in terms of actions
 
 
 @dataclass(frozen=True)
 class Transition:
+    """An edge of a state machine: the tool that takes it, from where, to where, and on what conditions."""
+
     function: Callable[..., Any]
     sources: tuple[Any, ...] | None
     target: Any
@@ -316,25 +322,28 @@ def transition(
     cost: Amount = 1,
     duration: Amount | None = None,
 ) -> Transition:
-    """Calling `tool` in `source` (a state, several, or "*" for any) leads to `target` (None to stay)."""
+    """Describe an edge of a state machine: calling `tool` in `source` leads to `target`.
+
+    `source` is a state, several, or "*" for any. A `target` of None stays in the state.
+    """
     sources = None if source == "*" else tuple(map(exact, as_list(source)))
     if sources is not None and (not sources or None in sources):
         raise SurefootError(f'A transition starts from a state, a list of states or "*", not {source!r:.80}.')
-    require_amount(cost, "cost")
-    require_amount(0 if duration is None else duration, "duration")
-    rules = ActionText(texts(guard, "guard"), texts(effects, "effects"), cost, duration)
+    _require_amount(cost, "cost")
+    _require_amount(0 if duration is None else duration, "duration")
+    rules = ActionText(_texts(guard, "guard"), _texts(effects, "effects"), cost, duration)
     return Transition(tool, sources, exact(target), rules)
 
 
-def actions_of(transitions: Iterable[Transition]) -> list[Tool]:
-    """One action for each tool. Where several of its transitions apply, the first is taken."""
+def machine_actions(transitions: Iterable[Transition]) -> list[Tool]:
+    """Merge transitions into one action for each tool. Where several of a tool's apply, the first is taken."""
     groups: dict[tuple[str, Callable[..., Any]], list[Transition]] = {}
     for each in transitions:
         if not isinstance(each, Transition):
             raise SurefootError(f"A machine is a list of what transition(...) returns, not of {each!r:.80}.")
-        made = as_tool(each.function)
+        made = _as_tool(each.function)
         groups.setdefault((made.name, made.function), []).append(each)
-    return [described(group[0].function, _merged(group)) for group in groups.values()]
+    return [_described(group[0].function, _merged(group)) for group in groups.values()]
 
 
 def _merged(group: list[Transition]) -> ActionText:
@@ -364,14 +373,14 @@ def _by_case(tests: list[str], amounts: list[Amount]) -> Amount:
     return f"({first}) if {' or '.join(f'({each})' for each in tests[:half])} else ({rest})"
 
 
-Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+# Binding a loaded world's actions to tools
 
 
 def bind(domain: Domain, tools: Tools) -> Domain:
-    """In a list, a tool is bound to the action of its name, and one that names no action is left out."""
+    """Bind tools to a loaded domain's actions. In a list they go by name, and one that names no action is left out."""
     schemas = dict(domain.schemas)
     for name, function in tools.items() if isinstance(tools, Mapping) else ((None, each) for each in as_list(tools)):
-        made = as_tool(function)
+        made = _as_tool(function)
         known = find(name or made.name, schemas) or find(made.name.rpartition(".")[2] if not name else "", schemas)
         if known:
             schemas[known] = replace(schemas[known], tool=made, passed_as=_pairing(schemas[known], made))
@@ -390,7 +399,7 @@ def bind(domain: Domain, tools: Tools) -> Domain:
 
 
 def _pairing(schema: Schema, made: Tool) -> dict[str, str]:
-    """Parameters pair up by name if the tool has all of the action's names, and otherwise by position."""
+    """Map an action's parameters to a tool's: by name if the tool has all the names, and otherwise by position."""
     takes = made._parameters
     names = [parameter.name for parameter in schema.parameters]
     paired = [takes.real_names.get(find(name, takes.real_names) or "", "") for name in names]
@@ -398,7 +407,7 @@ def _pairing(schema: Schema, made: Tool) -> dict[str, str]:
         paired = names if takes.open and not takes.schemas else list(takes.schemas)[: len(names)]
     if len(paired) < len(names) or not set(takes.required) <= set(paired):
         raise SurefootError(
-            f"The action {schema.name} has {arguments(len(names))} ({', '.join(names)}), and the tool {made.name} "
-            f"takes ({', '.join(takes.schemas)}). Make them match."
+            f"The action {schema.name} has {counted(len(names), 'argument')} ({', '.join(names)}), "
+            f"and the tool {made.name} takes ({', '.join(takes.schemas)}). Make them match."
         )
     return dict(zip(names, paired, strict=True))

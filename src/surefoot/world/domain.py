@@ -1,4 +1,4 @@
-"""A world's rules: its actions, methods and names. It holds no state."""
+"""A planning domain, and the parsing of actions, goals and observations against it."""
 
 import keyword
 import re
@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from surefoot.errors import SurefootError
+from surefoot.text import counted
 from surefoot.world.actions import ROOT, Action, BadAction, Goal, Method, Schema, Task, chain
 from surefoot.world.logic import (
     Const,
+    Effect,
     Expr,
     Fact,
     Op,
@@ -22,6 +24,7 @@ from surefoot.world.logic import (
     facts_in,
     format_effect,
     format_expr,
+    is_definedness,
     negated,
     substituted,
     walk,
@@ -30,11 +33,13 @@ from surefoot.world.matching import Universe
 from surefoot.world.pddl.parser import read_goal
 from surefoot.world.python_parser import NotPython, PythonParser
 from surefoot.world.state import Changes, Key, Number, State, Value, exact, format_value, in_order, rank, show
-from surefoot.world.vocabulary import ParsedFacts, Vocabulary, arguments, find, unknown, unquoted, value_of, words_of
+from surefoot.world.vocabulary import ParsedFacts, Vocabulary, find, unknown, unquoted, value_of, words_of
 
 
 @dataclass(frozen=True, eq=False)
 class Domain:
+    """A world's rules: its actions, methods and names. It holds no state."""
+
     vocabulary: Vocabulary
     schemas: Mapping[str, Schema]
     methods: tuple[Method, ...] = ()
@@ -43,8 +48,13 @@ class Domain:
     metric: Expr | None = None  # What to minimise in the last state, where actions' costs do not say it.
 
     @cached_property
+    def effects(self) -> list[Effect]:
+        return [effect for schema in self.schemas.values() for effect in schema.all_effects]
+
+    @cached_property
     def changing(self) -> frozenset[str]:
-        written = (effect.target.name for schema in self.schemas.values() for effect in schema.all_effects)
+        """The names of the facts that an action or a timed event can change."""
+        written = (effect.target.name for effect in self.effects)
         return frozenset((*written, *(key[0] for _, key, _ in self.events)))
 
     @cached_property
@@ -87,6 +97,7 @@ class Domain:
         return found
 
     def applicable(self, state: State, universe: Universe | None = None) -> list[Action]:
+        """The ground actions whose preconditions hold, in a stable order."""
         universe = universe or Universe(lambda: self.objects(state))
         found = []
         for schema in self.schemas.values():
@@ -97,6 +108,7 @@ class Domain:
         return found
 
     def action(self, source: str) -> Action:
+        """Parse text such as `(stack a b)` into a ground action. Raises BadAction."""
         name, *words = words_of(source) or [""]
         if source.count("(") != source.count(")") and not {'"', "'"} & set(source):
             raise BadAction("syntax", f"The parentheses of {source!r:.80} do not match.")
@@ -108,7 +120,7 @@ class Domain:
             named = dict(zip(words[::3], words[2::3], strict=True))
             words = [named[each.name] for each in schema.parameters if each.name in named]
         if len(words) != len(schema.parameters):
-            raise BadAction("arity", f"{known} takes {arguments(len(schema.parameters))}, not {len(words)}.")
+            raise BadAction("arity", f"{known} takes {counted(len(schema.parameters), 'argument')}, not {len(words)}.")
         for word in words if closed else ():
             if unquoted(word).lower() not in self.vocabulary.objects:
                 raise BadAction("unknown_object", unknown("object", word, self.vocabulary.objects))
@@ -120,6 +132,7 @@ class Domain:
         return unquoted(word) if as_text else value_of(word)
 
     def action_for(self, tool_name: str, given: Mapping[str, Any]) -> Action | None:
+        """The ground action that a tool call stands for, or None if the tool is no action. Raises BadAction."""
         schema = next((each for each in self.schemas.values() if each.tool and each.tool.name == tool_name), None)
         if not schema or not schema.tool:
             return None
@@ -150,7 +163,10 @@ class Domain:
         return Action(schema, tuple(values))
 
     def goal(self, facts: Any, state: State | None) -> Goal:
-        """Without a state, a world described in Python does not know its objects yet, and takes any."""
+        """Parse a goal from facts or tasks.
+
+        Without a state, a world described in Python does not know its objects yet, and takes any.
+        """
         if isinstance(facts, Mapping):
             return self.goal_of(ParsedFacts(facts, self.vocabulary).values)
         if not isinstance(facts, Iterable):
@@ -202,6 +218,7 @@ class Domain:
         return read_goal(source, self.vocabulary, dict.fromkeys([*objects, *unseen]))
 
     def goal_of(self, values: Mapping[Key, Value | None]) -> Goal:
+        """The goal that these facts have these values."""
         conditions: list[Expr] = []
         for key, value in values.items():
             fact = Fact(key[0], tuple(map(Const, key[1:])))
@@ -210,9 +227,9 @@ class Domain:
         return Goal(tuple(show(*each) for each in values.items()), tuple(conditions), None, self.vocabulary.closed)
 
     def goal_for(self, action: Action) -> Goal:
-        """The action's preconditions."""
+        """The goal that this action's preconditions hold."""
         conditions = tuple(substituted(each, action.binding) for each in action.schema.needs)
-        stated = (each for each in conditions if not (isinstance(each, Op) and each.name == "defined"))
+        stated = (each for each in conditions if not is_definedness(each))
         return Goal(
             tuple(format_expr(each, {}, action.schema.lisp) for each in stated), conditions, None, action.schema.lisp
         )
@@ -226,7 +243,10 @@ class Domain:
         return replace(self, schemas=schemas)
 
     def observed(self, raw: Any, believed: State) -> State:
-        """A dict replaces the names that it gives. A list replaces all but the given facts that nothing changes."""
+        """Apply what an observer returned to the believed state.
+
+        A dict replaces the names that it gives. A list replaces all but the given facts that nothing changes.
+        """
         if isinstance(raw, State):
             return raw
         report = ParsedFacts(raw, self.vocabulary)
@@ -245,10 +265,11 @@ class Domain:
             )
 
     def describe(self) -> str:
+        """The domain in words, for a planner's prompt."""
         facts = [show((name, *"xyzuvw"[: count or 0])) for name, count in self.vocabulary.facts.items()]
         lines = [f"Facts: {', '.join(facts)}"]
         for schema in self.schemas.values():
-            needs = [each for each in schema.needs if not (isinstance(each, Op) and each.name == "defined")]
+            needs = [each for each in schema.needs if not is_definedness(each)]
             needs += schema.ending.during + schema.ending.needs if schema.ending else ()
             head = f"{schema.tool.name if schema.tool else schema.name}({', '.join(p.name for p in schema.parameters)})"
             wanted = "; ".join(format_expr(each, {}) for each in dict.fromkeys(needs)) or "nothing"

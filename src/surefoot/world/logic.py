@@ -1,4 +1,7 @@
-"""Conditions, terms and effects, whichever form they were written in."""
+"""The expression trees of a world: conditions, terms and effects, whether written in Python or in PDDL.
+
+Each node evaluates itself with `value(view, binding)`. The functions below them walk, rewrite and print the trees.
+"""
 
 import itertools
 import operator
@@ -12,15 +15,19 @@ from surefoot.errors import SurefootError
 from surefoot.world.state import Changes, Key, State, Value, exact, format_value, in_order, plain, show, simplest
 
 Binding = dict[str, Any]
+_LISP = {"==": "=", "all": "forall", "any": "exists"}
+_MOST_VALUES = 6
 
 
 class View(Protocol):
+    """What an expression reads facts from: a `State` or a `Recorder`."""
+
     def get(self, key: Key) -> Value | None: ...
     def matching(self, name: str) -> list[Key]: ...
 
 
 class Recorder:
-    """A view of a state that notes what is looked at."""
+    """A view of a state that records which facts are read."""
 
     def __init__(self, state: State) -> None:
         self.state = state
@@ -39,7 +46,10 @@ class Recorder:
 
 @dataclass(frozen=True)
 class Parameter:
-    """It ranges over `choices`; without them, over what the fact `kind` holds of; without that, over any object."""
+    """A variable of an action, a method or a quantifier.
+
+    It ranges over `choices`; without them, over what the fact `kind` holds of; without that, over any object.
+    """
 
     name: str
     kind: str | None = None
@@ -83,6 +93,8 @@ class Var:
 
 @dataclass(frozen=True, slots=True)
 class Fact:
+    """A predicate or a state variable, applied to arguments."""
+
     name: str
     args: tuple["Expr", ...] = ()
 
@@ -95,6 +107,8 @@ class Fact:
 
 @dataclass(frozen=True, slots=True)
 class Op:
+    """An operator applied to arguments: logic, a comparison, arithmetic, "if" or "defined"."""
+
     name: str
     args: tuple["Expr", ...]
 
@@ -170,7 +184,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 
 def calculate(name: str, values: Sequence[Any]) -> Any:
-    """Arithmetic on what is no number has no value, and a comparison with it is false."""
+    """Apply an arithmetic or comparison operator. With an operand that is no number, the result has no value."""
     if any(value is None or isinstance(value, str) for value in values):
         return None
     if name in COMPARISONS:
@@ -183,7 +197,10 @@ def calculate(name: str, values: Sequence[Any]) -> Any:
 
 @dataclass(frozen=True)
 class Effect:
-    """For each binding of `each` where `when` holds, `target` is set to `value`, or combined with it by `op`."""
+    """One assignment that an action makes.
+
+    For each binding of `each` where `when` holds, `target` is set to `value`, or combined with it by `op`.
+    """
 
     target: Fact
     value: Expr = TRUE
@@ -195,9 +212,16 @@ class Effect:
     def result(self) -> Expr:
         return Op(self.op, (self.target, self.value)) if self.op else self.value
 
+    @property
+    def is_arithmetic(self) -> bool:
+        return isinstance(self.result, Op) and self.result.name in ARITHMETIC
+
 
 def changes(effects: Iterable[Effect], view: View, binding: Binding) -> Changes:
-    """All effects see the state before any of them. Adding a fact wins over deleting it, and increments add up."""
+    """Compute what these effects write.
+
+    All effects see the state before any of them. Adding a fact wins over deleting it, and increments add up.
+    """
     made: Changes = {}
     for effect in effects:
         for inner in bindings_of(effect.each, view, binding) if effect.each else (binding,):
@@ -228,7 +252,15 @@ def all_of(*conditions: Expr) -> Expr:
     return TRUE if not parts else parts[0] if len(parts) == 1 else Op("and", parts)
 
 
+def quantified(name: str, parameters: Sequence[Parameter], body: Expr) -> Expr:
+    """Wraps a condition in one quantifier, "all" or "any", for each parameter."""
+    for parameter in reversed(parameters):
+        body = Quantified(name, parameter, body)
+    return body
+
+
 def conjuncts(*conditions: Expr) -> tuple[Expr, ...]:
+    """Flatten conditions into the parts that must all hold."""
     found: list[Expr] = []
     for each in conditions:
         if isinstance(each, Op) and each.name == "and":
@@ -257,6 +289,7 @@ def facts_in(expr: Expr) -> Iterator[str]:
 
 
 def free(expr: Expr) -> set[str]:
+    """The names of the free variables."""
     if isinstance(expr, Var):
         return {expr.name}
     inside = set[str]().union(*map(free, parts_of(expr)))
@@ -281,25 +314,28 @@ def constants(*exprs: Expr) -> Iterator[Value]:
             yield from (arg.constant for arg in expr.args if isinstance(arg, Const) and arg.constant is not None)
 
 
+def is_definedness(condition: Expr) -> bool:
+    """Whether a condition only says that a number has a value."""
+    return isinstance(condition, Op) and condition.name == "defined"
+
+
 def definedness(effects: Iterable[Effect], *amounts: Expr | None) -> tuple[Expr, ...]:
-    """The preconditions that nobody writes: the numbers that an action computes with must have values."""
+    """The implicit preconditions of an action: the numbers that it computes with must have values."""
     needed: list[Expr] = [Op("defined", (each,)) for each in amounts if each and not isinstance(each, Const)]
     for effect in effects:
-        if isinstance(effect.result, Op) and effect.result.name in ARITHMETIC:
+        if effect.is_arithmetic:
             condition: Expr = Op("defined", (effect.result,))
             if effect.when != TRUE:
                 condition = Op("or", (negated(effect.when), condition))
-            for parameter in reversed(effect.each):
-                condition = Quantified("all", parameter, condition)
-            needed.append(condition)
+            needed.append(quantified("all", effect.each, condition))
     return tuple(dict.fromkeys(needed))
 
 
-_LISP = {"==": "=", "all": "forall", "any": "exists"}
-_MOST_VALUES = 6
+# Conditions in words: as Python for a world written in Python, and as PDDL for one that was loaded
 
 
 def first_unmet(conditions: Iterable[Expr], state: State, binding: Binding, lisp: bool) -> str | None:
+    """Explain the first condition that is false, if one is."""
     for condition in conditions:
         if not condition.value(state, binding):
             return _why(condition, state, binding, lisp)
@@ -329,6 +365,7 @@ def _valueless(term: Expr, state: State, binding: Binding) -> Expr:
 
 
 def format_expr(expr: Expr, binding: Binding, lisp: bool = False) -> str:
+    """An expression as text, with bound variables filled in: as Python, or as PDDL if `lisp`."""
     match expr:
         case Const(constant):
             return constant if lisp and isinstance(constant, str) else format_value(constant)
@@ -356,6 +393,7 @@ def format_expr(expr: Expr, binding: Binding, lisp: bool = False) -> str:
 
 
 def _tightness(op: Op) -> int:
+    """An operator's precedence."""
     levels = ("or", "and", "not", "== != < <= > >=", "+ -", "* / // %")
     return next((level for level, names in enumerate(levels) if op.name in names.split()), len(levels))
 

@@ -1,4 +1,4 @@
-"""The bindings under which conditions hold, found by joining facts and not by trying every combination."""
+"""Pattern matching: finds the bindings under which conditions hold, by joining facts as a database would."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -39,6 +39,8 @@ class _Step:
 
 
 class Matcher:
+    """Finds the values of some parameters that satisfy some conditions. It plans its joins once and keeps them."""
+
     def __init__(self, parameters: Sequence[Parameter], conditions: Sequence[Expr]) -> None:
         self._parameters = {parameter.name: parameter for parameter in parameters}
         self._conditions = [(condition, free(condition)) for condition in conditions]

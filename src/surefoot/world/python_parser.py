@@ -1,4 +1,4 @@
-"""Conditions, effects and tasks that are written as Python. The text is read with `ast`, and never run."""
+"""The parser of conditions, effects and tasks that are written as Python. It uses `ast`, and never runs the text."""
 
 import ast
 import keyword
@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from surefoot.errors import SurefootError
+from surefoot.text import counted
 from surefoot.world.actions import Task
 from surefoot.world.logic import (
     FALSE,
@@ -27,7 +28,7 @@ from surefoot.world.logic import (
     negated,
 )
 from surefoot.world.state import Value, exact
-from surefoot.world.vocabulary import Vocabulary, arguments, find, unknown
+from surefoot.world.vocabulary import CONSTANTS, QUOTED, Vocabulary, find, unknown
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "+",
@@ -41,17 +42,17 @@ _OPERATORS: dict[type, str] = {
     ast.Gt: ">",
     ast.GtE: ">=",
 }
-_LITERALS: dict[str, Value | None] = {"true": True, "false": False, "none": None}
-_TOKEN = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+(?:-+\w+)*|[=!<>+*/-]=|\S)""")
+_TOKEN = re.compile(rf"({QUOTED}|\w+(?:-+\w+)*|[=!<>+*/-]=|\S)")
 _LONGEST, _DEEPEST = 1_000_000, 60
+_EFFECTS = "An effect is fact(x), not fact(x), variable = value, += or -=, perhaps inside an if or a for."
 
 
 class NotPython(SurefootError):
-    pass
+    """The text is not Python, so the caller may try it as PDDL."""
 
 
 class PythonParser:
-    """Reads the phrases of one action, method or goal.
+    """Parses the texts of one action, method or goal.
 
     While a world is being described (`learning`), a new name is taken for a fact or an object by where it stands.
     Afterwards it is an error. `unseen` words may be objects that are yet to be observed, but only where one can stand.
@@ -162,7 +163,7 @@ class PythonParser:
             raise SurefootError(unknown("task or action", head, self._words.tasks))
         args = self._args(node)
         if len(args) != self._words.tasks[name]:
-            raise SurefootError(f"{name} takes {arguments(self._words.tasks[name])}, not {len(args)}.")
+            raise SurefootError(f"{name} takes {counted(self._words.tasks[name], 'argument')}, not {len(args)}.")
         return Task(name, args)
 
     def _fact(self, node: ast.expr) -> Fact:
@@ -175,7 +176,7 @@ class PythonParser:
         return Fact(name, args)
 
     def _expr(self, node: ast.expr, thing: bool = False) -> Expr:
-        """`thing` says that an object may stand here."""
+        """Convert a node to an expression. `thing` says that an object may stand here."""
         match node:
             case ast.Constant(str(name)):
                 known = None if self._learning else find(name, self._objects)
@@ -219,8 +220,8 @@ class PythonParser:
         known = (name if name in self._objects else None) if self._learning else find(name, self._objects)
         if known and (thing or known not in self._unseen):
             return Const(known)
-        if name.lower() in _LITERALS:
-            return Const(_LITERALS[name.lower()])
+        if name.lower() in CONSTANTS:
+            return Const(CONSTANTS[name.lower()])
         if not thing or (not self._learning and facts.get(find(name, facts) or "", 1) == 0):
             return self._fact(node)
         if self._learning:
@@ -310,9 +311,6 @@ class PythonParser:
             r"_masked_\d+", lambda found: self._masked.get(found[0], found[0]), ast.unparse(node).replace("._ ", " ")
         )
         raise SurefootError(f"A world cannot use {words!r:.200}. {fix}")
-
-
-_EFFECTS = "An effect is fact(x), not fact(x), variable = value, += or -=, perhaps inside an if or a for."
 
 
 def _is_too_deep(tree: ast.AST) -> bool:

@@ -1,4 +1,4 @@
-"""What `surefoot solve` and `surefoot validate` print."""
+"""The output of `surefoot solve` and `surefoot validate`, as text and as JSON."""
 
 from typing import Any
 
@@ -29,7 +29,10 @@ def plan_record(world: World, found: Solved) -> dict[str, Any]:
 
 
 def plan_file(world: World, found: Solved) -> str:
-    """The actions, and for a hierarchy the block that the 2020 competition's verifier reads."""
+    """A solved plan as a plan file.
+
+    For a hierarchy it ends with the block that the 2020 competition's verifier reads.
+    """
     record = plan_record(world, found)
     unit = all(schema.cost == Const(1) for schema in world._domain.schemas.values())
     summary = f"; cost = {record['cost']} ({'unit' if unit else 'general'} cost)"

@@ -1,4 +1,4 @@
-"""What is true at one moment."""
+"""World states: the facts that are true at one moment, and the exact values that they hold."""
 
 import json
 import math
@@ -88,7 +88,7 @@ class State:
         return sorted(show(key, value) for key, value in self.values.items())
 
     def to_json(self) -> list[list[Any]]:
-        """Rows of name, arguments and value. A fraction is a pair, so that it stays exact."""
+        """The facts as rows of name, arguments and value. A fraction is a pair, so that it stays exact."""
         rows = [(*key, value) for key, value in self.values.items()]
         plain = [[list(each.as_integer_ratio()) if type(each) is Fraction else each for each in row] for row in rows]
         return sorted(plain, key=repr)
@@ -118,7 +118,7 @@ class State:
 
 
 def exact(given: object) -> Value | None:
-    """A Python value as a state holds it. 0.1 is one tenth, so sums come out as they do on paper."""
+    """Convert a Python value to one that a state holds. 0.1 is one tenth, so sums come out as they do on paper."""
     if isinstance(given, Enum):
         return exact(given.value)
     if given is None or isinstance(given, bool | str):
@@ -138,7 +138,7 @@ def simplest(number: Number) -> Number:
 
 
 def plain(value: Any) -> Any:
-    """A value as tools and JSON take it."""
+    """Convert a state's value to one that tools and JSON take."""
     return float(value) if type(value) is Fraction else value
 
 
@@ -153,6 +153,7 @@ def format_value(value: Value | None) -> str:
 
 
 def show(key: Key, value: Value | None = True) -> str:
+    """A fact and its value as text, such as `at(p1, shop)` or `fuel = 9`."""
     fact = f"{key[0]}({', '.join(map(format_value, key[1:]))})" if len(key) > 1 else key[0]
     if value is None or isinstance(value, bool):
         return fact if value else f"not {fact}"
@@ -165,4 +166,15 @@ def in_order(values: Iterable[Value]) -> list[Value]:
 
 
 def rank(value: Any) -> tuple[int, Any]:
+    """A sort key for values of mixed types."""
     return (0, 0) if value is None else (1, value) if isinstance(value, str) else (0, value)
+
+
+def changes_to_json(changes: Changes) -> dict[str, Any]:
+    """Changes as the store keeps them: the `facts` that are set, and those that are `gone`."""
+    gone = {key: True for key, value in changes.items() if value is None or value is False}
+    return {"facts": State(changes).to_json(), "gone": State(gone).to_json()}
+
+
+def changes_from_json(facts: Iterable[Any], gone: Iterable[Any]) -> Changes:
+    return {**dict.fromkeys(State.from_json(gone).values), **State.from_json(facts).values}

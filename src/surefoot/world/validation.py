@@ -1,4 +1,4 @@
-"""Whether a plan works, and if not, its first fault."""
+"""Analysis of a plan by simulation: whether it works, its first fault, and which of its actions can overlap."""
 
 import itertools
 from collections import defaultdict
@@ -16,7 +16,10 @@ _TOLERANCE = Fraction(1, 1000)  # Plan files round their durations.
 
 @dataclass(frozen=True)
 class Verdict:
-    """`step` counts from 0, and is the plan's length if every action works but the goal is not met."""
+    """The result of validating a plan: whether it is valid, and if not, its first fault.
+
+    `step` counts from 0, and is the plan's length if every action works but the goal is not met.
+    """
 
     valid: bool
     step: int | None = None
@@ -30,7 +33,7 @@ class Verdict:
 
 
 def simulate(actions: Iterable[Action], state: State, goal: Goal | None) -> Verdict:
-    """Take the actions one after another. They may be read as they are taken, so the earliest fault is found."""
+    """Validate a sequential plan. The actions may be parsed as they are taken, so the earliest fault is found."""
     cost: Number = 0
     step = 0
     try:
@@ -64,7 +67,7 @@ class _Happening:
 
 
 def simulate_timed(domain: Domain, plan: Sequence[TimedAction], state: State, goal: Goal | None) -> Verdict:
-    """PDDL 2.1's meaning: what happens at one instant must not interfere, and invariants hold in between."""
+    """Validate a temporal plan as PDDL 2.1 does: nothing at one instant interferes, and invariants hold between."""
     at: dict[Number, list[_Happening]] = {}
     for happening in itertools.chain.from_iterable(itertools.starmap(_happenings, enumerate(plan))):
         at.setdefault(happening.time, []).append(happening)
@@ -125,7 +128,7 @@ def _fault_before(now: list[_Happening], plan: Sequence[TimedAction], state: Sta
 def _clash(
     now: list[_Happening], plan: Sequence[TimedAction], state: State, outside: Changes
 ) -> tuple[int, str, str] | None:
-    """A fact that one happening changes while another reads it, or changes it in another way."""
+    """Find a fact that one happening changes while another reads it, or changes it in another way."""
     readers: dict[Key, str] = {}
     writers: dict[Key, tuple[object, str]] = {key: (value, "a timed fact") for key, value in outside.items()}
     for each in now:
@@ -154,6 +157,9 @@ def _clash(
         readers |= dict.fromkeys(view.seen, name)
         writers |= {key: (way, name) for key, way in how.items()}
     return None
+
+
+# De-ordering: which actions of a sequence must keep their order, so that the others can overlap
 
 
 def deorder(actions: Sequence[Action], state: State) -> list[frozenset[int]]:
@@ -192,7 +198,7 @@ def deorder(actions: Sequence[Action], state: State) -> list[frozenset[int]]:
 
 
 def earliest_times(actions: Sequence[Action], state: State, gap: Number = 0) -> tuple[TimedAction, ...]:
-    """Each action at its earliest start, `gap` after the end of those that it must follow. The order is kept."""
+    """Give each action its earliest start, `gap` after the end of those that it must follow. The order is kept."""
     timed: list[TimedAction] = []
     for action, before in zip(actions, deorder(actions, state), strict=True):
         start = max((timed[each].start + timed[each].duration + gap for each in before), default=0)

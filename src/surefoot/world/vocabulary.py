@@ -1,4 +1,4 @@
-"""The names that a world knows, looked up as people and models spell them."""
+"""The names that a world knows, and the parser of plain facts as observers, plan files and models write them."""
 
 import ast
 import dataclasses
@@ -9,14 +9,20 @@ from fractions import Fraction
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
+from surefoot.text import counted, suggest
 from surefoot.world.state import Changes, Key, Number, Value, exact, simplest
 
 _MOST_LISTED = 30
+QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_TOKEN = re.compile(rf"{QUOTED}|=+|[^\s(),=]+")
+_NUMBER = re.compile(r"[+-]?(\d{1,300}/0*[1-9]\d{0,300}|(\d{1,300}\.?\d{0,300}|\.\d{1,300})([eE][+-]?\d{1,3})?)")
+CONSTANTS: dict[str, Value | None] = {"true": True, "false": False, "none": None}
 
 
 @dataclass
 class Vocabulary:
+    """A world's names: its facts, tasks, objects and functions."""
+
     facts: dict[str, int | None] = field(default_factory=dict)  # With their number of arguments, once known.
     tasks: dict[str, int] = field(default_factory=dict)  # Actions too.
     objects: dict[Value, None] = field(default_factory=dict)
@@ -32,11 +38,7 @@ class Vocabulary:
         if known is None:
             self.facts[name] = count
         elif known != count:
-            raise SurefootError(f"The fact {name!r} takes {arguments(known)}, not {count}.")
-
-
-def arguments(count: int) -> str:
-    return f"{count} argument{'' if count == 1 else 's'}"
+            raise SurefootError(f"The fact {name!r} takes {counted(known, 'argument')}, not {count}.")
 
 
 def fold(name: str) -> str:
@@ -44,7 +46,7 @@ def fold(name: str) -> str:
 
 
 def find(name: str, known: Collection[Any]) -> str | None:
-    """The known name, if only case, or a hyphen for an underscore, sets it apart."""
+    """Look a name up, forgiving case and a hyphen for an underscore."""
     for spelling in (name, name.lower()):
         if spelling in known:
             return spelling
@@ -54,18 +56,14 @@ def find(name: str, known: Collection[Any]) -> str | None:
 
 
 def unknown(what: str, name: object, known: Iterable[Any]) -> str:
+    """The error message for a name that the world lacks, with a suggestion."""
     names = sorted({each for each in known if isinstance(each, str)})
     listed = f" It has: {', '.join(names)}." if 0 < len(names) <= _MOST_LISTED else ""
     return f"The world has no {what} {name!r:.80}.{suggest(name, names) or listed}"
 
 
-_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|=+|[^\s(),=]+""")
-_NUMBER = re.compile(r"[+-]?(\d{1,300}/0*[1-9]\d{0,300}|(\d{1,300}\.?\d{0,300}|\.\d{1,300})([eE][+-]?\d{1,3})?)")
-_CONSTANTS: dict[str, Value | None] = {"true": True, "false": False, "none": None}
-
-
 def words_of(text: str) -> list[str]:
-    """The same for `(at p1 shop)`, `at(p1, shop)` and `at p1 shop`."""
+    """Split a fact or a call into words: the same for `(at p1 shop)`, `at(p1, shop)` and `at p1 shop`."""
     return _TOKEN.findall(text)
 
 
@@ -84,11 +82,11 @@ def unquoted(word: str) -> str:
 
 def value_of(word: str) -> Value | None:
     amount = number(word)
-    return amount if amount is not None else _CONSTANTS.get(word.lower(), unquoted(word))
+    return amount if amount is not None else CONSTANTS.get(word.lower(), unquoted(word))
 
 
 class ParsedFacts:
-    """What some facts say: their values, and the names that they give in full.
+    """Facts parsed from a dict, a list or an object: their `values`, and the names that they give `whole`.
 
     While a world is being described (`learning`), they may bring new names.
     """
@@ -167,7 +165,10 @@ class ParsedFacts:
 
 
 def _rows(value: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """A dict gives values by their arguments, and a list or set gives the arguments of which the fact is true."""
+    """Flatten one name's value into pairs of arguments and value.
+
+    A dict gives values by their arguments, and a list or set gives the arguments of which the fact is true.
+    """
     if isinstance(value, Mapping):
         for first, inner in value.items():
             for rest, each in _rows(inner):

@@ -10,7 +10,6 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from surefoot.world.actions import Action, Goal
-from surefoot.world.logic import ARITHMETIC, Op
 from surefoot.world.state import Changes, Key, State, Value
 
 _MOST_PRUNED = 150  # Pruning takes time with the square of a plan's length.
@@ -119,7 +118,7 @@ def needed(actions: Sequence[Action], state: State, goal: Goal) -> list[int]:
 def amounts_of(actions: Sequence[Action]) -> set[str]:
     """The names of the numbers that these compute with."""
     effects = (effect for schema in {action.schema for action in actions} for effect in schema.all_effects)
-    return {each.target.name for each in effects if isinstance(each.result, Op) and each.result.name in ARITHMETIC}
+    return {each.target.name for each in effects if each.is_arithmetic}
 
 
 def news_in(writes: Changes, state: State, amounts: set[str]) -> Changes:

@@ -1,4 +1,4 @@
-"""Parenthesised text as nested lists that remember where they stood."""
+"""The PDDL parser: text to s-expressions that remember their lines, and those to conditions, effects and methods."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from functools import reduce
 from typing import NoReturn
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
+from surefoot.text import counted, suggest
 from surefoot.world.actions import ROOT, Method, Task, chain
 from surefoot.world.logic import (
     COMPARISONS,
@@ -19,22 +19,41 @@ from surefoot.world.logic import (
     Fact,
     Op,
     Parameter,
-    Quantified,
     Var,
     all_of,
     conjuncts,
     negated,
+    quantified,
 )
 from surefoot.world.state import Value
-from surefoot.world.vocabulary import Vocabulary, arguments, find, number, unknown, value_of
+from surefoot.world.vocabulary import Vocabulary, find, number, unknown, value_of
 
 MOST_CHARACTERS = 50_000_000
 _DEEPEST = 100
 _TOKEN = re.compile(r""";.*|[()]|"(?:\\.|[^"\\])*"|[^\s();\ufeff\x1a][^\s();?\x1a]*""")
+_UPDATES = {"assign": None, "increase": "+", "decrease": "-", "scale-up": "*", "scale-down": "/"}
+_UNSUPPORTED = {
+    "preference": "Preferences",
+    "is-violated": "Preferences",
+    "oneof": "Non-deterministic effects",
+    "probabilistic": "Probabilistic effects",
+    "unknown": "Unknown initial facts",
+    "#t": "Continuous effects (#t)",
+}
+NETWORK_FIELDS = {
+    ":parameters": "parameters",
+    ":constraints": "constraints",
+    ":ordering": "ordering",
+    ":order": "ordering",
+    ":subtasks": "steps",
+    ":tasks": "steps",
+    ":ordered-subtasks": "sequence",
+    ":ordered-tasks": "sequence",
+}
 
 
 class Word(str):
-    """In lower case, as PDDL ignores case."""
+    """A token, in lower case as PDDL ignores case, with its original spelling and its place."""
 
     __slots__ = ("spelling", "where")
     spelling: str
@@ -42,6 +61,8 @@ class Word(str):
 
 
 class Tree(list["Word | Tree"]):
+    """A parenthesised list, with its place."""
+
     __slots__ = ("where",)
     where: str
 
@@ -61,7 +82,7 @@ def fail(node: Node, fault: str) -> NoReturn:
 
 
 def read(text: str, file: str | None = None) -> Tree:
-    """The top-level items of the text."""
+    """Parse text into its top-level s-expressions."""
     if len(text) > MOST_CHARACTERS:
         raise SurefootError(f"{file} has more than {MOST_CHARACTERS:,} characters, which is the limit.")
     stack = [Tree()]
@@ -106,7 +127,7 @@ def word(node: Node, wanted: str) -> Word:
 
 def operands(node: Tree, count: int) -> list[Node]:
     if len(node) != count + 1:
-        fail(node, f"({node.head} ...) takes {count} part{'s' * (count != 1)}, and this one has {len(node) - 1}.")
+        fail(node, f"({node.head} ...) takes {counted(count, 'part')}, and this one has {len(node) - 1}.")
     return node[1:]
 
 
@@ -118,7 +139,7 @@ def listed(node: Node | None) -> list[Tree]:
 
 
 def fields(items: Sequence[Node], known: Mapping[str, str]) -> dict[str, Node]:
-    """`:keyword value` pairs, under the names that `known` gives for their spellings."""
+    """Parse `:keyword value` pairs, under the names that `known` gives for their spellings."""
     found: dict[str, Node] = {}
     for index in range(0, len(items), 2):
         item = items[index]
@@ -158,35 +179,14 @@ def _tail(joined: Word) -> Word:
     return rest
 
 
-_UPDATES = {"assign": None, "increase": "+", "decrease": "-", "scale-up": "*", "scale-down": "/"}
-_UNSUPPORTED = {
-    "preference": "Preferences",
-    "is-violated": "Preferences",
-    "oneof": "Non-deterministic effects",
-    "probabilistic": "Probabilistic effects",
-    "unknown": "Unknown initial facts",
-    "#t": "Continuous effects (#t)",
-}
-NETWORK_FIELDS = {
-    ":parameters": "parameters",
-    ":constraints": "constraints",
-    ":ordering": "ordering",
-    ":order": "ordering",
-    ":subtasks": "steps",
-    ":tasks": "steps",
-    ":ordered-subtasks": "sequence",
-    ":ordered-tasks": "sequence",
-}
-
-
 class FormulaParser:
-    """Reads formulas in the scope of some parameters."""
+    """Parses conditions, numbers, effects and task networks in the scope of some parameters."""
 
     def __init__(self, vocabulary: Vocabulary, objects: Collection[Value], scope: Iterable[str] = ()) -> None:
         self._words, self._objects, self._scope = vocabulary, objects, frozenset(scope)
 
     def within(self, declared: Node | Sequence[Node] | None) -> tuple[tuple[Parameter, ...], "FormulaParser"]:
-        """The parameters that a list declares, and a reader that knows them."""
+        """Parse a parameter list, and give a parser that has those parameters in scope."""
         items = tree(declared, "a list of parameters") if isinstance(declared, Word) else declared or ()
         parameters: dict[str, Parameter] = {}
         for item, kind in typed(items):
@@ -229,10 +229,7 @@ class FormulaParser:
             case "forall" | "exists":
                 declared, body = operands(node, 2)
                 parameters, inner = self.within(declared)
-                found = inner.condition(body)
-                for parameter in reversed(parameters):
-                    found = Quantified("all" if node.head == "forall" else "any", parameter, found)
-                return found
+                return quantified("all" if node.head == "forall" else "any", parameters, inner.condition(body))
             case "=":
                 return Op("==", tuple(map(self.term, operands(node, 2))))
             case name if name in COMPARISONS:
@@ -254,7 +251,10 @@ class FormulaParser:
                 head, f"{name} is a {'predicate, and a number' if numeric else 'function, and a fact'} is needed here."
             )
         if words.facts[name] not in (None, len(parts) - 1):
-            fail(node, f"The fact {str(name)!r} takes {arguments(words.facts[name] or 0)}, not {len(parts) - 1}.")
+            fail(
+                node,
+                f"The fact {str(name)!r} takes {counted(words.facts[name] or 0, 'argument')}, not {len(parts) - 1}.",
+            )
         return Fact(str(name), tuple(map(self.thing, parts[1:])))
 
     def thing(self, node: Node) -> Expr:
@@ -313,7 +313,7 @@ class FormulaParser:
         if not (name := find(node.head, self._words.tasks)):
             fail(node, unknown("task or action", node.head, self._words.tasks))
         if self._words.tasks[name] != len(node) - 1:
-            fail(node, f"{name} takes {arguments(self._words.tasks[name])}, not {len(node) - 1}.")
+            fail(node, f"{name} takes {counted(self._words.tasks[name], 'argument')}, not {len(node) - 1}.")
         return Task(str(name), tuple(map(self.thing, node[1:])))
 
     def method(self, name: str, node: Tree, found: Mapping[str, Node]) -> Method:
@@ -343,6 +343,7 @@ class FormulaParser:
 
 
 def read_goal(source: str, vocabulary: Vocabulary, objects: Collection[Value]) -> list[Expr | Task | Method]:
+    """Parse a goal that is written in PDDL's notation."""
     formulas = FormulaParser(vocabulary, objects)
     found: list[Expr | Task | Method] = []
     for node in (part for each in read(source) for part in listed(each)):

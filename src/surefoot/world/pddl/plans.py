@@ -1,4 +1,4 @@
-"""Plan files, in the competitions' formats and as people and other planners vary them."""
+"""Reads and writes plan files, in the competitions' formats and as people and other planners vary them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +18,8 @@ _SEVERAL = re.compile(r"""(?:\([^()"']*\)[\s,]*){2,}""")
 
 @dataclass(frozen=True)
 class Step:
+    """One action of a plan file, not yet parsed, with its times and its line."""
+
     action: str
     start: Number | None = None
     duration: Number | None = None
@@ -25,7 +27,10 @@ class Step:
 
 
 def read_steps(lines: Iterable[str]) -> list[Step]:
-    """The actions, in order of their times if each has one. What is no action is kept, to be named as the fault."""
+    """Read a plan's actions, in order of their times if each has one.
+
+    What is no action is kept, to be named as the fault.
+    """
     lines = list(lines)
     opening = _opening(lines)
     steps = [step for at, line in enumerate(lines[:opening], 1) for step in _steps(line, at)]
@@ -65,7 +70,7 @@ def _is_action(words: list[str]) -> bool:
 
 
 def read_decomposition(lines: Sequence[str]) -> Decomposition | None:
-    """The tree of a plan in the format of the 2020 competition, if it has one."""
+    """Read the task tree of a plan in the format of the 2020 competition, if it has one."""
     if (opening := _opening(lines)) is None:
         return None
     parts: dict[str, Part] = {}

@@ -1,4 +1,4 @@
-"""A domain file and a problem file, read into a world. Requirements are ignored: what is used is what counts."""
+"""Reads a PDDL or HDDL domain and problem into a world. Requirements are ignored: what is used is what counts."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,11 +16,11 @@ from surefoot.world.logic import (
     Expr,
     Fact,
     Op,
-    Quantified,
     all_of,
     conjuncts,
     definedness,
     free,
+    quantified,
     walk,
 )
 from surefoot.world.pddl.parser import (
@@ -56,6 +56,9 @@ _UNSUPPORTED = {
 _METHOD_FIELDS = NETWORK_FIELDS | {":task": "task", ":precondition": "needs"}
 _COST = "total-cost"
 Sections = defaultdict[str, list[Tree]]
+_PLAIN = {":parameters": "parameters", ":precondition": "needs", ":effect": "effects"}
+_DURATIVE = {":parameters": "parameters", ":duration": "duration", ":condition": "needs", ":effect": "effects"}
+_MOMENTS = ("at start", "over all", "at end")
 
 
 def read_world(domain_text: str, problem_text: str, files: tuple[str, str]) -> tuple[Domain, State, Goal]:
@@ -69,7 +72,7 @@ def read_world(domain_text: str, problem_text: str, files: tuple[str, str]) -> t
     operators = parts[":action"] + parts[":durative-action"]
     for node in operators + parts[":task"]:
         _declare_task(words, formulas, node)
-    schemas = [replace(read_action(node, formulas), spellings=spellings) for node in operators]
+    schemas = [replace(_read_action(node, formulas), spellings=spellings) for node in operators]
     methods = [formulas.method(_name(node), node, fields(node[2:], _METHOD_FIELDS)) for node in parts[":method"]]
     values, events = _initial(formulas, parts)
     goal = _goal(formulas, parts, files[1])
@@ -177,7 +180,7 @@ def _declare_facts(words: Vocabulary, formulas: FormulaParser, parts: Sections) 
 
 def _declare_task(words: Vocabulary, formulas: FormulaParser, node: Tree) -> None:
     name = _name(node)
-    found = fields(node[2:], {":parameters": "parameters"}) if node.head == ":task" else fields_of(node)
+    found = fields(node[2:], {":parameters": "parameters"}) if node.head == ":task" else _fields_of(node)
     if name in words.tasks:
         fail(node, f"{name} is defined twice.")
     words.tasks[name] = len(formulas.within(found.get("parameters"))[0])
@@ -249,10 +252,8 @@ def _counting(schema: Schema, counter: Fact) -> list[Effect]:
 
 
 def _without(schema: Schema, counter: Fact) -> Schema:
+    """The schema without its increments of the counter."""
     counting = _counting(schema, counter)
-
-    def kept(effects: tuple[Effect, ...]) -> tuple[Effect, ...]:
-        return tuple(each for each in effects if each not in counting)
 
     def freed(needs: tuple[Expr, ...]) -> tuple[Expr, ...]:
         """The counter's own value is no longer needed, but what is added to it is."""
@@ -260,12 +261,13 @@ def _without(schema: Schema, counter: Fact) -> Schema:
         amounts = [guards[each].value for each in needs if each in guards and guards[each].when == TRUE]
         return tuple(each for each in needs if each not in guards) + definedness((), *amounts)
 
-    ending = schema.ending
-    ending = ending and replace(ending, effects=kept(ending.effects), needs=freed(ending.needs))
-    return replace(schema, effects=kept(schema.effects), needs=freed(schema.needs), ending=ending)
+    rest = schema.without(counting)
+    ending = rest.ending and replace(rest.ending, needs=freed(rest.ending.needs))
+    return replace(rest, needs=freed(rest.needs), ending=ending)
 
 
 def _costed(schema: Schema, counter: Fact) -> Schema:
+    """The schema with its increments of the counter turned into its cost."""
     amounts = [
         each.value if each.when == TRUE else Op("if", (each.when, each.value, Const(0)))
         for each in _counting(schema, counter)
@@ -274,17 +276,15 @@ def _costed(schema: Schema, counter: Fact) -> Schema:
     return replace(_without(schema, counter), cost=cost)
 
 
-_PLAIN = {":parameters": "parameters", ":precondition": "needs", ":effect": "effects"}
-_DURATIVE = {":parameters": "parameters", ":duration": "duration", ":condition": "needs", ":effect": "effects"}
-_MOMENTS = ("at start", "over all", "at end")
+# Actions, plain and durative
 
 
-def fields_of(node: Tree) -> dict[str, Node]:
+def _fields_of(node: Tree) -> dict[str, Node]:
     return fields(node[2:], _PLAIN if node.head == ":action" else _DURATIVE)
 
 
-def read_action(node: Tree, formulas: FormulaParser) -> Schema:
-    found, name = fields_of(node), str(node[1])
+def _read_action(node: Tree, formulas: FormulaParser) -> Schema:
+    found, name = _fields_of(node), str(node[1])
     parameters, inner = formulas.within(found.get("parameters"))
     if node.head == ":action":
         effects = tuple(inner.effects(found.get("effects")))
@@ -332,8 +332,7 @@ def _condition(node: Node | None, formulas: FormulaParser, moment: str) -> Expr:
             declared, body = operands(each, 2)
             parameters, inner = formulas.within(declared)
             part = _condition(body, inner, moment)
-            for parameter in reversed(parameters if part != TRUE else ()):
-                part = Quantified("all", parameter, part)
+            part = part if part == TRUE else quantified("all", parameters, part)
         else:
             part = formulas.condition(_at(each, moment))
         parts.append(part)

@@ -1,4 +1,4 @@
-"""Choosing what solves a problem, and checking what it returns."""
+"""Solving: tries the built-in search and the engines in turn, and validates the plan that one of them returns."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -8,9 +8,9 @@ from functools import partial
 from surefoot.errors import SurefootError
 from surefoot.world.actions import Action, Goal, Schema, TimedAction
 from surefoot.world.domain import Domain
-from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants, facts_in, walk
+from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants, facts_in, is_definedness, walk
 from surefoot.world.solving import engines
-from surefoot.world.solving.engines import Unsuited
+from surefoot.world.solving.lowering import Unsuited
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
 from surefoot.world.solving.search import Meter, StateSpace, TaskSpace, TooLarge, actions_of, best_first
 from surefoot.world.state import State, format_value
@@ -33,14 +33,14 @@ def solve(
     avoid: Collection[Action] = (),
     search_first: bool = True,
 ) -> Outcome:
-    """A plan that takes none of `avoid`. Without `search_first`, Fast Downward gets even the smallest problem."""
+    """Find a plan that takes none of `avoid`. Without `search_first`, Fast Downward gets even the smallest problem."""
     allowance = Allowance(effort or Effort())
     rules = domain.without(avoid) if avoid else domain
     if allowance.effort.optimal:
         _check_optimisable(domain, goal)
     elif rules.metric:
         rules = replace(rules, metric=None)
-    rules = without_tallies(rules, goal)
+    rules = _without_counters(rules, goal)
     obstacle = ""
     for attempt in _attempts(rules, goal, allowance.effort, search_first):
         try:
@@ -56,6 +56,7 @@ def solve(
 
 
 def _attempts(domain: Domain, goal: Goal, effort: Effort, search_first: bool) -> Iterator[Attempt]:
+    """The solvers to try, in order."""
     to_the_limit = partial(search, greedy=not effort.optimal, nodes=None)
     if effort.engine:
         if effort.engine != "search":
@@ -80,6 +81,7 @@ def _attempts(domain: Domain, goal: Goal, effort: Effort, search_first: bool) ->
 def search(
     domain: Domain, state: State, goal: Goal, allowance: Allowance, greedy: bool, nodes: int | None
 ) -> Solved | Impossible:
+    """Solve with the built-in search, within so many `nodes`."""
     meter = Meter(allowance, nodes)
     if goal.tasks:
         moves = best_first(TaskSpace(domain, state, goal, meter), greedy)
@@ -94,9 +96,12 @@ def search(
 
 
 def _one_at_a_time(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
-    """Most temporal problems need no overlap, and Fast Downward is far quicker at them than Aries."""
+    """Solve a temporal problem as a sequential one.
+
+    Most need no overlap, and Fast Downward is far quicker at them than Aries.
+    """
     try:
-        found = engines.downward(compressed(domain), state, goal, Allowance(allowance.share(1 / 2)))
+        found = engines.downward(_compressed(domain), state, goal, Allowance(allowance.share(1 / 2)))
     except SolveStopped:
         raise TooLarge from None
     if isinstance(found, Impossible):
@@ -105,7 +110,7 @@ def _one_at_a_time(domain: Domain, state: State, goal: Goal, allowance: Allowanc
 
 
 def checked(domain: Domain, state: State, goal: Goal, found: Solved) -> Solved:
-    """The plan under the caller's own rules, replayed, with its times."""
+    """Validate a found plan under the caller's own rules, and give it its times. Raises Unsuited."""
     actions = tuple(Action(domain.schemas[each.name], each.args) for each in found.actions)
     times = found.times and tuple(
         TimedAction(action, each.start, each.duration) for action, each in zip(actions, found.times, strict=True)
@@ -130,6 +135,7 @@ def _check_callable(actions: Sequence[Action]) -> None:
 
 
 def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
+    """The outcome when a search has run out of states."""
     if loose := domain.open_numbers(state):
         return Stopped(
             f"No plan uses only the numbers that are mentioned for {loose[0]}. "
@@ -141,7 +147,7 @@ def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
 
 
 def _hint(domain: Domain, state: State, goal: Goal) -> str:
-    """The likeliest slips."""
+    """Name the likeliest slip that makes a problem unsolvable."""
     for condition in goal.conditions:
         if not domain.can_change(condition) and (fault := replace(goal, conditions=(condition,)).unmet(state)):
             return f" It needs {fault}, which no action changes."
@@ -167,44 +173,40 @@ def _check_optimisable(domain: Domain, goal: Goal) -> None:
 
 def _only_grows(expr: Expr, domain: Domain) -> bool:
     if isinstance(expr, Fact):
-        effects = (effect for schema in domain.schemas.values() for effect in schema.all_effects)
-        return all(effect.op == "+" for effect in effects if effect.target.name == expr.name)
+        return all(effect.op == "+" for effect in domain.effects if effect.target.name == expr.name)
     if isinstance(expr, Op):
         return expr.name in ("+", "*") and all(_only_grows(arg, domain) for arg in expr.args)
     return isinstance(expr, Const) and not isinstance(expr.constant, str) and (expr.constant or 0) >= 0
 
 
-def without_tallies(domain: Domain, goal: Goal) -> Domain:
-    """A number that is only ever added to, and that decides nothing, would make the states endless."""
-    effects = [effect for schema in domain.schemas.values() for effect in schema.all_effects]
-    tallies = {each.target.name for each in effects} - {each.target.name for each in effects if not each.op}
-    if not tallies:
+# Easier problems whose plans are plans of the real one
+
+
+def _without_counters(domain: Domain, goal: Goal) -> Domain:
+    """Drop the numbers that are only ever added to and decide nothing, as they would make the states endless."""
+    effects = domain.effects
+    counters = {each.target.name for each in effects} - {each.target.name for each in effects if not each.op}
+    if not counters:
         return domain
-    bare = replace(domain, schemas={name: _only(schema, tallies) for name, schema in domain.schemas.items()})
+    bare = _without_writes_to(counters, domain)
     deciding = (*bare.expressions(), *goal.expressions(), domain.metric or TRUE)
-    used = {name for each in deciding if not _is_guard(each) for name in facts_in(each)}
+    used = {name for each in deciding if not any(map(is_definedness, walk(each))) for name in facts_in(each)}
     used.update(
         name for each in effects for part in (*each.target.args, each.value, each.when) for name in facts_in(part)
     )
-    return replace(domain, schemas={name: _only(schema, tallies - used) for name, schema in domain.schemas.items()})
+    return _without_writes_to(counters - used, domain)
 
 
-def _is_guard(condition: Expr) -> bool:
-    return any(isinstance(each, Op) and each.name == "defined" for each in walk(condition))
+def _without_writes_to(names: set[str], domain: Domain) -> Domain:
+    schemas = {
+        name: schema.without([each for each in schema.all_effects if each.target.name in names])
+        for name, schema in domain.schemas.items()
+    }
+    return replace(domain, schemas=schemas)
 
 
-def _only(schema: Schema, dropped: set[str]) -> Schema:
-    def kept(effects: tuple[Effect, ...]) -> tuple[Effect, ...]:
-        return tuple(each for each in effects if each.target.name not in dropped)
-
-    if dropped.isdisjoint(each.target.name for each in schema.all_effects):
-        return schema
-    ending = schema.ending and replace(schema.ending, effects=kept(schema.ending.effects))
-    return replace(schema, effects=kept(schema.effects), ending=ending)
-
-
-def compressed(domain: Domain) -> Domain:
-    """Each durative action as an instant one. That loses the plans whose actions must overlap."""
+def _compressed(domain: Domain) -> Domain:
+    """Turn each durative action into an instant one. That loses the plans whose actions must overlap."""
     return replace(domain, schemas={name: _instant(schema) for name, schema in domain.schemas.items()}, events=())
 
 

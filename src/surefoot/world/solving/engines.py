@@ -1,4 +1,4 @@
-"""Fast Downward and Aries, each run as a process on PDDL that is written for it."""
+"""The external planners, Fast Downward and Aries, each run as a process on PDDL that is written for it."""
 
 import sys
 from fractions import Fraction
@@ -15,8 +15,6 @@ from surefoot.world.solving.outcomes import ENGINES, Allowance, Impossible, Solv
 from surefoot.world.solving.processes import Ended, run
 from surefoot.world.solving.translation import Translation, translate
 from surefoot.world.state import State, simplest
-
-__all__ = ["Unsuited", "aries", "downward", "is_installed", "require"]
 
 _EXTRAS = {"downward": ("downward", "up_fast_downward"), "aries": ("symbolic", "unified_planning", "up_aries")}
 # Fast Downward's exit codes, from its driver/returncodes.py.
@@ -48,6 +46,7 @@ def _missing(engine: str) -> str:
 
 
 def downward(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
+    """Solve a classical problem with Fast Downward."""
     if goal.tasks or domain.concurrent or domain.metric:
         raise Unsuited("Fast Downward takes no tasks, durative actions or metrics other than action costs.", minor=True)
     spec = find_spec("up_fast_downward")  # Importing it would import unified-planning, which takes 2 s.
@@ -71,7 +70,7 @@ def downward(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> 
 
 
 def aries(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
-    """It searches plans of growing length, so it never shows that there is none, or that one is the cheapest."""
+    """Solve with Aries. It searches plans of growing length, so it never proves that there is none, or none cheaper."""
     if missing := _missing("aries"):
         raise Unsuited(f"For larger problems, {missing}", minor=not domain.concurrent)
     if allowance.effort.optimal:

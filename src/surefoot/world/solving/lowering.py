@@ -1,6 +1,7 @@
-"""The objects, types, predicates and functions of a problem that is written for an engine.
+"""Lowers a world's names, conditions and terms to the PDDL that engines take.
 
-All get new names, so nothing that a user wrote can be taken for syntax.
+PDDL has no variables whose value is an object, and no Python. So such a variable becomes a predicate with one more
+argument, read through a hidden parameter, and whatever depends on nothing that changes becomes a table.
 """
 
 import itertools
@@ -13,7 +14,6 @@ from typing import Any
 from surefoot.world.actions import DURATION, Goal
 from surefoot.world.domain import Domain
 from surefoot.world.logic import (
-    ARITHMETIC,
     COMPARISONS,
     Binding,
     Const,
@@ -38,6 +38,8 @@ Range = frozenset[Any]
 Rows = Mapping[tuple[Any, ...], Any]
 _ROOT = ("any object",)  # In a column: a variable of the root type stands there.
 _TESTS = ("and", "or", "not", "==", *COMPARISONS)
+YES, NO = "(and)", "(or)"
+_MOST_ROWS = 1_000_000
 
 
 @dataclass
@@ -48,6 +50,11 @@ class _Symbol:
 
 
 class Symbols:
+    """The symbol table of a translated problem: its objects, types, predicates and functions.
+
+    All get new names, so nothing that a user wrote can be taken for syntax.
+    """
+
     def __init__(self, domain: Domain, state: State, goal: Goal, scale: int) -> None:
         self._state, self.scale = state, scale
         self.denominators = {1}
@@ -63,7 +70,7 @@ class Symbols:
             self._sort_variables(domain)
 
     def _sort_variables(self, domain: Domain) -> None:
-        """A variable is a number if it is computed with, and has one of a few values if it is only ever assigned."""
+        """Classify variables: a number if it is computed with, or one of a few values if only assigned."""
         effects = [(effect, schema) for schema in domain.schemas.values() for effect in schema.effects]
         for _ in effects:
             self.numbers |= {effect.target.name for effect, _ in effects if self._computes(effect)}
@@ -80,9 +87,7 @@ class Symbols:
 
     def _computes(self, effect: Effect) -> bool:
         value = effect.result
-        return (isinstance(value, Op) and value.name in ARITHMETIC) or (
-            isinstance(value, Fact) and value.name in self.numbers
-        )
+        return effect.is_arithmetic or (isinstance(value, Fact) and value.name in self.numbers)
 
     def _values(
         self, expr: Expr, ranged: Mapping[str, Parameter], needs: Sequence[Expr], held: Mapping[str, set[Any]]
@@ -138,7 +143,7 @@ class Symbols:
         return self.table({row: True for row in rows if rows[row]}, count, False, name)
 
     def whole(self, amount: Any) -> int:
-        """Aries takes whole numbers only, so amounts and times are all counted in a smaller unit."""
+        """Scale an amount or a time to a whole number, which is all that Aries takes."""
         self.denominators.add(amount.denominator)
         return round(Fraction(amount) * self.scale)
 
@@ -171,7 +176,7 @@ class Symbols:
                 yield name, " ".join(f"?x{place} - {each}" for place, each in enumerate(types))
 
     def initial(self, fill: bool) -> Iterator[str]:
-        """`fill` gives every function a value everywhere, as Aries needs."""
+        """The initial facts. `fill` gives every function a value everywhere, as Aries needs."""
         for symbol in self._symbols.values():
             for value in sorted({each for column in symbol.columns for each in column} - {_ROOT}, key=rank):
                 self.object(value)
@@ -193,10 +198,6 @@ class Symbols:
         types = (f"{name} - {self.type_name(self._around(each, True) or set())}" for each, name in self._types.items())
         objects = (f"{name} - {self.type_name(self._around({each}) or set())}" for each, name in self._objects.items())
         return f"(:types thing - object {' '.join(types)})\n(:constants spare - thing {' '.join(objects)})"
-
-
-YES, NO = "(and)", "(or)"
-_MOST_ROWS = 1_000_000
 
 
 class Unsuited(Exception):
@@ -233,6 +234,8 @@ def joined(word: str, parts: Sequence[str]) -> str:
 
 
 class Lowering:
+    """Writes conditions and terms as PDDL text, adding to the symbol table as it goes."""
+
     def __init__(self, symbols: Symbols, state: State, allowance: Allowance, for_aries: bool) -> None:
         self.symbols, self._state, self._allowance, self._for_aries = symbols, state, allowance, for_aries
         self._serial = itertools.count()
@@ -392,7 +395,7 @@ class Lowering:
         return owner.hidden[expr]
 
     def _resolved(self, expr: Expr, scope: Scope) -> Expr:
-        """With a hidden parameter in place of each variable whose value is an object that changes."""
+        """Put a hidden parameter in place of each variable whose value is an object that changes."""
         if isinstance(expr, Const | Var | Quantified):
             return expr
         expr = replace(expr, args=tuple(self._resolved(arg, scope) for arg in expr.args))
@@ -407,7 +410,7 @@ class Lowering:
         return not lasting and self.symbols.changing.isdisjoint(facts_in(expr))
 
     def tabulated(self, expr: Expr, scope: Scope) -> tuple[list[Var], dict[tuple[Any, ...], Any]]:
-        """Its value for all values of its variables."""
+        """Evaluate an unchanging expression for all values of its variables."""
         expr = self._resolved(expr, scope)
         if not self._is_fixed(expr):
             raise self.unsuited(expr)

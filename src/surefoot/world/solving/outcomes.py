@@ -1,4 +1,4 @@
-"""What a solve may spend, and how it can end."""
+"""The limits of a solve, and its possible outcomes."""
 
 import math
 import threading
@@ -15,6 +15,8 @@ Cause = Literal["time", "memory", "cancelled", "incomplete"]
 
 @dataclass(frozen=True)
 class Effort:
+    """The settings of a solve: optimality, limits of time and memory, the engine, and an event that cancels it."""
+
     optimal: bool = False
     seconds: float = 60
     megabytes: float = 2048
@@ -41,7 +43,7 @@ class Solved:
 
 @dataclass(frozen=True)
 class Impossible:
-    """Proved: no plan exists."""
+    """It is proved that no plan exists."""
 
     reason: str
 
@@ -66,7 +68,7 @@ class Unsolvable(NoPlan):
 
 
 class SolveStopped(NoPlan):
-    """A limit was reached first, so there may still be a plan. `cause` says which."""
+    """A solve reached a limit, so there may still be a plan. `cause` says which limit."""
 
     def __init__(self, reason: str, cause: Cause = "incomplete") -> None:
         super().__init__(reason)
@@ -74,7 +76,7 @@ class SolveStopped(NoPlan):
 
 
 class Allowance:
-    """One effort, shared by all the attempts of a solve. Its checks raise `SolveStopped`."""
+    """The time and memory left to a solve, shared by all its attempts. Its checks raise `SolveStopped`."""
 
     def __init__(self, effort: Effort) -> None:
         self.effort = effort
@@ -89,7 +91,7 @@ class Allowance:
         return replace(self.effort, seconds=max(self.seconds_left * fraction, 0.001))
 
     def check(self, held: float = 0) -> None:
-        """`held` is the memory in use, in bytes."""
+        """Raise if the solve is cancelled or past a limit. `held` is the memory in use, in bytes."""
         effort = self.effort
         if effort.cancel and effort.cancel.is_set():
             raise SolveStopped("The solve was cancelled.", "cancelled")

@@ -1,4 +1,4 @@
-"""Making a faulty plan work, with as much of it kept as is sound."""
+"""Plan repair: makes a faulty plan work, with as much of it kept as is sound."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -20,7 +20,10 @@ _LONGEST_BRIDGE = 4
 def repair(
     domain: Domain, state: State, goal: Goal, actions: Sequence[Action | str], effort: Effort | None = None
 ) -> Outcome:
-    """Each action is kept if it applies, or if a few more before it make it apply. The solver finds what is missing."""
+    """Repair a plan.
+
+    Each action is kept if it applies, or if a few more before it make it apply. The solver finds what is missing.
+    """
     allowance = Allowance(effort or Effort())
     given = list(_known(domain, actions))
     try:
@@ -78,7 +81,7 @@ def _bridged(domain: Domain, state: State, action: Action, allowance: Allowance)
 
 
 def _completed(domain: Domain, goal: Goal, kept: list[Action], states: list[State], allowance: Allowance) -> Outcome:
-    """The longest beginning that still leads to the goal. None does after a dead end, so it is found by halving."""
+    """Solve onwards from the longest prefix that still leads to the goal, which is found by bisection."""
 
     def finish(length: int, share: float) -> Outcome:
         found = solve(domain, states[length], goal, allowance.share(share))

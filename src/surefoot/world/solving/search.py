@@ -1,4 +1,4 @@
-"""Plain best-first search over the simulator.
+"""The built-in solver: best-first search over states, or over task networks.
 
 It has no heuristic to speak of, and is no rival to the engines. It settles small problems in less time than an engine
 takes to start, and takes what no engine can be told: Python functions of numbers that change.
@@ -31,6 +31,8 @@ class TooLarge(Exception):
 
 
 class Meter:
+    """Counts a search's nodes and memory against its limits."""
+
     def __init__(self, allowance: Allowance, nodes: int | None) -> None:
         self._allowance, self._nodes = allowance, nodes
         self._rows = self._pending = self._held = 0
@@ -49,6 +51,8 @@ class Meter:
 
 
 class Space(Protocol, Generic[Node, Move]):
+    """A search space: a start, the moves from each node, and a test for the end."""
+
     start: Node
     meter: Meter
 
@@ -56,14 +60,14 @@ class Space(Protocol, Generic[Node, Move]):
     def is_end(self, node: Node) -> bool: ...
     def footprint(self, node: Node) -> int: ...
     def estimate(self, node: Node) -> Number:
-        """No more than the cost from here to an end."""
+        """An admissible heuristic: no more than the cost from here to an end."""
 
     def priority(self, node: Node, turn: int) -> tuple[int, int]:
-        """A greedy search takes the least first. `turn` grows with each node that is expanded."""
+        """The order of a greedy search, least first. `turn` grows with each node that is expanded."""
 
 
 def best_first(space: Space[Node, Move], greedy: bool) -> list[Move] | None:
-    """The cheapest path, or if `greedy` the first that is found. None proves that there is none."""
+    """Find the cheapest path, or if `greedy` any path. None proves that there is none."""
     ticket = itertools.count()
     reached: dict[Node, tuple[Number, Any]] = {space.start: (0, None)}
     frontier: list[tuple[Any, int, int, Node, Number]] = [(0, 0, 0, space.start, 0)]
@@ -94,7 +98,7 @@ def _unwound(trail: Any) -> list[Any]:
 
 
 class StateSpace:
-    """The states that actions lead to."""
+    """The search space of a classical problem: the states that actions lead to."""
 
     def __init__(self, domain: Domain, state: State, goal: Goal, meter: Meter) -> None:
         self.start, self.meter = state, meter
@@ -129,12 +133,16 @@ class StateSpace:
 
 
 class Pending(NamedTuple):
+    """A task or action that is still to be done."""
+
     call: Call
     waits: int  # Bit k stands for the entry k + 1 places before this one.
     label: str | None = None
 
 
 class TaskNode(NamedTuple):
+    """A state, the tasks that remain, and how many actions of a given plan have been followed."""
+
     state: State
     agenda: tuple[Pending, ...]
     followed: int
@@ -144,10 +152,10 @@ TaskMove = tuple[int, Action | tuple[Method, tuple[Call, ...]]]  # A place in th
 
 
 class TaskSpace:
-    """The points that methods and actions lead to.
+    """The search space of a hierarchical problem. Tasks are broken down from left to right, as SHOP2 does.
 
-    The plan must begin with `follow`, and if `exactly`, end there. With `parts` it must be broken down as they say.
-    `then` is the state that `follow` is known to have left, in place of the one that it should have.
+    It finds a plan, or shows that the methods yield a given one. The plan must begin with `follow`, and if `exactly`,
+    end there. With `parts` it must be broken down as they say.
     """
 
     def __init__(
@@ -276,7 +284,7 @@ class TaskSpace:
                     yield method, calls, [Pending(calls[step], waits[at], labels[step]) for step, at in place.items()]
 
     def _labellings(self, part: Part, method: Method, calls: tuple[Call, ...]) -> Iterator[Sequence[str | None]]:
-        """Its children against the method's steps. Equal ones pair up as written, or else in order of time."""
+        """Match a part's children to the method's steps. Equal ones pair up as written, or else by time."""
         parts = self._parts or {}
         for steps in dict.fromkeys((tuple(range(len(calls))), method.sequence)):
             left, labels = list(part.children), {}
@@ -297,7 +305,7 @@ def _unified(method: Method, call: Call, state: State) -> Binding | None:
 
 
 def _replaced(agenda: tuple[Pending, ...], index: int, new: Sequence[Pending]) -> tuple[Pending, ...]:
-    """What waited for the entry now waits for all that takes its place."""
+    """Replace an entry of the agenda. What waited for it now waits for all that takes its place."""
     later = list(agenda[index + 1 :])
     for bit, entry in enumerate(later):
         if far := entry.waits >> bit:

@@ -1,4 +1,4 @@
-"""A problem as the two files that an engine reads, and the way back from its plan."""
+"""Translates a problem into the two PDDL files that an engine reads, and the engine's plan back."""
 
 import itertools
 import math
@@ -33,13 +33,15 @@ _HIGHEST_COST = 1_000_000  # Fast Downward adds costs up as 32-bit integers.
 
 
 def translate(domain: Domain, state: State, goal: Goal, allowance: Allowance, for_aries: bool) -> "Translation":
-    """The first attempt finds what the numbers must be multiplied by to make them whole."""
+    """Translate a problem. A first pass finds what its numbers must be multiplied by to make them whole."""
     first = Translation(domain, state, goal, allowance, for_aries, 1)
     scale = min(math.lcm(*first.symbols.denominators), _FINEST)
     return first if scale == 1 else Translation(domain, state, goal, allowance, for_aries, scale)
 
 
 class Translation:
+    """One problem as PDDL `files`, with the symbols that map a plan back."""
+
     def __init__(
         self, domain: Domain, state: State, goal: Goal, allowance: Allowance, for_aries: bool, scale: int
     ) -> None:
@@ -114,7 +116,7 @@ class Translation:
         return scope
 
     def _costs(self, scopes: Sequence[Scope]) -> list[str]:
-        """Fast Downward takes whole numbers, so all costs are scaled alike."""
+        """Each action's cost effect. Fast Downward takes whole numbers, so all costs are scaled alike."""
         tables = [
             self._lower.tabulated(schema.cost, scope) for schema, scope in zip(self._schemas, scopes, strict=True)
         ]
@@ -184,7 +186,7 @@ class Translation:
         return found
 
     def _plain(self, effect: Effect) -> Iterator[Effect]:
-        """`lit = not lit` as two conditional effects."""
+        """Split an effect such as `lit = not lit` into two conditional effects."""
         name = effect.target.name
         if name in self.symbols.numbers or name in self.symbols.valued or isinstance(effect.value, Const):
             yield effect
@@ -228,7 +230,7 @@ class Translation:
         return self._lower.call(self.symbols.task(task.name, len(task.args)), task.args, scope)
 
     def _wrapper(self, index: int, schema: Schema, scope: Scope) -> str:
-        """An action is called through a task of its own, whose method supplies its hidden parameters and types."""
+        """The method through which an action is called, which supplies its hidden parameters and types."""
         own = [Var(each.name) for each in schema.parameters]
         task = self._call(Task(schema.name, tuple(own)), scope)
         return (

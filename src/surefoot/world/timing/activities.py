@@ -1,4 +1,7 @@
-"""Times as people write them. Inside, they are whole microseconds, so that sums are exact."""
+"""The parts of a schedule: times as people write them, activities, and the constraints on them.
+
+Inside, times are whole microseconds, so that sums are exact.
+"""
 
 import re
 from collections.abc import Callable
@@ -29,9 +32,12 @@ _UNITS = {
 _PART = re.compile(r"\s*(\d{1,12}(?:\.\d{1,12})?)\s*([a-z]+)\s*")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _FORMS = 'seconds, a timedelta, or text such as "90s" or "1h30m"'
+Side = Literal["start", "end"]
+ToolOrName = Callable[..., Any] | str
 
 
 def span(given: object, forms: str = _FORMS) -> int:
+    """Parse a length of time into microseconds."""
     amount = given.total_seconds() if isinstance(given, timedelta) else given
     if isinstance(given, str) and (parts := _PART.findall(text := given.lower())) and not _PART.sub("", text):
         amount = sum(float(count) * _UNITS.get(unit, float("nan")) for count, unit in parts)
@@ -43,7 +49,7 @@ def span(given: object, forms: str = _FORMS) -> int:
 
 
 def when(given: object) -> int | datetime:
-    """So long after the schedule starts, or a time of day. One with no zone is local."""
+    """Parse a point in time: so long after the schedule starts, or a time of day. One with no zone is local."""
     if isinstance(given, str) and _DATE.match(given):
         try:
             given = datetime.fromisoformat(given)
@@ -70,12 +76,10 @@ def time_text(time: int | datetime) -> str:
     return f"{time / SECOND:,.3f}".rstrip("0").rstrip(".") + " s"
 
 
-Side = Literal["start", "end"]
-ToolOrName = Callable[..., Any] | str
-
-
 @dataclass(frozen=True)
 class After:
+    """A constraint: one side of an activity comes `wait` to `within` after one side of another."""
+
     side: Side
     other: "Activity | str"  # Or the name of a tool, one of whose steps is meant.
     other_side: Side
@@ -85,11 +89,15 @@ class After:
 
 @dataclass(frozen=True)
 class During:
+    """A constraint: an activity starts and ends while another lasts."""
+
     other: "Activity | str"
 
 
 @dataclass(frozen=True)
 class Limit:
+    """A constraint: a release time or a deadline for one side of an activity."""
+
     side: Side
     kind: Literal["not_before", "by"]
     time: int | datetime
@@ -128,39 +136,39 @@ class Activity:
         return Moment(self, "end")
 
     def takes(self, least: Span, most: Span | None = None) -> Self:
-        """How long its call is expected to take. We do not control that: the step ends when the tool returns."""
+        """Say how long its call is expected to take. The step still ends when the tool returns."""
         self._takes = _ordered(span(least), span(least if most is None else most))
         return self
 
     def lasts(self, at_least: Span = 0, at_most: Span | None = None) -> Self:
-        """Its call sets something up that then holds, such as a grip, and the schedule decides when that ends."""
+        """Say that its call sets up something that then holds, such as a grip, until the schedule ends it."""
         self._lasts = (span(at_least), None) if at_most is None else _ordered(span(at_least), span(at_most))
         return self
 
     def on(self, *timelines: str) -> Self:
-        """A timeline has one step at a time, in the order in which they were added. "{robot}" is that argument."""
+        """Put it on timelines, each of which has one step at a time, in the order added. "{robot}" is that argument."""
         if not timelines or not all(isinstance(name, str) and name for name in timelines):
             raise SurefootError(f'on() takes the names of timelines, such as on("robot"), not {timelines!r:.80}.')
         self._timelines += timelines
         return self
 
     def after(self, *others: "Activity | Moment | ToolOrName", wait: Span = 0, within: Span | None = None) -> Self:
-        """It starts once they have ended: `wait` later at least, and `within` at most."""
+        """Start it once the others have ended: `wait` later at least, and `within` at most."""
         self.start.after(*others, wait=wait, within=within)
         return self
 
     def during(self, other: "Activity | ToolOrName") -> Self:
-        """It starts and ends while the other lasts."""
+        """Start and end it while the other lasts."""
         self._clauses.append(During(self._partner(other)))
         return self
 
     def not_before(self, time: When) -> Self:
-        """Its release time."""
+        """Set its release time, before which it does not start."""
         self.start.not_before(time)
         return self
 
     def by(self, time: When) -> Self:
-        """The deadline for its end."""
+        """Set the deadline for its end."""
         self.end.by(time)
         return self
 
@@ -182,7 +190,7 @@ class Moment:
     _side: Side
 
     def after(self, *others: "Activity | Moment | ToolOrName", wait: Span = 0, within: Span | None = None) -> Activity:
-        """It comes once they have ended, or after those moments: `wait` later at least, and `within` at most."""
+        """Put it after the others' ends, or after those moments: `wait` later at least, and `within` at most."""
         gaps = (span(wait), None) if within is None else _ordered(span(wait), span(within))
         for other in others:
             partner = other._activity if isinstance(other, Moment) else other
@@ -191,12 +199,12 @@ class Moment:
         return self._activity
 
     def not_before(self, time: When) -> Activity:
-        """It comes at this time or later."""
+        """Put it at this time or later."""
         self._activity._clauses.append(Limit(self._side, "not_before", when(time)))
         return self._activity
 
     def by(self, time: When) -> Activity:
-        """It comes at this time or earlier."""
+        """Put it at this time or earlier."""
         self._activity._clauses.append(Limit(self._side, "by", when(time)))
         return self._activity
 

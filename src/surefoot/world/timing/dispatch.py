@@ -1,7 +1,8 @@
-"""Durations that we do not control: what must wait, so that the schedule holds whatever they turn out to be.
+"""Dispatching a temporal network: which steps may start now, and whether the schedule can still be kept.
 
-This is Morris's test of dynamic controllability (2014), keeping what it finds on the way. Each constraint that makes
-something follow a point is carried on through the constraints that let something come before, until it says nothing.
+Each point has a latest time, which already allows for all that must follow it. So a delay is absorbed for as long as no
+point passes its own, and only a point's neighbours need to hear when it happens. Durations that we do not control add
+waits, which are derived first. There is no I/O or clock here.
 """
 
 from collections import defaultdict
@@ -15,10 +16,12 @@ from surefoot.world.timing.activities import FOREVER, SECOND, time_text
 from surefoot.world.timing.network import ORIGIN, Edge, Inconsistent, Network, finishing_order
 
 _MOST_DERIVED = 1_000_000  # Where latest times tie all the steps together, they grow as the square.
+GRACE = SECOND // 20  # No real clock or thread is on the dot.
+_NEVER = FOREVER // 2
 
 
 class Wait(NamedTuple):
-    """Until `gap` after `source`, unless the call that ends at the point `unless` returns first."""
+    """A wait until `gap` after `source`, unless the call that ends at the point `unless` returns first."""
 
     source: int
     gap: int
@@ -26,6 +29,8 @@ class Wait(NamedTuple):
 
 
 class _Call(NamedTuple):
+    """A contingent link: a call whose duration we do not control."""
+
     start: int
     returned: int
     early: int  # It may return this soon, so it must start late enough for that.
@@ -37,11 +42,12 @@ class _Uncontrollable(Exception):
 
 
 def is_controllable(network: Network) -> bool:
+    """Whether the schedule can be kept however long each call takes within its bounds."""
     return _Search(network.edges, _calls(network)).waits() is not None
 
 
-def waits_of(network: Network) -> dict[int, list[Wait]]:
-    """For each point of a consistent network. Where no waits can make it certain, these hope for the best."""
+def _waits_of(network: Network) -> dict[int, list[Wait]]:
+    """The waits of each point of a consistent network. Where none can make it certain, these hope for the best."""
     edges = [edge for edge in network.edges if edge.later != ORIGIN]  # A deadline is never a reason to wait.
     waits = _Search(edges, _calls(network)).waits()
     if waits is None:
@@ -55,6 +61,12 @@ def _calls(network: Network) -> list[_Call]:
 
 
 class _Search:
+    """Morris's test of dynamic controllability (2014), keeping the waits that it finds on the way.
+
+    Each constraint that makes something follow a point is carried on through the constraints that let something come
+    before, until it says nothing.
+    """
+
     def __init__(self, edges: Iterable[Edge], calls: list[_Call]) -> None:
         self._followers: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # Each by a gap above zero.
         self._leeway: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # At most so long before the point.
@@ -68,7 +80,7 @@ class _Search:
         self._derived = 0
 
     def waits(self) -> dict[int, list[Wait]] | None:
-        """None if some durations within their bounds would break the schedule, whatever we do."""
+        """Each point's waits, or None if some durations within their bounds would break the schedule anyway."""
         stack: list[Iterator[int]] = [iter(sorted(self._unvisited))]  # A long chain would be too deep for recursion.
         try:
             while stack:
@@ -121,13 +133,9 @@ class _Search:
                     self._waits[point].append(Wait(source, 0, unless))
 
 
-GRACE = SECOND // 20  # No real clock or thread is on the dot.
-_NEVER = FOREVER // 2
-
-
 @dataclass(eq=False)
 class _Gate:
-    """Points that we control and that come together. Most have one."""
+    """A group of points that we control and that happen together. Most have one."""
 
     points: list[int]
     musts: list[Wait] = field(default_factory=list)
@@ -137,7 +145,7 @@ class _Gate:
 
 
 class Dispatcher:
-    """Raises Inconsistent, when it is made or later, as soon as the constraints can no longer all hold."""
+    """Releases a network's steps as their times come. Raises Inconsistent as soon as it cannot be kept."""
 
     def __init__(self, network: Network) -> None:
         network.earliest()
@@ -190,7 +198,7 @@ class Dispatcher:
                 return released
 
     def happened(self, point: int) -> None:
-        """A step has started, or its call has returned, at the time last advanced to."""
+        """Record that a step has started, or its call has returned, at the time last advanced to."""
         if point in self.times:
             return
         latest, step = self._latest, self._steps[point]
@@ -216,7 +224,7 @@ class Dispatcher:
             heappush(self._alarms, (latest + GRACE + 1, point))
 
     def _consider(self, gate: _Gate, queue_now: bool = True) -> bool:
-        """Whether it is due. If not, it is looked at again when that may have changed."""
+        """Whether a gate is due. If not, it is looked at again when that may have changed."""
         if gate.is_open:
             return False
         while gate.musts:
@@ -282,7 +290,7 @@ def _gates(network: Network) -> dict[int, _Gate]:
     for earlier, later, gap, _ in network.edges:
         if gap >= 0:
             musts[later].append(Wait(earlier, gap))
-    shoulds = waits_of(network)
+    shoulds = _waits_of(network)
     no_sooner_than: list[list[int]] = [[] for _ in range(network.size)]
     for point in controlled:
         waits = (*musts[point], *shoulds.get(point, ()))

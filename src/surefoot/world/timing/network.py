@@ -1,4 +1,4 @@
-"""A simple temporal network (Dechter, Meiri and Pearl): points in time, with least gaps between them.
+"""A schedule as a simple temporal network (Dechter, Meiri and Pearl): points in time, with least gaps between them.
 
 `unified-planning` has one too, which tells whether constraints can hold. It gives no latest times and does not say
 which constraints clash, and dispatching needs both.
@@ -30,6 +30,8 @@ from surefoot.world.timing.activities import (
 
 ORIGIN = 0  # The point at which the schedule starts.
 _MOST_SHOWN = 8
+_INSTANT = 1  # No call takes less, so steps that wait for each other in a circle are inconsistent.
+_ARGUMENT = re.compile(r"\{(\w+)\}")
 
 
 class Inconsistent(SurefootError, TimeoutError):
@@ -44,7 +46,7 @@ class Inconsistent(SurefootError, TimeoutError):
 
 
 class Edge(NamedTuple):
-    """`later` comes at least `gap` after `earlier`. A gap below zero is how a latest time is said."""
+    """A constraint that `later` comes at least `gap` after `earlier`. A gap below zero states a latest time."""
 
     earlier: int
     later: int
@@ -79,7 +81,7 @@ class Bounds:
             self._arcs[source] = [arc for arc in self._arcs[source] if arc[2] not in dropped]
 
     def spread(self, source: int) -> set[int]:
-        """Pass on a point's bound, and give the points that it moves. Raises Inconsistent if it would go round."""
+        """Propagate a point's bound, and give the points that it moves. Raises Inconsistent on a positive cycle."""
         values, causes, ranks, fixed = self.values, self.causes, self._ranks, self.fixed
         moved: set[int] = set()
         next_pass = {source}
@@ -134,7 +136,7 @@ class Bounds:
 
 
 def finishing_order(successors: Sequence[Sequence[int]]) -> list[int]:
-    """The points, as a depth-first search leaves them. Reversed, each is before its successors, cycles apart."""
+    """The points in depth-first post-order. Reversed, each is before its successors, cycles apart."""
     order, seen = [], [False] * len(successors)
     for root in range(len(successors)):
         stack = [] if seen[root] else [(root, iter(successors[root]))]
@@ -149,13 +151,12 @@ def finishing_order(successors: Sequence[Sequence[int]]) -> list[int]:
     return order
 
 
-_INSTANT = 1  # No call takes less, so steps that wait for each other in a circle are inconsistent.
-_ARGUMENT = re.compile(r"\{(\w+)\}")
-
-
 @dataclass(frozen=True)
 class Points:
-    """Those of one step. Its call returns `least` to `most` after its start, which is also its end unless it lasts."""
+    """The time points of one step.
+
+    Its call returns `least` to `most` after its start, which is also its end unless it lasts.
+    """
 
     label: str
     start: int
@@ -178,7 +179,10 @@ class Points:
 
 
 class Network:
-    """Without an `origin`, what is said of times of day is left out. Rules do not bind the first `past` steps."""
+    """The points and edges of a schedule, with its rules applied to its steps.
+
+    Without an `origin`, what is said of times of day is left out. Rules do not bind the first `past` steps.
+    """
 
     def __init__(self, schedule: Stated, origin: datetime | None, past: int = 0) -> None:
         self.size = 1
@@ -208,7 +212,7 @@ class Network:
                 self._add_limit(step, Limit("end", "by", deadline), "everything")
 
     def earliest(self) -> Bounds:
-        """Raises Inconsistent if the constraints cannot all hold, however long each call takes within its bounds."""
+        """Each point's earliest time. Raises Inconsistent if no durations let the constraints all hold."""
         longest = [step.longest for step in self.steps if step.most < FOREVER]
         bounds = Bounds(self.size, [*self.edges, *(step.shortest for step in self.steps), *longest])
         bounds.drop(set(longest))  # From here on, a call that overruns is merely late.
@@ -218,7 +222,7 @@ class Network:
         return Bounds(self.size, [*self.edges, *(step.shortest for step in self.steps)], backwards=True)
 
     def _add_points(self, sources: list[Activity]) -> None:
-        """What is said of the step itself goes before a rule, and a later rule before an earlier one."""
+        """Add one step's points. Its own durations win over a rule's, and a later rule's over an earlier one's."""
         by_weight = [sources[0], *sources[:0:-1]]
         lasts = next((each._lasts for each in by_weight if each._lasts), None)
         usual = sources[0]._usual or (0, 0 if lasts else FOREVER)
@@ -278,6 +282,7 @@ class Network:
 
 
 def applies(rule: Activity, step: Activity) -> bool:
+    """Whether a rule's arguments match a step's."""
     arguments = step._arguments
     return all(name in arguments and frozen(arguments[name]) == frozen(each) for name, each in rule._arguments.items())
 
@@ -290,7 +295,7 @@ def _timeline(name: str, step: Activity) -> str:
 
 
 class _PartnerIndex:
-    """Which step is meant where a tool is named: one that agrees on the arguments that both have, by name."""
+    """Finds the step that is meant where a constraint names a tool: one that agrees on shared arguments."""
 
     def __init__(self, steps: list[Activity]) -> None:
         self._steps = steps
@@ -302,7 +307,7 @@ class _PartnerIndex:
             self._always_given.setdefault(step._tool, set(step._arguments)).intersection_update(step._arguments)
 
     def find(self, place: int, tool: str) -> int:
-        """The last such before this step, or else the first after it."""
+        """The last such step before this one, or else the first after it."""
         step = self._steps[place]
         shared = tuple(sorted(self._always_given.get(tool, set()).intersection(step._arguments)))
         if (index := self._indexes.get((tool, shared))) is None:

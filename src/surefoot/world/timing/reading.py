@@ -1,4 +1,4 @@
-"""From the text of a `timed` step to its schedule. Like a plan, it is read with `ast` and never executed."""
+"""The parser of a `timed` step's text. Like a plan, it is read with `ast` and never executed."""
 
 import ast
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _EXAMPLE = 'lid = fetch("lid").takes(4, 6).on("robot")'
 
 
 def read(text: str, tools: Catalog, limits: Limits, values: Mapping[str, Any]) -> Schedule:
-    """Raises SurefootError, with the line, for the first thing that is wrong."""
+    """Parse a schedule. Raises SurefootError, with the line, for the first thing that is wrong."""
     try:
         statements = parse(text, limits).body
     except Unsound as unsound:

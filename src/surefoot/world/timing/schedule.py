@@ -1,4 +1,4 @@
-"""A schedule as its writer states it: calls of tools, and what must hold of their times."""
+"""The public `Schedule`, its forecast of times and slack, and its form as text."""
 
 import math
 from collections.abc import Iterator
@@ -33,9 +33,14 @@ from surefoot.world.timing.activities import (
 from surefoot.world.timing.dispatch import is_controllable
 from surefoot.world.timing.network import Inconsistent, Network, Points
 
+_MOST_IN_A_CHAIN = 8  # Each call in a chain is one level of nesting, and those are limited.
+
 
 class Schedule:
-    """Steps with times. They run side by side, each as early as its constraints let it. `by` is a deadline for all."""
+    """A set of tool calls with constraints on their times.
+
+    They run side by side, each as early as its constraints let it. `by` is a deadline for all.
+    """
 
     def __init__(self, *, by: When | None = None) -> None:
         self._deadline = None if by is None else when(by)
@@ -44,17 +49,17 @@ class Schedule:
         self._tools: dict[Any, Tool] = {}  # Making one from a function is slow.
 
     def add(self, tool: ToolOrName, /, *args: Any, **kwargs: Any) -> Activity:
-        """A step that calls the tool with these arguments."""
+        """Add a step that calls the tool with these arguments."""
         self._steps.append(step := Activity(self, *self._call(tool, args, kwargs, whole=True)))
         return step
 
     def every(self, tool: ToolOrName, /, *args: Any, **kwargs: Any) -> Activity:
-        """A rule for each step that calls the tool with these arguments, whatever its other arguments are."""
+        """Add a rule for each step that calls the tool with these arguments, whatever its others are."""
         self._rules.append(rule := Activity(self, *self._call(tool, args, kwargs, whole=False), is_rule=True))
         return rule
 
     def forecast(self) -> "Forecast":
-        """When each step would run, if the schedule began now. Raises Inconsistent if it cannot be kept."""
+        """Work out when each step would run if it began now. Raises Inconsistent if it cannot be kept."""
 
         return Forecast(self)
 
@@ -87,7 +92,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Window:
-    """In seconds from the schedule's start, if every call takes its least time."""
+    """When a step runs, in seconds from the schedule's start, if every call takes its least time."""
 
     start: float
     end: float
@@ -95,7 +100,7 @@ class Window:
 
 
 class Forecast:
-    """`forecast[step]` is that step's window."""
+    """The times and slack of a schedule's steps. `forecast[step]` is that step's window."""
 
     def __init__(self, schedule: Schedule) -> None:
         self._network = Network(schedule, clock.now())
@@ -144,11 +149,11 @@ class Forecast:
 
 
 def _rounded(time: int) -> float:
-    """To milliseconds, which hides the instant that a call of unknown length is taken to need."""
+    """Round to milliseconds, which hides the instant that a call of unknown length is taken to need."""
     return seconds(round(time / (SECOND // 1000)) * (SECOND // 1000))
 
 
-_MOST_IN_A_CHAIN = 8  # Each call in a chain is one level of nesting, and those are limited.
+# A schedule as text, which is what a person approves and what the journal keeps
 
 
 def _format_schedule(schedule: Schedule) -> str:

@@ -30,7 +30,7 @@ def fast_forward(work: Coroutine[Any, Any, T], *, start: datetime | None = None)
 
 
 class _Selector(selectors.DefaultSelector):
-    """The loop asks it to wait until the next timer. It passes that time at once, unless real work is under way."""
+    """A selector that skips the wait until the next timer, unless real work is under way."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class _Selector(selectors.DefaultSelector):
 
 
 class _Loop(asyncio.SelectorEventLoop):
-    """`surefoot.clock` looks for its `time_of_day`, `pause` and `stand_still_for`."""
+    """An event loop on simulated time. `util.clock` looks for its `time_of_day`, `pause` and `stand_still_for`."""
 
     def __init__(self, start: datetime) -> None:
         self._start = start
