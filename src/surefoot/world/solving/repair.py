@@ -8,7 +8,7 @@ from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.domain import Domain
 from surefoot.world.solving import QUICK_SEARCH_NODES, checked, solve
 from surefoot.world.solving.lowering import Unsuited
-from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, SolveStopped, Stopped
+from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
 from surefoot.world.solving.search import Meter, StateSpace, TaskSpace, TooLarge, actions_of, best_first
 from surefoot.world.state import State
 from surefoot.world.validation import simulate
@@ -105,8 +105,9 @@ def finish_tasks(
     domain: Domain, start: State, done: Sequence[Action], now: State, goal: Goal, effort: Effort
 ) -> Outcome:
     """The rest of a way of doing the tasks that begins with the actions `done`, which led from `start` to `now`."""
+    meter = Meter(Allowance(effort), 10 * QUICK_SEARCH_NODES)
     try:
-        moves = best_first(Agendas(domain, start, goal, Meter(Allowance(effort), 10 * GLANCE), done, then=now), True)
+        moves = best_first(TaskSpace(domain, start, goal, meter, done, then=now), greedy=True)
     except (TooLarge, SolveStopped):
         return Stopped("The search reached its limit.", "incomplete")
     return Impossible("") if moves is None else Solved(tuple(actions_of(moves)[len(done) :]), "search")

@@ -155,7 +155,8 @@ class TaskSpace:
     """The search space of a hierarchical problem. Tasks are broken down from left to right, as SHOP2 does.
 
     It finds a plan, or shows that the methods yield a given one. The plan must begin with `follow`, and if `exactly`,
-    end there. With `parts` it must be broken down as they say.
+    end there. With `parts` it must be broken down as they say. `then` is the state that `follow` is
+    known to have left, in place of the one that it should have.
     """
 
     def __init__(
@@ -249,9 +250,8 @@ class TaskSpace:
                     if not self._is_hopeless(longer := _replaced(agenda, index, pending), followed):
                         yield (index, (method, calls)), TaskNode(state, longer, followed), 0
             elif action := self._action(entry, node):
-                after = TaskNode(
-                    action.apply(state), _replaced(agenda, index, ()), min(followed + 1, len(self._follow))
-                )
+                left = (self._then if followed + 1 == len(self._follow) else None) or action.apply(state)
+                after = TaskNode(left, _replaced(agenda, index, ()), min(followed + 1, len(self._follow)))
                 yield (index, action), after, action.cost(state)
 
     def _action(self, entry: Pending, node: TaskNode) -> Action | None:
