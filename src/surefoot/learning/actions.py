@@ -8,7 +8,7 @@ from pathlib import Path
 from surefoot.errors import SurefootError
 from surefoot.learning.rules import Kinds, Lifted, Rule, Unlearnable, rule_of
 from surefoot.learning.traces import Evidence, Step, Trace, is_name
-from surefoot.text import counted
+from surefoot.util.english import counted
 
 _WIDTH = 100
 

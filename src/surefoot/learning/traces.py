@@ -12,7 +12,8 @@ from surefoot import events as e
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.errors import SurefootError
 from surefoot.runtime import runtime_of
-from surefoot.text import counted, read_text
+from surefoot.text import read_text
+from surefoot.util.english import counted
 from surefoot.world.actions import Action, BadAction
 from surefoot.world.api import World
 from surefoot.world.state import State, changes_from_json

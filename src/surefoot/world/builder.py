@@ -8,9 +8,9 @@ from textwrap import dedent, indent
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import counted
 from surefoot.tools.parameters import referent
 from surefoot.tools.tool import Tool, tool
+from surefoot.util.english import counted
 from surefoot.world.actions import Method, Schema, Task, chain
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Const, Expr, Fact, Parameter, Var, conjuncts, constants, definedness, free, walk

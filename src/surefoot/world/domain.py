@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.world.actions import ROOT, Action, BadAction, Goal, Method, Schema, Task, chain
 from surefoot.world.logic import (
     Const,

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from surefoot.errors import SurefootError
-from surefoot.text import counted
+from surefoot.util.english import counted
 from surefoot.world.actions import Task
 from surefoot.world.logic import (
     FALSE,

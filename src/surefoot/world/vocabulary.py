@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import counted, suggest
+from surefoot.util.english import counted, suggest
 from surefoot.world.state import Changes, Key, Number, Value, exact, simplest
 
 _MOST_LISTED = 30

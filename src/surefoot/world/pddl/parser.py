@@ -7,7 +7,7 @@ from functools import reduce
 from typing import NoReturn
 
 from surefoot.errors import SurefootError
-from surefoot.text import counted, suggest
+from surefoot.util.english import counted, suggest
 from surefoot.world.actions import ROOT, Method, Task, chain
 from surefoot.world.logic import (
     COMPARISONS,

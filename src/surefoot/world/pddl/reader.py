@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import reduce
 
 from surefoot.errors import SurefootError
-from surefoot.text import suggest
+from surefoot.util.english import suggest
 from surefoot.world.actions import DURATION, Ending, Goal, Schema
 from surefoot.world.domain import Domain
 from surefoot.world.logic import (

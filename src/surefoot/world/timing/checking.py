@@ -9,6 +9,7 @@ from surefoot.plan.calls import keyword, literal
 from surefoot.plan.sites import Access, Fault, ToolScope
 from surefoot.tools.catalog import bind
 from surefoot.tools.tool import Tool
+from surefoot.util.english import suggest
 from surefoot.world.timing.activities import Limit
 from surefoot.world.timing.network import Inconsistent, Network
 from surefoot.world.timing.reading import read

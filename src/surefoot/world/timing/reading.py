@@ -12,6 +12,7 @@ from surefoot.plan.problems import Unsound
 from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
+from surefoot.util.english import suggest
 from surefoot.world.timing.activities import Activity, Moment, when
 from surefoot.world.timing.schedule import Schedule
 
