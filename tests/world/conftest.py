@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from support import unavailable
 
@@ -21,4 +23,5 @@ def aries():
 
 @pytest.fixture
 def no_engines(monkeypatch):
-    monkeypatch.setattr(engines, "_EXTRAS", {"downward": ("downward", "absent"), "aries": ("symbolic", "absent")})
+    for module in ("up_fast_downward", "up_aries"):
+        monkeypatch.setitem(sys.modules, module, None)

@@ -11,7 +11,7 @@ from world.acting.town import Town, told
 
 from surefoot import Agent, Retry, SurefootError, tool
 from surefoot.testing import ScriptedModel
-from surefoot.world import World, action, method
+from surefoot.world import World, action, fast_forward, method
 
 DELIVER = 'answer(achieve("place(p) == d"))'
 DIRECT = ["drive v b", "load v p", "drive v c", "drive v d", "unload v p"]
@@ -81,12 +81,12 @@ def test_a_resource_that_tools_name_still_keeps_them_apart():
 
     async def dwell():
         inside.append("in")
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(1)
         inside.append("out")
 
     town.before["drive v b"], town.before["drive w e"] = [dwell], [dwell]
     agent = town.agent(world=town.world(drive={"resource": "the radio"}))
-    assert agent.run(plan='answer(achieve("at(v) == b", "at(w) == e"))').status == "done"
+    assert fast_forward(agent.arun(plan='answer(achieve("at(v) == b", "at(w) == e"))')).status == "done"
     assert inside == ["in", "out", "in", "out"]
 
 

@@ -7,6 +7,7 @@ from world.acting.town import Town, told
 
 from surefoot import tool
 from surefoot.testing import ScriptedModel, call
+from surefoot.world import fast_forward
 
 SOUND = 'drive("v", "b")\nload("v", "p")\ndrive("v", "c")\nunload("v", "p")\nanswer("delivered")'
 CALLS = ["drive v b", "load v p", "drive v c", "unload v p"]
@@ -177,7 +178,7 @@ def test_a_goal_undone_at_the_end_is_reached_again():
 
 def test_actions_on_separate_resources_still_wait_for_the_facts_that_they_need():
     town = Town()
-    town.before["drive v b"].append(lambda: asyncio.sleep(0.02))
+    town.before["drive v b"].append(lambda: asyncio.sleep(1))
     world = town.world(drive={"resource": "van:{van}"}, load={"resource": "parcel:{parcel}"})
-    run = town.agent(world=world).run(plan='drive("v", "b")\nload("v", "p")\nanswer(1)')
+    run = fast_forward(town.agent(world=world).arun(plan='drive("v", "b")\nload("v", "p")\nanswer(1)'))
     assert [step.status for step in run.steps] == ["done", "done"]

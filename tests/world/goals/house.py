@@ -16,10 +16,11 @@ class House:
 
     def __init__(self, dirty=""):
         self.here, self.dirty, self.burning = "a", set(dirty), set()
-        self.calls = []
+        self.calls, self.looks = [], 0
         self.after = defaultdict(list)
 
     async def look(self):
+        self.looks += 1
         return {"here": self.here, "dirty": sorted(self.dirty), "burning": sorted(self.burning)}
 
     async def _did(self, call):

@@ -14,6 +14,7 @@ from pathlib import Path
 from house import House
 
 from surefoot import DidNotHappen, Happened
+from surefoot.journal.sqlite import SqliteStore
 from surefoot.journal.table_notes import TableNotes
 from surefoot.journal.tables import TableStore
 from surefoot.world import rule
@@ -77,8 +78,7 @@ def die_after(writes):
     made = count(1)
     TableNotes.put, KeptHouse.write = counted(TableNotes.put), counted(KeptHouse.write)
     TableStore.create = counted(TableStore.create)
-    store = type(House().goals()._store)
-    store.append = counted(store.append)
+    SqliteStore.append = counted(SqliteStore.append)
 
 
 def in_child(folder, writes=None):

@@ -14,7 +14,7 @@ from support import until_async
 from world.goals.house import House, outcomes
 
 from surefoot import Agent, SurefootError
-from surefoot.world import Goals
+from surefoot.world import Goals, fast_forward
 
 
 def test_killed_after_any_write_it_finishes_each_goal_once(tmp_path):
@@ -59,7 +59,7 @@ def test_a_goal_that_something_else_is_running_keeps_its_turn():
     house = House()
     goals = house.goals()
     house.after["go b"].append(goals.stop)
-    house.after["go c"].append(lambda: asyncio.sleep(0.25))
+    house.after["go c"].append(lambda: asyncio.sleep(1))  # Simulated time passes only once the queue waits too.
     goals.add(achieve="here == d")
     goals.add(achieve="here == c")
     run_id = goals.run()[0].run.id
@@ -69,7 +69,7 @@ def test_a_goal_that_something_else_is_running_keeps_its_turn():
         await until_async(lambda: house.here == "c")
         return (await asyncio.gather(goals.arun(), elsewhere))[0]
 
-    assert outcomes(asyncio.run(story())) == [(1, "done"), (2, "done")]
+    assert outcomes(fast_forward(story())) == [(1, "done"), (2, "done")]
     assert house.calls == ["go b", "go c", "go d", "go c"]
 
 

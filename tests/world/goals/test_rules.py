@@ -104,7 +104,7 @@ def test_what_it_is_told_fires_rules_even_if_taken_back_and_the_observer_has_the
 
     async def story():
         serving = asyncio.create_task(goals.aserve())
-        await asyncio.sleep(0.05)
+        await until_async(lambda: house.looks)
         for facts in ("bell", "not bell", "burning(f)"):
             goals.believe(facts)
         await until_async(lambda: outcomes(goals.all()) == [(1, "done")])

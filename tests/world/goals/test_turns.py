@@ -9,7 +9,7 @@ from world.goals.house import House, outcomes
 
 from surefoot import Agent, Approve, Budget, RunBusy, SurefootError, tool
 from surefoot.testing import ScriptedModel
-from surefoot.world import Goals
+from surefoot.world import Goals, fast_forward
 
 
 def test_goals_are_taken_by_priority_and_then_by_age():
@@ -71,12 +71,12 @@ def test_with_no_world_a_step_under_way_finishes_before_the_preemptive_goal_star
         log.append(f"start {name}")
         if name == "one":
             goals.add(plan='work("urgent")\nanswer(1)', priority="preemptive")
-            await asyncio.sleep(0.25)
+            await asyncio.sleep(1)  # Simulated time passes only once all else that can happen has.
         log.append(f"end {name}")
 
     goals = Goals(Agent([work], store=":memory:"))
     goals.add(plan='work("one")\nwork("two")\nanswer(1)')
-    goals.run()
+    fast_forward(goals.arun())
     assert log == ["start one", "end one", "start urgent", "end urgent", "start two", "end two"]
 
 
@@ -159,20 +159,20 @@ def test_cancelling_a_queued_goal_and_a_running_one():
 def test_the_next_goal_is_solved_while_this_one_acts():
     house = House(dirty="b")
     goals = house.goals()
-    house.after["go b"].append(lambda: asyncio.sleep(0.01))
+    house.after["go b"].append(lambda: asyncio.sleep(1))
     goals.add(achieve="here == d")
     goals.add(achieve="not dirty(b)")
-    assert house.notes(goals.run()[1]) == ["Solved ahead: 3 actions."]
+    assert house.notes(fast_forward(goals.arun())[1]) == ["Solved ahead: 3 actions."]
 
 
 def test_a_plan_solved_ahead_is_dropped_if_the_world_turns_out_otherwise():
     house = House()
     goals = house.goals()
-    house.after["go b"].append(lambda: asyncio.sleep(0.01))
+    house.after["go b"].append(lambda: asyncio.sleep(1))
     house.after["go c"].append(lambda: house.burning.add("c"))
     goals.add(achieve="here == c")
     goals.add(achieve=["here == b", "not burning(c)"])
-    assert house.notes(goals.run()[1]) == ["Solved: 2 actions."]
+    assert house.notes(fast_forward(goals.arun())[1]) == ["Solved: 2 actions."]
     assert house.calls[2:] == ["douse c", "go b"]
 
 

@@ -9,7 +9,7 @@ import pytest
 from world.timing.workshop import at, seconds_after_nine
 
 from surefoot import Approve, Deny, Happened
-from surefoot.world.timing import Schedule
+from surefoot.world import Goals, Schedule
 
 KILLED = """
 import asyncio, os, sys
@@ -104,17 +104,16 @@ def test_a_late_yes_or_a_no_starts_nothing(shop, decision, why):
     assert why in run.error
 
 
-def test_a_server_that_shuts_down_does_not_sit_out_a_long_wait(shop, monkeypatch):
-    schedule, agent = Schedule(), shop.agent()
+def test_a_process_that_shuts_down_does_not_sit_out_a_long_wait(shop):
+    schedule, goals = Schedule(), Goals(shop.agent())
     schedule.add(shop.work, "tomorrow").after(schedule.add(shop.work, "today"), wait="1d")
-    advance = agent._runtime.advance
+    goals.add(plan=schedule.plan())
 
-    async def drained_after_a_minute(session, expected):
-        asyncio.get_running_loop().call_later(60, session.drain)
-        return await advance(session, expected), seconds_after_nine()
+    async def stopped_after_a_minute():
+        asyncio.get_running_loop().call_later(60, goals.stop)
+        return (await goals.arun())[0].run, seconds_after_nine()
 
-    monkeypatch.setattr(agent._runtime, "advance", drained_after_a_minute)
-    run, stopped = at(0, agent.arun(plan=schedule.plan()))
+    run, stopped = at(0, stopped_after_a_minute())
     assert (stopped, shop.calls) == (60, ["today"])
     assert at(70, shop.agent().aresume(run.id)).status == "done"
     assert shop.began["tomorrow"] == 86_401
