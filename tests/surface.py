@@ -198,7 +198,7 @@ def surface():
         found |= {
             f"{kind} {each.name}": [f"has the effect {each.effect}", *_properties(each.parameters)] for each in tools
         }
-    from surefoot.cli.status import Status
+    from surefoot.cli.app import Status
 
     return found | {
         "exit statuses": [f"{each.value} {each.name.lower()}" for each in Status],

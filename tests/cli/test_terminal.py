@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from surefoot import Agent
-from surefoot.cli.board import Board
+from surefoot.cli.live import Board
 from surefoot.engine.state import RunState
 from surefoot.formatting import visible
 from surefoot.tools.loading import load_tools

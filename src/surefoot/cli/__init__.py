@@ -1,26 +1,20 @@
-"""The `surefoot` command. It holds no engine logic: it calls an Agent and reads its events."""
+"""The `surefoot` command. It holds no engine logic: it calls an Agent and reads its events.
+
+Each module in `_COMMANDS` declares its commands and does their work. `--help` imports them all, so they import the
+rest of Surefoot inside their functions.
+"""
 
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from surefoot.cli.status import Status
-
-_COMMANDS = (
-    "commands",
-    "skills_commands",
-    "memory_commands",
-    "eval_commands",
-    "train_commands",
-    "world_commands",
-    "serve_commands",
-    "mcp_commands",
-    "worker_commands",
-)  # In the order of --help.
+_COMMANDS = ("run", "decide", "inspect", "skills", "memory", "eval", "train", "world", "serve")  # As --help lists them.
+_INTERRUPTED = 130  # Status.INTERRUPTED, which Ctrl-C may come too early to import.
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the command, and exit with its status."""
     try:
         from surefoot.cli.app import app
 
@@ -28,4 +22,4 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             import_module(f"surefoot.cli.{module}")
         sys.exit(app(arguments, prog_name="surefoot"))
     except KeyboardInterrupt:
-        sys.exit(Status.INTERRUPTED)
+        sys.exit(_INTERRUPTED)

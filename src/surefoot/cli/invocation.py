@@ -9,8 +9,8 @@ from surefoot.agent import Agent
 from surefoot.budget import Budget
 from surefoot.cli import config
 from surefoot.cli.config import Settings, picked
-from surefoot.cli.equipment import Equipment, equipment_of, limits_of
 from surefoot.cli.streams import Streams
+from surefoot.cli.tool_config import Equipment, equipment_of, limits_of
 from surefoot.cluster.settings import cluster_of
 from surefoot.engine.approvals import current_user
 from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
@@ -75,6 +75,15 @@ class Invocation:
         store = ["--store", shlex.quote(without_password(self.store_flag))] if self.store_flag else []
         return " ".join(["surefoot", *words, *store])
 
+    @staticmethod
+    def read_plan(source: str) -> str:
+        if source != "-":
+            return read_text(os.path.expanduser(source))
+        try:
+            return decode(sys.stdin.buffer.read() if sys.stdin else b"")
+        except SurefootError as error:
+            raise SurefootError(f"Cannot read the plan on standard input: {error}") from None
+
     def get(self, run_id: str) -> Run:
         return self.reader().get(run_id)
 
@@ -123,15 +132,6 @@ class Invocation:
         runtime.setup.secrets.hide_provider_keys()
         runtime.command = picked(settings, *_KEPT)
         return agent
-
-
-def read_plan(source: str) -> str:
-    if source != "-":
-        return read_text(os.path.expanduser(source))
-    try:
-        return decode(sys.stdin.buffer.read() if sys.stdin else b"")
-    except SurefootError as error:
-        raise SurefootError(f"Cannot read the plan on standard input: {error}") from None
 
 
 def memory_of(settings: Settings) -> Memory | None:

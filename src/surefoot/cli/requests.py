@@ -1,15 +1,25 @@
 """What a waiting run asks, and how what a person types becomes a decision."""
 
 import json
+import os
+import shlex
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from surefoot.agent import Agent
 from surefoot.cli import config
 from surefoot.cli.invocation import Invocation
 from surefoot.cli.streams import Streams
-from surefoot.decisions import Reply
-from surefoot.errors import SurefootError
+from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
+from surefoot.errors import StoreError, SurefootError
 from surefoot.formatting import lines_of, whole
+from surefoot.journal import DEFAULT_LOCATION
+from surefoot.journal.locations import is_postgres
 from surefoot.run import Request, Run
+from surefoot.text import read_text
 from surefoot.tools.annotations import annotation
 
 # For each kind of request: the commands that settle it, each with what follows the request's id.
@@ -92,3 +102,119 @@ def from_json(text: str) -> Any:
 
 def _wants_text(run: Run, request: Request) -> bool:
     return bool(details(run, request)["returns"].get("type") == "string")
+
+
+# Prompting at the terminal
+
+_CHOICES = {
+    "plan": {"yes": "run it", "no": "deny it", "edit": "edit it and run that"},
+    "step": {"yes": "run it", "no": "deny it"},
+    "in_doubt": {"yes": "it happened", "no": "it did not, so do it now"},
+    "budget": {"yes": "as much again", "set": "set new limits", "no": "stop the run"},
+    "stuck": {"advise": "advise the planner", "edit": "write a plan", "retry": "try again", "no": "give up"},
+}
+
+
+def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> bool:
+    """False if it is left for later. Raises EOFError at Ctrl-D."""
+    streams = invocation.streams
+    streams.say()
+    describe(streams, run, request)
+    while True:
+        try:
+            if request.kind == "question":
+                if not (answer := streams.ask("Your answer (nothing, to leave it for later):")):
+                    return False
+                agent.decide(run.id, request.id, reply_to(run, request, answer))
+            elif (choice := _choose(streams, request)) == "later":
+                return False
+            elif choice == "edit":
+                decide_by_editing(invocation, agent, run, request)
+            else:
+                agent.decide(run.id, request.id, _decision(streams, run, request, choice))
+        except StoreError:
+            raise
+        except SurefootError as error:
+            streams.say(str(error), "red")
+            if any(each.id == request.id for each in agent.get(run.id).pending):
+                continue
+        return True
+
+
+def _choose(streams: Streams, request: Request) -> str:
+    """Enter alone chooses nothing, so a stray key cannot approve."""
+    choices = _CHOICES[request.kind] | {"later": "later"}
+    menu = "  ".join(f"[{word[0]}] {meaning}" for word, meaning in choices.items())
+    while True:
+        typed = streams.ask(f"{menu}:").lower()
+        if chosen := next((word for word in choices if typed in (word, word[0])), None):
+            return chosen
+
+
+def _decision(streams: Streams, run: Run, request: Request, choice: str) -> Decision:
+    match request.kind, choice:
+        case "in_doubt", "yes":
+            result = streams.ask("Its result, as JSON (nothing, if it has none):")
+            return Happened(from_json(result) if result else None)
+        case "in_doubt", "no":
+            return DidNotHappen()
+        case "plan" | "step", "no":
+            return Deny(streams.ask("Feedback for the planner (optional):"))
+        case _, "no":
+            return Deny()
+        case _, "set":
+            return reply_to(run, request, streams.ask("New limits, such as tokens=50000:"))
+        case _, "advise":
+            return reply_to(run, request, streams.ask("Your advice:"))
+    return Approve()
+
+
+# Editing a plan
+
+
+def decide_by_editing(invocation: Invocation, agent: Agent, run: Run, request: Request) -> None:
+    draft = Draft(invocation.store, run, request)
+    text = draft.edit()
+    try:
+        agent.decide(run.id, request.id, Edit(text))
+    except SurefootError as error:
+        kind = StoreError if isinstance(error, StoreError) else SurefootError
+        raise kind(f"{error} Your edit is kept in {draft.path}: edit again to go on with it.") from None
+    draft.discard()
+
+
+class Draft:
+    def __init__(self, store: str, run: Run, request: Request) -> None:
+        folder = Path(DEFAULT_LOCATION if is_postgres(store) else store).absolute().parent
+        folder = Path(tempfile.gettempdir()) if store == ":memory:" else folder
+        self.path = folder / f"plan-{run.id}-{request.id}.py"
+        self._original = request.plan or run.plan or ""
+
+    def edit(self) -> str:
+        """Raises unless the person has saved a change: leaving the editor is no way of saying yes."""
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+        try:
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
+            with suppress(FileExistsError), open(self.path, "x", encoding="utf-8", opener=_privately) as file:
+                file.write(self._original)
+        except OSError as error:
+            raise SurefootError(f"Cannot write {self.path}: {error.strerror}. Give the plan with --plan.") from None
+        try:
+            status = subprocess.call([*shlex.split(editor, posix=os.name != "nt"), str(self.path)])
+        except (OSError, ValueError):
+            raise SurefootError(f"Cannot start the editor {editor!r}. Set EDITOR to one that you have.") from None
+        if status:
+            raise SurefootError(f"The editor ended with status {status}, so nothing is decided.")
+        text = read_text(self.path)
+        if text.strip() == self._original.strip():
+            self.discard()
+            raise SurefootError("The plan was not changed, so nothing is decided. To run it as it is, approve it.")
+        return text
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+
+
+def _privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from surefoot.errors import SurefootError
 from surefoot.formatting import json_text, lines_of, visible
+from surefoot.values.codec import readable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -83,6 +84,10 @@ class Streams:
 
     def put_json(self, data: Any) -> None:
         self._emit(json_text(data))
+
+    def put_value(self, value: Any) -> None:
+        """Print as JSON a value that may hold dates, bytes and the like."""
+        self.put_json(readable(value))
 
     def put_text(self, text: str) -> None:
         """A program gets it as it is."""

@@ -1,20 +1,18 @@
-"""The command that serves the page and the API."""
+"""The commands that keep running: serve, mcp and worker."""
 
 import os
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from surefoot.cli import options as o
-from surefoot.cli.app import app, takes
-from surefoot.cli.status import Status
+from surefoot.cli.app import ACTING, AGENT, Status, app, takes
 
 if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
 
 
 @app.command()
-@takes(*o.AGENT, "yes")
+@takes(*AGENT, "yes")
 def serve(
     invocation: "Invocation",
     host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is everywhere.")] = "127.0.0.1",
@@ -52,3 +50,50 @@ def serve(
         server = Server(served, announce, streams.say)
         server.run([listener])
     return Status.INTERRUPTED if server.signal == signal.SIGINT else Status.DONE
+
+
+@app.command()
+@takes(*AGENT, "yes")
+def mcp(invocation: "Invocation") -> Status:
+    """Serve this agent to an MCP client, over standard input and output.
+
+    A client can run a goal or a plan, follow it and read the result. It cannot approve anything.
+    """
+    import asyncio
+    from functools import partial
+
+    from surefoot.cli.requests import ways
+    from surefoot.mcp_server import serving
+    from surefoot.mcp_server.runs import Runs
+
+    serving.refuse_recursion()
+    stdin = serving.reserve_stdin()
+    runs = Runs(invocation.served_agent())
+    # The person's terminal is in another folder than ours, so commands name the store. A URL may hold a key.
+    invocation.store_flag = None if "://" in invocation.store else invocation.store
+    asyncio.run(serving.serve(runs, partial(ways, invocation), stdin, invocation.streams.out))
+    return Status.DONE
+
+
+@app.command()
+@takes(*ACTING)
+def worker(
+    invocation: "Invocation",
+    queues: Annotated[
+        list[str] | None,
+        Option(
+            "--queue", metavar="NAME", help="Take the steps of the tools that name it, in place of runs. Repeatable."
+        ),
+    ] = None,
+    slots: Annotated[int, Option(metavar="N", min=1, help="Runs at once, and steps at once from each queue.")] = 100,
+    metrics: Annotated[str | None, Option(metavar="[ADDRESS:]PORT", help="Serve metrics for Prometheus.")] = None,
+) -> Status:
+    """Take runs from the cluster that SUREFOOT_CLUSTER or surefoot.toml names. SIGTERM drains it."""
+    import signal
+
+    from surefoot.cluster import Worker
+
+    ended_by = Worker(invocation.agent(), queues=queues or (), slots=slots, metrics=metrics)._run(
+        invocation.streams.say
+    )
+    return Status.INTERRUPTED if ended_by == signal.SIGINT else Status.DONE

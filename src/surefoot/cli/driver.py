@@ -1,14 +1,22 @@
-"""A command's last words: the answer on stdout, and on stderr where the run stands and how to go on."""
+"""The commands that move a run: taking it as far as it goes, and saying where it stands."""
 
 from collections.abc import Callable, Set
+from contextlib import suppress
 
+from surefoot.agent import Agent
 from surefoot.cli import requests
+from surefoot.cli.app import Status
+from surefoot.cli.display import Display, PlainDisplay
 from surefoot.cli.invocation import Invocation
-from surefoot.cli.status import Status
+from surefoot.cli.streams import Streams
+from surefoot.decisions import Approve
+from surefoot.engine.session import yes_covers
+from surefoot.errors import RunBusy, StoreError
 from surefoot.formatting import brief_notes, duration, spending, whole_call
+from surefoot.journal.store import Store
 from surefoot.run import Run
+from surefoot.runtime import runtime_of
 from surefoot.util.english import counted
-from surefoot.values.codec import readable
 from surefoot.values.preview import call_text, preview
 
 # The set holds what the person has seen in full already: the texts of plans, and the ids of requests.
@@ -18,7 +26,88 @@ _STYLES = {"done": "green", "waiting": "yellow"}
 _MOST_REQUESTS = 20
 
 
-def outcome(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
+class Driver:
+    def __init__(
+        self, invocation: Invocation, agent: Agent, only_plans: bool = False, shows_plans: bool = True
+    ) -> None:
+        self._invocation = invocation
+        self._agent = agent
+        self._runtime = runtime = runtime_of(agent)
+        self._asks = invocation.streams.can_ask and not only_plans
+        self._left: set[str] = set()  # The requests that the person has seen and left for later.
+        self._display = runtime.watcher = _display(invocation.streams, runtime.store, shows_plans and not only_plans)
+
+    def drive(self, begin: Callable[[], Run], conclude: Conclusion | None = None) -> Status:
+        invocation, agent, display = self._invocation, self._agent, self._display
+        try:
+            with display.watching():
+                run = self._with_standing_yes(begin())
+            while run.status == "waiting" and self._ask(run):
+                with display.watching():
+                    run = self._with_standing_yes(agent.resume(run.id))
+        except KeyboardInterrupt:
+            if display.run_id is None:
+                raise
+            invocation.streams.say()
+            display.close()
+            return _report_interruption(invocation, agent.get(display.run_id))
+        except (StoreError, RunBusy) as error:
+            if display.run_id is None:
+                raise
+            display.close()
+            invocation.streams.say(
+                f"error: {error} Go on with: {invocation.command_line('resume', display.run_id)}", "red"
+            )
+            return Status.FAILED
+        display.close()
+        if run.status == "failed" and run._state.replies and not self._runtime.setup.catalog:
+            invocation.streams.say("This run had no tools. Give it some with --dir FOLDER or --tools FILE.py.")
+        return (conclude or report_outcome)(invocation, run, display.shown | self._left)
+
+    def _with_standing_yes(self, run: Run) -> Run:
+        by = self._invocation.yes
+        while by and (covered := [each.asked for each in run._state.pending.values() if yes_covers(each.asked)]):
+            for asked in covered:
+                self._agent.decide(run.id, asked.request, Approve(), by=by)
+            run = self._agent.resume(run.id)
+        return run
+
+    def _ask(self, run: Run) -> bool:
+        """Whether anything was settled."""
+        settled = False
+        with suppress(EOFError):
+            for request in run.pending:
+                if self._asks and request.id not in self._left:
+                    self._left.add(request.id)
+                    self._asks = False  # It stays so after Ctrl-D.
+                    settled |= requests.settle(self._invocation, self._agent, run, request)
+                    self._asks = True
+        return settled
+
+
+def resume_run(invocation: Invocation, run_id: str) -> Status:
+    found = invocation.get(run_id)
+    state = found._state
+    if state.finish and not state.finish.resumable and not state.undoing:
+        return report_outcome(invocation, found, set())  # Its tools may be long gone.
+    agent = invocation.agent(found)
+    return Driver(invocation, agent).drive(
+        lambda: agent.resume(found.id), report_undo if state.undoing else report_outcome
+    )
+
+
+def _display(streams: Streams, store: Store, shows_plans: bool) -> Display:
+    if not streams.is_terminal:
+        return PlainDisplay(streams, store, shows_plans)
+    from surefoot.cli.live import LiveDisplay
+
+    return LiveDisplay(streams, store, shows_plans)
+
+
+# Reporting
+
+
+def report_outcome(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
     streams, finish = invocation.streams, run._state.finish
     if run._state.start.dry_run:
         _list_skipped(invocation, run)
@@ -43,13 +132,13 @@ def put_answer(invocation: Invocation, run: Run) -> None:
     elif run.status == "done" and isinstance(run.answer, str):
         invocation.streams.put_text(run.answer)
     elif run.status == "done" and not run.error:  # A dry run may stop short of an answer.
-        invocation.streams.put_json(readable(run.answer))
+        invocation.streams.put_value(run.answer)
 
 
-def plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
+def report_plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
     request = next((request for request in run.pending if request.kind == "plan"), None)
     if request is None:
-        return outcome(invocation, run, seen)
+        return report_outcome(invocation, run, seen)
     streams = invocation.streams
     if invocation.as_json:
         streams.put_json(run.to_dict())
@@ -63,7 +152,7 @@ def plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
     return Status.DONE
 
 
-def undoing(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
+def report_undo(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
     _list_not_undone(invocation, run)
     _list_pending(invocation, run, seen)
     undone = sum(step.status == "undone" for step in run.steps)
@@ -76,7 +165,7 @@ def undoing(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
     return Status.WAITING if run.status == "waiting" else Status.FAILED if run.not_undone else Status.DONE
 
 
-def interruption(invocation: Invocation, run: Run) -> Status:
+def _report_interruption(invocation: Invocation, run: Run) -> Status:
     in_doubt = {request.id for request in run.pending if request.kind == "in_doubt"}
     if in_doubt:
         _list_pending(invocation, run, {request.id for request in run.pending} - in_doubt)

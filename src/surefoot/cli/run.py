@@ -1,0 +1,108 @@
+"""The commands that move a run: run, plan, resume, fork, undo and cancel."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from surefoot.cli.app import ACTING, AGENT, PLANNING, TOOLS, After, DryRun, RunId, Status, app, takes
+from surefoot.errors import SurefootError
+from surefoot.util.english import counted
+
+if TYPE_CHECKING:
+    from surefoot.cli.invocation import Invocation
+
+
+@app.command()
+@takes(*AGENT, "yes", "json")
+def run(
+    invocation: "Invocation",
+    goal: Annotated[str | None, Argument(metavar="GOAL", help="What is wanted, in words.")] = None,
+    plan: Annotated[str | None, Option(metavar="FILE", help="Run this written plan. - is standard input.")] = None,
+    after: After = None,
+    dry_run: DryRun = False,
+) -> Status:
+    """Pursue a goal, or run a written plan."""
+    from surefoot.cli.driver import Driver
+    from surefoot.runtime import runtime_of
+
+    if plan is None and not (goal or "").strip():
+        raise SurefootError('Give a goal, as in surefoot run "Which product sold best?" --dir data, or --plan FILE.')
+    text = None if plan is None else invocation.read_plan(plan)
+    agent = invocation.agent()
+    if text is not None and (problems := runtime_of(agent).problems(text, after)):
+        invocation.streams.say(f"error: The plan has {counted(len(problems), 'problem')}, so nothing was run.", "red")
+        for problem in problems:
+            invocation.streams.say(f"  {problem}")
+        return Status.BAD_INPUT
+    return Driver(invocation, agent).drive(lambda: agent.run(goal, plan=text, after=after, dry_run=dry_run))
+
+
+@app.command()
+@takes(*PLANNING, "json")
+def plan(
+    invocation: "Invocation",
+    goal: Annotated[str, Argument(metavar="GOAL", help="What is wanted, in words.")],
+    after: After = None,
+) -> Status:
+    """Write and check a plan, and print it. No step runs."""
+    from surefoot.cli.driver import Driver, report_plan
+
+    if not goal.strip():
+        raise SurefootError("The goal is empty. Say what the plan is to do.")
+    agent = invocation.agent(approve="plan")
+    return Driver(invocation, agent, only_plans=True).drive(lambda: agent.run(goal, after=after), report_plan)
+
+
+@app.command()
+@takes(*ACTING, "yes", "json")
+def resume(invocation: "Invocation", run: RunId) -> Status:
+    """Go on from where a run stopped.
+
+    It finds the tools, folder and models that it was started with. Flags given again win.
+    """
+    from surefoot.cli.driver import resume_run
+
+    return resume_run(invocation, run)
+
+
+@app.command()
+@takes(*TOOLS, "model", "store", "yes", "json")
+def fork(
+    invocation: "Invocation",
+    run: RunId,
+    step: Annotated[str, Argument(metavar="STEP", help="A step's id, as `show` gives it.")],
+) -> Status:
+    """Start a new run that does a step and the rest anew."""
+    from surefoot.cli.driver import Driver
+
+    agent = invocation.agent(found := invocation.get(run))
+    return Driver(invocation, agent).drive(lambda: agent.fork(found.id, step))
+
+
+@app.command()
+@takes(*TOOLS, "store", "json")
+def undo(invocation: "Invocation", run: RunId) -> Status:
+    """Take back a run's changes, newest first."""
+    from surefoot.cli.driver import Driver, report_undo
+
+    agent = invocation.agent(found := invocation.get(run))
+    return Driver(invocation, agent, shows_plans=False).drive(lambda: agent.undo(found.id), report_undo)
+
+
+@app.command()
+@takes("store", "json")
+def cancel(invocation: "Invocation", run: RunId) -> Status:
+    """Stop a run for good, whichever process has it."""
+    found = invocation.reader().cancel(run)
+    if found.status in ("done", "failed"):
+        raise SurefootError(
+            f"Run {found.id} has already ended ({found.status}). "
+            f"To take back its changes: {invocation.command_line('undo', found.id)}"
+        )
+    if found.status == "cancelled":
+        invocation.streams.say(f"Run {found.id} is cancelled. {found.error}")
+    else:
+        invocation.streams.say(f"Run {found.id} has not stopped yet. The process that has it has been told to.")
+    if invocation.as_json:
+        invocation.streams.put_json(found.to_dict())
+    return Status.DONE if found.status == "cancelled" else Status.FAILED
