@@ -20,6 +20,7 @@ from surefoot.evals.wire import Message, messages, send
 from surefoot.models.base import Message as Turn
 from surefoot.models.base import Model, ModelError, Request
 from surefoot.models.choose import resolve
+from surefoot.util import supervisor
 
 _LOAD_SECONDS = 120  # At least, for the user's imports and servers.
 _EXIT_SECONDS = 5
@@ -203,11 +204,7 @@ class _Process:
                 self._say(line.decode(errors="backslashreplace").rstrip("\r\n").expandtabs(4))
 
     def end(self) -> int:
-        self._child.terminate()
         self._outbox.put(None)
-        try:
-            self._child.wait(_EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._child.kill()
+        status = supervisor.end(self._child)
         self._threads[-1].join(1)
-        return self._child.wait()
+        return status

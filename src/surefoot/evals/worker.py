@@ -6,10 +6,8 @@ So it is always free to end a case, with all that the case has started, even aft
 import atexit
 import os
 import shutil
-import signal
 import sys
 import threading
-import time
 from contextlib import suppress
 from typing import IO, NoReturn
 
@@ -17,6 +15,7 @@ from surefoot.agent import Agent
 from surefoot.evals.trial import perform
 from surefoot.evals.wire import Line, messages
 from surefoot.tools.tool import tool
+from surefoot.util import supervisor
 
 _CLEAN = 86  # The status of a case's process that has left nothing in the pipes.
 
@@ -28,24 +27,20 @@ def keep(command: int, scratch: str) -> NoReturn:
     if not hasattr(os, "fork"):
         _serve(incoming, outgoing)
     _warm_up()
-    stops: list[int] = []
-    signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
-    status = _CLEAN
-    while status == _CLEAN and not stops:
+    watch = supervisor.Watch(command)
+    code: int | None = _CLEAN
+    while code == _CLEAN:
         if not (child := os.fork()):
             os.setpgid(0, 0)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            watch.close()
             _serve(incoming, outgoing)
-        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
-            if stops or os.getppid() != command:
-                os.kill(child, signal.SIGKILL)
-            time.sleep(0.01)
-        with suppress(OSError):
-            os.killpg(child, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(ended[1])
+        with suppress(OSError):  # Here too, so that the group is there whichever process runs first.
+            os.setpgid(child, child)
+        code = watch.wait(child)
+        supervisor.end_all(child)
     if os.getppid() != command:
         shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(status if status >= 0 else 128 - status)
+    os._exit(supervisor.exit_status(code))
 
 
 def _warm_up() -> None:

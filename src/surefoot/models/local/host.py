@@ -18,11 +18,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from surefoot.models.local import fallback, notices, sources
+from surefoot.util import supervisor
 
 Note = dict[str, Any]
-
-# However this process ends, the guard's stdin closes. The worker cannot watch for that itself while mistralrs is busy.
-_GUARD = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"
 
 
 @dataclass
@@ -40,19 +38,13 @@ class _Child:
     def __init__(self, *arguments: str) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the child.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "surefoot.models.local.worker", *arguments],
+            # The worker cannot see for itself that this process has gone, while mistralrs is busy.
+            supervisor.supervised([sys.executable, "-P", "-m", "surefoot.models.local.worker", *arguments]),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             env={**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1", "RUST_LOG": "error", "NO_COLOR": "1"},
             start_new_session=True,  # Ctrl-C is the caller's to handle.
-        )
-        self._guard = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _GUARD, str(self.process.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
         )
         atexit.register(self._kill)
 
@@ -69,19 +61,18 @@ class _Child:
         status = self.process.wait()
         self._log.seek(0)
         last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-        cause = "it was killed, perhaps for lack of memory" if status == -9 else "".join(last_words)[:300]
+        was_killed = status in (-9, supervisor.KILLED)
+        cause = "it was killed, perhaps for lack of memory" if was_killed else "".join(last_words)[:300]
         raise _Failed(f"The local model's process ended ({cause or f'status {status}'}): try again, or name another.")
 
     def close(self) -> None:
         atexit.unregister(self._kill)
         self._kill()
-        with contextlib.suppress(OSError), self.process, self._guard, self._log:
+        with contextlib.suppress(OSError), self.process, self._log:
             pass
 
     def _kill(self) -> None:
-        for process in (self._guard, self.process):
-            process.kill()
-            process.wait()
+        supervisor.end(self.process)
 
 
 class Host:
@@ -107,7 +98,7 @@ class Host:
                 if self._ready:
                     self._child.send({"kind": "stop"})
                 else:
-                    self._child.process.kill()
+                    supervisor.stop(self._child.process)
 
     def _serve(self) -> None:
         while True:

@@ -23,6 +23,7 @@ from surefoot.errors import SurefootError
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.folder.sources import Finder
 from surefoot.toolsets.folder.warehouse import Warehouse
+from surefoot.util import supervisor
 
 T = TypeVar("T")
 Kind = Literal["clock", "result", "refusal", "ended"]
@@ -128,13 +129,8 @@ class _Process:
             return None
 
     def memory(self) -> int:
-        import psutil
-
-        try:  # On Windows a virtual environment's Python is a launcher, and its child does the work.
-            family = [self._watched, *(self._watched.children() if os.name == "nt" else [])]
-            return sum(process.memory_info().rss for process in family)
-        except psutil.Error:
-            return 0
+        # On Windows a virtual environment's Python is a launcher, and its child does the work.
+        return supervisor.memory([self._watched, *(supervisor.descendants(self._child.pid) if os.name == "nt" else ())])
 
     def last_words(self) -> str:
         status = self._child.wait()

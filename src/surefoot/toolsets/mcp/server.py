@@ -57,7 +57,7 @@ def _watch(connection: Connection, when_dropped: "weakref.finalize[Any, Server]"
 
 @atexit.register
 def stop_all() -> None:
-    """Each is given the chance to end well. If this never runs, the warden ends it."""
+    """Each is given the chance to end well. If this never runs, its supervisor ends it."""
     if _living and os.getpid() in _loops:
         with suppress(TimeoutError, KeyboardInterrupt):
             submit(_stop_all()).result(_STOP_SECONDS)

@@ -2,12 +2,10 @@
 
 import os
 import re
-import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -18,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from surefoot.tools.waiting import asked_wait, is_rate_limit
 from surefoot.toolsets.mcp.launch import Launch
+from surefoot.util import supervisor
 
 _KEPT_BYTES = 16_384
 _SHOWN_LINES = 12
@@ -58,8 +57,9 @@ class Stderr:
 @asynccontextmanager
 async def to_program(launch: Launch, stderr: Stderr) -> AsyncIterator[Any]:
     command = launch.command
-    if os.name == "posix":  # On Windows the SDK's job object does the warden's work.
-        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")), str(os.getpid()), *command]
+    if os.name == "posix":  # On Windows the SDK's job object does the supervisor's work.
+        # Twice the grace is less than the SDK waits before it kills the supervisor.
+        command = supervisor.supervised(command, grace=0.8, reports=True)
     parameters = StdioServerParameters(command=command[0], args=command[1:], env=launch.env, cwd=launch.cwd)
     with open(stderr.pipe(), "w") as errors:
         async with stdio_client(parameters, errors) as streams:
