@@ -15,8 +15,8 @@ from surefoot.memory.result_shapes import Shapes
 from surefoot.memory.rules import Rule, rules_for
 from surefoot.memory.settings import Memory
 from surefoot.memory.shelf import Shelf, key
-from surefoot.memory.terms import relevance, terms
 from surefoot.util.english import counted
+from surefoot.util.ranking import best_first, relevance, terms
 from surefoot.values.preview import clip
 
 KINDS = ("run", "plan", "document", "fact")
@@ -82,7 +82,7 @@ class Memories:
         for fact in self._facts.search(wanted, most, untrusted):
             found.append((str(fact), Hit(str(fact), fact.source, None, fact.untrusted)))
         scores = relevance(set(wanted), [text for text, _ in found])
-        return [found[place][1] for place in sorted(range(len(found)), key=lambda place: -scores[place])[:limit]]
+        return [found[place][1] for place in best_first(scores)[:limit]]
 
     def follow(self, start: Value, path: Sequence[str], *, infer: bool = True, untrusted: bool = False) -> list[Found]:
         """Where these relations lead from `start`. With `infer`, mined rules stand in for missing facts."""

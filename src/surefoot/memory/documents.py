@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Entry
 from surefoot.memory.shelf import Shelf, key
-from surefoot.memory.terms import terms
+from surefoot.util.ranking import terms
 from surefoot.values.preview import clip
 
 LONGEST_DOCUMENT = 10_000_000

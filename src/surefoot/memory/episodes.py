@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from surefoot.journal.notes import Entry
 from surefoot.memory.shelf import Shelf
-from surefoot.memory.terms import likeness, terms
+from surefoot.util.ranking import likeness, terms
 
 _CANDIDATES = 40
 MOST_GOAL = 1000

@@ -8,7 +8,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Entry
 from surefoot.memory.shelf import Shelf, key
-from surefoot.memory.terms import terms
+from surefoot.util.ranking import terms
 
 Value = str | int | float
 BACK = "^"  # Before a relation, from its object to its subject, as in SPARQL.

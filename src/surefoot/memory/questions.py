@@ -10,8 +10,8 @@ from surefoot.memory.facts import ANY, BACK, Fact, Value, entity, relation_name
 from surefoot.memory.graph import Edge, Graph, TooWide, reverse
 from surefoot.memory.rules import WIDEST, Rule, rules_for
 from surefoot.memory.shelf import Shelf
-from surefoot.memory.terms import terms
 from surefoot.util.english import suggest
+from surefoot.util.ranking import terms
 from surefoot.values.preview import clip
 
 _MOST_HOPS = 8

@@ -4,9 +4,7 @@ A small model does as the last example did, so it is shown the examples worded m
 What changes least comes first, because a local model keeps what it has read of a prompt's beginning.
 """
 
-import math
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -23,6 +21,7 @@ from surefoot.tools.catalog import Catalog
 from surefoot.tools.retrieval import ToolIndex
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool
+from surefoot.util.ranking import best_first, cosines, overlaps
 
 _NEAREST_EXAMPLES = 3
 _FIRST_TOOLS, _LATER_TOOLS = 6, 20  # The tool that a first try lacked may be among the next.
@@ -157,13 +156,8 @@ def _turns(preamble: str, examples: Sequence[_Example]) -> Iterator[Message]:
 
 def _nearest(goal: str, examples: Sequence[_Example]) -> list[_Example]:
     """By the words and pairs of words that they share with the goal. Rare ones count for more."""
-    sought, terms = _terms(f"Goal: {goal}"), {example: _terms(example.goal) for example in examples}
-    uses = Counter(term for found in terms.values() for term in found)
-
-    def nearness(example: _Example) -> float:
-        return math.fsum(math.log(len(examples) / uses[term]) for term in terms[example] & sought)
-
-    return sorted(examples, key=nearness, reverse=True)[:_NEAREST_EXAMPLES]
+    scores = overlaps(_terms(f"Goal: {goal}"), [_terms(example.goal) for example in examples])
+    return [examples[place] for place in best_first(scores)[:_NEAREST_EXAMPLES]]
 
 
 def _terms(text: str) -> set[str]:
@@ -179,18 +173,10 @@ def _most_alike(goal: str, examples: Sequence[_Example], two_reads: bool) -> lis
         worded = _terms(re.sub(r"'s\b|\b\w*\d\S*", "", text))
         return dict.fromkeys(worded, 1.0) | {f"#{kind}": _TRAIT_WEIGHT for kind in kinds}
 
-    sought = features(goal, two_reads)
-    held = {each: features(each.goal.rpartition("Goal: ")[2], '_id=r1["' in each.plan) for each in examples}
-    uses = Counter(feature for found in held.values() for feature in found)
-    rarity = {feature: 1 + math.log(len(examples) / count) for feature, count in uses.items()}
-
-    def likeness(example: _Example) -> float:
-        own = {feature: weight * rarity[feature] for feature, weight in held[example].items()}
-        shared = math.fsum(weight**2 for feature, weight in own.items() if feature in sought)
-        return shared / math.hypot(*own.values())
-
-    best = sorted(examples, key=likeness, reverse=True)[:_NEAREST_EXAMPLES]
-    return best[:2] + [each for each in best[2:] if likeness(each) > 0.7 * likeness(best[0])]
+    held = [features(each.goal.rpartition("Goal: ")[2], '_id=r1["' in each.plan) for each in examples]
+    scores = cosines(features(goal, two_reads).keys(), held)
+    best = best_first(scores)[:_NEAREST_EXAMPLES]
+    return [examples[place] for place in best if place in best[:2] or scores[place] > 0.7 * scores[best[0]]]
 
 
 @cache

@@ -10,13 +10,13 @@ from surefoot import events as e
 from surefoot.engine.setup import Setup
 from surefoot.engine.state import RunState
 from surefoot.journal.store import NoSuchRun
-from surefoot.memory.terms import likeness, terms
 from surefoot.skills import cache
 from surefoot.skills.calling import saved
 from surefoot.skills.matching import LONGEST_GOAL
 from surefoot.skills.normalize import is_code
 from surefoot.skills.skill import Skill
 from surefoot.util.english import counted
+from surefoot.util.ranking import likeness, terms
 from surefoot.values.preview import clip
 
 _LADDER = ("plan", "stepwise", "tasks", "react", "tree", "graph")  # The order in which they are tried.

@@ -1,11 +1,26 @@
 """English words: stems, plurals, counts and "Did you mean" suggestions."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher, get_close_matches
+from functools import lru_cache
 
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|ed|es|(?<![su])s|e|y)$")
+_DOUBLED = re.compile(r"(?<=[a-z]{2})([a-z])\1$")
+_ACCENT = re.compile("[\u0300-\u036f]")
 _NEAR = 0.66  # Two letters of three.
 _AS_NEAR = 0.1
+
+
+@lru_cache(20_000)
+def stem(word: str) -> str:
+    """A word's stem: the same for "ship", "ships", "shipped" and "shipping", and with or without accents.
+
+    Stores hold stems, so the rule must never change.
+    """
+    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", word.casefold()))
+    return _DOUBLED.sub(r"\1", _ENDING.sub("", _ENDING.sub("", plain)))
 
 
 def singular(noun: str) -> str:
