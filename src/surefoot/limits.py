@@ -8,12 +8,12 @@ from surefoot.errors import SurefootError
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Whatever passes one of these is stopped, with the limit named."""
+    """The limits on one plan. Whatever passes one of these is stopped, with the limit named."""
 
     steps: int = 25_000  # In one plan.
-    seconds: float = 1.0  # Of processor time for the plan's own expressions. Steps and their results add to it.
+    seconds: float = 1.0  # Of work by the plan's own expressions, counted and not timed. Results add to it.
     passes: int = 3_000_000  # Loops with up to this many passes in all add to `seconds` as they go.
-    memory_mb: int = 300  # By which the plan's expressions may grow the process.
+    memory_mb: int = 300  # That the values which a plan makes may take at once, as estimated.
     value_mb: int = 100  # One value, counting a byte for a character and 32 for an item.
     digits: int = 30_000  # In one integer.
     plan_characters: int = 1_000_000  # In a plan's text.

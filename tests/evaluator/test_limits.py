@@ -1,13 +1,16 @@
 """A runaway plan stops, and the limit is named. How soon is measured in benchmarks/runaways.py."""
 
+import asyncio
 import gc
+import sys
+from bisect import bisect_left
 
 import pytest
 from runaway_plans import RUNAWAYS
 from stepper import Stepper
 
 from surefoot import Agent, Limits, SurefootError, tool
-from surefoot.evaluator.limits import Meter
+from surefoot.evaluator.calls import Ended
 
 TIGHT = Limits(seconds=0.1, steps=500, memory_mb=50, value_mb=10)
 
@@ -67,19 +70,81 @@ def test_a_limit_must_be_a_number_above_zero():
         Limits(seconds=0)
 
 
-def test_collecting_the_whole_programs_garbage_is_not_charged_to_a_plan(monkeypatch):
-    now = [100.0]
-    monkeypatch.setattr("surefoot.evaluator.limits.thread_time", lambda: now[0])
+def fewest_seconds(text):
+    """The least `seconds`, to a microsecond, under which a plan passes."""
+    micros = range(1, 100_000)
+    return micros[bisect_left(micros, True, key=lambda n: passes(text, Limits(seconds=n / 1e6)))]
 
-    class Slow:
-        def __del__(self):
-            now[0] += 5
 
-    meter = Meter(Limits(seconds=1))
-    with meter:
-        garbage = Slow()
-        garbage.cycle = garbage
-        del garbage
-        gc.collect()
-        now[0] += 0.25
-        assert (now[0], meter.seconds_left) == (105.25, 0.75)
+def passes(text, limits):
+    return isinstance(Stepper(f"{text}\nanswer(0)", limits=limits).end, Ended)
+
+
+def test_a_slow_machine_does_not_use_up_a_plans_time():
+    """A profiler makes every call slower."""
+    text = "x = sum(1 for _ in itertools.permutations(range(4)))"
+    quick, previous = fewest_seconds(text), sys.getprofile()
+    sys.setprofile(lambda *_: None)
+    try:
+        assert 1 < fewest_seconds(text) == quick
+    finally:
+        sys.setprofile(previous)
+
+
+def test_the_garbage_collector_is_left_alone(monkeypatch):
+    for name in ("disable", "enable", "collect", "freeze", "set_threshold"):
+        monkeypatch.setattr(gc, name, lambda *_: pytest.fail("the collector was touched"))
+    assert passes("x = [[i] for i in range(50_000)]", Limits())
+    assert not [each for each in gc.callbacks if each.__module__.startswith("surefoot")]
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["-1 in xs", "xs[:]", "sum(xs)", "xs.index(99_999)", "xs.insert(0, 1)", "'abc' in s", "s.upper()", "s + 'x'"],
+)
+def test_an_operation_counts_by_the_size_of_its_operands(body):
+    text = "xs = list(range({size}, 10**5))\ns = 'ab' * 10 * len(xs)\nfor i in range(10**4):\n    " + body
+    tight = Limits(seconds=0.05, passes=1)
+    assert passes(text.format(size=99_999), tight)
+    assert not passes(text.format(size=0), tight)
+
+
+@pytest.mark.parametrize("value", ["'x' * 900 + str(i)", "[i] * 100", "list(range(i, i + 30))", "10**2000 + i"])
+def test_memory_counts_what_a_plan_keeps_and_not_what_it_has_let_go(value):
+    tight = Limits(seconds=10, memory_mb=5)
+    assert passes(f"for i in range(15_000):\n    x = {value}", tight)
+    for keeping in (f"x = [{value} for i in range(15_000)]", f"x = 0\nfor i in range(15_000):\n    x = [x, {value}]"):
+        assert "memory_mb=5" in str(Stepper(f"{keeping}\nanswer(0)", limits=tight).end.error)
+
+
+def test_a_queue_counts_only_for_what_is_in_it():
+    assert passes("q = deque()\nfor i in range(2000):\n    q.extend([i] * 200)\n    q.clear()", Limits(memory_mb=5))
+
+
+def test_a_quick_loop_cannot_save_up_for_a_long_one():
+    long = "x = sum(range(10**7))"
+    assert passes(long, Limits(seconds=0.2))
+    assert not passes(f"for i in range(20_000):\n    pass\n{long}", Limits(seconds=0.05))
+
+
+def test_a_plan_that_passed_is_retraced_though_its_results_then_come_in_another_order():
+    delivered = asyncio.Event()
+
+    @tool(effect="read")
+    async def small():
+        await delivered.wait()
+        return 10**6
+
+    @tool(effect="read")
+    async def large():
+        return "x" * 100_000
+
+    @tool(effect="read")
+    async def release(size):
+        delivered.set()
+
+    plan = "total = sum(range(small()))\nrelease(len(large()))\nanswer(total)"
+    agent = Agent([small, large, release], store=":memory:", limits=Limits(seconds=0.001))
+    run = agent.run(plan=plan)
+    assert run.status == "done"
+    assert agent.replay(run.id).answer == run.answer

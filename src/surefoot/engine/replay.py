@@ -158,7 +158,7 @@ class Timeline:
         strict: bool = True,
     ) -> None:
         self.program: Program | None = None
-        self.names = first_scope(inputs)
+        self.names = first_scope(inputs, state)
         self._inputs = inputs
         self._state = state
         self._scope = scope
@@ -191,7 +191,7 @@ class Timeline:
         self._evaluated = True
 
     def _rebuild(self, plans: Sequence[PlanRecord]) -> None:
-        self.program, self.names = None, first_scope(self._inputs)
+        self.program, self.names = None, first_scope(self._inputs, self._state)
         for plan in plans:
             if self.program and (place := plan.accepted.patches):
                 self.program = self.program.patched(Place(**place), self.check(plan))
@@ -229,9 +229,10 @@ class Timeline:
         return evaluation.end
 
 
-def first_scope(inputs: Mapping[str, Any]) -> Scope:
+def first_scope(inputs: Mapping[str, Any], state: RunState) -> Scope:
     scope = Scope()
-    scope.names, scope.data = for_plan(dict(inputs)), len(encode(dict(inputs)))
+    scope.names, scope.data = for_plan(dict(inputs)), (size := len(encode(dict(inputs))))
+    scope.recorded_sizes = lambda: [size, *(outcome_of(s).size for s in state.steps.values() if s.status in SETTLED)]
     return scope
 
 

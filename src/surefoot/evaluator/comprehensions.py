@@ -46,20 +46,21 @@ class Comprehensions:
                 inner.passes = frame.passes * count if number < count else inf
                 self._meter.count_pass(inner.passes)
                 self._expressions.assign(clause.target, item, inner)
-                found += self._pass(node, index, inner)
+                if more := self._pass(node, index, inner):
+                    found += more
+                    self._meter.grew(found, len(more))
             return found
         self.expect(items, node, clause.ifs[:1] or iteration.body, frame)
         shared = self._footprints.captures(node)
         in_turn = shared or self._footprints.in_lockstep(clause, iteration)
         tasks = []
         for number, item in enumerate(items):
-            self._meter.tick()
+            passes = frame.passes * count if number < count else inf
+            self._meter.count_pass(passes)
             self._order.pace()
             assert frame.variables is not None
             variables = frame.variables if shared else dict(frame.variables)
-            inner = Frame(
-                (*frame.path, number), variables, frame.outer, frame.passes * count if number < count else inf
-            )
+            inner = Frame((*frame.path, number), variables, frame.outer, passes)
             self._expressions.assign(clause.target, item, inner)
             tasks.append(self._tasks.fork(iteration, inner, partial(self._pass, node, index, inner)))
             if in_turn:

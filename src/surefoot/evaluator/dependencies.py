@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from surefoot.evaluator.calls import Call
+from surefoot.evaluator.limits import Meter
 from surefoot.evaluator.names import UNBOUND, Names
 from surefoot.evaluator.tasks import Frame, Key, Line, Task, Tasks
 from surefoot.plan.aliases import Group
@@ -35,9 +36,9 @@ class Claim(NamedTuple):
 
 
 class Order:
-    def __init__(self, footprints: Footprints, settled: dict[str, Any]) -> None:
+    def __init__(self, footprints: Footprints, settled: dict[str, Any], meter: Meter) -> None:
         self.names = Names(settled)
-        self.tasks = Tasks(self._hold, self._cut)
+        self.tasks = Tasks(meter, self._hold, self._cut)
         self.taken: Line[Call] = Line()  # The steps asked for, less those that an earlier error has cut off.
         self._footprints = footprints
         self._aliases = footprints.aliases

@@ -23,8 +23,8 @@ class Evaluation:
         self._program = program
         self._scope = scope
         self._draft = draft
-        self._meter = Meter(limits, scope.data)
-        self._order = Order(program.footprints, scope.names)
+        self._meter = Meter(limits, scope.data, scope.recorded_sizes)
+        self._order = Order(program.footprints, scope.names, self._meter)
         self._tasks = self._order.tasks
         self._stepping = Stepping(self._order, self._meter, recorded)
         self._expressions = Expressions(program, scope, self._order, self._meter, self._stepping)

@@ -11,7 +11,7 @@ from surefoot.evaluator.comprehensions import Comprehensions
 from surefoot.evaluator.dependencies import Order
 from surefoot.evaluator.functions import Lambda, Scope, StepFunction
 from surefoot.evaluator.invocations import Evaluate, Invocations, as_mapping
-from surefoot.evaluator.limits import Meter, paced
+from surefoot.evaluator.limits import Meter, current_meter, gathered
 from surefoot.evaluator.names import UNBOUND
 from surefoot.evaluator.natives import Native, attribute, format_value, library_value
 from surefoot.evaluator.operators import UNARY, as_key, binary, compare, hashed
@@ -41,7 +41,7 @@ class Expressions:
         self._parked, self._versions = order.tasks.unfinished.keys, order.names.versions
         self.calls = Invocations(self, program, order, meter, stepping)
         self.comprehensions = Comprehensions(self, program, scope, order, meter)
-        collect = self.comprehensions.collect
+        collect, made = self.comprehensions.collect, meter.made
         self._kinds: dict[type, Evaluate] = {
             ast.Name: self._name,
             ast.Attribute: self._attribute,
@@ -49,22 +49,22 @@ class Expressions:
             ast.Slice: self._slice,
             ast.Call: self.calls.value,
             ast.BinOp: self._binary,
-            ast.UnaryOp: lambda node, frame: UNARY[type(node.op)](self.value(node.operand, frame)),
+            ast.UnaryOp: lambda node, frame: made(UNARY[type(node.op)](self.value(node.operand, frame))),
             ast.BoolOp: self._boolean,
             ast.Compare: self._comparison,
             ast.IfExp: self._conditional,
             ast.NamedExpr: self._named,
             ast.Lambda: lambda node, frame: Lambda(scope, node, frame, self.values(node.args.defaults, frame)),
-            ast.Starred: lambda node, frame: list(paced(self.value(node.value, frame))),
-            ast.List: self._items,
-            ast.Tuple: lambda node, frame: tuple(self._items(node, frame)),
-            ast.Set: lambda node, frame: PlanSet(hashed(self._items(node, frame))),
+            ast.Starred: lambda node, frame: gathered(self.value(node.value, frame)),
+            ast.List: lambda node, frame: made(self._items(node, frame)),
+            ast.Tuple: lambda node, frame: made(tuple(self._items(node, frame))),
+            ast.Set: lambda node, frame: made(PlanSet(hashed(self._items(node, frame)))),
             ast.Dict: self._dict,
             ast.JoinedStr: self._text,
             ast.FormattedValue: self._formatted,
-            ast.ListComp: collect,
-            ast.SetComp: lambda node, frame: PlanSet(hashed(collect(node, frame))),
-            ast.DictComp: lambda node, frame: {as_key(key): value for key, value in collect(node, frame)},
+            ast.ListComp: lambda node, frame: made(collect(node, frame)),
+            ast.SetComp: lambda node, frame: made(PlanSet(hashed(collect(node, frame)))),
+            ast.DictComp: lambda node, frame: made({as_key(key): value for key, value in collect(node, frame)}),
             ast.GeneratorExp: self.comprehensions.generator,
         }
 
@@ -146,7 +146,14 @@ class Expressions:
     def store(self, owner: Any, index: Any, value: Any) -> None:
         if self._parked:
             self._order.before_changing(owner)
-        owner[index if type(index) is str else as_key(index)] = paced(value) if type(index) is slice else value
+        if type(index) is slice and isinstance(value, Iterable):
+            owner[index] = items = gathered(value)
+            self._meter.spend(len(owner) // 8)
+            self._meter.grew(owner, len(items))
+        else:
+            owner[index if type(index) is str else as_key(index)] = value
+            if type(owner) is not list:
+                self._meter.grew(owner)
 
     def _subscript(self, node: ast.Subscript, frame: Frame) -> Any:
         if self._parked and (path := access_path(node)):
@@ -158,10 +165,13 @@ class Expressions:
 
     def item(self, owner: Any, index: Any) -> Any:
         if type(index) is not str:
+            if type(index) is slice:
+                return self._meter.made(owner[index])
             as_key(index)
-            self._meter.tick()
+            self._meter.spend(200)
         if type(owner) is defaultdict and index not in owner:
             self._order.before_changing(owner)
+            self._meter.grew(owner)
         return owner[index]
 
     def _slice(self, node: ast.Slice, frame: Frame) -> slice:
@@ -183,6 +193,7 @@ class Expressions:
 
     def _binary(self, node: ast.BinOp, frame: Frame) -> Any:
         left, right = self.pair(node.left, node.right, frame)
+        self._meter.spend(400)
         return binary(type(node.op), left, right)
 
     def _boolean(self, node: ast.BoolOp, frame: Frame) -> Any:
@@ -202,7 +213,7 @@ class Expressions:
                 break
             left, right = right, self.value(node.comparators[index], frame)
             holds = compare(type(node.ops[index]), left, right)
-        self._meter.tick()
+        self._meter.spend(500)
         return holds
 
     # Displays
@@ -214,7 +225,6 @@ class Expressions:
         items: list[Any] = []
         for node, value in zip(nodes, values, strict=False):
             if type(node) is ast.Starred:
-                self._meter.tick()
                 items += value
             else:
                 items.append(value)
@@ -233,12 +243,12 @@ class Expressions:
             else:
                 hashable = as_key(next(values))
                 made[hashable] = next(values)
-        return made
+        return self._meter.made(made)
 
     def _text(self, node: ast.JoinedStr, frame: Frame) -> str:
         parts = self.values(node.values, frame)
         self._meter.allocate(sum(map(len, parts)))
-        return "".join(parts)
+        return self._meter.made("".join(parts))
 
     def _formatted(self, node: ast.FormattedValue, frame: Frame) -> str:
         value = self.value(node.value, frame)
@@ -253,7 +263,7 @@ def _unpacked(value: Any, targets: Sequence[ast.expr]) -> list[Any]:
     star = next((index for index, target in enumerate(targets) if type(target) is ast.Starred), None)
     if not isinstance(value, Iterable):
         raise TypeError(f"cannot unpack non-iterable {type(value).__name__} object")
-    items = list(islice(value, wanted + 1) if star is None else paced(value))
+    items = list(islice(value, wanted + 1)) if star is None else gathered(value)
     if star is None and len(items) > wanted:
         raise ValueError(f"too many values to unpack (expected {wanted})")
     least = wanted - (star is not None)
@@ -264,4 +274,4 @@ def _unpacked(value: Any, targets: Sequence[ast.expr]) -> list[Any]:
     if star is None:
         return items
     end = len(items) - (least - star)
-    return [*items[:star], items[star:end], *items[end:]]
+    return [*items[:star], current_meter().made(items[star:end]), *items[end:]]

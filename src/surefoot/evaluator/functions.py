@@ -1,7 +1,7 @@
 """The callable values that a plan makes: its lambdas, and tools or the clock passed as values."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from itertools import count
 from math import inf
@@ -23,6 +23,7 @@ class Scope:
     def __init__(self) -> None:
         self.names: dict[str, Any] = {}
         self.data = 0  # Bytes of results so far.
+        self.recorded_sizes: Callable[[], Sequence[int]] = tuple  # Of the inputs, and each result in the journal.
         self.evaluator: Expressions  # The one at work. A function may be called by a later plan than its own.
 
 

@@ -55,6 +55,8 @@ def _bytes(meter: Meter, /, *operands: Any, **named: Any) -> None:
 
 @_guards("format")
 def _format(meter: Meter, value: Any = None, specification: Any = "", /) -> None:
+    if isinstance(value, int):
+        meter.spend(value.bit_length() ** 2 // 1000)
     meter.allocate(meter.weigh(value) + (widths(specification) if isinstance(specification, str) else 0))
 
 
@@ -65,6 +67,7 @@ def _pads(meter: Meter, text: str, width: Any = 0, fill: Any = " ", /) -> None:
 
 @_guards("capitalize casefold lower swapcase title upper")
 def _recases(meter: Meter, text: str, /) -> None:
+    meter.spend(len(text))
     meter.allocate(5 * len(text))  # CPython may work on a copy with four bytes to a character.
 
 
@@ -109,10 +112,20 @@ def _scans(meter: Meter, text: str, other: Any = None, /, *_: Any) -> None:
 @_guards("strptime strftime")
 def _date_format(meter: Meter, /, *operands: Any, **named: Any) -> None:
     longest = max((len(each) for each in (*operands, *named.values()) if isinstance(each, str)), default=0)
-    meter.afford(longest * 1e-4)
+    meter.spend(1500)
+    if longest > 200:
+        meter.afford(longest * 1e-4)
 
 
-@_guards("get pop setdefault add discard move_to_end")
+@_guards("insert pop")
+def _shifts(meter: Meter, owner: Any, /, key: Any = -1, *_: Any, **__: Any) -> None:
+    """The items after that place move. For a dict, the place is a key."""
+    if isinstance(owner, list | deque) and isinstance(key, int):
+        meter.spend(max(min(-key if key < 0 else len(owner) - key, len(owner)), 0) // 16)
+    as_key(key)
+
+
+@_guards("get setdefault add discard move_to_end")
 def _hashes_key(meter: Meter, owner: Any, /, key: Any = None, *_: Any, **__: Any) -> None:
     as_key(key)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot.evaluator.dependencies import Order
 from surefoot.evaluator.forecast import Forecast
 from surefoot.evaluator.functions import Function, Lambda, StepFunction
-from surefoot.evaluator.limits import Lazy, Meter, paced, too_deep
+from surefoot.evaluator.limits import Lazy, Meter, gathered, too_deep
 from surefoot.evaluator.natives import Native, attribute
 from surefoot.evaluator.step_calls import Stepping, Then, arguments_of
 from surefoot.evaluator.tasks import Frame, Path
@@ -74,7 +74,7 @@ class Invocations:
         if any(isinstance(value, Function) for value in values):
             self._hand_over(node, frame, operands, named, overlaps or drained)
             if drained and name in ("map", "filter") and len(operands) == 2 and isinstance(operands[0], Function):
-                results = operands[0].map(items := list(paced(operands[1])))
+                results = operands[0].map(items := gathered(operands[1]))
                 return Lazy(results if name == "map" else compress(items, results), name)
         return function(*operands, **named)
 
@@ -147,7 +147,7 @@ class Invocations:
         return self._expressions.spread(positional, values), named
 
     def invoke(self, function: Any, operands: list[Any], named: dict[str, Any], path: Path) -> Any:
-        self._meter.tick()
+        self._meter.spend(1500)
         if len(path) > 3 * NESTING:
             raise too_deep()
         if isinstance(function, Lambda):

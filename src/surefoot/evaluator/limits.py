@@ -1,110 +1,97 @@
-"""Keeping a plan's own expressions within the limits, inside built-ins and operators too."""
+"""Keeps a plan's own expressions within the limits, inside built-ins and operators too.
 
-import gc
-import mmap
+It counts work, and reads neither the clock nor the process's memory, so a plan that has passed once passes on resume
+and on any machine. Work is in nanoseconds of a quick machine, estimated from each operation and the size of its
+operands. Memory is estimated as a heap profiler does it: a sample of the values that the plan makes is kept, and each
+counts until nothing else refers to it.
+"""
+
 import threading
-from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, MappingView, Set, ValuesView
-from itertools import chain
-from time import monotonic, thread_time
-from typing import Any
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import (
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    MappingView,
+    Sequence,
+    Set,
+    Sized,
+    ValuesView,
+)
+from itertools import chain, islice
+from sys import getrefcount
+from typing import Any, TypeVar
 
 from surefoot.limits import NESTING, LimitExceeded, Limits
+from surefoot.values.records import Record
+from surefoot.values.sets import FrozenPlanSet, PlanSet
 
-ITEM = 32  # Bytes counted for each item of a collection.
+T = TypeVar("T", bound=Any)
+
+ITEM = 32  # Bytes counted for each item of a collection, against `value_mb`.
+NEW_ITEM = 40  # Bytes of memory for an item that is not shared: its slot, and a number.
+BIG = 2**60  # Past this, integers take longer to work on, and can be made to share a hash.
+UNPACED = 65_536  # The most items of a range or a text that are counted beforehand, and not as they are taken.
 _MB = 1_000_000
-_LOOK_EVERY = 0.005
+_SECOND = 10**9
+_PASS_CREDIT = 50_000
 _CHUNK = 8192
-_PASS_SECONDS = 0.00005
+_SAMPLE_EVERY = 16_381  # Bytes. A prime, so that a loop's values are all sampled in turn.
 _NUMBERS = frozenset({type(None), bool, float})
 _NESTED = (list, tuple, deque, Mapping, Set, ValuesView)
+# For each character or item of a value: its bytes, and the nanoseconds that it takes to make.
+_COSTS: dict[type, tuple[int, float]] = {
+    **dict.fromkeys((str, bytes), (1, 1 / 32)),
+    **dict.fromkeys((list, tuple, deque), (8, 2)),
+    **dict.fromkeys((dict, Record, defaultdict, Counter, OrderedDict), (32, 4)),
+    **dict.fromkeys((PlanSet, FrozenPlanSet), (32, 15)),
+}
 
 _running = threading.local()
 
 
 def current_meter() -> "Meter":
-    """That of the evaluation in progress. Functions and iterators outlive the plan that made them."""
+    """The meter of the evaluation in progress. Functions and iterators outlive the plan that made them."""
     meter: Meter = _running.meter
     return meter
 
 
-def _excuse_collection(phase: str, about: dict[str, int]) -> None:
-    """A full collection searches the whole program's objects, which can take a second that is not the plan's doing."""
-    if about["generation"] == 2 and (meter := getattr(_running, "meter", None)):
-        meter._entered += thread_time() if phase == "stop" else -thread_time()
-
-
-gc.callbacks.append(_excuse_collection)
-
-
 class Meter:
-    """Counts only while it is entered, so time and memory that tools use are not charged to the plan."""
+    """Counts one evaluation's steps, work and memory, and raises LimitExceeded when one passes its limit.
 
-    def __init__(self, limits: Limits, data: int = 0) -> None:
+    Results earn more time and room. A resumed plan meets them in another order than it first did, so before it is
+    stopped it is credited with all that the journal holds, whose sizes `recorded_sizes` gives.
+    """
+
+    def __init__(self, limits: Limits, data: int, recorded_sizes: Callable[[], Sequence[int]]) -> None:
         self.limits = limits
-        self.data = data  # Bytes of results at hand. More data earns more time and room.
-        self._steps = 0
-        self._earned = 0.0
-        self._earned_by_loops = 0.0
-        self._spent = 0.0
-        self._entered = 0.0
-        self._next_look = 0.0
-        self._first_memory: int | None = None
-        self._last_memory: int | None = None
-        self._grown = 0
-        self._paused_collector = False
+        self.data = data  # Bytes of results at hand.
+        self.retracing = False  # It has taken a recorded result, so it repeats what has passed before.
+        self.matching = 0.0  # Seconds for which regular expressions have run, by the clock.
+        self._recorded_sizes = recorded_sizes
+        self._recorded = (0, 0)  # How many results, and their bytes.
+        self._steps = self._results = 0
+        self._spent = 0
+        self._allowed = 0  # As last worked out. It only grows.
+        self._credit = 0  # What loops have earned, and not yet spent.
+        self._most_credit = int(min(limits.seconds, 1) * _SECOND)
+        self._unsampled = 0
+        self._heap = _Heap()
+        self._same_hash: dict[int, list[int]] = {}
 
     def __enter__(self) -> None:
         _running.meter = self
-        self._entered = thread_time()
-        self._next_look = monotonic() + _LOOK_EVERY
 
     def __exit__(self, *_: object) -> None:
-        self._spent += thread_time() - self._entered
-        if self._paused_collector:
-            self._paused_collector = False
-            gc.enable()
-        if self._last_memory is not None:
-            self._growth()
-            self._last_memory = None
+        _running.meter = None  # Its samples would keep the plan's values alive.
 
-    def tick(self) -> None:
-        if monotonic() > self._next_look:
-            self.afford(0)
-            # In a long stretch, most of the time would go on searching parked tasks for garbage, again and again.
-            self._paused_collector |= gc.isenabled()
-            gc.disable()
-            if self._growth() > self.limits.memory_mb * _MB + 20 * self.data:
-                raise self.out_of_memory()
-            self._next_look = monotonic() + _LOOK_EVERY
-
-    def count_pass(self, passes: float) -> None:
-        """One of so many. A loop that is known to end soon enough is no runaway, so it earns its time as it goes."""
-        if passes <= self.limits.passes:
-            self._earned_by_loops += _PASS_SECONDS
-        self.tick()
-
-    @property
-    def seconds_left(self) -> float:
-        used = self._spent + thread_time() - self._entered
-        self._earned_by_loops = min(self._earned_by_loops, used)  # A quick loop cannot save up for a runaway.
-        return self.limits.seconds + self._earned + self._earned_by_loops + self.data / _MB - used
-
-    def afford(self, seconds: float) -> None:
-        """Refuse one long operation beforehand, as it cannot be interrupted."""
-        if seconds > self.seconds_left:
-            raise self.out_of_time()
-
-    def out_of_time(self) -> LimitExceeded:
-        return LimitExceeded.of(self.limits, "seconds", "The plan's own expressions compute for too long")
-
-    def out_of_memory(self) -> LimitExceeded:
-        return LimitExceeded.of(self.limits, "memory_mb", "The plan's values take too much memory")
+    # Steps
 
     def count_step(self) -> None:
         self.expect_steps(1)
         self._steps += 1
-        self._earned += 0.0001
 
     def expect_steps(self, count: int) -> None:
         if self._steps + count > self.limits.steps:
@@ -112,23 +99,116 @@ class Meter:
 
     def receive(self, size: int) -> None:
         self.data += size
-        self._earned += 0.001
+        self._results += 1
+
+    def _earned(self) -> tuple[int, int]:
+        return max(self._results, self._recorded[0]), max(self.data, self._recorded[1])
+
+    def _exceeds(self, amount: float, allowance: Callable[[int, int], float]) -> bool:
+        """Whether it is past what is allowed for so many results of so many bytes."""
+        if amount > allowance(*self._earned()):
+            sizes = self._recorded_sizes()
+            self._recorded = len(sizes), sum(sizes)
+        return amount > allowance(*self._earned())
+
+    # Work
+
+    def spend(self, nanoseconds: int) -> None:
+        if self._credit > nanoseconds:
+            self._credit -= nanoseconds
+            return
+        self._spent += nanoseconds - self._credit
+        self._credit = 0
+        if self._spent > self._allowed:
+            self._require(self._spent)
+            self._allowed = int(min(self._time_for(*self._earned()), 1e30))
+
+    def count_pass(self, passes: float) -> None:
+        """Counts one pass of so many. A loop that is known to end soon enough earns its time as it goes."""
+        if passes > self.limits.passes:
+            self.spend(400)
+        elif self._credit < self._most_credit:  # A quick loop cannot save up for a runaway.
+            self._credit += _PASS_CREDIT
+
+    def drop_credit(self) -> None:
+        """Called when tasks change places, so that no order of them earns more than running from top to bottom."""
+        self._credit = 0
+
+    def afford(self, seconds: float) -> None:
+        """Refuses beforehand an operation that cannot be interrupted, and may take this long. Most take far less."""
+        self._require(self._spent - self._credit + seconds * _SECOND)
+        self.spend(int(seconds * _SECOND / 10))
+
+    @property
+    def seconds_allowed(self) -> float:
+        return self._time_for(*self._earned()) / _SECOND
+
+    def _time_for(self, results: int, data: int) -> float:
+        return (self.limits.seconds + results / 1000 + data / _MB) * _SECOND
+
+    def _require(self, nanoseconds: float) -> None:
+        if self._exceeds(nanoseconds, self._time_for):
+            raise self.out_of_time()
+
+    def out_of_time(self) -> LimitExceeded:
+        return LimitExceeded.of(self.limits, "seconds", "The plan's own expressions compute for too long")
+
+    # Memory
 
     def allocate(self, size: float) -> None:
-        if size > _MB:
-            if size > self.limits.value_mb * _MB + 10 * self.data:
-                raise LimitExceeded.of(self.limits, "value_mb", "A value would be too large")
-            self._growth()
-            self._next_look = 0.0
+        """Refuses beforehand one value that would be too large."""
+        if size > _MB and self._exceeds(size, lambda _, data: self.limits.value_mb * _MB + 10 * data):
+            raise LimitExceeded.of(self.limits, "value_mb", "A value would be too large")
 
     def integer(self, bits: float) -> None:
         if bits > self.limits._bits:
             raise LimitExceeded.of(self.limits, "digits", "A number would be too long")
 
+    def made(self, value: T, contents: int = 0) -> T:
+        """Counts a new value, with the bytes of any new values inside it, and gives it back."""
+        if costs := _COSTS.get(type(value)):
+            if (count := len(value)) > 32 or contents:
+                self.spend(int(count * costs[1]) + contents // 4)
+                contents += count if type(value) is str and not value.isascii() else 0
+            self._unsampled += 56 + count * costs[0] + contents
+        elif type(value) is int and abs(value) >= BIG:
+            self.spend(size := value.bit_length() // 8)
+            self._unsampled += size
+        else:
+            return value
+        if self._unsampled >= _SAMPLE_EVERY:
+            self._sample(value)
+        return value
+
+    def grew(self, owner: Sized, items: int = 1) -> None:
+        """Counts items that were added to a collection."""
+        self._unsampled += items * NEW_ITEM
+        if self._unsampled >= _SAMPLE_EVERY:
+            if self._heap.size_of(owner) > 2 * NEW_ITEM * len(owner):  # Items have left it as well, as in a queue.
+                self._unsampled %= _SAMPLE_EVERY
+            else:
+                self._sample(owner)
+
+    def _sample(self, value: Any) -> None:
+        """The value stands for all that has been made since the last sample."""
+        size, self._unsampled = self._unsampled, self._unsampled % _SAMPLE_EVERY
+        # In another order, values may be alive together that at first were not.
+        slack = 2 if self.retracing else 1
+        if (in_use := self._heap.add(value, size - self._unsampled)) and self._exceeds(
+            in_use / slack, lambda _, data: self.limits.memory_mb * _MB + 20 * data
+        ):
+            raise self.out_of_memory()
+
+    def out_of_memory(self) -> LimitExceeded:
+        return LimitExceeded.of(self.limits, "memory_mb", "The plan's values take too much memory")
+
+    # Whole values
+
     def weigh(self, value: Any) -> int:
         """Its size with shared parts counted each time, which is what comparing, hashing or printing it costs."""
         size = self._weight(value, {}, 0)
         self.allocate(size)
+        self.spend(size // 64)
         return size
 
     def _weight(self, value: Any, known: dict[int, int], depth: int) -> int:
@@ -136,44 +216,66 @@ class Meter:
         if kind is str or kind is bytes:
             return len(value)
         if kind is int:
+            if abs(value) >= BIG:
+                self._count_collisions(value)
             return int(value.bit_length() // 3)
         if kind in _NUMBERS or not isinstance(value, _NESTED):
             return 0
         if id(value) not in known:
             if depth > NESTING:
                 raise too_deep()
+            self.spend(600 + 50 * len(value))
             size = ITEM * len(value)
             # A view makes its pairs afresh, so they are kept while their ids are in use.
             parts = [*value, *value.values()] if isinstance(value, Mapping) else list(value)
-            for index, part in enumerate(parts):
+            for part in parts:
                 size += len(part) if type(part) is str else self._weight(part, known, depth + 1)
-                if not index % _CHUNK:
-                    self.tick()
             if isinstance(value, MappingView):
                 for part in parts:
                     known.pop(id(part), None)
             known[id(value)] = size
         return known[id(value)]
 
-    def _growth(self) -> int:
-        memory = _resident_bytes()
-        if self._first_memory is None:
-            self._first_memory = memory
-        if self._last_memory is not None:
-            self._grown += memory - self._last_memory
-        self._last_memory = memory
-        self._grown = min(self._grown, memory - self._first_memory)
-        return self._grown
+    def _count_collisions(self, number: int) -> None:
+        """Many keys with one hash make a dict or a set quadratic."""
+        if len(self._same_hash) > _CHUNK:
+            self._same_hash.clear()
+        if number not in (same := self._same_hash.setdefault(hash(number), [])):
+            same.append(number)
+        self.spend(100 * len(same))
 
 
-def _resident_bytes() -> int:
-    try:  # Importing psutil would hold up the first steps of a plan.
-        with open("/proc/self/statm", "rb") as pages:
-            return int(pages.read().split()[1]) * mmap.PAGESIZE
-    except OSError:
-        import psutil
+class _Heap:
+    """The sampled values, each with the bytes that it stands for."""
 
-        return int(psutil.Process().memory_info().rss)
+    def __init__(self) -> None:
+        self._samples: dict[int, list[Any]] = {}
+        self._total = 0
+        self._next_sweep = 4 * _MB
+
+    def size_of(self, value: Any) -> int:
+        return sample[1] if (sample := self._samples.get(id(value))) else 0
+
+    def add(self, value: Any, size: int) -> int | None:
+        """Gives the bytes in use, if it is time to look."""
+        self._samples.setdefault(id(value), [value, 0])[1] += size
+        self._total += size
+        if self._total < self._next_sweep:
+            return None
+        count = 0
+        while count != (count := len(self._samples)):  # One that is let go may have held others.
+            for key in reversed(list(self._samples)):
+                if _references(self._samples[key]) == _UNUSED:
+                    self._total -= self._samples.pop(key)[1]
+        self._next_sweep = self._total + max(4 * _MB, self._total // 10)
+        return self._total
+
+
+def _references(sample: list[Any]) -> int:
+    return getrefcount(sample[0])
+
+
+_UNUSED = _references([object()])
 
 
 def too_deep() -> LimitExceeded:
@@ -201,8 +303,10 @@ class Lazy:
         return self
 
     def __next__(self) -> Any:
-        _running.meter.tick()
-        return next(self._items)
+        meter = _running.meter
+        meter.spend(120)
+        item = next(self._items)
+        return meter.made(item) if type(item) is tuple else item
 
     def __repr__(self) -> str:
         return f"<{self._name} object>"
@@ -212,15 +316,29 @@ Lazy.__name__ = "iterator"
 
 
 def paced(items: Any) -> Any:
-    """The same items, with a look at the limits now and then if a small value stands for very many."""
-    if type(items) in (range, str, bytes) and items[_CHUNK * 8 : _CHUNK * 8 + 1]:
+    """The same items, counted as they are taken if a small value stands for very many."""
+    if type(items) in (range, str, bytes) and items[UNPACED : UNPACED + 1]:
         return chain.from_iterable(_chunks(items))
     return items
+
+
+def gathered(items: Iterable[Any]) -> list[Any]:
+    """A list of the items, which is counted as it grows if it may be far larger than they are."""
+    meter = current_meter()
+    if type(items) not in (range, str, bytes, Lazy):
+        return meter.made(list(items))
+    found: list[Any] = []
+    source, count = iter(items), _CHUNK
+    while count == _CHUNK:
+        found += (chunk := list(islice(source, _CHUNK)))
+        meter.spend(10 * (count := len(chunk)))
+        meter.grew(found, count)
+    return found
 
 
 def _chunks(items: Any) -> Iterator[Any]:
     start = 0
     while chunk := items[start : start + _CHUNK]:
-        _running.meter.tick()
+        _running.meter.spend(15 * _CHUNK)
         start += _CHUNK
         yield chunk

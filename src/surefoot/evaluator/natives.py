@@ -6,7 +6,7 @@ import datetime
 import importlib
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import cache, partial, reduce
 from operator import itemgetter
 from string import Formatter
@@ -14,8 +14,8 @@ from typing import Any
 
 from surefoot.evaluator.forecast import VAST, count_of
 from surefoot.evaluator.guards import GUARDS, guard_statistics
-from surefoot.evaluator.limits import Lazy, current_meter, paced, shallow_size
-from surefoot.evaluator.operators import binary, hashed
+from surefoot.evaluator.limits import BIG, UNPACED, Lazy, current_meter, gathered, paced, shallow_size
+from surefoot.evaluator.operators import binary, count_search, growing, hashed
 from surefoot.plan import library
 from surefoot.plan.library import words
 from surefoot.util.english import suggest
@@ -28,12 +28,31 @@ _HASHING = words(
     "intersection_update isdisjoint issubset issuperset set subtract symmetric_difference "
     "symmetric_difference_update union update"
 )
-_ITERATING = (library.DRAINING | library.LAZY | words("all any")) - words("bytes finditer max min repeat reversed")
+_ITERATING = (library.DRAINING | library.LAZY | words("all any")) - words(
+    "bytes finditer max min repeat reversed sorted"
+)
 # With a number or text first, these need no guard. They are most of the calls in a long loop.
-_HARMLESS = words("abs add append discard float get items keys len pop setdefault values")
-_UNNESTED = {int, float, str, bool, type(None)}
+_HARMLESS = words("abs add append discard float get items keys len setdefault values")
+_UNNESTED = {float, str, bool, type(None)}
 _AS_MANY = words("count enumerate map reversed zip")
 _STATISTICS = library.MODULES["statistics"]
+_COLLECTING = _STATISTICS | words("combinations combinations_with_replacement extend permutations product tuple")
+_SEARCHING = words("find index rfind rindex")
+_CHOOSING = words("get max min mode next pop popitem popleft setdefault")  # Their result is not new.
+_PARSING = words("findall loads partition rpartition rsplit split splitlines")
+_OWNER_UNREAD = library.MUTATORS - words("clear intersection_update remove reverse") | {"isdisjoint", "issuperset"}
+_QUADRATIC = words("ascii isqrt repr str")  # In the length of an integer.
+_SET_TESTS = words("difference intersection intersection_update issubset")
+# Their time does not grow with the size of their operands, or is counted by their guard or their result.
+_GLANCING = (
+    (library.LAZY - library.DRAINING)
+    | _SEARCHING
+    | _HARMLESS
+    | words(
+        "appendleft bool endswith fullmatch insert isinstance lstrip match move_to_end next partition pop popitem "
+        "popleft print removeprefix removesuffix rpartition rstrip search startswith str.format str.format_map strip"
+    )
+)
 
 
 class Opaque:
@@ -58,33 +77,43 @@ class Native(Opaque):
         self.owner = owner
 
     def __call__(self, /, *operands: Any, **named: Any) -> Any:
-        name, meter = self.name, current_meter()
-        meter.tick()
+        name, meter, owner = self.name, current_meter(), self.owner
+        meter.spend(900)
         if self.function is None:
             raise TypeError(f"{name} cannot be called in a plan")
-        if name in _HARMLESS and not named and (not operands or type(operands[0]) in _UNNESTED):
+        if name in _HARMLESS and not named and (not operands or _is_small(operands[0])):
+            if name in library.MUTATORS:
+                meter.grew(owner)
             return self.function(*operands)
         if guard := GUARDS.get(name):
-            guard(meter, *(() if self.owner is _NO_OWNER else (self.owner,)), *operands, **named)
+            guard(meter, *(() if owner is _NO_OWNER else (owner,)), *operands, **named)
+        if name == "list" and len(operands) == 1 and not named:
+            return gathered(operands[0])
         size = _size_of(name, operands) if name in _AS_MANY else 0
+        if name not in _GLANCING:
+            meter.spend(_reading_cost(name, owner, operands))
         if name in _HASHING:
             many = 1 if name == "fromkeys" else len(operands)
             operands = (*map(hashed, operands[:many]), *operands[many:])
             if name == "fromkeys" and "iterable" in named:
                 named["iterable"] = hashed(named["iterable"])
         elif name in _ITERATING or (name == "bytes" and operands and type(operands[0]) is range):
-            operands = tuple(map(paced, operands))
-            named = {keyword: paced(value) for keyword, value in named.items()}
+            operands = tuple(_source(name, each) for each in operands)
+            named = {keyword: _source(name, value) for keyword, value in named.items()}
             if name in _STATISTICS:
-                operands = tuple(map(_listed, operands))
-                named = {keyword: _listed(value) for keyword, value in named.items()}
                 guard_statistics(meter, list(operands), named)
+        if name in library.MUTATORS and owner is not _NO_OWNER:
+            return growing(meter, owner, self.function, *operands, **named)
         result = self.function(*operands, **named)
         if type(result) is int:
             meter.integer(result.bit_length())
+            if name in _SEARCHING:
+                count_search(owner, operands[0], _distance(name, owner, operands, result))
         elif (name in library.LAZY or name == "count") and type(result) is not Lazy:
             return Lazy(result, name, size)
-        return result
+        if result is owner or name in _CHOOSING:
+            return result
+        return meter.made(result, _contents(owner, operands, result) if name in _PARSING else 0)
 
     def __or__(self, other: Any) -> Any:
         if self.kind is None or not (other is None or (isinstance(other, Native) and other.kind)):
@@ -106,8 +135,46 @@ def _size_of(name: str, operands: Sequence[Any]) -> int:
     return min((0 if isinstance(source, Lazy) else count_of(source) for source in sources), default=0)
 
 
-def _listed(value: Any) -> Any:
-    return list(value) if isinstance(value, Iterator) else value
+def _is_small(value: Any) -> bool:
+    return type(value) in _UNNESTED or (type(value) is int and abs(value) < BIG)
+
+
+def _source(name: str, items: Any) -> Any:
+    """What a function is given to iterate over, in place of items that could be endless."""
+    is_kept = name in _COLLECTING and (type(items) is range or (type(items) is Lazy and name != "extend"))
+    return gathered(items) if is_kept else paced(items)
+
+
+def _reading_cost(name: str, owner: Any, operands: Sequence[Any]) -> int:
+    """The nanoseconds that it takes to go through the operands once."""
+    if name in _OWNER_UNREAD:
+        owner = None
+    elif name in _SET_TESTS:  # Another set is only looked up in.
+        operands = [each for each in operands if not isinstance(each, PlanSet | FrozenPlanSet)]
+    cost = 0
+    for each in (owner, *operands):
+        if (kind := type(each)) is str or kind is bytes:
+            cost += len(each) * 4 if name in library.DRAINING else len(each) // 8
+        elif kind is int:
+            cost += each.bit_length() ** 2 // 1000 if name in _QUADRATIC else 0
+        elif hasattr(each, "__len__"):
+            cost += 2 * len(each[:UNPACED] if kind is range else each)
+    return cost
+
+
+def _distance(name: str, owner: Sized, operands: Sequence[Any], place: int) -> int:
+    """How far a search went to find something at this place, or nothing."""
+    if name.startswith("r"):
+        return len(owner) - place
+    start, end = (*operands[1:3], None, None)[:2]
+    span = range(len(owner))[start:end]
+    return len(span) if place < 0 else place - span.start
+
+
+def _contents(owner: Any, operands: Sequence[Any], result: Any) -> int:
+    """The bytes of the new values inside what a text was parsed into."""
+    text = next((each for each in (owner, *reversed(operands)) if isinstance(each, str | bytes)), "")
+    return len(text) + (50 * len(result) if isinstance(result, list | dict) else 0)
 
 
 def kinds_of(value: Any) -> Any:
@@ -196,7 +263,7 @@ def _keys(items: Sequence[Any], key: Any) -> Sequence[Any]:
 
 
 def _sorted(items: Iterable[Any], /, *, key: Any = None, reverse: Any = False) -> list[Any]:
-    items = list(items)
+    items = gathered(items)
     keys = _keys(items, key)
     return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
 
@@ -215,13 +282,14 @@ def _extreme(choose: Callable[..., Any], /, *operands: Any, key: Any = None, **d
         # Both may take steps, which Python would take in turn.
         pairs = [(item, key(item)) for item in source]
         return _extreme(choose, pairs, key=itemgetter(1))[0] if pairs else choose((), **default)
-    items = list(paced(source))
+    items = gathered(source)
     if not items or default.keys() - {"default"}:
         return choose((), **default)
     return items[choose(range(len(items)), key=_keys(items, key).__getitem__)]
 
 
 def _add(left: Any, right: Any) -> Any:
+    current_meter().spend(150)
     return binary(ast.Add, left, right)
 
 
@@ -250,14 +318,15 @@ def _groupby(iterable: Iterable[Any], key: Any = None) -> Iterator[Any]:
 
 
 def _join(separator: str, parts: Iterable[str], /) -> str:
-    parts = list(paced(parts))
+    parts = gathered(parts)
     sizes = [shallow_size(part) for part in parts if type(part) is str]
+    current_meter().spend(50 * len(parts))
     current_meter().allocate(sum(sizes) + shallow_size(separator) * len(parts))
     return separator.join(parts)
 
 
 def format_value(value: Any, specification: str = "") -> str:
-    if specification or type(value) not in (str, int, float):
+    if specification or not _is_small(value):
         GUARDS["format"](current_meter(), value, specification)
     return format(value, specification)
 
@@ -284,7 +353,7 @@ class _Formatter(Formatter):
         text = format_value(value, format_spec)
         self._size += len(text)
         current_meter().allocate(self._size)
-        current_meter().tick()
+        current_meter().spend(1000)
         return text
 
 

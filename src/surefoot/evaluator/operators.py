@@ -5,12 +5,21 @@ import math
 import operator
 import re
 from collections import deque
-from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping
+from collections.abc import (
+    Callable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    Sized,
+    ValuesView,
+)
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from surefoot.evaluator.limits import Meter, current_meter, paced, shallow_size
+from surefoot.evaluator.limits import BIG, UNPACED, Meter, current_meter, gathered, paced, shallow_size
 from surefoot.values.codec import SCALARS
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 
@@ -48,21 +57,21 @@ _COMPARISONS: dict[type, Operator] = {
 }
 _SEQUENCES = (str, bytes, list, tuple, deque)
 _SET_OPERATORS = (ast.BitOr, ast.BitAnd, ast.BitXor, ast.Sub)
+_SCANNED = (list, tuple, deque, ValuesView)  # A search goes through them item by item.
+_KEYED = (dict, PlanSet, FrozenPlanSet)
+_GROWING = (list, deque, dict, PlanSet)
+_SHORT = 64
 _NUMBERS = {int, float}
-_HARMLESS = {ast.Add, ast.Sub, ast.Div, ast.FloorDiv, ast.Mod}  # On numbers.
+_HARMLESS = {ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod}  # On numbers that are not big.
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]{0,200}\))?([-+ #0-9.*]+)")
 
 
 def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
     apply = _BINARY[kind][in_place]
-    if (
-        type(left) in _NUMBERS
-        and type(right) in _NUMBERS
-        and (kind in _HARMLESS or _is_small_product(kind, left, right))
-    ):
+    if type(left) in _NUMBERS and type(right) in _NUMBERS and kind in _HARMLESS and abs(left) < BIG > abs(right):
         return apply(left, right)
     meter = current_meter()
-    meter.tick()
+    meter.spend(800)
     if isinstance(left, int) and isinstance(right, int):
         _check_integers(meter, kind, left, right)
     elif isinstance(left, int | Fraction) and isinstance(right, int | Fraction):
@@ -76,20 +85,35 @@ def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
             meter.allocate(shallow_size(items) * times)
     elif kind is ast.Add and isinstance(left, _SEQUENCES):
         if in_place and isinstance(left, list | deque) and not isinstance(right, list | tuple | deque):
-            return apply(left, paced(right))
-        if isinstance(right, _SEQUENCES):
+            right = paced(right) if isinstance(right, Iterator) else gathered(right)
+        elif isinstance(right, _SEQUENCES):
             meter.allocate(shallow_size(left) + shallow_size(right))
     elif kind is ast.Mod and isinstance(left, str | bytes):
         _check_percent(meter, left if isinstance(left, str) else left.decode("latin-1"), right)
     elif kind in _SET_OPERATORS and (isinstance(left, KeysView | ItemsView) or isinstance(right, KeysView | ItemsView)):
         # Python would make a set in the order of its hashes.
-        kept = left if isinstance(left, PlanSet | FrozenPlanSet) else PlanSet(hashed(left))
-        return apply(kept, PlanSet(hashed(right)))
+        left = left if isinstance(left, PlanSet | FrozenPlanSet) else PlanSet(hashed(left))
+        right = PlanSet(hashed(right))
     elif kind is ast.BitOr and in_place and isinstance(left, dict):
         right = hashed(right)
+    if isinstance(left, _KEYED) and isinstance(right, _KEYED):
+        goes_through_left = kind is ast.BitAnd or (kind is ast.Sub and not in_place)
+        meter.spend(60 * len(left) if goes_through_left else 15 * len(right))
+    if in_place and isinstance(left, _GROWING):
+        return growing(meter, left, apply, left, right)
     result = apply(left, right)
     if type(result) is Decimal and result.is_finite():
         meter.integer(abs(result.adjusted()) * 3.3)
+    return meter.made(result)
+
+
+def growing(meter: Meter, owner: Sized, change: Callable[..., Any], /, *operands: Any, **named: Any) -> Any:
+    """Makes a change to a collection, and counts the items that it gains."""
+    before = len(owner)
+    result = change(*operands, **named)
+    if (gained := len(owner) - before) > 0:
+        meter.spend(2 * gained)
+        meter.grew(owner, gained)
     return result
 
 
@@ -97,17 +121,16 @@ def _size(number: int | Fraction) -> int:
     return max(abs(number.numerator), number.denominator)
 
 
-def _is_small_product(kind: type, left: float, right: float) -> bool:
-    return kind is ast.Mult and -1e18 < left < 1e18 and -1e18 < right < 1e18
-
-
 def _check_integers(meter: Meter, kind: type, left: int, right: int) -> None:
-    if kind is ast.Mult:
-        meter.integer(left.bit_length() + right.bit_length())
-    elif kind is ast.Pow and abs(left) > 1 and right > 0:
-        meter.integer(math.log2(abs(left)) * min(right, 10**18))
+    if kind is ast.Pow and abs(left) > 1 and right > 0:
+        meter.integer(bits := math.log2(abs(left)) * min(right, 10**18))
+        meter.spend(int(bits**2 / 20_000))
     elif kind is ast.LShift and left:
         meter.integer(left.bit_length() + right)
+    elif kind in (ast.Mult, ast.FloorDiv, ast.Mod):
+        if kind is ast.Mult:
+            meter.integer(left.bit_length() + right.bit_length())
+        meter.spend(left.bit_length() * right.bit_length() // 4000)
 
 
 def _check_percent(meter: Meter, template: str, values: Any) -> None:
@@ -132,20 +155,43 @@ def compare(kind: type, left: Any, right: Any) -> Any:
         return contains(right, left) is (kind is ast.In)
     if type(left) not in SCALARS and type(right) not in SCALARS and kind is not ast.Is and kind is not ast.IsNot:
         current_meter().weigh(left)
+    elif type(left) is str and len(left) > 1000 and type(right) is str and len(left) == len(right):
+        current_meter().spend(len(left) // 64)
     return _COMPARISONS[kind](left, right)
 
 
 def contains(items: Any, item: Any) -> bool:
-    if type(items) is range and type(item) not in (int, bool):
-        items = paced(items)
-    elif type(items) is not str:
+    kind = type(items)
+    if kind is range and type(item) not in (int, bool):
+        current_meter().spend(15 * len(items[:UNPACED]))
+        return item in paced(items)
+    if kind is str:
+        if len(items) <= _SHORT or type(item) is not str:
+            return item in items
+        place = items.find(item)
+    else:
         check_search(items, item)
-    return item in items
+        if kind in _KEYED or not isinstance(items, _SCANNED) or len(items) <= _SHORT:
+            return item in items
+        try:
+            place = operator.indexOf(items, item)
+        except ValueError:
+            place = -1
+    count_search(items, item, len(items) if place < 0 else place)
+    return bool(place >= 0)
+
+
+def count_search(items: Sized, item: Any, distance: int) -> None:
+    """Counts a search that looked at so many items or characters."""
+    each = 6 if not isinstance(items, str | bytes) else 1 / 32 if operator.length_hint(item) < 2 else 1 / 3
+    current_meter().spend(int(each * max(distance, 0)))
 
 
 def check_search(items: Any, item: Any) -> None:
     """A search may compare the item, in full, with every other."""
-    if type(item) not in SCALARS or (type(item) in (str, bytes) and len(item) > 1000):
+    if type(item) is int:
+        as_key(item)
+    elif type(item) not in SCALARS or (type(item) in (str, bytes) and len(item) > 1000):
         meter = current_meter()
         size = meter.weigh(item)
         if isinstance(items, Iterable) and not isinstance(items, Mapping | KeysView | PlanSet | FrozenPlanSet):
@@ -153,8 +199,8 @@ def check_search(items: Any, item: Any) -> None:
 
 
 def as_key(value: Any) -> Any:
-    """Hashing a tuple visits all of it, and CPython does not guard that recursion."""
-    if isinstance(value, tuple):
+    """Counts the hashing of a key. That visits all of a tuple, and CPython does not guard the recursion."""
+    if isinstance(value, tuple) or (type(value) is int and abs(value) >= BIG):
         current_meter().weigh(value)
     return value
 
@@ -170,7 +216,7 @@ def hashed(items: Any) -> Any:
 
 def _hashed_item(item: Any) -> Any:
     meter = current_meter()
-    meter.tick()
-    if isinstance(item, tuple | list):
+    meter.spend(250)
+    if isinstance(item, list):  # A key and its value.
         meter.weigh(item)
-    return item
+    return as_key(item)

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
+from time import thread_time
 from typing import Any
 
 import regex
 
 from surefoot.evaluator.limits import ITEM, Lazy, current_meter
+from surefoot.limits import LimitExceeded
 
 _LONGEST = 20_000
 _MOST_REPEATS = 100_000  # `regex` writes counted repeats out when it compiles.
@@ -34,7 +36,8 @@ def _compile(pattern: str, flags: int) -> Any:
         raise current_meter().out_of_memory()
     known = sum({int(getattr(regex, name)) for name, flag in FLAGS.items() if flags & flag})
     try:
-        return regex.compile(_PIECE.sub(_as_re_reads, pattern), known | regex.VERSION0, cache_pattern=False)
+        with _timed(free=0):
+            return regex.compile(_PIECE.sub(_as_re_reads, pattern), known | regex.VERSION0, cache_pattern=False)
     except (regex.error, KeyError) as error:
         raise re.error(str(error)) from None
 
@@ -54,13 +57,24 @@ def _expansion(pattern: str, flags: int) -> float:
 
 
 @contextmanager
-def _timed() -> Iterator[float]:
+def _timed(free: float = 0.0001) -> Iterator[float]:
+    """Gives the time-out for one operation. Backtracking cannot be counted, so this alone goes by the clock.
+
+    It is generous, and far more so on resume, so that it stops only what would never end. The first `free` seconds
+    of an operation do not count.
+    """
     meter = current_meter()
-    meter.tick()
+    meter.matching -= free
+    left = meter.seconds_allowed * (20 if meter.retracing else 2) - meter.matching
+    start = thread_time()
     try:
-        yield max(meter.seconds_left, 0.001)
+        if left <= 0:
+            raise TimeoutError
+        yield min(left, 1e6)
     except TimeoutError:
-        raise meter.out_of_time() from None
+        raise LimitExceeded.of(meter.limits, "seconds", "A regular expression runs for too long") from None
+    finally:
+        meter.matching = max(meter.matching + thread_time() - start, 0)
 
 
 class Pattern:
@@ -68,6 +82,7 @@ class Pattern:
         if not isinstance(pattern, str | Pattern):
             raise TypeError("a pattern must be text")
         self.pattern: str = pattern.pattern if isinstance(pattern, Pattern) else pattern
+        current_meter().spend(1500)
         self._compiled: Any = pattern._compiled if isinstance(pattern, Pattern) else _compile(pattern, flags)
 
     def __repr__(self) -> str:
@@ -131,10 +146,11 @@ class Pattern:
     def _matches(self, string: str, most: int, *span: int) -> Lazy:
         with _timed() as seconds:
             found = islice(self._compiled.finditer(string, *span[:2], timeout=seconds), max(most, 0) if most else None)
-            matches = []
+            matches: list[Any] = []
             for match in found:  # All at once, as the time-out would otherwise run on while the plan waits.
-                current_meter().tick()
                 matches.append(match)
+                current_meter().spend(300)
+                current_meter().grew(matches, 2)
         return Lazy(matches, "finditer", len(matches))
 
 

@@ -59,7 +59,7 @@ class Statements:
         # With no step left in this task, nothing is gained by passing a statement that waits.
         stepless = task.node is not None and not self._footprints.of(task.node).steps
         for statement in block:
-            self._meter.tick()
+            self._meter.spend(300)
             if not stepless:
                 footprint = self._footprints.of(statement)
                 if not footprint.exits and (footprint.steps or not self._order.first):

@@ -51,6 +51,8 @@ class Stepping:
             if then:
                 order.tasks.park_until_woken(partial(self._result, call, is_tail, then))
                 return None
+        else:
+            self._meter.retracing = True
         return self._result(call, is_tail, then)
 
     def _result(self, call: Call, is_tail: bool, then: Then) -> Any:

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 from greenlet import getcurrent, greenlet
 
 from surefoot.errors import Uncatchable
-from surefoot.evaluator.limits import current_meter, too_deep
+from surefoot.evaluator.limits import Meter, current_meter, too_deep
 from surefoot.limits import LimitExceeded
 
 T = TypeVar("T")
@@ -145,11 +145,12 @@ class Task:
 
 
 class Tasks:
-    def __init__(self, on_park: Callable[[Task], None], on_cut: Callable[[Key, Key], None]) -> None:
+    def __init__(self, meter: Meter, on_park: Callable[[Task], None], on_cut: Callable[[Key, Key], None]) -> None:
         self.unfinished: Line[Task] = Line()  # Those that have parked. The rest are the running task's ancestors.
         self.root = Region()
         self.current = Task((), None, Frame(), self.root)
         self.exceeded: Raised | None = None
+        self._meter = meter
         self._on_park = on_park
         self._on_cut = on_cut
         self._ready: deque[Task] = deque()
@@ -202,6 +203,7 @@ class Tasks:
             task.join(self.unfinished)
         self._on_park(task)
         task.parked = True
+        self._meter.drop_credit()
 
     def wait_for(self, task: Task) -> None:
         """Until it finishes or gives up a hold. The caller looks again."""
@@ -228,6 +230,7 @@ class Tasks:
     def run_ready(self) -> None:
         while self._ready and not self.exceeded:
             if not (task := self._ready.popleft()).done:
+                self._meter.drop_credit()
                 self._enter(task)
 
     def close(self) -> None:

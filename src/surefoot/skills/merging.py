@@ -227,7 +227,7 @@ def _gives_the_same(text: str, state: RunState, scope: ToolScope, limits: Limits
             return None
         return outcome_of(steps.popleft() if len(steps) > 1 or steps[0].changes else steps[0])
 
-    evaluation = Evaluation(Program.of(checked), first_scope(state.start.inputs), limits, recorded)
+    evaluation = Evaluation(Program.of(checked), first_scope(state.start.inputs, state), limits, recorded)
     evaluation.advance()
     evaluation.close()
     end = evaluation.end
