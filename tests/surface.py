@@ -167,7 +167,7 @@ def codes():
 
 
 def mcp_tools():
-    from surefoot.mcp_server.serving import _TOOLS
+    from surefoot.mcp_server.server import _TOOLS
 
     return list(_TOOLS.values())
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # After a letter that is not ASCII, a joiner is spelling: Persian and emoji need it.
 _SUSPECT = re.compile(r"(?!(?<=[^\0-\x7f])[\u200c\u200d])[^ -~]")
 _BLANK_LETTERS = "\u034f\u115f\u1160\u2800\u3164\uffa0"  # Printable to Python, and invisible on a screen.
+# Control characters, changes of direction and halves of pairs: they could disguise a text, or have no UTF-8 form.
+_HIDDEN = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def _is_hidden(character: str) -> bool:
@@ -28,6 +30,15 @@ def visible(line: str) -> str:
 
 def lines_of(text: str) -> list[str]:
     return [visible(line.expandtabs(4)) for line in re.split(r"\r?\n", text.rstrip("\r\n"))]
+
+
+def legible(data: Any) -> Any:
+    """The same data, with hidden characters written out as escapes."""
+    if isinstance(data, str):
+        return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], data)
+    if isinstance(data, dict):
+        return {legible(key): legible(item) for key, item in data.items()}
+    return [legible(item) for item in data] if isinstance(data, list | tuple) else data
 
 
 def json_text(data: Any) -> str:

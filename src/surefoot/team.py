@@ -34,7 +34,7 @@ class Specialist:
             raise SurefootError(f"The specialist {self.name} has a secret, which is only for one that has a url.")
 
     def _make_remote(self) -> None:
-        from surefoot.remote.sending import sender
+        from surefoot.remote import sender
 
         if self.tools or self.instructions or self.model is not None:
             raise SurefootError(f"The specialist {self.name} is remote, so it takes no tools, instructions or model.")

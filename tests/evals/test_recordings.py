@@ -6,7 +6,7 @@ from mock_provider import Fail, MockProvider
 
 from surefoot import SurefootError
 from surefoot.evals import evaluate, processes
-from surefoot.evals.prompts import Prompt
+from surefoot.evals.recordings import Prompt
 from surefoot.models.base import Message, Request
 from surefoot.testing import ScriptedModel
 

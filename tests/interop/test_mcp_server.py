@@ -14,7 +14,7 @@ from mcp import Client, StdioServerParameters
 
 from surefoot import Agent, Approve, Budget, ToolContext, tool
 from surefoot.mcp_server.runs import Runs
-from surefoot.mcp_server.serving import server_of
+from surefoot.mcp_server.server import server_of
 from surefoot.testing import ScriptedModel
 
 SUREFOOT = [sys.executable, "-m", "surefoot"]

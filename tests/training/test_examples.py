@@ -9,16 +9,14 @@ from shop_tools import ROWS, fresh_shop
 from surefoot import Agent, SurefootError, tool
 from surefoot.journal import open_store
 from surefoot.testing import ScriptedModel
-from surefoot.training import chats, teacher
-from surefoot.training.collecting import Collector
+from surefoot.training import chats
+from surefoot.training.collector import Collector, examples_from, examples_in
 from surefoot.training.examples import Example, family_of, split
 from surefoot.training.progress import Progress
-from surefoot.training.runs import examples_from
+from surefoot.training.sandbox import Stage
 from surefoot.training.scoring import rewards
-from surefoot.training.stage import Stage
-from surefoot.training.survey import survey
+from surefoot.training.survey import say, survey
 from surefoot.training.synthesis import synthetic
-from surefoot.training.templates import say
 from surefoot.training.workspace import Workspace
 
 PRICE = 'product = get_product("COF-1")\nanswer(product["price"])'
@@ -173,7 +171,7 @@ def test_a_teacher_that_writes_nothing_usable_is_given_up_and_one_that_fails_is_
     assert lines[-1] == "scripted wrote only 0 usable examples of 1."
     with pytest.raises(SurefootError, match="The teacher failed"):
         collector(stage).make_up(2, ScriptedModel([]), workspace)
-    assert teacher.examples_in("Goal: cut off\n```python\nanswer(") == []
+    assert examples_in("Goal: cut off\n```python\nanswer(") == []
 
 
 def test_no_family_is_in_training_and_held_out_or_barred(stage):

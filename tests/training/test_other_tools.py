@@ -11,11 +11,11 @@ import pytest
 
 from surefoot import SurefootError, tool
 from surefoot.testing import ScriptedModel
-from surefoot.training import chats, harmless, teacher
-from surefoot.training.collecting import Collector
+from surefoot.training import chats, sandbox
+from surefoot.training.collector import Collector, request_text
 from surefoot.training.examples import Example
 from surefoot.training.progress import Progress
-from surefoot.training.stage import Stage
+from surefoot.training.sandbox import Stage
 from surefoot.training.survey import Known, survey
 from surefoot.training.synthesis import synthetic
 from surefoot.training.workspace import Workspace
@@ -27,7 +27,7 @@ def made_for(*tools, count=200, **options):
     stage, rng = Stage(tools, **options), random.Random(0)
     known = survey(stage, rng)
     examples = "\n".join(f"{each.goal}\n{each.plan}" for each in islice(synthetic(known, rng), count))
-    return examples, teacher.request_text(stage, known, 5, rng)
+    return examples, request_text(stage, known, 5, rng)
 
 
 def collector(stage, lines):
@@ -143,7 +143,7 @@ def test_a_stand_in_is_shown_and_treated_as_its_real_tool():
 
 
 def test_old_results_make_room_for_new_ones(monkeypatch):
-    monkeypatch.setattr(harmless, "_KEPT", 2500)
+    monkeypatch.setattr(sandbox, "_KEPT", 2500)
     asked = []
     stage = Stage([tool(lambda name: asked.append(name) or name * 1000, name="look", effect="read")])
     for name in "abacba":

@@ -21,7 +21,6 @@ from web_api.helpers import TOKEN, Office, serving
 from surefoot import Agent, Deny, Refused, Reply, Retry, Specialist, SurefootError, ToolContext
 from surefoot.engine import step_runner
 from surefoot.engine.session import Watcher
-from surefoot.remote.sending import sender
 
 
 @pytest.fixture
@@ -199,7 +198,7 @@ def test_streamed_text_is_joined_as_it_was_sent_and_data_beside_it_is_kept(local
 def test_what_an_error_says_of_the_message(status, code, kind):
     reply = JSONResponse({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": "No"}}, status)
     with offering(lambda card: [Route("/", reply, methods=["POST"])]) as url, pytest.raises(kind or A2AError):
-        asyncio.run(sender(Specialist("far", "Knows things", url=url))(ToolContext("key", "", "", str), "Hello"))
+        asyncio.run(Specialist("far", "Knows things", url=url).tools[0](ToolContext("key", "", "", str), "Hello"))
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def evaluate(
 
 
 def _terms(invocation: "Invocation", cases: str, agent: str | None, replays: bool, **terms: Any) -> "Terms":
-    from surefoot.evals.api import require_reference
+    from surefoot.evals import require_reference
     from surefoot.evals.trial import Terms, agent_named
 
     file = os.path.expanduser(cases)
@@ -106,9 +106,8 @@ def _files_of_services(invocation: "Invocation") -> list[str]:
 def _report(
     invocation: "Invocation", results: "Sequence[Result]", title: str, note: str, least: float, html: str | None
 ) -> Status:
-    from surefoot.evals.api import require_recorded
-    from surefoot.evals.page import page
-    from surefoot.evals.results import UNITS, as_data, percent, scores
+    from surefoot.evals import require_recorded
+    from surefoot.evals.results import UNITS, as_data, page, percent, scores
     from surefoot.util import atomic
 
     streams = invocation.streams

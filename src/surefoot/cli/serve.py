@@ -63,15 +63,15 @@ def mcp(invocation: "Invocation") -> Status:
     from functools import partial
 
     from surefoot.cli.requests import ways
-    from surefoot.mcp_server import serving
+    from surefoot.mcp_server import server
     from surefoot.mcp_server.runs import Runs
 
-    serving.refuse_recursion()
-    stdin = serving.reserve_stdin()
+    server.refuse_recursion()
+    stdin = server.reserve_stdin()
     runs = Runs(invocation.served_agent())
     # The person's terminal is in another folder than ours, so commands name the store. A URL may hold a key.
     invocation.store_flag = None if "://" in invocation.store else invocation.store
-    asyncio.run(serving.serve(runs, partial(ways, invocation), stdin, invocation.streams.out))
+    asyncio.run(server.serve(runs, partial(ways, invocation), stdin, invocation.streams.out))
     return Status.DONE
 
 

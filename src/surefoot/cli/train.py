@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
     from surefoot.evals.cases import Case
     from surefoot.training.examples import Example
-    from surefoot.training.stage import Stage
+    from surefoot.training.sandbox import Stage
 
 
 _MOST = 1_000_000
@@ -55,8 +55,8 @@ def train(
     """Fine-tune a small model to plan with your tools. Give the same command again to go on after a stop."""
     from surefoot.models.choose import resolve
     from surefoot.training import trainer
-    from surefoot.training.base import Base
     from surefoot.training.progress import Progress
+    from surefoot.training.trainer import Base
     from surefoot.training.workspace import Workspace
 
     if bool(folder) == bool(export):
@@ -94,7 +94,7 @@ def train(
 
 def _stage(invocation: "Invocation", test_tools: str | None) -> "Stage":
     from surefoot.tools.loading import load_tools
-    from surefoot.training.stage import Stage
+    from surefoot.training.sandbox import Stage
 
     tools, settings = invocation.equipment().tools, invocation.settings()
     if not tools and not test_tools:
@@ -106,7 +106,7 @@ def _stage(invocation: "Invocation", test_tools: str | None) -> "Stage":
 def _past_runs(invocation: "Invocation") -> "Iterable[Example]":
     from surefoot.cli.invocation import memory_of
     from surefoot.journal import open_store
-    from surefoot.training.runs import examples_from
+    from surefoot.training.collector import examples_from
 
     has_runs = "://" in invocation.store or os.path.exists(invocation.store)
     if not has_runs and "store" in invocation.settings() and invocation.store != ":memory:":

@@ -22,9 +22,8 @@ from surefoot.errors import Faults, SurefootError
 from surefoot.evals import recordings
 from surefoot.evals.cases import Case, names_a_function, read_cases, refuse
 from surefoot.evals.isolation import stamp
-from surefoot.evals.model_replay import label_of
 from surefoot.evals.processes import Heard, Models, Worker
-from surefoot.evals.recordings import Take
+from surefoot.evals.recordings import Take, label_of
 from surefoot.evals.results import Result
 from surefoot.evals.trial import Order, Terms, Trial
 from surefoot.journal import open_store

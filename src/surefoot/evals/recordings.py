@@ -1,17 +1,23 @@
 """The file of model replies that `--record` writes and `--replay` reads."""
 
+import itertools
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from surefoot.errors import SurefootError
-from surefoot.models.base import Model, Usage
+from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall, Usage
 from surefoot.text import read_text
+from surefoot.tools.names import digest
+from surefoot.tools.secrets import Secrets
 from surefoot.util import atomic
 
 
@@ -93,3 +99,159 @@ def require_writable(path: str) -> None:
     folder = next(each for each in place.parents if each.exists())
     if (place.exists() and not place.is_file()) or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise SurefootError(f"Cannot write {path}. Name a file in a folder that you may write in.")
+
+
+# Recognising a prompt
+
+
+_PASSING = r"""
+    \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b[0-9a-f]{32}\b | (?<![\w.])[0-9a-f]{12}\b
+    | \b\d{4}-\d\d-\d\d(?:[T\ ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?
+    | \b\d\d:\d\d:\d\d(?:\.\d+)?
+    | \bdatetime\.(?:datetime|date|time)\((?:[^()]|\((?:[^()]|\([^()]*\))*\)){0,200}\)
+    | (?<![\w.])1[7-9]\d{8}(?:\d{3}|\.\d+)?\b
+"""  # Ids, dates and times, as text, as Python shows them, and as seconds since 1970.
+# Which reads had got ahead of a failure is a race, and the length of a clipped text depends on the paths in it.
+_UNSTEADY = re.compile(r"These later steps had already finished:(?:\n- .*)*|[\d,]+(?= more characters\]| characters\))")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    setting: str  # A digest of the instructions and tools.
+    task: str  # And of the rest.
+    passing: list[str]  # What the digests leave out, in order.
+
+    @classmethod
+    def of(cls, request: Request) -> "Prompt":
+        offers = [f"{each.name} {each.description} {_json(each.parameters)}" for each in request.tools]
+        turns = [
+            "\n".join([each.text, *(f"{call.name} {_json(call.arguments)}" for call in each.calls)])
+            for each in request.messages
+        ]
+        parts = [_UNSTEADY.sub("", "\n".join(part)) for part in ([request.system, *offers], turns)]
+        # Steps that run side by side are listed in whichever order they were reached.
+        lines = (sorted(filter(None, _passing().sub("*", part).split("\n"))) for part in parts)
+        setting, task = (digest("\n".join(each))[:10] for each in lines)
+        return cls(setting, task, _passing().findall("\n".join(parts)))
+
+    def quoted_in(self, reply: Any) -> dict[str, int]:
+        """The passing values that a reply repeats, each with its first position."""
+        repeated = set(_passing().findall(_json(reply).replace("\\n", "\n")))
+        return {value: index for index, value in reversed(list(enumerate(self.passing))) if value in repeated}
+
+    def requoted(self, reply: Any, quotes: Mapping[str, int]) -> Any:
+        """A recorded reply, with this prompt's passing values in the place of those that it quoted then."""
+        current = set(self.passing)
+        new = {
+            old: self.passing[at] for old, at in quotes.items() if old not in current and 0 <= at < len(self.passing)
+        }
+        return _replaced(reply, new) if new else reply
+
+
+def _replaced(value: Any, new: Mapping[str, str]) -> Any:
+    if isinstance(value, str):
+        olds = "|".join(map(re.escape, sorted(new, key=len, reverse=True)))
+        return re.sub(olds, lambda found: new[found[0]], value)
+    if isinstance(value, dict):
+        return {key: _replaced(item, new) for key, item in value.items()}
+    return [_replaced(item, new) for item in value] if isinstance(value, list) else value
+
+
+@cache
+def _passing() -> re.Pattern[str]:
+    temporary = {tempfile.gettempdir(), os.path.realpath(tempfile.gettempdir()), "/tmp"}
+    homes = {os.getcwd(), os.path.expanduser("~")} - temporary - {os.sep}
+    roots = [rf"{re.escape(root)}(?![\w-])" for root in sorted(homes, key=len, reverse=True)]
+    roots += [rf"{re.escape(root)}[/\\][\w./\\-]*\w" for root in temporary]
+    return re.compile(rf"(?<![\w/])(?:{'|'.join(roots)}) | {_PASSING}", re.VERBOSE)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+
+
+# Recording and playing calls
+
+
+OnText = Callable[[str], None] | None
+Resolve = Callable[[Any, Mapping[str, str]], Model]
+
+
+def label_of(model: Any) -> str:
+    """A name that is the same on every machine, found with no key or extra."""
+    if not isinstance(model, str):
+        return str(model.name if isinstance(model, Model) else getattr(model, "model_id", type(model).__name__))
+    prefix, _, source = model.strip().partition(":")
+    return f"local:{os.path.relpath(os.path.expanduser(source))}" if prefix == "local" and source else model.strip()
+
+
+class Stage:
+    """`note` is told of each call, under its number, when it starts and again when it ends."""
+
+    def __init__(self, note: Callable[[int, Call], None], live: Resolve | None, recorded: list[Take]) -> None:
+        self.traits: dict[str, Traits] = {}
+        self.secrets = Secrets()
+        self.misses: dict[str, str] = {}  # By place in the run, why there was no reply to play.
+        self.unplayed: list[Call] = []
+        self.is_loose = False
+        self.note = note
+        self.numbers = itertools.count()
+        self._live = live
+        self._recorded = {name: each for take in recorded for name, each in take.models.items()}
+
+    def resolve(self, model: Any, secrets: Mapping[str, str]) -> Model:
+        label = label_of(model)
+        real = self._live(model, secrets) if self._live else None
+        self.traits[label] = Traits.of(real) if real else self._recorded.get(label, Traits())
+        return _Noted(self, label, real)
+
+    def play(self, asked: Call, prompt: Prompt, on_text: OnText) -> Completion:
+        own = [call for call in self.unplayed if call.model == asked.model]
+        here = [call for call in own if call.at == asked.at]
+        alike = [call for call in (*here, *own) if call.prompt == asked.prompt]
+        if (found := next(iter(alike + here * self.is_loose), None)) is None:
+            self.misses[asked.at] = why = _why_missing(asked, here)
+            raise ModelError(why)
+        self.misses.pop(asked.at, None)  # A fall-back may have had the reply.
+        self.unplayed.remove(found)
+        if found.usage is None:
+            raise ModelError(found.error or f"The call {asked.at} had not ended when the recording did.")
+        text, calls = prompt.requoted(["\n".join(found.reply), list(map(list, found.calls))], found.quotes)
+        if on_text and text:
+            on_text(text)
+        made = [ToolCall(*call) for call in calls]
+        return Completion(text, found.usage, made, found.cut_off, " " * min(found.native, 10**7) or None)
+
+
+def _why_missing(asked: Call, here: list[Call]) -> str:
+    if not here:
+        return f"The recording has no reply from {asked.model} to the call {asked.at}."
+    is_same_setting = here[0].prompt.partition(" ")[0] == asked.prompt.partition(" ")[0]
+    changed = "the values that it shows" if is_same_setting else "the instructions or the tools"
+    return f"The recording has no reply to the call {asked.at} as it now is: {changed} have changed."
+
+
+class _Noted(Model):
+    def __init__(self, stage: Stage, label: str, real: Model | None) -> None:
+        vars(self).update(vars(stage.traits[label]), name=label)
+        self._stage = stage
+        self._real = real
+        self._failed: dict[str, int] = {}  # The note of an attempt gives way to that of its retry.
+
+    async def complete(self, request: Request, on_text: OnText = None) -> Completion:
+        stage, prompt = self._stage, Prompt.of(request)
+        call = Call(at=request.key, model=self.name, prompt=f"{prompt.setting} {prompt.task}")
+        number = self._failed.pop(call.at + call.prompt, next(stage.numbers))
+        stage.note(number, call)
+        try:
+            reply = await self._real.complete(request, on_text) if self._real else stage.play(call, prompt, on_text)
+        except ModelError as error:
+            self._failed[call.at + call.prompt] = number
+            stage.note(number, replace(call, error=stage.secrets.scrub(str(error))))
+            raise
+        text, calls = stage.secrets.scrub((reply.text, [(each.id, each.name, each.arguments) for each in reply.calls]))
+        call.reply, call.calls = text.split("\n") if text else [], calls
+        call.quotes, call.usage = prompt.quoted_in([text, calls]), replace(reply.usage, model_calls=1)
+        call.cut_off, call.native = reply.cut_off, len(reply.native or "")
+        stage.note(number, call)
+        return reply

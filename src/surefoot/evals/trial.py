@@ -13,8 +13,7 @@ from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case, refuse
 from surefoot.evals.isolation import Copies, function_named, isolate, named, stamps_of_code
 from surefoot.evals.judging import call_hook, changes_of, judge
-from surefoot.evals.model_replay import Stage, label_of
-from surefoot.evals.recordings import Take
+from surefoot.evals.recordings import Stage, Take, label_of
 from surefoot.evals.wire import Line
 from surefoot.models.choose import default_name
 from surefoot.run import Run

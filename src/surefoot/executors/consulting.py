@@ -15,7 +15,7 @@ from surefoot.executors.routing import Worker
 from surefoot.executors.typed import expected_of, form_of, read_value
 from surefoot.models.base import Completion
 from surefoot.models.prompting import paragraphs
-from surefoot.remote.sending import connect
+from surefoot.remote import connect
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import clip
 from surefoot.values.unknown import Unknown

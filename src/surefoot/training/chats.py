@@ -6,7 +6,7 @@ from surefoot.models.base import Request
 from surefoot.planners.trained import request_for
 from surefoot.testing import ScriptedModel
 from surefoot.training.examples import Example
-from surefoot.training.stage import Stage
+from surefoot.training.sandbox import Stage
 
 
 def for_local(example: Example, stage: Stage) -> list[dict[str, str]]:

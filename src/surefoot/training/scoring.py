@@ -11,7 +11,7 @@ from surefoot.evals.judging import judge
 from surefoot.planners.replies import plan_in
 from surefoot.run import Run
 from surefoot.training.examples import Example
-from surefoot.training.stage import Outcome, Stage
+from surefoot.training.sandbox import Outcome, Stage
 
 _SOUND, _RUNS, _RIGHT = 0.1, 0.3, 1.0
 

@@ -7,9 +7,7 @@ from typing import Any, TypeVar
 
 from surefoot.tools.annotations import literal
 from surefoot.tools.names import identifier
-from surefoot.training.results import Record, is_label, is_number, is_plain, records_in
-from surefoot.training.survey import Known
-from surefoot.training.templates import say, spoken
+from surefoot.training.survey import Known, Record, is_label, is_number, is_plain, records_in, say, spoken
 from surefoot.util.english import plural, singular
 
 T = TypeVar("T")

@@ -9,10 +9,8 @@ from typing import Any
 
 from surefoot.tools.annotations import literal
 from surefoot.training.examples import Example
-from surefoot.training.results import is_label, is_number, is_plain
 from surefoot.training.subjects import COMPARISONS, DeadEnd, Subject, Subjects, sample_of
-from surefoot.training.survey import Known, kinds_of
-from surefoot.training.templates import spoken
+from surefoot.training.survey import Known, is_label, is_number, is_plain, kinds_of, spoken
 from surefoot.util.english import plural
 
 Draft = tuple[str, list[str]]

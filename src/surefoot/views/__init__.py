@@ -1,9 +1,8 @@
 """A run as people see it. Each view reads the journal and gives JSON data of bounded size."""
 
-from surefoot.views.deciding import requests
+from surefoot.views.export import mermaid, report
 from surefoot.views.index import NAMES, view
-from surefoot.views.mermaid import mermaid
 from surefoot.views.reading import NotInRun, Reading
-from surefoot.views.report import report
+from surefoot.views.summary import requests
 
 __all__ = ["NAMES", "NotInRun", "Reading", "mermaid", "report", "requests", "view"]

@@ -2,9 +2,9 @@
 
 from surefoot.values.preview import clip
 from surefoot.views.network import Part, network, tally
+from surefoot.views.plans import author_of
 from surefoot.views.reading import Reading
 from surefoot.views.steps import trail
-from surefoot.views.text import author_of
 from surefoot.views.values import Data, paged
 
 _NODES = 100

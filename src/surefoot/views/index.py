@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 
-from surefoot.views.changes import changes
+from surefoot.formatting import legible
 from surefoot.views.graph import graph
-from surefoot.views.history import events
+from surefoot.views.plans import changes, text
 from surefoot.views.reading import NotInRun, Reading
-from surefoot.views.steps import step, steps
+from surefoot.views.steps import events, step, steps
 from surefoot.views.summary import summary
-from surefoot.views.text import text
 from surefoot.views.timeline import timeline
-from surefoot.views.values import Data, legible
+from surefoot.views.values import Data
 
 _VIEWS: dict[str, Callable[[Reading, str, int], Data]] = {
     each.__name__: each for each in (summary, text, graph, timeline, changes, events, steps, step)

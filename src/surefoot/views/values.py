@@ -18,17 +18,6 @@ _ROWS, _COLUMNS, _CELL, _DEPTH = 100, 30, 200, 3
 _IMAGE_BYTES = 4_000_000  # For all the images of one value.
 _SIGNATURES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF89a": "image/gif"}
 _PICTURE = re.compile(r"image/(png|jpeg|gif|webp|avif|bmp|svg\+xml)")  # In an <img>, an SVG runs no script.
-# Control characters, changes of direction and halves of pairs: they could disguise a text, or have no UTF-8 form.
-_HIDDEN = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def legible(data: Any) -> Any:
-    """The same data, with hidden characters written out as escapes."""
-    if isinstance(data, str):
-        return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], data)
-    if isinstance(data, dict):
-        return {legible(key): legible(item) for key, item in data.items()}
-    return [legible(item) for item in data] if isinstance(data, list | tuple) else data
 
 
 def paged(items: Sequence[T], offset: int, size: int) -> tuple[Sequence[T], Data]:

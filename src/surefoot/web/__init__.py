@@ -23,7 +23,7 @@ def create_app(
     `rate` is how many requests that act it takes a second; it takes ten times as many that read.
     """
     require_extra()
-    from surefoot.web.app import build
+    from surefoot.web.server import build
 
     return build(agent, token=token, hosts=hosts, max_runs=max_runs, rate=rate)
 

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from surefoot.errors import SurefootError
 from surefoot.toolsets.folder.options import texts
-from surefoot.web.responses import Refusal, error
+from surefoot.web.schemas import Refusal, error
 
 TOKEN_VARIABLE = "SUREFOOT_TOKEN"
 LARGEST_BODY = 1_000_000

@@ -1,8 +1,10 @@
 """The routes under /api/v1."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request
@@ -12,20 +14,22 @@ from sse_starlette import EventSourceResponse
 from surefoot import events as e
 from surefoot.engine import approvals
 from surefoot.journal.rows import payload
+from surefoot.journal.store import NoSuchRun, Store, Summary
+from surefoot.run import run_of
 from surefoot.runtime import flows_in
 from surefoot.values.codec import readable
-from surefoot.web import shapes
+from surefoot.views import requests as drawn
+from surefoot.web import schemas
 from surefoot.web.following import Draft
-from surefoot.web.listing import listed, page_of
-from surefoot.web.responses import Json, Refusal, as_json
+from surefoot.web.schemas import Json, Refusal, as_json
 from surefoot.web.service import RunId, Served, Service
 
 PREFIX = "/api/v1"
 _LARGEST_NUMBER = 10**15
 _STALLED_SECONDS = 60  # A listener that reads nothing for this long is dropped. It can come back where it left off.
 _ERRORS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": shapes.Error, "description": "`detail` names the field, the limit or the cause."},
-    503: {"model": shapes.Error, "description": "The server is stopping, or its store cannot be used."},
+    "4XX": {"model": schemas.Error, "description": "`detail` names the field, the limit or the cause."},
+    503: {"model": schemas.Error, "description": "The server is stopping, or its store cannot be used."},
 }
 
 Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the run to end or to need a person.")]
@@ -47,7 +51,7 @@ def _located(response: Json, request: Request, run_id: str) -> Json:
     return response
 
 
-@public.get("/health", response_model=shapes.Health)
+@public.get("/health", response_model=schemas.Health)
 async def health(service: Served) -> Json:
     """Whether the server can take runs. It needs no token."""
     service.require_not_stopping()
@@ -59,13 +63,13 @@ async def health(service: Served) -> Json:
 @router.post(
     "/runs",
     status_code=201,
-    response_model=shapes.Run,
-    responses={200: {"model": shapes.Run, "description": "The run that this Idempotency-Key started before."}},
+    response_model=schemas.Run,
+    responses={200: {"model": schemas.Run, "description": "The run that this Idempotency-Key started before."}},
 )
 async def start_run(
     service: Served,
     request: Request,
-    body: shapes.NewRun,
+    body: schemas.NewRun,
     key: Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)] = None,
     wait: Wait = 0,
 ) -> Json:
@@ -78,7 +82,7 @@ async def start_run(
     return _located(await _run(service, run_id, wait, 201 if is_new else 200), request, run_id)
 
 
-@router.get("/runs", response_model=shapes.Runs)
+@router.get("/runs", response_model=schemas.Runs)
 def list_runs(
     service: Served,
     q: Annotated[str, Query(max_length=200, description="Words of the goal, or the start of an id.")] = "",
@@ -91,7 +95,7 @@ def list_runs(
     return Json({"runs": list(map(listed, found)), "next": following})
 
 
-@router.get("/runs/{run_id}", response_model=shapes.Run)
+@router.get("/runs/{run_id}", response_model=schemas.Run)
 async def get_run(service: Served, run_id: RunId, wait: Wait = 0) -> Json:
     if wait:
         service.followers.require_room()
@@ -133,21 +137,21 @@ def _message(event: e.Event, brief: bool) -> str:
     return f"id: {event.seq}\nevent: {event.kind}\ndata: {as_json(readable(data))}\n\n"
 
 
-@router.get("/inbox", response_model=shapes.Inbox)
-def inbox(service: Served, limit: Limit = 100, cursor: Cursor = None) -> Json:
+@router.get("/inbox", response_model=schemas.Inbox)
+def inbox(_: Served, request: Request, limit: Limit = 100, cursor: Cursor = None) -> Json:
     """All that waits for a person, newest run first. `limit` counts runs."""
-    return Json(service.inbox.page(limit, cursor))
+    return Json(request.app.state.inbox.page(limit, cursor))
 
 
-@router.post("/runs/{run_id}/requests/{request_id}", response_model=shapes.Run)
-async def decide(service: Served, run_id: RunId, request_id: str, body: shapes.NewDecision, wait: Wait = 0) -> Json:
+@router.post("/runs/{run_id}/requests/{request_id}", response_model=schemas.Run)
+async def decide(service: Served, run_id: RunId, request_id: str, body: schemas.NewDecision, wait: Wait = 0) -> Json:
     """Record a decision, and go on with the run. Whoever comes second gets 409."""
     notice = await service.decide(run_id, request_id, body.made(), body.by)
     return await (_run(service, run_id, notice=notice) if notice else _run(service, run_id, wait))
 
 
-@router.post("/runs/{run_id}/cancel", response_model=shapes.Run)
-async def cancel_run(service: Served, run_id: RunId, body: shapes.Actor | None = None) -> Json:
+@router.post("/runs/{run_id}/cancel", response_model=schemas.Run)
+async def cancel_run(service: Served, run_id: RunId, body: schemas.Actor | None = None) -> Json:
     """Stop a run for good. One that is done or has failed gives 409."""
     run = await service.agent.acancel(run_id, by=body.by if body else None)
     if run.status in ("done", "failed"):
@@ -155,29 +159,29 @@ async def cancel_run(service: Served, run_id: RunId, body: shapes.Actor | None =
     return await _run(service, run_id)
 
 
-@router.post("/runs/{run_id}/resume", response_model=shapes.Run)
+@router.post("/runs/{run_id}/resume", response_model=schemas.Run)
 async def resume_run(service: Served, run_id: RunId, wait: Wait = 0) -> Json:
     """Go on with a run that was interrupted, or that failed because a model could not be reached."""
     await service.resume(run_id)
     return await _run(service, run_id, wait)
 
 
-@router.post("/runs/{run_id}/undo", response_model=shapes.Run)
-async def undo_run(service: Served, run_id: RunId, body: shapes.Actor | None = None, wait: Wait = 0) -> Json:
+@router.post("/runs/{run_id}/undo", response_model=schemas.Run)
+async def undo_run(service: Served, run_id: RunId, body: schemas.Actor | None = None, wait: Wait = 0) -> Json:
     """Take back a run's changes, newest first, cancelling it if need be."""
     await service.undo(run_id, body.by if body else None)
     return await _run(service, run_id, wait)
 
 
-@router.post("/runs/{run_id}/fork", status_code=201, response_model=shapes.Run)
-async def fork_run(service: Served, request: Request, run_id: RunId, body: shapes.Fork, wait: Wait = 0) -> Json:
+@router.post("/runs/{run_id}/fork", status_code=201, response_model=schemas.Run)
+async def fork_run(service: Served, request: Request, run_id: RunId, body: schemas.Fork, wait: Wait = 0) -> Json:
     """A new run that keeps what came before a step, and does that step and the rest anew, changes too."""
     forked = await service.fork(run_id, body.step)
     return _located(await _run(service, forked, wait, 201), request, forked)
 
 
-@router.post("/check", response_model=shapes.Verdict)
-def check_plan(service: Served, body: shapes.Check) -> Json:
+@router.post("/check", response_model=schemas.Verdict)
+def check_plan(service: Served, body: schemas.Check) -> Json:
     """All that is wrong with a plan. Nothing runs."""
     runtime, setting = service.runtime, None
     if body.run is not None and body.request is not None:
@@ -189,9 +193,52 @@ def check_plan(service: Served, body: shapes.Check) -> Json:
     return Json({"problems": list(map(asdict, checked.problems)), "flows": list(map(str, flows_in(checked)))})
 
 
-@router.get("/tools", response_model=shapes.Tools)
+@router.get("/tools", response_model=schemas.Tools)
 def list_tools(service: Served) -> Json:
     """What the server was started with. No request can change that."""
     setup, approve = service.runtime.setup, "never" if service.runtime.yes else service.runtime.approve
     tools = [{"name": tool.name, "description": tool.description, "effect": tool.effect} for tool in setup.catalog]
     return Json(setup.secrets.scrub({"tools": tools, "model": setup.models.name, "approve": approve}))
+
+
+# Pages of runs and requests
+
+
+_LONGEST_GOAL = 1000
+
+
+def page_of(found: Sequence[Summary], limit: int) -> tuple[Sequence[Summary], str | None]:
+    """From up to one more than the limit: the page, and the cursor for the next."""
+    return found[:limit], str(found[limit - 1].number) if len(found) > limit else None
+
+
+def listed(summary: Summary) -> Any:
+    names = ("id", "title", "status", "interrupted", "started", "updated")
+    return readable({name: getattr(summary, name) for name in names} | {"goal": summary.goal[:_LONGEST_GOAL]})
+
+
+class Inbox:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # The page asks every second, and most runs that wait have not changed since.
+        self._requests = lru_cache(maxsize=500)(self._read)
+
+    def page(self, limit: int, before: int | None) -> dict[str, Any]:
+        summaries, cursor = page_of(self._store.runs(limit + 1, before=before, asking=True), limit)
+        requests = []
+        for summary in summaries:
+            with suppress(NoSuchRun):
+                posted = len(self._store.posted(summary.id))
+                requests += self._requests(summary.id, summary.title, summary.seq + posted)
+        return {"requests": requests, "next": cursor}
+
+    def _read(self, run_id: str, title: str, version: int) -> list[Any]:
+        state = approvals.load(self._store, run_id)
+        run = {"run_id": run_id, "goal": state.start.goal[:_LONGEST_GOAL], "title": title}
+        entries = []
+        for request, view in zip(run_of(state).pending, drawn(state), strict=True):
+            asked = state.pending[request.id].asked
+            fitting = [approvals.NAMES[kind] for kind in approvals.FITTING[request.kind]]
+            more = {"asked": asked.time, "decisions": fitting, "details": asked.details}
+            entries.append(readable(run | vars(request) | more) | {"view": view})  # The view is for the page alone.
+        return entries

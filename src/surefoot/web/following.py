@@ -10,7 +10,7 @@ from surefoot import events as e
 from surefoot.engine.replay import without_discarded
 from surefoot.engine.session import Watcher
 from surefoot.journal.store import Store, Summary
-from surefoot.web.responses import Refusal
+from surefoot.web.schemas import Refusal
 
 MOST_FOLLOWERS = 500
 _BATCH = 50

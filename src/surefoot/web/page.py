@@ -15,7 +15,7 @@ from surefoot.engine.replay import without_discarded
 from surefoot.events import StepDropped, StepReused
 from surefoot.journal.store import Store
 from surefoot.web.api import PREFIX
-from surefoot.web.responses import Json, Refusal
+from surefoot.web.schemas import Json, Refusal
 from surefoot.web.service import RunId
 
 if TYPE_CHECKING:

@@ -19,8 +19,7 @@ from surefoot.plan.problems import Unsound
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.web.following import Followers, Ringer
-from surefoot.web.listing import Inbox
-from surefoot.web.responses import Refusal
+from surefoot.web.schemas import Refusal
 
 log = logging.getLogger("surefoot.web")
 _RETRY_SECONDS = 1.0
@@ -32,7 +31,6 @@ class Service:
         self.runtime = runtime_of(agent)
         self.store = self.runtime.store
         self.followers = Followers(self.store)
-        self.inbox = Inbox(self.store)
         self.advancer = InProcess(self.runtime)
         self.is_stopping = False
         self._max_runs = max_runs

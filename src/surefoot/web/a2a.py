@@ -2,6 +2,8 @@
 
 import asyncio
 import hashlib
+import json
+import re
 import uuid
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
@@ -19,16 +21,20 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, DEFAULT_LIST_TASKS_P
 from a2a.utils.task import apply_history_length, validate_page_size
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
+from pydantic import ValidationError
 
 from surefoot import events as e
+from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Happened, Reply
 from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import StoreError, SurefootError
+from surefoot.events import Status
 from surefoot.journal.store import NoSuchRun
 from surefoot.plan.problems import Unsound
-from surefoot.remote.parts import sendable
+from surefoot.remote.parts import data_in, parts_of, sendable, text_in, text_part
+from surefoot.run import Request as Pending
 from surefoot.run import Run
-from surefoot.web.a2a_tasks import STATES, asked_in, readings, said, task_of, wanted_by
-from surefoot.web.responses import Json, Refusal
+from surefoot.tools.annotations import annotation
+from surefoot.web.schemas import Json, NewDecision, Refusal
 from surefoot.web.service import Served, Service
 
 _PATH = "/a2a"
@@ -277,3 +283,105 @@ class _Handler(RequestHandler):
     def _require_open(self, run_id: str, error: type[errors.A2AError]) -> None:
         if (status := self._store.summary(run_id).status) not in ("running", "waiting"):
             raise error(f"The task has ended ({status}). A message with no task id starts another.")
+
+
+# Runs as tasks, and messages as decisions
+
+
+STATES: dict[Status, t.TaskState] = {
+    "running": t.TaskState.TASK_STATE_WORKING,
+    "waiting": t.TaskState.TASK_STATE_INPUT_REQUIRED,
+    "done": t.TaskState.TASK_STATE_COMPLETED,
+    "failed": t.TaskState.TASK_STATE_FAILED,
+    "cancelled": t.TaskState.TASK_STATE_CANCELED,
+}
+_HOW = {
+    "plan": 'Reply "approve", or "deny" and why.',
+    "step": 'Reply "approve", or "deny" and why.',
+    "in_doubt": 'Reply "happened" or "did not happen".',
+    "budget": 'Reply "approve" for as much again, a new limit, or "deny".',
+    "stuck": 'Reply with advice, "approve" to try again, or "deny" to stop.',
+}
+_WORDS: dict[str, Decision] = {
+    **dict.fromkeys(("approve", "approved", "yes", "y", "ok"), Approve()),
+    "happened": Happened(),
+    "did not happen": DidNotHappen(),
+}
+_TRUTHS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+
+
+def asked_in(run: Run) -> Pending | None:
+    """A task asks one thing at a time."""
+    return run.pending[0] if run.status == "waiting" and run.pending else None
+
+
+def task_of(run: Run, context: str) -> t.Task:
+    request, state = asked_in(run), STATES[run.status]
+    status = t.TaskStatus(state=t.TaskState.TASK_STATE_WORKING if run.status == "waiting" and not request else state)
+    if run._state.active_at:
+        status.timestamp.FromDatetime(run._state.active_at)
+    if words := _question(run, request) if request else run.error:
+        status.message.CopyFrom(said(run.id, context, request.id if request else "end", words))
+    goal = text_part(run.goal or run._state.start.plan or "")
+    first = t.Message(
+        message_id=f"{run.id}-goal", task_id=run.id, context_id=context, role=t.Role.ROLE_USER, parts=[goal]
+    )
+    task = t.Task(id=run.id, context_id=context, status=status, history=[first])
+    if run.status == "done":
+        task.artifacts.append(t.Artifact(artifact_id="answer", name="answer", parts=parts_of(run.answer)))
+    return task
+
+
+def said(run_id: str, context: str, name: str, words: str) -> t.Message:
+    parts = [text_part(words)]
+    return t.Message(
+        message_id=f"{run_id}-{name}", task_id=run_id, context_id=context, role=t.Role.ROLE_AGENT, parts=parts
+    )
+
+
+def _question(run: Run, request: Pending) -> str:
+    """With all that the decision rests on, since the message alone cuts long arguments short."""
+    details = run._state.pending[request.id].asked.details
+    lines = [request.message, request.plan, *details.get("flows", ())]
+    if request.kind == "step":
+        lines.append(f"Its arguments: {text_part(request.arguments).text}")
+    if request.kind == "question" and details["returns"].get("type") != "string":
+        lines.append(f"Reply with JSON of the type {annotation(details['returns'])}.")
+    return "\n\n".join(line.strip() for line in (*lines, _HOW.get(request.kind)) if line)
+
+
+def wanted_by(parts: list[t.Part]) -> tuple[str, str | None]:
+    """The goal, and a written plan if there is one. Other data is a part of the goal."""
+    texts, plan = [text_in(parts)], None
+    for data in data_in(parts):
+        if isinstance(data, dict) and data.keys() == {"plan"} and isinstance(data["plan"], str):
+            plan = data["plan"]
+        else:
+            texts.append(text_part(data).text)
+    return "\n\n".join(filter(None, texts)), plan
+
+
+def readings(parts: list[t.Part], request: Pending) -> list[Decision]:
+    """What a reply may mean, the most literal first. Only a plain yes approves: "yes, but ..." does not."""
+    for data in data_in(parts):
+        if not (isinstance(data, dict) and "decision" in data):
+            return [Reply(data)]
+        try:
+            return [NewDecision.model_validate(data).made()]
+        except ValidationError:
+            return [Reply(data)]
+    text = text_in(parts)
+    word = re.sub(r"[\s_]+", " ", text.lower()).strip(" .!")
+    if request.kind != "question":
+        if word in _WORDS:
+            return [_WORDS[word]]
+        if denial := re.fullmatch(
+            r"\s*(?:deny|denied|no|n)(?:\s*$|[\s]*[,:.!]\s*|(?<=deny)\s+)(.*)", text, re.I | re.S
+        ):
+            return [Deny(denial[1].strip())]
+        if request.kind not in ("budget", "stuck"):
+            raise SurefootError("That is not a decision.")
+    values: list[Any] = [text]
+    with suppress(ValueError, RecursionError):
+        values.append(json.loads(text))
+    return [Reply(value) for value in (*values, *([_TRUTHS[word]] if word in _TRUTHS else []))]

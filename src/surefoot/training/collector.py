@@ -4,17 +4,24 @@ import asyncio
 import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 
+from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
+from surefoot.executors.forms import FORMS
+from surefoot.journal.store import Store
+from surefoot.limits import Limits
 from surefoot.models.base import Completion, Message, Model, ModelError, Request
+from surefoot.models.prompting import prompt
 from surefoot.models.retry import RetryPolicy
-from surefoot.training import teacher
+from surefoot.skills.merging import merged
+from surefoot.tools.signatures import signatures
 from surefoot.training.examples import Example
 from surefoot.training.progress import Progress
-from surefoot.training.stage import Stage
+from surefoot.training.sandbox import Stage
 from surefoot.training.survey import Known, survey
 from surefoot.training.synthesis import synthetic
 from surefoot.training.workspace import Workspace
@@ -91,11 +98,9 @@ class Collector:
         while len(taught) < wanted and barren < _BARREN_ROUNDS:
             self._progress.show(f"Asking {model.name} for examples", len(taught), wanted)
             sizes = [min(_IN_ONE_REPLY, left) for left in range(wanted - len(taught), 0, -_IN_ONE_REPLY)][:_AT_ONCE]
-            texts = [teacher.request_text(self._stage, known, size, self._rng) for size in sizes]
+            texts = [request_text(self._stage, known, size, self._rng) for size in sizes]
             replies = wait_for(_replies(model, patience, texts))
-            written = (
-                each for reply in replies if isinstance(reply, Completion) for each in teacher.examples_in(reply.text)
-            )
+            written = (each for reply in replies if isinstance(reply, Completion) for each in examples_in(reply.text))
             new = self.add(written, wanted - len(taught))
             taught += new
             workspace.save_examples("taught", taught)
@@ -113,3 +118,90 @@ async def _replies(model: Model, patience: RetryPolicy, texts: Sequence[str]) ->
     requests = [Request("", [Message("user", text)]) for text in texts]
     calls = (patience.call(partial(model.complete, request)) for request in requests)
     return await asyncio.gather(*calls, return_exceptions=True)
+
+
+# Examples by a teacher model
+
+
+_MOST_TOOLS = 24  # In one request.
+_SAMPLE = 1500  # Characters of one tool's results.
+_PAIR = re.compile(r"^\W*Goal\W*:\**[ \t]*(\S.*)\s*^```\w*\n((?s:.*?))^```", re.MULTILINE)
+
+
+def request_text(stage: Stage, known: Sequence[Known], count: int, rng: random.Random) -> str:
+    """Each request dwells on other tools, or a teacher writes the same examples again."""
+    shown = list(known) if len(known) <= _MOST_TOOLS else rng.sample(known, _MOST_TOOLS)
+    favoured = rng.sample(shown, min(len(shown), max(count // 8, 1)))
+    focus = f"Most should use one of {', '.join(each.spelling for each in favoured)}." * (len(favoured) < len(shown))
+    samples = "\n".join(dict.fromkeys(line for each in shown for line in _samples(each, stage, rng)))
+    text = prompt(
+        "training",
+        "teacher",
+        tools=signatures(stage.catalog, [each.tool for each in shown]),
+        samples=samples or "Nothing is known.",
+        count=count,
+        focus=focus,
+        instructions=stage.instructions and f"\n# The planner's standing instructions\n{stage.instructions}",
+    )
+    return stage.scrub(text.strip())
+
+
+def examples_in(reply: str) -> list[Example]:
+    pairs = _PAIR.findall(reply.replace("\r\n", "\n"))
+    return [Example(goal.strip(), plan.strip(), "teacher") for goal, plan in pairs]
+
+
+def _samples(known: Known, stage: Stage, rng: random.Random) -> Iterator[str]:
+    if known.tool.briefing and not known.tool.untrusted:
+        with suppress(Exception):  # It is only advice, and may need a goal.
+            yield clip(stage.scrub(str(known.tool.briefing("") or "")), 4 * _SAMPLE)
+    if known.calls:
+        arguments, result = rng.choice(known.calls) if known.required else known.calls[0]
+        yield f"{known.call_with(arguments)} gave {preview(result, _SAMPLE)}"
+    for name, values in known.values.items():
+        if known.calls and isinstance(values[0], str):
+            yield f"{name} may be {preview(values, _SAMPLE // 3)}"
+
+
+# Examples from past runs
+
+
+_NEWEST = 20_000
+
+
+def examples_from(store: Store, scope: str | None = None) -> Iterator[Example]:
+    """A run that was replanned gives one plan for the whole of it. Each try that the checker refused gives a repair.
+
+    A model can repeat its examples to whoever uses it, so they come from one scope's runs, or from those of none.
+    """
+    for summary in store.runs(_NEWEST):
+        if summary.status != "done" or not summary.goal.strip():
+            continue
+        try:
+            state = RunState(store.load(summary.id))
+            whole = merged(state, Limits(), FORMS) if state.start.memory == scope and _teaches(state) else None
+        except SurefootError:
+            continue
+        if whole is None or whole.cautions:  # Such a plan has facts in it that were copied from that day's results.
+            continue
+        plan = whole.text.strip()
+        if len(ran := [each for each in state.plans[""] if not each.void]) == 1:
+            plan = ran[0].accepted.text.strip()  # As it was written.
+        yield Example(state.start.goal, plan, "run")
+        first = state.plans[""][0].accepted.seq
+        for each in state.rejected.values():
+            if not each.scope and each.seq < first:
+                yield Example(state.start.goal, plan, "run", rejected=each.text)
+
+
+def _teaches(state: RunState) -> bool:
+    """Its goal must say all that the plan needs. What untrusted text may have steered stays out of the weights."""
+    start = state.start
+    return not (
+        start.after
+        or start.inputs
+        or start.returns
+        or start.recalled
+        or any(plan.accepted.untrusted for plan in state.plans[""])
+        or any(step.undo or step.undo_error for step in state.steps.values())
+    )
