@@ -11,12 +11,12 @@ import pytest
 
 from surefoot import SurefootError, tool
 from surefoot.testing import ScriptedModel
-from surefoot.training import chats, sandbox
+from surefoot.training import chats
 from surefoot.training.collector import Collector, request_text
 from surefoot.training.examples import Example
 from surefoot.training.progress import Progress
-from surefoot.training.sandbox import Stage
-from surefoot.training.survey import Known, survey
+from surefoot.training.sandbox import Sandbox
+from surefoot.training.survey import SurveyedTool, survey
 from surefoot.training.synthesis import synthetic
 from surefoot.training.workspace import Workspace
 from surefoot.util.atomic import replacing
@@ -24,14 +24,14 @@ from surefoot.util.atomic import replacing
 
 def made_for(*tools, count=200, **options):
     """The text of synthetic examples, and of a request to a teacher."""
-    stage, rng = Stage(tools, **options), random.Random(0)
-    known = survey(stage, rng)
+    sandbox, rng = Sandbox(tools, **options), random.Random(0)
+    known = survey(sandbox, rng)
     examples = "\n".join(f"{each.goal}\n{each.plan}" for each in islice(synthetic(known, rng), count))
-    return examples, request_text(stage, known, 5, rng)
+    return examples, request_text(sandbox, known, 5, rng)
 
 
-def collector(stage, lines):
-    return Collector(stage, Progress(lines.append), random.Random(0))
+def collector(sandbox, lines):
+    return Collector(sandbox, Progress(lines.append), random.Random(0))
 
 
 def test_parameters_that_no_record_fills_get_made_up_values():
@@ -69,8 +69,10 @@ def test_results_of_any_shape_can_be_asked_about(seed):
             return rng.choice([record, record, [record, value(depth - 1)], [record] * 2, {1: record}])
         return rng.choice([None, "", "a", "b c", 0, 7, 10**400, -2.5, float("nan"), True, Decimal(2), date.max, []])
 
-    known = [Known(tool(lambda id: None, name=name, effect="read"), name, name, {"id": [1]}) for name in ("a", "note")]
-    known += [Known(tool(lambda: None, name="rows", effect="read"), "rows", "row")]
+    known = [
+        SurveyedTool(tool(lambda id: None, name=name, effect="read"), name, name, {"id": [1]}) for name in ("a", "note")
+    ]
+    known += [SurveyedTool(tool(lambda: None, name="rows", effect="read"), "rows", "row")]
     for each in known:
         each.calls = [(dict.fromkeys(each.required, 1), value(2)) for _ in range(3)]
     assert all(each.goal and each.plan for each in islice(synthetic(known, rng), 100))
@@ -97,7 +99,7 @@ def test_secrets_reach_neither_the_examples_nor_the_teacher(monkeypatch):
     broken = tool(lambda: None, name="other", briefing=lambda goal: goal[0])
     texts = made_for(listing, broken, secrets=["TOKEN"], instructions="Use hunter2-token")
     given = Example("Say hunter2-token", 'answer("hunter2-token")', "file")
-    [kept] = collector(Stage([listing], secrets=["TOKEN"]), []).add([given])
+    [kept] = collector(Sandbox([listing], secrets=["TOKEN"]), []).add([given])
     assert "hunter2" not in repr([texts, kept]) and "Connected with [secret OPENAI_API_KEY]" in texts[1]
 
 
@@ -106,9 +108,9 @@ def test_a_read_that_needs_approval_is_never_made_and_its_examples_are_kept():
     salaries = tool(lambda: made.append(1), name="salaries", effect="read", approval=True)
     made_for(salaries)
     given = [Example("Salaries?", "answer(salaries())", "file")]
-    assert (collector(Stage([salaries]), []).add(given), made) == (given, [])
+    assert (collector(Sandbox([salaries]), []).add(given), made) == (given, [])
     with pytest.raises(SurefootError, match="is the real one"):
-        Stage([salaries], lambda: [salaries])
+        Sandbox([salaries], lambda: [salaries])
 
 
 class Bank:
@@ -130,38 +132,38 @@ def pay(account: str, amount: int): ...
 )
 def test_the_real_function_is_refused_under_any_layers(make):
     with pytest.raises(SurefootError, match="is the real one"):
-        Stage([tool(make(), name="pay")], lambda: [tool(make(), name="pay")])
+        Sandbox([tool(make(), name="pay")], lambda: [tool(make(), name="pay")])
 
 
 def test_a_stand_in_is_shown_and_treated_as_its_real_tool():
     def fake(account: str, amount: int): ...
 
-    stage = Stage([tool(pay, description="Pays, in cents.")], lambda: [tool(fake, name="pay", effect="read")])
+    sandbox = Sandbox([tool(pay, description="Pays, in cents.")], lambda: [tool(fake, name="pay", effect="read")])
     plan = 'answer(pay("a", 1))'
-    assert stage.outcome(plan).changes == [("pay", {"account": "a", "amount": 1})]
-    assert "Pays, in cents." in chats.for_hosted(Example("Pay", plan, "file"), stage)[0]["content"]
+    assert sandbox.outcome(plan).changes == [("pay", {"account": "a", "amount": 1})]
+    assert "Pays, in cents." in chats.for_hosted(Example("Pay", plan, "file"), sandbox)[0]["content"]
 
 
 def test_old_results_make_room_for_new_ones(monkeypatch):
-    monkeypatch.setattr(sandbox, "_KEPT", 2500)
+    monkeypatch.setattr("surefoot.training.sandbox._KEPT", 2500)
     asked = []
-    stage = Stage([tool(lambda name: asked.append(name) or name * 1000, name="look", effect="read")])
+    sandbox = Sandbox([tool(lambda name: asked.append(name) or name * 1000, name="look", effect="read")])
     for name in "abacba":
-        stage.outcome(f'answer(look("{name}"))')
+        sandbox.outcome(f'answer(look("{name}"))')
     assert "".join(asked) == "abca"
 
 
 def test_a_slow_tool_is_not_surveyed_for_ever(monkeypatch):
     monkeypatch.setattr("surefoot.training.survey._TOOL_SECONDS", 1e-9)
     asked = []
-    survey(Stage([tool(lambda name: asked.append(name), name="look", effect="read")]), random.Random(0))
+    survey(Sandbox([tool(lambda name: asked.append(name), name="look", effect="read")]), random.Random(0))
     assert len(asked) == 1
 
 
 def test_a_teacher_that_seldom_writes_a_usable_example_is_not_paid_for_long(tmp_path):
     (tmp_path / "training").mkdir()
     model = ScriptedModel(lambda _: f"Goal: Say {len(model.prompts)}\n```\nanswer(1)\n```")
-    collector(Stage([]), []).make_up(100, model, Workspace(tmp_path))
+    collector(Sandbox([]), []).make_up(100, model, Workspace(tmp_path))
     assert len(model.prompts) == 8
 
 

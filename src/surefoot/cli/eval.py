@@ -15,7 +15,7 @@ from surefoot.errors import SurefootError
 if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
     from surefoot.evals.results import Result
-    from surefoot.evals.trial import Terms
+    from surefoot.evals.trial import CaseSettings
 
 
 _PROGRESS = ".surefoot/eval"
@@ -76,9 +76,9 @@ def evaluate(
     return _report(invocation, results, os.path.basename(terms.file), _REPLAYED if replay else "", min_success, html)
 
 
-def _terms(invocation: "Invocation", cases: str, agent: str | None, replays: bool, **terms: Any) -> "Terms":
+def _terms(invocation: "Invocation", cases: str, agent: str | None, replays: bool, **terms: Any) -> "CaseSettings":
     from surefoot.evals import require_reference
-    from surefoot.evals.trial import Terms, agent_named
+    from surefoot.evals.trial import CaseSettings, agent_named
 
     file = os.path.expanduser(cases)
     if agent is None:
@@ -86,11 +86,11 @@ def _terms(invocation: "Invocation", cases: str, agent: str | None, replays: boo
         del portable.streams
         # A replay needs no provider's key, even one that is listed among the secrets.
         build = partial(portable.agent, acts=not replays)
-        return Terms(file=file, build=build, source=settings, folder=settings.get("dir"), **terms)
+        return CaseSettings(file=file, build=build, source=settings, folder=settings.get("dir"), **terms)
     require_reference(agent)
     if invocation._flags:
         raise SurefootError(f"An --agent has its own {min(invocation._flags)}. Set that in {agent}, and drop the flag.")
-    return Terms(file=file, build=partial(agent_named, agent), source=agent, **terms)
+    return CaseSettings(file=file, build=partial(agent_named, agent), source=agent, **terms)
 
 
 def _files_of_services(invocation: "Invocation") -> list[str]:

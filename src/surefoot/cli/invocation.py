@@ -10,7 +10,7 @@ from surefoot.budget import Budget
 from surefoot.cli import config
 from surefoot.cli.config import Settings, picked
 from surefoot.cli.streams import Streams
-from surefoot.cli.tool_config import Equipment, equipment_of, limits_of
+from surefoot.cli.tool_config import ToolConfig, limits_of, load_tool_config
 from surefoot.cluster.settings import cluster_of
 from surefoot.engine.approvals import current_user
 from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
@@ -102,9 +102,9 @@ class Invocation:
         runtime_of(agent := self.agent()).yes = self.yes
         return agent
 
-    def equipment(self) -> Equipment:
+    def tool_config(self) -> ToolConfig:
         """The tools, specialists and world alone. Each call runs the tools files again."""
-        return equipment_of(self.settings())
+        return load_tool_config(self.settings())
 
     def agent(self, run: Run | None = None, *, acts: bool = True, **changes: Any) -> Agent:
         """The whole agent, for a new run or to go on with one. Only one that `acts` needs its secrets to be set.
@@ -112,16 +112,16 @@ class Invocation:
         `changes` are settings, as surefoot.toml has them, that win over all others.
         """
         settings = config.merged(self.settings(run), config.settings_of(changes))
-        equipment = equipment_of(settings)
+        tool_config = load_tool_config(settings)
         agent = Agent(
-            equipment.tools,
+            tool_config.tools,
             model=settings.get("model"),
             store=settings["store"] if "store" in changes else self.store,
             cluster=cluster_of(settings.get("cluster")),
             memory=memory_of(settings),
             approve=settings.get("approve", "writes"),
-            specialists=equipment.specialists,
-            world=equipment.world,
+            specialists=tool_config.specialists,
+            world=tool_config.world,
             critic=_critic(settings.get("critic")),
             budget=Budget(**settings.get("budget", {})),
             limits=limits_of(Limits, settings),

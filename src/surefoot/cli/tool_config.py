@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Equipment:
+class ToolConfig:
     tools: list[Tool]
     specialists: list[Specialist]
     world: "World | None"
 
 
-def equipment_of(settings: Settings) -> Equipment:
+def load_tool_config(settings: Settings) -> ToolConfig:
     """It runs the tools files and starts the servers."""
     team = settings.get("specialists", {})
     paths = (file for holder in (settings, *team.values()) for file in holder.get("tools", ()))
@@ -50,7 +50,7 @@ def equipment_of(settings: Settings) -> Equipment:
             )
         )
     own = [ruled[each] for each in shared if each in ruled and each not in taken]
-    return Equipment(own, specialists, _world_of(files, own))
+    return ToolConfig(own, specialists, _world_of(files, own))
 
 
 def _world_of(files: dict[str, ToolsFile], own: list[Tool]) -> "World | None":

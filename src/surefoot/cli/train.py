@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
     from surefoot.evals.cases import Case
     from surefoot.training.examples import Example
-    from surefoot.training.sandbox import Stage
+    from surefoot.training.sandbox import Sandbox
 
 
 _MOST = 1_000_000
@@ -56,31 +56,31 @@ def train(
     from surefoot.models.choose import resolve
     from surefoot.training import trainer
     from surefoot.training.progress import Progress
-    from surefoot.training.trainer import Base
+    from surefoot.training.trainer import PretrainedModel
     from surefoot.training.workspace import Workspace
 
     if bool(folder) == bool(export):
         raise SurefootError("Name a FOLDER for the model, or give --export FILE.jsonl, but not both.")
-    model = Base(base) if folder else None
-    stage, streams = _stage(invocation, test_tools), invocation.streams
+    model = PretrainedModel(base) if folder else None
+    sandbox, streams = _sandbox(invocation, test_tools), invocation.streams
     sources = trainer.Sources(
         runs=_past_runs(invocation),
         given=[each for file in examples or () for each in _examples(file)],
         synthetic=synthetic,
         teacher=resolve(teacher) if teacher else None,
-        cases={file: _cases(file, stage) for file in cases or ()},
+        cases={file: _cases(file, sandbox) for file in cases or ()},
         held_out=held_out if folder else 0,
         seed=seed,
     )
     progress = Progress(streams.say)
     try:
         if model and folder:
-            work = trainer.Trainer(stage, sources, model, Workspace(folder), progress)
+            work = trainer.Trainer(sandbox, sources, model, Workspace(folder), progress)
             report = work.train(steps, reinforce)
             lines = list(_in_words(report))
         else:
             file = _new_file(export or "")
-            report = {"file": str(file), "examples": trainer.export(stage, sources, file, progress)}
+            report = {"file": str(file), "examples": trainer.export(sandbox, sources, file, progress)}
             lines = [f"Wrote {report['examples']:,} chats to {export}."]
     except OSError as error:
         raise SurefootError(f"Cannot write {error.filename or 'the model'}: {error.strerror or error}.") from None
@@ -92,15 +92,15 @@ def train(
     return Status.DONE
 
 
-def _stage(invocation: "Invocation", test_tools: str | None) -> "Stage":
+def _sandbox(invocation: "Invocation", test_tools: str | None) -> "Sandbox":
     from surefoot.tools.loading import load_tools
-    from surefoot.training.sandbox import Stage
+    from surefoot.training.sandbox import Sandbox
 
-    tools, settings = invocation.equipment().tools, invocation.settings()
+    tools, settings = invocation.tool_config().tools, invocation.settings()
     if not tools and not test_tools:
         raise SurefootError("There are no tools to train for. Name them with --tools FILE.py, --dir or --mcp.")
     fresh = (lambda: load_tools(test_tools).tools) if test_tools else None
-    return Stage(tools, fresh, settings.get("instructions", ""), settings.get("secrets", ()))
+    return Sandbox(tools, fresh, settings.get("instructions", ""), settings.get("secrets", ()))
 
 
 def _past_runs(invocation: "Invocation") -> "Iterable[Example]":
@@ -124,11 +124,11 @@ def _examples(file: str) -> "list[Example]":
     return [Example(each.goal, (each.plan or "").strip(), "file") for each in rows]
 
 
-def _cases(file: str, stage: "Stage") -> "list[Case]":
+def _cases(file: str, sandbox: "Sandbox") -> "list[Case]":
     from surefoot.evals.cases import read_cases, refuse
 
     def fault(case: "Case") -> str:
-        if case.changes and stage.rehearses:
+        if case.changes and sandbox.rehearses:
             return "it expects changes, which training makes only on --test-tools."
         if case.check or case.replies:
             return "a check or replies need `surefoot eval`, which can score the model afterwards."

@@ -35,11 +35,13 @@ def evaluate(
     `agent` is "FILE.py:NAME" and not the object, since each case loads it anew in a process of its own.
     """
     from surefoot.evals.evaluation import Evaluation, Options
-    from surefoot.evals.trial import Terms, agent_named
+    from surefoot.evals.trial import CaseSettings, agent_named
 
     require_reference(agent)
     build = partial(agent_named, agent)
-    terms = Terms(file=_path(cases), build=build, source=agent, setup=setup, free=_texts(free), timeout=timeout)
+    settings = CaseSettings(
+        file=_path(cases), build=build, source=agent, setup=setup, free=_texts(free), timeout=timeout
+    )
     options = Options(
         models=_texts(model),
         strategies=_texts(strategy),
@@ -48,7 +50,7 @@ def evaluate(
         record=None if record is None else _path(record),
         replay=None if replay is None else _path(replay),
     )
-    results = Evaluation(terms, options, lambda line: print(visible(line), file=sys.stderr)).run()
+    results = Evaluation(settings, options, lambda line: print(visible(line), file=sys.stderr)).run()
     require_recorded(results)
     return results
 

@@ -22,10 +22,10 @@ from surefoot.errors import Faults, SurefootError
 from surefoot.evals import recordings
 from surefoot.evals.cases import Case, names_a_function, read_cases, refuse
 from surefoot.evals.isolation import stamp
-from surefoot.evals.processes import Heard, Models, Worker
-from surefoot.evals.recordings import Take, label_of
+from surefoot.evals.processes import CaseReport, Models, Worker
+from surefoot.evals.recordings import RecordedRun, label_of
 from surefoot.evals.results import Result
-from surefoot.evals.trial import Order, Terms, Trial
+from surefoot.evals.trial import CaseJob, CaseSettings, Trial
 from surefoot.journal import open_store
 from surefoot.journal.copying import copy_notes
 from surefoot.journal.sqlite import SqliteStore
@@ -63,16 +63,16 @@ class Options:
 @dataclass
 class _Done:
     result: Result
-    take: Take
+    recorded: RecordedRun
     stamps: dict[str, str] = field(default_factory=dict)
 
 
 class Evaluation:
     """Making one reads and checks all that can be without running the user's code."""
 
-    def __init__(self, terms: Terms, options: Options, say: Callable[[str], None]) -> None:
-        _require_sense(terms, options)
-        self._cases = _chosen(terms, options.only)
+    def __init__(self, settings: CaseSettings, options: Options, say: Callable[[str], None]) -> None:
+        _require_sense(settings, options)
+        self._cases = _chosen(settings, options.only)
         models: list[str | None] = [*{label_of(name): name for name in options.models}.values()] or [None]
         strategies: list[str | None] = [*dict.fromkeys(map(spelled, options.strategies))] or [None]
         if len(self._cases) * len(models) * len(strategies) * options.repeats > _MOST_RUNS:
@@ -84,37 +84,37 @@ class Evaluation:
             for repeat in range(1, options.repeats + 1)
             for case in self._cases
         ]
-        self._takes: dict[tuple[str, int], list[Take]] = defaultdict(list)  # By id and by goal.
-        for take in recordings.read_recording(options.replay) if options.replay else ():
-            for name in (take.case, take.goal):
-                self._takes[name, take.repeat].append(take)
-        recorded = {take.model for takes in self._takes.values() for take in takes}
-        self._only_model = min(recorded) if len(recorded) == 1 else None
+        self._recorded: dict[tuple[str, int], list[RecordedRun]] = defaultdict(list)  # By id and by goal.
+        for recorded in recordings.read_recording(options.replay) if options.replay else ():
+            for name in (recorded.case, recorded.goal):
+                self._recorded[name, recorded.repeat].append(recorded)
+        used = {run.model for runs in self._recorded.values() for run in runs}
+        self._only_model = min(used) if len(used) == 1 else None
         if options.record:
             recordings.require_writable(options.record)
             if os.path.lexists(options.record):
                 recordings.read_recording(options.record)  # Some other file must not be written over.
-        self._terms = replace(terms, file=os.path.abspath(terms.file))
+        self._settings = replace(settings, file=os.path.abspath(settings.file))
         self._options, self._say = options, say
-        own = (terms.file, options.record, options.replay, *options.outputs)
+        own = (settings.file, options.record, options.replay, *options.outputs)
         self._hidden = [os.path.realpath(path) for path in own if path]
         self._progress = options.progress
         self._done: dict[int, _Done] = {}
         self._models = Models()
         self._context = ""
-        self._is_vetted = False
+        self._is_validated = False
 
     def run(self) -> list[Result]:
         with tempfile.TemporaryDirectory(prefix="surefoot-eval-", ignore_cleanup_errors=True) as scratch:
             self._hidden.append(scratch := os.path.realpath(scratch))
-            self._take_stock(scratch)
+            self._fingerprint_inputs(scratch)
             self._recover()
             try:
                 wait_for(self._run(scratch))
             finally:
                 if self._options.record and self._done:
-                    takes = (each.take for each in self._done.values() if each.take.calls)
-                    recordings.add_to_recording(self._options.record, takes)
+                    recorded_runs = (each.recorded for each in self._done.values() if each.recorded.calls)
+                    recordings.add_to_recording(self._options.record, recorded_runs)
         self._forget()
         return self._results()
 
@@ -143,7 +143,7 @@ class Evaluation:
                     turn.callback(gate.release)
                     if not waiting or self._trials[waiting[0]].model != model:
                         return
-                    if self._is_vetted:
+                    if self._is_validated:
                         turn.close()
                     await self._try(waiting.popleft(), worker, scratch, turn.close)
 
@@ -160,30 +160,30 @@ class Evaluation:
 
     async def _try(self, index: int, worker: Worker, scratch: str, end_turn: Callable[[], None]) -> None:
         def on_began() -> None:
-            self._is_vetted = True
+            self._is_validated = True
             end_turn()
 
         trial, options = self._trials[index], self._options
         # A case with no id of its own gets another when lines are added above it.
-        takes = [
-            take for name in (trial.case.id, trial.case.goal) for take in self._takes.get((name, trial.repeat), ())
+        recorded_runs = [
+            run for name in (trial.case.id, trial.case.goal) for run in self._recorded.get((name, trial.repeat), ())
         ]
         with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as own:
-            order = Order(
-                terms=self._terms,
+            job = CaseJob(
+                settings=self._settings,
                 trial=trial,
                 scratch=own,
                 hidden=self._hidden,
                 first_store=os.path.join(scratch, _FIRST_STORE),
-                takes=takes if options.replay else None,
+                recorded_runs=recorded_runs if options.replay else None,
                 only_model=self._only_model,
-                others=None if self._is_vetted else (self._cases, options.models),
+                others=None if self._is_validated else (self._cases, options.models),
             )
-            heard = await worker.run(order, on_began)
-        if heard.outcome.is_bad_input and order.others:
-            raise Faults(heard.outcome.reason)
-        self._done[index] = done = _done(trial, heard)
-        if not (heard.outcome.is_outage or heard.outcome.is_unrecorded or heard.outcome.is_bad_input):
+            report = await worker.run(job, on_began)
+        if report.outcome.is_bad_input and job.others:
+            raise Faults(report.outcome.reason)
+        self._done[index] = done = _done(trial, report)
+        if not (report.outcome.is_outage or report.outcome.is_unrecorded or report.outcome.is_bad_input):
             self._keep(trial, done)
         self._say(self._line(done.result))
 
@@ -195,12 +195,12 @@ class Evaluation:
 
     # Resuming
 
-    def _take_stock(self, scratch: str) -> None:
+    def _fingerprint_inputs(self, scratch: str) -> None:
         """Of all, besides a case and the code that it ran, that its result depends on."""
         options = self._options
         remembered = _make_store(os.path.join(scratch, _FIRST_STORE), options.start_from)
         files = [stamp(path) for path in (options.replay, *options.inputs) if path]
-        self._context = ascii([version("surefoot"), default_name()[0], self._terms, files, remembered])
+        self._context = ascii([version("surefoot"), default_name()[0], self._settings, files, remembered])
 
     def _place(self, trial: Trial) -> Path:
         name = digest(self._context + ascii(replace(trial, case=replace(trial.case, line=0))))[:32]
@@ -242,10 +242,10 @@ def _adapter() -> TypeAdapter[_Done]:
     return TypeAdapter(_Done)
 
 
-def _done(trial: Trial, heard: Heard) -> _Done:
-    case, outcome, goal = trial.case, heard.outcome, heard.goal or trial.case.goal
-    calls = [heard.calls[number] for number in sorted(heard.calls)]
-    model, strategy = heard.model or label_of(trial.model or ""), heard.strategy or trial.strategy or ""
+def _done(trial: Trial, report: CaseReport) -> _Done:
+    case, outcome, goal = trial.case, report.outcome, report.goal or trial.case.goal
+    calls = [report.calls[number] for number in sorted(report.calls)]
+    model, strategy = report.model or label_of(trial.model or ""), report.strategy or trial.strategy or ""
     result = Result(
         case=case.id,
         passed=not outcome.reason,
@@ -262,36 +262,36 @@ def _done(trial: Trial, heard: Heard) -> _Done:
         usage=sum((call.usage for call in calls if call.usage), Usage()),
         seconds=outcome.seconds or 0.0,
     )
-    take = Take(
+    recorded = RecordedRun(
         case=case.id,
         goal=goal,
         model=model,
         strategy=strategy,
         repeat=trial.repeat,
-        models=heard.traits,
+        models=report.traits,
         calls=[] if outcome.is_outage else calls,  # So that it does not replace a good recording.
     )
-    return _Done(result, take, heard.stamps)
+    return _Done(result, recorded, report.stamps)
 
 
-def _require_sense(terms: Terms, options: Options) -> None:
+def _require_sense(settings: CaseSettings, options: Options) -> None:
     for name, value, most in (("repeats", options.repeats, _MOST_RUNS), ("jobs", options.jobs, _MOST_JOBS)):
         if type(value) is not int or not 1 <= value <= most:
             raise SurefootError(f"{name} must be a whole number from 1 to {most:,}, not {value!r:.80}.")
-    if type(terms.timeout) not in (int, float) or not 0 < terms.timeout < math.inf:
-        raise SurefootError(f"The timeout must be a number of seconds above 0, not {terms.timeout!r:.80}.")
-    if terms.setup is not None and not names_a_function(terms.setup):
-        raise SurefootError(f"The set-up is a function, named like checks.py:reset, not {terms.setup!r:.80}.")
+    if type(settings.timeout) not in (int, float) or not 0 < settings.timeout < math.inf:
+        raise SurefootError(f"The timeout must be a number of seconds above 0, not {settings.timeout!r:.80}.")
+    if settings.setup is not None and not names_a_function(settings.setup):
+        raise SurefootError(f"The set-up is a function, named like checks.py:reset, not {settings.setup!r:.80}.")
     if "" in (options.record, options.replay, *map(str.strip, options.models)):
         raise SurefootError("The name of a recording or a model is empty. Give one.")  # A variable that was not set.
     if options.record and options.replay:
         raise SurefootError("Either record or replay, not both.")
-    if terms.loose and not options.replay:
+    if settings.loose and not options.replay:
         raise SurefootError("Only a replay can be loose. Name the recording with --replay.")
 
 
-def _chosen(terms: Terms, only: Sequence[str]) -> list[Case]:
-    cases = read_cases(terms.file)
+def _chosen(settings: CaseSettings, only: Sequence[str]) -> list[Case]:
+    cases = read_cases(settings.file)
     names = {case.id: {case.id, *case.tags, *filter(None, [case.tier])} for case in cases}
     wanted = set() if only else set(names)
     for pattern in only:
@@ -303,7 +303,7 @@ def _chosen(terms: Terms, only: Sequence[str]) -> list[Case]:
             )
         wanted |= found
     cases = [case for case in cases if case.id in wanted]
-    refuse(terms.file, [(case.line, "it has no plan to run.") for case in cases if terms.plans and not case.plan])
+    refuse(settings.file, [(case.line, "it has no plan to run.") for case in cases if settings.plans and not case.plan])
     return cases
 
 

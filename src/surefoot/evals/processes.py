@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from surefoot.errors import SurefootError
 from surefoot.evals.recordings import Call, Traits
-from surefoot.evals.trial import Order, Outcome
+from surefoot.evals.trial import CaseJob, Outcome
 from surefoot.evals.wire import Message, messages, send
 from surefoot.models.base import Message as Turn
 from surefoot.models.base import Model, ModelError, Request
@@ -60,7 +60,7 @@ class Models:
 
 
 @dataclass
-class Heard:
+class CaseReport:
     """All that a case's process has said, which stands even if it then dies."""
 
     outcome: Outcome = field(default_factory=Outcome)
@@ -82,14 +82,14 @@ class Worker:
         self._process: _Process | None = None
         self._asks: dict[int, asyncio.Task[None]] = {}
 
-    async def run(self, order: Order, on_began: Callable[[], None]) -> Heard:
+    async def run(self, job: CaseJob, on_began: Callable[[], None]) -> CaseReport:
         if self._process is None:
             self._process = _Process(self._scratch, self._say)
             if await self._process.inbox.get() is None:
                 raise SurefootError(f"Cannot start a process for the cases. {_death(await self.close())}")
-        process, heard = self._process, Heard()
+        process, report = self._process, CaseReport()
         try:
-            await self._follow(process, order, heard, on_began)
+            await self._follow(process, job, report, on_began)
         finally:
             while self._asks:
                 self._asks.popitem()[1].cancel()
@@ -97,33 +97,35 @@ class Worker:
             process.send(None, None)
             with suppress(TimeoutError):
                 if await asyncio.wait_for(process.inbox.get(), _EXIT_SECONDS) == ("ready",):
-                    return heard
+                    return report
             await self.close()
-        return heard
+        return report
 
-    async def _follow(self, process: "_Process", order: Order, heard: Heard, on_began: Callable[[], None]) -> None:
-        loading = limit = max(order.timeout, _LOAD_SECONDS)
+    async def _follow(
+        self, process: "_Process", job: CaseJob, report: CaseReport, on_began: Callable[[], None]
+    ) -> None:
+        loading = limit = max(job.timeout, _LOAD_SECONDS)
         started, asks = time.monotonic(), self._asks
-        process.send(sys.path, order)
+        process.send(sys.path, job)
         while True:
             try:
                 message = await asyncio.wait_for(process.inbox.get(), started + limit - time.monotonic())
             except TimeoutError:
                 await self.close()
                 reason = f"It did not end within {limit:g} s, the time limit."
-                heard.outcome = Outcome(status="timed out", reason=reason, seconds=limit)
+                report.outcome = Outcome(status="timed out", reason=reason, seconds=limit)
                 return
             match message:
                 case "clock", seconds:
                     started, limit = time.monotonic(), seconds or loading
                 case "began", model, strategy, goal:
-                    heard.model, heard.strategy, heard.goal = model, strategy, goal
-                    started, limit = time.monotonic(), order.timeout
+                    report.model, report.strategy, report.goal = model, strategy, goal
+                    started, limit = time.monotonic(), job.timeout
                     on_began()
                 case "uses", stamps, traits:
-                    heard.stamps, heard.traits = stamps | heard.stamps, traits
+                    report.stamps, report.traits = stamps | report.stamps, traits
                 case "call", number, call:
-                    heard.calls[number] = call
+                    report.calls[number] = call
                 case "find" | "open" as kind, number, name, secrets:
                     paused = time.monotonic()
                     try:
@@ -136,11 +138,11 @@ class Worker:
                 case "drop", number:
                     asks.pop(number).cancel()
                 case "end", outcome:
-                    heard.outcome = outcome
+                    report.outcome = outcome
                     return
                 case _:
                     seconds = time.monotonic() - started
-                    heard.outcome = Outcome(status="crashed", reason=_death(await self.close()), seconds=seconds)
+                    report.outcome = Outcome(status="crashed", reason=_death(await self.close()), seconds=seconds)
                     return
 
     async def _answer(self, process: "_Process", number: int, name: str, request: Request) -> None:

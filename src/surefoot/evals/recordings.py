@@ -53,7 +53,7 @@ class Traits:
 
 
 @dataclass(kw_only=True)
-class Take:
+class RecordedRun:
     """The calls of one run of one case."""
 
     case: str
@@ -68,10 +68,10 @@ class Take:
 @dataclass
 class _File:
     surefoot_recording: Literal[1]
-    runs: list[Take]
+    runs: list[RecordedRun]
 
 
-def read_recording(path: str) -> list[Take]:
+def read_recording(path: str) -> list[RecordedRun]:
     if not os.path.lexists(path):
         raise SurefootError(f"There is no recording {path}. Make it with --record.")
     try:
@@ -85,10 +85,10 @@ def read_recording(path: str) -> list[Take]:
     raise SurefootError(f"{path} is not a recording, or is damaged ({fault}). Name another file, or delete it.")
 
 
-def add_to_recording(path: str, takes: Iterable[Take]) -> None:
+def add_to_recording(path: str, recorded_runs: Iterable[RecordedRun]) -> None:
     """Each takes the place of an earlier one of the same run. The others stay."""
     earlier = read_recording(path) if os.path.lexists(path) else []
-    runs = {(take.model, take.strategy, take.case, take.repeat): take for take in (*earlier, *takes)}
+    runs = {(run.model, run.strategy, run.case, run.repeat): run for run in (*earlier, *recorded_runs)}
     data = TypeAdapter(_File).dump_python(_File(1, [runs[key] for key in sorted(runs)]), exclude_defaults=True)
     atomic.write_text(path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")
 
@@ -185,10 +185,10 @@ def label_of(model: Any) -> str:
     return f"local:{os.path.relpath(os.path.expanduser(source))}" if prefix == "local" and source else model.strip()
 
 
-class Stage:
+class CaseModels:
     """`note` is told of each call, under its number, when it starts and again when it ends."""
 
-    def __init__(self, note: Callable[[int, Call], None], live: Resolve | None, recorded: list[Take]) -> None:
+    def __init__(self, note: Callable[[int, Call], None], live: Resolve | None, recorded: list[RecordedRun]) -> None:
         self.traits: dict[str, Traits] = {}
         self.secrets = Secrets()
         self.misses: dict[str, str] = {}  # By place in the run, why there was no reply to play.
@@ -197,13 +197,13 @@ class Stage:
         self.note = note
         self.numbers = itertools.count()
         self._live = live
-        self._recorded = {name: each for take in recorded for name, each in take.models.items()}
+        self._recorded = {name: each for run in recorded for name, each in run.models.items()}
 
     def resolve(self, model: Any, secrets: Mapping[str, str]) -> Model:
         label = label_of(model)
         real = self._live(model, secrets) if self._live else None
         self.traits[label] = Traits.of(real) if real else self._recorded.get(label, Traits())
-        return _Noted(self, label, real)
+        return _RecordedModel(self, label, real)
 
     def play(self, asked: Call, prompt: Prompt, on_text: OnText) -> Completion:
         own = [call for call in self.unplayed if call.model == asked.model]
@@ -231,27 +231,27 @@ def _why_missing(asked: Call, here: list[Call]) -> str:
     return f"The recording has no reply to the call {asked.at} as it now is: {changed} have changed."
 
 
-class _Noted(Model):
-    def __init__(self, stage: Stage, label: str, real: Model | None) -> None:
-        vars(self).update(vars(stage.traits[label]), name=label)
-        self._stage = stage
+class _RecordedModel(Model):
+    def __init__(self, models: CaseModels, label: str, real: Model | None) -> None:
+        vars(self).update(vars(models.traits[label]), name=label)
+        self._models = models
         self._real = real
         self._failed: dict[str, int] = {}  # The note of an attempt gives way to that of its retry.
 
     async def complete(self, request: Request, on_text: OnText = None) -> Completion:
-        stage, prompt = self._stage, Prompt.of(request)
+        models, prompt = self._models, Prompt.of(request)
         call = Call(at=request.key, model=self.name, prompt=f"{prompt.setting} {prompt.task}")
-        number = self._failed.pop(call.at + call.prompt, next(stage.numbers))
-        stage.note(number, call)
+        number = self._failed.pop(call.at + call.prompt, next(models.numbers))
+        models.note(number, call)
         try:
-            reply = await self._real.complete(request, on_text) if self._real else stage.play(call, prompt, on_text)
+            reply = await self._real.complete(request, on_text) if self._real else models.play(call, prompt, on_text)
         except ModelError as error:
             self._failed[call.at + call.prompt] = number
-            stage.note(number, replace(call, error=stage.secrets.scrub(str(error))))
+            models.note(number, replace(call, error=models.secrets.scrub(str(error))))
             raise
-        text, calls = stage.secrets.scrub((reply.text, [(each.id, each.name, each.arguments) for each in reply.calls]))
+        text, calls = models.secrets.scrub((reply.text, [(each.id, each.name, each.arguments) for each in reply.calls]))
         call.reply, call.calls = text.split("\n") if text else [], calls
         call.quotes, call.usage = prompt.quoted_in([text, calls]), replace(reply.usage, model_calls=1)
         call.cut_off, call.native = reply.cut_off, len(reply.native or "")
-        stage.note(number, call)
+        models.note(number, call)
         return reply

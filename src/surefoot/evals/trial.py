@@ -13,8 +13,8 @@ from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case, refuse
 from surefoot.evals.isolation import Copies, function_named, isolate, named, stamps_of_code
 from surefoot.evals.judging import call_hook, changes_of, judge
-from surefoot.evals.recordings import Stage, Take, label_of
-from surefoot.evals.wire import Line
+from surefoot.evals.recordings import CaseModels, RecordedRun, label_of
+from surefoot.evals.wire import Channel
 from surefoot.models.choose import default_name
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
@@ -24,8 +24,8 @@ from surefoot.values.codec import plain, readable
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
-    """What is the same for every case. A result is good only under the terms that it was had on."""
+class CaseSettings:
+    """What is the same for every case. A result is good only under the settings that it was had on."""
 
     file: str  # Of the cases.
     build: Callable[[], Agent] = field(repr=False)  # It must be fit to pickle.
@@ -47,19 +47,19 @@ class Trial:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
-    terms: Terms
+class CaseJob:
+    settings: CaseSettings
     trial: Trial
     scratch: str
     hidden: Sequence[str]
     first_store: str
-    takes: list[Take] | None  # To play from. None if the models are live.
+    recorded_runs: list[RecordedRun] | None  # To play from. None if the models are live.
     only_model: str | None  # Of the recording, if it has but one.
     others: tuple[Sequence[Case], Sequence[str]] | None  # All the cases and models, until one trial has found no fault.
 
     @property
     def timeout(self) -> float:
-        return self.trial.case.timeout or self.terms.timeout
+        return self.trial.case.timeout or self.settings.timeout
 
 
 @dataclass(kw_only=True)
@@ -83,70 +83,70 @@ def agent_named(reference: str) -> Agent:
     return agent
 
 
-def perform(order: Order, line: Line) -> Outcome:
-    return _Performance(order, line).outcome()
+def run_case(job: CaseJob, channel: Channel) -> Outcome:
+    return _CaseRun(job, channel).outcome()
 
 
-class _Performance:
-    def __init__(self, order: Order, line: Line) -> None:
-        self._order, self._line = order, line
-        self._terms, self._case = order.terms, order.trial.case
-        self._copies = Copies(Path(order.scratch), order.hidden, order.first_store)
-        live = line.resolve if order.takes is None else None
-        self._stage = Stage(lambda *noted: line.send("call", *noted), live, order.takes or [])
-        self._stage.secrets.hide_provider_keys()
+class _CaseRun:
+    def __init__(self, job: CaseJob, channel: Channel) -> None:
+        self._job, self._channel = job, channel
+        self._settings, self._case = job.settings, job.trial.case
+        self._copies = Copies(Path(job.scratch), job.hidden, job.first_store)
+        live = channel.resolve if job.recorded_runs is None else None
+        self._models = CaseModels(lambda *noted: channel.send("call", *noted), live, job.recorded_runs or [])
+        self._models.secrets.hide_provider_keys()
         self._is_bad_input = True  # Whether an error now would be the same for every case.
         self._doing = ""
         self._check: Callable[..., Any] | None = None
 
     def outcome(self) -> Outcome:
-        isolate(self._copies, self._stage.resolve)
+        isolate(self._copies, self._models.resolve)
         try:
             outcome = self._run(self._prepared())
         except BaseException as error:  # A tool's sys.exit() comes through the engine.
             kind = "" if isinstance(error, SurefootError) else f"{self._doing} raised {type(error).__name__}: "
-            outcome = Outcome(reason=kind + self._stage.secrets.describe(error), is_bad_input=self._is_bad_input)
-        outcome.reason = self._stage.secrets.scrub(outcome.reason)
+            outcome = Outcome(reason=kind + self._models.secrets.describe(error), is_bad_input=self._is_bad_input)
+        outcome.reason = self._models.secrets.scrub(outcome.reason)
         self._tell_uses()
         return outcome
 
     def _tell_uses(self) -> None:
-        self._line.send("uses", stamps_of_code() | self._copies.stamps, self._stage.traits)
+        self._channel.send("uses", stamps_of_code() | self._copies.stamps, self._models.traits)
 
     def _prepared(self) -> Agent:
-        terms, trial = self._terms, self._order.trial
-        if terms.folder and os.path.isdir(terms.folder):
-            self._copies.folder(Path(terms.folder).resolve())
-        if terms.setup:
-            hook = function_named(terms.setup)
+        settings, trial = self._settings, self._job.trial
+        if settings.folder and os.path.isdir(settings.folder):
+            self._copies.folder(Path(settings.folder).resolve())
+        if settings.setup:
+            hook = function_named(settings.setup)
             self._tell_uses()
-            self._line.send("clock", self._order.timeout)
-            self._is_bad_input, self._doing = False, f"The set-up {terms.setup}"
+            self._channel.send("clock", self._job.timeout)
+            self._is_bad_input, self._doing = False, f"The set-up {settings.setup}"
             call_hook(hook, self._case, self._folder)
-            self._line.send("clock", None)
+            self._channel.send("clock", None)
         self._is_bad_input, self._doing = True, "Making the agent"
-        agent = terms.build()
-        self._stage.secrets = agent._setup.secrets
+        agent = settings.build()
+        self._models.secrets = agent._setup.secrets
         # Plans are approved, as by --yes, and a run that is stuck fails.
         runtime = runtime_of(agent)
         runtime.approve, runtime.strategy = "never", trial.strategy or runtime.strategy
-        if self._order.others:
-            self._vet(agent, *self._order.others)
+        if self._job.others:
+            self._validate(agent, *self._job.others)
         self._check = self._check_of(self._case)  # Its file may note the state that the case starts in.
-        model, goal = self._cast(agent), self._stage.secrets.scrub(self._case.goal)
-        for take in self._order.takes or ():
-            if (take.model, take.strategy, take.goal) == (model, runtime.strategy, goal):
-                self._stage.unplayed, self._stage.is_loose = take.calls, terms.loose
+        model, goal = self._choose_model(agent), self._models.secrets.scrub(self._case.goal)
+        for recorded in self._job.recorded_runs or ():
+            if (recorded.model, recorded.strategy, recorded.goal) == (model, runtime.strategy, goal):
+                self._models.unplayed, self._models.is_loose = recorded.calls, settings.loose
                 break
         self._tell_uses()
-        self._line.send("began", model, runtime.strategy, goal)
+        self._channel.send("began", model, runtime.strategy, goal)
         return agent
 
     @property
     def _folder(self) -> Path | None:
         return next(iter(self._copies.folders.values()), None)
 
-    def _vet(self, agent: Agent, cases: Sequence[Case], models: Sequence[str]) -> None:
+    def _validate(self, agent: Agent, cases: Sequence[Case], models: Sequence[str]) -> None:
         """The faults that show only once the user's code is loaded."""
         catalog, faults = agent._setup.catalog, []
         for case in cases:
@@ -155,32 +155,32 @@ class _Performance:
                 self._check_of(case)
             except SurefootError as error:
                 faults.append((case.line, str(error)))
-        refuse(os.path.relpath(self._terms.file), faults)
-        for name in self._terms.free:
+        refuse(os.path.relpath(self._settings.file), faults)
+        for name in self._settings.free:
             if fault := _unknown_argument(name, catalog):
                 raise SurefootError(fault)
-        if self._order.takes is None:
-            self._line.require_models(models, agent._setup.secrets.values)
+        if self._job.recorded_runs is None:
+            self._channel.require_models(models, agent._setup.secrets.values)
 
     def _check_of(self, case: Case) -> Callable[..., Any] | None:
-        return function_named(case.check, os.path.dirname(self._terms.file)) if case.check else None
+        return function_named(case.check, os.path.dirname(self._settings.file)) if case.check else None
 
-    def _cast(self, agent: Agent) -> str:
+    def _choose_model(self, agent: Agent) -> str:
         """The name of the planner's model."""
-        roles, order = agent._setup.models, self._order
-        if order.trial.model:
-            roles._given = {"planner": order.trial.model}
-        if not (self._terms.plans or os.environ.get("SUREFOOT_MODEL", "").strip()):
+        roles, job = agent._setup.models, self._job
+        if job.trial.model:
+            roles._given = {"planner": job.trial.model}
+        if not (self._settings.plans or os.environ.get("SUREFOOT_MODEL", "").strip()):
             # A machine with no key has another default than the one that made the recording.
-            os.environ["SUREFOOT_MODEL"] = order.only_model or default_name(agent._setup.secrets.values)[0]
+            os.environ["SUREFOOT_MODEL"] = job.only_model or default_name(agent._setup.secrets.values)[0]
         agent._setup.check_models()
         return label_of(roles.name or "none")
 
     def _run(self, agent: Agent) -> Outcome:
-        case, terms = self._case, self._terms
+        case, settings = self._case, self._settings
         self._is_bad_input, self._doing = False, "The run"
         started = time.monotonic()
-        run = _with_replies(agent, agent.run(case.goal, plan=case.plan if terms.plans else None), case)
+        run = _with_replies(agent, agent.run(case.goal, plan=case.plan if settings.plans else None), case)
         finish = run._state.finish
         outcome = Outcome(
             seconds=time.monotonic() - started,
@@ -191,12 +191,12 @@ class _Performance:
             is_outage=bool(finish and finish.resumable),
         )
         discarded = {step.id for step in run.steps if step.status == "discarded"}
-        if misses := [why for at, why in self._stage.misses.items() if at.rpartition(">")[0] not in discarded]:
+        if misses := [why for at, why in self._models.misses.items() if at.rpartition(">")[0] not in discarded]:
             outcome.reason, outcome.is_unrecorded = misses[0], True
         else:
             self._doing = f"The check {case.check}"
             check, tools = self._check, agent._setup.catalog
-            outcome.reason = judge(case, run, tools=tools, free=terms.free, check=check, folder=self._folder).reason
+            outcome.reason = judge(case, run, tools=tools, free=settings.free, check=check, folder=self._folder).reason
         return outcome
 
 

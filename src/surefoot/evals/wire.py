@@ -31,7 +31,7 @@ def messages(pipe: IO[bytes]) -> Iterator[Message]:
         yield pickle.loads(data)
 
 
-class Line:
+class Channel:
     """The case's end."""
 
     def __init__(self, pipe: IO[bytes]) -> None:
@@ -78,27 +78,27 @@ def _is_relayed(model: Any) -> bool:
 
 
 class _Relayed(Model):
-    def __init__(self, line: Line, name: str, traits: Traits) -> None:
+    def __init__(self, channel: Channel, name: str, traits: Traits) -> None:
         vars(self).update(vars(traits), name=name)
-        self._line = line
+        self._channel = channel
 
     async def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Completion:
-        line, loop = self._line, asyncio.get_running_loop()
+        channel, loop = self._channel, asyncio.get_running_loop()
         inbox: asyncio.Queue[str | Completion | ModelError] = asyncio.Queue()
 
         def receive(news: Any) -> None:
             with suppress(RuntimeError):  # The loop may have closed after a cancel.
                 loop.call_soon_threadsafe(inbox.put_nowait, news)
 
-        line.receivers[number := next(line.numbers)] = receive
-        line.send("ask", number, self.name, request)
+        channel.receivers[number := next(channel.numbers)] = receive
+        channel.send("ask", number, self.name, request)
         try:
             while isinstance(news := await inbox.get(), str):
                 if on_text:
                     on_text(news)
         finally:
-            del line.receivers[number]
-            line.send("drop", number)
+            del channel.receivers[number]
+            channel.send("drop", number)
         if isinstance(news, ModelError):
             raise news
         return news

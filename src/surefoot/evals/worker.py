@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import IO, NoReturn
 
 from surefoot.agent import Agent
-from surefoot.evals.trial import perform
-from surefoot.evals.wire import Line, messages
+from surefoot.evals.trial import run_case
+from surefoot.evals.wire import Channel, messages
 from surefoot.tools.tool import tool
 from surefoot.util import supervisor
 
@@ -55,8 +55,8 @@ def _warm_up() -> None:
 
 
 def _serve(incoming: IO[bytes], outgoing: IO[bytes]) -> NoReturn:
-    line, news = Line(outgoing), messages(incoming)
-    line.send("ready")
+    channel, news = Channel(outgoing), messages(incoming)
+    channel.send("ready")
     if not (first := next(news, None)):
         os._exit(0)
 
@@ -64,7 +64,7 @@ def _serve(incoming: IO[bytes], outgoing: IO[bytes]) -> NoReturn:
         for number, content in news:
             if number is None:  # The command has heard the end, and sends nothing more.
                 return
-            if receive := line.receivers.get(number):
+            if receive := channel.receivers.get(number):
                 receive(content)
         os._exit(0)
 
@@ -72,7 +72,7 @@ def _serve(incoming: IO[bytes], outgoing: IO[bytes]) -> NoReturn:
     listener.start()
     try:
         sys.path[:] = first[0]
-        line.end(perform(first[1], line))
+        channel.end(run_case(first[1], channel))
         listener.join()
         atexit._run_exitfuncs()  # Not Python's own exit, which would wait for a tool's threads.
     except BaseException:

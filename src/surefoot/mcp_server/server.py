@@ -20,7 +20,7 @@ from mcp.server.stdio import stdio_server
 from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
 from surefoot.mcp_server.runs import Runs
-from surefoot.mcp_server.tools import Advice, Desk
+from surefoot.mcp_server.tools import Advice, ClientTools
 from surefoot.tools.adapters.common import NO_RUN
 from surefoot.tools.arguments import ArgumentError, prepare
 from surefoot.tools.tool import Tool
@@ -28,7 +28,7 @@ from surefoot.util.english import suggest
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
 
-_TOOLS = {name: each for name, each in vars(Desk).items() if isinstance(each, Tool)}
+_TOOLS = {name: each for name, each in vars(ClientTools).items() if isinstance(each, Tool)}
 _GRACE_SECONDS = 1.5  # The SDK's client sends SIGTERM two seconds after it has closed our input.
 
 
@@ -49,7 +49,7 @@ def server_of(runs: Runs, advice: Advice) -> Server[Any]:
             if call.name not in _TOOLS:
                 fix = suggest(call.name, _TOOLS) or f" There are: {', '.join(_TOOLS)}."
                 raise SurefootError(f"No tool is named {call.name!r:.80}.{fix}")
-            value = await prepare(getattr(Desk(runs, report, advice), call.name), call.arguments or {}, NO_RUN)()
+            value = await prepare(getattr(ClientTools(runs, report, advice), call.name), call.arguments or {}, NO_RUN)()
         except (SurefootError, ArgumentError) as error:
             said = _encodable(runs.runtime.setup.secrets.describe(error))
             return types.CallToolResult(content=[types.TextContent(text=said)], is_error=True)

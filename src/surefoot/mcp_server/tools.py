@@ -28,7 +28,7 @@ Count = Annotated[int, Field(ge=0)]
 Advice = Callable[[Run, Request], list[str]]
 
 
-class Desk:
+class ClientTools:
     """One for each call. `advice` gives the commands with which a person settles a request."""
 
     def __init__(self, runs: Runs, report: Report, advice: Advice) -> None:

@@ -6,18 +6,18 @@ from surefoot.models.base import Request
 from surefoot.planners.trained import request_for
 from surefoot.testing import ScriptedModel
 from surefoot.training.examples import Example
-from surefoot.training.sandbox import Stage
+from surefoot.training.sandbox import Sandbox
 
 
-def for_local(example: Example, stage: Stage) -> list[dict[str, str]]:
-    mistake = "\n".join(stage.problems(example.rejected)) if example.rejected else ""
-    return _messages(request_for(example.goal, stage.scrub(stage.instructions), mistake), example.plan)
+def for_local(example: Example, sandbox: Sandbox) -> list[dict[str, str]]:
+    mistake = "\n".join(sandbox.problems(example.rejected)) if example.rejected else ""
+    return _messages(request_for(example.goal, sandbox.scrub(sandbox.instructions), mistake), example.plan)
 
 
-def for_hosted(example: Example, stage: Stage) -> list[dict[str, Any]] | None:
+def for_hosted(example: Example, sandbox: Sandbox) -> list[dict[str, Any]] | None:
     """A hosted model gets the full prompt, which is taken from a run that goes no further. None if it made none."""
     model = ScriptedModel([_fenced(example.rejected)] if example.rejected else [])
-    stage.attempt(example.goal, model)
+    sandbox.attempt(example.goal, model)
     if len(model._requests) <= (turn := bool(example.rejected)):
         return None
     messages: list[dict[str, Any]] = [*_messages(model._requests[turn], _fenced(example.plan))]

@@ -21,8 +21,8 @@ from surefoot.skills.merging import merged
 from surefoot.tools.signatures import signatures
 from surefoot.training.examples import Example
 from surefoot.training.progress import Progress
-from surefoot.training.sandbox import Stage
-from surefoot.training.survey import Known, survey
+from surefoot.training.sandbox import Sandbox
+from surefoot.training.survey import SurveyedTool, survey
 from surefoot.training.synthesis import synthetic
 from surefoot.training.workspace import Workspace
 from surefoot.util.blocking import wait_for
@@ -39,8 +39,8 @@ _FIELD = re.compile(r'(?<=\w)\["(\w+)"\]')
 
 
 class Collector:
-    def __init__(self, stage: Stage, progress: Progress, rng: random.Random) -> None:
-        self._stage = stage
+    def __init__(self, sandbox: Sandbox, progress: Progress, rng: random.Random) -> None:
+        self._sandbox = sandbox
         self._progress = progress
         self._rng = rng
         self._kept: dict[tuple[str, str], Example] = {}
@@ -56,7 +56,7 @@ class Collector:
         if not total:
             return
         self._progress.say("Calling the reads, to see what they hold.")
-        known = survey(self._stage, self._rng)
+        known = survey(self._sandbox, self._rng)
         wanted = total // 2 if model else total
         drafts = islice(synthetic(known, self._rng), _TRIES * wanted)
         made = sum(1 for _ in self._progress.over("Making examples", islice(self._sound(drafts), wanted), wanted))
@@ -70,20 +70,22 @@ class Collector:
         for index, each in enumerate(kept):
             if each.origin != "run" and self._rng.random() < _REPAIRS and _FIELD.search(each.plan):
                 wrong = _FIELD.sub(f'["{self._rng.choice(fields)}"]', each.plan, 1)
-                kept[index] = replace(each, rejected=wrong) if self._stage.problems(wrong) else each
+                kept[index] = replace(each, rejected=wrong) if self._sandbox.problems(wrong) else each
         return kept
 
     def _scrubbed(self, example: Example) -> Example:
-        scrub = self._stage.scrub
+        scrub = self._sandbox.scrub
         return replace(example, goal=scrub(example.goal), plan=scrub(example.plan), rejected=scrub(example.rejected))
 
     def _sound(self, examples: Iterable[Example]) -> Iterator[Example]:
         for each in map(self._scrubbed, examples):
             if (key := (each.goal, each.rejected)) in self._kept:
                 continue
-            if each.rejected and not self._stage.problems(each.rejected):
+            if each.rejected and not self._sandbox.problems(each.rejected):
                 continue  # It was only cut off, or the tools have changed since.
-            fault = " ".join(self._stage.problems(each.plan)) if each.origin == "run" else self._stage.fault(each.plan)
+            fault = (
+                " ".join(self._sandbox.problems(each.plan)) if each.origin == "run" else self._sandbox.fault(each.plan)
+            )
             if not fault:
                 yield self._kept.setdefault(key, each)
                 continue
@@ -91,14 +93,14 @@ class Collector:
             if each.origin == "file" and next(self._complaints) < _COMPLAINTS:
                 self._progress.say(f"Left out the example {preview(each.goal, 80)}: {clip(fault, 200)}")
 
-    def _ask(self, model: Model, known: Sequence[Known], wanted: int, workspace: Workspace) -> None:
+    def _ask(self, model: Model, known: Sequence[SurveyedTool], wanted: int, workspace: Workspace) -> None:
         """What has been paid for is saved at once, and is not asked for again after a kill."""
         taught = self.add(workspace.examples("taught") or (), wanted)
         barren, patience = 0, RetryPolicy()
         while len(taught) < wanted and barren < _BARREN_ROUNDS:
             self._progress.show(f"Asking {model.name} for examples", len(taught), wanted)
             sizes = [min(_IN_ONE_REPLY, left) for left in range(wanted - len(taught), 0, -_IN_ONE_REPLY)][:_AT_ONCE]
-            texts = [request_text(self._stage, known, size, self._rng) for size in sizes]
+            texts = [request_text(self._sandbox, known, size, self._rng) for size in sizes]
             replies = wait_for(_replies(model, patience, texts))
             written = (each for reply in replies if isinstance(reply, Completion) for each in examples_in(reply.text))
             new = self.add(written, wanted - len(taught))
@@ -106,7 +108,7 @@ class Collector:
             workspace.save_examples("taught", taught)
             for reply in replies:
                 if isinstance(reply, ModelError):
-                    raise SurefootError(f"The teacher failed: {self._stage.scrub(str(reply))}")
+                    raise SurefootError(f"The teacher failed: {self._sandbox.scrub(str(reply))}")
                 if isinstance(reply, BaseException):
                     raise reply
             barren = barren + 1 if len(new) < _BARREN * sum(sizes) else 0
@@ -128,22 +130,22 @@ _SAMPLE = 1500  # Characters of one tool's results.
 _PAIR = re.compile(r"^\W*Goal\W*:\**[ \t]*(\S.*)\s*^```\w*\n((?s:.*?))^```", re.MULTILINE)
 
 
-def request_text(stage: Stage, known: Sequence[Known], count: int, rng: random.Random) -> str:
+def request_text(sandbox: Sandbox, known: Sequence[SurveyedTool], count: int, rng: random.Random) -> str:
     """Each request dwells on other tools, or a teacher writes the same examples again."""
     shown = list(known) if len(known) <= _MOST_TOOLS else rng.sample(known, _MOST_TOOLS)
     favoured = rng.sample(shown, min(len(shown), max(count // 8, 1)))
     focus = f"Most should use one of {', '.join(each.spelling for each in favoured)}." * (len(favoured) < len(shown))
-    samples = "\n".join(dict.fromkeys(line for each in shown for line in _samples(each, stage, rng)))
+    samples = "\n".join(dict.fromkeys(line for each in shown for line in _samples(each, sandbox, rng)))
     text = prompt(
         "training",
         "teacher",
-        tools=signatures(stage.catalog, [each.tool for each in shown]),
+        tools=signatures(sandbox.catalog, [each.tool for each in shown]),
         samples=samples or "Nothing is known.",
         count=count,
         focus=focus,
-        instructions=stage.instructions and f"\n# The planner's standing instructions\n{stage.instructions}",
+        instructions=sandbox.instructions and f"\n# The planner's standing instructions\n{sandbox.instructions}",
     )
-    return stage.scrub(text.strip())
+    return sandbox.scrub(text.strip())
 
 
 def examples_in(reply: str) -> list[Example]:
@@ -151,10 +153,10 @@ def examples_in(reply: str) -> list[Example]:
     return [Example(goal.strip(), plan.strip(), "teacher") for goal, plan in pairs]
 
 
-def _samples(known: Known, stage: Stage, rng: random.Random) -> Iterator[str]:
+def _samples(known: SurveyedTool, sandbox: Sandbox, rng: random.Random) -> Iterator[str]:
     if known.tool.briefing and not known.tool.untrusted:
         with suppress(Exception):  # It is only advice, and may need a goal.
-            yield clip(stage.scrub(str(known.tool.briefing("") or "")), 4 * _SAMPLE)
+            yield clip(sandbox.scrub(str(known.tool.briefing("") or "")), 4 * _SAMPLE)
     if known.calls:
         arguments, result = rng.choice(known.calls) if known.required else known.calls[0]
         yield f"{known.call_with(arguments)} gave {preview(result, _SAMPLE)}"

@@ -62,7 +62,7 @@ class Outcome:
         )
 
 
-class Stage:
+class Sandbox:
     """`test_tools` gives stand-ins for the tools, in a fresh state each time, on which changes are really made.
 
     Without it plans are rehearsed: each distinct read is made once, and changes are only listed.

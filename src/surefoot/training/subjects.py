@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from surefoot.tools.annotations import literal
 from surefoot.tools.names import identifier
-from surefoot.training.survey import Known, Record, is_label, is_number, is_plain, records_in, say, spoken
+from surefoot.training.survey import Record, SurveyedTool, is_label, is_number, is_plain, records_in, say, spoken
 from surefoot.util.english import plural, singular
 
 T = TypeVar("T")
@@ -50,19 +50,19 @@ def _is_record(result: Any) -> bool:
     return isinstance(result, dict) and bool(records_in(result))
 
 
-def sample_of(getter: Known) -> Record:
+def sample_of(getter: SurveyedTool) -> Record:
     return next(dict(result) for _, result in getter.calls if _is_record(result))
 
 
 class Subjects:
-    def __init__(self, known: Sequence[Known], rng: random.Random) -> None:
+    def __init__(self, known: Sequence[SurveyedTool], rng: random.Random) -> None:
         self.rng = rng
         self.known = known
         self.getters = [each for each in known if self._gives(each, dict) and len(each.required) == 1]
         self.listers = [each for each in known if self._gives(each, list)]
 
     @staticmethod
-    def _gives(known: Known, kind: type) -> bool:
+    def _gives(known: SurveyedTool, kind: type) -> bool:
         return any(isinstance(result, kind) and records_in(result) for _, result in known.calls)
 
     def pick(self, options: Iterable[T]) -> T:
@@ -85,7 +85,7 @@ class Subjects:
         [find] = self.rng.choices([self.by_key, self._by_label, self._linked, self._extreme], [10, 4, 5, 2])
         return find()
 
-    def by_key(self, getter: Known | None = None) -> Subject:
+    def by_key(self, getter: SurveyedTool | None = None) -> Subject:
         getter = getter or self.pick(self.getters)
         [key] = getter.required
         arguments, result = self.pick(call for call in getter.calls if len(call[0]) == 1 and _is_record(call[1]))
@@ -129,7 +129,7 @@ class Subjects:
         text = getter.call(**{getter.required[0]: start.read(key)})
         return start.then(phrase, getter.noun, text, [sample_of(getter)], many=False)
 
-    def links(self, subject: Subject) -> list[tuple[str, Known]]:
+    def links(self, subject: Subject) -> list[tuple[str, SurveyedTool]]:
         """Its fields that hold the key of another kind of record, each with the tool that gets that."""
         return [
             (key, getter)
@@ -139,7 +139,7 @@ class Subjects:
         ]
 
     @staticmethod
-    def _fills(subject: Subject, key: str, known: Known, parameter: str) -> bool:
+    def _fills(subject: Subject, key: str, known: SurveyedTool, parameter: str) -> bool:
         is_named = spoken(parameter) in (spoken(key), f"{subject.noun} {spoken(key)}")
         return is_named and (key != "id" or subject.noun == known.noun or parameter != "id")
 
@@ -158,7 +158,7 @@ class Subjects:
         kinds: list[Callable[[], Subject]] = [self._listed, self._filtered, self._parts, self._owned]
         return self.rng.choices(kinds, [10, 3, 2, 1])[0]()
 
-    def _every(self, lister: Known) -> Subject:
+    def _every(self, lister: SurveyedTool) -> Subject:
         samples = self.pick(
             rows for arguments, result in lister.calls if not arguments and (rows := records_in(result))
         )
@@ -180,7 +180,7 @@ class Subjects:
         start = replace(_NOTHING, given=frozenset(map(literal, arguments.values())))
         return start.then(self.say("[the|the|our|all] {it}", it=phrase), lister.noun, text, samples, many=True)
 
-    def _narrowed(self, phrase: str, name: str, value: Any, lister: Known, sample: Record) -> str:
+    def _narrowed(self, phrase: str, name: str, value: Any, lister: SurveyedTool, sample: Record) -> str:
         said = spoken(name)
         if name in lister.searches:
             template = (

@@ -18,7 +18,7 @@ from typing import Any
 from surefoot.tools.annotations import literal, types_of
 from surefoot.tools.parameters import referent
 from surefoot.tools.tool import Tool
-from surefoot.training.sandbox import Stage
+from surefoot.training.sandbox import Sandbox
 from surefoot.util.english import singular
 
 _ROUNDS = 3  # Each may find the values that the next one needs.
@@ -37,7 +37,7 @@ _FORMATS = {
 
 
 @dataclass(eq=False)
-class Known:
+class SurveyedTool:
     """A tool, with values for its parameters and, for a read, the calls that worked."""
 
     tool: Tool
@@ -76,12 +76,12 @@ class Known:
         return self.call(**{name: literal(value) for name, value in arguments.items()})
 
 
-def survey(stage: Stage, rng: random.Random) -> list[Known]:
-    tools = list(stage.catalog)
+def survey(sandbox: Sandbox, rng: random.Random) -> list[SurveyedTool]:
+    tools = list(sandbox.catalog)
     if len(tools) > _MOST_TOOLS:
         tools = rng.sample(tools, _MOST_TOOLS)
-    known = [Known(each, stage.catalog.spelling(each), _noun(each)) for each in tools]
-    explorer = _Explorer(stage, rng)
+    known = [SurveyedTool(each, sandbox.catalog.spelling(each), _noun(each)) for each in tools]
+    explorer = _Explorer(sandbox, rng)
     for number in range(1, _ROUNDS + 1):
         for each in known:
             explorer.explore(each, may_guess=number == _ROUNDS)
@@ -121,14 +121,14 @@ def _noun(tool: Tool) -> str:
 
 
 class _Explorer:
-    def __init__(self, stage: Stage, rng: random.Random) -> None:
-        self._stage = stage
+    def __init__(self, sandbox: Sandbox, rng: random.Random) -> None:
+        self._sandbox = sandbox
         self._rng = rng
         self._seen: defaultdict[str, dict[Any, None]] = defaultdict(dict)  # By "field", and by "noun field".
         self._words: defaultdict[str, dict[str, None]] = defaultdict(dict)  # In the texts of each noun's records.
         self._results: dict[str, Any] = {}
 
-    def explore(self, known: Known, may_guess: bool) -> None:
+    def explore(self, known: SurveyedTool, may_guess: bool) -> None:
         parameters = known.tool._parameters.schemas
         for name in parameters:
             if values := self._named(known, name):
@@ -145,7 +145,7 @@ class _Explorer:
         if is_read and set(known.required) <= known.values.keys():
             known.calls = list(self._calls(known))
 
-    def _named(self, known: Known, name: str) -> list[Any]:
+    def _named(self, known: SurveyedTool, name: str) -> list[Any]:
         tool, said = known.tool, spoken(name)
         forms = list(_forms(tool.parameters, tool._parameters.schemas[name]))
         kinds = kinds_of(tool, name)
@@ -167,7 +167,7 @@ class _Explorer:
             given = re.findall(r'"([^"\n]{1,40})"', tool.description)
         return self._some(given)
 
-    def _guess(self, known: Known, name: str) -> None:
+    def _guess(self, known: SurveyedTool, name: str) -> None:
         others = {other: known.values[other][0] for other in known.required if other != name}
         whole = None if name in known.required else self._result(known, others)
         pools = [list(values) for key, values in self._seen.items() if key.startswith(f"{known.noun} ")]
@@ -180,13 +180,13 @@ class _Explorer:
                     known.searches.add(name)
                 return
 
-    def _words_for(self, known: Known, name: str, others: dict[str, Any]) -> list[str]:
+    def _words_for(self, known: SurveyedTool, name: str, others: dict[str, Any]) -> list[str]:
         """A search may be the only way to its records, so it is first asked for a common letter."""
         if not self._words.get(known.noun) and name in known.required and "string" in kinds_of(known.tool, name):
             self._result(known, others | {name: "e"})
         return list(self._words[known.noun])
 
-    def _calls(self, known: Known) -> Iterator[tuple[dict[str, Any], Any]]:
+    def _calls(self, known: SurveyedTool) -> Iterator[tuple[dict[str, Any], Any]]:
         def needed() -> dict[str, Any]:
             return {name: self._rng.choice(known.values[name]) for name in known.required}
 
@@ -195,11 +195,11 @@ class _Explorer:
             if (result := self._result(known, arguments)) is not None:
                 yield arguments, result
 
-    def _result(self, known: Known, arguments: dict[str, Any]) -> Any:
+    def _result(self, known: SurveyedTool, arguments: dict[str, Any]) -> Any:
         """None if the call failed."""
         if (call := known.call_with(arguments)) not in self._results and known.seconds < _TOOL_SECONDS:
             began = time.monotonic()
-            outcome = self._stage.outcome(f"answer({call})")
+            outcome = self._sandbox.outcome(f"answer({call})")
             known.seconds += time.monotonic() - began
             result = outcome.answer if outcome else None
             result = masked(result) if known.tool.untrusted else result
@@ -210,7 +210,7 @@ class _Explorer:
             self._note(known, self._results[call])
         return self._results.get(call)
 
-    def _note(self, known: Known, result: Any) -> None:
+    def _note(self, known: SurveyedTool, result: Any) -> None:
         if isinstance(result, list):
             names = (value for value in result if is_label(value))
             self._seen[known.noun].update(dict.fromkeys(names))

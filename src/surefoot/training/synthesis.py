@@ -10,7 +10,7 @@ from typing import Any
 from surefoot.tools.annotations import literal
 from surefoot.training.examples import Example
 from surefoot.training.subjects import COMPARISONS, DeadEnd, Subject, Subjects, sample_of
-from surefoot.training.survey import Known, is_label, is_number, is_plain, kinds_of, spoken
+from surefoot.training.survey import SurveyedTool, is_label, is_number, is_plain, kinds_of, spoken
 from surefoot.util.english import plural
 
 Draft = tuple[str, list[str]]
@@ -22,7 +22,7 @@ _TEXTS = ["Reminder", "Update", "Thank you", "Please get in touch.", "All is rea
 _MISSING = ["not found", "unknown", "missing", "none", "no match", "n/a"]
 
 
-def synthetic(known: Sequence[Known], rng: random.Random) -> Iterator[Example]:
+def synthetic(known: Sequence[SurveyedTool], rng: random.Random) -> Iterator[Example]:
     """It ends only if the tools give nothing to ask about."""
     writer, misses = _Writer(known, rng), 0
     forms, weights = zip(*writer.forms().items(), strict=True)
@@ -238,7 +238,7 @@ class _Writer(Subjects):
 
     # Other calls, and changes
 
-    def _arguments(self, known: Known, skip: str = "") -> tuple[dict[str, str], list[str]]:
+    def _arguments(self, known: SurveyedTool, skip: str = "") -> tuple[dict[str, str], list[str]]:
         """As plan text, and as words."""
         arguments: dict[str, str] = {}
         words: list[str] = []
@@ -258,7 +258,7 @@ class _Writer(Subjects):
                 words.append(f"{label} {literal(value) if is_text else value}".strip())
         return arguments, words
 
-    def _functions(self) -> list[Known]:
+    def _functions(self) -> list[SurveyedTool]:
         return [each for each in self.known if each.calls and each not in (*self.getters, *self.listers)]
 
     def call(self) -> Draft:
@@ -298,7 +298,7 @@ class _Writer(Subjects):
         goal += self.say(" [Answer with|Tell me|Give me|Then give me] [its|the|the resulting] {key}.", key=spoken(key))
         return goal, [*lines, f"{name} = {call}", f"answer({name}[{literal(key)}])"]
 
-    def _as_given(self, known: Known) -> tuple[str, list[str], str]:
+    def _as_given(self, known: SurveyedTool) -> tuple[str, list[str], str]:
         arguments, words = self._arguments(known)
         verb = self.say("[|||Please ]{verb}", verb=known.action)
         return self._ordered(verb, words), [], known.call(**arguments)
@@ -309,14 +309,14 @@ class _Writer(Subjects):
             return f"{verb} {rest.removeprefix(f'{last} ')}".strip() + "."
         return f"{verb}{self.pick([' ', ': ', ' for '])}{rest}."
 
-    def _looked_up(self, known: Known) -> tuple[str, list[str], str]:
+    def _looked_up(self, known: SurveyedTool) -> tuple[str, list[str], str]:
         name, one = self.pick(known.required[:1]), self.one()
         key = self.pick(each for each in one.fields(is_label) if one.samples[0][each] in known.values.get(name, ()))
         arguments, words = self._arguments(known, skip=name)
         goal = self._ordered(known.action, ["to " * (name == "to") + one.phrase, *words])
         return goal, list(one.lines), known.call(**arguments, **{name: one.read(key)})
 
-    def _relative(self, known: Known) -> tuple[str, list[str], str]:
+    def _relative(self, known: SurveyedTool) -> tuple[str, list[str], str]:
         """The new value is worked out from the present one."""
         getter = self.pick(each for each in self.getters if each.required[0] in known.required)
         one = self.by_key(getter)

@@ -24,7 +24,7 @@ from surefoot.training import chats, scoring
 from surefoot.training.collector import Collector
 from surefoot.training.examples import Example, family_of, split
 from surefoot.training.progress import Progress
-from surefoot.training.sandbox import Stage
+from surefoot.training.sandbox import Sandbox
 from surefoot.training.workspace import Workspace
 from surefoot.util import atomic
 from surefoot.util.blocking import wait_for
@@ -50,7 +50,7 @@ class Sources:
     seed: int = 0
 
 
-class Base:
+class PretrainedModel:
     """`name` is a Hugging Face repository or a folder."""
 
     def __init__(self, name: str) -> None:
@@ -100,13 +100,15 @@ class Base:
 
 
 class Trainer:
-    def __init__(self, stage: Stage, sources: Sources, base: Base, workspace: Workspace, progress: Progress) -> None:
-        self._stage = stage
+    def __init__(
+        self, sandbox: Sandbox, sources: Sources, base: PretrainedModel, workspace: Workspace, progress: Progress
+    ) -> None:
+        self._sandbox = sandbox
         self._sources = sources
         self._base = base
         self._workspace = workspace
         self._progress = progress
-        self._tools = {each.name: fingerprint(each) for each in stage.catalog}
+        self._tools = {each.name: fingerprint(each) for each in sandbox.catalog}
 
     def train(self, steps: int | None, reinforce: int) -> dict[str, Any]:
         """The report. With no `steps`, it goes over the examples twice."""
@@ -115,7 +117,7 @@ class Trainer:
         self._base.check_room(workspace.folder)
         with workspace.held():
             if workspace.read("settings") is None:
-                examples, held_out = _collect(self._stage, self._sources, workspace, self._progress)
+                examples, held_out = _collect(self._sandbox, self._sources, workspace, self._progress)
                 workspace.save_examples("examples", examples)
                 workspace.save_examples("held-out", held_out)
                 workspace.save("settings", settings)
@@ -132,8 +134,8 @@ class Trainer:
         return {
             "base": self._base.source,
             "tools": self._tools,
-            "test tools": not self._stage.rehearses,
-            "instructions": digest(self._stage.instructions),
+            "test tools": not self._sandbox.rehearses,
+            "instructions": digest(self._sandbox.instructions),
             "examples": digest(repr([(each.goal, each.plan) for each in sources.given])),
             "cases": digest(repr([(each.goal, each.answer, each.plan) for each in chain(*sources.cases.values())])),
             "synthetic": sources.synthetic,
@@ -143,12 +145,12 @@ class Trainer:
             "seed": sources.seed,
         }
 
-    def _lessons(self) -> tuple[list[Example], list[list[dict[str, str]]]]:
+    def _training_data(self) -> tuple[list[Example], list[list[dict[str, str]]]]:
         """Less those that are too long: a plan that is cut off would teach the model not to end."""
         from surefoot.training import fitting
 
         examples = self._workspace.examples("examples") or []
-        written = [chats.for_local(each, self._stage) for each in examples]
+        written = [chats.for_local(each, self._sandbox) for each in examples]
         fits = [length <= _MOST_TOKENS for length in fitting.lengths(self._base.folder(self._progress), written)]
         if not all(fits):
             self._progress.say(f"Left out {fits.count(False):,} examples of more than {_MOST_TOKENS:,} tokens.")
@@ -161,7 +163,7 @@ class Trainer:
             from surefoot.training import fitting
 
             self._base.check_runs()
-            _, written = self._lessons()
+            _, written = self._training_data()
             steps = steps or math.ceil(_PASSES * len(written) / fitting.BATCH)
             folder = self._base.folder(self._progress)
             fitting.fine_tune(folder, written, steps, self._sources.seed, adapter, self._progress)
@@ -170,9 +172,9 @@ class Trainer:
         if not (adapter := self._workspace.work / name).exists():
             from surefoot.training import fitting
 
-            examples, written = self._lessons()
+            examples, written = self._training_data()
             base, start = self._base.folder(self._progress), self._workspace.work / "fine-tuned"
-            reward = scoring.rewards(examples, self._stage)
+            reward = scoring.rewards(examples, self._sandbox)
             fitting.reinforce(base, start, written, reward, steps, self._sources.seed, adapter, self._progress)
 
     def _offer(self, name: str) -> None:
@@ -200,16 +202,16 @@ class Trainer:
 
     def _score(self, name: str, source: str) -> None:
         """Through the runtime that will serve it, with the checker's second tries."""
-        stage, sources = self._stage, self._sources
-        sets = {HELD_OUT: [scoring.from_example(each, stage) for each in self._workspace.examples("held-out") or ()]}
+        sandbox, sources = self._sandbox, self._sources
+        sets = {HELD_OUT: [scoring.from_example(each, sandbox) for each in self._workspace.examples("held-out") or ()]}
         for file, cases in sources.cases.items():
-            sets[file] = [scoring.from_case(each, stage) for each in cases]
+            sets[file] = [scoring.from_case(each, sandbox) for each in cases]
         scores = self._workspace.read("scores") or {}
         for title, questions in sets.items():
             results = scores.setdefault(name, {}).setdefault(title, []) if questions else []
             for question in questions[len(results) :]:
                 self._progress.show(f"Scoring {name} on {title}", len(results), len(questions))
-                results.append(scoring.result_of(question, stage, f"local:{source}"))
+                results.append(scoring.result_of(question, sandbox, f"local:{source}"))
                 self._workspace.save("scores", scores)
         host.release(source)
 
@@ -228,43 +230,43 @@ class Trainer:
         }
 
 
-def export(stage: Stage, sources: Sources, file: Path, progress: Progress) -> int:
+def export(sandbox: Sandbox, sources: Sources, file: Path, progress: Progress) -> int:
     """Writes the training examples as chat JSON Lines, and gives their number."""
     written = 0
     with atomic.replacing(file) as lines, TemporaryDirectory() as scratch:
         workspace = Workspace(scratch)
         workspace.work.mkdir()
-        examples, _ = _collect(stage, sources, workspace, progress)
+        examples, _ = _collect(sandbox, sources, workspace, progress)
         for each in progress.over("Exporting", examples, len(examples)):
-            if chat := chats.for_hosted(each, stage):
+            if chat := chats.for_hosted(each, sandbox):
                 lines.write(json.dumps({"messages": chat}).encode() + b"\n")
                 written += 1
     return written
 
 
 def _collect(
-    stage: Stage, sources: Sources, workspace: Workspace, progress: Progress
+    sandbox: Sandbox, sources: Sources, workspace: Workspace, progress: Progress
 ) -> tuple[list[Example], list[Example]]:
     rng = random.Random(sources.seed)
-    collector = Collector(stage, progress, rng)
+    collector = Collector(sandbox, progress, rng)
     if sources.given:  # First, as a goal keeps the first plan that it gets.
         collector.add(progress.over("Trying the given examples", sources.given, len(sources.given)))
     collector.add(sources.runs)
     collector.make_up(sources.synthetic, sources.teacher, workspace)
     cases = [case for each in sources.cases.values() for case in each]
-    barred = {family_of(case.plan, stage.catalog) for case in cases if case.plan and not stage.problems(case.plan)}
+    barred = {family_of(case.plan, sandbox.catalog) for case in cases if case.plan and not sandbox.problems(case.plan)}
     goals = {case.goal for case in cases}
     sound = collector.examples()
     examples, held_out = split(
-        (each for each in sound if each.goal not in goals), stage.catalog, barred, sources.held_out, rng
+        (each for each in sound if each.goal not in goals), sandbox.catalog, barred, sources.held_out, rng
     )
     # An example that cannot be run here gives nothing to compare with.
-    held_out = [each for each in held_out if stage.outcome(each.plan)]
+    held_out = [each for each in held_out if sandbox.outcome(each.plan)]
     if examples:
         progress.say(_summary(examples, collector.dropped, len(sound) - len(examples)))
     _require_enough(len(examples))
-    called = {part for each in examples for part in family_of(each.plan, stage.catalog)}
-    if unused := [name for name in map(stage.catalog.spelling, stage.catalog) if name not in called]:
+    called = {part for each in examples for part in family_of(each.plan, sandbox.catalog)}
+    if unused := [name for name in map(sandbox.catalog.spelling, sandbox.catalog) if name not in called]:
         names = clip(", ".join(unused), 300)
         progress.say(f"No example calls {names}, so the model will not learn to. Give --examples or a --teacher.")
     if sources.held_out and not held_out and not cases:
