@@ -19,7 +19,7 @@ def outcome(root, call, **options):
 KEY_FILES = """
     .env .ENV api/.env.local prod.env surefoot.toml .git/config .ssh/key .vscode/mcp.json .env-prod .env_backup
     .flaskenv .dev.vars secrets.yaml Secrets.prod.JSON token.json aws-credentials.json client_secret_12.apps.json
-    server.key store.p12 secrets/db openai_api_key.txt ana_accessKeys.csv terraform.tfstate
+    server.key store.p12 secrets/db openai_api_key.txt ana_accessKeys.csv terraform.tfstate auth.json api_tokens.json
 """
 COPIES = [".env~", "#.env#", "..env.swp", ".secrets.json.swp", "prod.env.bak", "id_rsa.old", "token (1).json"]
 COPIES += ["secrets - Copy.json", "Copy of token.json", "server.key.2025-01-31", "surefoot.toml~", "prod.env.txt"]

@@ -1,8 +1,10 @@
 """Tables as people save them give the clean file's rows, or say why not."""
 
 import re
-from datetime import date
+from datetime import date, timedelta
 
+import openpyxl
+import pandas as pd
 import pytest
 
 HEAD = "name,zip,joined,balance\n"
@@ -58,6 +60,9 @@ NOTED = {
     "footnote": (CLEAN + "1) Before tax,,,\n", "remarks from row 6"),
     "footnote at the right": (CLEAN + "\n,,,Counted by hand\n", "remarks from row 7"),
     "footnote in two cells": (CLEAN + "\nSource:,the shop\n", "remarks from row 7"),
+    "footnote with a comma": (CLEAN + "\n* provisional\nSource: the shop, 2024\n", "remarks from row 7"),
+    "record count": (CLEAN + "\nRecord count,,,4\n", "remarks from row 7"),
+    **{label: (CLEAN + f"{label},,,1221.75\n", "totals, first row 6") for label in ("All", "All shops", "Net")},
     "windows-1252": (EUROPEAN.encode("cp1252"), "assumed to be in cp1252"),
     "repeated header": (CLEAN.replace("Zoë", HEAD + "Zoë"), "repeat(s) of the header"),
     "short row": (CLEAN.replace("-05,", "-05"), "short row(s), first row 4"),
@@ -164,6 +169,41 @@ def test_further_header_rows_become_part_of_the_names(desk, header, names):
     ]
 
 
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_the_levels_of_a_pandas_header_make_the_names(desk, ending):
+    sales = pd.DataFrame({"shop": ["N", "N", "S"], "year": [2025, 2026, 2025], "n": [1, 3, 2]})
+    for name, frame, first in [
+        ("a", sales.groupby("shop").agg({"n": ["sum", "max"]}), {"shop": "N", "n sum": 4, "n max": 3}),
+        ("b", sales.groupby("shop").agg({"n": ["sum"], "year": "max"}), {"shop": "N", "n sum": 4, "year max": 2026}),
+        ("c", sales.pivot_table(["n"], "shop", "year"), {"shop": "N", "n 2025": 1, "n 2026": 3}),
+    ]:
+        (frame.to_csv if ending == "csv" else frame.to_excel)(desk.root / f"{name}.{ending}")
+        rows = desk.sql(f"FROM {name}")
+        assert (rows[0], len(rows)) == (first, 2)
+
+
+def test_a_workbooks_durations_are_seconds(desk):
+    book = openpyxl.Workbook()
+    for row in (["name", "worked"], ["Ann", timedelta(hours=30)], ["Bo", timedelta(minutes=90)]):
+        book.active.append(row)
+    book.save(desk.root / "t.xlsx")
+    assert desk.rows("SELECT sum(worked) / 3600 FROM t") == [(31.5,)]
+    assert "durations are given in seconds, in the sheet's column(s) B" in desk.told[0]
+
+
+@pytest.mark.parametrize("name", ["keys.csv", "vendor_tokens.csv", "logins/prod.csv"])
+def test_a_file_that_is_named_for_credentials_gives_the_planner_no_values(desk, name):
+    desk.put(name, "service,value\nstripe,hunter2\nbank,hunter3\n")
+    assert "value text" in desk.briefing("Say hi")
+    assert "hunter" not in desk.briefing("Say hi")
+
+
+def test_a_list_of_tokens_gives_the_planner_no_values(desk):
+    desk.put("tokens.json", '[{"service": "stripe", "code": "hunter2"}, {"service": "bank", "code": "hunter3"}]')
+    assert "code text" in desk.briefing("Say hi")
+    assert "hunter" not in desk.briefing("Say hi")
+
+
 def test_versions_keep_their_digits_and_sort_as_the_note_says(desk):
     desk.put("t.csv", "app,version\na,3.1\nb,3.10\nc,3.9\n")
     advice = desk.refusal("sql", "FROM t ORDER BY version").split("use ")[1].split(". To")[0]
@@ -194,6 +234,12 @@ def test_a_query_gets_the_notes_of_the_tables_and_columns_that_it_reads(desk):
         ("python,n\n3.9,1\n3.10,2\n", "'3.10' in row 3 is read as a number, the same as 3.1"),
         ("Ann\nBo\nCy\n", "row 1 is taken for the header, though it could be data"),
         ("shop,a,b\nAnn,1,2\nBo,3,4\nConfidential,,\n", "could be a remark"),
+        ("c,n\nA,10\nB,20\n\nChecked,7\n", "rows from 5 on stand below an empty row"),
+        ("c,n\nA,1\nB,2\n\nLast year,\nA,5\nB,7\n", "could be a footer or another table"),
+        ("c,n\nA,14\nB,22\nC,7\nWorld,43\n", "row 5 holds the sum of the rows above it"),
+        ("c,mean\nA,10\nB,20\nAll,12\n", "row 4 is named like a total"),
+        ("c,dx\nA,250.0\nB,250.00\n", "'250.00' in row 3 is read as a number, the same as 250.0"),
+        ("id,n\n1.23457E+15,1\n1.23457E+15,2\n", "whose last digits a spreadsheet dropped"),
         ("phone,n\n555 123 456,1\n", "read as one number"),
     ],
 )
@@ -207,10 +253,11 @@ def test_likely_traps_are_pointed_out(desk, content, note):
     [
         (CLEAN.replace("Ann", "Lee, Ann"), "row 3 has 5 cells but the header has 4"),
         (CLEAN.replace("Ann", '"Ann'), "row 3 has a quote that is not closed"),
+        ("item,n\nA,1\nB,2\n\nperson,age\nX,40\n", "row 5 starts another table"),
         ("", "it is empty"),
         (b"PK\x03\x04\0\0\xff", "not text"),
     ],
-    ids=["long row", "open quote", "empty", "binary"],
+    ids=["long row", "open quote", "two tables", "empty", "binary"],
 )
 def test_a_broken_file_is_refused_with_the_place(desk, content, cause):
     desk.put("t.csv", content)

@@ -9,7 +9,13 @@ from weakref import WeakKeyDictionary
 
 from surefoot.errors import SurefootError
 from surefoot.tools.faults import clipped
-from surefoot.tools.folder.credentials import holds_credential, labels_credential, masked, names_credential
+from surefoot.tools.folder.credentials import (
+    holds_credential,
+    labels_credential,
+    lists_credentials,
+    masked,
+    names_credential,
+)
 from surefoot.tools.folder.sources import Catalog, Source
 from surefoot.tools.folder.sql import plain
 from surefoot.tools.folder.staging import identifier, literal
@@ -94,7 +100,7 @@ def _studied(warehouse: Warehouse, source: Source, table: Table) -> TableInfo:
     with warehouse.cursor() as cursor:
         [(rows,)] = cursor.execute(f"SELECT count(*) FROM {table.stored_as}").fetchall()
         first_rows = cursor.execute(f"FROM {table.stored_as} LIMIT {_ROWS_FOR_LABELS}").fetchall()
-    is_settings = source.format == "json" and rows == 1
+    is_settings = (source.format == "json" and rows == 1) or lists_credentials(f"{source.file} {source.part}")
     columns, notes, after_label = [], list(table.notes), False
     for at, name in enumerate(table.types):
         column = _column(warehouse, table, name, with_values=at < 100)

@@ -18,6 +18,7 @@ _DATE_NAME = re.compile(
 )
 _VERSION_NAME = re.compile(r"(?i)(?<![a-z])(?:version|ver|release|firmware)s?$|(?-i:Version)$")
 _LONG_IN_JSON = r".*[ \[]-?\d{16}.*"
+_SHORTENED = r"[1-9](?:[.,]\d{1,5})?E\+(?:1[1-9]|2\d)"  # How a spreadsheet saves a number of twelve digits or more.
 _MOST_PLACES = 6  # Of an amount. With more, it is a measurement, and a float suits it.
 _FLOAT_DIGITS = 15  # A float keeps any number with this many, and prints with two more at most.
 _MINUS = "\N{MINUS SIGN}"
@@ -147,6 +148,8 @@ def _number(cells: Cells, at: int, marks: str, usual: str, grid: Grid) -> Readin
             return _doubtful(at, f"{shown(code[1])} in row {code[0]} may be a code or a power of ten", "a number")
         if cells.all_match(at, r"\d{1,3}(?: \d{3}){2,}"):  # As phone numbers are written too.
             notes.append(f"{shown(cells.sample(at)[0])} is read as one number")
+        if cut := cells.first(at, matching(at, _SHORTENED)):
+            notes.append(f"{shown(cut[1])} in row {cut[0]} may be a long id whose last digits a spreadsheet dropped")
         units = cells.ask(
             f"SELECT DISTINCT regexp_extract(c{at}, '[{_UNITS}]') FROM cells WHERE {matching(at, r'.*[0-9].*')}"
         )
@@ -163,7 +166,7 @@ def _number(cells: Cells, at: int, marks: str, usual: str, grid: Grid) -> Readin
     digits = f"CASE WHEN {matching(at, MISSING)} THEN NULL ELSE {digits} END"
     if whole:
         return _with_blanks(cells, at, f"({digits})::BIGINT", notes)
-    if padded := _beside_shorter(cells, at):
+    if padded := _beside_shorter(cells, at) or _spelt_twice(cells, at):
         notes.append(f"{shown(padded[1])} in row {padded[0]} is read as a number, the same as {padded[1][:-1]}")
     return _fraction(cells, at, digits, notes)
 
@@ -172,6 +175,12 @@ def _beside_shorter(cells: Cells, at: int) -> tuple[int, str] | None:
     """A 3.10 beside a 3.9 may be a version or a section."""
     is_short = cells.all_match(at, rf"\d\d?(?:\.\d\d?)?|{MISSING}")
     return cells.first(at, f"c{at} LIKE '%._0'") if is_short and cells.first(at, f"c{at} LIKE '%._'") else None
+
+
+def _spelt_twice(cells: Cells, at: int) -> tuple[int, str] | None:
+    """A 250.00 beside a 250.0 may be another code."""
+    shorter = f"SELECT c{at} || '0' FROM cells WHERE contains(c{at}, '.')"
+    return cells.first(at, f"c{at} LIKE '%._%0' AND c{at} IN ({shorter})")
 
 
 def _fraction(cells: Cells, at: int, digits: str, notes: list[str]) -> Reading:

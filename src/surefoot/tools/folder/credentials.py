@@ -26,6 +26,11 @@ def names_credential(column: str, columns: Iterable[str]) -> bool:
     return is_key or bool(_NAME.search(_words(column)))
 
 
+def lists_credentials(file: str) -> bool:
+    """Whether a file's name says that any of its columns may hold them."""
+    return bool(re.search(rf"\b(?:{_WORDS}|keys|tokens|o?auth|creds|logins)\b", _words(file)))
+
+
 def labels_credential(values: Iterable[object]) -> bool:
     """Whether a column names settings such as `db_password`, whose values then stand beside it."""
     return any(isinstance(value, str) and _LABEL.fullmatch(_words(value[:100])) for value in values)

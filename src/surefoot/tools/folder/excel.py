@@ -4,7 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -23,13 +23,14 @@ _PADDED = re.compile(r"0[-0 ]*0")  # A number format for codes, such as 00000 or
 def sheet_names(path: Path, limits: FolderLimits) -> list[str]:
     """The sheets that hold anything."""
     with _workbook(path, limits) as book:
-        return [sheet.title for sheet in book.worksheets if any(any(cells) for _, cells in _rows(sheet))]
+        return [sheet.title for sheet in book.worksheets if any(any(cells) for _, cells in _rows(sheet, {}))]
 
 
 def read_sheet(path: Path, name: str, limits: FolderLimits, most: int | None) -> Grid:
     rows, width = [], 0
+    durations: dict[str, None] = {}
     with _workbook(path, limits) as book:
-        for number, cells in islice(_rows(book[name]), most):
+        for number, cells in islice(_rows(book[name], durations), most):
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -46,6 +47,8 @@ def read_sheet(path: Path, name: str, limits: FolderLimits, most: int | None) ->
     grid = find_table((number, (cells + [""] * (width - len(cells)))[margin:]) for number, cells in rows)
     if filled := [number for number in filled if number >= grid.first_row]:
         grid.notes.append(f"merged labels are repeated in each of their rows, first in row {min(filled)}")
+    if durations:
+        grid.notes.append(f"durations are given in seconds, in the sheet's column(s) {', '.join(durations)}")
     grid.notes += _hidden(dict(rows), xml, is_shown)
     return grid
 
@@ -94,14 +97,16 @@ def _workbook(path: Path, limits: FolderLimits) -> Iterator[Any]:
         raise SurefootError("it is damaged, has a password, or is not a workbook. Save it again as .xlsx.") from None
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any, durations: dict[str, None]) -> Iterator[Row]:
+    """The letters of the columns that hold durations are added to `durations`."""
     sheet.reset_dimensions()  # Some programs state them wrongly, and rows outside them would be lost.
     for number, cells in enumerate(sheet.iter_rows(), 1):
+        durations |= {cell.column_letter: None for cell in cells if isinstance(cell.value, timedelta)}
         yield number, [_text(cell) for cell in cells]
 
 
 def _text(cell: Any) -> str:
-    value = cell.value
+    value = cell.value.total_seconds() if isinstance(cell.value, timedelta) else cell.value
     if type(value) is int and value >= 0 and _PADDED.fullmatch(form := re.sub(r'[\\"]', "", cell.number_format)):
         return _padded(value, form)
     if isinstance(value, datetime) and value.time() == time():

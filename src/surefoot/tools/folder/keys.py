@@ -21,7 +21,7 @@ _KEY_FILE = re.compile(
     | \.?(?:secrets?|credentials|creds|passwords?){_STAGE}\.(?:txt|csv|xlsx) | (?:.*[-_. ])?passwords\.(?:csv|json)
     | (?:.*[-_. ])?(?:secrets?|credentials?|creds|service[-_]?account(?:[-_]?key)?){_STAGE}\.{_SETTINGS}
     | (?:.*[-_. ])?(?:token|(?:api|access|secret|private)[-_ ]?keys?){_STAGE}\.(?:txt|csv|{_SETTINGS})
-    | client_secret.*\.json
+    | client_secret.*\.json | \.?(?:o?auth|(?:api|access|o?auth|refresh)[-_ ]?tokens){_STAGE}\.{_SETTINGS}
     """,
     re.VERBOSE | re.DOTALL,
 )

@@ -5,6 +5,7 @@ import statistics
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import accumulate, chain, islice, pairwise
 from typing import Literal
 
@@ -20,6 +21,7 @@ _REMARK = re.compile(
     r"(?i)#(?!\d)|[*©]|```|-{3}|(?:sources?|notes?|quelle) ?:|(?:generated|exported|printed|end of)\b"
     r"|(?:total|rows)\b.*\d|\(?\d+ (?:rows?|records?)\b|[†‡¹²³]|(?:\(\w\)|\[\w\]|\d\)) \w"
 )
+_FOOTER = re.compile(r"(?i)[*©†‡]|(?:sources?|notes?|quelle) ?:|(?:(?:record|row|line) count|(?:rows|records)) ?:?$")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d(?:-01)?|/\d{4})?")
 # Forms that a value has, and a column's name has not.
 _FORMS = {
@@ -50,7 +52,11 @@ def find_table(lines: Iterable[Row], separator: str = ",") -> Grid:
     if not head:
         raise SurefootError("it is empty. Export it again.")
     notes = []
-    at = _header_position(head)
+    if end := _index_names_position(head):
+        notes.append(f"rows {head[0][0]} to {head[end][0]} are the header, and their words make the columns' names")
+        levels = reduce(_combined, (cells for _, cells in head[:end]))
+        head[: end + 1] = [(head[end][0], [name or own for name, own in zip(head[end][1], levels, strict=True)])]
+    at = 0 if end else _header_position(head)
     while at and _continues_header(head[at - 1][1], head[at:]):
         at -= 1
     if at:
@@ -68,7 +74,7 @@ def find_table(lines: Iterable[Row], separator: str = ",") -> Grid:
         body = body[1:]
     elif _could_be_data(header, below):
         notes.append(f"row {head[at][0]} is taken for the header, though it could be data: {shown(_joined(header))}")
-    fitted = _fitted(_without_remarks(chain(body, rows), len(header), notes), header, notes)
+    fitted = _fitted(_one_block(_without_remarks(chain(body, rows), len(header), notes), header, notes), header, notes)
     return Grid(header, fitted, notes, separator=separator, laid_out=True, first_row=body[0][0] if body else 0)
 
 
@@ -91,6 +97,22 @@ def distinct_names(names: Iterable[str]) -> list[str]:
         given.add(free.casefold())
         result.append(free)
     return result
+
+
+def _index_names_position(head: list[Row]) -> int:
+    """pandas writes a row for each level of the columns' names, and then one with the index's names alone. Else 0."""
+    top = head[0][1]
+    corner = next(at for at, cell in enumerate(top) if cell)
+    has_groups = len(set(top[corner:]) - {""}) < len(top[corner:])
+    for at, (_, cells) in enumerate(head[1:5], 1):
+        if not corner or len(cells) != len(top):
+            break
+        if not any(cells[corner:]):
+            return at if at > 1 and all(cells[:corner]) else 0
+        figures = [cell for cell in cells if _is_figure(cell) and not _PERIOD.fullmatch(cell)]
+        if cells[0] and (figures or not has_groups):
+            break
+    return 0
 
 
 def _header_position(head: list[Row]) -> int:
@@ -142,7 +164,9 @@ def _continues_header(top: list[str], rows: list[Row]) -> bool:
         heads = all(_PERIOD.fullmatch(own[at]) and not all(map(_PERIOD.fullmatch, columns[at])) for at in periods)
         return heads and len(periods) > 1 and (lacks_label or (is_grouped and (_filled(top) > 1 or not top[0])))
     repeats = len(set(own.values())) < len(own)
-    return is_grouped and _filled(top) > 1 and (lacks_label or repeats) and all(map(_is_name, own.values()))
+    has_corner = not top[0] and not second[0]
+    is_level = has_corner or (_filled(top) > 1 and (lacks_label or repeats))
+    return is_grouped and is_level and all(map(_is_name, own.values()))
 
 
 def _combined(top: list[str], second: list[str]) -> list[str]:
@@ -195,6 +219,8 @@ def _without_remarks(rows: Iterable[Row], width: int, notes: list[str]) -> Itera
         after_gap = previous is not None and number > previous + 1
         if lone := width == 1 or (cells.count("") >= len(cells) - 2 and _stands_alone(cells, after_gap or bool(held))):
             lone = bool(held) or _is_remark(cells, width, after_gap and not gaps)  # Gaps mean nothing among others.
+        elif held or (after_gap and not gaps):
+            lone = bool(_FOOTER.match(cells[0]))
         previous, gaps = number, gaps + after_gap
         if lone and len(held) < _HEAD:
             held.append(row)
@@ -207,6 +233,35 @@ def _without_remarks(rows: Iterable[Row], width: int, notes: list[str]) -> Itera
         notes.append(f"remarks from row {held[0][0]} on are left out: {shown(_joined(held[0][1]))}")
     elif width > 2 and previous and _filled(cells) == 1 and _kind(_joined(cells)) == "text":
         notes.append(f"the last row, {previous}, could be a remark but is kept: {shown(_joined(cells))}")
+
+
+def _one_block(rows: Iterable[Row], header: list[str], notes: list[str]) -> Iterator[Row]:
+    """What stands below an empty row may be a footer or another table, unless the whole table is spaced out."""
+    apart: list[Row] = []  # The first rows below gaps.
+    count = gaps = 0
+    last: list[Row] = []
+    for count, row in enumerate(rows, 1):  # noqa: B007
+        if last and row[0] > last[-1][0] + 1 and row[1] != header:
+            gaps += 1
+            apart = apart or [row]
+        elif gaps == 1 and last[-1] is apart[0] and _heads_anew(last[0][1], last[1][1], row[1]):
+            raise SurefootError(
+                f"row {apart[0][0]} starts another table: {shown(_joined(apart[0][1]))}. "
+                "Give each table a file or a sheet of its own."
+            )
+        last = [*last[-1:], row]
+        yield row
+    if apart and (gaps == 1 or gaps < count - 1):
+        notes.append(
+            f"rows from {apart[0][0]} on stand below an empty row and could be a footer or another table, "
+            f"but are kept: {shown(_joined(apart[0][1]))}"
+        )
+
+
+def _heads_anew(above: list[str], cells: list[str], below: list[str]) -> bool:
+    over_figures = [at for at, cell in enumerate(below[: len(cells)]) if _is_figure(cell)]
+    is_names = all(_is_name(cell) and not _is_figure(cell) for cell in cells[: _extent(below)])
+    return is_names and any(_is_figure(cell) for at in over_figures for cell in above[at : at + 1])
 
 
 def _stands_alone(cells: list[str], after_gap: bool) -> bool:

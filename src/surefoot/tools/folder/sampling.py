@@ -1,15 +1,17 @@
 """A sample of a large CSV file: its first rows, and some from all along it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from surefoot.errors import SurefootError
 from surefoot.text import decoded
 from surefoot.tools.folder.delimited import read_delimited, split_rows
 from surefoot.tools.folder.layout import Grid, Row
+from surefoot.tools.folder.totals import CLOSING_LABEL
 
 _HEAD_ROWS = 200
 _BLOCK = 16_384
@@ -44,18 +46,19 @@ def sample_of(path: Path, encoding: str | None) -> Sample | None:
     if not head or decoded(start, encoding).encoding != "utf-8":
         return Sample(replace(grid, rows=head[:_HEAD_ROWS]), head)
     pieces = [islice(split_rows(_whole_lines(block), grid.separator, True), _ROWS_A_BLOCK) for block in blocks[:-1]]
-    end = [cells for _, cells in _readable(split_rows(blocks[-1], grid.separator, True)) if any(cells)]
+    tail = [row for row in _readable(split_rows(blocks[-1], grid.separator, True)) if any(row[1])]
+    end = [cells for _, cells in tail]
     spread = [cells for piece in pieces for _, cells in _readable(piece)] + end[-_ROWS_A_BLOCK:]
     spread = [cells for cells in spread if len(cells) == len(grid.header) and cells != grid.header and any(cells)]
     last = end[-1] if end else []
+    has_footer = sum(map(bool, last)) == 1 or 0 < sum(b > a + 1 for (a, _), (b, _) in pairwise(tail)) < len(tail) - 1
     return Sample(
         replace(grid, rows=[*head[:_HEAD_ROWS], *enumerate(spread, head[-1][0] + 1)]),
         head,
         estimated_rows=size * sum(block.count(b"\n") for block in blocks) // max(sum(map(len, blocks)), 1),
-        is_regular=(len(grid.header) == 1 or sum(map(bool, last)) != 1) and b"\x1a" not in blocks[-1],
-        may_end_in_total=any(
-            not cell and all(row[at] for _, row in head) for at, cell in enumerate(last[: len(grid.header)])
-        ),
+        is_regular=(len(grid.header) == 1 or not has_footer) and b"\x1a" not in blocks[-1],
+        may_end_in_total=bool(re.fullmatch(CLOSING_LABEL, next(filter(None, last), "")))
+        or any(not cell and all(row[at] for _, row in head) for at, cell in enumerate(last[: len(grid.header)])),
     )
 
 

@@ -11,6 +11,8 @@ _TOTAL = (
 )
 _AVERAGE = r"(?i)(average|mean) ?:?"
 ANY_LABEL = rf"{_TOTAL}|{_AVERAGE}|.* (sub)?total:?|total .*"
+# These are ordinary names too, so they count only at the table's end.
+CLOSING_LABEL = r"(?i)(all|alle|overall|net|combined|insgesamt|sum of)( .*)? ?:?"
 LABEL_COLUMNS = 4
 _ROUNDING = 0.0051
 
@@ -31,20 +33,29 @@ def find_totals(cells: Cells) -> tuple[set[int], list[str]]:
         lacking = _lacking(cells, words)
         totals.update(n for (n,) in cells.ask(f"SELECT n FROM cells WHERE {_says(cells, _TOTAL)} AND {lacking}"))
         totals.update(_subtotals(cells, amounts, lacking))
-    for last, is_labelled, *values in cells.ask(
-        f"SELECT n, {labelled}, * EXCLUDE (n) FROM cells ORDER BY n DESC LIMIT 3"
-    ):
-        unlabelled = words and not any(values[at] for at in words)
-        if not (is_labelled or unlabelled):
-            break
-        if last not in totals and _sums_up_table(cells, amounts, last, fewest=2 if is_labelled else 3):
-            totals.add(last)
     notes = []
+    for last, is_labelled, closes, *values in cells.ask(
+        f"SELECT n, {labelled}, {_says(cells, CLOSING_LABEL)}, * EXCLUDE (n) FROM cells ORDER BY n DESC LIMIT 3"
+    ):
+        may_be_total = is_labelled or closes or (words and not any(values[at] for at in words))
+        adds_up = last in totals or _sums_up_table(cells, amounts, last, fewest=2 if is_labelled or closes else 3)
+        if adds_up and may_be_total:
+            totals.add(last)
+        elif adds_up and words:
+            notes.append(f"row {last} holds the sum of the rows above it but could be data, so it is kept")
+        elif closes and not is_labelled:
+            notes.append(_named_like_total(last))
+        if not may_be_total:
+            break
     if totals:
         notes.append(f"{len(totals):,} row(s) of totals, first row {min(totals)}, are left out")
     if marked and (kept := cells.ask(f"SELECT n FROM cells WHERE {labelled} AND NOT {among(totals)} LIMIT 1")):
-        notes.append(f"row {kept[0][0]} is named like a total but could be data, so it is kept")
+        notes.append(_named_like_total(kept[0][0]))
     return totals, notes
+
+
+def _named_like_total(row: int) -> str:
+    return f"row {row} is named like a total but could be data, so it is kept"
 
 
 def among(rows: set[int]) -> str:
