@@ -322,6 +322,21 @@ def test_the_cost_that_a_provider_reports_comes_first(name, cost):
     assert (reply.usage.cost, reply.priced) == (cost, True)
 
 
+@pytest.mark.parametrize(("name", "cost"), [("mock-1", 0.5), ("gpt-4o", 0.5), ("gpt-4o", 0)])
+def test_any_server_of_chat_completions_may_report_the_cost(name, cost):
+    with MockProvider("openai-chat", [Reply("ok", cost=cost)], name) as provider:
+        reply = ask(model_of(provider))
+    assert (reply.usage.cost, reply.priced) == (cost, True)
+
+
+def test_a_price_that_is_set_later_is_seen(monkeypatch):
+    with MockProvider("openai-chat", [Reply("ok", usage=(10**6, 10**6))] * 2, "mock-1") as provider:
+        model = model_of(provider)
+        assert not ask(model).priced
+        monkeypatch.setenv("SUREFOOT_MODEL_PRICE", "3,15")
+        assert ask(model).usage.cost == 18
+
+
 def test_a_failed_attempt_says_what_it_may_have_been_billed(wire):
     text, request = "word " * 400, Request("", [Message("user", "word " * 800)])
     begun = [Reply([text], usage=(1000, 500), breaks=how) for how in ("drop", "close", "error")]

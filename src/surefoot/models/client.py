@@ -47,14 +47,14 @@ class Client:
         access: Access,
         keys: Sequence[str],
         silence: float,
-        price: Price | None,
+        price: Callable[[], Price | None],
     ) -> None:
         """Blocks while the provider's SDK and the price list load."""
         self._name = name
         self._silence = silence
         self._price = price
         try:
-            self._model = _build(source, access) if isinstance(source, str) else source
+            self._model = _reporting_cost(_build(source, access)) if isinstance(source, str) else source
             self._members = members_of(self._model)
             self._sees_images = any(member.profile.get("supports_image_input", True) for member in self._members)
         except Exception as error:
@@ -68,12 +68,12 @@ class Client:
     async def complete(self, request: Request, on_text: Callable[[str], None] | None) -> Completion:
         if any(message.images for message in request.messages) and not self._sees_images:
             raise ModelError(f"{self._name} cannot see images. Use a model that can.")
-        attempt = _Attempt(request, self._settings(request), on_text)
+        attempt, price = _Attempt(request, self._settings(request), on_text), self._price()
         try:
             async with asyncio.timeout(self._longest_gap) as deadline:
                 response = attempt.response = await self._respond(attempt, deadline)
             self._check(response)
-            return translate.completion(request, response, self._price)
+            return translate.completion(request, response, price)
         except _ListenerFailed as failure:
             raise failure.error from None
         except Exception as error:
@@ -112,7 +112,7 @@ class Client:
             response = ModelResponse(
                 [], model_name=first.model_name, provider_name=first.system, provider_url=first.base_url
             )
-        return None if response is None else billing.bill(attempt.request, response, self._price)[0]
+        return None if response is None else billing.bill(attempt.request, response, self._price())[0]
 
     def _check(self, response: ModelResponse) -> None:
         if response.finish_reason == "content_filter":
@@ -157,6 +157,14 @@ def _build(name: str, access: Access) -> models.Model:
         return infer_provider_class(prefix)(**arguments)
 
     return models.infer_model(name, provider)
+
+
+def _reporting_cost(model: models.Model) -> models.Model:
+    if type(model).__name__ != "OpenAIChatModel":  # By name, to spare other providers the import of OpenAI's SDK.
+        return model
+    from surefoot.models.reported_cost import CostedChatModel
+
+    return CostedChatModel(model.model_name, provider=model.provider)
 
 
 def members_of(model: models.Model) -> list[models.Model]:

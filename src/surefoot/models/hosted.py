@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -43,7 +43,8 @@ class HostedModel(Model):
         self._silence = _positive("SUREFOOT_MODEL_TIMEOUT", "seconds", secrets) or LONGEST_SILENCE
         self._assumed_window = int(_positive("SUREFOOT_MODEL_WINDOW", "tokens", secrets) or 0) or None
         self.refuses_overflow = _refuses_overflow(model, self._access)
-        self._price = _price(self.name, secrets)
+        self._price = partial(_price, self.name, secrets)  # Read for each call: a run may stop until it is set.
+        self._price()
         self._clients: dict[asyncio.AbstractEventLoop, Client] = {}
 
     @cached_property
