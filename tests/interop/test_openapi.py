@@ -3,6 +3,7 @@ import base64
 import json
 import threading
 from dataclasses import dataclass
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -348,15 +349,15 @@ def test_a_plan_follows_links_to_the_last_page(api, is_record):
     for n, link in enumerate(["<?size=1&from=7>; rel=next", f'<{api.url}/it?from=8>; rel="next"', "</it>; rel=first"]):
         api.script.append((200, {"Link": link}, json.dumps({"items": [n]} if is_record else [n]).encode()))
     plan = """
-found, arguments = [], {"size": 1}
+found, arguments = [], {"size": 1} | ASK
 for _ in range(9):
     page = it(**arguments)
-    found += page["items"] if isinstance(page, dict) else page
-    if "_paging" not in page:
+    found += page["items"]
+    if not page.get("_paging"):
         break
     arguments = page["_paging"]["next"]
 answer(found)
-"""
+""".replace("ASK", "{}" if is_record else '{"with_paging": True}')
     run = api.agent(listing(schema, "size", "from", headers={"Link": {}})).run(plan=plan)
     assert (run.error, run.answer, api.seen[-1].target) == (None, [0, 1, 2], "/it?size=1&from=8")
 
@@ -375,12 +376,29 @@ answer(found)
         ({"link": "</style.css>; rel=preload", "x-nextjs-cache": "HIT", "x-ratelimit-total": "99"}, False),
     ],
 )
-def test_a_list_keeps_its_shape_unless_there_are_pages_that_the_plan_cannot_know_of(api, headers, has_more):
-    api.script += [(200, headers, b"[1, 2]")] * 3
+def test_the_shape_of_a_page_depends_on_the_call_alone(api, headers, has_more):
+    api.script += [(200, headers, b"[1, 2]")] * 4
     document = listing(NUMBERS, "page")
-    first, counted = (api.agent(document).run(plan=f"answer(it({given}))").answer for given in ("", "page=1"))
-    assert first == ({"items": [1, 2], "_paging": headers} if has_more else [1, 2])
-    assert counted == api.agent(document, paging=False).run(plan="answer(it())").answer == [1, 2]
+    first, counted, asked = (
+        api.agent(document).run(plan=f"answer(it({given}))") for given in ("", "page=1", "with_paging=True")
+    )
+    assert first.answer == counted.answer == api.agent(document, paging=False).run(plan="answer(it())").answer == [1, 2]
+    assert ("one page of several" in str(first.notes), counted.notes or None) == (has_more, None)
+    asked.answer["_paging"].pop("next", None)
+    assert asked.answer == {"items": [1, 2], "_paging": headers if has_more else {}}
+
+
+def test_numbers_cross_as_numbers_and_are_never_rounded(api):
+    fields = {"properties": {"n": {"type": "number"}, "any": {}}}
+    agent = api.agent(one_operation("post", requestBody={"content": {"application/json": {"schema": fields}}}))
+    replies = [b"[19.99, 0.10000000000000001, 12345678901234567.89]", b"[1.123456789012345678]"]
+    api.script += [(200, {}, reply) for reply in replies]
+    assert agent.run(plan="answer(it())").answer == [19.99, 0.1, Decimal("12345678901234567.89")]
+    assert "would round it" in agent.run(plan="answer(it(n=it()[0]))").error
+    assert "JSON has no number nan" in agent.run(plan='answer(it(n=float("nan")))').error
+    [it] = agent._setup.catalog
+    asyncio.run(it(n=Decimal("19.99"), any=Decimal("1.10")))
+    assert [json.loads(each.body) for each in api.seen[2:]] == [{"n": 19.99, "any": "1.10"}]
 
 
 def record(*names, **more):

@@ -11,6 +11,7 @@ from mcp import types
 
 from surefoot.errors import Refused
 from surefoot.tools.annotations import properties_of, with_field
+from surefoot.tools.json_numbers import parse_float
 from surefoot.tools.mcp.repairs import BARE
 from surefoot.tools.parameters import Schema
 from surefoot.tools.secrets import Secrets
@@ -158,6 +159,6 @@ def _binary(encoded: str, media_type: str) -> Any:
 def _parsed(text: str) -> Any:
     """Only objects and arrays: "007" or "1.10" may well be meant as text."""
     try:
-        return json.loads(text) if text.lstrip()[:1] in ("{", "[") else text
+        return json.loads(text, parse_float=parse_float) if text.lstrip()[:1] in ("{", "[") else text
     except (ValueError, RecursionError):
         return text

@@ -14,6 +14,7 @@ from surefoot.tools.adapters.common import NO_RUN, effect_of, is_untrusted
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.context import ToolContext
 from surefoot.tools.errors import BadRequest
+from surefoot.tools.json_numbers import require_finite, with_numbers
 from surefoot.tools.mcp import results
 from surefoot.tools.mcp.connection import Connection, every
 from surefoot.tools.mcp.exchange import exchange
@@ -102,7 +103,8 @@ def _tool(server: Server, listed: types.Tool, parse_json: bool) -> Tool:
     parameters, defaults = _with_defaults_optional(listed.input_schema)
 
     async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
-        given = _as_json(defaults | arguments)
+        require_finite(arguments)
+        given = _as_json(with_numbers(defaults | arguments, parameters))
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
             context.progress(secrets.scrub(message or ""), progress, total)

@@ -39,7 +39,7 @@ def openapi_tools(
 
     With `name`, they are `name.operation`. `auth` names the secret to sign in with, or one for each security scheme.
     In `headers`, `${NAME}` stands for a secret. `only` holds the operations to keep, by name or glob.
-    With `paging`, a reply whose headers tell of more pages has them as `_paging`.
+    With `paging`, the headers that tell of more pages reach the plan as `_paging`.
     """
     for label, value in {"name": name, "base_url": base_url}.items():
         if not isinstance(value, str | None):

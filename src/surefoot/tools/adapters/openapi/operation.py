@@ -15,6 +15,7 @@ from surefoot.tools.adapters.openapi.transport import SAFE_METHODS, exchange, is
 from surefoot.tools.annotations import flattened
 from surefoot.tools.context import ToolContext
 from surefoot.tools.errors import BadRequest
+from surefoot.tools.json_numbers import require_finite, with_numbers
 from surefoot.tools.parameters import Parameters, Schema, referent
 
 _OWN_HEADERS = {"accept", "content-type", "authorization", "host", "content-length", "transfer-encoding", "cookie"}
@@ -43,17 +44,22 @@ class Operation:
             self._add_parameter(each)
         if "requestBody" in given:
             self._add_body(document.resolved(given["requestBody"]))
-        schema = {"type": "object", "properties": self._properties, "required": self._required}
-        self.parameters = document.schema(schema | {"additionalProperties": False}, is_request=True)
         responses = given.get("responses") or {}
         successes = [document.resolved(each) for code, each in responses.items() if str(code).startswith("2")]
         self.returns, self._accept = self._responses(successes)
         self._shows_paging = shows_paging
         headers = [name for each in successes for name in each.get("headers") or ()]
         in_query = [name for name, each in self._parameters.items() if each.place == "query"]
-        self.paging_advice = paging.advice(headers, in_query if method in SAFE_METHODS else ()) if shows_paging else ""
+        is_record = paging.is_record(self.returns)
+        advice = paging.advice(headers, in_query if method in SAFE_METHODS else (), is_record)
+        self.paging_advice = advice if shows_paging else ""
+        self._wraps = bool(self.paging_advice) and not is_record and paging.ARGUMENT not in self._properties
+        if self._wraps:
+            self._properties[paging.ARGUMENT] = {"type": "boolean"}
         if self.paging_advice and self.returns:
             self.returns = paging.widened(self.returns)
+        schema = {"type": "object", "properties": self._properties, "required": self._required}
+        self.parameters = document.schema(schema | {"additionalProperties": False}, is_request=True)
 
     # Reading the document
 
@@ -151,17 +157,22 @@ class Operation:
     # Calling
 
     async def call(self, context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
+        sent = {name: value for name, value in arguments.items() if not (self._wraps and name == paging.ARGUMENT)}
         try:
-            url, parts = self._request(context, arguments)
+            url, parts = self._request(context, sent)
         except (ValueError, TypeError, SurefootError) as error:
             raise BadRequest(str(error)) from None
         body, response = await exchange(self._method, url, **parts)
-        if not self._shows_paging or paging.counts_pages(arguments) or not paging.has_more(response, body, arguments):
+        has_more = self._shows_paging and paging.has_more(response, body, sent)
+        headers = paging.headers_of(response, self._next_call(response, arguments)) if has_more else {}
+        if self._wraps and arguments.get(paging.ARGUMENT):
+            return paging.with_headers({"items": body}, headers)
+        if not has_more or paging.counts_pages(sent):
             return body
-        if self.returns and not self.paging_advice:  # The declared result has no place for them.
-            context.note(f"{self._method} {self._path} gave one page of several, and declares no way to the others.")
-            return body
-        return paging.with_headers(body, response, self._next_call(response, arguments))
+        if isinstance(body, dict) and (self.paging_advice or not self.returns):
+            return paging.with_headers(body, headers)
+        context.note(f"{self._method} {self._path} gave one page of several, so its result is not the whole list.")
+        return body
 
     def _next_call(self, response: httpx2.Response, arguments: dict[str, Any]) -> dict[str, Any] | None:
         names = {each.name: name for name, each in self._parameters.items() if each.place == "query"}
@@ -170,6 +181,7 @@ class Operation:
         return arguments | {names[key]: value for key, value in query.items()} if query else None
 
     def _request(self, context: ToolContext, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        require_finite(arguments)
         values = [(each, arguments[name]) for name, each in self._parameters.items() if arguments.get(name) is not None]
         values += [(each.parameter, each.value(context)) for each in self._credentials]
         if self._key_header and context.key:
@@ -177,7 +189,8 @@ class Operation:
         path = {each.name: "" for each in self._parameters.values()}
         pairs: dict[str, list[str]] = {"query": [], "cookie": []}
         headers = {"accept": self._accept.encode()}
-        parts = self._body({name: value for name, value in arguments.items() if name not in self._parameters})
+        fields = {name: value for name, value in arguments.items() if name not in self._parameters}
+        parts = self._body(with_numbers(fields, self.parameters) if is_json(self._media_type or "") else fields)
         if "content" in parts and self._media_type:
             headers["content-type"] = self._media_type.encode()
         for parameter, value in values:

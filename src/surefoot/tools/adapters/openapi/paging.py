@@ -1,4 +1,4 @@
-"""Paging headers. A reply that they show to be one page of several brings them to the plan, as `_paging`."""
+"""Paging headers. They reach a plan as `_paging`: a key of a record, or beside a list if the call asks for them."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -10,6 +10,7 @@ import httpx2
 from surefoot.tools.annotations import flattened, types_of, with_field
 from surefoot.tools.parameters import Schema
 
+ARGUMENT = "with_paging"
 _FIELD = "_paging"
 _SCHEMA = {"type": "object"}
 _HEADER = re.compile(
@@ -26,15 +27,20 @@ _NUMBER = re.compile(r"(?i)page([\W_]?(number|num|no|index)\W?)?|(page\W)?offset
 _CURSOR = re.compile(r"(?i).*(cursor|continuation|marker|(page|next)[\W_]?token).*|(starting_)?after|next")
 
 
-def advice(headers: Iterable[str], arguments: Collection[str]) -> str:
+def advice(headers: Iterable[str], arguments: Collection[str], is_record: bool) -> str:
     """For the planner, from the headers and arguments that an operation declares. Empty if they show no pages."""
     if number := next(filter(_NUMBER.fullmatch, arguments), None):
-        return (
-            f'For all pages, count {number} up until one is empty. Without it, a first page of several has "{_FIELD}".'
-        )
-    if any(map(_HEADER.fullmatch, headers)) or any(map(_CURSOR.fullmatch, arguments)):
-        return f'All pages but the last have "{_FIELD}": a cursor in a header, or as "next" the next call\'s arguments.'
-    return ""
+        return f"It gives one page. For all pages, count {number} up until one is empty."
+    if not (any(map(_HEADER.fullmatch, headers)) or any(map(_CURSOR.fullmatch, arguments))):
+        return ""
+    holds = 'a cursor in a header, or as "next" the next call\'s arguments'
+    if is_record:
+        return f'All pages but the last have "{_FIELD}": {holds}.'
+    return f'It gives one page; with {ARGUMENT}=True as {{"items", "{_FIELD}"}}. Until the last page, that has {holds}.'
+
+
+def is_record(schema: Schema | None) -> bool:
+    return schema is not None and "object" in types_of(flattened(schema, schema))
 
 
 def widened(schema: Schema) -> Schema:
@@ -44,7 +50,7 @@ def widened(schema: Schema) -> Schema:
     if "object" in types_of(record := flattened(own, schema)):
         return with_field(record, _FIELD, _SCHEMA) | definitions
     page = {"type": "object", "properties": {"items": own, _FIELD: _SCHEMA}, "required": ["items", _FIELD]}
-    return {"anyOf": [own, page if "array" in types_of(record) else _SCHEMA]} | definitions
+    return {"anyOf": [own, page]} | definitions
 
 
 def counts_pages(arguments: Mapping[str, Any]) -> bool:
@@ -56,11 +62,11 @@ def counts_pages(arguments: Mapping[str, Any]) -> bool:
 
 def has_more(response: httpx2.Response, body: Any, arguments: Iterable[str]) -> bool:
     headers = [(found, value) for name, value in response.headers.items() if (found := _HEADER.fullmatch(name))]
-    onward = [value.lower() not in ("", "0", "false", "null", "none") for found, value in headers if found["onward"]]
-    if "next" in response.links or any(onward):
+    cursors = [value.lower() not in ("", "0", "false", "null", "none") for found, value in headers if found["onward"]]
+    if "next" in response.links or any(cursors):
         return True
     lists = [each for each in (body.values() if isinstance(body, dict) else [body]) if isinstance(each, list)]
-    if onward or not lists or "prev" in response.links or any(map(_CURSOR.fullmatch, arguments)):
+    if cursors or not lists or "prev" in response.links or any(map(_CURSOR.fullmatch, arguments)):
         return False  # A total tells only whether a first page is the whole.
     return any(
         float(count) > (1 if found["pages"] else max(map(len, lists)))
@@ -69,11 +75,16 @@ def has_more(response: httpx2.Response, body: Any, arguments: Iterable[str]) -> 
     )
 
 
-def with_headers(body: Any, response: httpx2.Response, next_call: dict[str, Any] | None) -> dict[str, Any]:
+def headers_of(response: httpx2.Response, next_call: dict[str, Any] | None) -> dict[str, Any]:
     paging: dict[str, Any] = {name: value for name, value in response.headers.items() if _HEADER.fullmatch(name)}
-    if next_call and not counts_pages(next_call):  # That call's result would not tell of the pages after it.
-        paging["next"] = next_call
-    return body | {_FIELD: paging} if isinstance(body, dict) else {"items": body, _FIELD: paging}
+    # A page that is asked for by its number tells of the next only if asked to.
+    return (
+        paging | {"next": next_call} if next_call and (ARGUMENT in next_call or not counts_pages(next_call)) else paging
+    )
+
+
+def with_headers(record: dict[str, Any], paging: dict[str, Any]) -> dict[str, Any]:
+    return record | {_FIELD: paging}
 
 
 def next_query(response: httpx2.Response, schemas: Mapping[str, Schema]) -> dict[str, Any]:

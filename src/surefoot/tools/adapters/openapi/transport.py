@@ -10,6 +10,7 @@ import httpx2
 
 from surefoot.errors import Retry
 from surefoot.tools.errors import BadRequest, ServerError
+from surefoot.tools.json_numbers import parse_float
 from surefoot.tools.waiting import LONGEST_WAIT, asked_wait, is_rate_limit
 from surefoot.values.image import Image
 from surefoot.values.preview import clip
@@ -118,7 +119,7 @@ def _value(response: httpx2.Response, body: bytes) -> Any:
         return Image(body, media_type)
     if is_json(media_type) or not media_type:
         with suppress(ValueError, RecursionError):
-            return json.loads(body)
+            return json.loads(body, parse_float=parse_float)
     if not body:
         return "" if media_type.startswith("text/") and response.status_code != 204 else None
     if media_type == "application/octet-stream":
