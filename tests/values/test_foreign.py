@@ -110,11 +110,20 @@ def test_a_long_double_keeps_its_digits():
         (pd.Series([0, 1, 1], name="n").value_counts().sort_index(), {0: 1, 1: 2}),
         (SALES.groupby(["region", "year"])["n"].sum().head(1), {("East", 2025): 1}),
         (SALES.set_index("region")["n"].tail(2), [{"region": "East", "n": 1}, {"region": "East", "n": 2}]),
-        (SALES[SALES["n"] == 2]["n"], [{"index": 2, "n": 2}]),
+        (SALES[SALES["n"] == 2]["n"], [2]),
+        (SALES[SALES["n"] == 5]["n"], [5]),
+        (pd.Series({2025: 7}), [{"index": 2025, "value": 7}]),
+        (pd.Series([0, 0, 1]).value_counts(), [{"index": 0, "count": 2}, {"index": 1, "count": 1}]),
     ],
 )
 def test_pandas(value, expected):
     assert_becomes(value, expected)
+
+
+def test_a_series_keeps_both_passes_of_the_hour_that_a_clock_repeats():
+    hours = pd.date_range("2025-10-25 23:00", periods=4, freq="h", tz="UTC").tz_convert("Europe/Lisbon")
+    by_hour = plain(pd.Series(range(4), index=hours))
+    assert [(hour.isoformat(), n) for hour, n in by_hour.items()] == [(h.isoformat(), n) for n, h in enumerate(hours)]
 
 
 class Nameless(tzinfo):

@@ -196,3 +196,17 @@ def test_a_table_arrives_as_the_rows_that_it_was_made_from(framework, tmp_path):
         hint = tuple[list[Sale], list[float], list[float]]
         received = relayed((table, frame["price"], np.array(prices)), hint, framework, framework, tmp_path / "runs.db")
         assert list(map(anatomy, received)) == [anatomy((sales, prices, prices))] * 2
+
+
+def test_a_lone_model_with_an_alias_is_given_by_its_fields_or_its_aliases():
+    class Order(BaseModel):
+        number: int = Field(alias="orderNumber")
+
+    def find() -> Order:
+        return Order(orderNumber=7)
+
+    def place(order: Order) -> int:
+        return order.number
+
+    agent = Agent([ai.Tool(find), ai.Tool(place)], store=":memory:")
+    assert agent.run(plan="answer([place(**find()), place(orderNumber=8)])").answer == [7, 8]

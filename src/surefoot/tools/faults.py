@@ -22,6 +22,9 @@ class Misfit(ValueError):
     def __init__(self, faults: Sequence[Fault]) -> None:
         self.faults = faults
 
+    def __str__(self) -> str:
+        return "; ".join(map(_located, self.faults))
+
 
 def preview(value: object) -> str:
     try:

@@ -10,6 +10,7 @@ from surefoot.tools.names import aliases, identifier
 Schema = dict[str, Any]
 INTEGER_KEYS = {"pattern": "^-?[0-9]+$"}  # The `propertyNames` of a `dict[int, ...]`.
 ROW_NAMES = "x-names"  # The keyword for the names of the items, in a result that is a named tuple.
+FIELD_NAME = "x-field"  # The keyword for a model's own name for a parameter that is listed under its alias.
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,15 @@ class Parameters:
         positional = sorted((name for name in schemas if name not in keyword_only), key=lambda name: name not in needed)
         order = [*positional, *(name for name in schemas if name in keyword_only)]
         spellings = aliases(order, identifier)
+        fields = {s[FIELD_NAME]: name for name, s in schemas.items() if isinstance(s, dict) and FIELD_NAME in s}
         return cls(
             schemas={name: schemas[name] for name in order},
             positional=tuple(positional),
             required=tuple(name for name in order if name in needed),
             spellings=spellings,
-            real_names={spelling: name for name, spelling in spellings.items()} | {name: name for name in order},
+            real_names=fields
+            | {spelling: name for name, spelling in spellings.items()}
+            | {name: name for name in order},
             open=more or not (listed or schema.get("additionalProperties") is False),
         )
 

@@ -112,7 +112,7 @@ def validated(cls: Any, record: Record, validate: Callable[[Any], Any], convert:
     derived = derived_fields(cls)
     taken = fields_of(cls).keys() - derived
     given = {key: item for key, item in record.items() if key not in derived}
-    given |= {name: hidden[name].reveal(f"its field {name!r}") for name in taken & hidden.keys()}
+    given |= {name: hidden[name].reveal(f"the hidden field {cls.__name__}.{name}") for name in taken & hidden.keys()}
     for name in taken & given.keys() & {*record.origin.unset}:
         if equal(given[name], default_of(cls, name)):
             del given[name]

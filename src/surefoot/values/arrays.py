@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 
@@ -66,12 +67,24 @@ def from_pandas(value: Any) -> Any:
 
 def _series(series: Any) -> Any:
     index, cells = series.index, _cells(series)
-    if _only_counts(index):
+    is_numbered = index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
+    is_tally = series.name in ("count", "proportion") and not isinstance(index, sys.modules["pandas"].RangeIndex)
+    # A column's unnamed numbers are what a filter or a sort left of its rows' positions.
+    if not is_tally and (_only_counts(index) or (is_numbered and series.name is not None)):
         return cells
-    # Unnamed numbers are mostly what a filter left of the positions. As keys, a plan's `sum` would add them up.
-    if index.is_unique and not (index.name is None and index.dtype.kind in "iu"):
-        return dict(zip(_cells(index), cells, strict=True))
-    return _rows(index, ["value" if series.name is None or series.name in index.names else series.name], [cells])
+    if index.is_unique and not is_numbered:  # As keys, a plan's `sum` would add the numbers up.
+        return dict(zip(map(_as_key, _cells(index)), cells, strict=True))
+    labelled = index.rename("index") if is_numbered else index
+    return _rows(labelled, ["value" if series.name is None or series.name in index.names else series.name], [cells])
+
+
+def _as_key(label: Any) -> Any:
+    """To a dict, the two passes of the hour that a clock repeats are one key, unless each has its offset for a zone."""
+    if isinstance(label, tuple):
+        return tuple(map(_as_key, label))
+    if isinstance(label, datetime) and label.replace(fold=0).utcoffset() != label.replace(fold=1).utcoffset():
+        return label.astimezone(timezone(label.utcoffset() or timedelta()))
+    return label
 
 
 def _only_counts(index: Any) -> bool:

@@ -16,9 +16,10 @@ from surefoot.blocking import wait_for
 from surefoot.errors import Refused, SurefootError
 from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, is_untrusted, result_schema, stands_alone
 from surefoot.tools.context import ToolContext
+from surefoot.tools.parameters import FIELD_NAME, Schema
 from surefoot.tools.tool import Tool
 from surefoot.values.image import Image
-from surefoot.values.objects import is_model
+from surefoot.values.objects import fields_of, is_model
 from surefoot.values.preview import call_text
 from surefoot.values.records import mapped
 
@@ -53,10 +54,13 @@ def _adapted(foreign: ai.ToolsetTool[Any], source: "_Source", origin: Any) -> To
     function: Any = call_approved if always_asks else call
     function.source = origin
     function.hints, returns = {}, definition.return_schema or None
+    parameters = definition.parameters_json_schema
     with suppress(Exception):  # Without a function's hints, its schemas serve.
         if schema := _function_schema(foreign):
             declared = typing.get_type_hints(getattr(schema.function, "func", schema.function))
             function.hints = _parameter_hints(schema, declared)
+            if schema.single_arg_name and is_model(model := declared[schema.single_arg_name]):
+                parameters = _with_field_names(parameters, model)
             returns = result_schema(_result_hint(declared["return"]))
     hints = definition.annotations
     is_mcp = {"meta", "annotations"} <= (
@@ -65,7 +69,7 @@ def _adapted(foreign: ai.ToolsetTool[Any], source: "_Source", origin: Any) -> To
     return Tool.from_schema(
         definition.name,
         definition.description or "",
-        definition.parameters_json_schema,
+        parameters,
         function,
         returns=returns,
         effect=effect_of(hints and hints.read_only, hints and hints.idempotent),
@@ -89,6 +93,15 @@ def _parameter_hints(schema: Any, declared: dict[str, Any]) -> dict[str, Any]:
         return field_hints(model) if is_model(model) else typing.get_type_hints(model)
     names = {name: schema.parameter_names.get(name, name) for name in schema.json_schema.get("properties", ())}
     return {name: declared.get(real, Any) for name, real in names.items() if real in schema.parameter_fields}
+
+
+def _with_field_names(parameters: Schema, model: type) -> Schema:
+    """A plan sees a model's fields under their own names, so `place(**order)` gives those and not their aliases."""
+    properties = dict(parameters["properties"])
+    for name, field in fields_of(model).items():
+        if isinstance(alias := field.validation_alias, str) and alias in properties:
+            properties[alias] = properties[alias] | {FIELD_NAME: name}
+    return parameters | {"properties": properties}
 
 
 def _result_hint(hint: Any) -> Any:
