@@ -49,6 +49,8 @@ def in_place(desk, _in_place):
         (with_line(HEAD), CLEAN, "1 repeat(s) of the header"),
         (with_line("Subtotal,,,2010.00,\n"), CLEAN, f"totals, first row {ODD_ROW + 2}"),
         (with_line("") + "Total,,,3000.00,\n", CLEAN, f"totals, first row {ROWS + 2}"),
+        (with_line("") + "All,2024-01-01,N,3000.00,x\n", CLEAN, f"totals, first row {ROWS + 2}"),
+        (with_line("") + '1,2024-01-01,N,0,"two\nlines"\n' * 2, (ROWS + 2, *CLEAN[1:]), ""),
         (with_line("") + "449985000,,,3000.00,\n", CLEAN, f"totals, first row {ROWS + 2}"),
         (with_line("1,2024-01-01,\xa0N , 0.50 ,x\n1,2024-01-01,S\0,0,x\n"), (ROWS + 2, 2, 3000.5, CLEAN[3]), ""),
         (with_line("1,2024-01-01,N,0.125,x\n"), (ROWS + 1, 2, 3000.125, CLEAN[3]), ""),
@@ -64,6 +66,8 @@ def in_place(desk, _in_place):
         "header",
         "subtotal",
         "total",
+        "all",
+        "two lines at the end",
         "unlabelled total",
         "spaces",
         "places",
@@ -89,13 +93,14 @@ def test_one_odd_cell_changes_its_column_and_no_other(in_place):
     "content",
     [
         with_line("") + "\nSource: the shop\n",
+        with_line("") + "\nRecord count,,,30000,\n",
         with_line("").encode("utf-16"),
         with_line("").replace(f"{ODD_ROW},2024-01-25,N,0.10,nothing to remark", f"{ODD_ROW},2024-01-25,N,0.10"),
         with_line("")
         .replace(f"{ODD_ROW},2024-01-25,N,0.10,nothing", f"{ODD_ROW},2024-01-25,N,0.10,é")
         .encode("cp1252"),
     ],
-    ids=["remark", "utf-16", "short row", "one accent"],
+    ids=["remark", "record count", "utf-16", "short row", "one accent"],
 )
 def test_what_duckdb_cannot_read_is_loaded_whole(desk, content):
     desk.put("t.csv", content)

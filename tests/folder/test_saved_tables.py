@@ -198,6 +198,11 @@ def test_a_file_that_is_named_for_credentials_gives_the_planner_no_values(desk, 
     assert "hunter" not in desk.briefing("Say hi")
 
 
+def test_a_cell_of_several_lines_is_no_gap(desk):
+    desk.put("t.csv", 'name,n\n"a\n\nb",1\nc,5\nd,2\n')
+    assert desk.notes() == ""
+
+
 def test_a_list_of_tokens_gives_the_planner_no_values(desk):
     desk.put("tokens.json", '[{"service": "stripe", "code": "hunter2"}, {"service": "bank", "code": "hunter3"}]')
     assert "code text" in desk.briefing("Say hi")

@@ -395,7 +395,7 @@ def test_numbers_cross_as_numbers_and_are_never_rounded(api):
     api.script += [(200, {}, reply) for reply in replies]
     assert agent.run(plan="answer(it())").answer == [19.99, 0.1, Decimal("12345678901234567.89")]
     assert "would round it" in agent.run(plan="answer(it(n=it()[0]))").error
-    assert "JSON has no number nan" in agent.run(plan='answer(it(n=float("nan")))').error
+    assert "nan is no number there" in agent.run(plan='answer(it(n=float("nan")))').error
     [it] = agent._setup.catalog
     asyncio.run(it(n=Decimal("19.99"), any=Decimal("1.10")))
     assert [json.loads(each.body) for each in api.seen[2:]] == [{"n": 19.99, "any": "1.10"}]

@@ -3,11 +3,14 @@
 import asyncio
 import base64
 import json
+from decimal import Decimal
 
 import pytest
+from pydantic_core import to_json
 from support import until
 
 from surefoot import Agent, Happened, Image, Refused, SurefootError, tool
+from surefoot.tools.json_numbers import with_numbers
 from surefoot.tools.mcp import mcp_tools
 from surefoot.tools.mcp.results import ToolError
 from surefoot.tools.signatures import signatures
@@ -302,3 +305,9 @@ def test_secrets_reach_the_server_and_nothing_else(plain, monkeypatch):
     assert answer["quirks"] == ["--token", "[secret token]", "--api-key=[secret api-key]"]
     assert "not-for-servers" not in json.dumps(answer)
     assert not any(b"-secret" in file.read_bytes() for file in plain.folder.glob("runs.db*"))
+
+
+def test_a_decimal_goes_as_text_only_where_the_schema_takes_text():
+    schema = {"properties": {"n": {"items": {"type": "number"}}, "either": {"type": ["number", "string"]}}}
+    given = with_numbers({"n": [Decimal("19.99")], "either": Decimal("1.10")}, schema)
+    assert to_json(given) == b'{"n":[19.99],"either":"1.10"}'

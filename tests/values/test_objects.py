@@ -304,6 +304,27 @@ def test_another_process_says_that_it_lacks_what_was_hidden(value, tmp_path):
     assert "is never stored" in run.error
 
 
+def test_what_a_subclass_adds_is_stored_only_if_its_field_shows_it(tmp_path):
+    class Pet(BaseModel):
+        name: str
+
+    class Dog(Pet):
+        breed: str
+
+    class Hiding(BaseModel):
+        pet: Pet
+
+    class Showing(BaseModel):
+        pet: pydantic.SerializeAsAny[Pet]
+
+    dog = Dog(name="Rex", breed="pug")
+    error = Relay(Hiding(pet=dog)).run_across_a_restart(tmp_path / "a.db").error
+    assert "the hidden field Dog.breed is never stored" in error and "Fault(" not in error
+    relay = Relay(Showing(pet=dog))
+    relay.run_across_a_restart(tmp_path / "b.db")
+    assert relay.received == [Showing(pet=dog)]
+
+
 class Booking(BaseModel):
     day: date
     key: str = Field("", exclude=True)

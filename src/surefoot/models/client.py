@@ -164,7 +164,7 @@ def _reporting_cost(model: models.Model) -> models.Model:
         return model
     from surefoot.models.reported_cost import CostedChatModel
 
-    return CostedChatModel(model.model_name, provider=model.provider)
+    return CostedChatModel(model.model_name, provider=cast("Provider[Any]", model.provider))
 
 
 def members_of(model: models.Model) -> list[models.Model]:

@@ -18,5 +18,5 @@ class _CostedStream(OpenAIStreamedResponse):
 
 class CostedChatModel(OpenAIChatModel):
     @property
-    def _streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
+    def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
         return _CostedStream

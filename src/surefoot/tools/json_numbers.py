@@ -28,7 +28,7 @@ def require_finite(value: Any) -> None:
     if (isinstance(value, float) and not math.isfinite(value)) or (
         isinstance(value, Decimal) and not value.is_finite()
     ):
-        raise BadRequest(f"JSON has no number {value}. Give None, or leave it out.")
+        raise BadRequest(f"A service takes only what JSON can hold, and {value} is no number there. Give None instead.")
     mapped(value, require_finite)
 
 
