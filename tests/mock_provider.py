@@ -12,6 +12,7 @@ An item is a `Reply`, a `Fail`, or a string, short for `Reply(text)`.
 import contextlib
 import json
 import select
+import socket
 import threading
 import time
 from collections.abc import Sequence
@@ -362,7 +363,7 @@ ALL_WIRES = (*WIRES, "google")
 
 
 class MockProvider:
-    """Inside `with`, it has `model` (a "provider:name" string), `env`, `url` and `requests`.
+    """Inside `with`, it has `model` (a "provider:name" string), `env`, `url`, `requests` and `connections`.
 
     `window` is what Ollama or vLLM says of the model's context length. With None, it has no such API.
     """
@@ -373,6 +374,7 @@ class MockProvider:
         self.model = f"{wire}:{name}"
         self.name = name
         self.requests = []
+        self.connections = []  # Every socket that it has accepted. One that has ended has the `fileno()` -1.
         self._format, self._stem, self._base = _PROVIDERS[wire]
         self._script = script
         self._arrival = threading.Condition()
@@ -391,6 +393,13 @@ class MockProvider:
         self._closing.set()
         self._server.shutdown()
         self._server.server_close()
+        self.hang_up()
+
+    def hang_up(self):
+        """Close every connection, as a server does with those that are idle."""
+        for connection in self.connections:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def wait_for(self, count, timeout=60):
         """Block until that many requests have arrived."""
@@ -439,6 +448,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
+        self.server.provider.connections.append(self.connection)
         with contextlib.suppress(ConnectionError):  # A client may hang up at any time.
             super().handle()
 

@@ -1,7 +1,9 @@
 """One attempt at a hosted model, through Pydantic AI's direct API. Slow to import: see `hosted`."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import math
+import weakref
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -59,6 +61,8 @@ class Client:
             self._sees_images = any(member.profile.get("supports_image_input", True) for member in self._members)
         except Exception as error:
             raise Diagnosis(name, access, keys).explain(error) from None
+        self._owns_model = isinstance(source, str)
+        self._holder: AsyncIterator[None] | None = None
         self._diagnosis = Diagnosis(name, access, [*keys, *_keys_held_by(self._members)])
         self._streams = all(map(_can_stream, self._members))
         self._declines_storage = any(map(_may_store, self._members)) and not any(map(_chose_storage, self._members))
@@ -70,6 +74,8 @@ class Client:
             raise ModelError(f"{self._name} cannot see images. Use a model that can.")
         attempt = _Attempt(request, self._settings(request), on_text)
         try:
+            if self._owns_model and self._holder is None:
+                await self._keep_connections()
             async with asyncio.timeout(self._longest_gap) as deadline:
                 response = attempt.response = await self._respond(attempt, deadline)
             self._check(response)
@@ -85,6 +91,16 @@ class Client:
             # The original is left out of tracebacks, since it may quote a key.
             raise explained from None
 
+    async def _keep_connections(self) -> None:
+        """Keep connections alive until the event loop shuts down or this client is dropped.
+
+        asyncio closes a suspended generator in both cases, on its own loop. The finalizer holds the generator apart
+        from this client, or the collector would take the sockets before they could be closed.
+        """
+        self._holder = _held_open(self._model)
+        weakref.finalize(self, id, self._holder)
+        await anext(self._holder)
+
     async def _respond(self, attempt: _Attempt, deadline: asyncio.Timeout) -> ModelResponse:
         messages = translate.messages(attempt.request)
         options: dict[str, Any] = {
@@ -95,10 +111,12 @@ class Client:
             response = await direct.model_request(self._model, messages, **options)
             _tell(attempt.on_text, translate.text(response))
             return response
+        clock, extended = asyncio.get_running_loop().time, -math.inf
         async with direct.model_request_stream(self._model, messages, **options) as stream:
             try:
                 async for event in stream:
-                    deadline.reschedule(asyncio.get_running_loop().time() + self._longest_gap)
+                    if (now := clock()) - extended > self._longest_gap / 100:  # A new timer for each token is dear.
+                        deadline.reschedule((extended := now) + self._longest_gap * 1.01)
                     _tell(attempt.on_text, translate.new_text(event))
             finally:
                 attempt.response = billing.unfinished(stream.get())
@@ -135,8 +153,8 @@ class Client:
             # Writing to a cache costs extra, and only a conversation with tools is sent again.
             settings["cache"] = {"messages": bool(request.tools)}
         headers = [theirs.get("extra_headers", {}) for theirs in own]
-        if all(theirs == headers[0] for theirs in headers):
-            # A connection kept alive would outlast its event loop, and fail on the next one or warn at exit.
+        if not self._owns_model and all(theirs == headers[0] for theirs in headers):
+            # The user's object has one pool for all event loops, and a connection fails on any loop but its own.
             settings["extra_headers"] = {"Connection": "close", **headers[0]}
         if request.max_tokens is not None:
             settings["max_tokens"] = request.max_tokens
@@ -144,6 +162,11 @@ class Client:
             settings["temperature"] = request.temperature
         unsupported = {name for member in self._members for name in member.unsupported_settings}
         return cast(ModelSettings, {name: value for name, value in settings.items() if name not in unsupported})
+
+
+async def _held_open(model: models.Model) -> AsyncIterator[None]:
+    async with model:
+        yield
 
 
 def _build(name: str, access: Access) -> models.Model:

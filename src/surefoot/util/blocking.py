@@ -37,6 +37,7 @@ def _start_loop() -> asyncio.AbstractEventLoop:
     def serve() -> None:
         try:
             loop.run_forever()
+            loop.run_until_complete(loop.shutdown_asyncgens())  # A model's connections close with them.
         finally:
             loop.close()
 
