@@ -20,6 +20,7 @@ from functools import partial
 from pathlib import Path
 
 from surefoot import Agent, Budget, Critic, Tool, tool
+from surefoot.evals.judging import same_answer, unpaired
 from surefoot.models.base import Message, ModelError, Request, ToolOffer, Usage
 from surefoot.models.choose import resolve
 from surefoot.strategies import NAMES
@@ -32,6 +33,7 @@ STRATEGIES = {name: {"strategy": name} for name in NAMES if name != "auto"} | {"
 LOOP_PROMPT = "Reach the user's goal with the tools, then give the answer. If no tool fits, say so and call none."
 LOOP_REPLY_TOKENS = 400  # As for a plan.
 BFCL_CHARACTERS = 2500  # Of a row's question and tools, which a CPU must read anew for each.
+is_same = partial(same_answer, tolerance=5e-7)  # To six decimal places.
 YES_NO = {True: r"\b(true|yes)\b", False: r"\b(false|no|not)\b"}
 
 
@@ -107,21 +109,12 @@ def attempt(name, case, model, most_calls):
     return {**kept, "writes": log, "seconds": round(time.monotonic() - start, 1)}
 
 
-def plain(value):
-    """Numbers by value, and apart from truth values."""
-    if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(plain, value))
-    return (value,) if isinstance(value, bool) else round(float(value), 6) if isinstance(value, int | float) else value
-
-
 def is_exact(answer, right):
     """The right value, or text that is its JSON."""
     if isinstance(answer, str) and not isinstance(right, str):
         with suppress(ValueError):
             answer = json.loads(answer.lower() if isinstance(right, bool) else answer)
-    return plain(answer) == plain(right)
+    return is_same(right, answer)
 
 
 def is_in_words(answer, right):
@@ -147,11 +140,10 @@ def spellings(value):
 def same_writes(made, right):
     """In any order. An email's wording is free."""
 
-    def gist(writes):
-        kept = [[name, {k: v for k, v in given.items() if k not in ("subject", "body")}] for name, given in writes]
-        return sorted(json.dumps(plain(each), sort_keys=True) for each in kept)
+    def gist(write):
+        return [write[0], {key: value for key, value in write[1].items() if key not in ("subject", "body")}]
 
-    return gist(made) == gist(right)
+    return not any(unpaired(right, made, lambda one, other: is_same(gist(one), gist(other))))
 
 
 def is_accepted(value, accepted):
@@ -166,7 +158,7 @@ def is_accepted(value, accepted):
         return isinstance(value, list) and len(value) == len(accepted) and all(map(is_accepted, value, accepted))
     if isinstance(accepted, str) and isinstance(value, str):
         return re.sub(r"[ ,./\-_*^]", "", value.lower()) == re.sub(r"[ ,./\-_*^]", "", accepted.lower())
-    return plain(value) == plain(accepted)
+    return is_same(accepted, value)
 
 
 def listed(values):

@@ -1,4 +1,4 @@
-"""Who else an agent can have: specialists to take its steps, and a critic to doubt them."""
+"""An agent's helpers: specialists that take tasks, and a critic that reviews plans, results and answers."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -68,8 +68,9 @@ class Review:
 
 @dataclass(frozen=True)
 class Critic:
-    """`judge` is a model, or a function of a Review that returns None to agree and otherwise a lesson for the planner.
+    """A reviewer of plans, results and answers.
 
+    `judge` is a model, or a function of a Review that returns None to agree and otherwise a lesson for the planner.
     With no judge, the agent's own model is the critic.
     """
 

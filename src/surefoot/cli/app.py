@@ -1,4 +1,4 @@
-"""The application that commands are added to. Each imports its work only when it is called, so --help is quick."""
+"""The Typer application that commands are added to, with the exit statuses and the flags that commands share."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Status(IntEnum):
+    """The command's exit status."""
+
     DONE = 0
     FAILED = 1
     BAD_INPUT = 2
@@ -57,6 +59,7 @@ def takes(*names: str) -> Callable[[Callable[..., Status]], Callable[..., Status
 
 @contextmanager
 def invoked(**flags: Any) -> Iterator["Invocation"]:
+    """Give a command its Invocation, and turn a SurefootError into a message and an exit status."""
     from surefoot.cli.invocation import Invocation
     from surefoot.cli.streams import open_streams, warnings_to
     from surefoot.tracing.export import exporting

@@ -50,7 +50,10 @@ def settings_of(given: Mapping[str, Any]) -> Settings:
 
 
 def merged(*layers: Settings) -> Settings:
-    """Later layers win. A budget, limits, the cluster, memory, toolsets and the policy are merged name by name."""
+    """Layers of settings as one.
+
+    Later layers win. A budget, limits, the cluster, memory, toolsets and the policy are merged name by name.
+    """
     settings: Settings = {}
     for layer in layers:
         for key, value in layer.items():
@@ -71,7 +74,7 @@ def picked(settings: Settings, *names: str) -> Settings:
 
 
 def amounts(pairs: Iterable[str], example: str) -> dict[str, float]:
-    """From "tokens=50000", or several such with commas between."""
+    """Parse named amounts, such as "tokens=50000", or several such with commas between."""
     found = {}
     for pair in (pair for text in pairs for pair in re.split(r"[,\s]+(?=[a-z_-]+\s*=)", text.strip())):
         name, _, text = pair.partition("=")
@@ -170,7 +173,7 @@ def _strategy(value: Any, key: str) -> str:
 
 
 def _toolsets(value: Any, key: str) -> Any:
-    """A list of names turns them on as they are, and a table for one turns it on with settings."""
+    """Read `toolsets`. A list of names turns them on as they are, and a table for one turns it on with settings."""
     if isinstance(value, str | list):
         value = {name: {} for each in _texts(value, key) for name in each.replace(",", " ").split()}
     return _table(
@@ -198,7 +201,7 @@ def _toolsets(value: Any, key: str) -> Any:
 
 
 def _servers(value: Any, key: str) -> str:
-    """Their tables may hold keys, so a run keeps only where they stand."""
+    """Read `servers`. Their tables may hold keys, so a run keeps only where they stand."""
     _of_type(dict, "a table for each server")(value, key)
     return os.path.abspath(FILE)
 
@@ -226,7 +229,7 @@ def _cluster(value: Any, key: str) -> Any:
 
 
 def _memory(value: Any, key: str) -> Any:
-    """Its settings if it is on, and else False."""
+    """Read `memory`: its settings if it is on, and else False."""
     if isinstance(value, dict):
         return _table(scope=_text, cache=_switch, tools=_switch)(value, key)
     return {} if _switch(value, key) else False
@@ -271,7 +274,7 @@ def _budget(value: Any, key: str) -> Any:
 
 
 def _limits(value: Any, key: str) -> Any:
-    """Those of plans and those of the folder's tools share one table, as their errors name them alike."""
+    """Read `limits`. Those of plans and of the folder's tools share one table, as their errors name them alike."""
     from dataclasses import fields
 
     from surefoot.limits import Limits

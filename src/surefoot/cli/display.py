@@ -19,7 +19,7 @@ _BETWEEN_PROGRESS = timedelta(seconds=5)
 
 
 class Display(Watcher):
-    """What it shares with a terminal's. `shows_plans` is off when the plan is the command's output."""
+    """The base of the progress displays. `shows_plans` is off when the plan is the command's output."""
 
     def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
         self.run_id: str | None = None
@@ -60,6 +60,8 @@ class Display(Watcher):
 
 
 class PlainDisplay(Display):
+    """The display for a pipe or a log: a line for each plan, decision and step that ends."""
+
     def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
         super().__init__(streams, store, shows_plans)
         self._ended: Counter[tuple[str, str]] = Counter()  # By place in the plan, and state.

@@ -1,4 +1,7 @@
-"""The commands that move a run: taking it as far as it goes, and saying where it stands."""
+"""Driving a run from the command as far as it goes, and reporting where it stands.
+
+The answer goes to stdout. Progress, open requests and how to go on all go to stderr.
+"""
 
 from collections.abc import Callable, Set
 from contextlib import suppress
@@ -27,6 +30,8 @@ _MOST_REQUESTS = 20
 
 
 class Driver:
+    """Runs an agent with a progress display, approves what --yes covers, and prompts the person for the rest."""
+
     def __init__(
         self, invocation: Invocation, agent: Agent, only_plans: bool = False, shows_plans: bool = True
     ) -> None:
@@ -38,6 +43,7 @@ class Driver:
         self._display = runtime.watcher = _display(invocation.streams, runtime.store, shows_plans and not only_plans)
 
     def drive(self, begin: Callable[[], Run], conclude: Conclusion | None = None) -> Status:
+        """Call `begin`, resume after each decision, and report with `conclude`, by default `report_outcome`."""
         invocation, agent, display = self._invocation, self._agent, self._display
         try:
             with display.watching():
@@ -73,7 +79,7 @@ class Driver:
         return run
 
     def _ask(self, run: Run) -> bool:
-        """Whether anything was settled."""
+        """Prompt for each open request, and give whether any was settled."""
         settled = False
         with suppress(EOFError):
             for request in run.pending:
@@ -108,6 +114,7 @@ def _display(streams: Streams, store: Store, shows_plans: bool) -> Display:
 
 
 def report_outcome(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
+    """Report a run that has ended or waits."""
     streams, finish = invocation.streams, run._state.finish
     if run._state.start.dry_run:
         _list_skipped(invocation, run)
@@ -136,6 +143,7 @@ def put_answer(invocation: Invocation, run: Run) -> None:
 
 
 def report_plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
+    """Report the plan of `surefoot plan`, and how to run it."""
     request = next((request for request in run.pending if request.kind == "plan"), None)
     if request is None:
         return report_outcome(invocation, run, seen)
@@ -153,6 +161,7 @@ def report_plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
 
 
 def report_undo(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
+    """Report which changes were taken back, and which stand."""
     _list_not_undone(invocation, run)
     _list_pending(invocation, run, seen)
     undone = sum(step.status == "undone" for step in run.steps)

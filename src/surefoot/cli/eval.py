@@ -106,6 +106,7 @@ def _files_of_services(invocation: "Invocation") -> list[str]:
 def _report(
     invocation: "Invocation", results: "Sequence[Result]", title: str, note: str, least: float, html: str | None
 ) -> Status:
+    """Print the results, write the page, and give the exit status."""
     from surefoot.evals import require_recorded
     from surefoot.evals.results import UNITS, as_data, page, percent, scores
     from surefoot.util import atomic
@@ -127,7 +128,7 @@ def _report(
 
 
 def _failures(results: "Sequence[Result]") -> Iterator[str]:
-    """The runs of a case that failed alike are told once."""
+    """The lines that say why cases failed. Runs of a case that failed alike are told once."""
     alike: dict[tuple[str, str, str, str], list[int]] = defaultdict(list)
     for each in results:
         if not each.passed:

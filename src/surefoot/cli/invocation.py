@@ -44,6 +44,8 @@ _KEPT = (
 
 
 class Invocation:
+    """A command's streams and settings, from which it makes its agents."""
+
     def __init__(
         self,
         streams: Streams,
@@ -67,7 +69,10 @@ class Invocation:
         self.store: str = (self._defaults | self._flags).get("store") or os.path.abspath(DEFAULT_LOCATION)
 
     def settings(self, run: Run | None = None) -> Settings:
-        """Flags win over what a run was started with, that over the environment, and that over surefoot.toml."""
+        """The settings in force.
+
+        Flags win over what a run was started with, that over the environment, and that over surefoot.toml.
+        """
         return config.merged(self._defaults, run._state.start.command if run else {}, self._flags)
 
     def command_line(self, *words: str) -> str:
@@ -94,11 +99,11 @@ class Invocation:
         return Agent(store=self.store, limits=limits, secrets=secrets, memory=memory)
 
     def skills(self, run: Run | None = None) -> "Skills":
-        """Those of the scope that the settings name, or else of the one that this run was started with."""
+        """The skills of the scope that the settings name, or else of the one that this run was started with."""
         return self.reader(run, memory_of(self.settings(run))).skills
 
     def served_agent(self) -> Agent:
-        """A server's --yes goes with each run that it starts, and says nothing of the other runs in its store."""
+        """The agent for a server. Its --yes covers the runs that it starts, and no others in its store."""
         runtime_of(agent := self.agent()).yes = self.yes
         return agent
 
@@ -145,5 +150,5 @@ def _critic(setting: Any) -> Any:
 
 
 def _secrets_at_hand(settings: Settings) -> list[str]:
-    """They are kept out of whatever is recorded, even by a command that has no use for them."""
+    """The secrets that are set. They stay out of the journal, even for a command that has no use for them."""
     return [name for name in settings.get("secrets", ()) if os.environ.get(name)]

@@ -30,7 +30,7 @@ _KEPT_ROWS = 150
 
 
 class LiveDisplay(Display):
-    """Other threads only queue their news, so a slow terminal never holds up the run."""
+    """The display for a terminal. Other threads only queue their news, so a slow one never holds up the run."""
 
     def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
         super().__init__(streams, store, shows_plans)
@@ -181,6 +181,8 @@ class Tally:
 
 @dataclass
 class Row:
+    """A line of the board."""
+
     text: str
     plan: int
     line: int = 0  # A heading has none.
@@ -188,6 +190,8 @@ class Row:
 
 
 class Board:
+    """The plans as a progress display: each line beside the state of its steps."""
+
     def __init__(self) -> None:
         self._plans: dict[int, list[Row]] = {}
         self._tallies: defaultdict[tuple[int, int, bool], Tally] = defaultdict(Tally)
@@ -199,7 +203,7 @@ class Board:
         self._rows: list[Row] | None = None
 
     def apply(self, event: e.Event, state: RunState) -> None:
-        """`state` has the event already."""
+        """Update the board for an event, which `state` has already."""
         match event:
             case e.PlanAccepted(scope=""):
                 self._accepted = event.number
@@ -271,7 +275,7 @@ class Board:
         return drawn if height < 3 else [*_gap(start), *drawn, *_gap(len(rows) - start - room)]
 
     def summary(self, width: int, most: int, without: int | None = None) -> Iterator[Text]:
-        """For keeping. Of more than `most` rows: the first, the last, and those where something went wrong."""
+        """The rows to leave on the screen. Of more than `most`: the first, the last, and those in trouble."""
         rows = [row for row in self.rows() if row.plan != without]
         kept = list(range(len(rows)))
         if len(rows) > most:

@@ -1,4 +1,4 @@
-"""What a waiting run asks, and how what a person types becomes a decision."""
+"""A waiting run's requests at the terminal: describing them, prompting for decisions, and editing a plan."""
 
 import json
 import os
@@ -50,7 +50,7 @@ def details(run: Run, request: Request) -> dict[str, Any]:
 
 
 def describe(streams: Streams, run: Run, request: Request, with_plan: bool = True) -> None:
-    """All that the decision rests on. Nothing is cut short, so what is approved is what was shown."""
+    """Show all that the decision rests on. Nothing is cut short, so what is approved is what was shown."""
     more = details(run, request)
     streams.say(f"{title(request)}:", "bold yellow")
     if request.plan is not None and with_plan:
@@ -73,12 +73,14 @@ def describe(streams: Streams, run: Run, request: Request, with_plan: bool = Tru
 
 
 def ways(invocation: Invocation, run: Run, request: Request) -> list[str]:
+    """The commands with which a person can settle this request."""
     return [
         invocation.command_line(verb, run.id, request.id, *filter(None, [rest])) for verb, rest in _WAYS[request.kind]
     ]
 
 
 def reply_to(run: Run, request: Request, text: str) -> Reply:
+    """What a person has typed, as a Reply of the type that the request wants."""
     if request.kind == "budget":
         amount = config.number(text)
         return Reply(config.amounts([text], "tokens=50000") if amount is None else amount)
@@ -116,7 +118,7 @@ _CHOICES = {
 
 
 def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> bool:
-    """False if it is left for later. Raises EOFError at Ctrl-D."""
+    """Prompt for a decision and record it. Gives False if it is left for later, and raises EOFError at Ctrl-D."""
     streams = invocation.streams
     streams.say()
     describe(streams, run, request)
@@ -142,7 +144,7 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
 
 
 def _choose(streams: Streams, request: Request) -> str:
-    """Enter alone chooses nothing, so a stray key cannot approve."""
+    """Prompt for one of a request's choices. Enter alone chooses nothing, so a stray key cannot approve."""
     choices = _CHOICES[request.kind] | {"later": "later"}
     menu = "  ".join(f"[{word[0]}] {meaning}" for word, meaning in choices.items())
     while True:
@@ -184,6 +186,8 @@ def decide_by_editing(invocation: Invocation, agent: Agent, run: Run, request: R
 
 
 class Draft:
+    """A plan in the user's editor. The file stays until the run has taken it, so no edit is lost."""
+
     def __init__(self, store: str, run: Run, request: Request) -> None:
         folder = Path(DEFAULT_LOCATION if is_postgres(store) else store).absolute().parent
         folder = Path(tempfile.gettempdir()) if store == ":memory:" else folder
@@ -191,7 +195,7 @@ class Draft:
         self._original = request.plan or run.plan or ""
 
     def edit(self) -> str:
-        """Raises unless the person has saved a change: leaving the editor is no way of saying yes."""
+        """Open the editor, and give the new text. Leaving it unchanged is no way of saying yes, and raises."""
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
         try:
             self.path.parent.mkdir(mode=0o700, exist_ok=True)

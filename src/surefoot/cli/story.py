@@ -15,6 +15,8 @@ _VALUE = 400  # Characters.
 
 
 class Story:
+    """The text of `surefoot show`."""
+
     def __init__(self, state: RunState, events: Sequence[e.Event]) -> None:
         self._state = state
         self._events = events

@@ -22,6 +22,8 @@ _LONGEST_PRINT = 65_536  # Characters of a tool's output that may wait for the e
 
 
 class Streams:
+    """Writes to stdout (`put`) and stderr (`say`), with control characters escaped."""
+
     def __init__(self, out: TextIO, err: TextIO) -> None:
         self.out = out
         self._err = err
@@ -45,7 +47,7 @@ class Streams:
             self._write(visible(line), style)
 
     def _write(self, text: str, style: str = "", end: str = "\n") -> None:
-        """A run goes on even if nobody reads its progress any more."""
+        """Write to stderr. A run goes on even if nobody reads its progress any more."""
         with self._lock, suppress(OSError, ValueError):
             if style and self.is_terminal:
                 self.console.out(text, style=style, end=end)
@@ -54,7 +56,7 @@ class Streams:
                 self._err.flush()
 
     def quote(self, text: str, margin: str, is_prose: bool = False) -> None:
-        """A line behind a margin, folded so that no part of it can pass for a line of its own."""
+        """Say a line behind a margin, folded so that no part of it can pass for a line of its own."""
         pieces = [visible(text)]
         if self.is_terminal:
             from rich.cells import chop_cells
@@ -70,7 +72,7 @@ class Streams:
             self.quote(line, margin)
 
     def ask(self, prompt: str) -> str:
-        """Raises EOFError at Ctrl-D."""
+        """Prompt for a line. Raises EOFError at Ctrl-D."""
         self._write(visible(prompt), "bold", end=" ")
         if not (line := sys.stdin.readline()):
             self.say()
@@ -90,7 +92,7 @@ class Streams:
         self.put_json(readable(value))
 
     def put_text(self, text: str) -> None:
-        """A program gets it as it is."""
+        """Print text. It is escaped for a terminal, and a program gets it as it is."""
         self._emit("\n".join(lines_of(text)) if self.out.isatty() else text.removesuffix("\n"))
 
     def _emit(self, text: str) -> None:
@@ -143,7 +145,7 @@ class _Prints(io.RawIOBase):
 
 @contextmanager
 def open_streams() -> Iterator[Streams]:
-    """Inside this block, nothing but the Streams can reach stdout."""
+    """Open the command's Streams. Inside this block, nothing else can reach stdout."""
     streams = Streams(_reserve_stdout(), sys.stderr or io.StringIO())
     prints = _Prints(streams)
     stand_in = io.TextIOWrapper(prints, "utf-8", "backslashreplace", write_through=True)  # type: ignore[type-var]
@@ -155,7 +157,10 @@ def open_streams() -> Iterator[Streams]:
 
 
 def _reserve_stdout() -> TextIO:
-    """Child processes and C code write to descriptor 1. It is never given back, as a tool may outlive its run."""
+    """A private handle on stdout, with descriptor 1 pointed at stderr.
+
+    Child processes and C code write to descriptor 1. It is never given back, as a tool may outlive its run.
+    """
     real = sys.__stdout__
     if real is None or sys.__stderr__ is None or sys.stdout is not real:
         return sys.stdout or io.StringIO()
@@ -177,7 +182,7 @@ class _Warnings(logging.Handler):
 
 @contextmanager
 def warnings_to(streams: Streams) -> Iterator[None]:
-    """Once each, however a tools file has set up logging."""
+    """Send Surefoot's logged warnings to stderr, once each, however a tools file has set up logging."""
     logger, handler = logging.getLogger("surefoot"), _Warnings(streams)
     propagated, logger.propagate = logger.propagate, False
     logger.addHandler(handler)

@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ToolConfig:
+    """An agent's tools, specialists and world."""
+
     tools: list[Tool]
     specialists: list[Specialist]
     world: "World | None"
 
 
 def load_tool_config(settings: Settings) -> ToolConfig:
-    """It runs the tools files and starts the servers."""
+    """Run the tools files and start the servers that the settings name."""
     team = settings.get("specialists", {})
     paths = (file for holder in (settings, *team.values()) for file in holder.get("tools", ()))
     # A file that specialists share gives them the same tools.
@@ -96,7 +98,10 @@ def _server_settings(settings: Settings) -> list[str]:
 
 
 def _guard(settings: Settings) -> Settings:
-    """A plan that could change what describes a server or a service would choose what runs, or where keys go."""
+    """The folder's `allow` and `protect`, with the files that configure servers and services protected.
+
+    A plan that could change what describes a server or a service would choose what runs, or where keys go.
+    """
     documents = (each["document"] for each in settings.get("openapi", {}).values())
     protected = [*settings.get("protect", ()), *documents]
     if files := _server_settings(settings):
@@ -141,7 +146,9 @@ def _with_policy(tools: list[Tool], settings: Settings) -> dict[Tool, Tool]:
 
 
 def _matching(pattern: str, tools: list[Tool], key: str) -> list[Tool]:
-    """A misspelt name would leave the real tool without its rule, so a name that is nearly right is refused.
+    """The tools that a pattern names.
+
+    A misspelt name would leave the real tool without its rule, so a name that is nearly right is refused.
 
     One that is like none is only warned of: its tools file may not be in use, or its server may not have started.
     """

@@ -1,4 +1,9 @@
-"""Measuring an agent on cases, as `surefoot eval` does."""
+"""Measuring an agent on cases, as `surefoot eval` does.
+
+`evaluation` reads the `cases` and hands each to a worker (`processes`). The `worker` forks a process in which the
+`trial` runs under `isolation`, with its model calls noted in `recordings` or played from them. `judging` gives the
+verdict, and `results` sums the verdicts up.
+"""
 
 import os
 import sys

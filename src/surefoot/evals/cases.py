@@ -47,7 +47,10 @@ class Case:
 
 
 def read_cases(path: str | os.PathLike[str], *, must_check: bool = True) -> list[Case]:
-    """Raises for all malformed lines together. With `must_check`, a case that expects nothing is one of them."""
+    """Read a cases file, and raise for all its malformed lines together.
+
+    With `must_check`, a case that expects nothing is one of them.
+    """
     cases: dict[str, Case] = {}
     faults = []
     # Not `splitlines`, which also breaks at separators that JSON allows inside text.

@@ -46,6 +46,8 @@ _KEPT_SECONDS = 30 * 24 * 60 * 60
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """What to run, how many at once, and where recordings and progress are kept."""
+
     models: Sequence[str] = ()
     strategies: Sequence[str] = ()
     repeats: int = 1
@@ -62,13 +64,15 @@ class Options:
 
 @dataclass
 class _Done:
+    """A finished trial, with stamps of the files that it depended on."""
+
     result: Result
     recorded: RecordedRun
     stamps: dict[str, str] = field(default_factory=dict)
 
 
 class Evaluation:
-    """Making one reads and checks all that can be without running the user's code."""
+    """One evaluation of a cases file. Making it checks all that can be checked without running the user's code."""
 
     def __init__(self, settings: CaseSettings, options: Options, say: Callable[[str], None]) -> None:
         _require_sense(settings, options)
@@ -119,7 +123,7 @@ class Evaluation:
         return self._results()
 
     def _results(self) -> list[Result]:
-        """A run that never began does not know its model's name, so it takes that of the others."""
+        """The results in order. A run that never began takes its model's name from the others."""
         rows = [(self._trials[index], self._done[index].result) for index in sorted(self._done)]
         known = {(trial.model, trial.strategy): result for trial, result in rows if result.model and result.strategy}
         like = (known.get((trial.model, trial.strategy), result) for trial, result in rows)
@@ -196,7 +200,7 @@ class Evaluation:
     # Resuming
 
     def _fingerprint_inputs(self, scratch: str) -> None:
-        """Of all, besides a case and the code that it ran, that its result depends on."""
+        """Note all that a result depends on, besides its case and the code that it ran."""
         options = self._options
         remembered = _make_store(os.path.join(scratch, _FIRST_STORE), options.start_from)
         files = [stamp(path) for path in (options.replay, *options.inputs) if path]
@@ -226,7 +230,7 @@ class Evaluation:
             self._say(f"{error} If this is stopped, it will have to start again.")
 
     def _forget(self) -> None:
-        """So that the same command, once it has ended, measures anew."""
+        """Delete the saved progress, so that the same command measures anew."""
         if self._progress:
             with suppress(OSError):
                 folder = Path(self._progress)
@@ -308,7 +312,7 @@ def _chosen(settings: CaseSettings, only: Sequence[str]) -> list[Case]:
 
 
 def _make_store(path: str, source: str | None) -> str:
-    """The one that each case gets a copy of, with the skills and memories of `source`. Gives a digest of those."""
+    """Make the store that each case gets a copy of, with the skills and memories of `source`. Gives their digest."""
     with closing(SqliteStore(path)) as new:
         if source:
             with closing(open_store(source)) as old:

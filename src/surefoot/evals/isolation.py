@@ -1,4 +1,4 @@
-"""A case's own stores, folders and modules, and stamps that show whether the real ones have changed."""
+"""Isolating a case: its own stores, folders and modules, and stamps that show whether the real ones have changed."""
 
 import hashlib
 import importlib.util
@@ -67,7 +67,7 @@ def _override_arguments(kind: Any, overrides: Callable[[dict[str, Any]], dict[st
 
 
 class Copies:
-    """`hidden` files, such as the one with the answers, are left out of every copy."""
+    """A case's copies of stores and folders. `hidden` files, such as the one with the answers, are left out."""
 
     def __init__(self, scratch: Path, hidden: Collection[str], first_store: str) -> None:
         self.folders: dict[Path, Path] = {}  # By the real one.
@@ -113,7 +113,7 @@ class Copies:
 
 
 def _entries(root: Path, hidden: Collection[str]) -> Iterator[os.DirEntry[str]]:
-    """Each after its folder. The settings in a home folder would lose their protection in a copy."""
+    """The entries to copy, each after its folder. A home folder's settings would lose their protection in a copy."""
     waiting, home, size, count = [str(root)], os.path.realpath(os.path.expanduser("~")), 0, 0
     while waiting:
         with os.scandir(folder := waiting.pop()) as listing:
@@ -149,7 +149,7 @@ def _stamp_of_entries(entries: Sequence[os.DirEntry[str]]) -> str:
 
 
 def stamp(path: str, hidden: Collection[str] = ()) -> str:
-    """It changes when the file, or anything in the folder, does."""
+    """A digest that changes when the file, or anything in the folder, does."""
     try:
         if os.path.isdir(path):
             return _stamp_of_entries(list(_entries(Path(path), hidden)))
@@ -159,7 +159,7 @@ def stamp(path: str, hidden: Collection[str] = ()) -> str:
 
 
 def _modules() -> Iterator[tuple[str, ModuleType]]:
-    """Those of the user, each with its file."""
+    """The user's loaded modules, each with its file."""
     for module in list(sys.modules.values()):
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         if isinstance(file, str) and "-packages" not in file and not file.startswith(_LIBRARIES):

@@ -21,6 +21,8 @@ _Z = 1.959964  # For 95%.
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a run passes its case."""
+
     passed: bool
     reason: str = ""  # Why not.
 
@@ -34,7 +36,10 @@ def judge(
     check: Callable[..., Any] | None = None,
     folder: Path | None = None,
 ) -> Verdict:
-    """`tools` give their parameters' order and defaults. `check` is the function that the case names, loaded."""
+    """Judge a run by its case.
+
+    `tools` give their parameters' order and defaults. `check` is the function that the case names, loaded.
+    """
     # A model that cannot be reached has not given up.
     if run.status != case.status or (run._state.finish and run._state.finish.resumable):
         return Verdict(False, _unexpected_end(case, run))
@@ -49,7 +54,10 @@ def judge(
 
 
 def same_answer(expected: Any, got: Any, tolerance: float = 0.0) -> bool:
-    """Dicts and sets are unordered, numbers go by value, tuples are lists, dates are text, and True is not 1."""
+    """Whether two answers are equal.
+
+    Dicts and sets are unordered, numbers go by value, tuples are lists, dates are text, and True is not 1.
+    """
     return _same(plain(expected), plain(got), tolerance)
 
 
@@ -94,7 +102,7 @@ def _same(expected: Any, got: Any, tolerance: float) -> bool:
         if all(isinstance(each, list | tuple) for each in pair):
             return all(_same(*items, tolerance) for items in zip(expected, got, strict=True))
         wanted_items, given_items = (sorted(each, key=repr) for each in pair)
-        return not _unpaired(wanted_items, given_items, lambda one, other: _same(one, other, tolerance))[0]
+        return not unpaired(wanted_items, given_items, lambda one, other: _same(one, other, tolerance))[0]
     return (type(expected) is bool) == (type(got) is bool) and bool(_scalar(expected) == _scalar(got))
 
 
@@ -112,7 +120,7 @@ def _same_number(expected: Any, got: Any, tolerance: float) -> bool:
     return abs(first - second) <= Decimal(str(tolerance)) + slack
 
 
-def _unpaired(
+def unpaired(
     wanted: Sequence[Any], given: Sequence[Any], fits: Callable[[Any, Any], bool]
 ) -> tuple[list[Any], list[Any]]:
     """What is left of each when as many as can be are paired. A loose item gives way to one that has no other fit."""
@@ -162,7 +170,7 @@ def _wrong_changes(case: Case, run: Run, tools: Mapping[str, Tool], free: set[st
         return call_text(change.tool, _by_name(change, names))
 
     made = changes_of(run)
-    missing, extra = _unpaired(case.changes or (), made, fits)
+    missing, extra = unpaired(case.changes or (), made, fits)
     lists = {
         "Not done": [shown(change) for change in missing],
         "Not expected": [call_text(step.tool, step.arguments) for step in extra],
@@ -190,7 +198,7 @@ def call_hook(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _objections(case: Case, run: Run, check: Callable[..., Any] | None, folder: Path | None) -> list[str]:
-    """A check speaks as a tool's `verify` does: False, text or an error is an objection."""
+    """Why the case's check fails the run. As from a tool's `verify`, False, text or an error is an objection."""
     if check is None:
         return [f"The check {case.check} was not loaded."]
     try:

@@ -27,7 +27,7 @@ _EXIT_SECONDS = 5
 
 
 class Models:
-    """Each is loaded once, however many cases use it."""
+    """The live models that the command serves to cases. Each is loaded once."""
 
     def __init__(self) -> None:
         self._models: dict[str, Model] = {}
@@ -52,7 +52,7 @@ class Models:
         return self._models[name]
 
     def let_go(self, name: str) -> None:
-        """Two local models may not fit in memory together."""
+        """Unload a model, as two local ones may not fit in memory together."""
         if (model := self._models.pop(name, None)) and name.strip().partition(":")[0] == "local":
             from surefoot.models.local.host import release
 
@@ -163,7 +163,10 @@ def _death(status: int) -> str:
 
 
 class _Process:
-    """Each pipe has a thread, as a case may stop reading, or leave a child that holds one open."""
+    """A worker's process and its pipes.
+
+    Each pipe has a thread, as a case may stop reading, or leave a child that holds one open.
+    """
 
     def __init__(self, scratch: str, say: Callable[[str], None]) -> None:
         self.inbox: asyncio.Queue[Message | None] = asyncio.Queue()

@@ -1,4 +1,4 @@
-"""The file of model replies that `--record` writes and `--replay` reads."""
+"""Recording model replies and playing them back: the file, how a prompt is recognised, and the models that do it."""
 
 import itertools
 import json
@@ -39,7 +39,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Traits:
-    """What prompts depend on."""
+    """The properties of a model that prompts depend on."""
 
     window: int = Model.window
     small: bool = False
@@ -86,7 +86,7 @@ def read_recording(path: str) -> list[RecordedRun]:
 
 
 def add_to_recording(path: str, recorded_runs: Iterable[RecordedRun]) -> None:
-    """Each takes the place of an earlier one of the same run. The others stay."""
+    """Write runs to a recording. Each replaces an earlier one of the same run, and the others stay."""
     earlier = read_recording(path) if os.path.lexists(path) else []
     runs = {(run.model, run.strategy, run.case, run.repeat): run for run in (*earlier, *recorded_runs)}
     data = TypeAdapter(_File).dump_python(_File(1, [runs[key] for key in sorted(runs)]), exclude_defaults=True)
@@ -94,7 +94,7 @@ def add_to_recording(path: str, recorded_runs: Iterable[RecordedRun]) -> None:
 
 
 def require_writable(path: str) -> None:
-    """So that no model is paid for results that cannot be kept."""
+    """Raise unless the file can be written, so that no model is paid for results that cannot be kept."""
     place = Path(os.path.realpath(path))
     folder = next(each for each in place.parents if each.exists())
     if (place.exists() and not place.is_file()) or not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -117,6 +117,8 @@ _UNSTEADY = re.compile(r"These later steps had already finished:(?:\n- .*)*|[\d,
 
 @dataclass(frozen=True)
 class Prompt:
+    """A prompt's fingerprint, which is the same on another day and machine."""
+
     setting: str  # A digest of the instructions and tools.
     task: str  # And of the rest.
     passing: list[str]  # What the digests leave out, in order.
@@ -186,7 +188,10 @@ def label_of(model: Any) -> str:
 
 
 class CaseModels:
-    """`note` is told of each call, under its number, when it starts and again when it ends."""
+    """The models of a case's process: live ones whose calls are noted, or players that call nothing.
+
+    `note` is told of each call, under its number, when it starts and again when it ends.
+    """
 
     def __init__(self, note: Callable[[int, Call], None], live: Resolve | None, recorded: list[RecordedRun]) -> None:
         self.traits: dict[str, Traits] = {}
@@ -232,6 +237,8 @@ def _why_missing(asked: Call, here: list[Call]) -> str:
 
 
 class _RecordedModel(Model):
+    """A model whose calls are noted. With no `real` one, it plays the recording."""
+
     def __init__(self, models: CaseModels, label: str, real: Model | None) -> None:
         vars(self).update(vars(models.traits[label]), name=label)
         self._models = models

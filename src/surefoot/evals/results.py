@@ -1,4 +1,4 @@
-"""What came of each run of a case, and of all of them together."""
+"""An evaluation's results: each run's, the scores over them, and those as JSON, a table and an HTML page."""
 
 import json
 from collections import defaultdict
@@ -37,7 +37,7 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """Of one model under one strategy. `usage` and `seconds` are totals."""
+    """The score of one model under one strategy. `usage` and `seconds` are totals."""
 
     model: str
     strategy: str
@@ -53,7 +53,7 @@ class Score:
 
 
 def scores(results: Sequence[Result]) -> list[Score]:
-    """For each model and strategy, that of all the cases, and then that of each tier if there are several."""
+    """For each model and strategy, the score on all the cases, and then on each tier if there are several."""
     groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
         groups[result.model, result.strategy].append(result)
@@ -121,7 +121,7 @@ def cells(score: Score) -> list[str]:
 
 
 def percent(share: float) -> str:
-    """One failure in a thousand is not 100%."""
+    """A share as a whole percentage. One failure in a thousand is not 100%."""
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
 
 
@@ -152,6 +152,7 @@ pre { margin: 0; padding: 8px; font-size: 13px; white-space: pre-wrap; backgroun
 
 
 def page(title: str, results: Sequence[Result], note: str = "") -> str:
+    """An evaluation as one HTML file, with no script, so that any CI server can show it."""
     every = scores(results)
     groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in sorted(results, key=lambda each: each.passed):

@@ -25,7 +25,7 @@ from surefoot.values.codec import plain, readable
 
 @dataclass(frozen=True, kw_only=True)
 class CaseSettings:
-    """What is the same for every case. A result is good only under the settings that it was had on."""
+    """The settings that are the same for every case. A saved result is good only while they are unchanged."""
 
     file: str  # Of the cases.
     build: Callable[[], Agent] = field(repr=False)  # It must be fit to pickle.
@@ -40,6 +40,8 @@ class CaseSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
+    """One run of a case, under one model and strategy."""
+
     case: Case
     model: str | None  # None leaves the agent its own.
     strategy: str | None
@@ -48,6 +50,8 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class CaseJob:
+    """All that a case's process is sent to run a trial."""
+
     settings: CaseSettings
     trial: Trial
     scratch: str
@@ -64,6 +68,8 @@ class CaseJob:
 
 @dataclass(kw_only=True)
 class Outcome:
+    """How a trial ended, as its process reports it."""
+
     reason: str = ""  # Why it did not pass.
     status: str = "error"
     answer: Any = None
@@ -88,6 +94,8 @@ def run_case(job: CaseJob, channel: Channel) -> Outcome:
 
 
 class _CaseRun:
+    """Isolates the process, loads the user's agent, runs the case and judges it."""
+
     def __init__(self, job: CaseJob, channel: Channel) -> None:
         self._job, self._channel = job, channel
         self._settings, self._case = job.settings, job.trial.case
@@ -147,7 +155,7 @@ class _CaseRun:
         return next(iter(self._copies.folders.values()), None)
 
     def _validate(self, agent: Agent, cases: Sequence[Case], models: Sequence[str]) -> None:
-        """The faults that show only once the user's code is loaded."""
+        """Raise for the faults in the input that show only once the user's code is loaded."""
         catalog, faults = agent._setup.catalog, []
         for case in cases:
             faults += [(case.line, fault) for fault in _misnamed(case, catalog)]
@@ -166,7 +174,7 @@ class _CaseRun:
         return function_named(case.check, os.path.dirname(self._settings.file)) if case.check else None
 
     def _choose_model(self, agent: Agent) -> str:
-        """The name of the planner's model."""
+        """Give the agent the trial's model, and give the name of its planner's."""
         roles, job = agent._setup.models, self._job
         if job.trial.model:
             roles._given = {"planner": job.trial.model}
@@ -201,7 +209,7 @@ class _CaseRun:
 
 
 def _with_replies(agent: Agent, run: Run, case: Case) -> Run:
-    """Nothing that asks for a person by name goes ahead unless the case says so."""
+    """Settle the run's questions and approvals with the case's replies. With none left, it stays waiting."""
     for value in case.replies:
         if not (request := next((each for each in run.pending if each.kind in ("question", "step")), None)):
             break

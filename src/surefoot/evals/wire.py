@@ -32,7 +32,7 @@ def messages(pipe: IO[bytes]) -> Iterator[Message]:
 
 
 class Channel:
-    """The case's end."""
+    """A case's end of the pipe to the command."""
 
     def __init__(self, pipe: IO[bytes]) -> None:
         self.receivers: dict[int, Callable[[Any], None]] = {}  # Of what comes back, by the number of the request.
@@ -46,14 +46,14 @@ class Channel:
                 send(self._pipe, message)
 
     def end(self, outcome: object) -> None:
-        """The last message, whatever a thread that was left behind may yet say."""
+        """Send the last message, whatever a thread that was left behind may yet say."""
         with self._lock:
             if self._pipe:
                 send(self._pipe, ("end", outcome))
             self._pipe = None
 
     def resolve(self, model: Any, secrets: Mapping[str, str]) -> Model:
-        """A local model takes long to load, and a provider's library to import, so the command has those."""
+        """Get a model. One that is slow to load or to import is relayed to the command, which has it ready."""
         if not _is_relayed(model):
             return resolve(model, secrets)
         return _Relayed(self, model, self._request("open", model, secrets))
@@ -73,11 +73,13 @@ class Channel:
 
 
 def _is_relayed(model: Any) -> bool:
-    """Other providers read settings of their own from the environment."""
+    """Whether the command serves this model. Other providers read settings of their own from the environment."""
     return isinstance(model, str) and model.strip().partition(":")[0] in ("local", *PROVIDERS)
 
 
 class _Relayed(Model):
+    """A model whose calls the command makes."""
+
     def __init__(self, channel: Channel, name: str, traits: Traits) -> None:
         vars(self).update(vars(traits), name=name)
         self._channel = channel

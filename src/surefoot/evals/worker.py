@@ -20,7 +20,7 @@ from surefoot.util import supervisor
 _CLEAN = 86  # The status of a case's process that has left nothing in the pipes.
 
 
-def keep(command: int, scratch: str) -> NoReturn:
+def supervise(command: int, scratch: str) -> NoReturn:
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -82,4 +82,4 @@ def _serve(incoming: IO[bytes], outgoing: IO[bytes]) -> NoReturn:
 
 
 if __name__ == "__main__":
-    keep(int(sys.argv[1]), sys.argv[2])
+    supervise(int(sys.argv[1]), sys.argv[2])

@@ -1,4 +1,4 @@
-"""The protocol's side: the SDK's server, over this process's standard input and output."""
+"""The MCP SDK's server, over this process's standard input and output."""
 
 import asyncio
 import json
@@ -71,12 +71,12 @@ def _listed(tool: Tool, about: str) -> types.Tool:
 
 
 def _encodable(text: str) -> str:
-    """A file name that is not UTF-8 holds lone surrogates, which the SDK cannot send."""
+    """Text without lone surrogates. A file name that is not UTF-8 holds some, and the SDK cannot send them."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def reserve_stdin() -> BinaryIO:
-    """A tool or its child that read from it would eat the client's messages."""
+    """Take standard input for the server alone. A tool that read from it would eat the client's messages."""
     reserved = os.fdopen(os.dup(0), "rb")
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -84,7 +84,10 @@ def reserve_stdin() -> BinaryIO:
 
 
 def refuse_recursion() -> None:
-    """A client's settings file names this server, so giving it that file with --mcp would start servers without end."""
+    """Raise if this server was started by itself.
+
+    A client's settings file names this server, so giving it that file with --mcp would start servers without end.
+    """
 
     def identity(process: psutil.Process) -> object:
         with suppress(psutil.Error):
@@ -97,7 +100,7 @@ def refuse_recursion() -> None:
 
 
 async def serve(runs: Runs, advice: Advice, stdin: BinaryIO, stdout: TextIO) -> None:
-    """Until the client closes its end, or a signal comes."""
+    """Serve until the client closes its end, or a signal comes."""
     scope = anyio.CancelScope()
 
     async def lines() -> AsyncIterator[str]:

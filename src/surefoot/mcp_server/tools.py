@@ -29,7 +29,7 @@ Advice = Callable[[Run, Request], list[str]]
 
 
 class ClientTools:
-    """One for each call. `advice` gives the commands with which a person settles a request."""
+    """The server's tools, made anew for each call. `advice` gives the commands that settle a request."""
 
     def __init__(self, runs: Runs, report: Report, advice: Advice) -> None:
         self._runs = runs

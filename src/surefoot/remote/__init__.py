@@ -36,7 +36,7 @@ class RemoteAgent(Protocol):
 
 
 def quiet_sdk() -> None:
-    """Before the SDK is imported. Unless told not to, it makes spans in a deprecated way, and warns of that."""
+    """Turn off the SDK's tracing before it is imported. It makes spans in a deprecated way, and warns of that."""
     os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
 
 

@@ -51,6 +51,8 @@ class Report(TypedDict):
 
 
 class Remote:
+    """A connection to a remote agent."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
 
@@ -77,7 +79,7 @@ class Remote:
 
 @asynccontextmanager
 async def connected(url: str, token: str | None) -> AsyncIterator[Remote]:
-    """Raises Retry if the agent cannot be reached, since nothing has been sent to it by then."""
+    """Connect to an agent. Raises Retry if it cannot be reached, since nothing has been sent to it by then."""
     headers = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {token.strip()}"} if token else {})
     async with httpx.AsyncClient(headers=headers, timeout=_SECONDS, event_hooks={"response": [_bound]}) as http:
         try:
@@ -92,7 +94,10 @@ async def connected(url: str, token: str | None) -> AsyncIterator[Remote]:
 
 
 def _keep_to_host(card: AgentCard, url: str) -> None:
-    """A card is untrusted too. It must not send our requests, and our token, to some other machine."""
+    """Drop a card's addresses on other hosts.
+
+    A card is untrusted too. It must not send our requests, and our token, to some other machine.
+    """
     given = urlsplit(url)
 
     def is_there(address: str) -> bool:
@@ -148,7 +153,10 @@ def _report(task: Task) -> Report:
 
 
 def _with_parts(pieces: list[list[Part]], task: str, context: str, state: str, stamp: str) -> Report:
-    """A piece is one text: a streamed artifact has a part for each chunk. A file given by address is not fetched."""
+    """A Report of these pieces.
+
+    A piece is one text: a streamed artifact has a part for each chunk. A file given by address is not fetched.
+    """
     text = "\n\n".join("".join(texts) for piece in pieces if (texts := get_text_parts(piece)))
     parts = [part for piece in pieces for part in piece]
     data = data_in(parts) + [part.url for part in parts if part.HasField("url")]

@@ -13,7 +13,7 @@ from surefoot.values.codec import readable
 
 
 def sendable(text: str) -> str:
-    """Protocol buffers take only what has a UTF-8 form."""
+    """Text that has a UTF-8 form, which is all that protocol buffers take."""
     return text.encode(errors="replace").decode()
 
 
@@ -24,7 +24,10 @@ def text_part(value: Any) -> Part:
 
 
 def parts_of(value: Any) -> list[Part]:
-    """Anything but text goes as data too. Its JSON text is the exact one, as A2A's numbers are all doubles."""
+    """A value as the parts of a message.
+
+    Anything but text goes as data too. Its JSON text is the exact one, as A2A's numbers are all doubles.
+    """
     parts = [text_part(value)]
     if not isinstance(value, str):
         with suppress(json_format.Error, message.Error, ValueError, OverflowError):

@@ -15,7 +15,7 @@ def for_local(example: Example, sandbox: Sandbox) -> list[dict[str, str]]:
 
 
 def for_hosted(example: Example, sandbox: Sandbox) -> list[dict[str, Any]] | None:
-    """A hosted model gets the full prompt, which is taken from a run that goes no further. None if it made none."""
+    """An example with a hosted model's full prompt, taken from a run that goes no further. None if it made none."""
     model = ScriptedModel([_fenced(example.rejected)] if example.rejected else [])
     sandbox.attempt(example.goal, model)
     if len(model._requests) <= (turn := bool(example.rejected)):

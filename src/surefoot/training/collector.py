@@ -1,4 +1,4 @@
-"""Examples from every source, less those that do not pass the check or do not run."""
+"""Collecting examples from files, past runs, the tools' schemas and a teacher model, less those that do not run."""
 
 import asyncio
 import random
@@ -39,6 +39,8 @@ _FIELD = re.compile(r'(?<=\w)\["(\w+)"\]')
 
 
 class Collector:
+    """Keeps the examples that pass the check and run, one for each goal."""
+
     def __init__(self, sandbox: Sandbox, progress: Progress, rng: random.Random) -> None:
         self._sandbox = sandbox
         self._progress = progress
@@ -48,11 +50,14 @@ class Collector:
         self.dropped = 0
 
     def add(self, examples: Iterable[Example], most: int | None = None) -> list[Example]:
-        """Those that are kept. A past run's plan has run already, on the data of its day, so it is only checked."""
+        """Try examples, and give those that are kept.
+
+        A past run's plan has run already, on the data of its day, so it is only checked.
+        """
         return list(islice(self._sound(examples), most))
 
     def make_up(self, total: int, model: Model | None, workspace: Workspace) -> None:
-        """A teacher writes half, and whatever the schemas cannot give."""
+        """Add `total` synthetic examples. A teacher writes half, and whatever the schemas cannot give."""
         if not total:
             return
         self._progress.say("Calling the reads, to see what they hold.")
@@ -64,7 +69,7 @@ class Collector:
             self._ask(model, known, total - made, workspace)
 
     def examples(self) -> list[Example]:
-        """Some are given a first try with a wrong field, so that the model learns to heed the checker."""
+        """All that are kept. Some get a first try with a wrong field, so the model learns to heed the checker."""
         kept = list(self._kept.values())
         fields = sorted({name for each in kept for name in _FIELD.findall(each.plan)})
         for index, each in enumerate(kept):
@@ -94,7 +99,7 @@ class Collector:
                 self._progress.say(f"Left out the example {preview(each.goal, 80)}: {clip(fault, 200)}")
 
     def _ask(self, model: Model, known: Sequence[SurveyedTool], wanted: int, workspace: Workspace) -> None:
-        """What has been paid for is saved at once, and is not asked for again after a kill."""
+        """Ask the teacher for examples. They are saved at once, so that none is paid for again after a kill."""
         taught = self.add(workspace.examples("taught") or (), wanted)
         barren, patience = 0, RetryPolicy()
         while len(taught) < wanted and barren < _BARREN_ROUNDS:
@@ -131,7 +136,7 @@ _PAIR = re.compile(r"^\W*Goal\W*:\**[ \t]*(\S.*)\s*^```\w*\n((?s:.*?))^```", re.
 
 
 def request_text(sandbox: Sandbox, known: Sequence[SurveyedTool], count: int, rng: random.Random) -> str:
-    """Each request dwells on other tools, or a teacher writes the same examples again."""
+    """A prompt for the teacher. Each dwells on other tools, or a teacher writes the same examples again."""
     shown = list(known) if len(known) <= _MOST_TOOLS else rng.sample(known, _MOST_TOOLS)
     favoured = rng.sample(shown, min(len(shown), max(count // 8, 1)))
     focus = f"Most should use one of {', '.join(each.spelling for each in favoured)}." * (len(favoured) < len(shown))
@@ -172,7 +177,9 @@ _NEWEST = 20_000
 
 
 def examples_from(store: Store, scope: str | None = None) -> Iterator[Example]:
-    """A run that was replanned gives one plan for the whole of it. Each try that the checker refused gives a repair.
+    """The examples in a store's runs.
+
+    A run that was replanned gives one plan for the whole of it. Each try that the checker refused gives a repair.
 
     A model can repeat its examples to whoever uses it, so they come from one scope's runs, or from those of none.
     """
@@ -197,7 +204,10 @@ def examples_from(store: Store, scope: str | None = None) -> Iterator[Example]:
 
 
 def _teaches(state: RunState) -> bool:
-    """Its goal must say all that the plan needs. What untrusted text may have steered stays out of the weights."""
+    """Whether a run makes a good example.
+
+    Its goal must say all that the plan needs. What untrusted text may have steered stays out of the weights.
+    """
     start = state.start
     return not (
         start.after

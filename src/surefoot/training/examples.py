@@ -16,6 +16,8 @@ _OF_ONE_FAMILY = 2  # Held-out goals.
 
 @dataclass(frozen=True)
 class Example:
+    """A goal, and a plan that is right for it."""
+
     goal: str
     plan: str
     origin: Literal["run", "file", "teacher", "schema"]
@@ -39,9 +41,10 @@ def family_of(plan: str, catalog: Catalog) -> Family:
 def split(
     examples: Iterable[Example], catalog: Catalog, barred: Collection[Family], most: int, rng: random.Random
 ) -> tuple[list[Example], list[Example]]:
-    """Those to train on, and up to `most` to score with. No family is on both sides, and `barred` ones are on neither.
+    """Split examples into those to train on, and up to `most` to score with.
 
-    Whole families are held out, until they would cost a tenth of the examples.
+    No family is on both sides, and `barred` ones are on neither. Whole families are held out, until they would cost a
+    tenth of the examples.
     """
     families: defaultdict[Family, list[Example]] = defaultdict(list)
     for example in examples:

@@ -47,12 +47,14 @@ def lengths(base: Path, chats: Sequence[Chat]) -> list[int]:
     return [len(tokenizer.apply_chat_template(chat, return_dict=False)) for chat in chats]
 
 
-def fine_tune(base: Path, chats: Sequence[Chat], steps: int, seed: int, target: Path, progress: Progress) -> None:
-    """The last message of each chat is what it learns to write. `target` gets the adapter."""
+def fine_tune(
+    base: Path, chats: Sequence[Chat], longest: int, steps: int, seed: int, target: Path, progress: Progress
+) -> None:
+    """Train a LoRA adapter into `target`, to write the last message of each chat. `longest` is in tokens."""
     transformers.set_seed(seed)
     model = _load(base)
     rows = [{"prompt": chat[:-1], "completion": chat[-1:], "chat_template_kwargs": _PLAIN} for chat in chats]
-    together = _together(max(lengths(base, chats)))
+    together = _together(longest)
     settings = trl.SFTConfig(
         **_settings(model, steps, seed, target),
         per_device_train_batch_size=together,
@@ -74,13 +76,14 @@ def reinforce(
     base: Path,
     adapter: Path,
     chats: Sequence[Chat],
+    longest: int,
     reward: Callable[[int, str], float],
     steps: int,
     seed: int,
     target: Path,
     progress: Progress,
 ) -> None:
-    """GRPO. `reward` takes the index of a chat, and a reply in place of its last message."""
+    """Train an adapter further by GRPO. `reward` takes a chat's index, and a reply in place of its last message."""
 
     def outcome(completions: list[Chat], index: list[int], **_: Any) -> list[float]:
         return [reward(number, reply[0]["content"]) for number, reply in zip(index, completions, strict=True)]
@@ -88,14 +91,14 @@ def reinforce(
     transformers.set_seed(seed)
     model = peft.PeftModel.from_pretrained(_load(base), adapter, is_trainable=True)
     tokenizer = _tokenizer(base)
-    longest = sorted(len(tokenizer.encode(chat[-1]["content"])) for chat in chats)[len(chats) * 98 // 100]
-    together = _together(max(lengths(base, chats)))
+    reply_length = sorted(len(tokenizer.encode(chat[-1]["content"])) for chat in chats)[len(chats) * 98 // 100]
+    together = _together(longest)
     settings = trl.GRPOConfig(
         **_settings(model, steps, seed, target),
         per_device_train_batch_size=together,
         gradient_accumulation_steps=_GOALS * _TRIES // together,
         num_generations=_TRIES,
-        max_completion_length=longest + 20,
+        max_completion_length=reply_length + 20,
         learning_rate=3e-5,
         chat_template_kwargs=_PLAIN,
     )
@@ -105,7 +108,10 @@ def reinforce(
 
 
 def merge(base: Path, adapter: Path, target: Path) -> None:
-    """The base's own settings and tokenizer go with the weights, as the local runtime is known to read those."""
+    """Merge an adapter into plain weights.
+
+    The base's own settings and tokenizer go with the weights, as the local runtime is known to read those.
+    """
     model = peft.PeftModel.from_pretrained(_load(base), adapter).merge_and_unload()
     model.to(torch.bfloat16).save_pretrained(target)
     for path in base.iterdir():
@@ -119,7 +125,7 @@ def _together(longest: int) -> int:
 
 
 def _has_bfloat16() -> bool:
-    """Most CPUs only imitate it, at an eighth of the speed."""
+    """Whether the hardware has bfloat16. Most CPUs only imitate it, at an eighth of the speed."""
     return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False))
 
 
@@ -162,7 +168,7 @@ def _train(trainer: Any, target: Path, reporter: "_Reporter") -> None:
 
 
 def _last_whole(checkpoints: Path) -> str | None:
-    """A checkpoint's state is written last, so one without it was cut short by a kill."""
+    """The newest complete checkpoint. Its state is written last, so one without it was cut short by a kill."""
     for folder in sorted(checkpoints.glob("checkpoint-*"), key=lambda path: -int(path.name.rpartition("-")[2])):
         try:
             json.loads((folder / "trainer_state.json").read_bytes())
@@ -173,6 +179,8 @@ def _last_whole(checkpoints: Path) -> str | None:
 
 
 class _Reporter(transformers.TrainerCallback):  # type: ignore[misc]
+    """A trainer's callback that shows progress and asks for checkpoints."""
+
     def __init__(self, progress: Progress, job: str, measure: str) -> None:
         self._progress = progress
         self._job = job

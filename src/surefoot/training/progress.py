@@ -9,6 +9,8 @@ _SECONDS = 15  # Between lines about one job.
 
 
 class Progress:
+    """Says how far a job is and how long it has left, at most every few seconds."""
+
     def __init__(self, say: Callable[[str], None]) -> None:
         self.say = say
         self._job = ""

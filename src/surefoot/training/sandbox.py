@@ -40,7 +40,7 @@ class Outcome:
 
     @classmethod
     def of(cls, run: Run) -> "Outcome | None":
-        """None if it failed or waits."""
+        """The outcome of a run, or None if it failed or waits."""
         end = run._state.last_end
         gave_up = bool(end and end.ending == "give_up")
         if run.status != "done" and not gave_up:
@@ -63,7 +63,9 @@ class Outcome:
 
 
 class Sandbox:
-    """`test_tools` gives stand-ins for the tools, in a fresh state each time, on which changes are really made.
+    """Checks and runs plans on harmless tools.
+
+    `test_tools` gives stand-ins for the tools, in a fresh state each time, on which changes are really made.
 
     Without it plans are rehearsed: each distinct read is made once, and changes are only listed.
     """
@@ -86,7 +88,7 @@ class Sandbox:
         self.catalog: Catalog = runtime_of(self._agent).setup.vocabulary.tools
 
     def scrub(self, text: str) -> str:
-        """Without the secrets and the providers' keys. What a plan's run gives has lost them already."""
+        """Text without the secrets and the providers' keys. What a plan's run gives has lost them already."""
         secrets = runtime_of(self._agent).setup.secrets
         secrets.hide_provider_keys()
         return secrets.scrub(text)
@@ -110,7 +112,7 @@ class Sandbox:
         return (end and end.reason) or "It did not come to an end."
 
     def attempt(self, goal: str, model: Any) -> Run:
-        """The model plans for the goal, with a few tries. Its changes stand until the next plan is tried."""
+        """Have the model plan for the goal, with a few tries. Its changes stand until the next plan is tried."""
         self._refresh()
         return self._run(self._agent_with(model), goal=goal)
 
@@ -146,7 +148,7 @@ _SHOWN = ("description", "parameters", "returns", "effect", "examples", "limits"
 
 
 def stand_ins(real: Sequence[Tool], given: Iterable[Tool]) -> list[Tool]:
-    """Each looks like its real tool, which is what the examples are for. With no real tools, they are the tools."""
+    """The test tools, each described as its real tool is. With no real tools, they are the tools."""
     by_name = {each.name: each for each in given}
     if missing := [each.name for each in real if each.name not in by_name]:
         raise SurefootError(f"The test tools lack {', '.join(missing)}. Give a stand-in for each tool, by its name.")
@@ -182,7 +184,10 @@ def _origin(function: Any) -> object:
 
 
 def for_rehearsal(tools: Iterable[Tool]) -> list[Tool]:
-    """A dry run calls no change. Its function is taken away as well, so that the promise does not rest on one rule."""
+    """The tools with reads cached and changes refused.
+
+    A dry run calls no change. Its function is taken away as well, so that the promise does not rest on one rule.
+    """
     results = _Results()
     return [
         _unattended(each, function=results.remembering(each))
@@ -201,7 +206,7 @@ def _unattended(tool: Tool, **options: Any) -> Tool:
 
 
 class _Results:
-    """What the reads have given. The oldest make room for new ones."""
+    """A cache of what the reads have given. The oldest make room for new ones."""
 
     def __init__(self) -> None:
         self._kept: dict[str, tuple[Any, int]] = {}

@@ -18,12 +18,14 @@ _SOUND, _RUNS, _RIGHT = 0.1, 0.3, 1.0
 
 @dataclass(frozen=True)
 class Question:
+    """A goal to score a model on, with the test that its run must pass."""
+
     goal: str
     is_met_by: Callable[[Run], bool]
 
 
 def from_example(example: Example, sandbox: Sandbox) -> Question:
-    """A plan is right if it comes to the same answer and changes as the example's."""
+    """An example as a question. A plan is right if it comes to the same answer and changes."""
 
     def is_met_by(run: Run) -> bool:
         outcome = Outcome.of(run)
@@ -44,7 +46,7 @@ def result_of(question: Question, sandbox: Sandbox, model: str) -> dict[str, Any
 
 
 def rewards(examples: Sequence[Example], sandbox: Sandbox) -> Callable[[int, str], float]:
-    """A little for passing the check, more for running, and most for the right outcome."""
+    """The reward function: a little for passing the check, more for running, and most for the right outcome."""
     outcome = lru_cache(1000)(sandbox.outcome)
 
     def reward(index: int, reply: str) -> float:

@@ -19,6 +19,8 @@ class DeadEnd(Exception):
 
 @dataclass(frozen=True)
 class Subject:
+    """A record or a list of them that a goal can be about."""
+
     phrase: str
     lines: tuple[str, ...]
     name: str  # The plan's name for it.
@@ -55,6 +57,8 @@ def sample_of(getter: SurveyedTool) -> Record:
 
 
 class Subjects:
+    """Picks subjects at random from what the survey has found."""
+
     def __init__(self, known: Sequence[SurveyedTool], rng: random.Random) -> None:
         self.rng = rng
         self.known = known
@@ -96,7 +100,7 @@ class Subjects:
         return start.then(phrase, getter.noun, getter.call_with(arguments), [result], many=False)
 
     def _by_label(self) -> Subject:
-        """By a field that tells the records apart, but that no tool takes."""
+        """A record, found by a field that tells the records apart but that no tool takes."""
         every = self._every(self.pick(each for each in self.listers if not each.required))
         taken = {literal(value) for getter in self.getters for value in getter.values[getter.required[0]]}
         key = self.pick(
@@ -130,7 +134,7 @@ class Subjects:
         return start.then(phrase, getter.noun, text, [sample_of(getter)], many=False)
 
     def links(self, subject: Subject) -> list[tuple[str, SurveyedTool]]:
-        """Its fields that hold the key of another kind of record, each with the tool that gets that."""
+        """A subject's fields that hold the key of another kind of record, each with the tool that gets that."""
         return [
             (key, getter)
             for key in subject.fields(is_plain)

@@ -60,7 +60,7 @@ class SurveyedTool:
 
     @property
     def fields(self) -> list[str]:
-        """Those of its records that hold one plain value."""
+        """The fields of its records that hold one plain value."""
         records = (record for _, result in self.calls for record in records_in(result))
         return [key for key, value in next(records, {}).items() if isinstance(value, str | int | float)]
 
@@ -100,7 +100,10 @@ def _forms(root: dict[str, Any], schema: Any, depth: int = 0) -> Iterator[dict[s
 
 
 def _made_up(tool: Tool, parameter: str) -> list[Any]:
-    """Any value teaches a model to pass on what the goal says. A change's texts are left to the synthesis."""
+    """Values for a parameter, made up from its schema.
+
+    Any value teaches a model to pass on what the goal says. A change's texts are left to the synthesis.
+    """
     for form in _forms(tool.parameters, tool._parameters.schemas[parameter]):
         if isinstance(form.get("format"), str) and form["format"] in _FORMATS:
             return _FORMATS[form["format"]]
@@ -121,6 +124,8 @@ def _noun(tool: Tool) -> str:
 
 
 class _Explorer:
+    """Calls the reads, and feeds the values that one gives to the parameters of the next."""
+
     def __init__(self, sandbox: Sandbox, rng: random.Random) -> None:
         self._sandbox = sandbox
         self._rng = rng
@@ -181,7 +186,7 @@ class _Explorer:
                 return
 
     def _words_for(self, known: SurveyedTool, name: str, others: dict[str, Any]) -> list[str]:
-        """A search may be the only way to its records, so it is first asked for a common letter."""
+        """Words to search with. A search may be the only way to its records, so it is first given a letter."""
         if not self._words.get(known.noun) and name in known.required and "string" in kinds_of(known.tool, name):
             self._result(known, others | {name: "e"})
         return list(self._words[known.noun])
@@ -196,7 +201,7 @@ class _Explorer:
                 yield arguments, result
 
     def _result(self, known: SurveyedTool, arguments: dict[str, Any]) -> Any:
-        """None if the call failed."""
+        """The result of a call, or None if it failed."""
         if (call := known.call_with(arguments)) not in self._results and known.seconds < _TOOL_SECONDS:
             began = time.monotonic()
             outcome = self._sandbox.outcome(f"answer({call})")
@@ -280,13 +285,16 @@ def masked(value: Any, key: str = "text") -> Any:
 
 
 def spoken(name: str) -> str:
-    """`unitPrice` and `unit_price` are both "unit price"."""
+    """A name as it is said: `unitPrice` and `unit_price` are both "unit price"."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name))
     return " ".join(words).lower() or name.strip() or "value"
 
 
 def say(rng: random.Random, template: str, /, **values: object) -> str:
-    """`[a|b|]` is one of its choices. `{name}` is a value, which is put in last, so it stays text."""
+    """Fill in a template.
+
+    `[a|b|]` is one of its choices. `{name}` is a value, which is put in last, so it stays text.
+    """
     while (chosen := re.sub(r"\[([^\[\]]*)\]", lambda part: rng.choice(part[1].split("|")), template)) != template:
         template = chosen
     return template.format(**values)

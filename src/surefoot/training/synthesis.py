@@ -23,7 +23,7 @@ _MISSING = ["not found", "unknown", "missing", "none", "no match", "n/a"]
 
 
 def synthetic(known: Sequence[SurveyedTool], rng: random.Random) -> Iterator[Example]:
-    """It ends only if the tools give nothing to ask about."""
+    """An endless supply of examples. It ends only if the tools give nothing to ask about."""
     writer, misses = _Writer(known, rng), 0
     forms, weights = zip(*writer.forms().items(), strict=True)
     while misses < _DEAD_ENDS:
@@ -45,6 +45,8 @@ def _each(key: str) -> str:
 
 
 class _Writer(Subjects):
+    """Writes a goal and its plan. Each public method is one form of goal."""
+
     def forms(self) -> dict[Callable[[], Draft], int]:
         of_one = {self.field: 14, self.two_fields: 4, self.arithmetic: 7, self.comparison: 4, self.inner: 3}
         of_many = {self.count: 5, self.column: 10, self.total: 7, self.mapping: 5}
@@ -239,7 +241,7 @@ class _Writer(Subjects):
     # Other calls, and changes
 
     def _arguments(self, known: SurveyedTool, skip: str = "") -> tuple[dict[str, str], list[str]]:
-        """As plan text, and as words."""
+        """Arguments for a call, as plan text and as words."""
         arguments: dict[str, str] = {}
         words: list[str] = []
         for name in known.required:
@@ -317,7 +319,7 @@ class _Writer(Subjects):
         return goal, list(one.lines), known.call(**arguments, **{name: one.read(key)})
 
     def _relative(self, known: SurveyedTool) -> tuple[str, list[str], str]:
-        """The new value is worked out from the present one."""
+        """A change whose new value is worked out from the present one."""
         getter = self.pick(each for each in self.getters if each.required[0] in known.required)
         one = self.by_key(getter)
         key = self.pick(each for each in one.fields(is_number) if {each, *getter.required} == set(known.required))

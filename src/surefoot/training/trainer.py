@@ -41,6 +41,8 @@ _ORIGINS = {"run": "from runs", "file": "from files", "teacher": "by the teacher
 
 @dataclass(frozen=True, kw_only=True)
 class Sources:
+    """Where the examples and the goals to score with come from."""
+
     runs: Iterable[Example] = ()
     given: Sequence[Example] = ()
     synthetic: int = 0
@@ -51,7 +53,7 @@ class Sources:
 
 
 class PretrainedModel:
-    """`name` is a Hugging Face repository or a folder."""
+    """The model that training starts from. `name` is a Hugging Face repository or a folder."""
 
     def __init__(self, name: str) -> None:
         require("train", "torch", "peft", "trl", "mistralrs", "huggingface_hub", purpose="Training")
@@ -62,7 +64,10 @@ class PretrainedModel:
         return None if sources.is_folder(self.source) else hub.find(self.source)
 
     def check_room(self, folder: Path) -> None:
-        """It downloads nothing. On a CPU, weights take twice their size on disk, and merging them takes that again."""
+        """Raise unless there is enough memory and disk.
+
+        It downloads nothing. On a CPU, weights take twice their size on disk, and merging them takes that again.
+        """
         files = Path(self.source).glob("*.safetensors")
         weight = self._download.total if self._download else sum(path.stat().st_size for path in files)
         self._need("memory", 2 * weight + _WORKING_MEMORY, memory.free())
@@ -83,7 +88,7 @@ class PretrainedModel:
             )
 
     def check_runs(self) -> None:
-        """Hours would be lost on a kind of model that the local runtime cannot serve."""
+        """Raise unless the local runtime can serve this kind of model, or hours would be lost on it."""
         try:
             wait_for(LocalModel(self.source).complete(Request("", [Message("user", "Hello")], max_tokens=1)))
         except ModelError as error:
@@ -100,6 +105,8 @@ class PretrainedModel:
 
 
 class Trainer:
+    """Collects examples, fine-tunes, reinforces and scores, and keeps the best model."""
+
     def __init__(
         self, sandbox: Sandbox, sources: Sources, base: PretrainedModel, workspace: Workspace, progress: Progress
     ) -> None:
@@ -111,7 +118,7 @@ class Trainer:
         self._tools = {each.name: fingerprint(each) for each in sandbox.catalog}
 
     def train(self, steps: int | None, reinforce: int) -> dict[str, Any]:
-        """The report. With no `steps`, it goes over the examples twice."""
+        """Train, and give the report. With no `steps`, it goes over the examples twice."""
         workspace, settings = self._workspace, self._settings(steps)
         workspace.check(settings)
         self._base.check_room(workspace.folder)
@@ -145,40 +152,43 @@ class Trainer:
             "seed": sources.seed,
         }
 
-    def _training_data(self) -> tuple[list[Example], list[list[dict[str, str]]]]:
-        """Less those that are too long: a plan that is cut off would teach the model not to end."""
+    def _training_data(self) -> tuple[list[Example], list[list[dict[str, str]]], int]:
+        """The examples, their chats, and the tokens in the longest.
+
+        Those that are too long are left out: a plan that is cut off would teach the model not to end.
+        """
         from surefoot.training import fitting
 
         examples = self._workspace.examples("examples") or []
         written = [chats.for_local(each, self._sandbox) for each in examples]
-        fits = [length <= _MOST_TOKENS for length in fitting.lengths(self._base.folder(self._progress), written)]
-        if not all(fits):
-            self._progress.say(f"Left out {fits.count(False):,} examples of more than {_MOST_TOKENS:,} tokens.")
-            _require_enough(sum(fits))
-        kept = [index for index, is_short in enumerate(fits) if is_short]
-        return [examples[index] for index in kept], [written[index] for index in kept]
+        lengths = fitting.lengths(self._base.folder(self._progress), written)
+        kept = [at for at, length in enumerate(lengths) if length <= _MOST_TOKENS]
+        if too_long := len(lengths) - len(kept):
+            self._progress.say(f"Left out {too_long:,} examples of more than {_MOST_TOKENS:,} tokens.")
+            _require_enough(len(kept))
+        return [examples[at] for at in kept], [written[at] for at in kept], max(lengths[at] for at in kept)
 
     def _fine_tune(self, steps: int | None) -> None:
         if not (adapter := self._workspace.work / "fine-tuned").exists():
             from surefoot.training import fitting
 
             self._base.check_runs()
-            _, written = self._training_data()
+            _, written, longest = self._training_data()
             steps = steps or math.ceil(_PASSES * len(written) / fitting.BATCH)
             folder = self._base.folder(self._progress)
-            fitting.fine_tune(folder, written, steps, self._sources.seed, adapter, self._progress)
+            fitting.fine_tune(folder, written, longest, steps, self._sources.seed, adapter, self._progress)
 
     def _reinforce(self, name: str, steps: int) -> None:
         if not (adapter := self._workspace.work / name).exists():
             from surefoot.training import fitting
 
-            examples, written = self._training_data()
+            examples, written, longest = self._training_data()
             base, start = self._base.folder(self._progress), self._workspace.work / "fine-tuned"
             reward = scoring.rewards(examples, self._sandbox)
-            fitting.reinforce(base, start, written, reward, steps, self._sources.seed, adapter, self._progress)
+            fitting.reinforce(base, start, written, longest, reward, steps, self._sources.seed, adapter, self._progress)
 
     def _offer(self, name: str) -> None:
-        """The adapter's model takes the top of the folder, unless the one there does better on the held-out goals."""
+        """Put the adapter's model at the top of the folder, unless the one there scores better."""
         workspace = self._workspace
         offered = workspace.read("offered") or {"tried": [], "kept": None}
         if name in offered["tried"]:
@@ -201,7 +211,7 @@ class Trainer:
         workspace.save("offered", offered | {"tried": [*offered["tried"], name]})
 
     def _score(self, name: str, source: str) -> None:
-        """Through the runtime that will serve it, with the checker's second tries."""
+        """Score a model through the runtime that will serve it, with the checker's second tries."""
         sandbox, sources = self._sandbox, self._sources
         sets = {HELD_OUT: [scoring.from_example(each, sandbox) for each in self._workspace.examples("held-out") or ()]}
         for file, cases in sources.cases.items():
@@ -231,7 +241,7 @@ class Trainer:
 
 
 def export(sandbox: Sandbox, sources: Sources, file: Path, progress: Progress) -> int:
-    """Writes the training examples as chat JSON Lines, and gives their number."""
+    """Write the training examples as chat JSON Lines, and give their number."""
     written = 0
     with atomic.replacing(file) as lines, TemporaryDirectory() as scratch:
         workspace = Workspace(scratch)

@@ -17,6 +17,8 @@ _MARK = ".surefoot"
 
 
 class Workspace:
+    """A training's folder, with its lock and its saved progress."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().absolute()
         self.work = self.folder / _WORK
@@ -49,7 +51,7 @@ class Workspace:
             yield
 
     def read(self, name: str) -> Any:
-        """None if it has not been saved."""
+        """What was saved under this name, or None."""
         path = self.work / f"{name}.json"
         try:
             return json.loads(path.read_bytes()) if path.exists() else None

@@ -1,4 +1,4 @@
-"""One self-contained HTML file: the page's own drawing code, with the views that it may ask for written in."""
+"""A run as a file: a self-contained HTML report, or its graph as Mermaid text."""
 
 import base64
 import hashlib
@@ -27,6 +27,7 @@ _EXPORT = re.compile(r"^export ((?:async )?(?:function|const|class) (\w+))", re.
 
 
 def report(reading: Reading) -> str:
+    """One HTML file that holds the page's own drawing code, and the views that it may ask for."""
     licence = f"/*\n{_asset('vendor/dagre.LICENSE.txt')}*/"
     script = "\n".join([licence, _asset("vendor/dagre.min.js"), "const modules = {};", *_modules("report.js", set())])
     script = re.sub(r"[^\0-\x7f]", lambda found: json.dumps(found[0])[1:-1], script)  # No pipe can garble ASCII.
@@ -112,7 +113,7 @@ def _text(text: str) -> str:
 
 
 def _without_scripts(reading: Reading) -> Iterator[str]:
-    """For mail programs and CI servers, which run none. The script draws over it."""
+    """The report as plain HTML, for mail programs and CI servers. Where scripts run, they draw over it."""
     state = reading.state
     yield f"<h1>{_text(clip(state.start.goal, 10_000) or 'A written plan')}</h1>\n"
     yield f"<p>Run {_text(state.id)}: {state.status}</p>\n"
@@ -147,12 +148,15 @@ _TONES = {"reused": "done", "denied": "failed", "in doubt": "waiting", "retrying
 
 
 def mermaid(reading: Reading) -> str:
+    """The graph as Mermaid text, for a README, a pull request or a wiki."""
     lines = ["flowchart TD", *_Drawing(reading).scope("", "    ")]
     lines += [f"    classDef {tone} fill:{fill},stroke:{line},color:#1b1f27" for tone, (fill, line) in _COLOURS.items()]
     return "\n".join(lines)
 
 
 class _Drawing:
+    """Writes the nodes and edges of nested scopes, within Mermaid's limits."""
+
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._numbers = count(1)
@@ -188,6 +192,6 @@ def _label(node: Data) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Within quotes, Mermaid still reads markup, entities and directives, so all but plain characters are numbered."""
+    """A label with all but plain characters numbered, as Mermaid reads markup and directives even in quotes."""
     text = text if len(text) <= 60 else f"{text[:57]}..."
     return re.sub(r"[^\w .,()=+'/?!-]", lambda found: f"#{ord(found[0])};", text)

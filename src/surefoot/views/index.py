@@ -18,7 +18,10 @@ NAMES = tuple(_VIEWS)
 
 
 def view(reading: Reading, name: str, at: str = "", offset: int = 0) -> Data:
-    """`at` is the part of the run: a scope, a step's id, or a group of steps. A long view goes on from `offset`."""
+    """The data of a view.
+
+    `at` is the part of the run: a scope, a step's id, or a group of steps. A long view goes on from `offset`.
+    """
     if name not in _VIEWS:
         raise NotInRun(f"There is no view {name!r:.80}. The views are {', '.join(NAMES)}.")
     data: Data = legible(_VIEWS[name](reading, at, max(offset, 0)))

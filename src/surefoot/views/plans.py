@@ -1,4 +1,4 @@
-"""A scope as its plans' text, each line beside the state of its steps."""
+"""The views of plans: their text with each line beside the state of its steps, and what each new plan changed."""
 
 from collections import defaultdict
 from difflib import SequenceMatcher
@@ -89,6 +89,8 @@ def _refused(reading: Reading, scope: str) -> list[Data]:
 
 
 class _Marks:
+    """The state of each line of a scope's plans."""
+
     def __init__(self, reading: Reading, scope: str, parts: list[Part]) -> None:
         self._reading = reading
         self._scope = scope
@@ -220,7 +222,7 @@ def _compare(old: list[str], new: list[str]) -> list[tuple[str, str]]:
 
 
 def _folded(lines: list[tuple[str, str]], keep_all: bool = False) -> list[Data]:
-    """Only the lines near a change, and no more than a screen or two of those."""
+    """A diff with only the lines near a change, and no more than a screen or two of those."""
     changed = [at for at, (change, _) in enumerate(lines) if change != "kept"]
     near = {other for at in changed for other in range(at - _CONTEXT, at + _CONTEXT + 1)}
     wanted = [at for at in range(len(lines)) if keep_all or at in near or len(lines) <= 4 * _CONTEXT][:_SHOWN]

@@ -19,6 +19,8 @@ class NotInRun(SurefootError):
 
 @dataclass(slots=True)
 class ModelCall:
+    """A model call, from its request to its end."""
+
     asked: e.ModelAsked
     end: e.Event | None = None  # Its reply, or the last event before it was given up.
 
@@ -29,6 +31,8 @@ class ModelCall:
 
 @dataclass(slots=True)
 class Wait:
+    """A request to a person, and the event that ended the wait."""
+
     request: RequestRecord
     end: e.Event | None = None
 
@@ -39,6 +43,8 @@ def scope_of(key: str) -> str:
 
 
 class Reading:
+    """A run's state, with its events indexed by scope, step and request."""
+
     def __init__(self, events: Iterable[e.Event]) -> None:
         self.state = RunState(())
         self.events: list[e.Event] = []

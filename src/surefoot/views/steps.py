@@ -1,4 +1,4 @@
-"""One step in full, and groups of steps as lists."""
+"""The views of steps and events: one step in full, groups of steps as lists, and the journal in words."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -57,7 +57,10 @@ def origins(state: RunState, step: StepRecord, untrusted: Mapping[str, Iterable[
 
 
 def steps(reading: Reading, at: str, offset: int) -> Data:
-    """`at` is a line ("2.7"), one tool on a line ("2.7:stock"), or a state ("=failed"). A line may follow a scope."""
+    """A group of steps.
+
+    `at` is a line ("2.7"), one tool on a line ("2.7:stock"), or a state ("=failed"). A line may follow a scope.
+    """
     if at.startswith("="):
         name = f"Steps: {at[1:]}" if at[1:] else "All steps"
         found = [step for step in reading.state.steps.values() if at[1:] in ("", state_of(step))]
@@ -119,7 +122,7 @@ def step(reading: Reading, at: str, _offset: int) -> Data:
 
 
 def _usage(reading: Reading, step: StepRecord) -> Data:
-    """Of its own model calls, and of all that is nested in it."""
+    """The usage of a step's own model calls, and of all that is nested in it."""
     calls: list[ModelCall] = []
     scopes = [f"{step.id}>"]
     for scope in scopes:
@@ -142,6 +145,7 @@ def events(reading: Reading, _at: str, offset: int) -> Data:
 
 
 def entry(reading: Reading, event: e.Event) -> Data:
+    """An event in words. A kind that has no words here is told by its fields."""
     step = getattr(event, "step", None)
     return {
         "seq": event.seq,

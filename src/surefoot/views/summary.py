@@ -65,6 +65,7 @@ _ARGUMENT = 100_000  # Characters. What is approved must be what was shown, so a
 
 
 def requests(state: RunState, most: int | None = None) -> list[Data]:
+    """What waits for a person, with all that the decision rests on."""
     found: list[Data] = legible([_request(state, each) for each in list(state.pending.values())[:most]])
     return found
 
@@ -104,7 +105,7 @@ def _request(state: RunState, request: RequestRecord) -> Data:
 
 
 def _argument(name: str, value: Any) -> Data:
-    """Text keeps its line breaks. Any other character that cannot be seen is written out."""
+    """An argument to approve. Text keeps its line breaks. Any other character that cannot be seen is written out."""
     is_prose = isinstance(value, str) and "\n" in value.strip()
     text = value if is_prose else whole(value)
     lines = clip(text, _ARGUMENT).split("\n")

@@ -1,4 +1,7 @@
-"""A scope against time. Stretches in which no process had the run are squeezed, so a long wait hides nothing."""
+"""The timeline view: what took time in a scope, and the critical path that decided when it ended.
+
+Stretches in which no process had the run are squeezed, so a long wait hides nothing.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -25,6 +28,8 @@ _WAITS = {"plan": "Approval of the plan", "budget": "Wait for more budget", "stu
 
 @dataclass(slots=True, eq=False)
 class Span:
+    """The time that a step, a model call or a wait for a person took."""
+
     kind: str  # "step", "model" or "person".
     name: str
     state: str
@@ -38,7 +43,7 @@ class Span:
 
 
 def spans_of(reading: Reading, scope: str, now: datetime) -> list[Span]:
-    """In the order in which they started."""
+    """A scope's spans, in the order in which they started."""
     parts = {step.id: part for part in network(reading, scope) for step in part.steps}
     spans = []
 
@@ -67,7 +72,10 @@ def spans_of(reading: Reading, scope: str, now: datetime) -> list[Span]:
 
 
 def mark_critical(spans: list[Span]) -> None:
-    """Back from what ended last: before each span, the last to end of those that it had to wait for."""
+    """Mark the critical path.
+
+    Back from what ended last: before each span, the last to end of those that it had to wait for.
+    """
     by_end = sorted((span for span in spans if span.state != "discarded"), key=lambda span: span.end_seq)
     ends = [span.end_seq for span in by_end]
     models = [span for span in spans if span.kind == "model"]
@@ -186,7 +194,7 @@ def _row(reading: Reading, axis: "_Axis", depth: int, group: list[Span]) -> Data
 
 
 def _bars(axis: "_Axis", group: list[Span]) -> list[Data]:
-    """Those that would touch on a screen are drawn as one."""
+    """The bars of a row. Those that would touch on a screen are drawn as one."""
     bars: list[Data] = []
     for span in group:
         start, end = axis.place(span.start), axis.place(span.end)
@@ -198,7 +206,7 @@ def _bars(axis: "_Axis", group: list[Span]) -> list[Data]:
 
 
 class _Axis:
-    """From times to places between 0 and 1. Its labels count only the time in which the run was running."""
+    """Maps times to places between 0 and 1. Its labels count only the time in which the run was running."""
 
     def __init__(self, reading: Reading, spans: list[Span], now: datetime) -> None:
         first = spans[0].start if spans else now

@@ -31,6 +31,8 @@ def shown(value: Any, room: int = _ROOM) -> Data:
 
 
 class _Showing:
+    """Turns a value into tables, records, images and text, within a budget of characters."""
+
     def __init__(self, room: int) -> None:
         self._room = room
         self._image_bytes = _IMAGE_BYTES

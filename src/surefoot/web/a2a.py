@@ -62,7 +62,7 @@ def add_a2a(app: FastAPI, service: Service) -> None:
 
 
 def _card(request: Request) -> t.AgentCard:
-    """Anyone may read it, so it says nothing of this server's tools."""
+    """The public agent card. Anyone may read it, so it says nothing of this server's tools."""
     url = f"{request.url.scheme}://{request.url.netloc}{request.scope.get('root_path', '')}{_PATH}"
     modes, about = ["text/plain", "application/json"], "Plans a goal as a small program, checks it, and runs it."
     return t.AgentCard(
@@ -85,6 +85,8 @@ def _card(request: Request) -> t.AgentCard:
 
 
 class _Contexts(DefaultServerCallContextBuilder):
+    """Gives the handler the HTTP request of each call."""
+
     def build(self, request: Request) -> ServerCallContext:
         context = super().build(request)
         context.state["request"] = request
@@ -106,6 +108,8 @@ def _a2a_errors() -> Iterator[None]:
 
 
 class _Handler(RequestHandler):
+    """The A2A methods, over the service."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._store = service.store
@@ -169,7 +173,7 @@ class _Handler(RequestHandler):
         return card
 
     async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
-        """The server calls no address that a request names."""
+        """Refuse push notifications: the server calls no address that a request names."""
         raise errors.PushNotificationNotSupportedError
 
     on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
@@ -178,7 +182,7 @@ class _Handler(RequestHandler):
     # Messages
 
     async def _receive(self, params: t.SendMessageRequest) -> tuple[str, str]:
-        """The task's id, and why the message changed nothing, if it did not."""
+        """Act on a message. Gives the task's id, and why the message changed nothing, if it did not."""
         message = params.message
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
@@ -191,7 +195,7 @@ class _Handler(RequestHandler):
         return self._store.keyed(f"a2a:{digest}") or await self._start(message, f"a2a:{digest}"), ""
 
     async def _start(self, message: t.Message, key: str) -> str:
-        """A new task in an old context is a follow-up."""
+        """Start a run for a message. A new task in an old context is a follow-up."""
         context, after = message.context_id, None
         with suppress(NoSuchRun):
             latest = self._store.notes.get(_CONTEXTS, context)
@@ -207,7 +211,10 @@ class _Handler(RequestHandler):
         return run_id
 
     async def _reply(self, message: t.Message, digest: str) -> str:
-        """It counts only for the request that a client was last shown, so a late yes approves nothing else."""
+        """Take a message as a decision, or give why it is none.
+
+        It counts only for the request that a client was last shown, so a late yes approves nothing else.
+        """
         run_id, note = message.task_id, self._note(message.task_id)
         if note.get("heard") == digest:
             return ""
@@ -311,7 +318,7 @@ _TRUTHS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false
 
 
 def asked_in(run: Run) -> Pending | None:
-    """A task asks one thing at a time."""
+    """The request that a task shows, as it asks one thing at a time."""
     return run.pending[0] if run.status == "waiting" and run.pending else None
 
 
@@ -340,7 +347,7 @@ def said(run_id: str, context: str, name: str, words: str) -> t.Message:
 
 
 def _question(run: Run, request: Pending) -> str:
-    """With all that the decision rests on, since the message alone cuts long arguments short."""
+    """A request in words, with all that the decision rests on. Its message alone cuts long arguments short."""
     details = run._state.pending[request.id].asked.details
     lines = [request.message, request.plan, *details.get("flows", ())]
     if request.kind == "step":

@@ -59,6 +59,8 @@ def _name_in(host: str) -> str | None:
 
 
 class _Bucket:
+    """A token-bucket rate limit."""
+
     def __init__(self, rate: float, what: str) -> None:
         self._rate = rate
         self._what = what
@@ -74,6 +76,8 @@ class _Bucket:
 
 
 class Guard:
+    """The ASGI middleware that admits or refuses a request, and adds the security headers."""
+
     def __init__(self, app: ASGIApp, token: str, hosts: frozenset[str], rate: float) -> None:
         self._app = app
         self._token = token.encode()
@@ -127,7 +131,7 @@ class Guard:
 
 
 async def _whole_body(headers: Headers, receive: Receive) -> bytes:
-    """A body that is sent in chunks does not say its length."""
+    """Read a request's body, up to the limit. One that is sent in chunks does not say its length."""
     body, stated = bytearray(), headers.get("content-length", "")
     fits = not (stated.isdecimal() and float(stated) > LARGEST_BODY)
     while fits:

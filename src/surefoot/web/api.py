@@ -218,6 +218,8 @@ def listed(summary: Summary) -> Any:
 
 
 class Inbox:
+    """Pages of the requests that wait for a person."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         # The page asks every second, and most runs that wait have not changed since.

@@ -35,7 +35,7 @@ def add_page(app: FastAPI, store: Store) -> None:
 
 
 class _Readings:
-    """Those of the runs that were looked at last, each brought up to date when it is used."""
+    """A cache of the runs that were looked at last, each brought up to date when it is used."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

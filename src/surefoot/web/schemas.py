@@ -1,4 +1,4 @@
-"""The API's bodies, from which its OpenAPI document is made."""
+"""The API's request and response bodies, from which its OpenAPI document is made, and the status of each error."""
 
 import json
 from collections.abc import Mapping
@@ -160,12 +160,14 @@ class Refusal(SurefootError):
 
 
 class Json(JSONResponse):
+    """A JSON response that can carry any text of a run."""
+
     def render(self, content: Any) -> bytes:
         return as_json(content).encode()
 
 
 def as_json(content: Any) -> str:
-    """In ASCII, since a run's text may hold half of a surrogate pair, which has no UTF-8."""
+    """JSON in ASCII, since a run's text may hold half of a surrogate pair, which has no UTF-8."""
     return json.dumps(content, allow_nan=False, separators=(",", ":"))
 
 
@@ -191,7 +193,7 @@ def handle_errors(app: FastAPI) -> None:
 
 
 def _fault(fault: Mapping[str, Any]) -> str:
-    """It names the field. The value is left out, as it may be large or secret."""
+    """A validation error in words. It names the field, and leaves out the value, which may be large or secret."""
     if fault["type"] == "json_invalid":
         return f"body: It is not JSON ({fault['ctx']['error']}, at character {fault['loc'][-1]})."
     if len(fault["loc"]) == 1:

@@ -1,4 +1,4 @@
-"""Serving the app from the command: the socket, and stopping in good order."""
+"""Putting the app together, and serving it from the command: the socket, and stopping in good order."""
 
 import asyncio
 import errno
@@ -99,7 +99,10 @@ def address_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
-    """The first signal lets the steps under way finish, while the API can still be read. A second cuts them short."""
+    """A Uvicorn server that drains its runs before it exits.
+
+    The first signal lets the steps under way finish, while the API can still be read. A second cuts them short.
+    """
 
     def __init__(self, app: FastAPI, on_ready: Callable[[], None], say: Callable[[str], None]) -> None:
         config = uvicorn.Config(
