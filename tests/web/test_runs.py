@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import until
-from web_api.helpers import PATIENCE, TOKEN, Office, serving
+from web.helpers import PATIENCE, TOKEN, Office, serving
 
 from surefoot import Agent
 from surefoot.web import create_app

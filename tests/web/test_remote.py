@@ -16,7 +16,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 from support import until
-from web_api.helpers import TOKEN, Office, serving
+from web.helpers import TOKEN, Office, serving
 
 from surefoot import Agent, Deny, Refused, Reply, Retry, Specialist, SurefootError, ToolContext
 from surefoot.engine import step_runner

@@ -21,7 +21,7 @@ def planner(prompt):
 
 @pytest.fixture(scope="module")
 def office():
-    from web_api.helpers import Office
+    from web.helpers import Office
 
     return Office()
 
@@ -34,7 +34,7 @@ def agent(office, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def api(agent):
-    from web_api.helpers import TOKEN, serving
+    from web.helpers import TOKEN, serving
 
     from surefoot.web import create_app
 

@@ -10,7 +10,7 @@ from a2a.client import ClientConfig, create_client
 from a2a.helpers import get_data_parts, get_message_text, new_data_part
 from a2a.utils import errors
 from support import until
-from web_api.helpers import AUTHORIZED, PATIENCE
+from web.helpers import AUTHORIZED, PATIENCE
 
 
 class Caller:

@@ -5,7 +5,7 @@ import threading
 import pytest
 from discarding import MARKER, PLAN, tools_that_read_ahead
 from support import until
-from web_api.helpers import TOKEN, serving
+from web.helpers import TOKEN, serving
 
 from surefoot import Agent
 from surefoot.cli import main

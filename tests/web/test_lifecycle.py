@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 from support import until
-from web_api.helpers import PATIENCE, TOKEN, Office, client_of, serving
+from web.helpers import PATIENCE, TOKEN, Office, client_of, serving
 
 from surefoot import Agent, Approve, Reply
 from surefoot.engine.session import Watcher

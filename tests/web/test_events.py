@@ -6,7 +6,7 @@ import threading
 from itertools import islice
 
 from support import until
-from web_api.helpers import TOKEN, serving
+from web.helpers import TOKEN, serving
 
 from surefoot import Agent, Reply
 from surefoot.testing import ScriptedModel

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from support import unavailable
-from web_api.helpers import AUTHORIZED
+from web.helpers import AUTHORIZED
 
 try:
     import schemathesis

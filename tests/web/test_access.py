@@ -5,7 +5,7 @@ import re
 import pytest
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
-from web_api.helpers import AUTHORIZED, TOKEN, serving
+from web.helpers import AUTHORIZED, TOKEN, serving
 
 from surefoot import Agent, SurefootError
 from surefoot.web import create_app
