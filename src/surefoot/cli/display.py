@@ -33,11 +33,15 @@ class Display(Watcher):
 
     def event(self, event: e.Event) -> None:
         self.run_id = event.run_id
+        self._in_turn(partial(self._receive, event))
+
+    def _receive(self, event: e.Event) -> None:
         # Earlier events, and decisions recorded while the run had no owner, reach no watcher.
-        missed = self._store.load(event.run_id, after=self._seq) if event.seq > self._seq + 1 else []
+        gap = event.seq - self._seq - 1
+        missed = self._store.load(event.run_id, self._seq, gap) if gap > 0 else []
         self._seq = event.seq
-        for each in (*(each for each in missed if each.seq < event.seq), event):
-            self._in_turn(partial(self._apply, each))
+        for each in (*missed, event):
+            self._apply(each)
 
     def _in_turn(self, action: Callable[[], None]) -> None:
         action()

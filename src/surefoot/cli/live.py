@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -18,6 +18,7 @@ from surefoot import events as e
 from surefoot.cli.display import Display
 from surefoot.cli.streams import Streams
 from surefoot.engine.state import RunState, StepRecord
+from surefoot.errors import StoreError
 from surefoot.formatting import duration, lines_of, visible
 from surefoot.journal.store import Store
 from surefoot.models.local.notices import notices_to, size
@@ -30,7 +31,7 @@ _KEPT_ROWS = 150
 
 
 class LiveDisplay(Display):
-    """The display for a terminal. Other threads only queue their news, so a slow one never holds up the run."""
+    """The display for a terminal. Other threads only queue their news, so no slow screen or store holds up a run."""
 
     def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
         super().__init__(streams, store, shows_plans)
@@ -93,8 +94,10 @@ class LiveDisplay(Display):
             live.update(Group())
 
     def _catch_up(self) -> None:
-        for _ in range(len(self._queue)):
-            self._queue.popleft()()
+        with suppress(StoreError):  # What could not be read is tried again for the next frame.
+            for _ in range(len(self._queue)):
+                self._queue[0]()
+                self._queue.popleft()
         if self._draft is not None:
             self._board.draft(self._draft)
             self._draft = None

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import re
+import threading
 import uuid
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
@@ -28,7 +29,7 @@ from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Happened, 
 from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import StoreError, SurefootError
 from surefoot.events import Status
-from surefoot.journal.store import NoSuchRun
+from surefoot.journal.store import NoSuchRun, Summary
 from surefoot.plan.problems import Unsound
 from surefoot.remote.parts import data_in, parts_of, sendable, text_in, text_part
 from surefoot.run import Request as Pending
@@ -113,6 +114,7 @@ class _Handler(RequestHandler):
     def __init__(self, service: Service) -> None:
         self._service = service
         self._store = service.store
+        self._notes_lock = threading.Lock()
 
     @validate_request_params
     async def on_message_send(self, params: t.SendMessageRequest, context: ServerCallContext) -> t.Task:
@@ -134,7 +136,7 @@ class _Handler(RequestHandler):
         self, params: t.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
         with _a2a_errors():
-            self._require_open(params.id, errors.UnsupportedOperationError)
+            await self._require_open(params.id, errors.UnsupportedOperationError)
             self._service.followers.require_room()
             async for event in self._updates(params.id):
                 yield event
@@ -142,12 +144,12 @@ class _Handler(RequestHandler):
     @validate_request_params
     async def on_get_task(self, params: t.GetTaskRequest, context: ServerCallContext) -> t.Task:
         with _a2a_errors():
-            return apply_history_length(await self._task(self._store.summary(params.id).id), params)
+            return apply_history_length(await self._task((await self._summary(params.id)).id), params)
 
     @validate_request_params
     async def on_cancel_task(self, params: t.CancelTaskRequest, context: ServerCallContext) -> t.Task:
         with _a2a_errors():
-            self._require_open(params.id, errors.TaskNotCancelableError)
+            await self._require_open(params.id, errors.TaskNotCancelableError)
             await self._service.agent.acancel(params.id, by="A2A")
             return await self._task(params.id)
 
@@ -158,8 +160,10 @@ class _Handler(RequestHandler):
             raise errors.InvalidParamsError("pageToken: Give the nextPageToken of the page before.")
         with _a2a_errors():
             found, start = await asyncio.to_thread(self._matching, params), int(token)
-            runs = [await self._service.get(run_id) for run_id in found[start : start + size]]
-            tasks = [apply_history_length(task_of(run, self._note(run.id)["context"]), params) for run in runs]
+            tasks = []
+            for run_id in found[start : start + size]:
+                run, note = await self._service.get(run_id), await self._note(run_id)
+                tasks.append(apply_history_length(task_of(run, note["context"]), params))
         following = str(start + size) if start + size < len(found) else ""
         return t.ListTasksResponse(tasks=tasks, next_page_token=following, page_size=size, total_size=len(found))
 
@@ -192,22 +196,23 @@ class _Handler(RequestHandler):
         digest = hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()
         if message.task_id:
             return message.task_id, await self._reply(message, digest)
-        return self._store.keyed(f"a2a:{digest}") or await self._start(message, f"a2a:{digest}"), ""
+        key = f"a2a:{digest}"
+        return await asyncio.to_thread(self._store.keyed, key) or await self._start(message, key), ""
 
     async def _start(self, message: t.Message, key: str) -> str:
         """Start a run for a message. A new task in an old context is a follow-up."""
         context, after = message.context_id, None
         with suppress(NoSuchRun):
-            latest = self._store.notes.get(_CONTEXTS, context)
-            earlier = self._store.summary(latest.value if latest else context)
+            latest = await asyncio.to_thread(self._store.notes.get, _CONTEXTS, context)
+            earlier = await self._summary(latest.value if latest else context)
             after = None if earlier.status in ("running", "waiting") else earlier.id
         goal, plan = wanted_by(list(message.parts))
         if plan is None and not goal.strip():
             raise errors.InvalidParamsError("message.parts: Give the goal as text.")
         run_id, _ = await self._service.start(goal, plan, after, key=key)
         if context:
-            self._store.notes.put(_TASKS, run_id, {"context": context})
-            self._store.notes.put(_CONTEXTS, context, run_id)
+            await self._note(run_id, context=context)
+            await asyncio.to_thread(self._store.notes.put, _CONTEXTS, context, run_id)
         return run_id
 
     async def _reply(self, message: t.Message, digest: str) -> str:
@@ -215,10 +220,10 @@ class _Handler(RequestHandler):
 
         It counts only for the request that a client was last shown, so a late yes approves nothing else.
         """
-        run_id, note = message.task_id, self._note(message.task_id)
+        run_id, note = message.task_id, await self._note(message.task_id)
         if note.get("heard") == digest:
             return ""
-        self._require_open(run_id, errors.UnsupportedOperationError)
+        await self._require_open(run_id, errors.UnsupportedOperationError)
         if message.context_id not in ("", note["context"]):
             raise errors.InvalidParamsError("message.contextId: The task is in another context.")
         run = await self._service.get(run_id)
@@ -238,7 +243,7 @@ class _Handler(RequestHandler):
                 except SurefootError as error:
                     objection = str(error)
                 else:
-                    self._store.notes.put(_TASKS, run_id, self._note(run_id) | {"heard": digest})
+                    await self._note(run_id, heard=digest)
                     if notice:
                         raise errors.UnsupportedOperationError(notice)
                     return ""
@@ -248,18 +253,17 @@ class _Handler(RequestHandler):
 
     async def _task(self, run_id: str, wait: float = 0, objection: str = "") -> t.Task:
         run: Run = await self._service.get(run_id, wait)
-        task = task_of(run, (note := self._note(run_id))["context"])
-        if request := asked_in(run):
-            if note.get("shown") != request.id:
-                self._store.notes.put(_TASKS, run_id, note | {"shown": request.id})
-            if objection:
-                words = f"{objection}\n\n{task.status.message.parts[0].text}"
-                task.status.message.CopyFrom(said(run_id, task.context_id, uuid.uuid4().hex, words))
+        request = asked_in(run)
+        note = await (self._note(run_id, shown=request.id) if request else self._note(run_id))
+        task = task_of(run, note["context"])
+        if request and objection:
+            words = f"{objection}\n\n{task.status.message.parts[0].text}"
+            task.status.message.CopyFrom(said(run_id, task.context_id, uuid.uuid4().hex, words))
         return task
 
     async def _updates(self, run_id: str, objection: str = "") -> AsyncGenerator[Event]:
         """The task, a line for each step that starts, and then how it ends or what it asks."""
-        seen = self._store.summary(run_id).seq
+        seen = (await self._summary(run_id)).seq
         yield (task := await self._task(run_id, 0, objection))
         ids: dict[str, Any] = {"task_id": run_id, "context_id": task.context_id}
         if task.status.state == STATES["running"]:
@@ -283,12 +287,24 @@ class _Handler(RequestHandler):
             and run.updated >= since
         ]
 
-    def _note(self, run_id: str) -> dict[str, str]:
-        note = self._store.notes.get(_TASKS, run_id)
-        return note.value if note else {"context": run_id}
+    async def _note(self, run_id: str, **changes: str) -> dict[str, str]:
+        """A task's note, after saving these changes to it."""
 
-    def _require_open(self, run_id: str, error: type[errors.A2AError]) -> None:
-        if (status := self._store.summary(run_id).status) not in ("running", "waiting"):
+        def updated() -> dict[str, str]:
+            with self._notes_lock:
+                found = self._store.notes.get(_TASKS, run_id)
+                old: dict[str, str] = found.value if found else {"context": run_id}
+                if (new := old | changes) != old:
+                    self._store.notes.put(_TASKS, run_id, new)
+                return new
+
+        return await asyncio.to_thread(updated)
+
+    async def _summary(self, run_id: str) -> Summary:
+        return await asyncio.to_thread(self._store.summary, run_id)
+
+    async def _require_open(self, run_id: str, error: type[errors.A2AError]) -> None:
+        if (status := (await self._summary(run_id)).status) not in ("running", "waiting"):
             raise error(f"The task has ended ({status}). A message with no task id starts another.")
 
 
