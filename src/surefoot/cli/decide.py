@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from surefoot.cli.app import TOOLS, RequestId, Resume, RunId, Status, app, takes
-from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened
 from surefoot.errors import SurefootError
 
 if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
+    from surefoot.decisions import Decision
     from surefoot.run import Request, Run
 
 
@@ -28,6 +28,7 @@ def approve(
 ) -> Status:
     """Approve a plan, a step or more budget, or settle a doubt."""
     from surefoot.cli.requests import decide_by_editing, from_json
+    from surefoot.decisions import Approve, DidNotHappen, Edit, Happened
 
     if edit + (plan is not None) + happened + did_not_happen > 1:
         raise SurefootError("Give only one of --edit, --plan, --happened and --did-not-happen.")
@@ -58,6 +59,8 @@ def deny(
     resume: Resume = False,
 ) -> Status:
     """Say no to a request."""
+    from surefoot.decisions import Deny
+
     return _decide(invocation, *_find(invocation, run, request), Deny(feedback), resume)
 
 
@@ -112,7 +115,9 @@ def _require_fit(invocation: "Invocation", run: "Run", request: "Request", kind:
         raise SurefootError(f"{requests.title(request)} cannot be settled that way. Use: {ways}")
 
 
-def _decide(invocation: "Invocation", run: "Run", request: "Request", decision: Decision, resume: bool) -> Status:
+def _decide(invocation: "Invocation", run: "Run", request: "Request", decision: "Decision", resume: bool) -> Status:
+    from surefoot.decisions import Edit
+
     _require_fit(invocation, run, request, type(decision))
     agent = invocation.agent(run, acts=False) if isinstance(decision, Edit) else invocation.reader(run)
     agent.decide(run.id, request.id, decision)

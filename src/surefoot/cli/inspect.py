@@ -12,7 +12,6 @@ from typer import Argument, Option
 
 from surefoot.cli.app import TOOLS, RunId, Status, app, takes
 from surefoot.errors import SurefootError
-from surefoot.formatting import lines_of, moment
 from surefoot.util.english import counted
 
 if TYPE_CHECKING:
@@ -50,6 +49,7 @@ def check(
 @takes(*TOOLS, "json")
 def tools(invocation: "Invocation") -> Status:
     """List the tools as the planner sees them."""
+    from surefoot.formatting import lines_of
     from surefoot.runtime import runtime_of
     from surefoot.tools.signatures import signatures
 
@@ -80,6 +80,7 @@ def runs(
     last: Annotated[int | None, Option("--last", "-n", metavar="N", min=1, max=10**9, help="Only the newest.")] = None,
 ) -> Status:
     """List the runs, newest first."""
+    from surefoot.formatting import moment
     from surefoot.runtime import runtime_of
 
     streams, store = invocation.streams, runtime_of(invocation.reader()).store

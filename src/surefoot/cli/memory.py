@@ -9,7 +9,6 @@ from typer import Argument, Option, Typer
 
 from surefoot.cli.app import Status, app, takes
 from surefoot.errors import SurefootError
-from surefoot.formatting import lines_of
 from surefoot.util.english import counted
 
 if TYPE_CHECKING:
@@ -33,6 +32,7 @@ def list_items(
     last: Annotated[int, Option("--last", "-n", metavar="N", min=1, max=10**9, help="The newest of each kind.")] = 50,
 ) -> Status:
     """List what is remembered, with its lessons and sources."""
+    from surefoot.formatting import lines_of
     from surefoot.memory.api import KINDS
     from surefoot.values.preview import clip
 
@@ -88,6 +88,8 @@ def search(
     untrusted: Untrusted = False,
 ) -> Status:
     """Find passages and facts, with their sources."""
+
+    from surefoot.formatting import lines_of
 
     def told(hit: "Hit") -> list[str]:
         return [f"{hit.source}{f':{hit.line}' if hit.line else ''}{_mark(hit.untrusted)}", *lines_of(hit.text)]

@@ -9,7 +9,6 @@ from typer import Argument, Option, Typer
 
 from surefoot.cli.app import AGENT, TOOLS, After, DryRun, Status, app, takes
 from surefoot.errors import SurefootError
-from surefoot.formatting import lines_of
 from surefoot.util.english import counted
 
 if TYPE_CHECKING:
@@ -176,6 +175,8 @@ def check(
 @takes("scope", "store", "json")
 def suggest(invocation: "Invocation") -> Status:
     """Find what past runs have in common, to save as skills."""
+    from surefoot.formatting import lines_of
+
     streams, found = invocation.streams, invocation.skills().suggest()
     if invocation.as_json:
         streams.put_value([{"id": each.id, "runs": list(each.runs), "skill": _data(each.skill)} for each in found])
