@@ -22,7 +22,7 @@ from pathlib import Path
 from surefoot import Agent, Budget, Critic, Tool, tool
 from surefoot.evals.judging import same_answer, unpaired
 from surefoot.models.base import Message, ModelError, Request, ToolOffer, Usage
-from surefoot.models.choose import resolve
+from surefoot.models.roles import resolve
 from surefoot.strategies import NAMES
 from surefoot.tools.catalog import Catalog
 

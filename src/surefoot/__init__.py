@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from surefoot.decisions import Approve, Deny, DidNotHappen, Edit, Happened, Reply
     from surefoot.errors import Refused, Retry, RunBusy, StoreError, SurefootError
     from surefoot.limits import Limits
-    from surefoot.memory.settings import Memory
+    from surefoot.memory.scope import Memory
     from surefoot.models.base import Usage
     from surefoot.plan.problems import Problem
     from surefoot.plan.taint import Flow

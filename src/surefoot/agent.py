@@ -17,7 +17,7 @@ from surefoot.engine.session import Watcher
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.limits import Limits
-from surefoot.memory.settings import Memory
+from surefoot.memory.scope import Memory
 from surefoot.plan.problems import Problem
 from surefoot.plan.taint import Flow
 from surefoot.planners.toolbox import Embedder

@@ -14,7 +14,7 @@ from surefoot.journal import open_store
 from surefoot.journal.notes import Note
 from surefoot.limits import Limits
 from surefoot.memory.result_shapes import learn_shapes
-from surefoot.memory.settings import Memory, settings_of
+from surefoot.memory.scope import Memory, settings_of
 from surefoot.models.roles import Roles
 from surefoot.plan.sites import CLOCK_STEP, ToolScope, reserved_names
 from surefoot.planners.toolbox import Embedder, Toolbox

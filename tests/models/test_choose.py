@@ -10,8 +10,8 @@ from support import unavailable
 
 from surefoot.errors import SurefootError
 from surefoot.models.base import Message, Request
-from surefoot.models.choose import KEY_VARIABLES, default_name, resolve
-from surefoot.models.providers import PROVIDERS, access_to
+from surefoot.models.providers import KEY_VARIABLES, PROVIDERS, access_to
+from surefoot.models.roles import default_name, resolve
 
 HELLO = Request("", [Message("user", "Hello")])
 
@@ -112,6 +112,6 @@ def test_the_table_of_providers_agrees_with_pydantic_ai():
 
 
 def test_resolving_loads_no_sdk():
-    code = "import sys, surefoot.models.choose as c; c.resolve('ollama:x'); print(*sys.modules)"
+    code = "import sys, surefoot.models.roles as c; c.resolve('ollama:x'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pydantic_ai", "openai", "anthropic", "mistralrs"} & set(loaded)

@@ -16,7 +16,8 @@ from support import unavailable
 
 from surefoot.errors import SurefootError
 from surefoot.models.base import ENDED_RULE, Message, ModelError, Request, ToolCall, ToolOffer
-from surefoot.models.local import LocalModel, chat, host, memory, notices_to
+from surefoot.models.local import LocalModel, host, memory, notices_to
+from surefoot.models.local.model import order_for
 from surefoot.models.local.sources import DEFAULT, FALLBACK
 
 # It echoes the last message. A model's config.json can make it misbehave.
@@ -306,7 +307,7 @@ def test_tool_calls_are_returned_as_calls_and_never_streamed_as_text(folder):
 def test_results_of_parallel_calls_make_one_turn():
     calls = [ToolCall("1", "add", {"a": 1}), ToolCall("2", "add", {"a": 2})]
     results = [Message("tool", f"sum {call.id}", answers=call) for call in calls]
-    turns = chat.order(Request("Be brief.", [Message("user", "Add"), Message("assistant", "", calls=calls), *results]))
+    turns = order_for(Request("Be brief.", [Message("user", "Add"), Message("assistant", "", calls=calls), *results]))
     assert [turn["role"] for turn in turns["messages"]] == ["system", "user", "assistant", "user"]
     assert turns["messages"][-1]["content"] == 'Result of add({"a": 1}): sum 1\nResult of add({"a": 2}): sum 2'
 

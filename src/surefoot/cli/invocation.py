@@ -18,7 +18,7 @@ from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.locations import without_password
 from surefoot.limits import Limits
-from surefoot.memory.settings import Memory
+from surefoot.memory.scope import Memory
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.team import Critic

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
     from surefoot.memory.api import Item, Memories
     from surefoot.memory.documents import Hit
-    from surefoot.memory.questions import Found
+    from surefoot.memory.graph import Found
 
 
 group = Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -137,9 +137,9 @@ def rules(invocation: "Invocation", untrusted: Untrusted = False) -> Status:
 def scopes(invocation: "Invocation") -> Status:
     """List the scopes that hold anything."""
     from surefoot.journal import open_store
-    from surefoot.memory import shelf
+    from surefoot.memory.scope import scopes
 
-    names = shelf.scopes(open_store(invocation.store).notes)
+    names = scopes(open_store(invocation.store).notes)
     if invocation.as_json:
         invocation.streams.put_json(names)
     else:
@@ -174,7 +174,7 @@ def _memory(invocation: "Invocation") -> "Memories":
     from surefoot.cli.invocation import memory_of
     from surefoot.journal import open_store
     from surefoot.memory.api import Memories
-    from surefoot.memory.settings import Memory
+    from surefoot.memory.scope import Memory
 
     return Memories(open_store(invocation.store).notes, memory_of(invocation.settings()) or Memory())
 

@@ -98,7 +98,7 @@ def list_skills(invocation: "Invocation") -> Status:
 @takes("scope", "store", "json")
 def show(invocation: "Invocation", name: Name) -> Status:
     """Print a skill: its goal, parameters, tools and plan."""
-    from surefoot.skills.files import text_of
+    from surefoot.skills.skill import text_of
 
     skill = invocation.skills().get(name)
     if invocation.as_json:

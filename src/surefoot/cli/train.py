@@ -53,7 +53,7 @@ def train(
     ] = None,
 ) -> Status:
     """Fine-tune a small model to plan with your tools. Give the same command again to go on after a stop."""
-    from surefoot.models.choose import resolve
+    from surefoot.models.roles import resolve
     from surefoot.training import trainer
     from surefoot.training.progress import Progress
     from surefoot.training.trainer import PretrainedModel

@@ -19,7 +19,7 @@ from surefoot.evals.trial import CaseJob, Outcome
 from surefoot.evals.wire import Message, messages, send
 from surefoot.models.base import Message as Turn
 from surefoot.models.base import Model, ModelError, Request
-from surefoot.models.choose import resolve
+from surefoot.models.roles import resolve
 from surefoot.util import supervisor
 
 _LOAD_SECONDS = 120  # At least, for the user's imports and servers.

@@ -13,8 +13,8 @@ from typing import IO, Any
 from surefoot.errors import SurefootError
 from surefoot.evals.recordings import Traits
 from surefoot.models.base import Completion, Model, ModelError, Request
-from surefoot.models.choose import resolve
 from surefoot.models.providers import PROVIDERS
+from surefoot.models.roles import resolve
 
 Message = tuple[Any, ...]
 

@@ -1,20 +1,35 @@
 """What a delegate's model is shown: its task, its tools and its own turns, kept within the model's window."""
 
 import asyncio
-from collections.abc import Sequence
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from surefoot.engine.session import Session
-from surefoot.executors.offers import offer_of
 from surefoot.executors.routing import Worker
-from surefoot.executors.transcript import WRAPPING, Turn, as_json, transcript
-from surefoot.executors.typed import MOST_IMAGES, form_of, schema_of, take_images, task_text, too_long
-from surefoot.models.base import Message, Model, Request, ToolOffer
+from surefoot.executors.typed import (
+    MOST_IMAGES,
+    form_of,
+    images_in,
+    in_full,
+    schema_of,
+    shown,
+    take_images,
+    task_text,
+    too_long,
+)
+from surefoot.models.base import Completion, Message, Model, Request, ToolCall, ToolOffer
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
+from surefoot.tools.names import aliases, digest, wire_form
+from surefoot.tools.parameters import Parameters, Schema, parts_of, referent
 from surefoot.tools.schema import Expected
+from surefoot.tools.signatures import card_of
 from surefoot.tools.tool import Tool
+from surefoot.values.preview import clip, preview
 
 HAND_OFF, FIND_TOOLS, AGAIN = "hand_off", "find_tools", "again"
 _AGAIN = "Only for a call that was held back as a repeat: make that change once more."
@@ -24,6 +39,194 @@ _TEXT = {"type": "string"}
 _TASK_SHARE = 0.7
 _TOOLS_SHARE = 0.55
 _MOST_OFFERS, _SMALL_OFFERS = 100, 8
+WRAPPING = " " * 200  # Stands for what a provider puts around a tool, or a call and its result.
+_SUMMARY_SHARE = 0.15
+_TURN_SHARE = 0.75
+_KEPT_SHARE = 0.4  # Of the room, for the turns that outlast a summary. The rest is left to grow into.
+_LONGEST_RECORD = 2000  # Characters of one call's result in a summary.
+_LONGEST_NAME = 64
+_ACCEPTED_NAME = re.compile(rf"[a-zA-Z0-9_.-]{{1,{_LONGEST_NAME}}}")  # Anthropic's rule for a parameter.
+_REFUSED_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "not", "enum", "const", "if", "then", "else", "$ref")
+_NAME_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_DATA = ("const", "default", "enum", "example", "examples")
+
+
+@dataclass(frozen=True)
+class _Shown:
+    messages: Sequence[Message]
+    tokens: float
+
+    @property
+    def images(self) -> int:
+        return sum(len(message.images) for message in self.messages)
+
+
+@dataclass
+class Turn:
+    reply: Completion
+    results: Sequence[Any] = ()  # One for each call.
+    retort: str = ""  # What the model is told besides.
+    _shown: dict[tuple[float, int], _Shown] = field(default_factory=dict)
+
+    def within(self, room: Room, images: int) -> _Shown:
+        if (key := (room.tokens, images)) not in self._shown:
+            own = room.part(_TURN_SHARE)
+            messages = _messages(self, own, images)
+            self._shown[key] = _Shown(messages, room.tokens * _TURN_SHARE - own.tokens)
+        return self._shown[key]
+
+
+def transcript(turns: Sequence[Turn], room: Room, images: int) -> tuple[str, list[Message]]:
+    """A summary of the turns that are left out, and the messages of the others. `images` is how many may be shown."""
+    forms = [turn.within(room, images) for turn in turns]
+
+    def fit(start: int, end: int, share: float) -> bool:
+        kept, most = forms[start:end], share * (1 - _SUMMARY_SHARE) * room.tokens
+        return sum(each.tokens for each in kept) <= most and sum(each.images for each in kept) <= share * images
+
+    start = 0
+    for end in range(1, len(forms) + 1):
+        if not fit(start, end, 1):
+            start = next((index for index in range(start, end) if fit(index, end, _KEPT_SHARE)), end - 1)
+    summary = room.fit(partial(_summary, turns[:start]), _SUMMARY_SHARE) if start else ""
+    return summary, [message for form in forms[start:] for message in form.messages]
+
+
+def _summary(turns: Sequence[Turn], size: int) -> str:
+    counts = Counter(clip(call.name, 64) for turn in turns for call in turn.reply.calls).most_common(5)
+    calls = ", ".join(f"{name} ({count})" for name, count in counts) or "nothing"
+    heading = prompt("executors", "turns_left_out", turns=len(turns), calls=calls)
+    return f"{heading}\n{_record(turns, size - len(heading), _LONGEST_RECORD)}"
+
+
+def _record(turns: Sequence[Turn], size: int, longest: int) -> str:
+    """A line for each call and its result, in about `size` characters."""
+    made = [each for turn in turns for each in zip(turn.reply.calls, turn.results, strict=False)]
+    share = max(min(size // max(len(made), 1), longest), 60)
+    lines = [
+        f"- {clip(call.name, 64)} {preview(call.arguments, share // 3)} gave {preview(result, share * 2 // 3)}"
+        for call, result in made
+    ]
+    return clip("\n".join(lines), max(size, 0))
+
+
+def _messages(turn: Turn, room: Room, images: int) -> list[Message]:
+    reply = turn.reply
+    retort = room.clipped(turn.retort, 0.2)
+    if not reply.calls:
+        return [Message("assistant", room.clipped(reply.text, 0.5) or "..."), Message("user", retort or "...")]
+    said = reply.text + "".join(f"{call.id} {call.name} {as_json(call.arguments)}{WRAPPING}" for call in reply.calls)
+    if not room.fits(said, 0.5):
+        # Calls with shortened arguments would be words that the model never wrote, and that it might copy.
+        heading = room.take(prompt("executors", "turn_too_long", calls=len(reply.calls)))
+        record = room.fit(lambda size: _record([turn], size, size), 0.5)
+        return [Message("assistant", "..."), Message("user", paragraphs(heading, record, retort))]
+    room.take(said)
+    native = reply.native if reply.native and room.take_reasoning(reply.native) else None
+    results: dict[int, Message] = {}
+    texts = [in_full(result) for result in turn.results]
+    # Small results go in whole, and leave their share to the large ones.
+    for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
+        share = 1 / (len(texts) - len(results))
+        results[index] = _result(reply.calls[index], turn.results[index], texts[index], room, share, images)
+        images -= len(results[index].images)
+    told = [Message("user", retort)] if retort else []
+    return [
+        Message("assistant", reply.text, calls=reply.calls, native=native),
+        *map(results.pop, sorted(results)),
+        *told,
+    ]
+
+
+def _result(call: ToolCall, result: Any, text: str, room: Room, share: float, most_images: int) -> Message:
+    images = images_in(result)
+    seen = [image for image in images[:most_images] if room.take_image()]
+    if room.fits(text, share):
+        text = room.take(text) or "(empty)"
+    else:
+        notice = room.take(prompt("executors", "result_cut", size=f"{len(text):,}"))
+        text = f"{notice}\n{room.fit(partial(shown, result), share)}"
+    if len(seen) < len(images):
+        text += room.take(f"\n(Only the first {len(seen)} of its {len(images)} images are shown, for lack of room.)")
+    return Message("tool", text, seen, answers=call)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def offer_of(tool: Tool, name: str) -> ToolOffer:
+    """What its schema has to leave out is told in words. The call is still checked against the real schema."""
+    schema, names = tool.parameters, _wire_names(tool)
+    renamed = [f"{alias} stands for {real!r}" for real, alias in names.items() if alias != real]
+    rules = {keyword: schema[keyword] for keyword in _REFUSED_AT_THE_TOP if keyword in schema}
+    card = clip("\n".join(card_of(tool, name)), 600)
+    description = paragraphs(
+        f"{clip(tool.description, 1000)}\n{card}".strip(),
+        f"Of its parameters, {', '.join(renamed)}." if renamed else "",
+        f"Its arguments must also fit: {clip(json.dumps(rules, ensure_ascii=False), 1000)}" if rules else "",
+    )
+    if not (renamed or rules):
+        plain = schema | {"type": "object", "properties": schema.get("properties", {})}
+        return ToolOffer(name, description, _mended(plain, schema, None))
+    hoisted: Schema = {}
+    offered = _mended(_flattened(schema, names), schema, hoisted)
+    if hoisted:
+        offered["$defs"] = offered.get("$defs", {}) | hoisted
+    return ToolOffer(name, description, offered)
+
+
+def real_arguments(tool: Tool, written: Mapping[str, Any]) -> dict[str, Any]:
+    """A call's arguments under the tool's own names. An alias beside its real name stays, and is refused as unknown."""
+    real = {alias: name for name, alias in _wire_names(tool).items() if name not in written}
+    return {real.get(name, name): value for name, value in written.items()}
+
+
+def _wire_names(tool: Tool) -> dict[str, str]:
+    def respell(name: str) -> str:
+        return name if _ACCEPTED_NAME.fullmatch(name) else wire_form(name or "_")
+
+    return aliases(list(Parameters.of(tool.parameters).schemas), respell, _LONGEST_NAME)
+
+
+def _flattened(schema: Schema, names: Mapping[str, str]) -> Schema:
+    """One object with the properties of all its parts. A property that parts describe differently may fit any."""
+    parameters, parts = Parameters.of(schema), [part for part, _ in parts_of(schema, schema, True, set())]
+    properties = {}
+    for name, alias in names.items():
+        found = [part["properties"][name] for part in parts if name in (part.get("properties") or ())]
+        options = [each for index, each in enumerate(found) if each not in found[:index]] or [{}]
+        properties[alias] = options[0] if len(options) == 1 else {"anyOf": options}
+    kept = {keyword: schema[keyword] for keyword in ("description", "$defs", "definitions") if keyword in schema}
+    required = [names[name] for name in parameters.required]
+    return kept | {"type": "object", "properties": properties, "required": required}
+
+
+def _mended(schema: Any, root: Schema, hoisted: Schema | None) -> Any:
+    """A copy in which each array has `items`, as OpenAI demands, and each reference survives a flattened `root`.
+
+    What such a reference points to is put in `hoisted`, which is None if `root` keeps its form.
+    """
+    if isinstance(schema, list):
+        return [_mended(each, root, hoisted) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _NAME_MAPS and isinstance(value, dict):
+            copy[keyword] = {name: _mended(each, root, hoisted) for name, each in value.items()}
+        elif keyword not in _DATA:
+            copy[keyword] = _mended(value, root, hoisted)
+    if "array" in (kind if isinstance(kind := schema.get("type"), list) else [kind]):
+        copy.setdefault("items", {})
+    reference = schema.get("$ref")
+    if hoisted is not None and isinstance(reference, str) and not reference.startswith(("#/$defs/", "#/definitions/")):
+        name = f"part_{digest(reference)[:6]}"
+        copy["$ref"] = f"#/$defs/{name}"
+        if name not in hoisted:
+            hoisted[name] = {}  # It may refer to itself.
+            hoisted[name] = _mended(referent(reference, root), root, hoisted)
+    return copy
 
 
 @dataclass

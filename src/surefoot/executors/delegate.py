@@ -1,23 +1,24 @@
 """`delegate`: a loop of model calls and native tool calls that sees one task alone. Its calls are steps of the run."""
 
+import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from surefoot.engine.jobs import Job
+from surefoot.engine.jobs import Job, overlap
 from surefoot.engine.model_call import ask_model
 from surefoot.engine.session import Session
-from surefoot.engine.signals import Repeated
+from surefoot.engine.signals import Denied, Repeated, Suspended
+from surefoot.engine.step_runner import perform
 from surefoot.evaluator.calls import Outcome
-from surefoot.executors.calls import NotRun, perform_together
 from surefoot.executors.consulting import Consultation
-from surefoot.executors.conversation import AGAIN, FIND_TOOLS, HAND_OFF, Conversation
-from surefoot.executors.offers import real_arguments
+from surefoot.executors.conversation import AGAIN, FIND_TOOLS, HAND_OFF, Conversation, Turn, real_arguments
 from surefoot.executors.routing import Worker, first_worker, worker_named
-from surefoot.executors.transcript import Turn
 from surefoot.executors.typed import ATTEMPTS, expected_of, read_value
 from surefoot.models.base import Completion, ToolCall
 from surefoot.models.prompting import without_reasoning
+from surefoot.tools.arguments import resource_of
 from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
 from surefoot.values.equality import frozen
@@ -166,3 +167,39 @@ class _Loop:
             turns=[],
             needs=[],
         )
+
+
+class NotRun(Exception):
+    """A call was held back."""
+
+
+def _conflict(first: Job, second: Job) -> bool:
+    resources = (resource_of(job.tool, job.arguments) if job.tool else None for job in (first, second))
+    return (first.changes or second.changes) and overlap(*resources)
+
+
+async def perform_together(session: Session, jobs: Sequence[Job]) -> list[Outcome]:
+    """Side by side, except that two which conflict keep their order. Raises Denied if a person refuses one."""
+
+    async def in_turn(job: Job, before: Sequence[asyncio.Task[Outcome]]) -> Outcome:
+        for earlier, task in zip(jobs, before, strict=False):
+            error = (await asyncio.shield(task)).error if _conflict(earlier, job) else None
+            if isinstance(error, Denied) or (error and earlier.changes and job.changes):
+                return Outcome(error=NotRun(f"{earlier.name} failed first. Call this again if it is still right."))
+        outcome = await perform(session, job)
+        if job.repeats and (step := session.state.steps[job.id]).has_effect:
+            job.repeats.earlier.add(step)
+        return outcome
+
+    tasks: list[asyncio.Task[Outcome]] = []
+    for job in jobs:
+        tasks.append(asyncio.create_task(in_turn(job, tasks.copy())))
+    # One call that waits for a person must not cut short the others.
+    ends = await asyncio.gather(*tasks, return_exceptions=True)
+    if raised := [end for end in ends if isinstance(end, BaseException)]:
+        raise min(raised, key=lambda each: isinstance(each, Suspended))
+    outcomes = [task.result() for task in tasks]
+    for outcome in outcomes:
+        if isinstance(outcome.error, Denied):
+            raise outcome.error
+    return outcomes

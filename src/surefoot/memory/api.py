@@ -9,12 +9,9 @@ from surefoot.journal.notes import Notes
 from surefoot.memory.documents import Documents, Hit
 from surefoot.memory.episodes import Episode, Episodes
 from surefoot.memory.facts import Facts, Value, fact_of, id_of
-from surefoot.memory.graph import Graph
-from surefoot.memory.questions import Found, Question
+from surefoot.memory.graph import Found, Graph, Question, Rule, rules_for
 from surefoot.memory.result_shapes import Shapes
-from surefoot.memory.rules import Rule, rules_for
-from surefoot.memory.settings import Memory
-from surefoot.memory.shelf import Shelf, key
+from surefoot.memory.scope import Memory, Shelf, key
 from surefoot.util.english import counted
 from surefoot.util.ranking import best_first, relevance, terms
 from surefoot.values.preview import clip

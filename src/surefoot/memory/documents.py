@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Entry
-from surefoot.memory.shelf import Shelf, key
+from surefoot.memory.scope import Shelf, key
 from surefoot.util.ranking import terms
 from surefoot.values.preview import clip
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 
 from surefoot.journal.notes import Entry
-from surefoot.memory.shelf import Shelf
+from surefoot.memory.scope import Shelf
 from surefoot.util.ranking import likeness, terms
 
 _CANDIDATES = 40

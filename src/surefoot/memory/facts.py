@@ -7,7 +7,7 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Entry
-from surefoot.memory.shelf import Shelf, key
+from surefoot.memory.scope import Shelf, key
 from surefoot.util.ranking import terms
 
 Value = str | int | float

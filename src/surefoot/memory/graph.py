@@ -1,10 +1,27 @@
 """Walking the graph of facts, for one question. Each part of it is read from the store once."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
-from surefoot.memory.facts import ANY, BACK, Fact, Facts, Value, entity
+from surefoot.errors import StoreError, SurefootError
+from surefoot.memory.facts import ANY, BACK, Fact, Facts, Value, entity, relation_name
+from surefoot.memory.scope import Shelf
+from surefoot.util.english import suggest
+from surefoot.util.ranking import terms
+from surefoot.values.preview import clip
+
+WIDEST = 100  # A rule that leads to more entities says nothing of any one.
+_SAMPLE = 100
+_EXPANDED = 12  # Neighbours of a subject that are looked beyond, for rules of three hops.
+_CANDIDATES = 20
+_LEAST_SUPPORT = 3
+_LEAST_CONFIDENCE = 0.75
+_MOST_HOPS = 8
+_MOST_ENTITIES = 10_000
 
 
 class Edge(NamedTuple):
@@ -68,3 +85,159 @@ def _leaving(start: str, fact: Fact) -> Iterator[Edge]:
         yield Edge(fact.relation, fact.object, fact)
     if entity(fact.object) == start:
         yield Edge(BACK + fact.relation, fact.subject, fact)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Where `path` leads from an entity, `relation` does too."""
+
+    relation: str
+    path: list[str]
+    support: int  # The subjects that it is right about, of those sampled.
+    confidence: float  # The share of its conclusions that are stated, for subjects that have the relation.
+
+    def __str__(self) -> str:
+        return f"{self.relation} = {' / '.join(self.path)}"
+
+
+def rules_for(relation: str, graph: Graph, shelf: Shelf) -> list[Rule]:
+    """The surest first. They are kept until a fact changes."""
+    kind = shelf.kind("rules", graph.untrusted)
+    if kept := shelf.notes.get(kind, relation):
+        return [Rule(*each) for each in kept.value]
+    rules = _mine(relation, graph)
+    with suppress(StoreError):  # A store that cannot be written can still be asked.
+        shelf.notes.put(kind, relation, list(map(astuple, rules)))
+    return rules
+
+
+def _mine(relation: str, graph: Graph) -> list[Rule]:
+    sample = graph.facts.of_relation(relation, _SAMPLE, graph.untrusted)
+    pairs = sorted({(entity(fact.subject), entity(fact.object)) for fact in sample})
+    # A rule is for a subject that lacks the relation, so it cannot begin with it.
+    seen = Counter(path for pair in pairs for path in sorted(set(_paths(graph, *pair))) if path[0] != relation)
+    likely = sorted((path for path in seen if seen[path] >= _LEAST_SUPPORT), key=lambda path: (-seen[path], len(path)))
+    subjects = sorted({subject for subject, _ in pairs})
+    rules = filter(None, (_tested(graph, relation, list(path), subjects) for path in likely[:_CANDIDATES]))
+    return sorted(rules, key=lambda rule: (-rule.confidence, -rule.support, len(rule.path)))
+
+
+def _paths(graph: Graph, start: str, end: str) -> Iterator[tuple[str, ...]]:
+    """Of one to three hops, found from both ends."""
+    into_end = defaultdict(list)
+    for edge in graph.around(end, WIDEST):
+        if entity(edge.end) not in (start, end):
+            into_end[entity(edge.end)].append(reverse(edge.hop))
+    for number, first in enumerate(graph.around(start, WIDEST)):
+        if (middle := entity(first.end)) == end:
+            yield (first.hop,)
+            continue
+        yield from ((first.hop, last) for last in into_end.get(middle, ()))
+        for second in graph.around(middle, WIDEST) if number < _EXPANDED and middle != start else ():
+            yield from ((first.hop, second.hop, last) for last in into_end.get(entity(second.end), ()))
+
+
+def _tested(graph: Graph, relation: str, path: list[str], subjects: list[str]) -> Rule | None:
+    support = right = concluded = 0
+    for subject in subjects:
+        try:
+            ends = graph.chains(subject, path, WIDEST).keys()
+        except TooWide:
+            return None
+        stated = len(ends & {entity(edge.end) for edge in graph.edges(subject, relation, WIDEST)})
+        support, right, concluded = support + bool(stated), right + stated, concluded + len(ends)
+    if support < _LEAST_SUPPORT or right / concluded < _LEAST_CONFIDENCE:
+        return None
+    return Rule(relation, path, support, round(right / concluded, 3))
+
+
+@dataclass(frozen=True)
+class Found:
+    """Where a path of relations leads, with the facts and rules that show it."""
+
+    answer: Value
+    facts: list[Fact]  # In the order in which they lead to it.
+    sources: list[str]
+    rules: list[str]  # Those that stood in for missing facts.
+    confidence: float  # 1 if every hop is stated.
+
+
+class Question:
+    def __init__(self, graph: Graph, shelf: Shelf, infer: bool) -> None:
+        self._graph = graph
+        self._infer = infer
+        self._rules = cache(partial(rules_for, graph=graph, shelf=shelf))
+
+    def answers(self, start: Value, path: Sequence[str] | str) -> list[Found]:
+        hops = self._hops([path] if isinstance(path, str) else path)
+        self._require_known(start)
+        ways = [Found(start, [], [], [], 1.0)]
+        for number, hop in enumerate(hops, 1):
+            best: dict[tuple[str, str], Found] = {}
+            for way in ways:
+                for edges, rule in self._onward(way, hop):
+                    found = _extended(way, edges, rule)
+                    # At the end of a wildcard, each way in which two entities are related is an answer.
+                    place = entity(found.answer), edges[-1].hop if hop == ANY and number == len(hops) else ""
+                    if place not in best or found.confidence > best[place].confidence:
+                        best[place] = found
+                if len(best) > _MOST_ENTITIES:
+                    raise _too_many(hop)
+            ways = list(best.values())
+        return sorted(ways, key=lambda found: (-found.confidence, entity(found.answer)))
+
+    def _onward(self, way: Found, hop: str) -> Iterator[tuple[list[Edge], Rule | None]]:
+        graph, start = self._graph, way.answer
+        if len(stated := graph.edges(start, hop, _MOST_ENTITIES)) > _MOST_ENTITIES:
+            raise _too_many(hop)
+        yield from (([edge], None) for edge in stated if hop != ANY or edge.fact not in way.facts)
+        is_back = hop.startswith(BACK)
+        if not self._infer or hop == ANY or (stated and not is_back):
+            return
+        for rule in self._rules(hop.removeprefix(BACK)):
+            with suppress(TooWide):
+                if is_back:  # No rule speaks for a subject that has the relation stated.
+                    chains = graph.chains(start, [reverse(each) for each in reversed(rule.path)], _MOST_ENTITIES)
+                    yield from ((each, rule) for end, each in chains.items() if not graph.edges(end, rule.relation, 1))
+                elif chains := graph.chains(start, rule.path, WIDEST):
+                    yield from ((each, rule) for each in chains.values())
+                    return
+
+    def _hops(self, path: Sequence[str]) -> list[str]:
+        is_list = isinstance(path, list | tuple) and all(isinstance(hop, str) for hop in path)
+        if not is_list or not 0 < len(path) <= _MOST_HOPS:
+            raise SurefootError(f"A path is a list of 1 to {_MOST_HOPS} relations, not {path!r:.120}.")
+        known, hops = self._graph.relations, []
+        for hop in map(str.strip, path):
+            name = relation_name(hop.removeprefix(BACK))
+            if hop != ANY and name not in known:
+                others = f" It has: {clip(', '.join(known), 600)}." if known else " It holds no facts."
+                raise SurefootError(f"Memory has no relation {name!r:.80}.{suggest(name, known) or others}")
+            hops.append(BACK + name if hop.startswith(BACK) else name)
+        return hops
+
+    def _require_known(self, start: Value) -> None:
+        if not isinstance(start, Value):
+            raise SurefootError(f"A path starts from a name, not {start!r:.80}.")
+        if not self._graph.edges(start, ANY, 1):
+            wanted = terms(str(start))
+            facts = self._graph.facts.search(wanted, 20, self._graph.untrusted)
+            ends = (str(end) for fact in facts for end in (fact.subject, fact.object))
+            near = list(dict.fromkeys(repr(clip(end, 80)) for end in ends if set(wanted) & set(terms(end))))[:5]
+            hint = f" Did you mean {' or '.join(near)}?" if near else ""
+            raise SurefootError(f"Memory has no fact about {start!r:.80}.{hint}")
+
+
+def _extended(way: Found, edges: Sequence[Edge], rule: Rule | None) -> Found:
+    facts = [*way.facts, *(edge.fact for edge in edges)]
+    return Found(
+        edges[-1].end,
+        facts,
+        list(dict.fromkeys(fact.source for fact in facts)),
+        [*way.rules, str(rule)] if rule else way.rules,
+        way.confidence * rule.confidence if rule else way.confidence,
+    )
+
+
+def _too_many(hop: str) -> SurefootError:
+    return SurefootError(f"The hop {hop!r} leads to more than {_MOST_ENTITIES:,} entities. Start from the other end.")

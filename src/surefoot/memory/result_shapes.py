@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from surefoot.memory.shelf import Shelf
+from surefoot.memory.scope import Shelf
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.util.tokenize import content_words

@@ -11,7 +11,7 @@ from surefoot.errors import SurefootError
 from surefoot.memory.api import Memories
 from surefoot.memory.documents import Hit
 from surefoot.memory.facts import Value, fact_of, id_of
-from surefoot.memory.questions import Found
+from surefoot.memory.graph import Found
 from surefoot.memory.reflection import untrusted_sources
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool, tool

@@ -16,7 +16,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
-from surefoot.models import billing, translate
+from surefoot.models import translate
 from surefoot.models.base import Completion, ModelError, Request, Usage
 from surefoot.models.failures import Diagnosis, refuses_store
 from surefoot.models.providers import Access, Price
@@ -119,18 +119,18 @@ class Client:
                         deadline.reschedule((extended := now) + self._longest_gap * 1.01)
                     _tell(attempt.on_text, translate.new_text(event))
             finally:
-                attempt.response = billing.unfinished(stream.get())
+                attempt.response = translate.unfinished(stream.get())
             if _broke_off(stream):
                 raise ModelConnectionError(self._name, "the reply broke off before its end")
             return stream.get()
 
     def _billed(self, attempt: _Attempt, error: Exception) -> Usage | None:
         response, first = attempt.response, self._members[0]
-        if response is None and billing.may_be_billed(error):
+        if response is None and translate.may_be_billed(error):
             response = ModelResponse(
                 [], model_name=first.model_name, provider_name=first.system, provider_url=first.base_url
             )
-        return None if response is None else billing.bill(attempt.request, response, self._price())[0]
+        return None if response is None else translate.bill(attempt.request, response, self._price())[0]
 
     def _check(self, response: ModelResponse) -> None:
         if response.finish_reason == "content_filter":

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 from pydantic_ai import exceptions as ai
 
 from surefoot.models.base import ModelError
-from surefoot.models.delays import delay_of
 from surefoot.models.providers import PROVIDERS, Access
+from surefoot.models.retry import delay_of
 
 LONGEST_QUOTE = 300
 

@@ -4,13 +4,17 @@ import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
 from surefoot.models.base import Model
-from surefoot.models.choose import default_name, resolve
-from surefoot.models.providers import setting
+from surefoot.models.hosted import HostedModel
+from surefoot.models.providers import PROVIDERS, setting
 from surefoot.models.retry import RetryPolicy
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model as PydanticModel
+
 
 ROLES = ("planner", "executor", "critic")
 _DOWN_SECONDS = 60
@@ -76,3 +80,33 @@ class Roles:
             self._default, why = default_name(self._secrets)
             log.warning("Using the model %s, as %s.", self._default, why)
         return self._default
+
+
+def resolve(model: "str | Model | PydanticModel", secrets: Mapping[str, str] | None = None) -> Model:
+    """The model that `model` stands for. Nothing is called or downloaded. Keys in `secrets` beat the environment's."""
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str):
+        model = model.strip()
+        prefix, _, source = model.partition(":")
+        if prefix == "local":
+            from surefoot.models.local import LocalModel
+
+            return LocalModel(source or None)
+    return HostedModel(model, secrets)
+
+
+def default_name(secrets: Mapping[str, str] | None = None) -> tuple[str, str]:
+    """The model to use when none is named, and why."""
+    if named := setting("SUREFOOT_MODEL", secrets):
+        return named, "SUREFOOT_MODEL names it"
+    keyed = [
+        (provider, f"{prefix}:{provider.default_model}", variable)
+        for prefix, provider in PROVIDERS.items()
+        for variable in provider.keys
+        if provider.default_model and setting(variable, secrets)
+    ]
+    if not keyed:
+        return "local", "no model is named and no provider's key is set"
+    _, name, variable = max(keyed, key=lambda candidate: candidate[0].installed)
+    return name, f"{variable} is set"

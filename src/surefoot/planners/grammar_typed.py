@@ -4,18 +4,37 @@ So only real fields are read, only lists are looped over, an id goes only where 
 that the goal asks for.
 """
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Iterable
 
 from surefoot.models.base import ENDED_RULE
 from surefoot.planners import grammar_rules
-from surefoot.planners.grammar import MAX_STATEMENTS, TERMINALS, indent
-from surefoot.planners.grammar_rules import either, exactly, lit, maybe, repeat
-from surefoot.planners.grammar_shapes import BOOLEAN, NUMBER, TEXT, Shape, is_declared, result_of
-from surefoot.planners.grammar_values import SINGLE, Values, all_of, any_of, item_of, key_of, slot_is
+from surefoot.planners.grammar import MAX_STATEMENTS, TERMINALS, arguments, indent, result_names
+from surefoot.planners.grammar_rules import Rules, either, exactly, listed, lit, maybe, repeat
+from surefoot.planners.grammar_shapes import (
+    BOOLEAN,
+    NUMBER,
+    TEXT,
+    UNKNOWN,
+    Clues,
+    Shape,
+    is_declared,
+    parameter,
+    result_of,
+    shape_of,
+)
 from surefoot.planners.small_wording import allows_for_absence, foresees_absence, wanted, wanted_field, wanted_layout
 from surefoot.tools.catalog import Catalog
+from surefoot.tools.tool import Tool
 
 _MOST_SHAPES = 40  # llguidance limits how many readings of a beginning it keeps open.
+SINGLE = "'"  # The quote of keys inside an f-string.
+_SCALARS = (TEXT, NUMBER, BOOLEAN)
+_MADE = (*_SCALARS, *(Shape(kind, item) for kind in ("list", "dict") for item in _SCALARS))
+_LITERALS = {TEXT: "STRING", NUMBER: grammar_rules.NUMBER, BOOLEAN: either(lit("True"), lit("False"))}
+_OUTSIDE_LOOPS = "eq([0:8], 0)"
+_DATE = r'/"[0-9]{4}-[0-9]{2}-[0-9]{2}[0-9T :]{0,9}"/'
+_FORMAT_SPEC = r"/:,?(\.[0-9][f%])?/"
 
 
 def typed_grammar(catalog: Catalog, goal: str, said: str, may_guess: bool) -> str | None:
@@ -25,6 +44,304 @@ def typed_grammar(catalog: Catalog, goal: str, said: str, may_guess: bool) -> st
         return None
     values = Values(catalog, said)
     return _TypedRules(values, goal).grammar(may_guess) if len(values.ids) <= _MOST_SHAPES else None
+
+
+class Values:
+    def __init__(self, catalog: Catalog, said: str) -> None:
+        shapes = dict.fromkeys([*_MADE, *(part for tool in catalog for part in result_of(tool).within())])
+        self.catalog, self.clues = catalog, Clues(catalog, said)
+        self.ids = {shape: number for number, shape in enumerate(shapes, 1)}
+        self.lists = [shape for shape in shapes if shape.kind == "list"]
+        self.names = ["x", *result_names(catalog.spellings)]
+        self.rules = Rules()
+
+    def rule(self, name: str, alternatives: Callable[[], Iterable[str]]) -> str:
+        # A rule must have an alternative, and must use its parameter. This one is never taken.
+        return self.rules.define(f"{name}::_", lambda: [*alternatives(), f'"?" %if {any_of(())}'])
+
+    # Calls
+
+    def called(self, shape: Shape, changes: bool = False) -> str:
+        """A change is a statement of its own, never part of an expression."""
+        tools = [tool for tool in self.catalog if result_of(tool) == shape and (changes or tool.effect == "read")]
+        return self.rule(f"called_{self.ids[shape]}_{changes:d}", lambda: map(self.call, tools))
+
+    def call(self, tool: Tool, is_first: bool = False) -> str:
+        spelling, filters = self.catalog.spelling(tool), self.clues.filters(tool) if is_first else []
+
+        def build() -> list[str]:
+            written = arguments(tool, lambda name, schema: self._argument(tool, name), filters)
+            return [f"{lit(spelling + '(')} {written} {lit(')')} %if {all_of(self.needs(tool))}"]
+
+        return self.rule(f"tool_{spelling.encode().hex()}_{len(filters)}", build)
+
+    def needs(self, tool: Tool, x: Shape | None = None) -> list[str]:
+        """A tool cannot be called until the goal or a result gives each id that it takes."""
+        lacking = [name for name in tool._parameters.required if self.clues.literals(tool, name) == []]
+        holders = [[record for record, _ in self.clues.keys(tool, name)] for name in lacking]
+        return [self.has(*each) for each in holders if each and not (x and set(each) & set(x.within()))]
+
+    def _argument(self, tool: Tool, name: str) -> str:
+        shape, required = shape_of(parameter(tool, name)), name in tool._parameters.required
+        known = self.clues.literals(tool, name)
+        literals = [*map(_literal, known or ())]
+        if keys := self.clues.keys(tool, name):
+            held = [f"{self.record(record)} {key_of(field)}" for record, field in keys]
+            if known is None or not (known or required):
+                literals = [_LITERALS.get(shape, "STRING") if known is None else lit("None")]
+            return either(*literals, *held, *([self.named(shape)] if shape in self.ids else []))
+        if shape not in _SCALARS:
+            return self.anything()
+        if required and shape == NUMBER and any(map(self.clues.origins, tool._parameters.required)):
+            # What is converted after a first step is worked out from that step.
+            given = f"{grammar_rules.NUMBER} %if {slot_is(1, 0)}"
+            return self.rule("converted", lambda: [self.worked(NUMBER), given])
+        if required:
+            value = either(*literals, self.worked(shape)) if known else self.value(shape)
+            if not (origins := self.clues.origins(name)):
+                return value
+            stated = [f"{self.named(record)} {key_of(field)}" for record, field in origins]
+            unstated = f"{value} %if not({any_of(slot_is(1, self.ids[record]) for record, _ in origins)})"
+            return self.rule(f"origin_{(tool.name + name).encode().hex()}", lambda: [*stated, unstated])
+        if known is None:
+            return self.value(shape)
+        literals += [_DATE] if self.clues.may_be_date(tool, name) else []
+        return either(*literals) if literals else ""
+
+    # Values
+
+    def value(self, shape: Shape) -> str:
+        return either(self.worked(shape), _LITERALS[shape]) if shape in _LITERALS else self.worked(shape)
+
+    def anything(self) -> str:
+        return self.rule("anything", lambda: [*map(self.value, self.ids), self.entries(), self.elements()])
+
+    def entries(self) -> str:
+        entry = f"STRING {lit(': ')} {self.anything()}"
+        return f"{lit('{')} {listed(entry, 12)} {lit('}')}"
+
+    def elements(self) -> str:
+        return f"{lit('[')} {listed(self.anything(), 12)} {lit(']')}"
+
+    def named(self, shape: Shape) -> str:
+        number = self.ids[shape]
+        return self.rule(
+            f"named_{number}",
+            lambda: (f"{exactly(n)} %if {slot_is(slot, number)}" for slot, n in enumerate(self.names)),
+        )
+
+    def held(self, shape: Shape, quote: str = '"') -> str:
+        """A name, or a part of what it holds."""
+        inner = quote != '"'
+        return self.rule(
+            f"held_{self.ids[shape]}_{inner:d}",
+            lambda: [self.named(shape), *self._parts(shape, lambda whole: self.held(whole, quote), quote)],
+        )
+
+    def _read(self, shape: Shape) -> str:
+        """The same, or a part of what a read gives."""
+        return self.rule(
+            f"read_{self.ids[shape]}",
+            lambda: [self.named(shape), self.called(shape), *self._parts(shape, self.record, '"')],
+        )
+
+    def record(self, shape: Shape) -> str:
+        picked = [self._picked(shape)] if shape.fields else []
+        return either(self._read(shape), *picked)
+
+    def _parts(self, shape: Shape, of: Callable[[Shape], str], quote: str) -> Iterable[str]:
+        for whole in self.ids:
+            fields = [name for name, part in whole.fields if shape == (TEXT if part == UNKNOWN else part)]
+            if keys := [key_of(name, quote) for name in fields if not self.clues.is_denied(name, shape)]:
+                yield f"{of(whole)} {either(*keys)}"
+            elif whole.item == shape and whole.kind == "list" and quote == '"':
+                yield f"{of(whole)} {lit('[')} {grammar_rules.INTEGER} {lit(']')}"
+            elif whole.item == shape and whole.kind == "dict":
+                key = self.value(TEXT) if quote == '"' else "FORMAT_KEY"
+                yield f"{of(whole)} {lit('[')} {key} {lit(']')}"
+
+    def worked(self, shape: Shape) -> str:
+        """Anything of this shape but a bare literal."""
+
+        def build() -> Iterable[str]:
+            if shape == NUMBER:
+                more = f"{_spaced('+ - * / // %')} {either(self._term(), grammar_rules.NUMBER)}"
+                yield f"{self._term()} {repeat(more, 0, 5)}"
+                yield f"{grammar_rules.NUMBER} {repeat(more, 1, 5)}"
+                return
+            yield self.record(shape)
+            if shape == TEXT:
+                yield from self._texts()
+            elif shape == BOOLEAN:
+                test = f"{maybe(lit('not '))} {self._test()}"
+                yield f"{test} {repeat(_spaced('and or') + ' ' + test, 0, 3)}"
+            elif shape.kind == "list":
+                yield self.source(shape)
+                yield from self._lists_made(shape)
+            elif shape.kind == "dict" and shape in _MADE:
+                pair = self.rule(f"pair_{self.ids[shape]}", lambda: [self._pair(item_of(shape))])
+                yield from self.over("{", pair, "}")
+
+        return self.rule(f"worked_{self.ids[shape]}", build)
+
+    def _pair(self, item: Shape) -> str:
+        return f"{self._read(TEXT)} {lit(': ')} {self.worked(item)}"
+
+    def _term(self) -> str:
+        def build() -> Iterable[str]:
+            number = self.value(NUMBER)
+            yield self._read(NUMBER)
+            yield f"{_opening('( abs( int(')} {number} {lit(')')}"
+            yield f"{lit('round(')} {number} {maybe(lit(', '), '/[0-9]/')} {lit(')')}"
+            yield f"{_opening('min( max(')} {number} {lit(', ')} {number} {lit(')')}"
+            for each in self.lists:
+                yield f"{lit('len(')} {self.worked(each)} {lit(')')} %if {self.has(each)}"
+            yield from self.over("len(set(", self._read(TEXT), "))")
+            for function in ("sum(", "min(", "max("):
+                yield from self.over(function, self.worked(NUMBER), ")")
+                yield from self.over(function, exactly("1"), ")") if function == "sum(" else ()
+                for shape, view in ((Shape("list", NUMBER), ")"), (Shape("dict", NUMBER), ".values())")):
+                    yield f"{lit(function)} {self.held(shape)} {lit(view)} %if {self.has(shape)}"
+
+        return self.rule("term", build)
+
+    def _texts(self) -> Iterable[str]:
+        text, texts = self._read(TEXT), Shape("list", TEXT)
+        yield f"{text} {either(lit('.lower()'), lit('.upper()'), _spaced('or +') + ' ' + self.value(TEXT))}"
+        yield f"STRING {lit(' if ')} {self.value(BOOLEAN)} {lit(' else ')} {self.value(TEXT)}"
+        number = f"{self.held(NUMBER, SINGLE)} {maybe(_FORMAT_SPEC)}"
+        field = f"{lit('{')} {either(self.held(TEXT, SINGLE), number)} {lit('}')} FORMAT_TEXT?"
+        opening, closing = exactly('f"'), exactly('"')
+        yield f"{opening} FORMAT_TEXT? {repeat(field, 1, 5)} {closing} %if {self.has(TEXT, NUMBER)}"
+        joined = self.rule("joined", lambda: [f"{self.worked(texts)} {lit(')')}", *self.over("", text, ")")])
+        yield f"STRING {lit('.join(')} {joined} %if {all_of([_OUTSIDE_LOOPS, self.has(*self.lists)])}"
+        for function in ("min(", "max("):
+            yield from self.over(function, text, ")")
+            by = self.named(amounts := Shape("dict", NUMBER))
+            yield f"{lit(function)} {by} {lit(', key=')} {by} {lit('.get)')} %if {self.has(amounts, whole=True)}"
+
+    def _test(self) -> str:
+        def build() -> Iterable[str]:
+            comparison, text = _spaced("== != < <= > >="), self._read(TEXT)
+            lowered = f"{text} {maybe(lit('.lower()'))}"
+            texts = either(f"{lit('[')} {listed('STRING', 8)} {lit(']')}", self.held(Shape("list", TEXT)))
+            member = either(lit(" in "), lit(" not in "))
+            yield self._read(BOOLEAN)
+            for record in self.ids:  # A small model overlooks a "not".
+                for flag in (key_of(name) for name, part in record.fields if self.clues.is_denied(name, part)):
+                    yield f"{self.record(record)} {flag} {lit(' == False')}"
+                    yield f"{lit('not ')} {self.record(record)} {flag} %if {self.has(record)}"
+            yield f"{self._read(BOOLEAN)} {lit(' == ')} {either(lit('True'), lit('False'))}"
+            yield f"{self.worked(NUMBER)} {comparison} {self.value(NUMBER)}"
+            yield f"{lowered} {comparison} {either('STRING', text)}"
+            yield f"{text} {either(lit(' is None'), lit(' is not None'), f'{member} {texts}')}"
+            yield f"{text} {either(lit('.startswith('), lit('.endswith('))} STRING {lit(')')}"
+            yield f"STRING {member} {either(lowered, self.held(Shape('list', TEXT)))} %if {self.has(TEXT)}"
+            for function in ("any(", "all("):
+                yield from self.over(function, self.worked(BOOLEAN), ")")
+
+        return self.rule("test", build)
+
+    # Lists
+
+    def source(self, shape: Shape) -> str:
+        """A list that is held, perhaps in another order or cut short."""
+
+        def build() -> Iterable[str]:
+            held, item = self.held(shape), item_of(shape)
+            cut = maybe(lit("["), maybe(grammar_rules.INTEGER), lit(":"), maybe(grammar_rules.INTEGER), lit("]"))
+            key = self._by(item) if item.fields else maybe(self._by(item))
+            yield f"{held} {cut}"
+            ordered = f"{lit('sorted(')} {held} {key} {maybe(lit(', reverse=True'))} {lit(')')} {cut}"
+            yield f"{ordered} %if {all_of([_OUTSIDE_LOOPS, self.has(shape)])}"
+
+        return self.rule(f"source_{self.ids[shape]}", build)
+
+    def _lists_made(self, shape: Shape) -> Iterable[str]:
+        item = item_of(shape)
+        if item not in _SCALARS:
+            yield from self.over("[", exactly("x"), "]", [shape], filtered=True)
+            yield from self.over("[", self.called(item), "]", self._leading_to(item))
+            return
+        for opening, closing in (("[", "]"), ("sorted(", ")"), ("sorted(set(", "))"), ("sorted([", "])")):
+            yield from self.over(opening, self.worked(item), closing)
+
+    def _leading_to(self, item: Shape) -> list[Shape]:
+        """The lists whose items give the ids that some read of an `item` takes."""
+        tools = [tool for tool in self.catalog if tool.effect == "read" and result_of(tool) == item]
+        return [each for each in self.lists if any(not self.needs(tool, each.item) for tool in tools)]
+
+    def _picked(self, record: Shape) -> str:
+        def build() -> Iterable[str]:
+            if (shape := Shape("list", record)) in self.ids:
+                best = f"{_opening('min( max(')} {self.held(shape)} {self._by(record)} {lit(')')}"
+                yield f"{best} %if {all_of([_OUTSIDE_LOOPS, self.has(shape)])}"
+                yield from self.over("next(", exactly("x"), ")", [shape], filtered=True)
+
+        return self.rule(f"picked_{self.ids[record]}", build)
+
+    def _by(self, item: Shape) -> str:
+        key = self.rule("key", lambda: [f"{maybe(lit('-'))} {self.worked(NUMBER)}", self._read(TEXT)])
+        return f"{lit(', key=lambda x: ')} {self.bind(key, 0, item)}"
+
+    def over(
+        self, opening: str, element: str, closing: str, lists: list[Shape] | None = None, filtered: bool = False
+    ) -> Iterable[str]:
+        """A comprehension over each list that may be held."""
+        for shape in self.lists if lists is None else lists:
+            condition = f"{lit(' if ')} {self.bind(self.worked(BOOLEAN), 0, item_of(shape))}"
+            clauses = f"{lit(' for x in ')} {self.source(shape)} {condition if filtered else maybe(condition)}"
+            whole = f"{lit(opening)} {self.bind(element, 0, item_of(shape))} {clauses} {lit(closing)}"
+            yield f"{whole} %if {all_of([_OUTSIDE_LOOPS, self.has(shape)])}"
+
+    # The parameter
+
+    def bind(self, rule: str, slot: int, shape: Shape) -> str:
+        return rule.replace("::_", f"::bit_or({self.ids[shape] << 8 * slot:#x})")
+
+    def has(self, *shapes: Shape, whole: bool = False) -> str:
+        """The condition that some name holds one of these, or is one."""
+        holders = [n for each, n in self.ids.items() if not set(shapes).isdisjoint([each] if whole else each.within())]
+        return any_of(slot_is(slot, number) for slot in range(len(self.names)) for number in holders)
+
+
+def slot_is(slot: int, number: int) -> str:
+    return f"eq([{8 * slot}:{8 * slot + 8}], {number})"
+
+
+def all_of(conditions: Iterable[str]) -> str:
+    return _joined("and", list(conditions) or ["ne([0:8], 255)"])
+
+
+def any_of(conditions: Iterable[str]) -> str:
+    return _joined("or", list(conditions) or ["eq([0:8], 255)"])
+
+
+def _joined(operator: str, conditions: list[str]) -> str:
+    if not (half := len(conditions) // 2):
+        return conditions[0]
+    return f"{operator}({_joined(operator, conditions[:half])}, {_joined(operator, conditions[half:])})"
+
+
+def item_of(shape: Shape) -> Shape:
+    return shape.item or UNKNOWN
+
+
+def key_of(name: str, quote: str = '"') -> str:
+    written = _literal(name) if quote == '"' else exactly(repr(name))
+    return f"{lit('[')} {written} {lit(']')}"
+
+
+def _literal(value: object) -> str:
+    return exactly(json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value))
+
+
+def _spaced(operators: str) -> str:
+    return either(*(lit(f" {operator} ") for operator in operators.split()))
+
+
+def _opening(functions: str) -> str:
+    return either(*map(lit, functions.split()))
 
 
 class _TypedRules:

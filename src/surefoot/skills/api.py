@@ -14,11 +14,11 @@ from surefoot.journal.skills import skill_kinds
 from surefoot.plan import library
 from surefoot.plan.problems import Problem
 from surefoot.run import Run
-from surefoot.skills import cache, files
+from surefoot.skills import cache
 from surefoot.skills.calling import saved
 from surefoot.skills.choosing import recall
 from surefoot.skills.lifting import skill_of
-from surefoot.skills.skill import Skill
+from surefoot.skills.skill import Skill, skill_in, text_of, toml
 from surefoot.skills.suggestions import Suggestion, suggestions
 from surefoot.text import path_of, read_text
 from surefoot.tools.schema import Expected
@@ -149,19 +149,19 @@ class Skills:
     def export(self, name: str, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write it to a file. Only an earlier export of the same skill is replaced unasked."""
         skill, file = self.get(name), path_of(path)
-        if os.path.exists(file) and not overwrite and f"\n# name = {files.toml(name)}" not in read_text(file):
+        if os.path.exists(file) and not overwrite and f"\n# name = {toml(name)}" not in read_text(file):
             raise SurefootError(f"{file} holds something else. Replace it with --overwrite (overwrite=True).")
-        atomic.write_text(file, files.text_of(skill))
+        atomic.write_text(file, text_of(skill))
 
     def load(self, path: str | os.PathLike[str], name: str | None = None, *, overwrite: bool = False) -> Skill:
         """Save the skill in a file. Loading one that is already there, unchanged, does nothing."""
         text = read_text(path)
         try:
-            skill = files.skill_in(text, self._runtime.setup.limits, Path(path).name.partition(".")[0])
+            skill = skill_in(text, self._runtime.setup.limits, Path(path).name.partition(".")[0])
         except SurefootError as error:
             raise SurefootError(f"Cannot load {path}: {error}") from None
         skill = skill if name is None else replace(skill, name=name)
-        if (kept := self._find(str(skill.name))) and files.text_of(kept) == files.text_of(skill):
+        if (kept := self._find(str(skill.name))) and text_of(kept) == text_of(skill):
             return kept
         return self._keep(skill, overwrite)
 

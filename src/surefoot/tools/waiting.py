@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Protocol
 
-from surefoot.models.delays import until_reset
+from surefoot.models.retry import until_reset
 
 LONGEST_WAIT = 300
 _REMAINING = re.compile(r"rate-?limit.*-remaining")

@@ -16,7 +16,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case
 from surefoot.models.base import Message, Model, ModelError, Request
-from surefoot.models.local import LocalModel, host, hub, memory, sources, trained, weights
+from surefoot.models.local import LocalModel, host, hub, memory, sources, weights
 from surefoot.models.local.notices import size
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
@@ -198,7 +198,7 @@ class Trainer:
         candidate = workspace.work / f"{name}-model"
         shutil.rmtree(candidate, ignore_errors=True)
         fitting.merge(self._base.folder(self._progress), workspace.work / name, candidate)
-        atomic.write_text(candidate / trained.NOTE, trained.note_text(self._base.source, self._tools))
+        atomic.write_text(candidate / sources.NOTE, sources.note_text(self._base.source, self._tools))
         self._score(name, str(candidate))
         weights.forget(str(candidate))
         scores = workspace.read("scores") or {}

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from surefoot.models.local import fallback, notices, sources
+from surefoot.models.local import notices, sources
 from surefoot.util import supervisor
 
 Note = dict[str, Any]
@@ -140,7 +140,7 @@ class Host:
                 self._load_default(job, listener)
 
     def _load_default(self, job: Job, listener: notices.Listener) -> None:
-        if cause := fallback.recent_cause():
+        if cause := sources.recent_failure():
             listener.say(f"Last time: {cause}. Using {sources.FALLBACK}; to try again, name local:{sources.DEFAULT}.")
             self._load_source(sources.FALLBACK, job, listener)
             return
@@ -152,14 +152,14 @@ class Host:
             cause = str(failure).rpartition(": ")[0] or str(failure)  # Less its advice, which is followed here.
             listener.say(f"{cause}. Using {sources.FALLBACK} instead.")
             self._load_source(sources.FALLBACK, job, listener)
-            fallback.remember(cause)  # Not sooner: if neither can be had, the default deserves the next try.
+            sources.remember_failure(cause)  # Not sooner: if neither can be had, the default deserves the next try.
 
     def _load_source(self, source: str, job: Job, listener: notices.Listener) -> None:
         # Two children, so that the memory that quantising takes goes back to the system.
         prepared = self._start(job, listener, "prepare", source)
         loaded = self._start(job, listener, "serve", prepared["folder"])
         if source == sources.DEFAULT:
-            fallback.forget()
+            sources.forget_failure()
         self._source = source  # A restart keeps to the same model.
         with self._lock:
             self._ready = {**loaded, "source": source}

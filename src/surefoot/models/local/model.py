@@ -2,15 +2,29 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+import json
+import uuid
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from surefoot.models.base import Completion, Model, ModelError, Request, Usage
-from surefoot.models.local import chat, sources, trained
+from surefoot.models.base import ENDED_RULE, Completion, Message, Model, ModelError, Request, ToolCall, ToolOffer, Usage
+from surefoot.models.local import sources
 from surefoot.models.local.host import Job, host_for
 from surefoot.util.extras import require
 
 _OTHER_MODELS = 'Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or run a model in Ollama and name it as "ollama:MODEL".'
+CALLS_OPEN, _CALLS_CLOSE = "<tool_call>", "</tool_call>"
+_MAX_CALLS = 6  # In one reply. Small models repeat themselves until something stops them.
+_TOOL_USE = f"""\
+You can call these tools:
+<tools>{{tools}}</tools>
+
+To call tools, reply in exactly this form, with no other text:
+{CALLS_OPEN}[{{{{"name": "tool_name", "arguments": {{{{"argument": "value"}}}}}}}}]{_CALLS_CLOSE}
+Never guess what a tool can tell you. When the results answer the task, reply with the answer as plain text."""
+_AFTER_RESULTS = "Do not repeat a call. If you now know the answer, say it in plain words."
+# Free white space lets a small model write nothing else. Keywords that no grammar can express are passed over.
+_JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 
 
 class LocalModel(Model):
@@ -23,7 +37,7 @@ class LocalModel(Model):
         self._source = sources.settle(source) if source else None
         self.name = f"local:{self._source or sources.DEFAULT}"
         self.window = sources.window(self._source)
-        self.trained_for = trained.tools_of(self._source)
+        self.trained_for = sources.tools_of(self._source)
 
     async def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Completion:
         if any(message.images for message in request.messages):
@@ -34,14 +48,14 @@ class LocalModel(Model):
         def receive(piece: str) -> None:
             nonlocal text, shown
             text += piece
-            if on_text and not (request.tools and chat.may_be_calls(text)):
+            if on_text and not (request.tools and may_be_calls(text)):
                 on_text(text[shown:])
                 shown = len(text)
 
-        end = await self._generate(chat.order(request), receive)
+        end = await self._generate(order_for(request), receive)
         usage = Usage(1, end["input_tokens"], end["output_tokens"])
-        if request.tools and text.startswith(chat.CALLS_OPEN):
-            return Completion("", usage, () if end["cut_off"] else chat.read_calls(text), end["cut_off"])
+        if request.tools and text.startswith(CALLS_OPEN):
+            return Completion("", usage, () if end["cut_off"] else read_calls(text), end["cut_off"])
         if on_text and text[shown:]:
             on_text(text[shown:])
         return Completion(text, usage, cut_off=end["cut_off"])
@@ -69,3 +83,80 @@ class LocalModel(Model):
                         return end
         finally:
             host.withdraw(job)
+
+
+def order_for(request: Request) -> dict[str, Any]:
+    """What the worker needs in order to answer."""
+    return {
+        "messages": _messages(request),
+        "grammar": _grammar(request),
+        "temperature": request.temperature,
+        "max_tokens": request.max_tokens,
+    }
+
+
+def may_be_calls(beginning: str) -> bool:
+    return CALLS_OPEN.startswith(beginning[: len(CALLS_OPEN)])
+
+
+def read_calls(text: str) -> list[ToolCall]:
+    calls = json.loads(text.removeprefix(CALLS_OPEN).removesuffix(_CALLS_CLOSE))
+    return [ToolCall(f"call_{uuid.uuid4().hex[:12]}", call["name"], call["arguments"]) for call in calls]
+
+
+def _messages(request: Request) -> list[dict[str, str]]:
+    system = request.system
+    if request.tools:
+        tools = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools]
+        system = f"{system}\n\n{_TOOL_USE.format(tools=_json(tools))}".lstrip()
+    turns = [{"role": "system", "content": system}] if system else []
+    for message in request.messages:
+        role = "assistant" if message.role == "assistant" else "user"
+        if turns and turns[-1]["role"] == role:  # Many templates insist that roles alternate.
+            turns[-1]["content"] += "\n" + _text(message)
+        else:
+            turns.append({"role": role, "content": _text(message)})
+    if request.tools and request.messages and request.messages[-1].answers:
+        turns[-1]["content"] += f"\n{_AFTER_RESULTS}"
+    return turns
+
+
+def _text(message: Message) -> str:
+    if message.calls:
+        calls = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
+        return message.text + CALLS_OPEN + _json(calls) + _CALLS_CLOSE
+    if message.answers:
+        return f"Result of {message.answers.name}({_json(message.answers.arguments)}): {message.text}"
+    return message.text
+
+
+def _grammar(request: Request) -> str | None:
+    if request.tools:
+        return _calls_or_answer(request.tools, request.json_schema)
+    if request.json_schema is not None:
+        return f"start: {_json_rule(request.json_schema)}"
+    return request.grammar
+
+
+def _calls_or_answer(tools: Sequence[ToolOffer], answer_schema: dict[str, Any] | None) -> str:
+    calls = [f"{_json('{' + _json({'name': t.name})[1:-1] + ', ')} arguments_{i}" for i, t in enumerate(tools)]
+    lines = [
+        f'start: {_json(CALLS_OPEN + "[")} call (", " call){{0,{_MAX_CALLS - 1}}} "]{_CALLS_CLOSE}" ended | answer',
+        ENDED_RULE,
+        f'call: ({" | ".join(calls)}) "}}"',
+        "answer: " + (r"/[^<\[{\s](.|\n)*/" if answer_schema is None else _json_rule(answer_schema)),
+    ]
+    for index, tool in enumerate(tools):
+        schema = {"type": "object", **tool.parameters}
+        if "properties" in schema:
+            schema.setdefault("additionalProperties", False)
+        lines += [rf'arguments_{index}: "\"arguments\": " object_{index}', f"object_{index}: {_json_rule(schema)}"]
+    return "\n".join(lines)
+
+
+def _json_rule(schema: dict[str, Any]) -> str:
+    return "%json " + _json({**schema, "x-guidance": _JSON_STYLE})
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

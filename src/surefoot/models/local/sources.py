@@ -1,9 +1,12 @@
 """Which model a name means."""
 
+import contextlib
 import json
 import os
 import re
 import sys
+import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from surefoot.errors import SurefootError
@@ -15,6 +18,9 @@ MAX_WINDOW = 8192
 
 _MODEL_FILES = ("config.json", "tokenizer.json", "*.safetensors")
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_REMEMBERED_SECONDS = 24 * 60 * 60
+NOTE = "surefoot.json"
+_FORMAT = 1  # It stands for the prompt too, which a trained model cannot do without.
 
 
 def settle(source: str) -> str:
@@ -48,3 +54,42 @@ def window(source: str | None) -> int:
         return min(MAX_WINDOW, int(json.loads(config.read_bytes()).get("max_position_embeddings", MAX_WINDOW)))
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise SurefootError(f"{config} cannot be read ({error}): copy the model again.") from None
+
+
+def remember_failure(cause: str) -> None:
+    with contextlib.suppress(OSError):  # Forgetting costs only time.
+        _failure_record().parent.mkdir(parents=True, exist_ok=True)
+        _failure_record().write_text(cause, encoding="utf-8")
+
+
+def forget_failure() -> None:
+    with contextlib.suppress(OSError):
+        _failure_record().unlink()
+
+
+def recent_failure() -> str | None:
+    with contextlib.suppress(OSError, ValueError):
+        if abs(time.time() - _failure_record().stat().st_mtime) < _REMEMBERED_SECONDS:
+            return _failure_record().read_text(encoding="utf-8")
+    return None
+
+
+def _failure_record() -> Path:
+    return cache_folder() / "default-failed.txt"
+
+
+def note_text(base: str, tools: Mapping[str, str]) -> str:
+    return json.dumps({"format": _FORMAT, "base": base, "tools": tools}, indent=1)
+
+
+def tools_of(source: str | None) -> dict[str, str] | None:
+    """The tools that the model was trained for, each with its fingerprint. None for any other model."""
+    if source is None or not is_folder(source) or not (path := Path(source, NOTE)).exists():
+        return None
+    try:
+        note = json.loads(path.read_bytes())
+        if note["format"] > _FORMAT:
+            raise SurefootError(f"{source} was trained by a newer Surefoot: upgrade, or train it again.")
+        return dict(note["tools"])
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise SurefootError(f"{path} cannot be read ({error}): copy the model again.") from None

@@ -1,10 +1,14 @@
 """What `Agent(memory=...)` takes."""
 
+import hashlib
 from dataclasses import KW_ONLY, dataclass
+from urllib.parse import quote, unquote
 
 from surefoot.errors import SurefootError
+from surefoot.journal.notes import Notes
 
 _LONGEST_SCOPE = 100
+_ROOT = "memory/"
 
 
 @dataclass(frozen=True)
@@ -36,3 +40,26 @@ def settings_of(given: object) -> Memory | None:
     if not isinstance(given, Memory | str):
         raise SurefootError(f"memory is True, the name of a scope or a Memory, not {given!r:.80}.")
     return Memory(given) if isinstance(given, str) else given
+
+
+@dataclass(frozen=True)
+class Shelf:
+    notes: Notes
+    scope: str
+
+    def kind(self, name: str, untrusted: bool = False) -> str:
+        """What is untrusted is kept apart, so that it can neither be found by mistake nor replace what is trusted."""
+        return f"{_ROOT}{quote(self.scope, safe='')}/{'untrusted-' * untrusted}{name}"
+
+    def kinds(self, name: str, untrusted: bool) -> list[str]:
+        """Those that a reader sees, with or without what is untrusted."""
+        return [self.kind(name), self.kind(name, True)] if untrusted else [self.kind(name)]
+
+
+def scopes(notes: Notes) -> list[str]:
+    return sorted({unquote(kind.split("/")[1]) for kind in notes.kinds(_ROOT)})
+
+
+def key(*texts: str) -> str:
+    """Short enough to be typed as an id."""
+    return hashlib.blake2b(ascii(texts).encode(), digest_size=7).hexdigest()
