@@ -41,6 +41,7 @@ _cores: WeakKeyDictionary[Session, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 async def compute(session: Session, job: Job) -> Any:
+    """Run a `compute` step."""
     values, limits = job.arguments.get("values", {}), session.setup.limits
     _require_offsets(values)
     code = _keeping_its_result(textwrap.dedent(job.arguments["code"]))
@@ -52,7 +53,7 @@ async def compute(session: Session, job: Job) -> Any:
 
 
 def _require_offsets(value: Any) -> None:
-    """The sandbox would turn a named zone into its offset, and be an hour off across a change of the clocks."""
+    """Refuse a named time zone. The sandbox would make it an offset, and be an hour off when the clocks change."""
     if isinstance(zone := getattr(value, "tzinfo", None), ZoneInfo) and zone.utcoffset(None) is None:
         raise TypeError(
             f"compute() cannot keep the time zone {zone.key}. Work on the time in the plan, or pass "
@@ -74,7 +75,7 @@ def _keeping_its_result(code: str) -> str:
 
 
 async def _in_sandbox(code: str, values: dict[str, Any], limits: Limits) -> Any:
-    """Cancelling this kills the process."""
+    """Run code in a Monty process. Cancelling this kills the process."""
     import pydantic_monty as monty
 
     bounds = monty.ResourceLimits(
@@ -103,7 +104,7 @@ async def _in_sandbox(code: str, values: dict[str, Any], limits: Limits) -> Any:
 
 
 def _explained(error: BaseException, where: str, limits: Limits) -> Exception:
-    """Of the same class where that can be, so that a plan's `except` means what it would in Python."""
+    """The sandbox's error, of the same class where that can be, so that `except` means what it would in Python."""
     if isinstance(error, TimeoutError) and "time limit" in str(error):
         return _out_of_time(limits)
     if isinstance(error, MemoryError):
@@ -126,7 +127,7 @@ def _past(limits: Limits, name: str, what: str) -> str:
 
 
 def _weight(value: Any, depth: int = 0) -> int:
-    """One long text may stand in a list many times, and is then stored as many times."""
+    """A value's size when stored. One long text may stand in a list many times, and is stored as many times."""
     if isinstance(value, str | bytes):
         return len(value)
     if depth > NESTING or not isinstance(value, dict | list | tuple | set | frozenset):

@@ -35,6 +35,8 @@ class RemoteError(Exception):
 
 
 class Consultation:
+    """One task given to a remote agent."""
+
     def __init__(self, session: Session, job: Job, worker: Worker) -> None:
         assert worker.name
         self._session = session
@@ -82,7 +84,7 @@ class Consultation:
         return outcome.value
 
     async def _once_still(self, report: "Report", answered: str | None) -> "Report":
-        """Looking changes nothing, so it is not recorded, and starts afresh after a restart."""
+        """Wait for the agent to stop working. Looking changes nothing, so it is not recorded."""
         heard, pause, began = time.monotonic(), _FIRST_LOOK, time.monotonic()
 
         def is_under_way() -> bool:
@@ -129,7 +131,7 @@ class Consultation:
 
 
 def _is_report(value: Any) -> bool:
-    """A person who settles a doubt may give any result."""
+    """Whether a result is a remote agent's report. A person who settles a doubt may give any result."""
     return isinstance(value, dict) and value.keys() >= {"task", "context", "state", "stamp", "text", "data"}
 
 

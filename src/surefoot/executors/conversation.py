@@ -1,4 +1,8 @@
-"""What a delegate's model is shown: its task, its tools and its own turns, kept within the model's window."""
+"""The requests of a delegate's model: its task, its tools and its own turns, kept within the model's window.
+
+The turns only grow, since providers cache them and bind a model's reasoning to them. How one is shown depends on that
+turn and the room alone. When the room is full, the older turns give way to a summary all at once.
+"""
 
 import asyncio
 import json
@@ -53,6 +57,8 @@ _DATA = ("const", "default", "enum", "example", "examples")
 
 @dataclass(frozen=True)
 class _Shown:
+    """A turn as messages, with their tokens."""
+
     messages: Sequence[Message]
     tokens: float
 
@@ -63,6 +69,8 @@ class _Shown:
 
 @dataclass
 class Turn:
+    """One reply of the model, with the results of its calls."""
+
     reply: Completion
     results: Sequence[Any] = ()  # One for each call.
     retort: str = ""  # What the model is told besides.
@@ -156,7 +164,10 @@ def as_json(value: Any) -> str:
 
 
 def offer_of(tool: Tool, name: str) -> ToolOffer:
-    """What its schema has to leave out is told in words. The call is still checked against the real schema."""
+    """A tool as the model is offered it, with a schema that no provider refuses.
+
+    What its schema has to leave out is told in words. The call is still checked against the real schema.
+    """
     schema, names = tool.parameters, _wire_names(tool)
     renamed = [f"{alias} stands for {real!r}" for real, alias in names.items() if alias != real]
     rules = {keyword: schema[keyword] for keyword in _REFUSED_AT_THE_TOP if keyword in schema}
@@ -231,6 +242,8 @@ def _mended(schema: Any, root: Schema, hoisted: Schema | None) -> Any:
 
 @dataclass
 class Conversation:
+    """One worker's conversation about a task."""
+
     session: Session
     worker: Worker
     task: str
@@ -277,7 +290,7 @@ class Conversation:
         return offer_of(tool, self.worker.tools.wire_name(tool))
 
     def _own(self, name: str, description: str, **properties: Any) -> list[ToolOffer]:
-        """A user's tool of the same name comes first."""
+        """The offer of one of the loop's own tools, unless a user's tool has that name."""
         schema = {"type": "object", "properties": properties, "required": list(properties)}
         return [] if self.worker.tools.by_wire_name(name) else [ToolOffer(name, description, schema)]
 

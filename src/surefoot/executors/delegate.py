@@ -35,13 +35,14 @@ class CannotDo(Exception):
 
 
 async def delegate(session: Session, job: Job) -> Any:
+    """Run a `delegate` step."""
     worker = await first_worker(session, job)
     is_remote = worker.name is not None and session.setup.specialists[worker.name].url is not None
     return await (Consultation if is_remote else _Loop)(session, job, worker).result()
 
 
 class _Loop:
-    """After a restart it starts afresh, and finds each reply and each call's outcome in the journal."""
+    """The tool-calling loop. After a restart it starts afresh, and finds each reply and outcome in the journal."""
 
     def __init__(self, session: Session, job: Job, worker: Worker) -> None:
         self._session = session
@@ -77,7 +78,7 @@ class _Loop:
         raise CannotDo(f"The executor had no result after {turn} turns, the limit delegate_turns.")
 
     async def _act(self, reply: Completion, turn: int) -> bool:
-        """Whether anything new came of it."""
+        """Carry out a reply's calls, and say whether anything new came of them."""
         talk, needs = self._talk, len(self._talk.needs)
         jobs: dict[int, Job] = {}
         results: dict[int, Any] = {}
@@ -102,7 +103,7 @@ class _Loop:
         return news
 
     def _step(self, number: str, call: ToolCall, talk: Conversation) -> Job | None:
-        """Once the model has seen anything untrusted, any argument that it writes may derive from that."""
+        """The step for a call, if it is one. After anything untrusted, any argument may derive from that."""
         if not isinstance(arguments := call.arguments, dict):
             return None
         tool = talk.worker.tools.by_wire_name(call.name) or talk.worker.tools.get(call.name)
@@ -157,7 +158,7 @@ class _Loop:
         return f"Error: no tool is named {call.name!r:.80}.{suggest(call.name, map(tools.wire_name, tools), 'Tools')}"
 
     def _hand_off(self, talk: Conversation, to: str, note: str) -> None:
-        """The peer gets the task and the note, and no transcript. Nobody gets it twice, so it cannot go in a circle."""
+        """Give a peer the task and the note, and no transcript. Nobody gets it twice, so it cannot go in a circle."""
         giver = talk.worker.name or "A colleague"
         self._talk = replace(
             talk,
@@ -179,7 +180,7 @@ def _conflict(first: Job, second: Job) -> bool:
 
 
 async def perform_together(session: Session, jobs: Sequence[Job]) -> list[Outcome]:
-    """Side by side, except that two which conflict keep their order. Raises Denied if a person refuses one."""
+    """Run one turn's calls side by side; two that conflict keep their order. Raises Denied if one is refused."""
 
     async def in_turn(job: Job, before: Sequence[asyncio.Task[Outcome]]) -> Outcome:
         for earlier, task in zip(jobs, before, strict=False):

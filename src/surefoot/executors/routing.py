@@ -21,6 +21,8 @@ _GENERALIST = "generalist"
 
 @dataclass(frozen=True)
 class Worker:
+    """Who does a delegated task: a specialist, or the agent itself."""
+
     name: str | None  # None for the agent itself.
     tools: Catalog
     instructions: str
@@ -28,6 +30,7 @@ class Worker:
 
 
 def worker_named(setup: Setup, name: str | None, job: Job) -> Worker:
+    """The specialist of this name, as a worker."""
     specialist = setup.specialists[name] if name else None
     tools = setup.vocabulary.specialists[name] if name else setup.vocabulary.tools
     if (wanted := job.arguments.get("tools")) is not None:
@@ -41,6 +44,7 @@ def worker_named(setup: Setup, name: str | None, job: Job) -> Worker:
 
 
 async def first_worker(session: Session, job: Job) -> Worker:
+    """The worker that a task goes to first."""
     setup = session.setup
     if (to := job.arguments.get("to")) is not None:
         if not isinstance(to, str) or to not in setup.specialists:

@@ -23,6 +23,7 @@ _BYTES_A_TOKEN = 4
 
 
 async def think(session: Session, job: Job) -> Any:
+    """Run a `think` step."""
     expected, values = expected_of(job), job.arguments.get("values", [])
     misfit = reason = ""
 
@@ -52,7 +53,10 @@ async def think(session: Session, job: Job) -> Any:
 
 
 def _share_of(room: Room, text: str, model: Model) -> float:
-    """The room's estimate errs on the high side, so a provider that would refuse too long a prompt gets to judge."""
+    """The share of the room that a text takes.
+
+    The room's estimate errs on the high side, so a provider that would refuse too long a prompt gets to judge.
+    """
     if model.refuses_overflow:
         return len(text.encode(errors="replace")) / _BYTES_A_TOKEN / max(room.tokens, 1)
     return room.share_of(text)

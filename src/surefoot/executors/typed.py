@@ -24,7 +24,7 @@ _WORDS = {"true": True, "yes": True, "false": False, "no": False, "null": None, 
 
 
 def expected_of(job: Job) -> Expected | None:
-    """None for text."""
+    """The type that a step must return. None for text."""
     schema = job.arguments.get("returns")
     if schema == ANSWER:
         return None if job.expected is None or job.expected.schema == {"type": "string"} else job.expected
@@ -32,23 +32,24 @@ def expected_of(job: Job) -> Expected | None:
 
 
 def schema_of(expected: Expected | None) -> dict[str, Any] | None:
-    """For models that can hold their reply to one. An empty schema holds it to nothing."""
+    """The JSON Schema for models that can hold their reply to one. An empty schema holds it to nothing."""
     return expected.schema if expected and expected.schema else None
 
 
 def form_of(expected: Expected | None) -> str:
+    """The words that tell a model what form its reply must have."""
     if expected is None:
         return ""
     return f"Give the result as JSON alone, fitting this schema: {json.dumps(expected.schema, ensure_ascii=False)}"
 
 
 def task_text(task: str, values: Sequence[Any]) -> str:
-    """Nothing is cut: an answer from a part of the input would pass for one from all of it."""
+    """A task with its values, uncut: an answer from a part of the input would pass for one from all of it."""
     return paragraphs("\n".join(f"<value>\n{in_full(value)}\n</value>" for value in values), task)
 
 
 def too_long(step: str, text: str, model: Model, overrun: float) -> ModelError:
-    """`overrun` is how many times over the text would fill its room."""
+    """The error for an input that would fill its room `overrun` times over."""
     # A part may be denser than the average.
     part = float(f"{0.8 * len(text) / overrun:.2g}")
     return ModelError(
@@ -74,7 +75,7 @@ def in_full(value: Any) -> str:
 
 
 def images_in(value: Any) -> list[Image]:
-    """In the order in which the value's text names them."""
+    """The images in a value, in the order in which its text names them."""
     if isinstance(value, Image):
         return [value]
     items = chain.from_iterable(value.items()) if isinstance(value, dict) else value
@@ -83,7 +84,7 @@ def images_in(value: Any) -> list[Image]:
 
 
 def read_value(reply: Completion, expected: Expected | None) -> Any:
-    """Raises ValueError, with a reason that the model can act on."""
+    """Parse a reply as the expected type, or raise ValueError with a reason that the model can act on."""
     if reply.cut_off:
         raise ValueError("The reply was cut off, so it must be shorter.")
     text = joined(without_reasoning(reply.text).strip())  # A stream may have split a pair.
@@ -115,5 +116,5 @@ def _readings(text: str) -> Iterator[Any]:
 
 
 def _with_pairs_joined(value: Any) -> Any:
-    """Unlike JSON, Python reads an escaped surrogate pair as two characters."""
+    """A value with its surrogate pairs joined. Unlike JSON, Python reads an escaped pair as two characters."""
     return joined(value) if isinstance(value, str) else mapped(value, _with_pairs_joined)

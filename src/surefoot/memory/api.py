@@ -55,11 +55,11 @@ class Memories:
     # Adding
 
     def add_document(self, text: str, *, source: str, untrusted: bool = False) -> str:
-        """Its id. It takes the place of any earlier document from the same source."""
+        """Remember a document, and give its id. It takes the place of any earlier one from the same source."""
         return self._documents.add(_source(source), text, bool(untrusted))
 
     def add_facts(self, facts: Iterable[Sequence[Any]], *, source: str = "user", untrusted: bool = False) -> list[str]:
-        """Their ids. Each is (subject, relation, object), and may name its own source as a fourth part."""
+        """Remember facts, and give their ids. Each is (subject, relation, object), with perhaps its own source too."""
         if not isinstance(facts, Iterable) or isinstance(facts, str):
             raise SurefootError(f"Facts are a list of (subject, relation, object), not {facts!r:.120}.")
         made = [fact_of(row, source, bool(untrusted)) for row in facts]
@@ -91,7 +91,7 @@ class Memories:
         return [rule for name in graph.relations for rule in rules_for(name, graph, self._shelf)]
 
     def _holdings(self) -> str:
-        """For the planner. Of what is untrusted, it is told only that there is some."""
+        """What memory holds, for the planner. Of what is untrusted, it is told only that there is some."""
         notes, parts = self._notes, []
         if documents := notes.newest(self._kind("document"), 8):
             sources = ", ".join(clip(note.value["source"], 80) for note in documents)
@@ -111,7 +111,7 @@ class Memories:
     # Listing and deleting
 
     def items(self, kind: str | None = None, limit: int | None = None) -> list[Item]:
-        """Of one kind or of all, the newest of each kind first. `limit` is for each kind."""
+        """List what is remembered, of one kind or of all, the newest of each kind first. `limit` is for each kind."""
         if kind not in (None, *KINDS):
             raise SurefootError(f"Memory has no kind {kind!r:.80}. It has: {', '.join(KINDS)}.")
         if limit is not None and (type(limit) is not int or not 0 <= limit < 2**63):

@@ -27,6 +27,8 @@ class Hit:
 
 
 class Documents:
+    """One scope's documents in the store."""
+
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
 
@@ -51,7 +53,7 @@ class Documents:
         return name
 
     def candidates(self, wanted: list[str], limit: int, untrusted: bool) -> Iterator[tuple[str, Hit]]:
-        """Each with the text that it is to be ranked by."""
+        """The passages that have these terms, each with the text that it is to be ranked by."""
         for is_untrusted, kind in enumerate(self._shelf.kinds("passage", untrusted)):
             for found in (note.value for note in self._shelf.notes.search(kind, wanted, limit)):
                 hit = Hit(found["text"], found["source"], found["line"], bool(is_untrusted))
@@ -67,7 +69,7 @@ class Documents:
 
 
 def _passages(text: str) -> Iterator[tuple[int, str, str]]:
-    """Each with its first line's number and the heading above it. It ends at the largest break that is near enough."""
+    """Cut a text into passages at the largest breaks, each with its first line's number and its heading."""
     start, line, heading = 0, 1, ""
     while start < len(text):
         piece = text[start : start + _PASSAGE]

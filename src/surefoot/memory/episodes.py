@@ -13,6 +13,8 @@ MOST_GOAL = 1000
 
 @dataclass(frozen=True)
 class Episode:
+    """A past run, cut down to what a later one can learn from."""
+
     run: str
     goal: str
     status: str  # "done" or "failed". A run that was undone has failed.
@@ -32,6 +34,8 @@ class Episode:
 
 
 class Episodes:
+    """One scope's episodes in the store."""
+
     def __init__(self, shelf: Shelf) -> None:
         self._notes = shelf.notes
         # Those with lessons are indexed again by themselves, or the successes that they led to would bury them.
@@ -54,11 +58,11 @@ class Episodes:
         return self._ranked(self._teaching, goal)
 
     def holding(self, wanted: Iterable[str]) -> list[Episode]:
-        """Those whose goals have the most of these terms, and of equals the newest."""
+        """The episodes whose goals have the most of these terms, and of equals the newest."""
         return [Episode(**note.value) for note in self._notes.search(self._all, wanted, _CANDIDATES)]
 
     def _ranked(self, kind: str, goal: str, in_hindsight: bool = False) -> list[tuple[float, Episode]]:
-        """With how alike their goals are, the most alike first, and of equals the newest."""
+        """Episodes with how alike their goals are, the most alike first, and of equals the newest."""
         wanted = terms(goal[:MOST_GOAL])
         found = (Episode(**note.value) for note in self._notes.search(kind, wanted, _CANDIDATES))
         scored = (

@@ -31,7 +31,7 @@ class Fact:
 
 
 def fact_of(row: Any, source: str, untrusted: bool) -> Fact:
-    """Raises SurefootError for what is not a subject, a relation, an object and perhaps a source."""
+    """Make a fact of a subject, a relation, an object and perhaps a source, or raise SurefootError."""
     if not isinstance(row, tuple | list) or len(row) not in (3, 4):
         raise SurefootError(f"A fact is (subject, relation, object), perhaps with a source, not {row!r:.120}.")
     parts = [*row[:3], (row[3] if len(row) == 4 else None) or source]
@@ -45,7 +45,7 @@ def fact_of(row: Any, source: str, untrusted: bool) -> Fact:
 
 
 def entity(name: Value) -> str:
-    """Names are the same whatever their case and spacing."""
+    """An entity's name in normal form, the same whatever its case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
@@ -54,17 +54,19 @@ def relation_name(name: str) -> str:
 
 
 def id_of(fact: Fact) -> str:
-    """Those of one source start alike."""
+    """A fact's id. Those of one source start alike."""
     return key(fact.source)[:6] + key(entity(fact.subject), fact.relation, entity(fact.object), fact.source)
 
 
 class Facts:
+    """One scope's facts in the store."""
+
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
         self._notes = shelf.notes
 
     def add(self, facts: Sequence[Fact], replacing: str | None = None) -> None:
-        """They may take the place of all that a source gave before."""
+        """Store facts. They may take the place of all that a source gave before."""
         self._change(facts, [] if replacing is None else self.of_source(replacing))
 
     def forget(self, facts: Sequence[Fact]) -> int:
@@ -97,7 +99,7 @@ class Facts:
         return [fact for fact in self._under("fact", key(source)[:6], True, None) if fact.source == source]
 
     def at(self, name: Value, hop: str, untrusted: bool, limit: int) -> list[Fact]:
-        """Those that lead on from an entity by this hop, the trusted first."""
+        """The facts that lead on from an entity by this hop, the trusted first."""
         return self._under("edge", _edge(name, hop), untrusted, limit)
 
     def _under(self, part: str, prefix: str, untrusted: bool, limit: int | None) -> list[Fact]:
@@ -107,7 +109,7 @@ class Facts:
         return _facts(self._notes.search(kind, wanted, limit) for kind in self._shelf.kinds("fact", untrusted))
 
     def of_relation(self, relation: str, limit: int, untrusted: bool) -> list[Fact]:
-        """The newest."""
+        """The newest facts with this relation."""
         return self.search([BACK + relation], limit, untrusted)
 
     def newest(self, limit: int | None) -> list[Fact]:

@@ -1,4 +1,4 @@
-"""Documents and facts in a user's files."""
+"""Reading documents and facts from a user's files."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ _TITLE_ROWS = 20  # That may stand above a header.
 
 
 def source_of(path: str | Path) -> str:
-    """The same however the path is written."""
+    """A file's name as a source, the same however its path is written."""
     whole = Path(os.path.abspath(path))
     return (whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole).as_posix()
 
@@ -42,6 +42,7 @@ def _within(folder: Path, endings: Collection[str]) -> Iterator[Path]:
 
 
 def text_in(path: str) -> str:
+    """Read a document, unless it is too long."""
     is_huge = os.path.isfile(path) and os.path.getsize(path) > 4 * LONGEST_DOCUMENT
     if is_huge or len(text := read_text(path)) > LONGEST_DOCUMENT:
         raise SurefootError(f"{path} is too long: the limit is {LONGEST_DOCUMENT:,} characters. Split it.")
@@ -49,7 +50,7 @@ def text_in(path: str) -> str:
 
 
 def facts_in(path: str, untrusted: bool) -> list[Fact]:
-    """Rows of a subject, a relation, an object and perhaps a source: in that order, or as a header names them."""
+    """Read a table of facts: subject, relation, object and perhaps source, in that order or as a header says."""
     text = text_in(path)
     mark = max(",;\t|", key=lambda mark: _fit(text[:20_000], mark))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True, strict=True)

@@ -1,4 +1,7 @@
-"""Walking the graph of facts, for one question. Each part of it is read from the store once."""
+"""Queries on the graph of facts: walks, rules that stand in for missing facts, and paths of relations.
+
+As in SymAgent (Liu and others, 2025), the other paths between the ends of a relation's facts are made into rules.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,6 +28,8 @@ _MOST_ENTITIES = 10_000
 
 
 class Edge(NamedTuple):
+    """A fact, as a hop from one of its ends to the other."""
+
     hop: str
     end: Value
     fact: Fact
@@ -35,10 +40,13 @@ class TooWide(Exception):
 
 
 def reverse(hop: str) -> str:
+    """The same hop in the other direction."""
     return hop.removeprefix(BACK) if hop.startswith(BACK) else BACK + hop
 
 
 class Graph:
+    """The graph of facts, for one query. Each part of it is read from the store once."""
+
     def __init__(self, facts: Facts, untrusted: bool) -> None:
         self.facts = facts
         self.untrusted = untrusted
@@ -49,14 +57,14 @@ class Graph:
         return self.facts.relations(self.untrusted)
 
     def edges(self, start: Value, hop: str, limit: int) -> list[Edge]:
-        """With more than `limit` of them, there are others too."""
+        """The edges that leave an entity by a hop. With more than `limit` of them, there are others too."""
         if (place := (entity(start), hop, limit)) not in self._edges:
             facts = self.facts.at(start, hop, self.untrusted, limit + 1)
             self._edges[place] = [edge for fact in facts for edge in _leaving(place[0], fact) if hop in (ANY, edge.hop)]
         return self._edges[place]
 
     def around(self, start: Value, limit: int) -> list[Edge]:
-        """Of an entity with too many edges, some of each relation."""
+        """All the edges that leave an entity. Of one with too many, some of each relation."""
         if len(edges := self.edges(start, ANY, limit)) <= limit:
             return edges
         return [
@@ -101,7 +109,7 @@ class Rule:
 
 
 def rules_for(relation: str, graph: Graph, shelf: Shelf) -> list[Rule]:
-    """The surest first. They are kept until a fact changes."""
+    """The rules for a relation, the surest first. They are kept until a fact changes."""
     kind = shelf.kind("rules", graph.untrusted)
     if kept := shelf.notes.get(kind, relation):
         return [Rule(*each) for each in kept.value]
@@ -123,7 +131,7 @@ def _mine(relation: str, graph: Graph) -> list[Rule]:
 
 
 def _paths(graph: Graph, start: str, end: str) -> Iterator[tuple[str, ...]]:
-    """Of one to three hops, found from both ends."""
+    """The paths of one to three hops between two entities, found from both ends."""
     into_end = defaultdict(list)
     for edge in graph.around(end, WIDEST):
         if entity(edge.end) not in (start, end):
@@ -163,6 +171,8 @@ class Found:
 
 
 class Question:
+    """A path query: where a list of relations leads from an entity, and by which facts."""
+
     def __init__(self, graph: Graph, shelf: Shelf, infer: bool) -> None:
         self._graph = graph
         self._infer = infer

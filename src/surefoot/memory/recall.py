@@ -20,6 +20,8 @@ _MOST_LESSONS = 5
 
 @dataclass(frozen=True)
 class Example:
+    """An earlier goal and its plan, to show to a planner."""
+
     goal: str
     plan: str
     is_near: bool
@@ -28,6 +30,8 @@ class Example:
 
 @dataclass(frozen=True)
 class Recalled:
+    """The examples and lessons for one goal."""
+
     examples: Sequence[Example] = ()
     lessons: Sequence[str] = ()
     holdings: str = ""  # What the memory's tools can find.
@@ -37,7 +41,7 @@ class Recalled:
         return "\n".join(["Lessons from earlier runs with a goal like this one:", *lines]) if lines else ""
 
     def text(self, size: int) -> str:
-        """A plan is shown whole or not at all."""
+        """The prompt's section on memory. A plan is shown whole or not at all."""
         parts = [self.lessons_text(size // 2)]
         for example in self.examples:
             how = "A run that failed still did this" if example.in_hindsight else "This goal was met"
@@ -48,11 +52,12 @@ class Recalled:
         return paragraphs(care, *parts) if any(parts) else ""
 
     def to_imitate(self) -> list[Example]:
-        """A small model does as the last example did, so it gets only one, and one that met a near goal."""
+        """The example for a small model, which does as its last example did: at most one, that met a near goal."""
         return [each for each in self.examples if each.is_near and not each.in_hindsight][:1]
 
 
 async def recall(situation: "Situation") -> Recalled:
+    """Look up what memory has for the goal, on a thread."""
     memory = situation.session.setup.memory_of(situation.session.state)
     return Recalled() if memory is None else await asyncio.to_thread(_recall, situation, memory)
 

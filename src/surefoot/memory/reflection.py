@@ -24,7 +24,7 @@ _FROM_A_PERSON = 0  # As the time of a lesson: before anything untrusted.
 
 
 def episode_of(session: "Session", merged: Callable[[], str]) -> Episode:
-    """`merged` gives the run's plans and patches as one."""
+    """Make an episode of a run that has ended. `merged` gives the run's plans and patches as one."""
     state = session.state
     assert state.finish
     ran = [plan for plan in state.plans[""] if not plan.void]
@@ -92,7 +92,7 @@ def _exposure(session: "Session") -> dict[str, int]:
 
 
 def _lessons(state: RunState, ran: Sequence[PlanRecord]) -> Iterator[tuple[int, str]]:
-    """The weightiest first, each with the last event that its words may come from."""
+    """A run's lessons, the weightiest first, each with the last event that its words may come from."""
     for request in state.requests.values():
         asked, decided = request.asked, request.decided
         if decided and decided.decision == "deny" and asked.about in ("plan", "step") and decided.value:

@@ -23,7 +23,10 @@ _MOST_RUNS = 50  # That add to one tool's shape.
 
 
 class Shapes:
-    """Each run that adds to a tool's shape has a note of its own, which is deleted with the run."""
+    """One scope's learned shapes in the store.
+
+    Each run that adds to a tool's shape has a note of its own, which is deleted with the run.
+    """
 
     def __init__(self, shelf: Shelf) -> None:
         self._notes = shelf.notes
@@ -82,7 +85,7 @@ def _prefix(tool: Tool) -> str:
 
 
 def _may_learn(tool: Tool) -> bool:
-    """The keys of an untrusted result are a stranger's words, and a tool with a briefing describes its own data."""
+    """Whether a tool's shape is learned. An untrusted result's keys are a stranger's, and a briefing tells its own."""
     return not tool.untrusted and not tool.briefing and _is_vague(tool.returns)
 
 

@@ -1,4 +1,4 @@
-"""What `Agent(memory=...)` takes."""
+"""Memory scopes: the settings that name one, and its part of a store's notes."""
 
 import hashlib
 from dataclasses import KW_ONLY, dataclass
@@ -13,7 +13,9 @@ _ROOT = "memory/"
 
 @dataclass(frozen=True)
 class Memory:
-    """Nothing that is remembered in one `scope`, such as a user's id, is seen from another.
+    """The settings of an agent's memory.
+
+    Nothing that is remembered in one `scope`, such as a user's id, is seen from another.
 
     With `cache`, a goal that differs from a solved one only in its values reuses that plan.
     With `tools`, plans can search the documents and facts, and add facts.
@@ -35,6 +37,7 @@ class Memory:
 
 
 def settings_of(given: object) -> Memory | None:
+    """Read what `Agent(memory=...)` was given."""
     if given is None or isinstance(given, bool):
         return Memory() if given else None
     if not isinstance(given, Memory | str):
@@ -44,22 +47,25 @@ def settings_of(given: object) -> Memory | None:
 
 @dataclass(frozen=True)
 class Shelf:
+    """One scope's part of a store's notes."""
+
     notes: Notes
     scope: str
 
     def kind(self, name: str, untrusted: bool = False) -> str:
-        """What is untrusted is kept apart, so that it can neither be found by mistake nor replace what is trusted."""
+        """The scope's name for a kind of note. What is untrusted is apart, so it never passes for what is trusted."""
         return f"{_ROOT}{quote(self.scope, safe='')}/{'untrusted-' * untrusted}{name}"
 
     def kinds(self, name: str, untrusted: bool) -> list[str]:
-        """Those that a reader sees, with or without what is untrusted."""
+        """The kinds that a reader sees, with or without what is untrusted."""
         return [self.kind(name), self.kind(name, True)] if untrusted else [self.kind(name)]
 
 
 def scopes(notes: Notes) -> list[str]:
+    """The scopes that have memories."""
     return sorted({unquote(kind.split("/")[1]) for kind in notes.kinds(_ROOT)})
 
 
 def key(*texts: str) -> str:
-    """Short enough to be typed as an id."""
+    """A digest that is short enough to be typed as an id."""
     return hashlib.blake2b(ascii(texts).encode(), digest_size=7).hexdigest()

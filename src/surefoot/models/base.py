@@ -1,4 +1,4 @@
-"""What the rest of Surefoot knows about a language model."""
+"""The interface of a language model: requests, replies, usage and errors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -40,6 +40,8 @@ class ToolOffer:
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A model's call of a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any] | str  # Text, if the model wrote something other than a JSON object.
@@ -47,6 +49,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Message:
+    """One turn of a conversation with a model."""
+
     role: Literal["user", "assistant", "tool"]
     text: str
     images: Sequence[Image] = ()
@@ -57,7 +61,10 @@ class Message:
 
 @dataclass(frozen=True)
 class Request:
-    """`system` is the prefix that stays the same from call to call, so that providers can cache it."""
+    """What a model is sent.
+
+    `system` is the prefix that stays the same from call to call, so that providers can cache it.
+    """
 
     system: str
     messages: Sequence[Message]
@@ -72,6 +79,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Completion:
+    """A model's reply."""
+
     text: str
     usage: Usage = field(default_factory=lambda: Usage(model_calls=1))
     calls: Sequence[ToolCall] = ()
@@ -96,6 +105,8 @@ class ModelError(Exception):
 
 
 class Model(ABC):
+    """A language model, hosted, local or scripted."""
+
     name: str
     window: int = 100_000  # Tokens of prompt and reply together.
     refuses_overflow: bool = False  # It is known to refuse a prompt past its window, and never to shorten one.

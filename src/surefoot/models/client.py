@@ -1,4 +1,4 @@
-"""One attempt at a hosted model, through Pydantic AI's direct API. Slow to import: see `hosted`."""
+"""The client that makes one attempt at a hosted model, through Pydantic AI. Slow to import: see `hosted`."""
 
 import asyncio
 import math
@@ -42,6 +42,8 @@ class _Attempt:
 
 
 class Client:
+    """One model's client for one event loop."""
+
     def __init__(
         self,
         name: str,
@@ -51,7 +53,7 @@ class Client:
         silence: float,
         price: Callable[[], Price | None],
     ) -> None:
-        """Blocks while the provider's SDK and the price list load."""
+        """Build the client, which blocks while the provider's SDK and the price list load."""
         self._name = name
         self._silence = silence
         self._price = price
@@ -217,7 +219,7 @@ def _times_reads(model: models.Model) -> bool:
 
 
 def _may_store(model: models.Model) -> bool:
-    """Any server of the Responses API does by default. Chat completions do if a project at OpenAI is set to."""
+    """Whether the provider may store requests: the Responses API does by default, and chat completions may."""
     return _is_a(model, "OpenAIResponsesModel") or model.system in ("openai", "azure", "litellm")
 
 
@@ -226,12 +228,12 @@ def _chose_storage(model: models.Model) -> bool:
 
 
 def _is_a(value: object, class_name: str) -> bool:
-    """By name, to spare other providers the import of OpenAI's SDK."""
+    """`isinstance` by a class's name, to spare other providers the import of OpenAI's SDK."""
     return any(kind.__name__ == class_name for kind in type(value).__mro__)
 
 
 def _refuses_temperature(model: models.Model) -> bool:
-    """Pydantic AI would drop the setting for these, but with a warning that the user can do nothing about."""
+    """Whether the model takes no temperature. Pydantic AI would drop it with a warning that no user can act on."""
     flags = ("openai_supports_reasoning", "anthropic_disallows_sampling_settings")
     return model.system == "anthropic" or any(model.profile.get(flag) for flag in flags)
 

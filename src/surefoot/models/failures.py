@@ -1,4 +1,4 @@
-"""From whatever a provider raised to one line with the cause and the fix."""
+"""Error messages for model calls: from whatever a provider raised to one line with the cause and the fix."""
 
 import re
 from collections.abc import Sequence
@@ -24,6 +24,8 @@ _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s@]+@")
 
 
 class Diagnosis:
+    """Turns one model's exceptions into `ModelError`s, with its keys blanked out."""
+
     def __init__(self, name: str, access: Access, keys: Sequence[str]) -> None:
         self._name = name
         self._access = access
@@ -47,7 +49,7 @@ class Diagnosis:
 
     @staticmethod
     def _explain_all(errors: list[ModelError]) -> ModelError:
-        """Every model of a fallback chain failed: there is hope as soon as there is for one."""
+        """One error for a fallback chain in which every model failed. It is transient if any of theirs is."""
         waits = [error.retry_after or 0.0 for error in errors if error.transient]
         message = " ".join(dict.fromkeys(map(str, errors)))
         return ModelError(message, transient=bool(waits), retry_after=min(waits, default=0.0) or None)

@@ -49,7 +49,7 @@ class HostedModel(Model):
 
     @cached_property
     def window(self) -> int:  # type: ignore[override]
-        """The first look blocks: Pydantic AI loads, and a self-hosted server is asked."""
+        """The context window. The first look blocks: Pydantic AI loads, and a self-hosted server is asked."""
         with _LOADING:
             from surefoot.models.windows import window_of
 
@@ -66,7 +66,7 @@ class HostedModel(Model):
             raise
 
     def _client_for(self, loop: asyncio.AbstractEventLoop) -> "Client":
-        """One for each event loop, since an SDK's connections belong to the loop that opened them."""
+        """The client for an event loop. An SDK's connections belong to the loop that opened them."""
         with _LOADING:
             from surefoot.models.client import Client
 
@@ -89,7 +89,7 @@ def _is_self_hosted(name: str) -> bool:
 
 
 def _refuses_overflow(model: "str | PydanticModel", access: Access) -> bool:
-    """OpenAI's APIs are spoken by servers of every kind, so there only OpenAI itself is known to."""
+    """Whether the provider is known to refuse too long a prompt. Of servers with OpenAI's API, only OpenAI is."""
     if isinstance(model, str):
         system, url = model.partition(":")[0], access.url
     else:
@@ -108,7 +108,7 @@ def _positive(variable: str, unit: str, secrets: Mapping[str, str] | None) -> fl
 
 
 def _price(name: str, secrets: Mapping[str, str] | None) -> Price | None:
-    """For a call whose cost neither its provider nor the price list gives."""
+    """The user's price, for a call whose cost neither its provider nor the price list gives."""
     if not (text := setting("SUREFOOT_MODEL_PRICE", secrets)):
         return Price(0, 0) if _is_self_hosted(name) else None
     with suppress(ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""Prompts come from text files, and are kept within what a model can take."""
+"""Prompt building: templates from text files, and a budget that keeps a request within a model's window."""
 
 import copy
 import json
@@ -23,6 +23,7 @@ _REASONING_END = re.compile(r"\A.*?^[^\n\"'#]*?</(think|thinking|reasoning)>", r
 
 
 def prompt(package: str, name: str, /, **values: object) -> str:
+    """The template `prompts/NAME.txt` of a package, filled in."""
     return _template(package, name).substitute(values)
 
 
@@ -32,16 +33,17 @@ def _template(package: str, name: str) -> Template:
 
 
 def paragraphs(*parts: str | None) -> str:
+    """Join the parts that are not empty with blank lines."""
     return "\n\n".join(filter(None, parts))
 
 
 def roster(descriptions: Mapping[str, str], size: int) -> str:
-    """A line each, in about `size` characters."""
+    """A list of names with their descriptions, a line each, in about `size` characters."""
     return "\n".join(f"- {name}: {clip(about, size // len(descriptions))}" for name, about in descriptions.items())
 
 
 def without_reasoning(reply: str) -> str:
-    """Less what stands in <think> tags. Some servers leave the opening tag out."""
+    """A reply less what stands in <think> tags. Some servers leave the opening tag out."""
     while (match := _REASONING.search(reply)) and not _is_quoted(reply, match.start()):
         reply = reply[: match.start()] + reply[match.end() :]
     return _REASONING_END.sub("", reply, 1) if "</" in reply else reply
@@ -53,7 +55,7 @@ def _is_quoted(text: str, at: int) -> bool:
 
 
 class Room:
-    """What is left of one request, in bytes on the wire and in the model's tokens.
+    """A request's size budget: what is left of it, in bytes on the wire and in the model's tokens.
 
     A request that shows previews has a limit in bytes too, to keep it cheap. One with `whole_window` has none.
     """
@@ -123,7 +125,7 @@ class Room:
 
 
 def _measure(text: str) -> tuple[int, float]:
-    """Bytes and tokens. No tokenizer is at hand, so a token is three small letters, or one byte of anything else."""
+    """A text's bytes and estimated tokens. With no tokenizer, a token is three small letters or any other byte."""
     data = json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace")[1:-1]
     dense = len(data.translate(None, _PROSE))
     return len(data), dense + (len(data) - dense + sum(map(len, _NO_WORD.findall(data)))) / 3

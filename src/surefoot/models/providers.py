@@ -1,4 +1,4 @@
-"""What each provider needs before it can be called, known without importing its SDK."""
+"""The table of providers: what each needs before it can be called, known without importing its SDK."""
 
 import difflib
 import importlib.util
@@ -12,6 +12,8 @@ from surefoot.errors import SurefootError
 
 @dataclass(frozen=True)
 class Provider:
+    """A provider's variables, default model and SDK."""
+
     keys: tuple[str, ...] = ()  # The variables that may hold its key, the usual one first.
     default_model: str | None = None
     module: str = "openai"  # Its SDK, and the extra of pydantic-ai-slim that installs it.

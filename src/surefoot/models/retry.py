@@ -1,4 +1,4 @@
-"""When to try a failed model call again."""
+"""Retrying a failed model call: the policy, and how long a provider's refusal asks its callers to wait."""
 
 import asyncio
 import math
@@ -94,7 +94,10 @@ class RetryPolicy:
 
 
 def delay_of(error: "ModelAPIError", *, limited: bool) -> float | None:
-    """Seconds. When a limit resets counts only if the call was `limited`, since every reply may tell of that."""
+    """The seconds that a refusal asks for, wherever in it that is said.
+
+    When a limit resets counts only if the call was `limited`, since every reply may tell of that.
+    """
     if error.retry_after is not None:  # Pydantic AI reads whole seconds, dates, milliseconds and Gemini's field.
         return error.retry_after
     fields = {**dict(_fields(error.body)), **dict(_fields(getattr(error, "headers", None)))}
@@ -107,7 +110,7 @@ def delay_of(error: "ModelAPIError", *, limited: bool) -> float | None:
 
 
 def _fields(value: Any) -> Iterator[tuple[str, str]]:
-    """At any depth: a gateway passes on the headers and the body of the provider behind it."""
+    """The named values at any depth: a gateway passes on the headers and the body of the provider behind it."""
     if isinstance(value, Mapping):
         for name, member in value.items():
             if isinstance(member, str | int | float):
@@ -117,14 +120,14 @@ def _fields(value: Any) -> Iterator[tuple[str, str]]:
 
 
 def until_reset(fields: Mapping[str, str]) -> float | None:
-    """Until every limit that is used up has reset. If none is quite used up, until the first does."""
+    """The seconds until every spent rate limit has reset. If none is quite spent, until the first does."""
     resets = {name: wait for name, value in fields.items() if _RESET_FIELD.search(name) and (wait := _seconds(value))}
     spent = [wait for name, wait in resets.items() if fields.get(name.replace("reset", "remaining")) == "0"]
     return max(spent) if spent else min(resets.values(), default=None)
 
 
 def _seconds(text: str) -> float | None:
-    """From a number of seconds, a span such as "1m30s", or a moment: ISO 8601, or Unix seconds or milliseconds."""
+    """Parse a wait: seconds, a span such as "1m30s", or a moment in ISO 8601 or in Unix seconds or milliseconds."""
     with suppress(ValueError):
         if not 0 <= (number := float(text)) < math.inf:
             return None

@@ -1,4 +1,4 @@
-"""Which models do which work, and in what order they are tried."""
+"""Choosing models: from a name to a model, the default, and which models each role tries in what order."""
 
 import logging
 import time
@@ -23,6 +23,8 @@ log = logging.getLogger("surefoot")
 
 @dataclass(eq=False)
 class Candidate:
+    """A model with its retry policy, and until when it is tried last after an outage."""
+
     model: Model
     patience: RetryPolicy = field(default_factory=RetryPolicy)
     down_until: float = 0.0
@@ -32,7 +34,10 @@ class Candidate:
 
 
 class Roles:
-    """`given` is a model, a list of a model and its fall-backs, or a dict of either by role."""
+    """The models of an agent, by role.
+
+    `given` is a model, a list of a model and its fall-backs, or a dict of either by role.
+    """
 
     def __init__(self, given: Any, secrets: Mapping[str, str]) -> None:
         self._secrets = secrets
@@ -44,7 +49,7 @@ class Roles:
 
     @property
     def name(self) -> str | None:
-        """That of the planner's model, if the user has named one."""
+        """The name of the planner's model, if the user has named one."""
         if self._given.get("planner") is None and not setting("SUREFOOT_MODEL", self._secrets):
             return None
         return self.chain("planner")[0].model.name
@@ -54,7 +59,7 @@ class Roles:
         return bool(self._given.get(role) or self.name) or default_name(self._secrets)[0] != "local"
 
     def chain(self, role: str, own: Any = None) -> list[Candidate]:
-        """`own` models, else the role's, else the planner's. Those that failed a moment ago come last."""
+        """The models to try in turn: `own`, else the role's, else the planner's. Those that just failed come last."""
         named = [each for each in (own, self._given.get(role), self._given.get("planner")) if each is not None]
         given = named[0] if named else self._chosen()
         models = given if isinstance(given, list | tuple) else [given]

@@ -1,4 +1,4 @@
-"""Between Surefoot's requests and replies and Pydantic AI's."""
+"""Translation between Surefoot's requests and replies and Pydantic AI's, with each reply's tokens and cost."""
 
 import hashlib
 import json
@@ -24,6 +24,7 @@ _GATEWAY_TIMEOUTS = (504, 524)  # The gateway gave up, and the model behind it w
 
 
 def messages(request: Request) -> list[ai.ModelMessage]:
+    """A request's messages in Pydantic AI's form."""
     system = _encodable(request.system)
     history: list[ai.ModelMessage] = []
     for message, prefix in zip(request.messages, _prefixes(request), strict=False):
@@ -50,6 +51,7 @@ def _prefixes(request: Request) -> Iterator[str]:
 
 def parameters(request: Request) -> ModelRequestParameters:
     # Strict mode would turn a free-form object into an empty one, and make optional parameters required.
+    """A request's tools in Pydantic AI's form."""
     tools = [
         ToolDefinition(
             name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
@@ -71,7 +73,7 @@ def _request_part(message: Message) -> ai.ModelRequestPart:
 
 
 def _encodable(words: str) -> str:
-    """A file name that is not UTF-8 holds lone surrogates, which no request can carry."""
+    """Text with lone surrogates escaped. A file name that is not UTF-8 holds them, and no request can carry them."""
     return words.encode(errors="backslashreplace").decode()
 
 
@@ -97,19 +99,20 @@ def _original(message: Message) -> ai.ModelResponse | None:
 
 
 def _is_stale(response: ai.ModelResponse, prefix: str) -> bool:
-    """Claude's reasoning is bound to all that came before it. If any of that has changed, it fails the request."""
+    """Whether Claude's reasoning no longer fits what came before it, which would fail the request."""
     is_claude = response.provider_name == "anthropic" or "claude" in (response.model_name or "").lower()
     return is_claude and (response.metadata or {}).get("prefix") != prefix
 
 
 def _refers_to_stored_reasoning(response: ai.ModelResponse) -> bool:
-    """OpenAI looks up reasoning that comes back without its content, and fails, since it was told to keep none."""
+    """Whether reasoning lacks its content. OpenAI would look it up and fail, since it was told to keep none."""
     parts = [part for part in response.parts if isinstance(part, ai.ThinkingPart) and (part.id or "").startswith("rs_")]
     whole = {part.id for part in parts if part.signature or (part.provider_details or {}).get("raw_content")}
     return any(part.id not in whole for part in parts)
 
 
 def new_text(event: ai.ModelResponseStreamEvent) -> str:
+    """The text that a stream's event adds."""
     if isinstance(event, ai.PartStartEvent) and isinstance(event.part, ai.TextPart):
         return event.part.content
     if isinstance(event, ai.PartDeltaEvent) and isinstance(event.delta, ai.TextPartDelta):
@@ -122,6 +125,7 @@ def text(response: ai.ModelResponse) -> str:
 
 
 def completion(request: Request, response: ai.ModelResponse, price: Price | None) -> Completion:
+    """A reply in Surefoot's form."""
     calls = _calls(response)
     usage, priced = bill(request, response, price)
     return Completion(

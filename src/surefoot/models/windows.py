@@ -19,7 +19,7 @@ _TIMEOUT = httpx2.Timeout(300, connect=5)  # Loading a model takes a while.
 
 
 def window_of(source: str | models.Model, access: Access, assumed: int | None) -> int | None:
-    """None if nobody knows. `assumed` is the user's figure for that case."""
+    """A model's context window in tokens, or None if nobody knows. `assumed` is the user's figure for that case."""
     if isinstance(source, str):
         system, _, name = source.partition(":")
         served = _served(system, name, access, assumed)

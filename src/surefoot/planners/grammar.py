@@ -37,7 +37,9 @@ def plan_grammar(
     ending: str = "any",
     may_guess: bool = True,
 ) -> str:
-    """`names` were bound by earlier plans. With `tables`, queries keep to their columns and values.
+    """The grammar of plans with these tools.
+
+    `names` were bound by earlier plans. With `tables`, queries keep to their columns and values.
 
     With `ending="step"`, a plan is one statement and `replan(...)`, or an ending alone.
     Without `may_guess`, a plan cannot open with its answer.
@@ -52,10 +54,7 @@ def result_names(taken: Collection[str]) -> list[str]:
 
 
 def arguments(tool: Tool, value: Callable[[str, Any], str], insisted: Collection[str] = ()) -> str:
-    """By keyword, in the order of the signature: a parameter's name tells the model what to write next.
-
-    An optional parameter whose `value` is empty is left out, and one that is `insisted` on cannot be.
-    """
+    """The rule for a call's arguments. They go by keyword and in order, as a name tells the model what comes next."""
     parameters = tool._parameters
     values = {name: value(name, schema) for name, schema in parameters.schemas.items()}
     written = {name: f"{lit(parameters.spellings[name] + '=')} {text}" for name, text in values.items() if text}
@@ -71,6 +70,8 @@ def arguments(tool: Tool, value: Callable[[str, Any], str], insisted: Collection
 
 @dataclass(frozen=True)
 class _Scope:
+    """A position in a plan, which decides the names that are bound."""
+
     made: int  # How many results have a name so far.
     in_loop: bool = False
 
@@ -79,6 +80,8 @@ class _Scope:
 
 
 class _PlanRules:
+    """Builds the rules of one plan grammar."""
+
     def __init__(self, catalog: Catalog, names: Collection[str], tables: Sequence[Table], may_guess: bool) -> None:
         self._may_guess = may_guess
         self._catalog = catalog
@@ -169,7 +172,7 @@ class _PlanRules:
         return self._rules.shared(f"{first} {maybe(either(*map(lit, (' + ', ' - ', ' * '))), self._expression(scope))}")
 
     def _literals(self, schema: Any, root: dict[str, Any], scope: _Scope, depth: int) -> list[str]:
-        """Empty where the schema does not narrow them."""
+        """The literals that fit a schema. Empty where it does not narrow them."""
         if not isinstance(schema, dict) or depth > 4:
             return []
         if "$ref" in schema:

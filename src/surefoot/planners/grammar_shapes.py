@@ -20,6 +20,8 @@ _SCALARS = {"string": "text", "integer": "number", "number": "number", "boolean"
 
 @dataclass(frozen=True)
 class Shape:
+    """The type of a value, as far as a grammar can use it."""
+
     kind: str  # text, number, boolean, list, dict (any keys), record or unknown.
     item: "Shape | None" = None  # Of a list or dict.
     fields: tuple[tuple[str, "Shape"], ...] = ()
@@ -36,6 +38,7 @@ TEXT, NUMBER, BOOLEAN, UNKNOWN = map(Shape, ("text", "number", "boolean", "unkno
 
 
 def shape_of(declared: Declared | None, depth: int = 0) -> Shape:
+    """The shape of a declared type."""
     if declared is None or declared.kind is None or depth > _DEEPEST:
         return UNKNOWN
     if declared.kind == "array":
@@ -49,6 +52,7 @@ def shape_of(declared: Declared | None, depth: int = 0) -> Shape:
 
 
 def result_of(tool: Tool) -> Shape:
+    """The shape of a tool's result."""
     return shape_of(Declared.of(tool.returns))
 
 
@@ -166,7 +170,7 @@ class Clues:
 
 
 def _choices(tool: Tool, name: str) -> Sequence[Any]:
-    """Of an enum, or as the tool's description lists them: "kind (a, b)", or "of KM, MI or NM" for to_unit."""
+    """A parameter's choices: an enum's, or as a description lists them: "kind (a, b)", or "of KM, MI or NM"."""
     if (declared := parameter(tool, name)) and declared.choices:
         return declared.choices
     listed = re.search(rf"\b{re.escape(name)} \((\w+(?:, \w+)+)\)", tool.description)

@@ -26,6 +26,8 @@ _KINDS: dict[_Kind, str] = {
 
 @dataclass(frozen=True)
 class Column:
+    """A column, with the values that a query may compare it with."""
+
     name: str
     spelling: str  # In SQL.
     kind: _Kind
@@ -34,6 +36,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """A table that a query may name."""
+
     spelling: str
     columns: Sequence[Column]
 
@@ -95,6 +99,8 @@ _ANY_CELL = maybe(lit("[0]"), maybe(lit("["), "STRING", lit("]")))
 
 
 class _TableRules:
+    """Builds the rules for the queries of one table."""
+
     def __init__(self, rules: Rules, table: Table) -> None:
         self._rules, self._table = rules, table
         self._any = self._columns("number", "text", "date", "boolean")
@@ -149,7 +155,7 @@ class _TableRules:
         return self._rules.shared(f"{lit(' ORDER BY ')} {either(*filter(None, keys))} {direction}")
 
     def _columns(self, *kinds: str) -> str:
-        """Empty if the table has no such column."""
+        """The rule for a choice of columns. Empty if the table has no such column."""
         spellings = [_sql(column.spelling) for column in self._table.columns if column.kind in kinds]
         return self._rules.shared(either(*spellings)) if spellings else ""
 

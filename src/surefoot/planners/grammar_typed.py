@@ -1,7 +1,8 @@
 """A stricter grammar, for a first plan with tools that declare their results: every expression has a known shape.
 
 So only real fields are read, only lists are looped over, an id goes only where it belongs, and the answer has the type
-that the goal asks for.
+that the goal asks for. The shapes of x, r1, r2, ... travel in the 64-bit parameter of llguidance's rules, a byte each.
+A form that needs a value of some shape is offered only once a name holds one, so that no beginning is a dead end.
 """
 
 import json
@@ -38,7 +39,10 @@ _FORMAT_SPEC = r"/:,?(\.[0-9][f%])?/"
 
 
 def typed_grammar(catalog: Catalog, goal: str, said: str, may_guess: bool) -> str | None:
-    """`said` is the goal with all else that a literal may come from. None if the tools' results do not suit it."""
+    """The typed grammar, or None if the tools' results do not suit it.
+
+    `said` is the goal with all else that a literal may come from.
+    """
     has_records = any(part.fields for tool in catalog for part in result_of(tool).within())
     if not has_records or not all(map(is_declared, catalog)):
         return None
@@ -47,6 +51,8 @@ def typed_grammar(catalog: Catalog, goal: str, said: str, may_guess: bool) -> st
 
 
 class Values:
+    """Builds the rules for calls and expressions. Each rule stands for the values of one shape."""
+
     def __init__(self, catalog: Catalog, said: str) -> None:
         shapes = dict.fromkeys([*_MADE, *(part for tool in catalog for part in result_of(tool).within())])
         self.catalog, self.clues = catalog, Clues(catalog, said)
@@ -62,7 +68,7 @@ class Values:
     # Calls
 
     def called(self, shape: Shape, changes: bool = False) -> str:
-        """A change is a statement of its own, never part of an expression."""
+        """The rule for a call that gives this shape. A change is a statement, never part of an expression."""
         tools = [tool for tool in self.catalog if result_of(tool) == shape and (changes or tool.effect == "read")]
         return self.rule(f"called_{self.ids[shape]}_{changes:d}", lambda: map(self.call, tools))
 
@@ -76,7 +82,7 @@ class Values:
         return self.rule(f"tool_{spelling.encode().hex()}_{len(filters)}", build)
 
     def needs(self, tool: Tool, x: Shape | None = None) -> list[str]:
-        """A tool cannot be called until the goal or a result gives each id that it takes."""
+        """The conditions for calling a tool: the goal or a result must give each id that it takes."""
         lacking = [name for name in tool._parameters.required if self.clues.literals(tool, name) == []]
         holders = [[record for record, _ in self.clues.keys(tool, name)] for name in lacking]
         return [self.has(*each) for each in holders if each and not (x and set(each) & set(x.within()))]
@@ -345,6 +351,8 @@ def _opening(functions: str) -> str:
 
 
 class _TypedRules:
+    """Builds the rules for statements and for the answer."""
+
     def __init__(self, values: Values, goal: str) -> None:
         self._values, self._goal = values, goal
         self._first = values.clues.first_tools()

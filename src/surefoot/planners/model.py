@@ -23,12 +23,14 @@ _NO_PLAN = 'The reply holds no plan, and words alone do nothing. To reply direct
 
 
 class ModelPlanner:
+    """The planner of the strategy `plan`."""
+
     async def propose(self, situation: Situation) -> Proposal:
         return Proposal(await sound_plan(situation, Ask(), streams=True))
 
 
 async def sound_plan(situation: Situation, ask: Ask, streams: bool) -> Checked:
-    """With `streams`, its reads start while it is being written."""
+    """Ask the model for a plan until one passes the check. With `streams`, its reads start as it is written."""
     rejected: list[tuple[str, str]] = []
     on_text = (lambda reply: situation.draft(plan_so_far(reply))) if streams else None
     for attempt in range(_ATTEMPTS):
@@ -44,6 +46,7 @@ async def sound_plan(situation: Situation, ask: Ask, streams: bool) -> Checked:
 
 
 def read_plan(situation: Situation, reply: Completion) -> tuple[Checked | None, Sequence[str]]:
+    """The checked plan in a reply, and what is wrong with it."""
     block = plan_in(reply.text)
     if block is None:
         return None, [_CUT_OFF if reply.cut_off else _NO_PLAN]

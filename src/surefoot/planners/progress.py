@@ -18,7 +18,7 @@ _UNNAMED = 3
 
 
 def progress_text(situation: Situation, size: int) -> str:
-    """In about `size` characters. Each part has its share, so a large one cannot push out the rest."""
+    """The run so far, in about `size` characters. Each part has its share, so none can push out the rest."""
     plans, state = situation.plans, situation.session.state
     if not plans:
         return _names(situation, size)
@@ -128,6 +128,8 @@ def _taken_over(steps: Sequence[StepRecord], size: int) -> str:
 
 
 def steps_text(heading: str, steps: Sequence[StepRecord], size: int) -> str:
+    """A list of the latest calls and their results, in about `size` characters."""
+
     def lines() -> Iterator[str]:
         shown = steps[-min(_MOST_STEPS, max(size // 100, 2)) :]
         if len(shown) < len(steps):

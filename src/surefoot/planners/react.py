@@ -1,4 +1,4 @@
-"""No plan ahead: the whole goal goes to one `delegate` step."""
+"""The ReAct strategy: no plan ahead, as the whole goal goes to one `delegate` step."""
 
 import asyncio
 from contextlib import suppress
@@ -13,6 +13,8 @@ _PROGRESS = 6000
 
 
 class ReactPlanner:
+    """The planner of the strategy `react`."""
+
     async def propose(self, situation: Situation) -> Proposal:
         aim, last = situation.aim, situation.plans[-1] if situation.plans else None
         helped = any(each.startswith("A person") for each in situation.advice)
@@ -29,7 +31,7 @@ class ReactPlanner:
 
 
 async def within_window(situation: Situation, context: str) -> str:
-    """A step takes its input whole or fails, so what a strategy adds to the goal is shortened here."""
+    """Shorten what a strategy adds to the goal, since a step takes its input whole or fails."""
     if context:
         with suppress(ModelError):  # The step will report it, or fall back.
             room = await asyncio.to_thread(Room, situation.session.setup.models.chain("executor")[0].model)
@@ -38,7 +40,7 @@ async def within_window(situation: Situation, context: str) -> str:
 
 
 def proposal_of(situation: Situation, text: str) -> Proposal:
-    """Of a plan that no model wrote. It can still be unsound, by being too long."""
+    """Propose a plan that no model wrote. It can still be unsound, by being too long."""
     checked = situation.check(text)
     if checked.problems:
         raise NoPlan(checked.problems[0].message)

@@ -29,6 +29,8 @@ _MOST_TRIES = 8
 
 @dataclass(frozen=True)
 class Block:
+    """A block of code in a reply."""
+
     text: str
     closed: bool = False  # By a fence, so that whatever became of the rest of the reply, this is whole.
 
@@ -58,6 +60,7 @@ def _begins_statement(line: str) -> bool:
 
 
 def blocks_in(reply: str) -> list[Block]:
+    """The blocks of code in a reply, fenced or bare."""
     text = _spoken(reply)
     if _parses(text) and _ENDING.search(text):  # Any fence is then inside one of its strings.
         return [Block(_clean(text))]
@@ -135,7 +138,7 @@ def _is_code(line: str) -> bool:
 
 
 def _with_line_breaks(text: str) -> str:
-    """Some models type out \\n between their lines. Inside a string it stays as it is."""
+    """Code with typed-out line breaks made real, as some models write them. Those inside strings stay."""
     if "\\n" not in text or _parses(text):
         return text
     broken = _TOKEN.sub(lambda match: match[0] if not match[1] else "    " if match[1] == "\\t" else "\n", text)

@@ -38,6 +38,7 @@ class Ask:
 
 
 async def planning_request(situation: Situation, ask: Ask, model: Model) -> Request:
+    """The request for a plan, in the form that suits the model."""
     if model.trained_for is not None and ask.system is None:
         request = trained_request(situation, model, ask.rejected, [_advice(situation), _expected(situation), ask.note])
     elif model.small and ask.system is None:
@@ -94,7 +95,7 @@ def _repair(room: Room, reply: str, problems: str) -> list[Message]:
 
 
 async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Request:
-    """Its examples and tools are chosen last, so if the whole is then too long, all that can be cut is halved."""
+    """The request for a small model. If its examples and tools make it too long, all that can be cut is halved."""
     from surefoot.memory.tools import is_memory_tool
     from surefoot.planners.small import small_request
 
@@ -137,7 +138,7 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
 
 
 async def _retrieved(situation: Situation, ask: Ask) -> list[Tool]:
-    """A planner asks for more tools by what it writes: the reason of its `replan`, or a name that it guessed."""
+    """The tools to show of too many. A planner asks for more by its `replan`'s reason, or by a guessed name."""
     setup = situation.session.setup
     catalog = setup.vocabulary.tools
     asked = [plan.end.reason for plan in situation.plans[-2:] if plan.end]

@@ -26,6 +26,8 @@ _TEMPERATURE = 0.8
 
 @dataclass(frozen=True)
 class Thought:
+    """A candidate plan, or the start of one, with its score."""
+
     checked: Checked
     score: float = 0.0
 
@@ -39,7 +41,7 @@ class Thought:
 
 
 class _Search:
-    """Its model calls are made one after another, so that their keys are the same after a restart."""
+    """The model calls of one search. They are made in turn, so that their keys are the same after a restart."""
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
@@ -68,7 +70,7 @@ class _Search:
         return self._thoughts(texts[-1:], whole=True)
 
     async def scored(self, thoughts: Sequence[Thought]) -> list[Thought]:
-        """Best first. One that fails the check scores 0, and the model is not asked about it."""
+        """Score candidates, best first. One that fails the check scores 0, and the model is not asked about it."""
         distinct = list({thought.text: thought for thought in thoughts}.values())
         sound = [thought for thought in distinct if not thought.checked.problems]
         if sound:
@@ -78,7 +80,7 @@ class _Search:
         return _ranked(sound) + [thought for thought in distinct if thought.checked.problems]
 
     def winner(self, thoughts: Sequence[Thought]) -> Proposal:
-        """A plan that is scored as hopeless is still worth a try, but only if it changes nothing."""
+        """Propose the best complete plan. One scored as hopeless is still worth a try, if it changes nothing."""
         complete = [thought for thought in _ranked(thoughts) if thought.is_complete]
         for thought in complete:
             if thought.score >= _HOPELESS or not any(site.access.changes for site in thought.checked.sites.values()):
@@ -127,6 +129,8 @@ class _Search:
 
 
 class TreePlanner:
+    """Tree of Thoughts: grows plans a step or two at a time, and backtracks."""
+
     def __init__(self, options: Tree) -> None:
         self._options = options
 
@@ -153,6 +157,8 @@ class TreePlanner:
 
 
 class GraphPlanner:
+    """Graph of Thoughts: merges and refines whole plans."""
+
     def __init__(self, options: Graph) -> None:
         self._options = options
 
@@ -170,7 +176,7 @@ class GraphPlanner:
 
 
 def _new_part(start: str, more: str) -> str:
-    """A model may repeat the plan so far, or its last statements, in its own spelling. They must not run twice."""
+    """`more`, less any repeat of the plan so far. A model may respell those statements, and they must not run twice."""
     try:
         old, new = ast.parse(start).body, ast.parse(more).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -197,7 +203,7 @@ def _listed(thoughts: Sequence[Thought]) -> str:
 
 
 def _numbers(reply: str, count: int) -> list[float]:
-    """From a list, or from lines such as "Candidate 2: 7/10". If they cannot be read, all candidates are alike."""
+    """Parse scores from a list, or from lines such as "Candidate 2: 7/10". If that fails, all are alike."""
     text = re.sub(r"(?i)candidate \d+|/ ?10\b", "", without_reasoning(reply))
     lists = re.findall(r"\[([0-9.,\s]*)\]", text)
     numbers = re.findall(r"[0-9]{1,3}(?:\.[0-9]+)?", lists[-1] if lists else text)

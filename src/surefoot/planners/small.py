@@ -46,7 +46,7 @@ def small_request(
     rejected: Sequence[tuple[str, str]],
     ending: str = "any",
 ) -> Request:
-    """The reply is a bare plan. This may load tables, so it blocks."""
+    """Build the request, whose reply is a bare plan. This may load tables, so it blocks."""
     tables = tables_for(goal, catalog)
     built_in = [tool.name for tool in catalog if _is_built_in(tool)]
     own = [tool for tool in catalog if not _is_built_in(tool)]
@@ -93,7 +93,7 @@ def _is_built_in(tool: Tool) -> bool:
 
 
 def _likeliest(goal: str, catalog: Catalog, most: int) -> list[Tool]:
-    """Of the tools that are not built in."""
+    """The tools that best match the goal, of those that are not built in."""
     tools = [tool for tool in catalog if not _is_built_in(tool)]
     # Asked for a price, a small model is as likely to set one. If no tool is marked as a read, any may be one.
     if only_asks(goal) and (reads := [tool for tool in tools if tool.effect == "read"]):
@@ -104,7 +104,7 @@ def _likeliest(goal: str, catalog: Catalog, most: int) -> list[Tool]:
 def _loose_grammar(
     catalog: Catalog, names: Collection[str], tables: Sequence[Table], ending: str, may_guess: bool
 ) -> str | None:
-    """The strictest that can be enforced. What it lets through is still checked."""
+    """The strictest untyped grammar that can be enforced. What it lets through is still checked."""
     if sum(len(table.columns) for table in tables) > _MOST_COLUMNS:
         tables = ()
     grammar = plan_grammar(catalog, names, tables=tables, ending=ending, may_guess=may_guess)
@@ -130,7 +130,7 @@ class _Book:
 
     @classmethod
     def read(cls, name: str, quoted: bool = False) -> "_Book":
-        """Columns stand in backticks in the file. They are spelled as the real ones must be: all quoted, or none."""
+        """Load a file of examples. Columns, in backticks there, are spelled as the real ones: all quoted, or none."""
         text = _prompt(f"small_{name}_examples")
         text = re.sub("`(.+?)`", lambda column: f'"{column[1]}"' if quoted else column[1].replace(" ", ""), text)
         parts = [example.split("\n---\n") for example in text.split("\n===\n")]
@@ -155,7 +155,7 @@ def _turns(preamble: str, examples: Sequence[_Example]) -> Iterator[Message]:
 
 
 def _nearest(goal: str, examples: Sequence[_Example]) -> list[_Example]:
-    """By the words and pairs of words that they share with the goal. Rare ones count for more."""
+    """The examples that share the most words and pairs of words with the goal. Rare ones count for more."""
     scores = overlaps(_terms(f"Goal: {goal}"), [_terms(example.goal) for example in examples])
     return [examples[place] for place in best_first(scores)[:_NEAREST_EXAMPLES]]
 
@@ -166,7 +166,7 @@ def _terms(text: str) -> set[str]:
 
 
 def _most_alike(goal: str, examples: Sequence[_Example], two_reads: bool) -> list[_Example]:
-    """For tools of any trade: the kind of task counts for more than the words, and a poor third is left out."""
+    """The examples for tools of any trade. The kind of task outweighs the words, and a poor third is left out."""
 
     def features(text: str, follows_an_id: bool) -> dict[str, float]:
         kinds = traits(text) | ({"two reads"} if follows_an_id else set())

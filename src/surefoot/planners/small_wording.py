@@ -88,12 +88,12 @@ def wanted_layout(goal: str) -> list[tuple[str, str]]:
 
 
 def codes(text: str) -> list[str]:
-    """Words such as A7 and INV-2031."""
+    """The codes in a text: words such as A7 and INV-2031."""
     return list(dict.fromkeys(_CODE.findall(text)))
 
 
 def without_names(text: str) -> str:
-    """Less the likes of Anna Berg, whose words say nothing of what is wanted."""
+    """A text less the likes of Anna Berg, whose words say nothing of what is wanted."""
     return re.sub(_NAME, "", text)
 
 

@@ -12,6 +12,8 @@ from surefoot.planners.requests import Ask
 
 
 class StepwisePlanner:
+    """The planner of the strategy `stepwise`."""
+
     async def propose(self, situation: Situation) -> Proposal:
         whole = await sound_plan(situation, Ask(prompt("planners", "stepwise"), one_step=True), streams=False)
         first, remainder = split_after_first_step(whole)

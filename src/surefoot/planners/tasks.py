@@ -27,6 +27,8 @@ LINE: /[^\n]{10,200}/
 
 
 class TasksPlanner:
+    """The planner of the strategy `tasks`."""
+
     async def propose(self, situation: Situation) -> Proposal:
         note = "List only the subtasks that remain." if situation.plans else ""
         for attempt in range(_ATTEMPTS):
@@ -48,7 +50,7 @@ async def _request(situation: Situation, note: str, model: Model) -> Request:
 
 
 def _plan_text(situation: Situation, subtasks: list[str], context: str) -> str:
-    """Each result is handed on under its subtask's title, as a bare "28" or "done" would tell its reader nothing."""
+    """The plan for a list of subtasks. Each result is handed on under its title, as a bare "28" tells nothing."""
     titles = {name: title for plan in situation.plans for title, name in _TITLED.findall(plan.accepted.text)}
     earlier = [name for name in titles if name in situation.names]
     names = [f"task{len(titles) + number}" for number in range(1, len(subtasks) + 1)]

@@ -18,7 +18,7 @@ _MOST_MISTAKE = 300
 
 
 def request_for(goal: str, instructions: str, mistake: str = "", notes: Sequence[str] = ()) -> Request:
-    """Training and planning both use this. Models that users have trained depend on its exact words."""
+    """The request for a goal, in training and in planning. Models that users have trained depend on its words."""
     told = [*(clip(note, _MOST_NOTE) for note in notes), mistake and f"Avoid: {clip(mistake, _MOST_MISTAKE)}", goal]
     return Request(
         instructions or "Plan",  # Without a system message, a chat template adds a longer one of its own.
@@ -31,6 +31,7 @@ def request_for(goal: str, instructions: str, mistake: str = "", notes: Sequence
 def trained_request(
     situation: Situation, model: Model, rejected: Sequence[tuple[str, str]], notes: Sequence[str]
 ) -> Request:
+    """The request for a trained model at this point of a run."""
     setup, aim, known = situation.session.setup, situation.aim, model.trained_for or {}
     if strange := tuple(each.name for each in setup.vocabulary.tools if known.get(each.name) != fingerprint(each)):
         _warn(model.name, strange)

@@ -133,7 +133,7 @@ class Skills:
         return next((Skill._of(note.value) for note in notes if note), None)
 
     def list(self) -> Sequence[Skill]:
-        """In the order of their names."""
+        """The skills, in the order of their names."""
         return saved(self._runtime.setup)
 
     def delete(self, name: str) -> None:

@@ -66,7 +66,7 @@ def fitting(skill: Skill, started: e.RunStarted, setup: Setup) -> Match | None:
 
 
 def request_key(setup: Setup, started: e.RunStarted) -> str:
-    """The same only for the same words, instructions and scope."""
+    """A digest that is the same only for the same words, instructions and scope."""
     return digest(json.dumps([as_asked(started.goal), setup.instructions, started.memory]))
 
 
@@ -76,7 +76,7 @@ def is_written_blind(state: RunState) -> bool:
 
 
 def learn(session: Session) -> None:
-    """From a run that has ended: keep its plan, or forget the one that it reused and found wanting."""
+    """Update the cache from a run that has ended: keep its plan, or forget one that it reused and found wanting."""
     setup, state = session.setup, session.state
     memory, recalled = setup.memory_of(state), state.start.recalled
     if memory is None or not memory._cache:
@@ -110,12 +110,12 @@ def learn(session: Session) -> None:
 
 
 def _changes(checked: Checked) -> bool:
-    """Those that a `delegate`, a `subplan` or a skill may make count too."""
+    """Whether a plan may change anything, by a `delegate`, a `subplan` or a skill too."""
     return any(site.access.changes for site in checked.sites.values())
 
 
 def _may_repeat_changes(setup: Setup) -> bool:
-    """Not if the planner is shown live data, which the changes may alter, or if a critic is to see each plan."""
+    """Whether a plan with changes may be reused: not if the planner sees live data, or a critic each plan."""
     is_briefed = setup.acting is not None or any(tool.briefing for tool in setup.vocabulary.tools)
     return not is_briefed and not (setup.critic and setup.critic.plans)
 
@@ -132,7 +132,7 @@ def _told(setup: Setup, memory: Memories, goal: str) -> str | None:
 
 
 def _values(skill: Skill, setup: Setup) -> list[str | float]:
-    """Those in the plan that are not the goal's, so that the planner may have taken them from what it was told."""
+    """The plan's values that are not the goal's, which the planner may have taken from what it was told."""
     uses = skill._uses(setup.vocabulary.tools)
     found = (node.value for node in uses.literals() if uses.first(node).role not in ("key", "index", "message"))
     return [each for each in found if isinstance(each, str | int | float)]
@@ -178,7 +178,7 @@ def _texts(skill: Skill) -> Iterator[str]:
 
 
 def _is_dated(skill: Skill) -> bool:
-    """A year that the goal does not give stands for "today" or "last month"."""
+    """Whether the plan has a year that the goal does not give, which stands for "today" or "last month"."""
     return any(year not in skill.goal for text in _texts(skill) for year in _YEAR.findall(text))
 
 
@@ -190,7 +190,7 @@ def _needs_manners(skill: Skill) -> bool:
 
 
 def _confirmed(skill: Skill, earlier: Skill) -> Skill:
-    """Two goals have brought the same plan, so nothing else in it depends on the values in which they differ."""
+    """Merge two goals' skills with the same plan. Nothing else in it depends on the values in which they differ."""
     parameters = []
     for new, old in zip(skill.parameters, earlier.parameters, strict=False):
         known = dict.fromkeys((*new._known, *old._known, old.example) if new._known else ())
@@ -205,7 +205,7 @@ def _forms(wording: Wording) -> list[str]:
 
 
 def _fixed_forms(skill: Skill, wording: Wording) -> Iterator[str]:
-    """With "" for each value."""
+    """The goal's words, with "" for each value."""
     spans = [span for each in skill.parameters for span in wording.find(each._said)]
     for index, form in enumerate(_forms(wording)):
         if not any(start < index < end for start, end in spans):
@@ -213,7 +213,7 @@ def _fixed_forms(skill: Skill, wording: Wording) -> Iterator[str]:
 
 
 def _context(setup: Setup, skill: Skill, started: e.RunStarted) -> str:
-    """All else that the planner went by. If any of it changes, so may the plan."""
+    """A digest of all else that the planner went by. If any of it changes, so may the plan."""
     tools = (setup.vocabulary.tools.named(name) for name in skill.tools)
     described = [tool and [fingerprint(tool), tool.description, tool.effect, tool.returns] for tool in tools]
     return digest(json.dumps([setup.instructions, started.returns, described], default=str))[:16]

@@ -21,12 +21,12 @@ from surefoot.values.preview import clip
 
 
 def saved(setup: Setup) -> list[Skill]:
-    """Those that the agent's scope has."""
+    """The skills that the agent's scope has."""
     return [Skill._of(note.value) for note in skill_notes(setup.store.notes, setup.scope)]
 
 
 def as_tools(notes: list[Note], setup: Setup) -> tuple[Catalog, ToolScope]:
-    """With a tool for each skill that passes the check. One may call another, but never itself."""
+    """The catalog and scope with a tool for each skill that passes the check. One may call another, never itself."""
     waiting = [Skill._of(note.value) for note in notes if not _is_taken(note.name, setup.catalog)]
     while ready := [
         _as_tool(skill, checked, setup)
@@ -63,6 +63,8 @@ def _as_tool(skill: Skill, checked: Checked, setup: Setup) -> Tool:
 
 
 class _Routine(Nested):
+    """Runs a skill as a nested plan."""
+
     def __init__(self, skill: Skill) -> None:
         self._skill = skill
 

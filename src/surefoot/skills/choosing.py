@@ -51,6 +51,8 @@ def opening(setup: Setup, started: e.RunStarted) -> list[e.Event]:
 
 @dataclass(frozen=True)
 class _Outcome:
+    """How an earlier run went with one strategy."""
+
     way: str  # A strategy, or what a run began with in place of one.
     is_met: bool
     model_calls: int
@@ -59,7 +61,7 @@ class _Outcome:
 
 
 def _similar(setup: Setup, started: e.RunStarted) -> list[_Outcome]:
-    """Of the same user's runs, the most alike first, and of those the newest."""
+    """The outcomes of the same user's similar runs, the most alike first, and of those the newest."""
     wanted, found = _gist(started.goal), []
     scored = [(likeness(wanted, _gist(goal)), run_id) for run_id, goal in _earlier_goals(setup, wanted)]
     for run_id in (run_id for score, run_id in sorted(scored, key=lambda pair: -pair[0]) if score >= _ALIKE):
@@ -75,7 +77,7 @@ def _similar(setup: Setup, started: e.RunStarted) -> list[_Outcome]:
 
 
 def _earlier_goals(setup: Setup, wanted: set[str]) -> list[tuple[str, str]]:
-    """With their runs' ids. Memory has an index of one user's, however old they are and however busy the others."""
+    """Earlier runs' ids and goals. Memory has an index of one user's, however old and however busy the others."""
     if setup.memory:
         return [(each.run, each.goal) for each in setup.memory._episodes.holding(sorted(wanted))]
     return [(each.id, each.goal) for each in setup.store.runs(_RECENT, statuses=("done", "failed"))]
@@ -86,7 +88,7 @@ def _gist(goal: str) -> set[str]:
 
 
 def _outcomes(state: RunState) -> list[_Outcome]:
-    """A model that could not be reached, or a person's no, says nothing of a strategy."""
+    """A run's outcomes. A model that could not be reached, or a person's no, says nothing of a strategy."""
     start, plans, usage = state.start, state.plans[""], state.usage
     if not state.has_ended or any(each.decided and each.decided.decision == "deny" for each in state.requests.values()):
         return []

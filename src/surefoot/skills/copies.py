@@ -24,11 +24,13 @@ _LONGEST_NAME = 5  # Words.
 
 
 class NotRepeatable(Exception):
-    pass
+    """A run's plans cannot be made into one that would be right another time."""
 
 
 @dataclass(frozen=True)
 class _Place:
+    """Where a value stands in a named result."""
+
     name: str
     path: tuple[str | int, ...] | None  # None if it is one of many, so that there is no telling why it was chosen.
 
@@ -37,6 +39,8 @@ class _Place:
 
 
 class Copies:
+    """Finds the values that a later plan copied from results."""
+
     def __init__(self, state: RunState, catalog: Catalog, namer: trees.Namer) -> None:
         self.cautions: list[str] = []
         self._state = state

@@ -32,7 +32,7 @@ _BEFORE_AMOUNT = re.compile(r"(?:[<>=]|limit|between)\s*$", re.IGNORECASE)
 
 
 def skill_of(state: RunState, name: str, limits: Limits, steps: StepForms, tools: Catalog | None = None) -> Skill:
-    """It needs only the journal. With the `tools` themselves, more can be told of which values stand alone."""
+    """Make a skill of a run, from its journal alone. With the `tools`, more can be told of which values stand alone."""
     found, catalog = merged(state, limits, steps), noted_scope(state, steps).tools if tools is None else tools
     body = trees.titled(found.text, limits)
     trees.name_arguments(body, catalog)
@@ -74,6 +74,8 @@ class _Value:
 
 
 class _Lifter:
+    """Replaces the goal's values in a plan with parameters."""
+
     def __init__(self, state: RunState, body: list[ast.stmt], catalog: Catalog, text: str) -> None:
         self._state = state
         self._body = body
@@ -86,7 +88,7 @@ class _Lifter:
         self._taken_text: defaultdict[ast.Constant, set[int]] = defaultdict(set)
 
     def lift(self) -> list[Parameter]:
-        """Rewrites the body."""
+        """Rewrite the body, and give its parameters."""
         values = sorted((each for each in self._candidates() if self._place(each)), key=lambda each: each.spans)
         placed = {node for each in values for node in each.whole}
         left = [node for node in self._literals if node not in placed]
@@ -117,7 +119,7 @@ class _Lifter:
         return parameters
 
     def _candidates(self) -> Iterator[_Value]:
-        """The longest first, so that a name is not taken for its parts."""
+        """The goal's possible values, the longest first, so that a name is not taken for its parts."""
         wording, words = self._wording, self._wording.words
         texts = {
             each for node in self._literals if isinstance(each := node.value, str) and len(each) <= READ_FOR_VALUES
@@ -320,7 +322,7 @@ class _Lifter:
 
 
 def _dicts(values: Iterable[Any]) -> Iterator[dict[Any, Any]]:
-    """Those among these values, at any depth."""
+    """The dicts among these values, at any depth."""
     stack = list(values)
     for each in islice(stack, _MOST_RECORDS):
         if isinstance(each, dict):
@@ -331,7 +333,7 @@ def _dicts(values: Iterable[Any]) -> Iterator[dict[Any, Any]]:
 
 
 def _columns_in(values: Iterable[Any]) -> set[Any]:
-    """A table is a list of rows, or a dict of columns."""
+    """The columns of the tables among these values. A table is a list of rows, or a dict of columns."""
     found = _dicts({None: value} for value in values)
     lists = [(key, item) for each in found for key, item in each.items() if isinstance(item, list | tuple)]
     rows = (row for _, items in lists for row in items[:1] if isinstance(row, dict))

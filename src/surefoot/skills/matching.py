@@ -31,6 +31,8 @@ _LISTING = re.compile(rf"{_ITEM}(?:(?:,\s*(?:or\s+|and\s+)?|\s+(?:or|and)\s+|\s*
 
 @dataclass(frozen=True)
 class Match:
+    """The values that a goal gives a skill's parameters, and which of them are guesses."""
+
     inputs: dict[str, Any]
     guesses: list[str]  # Words that only look like values. The plan is given up if it finds nothing for them.
 
@@ -111,7 +113,7 @@ def _style(text: str) -> str:
 
 
 def _is_same_kind(text: str, example: str) -> bool:
-    """Of an id, an address or a file. "C7" is like "C1", "S1" is not, and "TEA-12" is like "COF-1"."""
+    """Whether two ids, addresses or files are alike: "C7" is like "C1", "S1" is not, "TEA-12" is like "COF-1"."""
     if "@" in example:
         return bool(re.fullmatch(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+", text))
     if file := re.fullmatch(r"[^:]*\w(\.[a-z]\w{0,7})", example):
@@ -125,6 +127,7 @@ def _is_same_kind(text: str, example: str) -> bool:
 
 
 def match(skill: Skill, wording: Wording, catalog: Catalog) -> Match | None:
+    """Match a goal against a skill's. None unless it differs only in its values."""
     if max(len(skill.goal), len(wording.goal)) > LONGEST_GOAL or not wording.words:
         return None
     solved = wording_of(skill.goal)
@@ -169,6 +172,8 @@ def _names_next(words: Sequence[Word], index: int, slot: _Slot | None) -> bool:
 
 
 class _Fit:
+    """Fits a goal's words to a skill's pattern."""
+
     def __init__(self, pattern: Sequence[str | _Slot], wording: Wording) -> None:
         self._pattern = pattern
         self._wording = wording

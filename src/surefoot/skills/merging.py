@@ -29,12 +29,14 @@ from surefoot.values.equality import frozen
 
 @dataclass(frozen=True)
 class Merged:
+    """A run's plans as one, with cautions for whoever saves it."""
+
     text: str
     cautions: list[str]  # Where it holds only for the data that the planner saw.
 
 
 def merged(state: RunState, limits: Limits, steps: StepForms) -> Merged:
-    """Raises SurefootError unless the run is done, and the plan gives its answer and its changes from its journal."""
+    """Merge a run's plans. Raises SurefootError unless it is done, and the result replays to the same outcome."""
     if state.finish is None or state.finish.status != "done" or state.undoing:
         how = {"failed": "failed", "cancelled": "was cancelled"}.get(state.status, f"is still {state.status}")
         raise SurefootError(f"Run {state.id} {how}. Only a run that is done can be saved as a skill.")
@@ -60,6 +62,8 @@ def merged(state: RunState, limits: Limits, steps: StepForms) -> Merged:
 
 
 class _Merger:
+    """Splices each later plan into the one before it."""
+
     def __init__(self, state: RunState, scope: ToolScope, limits: Limits, plans: list[PlanRecord]) -> None:
         self._state = state
         self._limits = limits
@@ -104,7 +108,7 @@ class _Merger:
         return Merged(trees.written(self._body), copies.cautions)
 
     def _endings(self) -> Iterator[tuple[Ended | Failed, dict[str, object]]]:
-        """Of each plan but the last, with the names that the next one found."""
+        """The ending of each plan but the last, with the names that the next one found."""
         so_far = copy(self._state)
         so_far.plans = defaultdict(list)
         timeline = Timeline(so_far, "", self._scope, self._limits, so_far.start.inputs, strict=False)
@@ -164,7 +168,7 @@ class _Merger:
         return cause != "denial" and not is_repeat and not (review and review.lesson)
 
     def _drop_repeats(self, number: int) -> None:
-        """A change that this plan repeated was not made again. It got the result of the first, so it does here too."""
+        """Drop the changes that a plan repeated. Each got the result of the first, so it does here too."""
         for step in self._state.steps.values():
             if not (step.source and step.changes and step.is_in("") and step.call.plan == number):
                 continue
@@ -192,7 +196,7 @@ def _blocks_in(body: list[ast.stmt]) -> list[list[ast.stmt]]:
 
 
 def _without_carry_on(block: list[ast.stmt]) -> list[ast.stmt]:
-    """What follows a branch that carries on moves into the other branches."""
+    """A block without `carry_on()`. What follows a branch that carries on moves into the other branches."""
     for index, statement in enumerate(block):
         if ending_of(statement) == "carry_on":
             return [*block[:index], *[ast.Pass()] * all(map(trees.is_title, block[:index]))]

@@ -53,6 +53,8 @@ _COMPARISONS = {
 
 @dataclass(frozen=True)
 class Word:
+    """A word of a goal, with its normal form and its place."""
+
     text: str  # As it was written, less any quotes.
     form: str  # What it is compared by.
     start: int
@@ -67,12 +69,14 @@ class Word:
 
 @dataclass(frozen=True)
 class Wording:
+    """A goal, and those of its words that count."""
+
     goal: str
     words: Sequence[Word]
     opener: str  # How it asks, such as "show me" or "?". Empty for an order.
 
     def text(self, start: int, end: int) -> str:
-        """Of the words in this range, as they were written."""
+        """The words in this range, as they were written."""
         words = self.words[start:end]
         return words[0].text if len(words) == 1 else self.goal[words[0].start : words[-1].end]
 
@@ -93,17 +97,17 @@ def number_in(text: str) -> int | float | None:
 
 
 def is_code(text: str) -> bool:
-    """An id, a date, an address or a path, rather than a word."""
+    """Whether a text is an id, a date, an address or a path, rather than a word."""
     return bool(re.fullmatch(r"\S*(?:\d|[@/\\_]|\w\.\w)\S*", text[:2000]))
 
 
 def is_id(value: object) -> bool:
-    """A number or a code, but not a field's name such as "on_hand"."""
+    """Whether a value is a number or a code, but not a field's name such as "on_hand"."""
     return not isinstance(value, str) or is_code(value.replace("_", ""))
 
 
 def words_in(text: str) -> list[Word]:
-    """All of them, with the punctuation."""
+    """All of a text's words, with the punctuation."""
     words: list[Word] = []
     for found in _TOKEN.finditer(text):
         leads = not words or words[-1].form in (*_STOPS - {","}, "then")
@@ -119,6 +123,7 @@ def words_in(text: str) -> list[Word]:
 
 
 def wording_of(goal: str) -> Wording:
+    """Normalise a goal."""
     goal = unicodedata.normalize("NFC", goal)
     words, is_request = _without_manners(words_in(goal))
     asks = not is_request and any(word.form in ("?", "\uff1f") for word in words)
@@ -153,7 +158,7 @@ def _starts(words: Sequence[Word], phrases: Sequence[tuple[str, ...]]) -> int:
 
 
 def _without_manners(words: list[Word]) -> tuple[list[Word], bool]:
-    """And whether the goal is put as a request, whose question mark means nothing."""
+    """The words less greetings and thanks, and whether the goal is put as a request rather than a question."""
     is_request = False
     while words:
         if size := _starts(words, _REQUESTS):

@@ -1,4 +1,4 @@
-"""A skill: one plan, and the parameters that it finds bound."""
+"""A skill: one plan with its parameters, and its file, which is the plan under a block of TOML in comments."""
 
 import ast
 import json
@@ -133,7 +133,7 @@ class Skill:
         return Uses(ast.parse(self.plan).body, catalog)
 
     def _checked(self, vocabulary: ToolScope, limits: Limits) -> Checked:
-        """Against the tools as they are now."""
+        """Check the plan against the tools as they are now."""
         checked = check(self.plan, vocabulary, limits, CheckContext(names=[each.name for each in self.parameters]))
         for site in {site.name: site for site in checked.sites.values()}.values():
             if site.tool and site.tool.effect != "read" and self.tools.get(site.name) == "read":
@@ -174,7 +174,7 @@ class Skill:
 
 
 def text_of(skill: Skill) -> str:
-    """The same for the same skill, wherever it was saved, so that a change shows as a small diff."""
+    """A skill's file. It is the same wherever the skill was saved, so that a change shows as a small diff."""
     returns = None if skill.returns is None else json.dumps(skill.returns)
     lines = _pairs(
         name=skill.name, goal=skill.goal, untrusted=skill.untrusted, cautions=skill.cautions, returns=returns
@@ -198,11 +198,13 @@ def _key(name: str) -> str:
 
 
 def toml(value: Any) -> str:
+    """A value in TOML."""
     text = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def skill_in(text: str, limits: Limits, default_name: str) -> Skill:
+    """Parse a skill's file."""
     if len(text) > 2 * limits.plan_characters:
         raise SurefootError(f"it has {len(text):,} characters, which is far past the limit plan_characters.")
     if (head := _HEAD.match(text := tidy(text))) is None:

@@ -35,6 +35,8 @@ class Suggestion:
 
 @dataclass
 class _Piece:
+    """A run's whole plan, or some statements of it."""
+
     source: Skill
     body: list[ast.stmt]
     catalog: Catalog
@@ -46,7 +48,7 @@ class _Piece:
 def suggestions(
     states: Iterable[RunState], limits: Limits, steps: StepForms, existing: Sequence[Skill]
 ) -> list[Suggestion]:
-    """Those that would have saved the most first. A part is left out if all its runs share a larger one."""
+    """Suggest skills, those that would have saved the most first. A part of a larger common one is left out."""
     groups: defaultdict[str, dict[str, _Piece]] = defaultdict(dict)
     for state in states:
         for piece in _pieces(state, limits, steps):
@@ -93,7 +95,7 @@ def _bound(body: Sequence[ast.stmt]) -> set[str]:
 
 
 def _shape(piece: _Piece) -> str:
-    """The same for pieces that differ only in their names, and in the values that they pass to tools."""
+    """A key that is the same for pieces that differ only in their names and in the values that they pass."""
     uses = trees.Uses(piece.body, piece.catalog)
     piece.literals = [] if piece.is_whole else [each for each in uses.literals() if uses.first(each).is_direct]
     own = {each.name for each in piece.source.parameters}
@@ -116,7 +118,7 @@ def _shape(piece: _Piece) -> str:
 
 
 def _skill(pieces: Sequence[_Piece]) -> Skill:
-    """From the newest. A value in which the pieces differ becomes a parameter too."""
+    """A skill from the newest of these pieces. A value in which they differ becomes a parameter too."""
     piece, source = pieces[0], pieces[0].source
     if piece.is_whole:
         return source

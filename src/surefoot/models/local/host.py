@@ -25,6 +25,8 @@ Note = dict[str, Any]
 
 @dataclass
 class Job:
+    """One request for the worker, with where its replies go."""
+
     order: Note
     deliver: Callable[[Note], None]
     withdrawn: bool = False
@@ -35,6 +37,8 @@ class _Failed(Exception):
 
 
 class _Child:
+    """A worker process, under a supervisor."""
+
     def __init__(self, *arguments: str) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the child.
         self.process = subprocess.Popen(
@@ -76,7 +80,7 @@ class _Child:
 
 
 class Host:
-    """Serves callers on any thread or event loop."""
+    """The owner of one model's worker process. Serves callers on any thread or event loop."""
 
     def __init__(self, source: str | None) -> None:
         self._source = source
@@ -194,6 +198,7 @@ _hosts_lock = threading.Lock()
 
 
 def host_for(source: str | None) -> Host:
+    """This process's one host for a model."""
     key = (os.getpid(), source)  # A forked process has no host thread.
     with _hosts_lock:
         if key not in _hosts:

@@ -17,6 +17,8 @@ _PATIENCE = 5  # Seconds to wait for word of a model.
 
 @dataclass(frozen=True)
 class Download:
+    """A model's revision, and those of its files that the cache lacks."""
+
     repository: str
     revision: str
     total: int
@@ -27,7 +29,7 @@ class Download:
         return sum(self.lacking.values())
 
     def fetch(self, tell: Callable[..., None]) -> Path:
-        """The folder that holds the model's files."""
+        """Download what is lacking, and give the folder that holds the model's files."""
         from huggingface_hub import hf_hub_download
 
         if self.lacking:
@@ -47,13 +49,14 @@ class Download:
 
 
 def cache() -> Path:
+    """Hugging Face's cache folder."""
     from huggingface_hub import constants
 
     return Path(constants.HF_HUB_CACHE).absolute()
 
 
 def find(repository: str) -> Download:
-    """What there is to fetch. A model that is in the cache needs no network."""
+    """Find out what there is to fetch. A model that is in the cache needs no network."""
     for folder in sorted(_snapshots(repository).glob("*"), key=lambda path: -path.stat().st_mtime):
         if _is_complete(folder):
             return Download(repository, folder.name, sum(p.stat().st_size for p in folder.glob("*.safetensors")), {})

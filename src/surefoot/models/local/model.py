@@ -1,4 +1,7 @@
-"""The `Model` face of the local runtime."""
+"""The local `Model`: it sends a request to the worker as plain chat under a grammar.
+
+Tool calling is built on that, so it works with any chat template.
+"""
 
 import asyncio
 import contextlib
@@ -28,7 +31,10 @@ _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separa
 
 
 class LocalModel(Model):
-    """`source` is a Hugging Face repository or a folder. None picks the default, or a smaller one if need be."""
+    """A model that runs on this machine.
+
+    `source` is a Hugging Face repository or a folder. None picks the default, or a smaller one if need be.
+    """
 
     small = True
 
@@ -86,7 +92,7 @@ class LocalModel(Model):
 
 
 def order_for(request: Request) -> dict[str, Any]:
-    """What the worker needs in order to answer."""
+    """A request in the form that the worker takes."""
     return {
         "messages": _messages(request),
         "grammar": _grammar(request),
@@ -96,10 +102,12 @@ def order_for(request: Request) -> dict[str, Any]:
 
 
 def may_be_calls(beginning: str) -> bool:
+    """Whether a reply that begins so may turn out to be tool calls."""
     return CALLS_OPEN.startswith(beginning[: len(CALLS_OPEN)])
 
 
 def read_calls(text: str) -> list[ToolCall]:
+    """Parse a reply's tool calls."""
     calls = json.loads(text.removeprefix(CALLS_OPEN).removesuffix(_CALLS_CLOSE))
     return [ToolCall(f"call_{uuid.uuid4().hex[:12]}", call["name"], call["arguments"]) for call in calls]
 

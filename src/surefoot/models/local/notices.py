@@ -9,7 +9,7 @@ _BAR_WIDTH = 30
 
 
 class Listener(Protocol):
-    """Called on the model's own thread."""
+    """Receives a local model's notices and progress, on the model's own thread."""
 
     def say(self, text: str) -> None:
         """One line, worth keeping on the screen."""
@@ -33,6 +33,7 @@ def notices_to(listener: Listener) -> Iterator[None]:
 
 @contextmanager
 def listening() -> Iterator[Listener]:
+    """The listener in force, or else one that writes to stderr."""
     stderr = _Stderr()
     try:
         yield _listeners[-1] if _listeners else stderr
@@ -41,6 +42,7 @@ def listening() -> Iterator[Listener]:
 
 
 def size(count: float) -> str:
+    """A number of bytes, for people."""
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
 
 

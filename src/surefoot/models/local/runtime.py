@@ -23,7 +23,7 @@ _ENDLESS_RULE = r"ended: /\x1e{200}/"
 
 
 def size_of_copy(original: int) -> int:
-    """Bytes, from those of the 16-bit weights."""
+    """The bytes of a quantised copy, from those of the 16-bit weights."""
     return original // 2
 
 
@@ -32,7 +32,7 @@ def memory_to_quantise(original: int) -> int:
 
 
 def memory_to_run(copy: int) -> int:
-    """The weights, their rearrangement for the CPU, and the attention cache."""
+    """The bytes that running takes: the weights, their rearrangement for the CPU, and the attention cache."""
     return int(copy * 2.5) + 300_000_000
 
 
@@ -42,7 +42,10 @@ def quantise(original: Path, target: Path) -> None:
 
 
 def quantisation(original: Path) -> str:
-    """Q6K works in blocks of 256. For a model of another width, mistralrs would take a form with no fast kernel."""
+    """The quantisation for a model.
+
+    Q6K works in blocks of 256. For a model of another width, mistralrs would take a form with no fast kernel.
+    """
     try:
         width = int(json.loads((original / "config.json").read_bytes())["hidden_size"])
     except (ValueError, LookupError, TypeError):
@@ -51,6 +54,8 @@ def quantisation(original: Path) -> str:
 
 
 class Runtime:
+    """A loaded model."""
+
     def __init__(self, folder: str) -> None:
         shards = sorted(str(path) for path in Path(folder).glob("*.uqff"))
         self.window = sources.window(folder)
@@ -60,7 +65,10 @@ class Runtime:
         self._template_tokens = 0.0  # For each message, in the last prompt that mistralrs counted.
 
     def is_bloated(self) -> bool:
-        """On a CPU, mistralrs never drops the attention cache of a finished reply. Only a new process frees them."""
+        """Whether the process has grown so much that it should be replaced.
+
+        On a CPU, mistralrs never drops the attention cache of a finished reply. Only a new process frees them.
+        """
         if not self._most_memory:  # Set after the first reply, by when the weights have taken all that they need.
             self._most_memory = memory.used() + min(memory.free() // 2, _MOST_GROWTH)
         return memory.used() > self._most_memory

@@ -1,4 +1,4 @@
-"""Which model a name means."""
+"""Where a local model comes from: its repository or folder, the note on its training, and the fallback."""
 
 import contextlib
 import json
@@ -36,6 +36,7 @@ def settle(source: str) -> str:
 
 
 def cache_folder() -> Path:
+    """The folder for quantised models."""
     if named := os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA"):
         return Path(named, "surefoot", "models")
     return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "surefoot" / "models"
@@ -46,7 +47,7 @@ def is_folder(source: str) -> bool:
 
 
 def window(source: str | None) -> int:
-    """Tokens of prompt and reply together, as far as can be known without a download."""
+    """The context window in tokens, as far as can be known without a download."""
     if source is None or not is_folder(source):
         return MAX_WINDOW
     config = Path(source, "config.json")
@@ -57,6 +58,7 @@ def window(source: str | None) -> int:
 
 
 def remember_failure(cause: str) -> None:
+    """Note that the default model failed, so that later runs go straight to the smaller one."""
     with contextlib.suppress(OSError):  # Forgetting costs only time.
         _failure_record().parent.mkdir(parents=True, exist_ok=True)
         _failure_record().write_text(cause, encoding="utf-8")
@@ -68,6 +70,7 @@ def forget_failure() -> None:
 
 
 def recent_failure() -> str | None:
+    """Why the default model failed, if it did in the last day."""
     with contextlib.suppress(OSError, ValueError):
         if abs(time.time() - _failure_record().stat().st_mtime) < _REMEMBERED_SECONDS:
             return _failure_record().read_text(encoding="utf-8")
@@ -79,6 +82,7 @@ def _failure_record() -> Path:
 
 
 def note_text(base: str, tools: Mapping[str, str]) -> str:
+    """The note that `surefoot train` leaves beside a model's weights."""
     return json.dumps({"format": _FORMAT, "base": base, "tools": tools}, indent=1)
 
 

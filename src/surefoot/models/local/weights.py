@@ -19,7 +19,7 @@ _MANIFEST = "checksums.json"
 
 
 def prepare(source: str, tell: Tell) -> Path:
-    """The folder to load the model from."""
+    """Download and quantise a model if need be, and give the folder to load it from."""
     from filelock import FileLock, Timeout
 
     copy = sources.cache_folder() / _copy_name(source)
@@ -50,7 +50,7 @@ def forget(folder: str) -> None:
 
 
 def _copy_name(source: str) -> str:
-    """A copy is for one runtime, one quantisation and, for a folder, one state of its files."""
+    """The name of a copy, which is for one runtime, one quantisation and, for a folder, one state of its files."""
     from importlib.metadata import version
 
     identity = [source, version("mistralrs")]
