@@ -34,7 +34,7 @@ _HOMES = {
     "decisions": "Approve Deny DidNotHappen Edit Happened Reply",
     "errors": "Refused Retry RunBusy StoreError SurefootError",
     "limits": "Limits",
-    "memory.settings": "Memory",
+    "memory.scope": "Memory",
     "models.base": "Usage",
     "plan.taint": "Flow",
     "plan.problems": "Problem",
