@@ -11,7 +11,7 @@ from surefoot import Limits, tool
 from surefoot.evaluator.calls import Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.evaluator.functions import Scope
-from surefoot.executors.forms import FORMS
+from surefoot.executors.registry import FORMS
 from surefoot.plan.check import CheckContext, check
 from surefoot.plan.program import Program
 from surefoot.plan.sites import ToolScope, reserved_names

@@ -3,7 +3,7 @@
 from surefoot.evaluator.calls import Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.evaluator.functions import Scope
-from surefoot.executors.forms import FORMS
+from surefoot.executors.registry import FORMS
 from surefoot.limits import Limits
 from surefoot.plan.check import CheckContext, check
 from surefoot.plan.program import Program

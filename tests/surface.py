@@ -151,7 +151,13 @@ def variables():
 
 def codes():
     """A code is given to Problem or `_report`, or is the first half of a fault: a pair of a code and a message."""
-    with_faults = ["plan/calls.py", "plan/shapes.py", "world/timing/checking.py"]
+    with_faults = [
+        "plan/calls.py",
+        "plan/shapes.py",
+        "world/timing/checking.py",
+        "world/acting/checking.py",
+        "executors/registry.py",
+    ]
     with_faults += ["tools/arguments.py", "tools/catalog.py"]
     places = []
     for file in {*with_faults, "skills/skill.py", *(f"plan/{each.name}" for each in SOURCE.glob("plan/*.py"))}:
@@ -286,7 +292,7 @@ def _properties(schema):
 
 
 def _language():
-    from surefoot.executors.forms import FORMS
+    from surefoot.executors.registry import FORMS
     from surefoot.plan import library
     from surefoot.plan.sites import reserved_names
 

@@ -13,26 +13,26 @@ from surefoot.budget import Budget, limits_of
 from surefoot.decisions import Decision
 from surefoot.engine import approvals, replay
 from surefoot.engine.replay import without_discarded
-from surefoot.engine.session import Watcher
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.limits import Limits
 from surefoot.memory.scope import Memory
 from surefoot.plan.problems import Problem
 from surefoot.plan.taint import Flow
-from surefoot.planners.toolbox import Embedder
+from surefoot.protocols import Watcher
 from surefoot.run import Run, run_of
 from surefoot.runtime import Runtime, flows_in, person
 from surefoot.strategies import Strategy, spelled
 from surefoot.team import Specialist
 from surefoot.tools.schema import Expected
+from surefoot.tools.toolbox import Embedder
 from surefoot.util.blocking import wait_for
 
 if TYPE_CHECKING:
-    from surefoot.cluster import Cluster
+    from surefoot.cluster.settings import Cluster
     from surefoot.memory.api import Memories
     from surefoot.skills.api import Skills
-    from surefoot.world import World
+    from surefoot.world.api import World
 
 
 class Agent:
@@ -108,9 +108,11 @@ class Agent:
     @property
     def memory(self) -> "Memories":
         """What is remembered in this agent's scope, to add to, ask, list and delete."""
-        if self._setup.memory is None:
+        from surefoot.memory.api import Memories
+
+        if (memory := self._setup.part(Memories)) is None:
             raise SurefootError("This agent has no memory. Give it one with Agent(memory=True).")
-        return self._setup.memory
+        return memory
 
     @property
     def skills(self) -> "Skills":
@@ -174,7 +176,7 @@ class Agent:
         self, goal: str | None, plan: str | None, returns: Any, after: str | Run | None, dry_run: bool, watcher: Watcher
     ) -> Run:
         expected = None if returns is None else Expected.of(returns)
-        session = await self._runtime.abegin(goal, plan, watcher, expected=expected, after=after, dry_run=dry_run)
+        session = await self._runtime.begin(goal, plan, watcher, expected=expected, after=after, dry_run=dry_run)
         return await self._runtime.advance(session, expected)
 
     def as_tool(
@@ -291,7 +293,7 @@ class Agent:
     async def afork(self, run_id: str, step_id: str) -> Run:
         """As `fork`, on your event loop."""
         runtime = self._runtime
-        return await runtime.advance(runtime.begin_fork(run_id, step_id, runtime.watcher))
+        return await runtime.advance(await runtime.begin_fork(run_id, step_id, runtime.watcher))
 
     def prune(self, older_than: timedelta) -> list[str]:
         """Delete the runs that ended longer ago than this, and give their ids."""

@@ -1,44 +1,35 @@
 """From an agent's arguments to its Setup."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from importlib import import_module
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from surefoot.engine.session import Session
-from surefoot.engine.setup import Setup
-from surefoot.engine.situation import Planner
+from surefoot.engine.session import Session, Setup
 from surefoot.errors import SurefootError
-from surefoot.executors.forms import FORMS
+from surefoot.executors.registry import FORMS, STEPS
 from surefoot.journal import open_store
-from surefoot.journal.notes import Note
+from surefoot.journal.locations import is_postgres
 from surefoot.limits import Limits
-from surefoot.memory.result_shapes import learn_shapes
 from surefoot.memory.scope import Memory, settings_of
 from surefoot.models.roles import Roles
-from surefoot.plan.sites import CLOCK_STEP, ToolScope, reserved_names
-from surefoot.planners.toolbox import Embedder, Toolbox
+from surefoot.plan.sites import ToolScope, reserved_names
+from surefoot.protocols import Planner, RunHook, ToolTransport, WorldModel
+from surefoot.skills.hooks import MemoryHook, RecalledPlanHook, SkillTools, opening
 from surefoot.strategies import Graph, Tree, parsed
 from surefoot.team import Critic, Specialist
 from surefoot.tools.adapters import adapted
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.tool import Tool, tool
+from surefoot.tools.toolbox import Embedder, Toolbox
+from surefoot.tracing import trace_of
 
 if TYPE_CHECKING:
-    from surefoot.world import World
+    from surefoot.world.api import World
 
 
-def _late(module: str, name: str) -> Callable[..., Any]:
-    """An executor that is imported when it is first called, as most runs use none."""
-    return lambda *given: getattr(import_module(f"surefoot.executors.{module}"), name)(*given)
-
-
-_EXECUTORS = {
-    **{name: _late(name, name) for name in ("think", "delegate", "compute")},
-    **{name: _late("simple", name) for name in ("subplan", "achieve", "ask", "timed")},
-    CLOCK_STEP: _late("simple", "now"),
-}
+HookMaker = Callable[[Session], RunHook[Session] | None]
 
 
 def assemble(
@@ -86,35 +77,36 @@ def assemble(
     vault = Secrets(secrets)
     reviewer = judge if isinstance(judge, Critic) else Critic(None if judge is True else judge) if judge else None
     for name in reviewer.results if reviewer else ():
-        if name not in _EXECUTORS and not catalog.named(name):
+        if name not in STEPS and not catalog.named(name):
             raise SurefootError(f"The critic is to review the results of {name!r:.80}, but no tool has that name.")
+    judges = [reviewer.judge] if reviewer and not callable(reviewer.judge) else []
     return Setup(
         catalog=catalog,
         vocabulary=ToolScope(subsets[0], steps, dict(zip(team, subsets[1:], strict=True))),
-        acting=acting,
         specialists=team,
         store=journal,
-        memory=memories,
         models=Roles(model, vault.values),
         secrets=vault,
         limits=limits or Limits(),
         instructions=instructions,
         max_parallel=max_parallel,
-        critic=reviewer,
+        scope=memories.scope if memories else None,
         toolbox=Toolbox(embeddings),
         planner=_planner_for,
-        executors=_EXECUTORS,
-        review=_late("critic", "review"),
-        skill_tools=_skill_tools,
-        remember=_remember,
-        learn_shapes=learn_shapes,
+        steps=STEPS,
+        hooks=list(_hooks(acting, reviewer, memories is not None)),
+        transport=_remote_calls if is_postgres(journal.name) and any(each.queue for each in catalog) else None,
+        for_scope=SkillTools(),
+        opening=opening,
+        parts=[part for part in (acting, memories, reviewer) if part is not None],
+        other_models=[model for model in (*judges, *(each.model for each in team.values())) if model is not None],
     )
 
 
-# These three import their work when it is first needed.
+# These import their work when it is first needed.
 
 
-def _planner_for(text: str) -> Planner:
+def _planner_for(text: str) -> Planner[Session]:
     from surefoot.planners import model, react, search, stepwise, tasks
 
     match parsed(text):
@@ -131,21 +123,39 @@ def _planner_for(text: str) -> Planner:
     return model.ModelPlanner()
 
 
-def _skill_tools(notes: list[Note], setup: Setup) -> tuple[Catalog, ToolScope]:
-    from surefoot.skills.calling import as_tools
+def _hooks(acting: "WorldModel | None", critic: Critic | None, has_memory: bool) -> Iterator[HookMaker]:
+    """In the order of their say. A run gets only those that it can need, so that the others cost its steps nothing."""
+    yield trace_of
+    if acting:
+        from surefoot.world.acting import WorldHook
 
-    return as_tools(notes, setup)
+        yield WorldHook
+    else:
+        yield lambda session: _MissingWorld(session) if session.state.world_log else None
+    yield lambda session: RecalledPlanHook(session) if session.state.start.recalled.get("guesses") else None
+    if critic:
+        from surefoot.executors.critic import CriticHook
+
+        yield partial(CriticHook, critic)
+    if has_memory:
+        yield MemoryHook
 
 
-def _remember(session: Session) -> None:
-    from surefoot.memory.reflection import episode_of
-    from surefoot.skills import cache, merging
+class _MissingWorld(RunHook[Session]):
+    """Stops a run that began with a world model from going on without one."""
 
-    if memory := session.setup.memory_of(session.state):
-        memory._episodes.keep(
-            [episode_of(session, lambda: merging.merged(session.state, session.setup.limits, FORMS).text)]
-        )
-        cache.learn(session)
+    def __init__(self, session: Session) -> None:
+        self._run_id = session.state.id
+
+    async def before_plan(self, *_: object) -> None:
+        fix = "Nothing is lost: resume it with the world that it had, or cancel it."
+        raise SurefootError(f"Run {self._run_id} cannot go on, as this agent has no world model. {fix}")
+
+
+def _remote_calls(session: Session) -> ToolTransport:
+    from surefoot.cluster.remote_calls import RemoteCalls
+
+    return RemoteCalls(session)
 
 
 def _team(specialists: Iterable[Specialist]) -> dict[str, Specialist]:

@@ -6,12 +6,11 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from surefoot import events as e
 from surefoot.engine import approvals, replay, runner
-from surefoot.engine.session import Session, Watcher
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import RunState
 from surefoot.engine.tool_snapshot import require_same_tools
 from surefoot.errors import RunBusy, SurefootError
@@ -20,12 +19,9 @@ from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.problems import Problem
 from surefoot.plan.program import Program
 from surefoot.plan.taint import Flow, Flows
+from surefoot.protocols import RunQueue, Watcher
 from surefoot.run import Run, run_of
 from surefoot.tools.schema import Expected
-
-if TYPE_CHECKING:
-    from surefoot.agent import Agent
-    from surefoot.cluster.submitting import Submitter
 
 _CANCEL_SECONDS = 10  # To wait for a live owner to stop.
 
@@ -39,7 +35,7 @@ class Runtime:
     strategy: str
     budget: dict[str, float]
     undo_on_failure: bool
-    submitter: "Submitter | None"
+    submitter: RunQueue[Session] | None
     # The command sets these.
     watcher: Watcher = field(default_factory=Watcher)
     command: dict[str, Any] = field(default_factory=dict)
@@ -85,7 +81,7 @@ class Runtime:
     def checked(self, text: str, setting: CheckContext | None = None) -> Checked:
         if not isinstance(text, str):
             raise SurefootError(f"A plan is text, not {type(text).__name__}.")
-        return check(text, self.setup.with_skills().vocabulary, self.setup.limits, setting or CheckContext())
+        return check(text, self.setup.as_now().vocabulary, self.setup.limits, setting or CheckContext())
 
     def problems(self, text: str, after: str | None) -> list[Problem]:
         """Of a run's first plan. That of a follow-up finds the earlier answer bound."""
@@ -94,12 +90,7 @@ class Runtime:
 
     # Taking a run
 
-    def begin(
-        self, goal: str | None, plan: str | None, watcher: Watcher, key: str | None = None, **options: Any
-    ) -> Session:
-        return runner.begin(self.setup, _new_id(), self._opening(goal, plan, **options), watcher, key, self._announce)
-
-    async def abegin(
+    async def begin(
         self,
         goal: str | None,
         plan: str | None,
@@ -108,11 +99,13 @@ class Runtime:
         admit: Callable[[], None] = lambda: None,
         **options: Any,
     ) -> Session:
-        """As `begin`, but the plan cache, which asks tools for briefings, is read in a thread. `admit` may refuse."""
+        """Store a new run, unless `admit` raises at the last moment."""
         opening = partial(self._opening, goal, plan, **options)
-        events = await asyncio.to_thread(opening) if self.setup.memory and plan is None else opening()
+        # Choosing a plan may take long, and the store's own thread must stay free for commits.
+        is_slow = self.setup.scope is not None or self.strategy == "auto" or options.get("after") is not None
+        setup, events = await (asyncio.to_thread(opening) if is_slow else self.store.soon(opening))
         admit()
-        return runner.begin(self.setup, _new_id(), events, watcher, key, self._announce)
+        return await runner.begin(setup, _new_id(), events, watcher, key, self._announce)
 
     def _opening(
         self,
@@ -123,7 +116,7 @@ class Runtime:
         after: str | Run | None = None,
         dry_run: bool = False,
         prepare: Callable[[e.RunStarted], None] | None = None,
-    ) -> list[e.Event]:
+    ) -> tuple[Setup, list[e.Event]]:
         setup = self.setup
         is_text = isinstance(goal, str | None) and isinstance(plan, str | None)
         if not is_text or (plan is None and not (goal or "").strip()):
@@ -142,61 +135,63 @@ class Runtime:
             budget=self.budget,
             dry_run=bool(dry_run),
             undo_on_failure=self.undo_on_failure,
-            memory=setup.memory.scope if setup.memory else None,
+            memory=setup.scope,
             command=setup.secrets.scrub(self.command),
             **({} if after is None else replay.follow_up(self.load_own(after))),
         )
         if prepare:
             prepare(started)
-        if setup.memory or started.strategy == "auto":
-            from surefoot.skills.choosing import opening
+        setup = setup.as_now()
+        is_chosen = setup.scope is not None or started.strategy == "auto"
+        return setup, setup.opening(setup, started) if is_chosen else [started]
 
-            return opening(setup.with_skills(), started)
-        return [started]
-
-    def begin_fork(self, run_id: str, step_id: str, watcher: Watcher) -> Session:
+    async def begin_fork(self, run_id: str, step_id: str, watcher: Watcher) -> Session:
         if not isinstance(step_id, str):
             raise SurefootError(f'A step\'s id is text, such as "1.2", not {step_id!r:.80}.')
-        events = self.store.load(self.find(run_id))
-        require_same_tools(RunState(events), self.setup.catalog)
-        self.setup.check_models()
-        first = replay.fork_events(events, step_id)
-        return runner.begin(self.setup, _new_id(), first, watcher, announce=self._announce)
+
+        def opening() -> tuple[Setup, list[e.Event]]:
+            state = RunState(events := self.store.load(self.find(run_id)))
+            require_same_tools(state, self.setup.catalog)
+            self.setup.check_models()
+            return self.setup.for_scope(self.setup, state.start.memory), replay.fork_events(events, step_id)
+
+        setup, first = await asyncio.to_thread(opening)
+        return await runner.begin(setup, _new_id(), first, watcher, announce=self._announce)
 
     async def begin_undo(self, run_id: str, by: str | None, watcher: Watcher) -> Session:
         await self.cancel(run_id, by)
-        return self._take_over(self.load(run_id), watcher, e.UndoAsked(by=person(by)))
+        return await self._take_over(await asyncio.to_thread(self.load, run_id), watcher, e.UndoAsked(by=person(by)))
 
-    def reopen(self, state: RunState, watcher: Watcher) -> Session:
+    async def reopen(self, state: RunState, watcher: Watcher) -> Session:
         if not (state.undoing or state.cancel or self.submitter):
             require_same_tools(state, self.setup.catalog)
             self.setup.check_models()
-        return self._take_over(state, watcher)
+        return await self._take_over(state, watcher)
 
-    def _take_over(self, state: RunState, watcher: Watcher, *first: e.Event) -> Session:
+    async def _take_over(self, state: RunState, watcher: Watcher, *first: e.Event) -> Session:
         self.setup.secrets.hide_provider_keys()
-        return runner.take_over(self.setup, state, watcher, *first, announce=self._announce)
+        return await runner.take_over(self.setup, state, watcher, *first, announce=self._announce)
 
     # Moving it
 
     async def advance(self, session: Session, expected: Expected | None = None) -> Run:
         state = session.state
-        if self.submitter and session.is_queued:
+        if self.submitter and session.journal.is_queued:
             await self.submitter.hand_over(session)
         else:
             await runner.advance(session, expected)
         self._expected.pop(state.id, None)
         if expected and state.finish is None:
             self._expected[state.id] = expected
-        is_interrupted = state.status == "running" and not session.is_queued
+        is_interrupted = state.status == "running" and not session.journal.is_queued
         return run_of(state, expected.validate if expected else None, is_interrupted)
 
     async def resume(self, run_id: str, expected: Expected | None) -> Run:
-        state = self.load(run_id)
+        state = await asyncio.to_thread(self.load, run_id)
         expected = expected or self._expected.get(state.id)
         if not state.is_over:
             try:
-                session = self.reopen(state, self.watcher)
+                session = await self.reopen(state, self.watcher)
             except RunBusy:
                 if self.submitter is None:
                     raise
@@ -206,19 +201,22 @@ class Runtime:
         return run_of(state, expected.validate if expected else None)
 
     async def cancel(self, run_id: str, by: str | None) -> Run:
-        run_id, deadline = self.find(run_id), time.monotonic() + _CANCEL_SECONDS
-        while not (state := approvals.load(self.store, run_id)).has_ended and time.monotonic() < deadline:
+        run_id, deadline = await asyncio.to_thread(self.find, run_id), time.monotonic() + _CANCEL_SECONDS
+        look = partial(asyncio.to_thread, approvals.load, self.store, run_id)
+        while not (state := await look()).has_ended and time.monotonic() < deadline:
             if state.cancel is None:
-                approvals.post(self.store, state, "cancel", e.CancelAsked(by=person(by)))
+                await asyncio.to_thread(approvals.post, self.store, state, "cancel", e.CancelAsked(by=person(by)))
                 continue
             try:
-                return await self.advance(self._take_over(self.load(run_id), self.watcher))
+                return await self.advance(
+                    await self._take_over(await asyncio.to_thread(self.load, run_id), self.watcher)
+                )
             except RunBusy:
                 await asyncio.sleep(0.05)
         return run_of(state)
 
 
-def runtime_of(agent: "Agent", taker: str = "This") -> Runtime:
+def runtime_of(agent: object, taker: str = "This") -> Runtime:
     """The one way behind an Agent's public face."""
     if not isinstance(runtime := getattr(agent, "_runtime", None), Runtime):
         raise SurefootError(f"{taker} takes an Agent, not {agent!r:.80}.")

@@ -38,7 +38,7 @@ from surefoot import (
     tool,
 )
 from surefoot.cluster import Cluster
-from surefoot.engine.session import Watcher
+from surefoot.protocols import Watcher
 from surefoot.testing import ScriptedModel
 from surefoot.util.blocking import _start_loop
 from surefoot.views.index import view
@@ -91,7 +91,7 @@ def submit(agent, plan):
     """As a submitter that leaves at once."""
 
     async def begin():
-        session = agent._runtime.begin(None, plan, Watcher())
+        session = await agent._runtime.begin(None, plan, Watcher())
         session.close()
         return session.state.id
 
@@ -166,7 +166,7 @@ def test_a_submitter_that_dies_as_soon_as_the_run_is_stored_strands_nothing(make
     agent = make()
 
     async def die():
-        session = agent._runtime.begin(None, "answer(increment(1))", Watcher())
+        session = await agent._runtime.begin(None, "answer(increment(1))", Watcher())
         session.lease.drop()
         return session.state.id
 
@@ -465,8 +465,8 @@ def test_a_placed_write_whose_worker_goes_silent_is_in_doubt_until_it_is_heard_f
     make, ledger, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("surefoot.cluster.errands._RENEW_SECONDS", 600)
-    monkeypatch.setattr("surefoot.engine.placing.SILENCE_SECONDS", 0.2)
-    monkeypatch.setattr("surefoot.engine.placing.SECOND_LOOK_SECONDS", 0)
+    monkeypatch.setattr("surefoot.cluster.remote_calls.SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr("surefoot.cluster.remote_calls.SECOND_LOOK_SECONDS", 0)
     [gated] = [each for each in TOOLS if each.name == "far_gated_write"]
     agent = make([tool(gated, reconcile=lambda *_: DidNotHappen())])
     with everywhere(agent):

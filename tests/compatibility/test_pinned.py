@@ -21,6 +21,8 @@ def outline(agent, run):
     """What happened to each step, model call, request and plan. Among those, the order is partly chance."""
     subjects, requests = defaultdict(list), {}
     for event in agent.events(run.id):
+        if event.kind == "tools_noted":
+            continue  # A read that starts while the plan is being written notes its tool, so their number is chance.
         if event.kind == "requested":
             requests[event.request] = event.key
         subject = requests.get(getattr(event, "request", None)) or getattr(event, "step", getattr(event, "key", None))

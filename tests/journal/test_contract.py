@@ -111,10 +111,10 @@ def test_an_owner_whose_lease_has_expired_is_named_and_fenced_out(store, expire_
     stale, successor = begin(store), Lease.new()
     assert store.acquire("run", successor) == stale
     assert store.post("run", "q1", decided(2), "running")
-    for act in (lambda *given: store.append(*given, [at(2)], "done", sync=True), store.collect, store.release):
+    for act in (lambda *given: store.append(*given, [at(2)], "done", sync=True), store.release):
         with pytest.raises(RunBusy):
             act("run", stale)
-    assert store.collect("run", successor) == [decided(2)]
+    assert store.release("run", successor) == [decided(2)]
 
 
 def test_an_append_with_no_events_renews_the_lease(store, expire_at_once, monkeypatch):
@@ -137,9 +137,11 @@ def test_posts_wait_for_the_owner_in_order_and_once_each(store):
     store.append("run", lease, [at(2)], "running", sync=False)
     waiting = [decided(3, "q2"), decided(4, "q1")]
     assert store.has_posted("run")
-    assert store.posted("run") == store.collect("run", lease) == store.load("run", after=2) == waiting
-    assert not store.has_posted("run")
-    assert store.posted("run") == store.collect("run", lease) == []
+    assert store.posted("run") == waiting
+    store.append("run", lease, waiting[:1], "running", sync=False, collected=1)
+    assert store.posted("run") == waiting[1:]
+    store.append("run", lease, waiting[1:], "running", sync=False, collected=1)
+    assert (store.has_posted("run"), store.posted("run"), store.load("run", after=2)) == (False, [], waiting)
 
 
 @pytest.mark.parametrize("unseen", [decided(2), e.RequestWithdrawn(request="q1"), e.RunFinished(status="done")])
@@ -152,7 +154,7 @@ def test_an_owner_cannot_let_go_with_a_post_unheard(store):
     lease = begin(store)
     store.post("run", "q1", decided(2), "running")
     assert store.release("run", lease) == [decided(2)]
-    store.append("run", lease, [at(3)], "running", sync=False)
+    store.append("run", lease, [decided(2), at(3)], "running", sync=False, collected=1)
     assert store.release("run", lease) == []
 
 

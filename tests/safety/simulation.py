@@ -30,10 +30,11 @@ from surefoot import (
     events,
     tool,
 )
-from surefoot.engine import step_runner
-from surefoot.engine.session import Watcher
+from surefoot.journal.committer import at_once
 from surefoot.journal.sqlite import SqliteStore
 from surefoot.models.base import Completion, Model
+from surefoot.protocols import Watcher
+from surefoot.util import backoff
 
 TAG = re.compile(r"t\d+t")
 _FULL = 2  # The value of SQLite's `synchronous` under which a commit is flushed to the disk.
@@ -60,6 +61,19 @@ class Witness:
     """Part of a store, which notes the model calls that it is told of."""
 
     asked = 0
+
+    def soon(self, work, **_):
+        """As a thread would, it does the work a while later, and tells of it later still."""
+        loop, luck = asyncio.get_running_loop(), self._world.random
+        future = loop.create_future()
+
+        def tell(done):
+            future.set_exception(done.exception()) if done.exception() else future.set_result(done.result())
+
+        loop.call_later(
+            luck.choice([0, 0, 0.002]), lambda: loop.call_later(luck.choice([0, 0.002]), tell, at_once(work))
+        )
+        return future
 
     def append(self, run_id, lease, new, status, *, sync, **more):
         facts = self._world.facts
@@ -317,6 +331,9 @@ class _SimulatedLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._selector.now
 
+    def run_in_executor(self, executor, function, *arguments):
+        return at_once(lambda: function(*arguments))
+
 
 class Simulation:
     def __init__(self, store=FragileStore):
@@ -343,9 +360,9 @@ class Simulation:
 
     def _run(self, scenario, facts, luck):
         self._world.reset(scenario, facts, luck)
-        step_runner._jitter.seed(scenario.seed)
+        backoff._random.seed(scenario.seed)
         with (
-            mock.patch("surefoot.engine.session._UNSHARED_COMMITS", 0 if scenario.shared_commits else 10**9),
+            mock.patch("surefoot.engine.journal_writer._SHARE_SECONDS", 0.005 if scenario.shared_commits else 0),
             asyncio.Runner(loop_factory=_SimulatedLoop) as runner,
         ):
             try:

@@ -24,9 +24,10 @@ class Metered(Model):
 
     async def complete(self, request, on_text=None):
         self._desk.mark("call")
-        if len(self._desk.marks) == self._dies_at:
+        is_fatal = len(self._desk.marks) == self._dies_at
+        await asyncio.sleep(0)  # Calls that share a commit all begin before one ends.
+        if is_fatal:
             die()
-        await asyncio.sleep(0)
         return Completion("words", Usage(1, 90, 10, 0.01))
 
 

@@ -10,9 +10,9 @@ from safety.helpers import die, elsewhere, killed, kinds, needs_fork, resume_lat
 from support import until
 
 from surefoot import Approve, DidNotHappen, Happened, Retry, SurefootError, ToolContext, tool
-from surefoot.engine.failures import Effect, effect_of
 from surefoot.engine.threads import keys_under_way
 from surefoot.testing import ScriptedModel
+from surefoot.tools.failures import Effect, effect_of
 
 PLAN = 'receipt = send("a")\nsend("b")\nanswer(receipt)'
 

@@ -14,7 +14,7 @@ from safety.helpers import beside, die, elsewhere, killed, kinds, needs_fork, re
 from support import until
 
 from surefoot import Approve, DidNotHappen, Happened, Reply, RunBusy, SurefootError, ToolContext, tool
-from surefoot.engine.session import Watcher
+from surefoot.protocols import Watcher
 from surefoot.testing import ScriptedModel
 
 PLAN = 'send("a")\nsend("b")\nanswer(1)'

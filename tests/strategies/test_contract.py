@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 from strategies.depot import ANSWER, GOAL, OPTIONS, script
+from support import until
 
 from surefoot import Approve, Budget, Deny, Happened, Reply
 from surefoot.strategies import NAMES
@@ -131,7 +132,8 @@ def test_after_a_cancel_nothing_more_starts(depot, name):
         asked = len(depot.model.prompts)
         async with asyncio.TaskGroup() as group:
             group.create_task(agent.acancel(agent.runs()[0].id))
-            asyncio.get_running_loop().call_soon(released.set)  # By then the cancel is posted.
+            await asyncio.to_thread(until, lambda: "cancel_asked" in [e.kind for e in agent.events(agent.runs()[0].id)])
+            released.set()
         return await running, asked
 
     run, asked = asyncio.run(cancel_during_the_read())

@@ -11,7 +11,7 @@ from support import until
 from web.helpers import PATIENCE, TOKEN, Office, client_of, serving
 
 from surefoot import Agent, Approve, Reply
-from surefoot.engine.session import Watcher
+from surefoot.protocols import Watcher
 from surefoot.testing import ScriptedModel, call
 from surefoot.web import create_app
 
@@ -45,7 +45,7 @@ def test_a_drained_run_finishes_its_step_starts_no_other_and_resumes(plan, repli
     agent = Agent(office.tools, model=model, store=":memory:")
 
     async def drained():
-        session = agent._runtime.begin("Go", plan, Watcher())
+        session = await agent._runtime.begin("Go", plan, Watcher())
         advancing = asyncio.create_task(agent._runtime.advance(session, None))
         await asyncio.to_thread(until, lambda: office.entered)
         session.drain()

@@ -20,7 +20,7 @@ from web.helpers import TOKEN, Office, serving
 
 from surefoot import Agent, Deny, Refused, Reply, Retry, Specialist, SurefootError, ToolContext
 from surefoot.engine import step_runner
-from surefoot.engine.session import Watcher
+from surefoot.protocols import Watcher
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_a_refusal_to_answer_cancels_the_remote_task(local, agent):
 
 def test_a_run_that_stops_while_the_remote_agent_works_takes_up_the_same_task(local, agent, office):
     async def drained(first):
-        session = first._runtime.begin(None, plan("answer(hold('far'))"), Watcher())
+        session = await first._runtime.begin(None, plan("answer(hold('far'))"), Watcher())
         advancing = asyncio.create_task(first._runtime.advance(session))
         await asyncio.to_thread(until, lambda: "far" in office.entered)
         session.drain()

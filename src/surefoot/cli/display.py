@@ -8,10 +8,10 @@ from functools import partial
 
 from surefoot import events as e
 from surefoot.cli.streams import Streams
-from surefoot.engine.session import Watcher
 from surefoot.engine.state import RunState
 from surefoot.journal.store import Store
 from surefoot.narration import heading, progress_text, remarks, step_line, verdict
+from surefoot.protocols import Watcher
 from surefoot.util.english import counted
 
 _LINES_OF_A_LOOP = 10  # For each state. A loop's further steps are counted.

@@ -53,7 +53,7 @@ def tools(invocation: "Invocation") -> Status:
     from surefoot.runtime import runtime_of
     from surefoot.tools.signatures import signatures
 
-    streams, setup = invocation.streams, runtime_of(invocation.agent(acts=False)).setup.with_skills()
+    streams, setup = invocation.streams, runtime_of(invocation.agent(acts=False)).setup.as_now()
     own, team = setup.vocabulary.tools, setup.vocabulary.specialists
     if invocation.as_json:
         streams.put_value([_tool_data(tool, setup.catalog) for tool in setup.catalog])

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from types import SimpleNamespace
 from typing import Any, cast
 
 from surefoot.cluster.metrics import Metrics
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Setup
 from surefoot.engine.signals import Escaped
 from surefoot.engine.threads import keys_under_way
 from surefoot.engine.tool_call import Fault, StepLine, call_here, hook_here
@@ -45,7 +45,7 @@ class Errands:
             return
         tool, lease = self._tool_for(request), Lease.new()
         try:
-            async with self._setup.slots_of(tool):
+            async with self._setup.slots_of(tool) or nullcontext():
                 if self.is_draining or not await asyncio.to_thread(self._calls.take, name, request["token"], lease):
                     return
                 self._metrics.taken("step", tool.queue or "", request["at"])

@@ -2,11 +2,13 @@
 
 from surefoot import events as e
 from surefoot.cluster.workflows import Needs
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState
 from surefoot.engine.tool_snapshot import require_same_tools
 from surefoot.errors import SurefootError
 from surefoot.journal.store import Store
+from surefoot.protocols import WorldModel
+from surefoot.team import Critic
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
 from surefoot.util import clock
@@ -26,8 +28,8 @@ def equipment(setup: Setup) -> Needs:
     things |= {
         f"the model {setup.models.name}": bool(setup.models.name),
         "the text of the instructions": setup.instructions,
-        "the critic": setup.critic is not None,
-        "the world model": setup.acting is not None,
+        "the critic": setup.part(Critic) is not None,
+        "the world model": setup.part(WorldModel) is not None,
     }
     return {name: digest(ascii(thing))[:12] for name, thing in things.items() if thing}
 

@@ -6,8 +6,8 @@ from temporalio.common import MetricMeter
 from temporalio.runtime import PrometheusConfig
 
 from surefoot import events as e
-from surefoot.engine.session import Watcher
 from surefoot.engine.state import RunState
+from surefoot.protocols import Watcher
 
 _DELAY = "surefoot_queue_delay_seconds"
 _DELAYS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0]

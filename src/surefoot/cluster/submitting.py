@@ -3,17 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from surefoot import events as e
 from surefoot.cluster import require_extra
 from surefoot.cluster.settings import Cluster
-from surefoot.engine.session import Session, Watcher
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.journal.locations import is_postgres
+from surefoot.protocols import Watcher
 
 if TYPE_CHECKING:
     from surefoot.cluster.link import Link
@@ -45,19 +45,20 @@ class Submitter:
 
         return equipment(self._setup)
 
-    def announce(self, session: Session) -> None:
-        """It blocks, as the store's calls do. A worker that comes at once waits until the session has let go."""
-        self._store.keyed("")  # If the store cannot be used, no worker need wait for the run to appear in it.
-        self._link.soon(self._link.wake(session.state.id, self._needs)).result()
-        session.is_queued = True
+    async def announce(self, run_id: str) -> None:
+        """Tell the workers of a run. One that comes at once waits until this process has let go of it."""
+        await self._store.soon(partial(self._store.keyed, ""))  # If the store is down, no worker need wait for the run.
+        link, needs = await asyncio.to_thread(lambda: (self._link, self._needs))
+        await asyncio.wrap_future(link.soon(link.wake(run_id, needs)))
 
     async def hand_over(self, session: Session) -> None:
         """Until the run has ended or waits for a person. If this is cancelled or drained, the run still goes on."""
         try:
-            while not session.release():
+            while not await session.journal.release():
                 pass
         finally:
             session.close()
+            await session.journal.closed()
         await self.follow(session.state, session.watcher, lambda: session.is_draining)
 
     async def follow(self, state: RunState, watcher: Watcher, gives_up: Callable[[], bool] = lambda: False) -> None:

@@ -2,18 +2,22 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, cast
 
 from surefoot.cluster.fitting import require_fit
 from surefoot.cluster.link import Link
 from surefoot.cluster.metrics import Counting, Metrics
+from surefoot.cluster.remote_calls import RemoteCalls
 from surefoot.cluster.workflows import Needs
 from surefoot.engine import runner
-from surefoot.engine.session import Session, Watcher
+from surefoot.engine.session import Session
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy
 from surefoot.journal.store import NoSuchRun, Summary
+from surefoot.protocols import Watcher
 from surefoot.runtime import Runtime
 from surefoot.util import clock
 
@@ -28,7 +32,7 @@ class Turns:
     """It lives on the engine's loop."""
 
     def __init__(self, runtime: Runtime, link: Link, metrics: Metrics, counts: bool) -> None:
-        self._setup = runtime.setup
+        self._setup = replace(runtime.setup, transport=partial(RemoteCalls, courier=link.deliver))
         self._store = runtime.store
         self._folder = runtime.command.get("dir")
         self._link = link
@@ -59,7 +63,7 @@ class Turns:
             ready_at = max(due, state.active_at.timestamp() if state.active_at else 0)
             watcher = Counting(self._metrics, state) if self._counts else Watcher()
             try:
-                session = runner.take_over(self._setup, state, watcher)
+                session = await runner.take_over(self._setup, state, watcher, is_queued=True)
                 self._metrics.taken("run", self._link.cluster.queue, ready_at)
                 return await self._advance(session)
             except RunBusy:
@@ -83,7 +87,6 @@ class Turns:
             pause = min(pause * 1.5, 0.25)
 
     async def _advance(self, session: Session) -> float | None:
-        session.is_queued, session.courier = True, self._link.deliver
         if self._is_draining:
             session.drain()
         self._sessions[session] = cast(asyncio.Task[Any], asyncio.current_task())

@@ -23,6 +23,7 @@ from surefoot.cluster.errands import Errands
 from surefoot.cluster.fitting import note_delay
 from surefoot.cluster.link import Link, Unreachable, runtime_with
 from surefoot.cluster.settings import require_queue_name
+from surefoot.cluster.submitting import Submitter
 from surefoot.cluster.turns import Turns
 from surefoot.cluster.workflows import ADVANCE, CALL, UNFIT, CallWorkflow, Needs, RunWorkflow
 from surefoot.errors import StoreError, SurefootError
@@ -52,7 +53,7 @@ class Worker:
         self, agent: "Agent", *, queues: str | Iterable[str] = (), slots: int = 100, metrics: str | None = None
     ) -> None:
         runtime = runtime_of(agent, "A worker")
-        if runtime.submitter is None:
+        if not isinstance(runtime.submitter, Submitter):
             raise SurefootError("A worker needs a cluster: set SUREFOOT_CLUSTER, [cluster] or Agent(cluster=...).")
         if type(slots) is not int or not 0 < slots <= 100_000:
             raise SurefootError(f"slots must be a whole number from 1 to 100,000, not {slots!r:.80}.")

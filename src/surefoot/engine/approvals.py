@@ -6,7 +6,7 @@ from typing import Any
 from surefoot import events as e
 from surefoot.budget import Budget, limits_of
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.journal.store import Store
@@ -76,7 +76,9 @@ def decide(setup: Setup, run_id: str, request_id: str, decision: Decision, by: s
             fitting = " or ".join(kind.__name__ for kind in FITTING[asked.about])
             raise SurefootError(f"Request {request_id} ({asked.about}) takes {fitting}, not {type(decision).__name__}.")
         try:
-            value = setup.secrets.scrub(plain(_value(setup.with_skills(state), state, asked, decision)))
+            value = setup.secrets.scrub(
+                plain(_value(setup.for_scope(setup, state.start.memory), state, asked, decision))
+            )
         except (NotAValue, ValueError) as error:
             raise SurefootError(f"Request {request_id} cannot take this: {setup.secrets.describe(error)}") from None
         decided = e.Decided(request=request_id, decision=NAMES[type(decision)], value=value, by=by)

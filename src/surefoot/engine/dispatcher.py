@@ -7,7 +7,7 @@ from collections.abc import Callable
 from surefoot.engine.jobs import SETTLED, Job, locate, outcome_of
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Suspended
-from surefoot.engine.step_runner import awaits_review, perform
+from surefoot.engine.step_runner import perform
 from surefoot.evaluator.calls import Call, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 
@@ -40,9 +40,9 @@ class Dispatcher:
         session = self._session
         call.id = locate(session.state, self._scope, call, self._jobs, program)
         step = session.state.steps.get(call.id)
-        if step is None or step.status not in SETTLED or step.status == "denied" or awaits_review(session, step):
+        if step is None or step.status not in SETTLED or step.status == "denied":
             return None
-        return outcome_of(step)
+        return None if any(hook.holds_back(step) for hook in session.hooks) else outcome_of(step)
 
     def start(self, evaluation: Evaluation, job_for: JobFor) -> None:
         self.detach()

@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.failures import StepError
-from surefoot.engine.jobs import UNMET
+from surefoot.engine.jobs import UNMET, StepError
 from surefoot.engine.signals import Denied, Repeated
 from surefoot.engine.state import PlanRecord, RunState
 from surefoot.evaluator.calls import Ended, Failed
@@ -66,11 +64,9 @@ def _message(error: BaseException) -> str:
     return str(error)
 
 
-def is_hollow(value: Any) -> bool:
-    """Whether it says only that nothing was found, as `[]`, `0` and `[{"total": None}]` do."""
-    if isinstance(value, dict):
-        return all(map(is_hollow, value.values()))
-    return all(map(is_hollow, value)) if isinstance(value, list | tuple) else not value
+def refuse_answer(end: e.PlanEnded, reason: str, cause: str = "answer") -> None:
+    """Turn an answer into a failure, which goes back to the planner."""
+    end.ending, end.cause, end.answer, end.reason = "failed", cause, None, reason
 
 
 class Novelty:

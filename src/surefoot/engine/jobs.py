@@ -1,16 +1,18 @@
 """A step to perform, and how its record reads to a plan."""
 
+import builtins
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 from surefoot import events as e
-from surefoot.engine.failures import step_error
+from surefoot.engine.repeats import Repeats
 from surefoot.engine.signals import Denied, Repeated
-from surefoot.engine.state import RunState, StepRecord
+from surefoot.engine.state import REPEATED, RunState, StepRecord
 from surefoot.evaluator.calls import Call, Outcome
+from surefoot.plan.library import EXCEPTIONS
 from surefoot.plan.taint import CLEAN, Sources
 from surefoot.tools.arguments import resource_of
 from surefoot.tools.schema import Expected
@@ -18,23 +20,19 @@ from surefoot.tools.tool import Tool
 from surefoot.values.codec import encode, plain, same
 from surefoot.values.unknown import Unknown
 
-if TYPE_CHECKING:
-    from surefoot.engine.repeats import Repeats
-    from surefoot.engine.session import Session
-
+S = TypeVar("S")
 SETTLED = frozenset({"done", "reused", "failed", "denied", "skipped"})
-REPEATED = "surefoot.Repeated"  # In a failed step's `types`.
-UNMET = "NotStarted"  # Likewise, for an action that the world did not let start.
+UNMET = "NotStarted"  # Among a failed step's types, for an action that the world did not let start.
 
 
-class Nested(ABC):
+class Nested(ABC, Generic[S]):
     """The function of a tool that is a plan. Its step is like a built-in one: only the steps within it do anything."""
 
     def __call__(self, **_: Any) -> None:
         raise TypeError("A skill can be called only as a step of a run.")
 
     @abstractmethod
-    async def perform(self, session: "Session", job: "Job") -> Any: ...
+    async def perform(self, session: S, job: "Job") -> Any: ...
 
 
 @dataclass(slots=True)
@@ -50,13 +48,13 @@ class Job:
     untrusted: Sources = CLEAN  # What a built-in step's arguments may derive from.
     carries: Sources = CLEAN  # The tools, other than the web's, whose data its arguments may hold.
     asks_for_changes: bool = False  # No plan that a person has approved covers it.
-    repeats: "Repeats | None" = None  # None if it comes from a solver, which sees the world.
+    repeats: Repeats | None = None  # None if it comes from a solver, which sees the world.
     again: bool = False  # Its author says that it is meant, however like an earlier change it is.
     expected: Expected | None = None  # The type of the run's answer.
     key: str = ""
     after: Sequence[str] = ()  # Steps of its plan that a world model says it must follow.
     admit: Callable[[], Awaitable[bool]] | None = None  # Asked before each attempt. If not, it has settled the step.
-    nested: Nested | None = field(init=False, default=None)
+    nested: Nested[Any] | None = field(init=False, default=None)
     changes: bool = field(init=False, default=False)
 
     def __post_init__(self) -> None:
@@ -70,13 +68,13 @@ class Job:
         site = call.site
         return cls(call.id, site.name, site.tool, call.arguments, site.title, site.plan, site.line, again=site.again)
 
-    def inner(self, number: str, tool: Tool, arguments: dict[str, Any], repeats: "Repeats | None") -> "Job":
+    def inner(self, number: str, tool: Tool, arguments: dict[str, Any], repeats: Repeats | None) -> "Job":
         """A step within this one."""
         job = Job(f"{self.id}>{number}", tool.name, tool, plain(arguments), self.title, self.plan, self.line)
         job.asks_for_changes, job.carries, job.repeats = self.asks_for_changes, self.carries, repeats
         return job
 
-    def inner_repeats(self, is_fixed: bool) -> "Repeats | None":
+    def inner_repeats(self, is_fixed: bool) -> Repeats | None:
         """See `Repeats.within`."""
         return self.repeats and self.repeats.within(self, is_fixed)
 
@@ -137,3 +135,34 @@ def outcome_of(step: StepRecord) -> Outcome:
 
 def overlap(first: str | None, second: str | None) -> bool:
     return first is None or second is None or first == second
+
+
+def type_names(error: BaseException) -> list[str]:
+    """Its class, and those that a plan's `except` may name."""
+    bases = [kind.__name__ for kind in type(error).__mro__ if getattr(builtins, kind.__name__, None) is kind]
+    named = [name for name in bases if name in EXCEPTIONS - {"Exception", "BaseException"}]
+    return list(dict.fromkeys([type(error).__name__, *named]))
+
+
+class StepError(Exception):
+    """A failed step as a plan sees it: the same before and after a resume."""
+
+    step: str
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def step_error(step: str, message: str, types: list[str]) -> StepError:
+    name, *_ = types = types or ["Exception"]
+    bases: list[type] = []
+    for base in (getattr(builtins, each) for each in types if each in EXCEPTIONS):
+        if base is not Exception and not any(issubclass(known, base) for known in bases):
+            bases.append(base)
+    try:
+        kind = type(name, (StepError, *bases), {"__init__": Exception.__init__})
+    except TypeError:  # Some built-in exceptions cannot be combined.
+        kind = type(name, (StepError, bases[0]), {"__init__": Exception.__init__})
+    error: StepError = kind(message)
+    error.args, error.step = (message,), step
+    return error

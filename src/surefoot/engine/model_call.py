@@ -3,8 +3,8 @@
 import asyncio
 import io
 import logging
-import math
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import asdict, astuple, replace
 from typing import Any
 
@@ -62,8 +62,8 @@ async def _ask(
     request = replace(request, system=scrub(request.system), messages=messages, tools=offers, key=key)
 
     async def attempt() -> Completion:
-        session.before_acting()
-        session.afford("model_calls", "tokens", "cost")
+        await session.before_acting()
+        session.budget.afford("model_calls", "tokens", "cost")
         try:
             return await model.complete(request, _Reply(on_text, scrub).receive if on_text else None)
         except ModelError as error:
@@ -77,10 +77,12 @@ async def _ask(
     def on_wait(cause: ModelError, seconds: float) -> None:
         session.record(e.ModelDelayed(key=key, reason=scrub(str(cause)), seconds=seconds), commit=True)
 
-    await _reserve(session, key, request)
+    await session.budget.reserve(key, len(request.system) + sum(len(message.text) for message in request.messages))
     try:
         session.record(e.ModelAsked(key=key, role=role, model=model.name), commit=True)  # A crash must not hide it.
-        with session.trace.in_model_call(key, request):
+        with ExitStack() as around:
+            for hook in session.hooks:
+                around.enter_context(hook.around_model_call(key, request))
             reply = await candidate.patience.call(attempt, on_wait)
         usage = reply.usage
         replied = e.ModelReplied(
@@ -96,8 +98,7 @@ async def _ask(
         )
         session.record(replied, sync=True)
     finally:
-        session.reserved.pop(key, None)
-        session.unreserved.set()
+        session.budget.unreserve(key)
     if "cost" in session.state.budget:
         _require_price(model, reply)
 
@@ -127,26 +128,3 @@ class _Reply:
         if is_news and (length := self._text.tell()) >= self._due:
             self._due = length + length // 20 if length > _LONG_REPLY else 0
             self._on_text(self._scrub(self._text.getvalue()))
-
-
-async def _reserve(session: Session, key: str, request: Request) -> None:
-    """Calls under way count as large as the largest so far, so that a fan-out cannot overrun the budget all at once."""
-    state = session.state
-    length = len(request.system) + sum(len(message.text) for message in request.messages)
-    while True:
-        tokens, cost = state.largest_call if state.replies else (math.inf, math.inf)
-        own = max(tokens, length / 3), cost
-        held = [own, *session.reserved.values()]
-        needed = {
-            "model_calls": len(held),
-            "tokens": sum(each[0] for each in held),
-            "cost": sum(each[1] for each in held),
-        }
-        if not session.reserved or all(
-            session.spent(name) + amount <= state.budget.get(name, math.inf) for name, amount in needed.items()
-        ):
-            break
-        session.unreserved.clear()
-        await session.unreserved.wait()
-    session.afford("model_calls", "tokens", "cost")
-    session.reserved[key] = own

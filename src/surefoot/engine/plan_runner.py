@@ -1,36 +1,34 @@
 """Running the accepted plans of one goal: approval first, then the steps, then the record of how each plan ended."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from surefoot import events as e
+from surefoot.authors import MODEL, Author
 from surefoot.engine import egress
 from surefoot.engine.dispatcher import Dispatcher
-from surefoot.engine.endings import Novelty, ending_event, is_hollow
+from surefoot.engine.endings import Novelty, ending_event, refuse_answer
 from surefoot.engine.jobs import Job
 from surefoot.engine.rehearsal import Rehearsal
 from surefoot.engine.repeats import Changes, Repeats
 from surefoot.engine.replay import Timeline
 from surefoot.engine.reruns import Rules
 from surefoot.engine.session import Session
-from surefoot.engine.signals import Halt, Suspended
-from surefoot.engine.situation import Goal
-from surefoot.engine.state import PEOPLE, VOID, PlanRecord, StepRecord
+from surefoot.engine.signals import Suspended
+from surefoot.engine.state import VOID, PlanRecord, StepRecord
 from surefoot.engine.step_runner import drop_open_steps, settle_changes
-from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Failed
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.plan.check import CheckContext, Checked
 from surefoot.plan.program import Program
 from surefoot.plan.sites import CLOCK_STEP
 from surefoot.plan.taint import Flows, Sources
-from surefoot.team import Review
-from surefoot.values.codec import encode, plain
+from surefoot.protocols import Goal
+from surefoot.values.codec import plain
 from surefoot.values.preview import call_text, clip, preview
 
 _GRACE_SECONDS = 1.0
-_SEE_THE_WORLD = ("solver", "mender")  # So they know whether a call is needed.
 
 
 class PlanRunner:
@@ -38,11 +36,10 @@ class PlanRunner:
         setup = session.setup
         self.scope = aim.scope
         self.timeline = Timeline(session.state, aim.scope, setup.vocabulary, setup.limits, aim.inputs)
-        self.flights = Dispatcher(session, aim.scope)
+        self.dispatcher = Dispatcher(session, aim.scope)
         self._session = session
         self._state = session.state
-        self._aim = aim
-        self._acting = setup.acting
+        self._goal = aim
         self._plans = session.state.plans[aim.scope]
         first = repeats or Repeats(session.state, Changes(setup.catalog))
         self._rules = Rules(session.state, aim.scope, first, partial(self.timeline.check, strict=False))
@@ -71,39 +68,39 @@ class PlanRunner:
 
     async def run(self, plan: PlanRecord) -> None:
         """Raises Suspended if it waits for a person."""
-        if self._state.world_log and self._acting is None:
-            fix = "Nothing is lost: resume it with the world that it had, or cancel it."
-            raise SurefootError(f"Run {self._state.id} cannot go on, as this agent has no world model. {fix}")
         self.timeline.catch_up()
         program = self.timeline.program
         assert program
         authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}
         flows = Flows(program, authors) if self._guards else None
-        acting = self._acting
         if await self._may_repeat(plan, program, flows):
             return
-        if acting and not await self._is_sound(plan, program, flows):
-            return
+        for hook in self._session.hooks:
+            if objection := await hook.before_plan(plan, program, partial(self._rehearsal, program, flows)):
+                await self._end_unrun(plan, "unsound", objection.reason, *objection.events)
+                return
         if self._needs_approval(plan, program) and not await self._approved(plan, program, flows):
             return
-        with acting.monitor(self._session).watching(plan, program) if acting else nullcontext():
+        with ExitStack() as around:
+            for hook in self._session.hooks:
+                around.enter_context(hook.around_plan(plan, program))
             evaluation = self._start(program, flows, draft=False)
-            await self.flights.idle()
+            await self.dispatcher.idle()
         if evaluation.end is None:
             raise Suspended
         self.timeline.note_evaluated()
         end = ending_event(evaluation.end, program, self._state, self.scope, plan.accepted.number)
         may_replan = end.ending == "failed" and (self._state.start.plan is None or bool(self._state.start.model))
-        await self.flights.close(_GRACE_SECONDS if may_replan else 0)
+        await self.dispatcher.close(_GRACE_SECONDS if may_replan else 0)
         await settle_changes(self._session, self.scope)
         drop_open_steps(self._session, self.scope)
         if self._state.start.dry_run and (isinstance(evaluation.end, Failed) or end.ending == "replan"):
             self._end_rehearsal(end)
-        if end.ending == "answer" and acting and (unmet := await acting.unmet_goal(self._session, self.scope)):
-            end.ending, end.cause, end.answer = "failed", "goal", None
-            end.reason = f"The plan came to its answer with the goal unmet, which needs {unmet}."
-        if end.ending == "answer":
-            await self._judge(end, plan)
+        if end.ending == "answer" and not self._state.start.dry_run:
+            self._check_answer(end, plan)
+        for hook in self._session.hooks:
+            if end.ending == "answer":
+                await hook.review_answer(self._goal, plan, end)
         self._record(end, {call.id for call in evaluation.reached})
 
     # Before a plan runs
@@ -120,7 +117,7 @@ class PlanRunner:
             return False
         if is_approved or self._state.start.approve != "plan":
             await self._read_ahead(program, flows)
-        if reason := Rehearsal(self._session, self._aim, program, self._rule).repeats(number):
+        if reason := Rehearsal(self._session, self._goal, program, self._rule).repeats(number):
             await self._end_unrun(plan, "repeats", reason)
         return reason is not None
 
@@ -128,34 +125,26 @@ class PlanRunner:
         """What a plan reads first may decide which changes it makes."""
         if any(site.access.early for site in program.sites.values()):
             self._start(program, flows, draft=True)
-            await self.flights.idle()
+            await self.dispatcher.idle()
 
     async def _end_unrun(self, plan: PlanRecord, ending: str, reason: str, *before: e.Event) -> None:
-        await self.flights.close()
+        await self.dispatcher.close()
         drop_open_steps(self._session, self.scope)
         end = e.PlanEnded(scope=self.scope, number=plan.accepted.number, ending=ending, reason=reason)
         self._record(end, set(), *before)
 
-    async def _is_sound(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
-        session, acting = self._session, self._acting
-        if not (acting and acting.awaits_simulation(session, plan, program)):
-            return True
+    async def _rehearsal(self, program: Program, flows: Flows | None) -> Rehearsal:
         if self._state.start.approve != "plan":
             await self._read_ahead(program, flows)
-        simulated, fault = await acting.ground(session, plan, Rehearsal(session, self._aim, program, self._rule))
-        if fault is None:
-            session.record(simulated)
-        else:
-            await self._end_unrun(plan, "unsound", fault, simulated)
-        return fault is None
+        return Rehearsal(self._session, self._goal, program, self._rule)
 
     # Approval
 
     def _needs_approval(self, plan: PlanRecord, program: Program) -> bool:
         start = self._state.start
-        if start.approve == "never" or plan.accepted.author == "editor":
+        if start.approve == "never" or plan.author.approves:
             return False
-        return start.approve == "plan" or (program.changes and not start.dry_run and plan.accepted.author != "react")
+        return start.approve == "plan" or (program.changes and not start.dry_run and not plan.author.asks_per_change)
 
     async def _approved(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
         session, accepted = self._session, plan.accepted
@@ -164,8 +153,8 @@ class PlanRunner:
         message = "Run this plan? It changes the world." if program.changes else "Run this plan?"
         if place := accepted.patches:
             message = f"Run these lines in place of line {place['line']}, and then the rest of the plan?"
-        if self._aim.recalled and accepted.number == 1 and self._aim.inputs:  # Its text does not show them.
-            values = (f"{name}={preview(value, 2000)}" for name, value in self._aim.inputs.items())
+        if self._goal.recalled and accepted.number == 1 and self._goal.inputs:  # Its text does not show them.
+            values = (f"{name}={preview(value, 2000)}" for name, value in self._goal.inputs.items())
             message += f" It has {', '.join(values)}."
         if (rule := self._rule(accepted.number)) and rule.rerun and not place:
             made = [step.call for step in rule.rerun.changes if step.changes and (step.finished or step.source)]
@@ -191,36 +180,35 @@ class PlanRunner:
             program,
             self.timeline.names,
             self._session.setup.limits,
-            partial(self.flights.recorded, program.number),
+            partial(self.dispatcher.recorded, program.number),
             draft,
         )
         seen = {number: self._private_seen(number) for number in range(1, len(self._plans) + 2) if self._reaches_web}
         private = Flows(program, seen, egress.private_sources) if self._reaches_web else None
-        self.flights.start(evaluation, partial(self._job, program, flows, private, draft))
+        self.dispatcher.start(evaluation, partial(self._job, program, flows, private, draft))
         return evaluation
 
     def _job(self, program: Program, flows: Flows | None, private: Flows | None, draft: bool, call: Call) -> Job | None:
         site, tool = call.site, call.site.tool
-        is_action = self._acting is not None and self._acting.is_action(tool)
-        if draft and (is_action or (self._guards and tool and tool.guarded)):
+        if draft and self._guards and tool and tool.guarded:
             return None
         job = Job.of(call)
+        for hook in self._session.hooks:
+            if not hook.prepare_step(job, draft):
+                return None
         job.repeats = self._rule(writer := program.writer_of(call.statement))
         if private and (tool is None or tool._destination or job.nested):
             job.carries = private.carried(site) | private.seen_by(writer)
             if draft and (job.nested or (tool and tool._destination)) and job.carries:
                 return None
-        if is_action and self._acting:
-            job.after = self._acting.monitor(self._session).after(call.id)
         if flows and tool:
             given = (name for name in tool.guarded if name in call.arguments)
             job.suspect = {name: sources for name in given if (sources := flows.into(site, name))}
             job.untrusted = flows.into(site)
         elif tool is None:
             job.untrusted = flows.into(site) if flows else frozenset()
-            job.expected = self._aim.expected
-            is_react = site.plan <= len(self._plans) and self._plans[site.plan - 1].accepted.author == "react"
-            job.asks_for_changes = is_react and self._state.start.approve != "never"
+            job.expected = self._goal.expected
+            job.asks_for_changes = self._author(site.plan).asks_per_change and self._state.start.approve != "never"
         return job
 
     def _private_seen(self, number: int) -> Sources:
@@ -230,14 +218,18 @@ class PlanRunner:
         used = (
             {step.call.tool for step in self._state.steps_in(self.scope) if step.call.seq < end.seq} if end else set()
         )
-        if number > 1 or self._aim.untrusted or (accepted and accepted.untrusted):
+        if number > 1 or self._goal.untrusted or (accepted and accepted.untrusted):
             used |= {tool.name for tool in catalog if tool.briefing}
-        return self._aim.carries.union(name for name in used if (tool := catalog.named(name)) and not tool._destination)
+        return self._goal.carries.union(
+            name for name in used if (tool := catalog.named(name)) and not tool._destination
+        )
 
     def _rule(self, number: int) -> Repeats | None:
         """For the plan with this number, which may still be a draft."""
-        is_solved = number <= len(self._plans) and self._plans[number - 1].accepted.author in _SEE_THE_WORLD
-        return None if is_solved else self._rules.of(number)
+        return None if self._author(number).sees_world else self._rules.of(number)
+
+    def _author(self, number: int) -> Author:
+        return self._plans[number - 1].author if number <= len(self._plans) else MODEL
 
     # Endings
 
@@ -248,50 +240,15 @@ class PlanRunner:
                 f"The dry run cannot tell what would follow. It stopped at {end.reason}",
             )
 
-    async def _judge(self, end: e.PlanEnded, plan: PlanRecord) -> None:
-        session, critic = self._session, self._session.setup.critic
-        if self._state.start.dry_run:
-            return
-        if len(self._plans) == 1 and (guess := self._fruitless_guess(end.answer)):
-            end.ending, end.cause, end.answer = "failed", "answer", None
-            end.reason = f"The plan was written for another goal. It took {guess!r} for a value, and found nothing."
-            return
-        if (
-            _is_empty_word(end.answer)
-            and plan.accepted.author not in PEOPLE
-            and self._aim.goal
-            and not self._has_steps()
-        ):
-            end.ending, end.cause, end.answer = "failed", "answer", None
-            end.reason = "The answer is empty, and no step was taken. Work towards the goal, or say why not."
-            return
-        if expected := self._aim.expected:
+    def _check_answer(self, end: e.PlanEnded, plan: PlanRecord) -> None:
+        has_steps = any(step_id.startswith(self.scope) for step_id in self._state.steps)
+        if _is_empty_word(end.answer) and self._goal.goal and not (plan.author.is_person or has_steps):
+            refuse_answer(end, "The answer is empty, and no step was taken. Work towards the goal, or say why not.")
+        elif expected := self._goal.expected:
             try:
                 end.answer = plain(expected.validate(end.answer))
             except ValueError as error:
-                end.ending, end.cause, end.reason = "failed", "answer", f"The answer has the wrong type. {error}"
-                end.answer = None
-                return
-        if critic and critic.answers and not self.scope and self._aim.goal and plan.accepted.author != "editor":
-            review = Review(subject="answer", goal=self._aim.goal, plan=plan.accepted.text, value=plain(end.answer))
-            try:
-                lesson = await session.setup.review(session, f"answer:{end.number}", review)
-            except Halt as halt:
-                halt.answer = end.answer
-                raise
-            if lesson:
-                end.ending, end.cause, end.reason = "rejected", "answer", lesson
-
-    def _has_steps(self) -> bool:
-        return any(step_id.startswith(self.scope) for step_id in self._state.steps)
-
-    def _fruitless_guess(self, answer: Any) -> str | None:
-        """A word that a recalled plan took for a value, and for which its answer or a step's result is empty."""
-        for guess in self._aim.recalled.get("guesses", ()):
-            steps = (step for step in self._state.steps.values() if encode(guess)[1:-1] in encode(step.call.arguments))
-            if is_hollow(answer) or any(is_hollow(step.result) for step in steps):
-                return str(guess)
-        return None
+                refuse_answer(end, f"The answer has the wrong type. {error}")
 
     def _record(self, end: e.PlanEnded, reached: set[str], *before: e.Event) -> None:
         previous = self._plans[-2].end if len(self._plans) > 1 else None

@@ -6,10 +6,10 @@ from surefoot.engine.jobs import Job, outcome_of
 from surefoot.engine.repeats import Repeats, question
 from surefoot.engine.replay import Timeline, recorded
 from surefoot.engine.session import Session
-from surefoot.engine.situation import Goal
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.plan.program import Program
+from surefoot.protocols import Goal
 from surefoot.values.preview import call_text
 from surefoot.values.unknown import MARK, NeedsResult, Unknown
 

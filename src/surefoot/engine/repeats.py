@@ -11,14 +11,25 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
-from surefoot.engine.jobs import REPEATED, Job
-from surefoot.engine.state import RunState, StepRecord, label_of
+from surefoot.engine.state import REPEATED, RunState, StepRecord, label_of
 from surefoot.plan.alignment import ALL, Use
 from surefoot.tools.catalog import Catalog
+from surefoot.tools.tool import Tool
 from surefoot.values.equality import frozen
 from surefoot.values.preview import call_text, preview
+
+
+class NewCall(Protocol):
+    """A call that has yet to be made."""
+
+    id: str
+    name: str
+    tool: Tool | None
+    arguments: dict[str, Any]
+    changes: bool
+    again: bool
 
 
 @dataclass
@@ -51,7 +62,7 @@ class Changes:
     def has(self, tool: str) -> bool:
         return tool in self._groups or bool(self._outer and self._outer.has(tool))
 
-    def like(self, job: Job, use: Use | None) -> Iterator[StepRecord]:
+    def like(self, job: NewCall, use: Use | None) -> Iterator[StepRecord]:
         """Those whose arguments differ at most in having been computed anew, or in being given at all."""
         for group in reversed(self._groups.get(job.name, {}).values()):
             ignored = frozenset(name for name, _ in group.computed & use.computed) if use else frozenset()
@@ -61,7 +72,7 @@ class Changes:
         if self._outer:
             yield from self._outer.like(job, use)
 
-    def _matching(self, job: Job, group: "_Group", ignored: frozenset[str]) -> list[StepRecord]:
+    def _matching(self, job: NewCall, group: "_Group", ignored: frozenset[str]) -> list[StepRecord]:
         known, index = group.indexes.get(ignored) or (0, defaultdict(list))
         for step in group.steps[known:]:
             index[self.signature(job.name, step.call.arguments, ignored)].append(step)
@@ -108,7 +119,7 @@ class Repeats:
     use_of: Callable[[StepRecord], Use | None] = lambda _: None
     reads: Mapping[Hashable, deque[StepRecord]] = field(default_factory=dict)  # Still fresh, and given out once each.
 
-    def source(self, job: Job, peek: bool = False) -> StepRecord | None:
+    def source(self, job: NewCall, peek: bool = False) -> StepRecord | None:
         """The step whose recorded outcome this call takes."""
         if self.rerun and (step := self._in_rerun(job)):
             source = self.state.whole(step.source or step.id)
@@ -125,7 +136,7 @@ class Repeats:
             return (steps[0] if peek else steps.popleft()) if is_fresh else None
         return None
 
-    def repeated(self, job: Job, follows_change: bool = False) -> StepRecord | None:
+    def repeated(self, job: NewCall, follows_change: bool = False) -> StepRecord | None:
         """A finished change that this call may repeat. `follows_change` says that its plan makes another first."""
         if found := self.state.confirmed_for.get(job.id) or self._displaced(job):
             return found
@@ -141,7 +152,7 @@ class Repeats:
         is_exempt = found and job.tool and job.tool.repeatable and (follows_change or self._has_change_since(found))
         return None if is_exempt else found
 
-    def uncertain(self, job: Job) -> StepRecord | None:
+    def uncertain(self, job: NewCall) -> StepRecord | None:
         """A change that failed but may have taken effect, and that this call may repeat."""
         if not job.changes or not (
             steps := [each for each in self.state.uncertain.values() if each.call.tool == job.name]
@@ -153,10 +164,10 @@ class Repeats:
         amended = (step for step in steps if label_of(step.id) != label_of(job.id) and _has_same_subject(job, step))
         return next((step for step in chain(same, alike, amended) if step.id in self.state.uncertain), None)
 
-    def is_retry(self, job: Job) -> bool:
+    def is_retry(self, job: NewCall) -> bool:
         return self._is_retraced(job) or self._retries(job)
 
-    def within(self, job: Job, is_fixed: bool = False) -> "Repeats":
+    def within(self, job: NewCall, is_fixed: bool = False) -> "Repeats":
         """For the steps within this one. If it `is_fixed`, no model chooses them, so its retry is a rerun of them."""
         rivals = None if job.again else self._rivals(job)
         inner = Repeats(self.state, Changes(self.earlier.catalog, rivals), self.since)
@@ -169,31 +180,31 @@ class Repeats:
                 inner.older = Changes(self.earlier.catalog, rivals if rivals is self.older else None)
         return inner
 
-    def _rivals(self, job: Job) -> Changes:
+    def _rivals(self, job: NewCall) -> Changes:
         return self.older if self.older and self._is_retraced(job) else self.earlier
 
-    def _at_same_place(self, job: Job) -> list[StepRecord]:
+    def _at_same_place(self, job: NewCall) -> list[StepRecord]:
         earlier_id = self.rerun and self.rerun.earlier_id(job.id)
         return self.state.versions(earlier_id) if earlier_id else []
 
-    def _in_rerun(self, job: Job) -> StepRecord | None:
+    def _in_rerun(self, job: NewCall) -> StepRecord | None:
         steps = reversed(self._at_same_place(job))
         return next((step for step in steps if self.earlier.is_same(job.name, job.arguments, step)), None)
 
-    def _is_retraced(self, job: Job) -> bool:
+    def _is_retraced(self, job: NewCall) -> bool:
         """Whether the earlier plan had this very call still to make."""
         if self.rerun is None or self.rerun.earlier_id(job.id) is None:
             return False
         steps = self._at_same_place(job)
         return not any((step.has_effect and (step.finished or step.source)) or REPEATED in step.types for step in steps)
 
-    def _retries(self, job: Job) -> bool:
+    def _retries(self, job: NewCall) -> bool:
         if job.again or not (self.retried and self.earlier.is_same(job.name, job.arguments, self.retried)):
             return False
         later = (step for step in self.state.steps.values() if step.call.seq > self.since and step.id != job.id)
         return not any(self.earlier.is_same(job.name, job.arguments, step) for step in later)
 
-    def _displaced(self, job: Job) -> StepRecord | None:
+    def _displaced(self, job: NewCall) -> StepRecord | None:
         """A change that was made beside a failure, and whose call has other arguments now that a patch has run."""
         place, marked, version = job.id.rpartition("~")
         steps = self.state.versions(place) if marked and version.isdigit() else ()
@@ -216,14 +227,14 @@ class Repeats:
         return read.call.effect == "read" and any(step and step.call.seq > since for step in rivals)
 
 
-def _has_same_subject(job: Job, step: StepRecord) -> bool:
+def _has_same_subject(job: NewCall, step: StepRecord) -> bool:
     """Whether two writes agree in their first argument, which mostly says whom or what they are about."""
     first = next(iter(job.tool._parameters.schemas), "") if job.tool and job.tool.effect == "write" else ""
     given = step.call.arguments
     return first in given and first in job.arguments and frozen(given[first]) == frozen(job.arguments[first])
 
 
-def question(job: Job, earlier: StepRecord) -> str:
+def question(job: NewCall, earlier: StepRecord) -> str:
     """What the author of a call is told of the change that it may repeat."""
     call, made = call_text(job.name, job.arguments), call_text(earlier.call.tool, earlier.call.arguments)
     what = "was already done" if call == made else f"may repeat {made}, which was done"

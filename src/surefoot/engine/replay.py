@@ -202,7 +202,7 @@ class Timeline:
 
     def check(self, plan: PlanRecord, strict: bool = True) -> Checked:
         accepted, place = plan.accepted, plan.accepted.patches
-        in_loop, ordered = bool(place and place["iteration"]), accepted.author == "solver"
+        in_loop, ordered = bool(place and place["iteration"]), plan.author.orders_steps
         setting = CheckContext(accepted.number, accepted.names, bool(place), in_loop, ordered)
         checked = check(accepted.text, self._vocabulary, self._limits, setting)
         # What a tool declares of its results may have changed since, but the recorded ones have not.

@@ -10,9 +10,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from surefoot import events as e
-from surefoot.engine.jobs import REPEATED
 from surefoot.engine.repeats import Changes, Repeats, Rerun
-from surefoot.engine.state import PlanRecord, RunState, StepRecord, label_of, lineage
+from surefoot.engine.state import REPEATED, PlanRecord, RunState, StepRecord, label_of, lineage
 from surefoot.plan.alignment import ALL, Line, Use, align, index_of, lines_of, spliced
 from surefoot.plan.check import Checked
 from surefoot.plan.program import Place

@@ -2,35 +2,32 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from surefoot import events as e
 from surefoot.engine.jobs import idempotency_key
-from surefoot.engine.placing import call_hook, is_placed
 from surefoot.engine.plan_loop import PlanLoop, Rehearsed, Unreached
-from surefoot.engine.session import Session, Watcher
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Session, Setup
 from surefoot.engine.signals import Escaped, Halt, Suspended
-from surefoot.engine.situation import Goal
 from surefoot.engine.state import OPEN, RunState, StepRecord
-from surefoot.engine.step_runner import ask_about, drop_open_steps, note_doubt, settle
+from surefoot.engine.step_runner import ask_about, call_hook, drop_open_steps, note_doubt, settle
 from surefoot.engine.threads import keys_under_way
 from surefoot.engine.tool_call import Fault
 from surefoot.errors import RunBusy, StoreError
-from surefoot.journal.leases import Lease
 from surefoot.models.base import ModelError
+from surefoot.protocols import Goal, Watcher
 from surefoot.tools.schema import Expected
 from surefoot.util import clock
 from surefoot.values.preview import call_text
 
 _STOP_SECONDS = 0.5  # For tools to notice that they are cancelled.
-# Tells a cluster of the run before anything is recorded, so that a process which dies in between strands nothing.
-Announce = Callable[[Session], None] | None
+Announce = Callable[[str], Awaitable[None]] | None
 
 
-def begin(
+async def begin(
     setup: Setup,
     run_id: str,
     events: Sequence[e.Event],
@@ -38,81 +35,83 @@ def begin(
     key: str | None = None,
     announce: Announce = None,
 ) -> Session:
-    """A new run with these first events. Those that a fork has copied keep their times."""
+    """Store a new run with these first events. Those that a fork has copied keep their times."""
     for seq, event in enumerate(events, 1):
         event.run_id, event.seq, event.time = run_id, seq, event.time if event.seq else clock.now()
-    state = RunState(events)
-    session = Session(setup.with_skills(state), state, Lease.new(), watcher, is_new=True)
-    with _closed_on_error(session):
-        if announce:
-            announce(session)
-        setup.store.create(run_id, session.state.start.goal, session.lease, events, key)
+    session = Session(setup, RunState(events), watcher, is_new=True)
+    async with _closed_on_error(session):
+        await _announce(session, announce)
+        create = partial(setup.store.create, run_id, session.state.start.goal, session.journal.lease, events, key)
+        await session.journal.claim(create, sync=key is not None)
         for event in events:
             watcher.event(event)
     return session
 
 
-def take_over(setup: Setup, state: RunState, watcher: Watcher, *first: e.Event, announce: Announce = None) -> Session:
-    """Raises RunBusy if the run has a live owner."""
-    session = Session(setup.with_skills(state), state, Lease.new(), watcher)
-    with _closed_on_error(session):
-        stalled = setup.store.acquire(state.id, session.lease)
-        for event in setup.store.load(state.id, after=state.seq):
+async def take_over(
+    setup: Setup, state: RunState, watcher: Watcher, *first: e.Event, announce: Announce = None, is_queued: bool = False
+) -> Session:
+    """Become the owner of a stored run. Raises RunBusy if it has a live one."""
+    store = setup.store
+    session = Session(await store.soon(partial(setup.for_scope, setup, state.start.memory)), state, watcher)
+    session.journal.is_queued = is_queued
+    async with _closed_on_error(session):
+        stalled = await session.journal.claim(partial(store.acquire, state.id, session.journal.lease))
+        for event in await store.soon(partial(store.load, state.id, after=state.seq)):
             state.apply(event)
         if first or not state.is_over:  # Another process may just have finished it.
-            if announce and not state.cancel:
-                announce(session)
-            session.record(*first, e.RunResumed())
-        if stalled:
-            reason = f"its owner, process {stalled.pid}, stalled"
-            for step in state.unsettled():
-                session.record(e.StepDropped(step=step.id, status="in_doubt", reason=reason, holder=str(stalled)))
+            await _announce(session, None if state.cancel else announce)
+            session.record(*first, e.RunResumed(), commit=True)
+        for step in state.unsettled() if stalled else ():
+            reason = f"its owner, process {stalled and stalled.pid}, stalled"
+            session.record(
+                e.StepDropped(step=step.id, status="in_doubt", reason=reason, holder=str(stalled)), commit=True
+            )
+        await session.journal.flush()
     return session
 
 
-@contextmanager
-def _closed_on_error(session: Session) -> Iterator[None]:
+async def _announce(session: Session, announce: Announce) -> None:
+    if announce:
+        await announce(session.state.id)
+        session.journal.is_queued = True
+
+
+@asynccontextmanager
+async def _closed_on_error(session: Session) -> AsyncIterator[None]:
     try:
         yield
     except BaseException:
         session.close()
+        await session.journal.closed()
         raise
 
 
 async def advance(session: Session, expected: Expected | None = None) -> None:
-    """Until the run has finished, waits for a person or is drained. The session is over when this returns or raises."""
+    """Work until the run has finished, waits for a person or is drained. The session is then over, however it ends."""
     work = asyncio.create_task(_work(session, expected))
-    listening = asyncio.create_task(session.listen())
+    polling = asyncio.create_task(session.journal.poll())
     try:
         await asyncio.wait([work, session.stopped], return_when=asyncio.FIRST_COMPLETED)
         if work.done() and not work.cancelled():
             work.result()
-            if session.setup.memory_of(session.state):
-                await asyncio.to_thread(_learn, session)
+            for hook in session.hooks:
+                await hook.on_rest()
         else:
             await _stop(session, work)
             _finish_cancelled(session)
-        session.release()
+        await session.journal.release()
     except BaseException as interruption:
         await _stop(session, work)
         with suppress(StoreError, RunBusy):  # What is not recorded now is found by whoever resumes.
-            _leave(session)
+            await _leave(session)
         if isinstance(interruption, Escaped):
             raise interruption.error from None
         raise
     finally:
-        listening.cancel()
+        polling.cancel()
         session.close()
-
-
-def _learn(session: Session) -> None:
-    state = session.state
-    if not session.setup.memory_of(state):
-        return
-    with suppress(StoreError):  # The run's own record is whole.
-        session.setup.learn_shapes(session)
-        if state.is_over and state.status != "cancelled" and not state.start.dry_run and state.start.goal.strip():
-            session.setup.remember(session)
+        await session.journal.closed()
 
 
 async def _work(session: Session, expected: Expected | None) -> None:
@@ -126,13 +125,13 @@ async def _work(session: Session, expected: Expected | None) -> None:
             await (undo_changes(session) if state.undoing else _pursue(session, expected))
         except Suspended:
             await session.changes_ended()
-            session.poll()
             if session.held_back:
-                if not state.cancel and session.release():
+                if not state.cancel and await session.journal.release():
                     return
             elif state.decided == decided and not state.cancel:
                 session.record(e.RunWaiting(), sync=True)
-                if session.release():
+                await session.journal.flush()  # Whoever answers at once is heard without a new owner.
+                if await session.journal.release():
                     return
                 session.record(e.RunResumed())
 
@@ -185,7 +184,7 @@ def _still_running(state: RunState) -> list[StepRecord]:
     return [step for step in steps if (step.call.key or idempotency_key(state.id, step.id)) in keys]
 
 
-def _leave(session: Session) -> None:
+async def _leave(session: Session) -> None:
     """After Ctrl-C or the like. The run can be resumed, and a write that was cut short waits to be settled."""
     state = session.state
     if state.finish is None:
@@ -195,14 +194,13 @@ def _leave(session: Session) -> None:
                 ask_about(session, step)
     if state.pending and not state.waiting:
         session.record(e.RunWaiting(), sync=True)
-    session.release()
+    await session.journal.release()
 
 
 def _finish_cancelled(session: Session) -> None:
     state = session.state
     if state.cancel is None:
-        session.save()  # It was a failure that stopped the run, and this raises it.
-        return
+        return  # It was a failure of the store that stopped the run, which `release` raises.
     notes = [f"Cancelled by {state.cancel.by}."]
     for step in _still_running(state):
         notes.append(f"Step {step.id} ({step.call.tool}) could not be stopped, and is still running.")
@@ -217,6 +215,9 @@ def _leave_in_doubt(session: Session) -> list[str]:
     for step in steps:
         note_doubt(session, step, step.error)
     return [f"Step {step.id} ({step.call.tool}) may have taken effect." for step in steps]
+
+
+# Undo: changes are taken back newest first. A compensation is a write, and never repeated blindly.
 
 
 def undoable(state: RunState) -> list[StepRecord]:
@@ -252,12 +253,13 @@ async def _undo(session: Session, step: StepRecord) -> None:
         why = why if step.finished else "failed, but may have taken effect"
         session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
         return
-    session.before_acting(listen=False)
+    session.may_act()
     session.record(e.UndoStarted(step=step.id), sync=True)
+    await session.journal.flush()
     try:
         await call_hook(session, tool, "undo", step, step.call.arguments, step.result)
     except Exception as error:
-        if is_placed(session, tool) and isinstance(error, StoreError | RunBusy):
+        if session.transport and session.transport.takes(tool) and isinstance(error, StoreError | RunBusy):
             raise  # It is not the tool's, and says nothing of how far that got.
         if not (fault := Fault.of(error, tool, session.setup.secrets)).in_doubt:
             session.record(e.UndoEnded(step=step.id, error=fault.message), commit=True)

@@ -1,4 +1,4 @@
-"""One owner's time with a run: recording what happens, and hearing from outside."""
+"""A run while this process holds its lease: its state, its journal, its budget and its requests to people."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -6,229 +6,81 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from surefoot import events as e
+from surefoot.engine.journal_writer import JournalWriter
+from surefoot.engine.setup import SetupOf
 from surefoot.engine.signals import Halt, Suspended
 from surefoot.engine.state import RequestRecord, RunState
-from surefoot.engine.threads import OwnThread
-from surefoot.engine.tool_call import StepLine
-from surefoot.errors import RunBusy, SurefootError
-from surefoot.journal.leases import Lease
-from surefoot.tools.context import ToolContext
-from surefoot.tracing import trace_of
+from surefoot.engine.threads import RunThreads
+from surefoot.protocols import RunHook, SituationOf, Watcher
 from surefoot.util import clock
 
-if TYPE_CHECKING:
-    from surefoot.engine.placing import Courier
-    from surefoot.engine.setup import Setup
-
 T = TypeVar("T")
-_SHARE_SECONDS = 0.005  # For this long, fast reads share a commit.
-_UNSHARED_COMMITS = 30
-_POLL_SECONDS = 0.05
-
-
-class Watcher:
-    """Sees a run as it goes. It is called on the run's loop, so it must be quick."""
-
-    def event(self, event: e.Event) -> None:
-        """Called once the event is in the store."""
-
-    def draft(self, scope: str, text: str) -> None:
-        """Called with the plan so far, while a model is writing it."""
 
 
 class Session:
-    def __init__(self, setup: "Setup", state: RunState, lease: Lease, watcher: Watcher, is_new: bool = False) -> None:
+    """What the engine's functions, planners, built-in steps and hooks are given of a run."""
+
+    def __init__(self, setup: "Setup", state: RunState, watcher: Watcher, is_new: bool = False) -> None:
         self._loop = asyncio.get_running_loop()
-        self._now = clock.of(self._loop)
         self.setup = setup
         self.state = state
-        self.lease = lease
         self.watcher = watcher
-        self.trace = trace_of(state, is_new)
+        self.is_new = is_new  # Its first events are yet to be stored.
+        self.journal = JournalWriter(setup.store, state, self._tell_hooks, watcher.event, self._heed)
+        self.record = self.journal.record
+        self.budget = Spending(self)
+        self.threads = RunThreads(setup.shared().threads, state.id)
         self.slots = asyncio.Semaphore(setup.max_parallel)
-        self.thread = OwnThread()
         self.listeners: set[Callable[[], None]] = set()  # Told when a decision arrives.
         self.changes: dict[str, asyncio.Task[Any]] = {}  # Under way, by step. Only the session's end interrupts one.
-        self.reserved: dict[object, tuple[float, float]] = {}  # Tokens and cost of the model calls under way.
-        self.unreserved = asyncio.Event()
-        # Done once nothing more may start: after a cancel, an interruption or a failure of the store.
-        self.stopped: asyncio.Future[None] = self._loop.create_future()
-        self.held_back = False  # Draining has kept something from starting.
-        self.is_draining = False
-        self.is_queued = False  # A cluster knows of the run, and goes on with it whenever it has no owner.
-        self.courier: Courier | None = None  # On a worker, which can send steps to others.
         self.calling = 0  # Steps that are in their tools' calls, or waiting for a turn at them.
         self.alarms: list[Callable[[], datetime | None]] = []  # When each schedule next has something to do.
-        self._unsaved: list[e.Event] = []
-        self._owes_flush = False  # There is a change's intent among them.
-        self._owes_commit = False  # There is a change's outcome.
-        self._commits = 0
-        self._changes_seen = 0
-        self._saved_at = self._loop.time()
-        self._timer: asyncio.TimerHandle | None = None
-        self._failure: BaseException | None = None  # Why nothing more can be recorded.
-        self._is_owner = True
+        # Done once nothing more may start: after a cancel, an interruption or a failure of the store.
+        self.stopped: asyncio.Future[None] = self._loop.create_future()
+        self.is_draining = False
+        self.held_back = False  # Draining has kept something from starting.
+        self.transport = setup.transport(self) if setup.transport else None
+        self.hooks: list[RunHook[Session]] = [hook for make in setup.hooks if (hook := make(self))]
 
-    # Recording
+    def _tell_hooks(self, event: e.Event) -> None:
+        for hook in self.hooks:
+            hook.on_event(event)
 
-    def record(self, *events: e.Event, commit: bool = False, sync: bool = False) -> None:
-        """All or none are kept. `commit` makes them survive the death of this process, and `sync` of the machine."""
-        for event in events:
-            self._add(event)
-        if commit or sync or self._commits < _UNSHARED_COMMITS or self._loop.time() - self._saved_at > _SHARE_SECONDS:
-            self.save(sync)
-        elif self._timer is None:
-            self._timer = self._loop.call_later(_SHARE_SECONDS, self._quietly, self.save)
+    def _heed(self) -> None:
+        if self.state.cancel or self.journal.failure:
+            self.stop()
+        else:
+            self._tell_listeners()
 
-    def intend(self, event: e.Event) -> None:
-        """Record a change's intent, which must not be acted on before `flush`. Those of one moment share a flush."""
-        self._add(event)
-        self._owes_flush = True
-
-    def conclude(self, event: e.Event) -> None:
-        """Record a change's outcome. Only that of a fast one may wait, as a fast read's does, to share a commit."""
-        self._owes_commit = True
-        self.record(event)
-
-    def flush(self) -> None:
-        """Before any tool is called, the store must have all that is known of changes."""
-        if self._owes_flush or self._owes_commit or self._failure:
-            self.save()
-
-    def _add(self, event: e.Event) -> None:
-        if self._failure:
-            raise self._failure
-        state = self.state
-        event.run_id, event.seq, event.time = state.start.run_id, state.seq + 1, self._now()
-        state.apply(event)
-        self.trace.event(event)
-        self._unsaved.append(event)
-
-    def save(self, sync: bool = False) -> None:
-        if self._timer:
-            self._timer.cancel()
-        if self._failure:
-            raise self._failure
-        events, self._unsaved, self._timer = self._unsaved, [], None
-        sync, self._owes_flush, self._owes_commit = sync or self._owes_flush, False, False
-        try:
-            state = self.state
-            self.setup.store.append(state.id, self.lease, events, state.status, sync=sync, asking=bool(state.pending))
-        except BaseException as error:
-            self._fail(error)  # The state is now ahead of the store, so nothing more may be done on it.
-            raise
-        self._commits += 1
-        self._saved_at = self._loop.time()
-        for event in events:
-            self.watcher.event(event)
-
-    # Ending
-
-    def drain(self) -> None:
-        """Start no more steps or model calls. Those under way are recorded, and then the run is left to be resumed."""
-        self.is_draining = True
+    def _tell_listeners(self) -> None:
         for listener in list(self.listeners):
             listener()
 
-    def hold_if_draining(self) -> None:
-        if self.is_draining:
-            self.held_back = True
-            raise Suspended
+    def record_from_thread(self, event: Callable[[], e.Event | None]) -> None:
+        """Record what `event` gives when it is called on the run's loop, if that is still worth it by then."""
 
-    def stop(self) -> None:
-        if not self.stopped.done():
-            self.stopped.set_result(None)
+        def record() -> None:
+            if not self.journal.failure and (made := event()):
+                self.record(made)
 
-    def _fail(self, error: BaseException) -> None:
-        self._failure = self._failure or error
-        self.stop()
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(record)
 
-    def _quietly(self, action: Callable[[], None]) -> None:
-        """For work with no caller to raise to. The run's owner gets the error instead."""
-        try:
-            action()
-        except Exception as error:
-            self._fail(error)
+    # Acting
 
-    def release(self) -> bool:
-        """Whether it has let go of the run. It does not if a decision or a cancel has come in the meantime."""
-        if self._is_owner:
-            if self._unsaved or self._failure:
-                self.save()
-            if heard := self.setup.store.release(self.state.id, self.lease, self.is_queued):
-                self._hear(heard)
-                return False
-            self._is_owner = False
-        return True
-
-    def close(self) -> None:
-        """Let go of the run, whatever state it is in. Work that has outlived the session can record nothing."""
-        self.trace.close()
-        self.thread.close()
-        self._fail(RunBusy(f"This process has let go of run {self.state.id}."))
-        self.lease.drop()
-        if self._timer:
-            self._timer.cancel()
-        with suppress(SurefootError):
-            while self._is_owner and self.setup.store.release(self.state.id, self.lease, self.is_queued):
-                pass
-
-    # Hearing from outside
-
-    async def listen(self) -> None:
-        while True:
-            await clock.pause(_POLL_SECONDS)
-            self._quietly(partial(self.poll, surely=False))
-
-    def poll(self, surely: bool = True) -> None:
-        store = self.setup.store
-        if self._failure or self._loop.time() - self._saved_at > store.lease_seconds / 6:
-            self.save()  # Which renews the lease.
-        changes = store.changes(self.state.id)
-        if surely or changes != self._changes_seen:
-            self._changes_seen = changes
-            if store.has_posted(self.state.id):
-                if self._unsaved:  # What is collected goes after them.
-                    self.save()
-                self._hear(store.collect(self.state.id, self.lease))
-
-    def _hear(self, events: list[e.Event]) -> None:
-        for event in events:
-            self.state.apply(event)
-            self.trace.event(event)
-        for event in events:
-            self.watcher.event(event)
-        if self.state.cancel:
-            self.stop()
-        elif events:
-            for listener in list(self.listeners):
-                listener()
-
-    def before_acting(self, listen: bool = True) -> None:
-        """A cancel that has been posted must stop the very next change or model call. Reads need not `listen`."""
-        if listen and not self._owes_flush:  # Otherwise it has listened in this very moment.
-            self.poll()
+    def may_act(self) -> None:
+        """Raise if the run has been cancelled or is being drained."""
         if self.stopped.done():
             raise asyncio.CancelledError
         self.hold_if_draining()
 
-    # Calling tools
-
-    def context(self, step: str, key: str = "") -> ToolContext:
-        return ToolContext(key, self.state.id, step, self.setup.secrets.get, StepLine(self, step))
-
-    def record_from_thread(self, event: Callable[[], e.Event | None]) -> None:
-        """`event` is called on the run's loop, and gives what is still worth recording by then."""
-
-        def record() -> None:
-            if not self._failure and (made := event()):
-                self.record(made)
-
-        with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._quietly, record)
+    async def before_acting(self) -> None:
+        """Wait for the write-ahead record. A cancel that was posted by then stops this very change or model call."""
+        await self.journal.flush()
+        self.may_act()
 
     async def shielded(self, step: str, work: Coroutine[Any, Any, T]) -> T:
         """Let a change run to its end and be recorded, even if the plan no longer wants it."""
@@ -257,15 +109,56 @@ class Session:
         return self.state.requests[key]
 
     def decision(self, key: str, about: e.RequestKind, message: str, **more: Any) -> e.Decided:
-        """Raises Suspended until a person has decided."""
+        """A person's decision on the request with this key. Raises Suspended until there is one."""
         if decided := self.request(key, about, message, **more).decided:
             return decided
         raise Suspended
 
-    # The budget
+    # Ending
+
+    def drain(self) -> None:
+        """Start no more steps or model calls. Those under way are recorded, and then the run is left to be resumed."""
+        self.is_draining = True
+        self._tell_listeners()
+
+    def hold_if_draining(self) -> None:
+        if self.is_draining:
+            self.held_back = True
+            raise Suspended
+
+    def stop(self) -> None:
+        if not self.stopped.done():
+            self.stopped.set_result(None)
+
+    def close(self) -> None:
+        """Let go of the run, whatever state it is in. `journal.closed` waits until the store knows."""
+        hooks, self.hooks = self.hooks, []
+        for hook in hooks:
+            hook.close()
+        self.threads.close(may_resume=self.state.waiting)
+        self.journal.close()
+
+
+Setup = SetupOf[Session]
+Situation = SituationOf[Session]
+
+
+def yes_covers(asked: e.Requested) -> bool:
+    """Whether `--yes` settles a request. It never does one that asks for a person by name."""
+    return asked.about == "plan" or bool(asked.details.get("routine"))
+
+
+class Spending:
+    """Holds a run to its budget."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._state = session.state
+        self._reserved: dict[str, tuple[float, float]] = {}  # Tokens and cost of the model calls under way.
+        self._unreserved = asyncio.Event()
 
     def spent(self, name: str) -> float:
-        state = self.state
+        state = self._state
         if name == "seconds":
             return state.seconds + ((clock.now() - state.active_at).total_seconds() if state.active_at else 0)
         usage = state.usage + state.unrecorded
@@ -278,22 +171,41 @@ class Session:
         }[name]
 
     def afford(self, *names: str) -> None:
-        """Raises Suspended if one of these, or the run's time, is used up."""
-        self.hold_if_draining()
-        budget = self.state.budget
+        """Ask a person, and raise Suspended, if one of these or the run's time is used up."""
+        self._session.hold_if_draining()
+        budget = self._state.budget
         if budget and (used := [name for name in (*names, "seconds") if self.spent(name) >= budget.get(name, inf)]):
-            settled = self.state.decisions("budget:")
+            settled = self._state.decisions("budget:")
             message = "The budget is used up: " + ", ".join(f"{name} {_amount(budget[name])}" for name in used) + "."
             if any(request.decided and request.decided.decision == "deny" for request in settled):
                 raise Halt(f"{message} A person chose not to raise it.")
             spent = {name: self.spent(name) for name in used}
-            self.request(f"budget:{len(settled)}", "budget", message, details={"spent": spent})
+            self._session.request(f"budget:{len(settled)}", "budget", message, details={"spent": spent})
             raise Suspended
 
+    async def reserve(self, key: str, characters: int) -> None:
+        """Make room for a model call. Those under way count as large as the largest, so a fan-out cannot overrun."""
+        state = self._state
+        while True:
+            tokens, cost = state.largest_call if state.replies else (inf, inf)
+            own = max(tokens, characters / 3), cost
+            held = [own, *self._reserved.values()]
+            needed = {
+                "model_calls": len(held),
+                "tokens": sum(each[0] for each in held),
+                "cost": sum(each[1] for each in held),
+            }
+            fits = (self.spent(name) + amount <= state.budget.get(name, inf) for name, amount in needed.items())
+            if not self._reserved or all(fits):
+                break
+            self._unreserved.clear()
+            await self._unreserved.wait()
+        self.afford("model_calls", "tokens", "cost")
+        self._reserved[key] = own
 
-def yes_covers(asked: e.Requested) -> bool:
-    """Plans, and the changes of a run that has no plan to approve. Never what asks for a person by name."""
-    return asked.about == "plan" or bool(asked.details.get("routine"))
+    def unreserve(self, key: str) -> None:
+        self._reserved.pop(key, None)
+        self._unreserved.set()
 
 
 def _amount(number: float) -> str:

@@ -1,40 +1,41 @@
 """All that an agent brings to a run."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-from surefoot.journal.notes import Note
-from surefoot.journal.skills import skill_notes
-from surefoot.journal.store import Store
+from surefoot import events as e
+from surefoot.engine.threads import ThreadLimits
 from surefoot.limits import Limits
 from surefoot.models.roles import Roles
 from surefoot.plan.sites import ToolScope
-from surefoot.team import Critic, Review, Specialist
+from surefoot.protocols import BuiltinStep, Planner, RunHook, S, Store, ToolTransport
+from surefoot.team import Specialist
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.tool import Tool
+from surefoot.tools.toolbox import Toolbox
 
-if TYPE_CHECKING:
-    from surefoot.engine.jobs import Job
-    from surefoot.engine.session import Session
-    from surefoot.engine.situation import Planner
-    from surefoot.engine.state import RunState
-    from surefoot.memory.api import Memories
-    from surefoot.planners.toolbox import Toolbox
-    from surefoot.world.acting import Acting
+T = TypeVar("T")
 
-Executor = Callable[["Session", "Job"], Awaitable[Any]]
-Reviewer = Callable[["Session", str, Review], Awaitable[str | None]]
+
+@dataclass
+class Shared:
+    """The bounds that hold across all of an agent's runs on one event loop."""
+
+    threads: ThreadLimits
+    tool_slots: dict[Tool, asyncio.Semaphore] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Setup:
+class SetupOf(Generic[S]):
+    """An agent's tools, models, store and settings, and what is plugged into its runs."""
+
     catalog: Catalog  # Every tool, the specialists' too.
     vocabulary: ToolScope
+    toolbox: Toolbox
     specialists: Mapping[str, Specialist]
     store: Store
     models: Roles
@@ -42,53 +43,42 @@ class Setup:
     limits: Limits
     instructions: str
     max_parallel: int
-    critic: Critic | None
-    toolbox: "Toolbox"
-    planner: Callable[[str], "Planner"]  # By the name of its strategy.
-    executors: Mapping[str, Executor]
-    review: Reviewer
-    skill_tools: Callable[[list[Note], "Setup"], tuple[Catalog, ToolScope]]
-    remember: Callable[["Session"], None]  # Called for a run with a memory, once it has ended.
-    learn_shapes: Callable[["Session"], None]  # Called for a run with a memory, once it has ended or waits.
-    acting: "Acting | None" = None  # If the agent has a world model.
-    memory: "Memories | None" = None
-    _skills: list[Any] | None = field(default_factory=list)  # What `with_skills` last made, or None if it made this.
-    _tool_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Tool, asyncio.Semaphore]] = field(
-        default_factory=WeakKeyDictionary
-    )
+    scope: str | None  # That of the runs which this agent begins.
+
+    planner: Callable[[str], Planner[S]]  # By the name of its strategy.
+    steps: Mapping[str, BuiltinStep[S]]
+    hooks: Sequence[Callable[[S], RunHook[S] | None]]  # Each is called when a process takes a run.
+    transport: Callable[[S], ToolTransport] | None
+    # These two may read the store. One gives a setup with the tools that a scope has now, one a run's first events.
+    for_scope: "Callable[[SetupOf[S], str | None], SetupOf[S]]"
+    opening: "Callable[[SetupOf[S], e.RunStarted], list[e.Event]]"
+    parts: Sequence[object] = ()  # The optional parts, for each other to find.
+    other_models: Sequence[Any] = ()  # Those that specialists and optional parts name.
+    _shared: WeakKeyDictionary[asyncio.AbstractEventLoop, Shared] = field(default_factory=WeakKeyDictionary)
+
+    def part(self, kind: Callable[..., T]) -> T | None:
+        """The optional part of this kind, if the agent has one."""
+        return next((cast(T, each) for each in self.parts if isinstance(each, cast(type, kind))), None)
+
+    def as_now(self) -> "SetupOf[S]":
+        """With the tools that the agent's own scope has now. It reads the store."""
+        return self.for_scope(self, self.scope)
 
     def check_models(self) -> None:
-        """A model that is named but cannot be had is the caller's mistake, and is better found before a run starts."""
+        """Raise if a model is named but cannot be had, which is better found before a run starts."""
         self.secrets.hide_provider_keys()
         self.models.check()
-        judges = [self.critic.judge] if self.critic and not callable(self.critic.judge) else []
-        for model in (*judges, *(specialist.model for specialist in self.specialists.values())):
-            if model is not None:
-                self.models.chain("executor", model)
+        for model in self.other_models:
+            self.models.chain("executor", model)
 
-    @property
-    def scope(self) -> str | None:
-        """That of the runs which this agent begins."""
-        return self.memory.scope if self.memory else None
+    def shared(self) -> Shared:
+        if (loop := asyncio.get_running_loop()) not in self._shared:
+            self._shared[loop] = Shared(ThreadLimits(self.max_parallel))
+        return self._shared[loop]
 
-    def memory_of(self, run: "RunState") -> "Memories | None":
-        """A run keeps the scope that it began in, whoever goes on with it."""
-        scope = run.start.memory
-        return self.memory._in_scope(scope) if self.memory and scope is not None else None
-
-    def with_skills(self, run: "RunState | None" = None) -> "Setup":
-        """With a tool for each skill that this run's scope, or else the agent's, has now, if it fits the others."""
-        scope = run.start.memory if run else self.scope
-        if self._skills is None or not (notes := skill_notes(self.store.notes, scope)):
-            return self
-        made = list(self._skills)
-        if made[:2] != [self.catalog, notes]:
-            self._skills[:] = made = [self.catalog, notes, *self.skill_tools(notes, self)]
-        return replace(self, catalog=made[2], vocabulary=made[3], _skills=None)
-
-    def slots_of(self, tool: Tool) -> AbstractAsyncContextManager[None]:
-        """A tool's own bound holds across all of this agent's runs."""
+    def slots_of(self, tool: Tool) -> asyncio.Semaphore | None:
+        """A tool's own bound on calls at once."""
         if tool.max_parallel is None:
-            return nullcontext()
-        slots = self._tool_slots.setdefault(asyncio.get_running_loop(), {})
+            return None
+        slots = self.shared().tool_slots
         return slots.get(tool) or slots.setdefault(tool, asyncio.Semaphore(tool.max_parallel))

@@ -18,9 +18,9 @@ _HEADER = re.compile(r"(\s*)(?:for|if|elif|else|except)\b.*:")
 class Speculation:
     """Each draft is evaluated afresh, so they are spaced to take no more than a tenth of the time."""
 
-    def __init__(self, session: Session, execution: PlanRunner) -> None:
+    def __init__(self, session: Session, runner: PlanRunner) -> None:
         self._session = session
-        self._execution = execution
+        self._runner = runner
         self._loop = asyncio.get_running_loop()
         self._text = ""
         self._timer: asyncio.TimerHandle | None = None
@@ -32,12 +32,12 @@ class Speculation:
     def __exit__(self, *_: object) -> None:
         if self._timer:
             self._timer.cancel()
-        self._execution.flights.detach()
+        self._runner.dispatcher.detach()
 
     def offer(self, text: str) -> None:
         if text == self._text:
             return
-        self._session.watcher.draft(self._execution.scope, text)
+        self._session.watcher.draft(self._runner.scope, text)
         self._text = text
         if self._timer is None and self._session.state.start.approve != "plan":
             self._timer = self._loop.call_at(self._not_before, self._run)
@@ -45,7 +45,7 @@ class Speculation:
     def _run(self) -> None:
         self._timer, began = None, self._loop.time()
         if (checked := self._certain_part()) and checked.sites:
-            self._execution.start_draft(checked)
+            self._runner.start_draft(checked)
         self._not_before = self._loop.time() + 9 * (self._loop.time() - began)
 
     def _certain_part(self) -> Checked | None:
@@ -63,7 +63,7 @@ class Speculation:
 
     def _check(self, text: str) -> Checked:
         setup = self._session.setup
-        return check(text, setup.vocabulary, setup.limits, self._execution.setting(), whole=False)
+        return check(text, setup.vocabulary, setup.limits, self._runner.setting(), whole=False)
 
 
 def _with_body(text: str) -> str:

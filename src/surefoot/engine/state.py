@@ -1,4 +1,34 @@
-"""A run as its events leave it. There is no I/O, clock or randomness here."""
+"""A run's state, which is a fold over its events. There is no I/O, clock or randomness here.
+
+Theory of operation
+-------------------
+The journal is the only truth. `runner` takes a run's lease and has `plan_loop` work towards its goal: it gets a plan
+from a planner, has `plan_runner` run it, and goes round again until a plan answers. `dispatcher` asks the evaluator
+which steps may start, and `step_runner` performs each. Each of them records an event and only then acts on it, and
+none keeps anything that the journal does not.
+
+So there is one way to go on, whether after a crash or after a wait for a person: start from the top. A plan is
+evaluated again, and each step that has an outcome gives it at once. That works because a step's id comes from its place
+in the text, and a request's or a model call's key from its place in the run. Work that must wait raises `Suspended`.
+
+A step's status moves so. "Open" is any of waiting, running, retrying and in_doubt.
+
+| from               | event                                      | to                             |
+|--------------------|--------------------------------------------|--------------------------------|
+| (new)              | StepReached                                | waiting                        |
+| (new), open        | StepStarted, flushed first for a change    | running                        |
+| running            | StepFinished                               | done; failed if it is rejected |
+| open               | StepFailed                                 | failed, retrying or denied     |
+| waiting            | StepReused                                 | reused; failed if that one was |
+| open               | Requested: a yes, or an answer             | waiting                        |
+| waiting            | Decided: deny                              | denied                         |
+| running            | StepDropped or Requested, with no outcome  | in_doubt                       |
+| in_doubt           | Decided: happened; did not happen          | done; retrying                 |
+| waiting            | StepDropped, in a dry run or as needless   | skipped                        |
+| any but a change's | StepDropped, as its plan never reached it  | discarded                      |
+| open               | StepDropped, as the run was cancelled      | cancelled                      |
+| done               | Reviewed with a lesson; StepRefuted        | failed                         |
+"""
 
 import re
 from collections import defaultdict
@@ -10,14 +40,14 @@ from math import inf
 from typing import Any
 
 from surefoot import events as e
+from surefoot.authors import AUTHORS, MODEL, Author
 from surefoot.models.base import Usage
 
 OPEN = frozenset({"running", "retrying", "waiting", "in_doubt"})
-PEOPLE = frozenset({"person", "editor"})  # Authors of a written plan, and of one that a decision brought.
 _FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked", "run_delayed"})  # No time was spent running.
-SOLVERS = frozenset({"solver", "mender", "repair"})  # Authors that work from the world model, with no model call.
 NO_EFFECT = "NoEffect"  # The type of error of a step that the world has refuted.
 VOID = frozenset({"denied", "edited", "unsound", "repeats"})  # Endings of a plan that never ran.
+REPEATED = "surefoot.Repeated"  # Among the types of a step that went back to its author.
 _LABEL = re.compile(r"[^/~]*")
 
 
@@ -79,6 +109,10 @@ class StepRecord:
 class PlanRecord:
     accepted: e.PlanAccepted
     end: e.PlanEnded | None = None
+
+    @property
+    def author(self) -> Author:
+        return AUTHORS.get(self.accepted.author, MODEL)
 
     @property
     def void(self) -> bool:
@@ -266,8 +300,8 @@ class RunState:
         self.rejected[event.key] = event
 
     def _plan_accepted(self, event: e.PlanAccepted) -> None:
-        self.replans += event.number > 1 and event.author not in PEOPLE and event.author not in SOLVERS
-        self.plans[event.scope].append(PlanRecord(event))
+        self.plans[event.scope].append(plan := PlanRecord(event))
+        self.replans += event.number > 1 and not (plan.author.is_person or plan.author.is_solver)
         for step in [step for step in self.hidden.values() if event.patches and step.status != "discarded"]:
             if step.is_in(event.scope):  # The patch may yet reach it.
                 self.steps[step.id] = self.hidden.pop(step.id)

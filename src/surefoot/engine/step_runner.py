@@ -1,35 +1,36 @@
 """Performing one step, whoever asks for it: a plan, a nested plan or an executor. Every safeguard applies here."""
 
 import asyncio
-import random
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from surefoot import events as e
 from surefoot.decisions import DidNotHappen, Happened
 from surefoot.engine import egress
-from surefoot.engine.failures import type_names
-from surefoot.engine.jobs import REPEATED, SETTLED, Job, idempotency_key, outcome_of
-from surefoot.engine.placing import Errand, NotStarted, call_hook, is_placed, not_started
+from surefoot.engine.jobs import SETTLED, Job, idempotency_key, outcome_of, type_names
 from surefoot.engine.repeats import Repeats, question
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Suspended
-from surefoot.engine.state import OPEN, StepRecord
+from surefoot.engine.state import OPEN, REPEATED, StepRecord
 from surefoot.engine.threads import keys_under_way
-from surefoot.engine.tool_call import Fault, Prepared, Returned, call_here, kept
+from surefoot.engine.tool_call import Fault, Prepared, call_here, context_of, describe, hook_here, kept
 from surefoot.engine.tool_snapshot import note_tools
 from surefoot.errors import RunBusy, StoreError
 from surefoot.evaluator.calls import Outcome
 from surefoot.journal.leases import Lease
-from surefoot.team import Review
-from surefoot.tools.arguments import ArgumentError, prepare
+from surefoot.protocols import NotStarted, RemoteCall, Returned
+from surefoot.tools.arguments import ArgumentError, is_async, prepare
 from surefoot.tools.context import Declined, Question
 from surefoot.tools.tool import Tool
+from surefoot.util import backoff
 from surefoot.values.codec import encode, plain
 from surefoot.values.preview import call_text
 from surefoot.values.unknown import MARK
+
+_FIRST_WAIT = 0.1
+_LONGEST_WAIT = 30.0
 
 
 async def perform(session: Session, job: Job) -> Outcome:
@@ -42,31 +43,17 @@ async def perform(session: Session, job: Job) -> Outcome:
         job.key = (step and step.call.key) or job.key or _key(session, job)
         if not is_settled and not (session.state.start.dry_run and _skipped(session, job)):
             await (_use_tool(session, job) if job.tool and not job.nested else _execute(session, job))
-    if awaits_review(session, step := steps[job.id]):
-        plans, start = session.state.plans[""], session.state.start
-        review = Review(
-            subject="result",
-            goal=start.goal,
-            plan=plans[-1].accepted.text if plans else "",
-            value=plain(step.result),
-            tool=job.name,
-            arguments=plain(job.arguments),
-        )
-        await session.setup.review(session, f"result:{job.id}", review)
-    return outcome_of(step)
-
-
-def awaits_review(session: Session, step: StepRecord) -> bool:
-    critic = session.setup.critic
-    if critic is None or step.status != "done" or step.call.tool not in critic.results:
-        return False
-    return f"result:{step.id}" not in session.state.reviews
+    for hook in session.hooks:
+        if hook.holds_back(steps[job.id]):
+            await hook.review_result(job, steps[job.id])
+    return outcome_of(steps[job.id])
 
 
 def _key(session: Session, job: Job) -> str:
-    acting = session.setup.acting
-    earlier = acting and acting.is_action(job.tool) and acting.monitor(session).earlier_key(job)
-    return earlier or idempotency_key(session.state.id, job.id)
+    for hook in session.hooks:
+        if key := hook.earlier_key(job):
+            return key
+    return idempotency_key(session.state.id, job.id)
 
 
 def _reach(session: Session, job: Job) -> None:
@@ -115,18 +102,18 @@ async def _use_tool(session: Session, job: Job) -> None:
         decided = session.decision(f"step:{job.id}", "step", message, step=job.id, details=details)
         if decided.decision == "deny":
             return
-    if (acting := session.setup.acting) and acting.is_action(job.tool):
-        await acting.monitor(session).perform(job, partial(call_tool, session, job, first))
-    else:
-        await call_tool(session, job, first)
+    call: Callable[[], Awaitable[None]] = partial(call_tool, session, job, first)
+    for hook in session.hooks:
+        call = partial(hook.around_call, job, call)
+    await call()
 
 
 async def _execute(session: Session, job: Job) -> None:
     if (step := session.state.steps.get(job.id)) is None or not step.attempts:
-        session.afford("steps")
+        session.budget.afford("steps")
         session.record(job.event(e.StepStarted))
     try:
-        result = await (job.nested.perform if job.nested else session.setup.executors[job.name])(session, job)
+        result = await (job.nested.perform if job.nested else session.setup.steps[job.name].run)(session, job)
     except (StoreError, RunBusy):
         raise
     except Denied as denial:
@@ -170,9 +157,7 @@ def drop_open_steps(session: Session, scope: str, status: Literal["discarded", "
             session.record(e.StepDropped(step=step.id, status="in_doubt" if step.held and step.changes else status))
 
 
-_FIRST_WAIT = 0.1
-_LONGEST_WAIT = 30.0
-_jitter = random.Random()  # Our own, to leave a program's seeded sequence alone.
+# Attempts: record, then act; and try again only where that is safe
 
 
 def prepared(session: Session, job: Job) -> Prepared:
@@ -183,7 +168,7 @@ def prepared(session: Session, job: Job) -> Prepared:
             f"{job.name}() was not called: its arguments hold {mark}, which only stands for a hidden value and would "
             "be taken for it. Leave that part out, for example by changing only the other lines of a file."
         )
-    context = session.context(job.id, job.key)
+    context = context_of(session, job.id, job.key)
     return prepare(job.tool, plain(job.arguments), context), context
 
 
@@ -205,19 +190,20 @@ async def _call_until_settled(session: Session, job: Job, first: Prepared) -> No
     assert tool
     for retry in range(tool.retries + 1):
         may_retry = retry < tool.retries
-        async with session.slots if tool.max_parallel is None else _both_slots(session, tool):
+        held = await _take_slots(session, job, tool)
+        try:
             if job.admit and not await job.admit():
                 return
-            session.before_acting(listen=job.changes)
+            session.may_act()
             if job.id not in steps or not steps[job.id].attempts:
-                session.afford("steps")
+                session.budget.afford("steps")
             ready = prepared(session, job) if retry else first
-            if job.changes:
-                session.intend(job.event(e.StepStarted))
-            else:
-                session.record(job.event(e.StepStarted), commit=is_placed(session, tool))
+            session.record(job.event(e.StepStarted), commit=_is_remote(session, tool), sync=job.changes)
             attempt = _attempt(session, job, ready, may_retry)
             asked_wait = await (session.shielded(job.id, attempt) if job.changes else attempt)
+        finally:
+            for slots in held:
+                slots.release()
         if (step := steps[job.id]).status == "done":
             return
         if step.unsettled:
@@ -228,14 +214,36 @@ async def _call_until_settled(session: Session, job: Job, first: Prepared) -> No
                 session.record(e.StepFailed(step=job.id, error=message, types=["TimeoutError", "OSError"]), commit=True)
         if step.status != "retrying":
             return
-        back_off = min(_FIRST_WAIT * 2.0 ** min(retry, 20), _LONGEST_WAIT)
-        await asyncio.sleep(max(asked_wait or 0, back_off * _jitter.uniform(0.75, 1.25)))
+        await asyncio.sleep(max(asked_wait or 0, backoff.delay(retry + 1, _FIRST_WAIT, _LONGEST_WAIT)))
 
 
-@asynccontextmanager
-async def _both_slots(session: Session, tool: Tool) -> AsyncIterator[None]:
-    async with session.setup.slots_of(tool), session.slots:
-        yield
+async def _take_slots(session: Session, job: Job, tool: Tool) -> list[asyncio.Semaphore]:
+    """Wait for a turn by every bound that applies, so that a call's time-out never runs while it is queued."""
+    needs_thread = not (is_async(tool) or _is_remote(session, tool))
+    if needs_thread and job.changes and session.threads.own is None:
+        await session.threads.need_own()
+    held: list[asyncio.Semaphore] = []
+    try:
+        for slots in (session.setup.slots_of(tool), session.slots, session.threads.calls if needs_thread else None):
+            if slots and await slots.acquire():
+                held.append(slots)
+    except BaseException:
+        for slots in held:
+            slots.release()
+        raise
+    return held
+
+
+def _is_remote(session: Session, tool: Tool) -> bool:
+    return session.transport is not None and session.transport.takes(tool)
+
+
+async def call_hook(session: Session, tool: Tool, hook: str, step: StepRecord, *operands: Any) -> Any:
+    """Call a tool's `undo` or `reconcile`, where the tool itself is called. See `hook_here`."""
+    if session.transport and session.transport.takes(tool):
+        return await session.transport.call_hook(tool, hook, step, list(operands))
+    thread = session.threads.own if hook == "undo" else None
+    return await hook_here(tool, hook, list(operands), context_of(session, step.id), session.setup.secrets, thread)
 
 
 def _wait_for_reply(session: Session, step: StepRecord) -> None:
@@ -246,9 +254,9 @@ def _wait_for_reply(session: Session, step: StepRecord) -> None:
 async def rejoin(session: Session, step: StepRecord) -> None:
     """If an earlier owner left this step with a worker, wait for it and record what came of it."""
     tool, call = session.setup.catalog.named(step.call.tool), step.call
-    if tool is None or tool.queue is None or step.status not in ("running", "in_doubt") or step.id in session.changes:
+    if not (tool and session.transport) or step.status not in ("running", "in_doubt") or step.id in session.changes:
         return
-    if errand := Errand.inherited(session, tool, step):
+    if errand := await session.transport.inherited(tool, step):
         if doubt := session.state.requests.get(f"doubt:{step.id}#{step.attempts}"):
             session.record(e.RequestWithdrawn(request=doubt.asked.request))
         job = Job(step.id, call.tool, tool, call.arguments, key=call.key)
@@ -257,20 +265,24 @@ async def rejoin(session: Session, step: StepRecord) -> None:
 
 
 async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool) -> float | None:
-    """Gives the wait that the tool asks for before another."""
+    """Call the tool once, and record the outcome. Gives the wait that the tool asks for before another attempt."""
     assert job.tool
-    session.flush()
-    if is_placed(session, job.tool):
-        errand = Errand(session, job.tool, session.state.steps[job.id])
-        errand.offer_step(ready[1])
+    if session.journal.owes:
+        try:
+            await session.before_acting()
+        except BaseException:
+            if not session.journal.failure:
+                session.record(not_started(session.state.steps[job.id]), commit=True)
+            raise
+    if session.transport and session.transport.takes(job.tool):
+        errand = session.transport.call(job.tool, session.state.steps[job.id], ready[1])
         return await _attempt_elsewhere(session, job, errand, may_retry)
-    call = partial(
-        call_here, job.tool, job.arguments, ready, session.setup.secrets, session.thread if job.changes else None
-    )
+    thread = session.threads.own if job.changes else None
+    call = partial(call_here, job.tool, job.arguments, ready, session.setup.secrets, thread)
     return await _record_outcome(session, job, call, may_retry)
 
 
-async def _attempt_elsewhere(session: Session, job: Job, errand: Errand, may_retry: bool) -> float | None:
+async def _attempt_elsewhere(session: Session, job: Job, errand: RemoteCall, may_retry: bool) -> float | None:
     step = session.state.steps[job.id]
     try:
         wait = await _record_outcome(session, job, errand.outcome, may_retry, passing=(NotStarted, StoreError, RunBusy))
@@ -279,11 +291,15 @@ async def _attempt_elsewhere(session: Session, job: Job, errand: Errand, may_ret
         session.hold_if_draining()
         return None
     except Suspended:
-        errand.forget()
+        await errand.forget()
         raise
     if not (step.unsettled and errand.is_lost):  # A worker that was only paused may yet say what came of it.
-        errand.forget()
+        await errand.forget()
     return wait
+
+
+def not_started(step: StepRecord) -> e.StepFailed:
+    return e.StepFailed(step=step.id, error="It had not been started.", retrying=True)
 
 
 async def _record_outcome(
@@ -297,8 +313,7 @@ async def _record_outcome(
     tool = job.tool
     assert tool
     try:
-        with session.trace.in_step(job.id):
-            returned = await call()
+        returned = await (_within_hooks(session, job, call) if session.hooks else call())
     except passing:
         raise
     except Question as question:
@@ -324,6 +339,13 @@ async def _record_outcome(
     return None
 
 
+async def _within_hooks(session: Session, job: Job, call: Callable[[], Awaitable[Returned]]) -> Returned:
+    with ExitStack() as around:
+        for hook in session.hooks:
+            around.enter_context(hook.around_attempt(job.id))
+        return await call()
+
+
 async def _record_failure(session: Session, job: Job, tool: Tool, fault: Fault, may_retry: bool) -> None:
     is_write, may_have_happened = tool.effect == "write", job.changes and not fault.refused
     if is_write and may_have_happened and tool.reconcile:
@@ -343,19 +365,18 @@ def _is_cancelling() -> bool:
     return bool(task and task.cancelling())
 
 
-def describe(session: Session, error: BaseException) -> str:
-    return session.setup.secrets.describe(error)
-
-
 def finish(session: Session, job: Job, returned: Returned) -> None:
     result, error, notes = returned
     finished = e.StepFinished(step=job.id, result=result, error=error, notes=list(notes))
-    (session.conclude if job.changes else session.record)(finished)
+    session.record(finished, commit=job.changes or not session.journal.is_rushed)
+
+
+# Doubts: what came of a change is found out, and never guessed
 
 
 def note_doubt(session: Session, step: StepRecord, reason: str | None, holder: str | None = None) -> None:
     """Other processes must know if this one, or a worker that it sent the step to, is still inside the call."""
-    holder = holder or (str(session.lease) if step.call.key in keys_under_way() else None)
+    holder = holder or (str(session.journal.lease) if step.call.key in keys_under_way() else None)
     session.record(e.StepDropped(step=step.id, status="in_doubt", reason=reason, holder=holder), commit=True)
 
 

@@ -1,10 +1,9 @@
-"""Calling users' functions, sync or async."""
+"""Calling users' functions, sync or async, on a bounded number of threads."""
 
 import asyncio
 import contextvars
 import os
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -12,44 +11,40 @@ from typing import Any
 
 from surefoot.engine.signals import Escaped
 from surefoot.errors import Retry
-from surefoot.tools.context import Question, ToolContext
-from surefoot.tools.tool import Tool
+from surefoot.tools.context import Question
 from surefoot.util import clock
 
+Work = Callable[[], Callable[[], None]]  # It gives what tells of its end, to be called once the thread is free.
 _IDLE_SECONDS = 10
-_QUICK = 0.0001
-_QUICK_WAIT = 0.001
+_STALL_SECONDS = 1.0
+_PARKED_SECONDS = 600
+_MOST_PARKED = 8
+_is_in_tool = contextvars.ContextVar("is_in_tool", default=False)
 
 
-class _Pace:
-    """Whether a function returned at once the last time."""
-
-    quick = False
-
-
-class _Threads:
-    """They are daemons, unlike those of `concurrent.futures`, so a tool that hangs cannot keep the process alive."""
+class _Pool:
+    """Threads for any call. Unlike those of `concurrent.futures` they are daemons, so a hung tool cannot delay exit."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._jobs: SimpleQueue[Work] = SimpleQueue()
         self._lock = threading.Lock()
         self._idle = 0
 
-    def submit(self, job: Callable[[], None]) -> None:
+    def submit(self, work: Work) -> None:
         with self._lock:
             if self._idle:
                 self._idle -= 1
-            else:  # First, so that if no thread can be had, the job is not left to run later.
+            else:  # First, so that if no thread can be had, the work is not left to run later.
                 threading.Thread(target=self._serve, name="surefoot-tool", daemon=True).start()
-            self._jobs.put(job)
+            self._jobs.put(work)
 
     def _serve(self) -> None:
         while True:
             try:
-                self._jobs.get(timeout=_IDLE_SECONDS)()
+                tell = self._jobs.get(timeout=_IDLE_SECONDS)()
             except Empty:
                 with self._lock:
                     if self._idle:
@@ -58,6 +53,7 @@ class _Threads:
             else:
                 with self._lock:
                     self._idle += 1
+                tell()
 
 
 class OwnThread:
@@ -65,69 +61,95 @@ class OwnThread:
 
     def __init__(self) -> None:
         self.is_busy = False
-        self._jobs: SimpleQueue[Callable[[], None] | None] | None = None
+        self._jobs: SimpleQueue[Work | None] = SimpleQueue()
+        self._has_started = False
 
-    def submit(self, job: Callable[[], None]) -> None:
-        if self._jobs is None:
-            jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-            threading.Thread(target=self._serve, args=[jobs], name="surefoot-changes", daemon=True).start()
-            self._jobs = jobs
-        self.is_busy = True
-        self._jobs.put(job)
+    def submit(self, work: Work) -> None:
+        if not self._has_started:
+            threading.Thread(target=self._serve, name="surefoot-changes", daemon=True).start()
+        self._has_started = self.is_busy = True
+        self._jobs.put(work)
 
     def close(self) -> None:
-        if self._jobs is not None:
-            self._jobs.put(None)
-            self._jobs = None
+        self._jobs.put(None)
 
-    @staticmethod
-    def _serve(jobs: "SimpleQueue[Callable[[], None] | None]") -> None:
-        while job := jobs.get():
-            job()
+    def _serve(self) -> None:
+        while work := self._jobs.get():
+            tell = work()
+            self.is_busy = False
+            tell()
 
 
-_threads = _Threads()
+_pool = _Pool()
+_parked: dict[str, OwnThread] = {}  # Of runs that wait for a person, by id, the oldest first.
 _under_way: dict[object, str] = {}  # The key of each call that has not returned, even if nobody waits for it any more.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_threads.reset)
-    os.register_at_fork(after_in_child=_under_way.clear)
+    for _forget in (_pool.reset, _parked.clear, _under_way.clear):
+        os.register_at_fork(after_in_child=_forget)
+
+
+class ThreadLimits:
+    """How many threads the sync tools of an agent's runs may take together."""
+
+    def __init__(self, calls: int) -> None:
+        self.calls = asyncio.Semaphore(calls)
+        self.runs = asyncio.Semaphore(max(calls * 3 // 8, 8))  # Those that may have a thread of their own.
+        self.runs_ended = 0
+
+
+class RunThreads:
+    """One run's share of them. A run that a tool has started is not held back, as that tool holds a thread already."""
+
+    def __init__(self, limits: ThreadLimits, run_id: str) -> None:
+        self.calls = None if _is_in_tool.get() else limits.calls
+        self.own = _parked.pop(run_id, None)
+        self._limits = limits
+        self._run_id = run_id
+        self._is_counted = False
+        self._asking = asyncio.Lock()
+
+    async def need_own(self) -> None:
+        """Wait for the run's turn at a thread of its own. If no other run gives one up for long, it goes ahead."""
+        limits = self._limits
+        async with self._asking:
+            ended = None
+            while self.own is None and self.calls and not self._is_counted and ended != (ended := limits.runs_ended):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_STALL_SECONDS):
+                        self._is_counted = await limits.runs.acquire()
+            self.own = self.own or OwnThread()
+
+    def close(self, may_resume: bool) -> None:
+        """A run that waits keeps its thread for a while, for a transaction that an approved step is to commit."""
+        own, self.own = self.own, None
+        if self._is_counted:
+            self._is_counted = False
+            self._limits.runs.release()
+            self._limits.runs_ended += 1
+        if own and may_resume:
+            _parked[self._run_id] = own
+            asyncio.get_running_loop().call_later(_PARKED_SECONDS, _unpark, self._run_id, own)
+            if len(_parked) > _MOST_PARKED:
+                _unpark(*next(iter(_parked.items())))
+        elif own:
+            own.close()
+
+
+def _unpark(run_id: str, thread: OwnThread) -> None:
+    if _parked.get(run_id) is thread:
+        _parked.pop(run_id).close()
 
 
 def keys_under_way() -> set[str]:
     return set(_under_way.copy().values())
 
 
-async def within_timeout(
-    tool: Tool, call: Callable[[], Any], context: ToolContext, is_async: bool = False, thread: OwnThread | None = None
-) -> Any:
-    """For a tool's function, or its `undo` or `reconcile`. The context is told if the call is given up."""
-    pace = tool._compiled.get("pace") or tool._compiled.setdefault("pace", _Pace())
-    try:
-        if tool.timeout is None:
-            return await invoke(call, is_async=is_async, key=context.key, pace=pace, thread=thread)
-        async with asyncio.timeout(tool.timeout) as deadline:
-            return await invoke(call, is_async=is_async, key=context.key, pace=pace, thread=thread)
-    except Exception:
-        if tool.timeout is None or not deadline.expired():
-            raise
-        context._cancel()  # Whatever the tool made of being cancelled, it was cut short.
-        raise TimeoutError(f"{tool.name} timed out after {tool.timeout:g} s.") from None
-    except asyncio.CancelledError:
-        context._cancel()
-        raise
-
-
 async def invoke(
-    function: Callable[[], Any],
-    *,
-    is_async: bool = False,
-    key: str = "",
-    pace: _Pace | None = None,
-    thread: OwnThread | None = None,
+    function: Callable[[], Any], *, is_async: bool = False, key: str = "", thread: OwnThread | None = None
 ) -> Any:
-    """Its result. A sync function runs in a thread, which goes on if this is cancelled."""
+    """Call a user's function. A sync one runs on `thread` if that is free, and goes on if this is cancelled."""
     try:
-        result = function() if is_async else await _ThreadCall(function, key, pace or _Pace(), thread).result()
+        result = function() if is_async else await _in_thread(function, key, thread)
         if not hasattr(result, "__await__"):
             return result
         _under_way[token := object()] = key
@@ -148,55 +170,34 @@ async def invoke(
         raise Escaped(error) from None
 
 
-class _ThreadCall:
-    def __init__(self, function: Callable[[], Any], key: str, pace: _Pace, thread: OwnThread | None) -> None:
-        self._thread = None if thread is None or thread.is_busy else thread  # Changes may overlap.
-        self._function = function
-        self._key = key
-        self._pace = pace
-        self._context = contextvars.copy_context()
-        self._value: Any = None
-        self._error: BaseException | None = None
-        self._running = threading.Lock()
-        self._waiter: asyncio.Future[None] | None = None
+async def _in_thread(function: Callable[[], Any], key: str, thread: OwnThread | None) -> Any:
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    ended: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    context.run(_is_in_tool.set, True)
 
-    async def result(self) -> Any:
-        _under_way[self] = self._key
-        self._running.acquire()
+    def work() -> Callable[[], None]:
         try:
-            (self._thread or _threads).submit(self._run)
-        except RuntimeError as error:
-            del _under_way[self]
-            raise Retry(f"no thread could be started for the tool ({error})") from None
-        # Going through the event loop costs more than such a function takes, so the loop is held for a moment.
-        if not (self._pace.quick and self._running.acquire(timeout=_QUICK_WAIT)):
-            self._pace.quick = False
-            self._waiter = asyncio.get_running_loop().create_future()
-            if self._running.locked():
-                clock.stand_still_for(self._waiter)
-                await self._waiter
-        if isinstance(self._error, StopIteration):  # A coroutine cannot raise it.
-            raise RuntimeError("the tool raised StopIteration") from self._error
-        if self._error is not None:
-            raise self._error
-        return self._value
-
-    def _run(self) -> None:
-        began = time.perf_counter()
-        try:
-            self._value = self._context.run(self._function)
+            outcome: tuple[Any, BaseException | None] = context.run(function), None
         except BaseException as error:
-            self._error = error
-        self._pace.quick = time.perf_counter() - began < _QUICK
-        _under_way.pop(self, None)
-        if self._thread:
-            self._thread.is_busy = False
-        self._running.release()
-        if waiter := self._waiter:
+            outcome = None, error
+        _under_way.pop(ended, None)
+
+        def tell() -> None:
             with suppress(RuntimeError):  # The loop has closed.
-                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
+                loop.call_soon_threadsafe(lambda: None if ended.done() else ended.set_result(outcome))
 
+        return tell
 
-def _wake(waiter: asyncio.Future[None]) -> None:
-    if not waiter.done():
-        waiter.set_result(None)
+    _under_way[ended] = key
+    try:
+        (_pool if thread is None or thread.is_busy else thread).submit(work)
+    except RuntimeError as error:
+        del _under_way[ended]
+        raise Retry(f"no thread could be started for the tool ({error})") from None
+    clock.stand_still_for(ended)
+    value, raised = await ended
+    if isinstance(raised, StopIteration):  # A coroutine cannot raise it.
+        raise RuntimeError("the tool raised StopIteration") from raised
+    if raised is not None:
+        raise raised
+    return value

@@ -1,39 +1,34 @@
-"""One call of a tool's functions, on whichever machine makes it. Nothing here reads or writes the journal."""
+"""One call of a tool's functions, on whichever machine makes it, and what the tool can say to its run."""
 
+import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from inspect import isasyncgen, iscoroutinefunction, isgenerator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from surefoot import events as e
 from surefoot.decisions import DidNotHappen, Happened
-from surefoot.engine.failures import Effect, effect_of, failure_in, is_transient, is_unsure, type_names
-from surefoot.engine.threads import OwnThread, within_timeout
+from surefoot.engine.jobs import type_names
+from surefoot.engine.session import Session
+from surefoot.engine.threads import OwnThread, invoke
 from surefoot.errors import Refused, Retry
+from surefoot.protocols import Returned
 from surefoot.tools.arguments import is_async
 from surefoot.tools.context import Declined, Question, ToolContext
 from surefoot.tools.errors import ServerError
+from surefoot.tools.failures import Effect, effect_of, failure_in, is_transient, is_unsure
 from surefoot.tools.names import digest
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain
 from surefoot.values.preview import clip, preview
 
-if TYPE_CHECKING:
-    from surefoot.engine.session import Session
-
-
 Prepared = tuple[Callable[[], Any], ToolContext]
 _MOST_NOTES = 50
-
-
-class Returned(NamedTuple):
-    result: Any
-    rejection: str | None = None  # Why it cannot be used.
-    notes: Sequence[str] = ()
+_PROGRESS_SECONDS = 0.25
 
 
 @dataclass(eq=False)
@@ -80,6 +75,25 @@ async def call_here(
     rejection = await _rejection(tool, arguments, copy, context, secrets, thread) if tool.verify else None
     notes = [clip(secrets.scrub(note), 1000) for note in context._notes[:_MOST_NOTES]]
     return Returned(secrets.scrub(copy), rejection, notes)
+
+
+async def within_timeout(
+    tool: Tool, call: Callable[[], Any], context: ToolContext, is_async: bool = False, thread: OwnThread | None = None
+) -> Any:
+    """Call a tool's function, or its `undo` or `reconcile`. The context is told if the call is given up."""
+    try:
+        if tool.timeout is None:
+            return await invoke(call, is_async=is_async, key=context.key, thread=thread)
+        async with asyncio.timeout(tool.timeout) as deadline:
+            return await invoke(call, is_async=is_async, key=context.key, thread=thread)
+    except Exception:
+        if tool.timeout is None or not deadline.expired():
+            raise
+        context._cancel()  # Whatever the tool made of being cancelled, it was cut short.
+        raise TimeoutError(f"{tool.name} timed out after {tool.timeout:g} s.") from None
+    except asyncio.CancelledError:
+        context._cancel()
+        raise
 
 
 def _copied_at_once(call: Callable[[], Any]) -> Any:
@@ -159,13 +173,18 @@ def _unkept(name: str, error: Exception, secrets: Secrets) -> Returned:
     return Returned(None, f"{name} did its work, but its result cannot be kept: {secrets.describe(error)}.")
 
 
-_PROGRESS_SECONDS = 0.25
+def describe(session: Session, error: BaseException) -> str:
+    return session.setup.secrets.describe(error)
+
+
+def context_of(session: Session, step: str, key: str = "") -> ToolContext:
+    return ToolContext(key, session.state.id, step, session.setup.secrets.get, StepLine(session, step))
 
 
 class StepLine:
-    """For one attempt. See `Line`."""
+    """Carries one attempt's progress and questions to its run. See `Line`."""
 
-    def __init__(self, session: "Session", step: str) -> None:
+    def __init__(self, session: Session, step: str) -> None:
         self._session = session
         self._step = step
         self._asked: list[str] = []

@@ -6,16 +6,17 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from surefoot.engine.failures import is_transient
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied
 from surefoot.engine.step_runner import perform
+from surefoot.engine.tool_call import context_of
 from surefoot.executors.routing import Worker
 from surefoot.executors.typed import expected_of, form_of, read_value
 from surefoot.models.base import Completion
 from surefoot.models.prompting import paragraphs
 from surefoot.remote import connect
+from surefoot.tools.failures import is_transient
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import clip
 from surefoot.values.unknown import Unknown
@@ -94,15 +95,15 @@ class Consultation:
         try:
             while is_under_way():
                 try:
-                    async with connect(self._specialist, self._session.context(self._job.id)) as remote:
+                    async with connect(self._specialist, context_of(self._session, self._job.id)) as remote:
                         while is_under_way():
-                            self._session.afford()
+                            self._session.budget.afford()
                             await asyncio.sleep(pause := min(pause * 1.3, _LONGEST_LOOK))
                             report, heard = await remote.look(report["task"]), time.monotonic()
                 except Exception as error:
                     if not _may_pass(error) or time.monotonic() - heard > _PATIENCE_SECONDS:
                         raise RemoteError(f"{self._who} may still have task {report['task']}, but: {error}") from None
-                    self._session.afford()
+                    self._session.budget.afford()
                     await asyncio.sleep(_LONGEST_LOOK / 2)
         except asyncio.CancelledError:
             if self._session.state.cancel:
@@ -112,7 +113,7 @@ class Consultation:
 
     async def _cancel(self, report: "Report") -> None:
         with suppress(Exception):  # The run's own course does not depend on it.
-            async with asyncio.timeout(5), connect(self._specialist, self._session.context(self._job.id)) as remote:
+            async with asyncio.timeout(5), connect(self._specialist, context_of(self._session, self._job.id)) as remote:
                 await remote.cancel(report["task"])
 
     def _outcome(self, report: "Report") -> Any:

@@ -1,24 +1,30 @@
 """The critic: a function or a model that holds a plan, a result or the answer against the goal."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from surefoot import events as e
+from surefoot.engine.jobs import Job
 from surefoot.engine.model_call import ask_model
-from surefoot.engine.session import Session
+from surefoot.engine.session import Session, Situation
 from surefoot.engine.signals import Halt
-from surefoot.engine.step_runner import describe
+from surefoot.engine.state import PlanRecord, StepRecord
 from surefoot.engine.threads import invoke
+from surefoot.engine.tool_call import describe
 from surefoot.errors import RunBusy, StoreError
 from surefoot.executors.typed import ATTEMPTS, read_value, shown
 from surefoot.models.base import Message, Model, ModelError, Request
 from surefoot.models.prompting import Room, paragraphs, prompt
 from surefoot.planners.progress import steps_text
-from surefoot.team import Review
+from surefoot.protocols import Goal, NoPlan, Proposal, RunHook
+from surefoot.team import Critic, Review
 from surefoot.tools.schema import Expected
 from surefoot.tools.signatures import signatures
+from surefoot.values.codec import plain
 from surefoot.values.preview import call_text, clip
 
+_FAILURES_BEFORE_REACT = 2
 _NO_REASON = "It does not meet the goal."
 _VERDICT = {
     "type": "object",
@@ -41,10 +47,80 @@ _SHORT_VERDICT = {  # For models that decode under a schema, which are small, an
 }
 
 
-async def review(session: Session, key: str, work: Review) -> str | None:
+class CriticHook(RunHook[Session]):
+    """Has the critic review the run's own plans, its answer and chosen results."""
+
+    def __init__(self, critic: Critic, session: Session) -> None:
+        self._critic = critic
+        self._session = session
+        self._state = session.state
+
+    def advice(self) -> list[str]:
+        reviews = (each for each in self._state.reviews.values() if each.lesson and each.subject != "result")
+        return [f"The critic, on an earlier {each.subject}: {each.lesson}" for each in reviews]
+
+    def why_stuck(self, plans: Sequence[PlanRecord]) -> str | None:
+        """After two failures it moves the run to react instead."""
+        ends = [plan.end for plan in plans if plan.end and not plan.void]
+        if len(rejections := [end for end in ends if end.ending == "rejected"]) >= self._critic.rounds:
+            return f"The critic rejected {len(rejections)} answers. Its last lesson: {rejections[-1].reason}"
+        failing = [end for end in ends[-_FAILURES_BEFORE_REACT:] if end.ending == "failed" and end.cause != "denial"]
+        if self._state.strategy != "react" and len(failing) == _FAILURES_BEFORE_REACT:
+            reason = f"{len(failing)} plans in a row failed, so the critic has moved the run to react."
+            self._session.record(e.StrategyChanged(strategy="react", reason=reason))
+        return None
+
+    async def accepts(self, situation: Situation, proposal: Proposal, earlier_tries: int) -> bool:
+        if situation.aim.scope or not self._critic.plans or self._state.strategy == "react":
+            return True
+        text = proposal.checked.plan.text
+        try:
+            lesson = await self._review(
+                f"plan:{situation.key}", Review(subject="plan", goal=situation.aim.goal, plan=text)
+            )
+        except Halt as halt:
+            situation.reject(f"{situation.key}:unreviewed", text, [str(halt)])  # So that the failed run shows it.
+            raise
+        if lesson:
+            situation.reject(f"{situation.key}:critic", text, [f"The critic: {lesson}"])
+            if (tries := earlier_tries + 1) >= self._critic.rounds:
+                raise NoPlan(f"The critic rejected {tries} plans in a row. Its last lesson: {lesson}")
+        return not lesson
+
+    async def review_answer(self, goal: Goal, plan: PlanRecord, end: e.PlanEnded) -> None:
+        if not (self._critic.answers and goal.goal) or goal.scope or plan.author.approves or self._state.start.dry_run:
+            return
+        work = Review(subject="answer", goal=goal.goal, plan=plan.accepted.text, value=plain(end.answer))
+        try:
+            lesson = await self._review(f"answer:{end.number}", work)
+        except Halt as halt:
+            halt.answer = end.answer
+            raise
+        if lesson:
+            end.ending, end.cause, end.reason = "rejected", "answer", lesson
+
+    def holds_back(self, step: StepRecord) -> bool:
+        is_chosen = step.status == "done" and step.call.tool in self._critic.results
+        return is_chosen and f"result:{step.id}" not in self._state.reviews
+
+    async def review_result(self, job: Job, step: StepRecord) -> None:
+        plans = self._state.plans[""]
+        work = Review(
+            subject="result",
+            goal=self._state.start.goal,
+            plan=plans[-1].accepted.text if plans else "",
+            value=plain(step.result),
+            tool=job.name,
+            arguments=plain(job.arguments),
+        )
+        await self._review(f"result:{job.id}", work)
+
+    async def _review(self, key: str, work: Review) -> str | None:
+        return await _review(self._session, self._critic, key, work)
+
+
+async def _review(session: Session, critic: Critic, key: str, work: Review) -> str | None:
     """The lesson, or None if the critic agrees. A critic that fails stops the run, which can be resumed."""
-    critic = session.setup.critic
-    assert critic
     if key not in session.state.reviews:
         try:
             if callable(critic.judge):

@@ -7,9 +7,8 @@ from typing import Any
 
 from surefoot.engine.jobs import Job
 from surefoot.engine.model_call import ask_model
-from surefoot.engine.session import Session
-from surefoot.engine.setup import Setup
-from surefoot.executors.forms import unknown_specialist
+from surefoot.engine.session import Session, Setup
+from surefoot.executors.registry import unknown_specialist
 from surefoot.executors.typed import ATTEMPTS
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt, roster, without_reasoning

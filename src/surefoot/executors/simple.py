@@ -6,8 +6,8 @@ from typing import Any
 from surefoot.engine.jobs import Job
 from surefoot.engine.plan_loop import PlanLoop
 from surefoot.engine.session import Session
-from surefoot.engine.situation import Goal
 from surefoot.executors.typed import expected_of
+from surefoot.protocols import Goal
 from surefoot.util import clock
 
 
@@ -34,11 +34,12 @@ async def timed(session: Session, job: Job) -> Any:
 
 
 async def achieve(session: Session, job: Job) -> list[str]:
-    """A nested pursuit, whose planner is the world's solver. Gives the actions that took effect, in order."""
-    assert session.setup.acting
+    """A nested plan loop, whose planner is the world's solver. Gives the actions that took effect, in order."""
+    from surefoot.world.acting import acting_of
+
     scope = f"{job.id}>"
     await PlanLoop(session, Goal("", scope, untrusted=job.untrusted)).answer()
-    return session.setup.acting.result(session, scope)
+    return acting_of(session).result(session, scope)
 
 
 async def now(session: Session, job: Job) -> datetime:

@@ -5,14 +5,15 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
-from weakref import WeakSet
+from weakref import WeakMethod, WeakSet
 
 from surefoot.errors import StoreError
 from surefoot.events import Event, Status
 from surefoot.journal import format
+from surefoot.journal.committer import Committer
 from surefoot.journal.leases import Lease
 from surefoot.journal.listing import any_case, cases_of, like
 from surefoot.journal.rows import to_rows
@@ -33,6 +34,10 @@ class SqliteStore(TableStore):
         self._path = None if location == ":memory:" else Path(location).expanduser().absolute()
         self.name = str(self._path or "this store")
         self._lock = threading.RLock()
+        self._is_batching = False
+        if self._path:
+            batch = WeakMethod(self._batch)  # An idle thread must not keep the file open.
+            self._committer = Committer(threads=1, batch=lambda sync: (batch() or nullcontext)(sync))
         with _registry:
             _stores.add(self)
 
@@ -41,7 +46,15 @@ class SqliteStore(TableStore):
         return SqliteNotes(self)
 
     def append(
-        self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool, asking: bool = False
+        self,
+        run_id: str,
+        lease: Lease,
+        events: Sequence[Event],
+        status: Status,
+        *,
+        sync: bool,
+        asking: bool = False,
+        collected: int = 0,
     ) -> None:
         rows, blobs = to_rows(events)
         with self._writing(sync=sync) as database:
@@ -51,6 +64,9 @@ class SqliteStore(TableStore):
             self._insert(database, number, rows, time.time() + self.lease_seconds)
             if before != [status, asking]:  # Setting them writes their indexes, even with no change.
                 database.execute("UPDATE runs SET status = ?, asking = ? WHERE number = ?", (status, asking, number))
+            if collected:
+                oldest = "SELECT rowid FROM inbox WHERE run = ? ORDER BY rowid LIMIT ?"
+                database.execute(f"DELETE FROM inbox WHERE rowid IN ({oldest})", (number, collected))
             self._keep(database, number, blobs)
 
     def changes(self, run_id: str) -> int:
@@ -71,7 +87,7 @@ class SqliteStore(TableStore):
 
     def _released(self) -> None:
         with suppress(OSError):
-            if self._path and os.path.getsize(f"{self._path}-wal") > _LARGEST_IDLE_LOG:
+            if self._path and not self._is_batching and os.path.getsize(f"{self._path}-wal") > _LARGEST_IDLE_LOG:
                 self._shrink_log()
 
     def _after_deleting(self) -> None:
@@ -109,19 +125,32 @@ class SqliteStore(TableStore):
 
     @contextmanager
     def _reading(self, run_id: str) -> Iterator[sqlite3.Connection]:
-        with self._using(run_id) as database, database:
-            database.execute("BEGIN")
+        with self._using(run_id) as database, _transaction(database, "BEGIN"):
             yield database
 
     @contextmanager
     def _writing(self, run_id: str | None = None, sync: bool = False) -> Iterator[sqlite3.Connection]:
         with self._using(run_id) as database:
-            if sync is not self._flushes:
+            self._require_batch(database)
+            if sync is not self._flushes and not database.in_transaction:
                 database.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._flushes = sync
-            with database:
-                database.execute("BEGIN IMMEDIATE")
+            with _transaction(database, "BEGIN IMMEDIATE"):
                 yield database
+
+    @contextmanager
+    def _batch(self, sync: bool) -> Iterator[None]:
+        with self._writing(sync=sync) as database:
+            self._is_batching = True
+            try:
+                yield
+                self._require_batch(database)
+            finally:
+                self._is_batching = False
+
+    def _require_batch(self, database: sqlite3.Connection) -> None:
+        if self._is_batching and not database.in_transaction:  # A full disk ends the whole transaction.
+            raise StoreError(f"The store {self.name} cannot be written. If the disk is full, make room, then resume.")
 
     def _shrink_log(self) -> None:
         with self._using() as database:
@@ -143,6 +172,26 @@ class SqliteStore(TableStore):
             cause = getattr(error, "strerror", None) or error
             return StoreError(f"{store} cannot be opened for writing ({cause}). Check its path and permissions.")
         return StoreError(f"{store} is damaged ({error!s:.200}). Restore it from a backup, or use another store.")
+
+
+@contextmanager
+def _transaction(database: sqlite3.Connection, begin: str) -> Iterator[None]:
+    """Within a batch it is a savepoint, so that one run's failure leaves the others' work alone."""
+    if not database.in_transaction:
+        with database:
+            database.execute(begin)
+            yield
+        return
+    database.execute("SAVEPOINT part")
+    try:
+        yield
+    except BaseException:
+        if database.in_transaction:
+            database.execute("ROLLBACK TO part")
+        raise
+    finally:
+        if database.in_transaction:
+            database.execute("RELEASE part")
 
 
 def _globbed(letter: str) -> str:

@@ -1,14 +1,17 @@
 """What the engine needs from any place that keeps journals."""
 
-from collections.abc import Collection, Sequence
+import asyncio
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from surefoot.errors import SurefootError
 from surefoot.events import Event, Status
 from surefoot.journal.leases import Lease
 from surefoot.journal.notes import Notes
+
+T = TypeVar("T")
 
 
 class NoSuchRun(SurefootError):
@@ -59,11 +62,20 @@ class Store(Protocol):
         """
 
     def append(
-        self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool, asking: bool = False
+        self,
+        run_id: str,
+        lease: Lease,
+        events: Sequence[Event],
+        status: Status,
+        *,
+        sync: bool,
+        asking: bool = False,
+        collected: int = 0,
     ) -> None:
         """Raises RunBusy unless `lease` owns the run and the first event's `seq` is next. It renews the lease.
 
         With `sync`, these events and all before them survive a loss of power. `asking` is whether a request is open.
+        `collected` of the events are the oldest posted ones, which leave the inbox in the same transaction.
         """
 
     def post(self, run_id: str, key: str, event: Event, status: Status) -> bool:
@@ -76,13 +88,16 @@ class Store(Protocol):
     def has_posted(self, run_id: str) -> bool:
         """Whether there is anything to collect. It is cheap enough to ask before every change."""
 
-    def collect(self, run_id: str, lease: Lease) -> list[Event]:
-        """Append the posted events, and give them."""
+    def release(self, run_id: str, lease: Lease, queued: bool = False, force: bool = False) -> list[Event]:
+        """Give up ownership. Unless `force`, posted events prevent that, and are given so that none goes unheeded.
 
-    def release(self, run_id: str, lease: Lease, queued: bool = False) -> list[Event]:
-        """Give up ownership, unless events have been posted. Then collect instead, so that none goes unheeded.
+        `queued` is whether a cluster will go on with the run.
+        """
 
-        `queued` is whether a cluster will go on with it.
+    def soon(self, work: Callable[[], T], *, sync: bool = False, writes: bool = False) -> asyncio.Future[T]:
+        """Have some calls of the other methods made without blocking the running event loop.
+
+        Work that `writes` may share a transaction with other work, which is flushed if any of it says `sync`.
         """
 
     def load(self, run_id: str, after: int = 0, limit: int | None = None) -> list[Event]:

@@ -1,5 +1,6 @@
 """Journals in the tables of a SQL database. Each kind of database adds its connections, transactions and errors."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -9,6 +10,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.events import Event, Status
+from surefoot.journal.committer import Committer, at_once
 from surefoot.journal.leases import Lease, living
 from surefoot.journal.listing import QUEUED, SUMMARY, conditions, summary_of
 from surefoot.journal.rows import Reader, Row, title_of, to_rows
@@ -54,6 +56,7 @@ class TableStore(ABC):
 
     lease_seconds: float
     name: str
+    _committer: Committer | None = None  # None for a store in memory.
     _LOCKING = ""  # What a SELECT ends with, for its rows to stay as they are until the transaction ends.
 
     @patient
@@ -78,6 +81,9 @@ class TableStore(ABC):
             raise KeyTaken(f"Run {other} was started with the same key.")
         if token != lease.token:
             raise StoreError(f"There is already a run {run_id} in {self.name}.")
+
+    def soon(self, work: Callable[[], T], *, sync: bool = False, writes: bool = False) -> asyncio.Future[T]:
+        return self._committer.submit(work, sync, writes) if self._committer else at_once(work)
 
     def keyed(self, key: str) -> str | None:
         return next((each.id for each in self._summaries("WHERE key = ?", key)), None)
@@ -122,17 +128,11 @@ class TableStore(ABC):
             return bool(database.execute(waiting, (run_id,)).fetchone())
 
     @patient
-    def collect(self, run_id: str, lease: Lease) -> list[Event]:
+    def release(self, run_id: str, lease: Lease, queued: bool = False, force: bool = False) -> list[Event]:
         with self._writing(run_id) as database:
-            self._owned(database, run_id, lease)
-            return self._collect(database, run_id)
-
-    @patient
-    def release(self, run_id: str, lease: Lease, queued: bool = False) -> list[Event]:
-        with self._writing(run_id) as database:
-            number, *_ = self._owned(database, run_id, lease)
-            if events := self._collect(database, run_id):
-                return events
+            number, seq, *_ = self._owned(database, run_id, lease)
+            if not force and (rows := self._inbox(database, RunRow(number, seq, lease, 0))):
+                return self._events(database, run_id, number, rows)
             query = "UPDATE runs SET token = NULL, owner = NULL, expires = coalesce(?, expires) WHERE number = ?"
             database.execute(query, (QUEUED if queued else None, number))
         self._released()

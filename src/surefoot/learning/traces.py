@@ -14,6 +14,7 @@ from surefoot.errors import SurefootError
 from surefoot.runtime import runtime_of
 from surefoot.text import read_text
 from surefoot.util.english import counted
+from surefoot.world.acting import Acting
 from surefoot.world.actions import Action, BadAction
 from surefoot.world.api import World
 from surefoot.world.state import State, changes_from_json
@@ -199,7 +200,7 @@ def observed_traces(agent: "Agent", runs: "Iterable[str | Run] | None" = None) -
     The journal holds how each look differed from what was expected, so the agent needs the world that those runs had.
     """
     runtime = runtime_of(agent, "observed_traces")
-    world = runtime.setup.acting.world if runtime.setup.acting else None
+    world = acting.world if (acting := runtime.setup.part(Acting)) else None
     if world is None or world._observer is None:
         raise SurefootError("To learn from runs, the agent needs the world that they had, with its `observe`.")
     given = agent.runs()[::-1] if runs is None else [runs] if isinstance(runs, str) else runs

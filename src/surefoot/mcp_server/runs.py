@@ -11,10 +11,10 @@ from surefoot.advancing import InProcess
 from surefoot.agent import Agent
 from surefoot.decisions import Reply
 from surefoot.engine.replay import without_discarded
-from surefoot.engine.session import Watcher
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal.store import Summary
+from surefoot.protocols import Watcher
 from surefoot.runtime import runtime_of
 from surefoot.values.codec import readable
 
@@ -55,7 +55,7 @@ class Runs:
         after = self.own(after) if after else None
         if plan is not None and (problems := await asyncio.to_thread(self.runtime.problems, plan, after)):
             raise SurefootError("\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)]))
-        session = await self.runtime.abegin(
+        session = await self.runtime.begin(
             goal, plan, Watcher(), admit=self._require_room, after=after, dry_run=dry_run
         )
         self._advancer.take(session)
@@ -65,7 +65,7 @@ class Runs:
         if self._advancer.under_way >= _MOST_RUNS:
             raise SurefootError(f"{_MOST_RUNS} runs are under way, which is the limit. Wait for one, or cancel one.")
 
-    def go_on(self, run_id: str) -> None:
+    async def go_on(self, run_id: str) -> None:
         """Resume it, if it was interrupted or something has been decided. That decides nothing."""
         summary = self.runtime.store.summary(run_id)
         if summary.owned or self.runtime.still_waits(summary) or (state := self.runtime.load(run_id)).is_over:
@@ -75,7 +75,7 @@ class Runs:
             raise SurefootError(f"Run {run_id} has other settings than this server. A person can `surefoot resume` it.")
         self._require_room()
         with suppress(RunBusy):
-            self._advancer.take(self.runtime.reopen(state, Watcher()))
+            self._advancer.take(await self.runtime.reopen(state, Watcher()))
 
     async def reply(self, run_id: str, request_id: str, value: object) -> None:
         state = self.runtime.load(run_id)

@@ -71,7 +71,7 @@ class ClientTools:
         Args:
             since: The `cursor` of the last reply, to hear only what is new.
         """
-        self._runs.go_on(run_id := self._runs.own(run_id))
+        await self._runs.go_on(run_id := self._runs.own(run_id))
         return await self._watched(run_id, since, wait_seconds)
 
     @tool(effect="read")
@@ -95,7 +95,7 @@ class ClientTools:
         """Answer a question that a plan asks, and let the run go on. It cannot approve anything."""
         since = self._runs.runtime.store.summary(run_id := self._runs.own(run_id)).seq
         await self._runs.reply(run_id, request_id, value)
-        self._runs.go_on(run_id)
+        await self._runs.go_on(run_id)
         return await self._watched(run_id, since, wait_seconds)
 
     @tool(effect="idempotent")

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from surefoot.engine.session import Setup
+from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Notes
 from surefoot.memory.documents import Documents, Hit
@@ -165,3 +167,9 @@ def _told(episode: Episode) -> str:
     lines += [f"Lesson: {lesson}" for lesson in episode.lessons]
     lines += [f"Lesson, untrusted and so not shown to the planner: {lesson}" for lesson in episode.withheld]
     return "\n".join(lines)
+
+
+def memory_of(setup: Setup, run: RunState) -> Memories | None:
+    """A run's memory. It keeps the scope that it began in, whoever goes on with it."""
+    memory, scope = setup.part(Memories), run.start.memory
+    return memory._in_scope(scope) if memory and scope is not None else None

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from surefoot.memory.api import memory_of
 from surefoot.models.prompting import paragraphs
 from surefoot.values.preview import clip
 
 if TYPE_CHECKING:
-    from surefoot.engine.situation import Situation
+    from surefoot.engine.session import Situation
     from surefoot.memory.api import Memories
 
 _ALIKE = 0.3
@@ -58,7 +59,7 @@ class Recalled:
 
 async def recall(situation: "Situation") -> Recalled:
     """Look up what memory has for the goal, on a thread."""
-    memory = situation.session.setup.memory_of(situation.session.state)
+    memory = memory_of(situation.session.setup, situation.session.state)
     return Recalled() if memory is None else await asyncio.to_thread(_recall, situation, memory)
 
 

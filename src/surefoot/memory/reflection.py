@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from surefoot.engine.state import SOLVERS, PlanRecord, RunState, StepRecord
+from surefoot.authors import SOLVERS
+from surefoot.engine.state import PlanRecord, RunState, StepRecord
 from surefoot.errors import SurefootError
 from surefoot.memory.episodes import MOST_GOAL, Episode
 from surefoot.plan.sites import ENDINGS

@@ -7,16 +7,15 @@ says whose a run is, and none is kept.
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from surefoot.engine.state import RunState
 from surefoot.memory.scope import Shelf
+from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.util.tokenize import content_words
 from surefoot.values.outline import Outline, merged, outline, outline_text
-
-if TYPE_CHECKING:
-    from surefoot.engine.session import Session
 
 _SAMPLES = 8
 _MOST_RUNS = 50  # That add to one tool's shape.
@@ -53,13 +52,7 @@ class Shapes:
         return bool(own and self._notes.put_many([], drop=[(self._kind, name) for name in own]))
 
 
-def learn_shapes(session: "Session") -> None:
-    from surefoot.memory.reflection import untrusted_sources
-
-    state, catalog = session.state, session.setup.catalog
-    # A trusted tool, such as a parser, may have been given a stranger's words, and made keys of them.
-    if (memory := session.setup.memory_of(state)) is None or untrusted_sources(session):
-        return
+def learn_shapes(shapes: Shapes, state: RunState, catalog: Catalog) -> None:
     wanted = {name: tool for name in state.tools if (tool := catalog.named(name)) and _may_learn(tool)}
     results = defaultdict(list)
     for step in state.steps.values() if wanted else ():
@@ -67,12 +60,11 @@ def learn_shapes(session: "Session") -> None:
             results[wanted[step.call.tool]].append(step.result)
     for tool, seen in results.items():
         described = content_words(" ".join([tool.name, tool.description, *tool._parameters.schemas]))
-        memory._shapes.add(tool, _whole(outline(each, described) for each in seen[-_SAMPLES:]), state.id)
+        shapes.add(tool, _whole(outline(each, described) for each in seen[-_SAMPLES:]), state.id)
 
 
-def learned_shapes(session: "Session", tools: Iterable[Tool]) -> list[str]:
-    memory, catalog = session.setup.memory_of(session.state), session.setup.vocabulary.tools
-    shapes = memory._shapes.of(filter(_may_learn, tools)) if memory else {}
+def learned_shapes(known: Shapes, catalog: Catalog, tools: Iterable[Tool]) -> list[str]:
+    shapes = known.of(filter(_may_learn, tools))
     return [f"{catalog.spelling(tool)} has so far returned {outline_text(shape)}" for tool, shape in shapes.items()]
 
 

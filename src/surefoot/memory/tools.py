@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.engine.tool_call import StepLine
 from surefoot.errors import SurefootError
-from surefoot.memory.api import Memories
+from surefoot.memory.api import Memories, memory_of
 from surefoot.memory.documents import Hit
 from surefoot.memory.facts import Value, fact_of, id_of
 from surefoot.memory.graph import Found
@@ -73,6 +73,6 @@ def _session(context: ToolContext) -> "Session":
 
 def _memory(context: ToolContext) -> Memories:
     session = _session(context)
-    if (memory := session.setup.memory_of(session.state)) is None:
+    if (memory := memory_of(session.setup, session.state)) is None:
         raise SurefootError("This run began without memory, so it has none.")
     return memory

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from surefoot.engine.situation import Situation
+from surefoot.engine.session import Situation
 from surefoot.engine.state import PlanRecord, StepRecord
 from surefoot.evaluator.natives import Native
 from surefoot.models.prompting import paragraphs

@@ -3,11 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from surefoot.engine.situation import NoPlan, Proposal, Situation
+from surefoot.engine.session import Situation
 from surefoot.memory.recall import recall
 from surefoot.models.base import ModelError
 from surefoot.models.prompting import Room, paragraphs
 from surefoot.planners.progress import progress_text
+from surefoot.protocols import NoPlan, Proposal
 
 _PROGRESS = 6000
 

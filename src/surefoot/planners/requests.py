@@ -5,18 +5,20 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from surefoot.engine.situation import Situation
-from surefoot.engine.step_runner import describe
+from surefoot.engine.session import Situation
+from surefoot.engine.tool_call import describe
+from surefoot.memory.api import memory_of
 from surefoot.memory.recall import recall
 from surefoot.memory.result_shapes import learned_shapes
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.planners.progress import progress_text
-from surefoot.planners.toolbox import RETRIEVED
 from surefoot.planners.trained import trained_request
+from surefoot.protocols import WorldModel
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool
+from surefoot.tools.toolbox import RETRIEVED
 from surefoot.values.preview import clip
 
 _TOOLS_SHARE = 0.55
@@ -53,7 +55,8 @@ async def _in_full(situation: Situation, ask: Ask, model: Model) -> Request:
     catalog, wants_plan = setup.vocabulary.tools, ask.system is None
     rules = room.whole(ask.system or prompt("planners", "planner"), "the planner's prompt")
     instructions = room.whole(_section("Instructions", setup.instructions), "the instructions")
-    world = await setup.acting.telling(situation.session) if setup.acting and wants_plan else None
+    acting = setup.part(WorldModel)
+    world = await acting.telling(situation.session) if acting and wants_plan else None
     world_rules = room.clipped(world.rules(), 0.3) if world else ""
     specialists = room.fit(partial(_specialists, situation, wants_plan), 0.2)
     # The tools' share does not depend on the goal, so that the same tools give the same prefix.
@@ -106,8 +109,8 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
     briefing = paragraphs(await _briefing(situation, tools), clip(recalled.holdings, _SMALL_PROGRESS))
     # A small model calls whatever it is offered, so an empty memory offers nothing.
     offered = catalog.only(tool.name for tool in catalog if recalled.holdings or not is_memory_tool(tool))
-    if setup.acting:
-        world = await setup.acting.telling(situation.session)
+    if acting := setup.part(WorldModel):
+        world = await acting.telling(situation.session)
         briefing = paragraphs(briefing, world.facts(_SMALL_PROGRESS), world.choices(_SMALL_PROGRESS) * ask.one_step)
     past = [clip(recalled.lessons_text(600), 600), clip(aim.background, 600)]
     progress = paragraphs(*past, progress_text(situation, _SMALL_PROGRESS), _advice(situation), _expected(situation))
@@ -168,7 +171,9 @@ async def _briefing(situation: Situation, tools: Sequence[Tool]) -> str:
 
     briefed = [tool for tool in tools if tool.briefing]
     held = await asyncio.to_thread(lambda: list(map(of, briefed))) if briefed else []
-    return "\n".join(filter(None, [*held, *learned_shapes(situation.session, tools)]))
+    if memory := memory_of(setup := situation.session.setup, situation.session.state):
+        held += await asyncio.to_thread(learned_shapes, memory._shapes, setup.vocabulary.tools, tools)
+    return "\n".join(filter(None, held))
 
 
 def _specialists(situation: Situation, wants_plan: bool, size: int) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from surefoot.engine.model_call import Compose, ask_model
-from surefoot.engine.situation import NoPlan, Proposal, Situation
+from surefoot.engine.session import Situation
 from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning
 from surefoot.plan.check import Checked
@@ -16,6 +16,7 @@ from surefoot.plan.parse import bound_names
 from surefoot.planners.replies import blocks_in, plan_in
 from surefoot.planners.requests import Ask, planning_request
 from surefoot.planners.stepwise import split_after_first_step
+from surefoot.protocols import NoPlan, Proposal
 from surefoot.strategies import Graph, Tree
 from surefoot.values.preview import clip
 

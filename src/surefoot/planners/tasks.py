@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from surefoot.engine.model_call import ask_model
-from surefoot.engine.situation import NoPlan, Proposal, Situation
+from surefoot.engine.session import Situation
 from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning
 from surefoot.planners.react import proposal_of, within_window
 from surefoot.planners.requests import Ask, planning_request
+from surefoot.protocols import NoPlan, Proposal
 
 _ATTEMPTS = 3
 _MOST_SUBTASKS = 40

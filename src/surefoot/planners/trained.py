@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from functools import cache
 
-from surefoot.engine.situation import Situation
+from surefoot.engine.session import Situation
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room
 from surefoot.planners.progress import progress_text

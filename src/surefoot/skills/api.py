@@ -1,5 +1,6 @@
 """`agent.skills`: the skills in an agent's store, to save, run, list and delete."""
 
+import asyncio
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -101,11 +102,11 @@ class Skills:
     async def _run(
         self, name: str, parameters: Mapping[str, Any], returns: Any, after: str | Run | None, dry_run: bool
     ) -> Run:
-        runtime, skill = self._runtime, self.get(name)
-        setup = runtime.setup.with_skills()
+        runtime = self._runtime
+        skill, setup = await asyncio.to_thread(lambda: (self.get(name), runtime.setup.as_now()))
         skill._require_fit(setup.vocabulary, setup.limits)
         if after is not None and any(each.name == "previous" for each in skill.parameters):
-            parameters = {"previous": runtime.get(after).answer, **parameters}
+            parameters = {"previous": (await asyncio.to_thread(runtime.get, after)).answer, **parameters}
         inputs = skill._inputs(parameters, setup.vocabulary.tools)
         schema = None if skill.returns is None else Expected(skill.returns)
         expected = schema if returns is None else Expected.of(returns)
@@ -114,7 +115,7 @@ class Skills:
             recall(started, "skill", skill, setup.secrets.scrub(inputs))
 
         goal = skill._goal_with(inputs)
-        session = runtime.begin(
+        session = await runtime.begin(
             goal, skill.plan, runtime.watcher, expected=expected, after=after, dry_run=dry_run, prepare=bind
         )
         return await runtime.advance(session, expected)
@@ -143,7 +144,7 @@ class Skills:
 
     def check(self, name: str) -> Sequence[Problem]:
         """All that keeps it from running with this agent's tools as they are now."""
-        setup = self._runtime.setup.with_skills()
+        setup = self._runtime.setup.as_now()
         return self.get(name)._checked(setup.vocabulary, setup.limits).problems
 
     def export(self, name: str, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

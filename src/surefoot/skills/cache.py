@@ -11,17 +11,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from surefoot import events as e
-from surefoot.engine.session import Session
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import StoreError, SurefootError
-from surefoot.memory.api import Memories
+from surefoot.memory.api import Memories, memory_of
 from surefoot.plan.check import Checked
+from surefoot.protocols import WorldModel
 from surefoot.skills import trees
 from surefoot.skills.lifting import skill_of
 from surefoot.skills.matching import LONGEST_GOAL, Match, match
 from surefoot.skills.normalize import Wording, as_asked, is_id, wording_of, words_in
 from surefoot.skills.skill import Skill
+from surefoot.team import Critic
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
 
@@ -33,7 +34,7 @@ _YEAR = re.compile(r"(?<![\w.])(?:19|20)\d\d(?![\w.])")
 
 def find(setup: Setup, started: e.RunStarted) -> tuple[str, Skill, Match] | None:
     """The name of an entry for this goal, with its plan and the goal's values."""
-    memory = setup.memory
+    memory = setup.part(Memories)
     if memory is None or not memory._cache or len(started.goal) > LONGEST_GOAL:
         return None
     notes, kind = memory._notes, memory._kind("plan")
@@ -78,7 +79,7 @@ def is_written_blind(state: RunState) -> bool:
 def learn(session: Session) -> None:
     """Update the cache from a run that has ended: keep its plan, or forget one that it reused and found wanting."""
     setup, state = session.setup, session.state
-    memory, recalled = setup.memory_of(state), state.start.recalled
+    memory, recalled = memory_of(setup, state), state.start.recalled
     if memory is None or not memory._cache:
         return
     kind, is_undone = memory._kind("plan"), any(step.undo for step in state.steps.values())
@@ -116,13 +117,13 @@ def _changes(checked: Checked) -> bool:
 
 def _may_repeat_changes(setup: Setup) -> bool:
     """Whether a plan with changes may be reused: not if the planner sees live data, or a critic each plan."""
-    is_briefed = setup.acting is not None or any(tool.briefing for tool in setup.vocabulary.tools)
-    return not is_briefed and not (setup.critic and setup.critic.plans)
+    is_briefed = setup.part(WorldModel) is not None or any(tool.briefing for tool in setup.vocabulary.tools)
+    return not is_briefed and not ((critic := setup.part(Critic)) and critic.plans)
 
 
 def _told(setup: Setup, memory: Memories, goal: str) -> str | None:
     """A digest of what a planner is told of the data in the tools and in memory. None if that cannot be had."""
-    if setup.acting:
+    if setup.part(WorldModel):
         return None
     try:
         briefings = [str(tool.briefing(goal)) for tool in setup.vocabulary.tools if tool.briefing]
@@ -161,7 +162,7 @@ def _worth_keeping(setup: Setup, state: RunState) -> Skill | None:
     if was_steered or plan.author in _NOT_KEPT or len(plan.text) > _LONGEST_PLAN:
         return None
     called = [setup.catalog.named(step.call.tool) for step in state.steps.values() if step.is_in("")]
-    if not called or (setup.acting and any(map(setup.acting.is_action, called))):
+    if not called or ((world := setup.part(WorldModel)) and any(map(world.is_action, called))):
         return None  # The answer or the actions came from what the planner was told, which may be otherwise next time.
     try:
         skill = skill_of(state, "", setup.limits, setup.vocabulary.steps, setup.vocabulary.tools)

@@ -5,14 +5,13 @@ from typing import Any
 
 from surefoot.engine.jobs import Job, Nested
 from surefoot.engine.plan_loop import PlanLoop
-from surefoot.engine.session import Session
-from surefoot.engine.setup import Setup
-from surefoot.engine.situation import Goal
+from surefoot.engine.session import Session, Setup
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Note
 from surefoot.journal.skills import skill_notes
 from surefoot.plan.check import Checked
 from surefoot.plan.sites import ToolScope
+from surefoot.protocols import Goal
 from surefoot.skills.skill import Skill
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.schema import Expected
@@ -62,7 +61,7 @@ def _as_tool(skill: Skill, checked: Checked, setup: Setup) -> Tool:
     )
 
 
-class _Routine(Nested):
+class _Routine(Nested[Session]):
     """Runs a skill as a nested plan."""
 
     def __init__(self, skill: Skill) -> None:

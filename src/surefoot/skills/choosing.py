@@ -7,9 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState
 from surefoot.journal.store import NoSuchRun
+from surefoot.memory.api import Memories
+from surefoot.protocols import WorldModel
 from surefoot.skills import cache
 from surefoot.skills.calling import saved
 from surefoot.skills.matching import LONGEST_GOAL
@@ -78,8 +80,8 @@ def _similar(setup: Setup, started: e.RunStarted) -> list[_Outcome]:
 
 def _earlier_goals(setup: Setup, wanted: set[str]) -> list[tuple[str, str]]:
     """Earlier runs' ids and goals. Memory has an index of one user's, however old and however busy the others."""
-    if setup.memory:
-        return [(each.run, each.goal) for each in setup.memory._episodes.holding(sorted(wanted))]
+    if memory := setup.part(Memories):
+        return [(each.run, each.goal) for each in memory._episodes.holding(sorted(wanted))]
     return [(each.id, each.goal) for each in setup.store.runs(_RECENT, statuses=("done", "failed"))]
 
 
@@ -138,9 +140,10 @@ def _compared(skill: Skill, inputs: Mapping[str, Any]) -> str:
 
 def _by_solver(setup: Setup, started: e.RunStarted, past: Sequence[_Outcome]) -> str:
     goal = started.goal.strip().removesuffix(".")
-    if setup.acting is None or started.returns or "(" not in goal or len(goal) > LONGEST_GOAL:
+    world = setup.part(WorldModel)
+    if world is None or started.returns or "(" not in goal or len(goal) > LONGEST_GOAL:
         return ""
-    if _has_let_down("auto solver", past) or setup.acting.goal_fault([goal]):
+    if _has_let_down("auto solver", past) or world.goal_fault([goal]):
         return ""
     recall(started, "auto", Skill("solver", goal, "answer(achieve(facts))\n"), {"facts": goal})
     return "Chose the solver: the goal is written as facts of the world model, so no model is needed."

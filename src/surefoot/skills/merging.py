@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass
 
-from surefoot.engine.failures import StepError
-from surefoot.engine.jobs import SETTLED, outcome_of
+from surefoot.authors import PEOPLE
+from surefoot.engine.jobs import SETTLED, StepError, outcome_of
 from surefoot.engine.replay import Timeline, first_scope
-from surefoot.engine.state import PEOPLE, PlanRecord, RunState, StepRecord
+from surefoot.engine.state import PlanRecord, RunState, StepRecord
 from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome

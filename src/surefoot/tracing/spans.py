@@ -17,8 +17,9 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from surefoot import events as e
+from surefoot.engine.session import Session
 from surefoot.models.base import Request
-from surefoot.tracing import Trace
+from surefoot.protocols import RunHook
 from surefoot.tracing import conventions as c
 from surefoot.tracing.conventions import Attributes
 
@@ -40,7 +41,7 @@ class _Held:
     ended: int | None = None
 
 
-class Spans(Trace):
+class Spans(RunHook[Session]):
     def __init__(self, state: "RunState", is_new: bool) -> None:
         self._state = state
         self._contents = c.wants_contents()
@@ -56,7 +57,7 @@ class Spans(Trace):
             _CARRIER.inject(carrier, trace.set_span_in_context(self._run()))
             state.start.trace = carrier.get("traceparent")
 
-    def event(self, event: e.Event) -> None:
+    def on_event(self, event: e.Event) -> None:
         try:
             self._run()
             if handler := getattr(self, f"_{event.kind}", None):
@@ -64,11 +65,11 @@ class Spans(Trace):
         except Exception as error:  # Nothing here may come between a step and its record.
             logging.getLogger("surefoot").warning("A span lacks the event %s: %r", event.kind, error)
 
-    def in_step(self, step: str) -> AbstractContextManager[object]:
+    def around_attempt(self, step: str) -> AbstractContextManager[object]:
         return _current(self._steps.get(step, trace.INVALID_SPAN))
 
     @contextmanager
-    def in_model_call(self, key: str, request: Request) -> Iterator[None]:
+    def around_model_call(self, key: str, request: Request) -> Iterator[None]:
         span = self._calls.get(key, trace.INVALID_SPAN)
         settings = {"gen_ai.request.temperature": request.temperature, "gen_ai.request.max_tokens": request.max_tokens}
         span.set_attributes({name: value for name, value in settings.items() if value is not None})

@@ -11,7 +11,7 @@ from itertools import count, islice
 
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
-from surefoot.executors.forms import FORMS
+from surefoot.executors.registry import FORMS
 from surefoot.journal.store import Store
 from surefoot.limits import Limits
 from surefoot.models.base import Completion, Message, Model, ModelError, Request

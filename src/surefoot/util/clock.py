@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 
 def now() -> datetime:
@@ -19,7 +20,7 @@ async def pause(seconds: float) -> None:
     await getattr(asyncio.get_running_loop(), "pause", asyncio.sleep)(seconds)
 
 
-def stand_still_for(work: asyncio.Future[None]) -> None:
+def stand_still_for(work: asyncio.Future[Any]) -> None:
     """Simulated time must not jump ahead while a thread is at work."""
     if note := getattr(work.get_loop(), "stand_still_for", None):
         note(work)

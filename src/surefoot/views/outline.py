@@ -13,7 +13,7 @@ from operator import or_
 from typing import Any
 
 from surefoot import events as e
-from surefoot.executors.forms import FORMS
+from surefoot.executors.registry import FORMS
 from surefoot.limits import Limits
 from surefoot.plan import library
 from surefoot.plan.control import blocks, ending_of, exits

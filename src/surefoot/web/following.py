@@ -8,8 +8,8 @@ from functools import partial
 
 from surefoot import events as e
 from surefoot.engine.replay import without_discarded
-from surefoot.engine.session import Watcher
 from surefoot.journal.store import Store, Summary
+from surefoot.protocols import Watcher
 from surefoot.web.schemas import Refusal
 
 MOST_FOLLOWERS = 500

@@ -52,7 +52,7 @@ class Service:
             if plan is not None and (problems := await asyncio.to_thread(runtime.problems, plan, after)):
                 raise Unsound(problems)
             with suppress(KeyTaken):
-                session = await runtime.abegin(
+                session = await runtime.begin(
                     goal, plan, Ringer(self.followers), key, self._require_room, after=after, dry_run=dry_run
                 )
                 self.advancer.take(session)
@@ -68,7 +68,7 @@ class Service:
         await self.agent.adecide(run_id, request_id, decision, by=by)
         self.followers.ring(run_id)
         try:
-            self._go_on(await self._own(run_id))
+            await self._go_on(await self._own(run_id))
         except RunBusy:
             pass  # Its owner hears of the decision before letting go.
         except SurefootError as error:
@@ -78,7 +78,7 @@ class Service:
     async def resume(self, run_id: str) -> None:
         state = await self._own(run_id)
         self._require_room()
-        self._go_on(state)
+        await self._go_on(state)
 
     async def undo(self, run_id: str, by: str | None) -> None:
         await self._own(run_id)
@@ -88,7 +88,7 @@ class Service:
     async def fork(self, run_id: str, step_id: str) -> str:
         await self._own(run_id)
         self._require_room()
-        self.advancer.take(session := self.runtime.begin_fork(run_id, step_id, Ringer(self.followers)))
+        self.advancer.take(session := await self.runtime.begin_fork(run_id, step_id, Ringer(self.followers)))
         return session.state.id
 
     async def get(self, run_id: str, wait: float = 0) -> Run:
@@ -96,10 +96,10 @@ class Service:
             await self.followers.until_still(run_id, wait)
         return await self.agent.aget(run_id)
 
-    def _go_on(self, state: RunState) -> None:
+    async def _go_on(self, state: RunState) -> None:
         if not state.is_over:
             self.require_not_stopping()
-            self.advancer.take(self.runtime.reopen(state, Ringer(self.followers)))
+            self.advancer.take(await self.runtime.reopen(state, Ringer(self.followers)))
 
     async def _own(self, run_id: str) -> RunState:
         """Tools of the same names may work on another folder, so a run is taken only if it was given the same ones."""

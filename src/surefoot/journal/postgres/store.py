@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from surefoot.events import Event, Status
+from surefoot.journal.committer import Committer
 from surefoot.journal.leases import Lease
 from surefoot.journal.listing import any_case, like
 from surefoot.journal.postgres.calls import Calls
@@ -30,6 +31,9 @@ WITH run AS (
 ), blobs AS (
     INSERT INTO blobs SELECT number, added.* FROM run, unnest(%(hashes)b::text[], %(blobs)b::text[]) AS added
     ON CONFLICT DO NOTHING
+), collected AS (
+    DELETE FROM inbox WHERE run = (SELECT number FROM run) AND rowid IN (
+        SELECT rowid FROM inbox WHERE run = (SELECT number FROM run) ORDER BY rowid LIMIT %(collected)s)
 )
 SELECT 1 FROM run""")
 
@@ -43,6 +47,7 @@ class PostgresStore(TableStore):
     def __init__(self, url: str) -> None:
         self._server = Server(url)
         self._bell = Bell(self._server)
+        self._committer = Committer(threads=4)  # The server lets their commits share flushes.
         self.name = self._server.name
 
     @property
@@ -50,7 +55,15 @@ class PostgresStore(TableStore):
         return PostgresNotes(self)
 
     def append(
-        self, run_id: str, lease: Lease, events: Sequence[Event], status: Status, *, sync: bool, asking: bool = False
+        self,
+        run_id: str,
+        lease: Lease,
+        events: Sequence[Event],
+        status: Status,
+        *,
+        sync: bool,
+        asking: bool = False,
+        collected: int = 0,
     ) -> None:
         rows, blobs = to_rows(events)
         values = {
@@ -66,6 +79,7 @@ class PostgresStore(TableStore):
             "lease": self.lease_seconds,
             "status": status,
             "asking": int(asking),
+            "collected": collected,
         }
         attempts = 0
 

@@ -1,15 +1,20 @@
 """The engine's side of a world model: plans are simulated first, monitored as they run, and mended with no model."""
 
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.rehearsal import Rehearsal
-from surefoot.engine.session import Session
-from surefoot.engine.situation import Situation
-from surefoot.engine.state import PEOPLE, SOLVERS, PlanRecord
+from surefoot.authors import AUTHORS, PEOPLE, SOLVERS
+from surefoot.engine.endings import refuse_answer
+from surefoot.engine.jobs import Job
+from surefoot.engine.session import Session, Situation
+from surefoot.engine.state import PlanRecord
 from surefoot.errors import SurefootError
 from surefoot.plan.program import Program
 from surefoot.plan.sites import Site
+from surefoot.protocols import Goal, NoPlan, Objection, Proposal, Rehearsing, RunHook, WorldModel
 from surefoot.tools.tool import Tool
 from surefoot.world import World
 from surefoot.world.acting import achieving, patching
@@ -24,7 +29,7 @@ from surefoot.world.validation import deorder
 _NOT_REPAIRED = {*PEOPLE, *SOLVERS, "stepwise"}  # A stepwise planner is to choose among the actions that apply.
 
 
-class Acting:
+class Acting(WorldModel):
     """All that the engine asks of a world. An agent with none has no Acting, and imports none of this."""
 
     def __init__(self, world: World) -> None:
@@ -67,7 +72,7 @@ class Acting:
         return self.is_action(site.tool) if site.tool else site.name == "achieve"
 
     async def ground(
-        self, session: Session, plan: PlanRecord, rehearsal: Rehearsal
+        self, session: Session, plan: PlanRecord, rehearsal: Rehearsing
     ) -> tuple[e.PlanSimulated, str | None]:
         """The record of its simulation, and why it may not run."""
         beliefs, is_mend = self.monitor(session).beliefs, plan.accepted.author in ("solver", "mender")
@@ -140,3 +145,60 @@ class Acting:
         if found is None:  # So that a resumed run goes on with the planner or the person that it turns to now.
             session.record(e.WorldNoted(key=key, about="unmended"))
         return found
+
+
+def acting_of(session: Session) -> Acting:
+    acting = session.setup.part(Acting)
+    assert acting
+    return acting
+
+
+class WorldHook(RunHook[Session]):
+    """Has a run's plans simulated, its actions monitored, and its failures mended."""
+
+    def __init__(self, session: Session) -> None:
+        self._acting = acting_of(session)
+        self._session = session
+
+    @property
+    def _monitor(self) -> Monitor:
+        return self._acting.monitor(self._session)
+
+    async def next_plan(self, situation: Situation, program: Program | None) -> Proposal | None:
+        if (mend := await self._acting.mend(situation, program)) is None:
+            return None
+        is_solved = AUTHORS[mend.author].orders_steps
+        ordered = replace(situation, setting=replace(situation.setting, ordered=is_solved))
+        checked = ordered.check(self._session.setup.secrets.scrub(mend.text))
+        if checked.problems and is_solved:
+            raise NoPlan(f"The solver's plan does not fit the tools: {checked.problems[0]}")
+        note = e.WorldNoted(key=situation.key, about=mend.about, message=mend.message, details=mend.details)
+        return None if checked.problems else Proposal(checked, author=mend.author, events=[note])
+
+    async def before_plan(
+        self, plan: PlanRecord, program: Program, rehearse: Callable[[], Awaitable[Rehearsing]]
+    ) -> Objection | None:
+        if self._acting.awaits_simulation(self._session, plan, program):
+            simulated, fault = await self._acting.ground(self._session, plan, await rehearse())
+            if fault:
+                return Objection(fault, [simulated])
+            self._session.record(simulated)
+        return None
+
+    def around_plan(self, plan: PlanRecord, program: Program) -> AbstractContextManager[object]:
+        return self._monitor.watching(plan, program)
+
+    async def review_answer(self, goal: Goal, plan: PlanRecord, end: e.PlanEnded) -> None:
+        if unmet := await self._acting.unmet_goal(self._session, goal.scope):
+            refuse_answer(end, f"The plan came to its answer with the goal unmet, which needs {unmet}.", "goal")
+
+    def prepare_step(self, job: Job, is_early: bool) -> bool:
+        if is_action := self._acting.is_action(job.tool):
+            job.after = self._monitor.after(job.id)
+        return not (is_action and is_early)
+
+    def earlier_key(self, job: Job) -> str | None:
+        return self._monitor.earlier_key(job) if self._acting.is_action(job.tool) else None
+
+    async def around_call(self, job: Job, call: Callable[[], Awaitable[None]]) -> None:
+        await (self._monitor.perform(job, call) if self._acting.is_action(job.tool) else call())

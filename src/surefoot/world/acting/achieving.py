@@ -5,8 +5,8 @@ from functools import partial
 
 from surefoot import events as e
 from surefoot.engine.signals import Denied
-from surefoot.engine.situation import NoPlan
 from surefoot.engine.state import StepRecord
+from surefoot.protocols import NoPlan
 from surefoot.util.english import counted
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import TRIES, Mend, Mender, expected_table

@@ -6,11 +6,11 @@ from contextlib import suppress
 from inspect import iscoroutinefunction
 
 from surefoot import events as e
-from surefoot.engine.failures import is_transient
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Halt
 from surefoot.engine.state import StepRecord
 from surefoot.engine.threads import invoke
+from surefoot.tools.failures import is_transient
 from surefoot.world import World
 from surefoot.world.acting.course import Course
 from surefoot.world.actions import Action, BadAction

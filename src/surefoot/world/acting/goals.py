@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from surefoot.engine.state import PEOPLE, SOLVERS, RunState
+from surefoot.authors import PEOPLE, SOLVERS
+from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.world.actions import Goal
 from surefoot.world.api import World

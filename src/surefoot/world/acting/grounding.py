@@ -2,14 +2,13 @@
 
 import ast
 
-from surefoot.engine.failures import step_error
-from surefoot.engine.jobs import UNMET
-from surefoot.engine.rehearsal import Rehearsal
+from surefoot.engine.jobs import UNMET, step_error
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.plan.control import statements
 from surefoot.plan.parse import walk
 from surefoot.plan.sites import Site
+from surefoot.protocols import Rehearsing
 from surefoot.values.codec import encode
 from surefoot.values.preview import call_text
 from surefoot.values.unknown import MARK, NeedsResult, Unknown
@@ -34,7 +33,7 @@ class Simulation:
         self._in_try: set[Site] = set()
         self._raised: dict[BaseException, str] = {}
 
-    def run(self, rehearsal: Rehearsal) -> None:
+    def run(self, rehearsal: Rehearsing) -> None:
         program = rehearsal.program
         tried = (line for each in statements(program.body) if isinstance(each, ast.Try) for line in each.body)
         self._in_try = {program.sites[node] for line in tried for node in walk(line) if node in program.sites}

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from surefoot.engine.jobs import UNMET
-from surefoot.engine.situation import Situation
+from surefoot.engine.session import Situation
 from surefoot.engine.state import StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.util import backoff
@@ -81,7 +81,7 @@ class Mender:
     async def think(
         self, search: Callable[[Effort], Solved | Impossible | Stopped], **changed: Any
     ) -> Solved | Impossible | Stopped:
-        self.situation.session.afford()
+        self.situation.session.budget.afford()
         cancel = threading.Event()
         try:
             effort = replace(self.world._effort, cancel=cancel, **changed)

@@ -15,6 +15,7 @@ from surefoot.plan.check import CheckContext
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.util.blocking import wait_for
+from surefoot.world.acting import Acting
 from surefoot.world.api import World
 from surefoot.world.goals import beliefs
 from surefoot.world.goals.deliberation import Deliberation, scrubbed
@@ -178,7 +179,7 @@ class Goals:
             deliberation.wake(self._is_stopped)
 
     def _world(self, what: str) -> World:
-        if (acting := self._runtime.setup.acting) is None:
+        if (acting := self._runtime.setup.part(Acting)) is None:
             raise SurefootError(f"{what} needs a world model. Give the agent one: Agent(world=...).")
         return acting.world
 

@@ -9,7 +9,7 @@ from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
 
-from surefoot.engine.setup import Setup
+from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.journal.notes import Note

@@ -8,12 +8,14 @@ from dataclasses import replace
 from math import inf
 
 from surefoot import events as e
-from surefoot.engine.session import Session, Watcher
+from surefoot.engine.session import Session
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import NoSuchRun
+from surefoot.protocols import Watcher
 from surefoot.runtime import Runtime
 from surefoot.util import backoff, clock
+from surefoot.world.acting import Acting
 from surefoot.world.goals.beliefs import Mind
 from surefoot.world.goals.intentions import ELSEWHERE, Agenda, Intention
 from surefoot.world.goals.lease import Seat
@@ -38,7 +40,8 @@ class Deliberation:
         self._queue = Queue(setup.store.notes, name)
         self._reflexes = reflexes
         self._forever = forever
-        self._mind = Mind(setup, setup.acting.world, name, seat, self._react) if setup.acting else None
+        acting = setup.part(Acting)
+        self._mind = Mind(setup, acting.world, name, seat, self._react) if acting else None
         self._foresight = Foresight(setup, self._look)
         self._runtime = replace(runtime, setup=self._foresight.setup)
         self._read_to: int = seat.kept.get("ended_to", 0)  # The last goal that it has read.
@@ -84,7 +87,7 @@ class Deliberation:
             for intention in [each for each in self._live if each.task and each.task.done()]:
                 self._collect(intention)
             self._hear()
-            self._direct()
+            await self._direct()
             is_busy = bool(self._live) or any(each.held_at == ELSEWHERE for each in self.agenda.begun)
             has_looked &= not is_busy
             if self._is_stopping and not self._live:
@@ -199,19 +202,19 @@ class Deliberation:
 
     # Turns
 
-    def _direct(self) -> None:
+    async def _direct(self) -> None:
         chosen, current = self._interrupt(), self.agenda.current
         if current and current is chosen:
-            self._plan_ahead(current)
+            await self._plan_ahead(current)
         elif chosen and not (current and current.is_mid_step):
             self.agenda.current = None
             self._woken.set()
-            if session := chosen.session or self._open(chosen, begun=True):
+            if session := chosen.session or await self._open(chosen, begun=True):
                 self._foresight.let_go(session)
                 self._note(chosen, session, begun=True)
                 self.agenda.current = chosen
 
-    def _plan_ahead(self, current: Intention) -> None:
+    async def _plan_ahead(self, current: Intention) -> None:
         heads, acting = self.agenda.heads, self._foresight.acting
         if not (current.session and current.has_acted and heads) or self._foresight.early:
             return
@@ -227,7 +230,7 @@ class Deliberation:
             acting.solve_ahead(entry.facts, state)
         elif entry.words and self._store.keyed(entry.token) is None:
             with suppress(SurefootError):  # It is raised again when its turn comes.
-                if session := self._open(following, begun=False):
+                if session := await self._open(following, begun=False):
                     self._foresight.plan_ahead(session, state)
 
     def _load(self, intention: Intention) -> RunState | None:
@@ -243,7 +246,7 @@ class Deliberation:
             self._mind.follow(run)
         return run
 
-    def _open(self, intention: Intention, begun: bool) -> Session | None:
+    async def _open(self, intention: Intention, begun: bool) -> Session | None:
         """None if it has ended, or another process has its run."""
         entry = intention.entry = self._queue.get(intention.entry.id) or intention.entry
         if entry.ended:
@@ -257,9 +260,9 @@ class Deliberation:
             return None
         try:
             if run:
-                session = self._runtime.reopen(run, watcher)
+                session = await self._runtime.reopen(run, watcher)
             else:
-                session = self._runtime.begin(entry.words, entry.written, watcher, key=entry.token)
+                session = await self._runtime.begin(entry.words, entry.written, watcher, key=entry.token)
         except RunBusy:
             assert run
             self._update(intention, replace(entry, run=run.id, begun=True))

@@ -13,13 +13,12 @@ from functools import partial
 from typing import Any
 
 from surefoot import events as e
-from surefoot.engine.session import Session
-from surefoot.engine.setup import Setup
-from surefoot.engine.situation import NoPlan, Planner, Proposal, Situation
+from surefoot.engine.session import Session, Setup, Situation
 from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
 from surefoot.models.base import ModelError
 from surefoot.plan.program import Program
+from surefoot.protocols import NoPlan, Planner, Proposal
 from surefoot.util.english import counted
 from surefoot.world.acting import Acting
 from surefoot.world.acting.beliefs import Beliefs
@@ -136,12 +135,16 @@ class Foresight:
 
     def __init__(self, setup: Setup, look: Callable[[], Awaitable[State]]) -> None:
         self.early: set[Session] = set()  # Those whose turn has not come.
-        self.acting = acting = SharedActing(setup.acting.world, look) if setup.acting else None
+        own = setup.part(Acting)
+        self.acting = acting = SharedActing(own.world, look) if own else None
         vocabulary = setup.vocabulary
         if acting:
             vocabulary = replace(vocabulary, steps=with_goal_check(vocabulary.steps, acting.goal_fault))
         self.setup = replace(
-            setup, acting=acting, vocabulary=vocabulary, planner=lambda name: _Patient(setup.planner(name), self)
+            setup,
+            parts=[acting if part is own else part for part in setup.parts],
+            vocabulary=vocabulary,
+            planner=lambda name: _Patient(setup.planner(name), self),
         )
 
     def plan_ahead(self, session: Session, state: State | None) -> None:
@@ -158,7 +161,7 @@ class Foresight:
 
 
 class _Patient:
-    def __init__(self, planner: Planner, foresight: Foresight) -> None:
+    def __init__(self, planner: Planner[Session], foresight: Foresight) -> None:
         self._planner = planner
         self._foresight = foresight
 

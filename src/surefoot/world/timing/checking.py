@@ -27,8 +27,8 @@ def check_timed(call: ast.Call, vocabulary: ToolScope) -> tuple[Access, list[Fau
         schedule = read(text, vocabulary.tools, _UNLIMITED, {})
         Network(schedule, None).earliest()
     except SurefootError as error:
-        code = "inconsistent" if isinstance(error, Inconsistent) else "bad-schedule"
-        return Access.of_tools(vocabulary.tools), [(code, str(error))]
+        fault = "inconsistent" if isinstance(error, Inconsistent) else "bad-schedule", str(error)
+        return Access.of_tools(vocabulary.tools), [fault]
     names = {step._tool for step in schedule._steps}
     return Access.of_tools(tool for tool in vocabulary.tools if tool.name in names), []
 

@@ -1,6 +1,5 @@
-"""What a tool's error means: whether to try again, whether a change may have happened, and how a plan sees it."""
+"""What a tool's error means: whether to try again, and whether a change may have happened."""
 
-import builtins
 import dis
 import json
 import re
@@ -13,7 +12,6 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from surefoot.errors import Refused, Retry
-from surefoot.plan.library import EXCEPTIONS
 from surefoot.tools.arguments import ArgumentError
 from surefoot.tools.tool import Tool
 
@@ -195,34 +193,3 @@ def failure_in(result: Any) -> str | None:
     if isinstance(result, dict) and len(result) == 1 and (error := result.get("error")):
         return str(error)
     return None
-
-
-def type_names(error: BaseException) -> list[str]:
-    """Its class, and those that a plan's `except` may name."""
-    bases = [kind.__name__ for kind in type(error).__mro__ if getattr(builtins, kind.__name__, None) is kind]
-    named = [name for name in bases if name in EXCEPTIONS - {"Exception", "BaseException"}]
-    return list(dict.fromkeys([type(error).__name__, *named]))
-
-
-class StepError(Exception):
-    """A failed step as a plan sees it: the same before and after a resume."""
-
-    step: str
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
-def step_error(step: str, message: str, types: list[str]) -> StepError:
-    name, *_ = types = types or ["Exception"]
-    bases: list[type] = []
-    for base in (getattr(builtins, each) for each in types if each in EXCEPTIONS):
-        if base is not Exception and not any(issubclass(known, base) for known in bases):
-            bases.append(base)
-    try:
-        kind = type(name, (StepError, *bases), {"__init__": Exception.__init__})
-    except TypeError:  # Some built-in exceptions cannot be combined.
-        kind = type(name, (StepError, bases[0]), {"__init__": Exception.__init__})
-    error: StepError = kind(message)
-    error.args, error.step = (message,), step
-    return error

@@ -1,10 +1,13 @@
-"""The built-in steps as a plan sees them: how each is called, and what the checker can tell of one call."""
+"""The built-in steps: how a plan calls each, what the checker can tell of a call, and what performs it."""
 
 import ast
 from dataclasses import replace
+from importlib import import_module
 
+from surefoot.engine.session import Session
 from surefoot.plan.calls import NOT_LITERAL, keyword, literal
-from surefoot.plan.sites import Access, Fault, StepForm, StepForms, ToolScope
+from surefoot.plan.sites import CLOCK_STEP, Access, Fault, StepForm, StepForms, ToolScope
+from surefoot.protocols import BuiltinStep
 from surefoot.util.english import suggest
 
 
@@ -40,6 +43,10 @@ def _check_subplan(call: ast.Call, scope: ToolScope) -> tuple[Access, list[Fault
     return replace(Access.of_tools(scope.everything), prefixes=("",)), []
 
 
+def _check_ask(call: ast.Call, scope: ToolScope) -> tuple[Access, list[Fault]]:
+    return Access(prefixes=("",)), []
+
+
 def _check_achieve(call: ast.Call, scope: ToolScope) -> tuple[Access, list[Fault]]:
     """With no world model. An agent that has one adds that world's check instead."""
     fault = "no-world", "achieve() needs a world model, and this agent has none. Call the tools themselves."
@@ -52,25 +59,41 @@ def _check_timed(call: ast.Call, scope: ToolScope) -> tuple[Access, list[Fault]]
     return check_timed(call, scope)
 
 
-FORMS: StepForms = {
-    "think": StepForm("think(instruction, *values, returns=str)", "instruction", "values", ("returns",)),
-    "delegate": StepForm(
-        "delegate(task, *values, to=None, tools=None, returns=str)",
-        "task",
-        "values",
-        ("to", "tools", "returns"),
-        check=_check_delegate,
-        tool_list="tools",
+def _step(function: str, form: StepForm | None) -> BuiltinStep[Session]:
+    """`function` is a module here and a name in it. It is imported when first called, as most runs call none."""
+    module, name = function.split(".")
+    return BuiltinStep(form, lambda *given: getattr(import_module(f"{__package__}.{module}"), name)(*given))
+
+
+STEPS = {
+    "think": _step(
+        "think.think", StepForm("think(instruction, *values, returns=str)", "instruction", "values", ("returns",))
     ),
-    "subplan": StepForm("subplan(goal, *values)", "goal", "values", check=_check_subplan),
-    "compute": StepForm("compute(code, **values)", "code", options=None, deterministic=True),
-    "achieve": StepForm("achieve(*facts)", rest="facts", check=_check_achieve, approved_apart=True, suggested=False),
-    "timed": StepForm("timed(schedule, **values)", "schedule", options=None, check=_check_timed, suggested=False),
-    "ask": StepForm(
-        "ask(question, returns=str)",
-        "question",
-        options=("returns",),
-        check=lambda call, scope: (Access(prefixes=("",)), []),
-        trusted=True,
+    "delegate": _step(
+        "delegate.delegate",
+        StepForm(
+            "delegate(task, *values, to=None, tools=None, returns=str)",
+            "task",
+            "values",
+            ("to", "tools", "returns"),
+            check=_check_delegate,
+            tool_list="tools",
+        ),
     ),
+    "subplan": _step("simple.subplan", StepForm("subplan(goal, *values)", "goal", "values", check=_check_subplan)),
+    "compute": _step("compute.compute", StepForm("compute(code, **values)", "code", options=None, deterministic=True)),
+    "achieve": _step(
+        "simple.achieve",
+        StepForm("achieve(*facts)", rest="facts", check=_check_achieve, approved_apart=True, suggested=False),
+    ),
+    "timed": _step(
+        "simple.timed",
+        StepForm("timed(schedule, **values)", "schedule", options=None, check=_check_timed, suggested=False),
+    ),
+    "ask": _step(
+        "simple.ask",
+        StepForm("ask(question, returns=str)", "question", options=("returns",), check=_check_ask, trusted=True),
+    ),
+    CLOCK_STEP: _step("simple.now", None),
 }
+FORMS: StepForms = {name: step.form for name, step in STEPS.items() if step.form}

@@ -1,0 +1,226 @@
+"""Writing one run's journal under its lease, without ever blocking the event loop.
+
+An event is applied to the run's state at once, and stored a moment later. That is safe because nothing outside the
+process is touched before `flush` has returned: this is the write-ahead rule. Events that are recorded together, or
+while a commit is under way, share the next commit. The same trip to the store brings back what others have posted.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from surefoot import events as e
+from surefoot.engine.state import RunState
+from surefoot.errors import RunBusy, SurefootError
+from surefoot.journal.leases import Lease
+from surefoot.journal.store import Store
+from surefoot.util import clock
+
+T = TypeVar("T")
+_SHARE_SECONDS = 0.005  # For this long, events that nothing waits for are kept back to share a commit.
+_UNSHARED_COMMITS = 30
+_QUICKEST_POLL, _SLOWEST_POLL = 0.05, 0.25
+
+
+class JournalWriter:
+    """It makes one trip to the store at a time, so its events arrive in order."""
+
+    def __init__(
+        self,
+        store: Store,
+        state: RunState,
+        on_applied: Callable[[e.Event], None],
+        on_stored: Callable[[e.Event], None],
+        on_news: Callable[[], None],  # A decision or a cancel has come, or the store has failed.
+    ) -> None:
+        self.lease = Lease.new()
+        self.failure: BaseException | None = None  # Why nothing more can be recorded.
+        self.is_queued = False  # A cluster knows of the run, and goes on with it whenever it has no owner.
+        self._store, self._state = store, state
+        self._on_applied, self._on_stored, self._on_news = on_applied, on_stored, on_news
+        self._loop = asyncio.get_running_loop()
+        self._now = clock.of(self._loop)
+        self._unsaved: list[e.Event] = []
+        self._heard = 0  # How many of those were posted, and are to leave the inbox with them.
+        self._must_sync = False
+        self._needed = self._saved = 0  # The last event that `flush` must wait for, and the last that is stored.
+        self._saved_at = self._loop.time()
+        self._commits = 0
+        self._timer: asyncio.Handle | None = None
+        self._is_due = False  # The timer is set to go off at once.
+        self._trip: asyncio.Future[Any] | None = None
+        self._waiters: list[asyncio.Future[None]] = []
+        self._is_owner = True
+
+    # Recording
+
+    def record(self, *events: e.Event, commit: bool = False, sync: bool = False) -> None:
+        """Add events, of which all or none are kept.
+
+        With `commit` they must survive the death of this process before the run next acts, and with `sync` that of the
+        machine.
+        """
+        if self.failure:
+            raise self.failure
+        now = self._now()
+        for event in events:
+            event.time = now
+            self._add(event)
+        if commit or sync:
+            self._needed, self._must_sync = self._state.seq, self._must_sync or sync
+        self._schedule(at_once=commit or sync)
+
+    def _add(self, event: e.Event) -> None:
+        state = self._state
+        event.run_id, event.seq = state.start.run_id, state.seq + 1
+        state.apply(event)
+        self._on_applied(event)
+        self._unsaved.append(event)
+
+    def _schedule(self, at_once: bool) -> None:
+        if self._trip or self._is_due or (self._timer and not at_once):
+            return
+        if self._timer:
+            self._timer.cancel()
+        wait = 0 if at_once else self._saved_at + _SHARE_SECONDS - self._loop.time()
+        self._is_due = wait <= 0
+        self._timer = self._loop.call_soon(self._save) if self._is_due else self._loop.call_later(wait, self._save)
+
+    @property
+    def is_rushed(self) -> bool:
+        """Whether events come so fast that a read's result should share a commit, at the risk of being read again."""
+        return self._commits >= _UNSHARED_COMMITS and self._loop.time() - self._saved_at < _SHARE_SECONDS
+
+    @property
+    def owes(self) -> bool:
+        """Whether `flush` has anything to wait for."""
+        return self._needed > self._saved or self.failure is not None
+
+    async def flush(self) -> None:
+        """Wait until all that was recorded with `commit` or `sync` is stored, and whatever was posted by then heard."""
+        needed = self._needed
+        while needed > self._saved and not self.failure:
+            self._save()
+            if self._trip:
+                await self._next_return()
+        if self.failure:
+            raise self.failure
+
+    async def poll(self) -> None:
+        """For as long as the run is owned: hear what is posted, and renew the lease."""
+        seen = None
+        while True:
+            saved_at = self._saved_at
+            await clock.pause(min(_QUICKEST_POLL + (self._loop.time() - saved_at) / 4, _SLOWEST_POLL))
+            is_stale = self._loop.time() - self._saved_at > self._store.lease_seconds / 6
+            is_quiet = not self._trip and saved_at == self._saved_at  # Each commit looks for itself.
+            if is_quiet and (seen != (seen := self._store.changes(self._state.id)) or is_stale):
+                self._save(renews=is_stale)
+
+    # Trips to the store
+
+    def _save(self, renews: bool = False, then: Callable[[], list[e.Event]] | None = None) -> None:
+        """Store what is unsaved. `then` gives the posts, and by default only looks for them."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._is_due = None, False
+        if self._trip or self.failure or not self._is_owner:
+            return
+        store, state, lease = self._store, self._state, self.lease
+        events, heard, sync = self._unsaved, self._heard, self._must_sync
+        self._unsaved, self._heard, self._must_sync = [], 0, False
+        run_id, status, asking, writes = state.id, state.status, bool(state.pending), bool(events or renews)
+
+        def work() -> list[e.Event]:
+            if writes:
+                store.append(run_id, lease, events, status, sync=sync, asking=asking, collected=heard)
+            return then() if then else store.posted(run_id) if store.has_posted(run_id) else []
+
+        trip = store.soon(work, sync=sync, writes=writes or then is not None)
+        self._travel(trip, partial(self._stored, events, writes, then is not None))
+
+    def _stored(self, events: Sequence[e.Event], wrote: bool, releases: bool, posted: list[e.Event]) -> None:
+        if wrote:
+            self._commits += 1
+            self._saved_at = self._loop.time()
+        if releases and not posted:
+            self._is_owner = False
+        for event in events:
+            self._saved = event.seq
+            self._on_stored(event)
+        if posted and not self.failure:
+            for event in posted:
+                self._add(event)
+            self._heard, self._needed = len(posted), self._state.seq
+            self._on_news()
+
+    def _travel(self, trip: asyncio.Future[T], on_return: Callable[[T], None]) -> None:
+        def returned(_: object = None) -> None:
+            self._trip = None
+            try:
+                on_return(trip.result())
+            except BaseException as error:
+                self.fail(error)  # The state is now ahead of the store, so nothing more may be done on it.
+            waiters, self._waiters = self._waiters, []
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
+            if self._unsaved and not self.failure:
+                self._schedule(at_once=self._needed > self._saved)
+
+        self._trip = trip
+        if trip.done():
+            returned()
+        else:
+            trip.add_done_callback(returned)
+
+    def _next_return(self) -> asyncio.Future[None]:
+        """A future of its own, so that a waiter who is cancelled does not cancel the trip."""
+        self._waiters.append(waiter := self._loop.create_future())
+        return waiter
+
+    # The lease
+
+    async def claim(self, work: Callable[[], T], sync: bool = False) -> T:
+        """Make the first trip, which creates or acquires the run under `lease`."""
+        trip = self._store.soon(work, sync=sync, writes=True)
+        self._travel(trip, lambda _: None)
+        if self._trip:
+            await self._next_return()
+        return trip.result()
+
+    async def release(self) -> bool:
+        """Store all, and let go of the run. False if a decision or a cancel has come in the meantime."""
+        while self._trip:
+            await self._next_return()
+        self._save(then=partial(self._store.release, self._state.id, self.lease, self.is_queued))
+        if self._trip:
+            await self._next_return()
+        if self.failure and self._is_owner:
+            raise self.failure
+        return not self._is_owner
+
+    def fail(self, error: BaseException) -> None:
+        self.failure = self.failure or error
+        self._on_news()
+
+    def close(self) -> None:
+        """Begin to let go of the run, whatever state it is in. Work that goes on can record nothing."""
+        self.fail(RunBusy(f"This process has let go of run {self._state.id}."))
+        if self._trip:
+            self._trip.add_done_callback(lambda _: self.close())
+        elif self._is_owner:
+            self._is_owner = False
+            self._travel(self._store.soon(self._abandon, sync=False, writes=True), lambda _: self.lease.drop())
+        else:
+            self.lease.drop()
+
+    def _abandon(self) -> None:
+        with suppress(SurefootError):
+            self._store.release(self._state.id, self.lease, self.is_queued, force=True)
+
+    async def closed(self) -> None:
+        while self._trip:
+            await self._next_return()
