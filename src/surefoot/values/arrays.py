@@ -69,8 +69,7 @@ def _series(series: Any) -> Any:
     index, cells = series.index, _cells(series)
     is_numbered = index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
     is_tally = series.name in ("count", "proportion") and not isinstance(index, sys.modules["pandas"].RangeIndex)
-    # A column's unnamed numbers are what a filter or a sort left of its rows' positions.
-    if not is_tally and (_only_counts(index) or (is_numbered and series.name is not None)):
+    if _only_counts(index) and not is_tally:
         return cells
     if index.is_unique and not is_numbered:  # As keys, a plan's `sum` would add the numbers up.
         return dict(zip(map(_as_key, _cells(index)), cells, strict=True))
