@@ -90,3 +90,7 @@ def encoding_of(data: bytes) -> str | None:
     guesses = chardet.detect_all(evidence, True, encoding_era=era, prefer_superset=True, compat_names=False)
     likely = [guess["encoding"] for guess in guesses if guess["confidence"] >= _AS_LIKELY * guesses[0]["confidence"]]
     return "cp1252" if "cp1252" in likely else likely[0]  # chardet has no option to prefer one.
+
+
+def encoding_notes(found: Decoded) -> list[str]:
+    return [f"{found.assumption}; if letters look wrong, give the setting `encoding`"] if found.guessed else []

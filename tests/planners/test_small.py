@@ -7,7 +7,7 @@ from surefoot.planners.small import _Book, small_request
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool, tool
 from surefoot.toolsets.folder import folder_tools
-from surefoot.toolsets.folder.briefing import Briefing, ColumnInfo, TableInfo
+from surefoot.toolsets.tables.briefing import Briefing, ColumnInfo, TableInfo
 
 PETS = "Kind,Age,Last Seen,Order\ncat,3,2024-01-02,a\ndog,5,2024-03-04,b\nO'Hare,9,2024-05-06,c\n"
 

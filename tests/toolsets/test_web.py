@@ -18,8 +18,8 @@ from support import unavailable
 from surefoot import Agent, Approve, SurefootError, tool
 from surefoot.testing import ScriptedModel, call
 from surefoot.toolsets.web import web_tools
-from surefoot.toolsets.web.addresses import is_public, web_url
-from surefoot.toolsets.web.markup import read_html
+from surefoot.toolsets.web.client import is_public, web_url
+from surefoot.toolsets.web.pages import read_html
 
 
 class Handler(BaseHTTPRequestHandler):

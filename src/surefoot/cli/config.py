@@ -278,7 +278,7 @@ def _limits(value: Any, key: str) -> Any:
     from dataclasses import fields
 
     from surefoot.limits import Limits
-    from surefoot.toolsets.folder.limits import FolderLimits
+    from surefoot.toolsets.options import FolderLimits
 
     limits = _table(**{each.name: _amount for kind in (Limits, FolderLimits) for each in fields(kind)})(value, key)
     for name, amount in limits.items():

@@ -97,7 +97,7 @@ def _files_of_services(invocation: "Invocation") -> list[str]:
     settings = invocation.settings()
     files = [*settings.get("mcp", ()), *filter(None, [settings.get("servers")])]
     if files:
-        from surefoot.toolsets.mcp.launch import files_of
+        from surefoot.toolsets.mcp.settings import files_of
 
         files += files_of(*files, folder=settings.get("started_in"))
     return [*files, *(each["document"] for each in settings.get("openapi", {}).values())]

@@ -105,7 +105,7 @@ def _guard(settings: Settings) -> Settings:
     documents = (each["document"] for each in settings.get("openapi", {}).values())
     protected = [*settings.get("protect", ()), *documents]
     if files := _server_settings(settings):
-        from surefoot.toolsets.mcp.launch import files_of
+        from surefoot.toolsets.mcp.settings import files_of
 
         protected += [*files, *files_of(*files, folder=settings.get("started_in"))]
     return {"allow": settings.get("allow", ()), "protect": protected}

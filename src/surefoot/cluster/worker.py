@@ -28,7 +28,7 @@ from surefoot.cluster.turns import Turns
 from surefoot.cluster.workflows import ADVANCE, CALL, UNFIT, CallWorkflow, Needs, RunWorkflow
 from surefoot.errors import StoreError, SurefootError
 from surefoot.runtime import runtime_of
-from surefoot.toolsets.folder.options import texts
+from surefoot.toolsets.options import texts
 from surefoot.util.blocking import _shared_loop
 from surefoot.util.english import suggest
 

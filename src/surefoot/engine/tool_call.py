@@ -18,10 +18,10 @@ from surefoot.errors import Refused, Retry
 from surefoot.protocols import Returned
 from surefoot.tools.arguments import is_async
 from surefoot.tools.context import Declined, Question, ToolContext
-from surefoot.tools.errors import ServerError
 from surefoot.tools.failures import Effect, effect_of, failure_in, is_transient, is_unsure
 from surefoot.tools.names import digest
 from surefoot.tools.secrets import Secrets
+from surefoot.tools.services import ServerError
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain
 from surefoot.values.preview import clip, preview

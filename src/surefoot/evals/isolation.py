@@ -22,9 +22,9 @@ from surefoot.models.base import Model
 from surefoot.text import path_of
 from surefoot.tools import loading
 from surefoot.tools.loading import run_file
-from surefoot.toolsets.folder.options import texts
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.folder.protection import PRIVATE
+from surefoot.toolsets.options import texts
 from surefoot.util.english import suggest
 
 _MOST_BYTES, _MOST_FILES = 2 * 10**9, 100_000

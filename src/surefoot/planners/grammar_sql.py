@@ -12,8 +12,8 @@ from typing import Any, Literal
 from surefoot.planners.grammar_rules import NUMBER, Rules, either, exactly, listed, lit, maybe, repeat
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
-from surefoot.toolsets.folder.briefing import ColumnInfo, TableInfo, spelled
-from surefoot.toolsets.folder.staging import identifier, literal
+from surefoot.toolsets.tables.briefing import ColumnInfo, TableInfo, spelled
+from surefoot.toolsets.tables.cells import identifier, literal
 
 _Kind = Literal["number", "text", "date", "boolean"]
 _KINDS: dict[_Kind, str] = {

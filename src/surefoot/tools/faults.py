@@ -1,7 +1,7 @@
 """Why a value does not fit a type, in words of bounded length."""
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 _MOST_FAULTS = 5
@@ -51,3 +51,14 @@ def _located(fault: Fault) -> str:
     where = clipped("".join(f"[{preview(step)}]" for step in fault.path), 100)
     reason = clipped(" ".join(fault.reason.split()), 200)
     return f"at {where}: {reason}" if where else reason
+
+
+def shown(text: str) -> str:
+    """A file's own text inside a message: short, quoted, and with control characters spelled out."""
+    return repr(clipped(text))
+
+
+def listed(names: Iterable[str], most: int = 30) -> str:
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(clipped(name, 80) for name in names[:most]) + rest

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from surefoot.errors import SurefootError
-from surefoot.toolsets.folder.options import texts
+from surefoot.toolsets.options import texts
 from surefoot.web.schemas import Refusal, error
 
 TOKEN_VARIABLE = "SUREFOOT_TOKEN"

@@ -3,8 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from surefoot.toolsets.folder.limits import FolderLimits
-from surefoot.toolsets.folder.options import Paths
+from surefoot.toolsets.options import FolderLimits, Paths
 
 if TYPE_CHECKING:
     from surefoot.tools.tool import Tool
@@ -28,13 +27,12 @@ def folder_tools(
     """
     # Here, as the shell's keeper imports this package for every command.
     from surefoot.tools.tool import tool
-    from surefoot.toolsets.folder.briefing import Briefing
     from surefoot.toolsets.folder.chart import Charts
+    from surefoot.toolsets.folder.files import Reader, Writer
     from surefoot.toolsets.folder.paths import Folder
-    from surefoot.toolsets.folder.reading import Reader
-    from surefoot.toolsets.folder.sql import Queries
-    from surefoot.toolsets.folder.worker import Worker
-    from surefoot.toolsets.folder.writing import Writer
+    from surefoot.toolsets.tables.briefing import Briefing
+    from surefoot.toolsets.tables.sql import Queries
+    from surefoot.toolsets.tables.worker import Worker
 
     folder = Folder(path, limits or FolderLimits(), allow, protect, encoding)
     reader, writer, worker = Reader(folder), Writer(folder), Worker(folder)

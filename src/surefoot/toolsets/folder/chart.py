@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
-from surefoot.tools.faults import clipped
-from surefoot.toolsets.folder.limits import FolderLimits
-from surefoot.toolsets.folder.wording import listed, shown
-from surefoot.toolsets.folder.writing import Writer, Written
+from surefoot.tools.faults import clipped, listed, shown
+from surefoot.toolsets.folder.files import Writer, Written
+from surefoot.toolsets.options import FolderLimits
 from surefoot.util.english import suggest
 
 if TYPE_CHECKING:

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from surefoot.errors import SurefootError
 from surefoot.text import path_of
-from surefoot.toolsets.folder.limits import FolderLimits
-from surefoot.toolsets.folder.options import Paths, require_encoding, texts
 from surefoot.toolsets.folder.protection import PRIVATE, Protection
+from surefoot.toolsets.options import FolderLimits, Paths, require_encoding, texts
 from surefoot.util.english import suggest
 
 _STORE_ID = 0x53555245

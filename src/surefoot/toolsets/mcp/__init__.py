@@ -37,8 +37,8 @@ def browser_tools(
     `hosts` are the only ones that it can reach, such as "127.0.0.1" or "*.example.com". It can upload only the files
     that `folder_tools(folder, allow=allow, protect=protect)` could read.
     """
-    from surefoot.toolsets.folder.limits import FolderLimits
     from surefoot.toolsets.folder.paths import Folder
     from surefoot.toolsets.mcp.browser import tools_of_browser
+    from surefoot.toolsets.options import FolderLimits
 
     return tools_of_browser(hosts, headless, None if folder is None else Folder(folder, FolderLimits(), allow, protect))

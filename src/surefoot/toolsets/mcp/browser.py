@@ -16,13 +16,13 @@ from typing import Any, NoReturn
 from surefoot.errors import SurefootError
 from surefoot.tools.adapters.common import NO_RUN
 from surefoot.tools.context import ToolContext
-from surefoot.tools.errors import BadRequest
+from surefoot.tools.services import BadRequest
 from surefoot.tools.tool import Tool
-from surefoot.toolsets.folder.options import require_switches, texts
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.mcp.results import Rejected, ToolError
 from surefoot.toolsets.mcp.settings import Entry
 from surefoot.toolsets.mcp.toolset import tools_of_all
+from surefoot.toolsets.options import require_switches, texts
 from surefoot.values.image import Image
 
 _PACKAGE = "@playwright/mcp@0.0.86"

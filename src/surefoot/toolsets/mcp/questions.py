@@ -9,7 +9,7 @@ from mcp import types
 
 from surefoot.tools.context import Declined, ToolContext
 from surefoot.tools.parameters import Schema
-from surefoot.toolsets.mcp.launch import Launch
+from surefoot.toolsets.mcp.settings import Launch
 
 _WORDS = {"yes": True, "y": True, "no": False, "n": False}
 _YES_OR_NO: list[Schema] = [{"type": "boolean"}, {"enum": list(_WORDS)}]

@@ -9,8 +9,7 @@ from typing import Any, Unpack
 
 from surefoot.errors import SurefootError
 from surefoot.tools.tool import Effect, Options, Tool
-from surefoot.toolsets.openapi.access import Access
-from surefoot.toolsets.openapi.document import Document
+from surefoot.toolsets.openapi.document import Access, Document
 from surefoot.toolsets.openapi.operation import Operation
 from surefoot.toolsets.openapi.transport import SAFE_METHODS
 from surefoot.util.english import suggest

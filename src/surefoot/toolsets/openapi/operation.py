@@ -9,14 +9,20 @@ from surefoot.errors import SurefootError
 from surefoot.tools.adapters.common import NO_RUN
 from surefoot.tools.annotations import flattened
 from surefoot.tools.context import ToolContext
-from surefoot.tools.errors import BadRequest
-from surefoot.tools.json_numbers import require_finite, with_numbers
 from surefoot.tools.parameters import Parameters, Schema, referent
+from surefoot.tools.services import BadRequest, require_finite, with_numbers
 from surefoot.toolsets.openapi import paging
-from surefoot.toolsets.openapi.access import Access
-from surefoot.toolsets.openapi.document import Document
-from surefoot.toolsets.openapi.encoding import FORM, MULTIPART, Parameter, body_parts, filled_path
-from surefoot.toolsets.openapi.transport import SAFE_METHODS, exchange, is_json
+from surefoot.toolsets.openapi.document import Access, Document
+from surefoot.toolsets.openapi.transport import (
+    FORM,
+    MULTIPART,
+    SAFE_METHODS,
+    Parameter,
+    body_parts,
+    exchange,
+    filled_path,
+    is_json,
+)
 
 _OWN_HEADERS = {"accept", "content-type", "authorization", "host", "content-length", "transfer-encoding", "cookie"}
 _KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?key", re.IGNORECASE)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from surefoot.toolsets.folder.options import Paths
+from surefoot.toolsets.options import Paths
 
 if TYPE_CHECKING:
     from surefoot.tools.tool import Tool
@@ -32,9 +32,9 @@ def shell_tools(
     `allow` and `protect` are as for `folder_tools`.
     """
     # Here, as the keeper imports this package for every command.
-    from surefoot.toolsets.folder import options
-    from surefoot.toolsets.folder.limits import FolderLimits
+    from surefoot.toolsets import options
     from surefoot.toolsets.folder.paths import Folder
+    from surefoot.toolsets.options import FolderLimits
     from surefoot.toolsets.shell.commands import Shell
     from surefoot.toolsets.shell.sandbox import find_sandbox
 

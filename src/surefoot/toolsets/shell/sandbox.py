@@ -8,6 +8,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,9 +16,7 @@ from pathlib import Path
 from surefoot.errors import SurefootError
 from surefoot.toolsets.folder.paths import Folder, is_store
 from surefoot.toolsets.folder.protection import PRIVATE, Level
-from surefoot.toolsets.shell.keeper import Job
-from surefoot.toolsets.shell.running import holding
-from surefoot.toolsets.shell.survey import Survey
+from surefoot.toolsets.shell.keeper import Job, Survey
 
 _log = logging.getLogger("surefoot.shell")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
@@ -204,3 +203,11 @@ def _pythons_behind(programs: str) -> Iterator[str]:
         if os.path.islink(link := os.path.join(programs, name)):
             yield os.path.dirname(os.path.normpath(os.path.join(programs, os.readlink(link))))
             yield os.path.dirname(os.path.realpath(link))
+
+
+def holding(data: bytes, files: ExitStack) -> int:
+    """A handle on a nameless file with this content, which no crash can leave behind."""
+    file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file.write(data)
+    file.seek(0)
+    return file.fileno()

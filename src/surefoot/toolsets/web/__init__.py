@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from surefoot.errors import SurefootError
 from surefoot.tools.tool import Tool, tool
-from surefoot.toolsets.folder.options import require_amounts, texts
-from surefoot.toolsets.web.addresses import Policy
+from surefoot.toolsets.options import require_amounts, texts
+from surefoot.toolsets.web.client import Client, Policy
 from surefoot.toolsets.web.pages import Pages, destination
 from surefoot.toolsets.web.search import Search
-from surefoot.toolsets.web.transfer import Client
 
 __all__ = ["web_tools"]
 

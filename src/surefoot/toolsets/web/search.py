@@ -12,9 +12,8 @@ from typing_extensions import TypedDict
 
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
-from surefoot.toolsets.folder.options import require_variable_names
-from surefoot.toolsets.web.addresses import look_up, web_url
-from surefoot.toolsets.web.transfer import Client
+from surefoot.toolsets.options import require_variable_names
+from surefoot.toolsets.web.client import Client, look_up, web_url
 from surefoot.util.english import suggest
 from surefoot.values.preview import clip
 
