@@ -65,6 +65,12 @@ RUNAWAYS = [
     "x = [1]\nfor i in x:\n    x += 'ab'",
     "x = [1]\ny = [x.append(1) for i in x]",
     "x = [1]\nfor i in range(100):\n    x.extend(x)",
+    "x = deque(range(10**10))",
+    "x = [tuple(range(10**5)) for i in range(10**4)]",
+    "x = list([0] * 1000 for i in itertools.count())",
+    "xs = list(range(10**5))\nfor i in itertools.count():\n    x = -1 in xs",
+    "for i in itertools.count():\n    x = math.factorial(8000)",
+    "for i in itertools.count():\n    x = re.match(r'(a|aa)+$', 'a' * 24 + 'b')",
     # Sharing and depth
     _SHARED + "x = a == b",
     _SHARED + "x = str(a)",

@@ -251,6 +251,7 @@ class Expressions:
         return self._meter.made("".join(parts))
 
     def _formatted(self, node: ast.FormattedValue, frame: Frame) -> str:
+        self._meter.spend(1000 if node.format_spec else 400)
         value = self.value(node.value, frame)
         specification = self.value(node.format_spec, frame) if node.format_spec else ""
         if node.conversion in _CONVERSIONS:

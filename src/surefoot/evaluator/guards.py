@@ -152,13 +152,13 @@ def _round(meter: Meter, number: Any = None, ndigits: Any = None) -> None:
 def _falling(meter: Meter, n: Any = 0, k: Any = None, /) -> None:
     if isinstance(n, int) and n > 2:
         factors = n if k is None else min(_whole(k), n)
-        meter.integer(min(factors, 10**18) * max(math.log2(n) - 1.45, 1))
+        meter.product(min(factors, 10**18) * max(math.log2(n) - 1.45, 1))
 
 
 @_guards("comb")
 def _comb(meter: Meter, n: Any = 0, k: Any = 0, /) -> None:
     if isinstance(n, int) and isinstance(k, int) and 0 < k < n:
-        meter.integer(min(n, min(k, n - k, 10**18) * math.log2(n)))
+        meter.product(min(n, min(k, n - k, 10**18) * math.log2(n)))
 
 
 @_guards("lcm gcd")

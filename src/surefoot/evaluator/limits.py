@@ -164,8 +164,13 @@ class Meter:
         if bits > self.limits._bits:
             raise LimitExceeded.of(self.limits, "digits", "A number would be too long")
 
+    def product(self, bits: float) -> None:
+        """Counts the making of an integer by many multiplications."""
+        self.integer(bits)
+        self.spend(int(bits**2 / 20_000))
+
     def made(self, value: T, contents: int = 0) -> T:
-        """Counts a new value, with the bytes of any new values inside it, and gives it back."""
+        """Counts a new value, with the bytes of the new values that live as long as it does, and gives it back."""
         if costs := _COSTS.get(type(value)):
             if (count := len(value)) > 32 or contents:
                 self.spend(int(count * costs[1]) + contents // 4)
@@ -174,6 +179,8 @@ class Meter:
         elif type(value) is int and abs(value) >= BIG:
             self.spend(size := value.bit_length() // 8)
             self._unsampled += size
+        elif contents:
+            self._unsampled += contents
         else:
             return value
         if self._unsampled >= _SAMPLE_EVERY:
@@ -332,7 +339,10 @@ def gathered(items: Iterable[Any]) -> list[Any]:
     while count == _CHUNK:
         found += (chunk := list(islice(source, _CHUNK)))
         meter.spend(10 * (count := len(chunk)))
-        meter.grew(found, count)
+        if type(items) is range and chunk and abs(chunk[-1]) > 256:  # Python keeps smaller numbers for good.
+            meter.made(chunk[-1], NEW_ITEM * count)  # The numbers may outlive this list.
+        else:
+            meter.grew(found, count)
     return found
 
 

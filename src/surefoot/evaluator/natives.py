@@ -33,10 +33,12 @@ _ITERATING = (library.DRAINING | library.LAZY | words("all any")) - words(
 )
 # With a number or text first, these need no guard. They are most of the calls in a long loop.
 _HARMLESS = words("abs add append discard float get items keys len setdefault values")
+# Nor do these on a short text, as they give little more than they are given.
+_WITHIN_TEXT = library.ATTRIBUTES["str"] - words("center encode expandtabs ljust replace rjust translate zfill")
 _UNNESTED = {float, str, bool, type(None)}
 _AS_MANY = words("count enumerate map reversed zip")
 _STATISTICS = library.MODULES["statistics"]
-_COLLECTING = _STATISTICS | words("combinations combinations_with_replacement extend permutations product tuple")
+_COLLECTING = _STATISTICS | words("combinations combinations_with_replacement deque extend permutations product tuple")
 _SEARCHING = words("find index rfind rindex")
 _CHOOSING = words("get max min mode next pop popitem popleft setdefault")  # Their result is not new.
 _PARSING = words("findall loads partition rpartition rsplit split splitlines")
@@ -85,6 +87,8 @@ class Native(Opaque):
             if name in library.MUTATORS:
                 meter.grew(owner)
             return self.function(*operands)
+        if type(owner) is str and len(owner) < 256 and name in _WITHIN_TEXT and not named and _is_short(operands):
+            return meter.made(self.function(*operands), 4 * len(owner) if name in _PARSING else 0)
         if guard := GUARDS.get(name):
             guard(meter, *(() if owner is _NO_OWNER else (owner,)), *operands, **named)
         if name == "list" and len(operands) == 1 and not named:
@@ -139,9 +143,18 @@ def _is_small(value: Any) -> bool:
     return type(value) in _UNNESTED or (type(value) is int and abs(value) < BIG)
 
 
+def _is_short(operands: Sequence[Any]) -> bool:
+    return not operands or (type(operands[0]) is str and len(operands[0]) < 256)
+
+
 def _source(name: str, items: Any) -> Any:
-    """What a function is given to iterate over, in place of items that could be endless."""
-    is_kept = name in _COLLECTING and (type(items) is range or (type(items) is Lazy and name != "extend"))
+    """What a function is given to iterate over, in place of items that could be endless.
+
+    `extend` may read what it has added, and `deque` may drop items, so those two take an iterator as it is.
+    """
+    is_kept = name in _COLLECTING and (
+        type(items) is range or (type(items) is Lazy and name not in ("deque", "extend"))
+    )
     return gathered(items) if is_kept else paced(items)
 
 

@@ -123,8 +123,7 @@ def _size(number: int | Fraction) -> int:
 
 def _check_integers(meter: Meter, kind: type, left: int, right: int) -> None:
     if kind is ast.Pow and abs(left) > 1 and right > 0:
-        meter.integer(bits := math.log2(abs(left)) * min(right, 10**18))
-        meter.spend(int(bits**2 / 20_000))
+        meter.product(math.log2(abs(left)) * min(right, 10**18))
     elif kind is ast.LShift and left:
         meter.integer(left.bit_length() + right)
     elif kind in (ast.Mult, ast.FloorDiv, ast.Mod):
