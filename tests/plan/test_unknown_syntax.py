@@ -7,7 +7,7 @@ import pytest
 
 from surefoot import Agent, Limits
 from surefoot.evaluator.forecast import Forecast
-from surefoot.plan import alignment, control
+from surefoot.plan import alignment, lowering
 from surefoot.plan.aliases import Aliases
 from surefoot.plan.check import Checked
 from surefoot.plan.effects import Footprints
@@ -37,8 +37,8 @@ OF_EXPRESSIONS = {
 }
 OF_STATEMENTS = OF_EXPRESSIONS | {
     "alignment": lambda text: alignment.lines_of(Checked(Plan(text, body(text)), 1, [])),
-    "exits": lambda text: control.block_exits(body(text)),
-    "always_leaves": lambda text: control.always_leaves(body(text)),
+    "exits": lambda text: lowering.block_exits(body(text)),
+    "always_leaves": lambda text: lowering.always_leaves(body(text)),
     "trees": lambda text: trees.titled(text, Limits()),
 }
 

@@ -9,7 +9,7 @@ from typing import Self
 from surefoot.engine.plan_runner import PlanRunner
 from surefoot.engine.session import Session
 from surefoot.plan.check import Checked, check
-from surefoot.plan.control import blocks
+from surefoot.plan.lowering import blocks
 
 _STATEMENT_START = re.compile(r"^(?![\s)\]}#]|else\b|elif\b|except\b|$)", re.MULTILINE)
 _HEADER = re.compile(r"(\s*)(?:for|if|elif|else|except)\b.*:")

@@ -10,6 +10,8 @@ from surefoot.plan.sites import Site
 
 @dataclass(slots=True)
 class Outcome:
+    """The result or the error of a step."""
+
     value: Any = None
     error: BaseException | None = None
     size: int = 0  # Of the value, encoded.
@@ -29,7 +31,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Ended:
-    """By `answer`, `replan` or `give_up`."""
+    """The end of a plan by `answer`, `replan` or `give_up`."""
 
     ending: str
     values: list[Any]  # The answer; or the reason, then what the planner is to see.

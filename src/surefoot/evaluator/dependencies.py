@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from surefoot.evaluator.calls import Call
 from surefoot.evaluator.limits import Meter
-from surefoot.evaluator.names import UNBOUND, Names
-from surefoot.evaluator.tasks import Frame, Key, Line, Task, Tasks
+from surefoot.evaluator.tasks import Frame, Key, SortedByKey, Task, Tasks
 from surefoot.plan.aliases import Group
 from surefoot.plan.effects import Change, Footprint, Footprints, Mutation
 from surefoot.plan.parse import access_path
@@ -21,44 +20,94 @@ from surefoot.values.codec import SCALARS
 from surefoot.values.records import Record
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 
+UNBOUND: Any = object()
 MUTABLE = frozenset({list, dict, Record, PlanSet, deque, defaultdict, Counter, OrderedDict})
 _INERT = SCALARS | {range, FrozenPlanSet}
 _MOST_ITEMS = 300  # Looked at in one value. Past that, its alias groups decide.
 _ANY_KEY = object()
 _MOST_PARKED = 30_000
 
-Lines = defaultdict[Any, Line[Task]]
+Holders = defaultdict[Any, SortedByKey[Task]]
+
+
+class Names:
+    """A plan's names. While earlier tasks wait, a name has a version for each place that bound it."""
+
+    def __init__(self, settled: dict[str, Any]) -> None:
+        self.settled = settled
+        self.binders: defaultdict[str, SortedByKey[Task]] = defaultdict(
+            SortedByKey
+        )  # Parked tasks that may yet bind it.
+        self.versions: dict[str, SortedByKey[tuple[Key, Any]]] = {}
+
+    def peek(self, name: str, key: Key) -> Any:
+        """A name's value as seen from a place; UNBOUND; or the task to wait for."""
+        version = versions.before(key) if (versions := self.versions.get(name)) else None
+        binder = binders.before(key) if (binders := self.binders.get(name)) else None
+        if binder and (version is None or version[0] < binder.key):
+            return binder
+        return version[1] if version else self.settled.get(name, UNBOUND)
+
+    def bind(self, name: str, value: Any, task: Task, first: bool) -> None:
+        """Binds a name. `first` says that nothing earlier is unfinished, so nothing can want the old value."""
+        versions = self.versions.get(name)
+        if first:
+            self.settled[name] = value
+            if versions:
+                versions.cut((), task.key)
+                if not versions.keys:
+                    del self.versions[name]
+            return
+        if versions is None:
+            versions = self.versions[name] = SortedByKey()
+        versions.put(now := task.now, (now, value))
+
+    def cut(self, after: Key, through: Key) -> None:
+        for versions in self.versions.values():
+            versions.cut(after, through)
+
+    def settle(self) -> None:
+        self.settled.update({name: line.items[-1][1] for name, line in self.versions.items() if line.items})
+        self.versions.clear()
+        for name in [name for name, value in self.settled.items() if value is UNBOUND]:
+            del self.settled[name]
 
 
 class Claim(NamedTuple):
+    """A resource that a step touches."""
+
     prefix: str
     resource: str | None = None  # None until the arguments are known.
 
 
-class Order:
+class Dependencies:
+    """Makes the current task wait for the earlier ones that may change what it is about to use."""
+
     def __init__(self, footprints: Footprints, settled: dict[str, Any], meter: Meter) -> None:
         self.names = Names(settled)
         self.tasks = Tasks(meter, self._hold, self._cut)
-        self.taken: Line[Call] = Line()  # The steps asked for, less those that an earlier error has cut off.
+        self.taken: SortedByKey[Call] = (
+            SortedByKey()
+        )  # The steps asked for, less those that an earlier error has cut off.
         self._footprints = footprints
         self._aliases = footprints.aliases
         self._births: dict[int, tuple[Key, object]] = {}
-        self._barriers: Line[Task] = Line()  # Those that a later change must wait for.
-        self._asserts: Line[Task] = Line()
-        self._by_group: Lines = defaultdict(Line)  # All that may change an object of a group.
-        self._any_of_group: Lines = defaultdict(Line)  # Of those, the ones that cannot say which object.
-        self._inserting: Lines = defaultdict(Line)
-        self._by_object: Lines = defaultdict(Line)
-        self._by_key: Lines = defaultdict(Line)  # Those again, by the object and the key that they set.
-        self._by_prefix: Lines = defaultdict(Line)  # All that may change a resource with a prefix.
-        self._any_of_prefix: Lines = defaultdict(Line)
-        self._by_resource: Lines = defaultdict(Line)
+        self._barriers: SortedByKey[Task] = SortedByKey()  # Those that a later change must wait for.
+        self._asserts: SortedByKey[Task] = SortedByKey()
+        self._by_group: Holders = defaultdict(SortedByKey)  # All that may change an object of a group.
+        self._any_of_group: Holders = defaultdict(SortedByKey)  # Of those, the ones that cannot say which object.
+        self._inserting: Holders = defaultdict(SortedByKey)
+        self._by_object: Holders = defaultdict(SortedByKey)
+        self._by_key: Holders = defaultdict(SortedByKey)  # Those again, by the object and the key that they set.
+        self._by_prefix: Holders = defaultdict(SortedByKey)  # All that may change a resource with a prefix.
+        self._any_of_prefix: Holders = defaultdict(SortedByKey)
+        self._by_resource: Holders = defaultdict(SortedByKey)
 
     def keep_open(self) -> None:
-        """For a plan that is still being written. It stands behind a doubt that never ends, so it can only read."""
-        doubt = Task((0,), None, Frame(), self.tasks.root)
+        """Puts a task that never ends before a plan that is still being written, so that only its reads can start."""
+        sentinel = Task((0,), None, Frame(), self.tasks.root)
         for line in (self.tasks.unfinished, self._barriers, self._asserts):
-            doubt.join(line)
+            sentinel.join(line)
 
     @property
     def first(self) -> bool:
@@ -82,7 +131,7 @@ class Order:
         return self.names.peek(name, self.tasks.current.key)
 
     def load(self, name: str, frame: Frame, indices: Sequence[ast.expr] = ()) -> Any:
-        """Its value or UNBOUND, once nothing earlier can rebind it, or change the part that the indices lead to."""
+        """A name's value or UNBOUND, once nothing earlier can rebind it or change the part at the indices."""
         while type(value := self.peek(name, frame)) is Task:
             self.tasks.wait_for(value)
         if type(value) not in _INERT and not self.first:
@@ -120,7 +169,7 @@ class Order:
             self._births[id(value)] = (self.tasks.current.now, value)
 
     def before_changing(self, value: Any) -> None:
-        """A change cannot be taken back, so it waits for all that could read the object first, or fail before it."""
+        """Waits for all that could read an object first, or fail before it changes. A change cannot be taken back."""
         if type(value) in MUTABLE and not self.first:
             self.tasks.wait_since(self._births.get(id(value), ((),))[0])
 
@@ -189,7 +238,7 @@ class Order:
         return _last(lines, key)
 
     def relax(self, claims: Iterable[Claim] = ()) -> None:
-        """The current task has only these changes left to make, and then their results to store."""
+        """Narrows what the current task holds: it has only these changes left to make, and their results to store."""
         task = self.tasks.current
         task.relaxed = True
         if task.parked:
@@ -206,7 +255,7 @@ class Order:
             for line in self._claim_lines(claim):
                 task.join(line)
 
-    def _claim_lines(self, claim: Claim) -> tuple[Line[Task], Line[Task]]:
+    def _claim_lines(self, claim: Claim) -> tuple[SortedByKey[Task], SortedByKey[Task]]:
         narrow = self._any_of_prefix[claim.prefix] if claim.resource is None else self._by_resource[claim.resource]
         return self._by_prefix[claim.prefix], narrow
 
@@ -255,7 +304,7 @@ class Order:
         return Claim(change.prefix, resource_of(change.site.tool, arguments) if known else None)
 
     def _sharpen(self, task: Task) -> None:
-        """By now it may know which objects it will change."""
+        """Narrows a task's holds to the objects that it will change, if by now it knows them."""
         vague = [mutation for mutation in task.vague if not self._hold_object(task, mutation)]
         if freed := {each.group for each in task.vague} - {each.group for each in vague}:
             for group in freed:
@@ -282,7 +331,7 @@ def _has(owner: Any, key: Any) -> bool:
     return _is_plain_key(owner, key) and (key in owner if isinstance(owner, dict) else key < len(owner))
 
 
-def _last(lines: Iterable[Line[Task] | None], key: Key) -> Task | None:
+def _last(lines: Iterable[SortedByKey[Task] | None], key: Key) -> Task | None:
     found = None
     for line in lines:
         if line is not None and (task := line.before(key)) and (found is None or task.key > found.key):

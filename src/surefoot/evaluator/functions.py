@@ -1,11 +1,11 @@
 """The callable values that a plan makes: its lambdas, and tools or the clock passed as values."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from itertools import count
 from math import inf
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from surefoot.evaluator.limits import current_meter
 from surefoot.evaluator.natives import Opaque
@@ -13,21 +13,34 @@ from surefoot.evaluator.tasks import Frame, Path
 from surefoot.plan.parse import parameters
 from surefoot.plan.sites import Site
 
-if TYPE_CHECKING:
-    from surefoot.evaluator.expressions import Expressions
+
+class Evaluator(Protocol):
+    """What a function or a generator needs of the evaluation that is at work when it is called."""
+
+    def value(self, node: ast.expr, frame: Frame) -> Any: ...
+
+    def assign(self, target: ast.expr, value: Any, frame: Frame) -> None: ...
+
+    def invoke(self, function: Any, operands: list[Any], named: dict[str, Any], path: Path) -> Any: ...
+
+    def invoke_each(
+        self, node: ast.AST, function: "Function", items: Sequence[Any], paths: Iterable[Path]
+    ) -> list[Any]: ...
 
 
 class Scope:
-    """What one plan leaves to the next."""
+    """The names and other state that one plan leaves to the next."""
 
     def __init__(self) -> None:
         self.names: dict[str, Any] = {}
         self.data = 0  # Bytes of results so far.
         self.recorded_sizes: Callable[[], Sequence[int]] = tuple  # Of the inputs, and each result in the journal.
-        self.evaluator: Expressions  # The one at work. A function may be called by a later plan than its own.
+        self.evaluator: Evaluator  # The one at work. A function may be called by a later plan than its own.
 
 
 class Function(Opaque):
+    """A value that a plan, or a library function on its behalf, can call."""
+
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._path: Path = ()
@@ -44,13 +57,13 @@ class Function(Opaque):
         return handed
 
     def __call__(self, /, *operands: Any, **named: Any) -> Any:
-        return self._scope.evaluator.calls.invoke(self, list(operands), named, (*self._path, next(self._calls)))
+        return self._scope.evaluator.invoke(self, list(operands), named, (*self._path, next(self._calls)))
 
     def map(self, items: Sequence[Any]) -> list[Any]:
         if self._overlap is None:
             return [self._call_once_of(len(items), item) for item in items]
         paths = ((*self._path, next(self._calls)) for _ in items)
-        return self._scope.evaluator.calls.invoke_each(self._overlap, self, items, paths)
+        return self._scope.evaluator.invoke_each(self._overlap, self, items, paths)
 
     def _call_once_of(self, count: int, item: Any) -> Any:
         current_meter().count_pass(count)
@@ -83,6 +96,8 @@ class Lambda(Function):
 
 
 class StepFunction(Function):
+    """A tool or the clock as a value, as in `map(stock, items)`."""
+
     def __init__(self, scope: Scope, site: Site, clock: str | None = None) -> None:
         super().__init__(scope)
         self.site = site

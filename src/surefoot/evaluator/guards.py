@@ -1,4 +1,4 @@
-"""What each library function could cost, judged from its operands before it runs.
+"""Guards on the library's functions: what each call could cost, judged from its operands before it runs.
 
 A guard is found by bare name, and gets the meter and the call's operands, a method's owner first.
 """
@@ -119,7 +119,7 @@ def _date_format(meter: Meter, /, *operands: Any, **named: Any) -> None:
 
 @_guards("insert pop")
 def _shifts(meter: Meter, owner: Any, /, key: Any = -1, *_: Any, **__: Any) -> None:
-    """The items after that place move. For a dict, the place is a key."""
+    """Counts the items that move up or down a list. For a dict, the place is a key."""
     if isinstance(owner, list | deque) and isinstance(key, int):
         meter.spend(max(min(-key if key < 0 else len(owner) - key, len(owner)), 0) // 16)
     as_key(key)
@@ -194,6 +194,6 @@ def _dumps(meter: Meter, obj: Any = None, *, indent: Any = None, separators: Any
 
 
 def guard_statistics(meter: Meter, operands: list[Any], named: dict[str, Any]) -> None:
-    """They are written in Python, with exact fractions, so they are slow for each item."""
+    """Guards the functions of `statistics`, which work with exact fractions and so are slow for each item."""
     size = sum(meter.weigh(each) for each in (*operands, *named.values()) if isinstance(each, Sized))
     meter.afford((size / ITEM + _whole(named.get("n"))) * 1.5e-6)

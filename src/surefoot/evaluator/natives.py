@@ -320,7 +320,7 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 def _dict(*sources: Any, **named: Any) -> dict[Any, Any]:
-    """Of a record it is a record, whose unset fields stay unset."""
+    """`dict`, which keeps a record a record, so that its unset fields stay unset."""
     is_record = len(sources) == 1 and isinstance(sources[0], Record)
     return sources[0] | named if is_record else dict(*sources, **named)
 
@@ -345,7 +345,7 @@ def format_value(value: Any, specification: str = "") -> str:
 
 
 class _Formatter(Formatter):
-    """`str.format` reads attributes, so it too must keep to the allow-list."""
+    """`str.format`, which reads attributes, kept to the allow-list."""
 
     def __init__(self) -> None:
         self._size = 0

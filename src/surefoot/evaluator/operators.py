@@ -187,7 +187,7 @@ def count_search(items: Sized, item: Any, distance: int) -> None:
 
 
 def check_search(items: Any, item: Any) -> None:
-    """A search may compare the item, in full, with every other."""
+    """Guards a search, which may compare the item in full with every other."""
     if type(item) is int:
         as_key(item)
     elif type(item) not in SCALARS or (type(item) in (str, bytes) and len(item) > 1000):

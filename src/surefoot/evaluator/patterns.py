@@ -24,7 +24,7 @@ _PIECE = re.compile(r"\\N\{[^}]*\}|\\.|(\[\^?\]?(?:\\.|[^\]\\])*\])|\{(?:\d+,?\d
 
 
 def _as_re_reads(piece: re.Match[str]) -> str:
-    """To `re`, "{date}" is plain text and "[[:alpha:]]" a plain set. `regex` gives both a meaning of its own."""
+    """Escapes what only `regex` gives a meaning. To `re`, "{date}" is plain text and "[[:alpha:]]" a plain set."""
     if piece[1]:
         return "[" + re.sub(r"(\\.)|\[", lambda inner: inner[1] or r"\[", piece[1][1:], flags=re.DOTALL)
     return r"\{" if piece[2] else piece[0]
@@ -43,7 +43,7 @@ def _compile(pattern: str, flags: int) -> Any:
 
 
 def _expansion(pattern: str, flags: int) -> float:
-    """Parsing it as `re` does also gives `re`'s errors, and refuses what only `regex` knows."""
+    """The size of a pattern with its repeats written out. Parsing it as `re` does also gives `re`'s errors."""
     from re import _parser  # type: ignore[attr-defined]
 
     def size(part: Any) -> float:

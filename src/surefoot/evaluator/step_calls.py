@@ -1,4 +1,4 @@
-"""From a call in a plan to a step: its arguments, its id, its turn and its outcome."""
+"""Turns a call in a plan into a step: its arguments, its id, its turn and its outcome."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from surefoot.evaluator.calls import Call, Outcome
-from surefoot.evaluator.dependencies import Order
+from surefoot.evaluator.dependencies import Dependencies
 from surefoot.evaluator.limits import Meter
 from surefoot.evaluator.tasks import Abandoned, Path
 from surefoot.plan.sites import Site
@@ -21,11 +21,13 @@ def path_text(path: Path) -> str:
     return "/%s" * len(path) % path
 
 
-class Stepping:
-    def __init__(self, order: Order, meter: Meter, recorded: Recorded) -> None:
+class StepCalls:
+    """Collects the steps that an evaluation wants started or withdrawn, and hands their results back to the plan."""
+
+    def __init__(self, dependencies: Dependencies, meter: Meter, recorded: Recorded) -> None:
         self.wanted: list[Call] = []
         self.withdrawn: list[Call] = []
-        self._order = order
+        self._dependencies = dependencies
         self._meter = meter
         self._recorded = recorded
 
@@ -36,20 +38,20 @@ class Stepping:
         return plain(value)
 
     def take(self, site: Site, given: dict[str, Any], path: Path, is_tail: bool = False, then: Then = None) -> Any:
-        """The step's result. `then` is all that the current task has left to do with that, and never waits."""
-        order, task = self._order, self._order.tasks.current
+        """Takes a step, and gives its result. `then` is all that the task has left to do with that, and never waits."""
+        dependencies, task = self._dependencies, self._dependencies.tasks.current
         if not SCALARS.issuperset(map(type, given.values())):
             given = {name: self.copied(value) for name, value in given.items()}
         call = Call(site.label + path_text(path), site, given, task.statement)
-        order.before_step(site, given, is_tail)
+        dependencies.before_step(site, given, is_tail)
         task.forks += 1
-        order.taken.put(task.now, call)
+        dependencies.taken.put(task.now, call)
         call.outcome = self._recorded(call)
         if call.outcome is None:
             call.waiter = task
             self.wanted.append(call)
             if then:
-                order.tasks.park_until_woken(partial(self._result, call, is_tail, then))
+                dependencies.tasks.park_until_woken(partial(self._result, call, is_tail, then))
                 return None
         else:
             self._meter.retracing = True
@@ -60,7 +62,7 @@ class Stepping:
             if call.waiter and call.waiter.cut_off:
                 raise Abandoned
             while call.outcome is None:
-                self._order.tasks.park()
+                self._dependencies.tasks.park()
         except BaseException:
             self.withdrawn.append(call)
             raise
@@ -69,7 +71,7 @@ class Stepping:
         if call.outcome.error is not None:
             raise call.outcome.error
         if is_tail and call.site.access.changes:
-            self._order.relax()
+            self._dependencies.relax()
         self._meter.receive(call.outcome.size)
         value = for_plan(call.outcome.value)
         return then(value) if then else value

@@ -1,7 +1,7 @@
-"""Pieces of a plan that can stop and wait, each with its place in the text.
+"""The scheduler: tasks are pieces of a plan that can stop and wait, each with its place in the text.
 
-A piece runs at once, on a greenlet, so it can wait in the middle of `sorted` or `any`. If it does wait, it is parked,
-and whoever forked it goes on to the next piece.
+A task runs at once, on a greenlet, so it can wait in the middle of `sorted` or `any`. If it does wait, it is parked,
+and whoever forked it goes on to the next.
 """
 
 import ast
@@ -23,8 +23,8 @@ Key = tuple[float, ...]  # Keys sort in the order in which top-to-bottom running
 Path = tuple[int | str, ...]  # The loop indices and calls that lead to a step.
 
 
-class Line(Generic[T]):
-    """Things in the order of the text."""
+class SortedByKey(Generic[T]):
+    """A list that is kept in the order of the text."""
 
     __slots__ = ("items", "keys")
 
@@ -80,6 +80,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class Raised:
+    """An error, with the statement and the pass that raised it."""
+
     error: BaseException
     statement: ast.stmt | None
     path: Path
@@ -100,11 +102,15 @@ class Abandoned(BaseException):
 
 
 class Reraised(BaseException):
+    """Passes on an error that a `try` did not catch, with its first place."""
+
     def __init__(self, raised: Raised) -> None:
         self.raised = raised
 
 
 class Task:
+    """A statement, a pass of a loop or an operand, which runs beside others."""
+
     __slots__ = (
         *("claims", "cut_off", "done", "forks", "frame", "key", "lines", "node", "parked", "position"),
         *("region", "relaxed", "resumer", "stackless", "statement", "vague", "value", "waiters", "where"),
@@ -126,7 +132,7 @@ class Task:
         self.cut_off = False
         self.value: Any = None
         self.waiters: list[Task] = []
-        self.lines: list[Line[Task]] = []
+        self.lines: list[SortedByKey[Task]] = []
         self.relaxed = False
         self.claims: Any = ()
         self.vague: Any = None
@@ -139,14 +145,18 @@ class Task:
         """A key between the tasks that it has forked and those that it has not."""
         return (*self.position, self.forks + 0.5)
 
-    def join(self, line: "Line[Task]") -> None:
+    def join(self, line: "SortedByKey[Task]") -> None:
         line.put(self.key, self)
         self.lines.append(line)
 
 
 class Tasks:
+    """Runs, parks and wakes the tasks of one evaluation, on a pool of greenlets."""
+
     def __init__(self, meter: Meter, on_park: Callable[[Task], None], on_cut: Callable[[Key, Key], None]) -> None:
-        self.unfinished: Line[Task] = Line()  # Those that have parked. The rest are the running task's ancestors.
+        self.unfinished: SortedByKey[Task] = (
+            SortedByKey()
+        )  # Those that have parked. The rest are the running task's ancestors.
         self.root = Region()
         self.current = Task((), None, Frame(), self.root)
         self.exceeded: Raised | None = None
@@ -164,7 +174,7 @@ class Tasks:
         region: Region | None = None,
         after: Task | None = None,
     ) -> Task:
-        """With `after`, it is known to wait for that task at once, so it is parked without the cost of a greenlet."""
+        """Runs a new task until it ends or parks. One that must wait for `after` is parked without a greenlet."""
         parent = self.current
         parent.forks += 1
         task = Task((*parent.position, parent.forks), node, frame, region or parent.region)
@@ -190,7 +200,7 @@ class Tasks:
             raise Abandoned
 
     def park_until_woken(self, rest: Callable[[], Any]) -> None:
-        """The current task has only `rest` left to do, so its work returns at once and frees its greenlet.
+        """Parks the current task with only `rest` left to do, so that its work can return and free its greenlet.
 
         `rest` gives the task's value. It must not wait, and it is called even if the task is cut off.
         """
@@ -206,12 +216,12 @@ class Tasks:
         self._meter.drop_credit()
 
     def wait_for(self, task: Task) -> None:
-        """Until it finishes or gives up a hold. The caller looks again."""
+        """Parks until that task finishes or gives up a hold. The caller looks again."""
         task.waiters.append(self.current)
         self.park()
 
     def wait_since(self, start: Key = ()) -> None:
-        """Until everything between `start` and here has finished."""
+        """Parks until everything between `start` and here has finished."""
         while (earlier := self.unfinished.before(self.current.key)) and earlier.key > start:
             self.wait_for(earlier)
 
@@ -286,7 +296,7 @@ class Tasks:
         return task.resumer
 
     def _fail(self, task: Task, raised: Raised) -> None:
-        """Whether or not the text reaches this error, it will not reach what follows it in the region."""
+        """Cuts off what follows an error in its region, which will not be reached even if the error is not."""
         region = task.region
         region.raised, region.raised_at = raised, task.key
         for later in self.unfinished.cut(task.key, region.end):

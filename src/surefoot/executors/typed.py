@@ -11,7 +11,7 @@ from typing import Any
 from surefoot.engine.jobs import Job
 from surefoot.models.base import Completion, Model, ModelError
 from surefoot.models.prompting import Room, paragraphs, without_reasoning
-from surefoot.plan.returns import ANSWER
+from surefoot.plan.calls import ANSWER
 from surefoot.tools.schema import Expected
 from surefoot.values.codec import joined, plain
 from surefoot.values.image import Image

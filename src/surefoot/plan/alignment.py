@@ -8,7 +8,7 @@ from typing import Any
 
 from surefoot.plan import calls, library
 from surefoot.plan.check import Checked
-from surefoot.plan.control import blocks, ending_of
+from surefoot.plan.lowering import blocks, ending_of
 from surefoot.plan.parse import Comprehension, bound_names, children, operands, walk
 from surefoot.plan.program import Place
 from surefoot.plan.sites import Site

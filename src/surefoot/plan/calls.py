@@ -1,20 +1,33 @@
-"""The checks on one call of a tool, a built-in step or an ending."""
+"""Checks one call of a tool, a built-in step or an ending, and reads the type in its `returns=`."""
 
 import ast
 from collections.abc import Iterator
 from typing import Any
 
 from surefoot.plan.parse import children, dotted
-from surefoot.plan.returns import Schema, schema_of
 from surefoot.plan.sites import Fault, StepForm, ToolScope
 from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import bind
 from surefoot.tools.tool import Tool
 
+Schema = dict[str, Any]
+
 NOT_LITERAL: Any = object()
+ANSWER: Schema = {"title": "Answer"}  # Stands for the type that the run's answer must have.
+_SIMPLE: dict[str, Schema] = {
+    "str": {"type": "string"},
+    "int": {"type": "integer"},
+    "float": {"type": "number"},
+    "bool": {"type": "boolean"},
+    "list": {"type": "array"},
+    "dict": {"type": "object"},
+    "any": {},
+}
+_NULL: Schema = {"type": "null"}
 
 
 def literal(node: ast.expr) -> Any:
+    """The value that is written out there, or NOT_LITERAL."""
     if type(node) is ast.Constant:
         return node.value
     if type(node) in (ast.List, ast.Tuple, ast.Dict, ast.UnaryOp) and ast.Name not in map(type, children(node)):
@@ -73,9 +86,57 @@ def returns_of(form: StepForm, call: ast.Call, faults: list[Fault]) -> Schema | 
         return None
 
 
-def quote_tools(node: ast.expr | None, vocabulary: ToolScope, variables: set[str]) -> None:
+def quote_tools(node: ast.expr | None, scope: ToolScope, variables: set[str]) -> None:
     """Turn `tools=[stock]` into `tools=["stock"]`: it names the tool, and does not call it."""
     if isinstance(node, ast.List | ast.Tuple):
         for index, item in enumerate(node.elts):
-            if (name := dotted(item)) and name not in variables and vocabulary.find(name):
+            if (name := dotted(item)) and name not in variables and scope.find(name):
                 node.elts[index] = ast.copy_location(ast.Constant(name), item)
+
+
+def schema_of(node: ast.expr) -> Schema:
+    """The JSON Schema of a type that is written in a plan. Raises ValueError unless JSON can hold it."""
+    match node:
+        case ast.Constant(None):
+            return _NULL
+        case ast.Name("Answer"):
+            return ANSWER
+        case ast.Name() | ast.Attribute() if _name(node) in _SIMPLE:
+            return _SIMPLE[_name(node)]
+        case ast.BinOp(left, ast.BitOr(), right):
+            return {"anyOf": [schema_of(left), schema_of(right)]}
+        case ast.List([item]):
+            return {"type": "array", "items": schema_of(item)}
+        case ast.Dict(keys, values):
+            fields = {_text(key): schema_of(value) for key, value in zip(keys, values, strict=True)}
+            return {"type": "object", "properties": fields, "required": list(fields)}
+        case ast.Subscript(generic, inner):
+            return _generic(_name(generic), inner.elts if isinstance(inner, ast.Tuple) else [inner])
+    raise ValueError("not a type")
+
+
+def _generic(name: str, arguments: list[ast.expr]) -> Schema:
+    match name, arguments:
+        case "list", [item]:
+            return {"type": "array", "items": schema_of(item)}
+        case "dict", [ast.Name("str"), value]:
+            return {"type": "object", "additionalProperties": schema_of(value)}
+        case "optional", [value]:
+            return {"anyOf": [schema_of(value), _NULL]}
+        case "union", [_, *_]:
+            return {"anyOf": [schema_of(value) for value in arguments]}
+        case "literal", [_, *_]:
+            choices = [choice.value if isinstance(choice, ast.Constant) else ... for choice in arguments]
+            if all(choice is None or isinstance(choice, str | int) for choice in choices):
+                return {"enum": choices}
+    raise ValueError("not a type")
+
+
+def _name(node: ast.expr) -> str:
+    return (dotted(node) or "").removeprefix("typing.").lower()
+
+
+def _text(node: ast.expr | None) -> str:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
+    raise ValueError("not a field's name")

@@ -1,24 +1,45 @@
 """The checker: one walk that finds every problem in a plan, and every place where it takes a step."""
 
 import ast
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from surefoot.limits import Limits
-from surefoot.plan import calls, library, refusals
-from surefoot.plan.control import always_leaves, block_exits, blocks, ending_of, exits
-from surefoot.plan.expressions import LIBRARY_NAMES, Enough, ExpressionChecker
-from surefoot.plan.parse import Plan, Refused, bound_names, imported_name, parse, walk
+from surefoot.limits import LimitExceeded, Limits
+from surefoot.plan import calls, library, problems
+from surefoot.plan.lowering import always_leaves, block_exits, blocks, ending_of, exits
+from surefoot.plan.parse import (
+    PLAIN_EXPRESSIONS,
+    Comprehension,
+    Plan,
+    Refused,
+    bound_names,
+    children,
+    dotted,
+    elements,
+    imported_name,
+    operands,
+    parameters,
+    parse,
+    walk,
+)
 from surefoot.plan.problems import Problem, Unsound
-from surefoot.plan.sites import ENDINGS, Site, ToolScope
+from surefoot.plan.shapes import Shapes
+from surefoot.plan.sites import CLOCK_STEP, ENDINGS, Access, Fault, Site, ToolScope, reserved_names
+from surefoot.tools.schema import Declared
+from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
 
+_MOST_PROBLEMS = 100
+_LIBRARY_NAMES = library.BUILTINS | library.EXCEPTIONS | set(library.MODULES) | set(library.UNQUALIFIED)
 _RESIZERS = library.MUTATORS - {"setdefault", "update", "subtract"}  # Those may touch only keys that are there.
 
 
 @dataclass(frozen=True)
 class CheckContext:
-    """Where in a run a plan stands."""
+    """What the checker must know of the run in which a plan stands."""
 
     number: int = 1
     names: Collection[str] = ()  # Bound by earlier plans.
@@ -29,6 +50,8 @@ class CheckContext:
 
 @dataclass(frozen=True, eq=False)
 class Checked:
+    """A plan after the check: its problems, and the places where it takes steps."""
+
     plan: Plan
     number: int
     problems: list[Problem]
@@ -39,27 +62,313 @@ class Checked:
         return not block_exits(self.plan.body).isdisjoint({"carry_on", "continue", "break"})
 
 
-def check(text: str, vocabulary: ToolScope, limits: Limits, setting: CheckContext, *, whole: bool = True) -> Checked:
-    """With `whole` false, the text is only the start of a plan, and needs no ending."""
+def check(text: str, scope: ToolScope, limits: Limits, setting: CheckContext, *, whole: bool = True) -> Checked:
+    """Parses and checks a plan. With `whole` false, the text is only the start of one, and needs no ending."""
     try:
         plan = parse(text, limits)
     except Unsound as unsound:
         return Checked(Plan(text, []), setting.number, unsound.problems)
-    checker = _Checker(plan, vocabulary, limits, setting)
+    checker = _Checker(plan, scope, limits, setting)
     try:
         checker.block(plan.body, 0)
         if whole and not always_leaves(plan.body):
             last = plan.body[-1].end_lineno or 1 if plan.body else 1
             fix = 'End every path with answer(value), replan("why", *values) or give_up("why").'
             checker.problems[Problem("no-ending", last, f"The plan can finish without an ending. {fix}")] = None
-    except Enough:
+    except _TooManyProblems:
         plan = Plan(plan.text, [])  # The rest of it is unchecked.
     return Checked(plan, setting.number, sorted(checker.problems, key=lambda problem: problem.line), checker.sites)
 
 
-class _Checker(ExpressionChecker):
-    def __init__(self, plan: Plan, vocabulary: ToolScope, limits: Limits, setting: CheckContext) -> None:
-        super().__init__(plan, vocabulary, limits, setting.number, setting.names, setting.ordered)
+class _TooManyProblems(Exception):
+    """So many problems have been found that there is no point in looking for more."""
+
+
+class _ExpressionChecker:
+    """Checks expressions and the names that they use, and notes each place where a step is taken."""
+
+    def __init__(self, plan: Plan, scope: ToolScope, limits: Limits, setting: CheckContext) -> None:
+        self.problems: dict[Problem, None] = {}
+        self.sites: dict[ast.AST, Site] = {}
+        self._plan = plan
+        self._scope = scope
+        self._reserved = reserved_names(scope.steps)
+        self._limits = limits
+        self._number = setting.number
+        self._ordered = setting.ordered
+        self._bound = set(setting.names)  # Those that may have a value at this point.
+        self._modules = {name: name for name in library.MODULES if name not in self._bound}
+        self._shapes = Shapes(plan.body)
+        self._known: dict[Tool, tuple[Access, Declared | None]] = {}
+        self._sites_on_line: Counter[int] = Counter()
+        self._title = ""
+        self._tries = 0
+        self._lambdas = 0
+
+    def _report(self, node: ast.AST, code: str, message: str) -> None:
+        self.problems[Problem(code, getattr(node, "lineno", 1), message)] = None
+        if len(self.problems) >= _MOST_PROBLEMS:
+            raise _TooManyProblems
+
+    def _report_all(self, node: ast.AST, faults: Iterable[Fault]) -> None:
+        for code, message in faults:
+            self._report(node, code, message)
+
+    def _refuse(self, node: ast.AST) -> None:
+        self._report(node, "unsupported-syntax", problems.syntax_refusal(node))
+        # One cause should give one problem, not another for each later use of its names.
+        self._bound |= bound_names(node) | {getattr(node, "name", "")}
+
+    def _bind(self, target: ast.expr, shape: Declared | None) -> None:
+        match target:
+            case ast.Name(name):
+                self._bound.add(name)
+                self._modules.pop(name, None)
+                self._shapes.bind(target, shape)
+            case ast.Tuple(parts) | ast.List(parts):
+                if sum(isinstance(part, ast.Starred) for part in parts) > 1:
+                    self._report(target, "syntax", "Only one name in an assignment may have a `*`.")
+                for part in parts:
+                    self._bind(part.value if isinstance(part, ast.Starred) else part, None)
+            case ast.Subscript(owner, index):
+                self._expressions([owner, index])
+            case ast.Attribute(_, name):
+                self._report(target, "unsupported-attribute", f"Attributes cannot be set. Write [{name!r:.80}] = ...")
+            case _:
+                self._report(target, "syntax", "This cannot be assigned to. Use a name.")
+
+    def _expressions(self, nodes: Iterable[ast.AST | None], starred: bool = False) -> None:
+        for node in nodes:
+            if node is not None:
+                self._expression(node.value if starred and type(node) is ast.Starred else node)
+
+    def _expression(self, node: ast.AST) -> Declared | None:
+        """Check it, and give its shape if that is declared."""
+        match node:
+            case ast.Name():
+                return self._name(node)
+            case ast.Constant(value):
+                if isinstance(value, complex) or value is ...:
+                    self._report(node, "unsupported-syntax", f"{ast.unparse(node)} is not a value. Write a real one.")
+                elif type(value) is int and value.bit_length() > self._limits._bits:
+                    self._report(node, "limit", str(LimitExceeded.of(self._limits, "digits", "This number is long")))
+            case ast.Call():
+                return self._call(node)
+            case ast.Subscript(owner, index):
+                shape, fault = self._shapes.subscript(self._expression(owner), index)
+                self._expression(index)
+                if fault and not self._tries:
+                    self._report(node, *fault)
+                return shape
+            case ast.Attribute():
+                self._attribute(node, called=False)
+            case ast.NamedExpr(target, value):
+                if self._lambdas:
+                    self._report(node, "unsupported-syntax", "`:=` is not allowed in a lambda. Bind the name outside.")
+                self._expression(value)
+                self._bind(target, None)
+            case ast.Lambda():
+                self._lambda(node)
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                self._comprehension(node)
+            case ast.BinOp(op=ast.MatMult()):
+                self._refuse(node.op)
+            case _ if type(node) in PLAIN_EXPRESSIONS:
+                self._expressions(children(node), starred=isinstance(node, ast.List | ast.Tuple | ast.Set))
+            case _:
+                self._refuse(node)
+        return None
+
+    def _name(self, node: ast.Name, called: bool = False) -> Declared | None:
+        name = node.id
+        if name in self._bound:
+            return self._shapes.names.get(name)
+        if tool := self._scope.tools.get(name):
+            self._site(node, tool.name, Access.of_tool(tool), tool)
+        elif name in self._reserved:
+            self._report(node, "unknown-name", f"{name!r} is not a value. Call it, in a lambda if need be.")
+        elif name in problems.REFUSED_NAMES:
+            self._report(node, "unsupported-name", f"{name}() is not allowed. {problems.REFUSED_NAMES[name]}")
+        elif name not in _LIBRARY_NAMES:
+            self._unknown(node, name, called)
+        return None
+
+    def _unknown(self, node: ast.expr, name: str, called: bool) -> None:
+        homes = [module for module, members in library.MODULES.items() if name in members]
+        if not called:
+            fix = f" Assign it first, or write {homes[0]}.{name}." if homes and len(name) > 2 else ""
+            near = suggest(name, self._bound) or fix or " Assign it first; if it is text, put it in quotes."
+            self._report(node, "unknown-name", f"Nothing is named {name!r:.80} here.{near}")
+            return
+        owners = [owner for owner, tools in self._scope.specialists.items() if tools.get(name)]
+        if owners:
+            fix = f" It is a specialist's: write delegate(task, to={owners[0]!r})."
+        elif homes:
+            fix = f" Write {homes[0]}.{name}(...)."
+        else:
+            rare = {each for each, form in self._scope.steps.items() if not form.suggested}
+            fix = suggest(name, [*self._scope.tools.spellings, *self._reserved - rare])
+            fix = fix or suggest(name, self._scope.tools.spellings, "The tools are") or " There are no tools."
+        self._report(node, "unknown-tool", f"No tool is named {name!r:.80}.{fix}")
+
+    def _attribute(self, node: ast.Attribute, called: bool) -> None:
+        match node:
+            case ast.Attribute(ast.Call(ast.Name("type"), [value], []), "__name__") if not called:
+                self._expression(value)
+                return
+        path, name = dotted(node), node.attr
+        root = path.partition(".")[0] if path else None
+        if path and root not in self._bound:
+            if tool := self._scope.tools.get(path):
+                self._site(node, tool.name, Access.of_tool(tool), tool)
+                return
+            if called and root not in _LIBRARY_NAMES and (name not in library.ANY_ATTRIBUTE or self._is_server(root)):
+                self._unknown(node, path, called)
+                return
+        owner = self._expression(node.value)
+        if isinstance(node.value, ast.Name) and node.value.id in self._modules:
+            self._member(node, self._modules[node.value.id], name)
+        elif name not in library.ANY_ATTRIBUTE or (not called and owner and name in (owner.fields or ())):
+            near = suggest(name, library.ANY_ATTRIBUTE) if called else ""
+            message = f"The method {name!r:.80} is not allowed.{near or ' Do without it, or use compute(...).'}"
+            self._report(node, "unsupported-attribute", message if called else problems.attribute_refusal(name))
+        elif name in library.MUTATORS and (
+            not called or (path == f"{root}.{name}" and root in _LIBRARY_NAMES - self._bound)
+        ):
+            fix = f"Call it on a value: items.{name}(...)."
+            self._report(node, "unsupported-attribute", f"{name!r} changes its owner, so it cannot be passed on. {fix}")
+        elif name in ("format", "format_map") and isinstance(template := calls.literal(node.value), str):
+            for hidden in problems.hidden_attributes(template):
+                self._report(node, "unsupported-attribute", problems.attribute_refusal(hidden))
+        if name in library.CLOCK:
+            self._site(node, CLOCK_STEP, Access(prefixes=("",), early=True))
+
+    def _is_server(self, name: str | None) -> bool:
+        return any(spelling.startswith(f"{name}.") for spelling in self._scope.tools.spellings)
+
+    def _member(self, node: ast.AST, module: str, name: str) -> None:
+        if name not in library.MODULES[module]:
+            fix = problems.REFUSED_NAMES.get(name) or suggest(name, library.MODULES[module], "It has").strip()
+            self._report(node, "unsupported-attribute", f"A plan cannot use {module}.{name:.80}. {fix}")
+
+    def _call(self, node: ast.Call) -> Declared | None:
+        if len(node.keywords) > 1 and len(set(named := [each.arg for each in node.keywords if each.arg])) < len(named):
+            self._report(node, "repeated-argument", "An argument is given twice. Give it once.")
+        path = dotted(node.func)
+        if path in self._reserved:
+            return self._built_in(path, node)
+        if path and (tool := self._scope.tools.get(path)):
+            self._arguments(node)
+            names, faults = calls.fit(tool, node)
+            self._report_all(node, faults)
+            if tool not in self._known:
+                self._known[tool] = Access.of_tool(tool, self._ordered), Declared.of(tool.returns)
+            access, result = self._known[tool]
+            self._site(node, tool.name, access, tool).parameters = names
+            return result
+        if isinstance(node.func, ast.Name):
+            self._name(node.func, called=True)
+        elif isinstance(node.func, ast.Attribute):
+            self._attribute(node.func, called=True)
+        else:
+            self._expression(node.func)
+        if path in ("sorted", "list", "reversed") and path not in self._bound and len(node.args) == 1:
+            shape = None if isinstance(node.args[0], ast.Starred) else self._expression(node.args[0])
+            self._arguments(node, skip=[] if isinstance(node.args[0], ast.Starred) else node.args)
+            return shape if shape and shape.kind == "array" else None
+        self._arguments(node)
+        return None
+
+    def _arguments(self, call: ast.Call, skip: Collection[ast.expr | None] = ()) -> None:
+        self._expressions([node for node in operands(call) if node not in skip], starred=True)
+
+    def _built_in(self, name: str, node: ast.Call) -> Declared | None:
+        if name in ENDINGS:
+            self._report(node, "misplaced-ending", f"{name}() ends the plan. Put it on a line of its own.")
+            self._arguments(node)
+        elif form := self._scope.steps.get(name):
+            faults = list(calls.form_faults(name, form, node))
+            returns = calls.returns_of(form, node, faults)
+            if form.tool_list:
+                calls.quote_tools(calls.keyword(node, form.tool_list), self._scope, self._bound)
+            access, own_faults = form.check(node, self._scope)
+            self._report_all(node, faults + own_faults)
+            self._arguments(node, skip=[] if form.options is None else [calls.keyword(node, "returns")])
+            site = self._site(node, name, access)
+            site.form, site.returns = form, returns
+        else:
+            self._arguments(node)
+            inner = node.args[0] if len(node.args) == 1 and not node.keywords else None
+            if isinstance(inner, ast.Call) and inner in self.sites:
+                self.sites[inner].again = True
+            else:
+                self._report(node, "wrong-type", "again() takes one call of a tool. Write again(tool(...)).")
+        return None
+
+    def _site(self, node: ast.expr, name: str, access: Access, tool: Tool | None = None) -> Site:
+        number, line = self._number, node.lineno
+        self._sites_on_line[line] = count = self._sites_on_line[line] + 1
+        label = f"{number}.{line}" if count == 1 else f"{number}.{line}.{count}"
+        self.sites[node] = Site(number, label, line, self._title, name, access, tool)
+        return self.sites[node]
+
+    def _lambda(self, node: ast.Lambda) -> None:
+        arguments = node.args
+        if arguments.vararg or arguments.kwarg or arguments.kwonlyargs:
+            self._report(node, "unsupported-syntax", "A lambda takes plain parameters only. Drop the `*`.")
+        self._expressions(arguments.defaults)
+        own = {each.arg for each in walk(arguments) if isinstance(each, ast.arg)}
+        if len(set(parameters(node))) < len(parameters(node)):
+            self._report(node, "syntax", "Two parameters have one name. Rename one.")
+        self._lambdas += 1
+        with self._local(own), self._deferred(node.body):
+            self._expression(node.body)
+        self._lambdas -= 1
+
+    def _deferred(self, code: ast.expr) -> AbstractContextManager[None]:
+        """The names for code that runs later. By then they may have other shapes, and more may be bound."""
+        used = {each.id for each in walk(code) if isinstance(each, ast.Name)}
+        unknown = {name for name in used - self._bound - _LIBRARY_NAMES if not self._scope.tools.get(name)}
+        later = unknown and unknown & self._ever_bound
+        return self._local(later | (used & self._shapes.names.keys() & self._bound))
+
+    @cached_property
+    def _ever_bound(self) -> set[str]:
+        return bound_names(ast.Module(self._plan.body, []))
+
+    def _comprehension(self, node: Comprehension) -> None:
+        items = self._expression(node.generators[0].iter)
+        own = set().union(*(bound_names(clause.target) for clause in node.generators))
+        if own & bound_names(node):
+            self._report(node, "syntax", "`:=` cannot rebind a comprehension's own name. Use another name.")
+        with self._local(own):
+            for index, clause in enumerate(node.generators):
+                if clause.is_async or any(isinstance(part, ast.Subscript) for part in walk(clause.target)):
+                    self._report(node, "unsupported-syntax", "Write a plain `for name in values` here.")
+                items = self._expression(clause.iter) if index else items
+                self._bind(clause.target, items.item if items else None)
+                self._expressions(clause.ifs)
+            self._expressions(elements(node))
+
+    @contextmanager
+    def _local(self, names: set[str]) -> Iterator[None]:
+        """Binds names that exist only inside a lambda or a comprehension."""
+        new = names - self._bound
+        shapes = {name: self._shapes.names.get(name) for name in names}
+        modules = {name: self._modules.pop(name) for name in names if name in self._modules}
+        self._bound |= new
+        self._shapes.forget(names)
+        yield
+        self._bound -= new
+        self._shapes.names.update(shapes)
+        self._modules.update(modules)
+
+
+class _Checker(_ExpressionChecker):
+    """Checks statements."""
+
+    def __init__(self, plan: Plan, scope: ToolScope, limits: Limits, setting: CheckContext) -> None:
+        super().__init__(plan, scope, limits, setting)
         self._may_patch = setting.may_patch
         self._loops = int(setting.may_patch and setting.in_loop)
 
@@ -167,7 +476,7 @@ class _Checker(ExpressionChecker):
         for handler in node.handlers:
             self._shapes.forget(changed)
             for kind in handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]:
-                if isinstance(kind, ast.Name) and kind.id not in self._bound and kind.id not in LIBRARY_NAMES:
+                if isinstance(kind, ast.Name) and kind.id not in self._bound and kind.id not in _LIBRARY_NAMES:
                     near = suggest(kind.id, library.EXCEPTIONS) or " Catch Exception, and look at str(error)."
                     self._report(kind, "unknown-name", f"A plan knows no exception named {kind.id!r}.{near}")
                 else:
@@ -188,7 +497,9 @@ class _Checker(ExpressionChecker):
             if module in library.ANNOTATION_MODULES:
                 continue
             if module not in library.MODULES:
-                self._report(node, "unsupported-import", f"{module!r:.80} cannot be imported. {refusals.IMPORTS}")
+                self._report(
+                    node, "unsupported-import", f"{module!r:.80} cannot be imported. {problems.ALLOWED_IMPORTS}"
+                )
             elif isinstance(node, ast.Import):
                 self._modules[name] = module
             elif alias.name == "*":

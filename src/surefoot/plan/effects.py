@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from surefoot.plan import library
 from surefoot.plan.aliases import Aliases, Group
-from surefoot.plan.control import block_exits, exits, statements
+from surefoot.plan.lowering import block_exits, exits, statements
 from surefoot.plan.parse import Comprehension, access_path, bound_names, children, elements, operands, walk
 from surefoot.plan.sites import Site
 from surefoot.tools.catalog import bind

@@ -1,4 +1,4 @@
-"""From a plan's text to its syntax tree and the titles of its steps."""
+"""Parses a plan's text, and has the helpers that read its syntax tree."""
 
 import ast
 import re
@@ -34,6 +34,8 @@ class UnknownNode(NotImplementedError):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A plan's text and its syntax tree."""
+
     text: str
     body: list[ast.stmt]
 
@@ -76,7 +78,7 @@ def tidy(text: str) -> str:
 
 
 def parse(text: str, limits: Limits) -> Plan:
-    """Raises Unsound if the text is not Python, or is too large to read."""
+    """Parses a plan. Raises Unsound if the text is not Python, or is too large to read."""
     if len(text) > limits.plan_characters:
         error = LimitExceeded.of(limits, "plan_characters", f"The plan has {len(text):,} characters")
         raise Unsound([Problem("limit", 1, str(error))])
@@ -159,7 +161,7 @@ def dotted(node: ast.expr) -> str | None:
 
 
 def operands(call: ast.Call) -> list[ast.expr]:
-    """What is given by position, and then by name."""
+    """A call's operands: those by position, and then those by name."""
     return [*call.args, *[each.value for each in call.keywords]] if call.keywords else call.args
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from surefoot.plan.check import Checked
-from surefoot.plan.control import blocks, ending_of
 from surefoot.plan.effects import Footprints
+from surefoot.plan.lowering import blocks, ending_of
 from surefoot.plan.parse import Patch, bound_names, walk
 from surefoot.plan.sites import Site
 

@@ -1,4 +1,4 @@
-"""Following declared results through a plan, to catch a field that is not there before anything runs."""
+"""Follows the declared types of results through a plan, to catch a field that is not there before anything runs."""
 
 import ast
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ _KIND_WORDS = {"array": "a list", "string": "text", "number": "a number", "boole
 
 
 class Shapes:
+    """The declared type of each name's value at one point of the check, where that is known."""
+
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self._body = body
         self.names: dict[str, Declared | None] = {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from surefoot.plan import library
 from surefoot.plan.aliases import Group
-from surefoot.plan.control import block_exits, ending_of, exits
+from surefoot.plan.lowering import block_exits, ending_of, exits
 from surefoot.plan.parse import (
     Comprehension,
     Patch,

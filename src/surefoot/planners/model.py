@@ -9,7 +9,7 @@ from surefoot.engine.model_call import ask_model
 from surefoot.engine.session import Situation
 from surefoot.models.base import Completion
 from surefoot.plan.check import Checked
-from surefoot.plan.control import always_leaves
+from surefoot.plan.lowering import always_leaves
 from surefoot.planners.replies import blocks_in, plan_in, plan_so_far
 from surefoot.planners.requests import Ask, planning_request
 from surefoot.protocols import NoPlan, Proposal

@@ -11,7 +11,7 @@ from surefoot.engine.session import Situation
 from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning
 from surefoot.plan.check import Checked
-from surefoot.plan.control import always_leaves
+from surefoot.plan.lowering import always_leaves
 from surefoot.plan.parse import bound_names
 from surefoot.planners.replies import blocks_in, plan_in
 from surefoot.planners.requests import Ask, planning_request

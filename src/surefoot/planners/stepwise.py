@@ -5,7 +5,7 @@ import ast
 from surefoot.engine.session import Situation
 from surefoot.models.prompting import prompt
 from surefoot.plan.check import Checked
-from surefoot.plan.control import always_leaves, ending_of
+from surefoot.plan.lowering import always_leaves, ending_of
 from surefoot.plan.parse import walk
 from surefoot.planners.model import sound_plan
 from surefoot.planners.requests import Ask

@@ -16,8 +16,8 @@ from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.limits import Limits
 from surefoot.plan.check import CheckContext, check
-from surefoot.plan.control import always_leaves, blocks, ending_of, statements
 from surefoot.plan.library import EXCEPTIONS
+from surefoot.plan.lowering import always_leaves, blocks, ending_of, statements
 from surefoot.plan.parse import bound_names, dotted, walk
 from surefoot.plan.program import Place, Program
 from surefoot.plan.sites import StepForms, ToolScope

@@ -11,7 +11,7 @@ from surefoot.engine.state import RunState
 from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.errors import StoreError, SurefootError
 from surefoot.limits import Limits
-from surefoot.plan.control import block_exits
+from surefoot.plan.lowering import block_exits
 from surefoot.plan.parse import bound_names
 from surefoot.plan.sites import StepForms
 from surefoot.skills import trees

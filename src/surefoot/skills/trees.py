@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from surefoot.errors import SurefootError
 from surefoot.limits import Limits
 from surefoot.plan import library
-from surefoot.plan.control import blocks
+from surefoot.plan.lowering import blocks
 from surefoot.plan.parse import children, dotted, parse, walk
 from surefoot.plan.sites import ENDINGS
 from surefoot.tools.catalog import Catalog, bind

@@ -16,7 +16,7 @@ from surefoot import events as e
 from surefoot.executors.registry import FORMS
 from surefoot.limits import Limits
 from surefoot.plan import library
-from surefoot.plan.control import blocks, ending_of, exits
+from surefoot.plan.lowering import blocks, ending_of, exits
 from surefoot.plan.parse import Comprehension, Plan, UnknownNode, children, dotted, elements, parse, parts, walk
 from surefoot.plan.problems import Unsound
 from surefoot.plan.sites import CLOCK_STEP

@@ -7,7 +7,7 @@ from textwrap import dedent
 from surefoot import events as e
 from surefoot.engine.state import PlanRecord, StepRecord
 from surefoot.narration import heading, plan_name
-from surefoot.plan.control import statements
+from surefoot.plan.lowering import statements
 from surefoot.values.preview import clip
 from surefoot.views.network import Part, leading_state, network, tally
 from surefoot.views.outline import parsed

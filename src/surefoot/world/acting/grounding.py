@@ -5,7 +5,7 @@ import ast
 from surefoot.engine.jobs import UNMET, step_error
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
-from surefoot.plan.control import statements
+from surefoot.plan.lowering import statements
 from surefoot.plan.parse import walk
 from surefoot.plan.sites import Site
 from surefoot.protocols import Rehearsing

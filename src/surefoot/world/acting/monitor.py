@@ -12,7 +12,7 @@ from surefoot import events as e
 from surefoot.engine.jobs import UNMET, Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import NO_EFFECT, PlanRecord, RunState, StepRecord
-from surefoot.plan.control import statements
+from surefoot.plan.lowering import statements
 from surefoot.plan.program import Program
 from surefoot.values.codec import same
 from surefoot.world import World

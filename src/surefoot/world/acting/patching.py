@@ -4,7 +4,7 @@ import ast
 
 from surefoot import events as e
 from surefoot.engine.state import StepRecord
-from surefoot.plan.control import blocks, ending_of
+from surefoot.plan.lowering import blocks, ending_of
 from surefoot.plan.parse import Comprehension, walk
 from surefoot.plan.program import Place, Program
 from surefoot.util.english import counted

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from functools import partial
 
 from surefoot.plan.check import Checked
-from surefoot.plan.control import always_leaves
+from surefoot.plan.lowering import always_leaves
 from surefoot.util.english import counted
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import Mend, Mender
