@@ -41,6 +41,7 @@ def flows(text):
         "send(compute('x', x=u))",
         "send(delegate('find the sender'))",
         "send(subplan('find the sender'))",
+        "try:\n    lookup()\nexcept send(u):\n    pass",
         # Aliases
         "a = []\nb = a\nb.append(u)\nsend(a[0])",
         "a = {'to': 'boss'}\nrows = [a]\nrows[0]['to'] = u\nsend(a['to'])",

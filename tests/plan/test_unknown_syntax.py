@@ -6,15 +6,16 @@ from types import SimpleNamespace
 import pytest
 
 from surefoot import Agent, Limits
-from surefoot.evaluator.forecast import Forecast
 from surefoot.plan import alignment, lowering
 from surefoot.plan.aliases import Aliases
 from surefoot.plan.check import Checked
-from surefoot.plan.effects import Footprints
+from surefoot.plan.effects import Footprints, Forecast
 from surefoot.plan.parse import Plan, UnknownNode
 from surefoot.plan.program import Program
+from surefoot.plan.sites import ToolScope
 from surefoot.plan.taint import Flows
 from surefoot.skills import trees
+from surefoot.tools.catalog import Catalog
 from surefoot.views.outline import _Outliner
 
 
@@ -22,17 +23,25 @@ def body(text):
     return ast.parse(text).body
 
 
+def lowered(text):
+    return lowering.lower(body(text))
+
+
 def taint(text):
-    program = Program(1, body(text), {})
+    program = Program(1, body(text), lowered(text), {})
     vars(program)["footprints"] = Footprints([], [], {})  # So that it is not the alias analysis that raises.
     Flows(program, {})
 
 
+def outline(text):
+    _Outliner([SimpleNamespace(text=text, number=1, patches=None, names=[])], ToolScope(Catalog(), {}), set())
+
+
 OF_EXPRESSIONS = {
-    "aliases": lambda text: Aliases(body(text), {}),
-    "effects": lambda text: Footprints(body(text), [], {}),
-    "forecast": lambda text: Forecast({}, len).steps(body(text)),
-    "outline": lambda text: _Outliner([SimpleNamespace(text=text, number=1, patches=None)], {}, set()),
+    "aliases": lambda text: Aliases(lowered(text), {}),
+    "effects": lambda text: Footprints(lowered(text), [], {}),
+    "forecast": lambda text: Forecast({}, len).steps(lowered(text)),
+    "outline": outline,
     "taint": taint,
 }
 OF_STATEMENTS = OF_EXPRESSIONS | {

@@ -41,6 +41,8 @@ def test_values_and_order_make_the_edges_and_a_loop_is_one_node():
     ("plan", "expected"),
     [
         ("xs = []\nxs.append(sales())\nanswer(echo(xs))", {"sales -> echo", "echo -> answer"}),
+        ("xs = []\nys = xs\nys.append(sales())\nanswer(echo(xs))", {"sales -> echo", "echo -> answer"}),
+        ("order('fig', 1)\nanswer(datetime.now())", {"order .. now", "now -> answer"}),
         ("x = sales()\nx = 1\nanswer(echo(x))", {"sales .. answer", "echo -> answer"}),
         ("answer(list(map(stock, list_items())))", {"list_items -> stock", "stock -> answer"}),
         ("answer(max(list_items(), key=lambda i: stock(i)))", {"list_items -> stock", "stock -> answer"}),

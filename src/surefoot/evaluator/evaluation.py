@@ -13,9 +13,8 @@ from typing import Any
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.dependencies import UNBOUND, Dependencies
 from surefoot.evaluator.expressions import Expressions
-from surefoot.evaluator.forecast import count_of
 from surefoot.evaluator.functions import Scope
-from surefoot.evaluator.limits import Meter
+from surefoot.evaluator.limits import Meter, count_of
 from surefoot.evaluator.natives import format_value, kinds_of, library_value, member
 from surefoot.evaluator.operators import binary
 from surefoot.evaluator.step_calls import Recorded, StepCalls, path_text
@@ -251,7 +250,7 @@ class Statements:
         footprint = self._footprints.of(iteration)
         items = self._value(node.iter, frame)
         if footprint.steps and not footprint.exits:
-            self._expressions.expect(items, node, node.body, frame)
+            self._expressions.expect(items, node, self._footprints.lowered[node].blocks[0], frame)
         # With no way out of it, a pass forks its own statements and never waits, so it needs no task of its own.
         needs_task = footprint.steps and footprint.exits == {"continue"}
         in_lockstep = self._footprints.in_lockstep(node, iteration)

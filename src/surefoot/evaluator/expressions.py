@@ -4,20 +4,21 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from math import inf
 from typing import Any, cast
 
 from surefoot.evaluator.dependencies import UNBOUND, Dependencies
-from surefoot.evaluator.forecast import Forecast, count_of
 from surefoot.evaluator.functions import Function, Lambda, Scope, StepFunction
-from surefoot.evaluator.limits import Lazy, Meter, current_meter, gathered, too_deep
+from surefoot.evaluator.limits import Lazy, Meter, count_of, current_meter, gathered, too_deep
 from surefoot.evaluator.natives import Native, attribute, format_value, library_value
 from surefoot.evaluator.operators import UNARY, as_key, binary, compare, hashed
 from surefoot.evaluator.step_calls import StepCalls, Then, arguments_of
 from surefoot.evaluator.tasks import Frame, Path, Task
 from surefoot.limits import NESTING
 from surefoot.plan import library
+from surefoot.plan.effects import Forecast
+from surefoot.plan.lowering import Statement
 from surefoot.plan.parse import Comprehension, access_path, elements, walk
 from surefoot.plan.parse import operands as operands_of
 from surefoot.plan.program import Program
@@ -107,7 +108,9 @@ class Expressions:
         return any(type(node) not in _ATOMS and self._footprints.of(node).steps for node in nodes)
 
     def pair(self, left: ast.expr, right: ast.expr, frame: Frame) -> Sequence[Any]:
-        if type(right) in _ATOMS or not self._footprints.of(right).steps:
+        if type(right) is ast.Constant:
+            return self.value(left, frame), right.value
+        if type(right) is ast.Name or not self._footprints.of(right).steps:
             return self.value(left, frame), self.value(right, frame)
         return self.values([left, right], frame)
 
@@ -240,7 +243,7 @@ class Expressions:
         return items
 
     def _dict(self, node: ast.Dict, frame: Frame) -> dict[Any, Any]:
-        parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part is not None]
+        parts = [*filter(None, chain(*zip(node.keys, node.values, strict=True)))]
         values = iter(self.values(parts, frame, node))
         made: dict[Any, Any] = {}
         for key in node.keys:
@@ -250,7 +253,8 @@ class Expressions:
                 else:
                     made.update(spread)
             else:
-                hashable = as_key(next(values))
+                if type(hashable := next(values)) is not str:
+                    as_key(hashable)
                 made[hashable] = next(values)
         return self._meter.made(made)
 
@@ -453,7 +457,9 @@ class Expressions:
             return [self.values(elements(node), frame, node)]
         return [self.value(last, frame)]
 
-    def expect(self, items: Iterable[Any], each: ast.AST, always_run: Sequence[ast.AST], frame: Frame) -> None:
+    def expect(
+        self, items: Iterable[Any], each: ast.AST, always_run: Sequence[ast.AST | Statement], frame: Frame
+    ) -> None:
         """Refuse a fan-out that is bound to pass the limit. `each` covers one whole pass, its target too."""
 
         def size_of(name: str) -> int:

@@ -34,6 +34,7 @@ ITEM = 32  # Bytes counted for each item of a collection, against `value_mb`.
 NEW_ITEM = 40  # Bytes of memory for an item that is not shared: its slot, and a number.
 BIG = 2**60  # Past this, integers take longer to work on, and can be made to share a hash.
 UNPACED = 65_536  # The most items of a range or a text that are counted beforehand, and not as they are taken.
+VAST = 10**18  # More items than any loop gets through.
 _MB = 1_000_000
 _SECOND = 10**9
 _PASS_CREDIT = 50_000
@@ -320,6 +321,15 @@ class Lazy:
 
 
 Lazy.__name__ = "iterator"
+
+
+def count_of(items: object) -> int:
+    """How many items there are, or 0 if that cannot be known without running through them."""
+    if isinstance(items, range):
+        return len(items[:VAST])
+    if isinstance(items, Lazy):
+        return items.size
+    return len(items) if isinstance(items, Sized) else 0
 
 
 def paced(items: Any) -> Any:

@@ -12,9 +12,8 @@ from operator import itemgetter
 from string import Formatter
 from typing import Any
 
-from surefoot.evaluator.forecast import VAST, count_of
 from surefoot.evaluator.guards import GUARDS, guard_statistics
-from surefoot.evaluator.limits import BIG, UNPACED, Lazy, current_meter, gathered, paced, shallow_size
+from surefoot.evaluator.limits import BIG, UNPACED, VAST, Lazy, count_of, current_meter, gathered, paced, shallow_size
 from surefoot.evaluator.operators import binary, count_search, growing, hashed
 from surefoot.plan import library
 from surefoot.plan.library import words
@@ -70,7 +69,7 @@ class Native(Opaque):
     __slots__ = ("function", "kind", "module", "name", "owner")
 
     def __init__(
-        self, name: str, function: Any, *, kind: Any = None, module: str | None = None, owner: Any = _NO_OWNER
+        self, name: str, function: Any, owner: Any = _NO_OWNER, *, kind: Any = None, module: str | None = None
     ) -> None:
         self.name = name
         self.function = function
@@ -210,7 +209,7 @@ def attribute(owner: Any, name: str) -> Any:
     if own := _METHODS.get(name):
         return Native(f"{kind}.{name}", partial(own, owner))
     value = getattr(owner, name)
-    return Native(name, value, owner=owner) if callable(value) else value
+    return Native(name, value, owner) if callable(value) else value
 
 
 def _member_of(owner: Native, name: str) -> Any:

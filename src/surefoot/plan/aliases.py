@@ -1,4 +1,4 @@
-"""Which expressions may give the same object, so that a statement need not wait for changes to other objects.
+"""Alias analysis: which expressions may give the same object, so that a statement waits only for changes to those.
 
 This is Steensgaard's analysis: whatever may be assigned to one place falls into one group, in near-linear time.
 Dict keys and set members are left out, as nothing that can change is hashable in a plan.
@@ -11,16 +11,13 @@ from typing import Literal
 
 from surefoot.plan import library
 from surefoot.plan.library import words
+from surefoot.plan.lowering import Block, Loop, Statement, flattened
 from surefoot.plan.parse import (
     PLAIN_EXPRESSIONS,
     Comprehension,
-    UnknownNode,
-    children,
     dotted,
-    pairings,
     parameters,
     parts,
-    walk,
 )
 from surefoot.plan.sites import Site
 
@@ -43,7 +40,8 @@ _TANGLES = words("accumulate from_iterable fromkeys groupby popitem prod quantil
 _FUNCTION_FIRST = words("dropwhile filter filterfalse map takewhile")
 _VIEWS = words("items keys values")
 _PASSES_ON = _SAME_ITEMS | _ONE_ITEM | _TUPLES_OF_ITEMS | _MAPPINGS | _TANGLES | _VIEWS | library.LAZY | {"count"}
-_INERT = PLAIN_EXPRESSIONS | {ast.Assign, ast.Expr, ast.Call, ast.keyword, ast.Constant}
+_INERT = PLAIN_EXPRESSIONS | {ast.Call, ast.keyword, ast.Constant}
+_DEFERRING = library.LAZY | {"count", "defaultdict"}
 _METHODS = frozenset().union(*library.ATTRIBUTES.values())
 _OWNERS = set(library.MODULES) | library.BUILTINS | set(library.UNQUALIFIED) | {"chain"}
 
@@ -119,29 +117,34 @@ def _tangle(*groups: Group) -> Group:
 def _variable(node: ast.AST) -> str | None:
     if type(node) is ast.Name:
         return node.id if type(node.ctx) is ast.Store else None
-    return node.arg if type(node) is ast.arg else node.asname if type(node) is ast.alias else None
+    return node.arg if type(node) is ast.arg else None
 
 
 class Aliases:
-    def __init__(self, body: Sequence[ast.stmt], sites: Mapping[ast.AST, Site]) -> None:
+    """The group of each name and expression in a run's plans."""
+
+    def __init__(self, body: Block, sites: Mapping[ast.AST, Site]) -> None:
         self._sites = sites
         self._names: dict[str, Group] = {}
         self._nodes: dict[ast.AST, Group] = {}
         self._reaches: dict[Group, Reach] = {}
-        nodes = [node for statement in body for node in walk(statement)]
-        self._variables = {name for node in nodes if (name := _variable(node))}
-        if any(type(node) not in _INERT and self._may_change_or_defer(node) for node in nodes):
-            for statement in body:
+        statements = flattened(body)
+        nodes = [node for statement in statements for node in statement.nodes]
+        renamed = [(name, own) for statement in statements for name, own in statement.names if name != own]
+        self._variables = {name for node in nodes if (name := _variable(node))} | {name for name, _ in renamed}
+        in_place = any(store.operator for statement in statements for store in statement.stores)
+        if renamed or in_place or any(type(node) not in _INERT and self._may_change_or_defer(node) for node in nodes):
+            for name, own in renamed:
+                if own in _PASSES_ON:
+                    _unite(self.name(name), self._as_value(own))
+            for statement in statements:
                 self._statement(statement)
 
     def _may_change_or_defer(self, node: ast.AST) -> bool:
-        """A plan with no such node, such as a long list of calls, has no use for the analysis."""
-        match node:
-            case ast.Name(name):
-                return node in self._sites or name in library.LAZY or name in ("count", "defaultdict")
-            case ast.Subscript(ctx=ast.Load()):
-                return False
-        return True
+        """Whether it calls for the analysis. A plan that is only a long list of calls does not."""
+        if type(node) is ast.Name:
+            return node.id in _DEFERRING or node in self._sites
+        return type(node) is not ast.Subscript or type(node.ctx) is not ast.Load
 
     def name(self, name: str) -> Group:
         if name not in self._names:
@@ -150,6 +153,14 @@ class Aliases:
 
     def of(self, node: ast.AST) -> Group:
         return self.name(node.id) if type(node) is ast.Name else self._nodes.setdefault(node, Group()).root
+
+    def holders(self) -> dict[Group, list[str]]:
+        """For each group, the names through which its objects can be reached."""
+        found: dict[Group, list[str]] = {}
+        for name in list(self._names):
+            for group in self.reach(self.name(name)).groups:
+                found.setdefault(group, []).append(name)
+        return found
 
     def code_of(self, name: str) -> tuple[ast.AST, ...]:
         return self.reach(self.name(name)).code if name in self._names else ()
@@ -166,43 +177,20 @@ class Aliases:
             self._reaches[start] = Reach(frozenset(groups), code, any(group.iterator for group in groups))
         return self._reaches[start]
 
-    def _statement(self, node: ast.AST) -> None:
-        match node:
-            case ast.Assign():
-                for targets, source in pairings(node):
-                    group = self._value(source)
-                    for target in targets:
-                        self._assign(target, group)
-            case ast.AnnAssign(target, _, value):
-                if value is not None:
-                    self._assign(target, self._value(value))
-            case ast.AugAssign(target, operator, value):
-                changed, other = self._value(target), self._value(value)
-                if isinstance(operator, ast.Add | ast.Mult):
-                    _unite(changed.inside, other.inside)
+    def _statement(self, statement: Statement) -> None:
+        for targets, value, operator in statement.stores:
+            group = self._value(value)
+            for target in targets:
+                if operator is None:
+                    self._assign(target, group.inside if type(statement) is Loop else group)
+                elif isinstance(operator, ast.Add | ast.Mult):
+                    _unite(self._value(target).inside, group.inside)
                 elif isinstance(operator, ast.BitOr):
-                    _unite(changed.inside, other.inside, other.inside.inside)
-            case ast.For(target, items, body, otherwise):
-                self._assign(target, self._value(items).inside)
-                for statement in body + otherwise:
-                    self._statement(statement)
-            case ast.alias(name, renamed):
-                if renamed and name in _PASSES_ON:
-                    _unite(self.name(renamed), self._as_value(name))
-            case ast.expr():
-                self._value(node)
-            case (
-                ast.Expr() | ast.Assert() | ast.If() | ast.Try() | ast.ExceptHandler() | ast.Import() | ast.ImportFrom()
-            ):
-                for child in children(node):
-                    self._statement(child)
-            case ast.Import(names) | ast.ImportFrom(_, names):
-                for alias in names:
-                    self._statement(alias)
-            case ast.Break() | ast.Continue() | ast.Pass():
-                pass
-            case _:
-                raise UnknownNode(node)
+                    _unite(self._value(target).inside, group.inside, group.inside.inside)
+                else:
+                    self._value(target)
+        for value in filter(None, (*statement.reads, statement.message)):
+            self._value(value)
 
     def _assign(self, target: ast.expr, group: Group) -> None:
         if isinstance(target, ast.Tuple | ast.List):

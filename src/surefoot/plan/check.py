@@ -9,7 +9,7 @@ from functools import cached_property
 
 from surefoot.limits import LimitExceeded, Limits
 from surefoot.plan import calls, library, problems
-from surefoot.plan.lowering import always_leaves, block_exits, blocks, ending_of, exits
+from surefoot.plan.lowering import Block, block_exits, blocks, ending_of, exits_of, leaves, lower
 from surefoot.plan.parse import (
     PLAIN_EXPRESSIONS,
     Comprehension,
@@ -56,10 +56,11 @@ class Checked:
     number: int
     problems: list[Problem]
     sites: dict[ast.AST, Site] = field(default_factory=dict)
+    lowered: Block = ()
 
     @property
     def is_patch(self) -> bool:
-        return not block_exits(self.plan.body).isdisjoint({"carry_on", "continue", "break"})
+        return not exits_of(self.lowered).isdisjoint({"carry_on", "continue", "break"})
 
 
 def check(text: str, scope: ToolScope, limits: Limits, setting: CheckContext, *, whole: bool = True) -> Checked:
@@ -71,13 +72,15 @@ def check(text: str, scope: ToolScope, limits: Limits, setting: CheckContext, *,
     checker = _Checker(plan, scope, limits, setting)
     try:
         checker.block(plan.body, 0)
-        if whole and not always_leaves(plan.body):
+        lowered = lower(plan.body)
+        if whole and not leaves(lowered):
             last = plan.body[-1].end_lineno or 1 if plan.body else 1
             fix = 'End every path with answer(value), replan("why", *values) or give_up("why").'
             checker.problems[Problem("no-ending", last, f"The plan can finish without an ending. {fix}")] = None
     except _TooManyProblems:
-        plan = Plan(plan.text, [])  # The rest of it is unchecked.
-    return Checked(plan, setting.number, sorted(checker.problems, key=lambda problem: problem.line), checker.sites)
+        plan, lowered = Plan(plan.text, []), []  # The rest of it is unchecked.
+    found = sorted(checker.problems, key=lambda problem: problem.line)
+    return Checked(plan, setting.number, found, checker.sites, lowered)
 
 
 class _TooManyProblems(Exception):
@@ -334,11 +337,11 @@ class _ExpressionChecker:
 
     @cached_property
     def _ever_bound(self) -> set[str]:
-        return bound_names(ast.Module(self._plan.body, []))
+        return bound_names(*self._plan.body)
 
     def _comprehension(self, node: Comprehension) -> None:
         items = self._expression(node.generators[0].iter)
-        own = set().union(*(bound_names(clause.target) for clause in node.generators))
+        own = bound_names(*(clause.target for clause in node.generators))
         if own & bound_names(node):
             self._report(node, "syntax", "`:=` cannot rebind a comprehension's own name. Use another name.")
         with self._local(own):
@@ -378,7 +381,8 @@ class _Checker(_ExpressionChecker):
             self._title = self._plan.title(statement, previous_end) or inherited
             if not self._statement(statement):
                 self._refuse(statement)
-                block[index] = ast.copy_location(Refused(), statement)
+                block[index] = refused = ast.copy_location(Refused(), statement)
+                refused.original = statement
             previous_end = statement.end_lineno or statement.lineno
         self._title = inherited
 
@@ -449,7 +453,7 @@ class _Checker(_ExpressionChecker):
             self._resizing(node.iter.id, node.body)
 
     def _resizing(self, name: str, block: Sequence[ast.stmt]) -> None:
-        if block and exits(block[-1]) - {"continue"} and not blocks(block[-1]):
+        if block and not blocks(block[-1]) and block_exits(block[-1:]) - {"continue"}:
             return  # The loop is left before it could notice.
         for statement in block:
             for inner in blocks(statement):

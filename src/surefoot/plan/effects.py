@@ -1,22 +1,38 @@
-"""All that a piece of a plan may do, known before it runs. Later pieces pass a waiting one if they cannot clash."""
+"""Effect analysis: all that a piece of a plan may do, known before it runs.
+
+The evaluator lets later pieces pass a waiting one if their footprints cannot clash.
+"""
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from surefoot.plan import library
 from surefoot.plan.aliases import Aliases, Group
-from surefoot.plan.lowering import block_exits, exits, statements
-from surefoot.plan.parse import Comprehension, access_path, bound_names, children, elements, operands, walk
+from surefoot.plan.lowering import Block, Branch, Loop, Simple, Statement, Try, exits_of, flattened
+from surefoot.plan.parse import (
+    Comprehension,
+    UnknownNode,
+    access_path,
+    bound_names,
+    children,
+    elements,
+    operands,
+    parts,
+    walk,
+)
 from surefoot.plan.sites import Site
 from surefoot.tools.catalog import bind
 
-_LOOPS = (ast.For, ast.comprehension, ast.Lambda)
+_LOOPS = frozenset({ast.comprehension, ast.Lambda})
+_NAME = frozenset({ast.Name})
 _SHALLOW = library.words("enumerate items keys reversed values zip")
 
 
 @dataclass(frozen=True)
 class Mutation:
+    """A possible change to an object."""
+
     group: Group
     inserts: bool = False  # It only adds a missing key to a defaultdict.
     place: ast.expr | None = None  # Such as `rows[i]`: it gives the very object, if it is evaluated early.
@@ -36,6 +52,8 @@ class Change:
 
 @dataclass(slots=True)
 class Footprint:
+    """What one piece may bind, change and call."""
+
     binds: set[str] = field(default_factory=set)
     mutations: list[Mutation] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
@@ -60,8 +78,11 @@ class Iteration(ast.AST):
 
 
 class Footprints:
-    def __init__(self, body: Sequence[ast.stmt], earlier: Sequence[ast.stmt], sites: Mapping[ast.AST, Site]) -> None:
+    """The footprints of a program's statements, passes and expressions, each worked out when it is first wanted."""
+
+    def __init__(self, body: Block, earlier: Block, sites: Mapping[ast.AST, Site]) -> None:
         self.aliases = Aliases([*earlier, *body], sites)
+        self.lowered: dict[ast.AST, Statement] = {statement.node: statement for statement in flattened(body)}
         self._sites = sites
         self._known: dict[ast.AST, Footprint] = {}
         self._iterations: dict[tuple[ast.AST, int], Iteration] = {}
@@ -72,7 +93,7 @@ class Footprints:
         self.tails: set[ast.AST] = set()
         self.any_changes = any(site.access.changes for site in sites.values())
         if self.any_changes:
-            for statement in statements(body):
+            for statement in self.lowered.values():
                 self._mark_tails(_stored_value(statement))
 
     def of(self, node: ast.AST) -> Footprint:
@@ -137,74 +158,91 @@ class Footprints:
                 yield from self.aliases.reach(group).groups if group.sources else [group]
 
     def _measure(self, top: ast.AST) -> Footprint:
-        found = Footprint(only_stores=_only_stores(top))
-        if isinstance(top, ast.stmt):
-            found.exits = exits(top)
-            self._note_lone_step(top, found)
-        elif isinstance(top, Iteration):
-            found.exits = block_exits([part for part in top.body if isinstance(part, ast.stmt)])
-        pending, seen = [top], {top}
-        while pending:
-            piece = pending.pop()
-            code = self._scan(piece, found, is_own=piece is top)
-            pending += code - seen
-            seen |= code
-        if found.mutations or found.changes:
-            self._keep_what_holds_early(walk(top), found, runs_other_code=len(seen) > 1)
+        found = Footprint()
+        if statement := self.lowered.get(top):
+            inside = flattened([statement]) if statement.blocks else [statement]
+            found.exits = statement.exits
+            self._note_lone_step(statement, found)
+            found.only_stores = not found.lone_step and _only_stores(statement)
+        else:
+            block = [self.lowered[part] for part in top.body if part in self.lowered] if type(top) is Iteration else []
+            inside, found.exits = flattened(block), exits_of(block)
+        code: set[ast.AST] = set()
+        for each in inside:
+            self._scan_statement(each, found, code)
+        if not inside:
+            self._scan(top, walk(top), found, code, is_own=True)
+        seen = {top}
+        while code and (pending := code - seen):
+            seen |= pending
+            for piece in pending:
+                self._scan(piece, walk(piece), found, code, is_own=False)
+        if found.mutations or (found.changes and any(change.naming for change in found.changes)):
+            self._keep_what_holds_early(top, inside, found, runs_other_code=len(seen) > 1)
         return found
 
-    def _note_lone_step(self, statement: ast.stmt, found: Footprint) -> None:
-        call = statement.value if isinstance(statement, ast.Assign | ast.Expr) else None
+    def _note_lone_step(self, statement: Statement, found: Footprint) -> None:
+        node = statement.node
+        call = node.value if type(node) is ast.Assign or type(node) is ast.Expr else None
         if type(call) is not ast.Call or call not in self._sites:
             return
-        if all(type(target) is ast.Name for target in getattr(statement, "targets", ())):
+        if _NAME.issuperset(map(type, getattr(node, "targets", ()))):
             found.lone_step = call
-        given = [part for node in operands(call) for part in (node.elts if type(node) is ast.List else [node])]
-        if {ast.Name, ast.Constant}.issuperset(map(type, given)):
-            found.needed_first = [node.id for node in given if type(node) is ast.Name]
+        names = []
+        for operand in operands(call):
+            for part in operand.elts if type(operand) is ast.List else [operand]:
+                if type(part) is ast.Name:
+                    names.append(part.id)
+                elif type(part) is not ast.Constant:
+                    return
+        found.needed_first = names
 
-    def _scan(self, piece: ast.AST, found: Footprint, is_own: bool) -> set[ast.AST]:
-        """Gives the stored lambdas, generators and tools that it may run."""
+    def _scan_statement(self, statement: Statement, found: Footprint, code: set[ast.AST]) -> None:
+        self._scan(statement, statement.nodes, found, code, is_own=True)
+        found.asserts |= type(statement) is Simple and statement.asserts
+        for name, _ in statement.names:
+            found.binds.add(name)
+        for store in statement.stores:
+            if store.operator:
+                found.mutations.append(Mutation(group := self.aliases.of(store.targets[0]), place=store.targets[0]))
+                code.update(self.aliases.reach(group).code)
+
+    def _scan(
+        self, piece: ast.AST | Statement, nodes: list[ast.AST], found: Footprint, code: set[ast.AST], is_own: bool
+    ) -> None:
+        """Adds what a piece's nodes do, and to `code` the stored lambdas, generators and tools that they may run."""
         aliases = self.aliases
-        code: set[ast.AST] = set()
         stores: set[str] = set()
         scoped = False
-
-        def mutates(owner: ast.expr, key: ast.expr | None = None) -> None:
-            found.mutations.append(Mutation(aliases.of(owner), False, owner if is_own else None, key))
-
-        for node in walk(piece):
+        for node in nodes:
             if site := self._sites.get(node):
                 found.steps = True
-                if site.access.changes:
-                    naming = _naming(site, node) if is_own else None
-                    found.changes += [Change(prefix, site, naming) for prefix in site.access.prefixes]
+                for prefix in site.access.prefixes if site.access.changes else ():
+                    found.changes.append(Change(prefix, site, _naming(site, node) if is_own else None))
             elif type(node) is ast.Name:
                 if type(node.ctx) is ast.Load:
                     code.update(aliases.code_of(node.id))
                 else:
                     stores.add(node.id)
             elif type(node) is ast.Subscript:
+                group = aliases.of(node.value)
                 if type(node.ctx) is ast.Store:
-                    mutates(node.value, node.slice)
-                elif aliases.of(node.value).defaulting:
-                    found.mutations.append(Mutation(aliases.of(node.value), inserts=True))
+                    found.mutations.append(Mutation(group, place=node.value if is_own else None, key=node.slice))
+                elif group.defaulting:
+                    found.mutations.append(Mutation(group, inserts=True))
             elif type(node) is ast.Attribute:
                 if node.attr in library.MUTATORS:
-                    mutates(node.value)
-            elif type(node) is ast.AugAssign:
-                mutates(node.target)
-                code.update(aliases.reach(aliases.of(node.target)).code)
-            elif type(node) is ast.Assert:
-                found.asserts = True
-            elif type(node) in (ast.comprehension, ast.alias, ast.ExceptHandler):
+                    found.mutations.append(Mutation(aliases.of(node.value), place=node.value if is_own else None))
+            elif type(node) is ast.comprehension:
                 scoped = True
-        found.binds |= bound_names(piece) if scoped else stores
-        return code
+        if scoped:
+            stores = bound_names(*piece.expressions) if isinstance(piece, Statement) else bound_names(piece)
+        found.binds |= stores
 
-    def _keep_what_holds_early(self, nodes: list[ast.AST], found: Footprint, runs_other_code: bool) -> None:
-        """A place can be evaluated early only if the piece itself cannot make it give something else."""
-        augmented = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
+    def _keep_what_holds_early(self, top: ast.AST, inside: Block, found: Footprint, runs_other_code: bool) -> None:
+        """Keeps only the places that can be evaluated early: those that the piece cannot make give something else."""
+        nodes = [node for each in inside for node in each.nodes] if inside else walk(top)
+        augmented = {store.targets[0] for each in inside for store in each.stores if store.operator}
         stores = (node for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
         rebound = {node.id for node in stores if node not in augmented}
         rebound |= {node.arg for node in nodes if isinstance(node, ast.arg)} | (
@@ -213,7 +251,8 @@ class Footprints:
         changed = {mutation.group for mutation in found.mutations}
         # With one change and no loop, nothing can be put in a place and then be changed there.
         counted = [each for each in found.mutations if each.place not in augmented or type(each.place) is ast.Name]
-        once = len(counted) <= 1 and not runs_other_code and not any(isinstance(node, _LOOPS) for node in nodes)
+        loops = Loop in map(type, inside) or not _LOOPS.isdisjoint(map(type, nodes))
+        once = len(counted) <= 1 and not runs_other_code and not loops
 
         def holds(node: ast.expr | None, is_target: bool = False) -> bool:
             if node is None or (path := access_path(node)) is None:
@@ -261,8 +300,9 @@ def _naming(site: Site, call: ast.AST) -> dict[str, ast.expr] | None:
     return {name: node for name, node in given.items() if f"{{{name}}}" in site.tool.resource}
 
 
-def _stored_value(statement: ast.AST) -> ast.expr | None:
-    match statement:
+def _stored_value(statement: Statement) -> ast.expr | None:
+    """The value of a statement that does nothing with it but store it, in a way that cannot fail."""
+    match statement.node:
         case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "append"), [value], [])):
             return value
         case ast.Expr(ast.Call(ast.Name("answer"), [value], [])):
@@ -278,12 +318,74 @@ def _stored_value(statement: ast.AST) -> ast.expr | None:
     return None
 
 
-def _only_stores(statement: ast.AST) -> bool:
+def _only_stores(statement: Statement) -> bool:
     value = _stored_value(statement)
-    return value is not None and _is_inert(value) and not (isinstance(statement, ast.stmt) and exits(statement))
+    return value is not None and _is_inert(value) and not statement.exits
 
 
 def _is_inert(node: ast.AST) -> bool:
     if isinstance(node, ast.List | ast.Tuple) or (isinstance(node, ast.Dict) and all(node.keys)):
         return all(map(_is_inert, children(node)))
     return isinstance(node, ast.Name | ast.Constant)
+
+
+class Forecast:
+    """Counts the steps that a loop is certain to take, so that a fan-out past the limit never starts.
+
+    `size_of` gives the length of a name's value if that stays the same throughout, and otherwise 0.
+    """
+
+    def __init__(self, sites: Container[ast.AST], size_of: Callable[[str], int]) -> None:
+        self._sites = sites
+        self._size_of = size_of
+
+    def steps(self, pieces: Sequence[ast.AST | Statement]) -> int:
+        """The fewest that these take. The clauses of a comprehension come before its element."""
+        total = 0
+        for index, piece in enumerate(pieces):
+            if isinstance(piece, ast.comprehension):
+                return total + self._size(piece.iter) * self.steps(piece.ifs[:1] or pieces[index + 1 :])
+            total += self._of_statement(piece) if isinstance(piece, Statement) else self._of_expression(piece)
+        return total
+
+    def _of_statement(self, statement: Statement) -> int:
+        match statement:
+            case Simple() | Branch():
+                return self.steps([*(store.value for store in statement.stores), *statement.reads])
+            case Loop(stores=[store], blocks=[body, _]) if not exits_of(body):
+                return self._size(store.value) * self.steps(body)
+            case Loop() | Try():
+                return 0
+        raise UnknownNode(statement.node)
+
+    def _of_expression(self, node: ast.AST) -> int:
+        match node:
+            case ast.Call():
+                return (node in self._sites) + self.steps(operands(node))
+            case ast.List() | ast.Tuple() | ast.BinOp():
+                return self.steps(children(node))
+            case ast.Subscript(owner):
+                return self._of_expression(owner)
+            case ast.ListComp(element, clauses) | ast.SetComp(element, clauses) | ast.DictComp(_, element, clauses):
+                return self.steps([*clauses, element])
+            case ast.Lambda() | ast.GeneratorExp() | ast.NamedExpr():
+                return 0
+        parts(node)  # Raises for a kind that is not known.
+        return 0
+
+    def _size(self, items: ast.expr) -> int:
+        match items:
+            case ast.Name(name):
+                return self._size_of(name)
+            case ast.Call(ast.Name("range"), [stop], []) if items not in self._sites:
+                return _whole(stop)
+        return 0
+
+
+def _whole(node: ast.expr) -> int:
+    match node:
+        case ast.Constant(int(number)):
+            return number
+        case ast.BinOp(ast.Constant(int(base)), ast.Pow(), ast.Constant(int(power))):
+            return int(min(base, 10**18) ** min(power, 64))
+    return 0

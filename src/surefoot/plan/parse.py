@@ -43,7 +43,7 @@ class Plan:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
-    def title(self, statement: ast.stmt, previous_end: int) -> str:
+    def title(self, statement: ast.stmt | ast.ExceptHandler, previous_end: int) -> str:
         """The comment just above a statement. Lines up to `previous_end` belong to earlier code."""
         comment: list[str] = []
         for number in range(statement.lineno - 1, previous_end, -1):
@@ -69,6 +69,7 @@ class Refused(ast.stmt):
     """Stands for a statement that the checker has refused, so that it can go on to look at the rest."""
 
     _fields = ()
+    original: ast.stmt
 
 
 def tidy(text: str) -> str:
@@ -142,9 +143,9 @@ def parts(node: ast.AST) -> list[ast.AST]:
     return children(node)
 
 
-def walk(node: ast.AST) -> list[ast.AST]:
-    """The node and all below it, parents first."""
-    nodes = [node]
+def walk(*roots: ast.AST) -> list[ast.AST]:
+    """The nodes and all below them, parents first."""
+    nodes = list(roots)
     for each in nodes:
         if type(each) is not ast.Name and type(each) is not ast.Constant:
             nodes += children(each)
@@ -182,10 +183,10 @@ def imported_name(alias: ast.alias) -> str:
     return alias.asname or alias.name
 
 
-def bound_names(node: ast.AST) -> set[str]:
+def bound_names(*roots: ast.AST) -> set[str]:
     """The plan's names that a piece of it may bind. Those of comprehensions and lambdas are their own."""
     names: set[str] = set()
-    stack = [node]
+    stack = list(roots)
     while stack:
         node = stack.pop()
         if type(node) is ast.Name:
@@ -200,15 +201,6 @@ def bound_names(node: ast.AST) -> set[str]:
                 names.add(node.name)
             stack += children(node)
     return names
-
-
-def pairings(statement: ast.Assign) -> list[tuple[list[ast.expr], ast.expr]]:
-    """Each value of an assignment, after its targets. `a, b = [], []` has two, which have nothing in common."""
-    match statement:
-        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
-            if not any(isinstance(node, ast.Starred) for node in targets + values):
-                return [([target], value) for target, value in zip(targets, values, strict=True)]
-    return [(statement.targets, statement.value)]
 
 
 def parameters(function: ast.Lambda) -> list[str]:

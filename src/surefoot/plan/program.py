@@ -7,7 +7,7 @@ from functools import cached_property
 
 from surefoot.plan.check import Checked
 from surefoot.plan.effects import Footprints
-from surefoot.plan.lowering import blocks, ending_of
+from surefoot.plan.lowering import Block, blocks, ending_of, lower
 from surefoot.plan.parse import Patch, bound_names, walk
 from surefoot.plan.sites import Site
 
@@ -24,15 +24,18 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """A plan, its patches, and what the analyses have found in them."""
+
     number: int
     body: list[ast.stmt]
+    lowered: Block
     own_sites: dict[ast.AST, Site]
     previous: "Program | None" = None  # Its names, lambdas among them, are still there.
     _patched: list[Patch] = field(default_factory=list)
 
     @classmethod
     def of(cls, checked: Checked, previous: "Program | None" = None) -> "Program":
-        return cls(checked.number, checked.plan.body, checked.sites, previous)
+        return cls(checked.number, checked.plan.body, checked.lowered, checked.sites, previous)
 
     @property
     def chain(self) -> list["Program"]:
@@ -48,7 +51,7 @@ class Program:
 
     @cached_property
     def footprints(self) -> Footprints:
-        return Footprints(self.body, [line for program in self.chain[:-1] for line in program.body], self.sites)
+        return Footprints(self.lowered, [line for program in self.chain[:-1] for line in program.lowered], self.sites)
 
     @property
     def changes(self) -> bool:
@@ -89,11 +92,10 @@ class Program:
         block, statement = self._find(place)
         patch = ast.copy_location(Patch(ast.Constant(True), checked.plan.body, [statement]), statement)
         patch.number, patch.iteration = checked.number, place.iteration
-        patch.stale = (
-            self._stale(statement) - bound_names(ast.Module(patch.body, [])) if place.iteration.strip("/0") else set()
-        )
+        patch.stale = self._stale(statement) - bound_names(*patch.body) if place.iteration.strip("/0") else set()
         block[block.index(statement)] = patch
-        return Program(self.number, self.body, self.own_sites | checked.sites, self.previous, [*self._patched, patch])
+        sites = self.own_sites | checked.sites
+        return Program(self.number, self.body, lower(self.body), sites, self.previous, [*self._patched, patch])
 
     def _stale(self, failed: ast.stmt) -> set[str]:
         if not isinstance(failed, ast.Assign | ast.AnnAssign):

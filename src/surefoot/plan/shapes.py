@@ -50,7 +50,7 @@ class Shapes:
     def _touched(self) -> set[object] | None:
         """The keys that the plan itself adds or tests for. None if it may reshape a result in ways not written out."""
         keys: set[object] = set()
-        for node in (node for statement in self._body for node in walk(statement)):
+        for node in walk(*self._body):
             match node:
                 case ast.Subscript(slice=ast.Constant(str(key)), ctx=ast.Store()):
                     keys.add(key)
@@ -71,7 +71,7 @@ class Shapes:
     def _own(self) -> set[str]:
         """The names that only ever hold a value which the plan made."""
         made, bound = set(), []
-        for node in (node for statement in self._body for node in walk(statement)):
+        for node in walk(*self._body):
             match node:
                 case ast.Assign([target], ast.Dict() | ast.DictComp() | ast.List() | ast.ListComp() | ast.Constant()):
                     made.add(target)

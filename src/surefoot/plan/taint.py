@@ -1,4 +1,4 @@
-"""Where values from untrusted tools may go. It is worked out from the text, so it is known before anything runs."""
+"""Taint analysis: where values from untrusted tools may go. It reads only the text, so it is known before a run."""
 
 import ast
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from surefoot.plan import library
 from surefoot.plan.aliases import Group
-from surefoot.plan.lowering import block_exits, ending_of, exits
+from surefoot.plan.lowering import Block, Branch, Loop, Simple, Statement, Store, Try, exits_of
 from surefoot.plan.parse import (
     Comprehension,
     Patch,
@@ -15,7 +15,7 @@ from surefoot.plan.parse import (
     bound_names,
     children,
     elements,
-    pairings,
+    operands,
     parameters,
     parts,
 )
@@ -53,7 +53,9 @@ class _Code:
 
 
 class Flows:
-    """`authors` gives, for a plan's number, the untrusted tools whose results its writer had seen.
+    """The untrusted sources that may reach each step of a program.
+
+    `authors` gives, for a plan's number, the untrusted tools whose results its writer had seen.
 
     `sources_of` gives what a site's results count as. Another function follows other data than the untrusted.
     """
@@ -84,7 +86,7 @@ class Flows:
                 self._control = authors.get(each.number, CLEAN)  # What decides whether this point is reached.
                 self._seen = CLEAN  # All that the statement at hand has looked at.
                 self._watchers: list[Names] = []
-                self._block(each.body)
+                self._block(each.lowered)
             for node in list(self._code):
                 self._go_through(node)
 
@@ -112,90 +114,92 @@ class Flows:
 
     # Statements
 
-    def _block(self, block: Sequence[ast.stmt], in_try: bool = False) -> None:
+    def _block(self, block: Block, in_try: bool = False) -> None:
         for statement in block:
-            self._statement(statement, in_try)
+            match statement:
+                case Simple():
+                    self._head(statement)
+                case Branch():
+                    self._branches(statement, in_try)
+                case Loop():
+                    self._loop(statement, in_try)
+                case Try():
+                    self._try(statement, in_try)
+                case _:
+                    raise UnknownNode(statement.node)
             if in_try:  # Whether it raised decides whether the next one runs.
                 self._control |= self._seen
 
-    def _statement(self, node: ast.stmt, in_try: bool) -> None:
-        match node:
-            case Patch():
-                self._branches(self._authors.get(node.number, CLEAN), node, in_try)
-            case ast.If(test):
-                self._branches(self._value(test), node, in_try)
-            case ast.For():
-                self._loop(node, in_try)
-            case ast.Try():
-                self._try(node, in_try)
-            case ast.Assign():
-                for targets, sources in [(targets, self._value(value)) for targets, value in pairings(node)]:
-                    for target in targets:
-                        self._assign(target, sources)
-            case ast.AnnAssign(target, _, value):
-                if value:
-                    self._assign(target, self._value(value))
-            case ast.AugAssign(target, _, value):
-                sources = self._value(target) | self._value(value)
-                sources |= self._run_code([value], sources)
-                self._change(target, sources)
+    def _head(self, statement: Statement) -> Sources:
+        """Follows a statement's own stores, and gives the sources of what else it reads."""
+        for store, sources in [(store, self._stored(store)) for store in statement.stores]:
+            for target in store.targets:
                 self._assign(target, sources)
-            case ast.Expr() | ast.Assert():
-                self._values(children(node.value) if isinstance(node, ast.Expr) and ending_of(node) else children(node))
-            case ast.Import() | ast.ImportFrom() | ast.Break() | ast.Continue() | ast.Pass():
-                pass
-            case _:
-                raise UnknownNode(node)
+        return self._values(filter(None, (*statement.reads, statement.message)))
 
-    def _branches(self, choice: Sources, node: ast.If, in_try: bool) -> None:
+    def _stored(self, store: Store) -> Sources:
+        if store.operator is None:
+            return self._value(store.value)
+        sources = self._values([*store.targets, store.value])
+        sources |= self._run_code([store.value], sources)
+        self._change(store.targets[0], sources)
+        return sources
+
+    def _branches(self, branch: Branch, in_try: bool) -> None:
+        choice = self._head(branch)
+        if isinstance(branch.node, Patch):
+            choice = self._authors.get(branch.node.number, CLEAN)
         before, control = self._names, self._control
         ends, controls = [], CLEAN
-        for block in (node.body, node.orelse):
+        for block in branch.blocks:
             self._names, self._control = dict(before), control | choice
             self._block(block, in_try)
             ends.append(self._names)
             controls |= self._control
         self._names = _joined(ends)
         # After `if untrusted: continue`, what follows depends on it too.
-        self._control = controls if exits(node) else control
+        self._control = controls if branch.exits else control
 
-    def _loop(self, node: ast.For, in_try: bool) -> None:
-        control = self._control
-        names, carried = self._looped.get(node, ({}, CLEAN))
+    def _loop(self, loop: Loop, in_try: bool) -> None:
+        control, (body, otherwise) = self._control, loop.blocks
+        names, carried = self._looped.get(loop.node, ({}, CLEAN))
         self._names = _joined([self._names, names])
-        items = self._items(node.iter)
+        items = self._values(loop.reads).union(*(self._items(store.value) for store in loop.stores))
         start = dict(self._names)
         self._control |= items | carried
         self._watchers.append(start)  # `break` and `continue` may leave with any binding that the body makes.
-        self._assign(node.target, items)
-        self._block(node.body, in_try)
+        for store in loop.stores:
+            self._assign(store.targets[0], items)
+        self._block(body, in_try)
         self._watchers.pop()
-        leaving = block_exits(node.body)
-        after = (_joined([start, names]), carried | (self._control if leaving - {"continue"} else CLEAN))
+        after = (_joined([start, names]), carried | (self._control if exits_of(body) - {"continue"} else CLEAN))
         self._unsettled |= after != (names, carried)
-        self._looped[node] = after
+        self._looped[loop.node] = after
         self._names, self._control = dict(after[0]), control | after[1]
-        self._block(node.orelse, in_try)
+        self._block(otherwise, in_try)
         self._names = _joined([self._names, after[0]])
-        self._control = self._control if exits(node) else control
+        self._control = self._control if loop.exits else control
 
-    def _try(self, node: ast.Try, in_try: bool) -> None:
+    def _try(self, statement: Try, in_try: bool) -> None:
+        body, handlers, otherwise = statement.blocks
         control, seen, self._seen = self._control, self._seen, CLEAN
         anywhere = dict(self._names)
         self._watchers.append(anywhere)
-        self._block(node.body, in_try=True)
+        self._block(body, in_try=True)
         self._watchers.pop()
         raised, reached = self._seen, self._control
-        self._block(node.orelse, in_try)
+        self._block(otherwise, in_try)
         ends, controls = [self._names], self._control
-        for handler in node.handlers:
+        for handler in handlers:
             self._names, self._control = dict(anywhere), reached
-            self._set(handler.name or "", raised)
-            self._block(handler.body, in_try)
+            self._control = reached = reached | self._head(handler)  # What it catches decides for the later ones too.
+            for name, _ in handler.names:
+                self._set(name, raised)
+            self._block(handler.blocks[0], in_try)
             ends.append(self._names)
             controls |= self._control
         self._names = _joined(ends)
-        self._control = controls if exits(node) else control
+        self._control = controls if statement.exits else control
         self._seen |= seen
 
     def _assign(self, target: ast.expr, sources: Sources) -> None:
@@ -301,15 +305,14 @@ class Flows:
         return sources
 
     def _call(self, node: ast.Call) -> Sources:
-        given = [*node.args, *(each.value for each in node.keywords)]
+        given = operands(node)
         if site := self._sites.get(node):
             return self._step(site, node)
         name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", None)
         if name in library.DRAINING:
             self._drained.update(given)
-        operands = [node.func, *given]
-        sources = self._values(operands)
-        sources |= self._run_code(operands, sources)
+        sources = self._values([node.func, *given])
+        sources |= self._run_code([node.func, *given], sources)
         if isinstance(node.func, ast.Attribute) and name in library.MUTATORS:
             self._change(node.func.value, sources)
         for operand in given:
@@ -335,9 +338,9 @@ class Flows:
             reaching[None] |= everything
         return CLEAN if site.form and site.form.trusted else everything | self._sources_of(site)
 
-    def _run_code(self, operands: Iterable[ast.AST], given: Sources) -> Sources:
-        """What the lambdas, generators and tools among the operands may give, if they are called with the rest."""
-        reaches = (self._aliases.reach(self._aliases.of(operand)) for operand in operands)
+    def _run_code(self, nodes: Iterable[ast.AST], given: Sources) -> Sources:
+        """What the lambdas, generators and tools among these may give, if they are called with the rest."""
+        reaches = (self._aliases.reach(self._aliases.of(node)) for node in nodes)
         code = {node: self._code.get(node, _Code()) for reach in reaches for node in reach.code}
         sources = CLEAN.union(*(each.result for each in code.values()))
         for node, each in code.items():
@@ -352,7 +355,7 @@ class Flows:
         return sources
 
     def _go_through(self, node: ast.AST) -> None:
-        """Once for all of its uses, since following each call would take exponential time."""
+        """Follows stored code once for all of its uses. Once for each would take exponential time."""
         code = self._code[node]
         self._names, self._control = dict(code.names), code.given
         if site := self._sites.get(node):

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from surefoot.engine.state import PlanRecord, StepRecord
 from surefoot.narration import state_of
+from surefoot.plan.sites import Access
 from surefoot.values.preview import call_text
 from surefoot.views.outline import Node, outline
 from surefoot.views.reading import Reading
@@ -14,11 +15,12 @@ from surefoot.views.values import Data
 # In the order in which they speak for several steps. Any other comes after them.
 _STATES = ("in doubt", "waiting", "running", "retrying", "failed", "denied", "cancelled", "undone", "skipped", "done")
 _RANKS = {state: rank for rank, state in enumerate((*_STATES, "reused"))}
-_TOUCH_NOTHING = frozenset({"think", "compute", "now"})
 
 
 @dataclass(slots=True)
 class Part:
+    """A node of the outline, with its steps and its edges."""
+
     node: Node
     steps: list[StepRecord] = field(default_factory=list)
     state: str = "pending"  # A step's; or "pending" or "not reached".
@@ -31,7 +33,7 @@ def leading_state(states: Iterable[str]) -> str:
 
 
 def tally(reading: Reading, steps: Sequence[StepRecord], group: str) -> Data:
-    """Steps folded into one. It leads to that step if it is alone, and otherwise to the group."""
+    """A summary of several steps. It leads to that step if it is alone, and otherwise to the group."""
     steps = [step for step in steps if step.status != "discarded"] or steps
     states = Counter(map(state_of, steps))
     starts, ends = [step.started for step in steps if step.started], [step.ended for step in steps if step.ended]
@@ -78,7 +80,7 @@ def _planned(reading: Reading, scope: str, steps: Sequence[StepRecord]) -> list[
 
 
 def _by_turns(scope: str, steps: Sequence[StepRecord]) -> list[Part]:
-    """An executor's model sees all of one turn's results before it chooses the next calls."""
+    """The parts of an executor's conversation. Its model sees one turn's results before it chooses the next calls."""
     parts: list[Part] = []
     turn, current, previous = "", 0, 0
     for step in steps:
@@ -113,7 +115,7 @@ def _settle(reading: Reading, scope: str, parts: list[Part]) -> None:
 
 
 def _mark_passed(parts: Sequence[Part]) -> None:
-    """A branch was decided if anything under it has begun. An expectation held if a change or an ending came after."""
+    """Marks as done each branch under which something began, and each expectation with a change or ending after it."""
     decided = 0
     after: defaultdict[int, int] = defaultdict(int)  # What came before those, for each set of branches.
     for part in reversed(parts):
@@ -154,7 +156,7 @@ def _freedom(reading: Reading, scope: str, parts: list[Part]) -> dict[int, int]:
 
 
 def _connect(reading: Reading, parts: list[Part], freedom: dict[int, int]) -> None:
-    """Each node gets the fewest edges that say all that it waits for, by the rules of what runs in parallel."""
+    """Gives each node the fewest edges that say all that it waits for, from the accesses that the evaluator obeys."""
     changes = checks = starts = unreached = 0
     on: defaultdict[str | None, int] = defaultdict(int)  # The changes to each resource. None may be any.
     for part in parts:
@@ -163,11 +165,12 @@ def _connect(reading: Reading, parts: list[Part], freedom: dict[int, int]) -> No
         clashing = changes if None in resources else on[None]
         for resource in resources:
             clashing |= on.get(resource, 0)
-        is_change = node.kind == "step" and _changes(reading, part)
+        access = _access(reading, part)
+        is_change = node.kind == "step" and access.changes
         if is_change:
             waits = (~changes | clashing) & ~freedom.get(node.index, 0)
         elif node.kind == "step":
-            waits = checks if node.name in _TOUCH_NOTHING else clashing
+            waits = (clashing if access.prefixes else 0) | (0 if access.early else checks)
         else:
             waits = -1 if node.kind == "ending" or (node.kind == "plan" and not node.needs) else 0
         earlier = bit - 1 if node.kind == "plan" else node.earlier
@@ -187,10 +190,11 @@ def _connect(reading: Reading, parts: list[Part], freedom: dict[int, int]) -> No
         unreached |= bit * (part.state == "not reached")
 
 
-def _changes(reading: Reading, part: Part) -> bool:
-    name = part.node.name
-    if name == "delegate":
-        return any(inner.changes for step in part.steps for inner in reading.steps.get(f"{step.id}>", ()))
-    if note := reading.state.tools.get(name):
-        return bool(note["effect"] != "read")
-    return name not in _TOUCH_NOTHING
+def _access(reading: Reading, part: Part) -> Access:
+    """What a part's steps may touch. The journal notes only the tools that were used, so it fills in the rest."""
+    changes = any(step.changes for step in part.steps)
+    access = part.node.access or Access(changes, ("",), early=not changes)
+    if part.node.name != "delegate":
+        return access
+    inside = (inner for step in part.steps for inner in reading.steps.get(f"{step.id}>", ()))
+    return replace(access, changes=any(inner.changes for inner in inside), prefixes=("",))
