@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from surefoot.agent import Agent
-    from surefoot.budget import Budget
     from surefoot.decisions import Approve, Deny, DidNotHappen, Edit, Happened, Reply
     from surefoot.errors import Refused, Retry, RunBusy, StoreError, SurefootError
-    from surefoot.limits import Limits
+    from surefoot.limits import Budget, Limits
     from surefoot.memory.scope import Memory
     from surefoot.models.base import Usage
     from surefoot.plan.problems import Problem

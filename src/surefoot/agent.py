@@ -8,20 +8,20 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
 from surefoot import events as e
+from surefoot.as_tool import as_function
 from surefoot.assembly import assemble
-from surefoot.budget import Budget, limits_of
 from surefoot.decisions import Decision
 from surefoot.engine import approvals, replay
 from surefoot.engine.replay import without_discarded
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
-from surefoot.limits import Limits
+from surefoot.limits import Budget, Limits, limits_of
 from surefoot.memory.scope import Memory
 from surefoot.plan.problems import Problem
 from surefoot.plan.taint import Flow
 from surefoot.protocols import Watcher
 from surefoot.run import Run, run_of
-from surefoot.runtime import Runtime, flows_in, person
+from surefoot.runtime import HasRuntime, Runtime, flows_in, person
 from surefoot.strategies import Strategy, spelled
 from surefoot.team import Specialist
 from surefoot.tools.schema import Expected
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from surefoot.world.api import World
 
 
-class Agent:
+class Agent(HasRuntime):
     """Tools, models and a store. It keeps no state of its own, so any process can go on with any of its runs.
 
     Args:
@@ -183,9 +183,7 @@ class Agent:
         self, name: str = "surefoot", description: str | None = None, *, is_async: bool = False
     ) -> Callable[[str], Any]:
         """This agent as a plain function from a goal to text, for LangChain, Pydantic AI, AutoGen and the like."""
-        from surefoot.tools.adapters.outward import as_function
-
-        return as_function(self, self._setup.catalog, name, description, is_async)
+        return as_function(self.arun, self._setup.catalog, name, description, is_async)
 
     # Checking
 

@@ -216,11 +216,17 @@ class Runtime:
         return run_of(state)
 
 
+class HasRuntime:
+    """An Agent, as it is known to the parts that it imports itself, such as workers and goals."""
+
+    _runtime: Runtime
+
+
 def runtime_of(agent: object, taker: str = "This") -> Runtime:
     """The one way behind an Agent's public face."""
-    if not isinstance(runtime := getattr(agent, "_runtime", None), Runtime):
+    if not isinstance(agent, HasRuntime):
         raise SurefootError(f"{taker} takes an Agent, not {agent!r:.80}.")
-    return runtime
+    return agent._runtime
 
 
 def flows_in(checked: Checked) -> list[Flow]:

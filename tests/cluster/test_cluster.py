@@ -191,8 +191,8 @@ def test_a_run_that_temporal_has_lost_is_sent_again_by_its_follower(make):
 
 
 def test_a_run_that_waits_for_a_time_holds_no_worker(make, ledger, monkeypatch):
-    monkeypatch.setattr("surefoot.cluster.turns.SHORTEST_REST", timedelta(seconds=0.5))
-    monkeypatch.setattr("surefoot.cluster.turns.HEAD_START", timedelta(seconds=0.2))
+    monkeypatch.setattr("surefoot.cluster.activities.SHORTEST_REST", timedelta(seconds=0.5))
+    monkeypatch.setattr("surefoot.cluster.activities.HEAD_START", timedelta(seconds=0.2))
     agent = make()
     with cluster.Worker(make(), slots=1):
         distant = submit(agent, "answer(timed(\"increment(1).not_before('9d')\"))")
@@ -464,7 +464,7 @@ def test_workers_come_and_go(make, site, store, temporal, tmp_path, ledger):
 def test_a_placed_write_whose_worker_goes_silent_is_in_doubt_until_it_is_heard_from(
     make, ledger, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("surefoot.cluster.errands._RENEW_SECONDS", 600)
+    monkeypatch.setattr("surefoot.cluster.activities._RENEW_SECONDS", 600)
     monkeypatch.setattr("surefoot.cluster.remote_calls.SILENCE_SECONDS", 0.2)
     monkeypatch.setattr("surefoot.cluster.remote_calls.SECOND_LOOK_SECONDS", 0)
     [gated] = [each for each in TOOLS if each.name == "far_gated_write"]

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from surefoot import Agent, Approve, tool
-from surefoot.journal.format import APPLICATION_ID, MIGRATIONS
+from surefoot.journal.sqlite import APPLICATION_ID, MIGRATIONS
 from surefoot.testing import ScriptedModel
 
 FORMATS = Path(__file__).with_name("formats")

@@ -11,7 +11,7 @@ import pytest
 from journal.make_fixture import FORMATS, tools
 
 from surefoot import Agent, Approve, StoreError, SurefootError, tool
-from surefoot.journal import format
+from surefoot.journal import sqlite
 from surefoot.testing import ScriptedModel
 
 
@@ -36,7 +36,7 @@ def path(tmp_path):
     return tmp_path / "runs.db"
 
 
-@pytest.mark.parametrize("version", range(1, len(format.MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", range(1, len(sqlite.MIGRATIONS) + 1))
 def test_a_store_of_each_format_opens_replays_and_resumes(tmp_path, version):
     execute(tmp_path / "runs.db", (FORMATS / f"{version}.sql").read_text())
     agent = Agent(tools(sent := []), model=ScriptedModel([]), store=tmp_path / "runs.db")
@@ -64,15 +64,15 @@ def test_the_shapes_that_all_scopes_shared_are_wiped_and_other_notes_stay(path, 
 
 def test_migrations_apply_in_order_and_once(path, monkeypatch):
     later = [["CREATE TABLE log (line)", "INSERT INTO log VALUES (1)"], ["INSERT INTO log VALUES (2)"]]
-    monkeypatch.setattr(format, "MIGRATIONS", [*format.MIGRATIONS, *later])
+    monkeypatch.setattr(sqlite, "MIGRATIONS", [*sqlite.MIGRATIONS, *later])
     assert len(Agent(store=path).runs()) == len(Agent(store=path).runs()) == 2
     assert query(path, "SELECT line FROM log") == [1, 2]
-    assert query(path, "PRAGMA user_version") == [len(format.MIGRATIONS)]
+    assert query(path, "PRAGMA user_version") == [len(sqlite.MIGRATIONS)]
 
 
 def test_a_migration_that_fails_leaves_the_store_as_it_was(path, monkeypatch):
     before = contents(path.parent)
-    monkeypatch.setattr(format, "MIGRATIONS", [*format.MIGRATIONS, ["DELETE FROM events"], ["not SQL"]])
+    monkeypatch.setattr(sqlite, "MIGRATIONS", [*sqlite.MIGRATIONS, ["DELETE FROM events"], ["not SQL"]])
     with pytest.raises(StoreError):
         Agent(store=path).runs()
     assert contents(path.parent) == before

@@ -77,7 +77,7 @@ def test_many_agents_start_and_run_together(pooler, mode, size):
 
 
 def test_an_append_is_noticed_with_no_listening(pooler, monkeypatch):
-    monkeypatch.setattr("surefoot.journal.postgres.notify._DOUBT_SECONDS", 10**9)
+    monkeypatch.setattr("surefoot.journal.postgres.server._DOUBT_SECONDS", 10**9)
     with pooler("transaction", 2) as url, closing(open_store(url)) as owner, closing(open_store(url)) as reader:
         owner.create("run", "", lease := Lease.new(), [e.RunStarted(seq=1)])
         for seq in (2, 3):

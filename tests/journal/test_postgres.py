@@ -15,7 +15,7 @@ from support import until
 from surefoot import Agent, Approve, DidNotHappen, StoreError, SurefootError, tool
 from surefoot import events as e
 from surefoot.cli import main
-from surefoot.journal import format, open_store
+from surefoot.journal import open_store, sqlite
 from surefoot.journal.leases import Lease
 from surefoot.testing import ScriptedModel
 
@@ -29,7 +29,7 @@ def command(*arguments):
 def test_both_stores_have_the_same_format_versions(postgres):
     from surefoot.journal.postgres import schema
 
-    assert len(schema.MIGRATIONS) == len(format.MIGRATIONS)
+    assert len(schema.MIGRATIONS) == len(sqlite.MIGRATIONS)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_an_append_whose_reply_was_lost_is_kept_once(database):
 
 
 def test_another_process_is_told_of_an_append(database, monkeypatch):
-    monkeypatch.setattr("surefoot.journal.postgres.notify._DOUBT_SECONDS", 10**9)
+    monkeypatch.setattr("surefoot.journal.postgres.server._DOUBT_SECONDS", 10**9)
     owner, reader, lease = open_store(database), open_store(database), Lease.new()
     owner.create("run", "", lease, [e.RunStarted(seq=1)])
     before, numbers = reader.changes("run"), iter(range(2, 10**6))

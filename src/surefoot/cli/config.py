@@ -268,7 +268,7 @@ def _critic(value: Any, key: str) -> Any:
 def _budget(value: Any, key: str) -> Any:
     from dataclasses import fields
 
-    from surefoot.budget import Budget
+    from surefoot.limits import Budget
 
     return _table(**{each.name: _amount for each in fields(Budget)})(value, key)
 

@@ -6,7 +6,6 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from surefoot.agent import Agent
-from surefoot.budget import Budget
 from surefoot.cli import config
 from surefoot.cli.config import Settings, picked
 from surefoot.cli.streams import Streams
@@ -17,7 +16,7 @@ from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.locations import without_password
-from surefoot.limits import Limits
+from surefoot.limits import Budget, Limits
 from surefoot.memory.scope import Memory
 from surefoot.run import Run
 from surefoot.runtime import runtime_of

@@ -2,17 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from surefoot.cluster.settings import Cluster
-from surefoot.util.extras import require
+from surefoot.cluster.settings import Cluster, require_extra
 
 if TYPE_CHECKING:
     from surefoot.cluster.worker import Worker
 
 __all__ = ["Cluster", "Worker"]
-
-
-def require_extra() -> None:
-    require("cluster", "temporalio", "psycopg", purpose="A cluster")
 
 
 def __getattr__(name: str) -> Any:

@@ -21,8 +21,7 @@ from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from surefoot.journal.postgres.calls import Slip
-    from surefoot.journal.postgres.store import PostgresStore
+    from surefoot.journal.postgres.store import CallState, PostgresStore
 
 # Given a queue and a call's name, it keeps that before the queue's workers until cancelled, and tells of any delay.
 Courier = Callable[[str, str, Callable[[str], None]], Coroutine[Any, Any, None]]
@@ -55,9 +54,9 @@ class RemoteCalls:
     async def inherited(self, tool: Tool, step: StepRecord) -> "StoredCall | None":
         if tool.queue is None:
             return None
-        slip = await (call := StoredCall(self._session, self._courier, tool, step)).look()
-        is_known_lost = slip and slip.holder and slip.holder == step.holder and slip.silence > SILENCE_SECONDS
-        return call if slip and not is_known_lost else None
+        found = await (call := StoredCall(self._session, self._courier, tool, step)).look()
+        is_known_lost = found and found.holder and found.holder == step.holder and found.silence > SILENCE_SECONDS
+        return call if found and not is_known_lost else None
 
     async def call_hook(self, tool: Tool, hook: str, step: StepRecord, operands: list[Any]) -> Any:
         call = StoredCall(self._session, self._courier, tool, step, uuid.uuid4().hex)
@@ -77,7 +76,7 @@ class StoredCall:
     """One call. That of a step is named after its start in the journal, so the run's next owner can find it."""
 
     def __init__(self, session: Session, courier: Courier | None, tool: Tool, step: StepRecord, name: str = "") -> None:
-        from surefoot.journal.postgres.calls import Calls
+        from surefoot.journal.postgres.store import Calls
 
         self.is_lost = False
         self._session = session
@@ -109,14 +108,14 @@ class StoredCall:
                 sending = asyncio.create_task(courier(queue, self._name, self._tell))
             while True:
                 news = self._news()
-                if (slip := await self.look()) is None:
+                if (found := await self.look()) is None:
                     raise self._lost(None)
-                if slip.outcome is not None:
-                    return _returned(slip.outcome)
-                if slip.holder:
+                if found.outcome is not None:
+                    return _returned(found.outcome)
+                if found.holder:
                     if sending:
                         sending.cancel()
-                    await self._heed(slip)
+                    await self._heed(found)
                 elif (not sending or (session.is_draining and may_withdraw)) and await self._ask(self._calls.withdraw):
                     raise NotStarted
                 pause = 0.002
@@ -138,7 +137,7 @@ class StoredCall:
         await self._session.journal.flush()
         await self._ask(self._calls.forget)
 
-    async def look(self) -> "Slip | None":
+    async def look(self) -> "CallState | None":
         return await self._ask(self._calls.look)
 
     def _ask(self, method: Callable[[str], T]) -> asyncio.Future[T]:
@@ -148,16 +147,16 @@ class StoredCall:
         """It moves at least once a second."""
         return self._session.setup.store.changes(self._name), self._session.is_draining
 
-    async def _heed(self, slip: "Slip") -> None:
-        assert slip.holder
-        if slip.progress:
-            self._tell(*slip.progress)
+    async def _heed(self, found: "CallState") -> None:
+        assert found.holder
+        if found.progress:
+            self._tell(*found.progress)
         now = time.monotonic()
-        self._silent_since = (self._silent_since or now) if slip.silence > SILENCE_SECONDS else None
-        if Lease.parse(slip.holder).is_gone or now - (self._silent_since or now) > SECOND_LOOK_SECONDS:
+        self._silent_since = (self._silent_since or now) if found.silence > SILENCE_SECONDS else None
+        if Lease.parse(found.holder).is_gone or now - (self._silent_since or now) > SECOND_LOOK_SECONDS:
             if (last := await self.look()) and last.outcome is not None:
                 return  # It ended, and then left.
-            raise self._lost(slip.holder)
+            raise self._lost(found.holder)
 
     def _lost(self, holder: str | None) -> Fault:
         self.is_lost = True
@@ -179,8 +178,8 @@ class StoredCall:
             if is_change:
                 session.record(not_started(step))
         elif is_change:
-            if slip := await self.look():  # It stays, in case an undo must know what came of it.
-                session.record(e.StepDropped(step=step.id, status="in_doubt", holder=slip.holder))
+            if found := await self.look():  # It stays, in case an undo must know what came of it.
+                session.record(e.StepDropped(step=step.id, status="in_doubt", holder=found.holder))
         else:
             await self._ask(self._calls.forget)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.tools.names import is_queue_name
+from surefoot.util.extras import require
 
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
 _USUAL_PORT = 7233
@@ -64,3 +65,7 @@ def cluster_of(table: Mapping[str, Any] | None) -> Cluster | None:
             raise SurefootError("cluster.api_key names an environment variable that is not set.")
         given["api_key"] = value
     return Cluster(**given)
+
+
+def require_extra() -> None:
+    require("cluster", "temporalio", "psycopg", purpose="A cluster")

@@ -7,8 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from surefoot import events as e
-from surefoot.cluster import require_extra
-from surefoot.cluster.settings import Cluster
+from surefoot.cluster.settings import Cluster, require_extra
 from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError

@@ -12,28 +12,24 @@ from concurrent.futures import Future
 from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from temporalio import activity
 from temporalio import worker as temporal
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from surefoot.cluster import metrics as measuring
-from surefoot.cluster.errands import Errands
+from surefoot.cluster.activities import CallActivity, RunActivity
 from surefoot.cluster.fitting import note_delay
 from surefoot.cluster.link import Link, Unreachable, runtime_with
 from surefoot.cluster.settings import require_queue_name
 from surefoot.cluster.submitting import Submitter
-from surefoot.cluster.turns import Turns
 from surefoot.cluster.workflows import ADVANCE, CALL, UNFIT, CallWorkflow, Needs, RunWorkflow
 from surefoot.errors import StoreError, SurefootError
-from surefoot.runtime import runtime_of
+from surefoot.runtime import HasRuntime, runtime_of
 from surefoot.toolsets.options import texts
 from surefoot.util.blocking import _shared_loop
 from surefoot.util.english import suggest
-
-if TYPE_CHECKING:
-    from surefoot.agent import Agent
 
 T = TypeVar("T")
 log = logging.getLogger("surefoot.cluster")
@@ -50,7 +46,7 @@ class Worker:
     """
 
     def __init__(
-        self, agent: "Agent", *, queues: str | Iterable[str] = (), slots: int = 100, metrics: str | None = None
+        self, agent: HasRuntime, *, queues: str | Iterable[str] = (), slots: int = 100, metrics: str | None = None
     ) -> None:
         runtime = runtime_of(agent, "A worker")
         if not isinstance(runtime.submitter, Submitter):
@@ -69,8 +65,8 @@ class Worker:
         self._name = f"Worker {os.getpid()} on {socket.gethostname()}"
         self._link = Link(cluster, None if metrics is None else _runtime_at(metrics))
         self._metrics = measuring.Metrics(self._link.runtime.metric_meter)
-        self._turns = Turns(runtime, self._link, self._metrics, counts=metrics is not None)
-        self._errands = Errands(runtime.setup, self._metrics, _on_engine)
+        self._turns = RunActivity(runtime, self._link, self._metrics, counts=metrics is not None)
+        self._errands = CallActivity(runtime.setup, self._metrics, _on_engine)
         self._say_once = lru_cache(maxsize=10_000)(self._say)
         self._tasks: set[asyncio.Future[Any]] = set()
         self._leaving = asyncio.Event()

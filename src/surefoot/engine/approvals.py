@@ -4,12 +4,12 @@ import getpass
 from typing import Any
 
 from surefoot import events as e
-from surefoot.budget import Budget, limits_of
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
 from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.journal.store import Store
+from surefoot.limits import Budget, limits_of
 from surefoot.plan.check import CheckContext, check
 from surefoot.tools.schema import Expected
 from surefoot.util import clock

@@ -256,11 +256,11 @@ async def rejoin(session: Session, step: StepRecord) -> None:
     tool, call = session.setup.catalog.named(step.call.tool), step.call
     if not (tool and session.transport) or step.status not in ("running", "in_doubt") or step.id in session.changes:
         return
-    if errand := await session.transport.inherited(tool, step):
+    if remote := await session.transport.inherited(tool, step):
         if doubt := session.state.requests.get(f"doubt:{step.id}#{step.attempts}"):
             session.record(e.RequestWithdrawn(request=doubt.asked.request))
         job = Job(step.id, call.tool, tool, call.arguments, key=call.key)
-        attempt = _attempt_elsewhere(session, job, errand, may_retry=True)
+        attempt = _attempt_elsewhere(session, job, remote, may_retry=True)
         await (session.shielded(job.id, attempt) if job.changes else attempt)
 
 
@@ -275,26 +275,26 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
                 session.record(not_started(session.state.steps[job.id]), commit=True)
             raise
     if session.transport and session.transport.takes(job.tool):
-        errand = session.transport.call(job.tool, session.state.steps[job.id], ready[1])
-        return await _attempt_elsewhere(session, job, errand, may_retry)
+        remote = session.transport.call(job.tool, session.state.steps[job.id], ready[1])
+        return await _attempt_elsewhere(session, job, remote, may_retry)
     thread = session.threads.own if job.changes else None
     call = partial(call_here, job.tool, job.arguments, ready, session.setup.secrets, thread)
     return await _record_outcome(session, job, call, may_retry)
 
 
-async def _attempt_elsewhere(session: Session, job: Job, errand: RemoteCall, may_retry: bool) -> float | None:
+async def _attempt_elsewhere(session: Session, job: Job, remote: RemoteCall, may_retry: bool) -> float | None:
     step = session.state.steps[job.id]
     try:
-        wait = await _record_outcome(session, job, errand.outcome, may_retry, passing=(NotStarted, StoreError, RunBusy))
+        wait = await _record_outcome(session, job, remote.outcome, may_retry, passing=(NotStarted, StoreError, RunBusy))
     except NotStarted:
         session.record(not_started(step), commit=True)
         session.hold_if_draining()
         return None
     except Suspended:
-        await errand.forget()
+        await remote.forget()
         raise
-    if not (step.unsettled and errand.is_lost):  # A worker that was only paused may yet say what came of it.
-        await errand.forget()
+    if not (step.unsettled and remote.is_lost):  # A worker that was only paused may yet say what came of it.
+        await remote.forget()
     return wait
 
 

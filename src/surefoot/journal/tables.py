@@ -12,8 +12,7 @@ from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.events import Event, Status
 from surefoot.journal.committer import Committer, at_once
 from surefoot.journal.leases import Lease, living
-from surefoot.journal.listing import QUEUED, SUMMARY, conditions, summary_of
-from surefoot.journal.rows import Reader, Row, title_of, to_rows
+from surefoot.journal.rows import QUEUED, SUMMARY, Reader, Row, conditions, summary_of, title_of, to_rows
 from surefoot.journal.store import KeyTaken, NoSuchRun, Summary
 
 P = ParamSpec("P")

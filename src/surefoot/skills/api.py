@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot import events as e
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
-from surefoot.journal.skills import skill_kinds
+from surefoot.journal.notes import skill_kinds
 from surefoot.plan import library
 from surefoot.plan.problems import Problem
 from surefoot.run import Run

@@ -7,8 +7,7 @@ from surefoot.engine.jobs import Job, Nested
 from surefoot.engine.plan_loop import PlanLoop
 from surefoot.engine.session import Session, Setup
 from surefoot.errors import SurefootError
-from surefoot.journal.notes import Note
-from surefoot.journal.skills import skill_notes
+from surefoot.journal.notes import Note, skill_notes
 from surefoot.plan.check import Checked
 from surefoot.plan.sites import ToolScope
 from surefoot.protocols import Goal

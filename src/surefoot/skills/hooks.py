@@ -10,7 +10,7 @@ from surefoot.engine.endings import refuse_answer
 from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import PlanRecord
 from surefoot.errors import StoreError
-from surefoot.journal.skills import skill_notes
+from surefoot.journal.notes import skill_notes
 from surefoot.protocols import Goal, RunHook
 from surefoot.values.codec import encode
 

@@ -9,11 +9,10 @@ from inspect import iscoroutinefunction, isroutine
 from typing import Any, NoReturn
 
 from surefoot.agent import Agent
-from surefoot.budget import Budget
 from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
 from surefoot.evals.judging import same_answer
-from surefoot.limits import Limits
+from surefoot.limits import Budget, Limits
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.testing import ScriptedModel

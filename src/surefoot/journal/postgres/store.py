@@ -3,19 +3,18 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from surefoot.events import Event, Status
 from surefoot.journal.committer import Committer
 from surefoot.journal.leases import Lease
-from surefoot.journal.listing import any_case, like
-from surefoot.journal.postgres.calls import Calls
-from surefoot.journal.postgres.notify import Bell
-from surefoot.journal.postgres.server import Connection, Server, qualified
-from surefoot.journal.rows import to_rows
+from surefoot.journal.postgres.server import Connection, Listener, Server, qualified
+from surefoot.journal.rows import any_case, like, to_rows
 from surefoot.journal.table_notes import PostgresNotes
-from surefoot.journal.tables import Database, TableStore, taken_over
+from surefoot.journal.tables import Database, TableStore, patient, taken_over
+from surefoot.values.codec import decode, encode
 
 T = TypeVar("T")
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
@@ -46,7 +45,7 @@ class PostgresStore(TableStore):
 
     def __init__(self, url: str) -> None:
         self._server = Server(url)
-        self._bell = Bell(self._server)
+        self._listener = Listener(self._server)
         self._committer = Committer(threads=4)  # The server lets their commits share flushes.
         self.name = self._server.name
 
@@ -95,7 +94,7 @@ class PostgresStore(TableStore):
 
         self._patiently(attempt)
         if rows:
-            self._bell.ring(run_id)
+            self._listener.ring(run_id)
 
     def prune(self, before: datetime) -> list[str]:
         pruned = super().prune(before)
@@ -103,10 +102,10 @@ class PostgresStore(TableStore):
         return pruned
 
     def changes(self, run_id: str) -> int:
-        return self._bell.count(run_id)
+        return self._listener.count(run_id)
 
     def close(self) -> None:
-        self._bell.close()
+        self._listener.close()
         self._server.close()
 
     def _patiently(self, work: Callable[[], T]) -> T:
@@ -141,4 +140,104 @@ class PostgresStore(TableStore):
             database.execute("SET LOCAL idle_in_transaction_session_timeout = '5s'")
             yield database
         if run_id:
-            self._bell.ring(run_id)
+            self._listener.ring(run_id)
+
+
+# Calls that a run's owner leaves for a worker on another machine. Temporal may deliver a call's name any number of
+# times. Only the one worker that takes it here makes the call.
+
+OFFERED, TAKEN, ENDED = 1, 2, 3  # A call is a note, and these are its versions.
+_CALL = "kind = 'call' AND name = ?"
+_OWNED = "EXISTS (SELECT FROM runs WHERE id = ? AND token = ? FOR SHARE)"
+
+
+@dataclass(frozen=True)
+class CallState:
+    """Where a call stands. One that has no holder and no outcome is on offer."""
+
+    silence: float  # Seconds since it last changed.
+    holder: str | None = None  # The lease of the worker that is making it.
+    progress: list[Any] | None = None
+    outcome: dict[str, Any] | None = None
+
+
+class Calls:
+    """A name is its run's id, a slash, and more. Each method is one statement, so a paused process holds no lock."""
+
+    def __init__(self, store: PostgresStore) -> None:
+        self._store = store
+
+    # For the run's owner
+
+    @patient
+    def offer(self, name: str, lease: Lease, request: dict[str, Any]) -> None:
+        """It can be taken only for as long as `lease` owns the run."""
+        run_id, data = _run_of(name), encode({**request, "token": lease.token})
+        row = f"SELECT 'call', ?, {OFFERED}, {_NOW}, ? WHERE {_OWNED}"
+        query = f"INSERT INTO notes (kind, name, version, updated, data) {row} ON CONFLICT DO NOTHING"
+        if not self._execute(query, name.encode(), data, run_id, lease.token) and not self.look(name):
+            raise taken_over(run_id)
+
+    @patient
+    def look(self, name: str) -> CallState | None:
+        data = f"CASE version WHEN {OFFERED} THEN '{{}}' ELSE data END"
+        row = self._row(f"SELECT {_NOW} - updated, {data} FROM notes WHERE {_CALL}", name)
+        return CallState(row[0], **decode(row[1])) if row else None
+
+    @patient
+    def withdraw(self, name: str) -> bool:
+        """True only if nobody has taken it, and now nobody can."""
+        return self._execute(f"DELETE FROM notes WHERE {_CALL} AND version = {OFFERED}", name.encode())
+
+    @patient
+    def forget(self, name: str) -> None:
+        self._execute(f"DELETE FROM notes WHERE {_CALL}", name.encode())
+
+    # For the worker
+
+    @patient
+    def request(self, name: str) -> dict[str, Any] | None:
+        row = self._row(f"SELECT data FROM notes WHERE {_CALL} AND version = {OFFERED}", name)
+        return decode(row[0]) if row else None
+
+    @patient
+    def take(self, name: str, token: str, lease: Lease) -> bool:
+        data = encode({"holder": str(lease)})
+        free = f"(version = {OFFERED} AND {_OWNED} OR data = ?)"  # An earlier try may have been committed.
+        return self._set(name, TAKEN, data, free, _run_of(name), token, data)
+
+    @patient
+    def renew(self, name: str, lease: Lease, progress: Any) -> bool:
+        """Whether the call is still wanted."""
+        wanted = f"version = {TAKEN} AND EXISTS (SELECT FROM runs WHERE id = ? AND status != 'cancelled')"
+        return self._set(name, TAKEN, encode({"holder": str(lease), "progress": progress}), wanted, _run_of(name))
+
+    @patient
+    def end(self, name: str, outcome: dict[str, Any]) -> None:
+        self._set(name, ENDED, encode({"outcome": outcome}), f"version = {TAKEN}")
+        self._store._listener.ring(name)
+
+    @patient
+    def prune(self) -> None:
+        """Those of runs that are gone."""
+        run = "SELECT FROM runs WHERE id = split_part(encode(notes.name, 'escape'), '/', 1)"
+        self._execute(f"DELETE FROM notes WHERE kind = 'call' AND NOT EXISTS ({run})")
+
+    def _set(self, name: str, stage: int, data: str, condition: str, *values: Any) -> bool:
+        query = f"UPDATE notes SET version = {stage}, updated = {_NOW}, data = ? WHERE {_CALL} AND {condition}"
+        return self._execute(query, data, name.encode(), *values)
+
+    def _execute(self, query: str, *values: Any) -> bool:
+        with self._store._using() as database:
+            return bool(database.execute(query, values).rowcount)
+
+    def _row(self, query: str, name: str) -> Any:
+        with self._store._using() as database:
+            return database.execute(query, (name.encode(),)).fetchone()
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        return self._store._patiently(work)
+
+
+def _run_of(name: str) -> str:
+    return name.partition("/")[0]

@@ -16,7 +16,6 @@ from surefoot.plan.program import Program
 from surefoot.plan.sites import Site
 from surefoot.protocols import Goal, NoPlan, Objection, Proposal, Rehearsing, RunHook, WorldModel
 from surefoot.tools.tool import Tool
-from surefoot.world import World
 from surefoot.world.acting import achieving, patching
 from surefoot.world.acting.goals import facts_wanted, goal_from, goal_in
 from surefoot.world.acting.grounding import Simulation
@@ -24,6 +23,7 @@ from surefoot.world.acting.mender import Mend, Mender
 from surefoot.world.acting.monitor import Monitor, lateness
 from surefoot.world.acting.rewriting import repaired
 from surefoot.world.acting.telling import Telling
+from surefoot.world.api import World
 from surefoot.world.validation import deorder
 
 _NOT_REPAIRED = {*PEOPLE, *SOLVERS, "stepwise"}  # A stepwise planner is to choose among the actions that apply.

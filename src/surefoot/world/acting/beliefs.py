@@ -11,9 +11,9 @@ from surefoot.engine.signals import Halt
 from surefoot.engine.state import StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.tools.failures import is_transient
-from surefoot.world import World
 from surefoot.world.acting.course import Course
 from surefoot.world.actions import Action, BadAction
+from surefoot.world.api import World
 from surefoot.world.state import Changes, Key, State, show
 
 _WAITS = (0.1, 0.4)  # Before looking again, after a transient error.

@@ -15,13 +15,13 @@ from surefoot.engine.state import NO_EFFECT, PlanRecord, RunState, StepRecord
 from surefoot.plan.lowering import statements
 from surefoot.plan.program import Program
 from surefoot.values.codec import same
-from surefoot.world import World
 from surefoot.world.acting.beliefs import Beliefs
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.pacing import Pacer, pacer_for
 from surefoot.world.acting.table import Table, amounts_of, fault_in, news_in
 from surefoot.world.acting.writing import unmet_text
 from surefoot.world.actions import BadAction
+from surefoot.world.api import World
 from surefoot.world.state import Changes, State, show
 
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.journal.store import NoSuchRun
 from surefoot.plan.check import CheckContext
 from surefoot.run import Run
-from surefoot.runtime import runtime_of
+from surefoot.runtime import HasRuntime, runtime_of
 from surefoot.util.blocking import wait_for
 from surefoot.world.acting import Acting
 from surefoot.world.api import World
@@ -22,9 +22,6 @@ from surefoot.world.goals.deliberation import Deliberation, scrubbed
 from surefoot.world.goals.lease import Seat
 from surefoot.world.goals.queue import Entry, Priority, Queue, priority_of
 from surefoot.world.goals.rules import Reflex, Rule
-
-if TYPE_CHECKING:
-    from surefoot.agent import Agent
 
 _LONGEST_KEY = 400
 
@@ -54,7 +51,7 @@ class Goals:
     """
 
     def __init__(
-        self, agent: "Agent", *, rules: Iterable[Rule] = (), name: str = "default", look_every: float = 1.0
+        self, agent: HasRuntime, *, rules: Iterable[Rule] = (), name: str = "default", look_every: float = 1.0
     ) -> None:
         self._runtime = runtime_of(agent, "Goals")
         if not isinstance(name, str) or not re.fullmatch(r"[\w. -]{1,100}", name):

@@ -2,23 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any
 
 from surefoot.errors import SurefootError
+from surefoot.run import Run
 from surefoot.tools.tool import Tool
+from surefoot.util.blocking import wait_for
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
-
-if TYPE_CHECKING:
-    from surefoot.agent import Agent
-    from surefoot.run import Run
 
 _PARAMETER = "Args:\n    goal: The whole task in plain words, with every name, id and figure that it needs."
 
 
 def as_function(
-    agent: "Agent", catalog: Iterable[Tool], name: str, description: str | None, is_async: bool
+    run: Callable[[str], Coroutine[Any, Any, Run]],
+    catalog: Iterable[Tool],
+    name: str,
+    description: str | None,
+    is_async: bool,
 ) -> Callable[[str], Any]:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
         raise SurefootError(f"A tool's name is up to 64 ASCII letters, digits and underscores, not {name!r:.80}.")
@@ -27,10 +29,10 @@ def as_function(
         description = f"Plan and carry out a task of several steps{tools and f', using these tools: {tools}'}."
 
     def pursue(goal: str) -> str:
-        return _outcome(agent.run(goal))
+        return _outcome(wait_for(run(goal)))
 
     async def pursue_async(goal: str) -> str:
-        return _outcome(await agent.arun(goal))
+        return _outcome(await run(goal))
 
     function: Any = pursue_async if is_async else pursue
     function.__name__ = function.__qualname__ = name
@@ -38,7 +40,7 @@ def as_function(
     return function  # type: ignore[no-any-return]
 
 
-def _outcome(run: "Run") -> str:
+def _outcome(run: Run) -> str:
     """In words, as an exception would end the calling agent. It must not start again what is half done."""
     if run.status == "done":
         return run.answer if isinstance(run.answer, str) else json.dumps(readable(run.answer), ensure_ascii=False)
