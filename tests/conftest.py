@@ -1,3 +1,9 @@
+import asyncio
+import inspect
+import re
+import traceback
+from contextlib import suppress
+
 import postgres_server
 import pytest
 from support import unavailable
@@ -19,3 +25,23 @@ def postgres():
 def database(postgres):
     """The URL of an empty database."""
     return postgres.emptied()
+
+
+@pytest.fixture
+def store_off_the_loop(monkeypatch):
+    """Fails the test if a server calls its store on an event loop."""
+    from surefoot.journal.sqlite import SqliteStore
+
+    using, callers = SqliteStore._using, []
+
+    def checked(store, *given):
+        with suppress(RuntimeError):
+            asyncio.get_running_loop()
+            codes = [frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())]
+            if not any(code.co_name == "soon" for code in codes):  # A store in memory does that work at once.
+                callers.extend(code for code in codes if re.search("surefoot/(web|mcp_server)/", code.co_filename))
+        return using(store, *given)
+
+    monkeypatch.setattr(SqliteStore, "_using", checked)
+    yield
+    assert not callers

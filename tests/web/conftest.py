@@ -40,3 +40,8 @@ def api(agent):
 
     with serving(create_app(agent, token=TOKEN, rate=10_000)) as client:
         yield client
+
+
+@pytest.fixture(autouse=True)
+def no_blocking(store_off_the_loop):
+    """For every test here."""

@@ -1,12 +1,15 @@
 """Starting, reading and steering runs over HTTP."""
 
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from support import until
 from web.helpers import PATIENCE, TOKEN, Office, serving
 
 from surefoot import Agent
+from surefoot.testing import ScriptedModel
 from surefoot.web import create_app
 
 
@@ -192,3 +195,18 @@ def test_a_servers_yes_is_recorded_and_covers_only_the_plans_of_its_own_runs(tmp
         assert api.post(f"runs/{theirs.id}/resume", params={"wait": PATIENCE}).json()["pending"][0]["kind"] == "plan"
     assert [each.by for each in agent.events(run["id"]) if each.kind == "decided"] == ["ada (--yes)"]
     assert office.sent == ["ours"]
+
+
+def test_runs_that_wait_for_a_locked_store_count_towards_the_limit(tmp_path):
+    agent = Agent(model=ScriptedModel(lambda _: "answer(1)"), store=tmp_path / "runs.db")
+    agent.run(plan="answer(0)")
+    with (
+        serving(create_app(agent, token=TOKEN, max_runs=2)) as api,
+        ThreadPoolExecutor(5) as pool,
+        closing(sqlite3.connect(tmp_path / "runs.db")) as other,
+    ):
+        other.execute("BEGIN IMMEDIATE")
+        posts = [pool.submit(api.post, "runs", json={"goal": "Go."}) for _ in range(5)]
+        until(lambda: sum(each.done() for each in posts) == 3)
+        other.rollback()
+        assert sorted(each.result().status_code for each in posts) == [201, 201, 429, 429, 429]

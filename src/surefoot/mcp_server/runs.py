@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from surefoot import events as e
 from surefoot import narration
-from surefoot.advancing import InProcess
 from surefoot.agent import Agent
+from surefoot.background import BackgroundRuns
 from surefoot.decisions import Reply
 from surefoot.engine.replay import without_discarded
 from surefoot.engine.state import RunState
@@ -28,17 +29,20 @@ Report = Callable[[str], Awaitable[None]]
 
 
 class Runs:
+    """Starts, follows, resumes and cancels runs for a client."""
+
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.runtime = runtime_of(agent)
         self.is_stopping = False
-        self._advancer = InProcess(self.runtime)
+        self._background = BackgroundRuns(self.runtime)
         self._cancels: set[asyncio.Task[object]] = set()
         self.runtime.command |= _MARK
 
-    def own(self, run_id: str) -> str:
-        """The whole id."""
-        if not self._is_own(found := self.runtime.find(run_id)):
+    async def own(self, run_id: str) -> str:
+        """A run's whole id. Raises unless a client started it."""
+        found = await asyncio.to_thread(self.runtime.find, run_id)
+        if not await asyncio.to_thread(self._is_own, found):
             raise SurefootError(f"Run {found} was not started through MCP, so it cannot be used from here.")
         return found
 
@@ -52,51 +56,56 @@ class Runs:
             before = page[-1].number
 
     async def start(self, goal: str | None, plan: str | None, after: str | None, dry_run: bool) -> str:
-        after = self.own(after) if after else None
+        after = await self.own(after) if after else None
         if plan is not None and (problems := await asyncio.to_thread(self.runtime.problems, plan, after)):
             raise SurefootError("\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)]))
-        session = await self.runtime.begin(
-            goal, plan, Watcher(), admit=self._require_room, after=after, dry_run=dry_run
-        )
-        self._advancer.take(session)
-        return session.state.id
+        self._require_room()
+        return await self._background.start(self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run))
 
     def _require_room(self) -> None:
-        if self._advancer.under_way >= _MOST_RUNS:
+        if self._background.under_way >= _MOST_RUNS:
             raise SurefootError(f"{_MOST_RUNS} runs are under way, which is the limit. Wait for one, or cancel one.")
 
     async def go_on(self, run_id: str) -> None:
-        """Resume it, if it was interrupted or something has been decided. That decides nothing."""
-        summary = self.runtime.store.summary(run_id)
-        if summary.owned or self.runtime.still_waits(summary) or (state := self.runtime.load(run_id)).is_over:
+        """Resume a run, if it was interrupted or something has been decided. That decides nothing."""
+        if (state := await asyncio.to_thread(self._resumable, run_id)) is None:
             return
         # Other settings could bring a tool of the same name that asks for no approval, or works on another folder.
         if readable(state.start.command) != readable(self.runtime.setup.secrets.scrub(self.runtime.command)):
             raise SurefootError(f"Run {run_id} has other settings than this server. A person can `surefoot resume` it.")
         self._require_room()
         with suppress(RunBusy):
-            self._advancer.take(await self.runtime.reopen(state, Watcher()))
+            await self._background.start(self.runtime.reopen(state, Watcher()))
 
-    async def reply(self, run_id: str, request_id: str, value: object) -> None:
-        state = self.runtime.load(run_id)
+    def _resumable(self, run_id: str) -> RunState | None:
+        summary = self.runtime.store.summary(run_id)
+        if summary.owned or self.runtime.still_waits(summary) or (state := self.runtime.load(run_id)).is_over:
+            return None
+        return state
+
+    async def reply(self, run_id: str, request_id: str, value: object) -> int:
+        """Record the answer to a question, and give the number of the last event before it."""
+        state = await asyncio.to_thread(self.runtime.load, run_id)
         if (request := state.pending.get(request_id)) is None:
             raise SurefootError(f"Run {run_id} has no open request {request_id!r:.80}.")
         if not is_for_client(request.asked, state):
             raise SurefootError(f"Only a person can settle request {request_id}. Tell the user.")
         await self.agent.adecide(run_id, request_id, Reply(value), by=CLIENT)
+        return state.seq
 
     def cancel_soon(self, run_id: str) -> None:
-        """For a caller that is itself being cancelled."""
+        """Cancel a run in the background, for a caller that is itself being cancelled."""
         self._cancels.add(task := asyncio.create_task(self.agent.acancel(run_id, by=CLIENT)))
         task.add_done_callback(self._cancels.discard)
 
     async def watch(self, run_id: str, since: int, seconds: float, report: Report) -> tuple[RunState, list[str]]:
-        """Until the run is still or the time is up. Gives what has happened after event `since`, in words."""
+        """Follow a run until it is still or the time is up. Gives what happened after event `since`, in words."""
         store, state = self.runtime.store, RunState([])
         told: list[str] = []
         deadline = time.monotonic() + seconds
         while True:
-            summary = store.summary(run_id)  # First, so that the events that it speaks of are all read.
+            # First, so that the events that it speaks of are all read.
+            summary = await store.soon(partial(store.summary, run_id))
             reported, lines = state.seq, []
             events = await asyncio.to_thread(store.load, run_id, reported)
             if any(isinstance(event, e.StepDropped) for event in events):  # It may take back what is in `told`.
@@ -114,15 +123,15 @@ class Runs:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def stop(self, seconds: float) -> None:
-        """Steps under way get this long. The runs can be resumed."""
+        """Stop advancing runs, which can be resumed. Steps under way get this long."""
         self.is_stopping = True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await asyncio.gather(*self._cancels, self._advancer.drain(), return_exceptions=True)
+                await asyncio.gather(*self._cancels, self._background.drain(), return_exceptions=True)
 
 
 def is_for_client(asked: e.Requested, state: RunState) -> bool:
-    """Only what a plan asks. A tool's own question may be its way of asking for a yes."""
+    """Whether a client may answer. Only a plan's question is for it, as a tool's may be asking for a yes."""
     return asked.about == "question" and state.steps[asked.step or ""].call.effect == "built-in"
 
 

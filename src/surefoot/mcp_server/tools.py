@@ -71,7 +71,7 @@ class ClientTools:
         Args:
             since: The `cursor` of the last reply, to hear only what is new.
         """
-        await self._runs.go_on(run_id := self._runs.own(run_id))
+        await self._runs.go_on(run_id := await self._runs.own(run_id))
         return await self._watched(run_id, since, wait_seconds)
 
     @tool(effect="read")
@@ -81,7 +81,7 @@ class ClientTools:
         Args:
             offset: For an answer that comes in parts, the `next_offset` of the last one.
         """
-        run = await self._agent.aget(self._runs.own(run_id))
+        run = await self._agent.aget(await self._runs.own(run_id))
         steps = [
             {"id": step.id, "tool": step.tool, "arguments": preview(step.arguments), "status": step.status}
             | ({"error": clip(step.error, 400)} if step.error else {"result": preview(step.result)})
@@ -93,15 +93,14 @@ class ClientTools:
     @tool
     async def reply(self, run_id: str, request_id: str, value: Any, wait_seconds: Seconds = _WAIT) -> dict[str, Any]:
         """Answer a question that a plan asks, and let the run go on. It cannot approve anything."""
-        since = self._runs.runtime.store.summary(run_id := self._runs.own(run_id)).seq
-        await self._runs.reply(run_id, request_id, value)
+        since = await self._runs.reply(run_id := await self._runs.own(run_id), request_id, value)
         await self._runs.go_on(run_id)
         return await self._watched(run_id, since, wait_seconds)
 
     @tool(effect="idempotent")
     async def cancel(self, run_id: str) -> dict[str, Any]:
         """Stop a run for good. Changes that it has made stand."""
-        return self._view((await self._agent.acancel(self._runs.own(run_id), by=CLIENT))._state)
+        return self._view((await self._agent.acancel(await self._runs.own(run_id), by=CLIENT))._state)
 
     @tool(effect="read")
     async def runs(self, limit: Annotated[int, Field(ge=1, le=200)] = 20) -> dict[str, Any]:

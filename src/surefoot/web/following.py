@@ -1,7 +1,7 @@
 """Following runs as they go. A follower reads the journal at its own pace, so a slow one holds up nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,73 +20,82 @@ _GATHER_SECONDS = 0.02  # A busy run's events go out together.
 
 @dataclass(frozen=True)
 class Draft:
+    """A plan as far as it has been written."""
+
     scope: str
     text: str
 
 
 class Followers:
+    """The clients that listen to runs or wait for them."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._bells: dict[str, set[asyncio.Event]] = {}
+        self._wakeups: dict[str, set[asyncio.Event]] = {}
         self.drafts: dict[str, Draft] = {}  # By run.
         self._closed = False
 
-    def ring(self, run_id: str) -> None:
-        for bell in self._bells.get(run_id, ()):
-            bell.set()
+    def notify(self, run_id: str) -> None:
+        for wakeup in self._wakeups.get(run_id, ()):
+            wakeup.set()
 
     def close(self) -> None:
-        """Each follower is given what there is, and then ends."""
+        """End each follower, once it has been given what there is."""
         self._closed = True
-        for run_id in self._bells:
-            self.ring(run_id)
+        for run_id in self._wakeups:
+            self.notify(run_id)
 
     def require_room(self) -> None:
-        if sum(map(len, self._bells.values())) >= MOST_FOLLOWERS:
+        if sum(map(len, self._wakeups.values())) >= MOST_FOLLOWERS:
             raise Refusal(429, f"Too many listeners: the limit is {MOST_FOLLOWERS} at once. Close one, or try later.")
 
     async def summaries(self, run_id: str) -> AsyncIterator[Summary]:
         """How the run stands now, and again whenever it may have changed, until the server stops."""
-        with self._bell(run_id) as bell:
+        with self._subscribed(run_id) as wakeup:
             while True:
-                bell.clear()
+                wakeup.clear()
                 is_last = self._closed
-                yield self._store.summary(run_id)  # Going to a thread would cost more than these small reads do.
+                # On the store's own threads, so that in an outage the pollers do not use up the host's.
+                yield await self._store.soon(partial(self._store.summary, run_id))
                 if is_last:
                     return
                 await asyncio.sleep(_GATHER_SECONDS)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_SECONDS - _GATHER_SECONDS):
-                        await bell.wait()
+                        await wakeup.wait()
 
     async def news(self, run_id: str, after: int, until: Collection[e.Status] = ()) -> AsyncIterator[e.Event | Draft]:
         """The events after this one, and drafts of a plan, until the run has ended or has one of these statuses."""
         draft = None
         async for summary in self.summaries(run_id):
-            is_far_behind = summary.seq - after > _BATCH
-            unseen = partial(self._unseen, run_id, after, summary.seq)
-            for batch in await asyncio.to_thread(unseen) if is_far_behind else unseen():
+            async for batch in self._unseen(run_id, after, summary.seq):
                 for event in batch:
                     yield event
                     after = event.seq
-                await asyncio.sleep(0)
             if draft is not (draft := self.drafts.get(run_id)) and draft:
                 yield draft
             if summary.status in until or summary.status not in ("running", "waiting"):
                 return
 
-    def _unseen(self, run_id: str, after: int, last: int) -> Iterable[list[e.Event]]:
+    async def _unseen(self, run_id: str, after: int, last: int) -> AsyncIterator[list[e.Event]]:
         """The events up to `last`, in batches. The journal is held whole only to blank what was discarded."""
+        starts = range(after, last, _BATCH)
 
-        def batches() -> Iterator[list[e.Event]]:
-            return (self._store.load(run_id, start, min(_BATCH, last - start)) for start in range(after, last, _BATCH))
+        def batch(start: int) -> list[e.Event]:
+            return self._store.load(run_id, start, min(_BATCH, last - start))
 
-        if any(isinstance(event, e.StepDropped) for batch in batches() for event in batch):
-            return [without_discarded(self._store.load(run_id))[after:last]]
-        return batches()
+        def blanked() -> list[e.Event] | None:
+            has_dropped = any(isinstance(event, e.StepDropped) for start in starts for event in batch(start))
+            return without_discarded(self._store.load(run_id))[after:last] if has_dropped else None
+
+        if starts and (events := await asyncio.to_thread(blanked)):
+            yield events
+        else:
+            for start in starts:
+                yield await asyncio.to_thread(batch, start)
 
     async def until_still(self, run_id: str, seconds: float) -> None:
-        """Until the run has ended or waits for a person, or the time is up."""
+        """Wait until the run has ended or needs a person, or the time is up."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 async for summary in self.summaries(run_id):
@@ -94,18 +103,18 @@ class Followers:
                         return
 
     @contextmanager
-    def _bell(self, run_id: str) -> Iterator[asyncio.Event]:
-        bells = self._bells.setdefault(run_id, set())
-        bells.add(bell := asyncio.Event())
+    def _subscribed(self, run_id: str) -> Iterator[asyncio.Event]:
+        wakeups = self._wakeups.setdefault(run_id, set())
+        wakeups.add(wakeup := asyncio.Event())
         try:
-            yield bell
+            yield wakeup
         finally:
-            bells.discard(bell)
-            if not bells:
-                del self._bells[run_id]
+            wakeups.discard(wakeup)
+            if not wakeups:
+                del self._wakeups[run_id]
 
 
-class Ringer(Watcher):
+class Notifier(Watcher):
     """Wakes the followers of one run."""
 
     def __init__(self, followers: Followers) -> None:
@@ -116,8 +125,8 @@ class Ringer(Watcher):
         self._run_id = event.run_id
         if isinstance(event, e.PlanAccepted | e.PlanRejected | e.RunWaiting | e.RunFinished | e.RunResumed):
             self._followers.drafts.pop(event.run_id, None)
-        self._followers.ring(event.run_id)
+        self._followers.notify(event.run_id)
 
     def draft(self, scope: str, text: str) -> None:
         self._followers.drafts[self._run_id] = Draft(scope, text)
-        self._followers.ring(self._run_id)
+        self._followers.notify(self._run_id)

@@ -146,5 +146,5 @@ class Server(uvicorn.Server):
             return
         self._stopping = asyncio.create_task(self._service.stop())
         self._stopping.add_done_callback(lambda _: setattr(self, "should_exit", True))
-        if self._service.advancer.under_way:
+        if self._service.background.under_way:
             self._say("Stopping once the steps under way have finished. Press Ctrl-C to cut them short.")

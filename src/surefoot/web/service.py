@@ -8,8 +8,8 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from surefoot.advancing import InProcess
 from surefoot.agent import Agent
+from surefoot.background import BackgroundRuns
 from surefoot.decisions import Decision
 from surefoot.engine.state import RunState
 from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
@@ -18,7 +18,7 @@ from surefoot.journal.store import KeyTaken, Summary
 from surefoot.plan.problems import Unsound
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
-from surefoot.web.following import Followers, Ringer
+from surefoot.web.following import Followers, Notifier
 from surefoot.web.schemas import Refusal
 
 log = logging.getLogger("surefoot.web")
@@ -26,12 +26,14 @@ _RETRY_SECONDS = 1.0
 
 
 class Service:
+    """Starts, resumes and stops a server's runs, within its limit, and recovers those left unfinished."""
+
     def __init__(self, agent: Agent, max_runs: int) -> None:
         self.agent = agent
         self.runtime = runtime_of(agent)
         self.store = self.runtime.store
         self.followers = Followers(self.store)
-        self.advancer = InProcess(self.runtime)
+        self.background = BackgroundRuns(self.runtime)
         self.is_stopping = False
         self._max_runs = max_runs
         self._recovery: asyncio.Task[None] | None = None
@@ -46,27 +48,25 @@ class Service:
         dry_run: bool = False,
         key: str | None = None,
     ) -> tuple[str, bool]:
-        """The run's id, and whether it is new. A key that has been used gives the run that it started."""
+        """Start a run, and give its id and whether it is new. A key that has been used gives its earlier run."""
         runtime, scrub = self.runtime, self.runtime.setup.secrets.scrub
-        while not (earlier := key and self.store.keyed(key)):
+        while not (earlier := key and await asyncio.to_thread(self.store.keyed, key)):
             if plan is not None and (problems := await asyncio.to_thread(runtime.problems, plan, after)):
                 raise Unsound(problems)
+            self._require_room()
             with suppress(KeyTaken):
-                session = await runtime.begin(
-                    goal, plan, Ringer(self.followers), key, self._require_room, after=after, dry_run=dry_run
-                )
-                self.advancer.take(session)
-                return session.state.id, True
-        start = RunState(self.store.load(earlier, limit=1)).start
-        asked = scrub(goal or ""), scrub(plan), after and runtime.find(after), dry_run
+                opening = runtime.begin(goal, plan, Notifier(self.followers), key, after=after, dry_run=dry_run)
+                return await self.background.start(opening), True
+        start = RunState(await asyncio.to_thread(self.store.load, earlier, limit=1)).start
+        asked = scrub(goal or ""), scrub(plan), after and await asyncio.to_thread(runtime.find, after), dry_run
         if asked != (start.goal, start.plan, start.after, start.dry_run):
             raise Refusal(422, f"Idempotency-Key: It started run {start.run_id}, with another request. Use a new key.")
         return start.run_id, False
 
     async def decide(self, run_id: str, request_id: str, decision: Decision, by: str | None) -> str | None:
-        """Gives the reason if the decision is recorded, but this server cannot go on with the run."""
+        """Record a decision and go on with the run. Gives the reason if this server cannot go on with it."""
         await self.agent.adecide(run_id, request_id, decision, by=by)
-        self.followers.ring(run_id)
+        self.followers.notify(run_id)
         try:
             await self._go_on(await self._own(run_id))
         except RunBusy:
@@ -83,13 +83,12 @@ class Service:
     async def undo(self, run_id: str, by: str | None) -> None:
         await self._own(run_id)
         self._require_room()
-        self.advancer.take(await self.runtime.begin_undo(run_id, by, Ringer(self.followers)))
+        await self.background.start(self.runtime.begin_undo(run_id, by, Notifier(self.followers)))
 
     async def fork(self, run_id: str, step_id: str) -> str:
         await self._own(run_id)
         self._require_room()
-        self.advancer.take(session := await self.runtime.begin_fork(run_id, step_id, Ringer(self.followers)))
-        return session.state.id
+        return await self.background.start(self.runtime.begin_fork(run_id, step_id, Notifier(self.followers)))
 
     async def get(self, run_id: str, wait: float = 0) -> Run:
         if wait:
@@ -99,10 +98,10 @@ class Service:
     async def _go_on(self, state: RunState) -> None:
         if not state.is_over:
             self.require_not_stopping()
-            self.advancer.take(await self.runtime.reopen(state, Ringer(self.followers)))
+            await self.background.start(self.runtime.reopen(state, Notifier(self.followers)))
 
     async def _own(self, run_id: str) -> RunState:
-        """Tools of the same names may work on another folder, so a run is taken only if it was given the same ones."""
+        """Load a run, if it was given this server's tools. Others of the same names may work on another folder."""
         state = await asyncio.to_thread(self.runtime.load, run_id)
         theirs, ours = state.start.command, self.runtime.command
         for name in SOURCES_OF_TOOLS:
@@ -116,7 +115,7 @@ class Service:
 
     def _require_room(self) -> None:
         self.require_not_stopping()
-        if self.advancer.under_way >= self._max_runs:
+        if self.background.under_way >= self._max_runs:
             raise Refusal(429, f"Too many runs are under way: the limit is {self._max_runs}. Try again shortly.")
 
     def require_not_stopping(self) -> None:
@@ -147,7 +146,7 @@ class Service:
         if self._recovery:
             self._recovery.cancel()
         try:
-            await self.advancer.drain()
+            await self.background.drain()
         finally:
             self.followers.close()
 
@@ -162,12 +161,12 @@ class Service:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _recovered(self, run_id: str) -> bool:
-        """Whether there is no more to do about it."""
+        """Try to resume a run, and give whether there is no more to do about it."""
         try:
             summary = await asyncio.to_thread(self.store.summary, run_id)
             if not await asyncio.to_thread(self._can_go_on, summary):
                 return True
-            if summary.owned or self.advancer.under_way >= self._max_runs:
+            if summary.owned or self.background.under_way >= self._max_runs:
                 return False
             await self.resume(run_id)
         except RunBusy:
@@ -195,7 +194,7 @@ async def _service(request: Request) -> Service:
 
 
 async def _run_id(run_id: str, service: "Served") -> str:
-    return service.runtime.find(run_id)
+    return await asyncio.to_thread(service.runtime.find, run_id)
 
 
 Served = Annotated[Service, Depends(_service)]

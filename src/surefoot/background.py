@@ -1,7 +1,8 @@
-"""Taking a server's runs forward in the background."""
+"""Advancing a server's runs in the background."""
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 
 from surefoot.engine.session import Session
 from surefoot.errors import SurefootError
@@ -10,25 +11,34 @@ from surefoot.runtime import Runtime
 _log = logging.getLogger("surefoot")
 
 
-class InProcess:
-    """Each run is a task on the server's own event loop."""
+class BackgroundRuns:
+    """The runs that a server has under way, each as a task on its event loop."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._sessions: dict[asyncio.Task[None], Session] = {}
+        self._openings: set[asyncio.Future[None]] = set()
         self._draining = False
 
     @property
     def under_way(self) -> int:
-        return len(self._sessions)
+        """How many runs it has. Those that still wait for the store count, or a burst would pass any limit."""
+        return len(self._sessions) + len(self._openings)
 
-    def take(self, session: Session) -> None:
-        """See to it that this run goes on, and return at once. The session owns the run, and is closed after."""
+    async def start(self, opening: Awaitable[Session]) -> str:
+        """Take the run that `opening` begins or reopens, leave it going, and give its id."""
+        self._openings.add(opened := asyncio.get_running_loop().create_future())
+        try:
+            session = await opening
+        finally:
+            self._openings.remove(opened)
+            opened.set_result(None)
         if self._draining:
             session.drain()
         task = asyncio.create_task(self._advance(session))
         self._sessions[task] = session
         task.add_done_callback(lambda _: self._sessions.pop(task).close())
+        return session.state.id
 
     async def _advance(self, session: Session) -> None:
         try:
@@ -46,8 +56,8 @@ class InProcess:
         for session in self._sessions.values():
             session.drain()
         try:
-            while self._sessions:
-                await asyncio.wait(self._sessions)
+            while self.under_way:
+                await asyncio.wait([*self._sessions, *self._openings])
         except asyncio.CancelledError:
             await asyncio.gather(*(task for task in self._sessions if task.cancel()), return_exceptions=True)
             raise
