@@ -29,10 +29,9 @@ if TYPE_CHECKING:
 # Each is imported when it is first used, so that the command starts quickly.
 _HOMES = {
     "agent": "Agent",
-    "budget": "Budget",
     "decisions": "Approve Deny DidNotHappen Edit Happened Reply",
     "errors": "Refused Retry RunBusy StoreError SurefootError",
-    "limits": "Limits",
+    "limits": "Budget Limits",
     "memory.scope": "Memory",
     "models.base": "Usage",
     "plan.taint": "Flow",
