@@ -18,8 +18,9 @@ from surefoot.plan.sites import ToolScope, reserved_names
 from surefoot.plan.taint import Flows
 from surefoot.planners.replies import plan_in, plan_so_far
 from surefoot.tools.catalog import Catalog
-from surefoot.values.codec import NotAValue, decode, encode, for_plan, plain, readable
+from surefoot.values.codec import decode, encode, for_plan, plain, readable
 from surefoot.values.preview import preview
+from surefoot.values.types import NotAValue
 
 LIMITS = Limits(seconds=0.02, passes=300, steps=100, memory_mb=100, value_mb=2, digits=3000)
 _READ = tool(lambda x=0: x, name="read", effect="read", untrusted=True)

@@ -15,16 +15,15 @@ if TYPE_CHECKING:
     from surefoot.run import Request, Run, Step
     from surefoot.strategies import Graph, Tree
     from surefoot.team import Critic, Review, Specialist
-    from surefoot.tools.adapters import adapt
     from surefoot.tools.context import ToolContext
-    from surefoot.tools.tool import Tool, tool
+    from surefoot.tools.tool import Tool, adapt, tool
     from surefoot.toolsets.code import code_tools
     from surefoot.toolsets.folder import FolderLimits, folder_tools
     from surefoot.toolsets.mcp import browser_tools, mcp_tools
     from surefoot.toolsets.openapi import openapi_tools
     from surefoot.toolsets.shell import shell_tools
     from surefoot.toolsets.web import web_tools
-    from surefoot.values.image import Image
+    from surefoot.values.types import Image
 
 # Each is imported when it is first used, so that the command starts quickly.
 _HOMES = {
@@ -39,16 +38,15 @@ _HOMES = {
     "run": "Request Run Step",
     "strategies": "Graph Tree",
     "team": "Critic Review Specialist",
-    "tools.adapters": "adapt",
     "toolsets.openapi": "openapi_tools",
     "toolsets.code": "code_tools",
     "tools.context": "ToolContext",
     "toolsets.folder": "FolderLimits folder_tools",
     "toolsets.mcp": "browser_tools mcp_tools",
     "toolsets.shell": "shell_tools",
-    "tools.tool": "Tool tool",
+    "tools.tool": "adapt Tool tool",
     "toolsets.web": "web_tools",
-    "values.image": "Image",
+    "values.types": "Image",
 }
 
 __all__ = [

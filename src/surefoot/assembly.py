@@ -18,10 +18,9 @@ from surefoot.protocols import Planner, RunHook, ToolTransport, WorldModel
 from surefoot.skills.hooks import MemoryHook, RecalledPlanHook, SkillTools, opening
 from surefoot.strategies import Graph, Tree, parsed
 from surefoot.team import Critic, Specialist
-from surefoot.tools.adapters import adapted
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.secrets import Secrets
-from surefoot.tools.tool import Tool, tool
+from surefoot.tools.tool import Tool, adapted, tool
 from surefoot.tools.toolbox import Embedder, Toolbox
 from surefoot.tracing import trace_of
 

@@ -12,7 +12,7 @@ from surefoot.events import RequestKind, Status
 from surefoot.models.base import Usage
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import call_text, preview
-from surefoot.values.records import ordinary
+from surefoot.values.types import ordinary
 
 # Control characters and changes of direction, with which a tool's words could disguise what is being asked.
 _HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -18,7 +18,7 @@ from mock_provider import ALL_WIRES, KEY, SIGNATURE, WIRES, Fail, MockProvider, 
 from surefoot.models.base import Message, Model, ModelError, Request, ToolCall, ToolOffer, Usage
 from surefoot.models.hosted import HostedModel
 from surefoot.models.retry import RetryPolicy
-from surefoot.values.image import Image
+from surefoot.values.types import Image
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

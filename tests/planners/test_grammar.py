@@ -10,7 +10,8 @@ from support import unavailable
 
 from surefoot.planners.grammar import plan_grammar
 from surefoot.planners.grammar_sql import Column, Table
-from surefoot.tools.catalog import Catalog, bind
+from surefoot.tools.arguments import bind
+from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool, tool
 
 END = 256

@@ -17,7 +17,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, computed_fie
 from surefoot.tools.arguments import ArgumentError, is_async, literal_problem, prepare, resource_of
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool, tool
-from surefoot.values.image import Image
+from surefoot.values.types import Image
 
 CONTEXT = ToolContext("key", "run", "step", str)
 

@@ -6,8 +6,8 @@ import copy
 import pytest
 from support import json_lines, outside_data
 
-from surefoot.tools.arguments import ArgumentError, literal_problem, prepare
-from surefoot.tools.catalog import Catalog, bind
+from surefoot.tools.arguments import ArgumentError, bind, literal_problem, prepare
+from surefoot.tools.catalog import Catalog
 from surefoot.tools.context import ToolContext
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool

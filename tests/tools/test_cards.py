@@ -5,7 +5,7 @@ import pytest
 from surefoot import Agent, SurefootError, Tool, ToolContext, tool
 from surefoot.testing import ScriptedModel
 from surefoot.values.outline import merged, outline, outline_text
-from surefoot.values.records import Record
+from surefoot.values.types import Record
 
 
 def stock(item: str) -> int:

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from surefoot.errors import SurefootError
-from surefoot.tools.arguments import prepare
-from surefoot.tools.catalog import Catalog, bind
+from surefoot.tools.arguments import bind, prepare
+from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool, tool
 
 AWKWARD = [

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 from surefoot.errors import SurefootError
 from surefoot.tools.schema import Declared, Expected
 from surefoot.tools.tool import tool
-from surefoot.values.image import Image
+from surefoot.values.types import Image
 
 
 class Tree(TypedDict):

@@ -8,7 +8,7 @@ from pydantic import Field
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import fingerprint, signatures
 from surefoot.tools.tool import Tool, tool
-from surefoot.values.image import Image
+from surefoot.values.types import Image
 
 
 class Line(TypedDict):

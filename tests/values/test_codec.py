@@ -5,8 +5,9 @@ from decimal import Decimal
 import pytest
 
 from surefoot import Image
-from surefoot.values.codec import NotAValue, decode, encode, for_plan, plain
+from surefoot.values.codec import decode, encode, for_plan, plain
 from surefoot.values.preview import preview
+from surefoot.values.types import NotAValue
 
 ATOMS = [
     *(None, True, 0, -1, 2**70, 1.0, -0.0, 1e300, float("inf"), float("nan"), Decimal("1.10")),

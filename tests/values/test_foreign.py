@@ -21,8 +21,9 @@ from dateutil import tz
 from sqlalchemy import orm
 
 from surefoot import Agent, tool
-from surefoot.values.codec import NotAValue, decode, encode, plain, readable, same
+from surefoot.values.codec import decode, encode, plain, readable, same
 from surefoot.values.preview import preview
+from surefoot.values.types import NotAValue
 
 LISBON = ZoneInfo("Europe/Lisbon")
 SALES = pd.DataFrame({"region": ["West", "East", "East"], "year": [2025, 2025, 2026], "n": [5, 1, 2]})

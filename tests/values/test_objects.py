@@ -13,7 +13,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, Priv
 
 from surefoot import Agent, Reply, Tool, tool
 from surefoot.testing import ScriptedModel
-from surefoot.values import secret
+from surefoot.values import types
 from surefoot.values.codec import plain
 
 
@@ -45,7 +45,7 @@ class Relay:
         agent = Agent(self.tools, store=store)
         run = agent.run(plan='x = give()\nask("Go on?")\ntake(x)\nanswer(1)')
         agent.decide(run.id, run.pending[0].id, Reply("yes"))
-        secret._live.clear()
+        types._live.clear()
         return Agent(self.tools, store=store).resume(run.id)
 
 

@@ -13,7 +13,8 @@ from surefoot.limits import Budget, limits_of
 from surefoot.plan.check import CheckContext, check
 from surefoot.tools.schema import Expected
 from surefoot.util import clock
-from surefoot.values.codec import NotAValue, plain
+from surefoot.values.codec import plain
+from surefoot.values.types import NotAValue
 
 NAMES: dict[type, Any] = {
     Approve: "approve",

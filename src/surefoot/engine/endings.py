@@ -11,7 +11,7 @@ from surefoot.engine.state import PlanRecord, RunState
 from surefoot.evaluator.calls import Ended, Failed
 from surefoot.limits import LimitExceeded
 from surefoot.plan.program import Program
-from surefoot.values.equality import frozen
+from surefoot.values.codec import frozen
 from surefoot.values.preview import clip, preview
 
 FAILURES = frozenset({"failed", "rejected"})

@@ -18,7 +18,7 @@ from surefoot.tools.arguments import resource_of
 from surefoot.tools.schema import Expected
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import encode, plain, same
-from surefoot.values.unknown import Unknown
+from surefoot.values.types import Unknown
 
 S = TypeVar("S")
 SETTLED = frozenset({"done", "reused", "failed", "denied", "skipped"})

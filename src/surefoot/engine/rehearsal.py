@@ -11,7 +11,7 @@ from surefoot.evaluator.evaluation import Evaluation
 from surefoot.plan.program import Program
 from surefoot.protocols import Goal
 from surefoot.values.preview import call_text
-from surefoot.values.unknown import MARK, NeedsResult, Unknown
+from surefoot.values.types import MARK, NeedsResult, Unknown
 
 RuleFor = Callable[[int], Repeats | None]  # By a plan's number.
 _MOST_LISTED = 20

@@ -17,7 +17,7 @@ from surefoot.engine.state import REPEATED, RunState, StepRecord, label_of
 from surefoot.plan.alignment import ALL, Use
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
-from surefoot.values.equality import frozen
+from surefoot.values.codec import frozen
 from surefoot.values.preview import call_text, preview
 
 

@@ -15,7 +15,7 @@ from surefoot.engine.state import REPEATED, PlanRecord, RunState, StepRecord, la
 from surefoot.plan.alignment import ALL, Line, Use, align, index_of, lines_of, spliced
 from surefoot.plan.check import Checked
 from surefoot.plan.program import Place
-from surefoot.values.equality import frozen
+from surefoot.values.codec import frozen
 
 _CALL_END = re.compile(r"(?<=/)\d+:\d+")  # In the id of a step that a lambda takes.
 

@@ -27,7 +27,7 @@ from surefoot.tools.tool import Tool
 from surefoot.util import backoff
 from surefoot.values.codec import encode, plain
 from surefoot.values.preview import call_text
-from surefoot.values.unknown import MARK
+from surefoot.values.types import MARK
 
 _FIRST_WAIT = 0.1
 _LONGEST_WAIT = 30.0

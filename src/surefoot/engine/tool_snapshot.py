@@ -15,7 +15,7 @@ from surefoot.plan.parse import dotted, tidy, walk
 from surefoot.plan.sites import StepForms, ToolScope, reserved_names
 from surefoot.tools.annotations import annotation
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.parameters import Parameters
+from surefoot.tools.schema import Parameters
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain

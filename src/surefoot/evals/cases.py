@@ -12,7 +12,8 @@ from surefoot.errors import Faults, SurefootError
 from surefoot.limits import NESTING
 from surefoot.text import read_text
 from surefoot.util.english import counted, suggest
-from surefoot.values.codec import NotAValue, plain
+from surefoot.values.codec import plain
+from surefoot.values.types import NotAValue
 
 _FAULTS_SHOWN = 50
 

@@ -18,7 +18,8 @@ from surefoot.evals.wire import Channel
 from surefoot.models.roles import default_name
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
-from surefoot.tools.catalog import Catalog, takes_extra
+from surefoot.tools.arguments import takes_extra
+from surefoot.tools.catalog import Catalog
 from surefoot.util.english import suggest
 from surefoot.values.codec import plain, readable
 

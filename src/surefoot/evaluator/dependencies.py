@@ -17,8 +17,8 @@ from surefoot.plan.parse import access_path
 from surefoot.plan.sites import Access, Site
 from surefoot.tools.arguments import resource_of
 from surefoot.values.codec import SCALARS
-from surefoot.values.records import Record
 from surefoot.values.sets import FrozenPlanSet, PlanSet
+from surefoot.values.types import Record
 
 UNBOUND: Any = object()
 MUTABLE = frozenset({list, dict, Record, PlanSet, deque, defaultdict, Counter, OrderedDict})

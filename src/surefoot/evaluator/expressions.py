@@ -24,8 +24,8 @@ from surefoot.plan.parse import operands as operands_of
 from surefoot.plan.program import Program
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import readable
-from surefoot.values.records import Record
 from surefoot.values.sets import PlanSet
+from surefoot.values.types import Record
 
 Evaluate = Callable[[Any, Frame], Any]
 _FEW = 20  # Passes. A loop with no more is not worth a forecast of its steps.

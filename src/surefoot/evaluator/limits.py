@@ -25,8 +25,8 @@ from sys import getrefcount
 from typing import Any, TypeVar
 
 from surefoot.limits import NESTING, LimitExceeded, Limits
-from surefoot.values.records import Record
 from surefoot.values.sets import FrozenPlanSet, PlanSet
+from surefoot.values.types import Record
 
 T = TypeVar("T", bound=Any)
 

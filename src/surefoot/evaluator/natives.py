@@ -18,8 +18,8 @@ from surefoot.evaluator.operators import binary, count_search, growing, hashed
 from surefoot.plan import library
 from surefoot.plan.library import words
 from surefoot.util.english import suggest
-from surefoot.values.records import Record
 from surefoot.values.sets import FrozenPlanSet, PlanSet
+from surefoot.values.types import Record
 
 _NO_OWNER: Any = object()
 _HASHING = words(

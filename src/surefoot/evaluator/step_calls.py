@@ -10,7 +10,7 @@ from surefoot.evaluator.dependencies import Dependencies
 from surefoot.evaluator.limits import Meter
 from surefoot.evaluator.tasks import Abandoned, Path
 from surefoot.plan.sites import Site
-from surefoot.tools.catalog import bind
+from surefoot.tools.arguments import bind
 from surefoot.values.codec import SCALARS, for_plan, plain
 
 Recorded = Callable[[Call], Outcome | None]

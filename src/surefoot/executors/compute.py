@@ -13,7 +13,7 @@ from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.limits import NESTING, LimitExceeded, Limits
 from surefoot.values.codec import plain
-from surefoot.values.records import mapped
+from surefoot.values.types import mapped
 
 _MB = 1_000_000
 _NO_LIMIT = 10**9  # Seconds or megabytes. Monty takes no infinity.

@@ -19,7 +19,7 @@ from surefoot.remote import connect
 from surefoot.tools.failures import is_transient
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import clip
-from surefoot.values.unknown import Unknown
+from surefoot.values.types import Unknown
 
 if TYPE_CHECKING:
     from surefoot.remote.client import Report

@@ -29,10 +29,10 @@ from surefoot.executors.typed import (
 from surefoot.models.base import Completion, Message, Model, Request, ToolCall, ToolOffer
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.tools.names import aliases, digest, wire_form
-from surefoot.tools.parameters import Parameters, Schema, parts_of, referent
-from surefoot.tools.schema import Expected
+from surefoot.tools.schema import Expected, Parameters
 from surefoot.tools.signatures import card_of
 from surefoot.tools.tool import Tool
+from surefoot.util.json_schema import Schema, definitions_of, forms_of, properties_of, referent
 from surefoot.values.preview import clip, preview
 
 HAND_OFF, FIND_TOOLS, AGAIN = "hand_off", "find_tools", "again"
@@ -202,13 +202,13 @@ def _wire_names(tool: Tool) -> dict[str, str]:
 
 def _flattened(schema: Schema, names: Mapping[str, str]) -> Schema:
     """One object with the properties of all its parts. A property that parts describe differently may fit any."""
-    parameters, parts = Parameters.of(schema), [part for part, _ in parts_of(schema, schema, True, set())]
+    parameters, parts = Parameters.of(schema), forms_of(schema, schema)
     properties = {}
     for name, alias in names.items():
-        found = [part["properties"][name] for part in parts if name in (part.get("properties") or ())]
+        found = [part["properties"][name] for part in parts if name in properties_of(part)]
         options = [each for index, each in enumerate(found) if each not in found[:index]] or [{}]
         properties[alias] = options[0] if len(options) == 1 else {"anyOf": options}
-    kept = {keyword: schema[keyword] for keyword in ("description", "$defs", "definitions") if keyword in schema}
+    kept = ({"description": schema["description"]} if "description" in schema else {}) | definitions_of(schema)
     required = [names[name] for name in parameters.required]
     return kept | {"type": "object", "properties": properties, "required": required}
 

@@ -21,7 +21,7 @@ from surefoot.models.prompting import without_reasoning
 from surefoot.tools.arguments import resource_of
 from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
-from surefoot.values.equality import frozen
+from surefoot.values.codec import frozen
 from surefoot.values.preview import clip
 
 _IDLE_TURNS = 3

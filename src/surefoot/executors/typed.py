@@ -14,9 +14,8 @@ from surefoot.models.prompting import Room, paragraphs, without_reasoning
 from surefoot.plan.calls import ANSWER
 from surefoot.tools.schema import Expected
 from surefoot.values.codec import joined, plain
-from surefoot.values.image import Image
 from surefoot.values.preview import clip, preview
-from surefoot.values.records import mapped
+from surefoot.values.types import Image, mapped
 
 ATTEMPTS = 3
 MOST_IMAGES = 20  # In one request.

@@ -14,6 +14,7 @@ from surefoot.memory.scope import Shelf
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
+from surefoot.util.json_schema import branches_of
 from surefoot.util.tokenize import content_words
 from surefoot.values.outline import Outline, merged, outline, outline_text
 
@@ -88,4 +89,4 @@ def _is_vague(schema: Any) -> bool:
         return "prefixItems" not in schema and _is_vague(schema.get("items"))
     if schema.get("type") == "object":
         return not schema.get("properties") and _is_vague(schema.get("additionalProperties"))
-    return any(map(_is_vague, schema.get("anyOf", ())))
+    return any(map(_is_vague, branches_of(schema)))

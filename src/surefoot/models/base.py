@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from surefoot.values.image import Image
+from surefoot.values.types import Image
 
 # A grammar may hold this rule, and put `ended` wherever a reply is certainly over. A local model then saves memory.
 ENDED_RULE = 'ended: ""'

@@ -6,8 +6,7 @@ from typing import Any
 
 from surefoot.plan.parse import children, dotted
 from surefoot.plan.sites import Fault, StepForm, ToolScope
-from surefoot.tools.arguments import literal_problem
-from surefoot.tools.catalog import bind
+from surefoot.tools.arguments import bind, literal_problem
 from surefoot.tools.tool import Tool
 
 Schema = dict[str, Any]

@@ -22,7 +22,7 @@ from surefoot.plan.parse import (
     walk,
 )
 from surefoot.plan.sites import Site
-from surefoot.tools.catalog import bind
+from surefoot.tools.arguments import bind
 
 _LOOPS = frozenset({ast.comprehension, ast.Lambda})
 _NAME = frozenset({ast.Name})

@@ -21,7 +21,7 @@ from surefoot.plan.parse import (
 )
 from surefoot.plan.program import Program
 from surefoot.plan.sites import Site
-from surefoot.tools.catalog import bind
+from surefoot.tools.arguments import bind
 
 Sources = frozenset[str]  # Names of untrusted tools.
 Names = dict[str, Sources]

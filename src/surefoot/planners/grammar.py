@@ -14,8 +14,8 @@ from surefoot.models.base import ENDED_RULE
 from surefoot.planners.grammar_rules import INTEGER, NUMBER, Rules, either, exactly, listed, lit, maybe, repeat
 from surefoot.planners.grammar_sql import Table, queries_tables, query_rule
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.parameters import referent
 from surefoot.tools.tool import Tool
+from surefoot.util.json_schema import branches_of, choices_of, referent
 
 MAX_STATEMENTS = 6  # Before the ending. A small model can repeat itself until something stops it.
 
@@ -177,12 +177,10 @@ class _PlanRules:
             return []
         if "$ref" in schema:
             return self._literals(referent(schema["$ref"], root), root, scope, depth + 1)
-        if values := [schema["const"]] if "const" in schema else schema.get("enum"):
+        if values := choices_of(schema):
             return [exactly(json.dumps(v, ensure_ascii=False) if isinstance(v, str) else repr(v)) for v in values]
         kind = schema.get("type")
-        parts = (
-            [{"type": one} for one in kind] if isinstance(kind, list) else schema.get("anyOf") or schema.get("oneOf")
-        )
+        parts = [{"type": one} for one in kind] if isinstance(kind, list) else branches_of(schema)
         if parts:
             each = [self._literals(part, root, scope, depth + 1) for part in parts]
             return [literal for literals in each for literal in literals] if all(each) else []

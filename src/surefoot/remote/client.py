@@ -25,7 +25,7 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from surefoot.errors import Refused, Retry
 from surefoot.remote.parts import data_in, text_part
 from surefoot.tools.services import LONGEST_WAIT, ServerError, asked_wait, is_rate_limit
-from surefoot.values.image import Image
+from surefoot.values.types import Image
 
 _SECONDS = 120.0  # For one request. An agent may do its work before it answers, though it is asked not to.
 _LARGEST_RESPONSE = 50_000_000

@@ -16,7 +16,8 @@ from surefoot.skills.trees import COMMON, Use, Uses
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 from surefoot.util.tokenize import schema_texts
-from surefoot.values.codec import NotAValue, plain
+from surefoot.values.codec import plain
+from surefoot.values.types import NotAValue
 
 _MOST_VALUES = 100_000
 _LONGEST_GUARD = 20_000  # Characters.

@@ -18,9 +18,9 @@ from surefoot.skills.merging import merged
 from surefoot.skills.normalize import is_code, is_id, wording_of
 from surefoot.skills.skill import READ_FOR_VALUES, Parameter, Skill
 from surefoot.skills.trees import COMMON, Use, Uses
-from surefoot.tools.annotations import types_of
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
+from surefoot.util.json_schema import branches_of, types_of
 from surefoot.util.tokenize import FILLER, schema_texts
 
 _MOST_KNOWN = 500
@@ -346,7 +346,7 @@ def _is_int(node: ast.Constant, number: float) -> bool:
 
 def _takes_integers(use: Use) -> bool:
     schema = use.tool._parameters.schemas.get(use.name) if use.tool else None
-    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
+    options = branches_of(schema) or [schema] if isinstance(schema, dict) else []
     return use.is_whole and {kind for each in options for kind in types_of(each)} - {"null"} == {"integer"}
 
 

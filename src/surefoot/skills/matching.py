@@ -12,6 +12,7 @@ from surefoot.skills.normalize import Word, Wording, is_code, wording_of
 from surefoot.skills.skill import Parameter, Skill
 from surefoot.skills.trees import Use, Uses
 from surefoot.tools.catalog import Catalog
+from surefoot.util.json_schema import forms_of
 from surefoot.util.tokenize import FILLER
 
 LONGEST_GOAL = 2000  # Characters.
@@ -97,7 +98,7 @@ def _choices(use: Use, example: str) -> list[str]:
     assert use.tool
     schema = use.tool._parameters.schemas.get(use.name)
     schema = schema if isinstance(schema, dict) else {}
-    parts = [*schema.get("anyOf", [schema]), *use.tool.parameters.get("$defs", {}).values()]
+    parts = [*forms_of(schema, use.tool.parameters), *use.tool.parameters.get("$defs", {}).values()]
     lists = [part.get("enum", []) for part in parts if isinstance(part, dict)]
     for found in _LISTING.findall(f"{schema.get('description', '')}. {use.tool.description}"[:4000]):
         lists.append([each for each in re.findall(r"[\w-]+", found) if each not in ("or", "and")])

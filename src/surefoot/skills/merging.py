@@ -23,8 +23,7 @@ from surefoot.plan.program import Place, Program
 from surefoot.plan.sites import StepForms, ToolScope
 from surefoot.skills import trees
 from surefoot.skills.copies import Copies, NotRepeatable
-from surefoot.values.codec import plain, same
-from surefoot.values.equality import frozen
+from surefoot.values.codec import frozen, plain, same
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ from surefoot.skills.trees import Uses
 from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import Catalog
 from surefoot.util.english import suggest
-from surefoot.values.codec import NotAValue, decode, encode, plain, readable
+from surefoot.values.codec import decode, encode, plain, readable
+from surefoot.values.types import NotAValue
 
 READ_FOR_VALUES = 4000  # Characters of a goal.
 TYPES = {"string": "text", "integer": "a whole number", "number": "a number", "any": "a value"}

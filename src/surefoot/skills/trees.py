@@ -11,7 +11,8 @@ from surefoot.plan import library
 from surefoot.plan.lowering import blocks
 from surefoot.plan.parse import children, dotted, parse, walk
 from surefoot.plan.sites import ENDINGS
-from surefoot.tools.catalog import Catalog, bind
+from surefoot.tools.arguments import bind
+from surefoot.tools.catalog import Catalog
 from surefoot.tools.names import identifier
 from surefoot.tools.tool import Tool
 

@@ -6,7 +6,17 @@ from itertools import takewhile
 from typing import Any
 
 from surefoot.tools.names import identifier
-from surefoot.tools.parameters import INTEGER_KEYS, ROW_NAMES, Schema, parts_of, referent
+from surefoot.util.json_schema import (
+    INTEGER_KEYS,
+    ROW_NAMES,
+    Schema,
+    branches_of,
+    choices_of,
+    flattened,
+    properties_of,
+    referent,
+    types_of,
+)
 
 # What a schema made from a type hint means by a format. In any other schema these are text.
 PYTHON_FORMATS = {
@@ -34,51 +44,6 @@ def annotation(schema: Any, root: Schema | None = None, python: bool = False) ->
 
 def literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
-
-
-def types_of(schema: Schema) -> list[str]:
-    kind = schema.get("type")
-    if kind is None:
-        return ["object"] if "properties" in schema else ["array"] if "items" in schema else []
-    return [each for each in (kind if isinstance(kind, list) else [kind]) if isinstance(each, str)]
-
-
-def properties_of(schema: Schema) -> Schema:
-    properties = schema.get("properties")
-    return properties if isinstance(properties, dict) else {}
-
-
-def with_field(schema: Schema, name: str, field: Schema) -> Schema:
-    """A result's schema, with one more field that it may have. One that lists no fields allows any already."""
-    if not (properties := properties_of(schema)):
-        return schema
-    required = schema.get("required") or [*properties]
-    return schema | {"properties": properties | {name: properties.get(name, field)}, "required": required}
-
-
-def flattened(schema: Schema, root: Schema) -> Schema:
-    """One schema with all that this one inherits, at any depth. A field of only some alternatives is optional."""
-    others = list(parts_of(schema, root, True, set()))[1:]
-    certain = [*(part for part, is_certain in others if is_certain), schema]
-    merged = {key: value for part in certain for key, value in part.items() if key not in ("$ref", "allOf", "title")}
-    forms: dict[str, list[Any]] = {}
-    for part in certain:
-        for key, value in properties_of(part).items():
-            forms.setdefault(key, []).append(value)
-    if not forms:
-        return merged
-    alternatives: dict[str, list[Any]] = {}
-    for part in (part for part, is_certain in others if not is_certain):
-        for key, value in properties_of(part).items():
-            if key not in forms:
-                alternatives.setdefault(key, []).append(value)
-    properties = {
-        key: {keyword: values} if values[1:] else values[0]
-        for keyword, fields in (("allOf", forms), ("anyOf", alternatives))
-        for key, values in fields.items()
-    }
-    required = [key for part in certain if isinstance(part.get("required"), list) for key in part["required"]]
-    return merged | {"properties": properties, "required": required}
 
 
 class Writer:
@@ -138,19 +103,17 @@ class Writer:
 
     def _expand(self, schema: Schema, name: str | None) -> Iterator[str]:
         kinds = types_of(schema)
-        choices = [schema["const"]] if "const" in schema else schema.get("enum")
-        branches = schema.get("anyOf") or schema.get("oneOf")
         if isinstance(reference := schema.get("$ref"), str):
             label = identifier(reference.rpartition("/")[2]) if reference != "#" else "Node"
             yield from self._options(referent(reference, self.root), label)
-        elif isinstance(choices, list) and choices:
+        elif choices := choices_of(schema):
             if values := [literal(choice) for choice in choices if choice is not None]:
                 yield f"Literal[{', '.join(values)}]"
             if None in choices:
                 yield "None"
         elif self.python and schema.get("format") in PYTHON_FORMATS:
             yield PYTHON_FORMATS[schema["format"]]
-        elif isinstance(branches, list) and not properties_of(schema):
+        elif (branches := branches_of(schema)) and not properties_of(schema):
             options = [option for branch in branches for option in self._options(branch, None)]
             yield from map(_bare, kinds) if kinds and "Any" in options else options
         elif kinds:

@@ -1,29 +1,30 @@
-"""From a plan's arguments to a call of a tool's function."""
+"""Binds a call's arguments to a tool's parameters, checks and converts them, and prepares the call."""
 
 import enum
 import functools
 import inspect
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from inspect import Parameter
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Protocol, TypeVar
 from uuid import UUID
 
 from surefoot.tools.annotations import annotation
-from surefoot.tools.catalog import missing_argument, takes_extra, unknown_argument
 from surefoot.tools.context import ToolContext
 from surefoot.tools.faults import Fault, Misfit, clipped, explain
 from surefoot.tools.functions import Interface, Slot
-from surefoot.tools.tool import Tool
+from surefoot.tools.schema import Parameters
+from surefoot.util.english import suggest
+from surefoot.util.json_schema import Schema
 from surefoot.values.codec import for_plan
-from surefoot.values.image import Image
-from surefoot.values.records import Record, Row, holds, mapped, ordinary
-from surefoot.values.secret import Secret
+from surefoot.values.types import Image, Record, Row, Secret, holds, mapped, ordinary
+
+T = TypeVar("T")
 
 _LONGEST_MESSAGE = 4000
 _OUR_OWN = (Record, Row, Secret)
@@ -34,7 +35,78 @@ class ArgumentError(TypeError, ValueError):
     """The arguments do not fit the tool, which was not called."""
 
 
-def prepare(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
+class Callee(Protocol):
+    """What this module needs of a `Tool`, which in turn checks its examples here."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def function(self) -> Callable[..., Any]: ...
+    @property
+    def parameters(self) -> Schema: ...
+    @property
+    def resource(self) -> str | None: ...
+    @property
+    def _parameters(self) -> Parameters: ...
+    @property
+    def _interface(self) -> Interface | None: ...
+    @property
+    def _compiled(self) -> dict[str, Any]: ...
+
+
+def bind(
+    tool: Callee, positional: Sequence[T], keywords: Mapping[str, T]
+) -> tuple[dict[str, T], list[tuple[str, str]]]:
+    """A call's arguments by their real names, and the code and message of each problem."""
+    parameters = tool._parameters
+    bound = dict(zip(parameters.positional, positional, strict=False))
+    problems: list[tuple[str, str]] = []
+    if len(positional) > len(bound):
+        problems.append(("too-many-arguments", _too_many(tool, len(positional))))
+    for spelling, value in keywords.items():
+        name = parameters.real_names.get(spelling)
+        if name is None and not takes_extra(tool, spelling):
+            problems.append(("unknown-argument", unknown_argument(tool, spelling)))
+        elif name in bound:
+            problems.append(("repeated-argument", f"{tool.name}() is given {spelling!r} twice. Give it once."))
+        else:
+            bound[spelling if name is None else name] = value
+    for name in parameters.required:
+        if name not in bound:
+            problems.append(("missing-argument", missing_argument(tool, name)))
+    return bound, problems
+
+
+def takes_extra(tool: Callee, name: object) -> bool:
+    """Whether the tool takes an argument of this name, which its schema does not list."""
+    fixed = tool._interface.fixed if tool._interface else ()
+    return tool._parameters.open and isinstance(name, str) and name not in fixed
+
+
+def unknown_argument(tool: Callee, name: object) -> str:
+    spellings = tool._parameters.spellings.values()
+    fix = suggest(name, spellings) or f" It takes: {', '.join(spellings) or 'no arguments'}."
+    return f"{tool.name}() has no parameter {name!r:.80}.{fix}"
+
+
+def missing_argument(tool: Callee, name: str) -> str:
+    spelling = tool._parameters.spellings[name]
+    return f"{tool.name}() needs {spelling!r}. Add {spelling}=..."
+
+
+def _too_many(tool: Callee, given: int) -> str:
+    parameters = tool._parameters
+    names = list(parameters.spellings.values())
+    count = len(parameters.positional)
+    if not names:
+        return f"{tool.name}() takes no arguments{' by position' if parameters.open else ''}, but is given {given}."
+    by_name = f" Pass by name: {', '.join(names[count:])}." if names[count:] else ""
+    return (
+        f"{tool.name}() takes at most {count} by position ({', '.join(names[:count])}), but is given {given}.{by_name}"
+    )
+
+
+def prepare(tool: Callee, arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
     """The call of the tool's function with these arguments, by their real names; else raises ArgumentError."""
     caller = _caller(tool)
     parameters = tool._parameters
@@ -53,7 +125,7 @@ def prepare(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Call
     return caller.call(values, context)
 
 
-def literal_problem(tool: Tool, parameter: str, value: Any) -> tuple[str, str] | None:
+def literal_problem(tool: Callee, parameter: str, value: Any) -> tuple[str, str] | None:
     """The code and message of the reason for which `prepare` would refuse this value, whatever the others are."""
     if not _takes(tool, parameter):
         return None
@@ -64,14 +136,14 @@ def literal_problem(tool: Tool, parameter: str, value: Any) -> tuple[str, str] |
     return "wrong-type" if mistyped else "bad-enum", _misfit(tool, parameter, value, faults)
 
 
-def is_async(tool: Tool) -> bool:
+def is_async(tool: Callee) -> bool:
     """Whether the prepared call gives something to await."""
     if "async" not in tool._compiled:
         tool._compiled["async"] = _is_async(tool.function)
     return bool(tool._compiled["async"])
 
 
-def resource_of(tool: Tool, arguments: Mapping[str, Any]) -> str | None:
+def resource_of(tool: Callee, arguments: Mapping[str, Any]) -> str | None:
     """What this call touches. None means anything, which is the safe answer whenever there is doubt."""
     if tool.resource is None:
         return None
@@ -111,7 +183,7 @@ def _resource_part(value: Any) -> str | None:
 
 
 def _is_async(function: Any) -> bool:
-    if isinstance(function, Tool):
+    if hasattr(function, "_compiled") and hasattr(function, "function"):  # A tool made from a tool.
         return _is_async(function.function)
     if isinstance(function, functools.partial):
         return _is_async(function.func)
@@ -120,11 +192,11 @@ def _is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def _takes(tool: Tool, name: str) -> bool:
+def _takes(tool: Callee, name: str) -> bool:
     return name in tool._parameters.schemas or takes_extra(tool, name)
 
 
-def _misfit(tool: Tool, name: str, value: Any, faults: list[Fault]) -> str:
+def _misfit(tool: Callee, name: str, value: Any, faults: list[Fault]) -> str:
     schema = tool._parameters.schemas.get(name, tool.parameters.get("additionalProperties"))
     wanted = annotation(schema, tool.parameters, python=tool._interface is not None)
     return f"{tool.name}(): {tool._parameters.spellings.get(name, name)!r:.80} {explain(wanted, value, faults)}"
@@ -135,7 +207,7 @@ _Faults = dict[str | None, list[Fault]]
 
 
 class _SchemaCaller:
-    def __init__(self, tool: Tool) -> None:
+    def __init__(self, tool: Callee) -> None:
         from surefoot.tools.validation import Validator
 
         self._function = tool.function
@@ -272,7 +344,7 @@ class _FunctionCaller:
         return slot.default() if slot and slot.default and not slot.default_varies else None
 
 
-def _caller(tool: Tool) -> _SchemaCaller | _FunctionCaller:
+def _caller(tool: Callee) -> _SchemaCaller | _FunctionCaller:
     caller = tool._compiled.get("caller")
     if caller is None:
         caller = _FunctionCaller(tool.function, tool._interface) if tool._interface else _SchemaCaller(tool)

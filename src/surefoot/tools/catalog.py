@@ -1,8 +1,8 @@
-"""The tools of one agent, under the names that plans and providers use, and the binding of a call's arguments."""
+"""The catalog: the tools of one agent, under the names that plans and providers use."""
 
 import copy
-from collections.abc import Callable, Collection, Iterable, Iterator, KeysView, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, KeysView, Mapping
+from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.tools.functions import needs_instance
@@ -10,8 +10,6 @@ from surefoot.tools.names import aliases, dotted_identifier, wire_names
 from surefoot.tools.tool import Tool
 from surefoot.tools.tool import tool as make_tool
 from surefoot.util.english import suggest
-
-T = TypeVar("T")
 
 
 class Catalog:
@@ -81,53 +79,3 @@ class Catalog:
         subset = copy.copy(self)
         subset._hold({name: tool for name, tool in self._named.items() if name in kept})
         return subset
-
-
-def bind(tool: Tool, positional: Sequence[T], keywords: Mapping[str, T]) -> tuple[dict[str, T], list[tuple[str, str]]]:
-    """A call's arguments by their real names, and the code and message of each problem."""
-    parameters = tool._parameters
-    bound = dict(zip(parameters.positional, positional, strict=False))
-    problems: list[tuple[str, str]] = []
-    if len(positional) > len(bound):
-        problems.append(("too-many-arguments", _too_many(tool, len(positional))))
-    for spelling, value in keywords.items():
-        name = parameters.real_names.get(spelling)
-        if name is None and not takes_extra(tool, spelling):
-            problems.append(("unknown-argument", unknown_argument(tool, spelling)))
-        elif name in bound:
-            problems.append(("repeated-argument", f"{tool.name}() is given {spelling!r} twice. Give it once."))
-        else:
-            bound[spelling if name is None else name] = value
-    for name in parameters.required:
-        if name not in bound:
-            problems.append(("missing-argument", missing_argument(tool, name)))
-    return bound, problems
-
-
-def takes_extra(tool: Tool, name: object) -> bool:
-    """Whether the tool takes an argument of this name, which its schema does not list."""
-    fixed = tool._interface.fixed if tool._interface else ()
-    return tool._parameters.open and isinstance(name, str) and name not in fixed
-
-
-def unknown_argument(tool: Tool, name: object) -> str:
-    spellings = tool._parameters.spellings.values()
-    fix = suggest(name, spellings) or f" It takes: {', '.join(spellings) or 'no arguments'}."
-    return f"{tool.name}() has no parameter {name!r:.80}.{fix}"
-
-
-def missing_argument(tool: Tool, name: str) -> str:
-    spelling = tool._parameters.spellings[name]
-    return f"{tool.name}() needs {spelling!r}. Add {spelling}=..."
-
-
-def _too_many(tool: Tool, given: int) -> str:
-    parameters = tool._parameters
-    names = list(parameters.spellings.values())
-    count = len(parameters.positional)
-    if not names:
-        return f"{tool.name}() takes no arguments{' by position' if parameters.open else ''}, but is given {given}."
-    by_name = f" Pass by name: {', '.join(names[count:])}." if names[count:] else ""
-    return (
-        f"{tool.name}() takes at most {count} by position ({', '.join(names[:count])}), but is given {given}.{by_name}"
-    )

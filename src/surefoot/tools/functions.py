@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from surefoot.errors import SurefootError
 from surefoot.tools.context import ToolContext
-from surefoot.tools.parameters import Schema
+from surefoot.util.json_schema import Schema
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter

@@ -16,8 +16,8 @@ from pydantic import GetCoreSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from surefoot.tools.parameters import INTEGER_KEYS, ROW_NAMES, Schema
-from surefoot.values.image import Image
+from surefoot.util.json_schema import INTEGER_KEYS, ROW_NAMES, Schema
+from surefoot.values.types import Image
 
 Mode = Literal["validation", "serialization"]
 _HOOK = "__get_pydantic_core_schema__"

@@ -5,16 +5,17 @@ import importlib.util
 import os
 import sys
 import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from surefoot.errors import SurefootError
-from surefoot.tools.adapters import tools_among
+from surefoot.tools.adapters import is_foreign, is_toolkit, parts_of
 from surefoot.tools.faults import clipped
 from surefoot.tools.names import digest
-from surefoot.tools.tool import Tool
+from surefoot.tools.tool import Tool, adapted
 
 if TYPE_CHECKING:
     from surefoot.world import World
@@ -43,6 +44,30 @@ def load_tools(path: str | os.PathLike[str], writable: str | None = None) -> Too
     if not tools:
         raise SurefootError(f"{file} has no tools. Put @tool (from surefoot import tool) above each function to offer.")
     return ToolsFile(tools, worlds)
+
+
+def tools_among(names: Mapping[str, Any]) -> list[Tool]:
+    """The tools among a file's names, and in its lists and tuples.
+
+    A foreign one that went into another is left out, or a plan could get around the approval or the filter put on it.
+    """
+    held = [
+        (name, each)
+        for name, value in names.items()
+        for each in (value if isinstance(value, list | tuple) else [value])
+    ]
+    tools = list(dict.fromkeys(each for _, each in held if isinstance(each, Tool)))
+    foreign = {id(each): each for name, each in held if is_foreign(each) and not name.startswith("_")}
+    sources = [source for each in tools if (source := getattr(each.function, "source", None)) is not None]
+    used = {id(part) for whole in (*sources, *foreign.values()) for part in parts_of(whole)} | set(map(id, sources))
+    toolkits = [each for each in foreign.values() if is_toolkit(each)]
+    used |= set(map(id, toolkits))
+    tools += [found for key, each in foreign.items() if key not in used for found in adapted(each) or ()]
+    # A toolkit makes new tools each time it is asked, so only their names show that the file has chosen among them.
+    taken = {each.name for each in tools} | {getattr(source, "name", None) for source in sources}
+    for offered in (adapted(each) or [] for each in toolkits):
+        tools += offered if taken.isdisjoint(each.name for each in offered) else []
+    return tools
 
 
 @dataclass(frozen=True)

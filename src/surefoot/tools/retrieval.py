@@ -1,17 +1,25 @@
 """Finding the tools that fit a goal, when there are too many to show a planner."""
 
+import os
+import sqlite3
+import threading
+import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from surefoot.errors import SurefootError
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.embeddings import Embedder, Vectors, embedder_named
-from surefoot.tools.fulltext import FullText, Scores, summed
+from surefoot.tools.faults import clipped
 from surefoot.tools.tool import Tool
-from surefoot.util.tokenize import clauses, content_words, pieces, words
+from surefoot.util.extras import require
+from surefoot.util.tokenize import FILLER, clauses, content_words, pieces, schema_texts, words
 
-__all__ = ["Embedder", "ToolIndex", "embedder_named"]
+Scores = dict[int, float]  # By a tool's place in the catalog. Higher is better.
+Embedder = Callable[[list[str]], Iterable[Any]]  # One vector, a list or an array of floats, for each text.
+
 
 _POOL = 64  # How many of the best tools are compared with each other.
 _CLAUSE_POOL = 16
@@ -135,3 +143,162 @@ def _ends_of(query: str) -> str:
     """A very long goal is mostly pasted material, with the request before or after it."""
     half = _LONGEST_QUERY // 2
     return query if len(query) <= _LONGEST_QUERY else f"{query[:half]}\n{query[-half:]}"
+
+
+# Full-text search: BM25, on SQLite's FTS5 in memory
+
+
+_SLIGHT = 0.2  # The weight of a word that says little, but may tell `turn_on` from `turn_off`.
+_PREFIX = 5
+_MOST_MATCHES = 6000  # Of a term with a tool, in one search.
+
+
+class _Term(NamedTuple):
+    weight: float
+    match: str  # Quoted, so that it is never read as FTS5's syntax.
+
+
+def _terms(word: str) -> list[_Term]:
+    if word in FILLER or word.isdigit():  # A number in a goal is most often an argument.
+        return [_Term(_SLIGHT, f'"{word}"')]
+    if len(word) <= _PREFIX:
+        return [_Term(1, f'"{word}"')]
+    # The stemmer knows only English, and not that "multiplication" is to "multiply".
+    return [_Term(0.5, f'"{word}"'), _Term(0.5, f'"{word[:_PREFIX]}"*')]
+
+
+class FullText:
+    """Each tool is indexed with and without its schemas, or BM25 would count many parameters against its name."""
+
+    _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* M* N*'"
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        options = f"content='', prefix={_PREFIX}, tokenize=\"{self._TOKENIZER}\""
+        try:
+            self._db.execute(f"CREATE VIRTUAL TABLE gists USING fts5(name, description, {options})")
+            self._db.execute(f"CREATE VIRTUAL TABLE wholes USING fts5(text, {options})")
+        except sqlite3.OperationalError as error:
+            raise SurefootError(f"Searching tools needs a Python whose SQLite has FTS5 ({error}).") from error
+        with self._db:
+            for place, tool in enumerate(tools):
+                name, description = " ".join(words(tool.name)), " ".join(content_words(tool.description))
+                details = " ".join(content_words(" ".join(schema_texts([tool.parameters, tool.returns]))))
+                self._db.execute(
+                    "INSERT INTO gists(rowid, name, description) VALUES (?, ?, ?)", (place, name, description)
+                )
+                self._db.execute(
+                    "INSERT INTO wholes(rowid, text) VALUES (?, ?)", (place, f"{name} {description} {details}")
+                )
+
+    def scores(self, texts: Sequence[str]) -> list[Scores]:
+        """BM25 is a sum over terms, so each term is looked up once for all the texts."""
+        bags = [dict.fromkeys(term for word in words(text) for term in _terms(word)) for text in texts]
+        with self._lock:
+            found = {term: self._matches(term) for term in self._rarest(set(chain(*bags)))}
+        return [summed(found[term] for term in bag if term in found) for bag in bags]
+
+    def _rarest(self, terms: Iterable[_Term]) -> Iterator[_Term]:
+        """In a large catalog the commonest terms cost the most and say the least, so they are left out."""
+        query = "SELECT count(*) FROM wholes WHERE wholes MATCH ?"
+        spent = 0
+        for count, term in sorted((self._db.execute(query, [term.match]).fetchone()[0], term) for term in terms):
+            if spent and spent + count > _MOST_MATCHES:
+                return
+            spent += count
+            yield term
+
+    def _matches(self, term: _Term) -> Scores:
+        scores = dict(self._db.execute("SELECT rowid, ? * -bm25(wholes) FROM wholes WHERE wholes MATCH ?", term))
+        for place, score in self._db.execute("SELECT rowid, ? * -bm25(gists, 2) FROM gists WHERE gists MATCH ?", term):
+            scores[place] += score
+        return scores
+
+
+def summed(parts: Iterable[Scores]) -> Scores:
+    total: Scores = {}
+    for scores in parts:
+        for place, score in scores.items():
+            total[place] = total.get(place, 0) + score
+    return total
+
+
+# Search by meaning. Nothing heavy is imported until an embedder is used.
+
+
+_ONNX_FILE = "onnx/model.onnx"
+
+
+def embedder_named(name: str) -> Embedder:
+    """A model that fastembed lists; else a mean-pooled one, from a Hugging Face repository or a folder, in ONNX."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Each library reads its setting as it loads.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    require("embeddings", "fastembed", purpose="Searching by embeddings", otherwise="Search by words, the default.")
+    try:
+        model = _load(name)
+    except Exception as error:
+        raise SurefootError(
+            f"Cannot load the embedding model {name!r} ({clipped(' '.join(str(error).split()), 200)}). Name one that "
+            f"fastembed lists, or a Hugging Face repository or folder that holds {_ONNX_FILE}."
+        ) from error
+    return lambda texts: list(model.embed(texts, batch_size=32))
+
+
+def _load(name: str) -> Any:
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    listed = next(
+        (each for each in TextEmbedding.list_supported_models() if each["model"].lower() == name.lower()), None
+    )
+    if not os.path.isdir(folder := os.path.expanduser(name)):
+        files = [listed["model_file"], *listed["additional_files"]] if listed else [_ONNX_FILE]
+        folder = _fetch(listed["sources"]["hf"] if listed else name, files)
+    if not listed:
+        TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=0, model_file=_ONNX_FILE)
+    return TextEmbedding(name, specific_model_path=folder)
+
+
+def _fetch(repository: str, files: list[str]) -> str:
+    """Left to itself, fastembed would keep the model in the temporary folder, and sleep and log over a wrong name."""
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", *files]
+    with suppress(OSError):
+        folder = snapshot_download(repository, allow_patterns=patterns, local_files_only=True)
+        if all(os.path.exists(os.path.join(folder, file)) for file in ["tokenizer.json", *files]):
+            return folder
+    return snapshot_download(repository, allow_patterns=patterns)
+
+
+class Vectors:
+    """Some texts, to be ranked by their cosine with others."""
+
+    def __init__(self, embedder: Embedder, texts: list[str]) -> None:
+        self._embedder = embedder
+        self._lock = threading.Lock()  # The embedder is the user's, and need not be safe for threads.
+        self._matrix = self._unit_vectors(texts)
+
+    def scores(self, queries: list[str], count: int) -> list[dict[int, float]]:
+        """For each query, its `count` nearest texts, with how much nearer each is than the first that is left out."""
+        found = []
+        for cosines in self._unit_vectors(queries) @ self._matrix.T:
+            nearest = (-cosines).argsort(kind="stable")[: count + 1]
+            margins = cosines[nearest] - cosines[nearest[-1]]
+            found.append({int(place): float(margin) for place, margin in zip(nearest, margins, strict=True) if margin})
+        return found
+
+    def _unit_vectors(self, texts: list[str]) -> Any:
+        import numpy
+
+        with self._lock:
+            vectors = list(self._embedder([text.encode(errors="replace").decode() for text in texts]))
+        try:
+            matrix = numpy.array(vectors, dtype=numpy.float32)
+        except (TypeError, ValueError):
+            matrix = numpy.empty(0, dtype=numpy.float32)
+        if matrix.ndim != 2 or len(matrix) != len(texts) or not numpy.isfinite(matrix).all():
+            raise SurefootError("An embedder must give one vector of numbers for each text, all of one length.")
+        return matrix / numpy.linalg.norm(matrix, axis=1, keepdims=True).clip(min=1e-12)

@@ -1,14 +1,26 @@
-"""Schemas as the checker and the executors use them: what a tool declares it returns, and what an answer must be."""
+"""Typed views of schemas: a tool's parameters, what it declares that it returns, and what an answer must be."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 from surefoot.errors import SurefootError
-from surefoot.tools.annotations import PYTHON_FORMATS, annotation, properties_of, types_of
+from surefoot.tools.annotations import PYTHON_FORMATS, annotation
 from surefoot.tools.faults import Misfit, explain
-from surefoot.tools.parameters import ROW_NAMES, Schema, allows_more, referent
+from surefoot.tools.names import aliases, identifier
+from surefoot.util.json_schema import (
+    FIELD_NAME,
+    ROW_NAMES,
+    Schema,
+    allows_more,
+    choices_of,
+    is_closed,
+    items_of,
+    options_of,
+    parts_of,
+    properties_of,
+)
 
 Kind = Literal["object", "array", "string", "number", "boolean"]
 _KINDS: dict[str, Kind] = {
@@ -19,7 +31,44 @@ _KINDS: dict[str, Kind] = {
     "number": "number",
     "boolean": "boolean",
 }
-_LITERAL_TYPES = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null"}
+
+
+@dataclass(frozen=True)
+class Parameters:
+    schemas: Mapping[str, Any]  # By real name, in the order of the signature.
+    positional: tuple[str, ...]
+    required: tuple[str, ...]
+    spellings: Mapping[str, str]  # Real name to spelling.
+    real_names: Mapping[str, str]  # Spelling or real name to real name.
+    open: bool  # Whether names that are not listed are taken too.
+
+    @classmethod
+    def of(cls, schema: Schema, keyword_only: Collection[str] = ()) -> "Parameters":
+        schemas: dict[str, Any] = {}
+        needed: dict[str, None] = {}
+        listed = more = False
+        for part, certain in parts_of(schema, schema):
+            if isinstance(properties := part.get("properties"), dict):
+                listed = True
+                schemas |= {name: value for name, value in properties.items() if name not in schemas}
+            if certain and isinstance(part.get("required"), list):
+                needed |= dict.fromkeys(part["required"])
+            more = more or allows_more(part)
+        schemas |= {name: {} for name in needed if name not in schemas}
+        positional = sorted((name for name in schemas if name not in keyword_only), key=lambda name: name not in needed)
+        order = [*positional, *(name for name in schemas if name in keyword_only)]
+        spellings = aliases(order, identifier)
+        fields = {s[FIELD_NAME]: name for name, s in schemas.items() if isinstance(s, dict) and FIELD_NAME in s}
+        return cls(
+            schemas={name: schemas[name] for name in order},
+            positional=tuple(positional),
+            required=tuple(name for name in order if name in needed),
+            spellings=spellings,
+            real_names=fields
+            | {spelling: name for name, spelling in spellings.items()}
+            | {name: name for name in order},
+            open=more or not (listed or schema.get("additionalProperties") is False),
+        )
 
 
 @dataclass(frozen=True)
@@ -36,7 +85,7 @@ class Declared:
     @classmethod
     def _of_any(cls, schemas: Iterable[Any], root: Schema) -> "Declared | None":
         seen: set[int] = set()
-        options = tuple(option for schema in schemas for option in _options(schema, root, seen))
+        options = tuple(option for schema in schemas for option in options_of(schema, root, seen))
         return cls(options, root) if options and all(options) else None
 
     def __hash__(self) -> int:
@@ -53,7 +102,7 @@ class Declared:
     @property
     def fields(self) -> tuple[str, ...] | None:
         """Every key that the value may have; None unless it is a record with a closed set of them."""
-        if self.kind != "object" or not all(map(_is_closed, self._options)):
+        if self.kind != "object" or not all(map(is_closed, self._options)):
             return None
         return self.listed
 
@@ -69,7 +118,7 @@ class Declared:
     @property
     def choices(self) -> tuple[Any, ...]:
         """Every value that it may have; empty unless they are all named."""
-        each = [[option["const"]] if "const" in option else option.get("enum") or () for option in self._options]
+        each = [choices_of(option) for option in self._options]
         return tuple(choice for choices in each for choice in choices if choice is not None) if all(each) else ()
 
     def field(self, name: str) -> "Declared | None":
@@ -79,7 +128,7 @@ class Declared:
         for option in self._options:
             if name in properties_of(option):
                 found.append(option["properties"][name])
-            elif not _is_closed(option):
+            elif not is_closed(option):
                 found.append(None if option.get("patternProperties") else option.get("additionalProperties"))
         return self._of_any(found, self._root)
 
@@ -88,40 +137,7 @@ class Declared:
         """Any element of an array."""
         if self.kind != "array":
             return None
-        return self._of_any([item for option in self._options for item in _items(option)], self._root)
-
-
-def _options(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
-    """The alternatives other than null. An empty one means that the value may be anything."""
-    if not isinstance(schema, dict) or not schema:
-        yield {}
-        return
-    if id(schema) in seen:
-        return
-    seen.add(id(schema))
-    references = [referent(schema["$ref"], root)] if "$ref" in schema else []
-    joined = [references, *([part] for part in schema.get("allOf") or ()), schema.get("anyOf"), schema.get("oneOf")]
-    groups = [group for group in joined if group]
-    if len(groups) == 1 and "properties" not in schema:
-        for branch in groups[0]:
-            yield from _options(branch, root, seen)
-        return
-    choices = [schema["const"]] if "const" in schema else schema.get("enum") or ()
-    kinds = types_of(schema) or [_LITERAL_TYPES.get(type(choice), "") for choice in choices]
-    if groups or "if" in schema:  # Other parts may add keys.
-        schema = schema | {"additionalProperties": True}
-    yield from (schema | {"type": kind} if kind else {} for kind in dict.fromkeys(kinds or [""]) if kind != "null")
-
-
-def _is_closed(schema: Schema) -> bool:
-    return not allows_more(schema) and (bool(properties_of(schema)) or schema.get("additionalProperties") is False)
-
-
-def _items(schema: Schema) -> list[Any]:
-    first, rest = schema.get("prefixItems") or [], schema.get("items")
-    if isinstance(rest, list):
-        first, rest = rest, schema.get("additionalItems")
-    return first if first and (rest is False or schema.get("maxItems") == len(first)) else [*first, rest]
+        return self._of_any([item for option in self._options for item in items_of(option)], self._root)
 
 
 class Expected:

@@ -12,7 +12,7 @@ from urllib.parse import quote, quote_plus
 from surefoot.errors import SurefootError
 from surefoot.models.providers import KEY_VARIABLES
 from surefoot.values.preview import clip
-from surefoot.values.records import mapped
+from surefoot.values.types import mapped
 
 T = TypeVar("T")
 _SHORTEST = 4

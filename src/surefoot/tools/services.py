@@ -13,9 +13,9 @@ from typing import Any, Protocol
 
 from surefoot.errors import Refused
 from surefoot.models.retry import until_reset
-from surefoot.tools.parameters import Schema
+from surefoot.util.json_schema import Schema
 from surefoot.values.codec import readable
-from surefoot.values.records import holds, mapped
+from surefoot.values.types import holds, mapped
 
 
 class BadRequest(Refused, ValueError):

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from surefoot.tools.annotations import Writer, annotation, literal, properties_of, types_of
+from surefoot.tools.annotations import Writer, annotation, literal
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.faults import clipped
 from surefoot.tools.names import digest
-from surefoot.tools.parameters import Schema, referent
 from surefoot.tools.tool import Tool
+from surefoot.util.json_schema import Schema, branches_of, definitions_of, properties_of, referent, types_of
 from surefoot.values.preview import preview
 
 _RECORDS_HEADING = '# Records are plain dicts: read a field with record["key"].'
@@ -123,7 +123,7 @@ class _SharingWriter(Writer):
             return
         if path.count("[") < _INHERITED_DEPTH:
             schema = self.flat(schema)
-        forms = [schema, *(each for each in schema.get("anyOf") or schema.get("oneOf") or () if isinstance(each, dict))]
+        forms = [schema, *(each for each in branches_of(schema) if isinstance(each, dict))]
         facts = [] if self.result else [fact for form in forms for fact in self._limits(form)]
         if default and not self.result and (shown := _default(schema)) not in ("...", "None"):
             facts.append(f"default {shown}")
@@ -154,7 +154,7 @@ class _Closures:
 
     def of(self, schema: Schema) -> str:
         if id(schema) not in self._known:
-            own, references = _part({key: part for key, part in schema.items() if key not in ("$defs", "definitions")})
+            own, references = _part({key: part for key, part in schema.items() if key not in definitions_of(schema)})
             digests, seen = [own], set(references)
             for reference in references:
                 if reference not in self._parts:

@@ -9,10 +9,14 @@ from inspect import Parameter
 from typing import Any, Literal, NoReturn, TypedDict, Unpack, get_args, overload
 
 from surefoot.errors import SurefootError
+from surefoot.tools.adapters import described
+from surefoot.tools.arguments import ArgumentError, prepare
+from surefoot.tools.context import ToolContext
 from surefoot.tools.functions import Interface, inspect_function, name_of, needs_instance
 from surefoot.tools.names import is_queue_name
-from surefoot.tools.parameters import Parameters, Schema
+from surefoot.tools.schema import Parameters
 from surefoot.util.english import suggest
+from surefoot.util.json_schema import Schema
 
 Effect = Literal["read", "idempotent", "write"]
 
@@ -129,8 +133,6 @@ def tool(
     """Make a tool from a function's type hints and docstring, or a copy of a tool with other options."""
     if function is None:
         return lambda function: tool(function, name=name, description=description, **options)
-    from surefoot.tools.adapters import adapted  # It imports this module.
-
     if (foreign := adapted(function)) is not None:
         if len(foreign) != 1:
             raise SurefootError(f"tool() makes one tool, and this has {len(foreign)}. Use adapt(toolset, effect=...).")
@@ -148,6 +150,30 @@ def tool(
     name = function.name if name is None else name
     description = function.description if description is None else description
     return replace(function, name=name, description=description, **_known(name, options))
+
+
+def adapt(foreign: Any, /, *, deps: Any = None, **options: Unpack[Options]) -> list[Tool]:
+    """The tools of a LangChain tool or toolkit, a Pydantic AI tool or toolset, or a list of these.
+
+    Each gets `options`. A Pydantic AI tool finds `deps` in its RunContext.
+    """
+    tools = []
+    for each in foreign if isinstance(foreign, list | tuple) else [foreign]:
+        if (found := adapted(each, deps)) is None:
+            raise SurefootError(
+                f"adapt() takes tools, toolkits and toolsets of LangChain or Pydantic AI, not {each!r:.80}."
+            )
+        tools += [tool(one, **options) for one in found]
+    return tools
+
+
+def adapted(value: Any, deps: Any = None) -> list[Tool] | None:
+    """The tools for another framework's tool or toolset. None if the value is neither."""
+    if (found := described(value, deps)) is None:
+        return None
+    return [
+        Tool.from_schema(each.name, each.description, each.parameters, each.function, **each.options) for each in found
+    ]
 
 
 def _is_callable(value: object) -> bool:
@@ -246,9 +272,6 @@ def _check_parameter_names(tool: Tool) -> None:
 def _check_examples(tool: Tool) -> None:
     """An example that the tool would refuse teaches a planner to make that mistake."""
     if (given := [each for each in tool.examples if isinstance(each, dict)]) and not needs_instance(tool.function):
-        from surefoot.tools.arguments import ArgumentError, prepare
-        from surefoot.tools.context import ToolContext
-
         for arguments in given:
             try:
                 prepare(tool, dict(arguments), ToolContext("", "", "", str))

@@ -14,8 +14,8 @@ from referencing.exceptions import Unresolvable
 
 from surefoot.tools.annotations import annotation
 from surefoot.tools.faults import Fault, preview
-from surefoot.tools.parameters import Schema
 from surefoot.util.english import suggest
+from surefoot.util.json_schema import Schema
 
 _PATTERN_SECONDS = 1.0
 

@@ -21,7 +21,7 @@ from surefoot.tools.context import ToolContext
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import encode, plain, readable
-from surefoot.values.unknown import MARK
+from surefoot.values.types import MARK
 
 _LIMITS = Limits(steps=500)
 _BUDGET = Budget(model_calls=4, seconds=600)

@@ -15,11 +15,11 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from surefoot.tools.annotations import literal, types_of
-from surefoot.tools.parameters import referent
+from surefoot.tools.annotations import literal
 from surefoot.tools.tool import Tool
 from surefoot.training.sandbox import Sandbox
 from surefoot.util.english import singular
+from surefoot.util.json_schema import forms_of, types_of
 
 _ROUNDS = 3  # Each may find the values that the next one needs.
 _MOST_TOOLS = 200
@@ -89,14 +89,7 @@ def survey(sandbox: Sandbox, rng: random.Random) -> list[SurveyedTool]:
 
 
 def kinds_of(tool: Tool, parameter: str) -> set[str]:
-    return {kind for form in _forms(tool.parameters, tool._parameters.schemas[parameter]) for kind in types_of(form)}
-
-
-def _forms(root: dict[str, Any], schema: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
-    if isinstance(schema, dict) and depth < 4:
-        yield schema
-        for part in [referent(schema["$ref"], root)] if "$ref" in schema else schema.get("anyOf", ()):
-            yield from _forms(root, part, depth + 1)
+    return {kind for form in forms_of(tool._parameters.schemas[parameter], tool.parameters) for kind in types_of(form)}
 
 
 def _made_up(tool: Tool, parameter: str) -> list[Any]:
@@ -104,7 +97,7 @@ def _made_up(tool: Tool, parameter: str) -> list[Any]:
 
     Any value teaches a model to pass on what the goal says. A change's texts are left to the synthesis.
     """
-    for form in _forms(tool.parameters, tool._parameters.schemas[parameter]):
+    for form in forms_of(tool._parameters.schemas[parameter], tool.parameters):
         if isinstance(form.get("format"), str) and form["format"] in _FORMATS:
             return _FORMATS[form["format"]]
     if not (kinds := kinds_of(tool, parameter)):
@@ -115,8 +108,8 @@ def _made_up(tool: Tool, parameter: str) -> list[Any]:
 def _noun(tool: Tool) -> str:
     """The name of the record that it declares, else what its own name says."""
     root = tool.returns or {}
-    items = (item for form in _forms(root, root) for item in _forms(root, form.get("items")))
-    for form in (*items, *_forms(root, root)):
+    items = (item for form in forms_of(root, root) for item in forms_of(form.get("items"), root))
+    for form in (*items, *forms_of(root, root)):
         if "properties" in form and isinstance(form.get("title"), str):
             return spoken(form["title"])
     named = [word for word in spoken(tool.name.rpartition(".")[2]).split() if word not in _VERBS]
@@ -152,7 +145,7 @@ class _Explorer:
 
     def _named(self, known: SurveyedTool, name: str) -> list[Any]:
         tool, said = known.tool, spoken(name)
-        forms = list(_forms(tool.parameters, tool._parameters.schemas[name]))
+        forms = list(forms_of(tool._parameters.schemas[name], tool.parameters))
         kinds = kinds_of(tool, name)
         if choices := [value for form in forms for value in form.get("enum", ()) if value is not None]:
             return choices[:_MOST_VALUES]

@@ -1,6 +1,6 @@
 """Text ranking: the terms of a text, and scores for how well texts match a query.
 
-The tools' own search is SQLite's BM25 (`tools.fulltext`), as a catalog may be too large to score one by one.
+The tools' own search is SQLite's BM25 (`tools.retrieval`), as a catalog may be too large to score one by one.
 """
 
 import math

@@ -7,23 +7,19 @@ import base64
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, MappingView, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, MappingView, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from json.encoder import encode_basestring
-from typing import Any
+from typing import Any, cast
 
 from surefoot.limits import NESTING
 from surefoot.values import zones
-from surefoot.values.arrays import require_distinct
-from surefoot.values.errors import NotAValue as NotAValue
-from surefoot.values.foreign import simpler
-from surefoot.values.image import Image
-from surefoot.values.records import Origin, Record, Row
-from surefoot.values.secret import Secret
+from surefoot.values.foreign import require_distinct, simpler
 from surefoot.values.sets import FrozenPlanSet, PlanSet
+from surefoot.values.types import Image, NotAValue, Origin, Record, Row, Secret
 
 SCALARS = frozenset(
     {type(None), bool, int, float, complex, Decimal, Fraction, str, bytes, date, timedelta, Image, Secret}
@@ -261,3 +257,16 @@ def readable(value: Any) -> Any:
     if kind is timedelta or (kind is float and not math.isfinite(value)):
         return str(value)
     return _CONTENT[kind](value) if kind in _CONTENT else value
+
+
+def frozen(value: Any) -> Hashable:
+    """Equal for values that a tool could not tell apart, such as 2 and 2.0, or a list and a tuple."""
+    if isinstance(value, dict):
+        return frozenset((key, frozen(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(frozen, value))
+    if isinstance(value, set):
+        return frozenset(value)
+    if value.is_nan() if isinstance(value, Decimal) else value != value:
+        return "NaN", None
+    return (bool, value) if isinstance(value, bool) else cast(Hashable, value)

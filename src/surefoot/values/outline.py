@@ -10,7 +10,7 @@ from functools import reduce
 from itertools import islice
 from typing import Any
 
-from surefoot.values.records import Record
+from surefoot.values.types import Record
 
 Outline = dict[str, Any]
 # Words, with one short number at most, as in "sha256" or "p95_ms". Other keys are data, such as addresses or ids.

@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import islice, zip_longest
 from typing import Any
 
-from surefoot.values.records import Row
+from surefoot.values.types import Row
 
 _LEAST = 24  # Characters that are worth giving to one item.
 

@@ -5,7 +5,7 @@ from datetime import datetime, time, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from surefoot.values.errors import NotAValue
+from surefoot.values.types import NotAValue
 
 
 def standard(value: datetime | time) -> datetime | time:

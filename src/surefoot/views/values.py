@@ -8,8 +8,8 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, TypeVar
 
-from surefoot.values.image import Image
 from surefoot.values.preview import clip, preview
+from surefoot.values.types import Image
 
 T = TypeVar("T")
 Data = dict[str, Any]

@@ -8,9 +8,9 @@ from textwrap import dedent, indent
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.tools.parameters import referent
 from surefoot.tools.tool import Tool, tool
 from surefoot.util.english import counted
+from surefoot.util.json_schema import choices_of, referent
 from surefoot.world.actions import Method, Schema, Task, chain
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Const, Expr, Fact, Parameter, Var, conjuncts, constants, definedness, free, walk
@@ -224,7 +224,8 @@ def _parameter(spelling: str, source: Tool, name: str) -> Parameter:
     schema = source._parameters.schemas[name]
     schema = schema if isinstance(schema, dict) else {}
     schema = referent(schema.get("$ref"), source.parameters) | schema
-    kind, listed = schema.get("type"), schema.get("enum", [schema["const"]] if "const" in schema else None)
+    kind = schema.get("type")
+    listed: Iterable[Any] | None = choices_of(schema) or None
     if kind == "boolean" and listed is None:
         listed = [False, True]
     elif kind == "integer" and listed is None:

@@ -1,18 +1,28 @@
 """What the adapters share."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 from surefoot.tools.annotations import FROM_HINT, annotation
 from surefoot.tools.context import ToolContext
-from surefoot.tools.parameters import Schema
 from surefoot.tools.secrets import Secrets
-from surefoot.tools.tool import Effect
-from surefoot.values.objects import fields_of
+from surefoot.util.json_schema import Schema
+from surefoot.values.foreign import fields_of
 
 NO_RUN = ToolContext("", "", "", Secrets().get)  # For a tool that is called as a plain function.
 
 
-def effect_of(read_only: object, idempotent: object) -> Effect:
+class Foreign(NamedTuple):
+    """Another framework's tool, as the arguments of `Tool.from_schema`."""
+
+    name: str
+    description: str
+    parameters: Schema
+    function: Callable[..., Any]
+    options: dict[str, Any]
+
+
+def effect_of(read_only: object, idempotent: object) -> Literal["read", "idempotent", "write"]:
     return "read" if read_only is True else "idempotent" if idempotent is True else "write"
 
 

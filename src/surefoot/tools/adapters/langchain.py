@@ -12,19 +12,27 @@ from pydantic import PydanticUserError
 from typing_extensions import TypedDict
 
 from surefoot.errors import Refused, SurefootError
-from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, is_untrusted, result_schema, stands_alone
+from surefoot.tools.adapters.common import (
+    NO_RUN,
+    Foreign,
+    effect_of,
+    field_hints,
+    is_untrusted,
+    result_schema,
+    stands_alone,
+)
 from surefoot.tools.context import ToolContext
-from surefoot.tools.parameters import Schema
-from surefoot.tools.tool import Tool
-from surefoot.values.codec import NotAValue, plain
-from surefoot.values.objects import is_model
+from surefoot.util.json_schema import Schema
+from surefoot.values.codec import plain
+from surefoot.values.foreign import is_model
+from surefoot.values.types import NotAValue
 
 
-def langchain_tools(value: lc.BaseTool | lc.BaseToolkit) -> list[Tool]:
+def langchain_tools(value: lc.BaseTool | lc.BaseToolkit) -> list[Foreign]:
     return [_adapted(each) for each in (value.get_tools() if isinstance(value, lc.BaseToolkit) else [value])]
 
 
-def _adapted(foreign: lc.BaseTool) -> Tool:
+def _adapted(foreign: lc.BaseTool) -> Foreign:
     async def call_async(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         call = _Call(foreign, context, arguments)
         with call.refusals():
@@ -51,14 +59,16 @@ def _adapted(foreign: lc.BaseTool) -> Tool:
     effect = effect_of(hints.get("readOnlyHint"), hints.get("idempotentHint"))
     home = str(getattr(getattr(foreign, "coroutine", None), "__module__", ""))
     untrusted = is_untrusted(hints.get("openWorldHint"), is_mcp=home.startswith("langchain_mcp_adapters"))
-    return Tool.from_schema(
+    return Foreign(
         foreign.name,
         foreign.description,
         parameters,
         function,
-        returns=_returns(foreign),
-        effect=effect,
-        untrusted=untrusted,
+        {
+            "returns": _returns(foreign),
+            "effect": effect,
+            "untrusted": untrusted,
+        },
     )
 
 

@@ -13,20 +13,26 @@ from pydantic import ValidationError
 from pydantic_ai.models.function import FunctionModel
 
 from surefoot.errors import Refused, SurefootError
-from surefoot.tools.adapters.common import NO_RUN, effect_of, field_hints, is_untrusted, result_schema, stands_alone
+from surefoot.tools.adapters.common import (
+    NO_RUN,
+    Foreign,
+    effect_of,
+    field_hints,
+    is_untrusted,
+    result_schema,
+    stands_alone,
+)
 from surefoot.tools.context import ToolContext
-from surefoot.tools.parameters import FIELD_NAME, Schema
-from surefoot.tools.tool import Tool
 from surefoot.util.blocking import wait_for
-from surefoot.values.image import Image
-from surefoot.values.objects import fields_of, is_model
+from surefoot.util.json_schema import FIELD_NAME, Schema
+from surefoot.values.foreign import fields_of, is_model
 from surefoot.values.preview import call_text, preview
-from surefoot.values.records import mapped
+from surefoot.values.types import Image, mapped
 
 _CLOSING_SECONDS = 5
 
 
-def pydantic_ai_tools(value: Any, deps: Any) -> list[Tool]:
+def pydantic_ai_tools(value: Any, deps: Any) -> list[Foreign]:
     toolset = value if isinstance(value, ai.AbstractToolset) else ai.FunctionToolset([value])
     source = _Source(toolset, deps)
     try:
@@ -37,7 +43,7 @@ def pydantic_ai_tools(value: Any, deps: Any) -> list[Tool]:
     return [_adapted(each, source, value) for each in offered if each.tool_def.kind != "external"]
 
 
-def _adapted(foreign: ai.ToolsetTool[Any], source: "_Source", origin: Any) -> Tool:
+def _adapted(foreign: ai.ToolsetTool[Any], source: "_Source", origin: Any) -> Foreign:
     definition = foreign.tool_def
 
     async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
@@ -66,16 +72,18 @@ def _adapted(foreign: ai.ToolsetTool[Any], source: "_Source", origin: Any) -> To
     is_mcp = {"meta", "annotations"} <= (
         definition.metadata or {}
     ).keys()  # As MCPToolset leaves it, under any wrapper.
-    return Tool.from_schema(
+    return Foreign(
         definition.name,
         definition.description or "",
         parameters,
         function,
-        returns=returns,
-        effect=effect_of(hints and hints.read_only, hints and hints.idempotent),
-        untrusted=is_untrusted(hints and hints.open_world, is_mcp),
-        approval=always_asks,
-        max_parallel=1 if definition.sequential else None,
+        {
+            "returns": returns,
+            "effect": effect_of(hints and hints.read_only, hints and hints.idempotent),
+            "untrusted": is_untrusted(hints and hints.open_world, is_mcp),
+            "approval": always_asks,
+            "max_parallel": 1 if definition.sequential else None,
+        },
     )
 
 

@@ -23,7 +23,7 @@ from surefoot.toolsets.mcp.results import Rejected, ToolError
 from surefoot.toolsets.mcp.settings import Entry
 from surefoot.toolsets.mcp.toolset import tools_of_all
 from surefoot.toolsets.options import require_switches, texts
-from surefoot.values.image import Image
+from surefoot.values.types import Image
 
 _PACKAGE = "@playwright/mcp@0.0.86"
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome", "microsoft-edge")

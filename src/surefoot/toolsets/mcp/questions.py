@@ -8,8 +8,8 @@ from typing import Any
 from mcp import types
 
 from surefoot.tools.context import Declined, ToolContext
-from surefoot.tools.parameters import Schema
 from surefoot.toolsets.mcp.settings import Launch
+from surefoot.util.json_schema import Schema, properties_of
 
 _WORDS = {"yes": True, "y": True, "no": False, "n": False}
 _YES_OR_NO: list[Schema] = [{"type": "boolean"}, {"enum": list(_WORDS)}]
@@ -41,7 +41,7 @@ class Interview:
             text += f" Open {asked.url} if you trust it, and reply yes when you are done."
         else:
             form |= asked.requested_schema
-        fields: dict[str, Schema] = form.get("properties") or {}
+        fields: dict[str, Schema] = properties_of(form)
         text, schema, kept = self._launch.secrets.scrub((text, _reply_schema(form, fields), kept))
         if known := next((each for each in self._reusable if each[0] == [text, schema]), None):
             self._reusable.remove(known)

@@ -14,13 +14,12 @@ from mcp.types.methods import parse_server_result
 from pydantic import ValidationError
 
 from surefoot.errors import Refused
-from surefoot.tools.annotations import properties_of, with_field
-from surefoot.tools.parameters import Schema
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.services import parse_float
 from surefoot.toolsets.mcp.settings import log
-from surefoot.values.image import Image
+from surefoot.util.json_schema import Schema, definitions_of, properties_of, with_field
 from surefoot.values.preview import clip, preview
+from surefoot.values.types import Image
 
 _LONGEST_PART = 1900  # Both parts of an error must fit in the journal's room for one.
 _BESIDE = "_content"
@@ -54,15 +53,14 @@ def error_text(text: str, data: Any) -> str:
 
 def is_wrapper(schema: Schema | None) -> bool:
     """The Python SDKs declare `{"result": value}` for a function that returns anything but a record."""
-    return schema is not None and schema.get("required") == list(schema.get("properties") or ()) == ["result"]
+    return schema is not None and schema.get("required") == list(properties_of(schema)) == ["result"]
 
 
 def declared(schema: Schema | None) -> Schema | None:
     if not (schema and is_wrapper(schema)):
         return schema and with_field(schema, _BESIDE, {})
     inner = schema["properties"]["result"]
-    definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
-    return inner | definitions if isinstance(inner, dict) else None
+    return inner | definitions_of(schema) if isinstance(inner, dict) else None
 
 
 def value_of(

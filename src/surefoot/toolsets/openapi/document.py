@@ -14,11 +14,10 @@ import yaml
 
 from surefoot.errors import SurefootError
 from surefoot.text import decode, read_text
-from surefoot.tools.annotations import properties_of
 from surefoot.tools.context import ToolContext
-from surefoot.tools.parameters import Schema, parts_of, referent
 from surefoot.toolsets.openapi.transport import LARGEST_BODY, Parameter, tls_context
 from surefoot.util.english import suggest
+from surefoot.util.json_schema import Schema, inherited, properties_of, referent
 
 _DEEPEST = 200
 _MOST_NODES = 10_000_000
@@ -125,7 +124,7 @@ class Document:
             if size and fields >= _MOST_FIELDS and reference not in bases:
                 definition, inner = {}, {}
             else:
-                bases |= {part["$ref"] for part in self._inherited(referent(reference, self.data)) if "$ref" in part}
+                bases |= {part["$ref"] for part in inherited({"$ref": reference}, self.data) if "$ref" in part}
             definitions[self._names[reference]], fields = definition, fields + size
             queue += [each for each in inner if each not in needed]
             needed |= inner
@@ -153,16 +152,12 @@ class Document:
             elif key not in _NOISE and not key.startswith("x-"):
                 result[key] = value
         if isinstance(result.get("required"), list):
-            fields = (field for part in self._inherited(schema) for field in properties_of(part).items())
+            fields = (field for part in inherited(schema, self.data) for field in properties_of(part).items())
             dropped = [name for name, each in fields if self._goes_the_other_way(each, is_request)]
             result["required"] = [name for name in result["required"] if name not in dropped]
         if "oneOf" in result and "discriminator" in schema:  # Its branches often overlap.
             result["anyOf"] = result.pop("oneOf")
         return _modernised(result, schema.get("nullable") is True)
-
-    def _inherited(self, schema: Any) -> list[Schema]:
-        """The schema, and all that always apply with it."""
-        return [part for part, is_certain in parts_of(schema, self.data, True, set()) if is_certain]
 
     def _goes_the_other_way(self, schema: Any, is_request: bool) -> bool:
         parts = [schema, referent(schema.get("$ref"), self.data)] if isinstance(schema, dict) else []

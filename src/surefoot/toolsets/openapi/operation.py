@@ -7,9 +7,8 @@ import httpx2
 
 from surefoot.errors import SurefootError
 from surefoot.tools.adapters.common import NO_RUN
-from surefoot.tools.annotations import flattened
 from surefoot.tools.context import ToolContext
-from surefoot.tools.parameters import Parameters, Schema, referent
+from surefoot.tools.schema import Parameters
 from surefoot.tools.services import BadRequest, require_finite, with_numbers
 from surefoot.toolsets.openapi import paging
 from surefoot.toolsets.openapi.document import Access, Document
@@ -23,6 +22,7 @@ from surefoot.toolsets.openapi.transport import (
     filled_path,
     is_json,
 )
+from surefoot.util.json_schema import Schema, branches_of, flattened, inherited
 
 _OWN_HEADERS = {"accept", "content-type", "authorization", "host", "content-length", "transfer-encoding", "cookie"}
 _KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?key", re.IGNORECASE)
@@ -133,17 +133,10 @@ class Operation:
 
     def _record(self, schema: Schema) -> Parameters | None:
         """The fields of a body that is one plain object."""
-        queue, seen = [schema], set()
-        for part in queue:
-            if not isinstance(part, dict) or part.keys() & {"oneOf", "anyOf", "if"}:
-                return None
-            if id(part) not in seen:
-                seen.add(id(part))
-                queue += [
-                    *part.get("allOf", ()),
-                    *([referent(part["$ref"], self._document.data)] if "$ref" in part else []),
-                ]
-        plain = [{key: value for key, value in part.items() if key not in ("$ref", "allOf")} for part in queue]
+        parts = inherited(schema, self._document.data)
+        if any(part.keys() & {"oneOf", "anyOf", "if"} for part in parts):
+            return None
+        plain = [{key: value for key, value in part.items() if key not in ("$ref", "allOf")} for part in parts]
         record = Parameters.of({"allOf": plain})
         return record if record.schemas and not record.open else None
 
@@ -224,5 +217,5 @@ class Operation:
 def _is_file(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return False
-    inner = [schema.get("items"), *schema.get("anyOf", ())]
+    inner = [schema.get("items"), *branches_of(schema)]
     return schema.get("format") == "binary" or "contentMediaType" in schema or any(map(_is_file, inner))

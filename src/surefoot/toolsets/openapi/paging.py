@@ -7,8 +7,7 @@ from typing import Any
 
 import httpx2
 
-from surefoot.tools.annotations import flattened, types_of, with_field
-from surefoot.tools.parameters import Schema
+from surefoot.util.json_schema import Schema, definitions_of, flattened, types_of, with_field
 
 ARGUMENT = "with_paging"
 _FIELD = "_paging"
@@ -45,8 +44,8 @@ def is_record(schema: Schema | None) -> bool:
 
 def widened(schema: Schema) -> Schema:
     """A result's schema, with room for the headers."""
-    definitions = {key: value for key, value in schema.items() if key == "$defs"}
-    own = {key: value for key, value in schema.items() if key != "$defs"}
+    definitions = definitions_of(schema)
+    own = {key: value for key, value in schema.items() if key not in definitions}
     if "object" in types_of(record := flattened(own, schema)):
         return with_field(record, _FIELD, _SCHEMA) | definitions
     page = {"type": "object", "properties": {"items": own, _FIELD: _SCHEMA}, "required": ["items", _FIELD]}

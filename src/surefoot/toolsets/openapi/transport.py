@@ -15,8 +15,8 @@ import httpx2
 from surefoot.errors import Retry
 from surefoot.tools.services import LONGEST_WAIT, BadRequest, ServerError, asked_wait, is_rate_limit, parse_float
 from surefoot.values.codec import readable
-from surefoot.values.image import Image
 from surefoot.values.preview import clip
+from surefoot.values.types import Image
 
 LARGEST_BODY = 64 * 2**20
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")

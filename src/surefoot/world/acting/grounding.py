@@ -11,7 +11,7 @@ from surefoot.plan.sites import Site
 from surefoot.protocols import Rehearsing
 from surefoot.values.codec import encode
 from surefoot.values.preview import call_text
-from surefoot.values.unknown import MARK, NeedsResult, Unknown
+from surefoot.values.types import MARK, NeedsResult, Unknown
 from surefoot.world.acting.goals import goal_from
 from surefoot.world.actions import Action
 from surefoot.world.api import World

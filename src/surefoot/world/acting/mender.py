@@ -12,7 +12,7 @@ from surefoot.engine.session import Situation
 from surefoot.engine.state import StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.util import backoff
-from surefoot.values.equality import frozen
+from surefoot.values.codec import frozen
 from surefoot.world.acting.beliefs import Beliefs
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.table import Table

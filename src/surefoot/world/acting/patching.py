@@ -8,7 +8,7 @@ from surefoot.plan.lowering import blocks, ending_of
 from surefoot.plan.parse import Comprehension, walk
 from surefoot.plan.program import Place, Program
 from surefoot.util.english import counted
-from surefoot.values.equality import frozen
+from surefoot.values.codec import frozen
 from surefoot.world.acting.course import Course
 from surefoot.world.acting.mender import TRIES, Mend, Mender, expected_table
 from surefoot.world.acting.table import Table, fault_in

@@ -7,7 +7,7 @@ from surefoot.errors import SurefootError
 from surefoot.limits import Limits
 from surefoot.plan.calls import keyword, literal
 from surefoot.plan.sites import Access, Fault, ToolScope
-from surefoot.tools.catalog import bind
+from surefoot.tools.arguments import bind
 from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
 from surefoot.world.timing.activities import Limit

@@ -14,7 +14,7 @@ from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from surefoot.errors import SurefootError
-from surefoot.values.equality import frozen
+from surefoot.values.codec import frozen
 from surefoot.world.timing.activities import (
     FOREVER,
     Activity,

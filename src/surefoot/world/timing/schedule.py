@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.tools.catalog import bind
+from surefoot.tools.arguments import bind
 from surefoot.tools.names import dotted_identifier, identifier
 from surefoot.tools.tool import Tool
 from surefoot.tools.tool import tool as make_tool

@@ -1,11 +1,35 @@
-"""What a plan gets for a model, a dataclass or a named tuple: a dict or a tuple that remembers what it was."""
+"""The types of value that Surefoot adds to Python's own, and helpers that walk a value.
 
+A `Record` or a `Row` is what a plan gets for a model, a dataclass or a named tuple: a dict or a tuple that remembers
+what it was. A `Secret` is never stored or shown. An `Unknown` stands for a result in a dry run.
+"""
+
+import hmac
+import os
+from collections import deque
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn, Self
+from weakref import WeakValueDictionary
 
-from surefoot.values.secret import Secret
+from surefoot.errors import Uncatchable
 
 _CONTAINERS = (list, tuple, set, frozenset)
+
+
+class NotAValue(TypeError):
+    """Something has no form that can be stored."""
+
+
+@dataclass(frozen=True, repr=False)
+class Image:
+    """A picture that a tool returns, and that a plan can hand to a model or to another tool."""
+
+    data: bytes
+    media_type: str = "image/png"
+
+    def __repr__(self) -> str:
+        return f"<{self.media_type}, {len(self.data):,} bytes>"
 
 
 class Origin(NamedTuple):
@@ -14,7 +38,7 @@ class Origin(NamedTuple):
     kind: str = ""  # The full name of its class.
     is_intact: bool = False  # It can be copied field by field. Otherwise its class must validate it.
     unset: tuple[str, ...] = ()  # The fields that nobody gave a value.
-    hidden: tuple[tuple[str, Secret], ...] = ()  # The attributes that its fields leave out, or show in another form.
+    hidden: tuple[tuple[str, "Secret"], ...] = ()  # The attributes that its fields leave out, or show in another form.
 
     def after_editing(self, keys: Collection[Any]) -> "Origin":
         if not keys:
@@ -136,3 +160,90 @@ def ordinary(value: Any) -> Any:
 def revealed(value: Any) -> Any:
     """A plain value with its secrets as their tool returned them. Raises LookupError for one that is lost."""
     return value.reveal() if type(value) is Secret else mapped(value, revealed)
+
+
+# Secrets
+
+_GONE: Any = object()
+_KEY = os.urandom(32)  # It dies with the process, so a stored id says nothing about its secret.
+_live: WeakValueDictionary[str, "Secret"] = WeakValueDictionary()
+_recent: deque["Secret"] = deque(maxlen=1000)  # These outlast their run's time in memory, for a resume in this process.
+
+
+class Secret:
+    """The journal has only its id. The value stays in the memory of the process that made it."""
+
+    __slots__ = ("__weakref__", "_value", "id")
+
+    def __init__(self, id: str, value: Any = _GONE) -> None:
+        self.id = id
+        self._value = value
+
+    @classmethod
+    def of(cls, value: Any) -> "Secret":
+        """Equal secret texts get equal handles. Any other object may have a repr that different ones share."""
+        inner = value.get_secret_value() if hasattr(type(value), "get_secret_value") else None
+        content = ascii((type(value), inner)).encode() if type(inner) in (str, bytes, int) else os.urandom(16)
+        id = hmac.digest(_KEY, content, "sha256")[:16].hex()
+        _recent.append(secret := _live.setdefault(id, cls(id, value)))
+        return secret
+
+    @classmethod
+    def stored_as(cls, id: str) -> "Secret":
+        return _live.get(id) or cls(str(id))
+
+    @property
+    def is_lost(self) -> bool:
+        return self._value is _GONE
+
+    def reveal(self, what: str = "a secret in it") -> Any:
+        if self.is_lost:
+            raise LookupError(f"{what} is never stored, and is not in this process's memory; call its tool again")
+        return self._value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secret) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Secret.stored_as, (self.id,)
+
+    def __repr__(self) -> str:
+        return "Secret(hidden)"
+
+    def __str__(self) -> NoReturn:
+        raise TypeError("a secret cannot be put into text; pass it as it is to a tool that takes one")
+
+
+# Dry runs
+
+MARK = "<result of step "
+
+
+class NeedsResult(Uncatchable):
+    """The dry run can go no further."""
+
+
+class Unknown:
+    """It can be stored, passed on and put into text. Anything that would depend on its value ends the dry run."""
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, step: str) -> None:
+        self._step = step
+
+    def __repr__(self) -> str:
+        return f"{MARK}{self._step}>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __getitem__(self, key: Any) -> "Unknown":
+        return self
+
+    def _stop(self, *_: Any) -> NoReturn:
+        raise NeedsResult(f"What follows depends on the result of step {self._step}.")
+
+    __bool__ = __iter__ = __len__ = __contains__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _stop
