@@ -8,8 +8,8 @@ import pytest
 from planners.test_grammar import accepts, matcher
 
 from surefoot import tool
+from surefoot.planners.goal_wording import wanted
 from surefoot.planners.small import small_request
-from surefoot.planners.small_wording import wanted
 from surefoot.tools.catalog import Catalog
 
 

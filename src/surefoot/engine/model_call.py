@@ -83,7 +83,7 @@ async def _ask(
         with ExitStack() as around:
             for hook in session.hooks:
                 around.enter_context(hook.around_model_call(key, request))
-            reply = await candidate.patience.call(attempt, on_wait)
+            reply = await candidate.retries.call(attempt, on_wait)
         usage = reply.usage
         replied = e.ModelReplied(
             key=key,

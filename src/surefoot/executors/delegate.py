@@ -12,8 +12,8 @@ from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Repeated, Suspended
 from surefoot.engine.step_runner import perform
 from surefoot.evaluator.calls import Outcome
-from surefoot.executors.consulting import Consultation
 from surefoot.executors.conversation import AGAIN, FIND_TOOLS, HAND_OFF, Conversation, Turn, real_arguments
+from surefoot.executors.remote_task import RemoteTask
 from surefoot.executors.routing import Worker, first_worker, worker_named
 from surefoot.executors.typed import ATTEMPTS, expected_of, read_value
 from surefoot.models.base import Completion, ToolCall
@@ -38,7 +38,7 @@ async def delegate(session: Session, job: Job) -> Any:
     """Run a `delegate` step."""
     worker = await first_worker(session, job)
     is_remote = worker.name is not None and session.setup.specialists[worker.name].url is not None
-    return await (Consultation if is_remote else _Loop)(session, job, worker).result()
+    return await (RemoteTask if is_remote else _Loop)(session, job, worker).result()
 
 
 class _Loop:

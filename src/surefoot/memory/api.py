@@ -11,9 +11,9 @@ from surefoot.journal.notes import Notes
 from surefoot.memory.documents import Documents, Hit
 from surefoot.memory.episodes import Episode, Episodes
 from surefoot.memory.facts import Facts, Value, fact_of, id_of
-from surefoot.memory.graph import Found, Graph, Question, Rule, rules_for
+from surefoot.memory.graph import Found, Graph, PathQuery, Rule, rules_for
 from surefoot.memory.result_shapes import Shapes
-from surefoot.memory.scope import Memory, Shelf, key
+from surefoot.memory.scope import Memory, Namespace, key
 from surefoot.util.english import counted
 from surefoot.util.ranking import best_first, relevance, terms
 from surefoot.values.preview import clip
@@ -44,12 +44,12 @@ class Memories:
         self._settings = settings
         self._cache = settings.cache
         self._notes = notes
-        self._shelf = shelf = Shelf(notes, settings.scope)
-        self._kind = shelf.kind
-        self._episodes = Episodes(shelf)
-        self._documents = Documents(shelf)
-        self._facts = Facts(shelf)
-        self._shapes = Shapes(shelf)
+        self._namespace = namespace = Namespace(notes, settings.scope)
+        self._kind = namespace.kind
+        self._episodes = Episodes(namespace)
+        self._documents = Documents(namespace)
+        self._facts = Facts(namespace)
+        self._shapes = Shapes(namespace)
 
     def _in_scope(self, scope: str) -> "Memories":
         return self if scope == self.scope else Memories(self._notes, replace(self._settings, scope=scope))
@@ -85,12 +85,12 @@ class Memories:
 
     def follow(self, start: Value, path: Sequence[str], *, infer: bool = True, untrusted: bool = False) -> list[Found]:
         """Where these relations lead from `start`. With `infer`, mined rules stand in for missing facts."""
-        return Question(Graph(self._facts, untrusted), self._shelf, infer).answers(start, path)
+        return PathQuery(Graph(self._facts, untrusted), self._namespace, infer).answers(start, path)
 
     def rules(self, *, untrusted: bool = False) -> list[Rule]:
         """The rules that the facts bear out."""
         graph = Graph(self._facts, untrusted)
-        return [rule for name in graph.relations for rule in rules_for(name, graph, self._shelf)]
+        return [rule for name in graph.relations for rule in rules_for(name, graph, self._namespace)]
 
     def _holdings(self) -> str:
         """What memory holds, for the planner. Of what is untrusted, it is told only that there is some."""
@@ -129,7 +129,7 @@ class Memories:
                 source, untrusted = f"run {note.value['run']}", bool(note.value.get("untrusted"))
                 yield Item(key(note.name), kind, note.value["goal"], source, untrusted)
         elif kind == "document":
-            for place, part in enumerate(self._shelf.kinds("document", True)):
+            for place, part in enumerate(self._namespace.kinds("document", True)):
                 for note in self._notes.newest(part, limit):
                     yield Item(note.name, kind, note.value["start"], note.value["source"], bool(place))
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Entry
-from surefoot.memory.scope import Shelf, key
+from surefoot.memory.scope import Namespace, key
 from surefoot.util.ranking import terms
 from surefoot.values.preview import clip
 
@@ -29,18 +29,18 @@ class Hit:
 class Documents:
     """One scope's documents in the store."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
 
     def add(self, source: str, text: str, untrusted: bool) -> str:
         if not isinstance(text, str) or not text.strip():
             raise SurefootError(f"The document {source} has no text to remember.")
         if len(text) > LONGEST_DOCUMENT:
             raise SurefootError(f"The document {source} is too long: the limit is {LONGEST_DOCUMENT:,} characters.")
-        shelf, name, text = self._shelf, key(source), re.sub("\r\n?", "\n", text)
+        namespace, name, text = self._namespace, key(source), re.sub("\r\n?", "\n", text)
         entries: list[Entry] = [
             (
-                shelf.kind("passage", untrusted),
+                namespace.kind("passage", untrusted),
                 f"{name}:{number:06}",
                 {"text": passage, "source": source, "line": line, "heading": heading},
                 terms(f"{source} {heading} {passage}"),
@@ -48,24 +48,24 @@ class Documents:
             for number, (line, heading, passage) in enumerate(_passages(text))
         ]
         about = {"source": source, "start": clip(text.strip()[:300], 300)}
-        entries.append((shelf.kind("document", untrusted), name, about, ()))
-        shelf.notes.put_many(entries, drop=self._parts(name))
+        entries.append((namespace.kind("document", untrusted), name, about, ()))
+        namespace.notes.put_many(entries, drop=self._parts(name))
         return name
 
     def candidates(self, wanted: list[str], limit: int, untrusted: bool) -> Iterator[tuple[str, Hit]]:
         """The passages that have these terms, each with the text that it is to be ranked by."""
-        for is_untrusted, kind in enumerate(self._shelf.kinds("passage", untrusted)):
-            for found in (note.value for note in self._shelf.notes.search(kind, wanted, limit)):
+        for is_untrusted, kind in enumerate(self._namespace.kinds("passage", untrusted)):
+            for found in (note.value for note in self._namespace.notes.search(kind, wanted, limit)):
                 hit = Hit(found["text"], found["source"], found["line"], bool(is_untrusted))
                 yield f"{hit.source} {found['heading']} {hit.text}", hit
 
     def forget(self, name: str) -> bool:
-        notes = self._shelf.notes
-        is_known = any(notes.get(kind, name) for kind in self._shelf.kinds("document", True))
+        notes = self._namespace.notes
+        is_known = any(notes.get(kind, name) for kind in self._namespace.kinds("document", True))
         return is_known and bool(notes.put_many([], drop=self._parts(name)))
 
     def _parts(self, name: str) -> list[tuple[str, str]]:
-        return [(kind, name) for part in ("document", "passage") for kind in self._shelf.kinds(part, True)]
+        return [(kind, name) for part in ("document", "passage") for kind in self._namespace.kinds(part, True)]
 
 
 def _passages(text: str) -> Iterator[tuple[int, str, str]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Entry
-from surefoot.memory.scope import Shelf, key
+from surefoot.memory.scope import Namespace, key
 from surefoot.util.ranking import terms
 
 Value = str | int | float
@@ -61,9 +61,9 @@ def id_of(fact: Fact) -> str:
 class Facts:
     """One scope's facts in the store."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
-        self._notes = shelf.notes
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._notes = namespace.notes
 
     def add(self, facts: Sequence[Fact], replacing: str | None = None) -> None:
         """Store facts. They may take the place of all that a source gave before."""
@@ -75,9 +75,11 @@ class Facts:
         return len(facts)
 
     def _change(self, added: Sequence[Fact], gone: Sequence[Fact]) -> None:
-        kind = self._shelf.kind
+        kind = self._namespace.kind
         drop = [(kind, name) for fact in gone for kind, name, _, _ in self._entries(fact)]
-        drop += [(rules, "") for rules in self._shelf.kinds("rules", True)]  # They are mined again when next needed.
+        drop += [
+            (rules, "") for rules in self._namespace.kinds("rules", True)
+        ]  # They are mined again when next needed.
         relations = {(kind("relation", fact.untrusted), fact.relation): fact for fact in added}
         entries = [entry for fact in added for entry in self._entries(fact)]
         self._notes.put_many([*entries, *((*place, None, ()) for place in relations)], drop=drop)
@@ -86,7 +88,7 @@ class Facts:
                 self._notes.delete(kind("relation", untrusted), relation)
 
     def _entries(self, fact: Fact) -> Iterator[Entry]:
-        kind, name = self._shelf.kind, id_of(fact)
+        kind, name = self._namespace.kind, id_of(fact)
         value = [fact.subject, fact.relation, fact.object, fact.source]
         yield kind("fact", fact.untrusted), name, value, [BACK + fact.relation, *terms(str(fact))]
         for end, hop in ((fact.subject, fact.relation), (fact.object, BACK + fact.relation)):
@@ -103,21 +105,21 @@ class Facts:
         return self._under("edge", _edge(name, hop), untrusted, limit)
 
     def _under(self, part: str, prefix: str, untrusted: bool, limit: int | None) -> list[Fact]:
-        return _facts(self._notes.all(kind, prefix, limit) for kind in self._shelf.kinds(part, untrusted))
+        return _facts(self._notes.all(kind, prefix, limit) for kind in self._namespace.kinds(part, untrusted))
 
     def search(self, wanted: Sequence[str], limit: int, untrusted: bool) -> list[Fact]:
-        return _facts(self._notes.search(kind, wanted, limit) for kind in self._shelf.kinds("fact", untrusted))
+        return _facts(self._notes.search(kind, wanted, limit) for kind in self._namespace.kinds("fact", untrusted))
 
     def of_relation(self, relation: str, limit: int, untrusted: bool) -> list[Fact]:
         """The newest facts with this relation."""
         return self.search([BACK + relation], limit, untrusted)
 
     def newest(self, limit: int | None) -> list[Fact]:
-        return _facts(self._notes.newest(kind, limit) for kind in self._shelf.kinds("fact", True))
+        return _facts(self._notes.newest(kind, limit) for kind in self._namespace.kinds("fact", True))
 
     def relations(self, untrusted: bool) -> list[str]:
         return sorted(
-            {note.name for kind in self._shelf.kinds("relation", untrusted) for note in self._notes.all(kind)}
+            {note.name for kind in self._namespace.kinds("relation", untrusted) for note in self._notes.all(kind)}
         )
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from surefoot.errors import StoreError, SurefootError
 from surefoot.memory.facts import ANY, BACK, Fact, Facts, Value, entity, relation_name
-from surefoot.memory.scope import Shelf
+from surefoot.memory.scope import Namespace
 from surefoot.util.english import suggest
 from surefoot.util.ranking import terms
 from surefoot.values.preview import clip
@@ -108,14 +108,14 @@ class Rule:
         return f"{self.relation} = {' / '.join(self.path)}"
 
 
-def rules_for(relation: str, graph: Graph, shelf: Shelf) -> list[Rule]:
+def rules_for(relation: str, graph: Graph, namespace: Namespace) -> list[Rule]:
     """The rules for a relation, the surest first. They are kept until a fact changes."""
-    kind = shelf.kind("rules", graph.untrusted)
-    if kept := shelf.notes.get(kind, relation):
+    kind = namespace.kind("rules", graph.untrusted)
+    if kept := namespace.notes.get(kind, relation):
         return [Rule(*each) for each in kept.value]
     rules = _mine(relation, graph)
     with suppress(StoreError):  # A store that cannot be written can still be asked.
-        shelf.notes.put(kind, relation, list(map(astuple, rules)))
+        namespace.notes.put(kind, relation, list(map(astuple, rules)))
     return rules
 
 
@@ -170,13 +170,13 @@ class Found:
     confidence: float  # 1 if every hop is stated.
 
 
-class Question:
+class PathQuery:
     """A path query: where a list of relations leads from an entity, and by which facts."""
 
-    def __init__(self, graph: Graph, shelf: Shelf, infer: bool) -> None:
+    def __init__(self, graph: Graph, namespace: Namespace, infer: bool) -> None:
         self._graph = graph
         self._infer = infer
-        self._rules = cache(partial(rules_for, graph=graph, shelf=shelf))
+        self._rules = cache(partial(rules_for, graph=graph, namespace=namespace))
 
     def answers(self, start: Value, path: Sequence[str] | str) -> list[Found]:
         hops = self._hops([path] if isinstance(path, str) else path)

@@ -3,15 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from surefoot.memory.api import memory_of
+from surefoot.engine.session import Situation
+from surefoot.memory.api import Memories, memory_of
 from surefoot.models.prompting import paragraphs
 from surefoot.values.preview import clip
-
-if TYPE_CHECKING:
-    from surefoot.engine.session import Situation
-    from surefoot.memory.api import Memories
 
 _ALIKE = 0.3
 _NEAR = 0.6
@@ -57,13 +53,13 @@ class Recalled:
         return [each for each in self.examples if each.is_near and not each.in_hindsight][:1]
 
 
-async def recall(situation: "Situation") -> Recalled:
+async def recall(situation: Situation) -> Recalled:
     """Look up what memory has for the goal, on a thread."""
     memory = memory_of(situation.session.setup, situation.session.state)
     return Recalled() if memory is None else await asyncio.to_thread(_recall, situation, memory)
 
 
-def _recall(situation: "Situation", memory: "Memories") -> Recalled:
+def _recall(situation: Situation, memory: Memories) -> Recalled:
     goal, tools = situation.aim.goal, situation.session.setup.vocabulary.tools
     examples: dict[str, Example] = {}
     for alike, episode in memory._episodes.examples(goal):

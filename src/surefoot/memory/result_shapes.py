@@ -10,7 +10,7 @@ from functools import reduce
 from typing import Any
 
 from surefoot.engine.state import RunState
-from surefoot.memory.scope import Shelf
+from surefoot.memory.scope import Namespace
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
@@ -28,9 +28,9 @@ class Shapes:
     Each run that adds to a tool's shape has a note of its own, which is deleted with the run.
     """
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._notes = shelf.notes
-        self._kind = shelf.kind("shape")
+    def __init__(self, namespace: Namespace) -> None:
+        self._notes = namespace.notes
+        self._kind = namespace.kind("shape")
 
     def add(self, tool: Tool, shape: Outline, run: str) -> None:
         notes = self._notes.all(self._kind, _prefix(tool))

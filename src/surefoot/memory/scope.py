@@ -46,7 +46,7 @@ def settings_of(given: object) -> Memory | None:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Namespace:
     """One scope's part of a store's notes."""
 
     notes: Notes

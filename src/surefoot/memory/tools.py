@@ -10,9 +10,9 @@ from surefoot.engine.tool_call import StepLine
 from surefoot.errors import SurefootError
 from surefoot.memory.api import Memories, memory_of
 from surefoot.memory.documents import Hit
+from surefoot.memory.episodes import untrusted_sources
 from surefoot.memory.facts import Value, fact_of, id_of
 from surefoot.memory.graph import Found
-from surefoot.memory.reflection import untrusted_sources
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool, tool
 

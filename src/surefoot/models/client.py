@@ -18,7 +18,7 @@ from pydantic_ai.settings import ModelSettings
 
 from surefoot.models import translate
 from surefoot.models.base import Completion, ModelError, Request, Usage
-from surefoot.models.failures import Diagnosis, refuses_store
+from surefoot.models.failures import ErrorExplainer, refuses_store
 from surefoot.models.providers import Access, Price
 
 _LONGEST_PINGING = 3600.0  # Seconds, so that a server that hangs but still pings cannot hold a run for ever.
@@ -62,10 +62,10 @@ class Client:
             self._members = members_of(self._model)
             self._sees_images = any(member.profile.get("supports_image_input", True) for member in self._members)
         except Exception as error:
-            raise Diagnosis(name, access, keys).explain(error) from None
+            raise ErrorExplainer(name, access, keys).explain(error) from None
         self._owns_model = isinstance(source, str)
         self._holder: AsyncIterator[None] | None = None
-        self._diagnosis = Diagnosis(name, access, [*keys, *_keys_held_by(self._members)])
+        self._errors = ErrorExplainer(name, access, [*keys, *_keys_held_by(self._members)])
         self._streams = all(map(_can_stream, self._members))
         self._declines_storage = any(map(_may_store, self._members)) and not any(map(_chose_storage, self._members))
         # Only the HTTP client sees every byte, such as the pings of a model that thinks, so it times the silence.
@@ -88,7 +88,7 @@ class Client:
             if "openai_store" in attempt.settings and refuses_store(error):
                 self._declines_storage = False
                 return await self.complete(request, on_text)
-            explained = self._diagnosis.explain(error)
+            explained = self._errors.explain(error)
             explained.usage = self._billed(attempt, error)
             # The original is left out of tracebacks, since it may quote a key.
             raise explained from None

@@ -23,7 +23,7 @@ _UNKNOWN_FIELD = re.compile(r"unknown|unrecogni[sz]ed|unexpected|unsupported|not
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s@]+@")
 
 
-class Diagnosis:
+class ErrorExplainer:
     """Turns one model's exceptions into `ModelError`s, with its keys blanked out."""
 
     def __init__(self, name: str, access: Access, keys: Sequence[str]) -> None:

@@ -26,7 +26,7 @@ class Candidate:
     """A model with its retry policy, and until when it is tried last after an outage."""
 
     model: Model
-    patience: RetryPolicy = field(default_factory=RetryPolicy)
+    retries: RetryPolicy = field(default_factory=RetryPolicy)
     down_until: float = 0.0
 
     def note_failure(self) -> None:

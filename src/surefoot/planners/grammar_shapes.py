@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from surefoot.planners.small_wording import codes, denies, mentions, phrases, singles_out, tells_a_date, without_names
+from surefoot.planners.goal_wording import codes, denies, mentions, phrases, singles_out, tells_a_date, without_names
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.schema import Declared
 from surefoot.tools.tool import Tool

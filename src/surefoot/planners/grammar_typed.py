@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 
 from surefoot.models.base import ENDED_RULE
 from surefoot.planners import grammar_rules
+from surefoot.planners.goal_wording import allows_for_absence, foresees_absence, wanted, wanted_field, wanted_layout
 from surefoot.planners.grammar import MAX_STATEMENTS, TERMINALS, arguments, indent, result_names
 from surefoot.planners.grammar_rules import Rules, either, exactly, listed, lit, maybe, repeat
 from surefoot.planners.grammar_shapes import (
@@ -24,7 +25,6 @@ from surefoot.planners.grammar_shapes import (
     result_of,
     shape_of,
 )
-from surefoot.planners.small_wording import allows_for_absence, foresees_absence, wanted, wanted_field, wanted_layout
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 

@@ -1,9 +1,10 @@
 """The request that asks a model for a plan. What changes least comes first, so that providers can cache it."""
 
 import asyncio
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 from surefoot.engine.session import Situation
 from surefoot.engine.tool_call import describe
@@ -13,10 +14,9 @@ from surefoot.memory.result_shapes import learned_shapes
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.planners.progress import progress_text
-from surefoot.planners.trained import trained_request
 from surefoot.protocols import WorldModel
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.signatures import signatures
+from surefoot.tools.signatures import fingerprint, signatures
 from surefoot.tools.tool import Tool
 from surefoot.tools.toolbox import RETRIEVED
 from surefoot.values.preview import clip
@@ -25,6 +25,10 @@ _TOOLS_SHARE = 0.55
 _MOST_PROGRESS = 60_000
 _SMALL_PROGRESS = 1500
 _SMALL_CATALOG = 50
+TRAINED_REPLY_TOKENS = 400
+_RETRY_TEMPERATURE = 0.7
+_MOST_NOTE = 1500
+_MOST_MISTAKE = 300
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,9 @@ class Ask:
 async def planning_request(situation: Situation, ask: Ask, model: Model) -> Request:
     """The request for a plan, in the form that suits the model."""
     if model.trained_for is not None and ask.system is None:
-        request = trained_request(situation, model, ask.rejected, [_advice(situation), _expected(situation), ask.note])
+        request = _for_trained_model(
+            situation, model, ask.rejected, [_advice(situation), _expected(situation), ask.note]
+        )
     elif model.small and ask.system is None:
         request = await _for_small_model(situation, ask, model)
     else:
@@ -201,3 +207,39 @@ def _closing(situation: Situation) -> str:
     setting = situation.setting
     names = ["continue", *(["patch"] if setting.may_patch else []), *(["patch_loop"] if setting.in_loop else [])]
     return " ".join(prompt("planners", name) for name in names)
+
+
+def trained_request_for(goal: str, instructions: str, mistake: str = "", notes: Sequence[str] = ()) -> Request:
+    """The request for a model that `surefoot train` made. It knows its tools, so it gets little but the goal.
+
+    Training and planning both use this. Models that users have trained depend on its exact words.
+    """
+    told = [*(clip(note, _MOST_NOTE) for note in notes), mistake and f"Avoid: {clip(mistake, _MOST_MISTAKE)}", goal]
+    return Request(
+        instructions or "Plan",  # Without a system message, a chat template adds a longer one of its own.
+        [Message("user", "\n".join(filter(None, told)))],
+        temperature=_RETRY_TEMPERATURE if mistake else None,
+        max_tokens=TRAINED_REPLY_TOKENS,
+    )
+
+
+def _for_trained_model(
+    situation: Situation, model: Model, rejected: Sequence[tuple[str, str]], notes: Sequence[str]
+) -> Request:
+    """The request for a trained model at this point of a run."""
+    setup, aim, known = situation.session.setup, situation.aim, model.trained_for or {}
+    if strange := tuple(each.name for each in setup.vocabulary.tools if known.get(each.name) != fingerprint(each)):
+        _warn(model.name, strange)
+    mistake, progress = rejected[-1][1] if rejected else "", progress_text(situation, _MOST_NOTE)
+    end = situation.plans[-1].end if situation.plans else None
+    if end and end.ending == "failed" and not any(step.changes for step in situation.session.state.steps.values()):
+        mistake, progress = mistake or end.reason, ""  # It can start afresh, as it learned to.
+    request = trained_request_for(aim.goal, setup.instructions, mistake, [aim.background, progress, *notes])
+    Room(model).whole(request.system + request.messages[0].text, "the goal with the instructions")
+    return request
+
+
+@cache
+def _warn(model: str, tools: tuple[str, ...]) -> None:
+    message = "%s was not trained for %s, as they are now, and is unlikely to call them rightly. Train it again."
+    logging.getLogger("surefoot").warning(message, model, clip(", ".join(tools), 200))

@@ -12,11 +12,11 @@ from importlib.resources import files
 from itertools import pairwise
 
 from surefoot.models.base import Message, Request
+from surefoot.planners.goal_wording import only_asks, traits
 from surefoot.planners.grammar import plan_grammar
 from surefoot.planners.grammar_shapes import Clues
 from surefoot.planners.grammar_sql import Table, tables_for
 from surefoot.planners.grammar_typed import typed_grammar
-from surefoot.planners.small_wording import only_asks, traits
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.retrieval import ToolIndex
 from surefoot.tools.signatures import signatures
@@ -62,14 +62,16 @@ def small_request(
     nearest = _nearest(goal, [example for book in books for example in book.examples])
     if own:
         clues = Clues(catalog, goal)
-        alike = _most_alike(goal, _Book.read("tool").examples, clues.takes_two_reads())
+        alike = _most_alike(goal, _ExampleSet.read("tool").examples, clues.takes_two_reads())
         leading, other = (alike, nearest) if any(map(clues.bears_on, usable)) else (nearest, alike)
         nearest = [*leading[:2], other[0]] if built_in and nearest else alike
     # Tables that stand right before a goal get queried, whatever it is about.
     aside = briefing if tables and nearest and "sql" not in nearest[0].tools else ""
     task = _lines("" if is_short else tools, "" if aside else briefing, progress, *warnings, f"Goal: {goal}")
     turns = [
-        *_turns(_lines(*(book.setting for book in books), tools if is_short else ""), _Book.read("first").examples),
+        *_turns(
+            _lines(*(book.setting for book in books), tools if is_short else ""), _ExampleSet.read("first").examples
+        ),
         *_turns(aside, nearest[::-1]),
         Message("user", task),
     ]
@@ -122,30 +124,30 @@ class _Example:
 
 
 @dataclass(frozen=True)
-class _Book:
+class _ExampleSet:
     """Examples, and the made-up tools or table that they are about."""
 
     setting: str
     examples: Sequence[_Example]
 
     @classmethod
-    def read(cls, name: str, quoted: bool = False) -> "_Book":
+    def read(cls, name: str, quoted: bool = False) -> "_ExampleSet":
         """Load a file of examples. Columns, in backticks there, are spelled as the real ones: all quoted, or none."""
         text = _prompt(f"small_{name}_examples")
         text = re.sub("`(.+?)`", lambda column: f'"{column[1]}"' if quoted else column[1].replace(" ", ""), text)
         parts = [example.split("\n---\n") for example in text.split("\n===\n")]
         return cls(parts[0][0] if len(parts[0]) == 1 else "", [_Example(*part) for part in parts if len(part) == 2])
 
-    def within(self, tools: Collection[str]) -> "_Book":
-        return _Book(self.setting, [example for example in self.examples if example.tools.issubset(tools)])
+    def within(self, tools: Collection[str]) -> "_ExampleSet":
+        return _ExampleSet(self.setting, [example for example in self.examples if example.tools.issubset(tools)])
 
 
-def _books(built_in: Collection[str], tables: Sequence[Table]) -> list[_Book]:
+def _books(built_in: Collection[str], tables: Sequence[Table]) -> list[_ExampleSet]:
     books = []
     if tables and "sql" in built_in:
         quoted = tables[0].columns[0].spelling.startswith('"')
-        books.append(_Book.read("table", quoted).within(built_in))
-    return [*books, _Book.read("folder").within(built_in)]
+        books.append(_ExampleSet.read("table", quoted).within(built_in))
+    return [*books, _ExampleSet.read("folder").within(built_in)]
 
 
 def _turns(preamble: str, examples: Sequence[_Example]) -> Iterator[Message]:

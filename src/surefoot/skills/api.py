@@ -18,7 +18,7 @@ from surefoot.run import Run
 from surefoot.skills import cache
 from surefoot.skills.calling import saved
 from surefoot.skills.choosing import recall
-from surefoot.skills.lifting import skill_of
+from surefoot.skills.parameterize import skill_of
 from surefoot.skills.skill import Skill, skill_in, text_of, toml
 from surefoot.skills.suggestions import Suggestion, suggestions
 from surefoot.text import path_of, read_text

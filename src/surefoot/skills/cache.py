@@ -18,9 +18,9 @@ from surefoot.memory.api import Memories, memory_of
 from surefoot.plan.check import Checked
 from surefoot.protocols import WorldModel
 from surefoot.skills import trees
-from surefoot.skills.lifting import skill_of
 from surefoot.skills.matching import LONGEST_GOAL, Match, match
 from surefoot.skills.normalize import Wording, as_asked, is_id, wording_of, words_in
+from surefoot.skills.parameterize import skill_of
 from surefoot.skills.skill import Skill
 from surefoot.team import Critic
 from surefoot.tools.names import digest

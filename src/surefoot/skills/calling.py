@@ -51,7 +51,7 @@ def _as_tool(skill: Skill, checked: Checked, setup: Setup) -> Tool:
         skill.name,
         f"A saved plan that does this: {clip(goal, 400)}" if goal else "A saved plan.",
         {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False},
-        _Routine(skill),
+        _SkillCall(skill),
         returns=skill.returns,
         effect="write" if any(site.access.changes for site in sites) else "read",
         approval=any(site.tool.approval if site.tool else site.name == "ask" for site in sites),
@@ -60,7 +60,7 @@ def _as_tool(skill: Skill, checked: Checked, setup: Setup) -> Tool:
     )
 
 
-class _Routine(Nested[Session]):
+class _SkillCall(Nested[Session]):
     """Runs a skill as a nested plan."""
 
     def __init__(self, skill: Skill) -> None:

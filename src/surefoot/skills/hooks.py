@@ -48,7 +48,7 @@ class MemoryHook(RunHook[Session]):
 
     def _learn(self) -> None:
         from surefoot.memory.api import memory_of
-        from surefoot.memory.reflection import episode_of, untrusted_sources
+        from surefoot.memory.episodes import episode_of, untrusted_sources
         from surefoot.memory.result_shapes import learn_shapes
         from surefoot.skills import cache, merging
 

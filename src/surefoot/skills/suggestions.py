@@ -15,7 +15,7 @@ from surefoot.plan.lowering import block_exits
 from surefoot.plan.parse import bound_names
 from surefoot.plan.sites import StepForms
 from surefoot.skills import trees
-from surefoot.skills.lifting import skill_of
+from surefoot.skills.parameterize import skill_of
 from surefoot.skills.skill import Parameter, Skill
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.names import digest

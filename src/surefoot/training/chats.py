@@ -3,7 +3,7 @@
 from typing import Any
 
 from surefoot.models.base import Request
-from surefoot.planners.trained import request_for
+from surefoot.planners.requests import trained_request_for
 from surefoot.testing import ScriptedModel
 from surefoot.training.examples import Example
 from surefoot.training.sandbox import Sandbox
@@ -11,7 +11,7 @@ from surefoot.training.sandbox import Sandbox
 
 def for_local(example: Example, sandbox: Sandbox) -> list[dict[str, str]]:
     mistake = "\n".join(sandbox.problems(example.rejected)) if example.rejected else ""
-    return _messages(request_for(example.goal, sandbox.scrub(sandbox.instructions), mistake), example.plan)
+    return _messages(trained_request_for(example.goal, sandbox.scrub(sandbox.instructions), mistake), example.plan)
 
 
 def for_hosted(example: Example, sandbox: Sandbox) -> list[dict[str, Any]] | None:

@@ -12,7 +12,7 @@ from surefoot.errors import SurefootError
 from surefoot.models.local.notices import size
 
 _WANTED = ("model*.safetensors*", "config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja")
-_PATIENCE = 5  # Seconds to wait for word of a model.
+_TIMEOUT = 5  # Seconds to wait for word of a model.
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def find(repository: str) -> Download:
 def _listing(repository: str) -> tuple[str, dict[str, int]]:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info
 
-    info = model_info(repository, files_metadata=True, timeout=_PATIENCE)
+    info = model_info(repository, files_metadata=True, timeout=_TIMEOUT)
     sizes = {}
     for file in info.siblings or ():
         if "/" not in file.rfilename and any(fnmatch.fnmatch(file.rfilename, pattern) for pattern in _WANTED):

@@ -35,7 +35,7 @@ class RemoteError(Exception):
     """The remote agent did not finish its task."""
 
 
-class Consultation:
+class RemoteTask:
     """One task given to a remote agent."""
 
     def __init__(self, session: Session, job: Job, worker: Worker) -> None:

@@ -38,7 +38,7 @@ def skill_of(state: RunState, name: str, limits: Limits, steps: StepForms, tools
     trees.name_arguments(body, catalog)
     read = trees.names_read(body)
     given = [_given(each, value, state) for each, value in state.start.inputs.items() if each in read]
-    lifted = [] if state.start.recalled and given else _Lifter(state, body, catalog, found.text).lift()
+    lifted = [] if state.start.recalled and given else _Parameterizer(state, body, catalog, found.text).lift()
     called = {trees.tool_of(node, catalog) for node in trees.nodes_of(body) if isinstance(node, ast.Call)}
     return Skill(
         name=name,
@@ -73,7 +73,7 @@ class _Value:
     tied: bool = False
 
 
-class _Lifter:
+class _Parameterizer:
     """Replaces the goal's values in a plan with parameters."""
 
     def __init__(self, state: RunState, body: list[ast.stmt], catalog: Catalog, text: str) -> None:
