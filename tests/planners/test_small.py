@@ -3,7 +3,7 @@
 import pytest
 from planners.test_grammar import accepts, query
 
-from surefoot.planners.small import _Book, small_request
+from surefoot.planners.small import _ExampleSet, small_request
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool, tool
 from surefoot.toolsets.folder import folder_tools
@@ -88,7 +88,7 @@ def test_the_examples_can_be_written_under_the_grammar(tmp_path, column):
     )
 
     grammar = request("Hello", folder_tools(tmp_path)).grammar
-    books = [_Book.read(name, quoted=" " in column) for name in ("first", "folder", "table")]
+    books = [_ExampleSet.read(name, quoted=" " in column) for name in ("first", "folder", "table")]
     plans = [example.plan for book in books for example in book.examples]
     assert plans
     assert [plan for plan in plans if not accepts(grammar, plan)] == []
