@@ -23,6 +23,7 @@ from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import Tool
 from surefoot.util.ranking import best_first, cosines, overlaps
 
+_FOLDER_PACKAGES = ("surefoot.toolsets.folder.", "surefoot.toolsets.tables.")  # Whose tools the examples teach.
 _NEAREST_EXAMPLES = 3
 _FIRST_TOOLS, _LATER_TOOLS = 6, 20  # The tool that a first try lacked may be among the next.
 _STANDING_CHARACTERS = 4500
@@ -91,7 +92,7 @@ def small_request(
 
 
 def _is_built_in(tool: Tool) -> bool:
-    return str(getattr(tool.function, "__module__", "")).startswith("surefoot.toolsets.folder.")
+    return str(getattr(tool.function, "__module__", "")).startswith(_FOLDER_PACKAGES)
 
 
 def _likeliest(goal: str, catalog: Catalog, most: int) -> list[Tool]:
