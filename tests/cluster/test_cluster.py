@@ -167,7 +167,7 @@ def test_a_submitter_that_dies_as_soon_as_the_run_is_stored_strands_nothing(make
 
     async def die():
         session = await agent._runtime.begin(None, "answer(increment(1))", Watcher())
-        session.lease.drop()
+        session.journal.lease.drop()
         return session.state.id
 
     run_id = asyncio.run(die())
