@@ -8,7 +8,7 @@ from surefoot import Agent
 from surefoot.cli.live import Board
 from surefoot.engine.state import RunState
 from surefoot.formatting import visible
-from surefoot.tools.loading import load_tools
+from surefoot.loading import load_tools
 
 ORDER = "order('fig', 20)\nanswer('ordered')\n"
 FETCH = """

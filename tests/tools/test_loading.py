@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from surefoot.errors import SurefootError
+from surefoot.loading import load_tools
 from surefoot.tools.arguments import prepare
-from surefoot.tools.loading import load_tools
 
 SOURCE = '''from __future__ import annotations
 from dataclasses import dataclass

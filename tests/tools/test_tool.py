@@ -263,7 +263,8 @@ def test_every_shop_tool_has_a_result_schema():
 def test_simple_tools_import_nothing_heavy():
     script = """
 import sys
-from surefoot.tools import arguments, catalog, loading, schema, signatures
+from surefoot.tools import arguments, catalog, schema, signatures
+from surefoot import loading
 def add(a: int, b: int = 1) -> int: "Add."
 tools = catalog.Catalog([add])
 signatures.signatures(tools), arguments.prepare(tools.get("add"), {"a": 1}, None)()

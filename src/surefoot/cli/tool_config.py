@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.cli.config import FILE, Settings, picked
 from surefoot.errors import SurefootError
+from surefoot.loading import ToolsFile, load_tools
 from surefoot.team import Specialist
-from surefoot.tools.loading import ToolsFile, load_tools
 from surefoot.tools.tool import Tool, tool
 from surefoot.util.english import suggest
 

@@ -93,7 +93,7 @@ def train(
 
 
 def _sandbox(invocation: "Invocation", test_tools: str | None) -> "Sandbox":
-    from surefoot.tools.loading import load_tools
+    from surefoot.loading import load_tools
     from surefoot.training.sandbox import Sandbox
 
     tools, settings = invocation.tool_config().tools, invocation.settings()

@@ -15,13 +15,13 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
+from surefoot import loading
 from surefoot.agent import Agent
 from surefoot.errors import SurefootError
+from surefoot.loading import run_file
 from surefoot.models import roles
 from surefoot.models.base import Model
 from surefoot.text import path_of
-from surefoot.tools import loading
-from surefoot.tools.loading import run_file
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.folder.protection import PRIVATE
 from surefoot.toolsets.options import texts

@@ -14,8 +14,8 @@ from langchain_core.runnables import RunnableConfig
 from pydantic import AfterValidator, BaseModel, Field
 
 from surefoot import Agent, Refused, SurefootError, adapt, tool
+from surefoot.loading import load_tools
 from surefoot.testing import ScriptedModel
-from surefoot.tools.loading import load_tools
 
 
 def run(plan, *tools):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from surefoot import Agent, SurefootError, folder_tools
-from surefoot.tools.loading import load_tools
+from surefoot.loading import load_tools
 from surefoot.toolsets.code import code_tools
 
 
