@@ -154,7 +154,7 @@ def codes():
     with_faults = [
         "plan/calls.py",
         "plan/shapes.py",
-        "world/timing/checking.py",
+        "world/timing/parser.py",
         "world/acting/checking.py",
         "executors/registry.py",
     ]

@@ -58,7 +58,7 @@ def assemble(
     acting, steps = None, FORMS
     if world is not None:
         from surefoot.world.acting import Acting
-        from surefoot.world.acting.checking import with_goal_check
+        from surefoot.world.acting.simulation import with_goal_check
 
         acting = Acting(world)
         steps = with_goal_check(steps, acting.goal_fault)

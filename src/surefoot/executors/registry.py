@@ -54,7 +54,7 @@ def _check_achieve(call: ast.Call, scope: ToolScope) -> tuple[Access, list[Fault
 
 
 def _check_timed(call: ast.Call, scope: ToolScope) -> tuple[Access, list[Fault]]:
-    from surefoot.world.timing.checking import check_timed
+    from surefoot.world.timing.parser import check_timed
 
     return check_timed(call, scope)
 

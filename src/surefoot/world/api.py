@@ -79,7 +79,7 @@ class World:
         self._domain, self._initial, self._goal, self._observer = domain, initial, goal, observer
         self._schedule: Schedule | None = settings.pop("schedule", None)
         if self._schedule is not None:
-            from surefoot.world.timing.checking import check_rules
+            from surefoot.world.timing.parser import check_rules
 
             check_rules(self._schedule, self.tools)
         self._effort = _effort(Effort(), settings)

@@ -11,7 +11,7 @@ from unittest import mock
 
 from surefoot import Agent
 from surefoot.world import World, action
-from surefoot.world.acting import achieving, mender
+from surefoot.world.acting import mender
 
 RATE = 0.2
 MISHAPS = ("error", "silent", "error after", "disturbed", "disturbed")
@@ -193,7 +193,7 @@ def trial(seed, policy="monitored"):
         counts.update({"solver calls": 1, "solver seconds": time.thread_time() - began})
         return found
 
-    never_kept = mock.patch.multiple(achieving, _go_on=lambda *_: None, _bridged=lambda *_: asyncio.sleep(0))
+    never_kept = mock.patch.multiple(mender, _go_on=lambda *_: None, _bridged=lambda *_: asyncio.sleep(0))
     agent = Agent(world=world, store=":memory:")
     with mock.patch.object(mender, "solve", timed_solve), never_kept if policy == "afresh" else nullcontext():
         run = agent.run(plan="answer(achieve())")

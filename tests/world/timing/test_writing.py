@@ -9,7 +9,7 @@ from world.timing.workshop import NINE
 from surefoot import Limits, SurefootError, Tool
 from surefoot.tools.catalog import Catalog
 from surefoot.world.timing import Inconsistent, Schedule, fast_forward
-from surefoot.world.timing.reading import read
+from surefoot.world.timing.parser import read
 
 
 @pytest.mark.parametrize("given", [90, 90.0, "90s", "1m30s", "1.5 min", " 1 Minute 30 seconds", timedelta(seconds=90)])

@@ -16,13 +16,10 @@ from surefoot.plan.program import Program
 from surefoot.plan.sites import Site
 from surefoot.protocols import Goal, NoPlan, Objection, Proposal, Rehearsing, RunHook, WorldModel
 from surefoot.tools.tool import Tool
-from surefoot.world.acting import achieving, patching
-from surefoot.world.acting.goals import facts_wanted, goal_from, goal_in
-from surefoot.world.acting.grounding import Simulation
-from surefoot.world.acting.mender import Mend, Mender
+from surefoot.world.acting.briefing import Telling
+from surefoot.world.acting.mender import Mend, Mender, failed_action, finish, next_plan, patch, repaired
 from surefoot.world.acting.monitor import Monitor, lateness
-from surefoot.world.acting.rewriting import repaired
-from surefoot.world.acting.telling import Telling
+from surefoot.world.acting.simulation import Simulation, facts_wanted, goal_from, goal_in
 from surefoot.world.api import World
 from surefoot.world.validation import deorder
 
@@ -128,18 +125,18 @@ class Acting(WorldModel):
 
         if (facts := facts_wanted(run, scope)) is not None:
             solver = await mender()
-            return await achieving.next_plan(solver, goal_from(self.world, facts, solver.state))
+            return await next_plan(solver, goal_from(self.world, facts, solver.state))
         last, key = situation.plans[-1] if situation.plans else None, f"unmended:{scope}{len(situation.plans)}"
         if last is None or (end := last.end) is None or key in run.notes:
             return None
-        failed = patching.failed_action(list(run.steps.values()), program, end) if program else None
+        failed = failed_action(list(run.steps.values()), program, end) if program else None
         if end.ending == "unsound" and last.accepted.author not in _NOT_REPAIRED:
             course = beliefs.course(scope, end.number)
             found = await repaired(await mender(), course) if course and (course.actions or course.goal) else None
         elif failed and failed[1].call.tool in self._actions:
-            found = await patching.patch(await mender(), *failed)
+            found = await patch(await mender(), *failed)
         elif program and end.cause == "goal" and self.world._goal:
-            found = await patching.finish(await mender(), program, self.world._goal)
+            found = await finish(await mender(), program, self.world._goal)
         else:
             return None
         if found is None:  # So that a resumed run goes on with the planner or the person that it turns to now.

@@ -1,24 +1,42 @@
-"""What a run takes the world to be: what it has observed, and what its steps have done since. Both are journaled."""
+"""A plan as the world model sees it: the actions that it will take, and which must follow which."""
 
 import asyncio
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from inspect import iscoroutinefunction
 
 from surefoot import events as e
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Halt
-from surefoot.engine.state import StepRecord
+from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.tools.failures import is_transient
-from surefoot.world.acting.course import Course
-from surefoot.world.actions import Action, BadAction
+from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.api import World
 from surefoot.world.state import Changes, Key, State, show
 
+_TAKEN = frozenset({"done", "reused", "skipped", "running", "in_doubt"})
 _WAITS = (0.1, 0.4)  # Before looking again, after a transient error.
 _SHOWN = 8
 _UNDER_WAY = ("running", "in_doubt")
+
+
+@dataclass(frozen=True)
+class Course:
+    key: str  # The plan's scope and number.
+    scope: str
+    steps: tuple[str, ...]
+    actions: tuple[Action, ...]
+    after: tuple[frozenset[int], ...]
+    start: State  # From which it was simulated.
+    goal: Goal | None
+    seq: int  # When that was, in the journal.
+
+    def rest(self, run: RunState) -> list[int]:
+        """The places of the actions that are still to be taken. One that has failed is among them."""
+        steps = map(run.steps.get, self.steps)
+        return [index for index, step in enumerate(steps) if step is None or step.status not in _TAKEN]
 
 
 class Beliefs:

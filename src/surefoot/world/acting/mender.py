@@ -1,29 +1,46 @@
 """What both kinds of mending share: calling the solver, bridging to a kernel, and knowing when to stop trying."""
 
+import ast
 import asyncio
+import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from functools import partial
 from typing import Any
 
+from surefoot import events as e
 from surefoot.engine.jobs import UNMET
 from surefoot.engine.session import Situation
+from surefoot.engine.signals import Denied
 from surefoot.engine.state import StepRecord
 from surefoot.engine.threads import invoke
+from surefoot.plan.check import Checked
+from surefoot.plan.control import always_leaves, blocks, ending_of
+from surefoot.plan.parse import Comprehension, walk
+from surefoot.plan.program import Place, Program
+from surefoot.protocols import NoPlan
 from surefoot.util import backoff
-from surefoot.values.codec import frozen
-from surefoot.world.acting.beliefs import Beliefs
-from surefoot.world.acting.course import Course
-from surefoot.world.acting.table import Table
-from surefoot.world.acting.writing import call_of
+from surefoot.util.english import counted
+from surefoot.values.equality import frozen
+from surefoot.world.acting.beliefs import Beliefs, Course
+from surefoot.world.acting.briefing import call_of
+from surefoot.world.acting.monitor import lateness
+from surefoot.world.acting.triangle_table import Table, fault_in, needed
 from surefoot.world.actions import Action, Goal
 from surefoot.world.api import World
 from surefoot.world.solving import Effort, Impossible, Solved, Stopped, solve
+from surefoot.world.solving.repair import finish_tasks, repair
 from surefoot.world.state import Changes, State
 
 TRIES = 6  # Of one action in a row, where the world is seen not to have changed.
 _BRIDGE_SECONDS = 5
+_IDLE_PLANS = 3 * TRIES  # In a row, with no action done.
+_LATE_PLANS = 3
+_NO_NEARER = 50  # Plans since the one that had the least left to do.
+_MOST_MENDS = 200
 
 
 @dataclass(frozen=True)
@@ -107,3 +124,272 @@ def expected_table(course: Course, rest: Sequence[int]) -> Table:
         if index not in remaining:
             state = action.apply(state)
     return Table([course.actions[index] for index in rest], state, course.goal)
+
+
+async def next_plan(mender: Mender, goal: Goal) -> Mend:
+    """Raises NoPlan, or Denied if a person has said no."""
+    plans = mender.situation.plans
+    if not plans:
+        return await _afresh(mender, goal, "solved", "Solved")
+    end = plans[-1].end
+    assert end
+    if end.ending == "denied" or end.cause == "denial":
+        raise Denied(end.reason)
+    if why := _stalled(mender):
+        raise NoPlan(f"{why} The last failure: {end.reason}")
+    await mender.back_off()
+    course = mender.beliefs.course(mender.scope, end.number)
+    is_kept = course and plans[-1].accepted.author == "solver" and not lateness(mender.run, mender.scope, end.number)
+    if course and is_kept and (mend := _go_on(mender, course) or await _bridged(mender, course, goal)):
+        return mend
+    return await _afresh(mender, goal, "afresh", "Solved afresh")
+
+
+def _go_on(mender: Mender, course: Course) -> Mend | None:
+    rest = course.rest(mender.run)
+    kept = Table(course.actions, course.start, course.goal).remainder(rest, mender.state, redo=True)
+    if kept is None or not mender.spent.isdisjoint(actions := [course.actions[index] for index in kept]):
+        return None
+    if redone := len(set(kept) - set(rest)):
+        return _plan(mender, actions, "redone", f"Redoing {counted(redone, 'action')} that the world has undone.")
+    return _plan(mender, actions, "resumed", f"The plan still holds, with {counted(len(actions), 'action')} to go.")
+
+
+async def _bridged(mender: Mender, course: Course, goal: Goal) -> Mend | None:
+    rest = course.rest(mender.run)
+    remaining = [course.actions[index] for index in rest]
+    if not mender.spent.isdisjoint(remaining):
+        return None
+    bridge = await mender.bridge(expected_table(course, rest).kernel(0))
+    if bridge is None or fault_in(actions := bridge + remaining, mender.state, goal):
+        return None
+    kept = range(len(actions)) if goal.tasks else needed(actions, mender.state, goal)
+    new = sum(place < len(bridge) for place in kept)
+    message = f"Mended with {counted(new, 'new action')}, keeping {len(kept) - new} of {len(remaining)}."
+    return _plan(mender, [actions[place] for place in kept], "mended", message)
+
+
+async def _afresh(mender: Mender, goal: Goal, about: str, verb: str) -> Mend:
+    found = await mender.solve(goal)
+    if isinstance(found, Solved):
+        if goal.tasks:
+            found = await _without_repeats(mender, goal, found)
+        if fault_in(found.actions, mender.state, goal):
+            raise NoPlan("The solver's plan works only if dependent actions overlap, which achieve() does not support.")
+        message = f"{verb}: {counted(len(found.actions), 'action')}."
+        return _plan(mender, found.actions, about, message, engine=found.engine)
+    wanted = " and ".join(goal.texts)
+    verdict = f"No actions can achieve {wanted}" if isinstance(found, Impossible) else f"No way to {wanted} was found"
+    for action in sorted(mender.spent, key=str):
+        failures = mender.failures[action]
+        times = f" {len(failures)} times" if len(failures) > 1 else ""
+        verdict += f" without {mender.lines([action])[0]}, which failed{times} ({failures[-1].error})"
+    raise NoPlan(f"{verdict}. {found.reason}")
+
+
+async def _without_repeats(mender: Mender, goal: Goal, found: Solved) -> Solved:
+    """Tasks are broken down from their top, and only a method's precondition can tell that work is done."""
+    steps = [step for step in mender.run.steps.values() if step.is_in(mender.scope) and step.finished]
+    done = [(step, action) for step in steps if (action := mender.beliefs.action_of(step))]
+    repeats = [action for step, action in done if action in found.actions and _stands(mender, step, action)]
+    if not repeats:
+        return found
+    if first := mender.beliefs.course(mender.scope, 1):
+        domain, actions = mender.world._domain.without(mender.spent), [action for _, action in done]
+        rest = await mender.think(partial(finish_tasks, domain, first.start, actions, mender.state, goal))
+        if isinstance(rest, Solved):
+            return rest
+    calls = ", ".join(mender.lines(list(dict.fromkeys(repeats))))
+    raise NoPlan(f"The only way found to {' and '.join(goal.texts)} would repeat what is done: {calls}.")
+
+
+def _stands(mender: Mender, step: StepRecord, action: Action) -> bool:
+    """Whether it is a write that the world has not been seen to undo."""
+    looks = (each for each in mender.run.world_log if isinstance(each, e.Observed) and each.seq > step.end_seq)
+    moved = {key for look in looks for key in State.from_json([*look.facts, *look.gone]).values}
+    return step.call.effect == "write" and moved.isdisjoint(action.writes(mender.state))
+
+
+def _plan(mender: Mender, actions: Sequence[Action], about: str, message: str, **details: str) -> Mend:
+    return Mend("\n".join([*mender.lines(actions), "answer(True)\n"]), "solver", about, message, details)
+
+
+def _stalled(mender: Mender) -> str | None:
+    run, scope, plans = mender.run, mender.scope, mender.situation.plans
+    worked = max(
+        (step.call.plan for step in run.steps.values() if step.status == "done" and step.is_in(scope)), default=0
+    )
+    idle = plans[worked:]
+    if sum(bool(lateness(run, scope, plan.accepted.number)) for plan in idle) >= _LATE_PLANS:
+        return f"{_LATE_PLANS} plans in a row could not keep to the schedule."
+    if len(idle) >= _IDLE_PLANS:
+        return f"No progress: {_IDLE_PLANS} plans in a row got no action done."
+    lengths = [plan.accepted.text.count("\n") for plan in plans]
+    if len(plans) - lengths.index(min(lengths)) > _NO_NEARER:
+        return f"No progress: the goal is no nearer after {_NO_NEARER} plans."
+    return None
+
+
+def failed_action(
+    run_steps: list[StepRecord], program: Program, end: e.PlanEnded
+) -> tuple[ast.stmt, StepRecord] | None:
+    """The statement that failed and its step, if running it again would repeat no other change or model call."""
+    if end.cause != "step" or end.place is None:
+        return None
+    statement = program.statement(Place(**end.place))
+    nodes = walk(statement)
+    sites = [program.sites[node] for node in nodes if node in program.sites]
+    others = [site for site in sites if site.tool is None or site.access.changes] or sites
+    if blocks(statement) or len(others) != 1 or any(isinstance(node, Comprehension | ast.Lambda) for node in nodes):
+        return None
+    ahead, place = set(end.ahead), (others[0].plan, others[0].line)
+    own = (step for step in run_steps if step.is_in(end.scope) and (step.call.plan, step.call.line) == place)
+    last = max((step for step in own if step.id not in ahead), key=lambda step: step.call.seq, default=None)
+    return (statement, last) if last and last.status == "failed" and last.call.tool == others[0].name else None
+
+
+async def patch(mender: Mender, statement: ast.stmt, step: StepRecord) -> Mend | None:
+    action = mender.beliefs.action_of(step)
+    if action is None or _is_futile(mender, step):
+        return None
+    await mender.back_off()
+    course = mender.beliefs.course(mender.scope, len(mender.situation.plans))
+    index = course.steps.index(step.id) if course and step.id in course.steps else None
+    may_drop = isinstance(statement, ast.Expr) and not ending_of(statement) and _is_bare(statement)
+    table = Table(course.actions, course.start, course.goal) if course else None
+    if may_drop and table and index is not None and table.is_done(index, mender.state):
+        return Mend("carry_on()\n", "mender", "resumed", "The action's effects hold all the same, so the plan goes on.")
+    if action not in mender.spent and (bridge := await _bridge_to(mender, action, course, index)) is not None:
+        lines = [*mender.lines(bridge), ast.unparse(statement), *([] if ending_of(statement) else ["carry_on()"])]
+        if not bridge:
+            return Mend(_text(lines), "mender", "resumed", "The action had no effect and still applies. Trying again.")
+        return Mend(_text(lines), "mender", "mended", f"Mended with {counted(len(bridge), 'new action')}.")
+    if may_drop and course and index is not None and (detour := await _detour(mender, course, index)):
+        message = f"Mended with {counted(len(detour), 'new action')} in place of the one that failed."
+        return Mend(_text([*mender.lines(detour), "carry_on()"]), "mender", "mended", message)
+    return None
+
+
+def _is_bare(statement: ast.Expr) -> bool:
+    """Whether nothing takes the call's result, as `done.append(call())` would."""
+    return sum(isinstance(node, ast.Call) for node in walk(statement)) == 1
+
+
+def _is_futile(mender: Mender, failed: StepRecord) -> bool:
+    """Whether the world has kept this call from starting time after time."""
+    call = failed.call.tool, frozen(failed.call.arguments)
+    steps = (step for step in mender.run.steps.values() if step.is_in(mender.scope))
+    last = [step for step in steps if (step.call.tool, frozen(step.call.arguments)) == call][-2 * TRIES :]
+    is_blocked = len(last) == 2 * TRIES and all(step.status == "failed" for step in last)
+    return is_blocked or len(mender.situation.plans) >= _MOST_MENDS
+
+
+async def _bridge_to(mender: Mender, action: Action, course: Course | None, index: int | None) -> list[Action] | None:
+    """To all that the rest of the plan relies on, or failing that to what this action needs."""
+    if not action.unmet(mender.state):
+        return []
+    if course and index is not None:
+        bridge = await mender.bridge(expected_table(course, course.rest(mender.run)).kernel(0))
+        if bridge is not None and not fault_in([*bridge, action], mender.state, None):
+            return bridge
+    found = await mender.solve(mender.world._domain.goal_for(action))
+    return list(found.actions) if isinstance(found, Solved) else None
+
+
+async def _detour(mender: Mender, course: Course, index: int) -> list[Action] | None:
+    """Another way to what the action would have brought about, which spoils nothing that later ones rely on."""
+    if not (news := Table(course.actions, course.start, course.goal).news[index]):
+        return None
+    kernel = expected_table(course, [each for each in course.rest(mender.run) if each != index]).kernel(0)
+    changing = mender.world._domain.changing
+    return await mender.bridge({key: value for key, value in kernel.items() if key[0] in changing} | news)
+
+
+async def finish(mender: Mender, program: Program, goal: Goal) -> Mend | None:
+    """For a plan that came to its answer with the goal unmet."""
+    last = program.body[-1]
+    has_one_ending = sum(bool(ending_of(node)) for line in program.body for node in walk(line)) == 1  # type: ignore[arg-type]
+    if not (has_one_ending and ending_of(last)) or any(node in program.sites for node in walk(last)):
+        return None
+    recent = [plan.end.cause for plan in mender.situation.plans[-TRIES:] if plan.end]
+    if recent == ["goal"] * TRIES or not isinstance(found := await mender.solve(goal), Solved):
+        return None
+    message = f"Mended with {counted(len(found.actions), 'new action')}, to reach the goal."
+    return Mend(_text([*mender.lines(found.actions), ast.unparse(last)]), "mender", "mended", message)
+
+
+def _text(lines: list[str]) -> str:
+    return "\n".join(lines) + "\n"
+
+
+async def repaired(mender: Mender, course: Course) -> Mend | None:
+    accepted = mender.situation.plans[-1].accepted
+    if (actions := await _sound_actions(mender, course)) is None:
+        return None
+    checked = mender.situation.check(accepted.text)
+    places = [re.match(r"(\d+)\.(\d+)", step.removeprefix(course.scope)) for step in course.steps]
+    lines = [int(place[2]) if place and int(place[1]) == accepted.number else 0 for place in places]
+    body = checked.plan.body
+    homes = [next((each for each in body if each.lineno <= line <= (each.end_lineno or 0)), None) for line in lines]
+    added: defaultdict[ast.stmt, list[Action]] = defaultdict(list)  # Before each of these.
+    removed: list[ast.stmt] = []
+    for edit, first, last, start, end in SequenceMatcher(None, course.actions, actions, False).get_opcodes():
+        if edit == "equal":
+            continue
+        for home in homes[first:last]:
+            if not (isinstance(home, ast.Expr) and home.value in checked.sites and homes.count(home) == 1):
+                return None
+            removed.append(home)
+        if (home := _gap(body, homes, first)) is None:
+            return None
+        added[home] += actions[start:end]
+    if (text := _edited(mender, checked, added, removed)) is None:
+        return None
+    kept, new = len(course.actions) - len(removed), sum(map(len, added.values()))
+    message = f"Repaired: kept {kept} of {counted(len(course.actions), 'action')}, and added {new}."
+    return Mend(text, "repair", "repaired", message)
+
+
+async def _sound_actions(mender: Mender, course: Course) -> list[Action] | None:
+    """With no goal to judge by, no action is dropped: each gets what it needs."""
+    domain, state = mender.world._domain, mender.state
+    if course.goal:
+        found = await mender.think(partial(repair, domain, state, course.goal, course.actions))
+        return list(found.actions) if isinstance(found, Solved) else None
+    actions: list[Action] = []
+    for action in course.actions:
+        steps = [action]
+        if action.unmet(state):
+            if not isinstance(found := await mender.solve(domain.goal_for(action), state), Solved):
+                return None
+            steps[:0] = found.actions
+        for step in steps:
+            state = step.apply(state)
+        actions += steps
+    return actions
+
+
+def _gap(body: list[ast.stmt], homes: Sequence[ast.stmt | None], place: int) -> ast.stmt | None:
+    """The statement before which a line comes between the actions `place - 1` and `place`."""
+    if place < len(homes):
+        return homes[place] if place == 0 or homes[place - 1] is not homes[place] else None
+    if not homes:
+        return body[-1]
+    return None if (last := homes[-1]) is None or always_leaves([last]) else body[body.index(last) + 1]
+
+
+def _edited(
+    mender: Mender, checked: Checked, added: dict[ast.stmt, list[Action]], removed: list[ast.stmt]
+) -> str | None:
+    body, lines = checked.plan.body, list(checked.plan.lines)
+    if any(later.col_offset for later in body):  # Statements share a line.
+        return None
+    has_acted = bool(mender.run.last_changes)  # An added call could then be taken for a mistaken repeat.
+    for index, statement in reversed(list(enumerate(body))):
+        top, floor = statement.lineno - 1, (body[index - 1].end_lineno or 0) if index else 0
+        while top > floor and lines[top - 1].startswith("#"):  # Its title.
+            top -= 1
+        calls = [f"again({call})" if has_acted else call for call in mender.lines(added.get(statement, []))]
+        title = ["# Added by the repair"] if calls else []
+        lines[top : statement.end_lineno if statement in removed else top] = title + calls
+    return "\n".join(lines)

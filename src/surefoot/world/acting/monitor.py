@@ -6,23 +6,25 @@ from ast import Expr
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot import events as e
 from surefoot.engine.jobs import UNMET, Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import NO_EFFECT, PlanRecord, RunState, StepRecord
-from surefoot.plan.lowering import statements
+from surefoot.errors import SurefootError
+from surefoot.plan.control import statements
 from surefoot.plan.program import Program
 from surefoot.values.codec import same
-from surefoot.world.acting.beliefs import Beliefs
-from surefoot.world.acting.course import Course
-from surefoot.world.acting.pacing import Pacer, pacer_for
-from surefoot.world.acting.table import Table, amounts_of, fault_in, news_in
-from surefoot.world.acting.writing import unmet_text
+from surefoot.world.acting.beliefs import Beliefs, Course
+from surefoot.world.acting.briefing import unmet_text
+from surefoot.world.acting.triangle_table import Table, amounts_of, fault_in, news_in
 from surefoot.world.actions import BadAction
 from surefoot.world.api import World
 from surefoot.world.state import Changes, State, show
+
+if TYPE_CHECKING:
+    from surefoot.world.acting.pacer import Pacer
 
 
 class _Watch:
@@ -64,8 +66,13 @@ class Monitor:
         watch = _Watch(course, accepted.author == "solver", skippable)
         if why := lateness(session.state, course.scope, accepted.number):
             watch.halt(why)
-        else:
-            watch.pacer = pacer_for(session, self._world, course, partial(self._too_late, watch))
+        elif (rules := self._world._schedule) is not None:
+            from surefoot.world.acting.pacer import Pacer
+
+            try:
+                watch.pacer = Pacer(session, rules, course, partial(self._too_late, watch))
+            except SurefootError as error:
+                self._too_late(watch, str(error))
         self._places |= {step: (watch, index) for index, step in enumerate(course.steps)}
         try:
             yield

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from surefoot.engine.session import Session
 from surefoot.errors import SurefootError
-from surefoot.world.acting.course import Course
+from surefoot.world.acting.beliefs import Course
 from surefoot.world.api import World
 
 
@@ -26,10 +26,10 @@ def pacer_for(session: Session, world: World, course: Course, fail: Callable[[st
     """After `fail("why")` no further step of the plan starts, and the next plan is solved afresh."""
     if world._schedule is None:
         return None  # With durations alone, each action is best started once those that it follows have ended.
-    from surefoot.world.timing.pacer import NetworkPacer
+    from surefoot.world.acting.pacer import Pacer
 
     try:
-        return NetworkPacer(session, world._schedule, course, fail)
+        return Pacer(session, world._schedule, course, fail)
     except SurefootError as error:
         fail(str(error))
         return None

@@ -18,10 +18,9 @@ from surefoot.util.blocking import wait_for
 from surefoot.world.acting import Acting
 from surefoot.world.api import World
 from surefoot.world.goals import beliefs
-from surefoot.world.goals.deliberation import Deliberation, scrubbed
-from surefoot.world.goals.lease import Seat
-from surefoot.world.goals.queue import Entry, Priority, Queue, priority_of
+from surefoot.world.goals.queue import Entry, Priority, Queue, Seat, priority_of
 from surefoot.world.goals.rules import Reflex, Rule
+from surefoot.world.goals.scheduler import Deliberation, scrubbed
 
 _LONGEST_KEY = 400
 

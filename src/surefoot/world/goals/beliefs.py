@@ -15,7 +15,7 @@ from surefoot.engine.threads import invoke
 from surefoot.journal.notes import Note
 from surefoot.world.actions import BadAction
 from surefoot.world.api import World
-from surefoot.world.goals.lease import Seat, left_in
+from surefoot.world.goals.queue import Seat, left_in
 from surefoot.world.state import Changes, State
 from surefoot.world.vocabulary import ParsedFacts
 

@@ -22,13 +22,11 @@ from surefoot.protocols import NoPlan, Planner, Proposal
 from surefoot.util.english import counted
 from surefoot.world.acting import Acting
 from surefoot.world.acting.beliefs import Beliefs
-from surefoot.world.acting.checking import with_goal_check
-from surefoot.world.acting.goals import facts_wanted, goal_from
+from surefoot.world.acting.briefing import Telling, call_of
 from surefoot.world.acting.mender import Mend
 from surefoot.world.acting.monitor import Monitor
-from surefoot.world.acting.table import fault_in, needed
-from surefoot.world.acting.telling import Telling
-from surefoot.world.acting.writing import call_of
+from surefoot.world.acting.simulation import facts_wanted, goal_from, with_goal_check
+from surefoot.world.acting.triangle_table import fault_in, needed
 from surefoot.world.actions import Action
 from surefoot.world.api import World
 from surefoot.world.solving import Solved, solve

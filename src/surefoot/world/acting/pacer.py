@@ -2,27 +2,24 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.state import StepRecord
 from surefoot.util import clock
+from surefoot.world.acting.beliefs import Course
 from surefoot.world.timing.activities import Limit, span
-from surefoot.world.timing.keeper import Keeper
+from surefoot.world.timing.executor import Keeper
 from surefoot.world.timing.network import Network, applies
 from surefoot.world.timing.schedule import Schedule
-
-if TYPE_CHECKING:
-    from surefoot.world.acting.course import Course
 
 _LOOK_SECONDS = 0.1  # Nothing tells a step that is held when the one that it waits for has asked a person.
 
 
-class NetworkPacer:
+class Pacer:
     """Raises SurefootError if the rules do not fit the plan. Times count from the start of `achieve`, or of the run."""
 
-    def __init__(self, session: Session, rules: Schedule, course: "Course", fail: Callable[[str], None]) -> None:
+    def __init__(self, session: Session, rules: Schedule, course: Course, fail: Callable[[str], None]) -> None:
         state = self._state = session.state
         origin = state.steps[course.scope[:-1]].call.time if course.scope else state.start.time
         past = _past(session, rules, course)
@@ -81,7 +78,7 @@ class NetworkPacer:
         return bool(self._active and self._state.pending) and all_wait and not self._keeper.waits_for_time
 
 
-def _past(session: Session, rules: Schedule, course: "Course") -> list[StepRecord]:
+def _past(session: Session, rules: Schedule, course: Course) -> list[StepRecord]:
     """The steps of earlier plans that a rule may time this plan's steps against, or that had a deadline."""
     clauses = [(rule, clause) for rule in rules._rules for clause in rule._clauses]
     tools = {rule._tool if isinstance(clause, Limit) else clause.other for rule, clause in clauses}
@@ -89,7 +86,7 @@ def _past(session: Session, rules: Schedule, course: "Course") -> list[StepRecor
     return [step for step in done if step.call.tool in tools and step.is_in(course.scope)] if tools else []
 
 
-def _schedule(rules: Schedule, past: list[StepRecord], course: "Course") -> Schedule:
+def _schedule(rules: Schedule, past: list[StepRecord], course: Course) -> Schedule:
     schedule, state = Schedule(), course.start
     schedule._deadline, schedule._rules = rules._deadline, rules._rules
     for record in past:

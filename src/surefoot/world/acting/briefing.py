@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from surefoot.errors import SurefootError
 from surefoot.models.prompting import prompt
 from surefoot.tools.catalog import Catalog
-from surefoot.world.acting.writing import call_of
+from surefoot.world.actions import Action
 from surefoot.world.api import World
 from surefoot.world.state import State
 
@@ -46,3 +47,16 @@ def _listed(heading: str, lines: list[str], size: int) -> str:
             return "\n".join([*shown, f"There are {len(lines) - len(shown) + 1:,} more, which do not fit here."])
         shown.append(line)
     return "\n".join(shown)
+
+
+def call_of(action: Action, catalog: Catalog) -> str:
+    if action.tool is None or (tool := catalog.named(action.tool.name)) is None:
+        raise SurefootError(f"The action {action.name!r} is bound to no tool of this agent.")
+    spellings = tool._parameters.spellings
+    arguments = ", ".join(f"{spellings.get(name, name)}={value!r}" for name, value in action.arguments.items())
+    return f"{catalog.spelling(tool)}({arguments})"
+
+
+def unmet_text(action: Action | None, unmet: str, catalog: Catalog) -> str:
+    """With no action, it is the goal that is unmet."""
+    return f"{call_of(action, catalog)} needs {unmet}" if action else f"the goal needs {unmet}"

@@ -1,19 +1,24 @@
 """Simulating a plan before it changes anything. It is evaluated once more, with the world model for its actions."""
 
 import ast
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
+from surefoot.authors import PEOPLE, SOLVERS
 from surefoot.engine.jobs import UNMET, step_error
+from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
-from surefoot.plan.lowering import statements
+from surefoot.plan.calls import NOT_LITERAL, literal
+from surefoot.plan.control import statements
 from surefoot.plan.parse import walk
-from surefoot.plan.sites import Site
+from surefoot.plan.sites import Access, Fault, Site, StepForms, ToolScope
 from surefoot.protocols import Rehearsing
 from surefoot.values.codec import encode
 from surefoot.values.preview import call_text
-from surefoot.values.types import MARK, NeedsResult, Unknown
-from surefoot.world.acting.goals import goal_from
-from surefoot.world.actions import Action
+from surefoot.values.unknown import MARK, NeedsResult, Unknown
+from surefoot.world.actions import Action, Goal
 from surefoot.world.api import World
 from surefoot.world.state import State
 
@@ -68,3 +73,42 @@ class Simulation:
         self.actions.append(action)
         self.state = action.apply(self.state)
         return Outcome(Unknown(call.id))
+
+
+def goal_from(world: World, facts: Sequence[Any], state: State | None) -> Goal:
+    """Of the arguments of `achieve`. Each is a fact or a list of them, and none at all means the world's own goal."""
+    if facts:
+        return world._domain.goal([each for fact in facts for each in (fact if type(fact) is list else [fact])], state)
+    if world._goal is None:
+        raise SurefootError('achieve() needs facts, as this world has no goal of its own. Write achieve("fact").')
+    return world._goal
+
+
+def facts_wanted(run: RunState, scope: str) -> list[Any] | None:
+    """None unless the scope is that of an `achieve` step."""
+    call = run.steps[scope[:-1]].call if scope else None
+    return call.arguments["facts"] if call and call.effect == "built-in" and call.tool == "achieve" else None
+
+
+def goal_in(world: World, run: RunState, scope: str, state: State, will_act: bool = False) -> Goal | None:
+    """The world's own goal binds a model that takes actions itself. A person's plan or `achieve` says what it means."""
+    if (facts := facts_wanted(run, scope)) is not None:
+        return goal_from(world, facts, state)
+    if scope or world._goal is None or world._goal.tasks:
+        return None
+    authors = [plan.accepted.author for plan in run.plans[""]]
+    if run.start.plan is not None or next(each for each in reversed(authors) if each not in SOLVERS) in PEOPLE:
+        return None
+    taken = {step.call.tool for step in run.steps.values() if step.finished}
+    return world._goal if "achieve" not in taken and (will_act or taken & {tool.name for tool in world.tools}) else None
+
+
+def with_goal_check(steps: StepForms, goal_fault: Callable[[list[Any]], str | None]) -> StepForms:
+    """The built-in steps of an agent that has a world model. `goal_fault` says what is wrong with facts as a goal."""
+
+    def check(call: ast.Call, scope: ToolScope) -> tuple[Access, list[Fault]]:
+        written = [fact for fact in map(literal, call.args) if fact is not NOT_LITERAL]
+        fault = goal_fault(written) if written or not call.args else None
+        return Access(changes=True, prefixes=("",)), [("bad-goal", fault)] if fault else []
+
+    return {**steps, "achieve": replace(steps["achieve"], check=check)}
