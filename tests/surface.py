@@ -155,7 +155,7 @@ def codes():
         "plan/calls.py",
         "plan/shapes.py",
         "world/timing/parser.py",
-        "world/acting/checking.py",
+        "world/acting/simulation.py",
         "executors/registry.py",
     ]
     with_faults += ["tools/arguments.py", "tools/catalog.py"]

@@ -115,7 +115,7 @@ class WorldModel(ABC):
         """What is wrong with these facts as a goal."""
 
     @abstractmethod
-    async def telling(self, session: Any) -> Briefing:
+    async def briefing(self, session: Any) -> Briefing:
         """The world as it is now, in this session's run."""
 
 

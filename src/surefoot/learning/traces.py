@@ -4,7 +4,6 @@ import json
 import re
 from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,8 @@ from surefoot.runtime import runtime_of
 from surefoot.text import read_text
 from surefoot.util.english import counted
 from surefoot.world.acting import Acting
-from surefoot.world.actions import Action, BadAction
+from surefoot.world.acting.beliefs import action_of
+from surefoot.world.actions import Action
 from surefoot.world.api import World
 from surefoot.world.state import State, changes_from_json
 from surefoot.world.vocabulary import ParsedFacts, Vocabulary, value_of, words_of
@@ -223,7 +223,7 @@ def _traces(events: Sequence[e.Event], world: World) -> Iterator[Trace]:
         # The look after a step leaves no event if it finds no surprise. What comes next shows that there was one.
         if mark is None or mark.kind in _BREAKS or (run.fork and step.start_seq < run.fork.seq):
             continue
-        if step.status == "done" and is_alone and (action := _action(step, world)):
+        if step.status == "done" and is_alone and (action := action_of(step, world)):
             before, after = (states[bisect(times, seq) - 1] for seq in (step.start_seq, mark.seq))
             given = _arguments(step, action)
             taken = (action.name, *given.values())
@@ -253,13 +253,7 @@ def _beliefs(run: RunState, world: World) -> tuple[list[int], list[State]]:
         if isinstance(entry, e.Observed):
             times.append(entry.seq)
             states.append(states[-1].updated(changes_from_json(entry.facts, entry.gone)))
-        elif isinstance(entry, StepRecord) and (action := _action(entry, world)):
+        elif isinstance(entry, StepRecord) and (action := action_of(entry, world)):
             times.append(max(entry.end_seq, times[-1]))
             states.append(action.apply(states[-1]))
     return times, states
-
-
-def _action(step: StepRecord, world: World) -> Action | None:
-    with suppress(BadAction):
-        return world._domain.action_for(step.call.tool, step.call.arguments)
-    return None

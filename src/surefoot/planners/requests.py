@@ -62,7 +62,7 @@ async def _in_full(situation: Situation, ask: Ask, model: Model) -> Request:
     rules = room.whole(ask.system or prompt("planners", "planner"), "the planner's prompt")
     instructions = room.whole(_section("Instructions", setup.instructions), "the instructions")
     acting = setup.part(WorldModel)
-    world = await acting.telling(situation.session) if acting and wants_plan else None
+    world = await acting.briefing(situation.session) if acting and wants_plan else None
     world_rules = room.clipped(world.rules(), 0.3) if world else ""
     specialists = room.fit(partial(_specialists, situation, wants_plan), 0.2)
     # The tools' share does not depend on the goal, so that the same tools give the same prefix.
@@ -116,7 +116,7 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
     # A small model calls whatever it is offered, so an empty memory offers nothing.
     offered = catalog.only(tool.name for tool in catalog if recalled.holdings or not is_memory_tool(tool))
     if acting := setup.part(WorldModel):
-        world = await acting.telling(situation.session)
+        world = await acting.briefing(situation.session)
         briefing = paragraphs(briefing, world.facts(_SMALL_PROGRESS), world.choices(_SMALL_PROGRESS) * ask.one_step)
     past = [clip(recalled.lessons_text(600), 600), clip(aim.background, 600)]
     progress = paragraphs(*past, progress_text(situation, _SMALL_PROGRESS), _advice(situation), _expected(situation))

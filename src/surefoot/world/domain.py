@@ -32,7 +32,7 @@ from surefoot.world.logic import (
 from surefoot.world.matching import Universe
 from surefoot.world.pddl.parser import read_goal
 from surefoot.world.python_parser import NotPython, PythonParser
-from surefoot.world.state import Changes, Key, Number, State, Value, exact, format_value, in_order, rank, show
+from surefoot.world.state import Changes, Key, Number, State, Value, exact, format_fact, format_value, in_order, rank
 from surefoot.world.vocabulary import ParsedFacts, Vocabulary, find, unknown, unquoted, value_of, words_of
 
 
@@ -193,7 +193,7 @@ class Domain:
 
     def _goal_text(self, fact: Any) -> str:
         if isinstance(fact, tuple | list) and fact and isinstance(fact[0], str):
-            return fact[0] if len(fact) == 1 else show((fact[0], *map(exact, fact[1:])))
+            return fact[0] if len(fact) == 1 else format_fact((fact[0], *map(exact, fact[1:])))
         if not isinstance(fact, str) or not fact.strip():
             raise SurefootError(f'{fact!r:.80} is not a fact. Write it like "at(p1, shop)".')
         return fact.strip()
@@ -224,7 +224,9 @@ class Domain:
             fact = Fact(key[0], tuple(map(Const, key[1:])))
             is_flag = value is None or isinstance(value, bool)
             conditions.append((fact if value else negated(fact)) if is_flag else Op("==", (fact, Const(value))))
-        return Goal(tuple(show(*each) for each in values.items()), tuple(conditions), None, self.vocabulary.closed)
+        return Goal(
+            tuple(format_fact(*each) for each in values.items()), tuple(conditions), None, self.vocabulary.closed
+        )
 
     def goal_for(self, action: Action) -> Goal:
         """The goal that this action's preconditions hold."""
@@ -266,7 +268,7 @@ class Domain:
 
     def describe(self) -> str:
         """The domain in words, for a planner's prompt."""
-        facts = [show((name, *"xyzuvw"[: count or 0])) for name, count in self.vocabulary.facts.items()]
+        facts = [format_fact((name, *"xyzuvw"[: count or 0])) for name, count in self.vocabulary.facts.items()]
         lines = [f"Facts: {', '.join(facts)}"]
         for schema in self.schemas.values():
             needs = [each for each in schema.needs if not is_definedness(each)]

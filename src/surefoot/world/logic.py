@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from surefoot.errors import SurefootError
-from surefoot.world.state import Changes, Key, State, Value, exact, format_value, in_order, plain, show, simplest
+from surefoot.world.state import Changes, Key, State, Value, exact, format_fact, format_value, in_order, plain, simplest
 
 Binding = dict[str, Any]
 _LISP = {"==": "=", "all": "forall", "any": "exists"}
@@ -354,7 +354,9 @@ def _why(condition: Expr, state: State, binding: Binding, lisp: bool) -> str:
             return f"a value for {format_expr(_valueless(term, state, binding), binding, lisp)}"
     recorder = Recorder(state)
     condition.value(recorder, binding)
-    values = [show(key, value) for key, value in recorder.seen.items() if value is not None and value is not True]
+    values = [
+        format_fact(key, value) for key, value in recorder.seen.items() if value is not None and value is not True
+    ]
     words = format_expr(condition, binding, lisp)
     return f"{words}, where {', '.join(values[:_MOST_VALUES])}" if values else words
 

@@ -85,7 +85,7 @@ class State:
         return sys.getsizeof(self._delta) + 400
 
     def lines(self) -> list[str]:
-        return sorted(show(key, value) for key, value in self.values.items())
+        return sorted(format_fact(key, value) for key, value in self.values.items())
 
     def to_json(self) -> list[list[Any]]:
         """The facts as rows of name, arguments and value. A fraction is a pair, so that it stays exact."""
@@ -152,7 +152,7 @@ def format_value(value: Value | None) -> str:
     return str(value)
 
 
-def show(key: Key, value: Value | None = True) -> str:
+def format_fact(key: Key, value: Value | None = True) -> str:
     """A fact and its value as text, such as `at(p1, shop)` or `fuel = 9`."""
     fact = f"{key[0]}({', '.join(map(format_value, key[1:]))})" if len(key) > 1 else key[0]
     if value is None or isinstance(value, bool):

@@ -9,7 +9,7 @@ from fractions import Fraction
 from surefoot.world.actions import DURATION, Action, BadAction, Goal, TimedAction
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Binding, Effect, Expr, Recorder, calculate, changes, first_unmet
-from surefoot.world.state import Changes, Key, Number, State, format_value, show
+from surefoot.world.state import Changes, Key, Number, State, format_fact, format_value
 
 _TOLERANCE = Fraction(1, 1000)  # Plan files round their durations.
 
@@ -151,7 +151,7 @@ def _clash(
             return (
                 each.step,
                 "interference",
-                f"and {other} use {show(key)} at the same instant; move one a little later",
+                f"and {other} use {format_fact(key)} at the same instant; move one a little later",
             )
         name = str(plan[each.step].action)
         readers |= dict.fromkeys(view.seen, name)

@@ -1,4 +1,4 @@
-"""The engine's side of a world model: plans are simulated first, monitored as they run, and mended with no model."""
+"""A world model's hook into the engine: plans are simulated first, monitored as they run, and mended with no model."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
@@ -16,10 +16,10 @@ from surefoot.plan.program import Program
 from surefoot.plan.sites import Site
 from surefoot.protocols import Goal, NoPlan, Objection, Proposal, Rehearsing, RunHook, WorldModel
 from surefoot.tools.tool import Tool
-from surefoot.world.acting.briefing import Telling
-from surefoot.world.acting.mender import Mend, Mender, failed_action, finish, next_plan, patch, repaired
+from surefoot.world.acting.briefing import WorldBriefing
+from surefoot.world.acting.mender import Mend, Mender, failed_action, finish, patch, plan_achieve, repaired
 from surefoot.world.acting.monitor import Monitor, lateness
-from surefoot.world.acting.simulation import Simulation, facts_wanted, goal_from, goal_in
+from surefoot.world.acting.simulation import Simulation, facts_wanted, fault_in_goal, goal_from, goal_in
 from surefoot.world.api import World
 from surefoot.world.validation import deorder
 
@@ -27,7 +27,10 @@ _NOT_REPAIRED = {*PEOPLE, *SOLVERS, "stepwise"}  # A stepwise planner is to choo
 
 
 class Acting(WorldModel):
-    """All that the engine asks of a world. An agent with none has no Acting, and imports none of this."""
+    """An agent's world model at work, with a monitor for each of its runs.
+
+    An agent with no world imports none of this.
+    """
 
     def __init__(self, world: World) -> None:
         if not isinstance(world, World):
@@ -47,15 +50,11 @@ class Acting(WorldModel):
         return self._monitors[session]
 
     def goal_fault(self, facts: list[Any]) -> str | None:
-        """For the checker. Objects that only an observer knows of are checked when the plan is simulated."""
-        try:
-            goal_from(self.world, facts, None if self.world._observer else self.world._initial)
-        except SurefootError as error:
-            return str(error)
-        return None
+        """Check facts as a goal. Objects that only an observer knows of are checked when the plan is simulated."""
+        return fault_in_goal(self.world, facts, None if self.world._observer else self.world._initial)
 
-    async def telling(self, session: Session) -> Telling:
-        return Telling(self.world, await self.monitor(session).beliefs.observe(), session.setup.catalog)
+    async def briefing(self, session: Session) -> WorldBriefing:
+        return WorldBriefing(self.world, await self.monitor(session).beliefs.observe(), session.setup.catalog)
 
     # Before a plan runs
 
@@ -71,7 +70,7 @@ class Acting(WorldModel):
     async def ground(
         self, session: Session, plan: PlanRecord, rehearsal: Rehearsing
     ) -> tuple[e.PlanSimulated, str | None]:
-        """The record of its simulation, and why it may not run."""
+        """Simulate a plan. Gives the record of that, and the reason if it may not run."""
         beliefs, is_mend = self.monitor(session).beliefs, plan.accepted.author in ("solver", "mender")
         start = beliefs.state if is_mend else await beliefs.observe()
         simulation = Simulation(self.world, start)
@@ -98,7 +97,7 @@ class Acting(WorldModel):
     # After it
 
     def result(self, session: Session, scope: str) -> list[str]:
-        """Of an `achieve` step whose goal is met: the actions that were done, or that a dry run would have done."""
+        """The result of an `achieve` step whose goal is met: the actions done, or that a dry run would have done."""
         run, beliefs = session.state, self.monitor(session).beliefs
         if why := lateness(run, scope, len(run.plans[scope])):
             raise TimeoutError(why)
@@ -110,7 +109,7 @@ class Acting(WorldModel):
         return [names[step.id] for step in run.steps.values() if step.status == wanted and step.id in names]
 
     async def unmet_goal(self, session: Session, scope: str) -> str | None:
-        """For a plan that has come to its answer."""
+        """What the goal still needs, once a plan has come to its answer."""
         beliefs = self.monitor(session).beliefs
         goal = goal_in(self.world, session.state, scope, beliefs.state)
         return goal.unmet(await beliefs.observe()) if goal else None
@@ -125,14 +124,16 @@ class Acting(WorldModel):
 
         if (facts := facts_wanted(run, scope)) is not None:
             solver = await mender()
-            return await next_plan(solver, goal_from(self.world, facts, solver.state))
+            return await plan_achieve(solver, goal_from(self.world, facts, solver.state))
         last, key = situation.plans[-1] if situation.plans else None, f"unmended:{scope}{len(situation.plans)}"
         if last is None or (end := last.end) is None or key in run.notes:
             return None
         failed = failed_action(list(run.steps.values()), program, end) if program else None
         if end.ending == "unsound" and last.accepted.author not in _NOT_REPAIRED:
-            course = beliefs.course(scope, end.number)
-            found = await repaired(await mender(), course) if course and (course.actions or course.goal) else None
+            grounded = beliefs.ground_plan(scope, end.number)
+            found = (
+                await repaired(await mender(), grounded) if grounded and (grounded.actions or grounded.goal) else None
+            )
         elif failed and failed[1].call.tool in self._actions:
             found = await patch(await mender(), *failed)
         elif program and end.cause == "goal" and self.world._goal:

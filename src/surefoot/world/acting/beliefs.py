@@ -1,9 +1,10 @@
-"""A plan as the world model sees it: the actions that it will take, and which must follow which."""
+"""A run's beliefs: what it has observed of the world, and what its steps have done since. Both are journaled."""
 
 import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import iscoroutinefunction
 
 from surefoot import events as e
@@ -12,9 +13,10 @@ from surefoot.engine.signals import Halt
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.tools.failures import is_transient
+from surefoot.world.acting.triangle_table import TriangleTable
 from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.api import World
-from surefoot.world.state import Changes, Key, State, show
+from surefoot.world.state import Changes, Key, State, changes_from_json, changes_to_json, format_fact
 
 _TAKEN = frozenset({"done", "reused", "skipped", "running", "in_doubt"})
 _WAITS = (0.1, 0.4)  # Before looking again, after a transient error.
@@ -23,7 +25,9 @@ _UNDER_WAY = ("running", "in_doubt")
 
 
 @dataclass(frozen=True)
-class Course:
+class GroundPlan:
+    """A plan as the world model sees it: the ground actions that it will take, and which must follow which."""
+
     key: str  # The plan's scope and number.
     scope: str
     steps: tuple[str, ...]
@@ -33,13 +37,27 @@ class Course:
     goal: Goal | None
     seq: int  # When that was, in the journal.
 
+    @cached_property
+    def table(self) -> TriangleTable:
+        return TriangleTable(self.actions, self.start, self.goal)
+
     def rest(self, run: RunState) -> list[int]:
         """The places of the actions that are still to be taken. One that has failed is among them."""
         steps = map(run.steps.get, self.steps)
         return [index for index, step in enumerate(steps) if step is None or step.status not in _TAKEN]
 
 
+def action_of(step: StepRecord, world: World) -> Action | None:
+    """The ground action that a step's call stands for, if it is one."""
+    with suppress(BadAction):
+        if step.call.effect != "built-in":
+            return world._domain.action_for(step.call.tool, step.call.arguments)
+    return None
+
+
 class Beliefs:
+    """The state that one run takes the world to be in, rebuilt from its journal and updated by observing."""
+
     def __init__(self, session: Session, world: World) -> None:
         self.surprised = 0  # When the world last differed from what was believed, in the journal.
         self._session = session
@@ -52,38 +70,31 @@ class Beliefs:
         self._looks_begun = self._look_ended = 0
         self._started: dict[str, tuple[Action, Collection[Key]]] = {}  # By step, with the facts that each sets.
         for step in self._run.steps.values():
-            if step.status in _UNDER_WAY and (action := self.action_of(step)):
+            if step.status in _UNDER_WAY and (action := action_of(step, self._world)):
                 self.starting(step.id, action)
 
     @property
     def state(self) -> State:
-        """An action that is under way has had no effect in it yet."""
+        """The believed state. An action that is under way has had no effect in it yet."""
         log = self._run.world_log
         while self._read < len(log):
             entry, self._read = log[self._read], self._read + 1
             if isinstance(entry, e.Observed):
-                gone = dict.fromkeys(State.from_json(entry.gone).values)
-                self._state = self._state.updated({**gone, **State.from_json(entry.facts).values})
+                self._state = self._state.updated(changes_from_json(entry.facts, entry.gone))
                 self.surprised = entry.seq
             elif isinstance(entry, e.PlanSimulated):
                 self._simulated[f"{entry.scope}{entry.number}"] = entry, self._state
-            elif action := self.action_of(entry):
+            elif action := action_of(entry, self._world):
                 self._state = action.apply(self._state)
         return self._state
 
     def ahead(self) -> State:
-        """As it will be when the actions under way have ended."""
+        """The state as it will be when the actions under way have ended."""
         state = self.state
         for step_id, (action, _) in self._started.items():
             if (step := self._run.steps.get(step_id)) and step.status in _UNDER_WAY:
                 state = action.apply(state)
         return state
-
-    def action_of(self, step: StepRecord) -> Action | None:
-        with suppress(BadAction):
-            if step.call.effect != "built-in":
-                return self._world._domain.action_for(step.call.tool, step.call.arguments)
-        return None
 
     def starting(self, step_id: str, action: Action) -> None:
         self._started[step_id] = action, action.writes(self.state).keys()
@@ -92,17 +103,17 @@ class Beliefs:
         self.state  # noqa: B018 (It reads the log.)
         return self._simulated.get(f"{scope}{number}", (None,))[0]
 
-    def course(self, scope: str, number: int) -> Course | None:
+    def ground_plan(self, scope: str, number: int) -> GroundPlan | None:
         if (found := self.simulation(scope, number)) is None:
             return None
         key, domain = f"{scope}{number}", self._world._domain
         start = self._simulated[key][1]
         goal = None if found.goal is None else domain.goal(found.goal, start)
         actions, after = tuple(map(domain.action, found.actions)), tuple(map(frozenset, found.after))
-        return Course(key, scope, tuple(found.steps), actions, after, start, goal, found.seq)
+        return GroundPlan(key, scope, tuple(found.steps), actions, after, start, goal, found.seq)
 
     async def observe(self) -> State:
-        """By a look that begins after this call. Steps that ask together share one."""
+        """Call the observer and give the new state. Steps that ask together share one look, begun after they asked."""
         asked = self._looks_begun
         async with self._looking:
             if self._look_ended <= asked:
@@ -135,7 +146,7 @@ class Beliefs:
         return {key: value for key, value in changes.items() if key not in moving}
 
     def _is_action(self, entry: object) -> bool:
-        return isinstance(entry, StepRecord) and self.action_of(entry) is not None
+        return isinstance(entry, StepRecord) and action_of(entry, self._world) is not None
 
     def _moving(self, since: int) -> set[Key]:
         """The facts that actions were setting during a look. It may show them as before or after, so is no guide."""
@@ -149,9 +160,7 @@ class Beliefs:
 
     def _record(self, changes: Changes) -> None:
         scrub = self._session.setup.secrets.scrub
-        gone = State({key: True for key, value in changes.items() if value is None})
-        words = sorted(show(*change) for change in changes.items()) if self._run.world_log else []
+        words = sorted(format_fact(*change) for change in changes.items()) if self._run.world_log else []
         if len(words) > _SHOWN:
             words[_SHOWN:] = [f"and {len(words) - _SHOWN:,} more"]
-        facts = State(changes).to_json()
-        self._session.record(e.Observed(facts=scrub(facts), gone=scrub(gone.to_json()), surprises=scrub(words)))
+        self._session.record(e.Observed(**scrub(changes_to_json(changes)), surprises=scrub(words)))

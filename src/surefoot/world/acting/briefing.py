@@ -1,4 +1,4 @@
-"""The world, as a planner is told of it."""
+"""A world as text: its briefing for a planner, and its actions as lines of a plan."""
 
 from dataclasses import dataclass
 
@@ -11,21 +11,21 @@ from surefoot.world.state import State
 
 
 @dataclass(frozen=True)
-class Telling:
-    """Each text fits in about `size` characters."""
+class WorldBriefing:
+    """The parts of a planner's prompt that describe the world. Each fits in about `size` characters."""
 
     world: World
     state: State
     catalog: Catalog
 
     def rules(self) -> str:
-        """The same for every request, so that providers can cache it."""
+        """The domain and the goal, which are the same in every request so that providers can cache them."""
         goal = self.world._goal
         held = prompt("planners", "world_goal", goal=" and ".join(goal.texts)) if goal else ""
         return f"{prompt('planners', 'world', domain=self.world._domain.describe())}\n{held}".rstrip()
 
     def facts(self, size: int) -> str:
-        """Those that can change come first, as the solver knows the rest anyway."""
+        """The facts that are true now. Those that can change come first, as the solver knows the rest anyway."""
         changing = self.world._domain.changing | {key[0] for key in self.world._initial.differences(self.state)}
         groups = [
             {key: value for key, value in self.state.values.items() if (key[0] in changing) is kind}
@@ -58,5 +58,5 @@ def call_of(action: Action, catalog: Catalog) -> str:
 
 
 def unmet_text(action: Action | None, unmet: str, catalog: Catalog) -> str:
-    """With no action, it is the goal that is unmet."""
+    """Say what an action needs, or with no action, what the goal needs."""
     return f"{call_of(action, catalog)} needs {unmet}" if action else f"the goal needs {unmet}"

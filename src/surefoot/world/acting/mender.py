@@ -1,4 +1,4 @@
-"""What both kinds of mending share: calling the solver, bridging to a kernel, and knowing when to stop trying."""
+"""Plans that come from the solver and not from a model: for `achieve`, to patch a failure, and to repair a plan."""
 
 import ast
 import asyncio
@@ -18,26 +18,26 @@ from surefoot.engine.signals import Denied
 from surefoot.engine.state import StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.plan.check import Checked
-from surefoot.plan.control import always_leaves, blocks, ending_of
+from surefoot.plan.lowering import always_leaves, blocks, ending_of
 from surefoot.plan.parse import Comprehension, walk
 from surefoot.plan.program import Place, Program
 from surefoot.protocols import NoPlan
 from surefoot.util import backoff
 from surefoot.util.english import counted
-from surefoot.values.equality import frozen
-from surefoot.world.acting.beliefs import Beliefs, Course
+from surefoot.values.codec import frozen
+from surefoot.world.acting.beliefs import Beliefs, GroundPlan, action_of
 from surefoot.world.acting.briefing import call_of
 from surefoot.world.acting.monitor import lateness
-from surefoot.world.acting.triangle_table import Table, fault_in, needed
+from surefoot.world.acting.triangle_table import TriangleTable, fault_in, needed
 from surefoot.world.actions import Action, Goal
 from surefoot.world.api import World
 from surefoot.world.solving import Effort, Impossible, Solved, Stopped, solve
 from surefoot.world.solving.repair import finish_tasks, repair
-from surefoot.world.state import Changes, State
+from surefoot.world.state import Changes, State, changes_from_json
 
-TRIES = 6  # Of one action in a row, where the world is seen not to have changed.
+_TRIES = 6  # Of one action in a row, where the world is seen not to have changed.
 _BRIDGE_SECONDS = 5
-_IDLE_PLANS = 3 * TRIES  # In a row, with no action done.
+_IDLE_PLANS = 3 * _TRIES  # In a row, with no action done.
 _LATE_PLANS = 3
 _NO_NEARER = 50  # Plans since the one that had the least left to do.
 _MOST_MENDS = 200
@@ -45,7 +45,7 @@ _MOST_MENDS = 200
 
 @dataclass(frozen=True)
 class Mend:
-    """A plan that came from the world model, and how."""
+    """The text of a plan that came from the world model, and the note that says how."""
 
     text: str
     author: str
@@ -55,7 +55,10 @@ class Mend:
 
 
 class Mender:
-    """For one new plan. `state` has just been observed, with no action under way."""
+    """What the writing of one new plan needs: the solver, the observed state, and the actions that keep failing.
+
+    `state` has just been observed, with no action under way.
+    """
 
     def __init__(self, world: World, beliefs: Beliefs, situation: Situation, state: State) -> None:
         self.world = world
@@ -74,18 +77,18 @@ class Mender:
             if step.is_in(self.scope) and step.status in ("done", "failed") and UNMET not in step.types:
                 failed = calls.setdefault((step.call.tool, frozen(step.call.arguments)), [])
                 failed[:] = [*failed, step] if step.status == "failed" else []
-        return {action: steps for steps in calls.values() if steps and (action := self.beliefs.action_of(steps[-1]))}
+        return {action: steps for steps in calls.values() if steps and (action := action_of(steps[-1], self.world))}
 
     def _is_spent(self, failures: Sequence[StepRecord]) -> bool:
-        """A write is called again only if a look at the world has shown that it did not happen."""
+        """Whether an action may not be tried again. A write may be only if a look has shown that it did not happen."""
         last = failures[-1]
         is_blind = last.call.effect == "write" and self.world._observer is None
-        return len(failures) >= TRIES or is_blind or last.finished or not last.attempts
+        return len(failures) >= _TRIES or is_blind or last.finished or not last.attempts
 
     async def back_off(self) -> None:
-        """If the action that has just failed had failed before."""
+        """Wait, if the action that has just failed had failed before."""
         latest = max(self.failures.values(), key=lambda steps: steps[-1].end_seq, default=None)
-        if latest and 1 < len(latest) < TRIES and latest[-1].end_seq > self.situation.plans[-1].accepted.seq:
+        if latest and 1 < len(latest) < _TRIES and latest[-1].end_seq > self.situation.plans[-1].accepted.seq:
             await asyncio.sleep(backoff.delay(len(latest) - 1, 0.05, 5, jitter=0))
 
     def lines(self, actions: Sequence[Action]) -> list[str]:
@@ -93,9 +96,9 @@ class Mender:
 
     async def solve(self, goal: Goal, start: State | None = None, **effort: Any) -> Solved | Impossible | Stopped:
         search = partial(solve, self.world._domain, start or self.state, goal, avoid=self.spent)
-        return await self.think(search, **effort)
+        return await self.run_solver(search, **effort)
 
-    async def think(
+    async def run_solver(
         self, search: Callable[[Effort], Solved | Impossible | Stopped], **changed: Any
     ) -> Solved | Impossible | Stopped:
         self.situation.session.budget.afford()
@@ -108,7 +111,7 @@ class Mender:
         return outcome
 
     async def bridge(self, kernel: Changes) -> list[Action] | None:
-        """From the real state to the expected one, as far as the rest of the plan depends on it (P-CLAIM)."""
+        """Solve from the real state to the expected one, as far as the rest of the plan depends on it (P-CLAIM)."""
         domain = self.world._domain
         if any(key[0] not in domain.changing and self.state.get(key) != value for key, value in kernel.items()):
             return None
@@ -117,17 +120,20 @@ class Mender:
         return list(found.actions) if isinstance(found, Solved) else None
 
 
-def expected_table(course: Course, rest: Sequence[int]) -> Table:
-    """Of the actions that remain, from the state that those already taken were to lead to."""
-    state, remaining = course.start, set(rest)
-    for index, action in enumerate(course.actions):
+def _expected_table(grounded: GroundPlan, rest: Sequence[int]) -> TriangleTable:
+    """The triangle table of the actions that remain, from the state that those taken were to lead to."""
+    state, remaining = grounded.start, set(rest)
+    for index, action in enumerate(grounded.actions):
         if index not in remaining:
             state = action.apply(state)
-    return Table([course.actions[index] for index in rest], state, course.goal)
+    return TriangleTable([grounded.actions[index] for index in rest], state, grounded.goal)
 
 
-async def next_plan(mender: Mender, goal: Goal) -> Mend:
-    """Raises NoPlan, or Denied if a person has said no."""
+# The planner of an `achieve` step. After a failure it goes on, mends or solves afresh, whichever first will do.
+
+
+async def plan_achieve(mender: Mender, goal: Goal) -> Mend:
+    """Write an `achieve` step's next plan. Raises NoPlan, or Denied if a person has said no."""
     plans = mender.situation.plans
     if not plans:
         return await _afresh(mender, goal, "solved", "Solved")
@@ -138,29 +144,29 @@ async def next_plan(mender: Mender, goal: Goal) -> Mend:
     if why := _stalled(mender):
         raise NoPlan(f"{why} The last failure: {end.reason}")
     await mender.back_off()
-    course = mender.beliefs.course(mender.scope, end.number)
-    is_kept = course and plans[-1].accepted.author == "solver" and not lateness(mender.run, mender.scope, end.number)
-    if course and is_kept and (mend := _go_on(mender, course) or await _bridged(mender, course, goal)):
+    grounded = mender.beliefs.ground_plan(mender.scope, end.number)
+    is_kept = grounded and plans[-1].accepted.author == "solver" and not lateness(mender.run, mender.scope, end.number)
+    if grounded and is_kept and (mend := _go_on(mender, grounded) or await _bridged(mender, grounded, goal)):
         return mend
     return await _afresh(mender, goal, "afresh", "Solved afresh")
 
 
-def _go_on(mender: Mender, course: Course) -> Mend | None:
-    rest = course.rest(mender.run)
-    kept = Table(course.actions, course.start, course.goal).remainder(rest, mender.state, redo=True)
-    if kept is None or not mender.spent.isdisjoint(actions := [course.actions[index] for index in kept]):
+def _go_on(mender: Mender, grounded: GroundPlan) -> Mend | None:
+    rest = grounded.rest(mender.run)
+    kept = grounded.table.remainder(rest, mender.state, redo=True)
+    if kept is None or not mender.spent.isdisjoint(actions := [grounded.actions[index] for index in kept]):
         return None
     if redone := len(set(kept) - set(rest)):
         return _plan(mender, actions, "redone", f"Redoing {counted(redone, 'action')} that the world has undone.")
     return _plan(mender, actions, "resumed", f"The plan still holds, with {counted(len(actions), 'action')} to go.")
 
 
-async def _bridged(mender: Mender, course: Course, goal: Goal) -> Mend | None:
-    rest = course.rest(mender.run)
-    remaining = [course.actions[index] for index in rest]
+async def _bridged(mender: Mender, grounded: GroundPlan, goal: Goal) -> Mend | None:
+    rest = grounded.rest(mender.run)
+    remaining = [grounded.actions[index] for index in rest]
     if not mender.spent.isdisjoint(remaining):
         return None
-    bridge = await mender.bridge(expected_table(course, rest).kernel(0))
+    bridge = await mender.bridge(_expected_table(grounded, rest).kernel(0))
     if bridge is None or fault_in(actions := bridge + remaining, mender.state, goal):
         return None
     kept = range(len(actions)) if goal.tasks else needed(actions, mender.state, goal)
@@ -188,15 +194,18 @@ async def _afresh(mender: Mender, goal: Goal, about: str, verb: str) -> Mend:
 
 
 async def _without_repeats(mender: Mender, goal: Goal, found: Solved) -> Solved:
-    """Tasks are broken down from their top, and only a method's precondition can tell that work is done."""
+    """Replace a plan that would repeat finished writes.
+
+    Tasks are broken down from their top, and only a method's precondition can tell that work is done.
+    """
     steps = [step for step in mender.run.steps.values() if step.is_in(mender.scope) and step.finished]
-    done = [(step, action) for step in steps if (action := mender.beliefs.action_of(step))]
+    done = [(step, action) for step in steps if (action := action_of(step, mender.world))]
     repeats = [action for step, action in done if action in found.actions and _stands(mender, step, action)]
     if not repeats:
         return found
-    if first := mender.beliefs.course(mender.scope, 1):
+    if first := mender.beliefs.ground_plan(mender.scope, 1):
         domain, actions = mender.world._domain.without(mender.spent), [action for _, action in done]
-        rest = await mender.think(partial(finish_tasks, domain, first.start, actions, mender.state, goal))
+        rest = await mender.run_solver(partial(finish_tasks, domain, first.start, actions, mender.state, goal))
         if isinstance(rest, Solved):
             return rest
     calls = ", ".join(mender.lines(list(dict.fromkeys(repeats))))
@@ -206,7 +215,7 @@ async def _without_repeats(mender: Mender, goal: Goal, found: Solved) -> Solved:
 def _stands(mender: Mender, step: StepRecord, action: Action) -> bool:
     """Whether it is a write that the world has not been seen to undo."""
     looks = (each for each in mender.run.world_log if isinstance(each, e.Observed) and each.seq > step.end_seq)
-    moved = {key for look in looks for key in State.from_json([*look.facts, *look.gone]).values}
+    moved = {key for look in looks for key in changes_from_json(look.facts, look.gone)}
     return step.call.effect == "write" and moved.isdisjoint(action.writes(mender.state))
 
 
@@ -230,6 +239,9 @@ def _stalled(mender: Mender) -> str | None:
     return None
 
 
+# Patching a plan that a model or a person wrote, with actions before the statement that failed
+
+
 def failed_action(
     run_steps: list[StepRecord], program: Program, end: e.PlanEnded
 ) -> tuple[ast.stmt, StepRecord] | None:
@@ -249,22 +261,21 @@ def failed_action(
 
 
 async def patch(mender: Mender, statement: ast.stmt, step: StepRecord) -> Mend | None:
-    action = mender.beliefs.action_of(step)
+    action = action_of(step, mender.world)
     if action is None or _is_futile(mender, step):
         return None
     await mender.back_off()
-    course = mender.beliefs.course(mender.scope, len(mender.situation.plans))
-    index = course.steps.index(step.id) if course and step.id in course.steps else None
+    grounded = mender.beliefs.ground_plan(mender.scope, len(mender.situation.plans))
+    index = grounded.steps.index(step.id) if grounded and step.id in grounded.steps else None
     may_drop = isinstance(statement, ast.Expr) and not ending_of(statement) and _is_bare(statement)
-    table = Table(course.actions, course.start, course.goal) if course else None
-    if may_drop and table and index is not None and table.is_done(index, mender.state):
+    if may_drop and grounded and index is not None and grounded.table.is_done(index, mender.state):
         return Mend("carry_on()\n", "mender", "resumed", "The action's effects hold all the same, so the plan goes on.")
-    if action not in mender.spent and (bridge := await _bridge_to(mender, action, course, index)) is not None:
+    if action not in mender.spent and (bridge := await _bridge_to(mender, action, grounded, index)) is not None:
         lines = [*mender.lines(bridge), ast.unparse(statement), *([] if ending_of(statement) else ["carry_on()"])]
         if not bridge:
             return Mend(_text(lines), "mender", "resumed", "The action had no effect and still applies. Trying again.")
         return Mend(_text(lines), "mender", "mended", f"Mended with {counted(len(bridge), 'new action')}.")
-    if may_drop and course and index is not None and (detour := await _detour(mender, course, index)):
+    if may_drop and grounded and index is not None and (detour := await _detour(mender, grounded, index)):
         message = f"Mended with {counted(len(detour), 'new action')} in place of the one that failed."
         return Mend(_text([*mender.lines(detour), "carry_on()"]), "mender", "mended", message)
     return None
@@ -279,40 +290,42 @@ def _is_futile(mender: Mender, failed: StepRecord) -> bool:
     """Whether the world has kept this call from starting time after time."""
     call = failed.call.tool, frozen(failed.call.arguments)
     steps = (step for step in mender.run.steps.values() if step.is_in(mender.scope))
-    last = [step for step in steps if (step.call.tool, frozen(step.call.arguments)) == call][-2 * TRIES :]
-    is_blocked = len(last) == 2 * TRIES and all(step.status == "failed" for step in last)
+    last = [step for step in steps if (step.call.tool, frozen(step.call.arguments)) == call][-2 * _TRIES :]
+    is_blocked = len(last) == 2 * _TRIES and all(step.status == "failed" for step in last)
     return is_blocked or len(mender.situation.plans) >= _MOST_MENDS
 
 
-async def _bridge_to(mender: Mender, action: Action, course: Course | None, index: int | None) -> list[Action] | None:
-    """To all that the rest of the plan relies on, or failing that to what this action needs."""
+async def _bridge_to(
+    mender: Mender, action: Action, grounded: GroundPlan | None, index: int | None
+) -> list[Action] | None:
+    """Actions that lead to all that the rest of the plan relies on, or failing that to what this action needs."""
     if not action.unmet(mender.state):
         return []
-    if course and index is not None:
-        bridge = await mender.bridge(expected_table(course, course.rest(mender.run)).kernel(0))
+    if grounded and index is not None:
+        bridge = await mender.bridge(_expected_table(grounded, grounded.rest(mender.run)).kernel(0))
         if bridge is not None and not fault_in([*bridge, action], mender.state, None):
             return bridge
     found = await mender.solve(mender.world._domain.goal_for(action))
     return list(found.actions) if isinstance(found, Solved) else None
 
 
-async def _detour(mender: Mender, course: Course, index: int) -> list[Action] | None:
+async def _detour(mender: Mender, grounded: GroundPlan, index: int) -> list[Action] | None:
     """Another way to what the action would have brought about, which spoils nothing that later ones rely on."""
-    if not (news := Table(course.actions, course.start, course.goal).news[index]):
+    if not (altered := grounded.table.altered[index]):
         return None
-    kernel = expected_table(course, [each for each in course.rest(mender.run) if each != index]).kernel(0)
+    kernel = _expected_table(grounded, [each for each in grounded.rest(mender.run) if each != index]).kernel(0)
     changing = mender.world._domain.changing
-    return await mender.bridge({key: value for key, value in kernel.items() if key[0] in changing} | news)
+    return await mender.bridge({key: value for key, value in kernel.items() if key[0] in changing} | altered)
 
 
 async def finish(mender: Mender, program: Program, goal: Goal) -> Mend | None:
-    """For a plan that came to its answer with the goal unmet."""
+    """Add the missing actions to a plan that came to its answer with the goal unmet."""
     last = program.body[-1]
     has_one_ending = sum(bool(ending_of(node)) for line in program.body for node in walk(line)) == 1  # type: ignore[arg-type]
     if not (has_one_ending and ending_of(last)) or any(node in program.sites for node in walk(last)):
         return None
-    recent = [plan.end.cause for plan in mender.situation.plans[-TRIES:] if plan.end]
-    if recent == ["goal"] * TRIES or not isinstance(found := await mender.solve(goal), Solved):
+    recent = [plan.end.cause for plan in mender.situation.plans[-_TRIES:] if plan.end]
+    if recent == ["goal"] * _TRIES or not isinstance(found := await mender.solve(goal), Solved):
         return None
     message = f"Mended with {counted(len(found.actions), 'new action')}, to reach the goal."
     return Mend(_text([*mender.lines(found.actions), ast.unparse(last)]), "mender", "mended", message)
@@ -322,18 +335,21 @@ def _text(lines: list[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-async def repaired(mender: Mender, course: Course) -> Mend | None:
+# Repairing a model's unsound plan in its own text. Lines are added and bare calls removed; all else stays.
+
+
+async def repaired(mender: Mender, grounded: GroundPlan) -> Mend | None:
     accepted = mender.situation.plans[-1].accepted
-    if (actions := await _sound_actions(mender, course)) is None:
+    if (actions := await _sound_actions(mender, grounded)) is None:
         return None
     checked = mender.situation.check(accepted.text)
-    places = [re.match(r"(\d+)\.(\d+)", step.removeprefix(course.scope)) for step in course.steps]
+    places = [re.match(r"(\d+)\.(\d+)", step.removeprefix(grounded.scope)) for step in grounded.steps]
     lines = [int(place[2]) if place and int(place[1]) == accepted.number else 0 for place in places]
     body = checked.plan.body
     homes = [next((each for each in body if each.lineno <= line <= (each.end_lineno or 0)), None) for line in lines]
     added: defaultdict[ast.stmt, list[Action]] = defaultdict(list)  # Before each of these.
     removed: list[ast.stmt] = []
-    for edit, first, last, start, end in SequenceMatcher(None, course.actions, actions, False).get_opcodes():
+    for edit, first, last, start, end in SequenceMatcher(None, grounded.actions, actions, False).get_opcodes():
         if edit == "equal":
             continue
         for home in homes[first:last]:
@@ -345,19 +361,19 @@ async def repaired(mender: Mender, course: Course) -> Mend | None:
         added[home] += actions[start:end]
     if (text := _edited(mender, checked, added, removed)) is None:
         return None
-    kept, new = len(course.actions) - len(removed), sum(map(len, added.values()))
-    message = f"Repaired: kept {kept} of {counted(len(course.actions), 'action')}, and added {new}."
+    kept, new = len(grounded.actions) - len(removed), sum(map(len, added.values()))
+    message = f"Repaired: kept {kept} of {counted(len(grounded.actions), 'action')}, and added {new}."
     return Mend(text, "repair", "repaired", message)
 
 
-async def _sound_actions(mender: Mender, course: Course) -> list[Action] | None:
-    """With no goal to judge by, no action is dropped: each gets what it needs."""
+async def _sound_actions(mender: Mender, grounded: GroundPlan) -> list[Action] | None:
+    """Repair a sequence of actions. With no goal to judge by, none is dropped: each gets what it needs."""
     domain, state = mender.world._domain, mender.state
-    if course.goal:
-        found = await mender.think(partial(repair, domain, state, course.goal, course.actions))
+    if grounded.goal:
+        found = await mender.run_solver(partial(repair, domain, state, grounded.goal, grounded.actions))
         return list(found.actions) if isinstance(found, Solved) else None
     actions: list[Action] = []
-    for action in course.actions:
+    for action in grounded.actions:
         steps = [action]
         if action.unmet(state):
             if not isinstance(found := await mender.solve(domain.goal_for(action), state), Solved):

@@ -1,4 +1,4 @@
-"""Watching the world around each action: none starts unless its preconditions were just seen to hold."""
+"""Execution monitoring: an action starts only if its preconditions were just seen, and its effects are checked."""
 
 import asyncio
 import re
@@ -13,31 +13,33 @@ from surefoot.engine.jobs import UNMET, Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import NO_EFFECT, PlanRecord, RunState, StepRecord
 from surefoot.errors import SurefootError
-from surefoot.plan.control import statements
+from surefoot.plan.lowering import statements
 from surefoot.plan.program import Program
 from surefoot.values.codec import same
-from surefoot.world.acting.beliefs import Beliefs, Course
+from surefoot.world.acting.beliefs import Beliefs, GroundPlan
 from surefoot.world.acting.briefing import unmet_text
-from surefoot.world.acting.triangle_table import Table, amounts_of, fault_in, news_in
+from surefoot.world.acting.triangle_table import altered_by, amounts_of, fault_in
 from surefoot.world.actions import BadAction
 from surefoot.world.api import World
-from surefoot.world.state import Changes, State, show
+from surefoot.world.state import Changes, State, format_fact
 
 if TYPE_CHECKING:
     from surefoot.world.acting.pacer import Pacer
 
 
 class _Watch:
-    """One plan, while it runs. A solver's is `whole`: it is stopped as soon as any of the rest would fail."""
+    """The monitor's state for one running plan.
 
-    def __init__(self, course: Course, whole: bool, skippable: set[int]) -> None:
-        self.course = course
+    A solver's is `whole`: it stops as soon as any of the rest would fail.
+    """
+
+    def __init__(self, grounded: GroundPlan, whole: bool, skippable: set[int]) -> None:
+        self.grounded = grounded
         self.whole = whole
         self.skippable = skippable  # Nothing uses their results.
-        self.table = Table(course.actions, course.start, course.goal)
         self.pacer: Pacer | None = None
         self.halted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self.assessed = course.seq
+        self.assessed = grounded.seq
         self.unneeded: set[int] = set()
 
     def halt(self, why: str) -> None:
@@ -46,6 +48,8 @@ class _Watch:
 
 
 class Monitor:
+    """Observes the world before and after each of one run's actions."""
+
     def __init__(self, session: Session, world: World) -> None:
         self.beliefs = Beliefs(session, world)
         self._session = session
@@ -56,35 +60,36 @@ class Monitor:
     @contextmanager
     def watching(self, plan: PlanRecord, program: Program) -> Iterator[None]:
         session, accepted = self._session, plan.accepted
-        course = None if session.state.start.dry_run else self.beliefs.course(accepted.scope, accepted.number)
-        if course is None:
+        grounded = None if session.state.start.dry_run else self.beliefs.ground_plan(accepted.scope, accepted.number)
+        if grounded is None:
             yield
             return
         bare = (line.value for line in statements(program.body) if isinstance(line, Expr))
-        labels = {course.scope + program.sites[node].label for node in bare if node in program.sites}
-        skippable = {index for index, step in enumerate(course.steps) if re.sub(r"[/~][^>]*$", "", step) in labels}
-        watch = _Watch(course, accepted.author == "solver", skippable)
-        if why := lateness(session.state, course.scope, accepted.number):
+        labels = {grounded.scope + program.sites[node].label for node in bare if node in program.sites}
+        skippable = {index for index, step in enumerate(grounded.steps) if re.sub(r"[/~][^>]*$", "", step) in labels}
+        watch = _Watch(grounded, accepted.author == "solver", skippable)
+        if why := lateness(session.state, grounded.scope, accepted.number):
             watch.halt(why)
         elif (rules := self._world._schedule) is not None:
             from surefoot.world.acting.pacer import Pacer
 
             try:
-                watch.pacer = Pacer(session, rules, course, partial(self._too_late, watch))
+                watch.pacer = Pacer(session, rules, grounded, partial(self._too_late, watch))
             except SurefootError as error:
                 self._too_late(watch, str(error))
-        self._places |= {step: (watch, index) for index, step in enumerate(course.steps)}
+        self._places |= {step: (watch, index) for index, step in enumerate(grounded.steps)}
         try:
             yield
         finally:
-            for step in course.steps:
+            for step in grounded.steps:
                 del self._places[step]
             if watch.pacer:
                 watch.pacer.close()
 
     def _too_late(self, watch: _Watch, why: str) -> None:
+        """Halt a plan that cannot keep to its schedule, so that the next is solved afresh."""
         if not watch.halted.done():
-            self._session.record(e.WorldNoted(key=f"late:{watch.course.key}", about="late", message=why))
+            self._session.record(e.WorldNoted(key=f"late:{watch.grounded.key}", about="late", message=why))
             watch.halt(why)
 
     def after(self, step_id: str) -> list[str]:
@@ -92,10 +97,10 @@ class Monitor:
         if step_id not in self._places:
             return []
         watch, index = self._places[step_id]
-        return [watch.course.steps[earlier] for earlier in sorted(watch.course.after[index])]
+        return [watch.grounded.steps[earlier] for earlier in sorted(watch.grounded.after[index])]
 
     async def perform(self, job: Job, call: Callable[[], Awaitable[None]]) -> None:
-        """`call` makes the attempts, and asks `job.admit` before each."""
+        """Take an action between two observations. `call` makes the attempts, and asks `job.admit` before each."""
         watch, index = self._places.get(job.id, (None, 0))
         pacer = watch and watch.pacer
         if watch and pacer and not watch.halted.done():
@@ -118,8 +123,8 @@ class Monitor:
                 watch.halt(f"step {job.id} has failed")
 
     def _compare(self, step: StepRecord, before: Changes, state: State) -> None:
-        """Where the world contradicts what the tool has said, the journal must have it, for the sake of undo."""
-        unaltered = [show(key, value) for key, value in before.items() if state.get(key) == value]
+        """Record where the world contradicts what the tool has said, which undo needs to know."""
+        unaltered = [format_fact(key, value) for key, value in before.items() if state.get(key) == value]
         if before and step.status == "done" and len(unaltered) == len(before):
             error = f"It returned, but had no effect: {', '.join(unaltered[:3])}."
             self._session.record(e.StepRefuted(step=step.id, error=self._session.setup.secrets.scrub(error)))
@@ -130,7 +135,7 @@ class Monitor:
             self._session.record(e.StepFailed(step=step.id, error=step.error or "", types=step.types))
 
     def earlier_key(self, job: Job) -> str | None:
-        """An idempotent action that failed may yet take effect, so it is taken again under the same key."""
+        """The key of a failed idempotent call of this action. It may yet take effect, so its key is used again."""
         if job.tool is None or job.tool.effect != "idempotent":
             return None
         for step in reversed(self._session.state.steps.values()):
@@ -160,8 +165,8 @@ class Monitor:
                 return self._refuse(job, f"Not started: {watch.halted.result().rstrip('.')}.", UNMET)
             if unmet := action.unmet(state):
                 return self._refuse(job, f"Not started: it needs {unmet}.", UNMET)
-            news = news_in(action.writes(state), state, amounts_of([action]))
-            self._expected[job.id] = {key: state.get(key) for key in news}
+            altered = altered_by(action.writes(state), state, amounts_of([action]))
+            self._expected[job.id] = {key: state.get(key) for key in altered}
         if also and not await also():
             return False
         beliefs.starting(job.id, action)
@@ -170,15 +175,15 @@ class Monitor:
         return True
 
     def _is_unneeded(self, watch: _Watch, index: int) -> bool:
-        """A plan that was sound stays so until the world does something unforeseen. Only then is it looked over."""
-        beliefs, course = self.beliefs, watch.course
+        """Whether the world has made an action unnecessary. A plan is looked over only after a surprise."""
+        beliefs, grounded = self.beliefs, watch.grounded
         if not watch.whole:
-            return index in watch.skippable and watch.table.is_done(index, beliefs.state)
+            return index in watch.skippable and grounded.table.is_done(index, beliefs.state)
         if beliefs.surprised > watch.assessed:
-            watch.assessed, state, rest = beliefs.surprised, beliefs.ahead(), course.rest(self._session.state)
-            kept = watch.table.remainder(rest, state)
+            watch.assessed, state, rest = beliefs.surprised, beliefs.ahead(), grounded.rest(self._session.state)
+            kept = grounded.table.remainder(rest, state)
             watch.unneeded = set() if kept is None else set(rest) - set(kept)
-            if kept is None and (fault := fault_in([course.actions[each] for each in rest], state, course.goal)):
+            if kept is None and (fault := fault_in([grounded.actions[each] for each in rest], state, grounded.goal)):
                 watch.halt(f"the world has changed, and {unmet_text(*fault, self._session.setup.catalog)}")
         return index in watch.unneeded
 
@@ -189,6 +194,6 @@ class Monitor:
 
 
 def lateness(run: RunState, scope: str, number: int) -> str | None:
-    """Why that plan could not keep to its schedule."""
+    """Why that plan could not keep to its schedule, if it could not."""
     note = run.notes.get(f"late:{scope}{number}")
     return note.message if note else None

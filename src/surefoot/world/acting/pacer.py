@@ -1,4 +1,4 @@
-"""A world's rules of time, kept while the engine runs a plan of its actions."""
+"""Keeps a world's schedule while a plan of its actions runs, by holding each action until its time has come."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,9 +7,9 @@ from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
 from surefoot.engine.state import StepRecord
 from surefoot.util import clock
-from surefoot.world.acting.beliefs import Course
+from surefoot.world.acting.beliefs import GroundPlan
 from surefoot.world.timing.activities import Limit, span
-from surefoot.world.timing.executor import Keeper
+from surefoot.world.timing.executor import DispatchTimer
 from surefoot.world.timing.network import Network, applies
 from surefoot.world.timing.schedule import Schedule
 
@@ -17,25 +17,29 @@ _LOOK_SECONDS = 0.1  # Nothing tells a step that is held when the one that it wa
 
 
 class Pacer:
-    """Raises SurefootError if the rules do not fit the plan. Times count from the start of `achieve`, or of the run."""
+    """Releases one plan's actions, by their places in it. Raises SurefootError if the rules do not fit the plan.
 
-    def __init__(self, session: Session, rules: Schedule, course: Course, fail: Callable[[str], None]) -> None:
+    Times count from the start of `achieve`, or of the run. `fail` is told if the schedule cannot be kept.
+    """
+
+    def __init__(self, session: Session, rules: Schedule, grounded: GroundPlan, fail: Callable[[str], None]) -> None:
         state = self._state = session.state
-        origin = state.steps[course.scope[:-1]].call.time if course.scope else state.start.time
-        past = _past(session, rules, course)
+        origin = state.steps[grounded.scope[:-1]].call.time if grounded.scope else state.start.time
+        past = _past(session, rules, grounded)
         self._session = session
         self._past = len(past)
-        self._ids = [*(step.id for step in past), *course.steps]
+        self._ids = [*(step.id for step in past), *grounded.steps]
         self._fail = fail
         self._released = [asyncio.Event() for _ in self._ids]
         self._active: set[int] = set()  # Released, and not yet over.
-        self._keeper = Keeper(Network(_schedule(rules, past, course), origin, len(past)), origin, self._changed)
-        session.alarms.append(self._keeper.next_time)
+        self._timer = DispatchTimer(Network(_schedule(rules, past, grounded), origin, len(past)), origin, self._changed)
+        session.alarms.append(self._timer.next_time)
         records = [state.steps.get(step_id) for step_id in self._ids]
-        self._keeper.released += (place for place, record in enumerate(records) if record and record.attempts)
-        self._keeper.catch_up(records)
+        self._timer.released += (place for place, record in enumerate(records) if record and record.attempts)
+        self._timer.catch_up(records)
 
     async def hold(self, index: int) -> None:
+        """Wait until this action may start. It is cancelled if the plan is given up."""
         released = asyncio.ensure_future(self._released[self._past + index].wait())
         try:
             while not released.done():
@@ -55,18 +59,18 @@ class Pacer:
 
     def ended(self, index: int, ok: bool) -> None:
         if ok and (record := self._state.steps.get(self._ids[place := self._past + index])):
-            self._keeper.note(place, record)
+            self._timer.note(place, record)
 
     def close(self) -> None:
-        self._keeper.close()
+        self._timer.close()
 
     def _changed(self) -> None:
-        keeper = self._keeper
-        if keeper.failure:
-            keeper.close()
-            self._fail(str(keeper.failure))
+        timer = self._timer
+        if timer.failure:
+            timer.close()
+            self._fail(str(timer.failure))
             return
-        for place in keeper.take_released():
+        for place in timer.take_released():
             self._active.add(place)
             self._released[place].set()
 
@@ -75,26 +79,26 @@ class Pacer:
         statuses = {place: step.status for place in self._active if (step := steps.get(self._ids[place]))}
         self._active -= {place for place, status in statuses.items() if status in ("done", "reused", "skipped")}
         all_wait = all(statuses.get(place) in ("waiting", "in_doubt") for place in self._active)
-        return bool(self._active and self._state.pending) and all_wait and not self._keeper.waits_for_time
+        return bool(self._active and self._state.pending) and all_wait and not self._timer.waits_for_time
 
 
-def _past(session: Session, rules: Schedule, course: Course) -> list[StepRecord]:
+def _past(session: Session, rules: Schedule, grounded: GroundPlan) -> list[StepRecord]:
     """The steps of earlier plans that a rule may time this plan's steps against, or that had a deadline."""
     clauses = [(rule, clause) for rule in rules._rules for clause in rule._clauses]
     tools = {rule._tool if isinstance(clause, Limit) else clause.other for rule, clause in clauses}
-    done = (step for step in session.state.steps.values() if step.status == "done" and step.end_seq < course.seq)
-    return [step for step in done if step.call.tool in tools and step.is_in(course.scope)] if tools else []
+    done = (step for step in session.state.steps.values() if step.status == "done" and step.end_seq < grounded.seq)
+    return [step for step in done if step.call.tool in tools and step.is_in(grounded.scope)] if tools else []
 
 
-def _schedule(rules: Schedule, past: list[StepRecord], course: Course) -> Schedule:
-    schedule, state = Schedule(), course.start
+def _schedule(rules: Schedule, past: list[StepRecord], grounded: GroundPlan) -> Schedule:
+    schedule, state = Schedule(), grounded.start
     schedule._deadline, schedule._rules = rules._deadline, rules._rules
     for record in past:
         step = schedule.add(record.call.tool, **record.call.arguments)
-        if course.scope:  # No new plan undoes a missed deadline, so `achieve` must not end as if it had been kept.
+        if grounded.scope:  # No new plan undoes a missed deadline, so `achieve` must not end as if it had been kept.
             clauses = (clause for rule in rules._rules if applies(rule, step) for clause in rule._clauses)
             step._clauses = [clause for clause in clauses if isinstance(clause, Limit) and clause.kind == "by"]
-    for action, after in zip(course.actions, course.after, strict=True):
+    for action, after in zip(grounded.actions, grounded.after, strict=True):
         step = schedule.add(action.tool.name if action.tool else action.name, **action.arguments)
         step._needs = [schedule._steps[len(past) + index] for index in sorted(after)]
         if duration := action.duration(state):

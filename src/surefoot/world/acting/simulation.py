@@ -1,4 +1,4 @@
-"""Simulating a plan before it changes anything. It is evaluated once more, with the world model for its actions."""
+"""The checks on a plan before it changes anything: its goal is parsed, and its actions are simulated."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -11,20 +11,23 @@ from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.plan.calls import NOT_LITERAL, literal
-from surefoot.plan.control import statements
+from surefoot.plan.lowering import statements
 from surefoot.plan.parse import walk
 from surefoot.plan.sites import Access, Fault, Site, StepForms, ToolScope
 from surefoot.protocols import Rehearsing
 from surefoot.values.codec import encode
 from surefoot.values.preview import call_text
-from surefoot.values.unknown import MARK, NeedsResult, Unknown
+from surefoot.values.types import MARK, NeedsResult, Unknown
 from surefoot.world.actions import Action, Goal
 from surefoot.world.api import World
 from surefoot.world.state import State
 
 
 class Simulation:
-    """Of a scope's latest plan. It goes on past an unmet precondition, so that the whole plan can be repaired."""
+    """One more evaluation of a scope's latest plan, with the world model standing in for its actions.
+
+    It goes on past an unmet precondition, so that the whole plan can be repaired.
+    """
 
     def __init__(self, world: World, start: State) -> None:
         self.state = start
@@ -75,8 +78,11 @@ class Simulation:
         return Outcome(Unknown(call.id))
 
 
+# What a plan is held to: the facts of its `achieve` step, or the world's own goal
+
+
 def goal_from(world: World, facts: Sequence[Any], state: State | None) -> Goal:
-    """Of the arguments of `achieve`. Each is a fact or a list of them, and none at all means the world's own goal."""
+    """The goal that `achieve`'s arguments state: each a fact or a list of them, and none for the world's own goal."""
     if facts:
         return world._domain.goal([each for fact in facts for each in (fact if type(fact) is list else [fact])], state)
     if world._goal is None:
@@ -85,13 +91,16 @@ def goal_from(world: World, facts: Sequence[Any], state: State | None) -> Goal:
 
 
 def facts_wanted(run: RunState, scope: str) -> list[Any] | None:
-    """None unless the scope is that of an `achieve` step."""
+    """The arguments of the `achieve` step that opened this scope, or None if none did."""
     call = run.steps[scope[:-1]].call if scope else None
     return call.arguments["facts"] if call and call.effect == "built-in" and call.tool == "achieve" else None
 
 
 def goal_in(world: World, run: RunState, scope: str, state: State, will_act: bool = False) -> Goal | None:
-    """The world's own goal binds a model that takes actions itself. A person's plan or `achieve` says what it means."""
+    """The goal that a scope's plan must reach, if any.
+
+    The world's own goal binds a model that takes actions itself. A person's plan or `achieve` says what it means.
+    """
     if (facts := facts_wanted(run, scope)) is not None:
         return goal_from(world, facts, state)
     if scope or world._goal is None or world._goal.tasks:
@@ -101,6 +110,14 @@ def goal_in(world: World, run: RunState, scope: str, state: State, will_act: boo
         return None
     taken = {step.call.tool for step in run.steps.values() if step.finished}
     return world._goal if "achieve" not in taken and (will_act or taken & {tool.name for tool in world.tools}) else None
+
+
+def fault_in_goal(world: World, facts: Sequence[Any], state: State | None) -> str | None:
+    try:
+        goal_from(world, facts, state)
+    except SurefootError as error:
+        return str(error)
+    return None
 
 
 def with_goal_check(steps: StepForms, goal_fault: Callable[[list[Any]], str | None]) -> StepForms:

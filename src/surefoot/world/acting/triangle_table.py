@@ -22,21 +22,21 @@ class _Cell(NamedTuple):
     value: Value | None
 
 
-class Table:
+class TriangleTable:
     def __init__(self, actions: Sequence[Action], start: State, goal: Goal | None) -> None:
         self._actions = actions
         self._goal = goal
         self._amounts = amounts_of(actions)
         self._cells: list[_Cell] = []
-        self.news: list[Changes] = []  # For each action, what it alters.
+        self.altered: list[Changes] = []  # For each action, what it alters.
         self._before: list[Changes] = []
         suppliers: dict[Key, int] = {}
         state = start
         for index, action in enumerate(actions):
             self._add(index, action.reads(state), suppliers)
             writes = action.writes(state)
-            self.news.append(news_in(writes, state, self._amounts))
-            self._before.append({key: state.get(key) for key in self.news[-1]})
+            self.altered.append(altered_by(writes, state, self._amounts))
+            self._before.append({key: state.get(key) for key in self.altered[-1]})
             suppliers |= dict.fromkeys(writes, index)
             state = state.updated(writes)
         self._end = state
@@ -50,7 +50,7 @@ class Table:
         return {cell.key: cell.value for cell in self._cells if cell.supplier < index <= cell.user}
 
     def kernels_holding(self, state: State) -> Iterator[int]:
-        """Highest first. A cell that is false rules out the kernels between its supplier and its user."""
+        """The kernels that hold, highest first. A false cell rules out those between its supplier and its user."""
         edges = [0] * (len(self._actions) + 2)
         for cell in self._cells:
             if state.get(cell.key) != cell.value:
@@ -61,9 +61,9 @@ class Table:
 
     def is_done(self, index: int, state: State) -> bool:
         """Whether what this action was to alter is already as it, or the whole plan, would leave it."""
-        news = self.news[index]
-        now = {key: state.get(key) for key in news}
-        return now != self._before[index] and now in (news, {key: self._end.get(key) for key in news})
+        altered = self.altered[index]
+        now = {key: state.get(key) for key in altered}
+        return now != self._before[index] and now in (altered, {key: self._end.get(key) for key in altered})
 
     def remainder(self, rest: Sequence[int], state: State, redo: bool = False) -> list[int] | None:
         """Those of `rest` that are still needed, or None if they no longer do. With `redo`, earlier ones may return."""
@@ -100,7 +100,7 @@ def fault_in(actions: Sequence[Action], state: State, goal: Goal | None) -> tupl
 
 
 def needed(actions: Sequence[Action], state: State, goal: Goal) -> list[int]:
-    """The places that are left of a sound plan, once each action that it can do without is gone with its dependants."""
+    """Prune a sound plan of each action that it can do without, and its dependants. Gives the places that are left."""
     kept, place = list(range(len(actions))), 0
     while place < len(kept) <= _MOST_PRUNED:
         trial, others = state, []
@@ -121,5 +121,5 @@ def amounts_of(actions: Sequence[Action]) -> set[str]:
     return {each.target.name for each in effects if each.is_arithmetic}
 
 
-def news_in(writes: Changes, state: State, amounts: set[str]) -> Changes:
+def altered_by(writes: Changes, state: State, amounts: set[str]) -> Changes:
     return {key: value for key, value in writes.items() if key[0] not in amounts and state.get(key) != value}

@@ -1,4 +1,4 @@
-"""`Goals`, and a goal as it stood when it was read."""
+"""The public `Goals`: adding, reading and cancelling goals, and starting the scheduler that pursues them."""
 
 import asyncio
 import re
@@ -18,16 +18,19 @@ from surefoot.util.blocking import wait_for
 from surefoot.world.acting import Acting
 from surefoot.world.api import World
 from surefoot.world.goals import beliefs
-from surefoot.world.goals.queue import Entry, Priority, Queue, Seat, priority_of
-from surefoot.world.goals.rules import Reflex, Rule
-from surefoot.world.goals.scheduler import Deliberation, scrubbed
+from surefoot.world.goals.queue import Entry, Priority, Queue, QueueLease, priority_of
+from surefoot.world.goals.rules import ParsedRule, Rule
+from surefoot.world.goals.scheduler import Scheduler, scrubbed
 
 _LONGEST_KEY = 400
 
 
 @dataclass(frozen=True)
 class Goal:
-    """`status` is queued, running, suspended, waiting, done, failed or cancelled; or pruned, if that is unknown."""
+    """A goal as it stood when it was read.
+
+    `status` is queued, running, suspended, waiting, done, failed or cancelled; or pruned, if that is unknown.
+    """
 
     id: int
     text: str
@@ -38,7 +41,7 @@ class Goal:
 
     @cached_property
     def run(self) -> Run | None:
-        """None until it is planned or begun, and once the run has been pruned."""
+        """Its run, which is None until it is planned or begun, and once the run has been pruned."""
         return self._run()
 
 
@@ -64,8 +67,8 @@ class Goals:
         self._name = name
         self._look_every = look_every
         self._queue = Queue(self._store.notes, name)
-        self._reflexes = [self._reflex(each) for each in given]
-        self._deliberation: Deliberation | None = None
+        self._rules = [self._parsed(each) for each in given]
+        self._scheduler: Scheduler | None = None
         self._is_stopped = False
 
     # Goals
@@ -102,11 +105,11 @@ class Goals:
         return self._goal(self._entry(goal))
 
     def all(self) -> list[Goal]:
-        """Oldest first, with those that have ended."""
+        """All the goals, oldest first, with those that have ended."""
         return [self._goal(entry) for entry in self._queue.after(0)]
 
     def cancel(self, goal: int | Goal) -> Goal:
-        """Take it off the queue, or stop its run for good. One that has ended stays as it is."""
+        """Take a goal off the queue, or stop its run for good. One that has ended stays as it is."""
         return wait_for(self.acancel(goal))
 
     async def acancel(self, goal: int | Goal) -> Goal:
@@ -155,35 +158,35 @@ class Goals:
         await self._pursue(forever=True)
 
     def stop(self) -> None:
-        """From any thread: end `run` or `serve` at the next step boundary, even if it has yet to begin."""
+        """End `run` or `serve` at the next step boundary, even if it has yet to begin. Any thread may call it."""
         self._is_stopped = True
         self._wake()
 
-    async def _pursue(self, forever: bool) -> Deliberation:
-        seat = Seat(self._store, self._name)
+    async def _pursue(self, forever: bool) -> Scheduler:
+        lease = QueueLease(self._store, self._name)
         try:
-            self._deliberation = deliberation = Deliberation(self._runtime, self._name, seat, self._reflexes, forever)
+            self._scheduler = scheduler = Scheduler(self._runtime, self._name, lease, self._rules, forever)
             self._wake()
-            await deliberation.go(self._look_every)
-            return deliberation
+            await scheduler.go(self._look_every)
+            return scheduler
         finally:
-            self._deliberation, self._is_stopped = None, False
-            seat.leave()
+            self._scheduler, self._is_stopped = None, False
+            lease.leave()
 
     def _wake(self) -> None:
-        if deliberation := self._deliberation:
-            deliberation.wake(self._is_stopped)
+        if scheduler := self._scheduler:
+            scheduler.wake(self._is_stopped)
 
     def _world(self, what: str) -> World:
         if (acting := self._runtime.setup.part(Acting)) is None:
             raise SurefootError(f"{what} needs a world model. Give the agent one: Agent(world=...).")
         return acting.world
 
-    def _reflex(self, given: Rule) -> Reflex:
+    def _parsed(self, given: Rule) -> ParsedRule:
         try:
             if given.plan is not None:
                 self._check(given.plan, given.for_each)
-            return Reflex(given, self._world("It"))
+            return ParsedRule(given, self._world("It"))
         except SurefootError as error:
             raise SurefootError(f"The rule for {given.when[0]!r:.80}: {error}") from None
 

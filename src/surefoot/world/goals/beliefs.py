@@ -4,7 +4,6 @@ import asyncio
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
@@ -13,26 +12,26 @@ from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.journal.notes import Note
-from surefoot.world.actions import BadAction
+from surefoot.world.acting.beliefs import action_of
 from surefoot.world.api import World
-from surefoot.world.goals.queue import Seat, left_in
-from surefoot.world.state import Changes, State
+from surefoot.world.goals.queue import QueueLease, lease_record
+from surefoot.world.state import Changes, State, changes_from_json, changes_to_json
 from surefoot.world.vocabulary import ParsedFacts
 
 _NEWS = "goal_news"
 
 
 def tell(setup: Setup, world: World, name: str, facts: Any) -> None:
-    """Leave facts for whichever process has the seat, now or later."""
+    """Leave facts for whichever process has the lease, now or later."""
     report = ParsedFacts(facts, world._domain.vocabulary)
-    news = _packed(report.values) | {"whole": sorted(report.whole)}
+    news = changes_to_json(report.values) | {"whole": sorted(report.whole)}
     setup.store.notes.put(_NEWS, f"{name}/{time.time_ns():020}{uuid.uuid4().hex}", setup.secrets.scrub(news))
 
 
 def believed(setup: Setup, world: World, name: str) -> State:
-    """As any process can read it."""
+    """Read a queue's beliefs from the store, as any process can."""
     news = setup.store.notes.all(_NEWS, f"{name}/")
-    state = world._initial.updated(_unpacked(left_in(setup.store, name).get("beliefs", {})))
+    state = world._initial.updated(_unpacked(lease_record(setup.store, name).get("beliefs", {})))
     for note in news:
         state = _told(state, note)
     return state
@@ -43,21 +42,17 @@ def _told(state: State, news: Note) -> State:
     return state.updated(dropped | _unpacked(news.value))
 
 
-def _packed(changes: Changes) -> dict[str, Any]:
-    gone = {key: True for key, value in changes.items() if value is None or value is False}
-    return {"facts": State(changes).to_json(), "gone": State(gone).to_json()}
-
-
 def _unpacked(data: Mapping[str, Any]) -> Changes:
-    gone: Changes = dict.fromkeys(State.from_json(data.get("gone", ())).values)
-    return {**gone, **State.from_json(data.get("facts", ())).values}
+    return changes_from_json(data.get("facts", ()), data.get("gone", ()))
 
 
-class Mind:
+class SharedBeliefs:
     """Runs observe through it, so `react` sees every state before any action can start in it."""
 
-    def __init__(self, setup: Setup, world: World, name: str, seat: Seat, react: Callable[[State], None]) -> None:
-        self.state = world._initial.updated(_unpacked(seat.kept.get("beliefs", {})))
+    def __init__(
+        self, setup: Setup, world: World, name: str, lease: QueueLease, react: Callable[[State], None]
+    ) -> None:
+        self.state = world._initial.updated(_unpacked(lease.kept.get("beliefs", {})))
         self._setup = setup
         self._world = world
         self._name = name
@@ -65,7 +60,7 @@ class Mind:
         self._looking = asyncio.Lock()
         self._runs: dict[str, RunState] = {}
         # How much of each run's log is in the state. It is kept with the state, so that no effect counts twice.
-        self._taken_in: dict[str, int] = dict(seat.kept.get("taken_in", {}))
+        self._taken_in: dict[str, int] = dict(lease.kept.get("taken_in", {}))
 
     def follow(self, run: RunState) -> None:
         self._runs[run.id] = run
@@ -76,7 +71,7 @@ class Mind:
 
     def to_keep(self) -> dict[str, Any]:
         """Only what differs from the world's given facts, so that a later version of those takes effect."""
-        beliefs = self._setup.secrets.scrub(_packed(self._world._initial.differences(self.state)))
+        beliefs = self._setup.secrets.scrub(changes_to_json(self._world._initial.differences(self.state)))
         return {"beliefs": beliefs, "taken_in": dict(self._taken_in)}
 
     def news(self) -> list[Note]:
@@ -87,9 +82,8 @@ class Mind:
             start = self._taken_in.get(run.id, 0)
             for place, step in enumerate(run.world_log[start:], start + 1):
                 if isinstance(step, StepRecord) and step.call.effect != "built-in":
-                    with suppress(BadAction):
-                        if action := self._world._domain.action_for(step.call.tool, step.call.arguments):
-                            self.state = action.apply(self.state)
+                    if action := action_of(step, self._world):
+                        self.state = action.apply(self.state)
                     self._taken_in[run.id] = place
 
     async def look(self, keep: Callable[[], None]) -> State:

@@ -15,17 +15,16 @@ from typing import Any
 from surefoot import events as e
 from surefoot.engine.session import Session, Setup, Situation
 from surefoot.engine.threads import invoke
-from surefoot.errors import SurefootError
 from surefoot.models.base import ModelError
 from surefoot.plan.program import Program
 from surefoot.protocols import NoPlan, Planner, Proposal
 from surefoot.util.english import counted
 from surefoot.world.acting import Acting
 from surefoot.world.acting.beliefs import Beliefs
-from surefoot.world.acting.briefing import Telling, call_of
+from surefoot.world.acting.briefing import WorldBriefing, call_of
 from surefoot.world.acting.mender import Mend
 from surefoot.world.acting.monitor import Monitor
-from surefoot.world.acting.simulation import facts_wanted, goal_from, with_goal_check
+from surefoot.world.acting.simulation import facts_wanted, fault_in_goal, with_goal_check
 from surefoot.world.acting.triangle_table import fault_in, needed
 from surefoot.world.actions import Action
 from surefoot.world.api import World
@@ -36,7 +35,9 @@ _AHEAD = "ahead"  # The key of a run's note.
 _OVERTAKEN = "It was written ahead of its turn, and the world has turned out otherwise."
 
 
-class _Guess:
+class _EarlySolve:
+    """A solve that runs in the background, from the state in which its goal is expected to start."""
+
     def __init__(self, world: World, facts: list[str], state: State) -> None:
         self.facts = facts
         self._world = world
@@ -52,7 +53,10 @@ class _Guess:
             return None
 
     async def fitting(self, state: State) -> Sequence[Action] | None:
-        """From another state, a plan that still works may no longer be the cheapest, or follow the methods."""
+        """Its plan, if that will do from the real state.
+
+        One that works may no longer be cheapest, or follow the methods.
+        """
         as_expected = state == self._state
         if not (as_expected or self._solving.done()) or not isinstance(found := await self._solving, Solved):
             return None
@@ -67,13 +71,13 @@ class _Guess:
 
 
 class SharedActing(Acting):
-    """For runs that share their beliefs. They observe by `look`, even where the world has no observer."""
+    """The `Acting` of runs that share their beliefs. They observe by `look`, even where the world has no observer."""
 
     def __init__(self, world: World, look: Callable[[], Awaitable[State]]) -> None:
         super().__init__(world)
         self.expected: dict[Session, State] = {}  # For the run that is planning ahead.
         self._as_shared = World._of(world._domain, world._initial, world._goal, look)
-        self._guess: _Guess | None = None
+        self._early_solve: _EarlySolve | None = None
 
     def monitor(self, session: Session) -> Monitor:
         is_new = session not in self._monitors
@@ -83,53 +87,49 @@ class SharedActing(Acting):
         return monitor
 
     def goal_fault(self, facts: list[Any]) -> str | None:
-        """The agent may have been told of objects that the world's given facts lack."""
-        try:
-            goal_from(self.world, facts, None)
-        except SurefootError as error:
-            return str(error)
-        return None
+        """Check facts as a goal, with any objects: the agent may have been told of new ones."""
+        return fault_in_goal(self.world, facts, None)
 
     def left_by(self, session: Session) -> State:
         """The state in which the plans that it is running should end."""
         run, beliefs = session.state, self.monitor(session).beliefs
         state = beliefs.ahead()
         for scope, plans in run.plans.items():
-            if plans and plans[-1].end is None and (course := beliefs.course(scope, len(plans))):
-                for index in course.rest(run):
-                    state = course.actions[index].apply(state)
+            if plans and plans[-1].end is None and (grounded := beliefs.ground_plan(scope, len(plans))):
+                for index in grounded.rest(run):
+                    state = grounded.actions[index].apply(state)
         return state
 
     def solve_ahead(self, facts: list[str], state: State) -> None:
         self.close()
-        self._guess = _Guess(self.world, facts, state)
+        self._early_solve = _EarlySolve(self.world, facts, state)
 
     def close(self) -> None:
-        if self._guess:
-            self._guess.drop()
-        self._guess = None
+        if self._early_solve:
+            self._early_solve.drop()
+        self._early_solve = None
 
-    async def telling(self, session: Session) -> Telling:
+    async def briefing(self, session: Session) -> WorldBriefing:
         if (state := self.expected.get(session)) is None:
-            return await super().telling(session)
-        return Telling(self.world, state, session.setup.catalog)
+            return await super().briefing(session)
+        return WorldBriefing(self.world, state, session.setup.catalog)
 
     async def mend(self, situation: Situation, program: Program | None) -> Mend | None:
-        session, guess = situation.session, self._guess
-        if guess and not situation.plans and guess.facts == facts_wanted(session.state, situation.aim.scope):
-            self._guess = None
+        session, early = situation.session, self._early_solve
+        if early and not situation.plans and early.facts == facts_wanted(session.state, situation.aim.scope):
+            self._early_solve = None
             try:
-                actions = await guess.fitting(await self.monitor(session).beliefs.observe())
+                actions = await early.fitting(await self.monitor(session).beliefs.observe())
             finally:
-                guess.drop()
+                early.drop()
             if actions is not None:
                 text = "\n".join([*(call_of(each, session.setup.catalog) for each in actions), "answer(True)\n"])
                 return Mend(text, "solver", "solved", f"Solved ahead: {counted(len(actions), 'action')}.")
         return await super().mend(situation, program)
 
 
-class Foresight:
-    """`setup` is the agent's own, with planners that hold a plan back until its goal's turn."""
+class Lookahead:
+    """Tracks the runs that plan ahead. `setup` is the agent's own, with planners that hold a plan until its turn."""
 
     def __init__(self, setup: Setup, look: Callable[[], Awaitable[State]]) -> None:
         self.early: set[Session] = set()  # Those whose turn has not come.
@@ -142,7 +142,7 @@ class Foresight:
             setup,
             parts=[acting if part is own else part for part in setup.parts],
             vocabulary=vocabulary,
-            planner=lambda name: _Patient(setup.planner(name), self),
+            planner=lambda name: _HeldPlanner(setup.planner(name), self),
         )
 
     def plan_ahead(self, session: Session, state: State | None) -> None:
@@ -158,10 +158,12 @@ class Foresight:
             self.acting.expected.pop(session, None)
 
 
-class _Patient:
-    def __init__(self, planner: Planner[Session], foresight: Foresight) -> None:
+class _HeldPlanner:
+    """A planner whose first plan waits for its goal's turn, and is written again if it is out of date by then."""
+
+    def __init__(self, planner: Planner[Session], lookahead: Lookahead) -> None:
         self._planner = planner
-        self._foresight = foresight
+        self._lookahead = lookahead
 
     async def propose(self, situation: Situation) -> Proposal:
         session = situation.session
@@ -180,13 +182,13 @@ class _Patient:
         return await self._planner.propose(replace(situation, key=key))
 
     def _wait_for_turn(self, session: Session) -> None:
-        if session in self._foresight.early:
+        if session in self._lookahead.early:
             session.drain()
             session.hold_if_draining()
 
     async def _is_overtaken(self, session: Session, proposal: Proposal) -> bool:
-        """A plan with actions will be simulated. Any other, such as a direct answer, may rest on the expected facts."""
-        acting = self._foresight.acting
+        """Whether a plan rests on expected facts that turned out otherwise. One with actions is simulated instead."""
+        acting = self._lookahead.acting
         if acting is None or not session.state.replies:
             return False
         if any(acting.is_action(site.tool) or site.name == "achieve" for site in proposal.checked.sites.values()):

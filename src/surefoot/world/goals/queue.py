@@ -1,4 +1,4 @@
-"""The goals as the store keeps them: notes numbered from 1 with no gaps, so that finding a new one takes one read."""
+"""A queue of goals as the store keeps it, and the lease that lets one process at a time pursue it."""
 
 import time
 import uuid
@@ -26,6 +26,8 @@ def priority_of(given: object) -> Priority:
 
 @dataclass(frozen=True)
 class Entry:
+    """One goal's record in the queue."""
+
     priority: Priority
     words: str | None = None
     facts: list[str] | None = None
@@ -55,7 +57,7 @@ class Entry:
 
     @property
     def cause(self) -> str | None:
-        """The same for each firing of one rule on the same objects."""
+        """What identifies a firing: it is the same each time that one rule fires on the same objects."""
         return self.rule and f"{self.rule}\n{self.text}"
 
     @property
@@ -64,7 +66,10 @@ class Entry:
 
 
 class Queue:
-    """Any number of processes may use it at once."""
+    """The goals, as notes numbered from 1 with no gaps, so that finding a new one takes one read.
+
+    Any number of processes may use it at once.
+    """
 
     def __init__(self, notes: Notes, name: str) -> None:
         self._notes = notes
@@ -72,7 +77,7 @@ class Queue:
         self._known = 0  # There are at least so many.
 
     def append(self, entry: Entry) -> Entry:
-        """Gives the first that had its key, if there is one."""
+        """Add a goal. If an earlier one had its key, that one is given instead."""
         while entry.key is None or not (claim := self._notes.get("goal_key", f"{self._name}/{entry.key}")):
             number = self._last() + 1
             self._put(replace(entry, id=number))
@@ -92,11 +97,11 @@ class Queue:
                 yield entry
 
     def update(self, entry: Entry) -> Entry | None:
-        """None if someone else has changed it since it was read."""
+        """Store a changed entry. Gives None if someone else has changed it since it was read."""
         return replace(entry, version=entry.version + 1) if self._put(entry) else None
 
     def _counts(self, entry: Entry) -> bool:
-        """Of those with one key, only the first to claim it does. A reader claims it for a writer that has died."""
+        """Whether an entry is the first to claim its key. A reader claims it for a writer that has died."""
         if entry.key is None or entry.version > 1:
             return True
         name = f"{self._name}/{entry.key}"
@@ -120,13 +125,16 @@ class Queue:
         return self._notes.put("goal", f"{self._name}/{entry.id}", value, version=entry.version)
 
 
-def left_in(store: Store, name: str) -> dict[str, Any]:
+def lease_record(store: Store, name: str) -> dict[str, Any]:
     note = store.notes.get(_KIND, name)
     return note.value if note else {}
 
 
-class Seat:
-    """It is one note. Each write names the version that it expects, so a process that has lost the seat finds out."""
+class QueueLease:
+    """The right to pursue a queue, with what its holder must leave for the next.
+
+    It is one note. Each write names the version that it expects, so a process that has lost the lease finds out.
+    """
 
     def __init__(self, store: Store, name: str) -> None:
         """Raises RunBusy if a live process has it."""
@@ -145,7 +153,7 @@ class Seat:
             raise
 
     def keep(self, **values: Any) -> None:
-        """Durably. It writes only if one of them has changed, or the lease needs renewing."""
+        """Store these values durably. It writes only if one of them has changed, or the lease needs renewing."""
         now, seconds = time.time(), self._store.lease_seconds
         if self.kept | values == self.kept and self.kept["expires"] - now > seconds * 2 / 3:
             return

@@ -13,8 +13,9 @@ from surefoot.world.logic import Binding, Parameter, conjuncts
 from surefoot.world.matching import Matcher, Universe
 from surefoot.world.python_parser import NotPython, PythonParser
 from surefoot.world.state import State, plain, rank
+from surefoot.world.vocabulary import QUOTED
 
-_QUOTED_OR_WORD = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+""")
+_QUOTED_OR_WORD = re.compile(rf"{QUOTED}|\w+")
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def rule(
     priority: Priority = "preemptive",
     for_each: str | Sequence[str] = (),
 ) -> Rule:
-    """Whenever the condition comes to hold, add a goal: facts to `achieve`, or a written `plan`.
+    """Describe a rule: whenever the condition comes to hold, add a goal, of facts to `achieve` or a written `plan`.
 
     The names in `for_each` stand for any objects that meet the condition, in the goal too.
     """
@@ -55,8 +56,8 @@ def _texts(given: Any, what: str) -> tuple[str, ...]:
     return tuple(each.strip() for each in texts)
 
 
-class Reflex:
-    """A rule, read in one world."""
+class ParsedRule:
+    """A rule, parsed against one world."""
 
     def __init__(self, given: Rule, world: World) -> None:
         self._rule, self._domain = given, world._domain
@@ -84,7 +85,7 @@ class Reflex:
         self._matcher = Matcher(parameters, conditions)
 
     def goals(self, state: State) -> Iterator[Entry]:
-        """One for each way in which the condition holds, in a stable order."""
+        """One goal for each way in which the condition holds, in a stable order."""
         given = self._rule
         found = self._matcher.matches(state, Universe(lambda: self._domain.objects(state)))
         for binding in sorted(found, key=lambda each: [rank(each[name]) for name in given.for_each]):
@@ -98,5 +99,8 @@ class Reflex:
 
 
 def _filled(text: str, binding: Binding) -> str:
-    """Objects go in as quoted text, so no name that an observer reports can change the meaning."""
+    """Put a binding's objects into a text.
+
+    They are quoted, so no name that an observer reports can change its meaning.
+    """
     return _QUOTED_OR_WORD.sub(lambda word: repr(plain(binding[word[0]])) if word[0] in binding else word[0], text)

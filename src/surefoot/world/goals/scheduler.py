@@ -1,4 +1,4 @@
-"""One process's time with a queue: watching the world, firing rules, and giving each goal its turn in the engine."""
+"""The scheduler of a queue of goals: it watches the world, fires rules, and gives each goal its turn in the engine."""
 
 import asyncio
 import logging
@@ -18,10 +18,10 @@ from surefoot.protocols import Watcher
 from surefoot.runtime import Runtime
 from surefoot.util import backoff, clock
 from surefoot.world.acting import Acting
-from surefoot.world.goals.beliefs import Mind
-from surefoot.world.goals.lookahead import Foresight
-from surefoot.world.goals.queue import PRIORITIES, Entry, Queue, Seat
-from surefoot.world.goals.rules import Reflex
+from surefoot.world.goals.beliefs import SharedBeliefs
+from surefoot.world.goals.lookahead import Lookahead
+from surefoot.world.goals.queue import PRIORITIES, Entry, Queue, QueueLease
+from surefoot.world.goals.rules import ParsedRule
 from surefoot.world.state import State
 
 log = logging.getLogger("surefoot")
@@ -31,14 +31,16 @@ ELSEWHERE = -1  # In place of a place in the journal: another process has the ru
 
 
 @dataclass(eq=False)
-class Intention:
+class OpenGoal:
+    """A goal that has not ended, with its run's session if this process has one."""
+
     entry: Entry
     session: Session | None = None
     task: asyncio.Task[Any] | None = None
     held_at: int | None = None  # Its run waits for a person, and had this many events when it stopped.
     retry_at: float = 0.0  # By the loop's clock, after an outage.
     outages: int = 0
-    is_foreseen: bool = False
+    is_looked_ahead: bool = False
     has_acted: bool = False
     cut_short: list[StepRecord] = field(default_factory=list)  # The changes that a crash left unsettled.
 
@@ -55,96 +57,103 @@ class Intention:
 
 
 class Agenda:
+    """The open goals, and whose turn it is. There is no I/O here."""
+
     def __init__(self) -> None:
-        self.begun: list[Intention] = []
-        self.current: Intention | None = None  # The only one that may take steps.
-        self._lines: dict[str, deque[Intention]] = {priority: deque() for priority in reversed(PRIORITIES)}
+        self.begun: list[OpenGoal] = []
+        self.current: OpenGoal | None = None  # The only one that may take steps.
+        self._lines: dict[str, deque[OpenGoal]] = {priority: deque() for priority in reversed(PRIORITIES)}
 
-    def add(self, intention: Intention) -> None:
-        (self.begun if intention.entry.begun else self._lines[intention.entry.priority]).append(intention)
+    def add(self, goal: OpenGoal) -> None:
+        (self.begun if goal.entry.begun else self._lines[goal.entry.priority]).append(goal)
 
-    def remove(self, intention: Intention) -> None:
-        (self.begun if intention in self.begun else self._lines[intention.entry.priority]).remove(intention)
+    def remove(self, goal: OpenGoal) -> None:
+        (self.begun if goal in self.begun else self._lines[goal.entry.priority]).remove(goal)
 
     @property
-    def heads(self) -> list[Intention]:
+    def heads(self) -> list[OpenGoal]:
         """The oldest that has not begun at each priority, highest first."""
         return [line[0] for line in self._lines.values() if line]
 
     @property
-    def queued(self) -> list[Intention]:
+    def queued(self) -> list[OpenGoal]:
         return [each for line in self._lines.values() for each in line]
 
-    def choose(self, now: float) -> Intention | None:
-        """One that waits for a person keeps its turn against those of its own priority, unless they are pre-emptive."""
+    def choose(self, now: float) -> OpenGoal | None:
+        """The goal whose turn it is.
+
+        One that waits for a person keeps its turn against those of its own priority, unless they are pre-emptive.
+        """
         bar = max((each.entry.rank for each in self.begun if each.held_at is not None), default=-1)
         ready = (each for each in (*self.begun, *self.heads) if each.held_at is None and each.retry_at <= now)
         allowed = (each for each in ready if each.is_preemptive or each.entry.rank > bar)
         return max(allowed, key=self._claim, default=None)
 
-    def _claim(self, intention: Intention) -> tuple[int, ...]:
-        """A step that a crash cut short is finished before all else, as a step boundary has not been reached."""
-        entry, is_cut_short = intention.entry, any(step.unsettled for step in intention.cut_short)
-        return is_cut_short, intention.is_preemptive, intention is self.current, entry.begun, entry.rank, -entry.id
+    def _claim(self, goal: OpenGoal) -> tuple[int, ...]:
+        """A goal's rank. A step that a crash cut short comes before all else, as no step boundary has been reached."""
+        entry, is_cut_short = goal.entry, any(step.unsettled for step in goal.cut_short)
+        return is_cut_short, goal.is_preemptive, goal is self.current, entry.begun, entry.rank, -entry.id
 
 
-class Deliberation:
-    def __init__(self, runtime: Runtime, name: str, seat: Seat, reflexes: Sequence[Reflex], forever: bool) -> None:
+class Scheduler:
+    def __init__(
+        self, runtime: Runtime, name: str, lease: QueueLease, rules: Sequence[ParsedRule], forever: bool
+    ) -> None:
         setup = runtime.setup
         self.ended: list[int] = []
         self.agenda = Agenda()
         self._loop = asyncio.get_running_loop()
         self._store = setup.store
-        self._seat = seat
+        self._lease = lease
         self._queue = Queue(setup.store.notes, name)
-        self._reflexes = reflexes
+        self._rules = rules
         self._forever = forever
         acting = setup.part(Acting)
-        self._mind = Mind(setup, acting.world, name, seat, self._react) if acting else None
-        self._foresight = Foresight(setup, self._look)
-        self._runtime = replace(runtime, setup=self._foresight.setup)
-        self._read_to: int = seat.kept.get("ended_to", 0)  # The last goal that it has read.
-        self._fired: set[str] = set(seat.kept.get("fired", ()))  # Causes whose conditions have held since they fired.
+        self._beliefs = SharedBeliefs(setup, acting.world, name, lease, self._react) if acting else None
+        self._lookahead = Lookahead(setup, self._look)
+        self._runtime = replace(runtime, setup=self._lookahead.setup)
+        self._read_to: int = lease.kept.get("ended_to", 0)  # The last goal that it has read.
+        self._fired: set[str] = set(lease.kept.get("fired", ()))  # Causes whose conditions have held since they fired.
         self._open_causes: set[str | None] = set()
-        self._live: list[Intention] = []  # Those with a session.
+        self._live: list[OpenGoal] = []  # Those with a session.
         self._woken = asyncio.Event()
         self._nudged = asyncio.Event()
         self._is_stopping = False
 
     def wake(self, stop: bool = False) -> None:
-        """From any thread."""
+        """Have it look for work, or stop. Any thread may call this."""
         self._is_stopping |= stop
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._woken.set)
 
     async def go(self, look_every: float) -> None:
-        """Until it is stopped or, unless it is for ever, nothing can move."""
+        """Pursue the goals until it is stopped or, unless it is for ever, nothing can move."""
         self._read()
-        for intention in list(self.agenda.begun):
-            if run := self._load(intention):
-                intention.cut_short = run.unsettled()
+        for goal in list(self.agenda.begun):
+            if run := self._load(goal):
+                goal.cut_short = run.unsettled()
         await self._look_or_raise()
         helpers = [asyncio.create_task(self._tick()), asyncio.create_task(self._sense(look_every))]
         try:
-            await self._deliberate()
+            await self._schedule()
         except Exception:
-            for intention in self._live:  # They are not at fault, so their steps may finish.
-                assert intention.session
-                intention.session.drain()
+            for goal in self._live:  # They are not at fault, so their steps may finish.
+                assert goal.session
+                goal.session.drain()
             await asyncio.gather(*(each.task for each in self._live if each.task), return_exceptions=True)
             raise
         finally:
-            if self._foresight.acting:
-                self._foresight.acting.close()
+            if self._lookahead.acting:
+                self._lookahead.acting.close()
             tasks = [*helpers, *(each.task for each in self._live if each.task)]
             await asyncio.gather(*(task for task in tasks if task.cancel()), return_exceptions=True)
 
-    async def _deliberate(self) -> None:
+    async def _schedule(self) -> None:
         has_looked = True
         while True:
             self._woken.clear()
-            for intention in [each for each in self._live if each.task and each.task.done()]:
-                self._collect(intention)
+            for goal in [each for each in self._live if each.task and each.task.done()]:
+                self._collect(goal)
             self._hear()
             await self._direct()
             is_busy = bool(self._live) or any(each.held_at == ELSEWHERE for each in self.agenda.begun)
@@ -165,12 +174,12 @@ class Deliberation:
     # Beliefs and rules
 
     async def _look(self) -> State:
-        assert self._mind
-        return await self._mind.look(self._keep)
+        assert self._beliefs
+        return await self._beliefs.look(self._keep)
 
     async def _look_or_raise(self) -> None:
         try:
-            if self._mind:
+            if self._beliefs:
                 await self._look()
         except (StoreError, RunBusy):
             raise
@@ -180,7 +189,7 @@ class Deliberation:
 
     async def _sense(self, every: float) -> None:
         fault = ""
-        while self._mind:
+        while self._beliefs:
             with suppress(TimeoutError):
                 async with asyncio.timeout(every):
                     await self._nudged.wait()
@@ -199,7 +208,7 @@ class Deliberation:
             self._woken.set()
 
     def _react(self, state: State) -> None:
-        entries = (scrubbed(self._runtime, entry) for reflex in self._reflexes for entry in reflex.goals(state))
+        entries = (scrubbed(self._runtime, entry) for rule in self._rules for entry in rule.goals(state))
         wanted = {entry.cause: entry for entry in entries}
         self._fired &= wanted.keys()
         for cause, entry in wanted.items():
@@ -209,11 +218,11 @@ class Deliberation:
 
     def _keep(self) -> None:
         numbers = (each.entry.id - 1 for each in (*self.agenda.begun, *self.agenda.heads))
-        self._seat.keep(
+        self._lease.keep(
             ended_to=min(numbers, default=self._read_to),
-            read_to=max(self._read_to, self._seat.kept.get("read_to", 0)),
+            read_to=max(self._read_to, self._lease.kept.get("read_to", 0)),
             fired=sorted(self._fired),
-            **(self._mind.to_keep() if self._mind else {}),
+            **(self._beliefs.to_keep() if self._beliefs else {}),
         )
 
     # Hearing from outside
@@ -221,28 +230,28 @@ class Deliberation:
     def _read(self) -> None:
         for entry in self._queue.after(self._read_to):
             self._read_to = entry.id
-            if entry.cause and entry.id > self._seat.kept.get("read_to", 0):  # So a crash cannot make it fire again.
+            if entry.cause and entry.id > self._lease.kept.get("read_to", 0):  # So a crash cannot make it fire again.
                 self._fired.add(entry.cause)
             if not entry.ended:
                 self._open_causes.add(entry.cause)
-                self.agenda.add(Intention(entry))
+                self.agenda.add(OpenGoal(entry))
                 self._woken.set()
 
     def _hear(self) -> None:
-        self._seat.keep()
-        if self._mind and self._mind.news():
+        self._lease.keep()
+        if self._beliefs and self._beliefs.news():
             self._nudged.set()
-        for intention in self.agenda.begun:
-            if intention.held_at is not None:
-                assert intention.entry.run
+        for goal in self.agenda.begun:
+            if goal.held_at is not None:
+                assert goal.entry.run
                 try:
-                    run = self._store.summary(intention.entry.run)
-                    if run.seq != intention.held_at:
-                        intention.held_at = ELSEWHERE if run.owned else None
+                    run = self._store.summary(goal.entry.run)
+                    if run.seq != goal.held_at:
+                        goal.held_at = ELSEWHERE if run.owned else None
                 except NoSuchRun:
-                    intention.held_at = None
+                    goal.held_at = None
 
-    def _interrupt(self) -> Intention | None:
+    def _interrupt(self) -> OpenGoal | None:
         """Suspend the current goal unless it is still its turn. Gives the one whose turn it is."""
         self._read()
         chosen = None if self._is_stopping else self.agenda.choose(self._loop.time())
@@ -251,10 +260,10 @@ class Deliberation:
                 each.session.drain()
         return chosen
 
-    def _saw(self, intention: Intention, event: e.Event) -> None:
+    def _saw(self, goal: OpenGoal, event: e.Event) -> None:
         """Between two steps, so that a goal added during one is heeded before the next."""
-        if isinstance(event, e.StepStarted) and event.effect != "built-in" and not intention.has_acted:
-            intention.has_acted = True
+        if isinstance(event, e.StepStarted) and event.effect != "built-in" and not goal.has_acted:
+            goal.has_acted = True
             self._woken.set()
         elif isinstance(event, e.StepFinished | e.StepFailed | e.Decided | e.PlanAccepted):
             self._interrupt()
@@ -269,20 +278,20 @@ class Deliberation:
             self.agenda.current = None
             self._woken.set()
             if session := chosen.session or await self._open(chosen, begun=True):
-                self._foresight.let_go(session)
+                self._lookahead.let_go(session)
                 self._note(chosen, session, begun=True)
                 self.agenda.current = chosen
 
-    async def _plan_ahead(self, current: Intention) -> None:
-        heads, acting = self.agenda.heads, self._foresight.acting
-        if not (current.session and current.has_acted and heads) or self._foresight.early:
+    async def _plan_ahead(self, current: OpenGoal) -> None:
+        heads, acting = self.agenda.heads, self._lookahead.acting
+        if not (current.session and current.has_acted and heads) or self._lookahead.early:
             return
         following, entry = heads[0], heads[0].entry
         is_behind = any(each.retry_at <= self._loop.time() for each in self.agenda.begun if each is not current)
-        if following.is_foreseen or entry.plan or entry.run or (is_behind and not following.is_preemptive):
+        if following.is_looked_ahead or entry.plan or entry.run or (is_behind and not following.is_preemptive):
             return
-        following.is_foreseen = True
-        state = self._mind.state if self._mind else None
+        following.is_looked_ahead = True
+        state = self._beliefs.state if self._beliefs else None
         if acting and current.session.state.world_log:
             state = acting.left_by(current.session)
         if entry.facts and acting and state is not None:
@@ -290,32 +299,32 @@ class Deliberation:
         elif entry.words and self._store.keyed(entry.token) is None:
             with suppress(SurefootError):  # It is raised again when its turn comes.
                 if session := await self._open(following, begun=False):
-                    self._foresight.plan_ahead(session, state)
+                    self._lookahead.plan_ahead(session, state)
 
-    def _load(self, intention: Intention) -> RunState | None:
-        """Its run, if it has one. One that was pruned has ended, and so has its goal."""
-        if (run_id := intention.entry.run or self._store.keyed(intention.entry.token)) is None:
+    def _load(self, goal: OpenGoal) -> RunState | None:
+        """Load a goal's run, if it has one. One that was pruned has ended, and so has its goal."""
+        if (run_id := goal.entry.run or self._store.keyed(goal.entry.token)) is None:
             return None
         try:
             run = RunState(self._store.load(run_id))
         except NoSuchRun:
-            self._close(intention, "pruned")
+            self._close(goal, "pruned")
             return None
-        if self._mind:
-            self._mind.follow(run)
+        if self._beliefs:
+            self._beliefs.follow(run)
         return run
 
-    async def _open(self, intention: Intention, begun: bool) -> Session | None:
-        """None if it has ended, or another process has its run."""
-        entry = intention.entry = self._queue.get(intention.entry.id) or intention.entry
+    async def _open(self, goal: OpenGoal, begun: bool) -> Session | None:
+        """Begin or resume a goal's run. Gives None if it has ended, or another process has it."""
+        entry = goal.entry = self._queue.get(goal.entry.id) or goal.entry
         if entry.ended:
-            self._close(intention, entry.ended)
+            self._close(goal, entry.ended)
             return None
-        run, watcher = self._load(intention), _Relay(self._runtime.watcher, lambda event: self._saw(intention, event))
+        run, watcher = self._load(goal), _Relay(self._runtime.watcher, lambda event: self._saw(goal, event))
         if run is None and entry.run:
             return None
         if run and run.is_over:
-            self._close(intention, run.status)
+            self._close(goal, run.status)
             return None
         try:
             if run:
@@ -324,65 +333,65 @@ class Deliberation:
                 session = await self._runtime.begin(entry.words, entry.written, watcher, key=entry.token)
         except RunBusy:
             assert run
-            self._update(intention, replace(entry, run=run.id, begun=True))
-            intention.held_at = ELSEWHERE if intention.entry.begun else None
+            self._update(goal, replace(entry, run=run.id, begun=True))
+            goal.held_at = ELSEWHERE if goal.entry.begun else None
             return None
         except SurefootError as error:
             raise type(error)(f"Goal {entry.id}: {error}") from None
-        intention.session, intention.cut_short = session, session.state.unsettled()
-        intention.task = asyncio.create_task(self._runtime.advance(session))
-        intention.task.add_done_callback(lambda _: session.close())
-        intention.task.add_done_callback(lambda _: self._woken.set())
-        self._live.append(intention)
-        if self._mind:
-            self._mind.follow(session.state)
-        self._note(intention, session, begun)
+        goal.session, goal.cut_short = session, session.state.unsettled()
+        goal.task = asyncio.create_task(self._runtime.advance(session))
+        goal.task.add_done_callback(lambda _: session.close())
+        goal.task.add_done_callback(lambda _: self._woken.set())
+        self._live.append(goal)
+        if self._beliefs:
+            self._beliefs.follow(session.state)
+        self._note(goal, session, begun)
         return session
 
-    def _note(self, intention: Intention, session: Session, begun: bool) -> None:
-        """Before its run has done anything. The only other writer is one that cancels a goal with no run."""
-        noted = replace(intention.entry, run=session.state.id, begun=begun)
-        if noted != intention.entry and not self._update(intention, noted) and not session.state.cancel:
+    def _note(self, goal: OpenGoal, session: Session, begun: bool) -> None:
+        """Tie a goal to its run, before that has done anything. The only other writer cancels a goal with no run."""
+        noted = replace(goal.entry, run=session.state.id, begun=begun)
+        if noted != goal.entry and not self._update(goal, noted) and not session.state.cancel:
             session.record(e.CancelAsked(by="the goal's owner"))
 
-    def _update(self, intention: Intention, entry: Entry) -> bool:
+    def _update(self, goal: OpenGoal, entry: Entry) -> bool:
         if (stored := self._queue.update(entry)) is None:
             return False
-        if stored.begun and not intention.entry.begun:
-            self.agenda.remove(intention)
-            self.agenda.begun.append(intention)
-        intention.entry = stored
+        if stored.begun and not goal.entry.begun:
+            self.agenda.remove(goal)
+            self.agenda.begun.append(goal)
+        goal.entry = stored
         return True
 
-    def _collect(self, intention: Intention) -> None:
-        session, task = intention.session, intention.task
+    def _collect(self, goal: OpenGoal) -> None:
+        session, task = goal.session, goal.task
         assert session and task
         run = session.state
-        self._live.remove(intention)
-        self._foresight.let_go(session)
-        intention.session, intention.task, intention.has_acted, intention.cut_short = None, None, False, []
-        if intention is self.agenda.current:
+        self._live.remove(goal)
+        self._lookahead.let_go(session)
+        goal.session, goal.task, goal.has_acted, goal.cut_short = None, None, False, []
+        if goal is self.agenda.current:
             self.agenda.current = None
         task.result()
         if run.is_over:
-            self._close(intention, run.status)
-        elif intention.entry.begun and run.waiting:
-            intention.held_at = run.seq
-        elif intention.entry.begun and run.finish and not run.undoing:  # A model or the observer was out of reach.
-            intention.outages += 1
-            wait = backoff.delay(intention.outages, _FIRST_RETRY, _LONGEST_RETRY, jitter=0)
-            intention.retry_at = self._loop.time() + wait if self._forever else inf
+            self._close(goal, run.status)
+        elif goal.entry.begun and run.waiting:
+            goal.held_at = run.seq
+        elif goal.entry.begun and run.finish and not run.undoing:  # A model or the observer was out of reach.
+            goal.outages += 1
+            wait = backoff.delay(goal.outages, _FIRST_RETRY, _LONGEST_RETRY, jitter=0)
+            goal.retry_at = self._loop.time() + wait if self._forever else inf
 
-    def _close(self, intention: Intention, status: str) -> None:
-        entry = intention.entry
-        if self._mind:
-            self._mind.take_in_effects()
+    def _close(self, goal: OpenGoal, status: str) -> None:
+        entry = goal.entry
+        if self._beliefs:
+            self._beliefs.take_in_effects()
             self._keep()
         if not entry.ended:
             self._queue.update(replace(entry, ended=status))
-        if self._mind and entry.run:
-            self._mind.forget(entry.run)
-        self.agenda.remove(intention)
+        if self._beliefs and entry.run:
+            self._beliefs.forget(entry.run)
+        self.agenda.remove(goal)
         self._open_causes.discard(entry.cause)
         if not self._forever:
             self.ended.append(entry.id)

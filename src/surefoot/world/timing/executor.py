@@ -1,4 +1,4 @@
-"""A dispatcher on a run's clock. All that it knows comes from the journal, so any process can take it up."""
+"""The built-in step `timed`, which runs a schedule. Its calls are steps of the same run, with all their safeguards."""
 
 import asyncio
 from collections import defaultdict
@@ -25,8 +25,11 @@ from surefoot.world.timing.parser import read
 _LONGEST_SLEEP = 60 * SECOND  # The loop's clock stops while the machine sleeps, and deadlines do not.
 
 
-class Keeper:
-    """`changed` is called when a step has been released, or the schedule has ended or failed."""
+class DispatchTimer:
+    """Drives a dispatcher by a run's clock. All that it knows is in the journal, so any process can take it up.
+
+    `changed` is called when a step has been released, or the schedule has ended or failed.
+    """
 
     def __init__(self, network: Network, origin: datetime, changed: Callable[[], None]) -> None:
         self.released: list[int] = []  # The places of the steps that may start, for the owner to take.
@@ -35,7 +38,7 @@ class Keeper:
         self._origin = origin
         self._changed = changed
         self._dispatcher = Dispatcher(network)
-        self._timer: asyncio.TimerHandle | None = None
+        self._handle: asyncio.TimerHandle | None = None
         self._is_closed = False
 
     @property
@@ -68,7 +71,7 @@ class Keeper:
         self.tick()
 
     def note(self, place: int, record: StepRecord) -> None:
-        """A step may have started or ended."""
+        """Take in a step's start or end."""
         for time, _, point in self._events(place, record):
             self._advance(time, point)
             self.tick(time)
@@ -82,8 +85,8 @@ class Keeper:
 
     def close(self) -> None:
         self._is_closed = True
-        if self._timer:
-            self._timer.cancel()
+        if self._handle:
+            self._handle.cancel()
 
     def _advance(self, to: datetime, happened: int | None = None) -> None:
         if self.failure or self._is_closed:
@@ -98,12 +101,12 @@ class Keeper:
     def tick(self, at: datetime | None = None) -> None:
         if self._is_closed:
             return
-        if self._timer:
-            self._timer.cancel()
+        if self._handle:
+            self._handle.cancel()
         self._advance(at or clock.now())
         if (times := self._times()) and not self.failure:
             wait = min(min(times) - since(self._origin, clock.now()), _LONGEST_SLEEP)
-            self._timer = asyncio.get_running_loop().call_later(wait / SECOND, self.tick)
+            self._handle = asyncio.get_running_loop().call_later(wait / SECOND, self.tick)
         self._changed()
 
 
@@ -119,9 +122,9 @@ async def run_schedule(session: Session, job: Job) -> list[Any]:
         jobs = [_job(session, job, number, step, repeats) for number, step in enumerate(schedule._steps, 1)]
         if session.state.start.dry_run:
             return await _rehearse(session, jobs, network)
-        keeper = await asyncio.to_thread(Keeper, network, origin, wake.set)
-        session.alarms.append(keeper.next_time)
-        return await _Dispatch(session, jobs, keeper, wake).results()
+        timer = await asyncio.to_thread(DispatchTimer, network, origin, wake.set)
+        session.alarms.append(timer.next_time)
+        return await _Dispatch(session, jobs, timer, wake).results()
     except Exception:
         await settle_changes(session, f"{job.id}>")
         drop_open_steps(session, f"{job.id}>")  # The plan may catch this and go on.
@@ -138,7 +141,7 @@ def _job(session: Session, outer: Job, number: int, step: Activity, repeats: Rep
 
 
 async def _rehearse(session: Session, jobs: list[Job], network: Network) -> list[Any]:
-    """A dry run takes the steps in the order of their times, and waits for none."""
+    """Take a dry run's steps in the order of their times, waiting for none."""
     earliest, results = network.earliest().values, {}
     for place in sorted(range(len(jobs)), key=lambda place: earliest[network.steps[place].start]):
         if (outcome := await perform(session, jobs[place])).error:
@@ -148,10 +151,12 @@ async def _rehearse(session: Session, jobs: list[Job], network: Network) -> list
 
 
 class _Dispatch:
-    def __init__(self, session: Session, jobs: list[Job], keeper: Keeper, wake: asyncio.Event) -> None:
+    """Performs a schedule's steps as the timer releases them."""
+
+    def __init__(self, session: Session, jobs: list[Job], timer: DispatchTimer, wake: asyncio.Event) -> None:
         self._session = session
         self._jobs = jobs
-        self._keeper = keeper
+        self._timer = timer
         self._wake = wake
         self._launched: set[int] = set()
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -161,17 +166,17 @@ class _Dispatch:
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # By resource.
 
     async def results(self) -> list[Any]:
-        keeper, steps = self._keeper, self._session.state.steps
+        timer, steps = self._timer, self._session.state.steps
         self._session.listeners.add(self._try_again)
         try:
-            keeper.catch_up([steps.get(job.id) for job in self._jobs])
+            timer.catch_up([steps.get(job.id) for job in self._jobs])
             await self._take_up([place for place, job in enumerate(self._jobs) if job.id in steps])
-            while not (error := self._error or keeper.failure) and (self._tasks or not keeper.is_done):
-                for place in keeper.take_released():
+            while not (error := self._error or timer.failure) and (self._tasks or not timer.is_done):
+                for place in timer.take_released():
                     self._launch(place)
                 if not self._tasks:
                     self._session.hold_if_draining()
-                    if not keeper.waits_for_time:
+                    if not timer.waits_for_time:
                         raise Suspended if self._suspended else self._deadlock()
                 self._wake.clear()
                 await self._wake.wait()
@@ -179,38 +184,38 @@ class _Dispatch:
                 raise error
             return [self._outcomes[place].value for place in range(len(self._jobs))]
         finally:
-            keeper.close()
+            timer.close()
             self._session.listeners.discard(self._try_again)
             await self._cancel_the_rest()
 
     async def _take_up(self, places: list[int]) -> None:
-        """The steps that an earlier process reached. If one of them failed, nothing more may start."""
+        """Resume the steps that an earlier process reached. If one of them failed, nothing more may start."""
         for place in places:
             if self._session.state.steps[self._jobs[place].id].status in ("done", "reused", "failed", "denied"):
                 self._launched.add(place)
-                await self._fly(place)
+                await self._perform(place)
             else:
-                self._keeper.released.append(place)
+                self._timer.released.append(place)
 
     def _launch(self, place: int) -> None:
         if place not in self._launched:
             self._launched.add(place)
             self._jobs[place].admit = partial(self._admit, place)
-            self._tasks[place] = asyncio.create_task(self._fly(place))
+            self._tasks[place] = asyncio.create_task(self._perform(place))
 
     async def _admit(self, place: int) -> bool:
-        """It may have waited for a slot or a person since it was released, and a budget may yet hold it back."""
-        self._keeper.tick()
-        if self._error or self._keeper.failure:
+        """Check the schedule again just before a step starts, as it may have waited for a slot or a person."""
+        self._timer.tick()
+        if self._error or self._timer.failure:
             raise asyncio.CancelledError
         asyncio.get_running_loop().call_soon(self._note, place)
         return True
 
     def _note(self, place: int) -> None:
         if record := self._session.state.steps.get(self._jobs[place].id):
-            self._keeper.note(place, record)
+            self._timer.note(place, record)
 
-    async def _fly(self, place: int) -> None:
+    async def _perform(self, place: int) -> None:
         job = self._jobs[place]
         try:
             resource = resource_of(job.tool, job.arguments) if job.tool and job.tool.effect != "read" else None
@@ -231,12 +236,12 @@ class _Dispatch:
 
     def _try_again(self) -> None:
         self._launched.difference_update(self._suspended)
-        self._keeper.released += self._suspended
+        self._timer.released += self._suspended
         self._suspended = []
         self._wake.set()
 
     async def _cancel_the_rest(self) -> None:
-        """A change that is under way is shielded, and runs to its end."""
+        """Cancel the steps that are left. A change that is under way is shielded, and runs to its end."""
         if tasks := list(self._tasks.values()):
             for task in tasks:
                 task.cancel()

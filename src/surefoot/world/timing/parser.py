@@ -1,4 +1,4 @@
-"""The parser of a `timed` step's text. Like a plan, it is read with `ast` and never executed."""
+"""Parses and checks the text of a `timed` step. Like a plan, it is read with `ast` and never executed."""
 
 import ast
 from collections.abc import Iterable, Mapping
@@ -10,8 +10,8 @@ from surefoot.plan.calls import NOT_LITERAL, keyword, literal
 from surefoot.plan.parse import dotted, parse
 from surefoot.plan.problems import Unsound
 from surefoot.plan.sites import Access, Fault, ToolScope
-from surefoot.tools.arguments import literal_problem
-from surefoot.tools.catalog import Catalog, bind
+from surefoot.tools.arguments import bind, literal_problem
+from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
 from surefoot.world.timing.activities import Activity, Limit, Moment, when
@@ -142,7 +142,11 @@ class _Reader:
         return SurefootError(f"No tool is named {name!r:.80}.{suggest(name, self._tools.spellings, 'Tools')}")
 
 
+# Checks that come before anything runs
+
+
 def check_timed(call: ast.Call, vocabulary: ToolScope) -> tuple[Access, list[Fault]]:
+    """Check a schedule that is written out in a plan. Gives what it may touch, and its faults."""
     node = call.args[0] if call.args else keyword(call, "schedule")
     text = literal(node) if node else None
     if not isinstance(text, str) or any(each.arg != "schedule" for each in call.keywords):
@@ -158,7 +162,7 @@ def check_timed(call: ast.Call, vocabulary: ToolScope) -> tuple[Access, list[Fau
 
 
 def check_rules(rules: object, tools: Iterable[Tool]) -> None:
-    """A rule with a misspelled name would apply to nothing, and its deadline would pass unnoticed."""
+    """Check a world's schedule. A rule with a misspelled name would apply to nothing, and its deadline go unnoticed."""
     if not isinstance(rules, Schedule):
         raise SurefootError(f"`schedule` is a Schedule, such as Schedule(by=120), not {rules!r:.80}.")
     if rules._steps:
