@@ -1,4 +1,4 @@
-"""Tools from a Python file, as `--tools FILE.py` names it."""
+"""Loads tools from a Python file, as `--tools FILE.py` names it."""
 
 import importlib.machinery
 import importlib.util
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class ToolsFile(NamedTuple):
+    """What a tools file defines."""
+
     tools: list[Tool]
     worlds: list["World"]
 
@@ -89,6 +91,7 @@ class _Neighbours:
 
 
 def run_file(file: Path, writable: str | None) -> ModuleType:
+    """Run a Python file as a module of its own."""
     full = file.resolve()
     # Under its own name, a file called `email.py` would take the place of the standard module.
     name = f"_surefoot_tools_{digest(str(full))[:12]}"

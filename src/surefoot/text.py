@@ -16,6 +16,8 @@ _AS_LIKELY = 0.4  # Windows-1252 is much the commonest, so it wins if it comes t
 
 
 class Decoded(NamedTuple):
+    """A file's text, and its encoding."""
+
     text: str
     encoding: str
     guessed: bool = False
@@ -27,7 +29,10 @@ class Decoded(NamedTuple):
 
 
 def path_of(given: object) -> Path:
-    """An empty one, as an unset variable gives, must not come to mean the current folder."""
+    """A path from what a user gave.
+
+    An empty one, as an unset variable gives, must not come to mean the current folder.
+    """
     text = os.fspath(given) if isinstance(given, str | os.PathLike) else None
     if not isinstance(text, str) or not text or "\0" in text:
         raise SurefootError(f"{given!r:.80} is not a path. Give that of a file or a folder.")
@@ -67,7 +72,7 @@ def decoded(data: bytes, legacy: str | None = None) -> Decoded:
 
 
 def encoding_of(data: bytes) -> str | None:
-    """None if it is no text at all.
+    """The encoding of some bytes. None if it is no text at all.
 
     chardet is not asked about UTF-8, whole or damaged: it takes a log with colours for binary, and one bad byte for
     another encoding. It is shown only the words with accents, which a table's figures would drown.

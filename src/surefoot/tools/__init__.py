@@ -1,1 +1,1 @@
-"""Tools, and the ones that are built in."""
+"""Tools: their definition, schemas, arguments, catalog and search."""

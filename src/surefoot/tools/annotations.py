@@ -1,4 +1,4 @@
-"""JSON Schemas as Python-like type annotations, for prompts and messages."""
+"""Writes JSON Schemas as Python-like type annotations, for prompts and messages."""
 
 import json
 from collections.abc import Iterator
@@ -72,7 +72,7 @@ class Writer:
         return f"{{{', '.join(fields)}}}"
 
     def flat(self, schema: Schema) -> Schema:
-        """The same object each time, which is how a cycle is noticed. Type hints' schemas list all their fields."""
+        """The schema merged with its bases. It is the same object each time, which is how a cycle is noticed."""
         bases = [*(schema.get("allOf") or ()), *([schema] if "$ref" in schema else [])]
         if self.python or len(bases) + bool(types_of(schema)) < 2:
             return schema
@@ -145,7 +145,7 @@ class Writer:
         return "dict" if (keys, values) == ("str", "Any") else f"dict[{keys}, {values}]"
 
     def recurring(self, schema: Schema, name: str | None) -> str:
-        """A record inside itself."""
+        """What is written for a record inside itself."""
         return "{...}"
 
     def _array(self, schema: Schema) -> str:

@@ -163,7 +163,10 @@ def _template_parts(template: str) -> list[tuple[str, str | None, str | None, st
 
 
 def _resource_part(value: Any) -> str | None:
-    """One text for equal values. None and collections name no single thing: `order:None` may well mean every order."""
+    """A value as part of a resource's name, the same for equal values.
+
+    None and collections name no single thing: `order:None` may well mean every order.
+    """
     if type(value) is str or (type(value) is int and value.bit_length() <= 1000):
         return str(value)
     if isinstance(value, enum.Enum):
@@ -207,6 +210,8 @@ _Faults = dict[str | None, list[Fault]]
 
 
 class _SchemaCaller:
+    """Checks arguments against a tool's JSON Schema, and calls it with them as they are."""
+
     def __init__(self, tool: Callee) -> None:
         from surefoot.tools.validation import Validator
 
@@ -217,7 +222,10 @@ class _SchemaCaller:
         self._hints = getattr(tool.function, "hints", {})  # An adapter's function says what its Python tool takes.
 
     def convert(self, arguments: dict[str, Any], partial: bool = False) -> tuple[dict[str, Any], _Faults]:
-        """JSON data goes as it is. Any other value takes the first of its forms that fits."""
+        """The values to pass, and their faults.
+
+        JSON data goes as it is. Any other value takes the first of its forms that fits.
+        """
         rich = [name for name, value in arguments.items() if holds(value, _NOT_JSON)]
         values = arguments | {name: _sparse(arguments[name]) for name in rich}
         faults = self._faults(values, partial)
@@ -242,7 +250,10 @@ class _SchemaCaller:
         return faults
 
     def _by_hint(self, name: str, value: Any, values: dict[str, Any], faults: _Faults) -> None:
-        """As for a tool of our own. The other framework then checks the rest, such as a number's bounds."""
+        """Convert a value by an adapted tool's type hint.
+
+        The other framework then checks the rest, such as a number's bounds.
+        """
         from surefoot.tools.conversion import convert
 
         try:
@@ -265,14 +276,14 @@ class _SchemaCaller:
 
 
 def _sparse(value: Any) -> Any:
-    """With built-in dicts and tuples, and without the fields that are None only because nobody set them."""
+    """A value with built-in dicts and tuples, and without the fields that are None only because nobody set them."""
     if isinstance(value, Record):
         value = value.without_unset_nones()
     return mapped(tuple(value) if isinstance(value, Row) else value, _sparse)
 
 
 def _as_text(value: Any) -> Any:
-    """With JSON's usual spelling of the types that it lacks."""
+    """A value with JSON's usual spelling of the types that it lacks."""
     from pydantic_core import to_jsonable_python
 
     def spelt(part: Any) -> Any:
@@ -293,6 +304,8 @@ def _context_parameter(function: Callable[..., Any]) -> Parameter | None:
 
 
 class _FunctionCaller:
+    """Converts arguments to a function's type hints, and calls it."""
+
     def __init__(self, function: Callable[..., Any], interface: Interface) -> None:
         self._function = function
         slots = interface.slots

@@ -13,7 +13,7 @@ from surefoot.util.english import suggest
 
 
 class Catalog:
-    """Tools in the order given. `reserved` holds the names that mean something else in a plan."""
+    """A set of tools, in the order given. `reserved` holds the names that mean something else in a plan."""
 
     def __init__(self, tools: Iterable[Tool | Callable[..., Any]] = (), reserved: Collection[str] = ()) -> None:
         named: dict[str, Tool] = {}

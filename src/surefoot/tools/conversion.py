@@ -1,4 +1,4 @@
-"""Plain values into the types that hints name. Importing this module imports pydantic.
+"""Converts plain values into the types that hints name. Importing this module imports pydantic.
 
 Pydantic's lax mode would turn "5" into 5 and True into 1, and its strict mode would not make a date from text or a
 dataclass from a dict. So we take its lax schema and put a guard in front of each scalar.
@@ -59,6 +59,8 @@ _NOT_A_CHOICE = ("enum", "literal_error", "union_tag_invalid")
 
 
 class Converter:
+    """Converts values to one type."""
+
     def __init__(self, adapter: TypeAdapter[Any]) -> None:
         self._schema = adapter.core_schema
         self._guarded = _Guarded(self._schema, own_classes=False)
@@ -83,7 +85,7 @@ class Converter:
 
 
 def convert(hint: Any, value: Any) -> Any:
-    """Raises Misfit."""
+    """The value as the type that a hint names; else raises Misfit."""
     try:
         converter = _converter(adapter_for(hint))
     except (NameError, PydanticUserError):
@@ -134,7 +136,10 @@ class _Guarded:
         return self._node(value, config)
 
     def _object(self, cls: type, node: Any) -> Any:
-        """A model or a dataclass. Other values go to its own schema, unwrapped, so that a union ranks them as usual."""
+        """The schema for a model or a dataclass.
+
+        Values that are no records go to its own schema, unwrapped, so that a union ranks them as usual.
+        """
         reference, derived = node.pop("ref"), derived_fields(cls)
         validator = cache(lambda: _validator(core_schema.definitions_schema(node, self._definitions)))
 
@@ -164,7 +169,7 @@ def _validator(schema: Any) -> Callable[[Any], Any]:
 
 
 def _class_made_by(node: Any) -> type | None:
-    """If this is the whole schema of a model or a dataclass, with the class's own validators around it."""
+    """The model or dataclass of which this is the whole schema, with the class's own validators around it; else None."""
     if "ref" not in node:
         return None
     while node["type"] in ("function-before", "function-after", "function-wrap") and "ref" not in node["schema"]:
@@ -225,7 +230,10 @@ def _closed(node: Any) -> Any:
 
 
 def _fault(error: ErrorDetails, value: Any, may_hide: bool) -> Fault:
-    """A class validates a record together with the fields that it hides, so then the error's input is not quoted."""
+    """One of pydantic's errors as a Fault.
+
+    A class validates a record together with the fields that it hides, so then the error's input is not quoted.
+    """
     path = []
     for step in error["loc"]:  # It also holds the names of a union's branches, which lead nowhere in the value.
         if (isinstance(value, dict) and step in value) or (
@@ -266,7 +274,7 @@ def class_of(record: Record, base: type) -> type | None:
 
 
 def copied(cls: Any, record: Record) -> Any:
-    """MISSING if only validation can make it."""
+    """An instance copied field by field from a record. MISSING if only validation can make it."""
     origin, hints = record.origin, _hints(cls)
     hidden = dict(origin.hidden)
     if not origin.is_intact or hints is None or any(each.is_lost for each in hidden.values()):
@@ -302,7 +310,7 @@ def copied(cls: Any, record: Record) -> Any:
 
 @lru_cache(1024)
 def _hints(cls: Any) -> dict[str, Any] | None:
-    """Of its fields, without their validators. None if they do not say what the fields hold."""
+    """The hints of a class's fields, without their validators. None if they do not say what the fields hold."""
     if is_model(cls):
         hints = {name: field.annotation for name, field in fields_of(cls).items()}
         return None if cls.model_config.get("use_enum_values") else hints
@@ -326,7 +334,7 @@ def _field(hint: Any, value: Any) -> Any:
 
 
 def _set(instance: Any, name: str, value: Any) -> None:
-    """Past a frozen class's guard, and past validation on assignment."""
+    """Set an attribute, past a frozen class's guard and past validation on assignment."""
     cls = type(instance)
     if not is_model(cls):
         object.__setattr__(instance, name, value)
@@ -337,12 +345,12 @@ def _set(instance: Any, name: str, value: Any) -> None:
 
 
 def derived_fields(cls: Any) -> set[str]:
-    """Those of a dataclass that its constructor does not take."""
+    """The fields of a dataclass that its constructor does not take."""
     return set() if is_model(cls) else {name for name, field in fields_of(cls).items() if not field.init}
 
 
 def validated(cls: Any, record: Record, validate: Callable[[Any], Any]) -> Any:
-    """`validate` makes an instance from a dict."""
+    """An instance made by validating a record. `validate` makes an instance from a dict."""
     is_own = record.origin.kind == kind_of(cls)
     hidden = dict(record.origin.hidden) if is_own else {}
     derived = derived_fields(cls)
@@ -386,7 +394,10 @@ def _worked_out(cls: Any) -> set[Any]:
 
 
 def _by_alias(cls: Any, fields: dict[Any, Any]) -> dict[Any, Any]:
-    """Pydantic looks for an alias first, and one field's alias may be another's name."""
+    """The fields under their aliases.
+
+    Pydantic looks for an alias first, and one field's alias may be another's name.
+    """
     described = getattr(cls, "__pydantic_fields__", {})
     aliases = {
         name: alias
@@ -397,7 +408,10 @@ def _by_alias(cls: Any, fields: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _require_stable(instance: Any, given: dict[Any, Any], validate: Callable[[Any], Any]) -> None:
-    """A validator that turns euros into cents has run once already. One that derives or tidies a field is harmless."""
+    """Refuse a class that changes a field anew each time it is validated.
+
+    A validator that turns euros into cents has run once already. One that derives or tidies a field is harmless.
+    """
     cls = type(instance)
     made = {name: getattr(instance, name) for name in fields_of(cls) if name in given}
     if changed := [name for name in made if not _alike(made[name], given[name])]:

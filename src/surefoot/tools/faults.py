@@ -1,4 +1,4 @@
-"""Why a value does not fit a type, in words of bounded length."""
+"""Explains why a value does not fit a type, and quotes values in messages of bounded length."""
 
 import reprlib
 from collections.abc import Iterable, Sequence
@@ -11,6 +11,8 @@ _short.maxlevel, _short.maxstring, _short.maxother = 2, 60, 60
 
 @dataclass(frozen=True)
 class Fault:
+    """One way in which a value does not fit its type."""
+
     path: tuple[object, ...]  # Keys and indices, from the whole value down to the part at fault.
     reason: str
     not_a_choice: bool = False
@@ -19,6 +21,8 @@ class Fault:
 
 
 class Misfit(ValueError):
+    """The error for a value that does not fit its type."""
+
     def __init__(self, faults: Sequence[Fault]) -> None:
         self.faults = faults
 
@@ -38,7 +42,7 @@ def clipped(text: str, length: int = 40) -> str:
 
 
 def explain(wanted: str, value: object, faults: Sequence[Fault]) -> str:
-    """Such as `must be list[int], not [1, 'x'] (at [1]: must be int, not 'x').`, to follow a subject."""
+    """A misfit in words, to follow a subject: `must be list[int], not [1, 'x'] (at [1]: must be int, not 'x').`"""
     details = list(dict.fromkeys(_located(fault) for fault in faults if fault.path or not fault.only_the_type))
     if len(details) > _MOST_FAULTS:
         details[_MOST_FAULTS:] = ["and more"]

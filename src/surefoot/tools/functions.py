@@ -1,4 +1,4 @@
-"""What a Python function says about itself: its name, docstring, parameters and result."""
+"""Inspects a Python function for its name, docstring, parameters and result."""
 
 import enum
 import functools
@@ -59,6 +59,8 @@ class Interface:
 
 @dataclass(frozen=True)
 class Inspected:
+    """All that a tool takes from its function."""
+
     description: str
     parameters: Schema
     returns: Schema | None
@@ -158,7 +160,7 @@ class _Scope:
 
 
 def _is_method(value: Any, frame: types.FrameType) -> bool:
-    """A method named `list` or `date` must not stand in for the type."""
+    """Whether a name in a class body is a method. A method named `list` or `date` must not stand in for the type."""
     in_class = not frame.f_code.co_flags & inspect.CO_OPTIMIZED
     return in_class and not isinstance(value, type) and hasattr(type(value), "__get__")
 

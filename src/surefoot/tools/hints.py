@@ -1,4 +1,4 @@
-"""From type hints to JSON Schema, through pydantic. Importing this module imports pydantic."""
+"""Makes JSON Schemas from type hints, through pydantic. Importing this module imports pydantic."""
 
 import copy
 import dataclasses
@@ -26,7 +26,10 @@ _hooking = threading.RLock()
 
 
 def adapter_for(hint: Any, namespace: Mapping[str, Any] | None = None) -> TypeAdapter[Any]:
-    """`namespace` holds the local names that postponed annotations inside the hint's classes may use."""
+    """Pydantic's adapter for a hint.
+
+    `namespace` holds the local names that postponed annotations inside the hint's classes may use.
+    """
     try:
         hash(hint)
     except TypeError:
@@ -81,7 +84,10 @@ class _Generator(GenerateJsonSchema):
         return {"type": ["number", "string"], "format": "decimal"}
 
     def generate_inner(self, schema: Any) -> Schema:
-        """A result reaches the plan as a Python value, of which pydantic describes only the JSON form."""
+        """Mark a result's Python types.
+
+        A result reaches the plan as a Python value, of which pydantic describes only the JSON form.
+        """
         described = super().generate_inner(schema)
         if self.mode == "validation":
             return described
@@ -114,7 +120,9 @@ class _Generator(GenerateJsonSchema):
 
 @contextmanager
 def _typed_dicts_accepted(hint: Any, namespace: Mapping[str, Any]) -> Iterator[None]:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so each one points to a twin while a schema is built.
+    """Let pydantic take `typing.TypedDict`.
+
+    Before Python 3.12 pydantic refuses `typing.TypedDict`, so each one points to a twin while a schema is built.
 
     Rewriting the hint would not do: it cannot reach a TypedDict in a dataclass's field.
     """

@@ -70,6 +70,8 @@ class ToolIndex:
 
 
 class _Wording:
+    """The words of a tool's name and description, for telling near copies."""
+
     def __init__(self, tool: Tool) -> None:
         self._name = set(words(tool.name))
         self._gist = set(content_words(_gist(tool)))
@@ -79,6 +81,8 @@ class _Wording:
 
 
 class _Names:
+    """An index of the tools' names, for finding them in a query."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._places: dict[tuple[str, ...], list[int]] = defaultdict(list)
         self._lengths: dict[str, set[int]] = defaultdict(set)  # By a name's first piece.
@@ -140,7 +144,10 @@ def _is_one_word(name: str) -> bool:
 
 
 def _ends_of(query: str) -> str:
-    """A very long goal is mostly pasted material, with the request before or after it."""
+    """A query cut down to its start and its end.
+
+    A very long goal is mostly pasted material, with the request before or after it.
+    """
     half = _LONGEST_QUERY // 2
     return query if len(query) <= _LONGEST_QUERY else f"{query[:half]}\n{query[-half:]}"
 
@@ -168,7 +175,10 @@ def _terms(word: str) -> list[_Term]:
 
 
 class FullText:
-    """Each tool is indexed with and without its schemas, or BM25 would count many parameters against its name."""
+    """A full-text index of tools.
+
+    Each tool is indexed with and without its schemas, or BM25 would count many parameters against its name.
+    """
 
     _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* M* N*'"
 
@@ -194,14 +204,17 @@ class FullText:
                 )
 
     def scores(self, texts: Sequence[str]) -> list[Scores]:
-        """BM25 is a sum over terms, so each term is looked up once for all the texts."""
+        """The scores for each text. BM25 is a sum over terms, so each term is looked up once for all the texts."""
         bags = [dict.fromkeys(term for word in words(text) for term in _terms(word)) for text in texts]
         with self._lock:
             found = {term: self._matches(term) for term in self._rarest(set(chain(*bags)))}
         return [summed(found[term] for term in bag if term in found) for bag in bags]
 
     def _rarest(self, terms: Iterable[_Term]) -> Iterator[_Term]:
-        """In a large catalog the commonest terms cost the most and say the least, so they are left out."""
+        """The terms to look up, rarest first.
+
+        In a large catalog the commonest terms cost the most and say the least, so they are left out.
+        """
         query = "SELECT count(*) FROM wholes WHERE wholes MATCH ?"
         spent = 0
         for count, term in sorted((self._db.execute(query, [term.match]).fetchone()[0], term) for term in terms):
@@ -232,7 +245,9 @@ _ONNX_FILE = "onnx/model.onnx"
 
 
 def embedder_named(name: str) -> Embedder:
-    """A model that fastembed lists; else a mean-pooled one, from a Hugging Face repository or a folder, in ONNX."""
+    """Load an embedding model: one that fastembed lists, or else a mean-pooled one in ONNX, from a Hugging Face
+    repository or a folder.
+    """
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Each library reads its setting as it loads.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     require("embeddings", "fastembed", purpose="Searching by embeddings", otherwise="Search by words, the default.")
@@ -262,7 +277,10 @@ def _load(name: str) -> Any:
 
 
 def _fetch(repository: str, files: list[str]) -> str:
-    """Left to itself, fastembed would keep the model in the temporary folder, and sleep and log over a wrong name."""
+    """Download a model's files, and give their folder.
+
+    Left to itself, fastembed would keep the model in the temporary folder, and sleep and log over a wrong name.
+    """
     from huggingface_hub import snapshot_download
 
     patterns = ["*.json", *files]
@@ -274,7 +292,7 @@ def _fetch(repository: str, files: list[str]) -> str:
 
 
 class Vectors:
-    """Some texts, to be ranked by their cosine with others."""
+    """The embeddings of some texts, to be ranked by their cosine with others."""
 
     def __init__(self, embedder: Embedder, texts: list[str]) -> None:
         self._embedder = embedder

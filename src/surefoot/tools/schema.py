@@ -35,6 +35,8 @@ _KINDS: dict[str, Kind] = {
 
 @dataclass(frozen=True)
 class Parameters:
+    """A tool's parameters as a call sees them: their order, their spellings, and which are needed."""
+
     schemas: Mapping[str, Any]  # By real name, in the order of the signature.
     positional: tuple[str, ...]
     required: tuple[str, ...]
@@ -73,7 +75,10 @@ class Parameters:
 
 @dataclass(frozen=True)
 class Declared:
-    """What is certain about a value, if it is not None. Where nothing is, there is None in place of a view."""
+    """The declared type of a value: what is certain about it, if it is not None.
+
+    Where nothing is, there is None in place of this.
+    """
 
     _options: tuple[Schema, ...]  # The value fits at least one. Each has one type, and no reference or union.
     _root: Schema
@@ -93,7 +98,7 @@ class Declared:
 
     @property
     def kind(self) -> Kind | None:
-        """None when it is mixed, and for dates, bytes and the like, which only JSON writes as text."""
+        """Its JSON type. None when that is mixed, and for dates, bytes and the like, which only JSON writes as text."""
         if any(ROW_NAMES in each for each in self._options):  # It is read both as a list and as a record.
             return None
         kinds = {None if each.get("format") in PYTHON_FORMATS else _KINDS.get(each["type"]) for each in self._options}

@@ -19,11 +19,14 @@ from surefoot.values.types import holds, mapped
 
 
 class BadRequest(Refused, ValueError):
-    """No request can be made from these arguments, so none was sent."""
+    """The error for arguments from which no request can be made, so that none was sent."""
 
 
 class ServerError(ConnectionAbortedError):
-    """HTTP 5xx. Even a 503 may come from a proxy that had passed the request on, so a change is in doubt."""
+    """The error for HTTP 5xx.
+
+    Even a 503 may come from a proxy that had passed the request on, so a change is in doubt.
+    """
 
     def __init__(self, message: str, after: float | None) -> None:
         super().__init__(message)
@@ -37,6 +40,8 @@ _REMAINING = re.compile(r"rate-?limit.*-remaining")
 
 
 class Response(Protocol):
+    """What is read of an HTTP response."""
+
     @property
     def status_code(self) -> int: ...
     @property
@@ -44,7 +49,10 @@ class Response(Protocol):
 
 
 def is_rate_limit(response: Response, body: str = "") -> bool:
-    """GitHub and Google send theirs as 403, which otherwise means that no wait will help."""
+    """Whether a response is a rate limit.
+
+    GitHub and Google send theirs as 403, which otherwise means that no wait will help.
+    """
     if response.status_code != 403:
         return response.status_code == 429
     is_spent = any(_REMAINING.search(name) and value == "0" for name, value in response.headers.items())
@@ -52,7 +60,7 @@ def is_rate_limit(response: Response, body: str = "") -> bool:
 
 
 def asked_wait(response: Response, body: str = "") -> float:
-    """The seconds of Retry-After, which holds a number or a date; else until a rate limit resets; else 0."""
+    """The seconds that a response asks to wait: by Retry-After, else until a rate limit resets, else 0."""
     header = response.headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(header))
@@ -69,7 +77,7 @@ _FLOAT_DIGITS = 17  # The most that a program prints of a float.
 
 
 def parse_float(text: str) -> float | Decimal:
-    """For `json.loads`: a float, or a Decimal where a float would be another number."""
+    """Parse a JSON number as a float, or as a Decimal where a float would be another number."""
     number = float(text)
     if len(text) <= sys.float_info.dig and "e" not in text.lower():
         return number

@@ -1,4 +1,4 @@
-"""Tools as Python-like stubs, for a planner's prompt."""
+"""Writes tools as Python-like stubs, for a planner's prompt."""
 
 import json
 import re
@@ -65,7 +65,7 @@ def card_of(tool: Tool, spelling: str) -> list[str]:
 
 
 def fingerprint(tool: Tool) -> str:
-    """Changes with the parameters' names, order, types and need; not with descriptions or defaults."""
+    """A digest of the parameters' names, order, types and need; not of descriptions or defaults."""
     parameters = tool._parameters
     types = [
         (name, name in parameters.required, annotation(schema, tool.parameters, python=True))
@@ -211,7 +211,10 @@ def _typed(name: str, kind: str) -> str:
 
 
 def _default(schema: Any) -> str:
-    """A default that its own schema would refuse is not shown, or the planner would pass it."""
+    """A parameter's default as text.
+
+    A default that its own schema would refuse is not shown, or the planner would pass it.
+    """
     if not isinstance(schema, dict) or "default" not in schema:
         return "..."
     value, kinds = schema["default"], types_of(schema)

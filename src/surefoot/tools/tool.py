@@ -270,7 +270,10 @@ def _check_parameter_names(tool: Tool) -> None:
 
 
 def _check_examples(tool: Tool) -> None:
-    """An example that the tool would refuse teaches a planner to make that mistake."""
+    """Refuse an example that does not fit the tool.
+
+    An example that the tool would refuse teaches a planner to make that mistake.
+    """
     if (given := [each for each in tool.examples if isinstance(each, dict)]) and not needs_instance(tool.function):
         for arguments in given:
             try:

@@ -1,4 +1,4 @@
-"""Values against JSON Schemas. Importing this module imports jsonschema."""
+"""Validates values against JSON Schemas. Importing this module imports jsonschema."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -21,6 +21,8 @@ _PATTERN_SECONDS = 1.0
 
 
 class Validator:
+    """Finds the ways in which values break one schema."""
+
     def __init__(self, schema: Schema) -> None:
         dialect = _dialect(validators.validator_for(schema, default=Draft202012Validator))
         # With "$schema" left in, a reference to the root would switch back to the stock dialect.
@@ -28,7 +30,10 @@ class Validator:
         self._validator = dialect(self._schema, registry=Registry())  # An empty registry fetches nothing.
 
     def faults(self, value: Any, unconditional: bool = False) -> list[Fault]:
-        """`unconditional` leaves out what depends on an `if` about the whole value, for a value known only in part."""
+        """The value's faults.
+
+        `unconditional` leaves out what depends on an `if` about the whole value, for a value known only in part.
+        """
         try:
             errors = islice(self._validator.iter_errors(value), 100)
             kept = [error for error in errors if not (unconditional and _is_conditional(error))]
@@ -100,13 +105,13 @@ def _dialect(stock: Any) -> Any:
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Schema) -> Iterator[ValidationError]:
-    """Unlike `re`, `regex` knows `\\p{L}` and can be stopped."""
+    """The keyword `pattern`. Unlike `re`, `regex` knows `\p{L}` and can be stopped."""
     if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
         yield ValidationError("does not match")
 
 
 def _multiple(validator: Any, step: Any, value: Any, schema: Schema) -> Iterator[ValidationError]:
-    """Of the numbers as they are written: in binary, 19.99 is no multiple of 0.01."""
+    """The keyword `multipleOf`, for the numbers as they are written: in binary, 19.99 is no multiple of 0.01."""
     if validator.is_type(value, "number"):
         number, unit = (Decimal(repr(each) if isinstance(each, float) else each) for each in (value, step))
         if not number.is_finite() or Fraction(number) % Fraction(unit):

@@ -53,6 +53,8 @@ _MOST_LINE_PAIRS = 25_000_000  # difflib's time grows with the product of the tw
 
 
 class Viewer:
+    """The tools that search and read source files, and show what a run has changed."""
+
     def __init__(self, folder: Folder, writer: Writer) -> None:
         self._folder = folder
         self._limits = folder.limits
@@ -103,7 +105,10 @@ class Viewer:
         return "".join(diffs)
 
     def _searchable(self, name: str, path: Path, context: ToolContext) -> Iterator[str]:
-        """Repositories hold pictures, archives and fixtures in odd encodings, which must not stop a search."""
+        """A file's lines, or none if it is not text.
+
+        Repositories hold pictures, archives and fixtures in odd encodings, which must not stop a search.
+        """
         try:
             if path.stat().st_size > self._limits.text_bytes:
                 context.note(f"{name!r} is over the limit text_bytes, and was not searched")
@@ -133,7 +138,7 @@ class Viewer:
 
 
 def _around(line: str, place: int) -> str:
-    """Minified code has lines of any length."""
+    """The part of a line around a match. Minified code has lines of any length."""
     start = max(0, place - 100) if len(line) > _LONGEST_MATCH else 0
     return ("…" if start else "") + clipped(line[start:], _LONGEST_MATCH)
 
@@ -186,6 +191,8 @@ _LINES_TO_COMPARE = 5_000
 
 
 class Editor:
+    """The tools that edit and create source files."""
+
     def __init__(self, folder: Folder, writer: Writer) -> None:
         self._folder = folder
         self._reader = Reader(folder)
@@ -250,7 +257,10 @@ def _nearest(text: str, old: str) -> str:
 
 
 def _replacer(text: str, new: str) -> Callable[[re.Match[str]], str]:
-    """New lines end like those that they replace, and further ones like the line that they are put in."""
+    """The function that gives each match's replacement.
+
+    New lines end like those that they replace, and further ones like the line that they are put in.
+    """
     *lines, last = _LINE_END.split(new)
     usual = max(("\n", "\r\n", "\r"), key=_LINE_END.findall(text, 0, 100_000).count)
 
@@ -266,7 +276,7 @@ def _replacer(text: str, new: str) -> Callable[[re.Match[str]], str]:
 
 
 def _encoder(path: str, text: str, found: str, data: bytes) -> Callable[[str], bytes]:
-    """For the form that gives the file's own bytes back."""
+    """The function that encodes text in the form that gives the file's own bytes back."""
     forms = _FORMS if found.startswith("utf") else ((b"", found),)
     form = next(((mark, name) for mark, name in forms if mark + text.encode(name, "replace") == data), None)
     if form is None:

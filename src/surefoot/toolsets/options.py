@@ -12,7 +12,7 @@ from surefoot.limits import require_positive
 
 @dataclass(frozen=True, kw_only=True)
 class FolderLimits:
-    """Past any of these a tool refuses, and names the limit. Nothing is cut short."""
+    """Limits on a folder's tools. Past any of these a tool refuses, and names the limit. Nothing is cut short."""
 
     files: int = 100_000  # Looked at in one call.
     text_bytes: int = 20_000_000  # Of text that is read or written.
@@ -42,7 +42,7 @@ Paths = Iterable[str | os.PathLike[str]]
 
 
 def texts(name: str, given: object) -> list[str]:
-    """One stands for a list of one."""
+    """A setting as a list of texts. One stands for a list of one."""
     several = given if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
     items: list[Any] = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in several]
     if not all(isinstance(each, str) and each and "\0" not in each for each in items):

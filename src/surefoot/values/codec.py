@@ -1,6 +1,7 @@
-"""The one crossing for arguments, results and answers, so that a resumed run sees what the live one saw.
+"""Copies, encodes and compares the values of arguments, results and answers.
 
-`plain` copies any value into a small closed set of types. `encode` and `decode` carry that set through JSON exactly.
+`plain` copies any value into a small closed set of types. `encode` and `decode` carry that set through JSON exactly, so
+that a resumed run sees what the live one saw.
 """
 
 import base64
@@ -98,7 +99,7 @@ def for_plan(value: Any) -> Any:
 
 
 def _in_order(members: Iterable[Any]) -> list[Any]:
-    """An order that does not depend on this process's string hashes."""
+    """A set's members, in an order that does not depend on this process's string hashes."""
     kinds = set(map(type, members))
     return sorted(members) if kinds <= {int, bool} or kinds == {str} else sorted(members, key=encode)
 
@@ -188,6 +189,7 @@ _from_json = json.JSONDecoder(object_hook=revive).decode
 
 
 def encode(value: Any) -> str:
+    """A plain value as JSON text."""
     # Most values in a journal are small, and starting the JSON encoder would cost more than writing them.
     kind = type(value)
     if kind is str and value.isascii():
@@ -206,7 +208,7 @@ def encode(value: Any) -> str:
 
 
 def decode(text: str) -> Any:
-    """Raises ValueError for text that `encode` did not write."""
+    """The value that `encode` wrote. Raises ValueError for any other text."""
     try:
         return _from_json(text)
     except (LookupError, TypeError, ArithmeticError, RecursionError) as error:
@@ -231,7 +233,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def joined(text: str) -> str:
-    """With each surrogate pair as its character. A lone half stays."""
+    """A text with each surrogate pair as its character. A lone half stays."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
@@ -260,7 +262,7 @@ def readable(value: Any) -> Any:
 
 
 def frozen(value: Any) -> Hashable:
-    """Equal for values that a tool could not tell apart, such as 2 and 2.0, or a list and a tuple."""
+    """A hashable form, equal for values that a tool could not tell apart, such as 2 and 2.0, or a list and a tuple."""
     if isinstance(value, dict):
         return frozenset((key, frozen(item)) for key, item in value.items())
     if isinstance(value, list | tuple):

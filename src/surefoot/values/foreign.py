@@ -53,11 +53,12 @@ _BASES: dict[Any, Callable[[Any], Any]] = {
 
 
 def is_instance(value: object, module: str, *classes: str) -> bool:
-    """Of a library's classes, without importing it."""
+    """Whether a value is of one of a library's classes, without importing it."""
     return module in sys.modules and any(isinstance(value, getattr(sys.modules[module], name, ())) for name in classes)
 
 
 def simpler(value: Any) -> Any:
+    """The value, one level nearer to the plain types; else raises NotAValue."""
     kind = type(value)
     # These come first, as they extend the built-in types with what those cannot hold.
     if is_instance(value, "numpy", "ndarray", "generic"):
@@ -128,14 +129,17 @@ def default_of(cls: Any, name: str) -> Any:
 
 
 def equal(first: Any, second: Any) -> bool:
-    """Of any two objects. An array has no single answer, and counts as different."""
+    """Whether any two objects are equal. An array has no single answer, and counts as different."""
     with suppress(Exception):
         return first is second or bool(first == second) or (isinstance(first, float) and repr(first) == repr(second))
     return False
 
 
 def record_of(value: Any) -> Any:
-    """One level deep. A plan sees what the class itself would serialise, under the names of its fields."""
+    """A model or a dataclass as a record, one level deep.
+
+    A plan sees what the class itself would serialise, under the names of its fields.
+    """
     cls = type(value)
     if is_model(cls) and not cls.model_dump.__module__.startswith("pydantic."):
         dumped = value.model_dump()  # Its own version may leave out what must not be shown.
@@ -220,7 +224,7 @@ def _reads_back(cls: Any, dumped: Any, fields: dict[str, Any]) -> bool:
 
 
 def from_numpy(value: Any) -> Any:
-    """An array or a scalar."""
+    """A NumPy array or scalar, one level simpler."""
     np, dtype = sys.modules["numpy"], value.dtype
     if dtype.kind not in "MmV" and dtype.char not in "gG":
         return value.tolist()  # With None for what is masked.
@@ -254,7 +258,7 @@ def _too_fine(value: Any, way: str) -> NotAValue:
 
 
 def from_pandas(value: Any) -> Any:
-    """NotImplemented for what is not one of its values."""
+    """A value of pandas, one level simpler. NotImplemented for anything else."""
     pd = sys.modules["pandas"]
     if value is pd.NaT or value is pd.NA:
         return None
@@ -287,7 +291,10 @@ def _series(series: Any) -> Any:
 
 
 def _as_key(label: Any) -> Any:
-    """To a dict, the two passes of the hour that a clock repeats are one key, unless each has its offset for a zone."""
+    """A label as a dict's key.
+
+    To a dict, the two passes of the hour that a clock repeats are one key, unless each has its offset for a zone.
+    """
     if isinstance(label, tuple):
         return tuple(map(_as_key, label))
     if isinstance(label, datetime) and label.replace(fold=0).utcoffset() != label.replace(fold=1).utcoffset():
@@ -301,7 +308,7 @@ def _only_counts(index: Any) -> bool:
 
 
 def _cells(column: Any) -> list[Any]:
-    """To pandas NaN means missing, in a column of any type."""
+    """A column's values, with None for what is missing. To pandas NaN means missing, in a column of any type."""
     if isinstance(column, sys.modules["pandas"].MultiIndex):
         return list(zip(*_levels(column), strict=True))
     return [None if is_missing else cell for cell, is_missing in zip(column.tolist(), column.isna(), strict=True)]
@@ -312,7 +319,7 @@ def _levels(index: Any) -> list[list[Any]]:
 
 
 def _rows(index: Any, names: list[Any], columns: list[list[Any]]) -> list[dict[Any, Any]]:
-    """The labels come first, under the names that `reset_index` would give them."""
+    """Columns as a list of dicts. The labels come first, under the names that `reset_index` would give them."""
     labels = []
     for level, cells in enumerate([] if _only_counts(index) else _levels(index)):
         if (name := index.names[level]) is None:

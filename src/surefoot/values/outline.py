@@ -31,7 +31,10 @@ _LONGEST_TEXT = 1500
 
 
 def outline(value: Any, described: Collection[str] = ()) -> Outline:
-    """`described` are the words of whatever describes the value, among which its fields' names are likely to be."""
+    """A value's outline.
+
+    `described` are the words of whatever describes the value, among which its fields' names are likely to be.
+    """
     room = 2000  # Of parts to look at.
     field_words = _stems([*_FIELD_WORDS.split(), *described])
 
@@ -72,6 +75,7 @@ def _stems(words: Iterable[str]) -> set[str]:
 
 
 def merged(first: Outline, second: Outline) -> Outline:
+    """The outline that covers both."""
     both = first | second
     for form in first.keys() & second.keys() & {"list", "map"}:
         both[form] = merged(first[form], second[form])
@@ -87,7 +91,7 @@ def merged(first: Outline, second: Outline) -> Outline:
 
 
 def outline_text(shape: Outline, depth: int = _DEEPEST + 1) -> str:
-    """Like a type annotation, with as many levels as fit."""
+    """An outline written like a type annotation, with as many levels as fit."""
     text = _text(shape, depth)
     return text if len(text) <= _LONGEST_TEXT or depth == 1 else outline_text(shape, depth - 1)
 

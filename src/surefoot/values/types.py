@@ -18,7 +18,7 @@ _CONTAINERS = (list, tuple, set, frozenset)
 
 
 class NotAValue(TypeError):
-    """Something has no form that can be stored."""
+    """The error for a value that has no form that can be stored."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +91,10 @@ class Record(dict[Any, Any]):
         return Record, (dict(self), self.origin, self.as_returned)
 
     def without_unset_nones(self, required: Collection[str] = ()) -> dict[Any, Any]:
-        """To whoever cannot be told that a field is unset, None would mean "erase it"."""
+        """The fields, less those that are None only because nobody set them.
+
+        To whoever cannot be told that a field is unset, None would mean "erase it".
+        """
         left_out = {name for name in self.origin.unset if name not in required}
         return {key: item for key, item in self.items() if item is not None or key not in left_out}
 
@@ -171,7 +174,10 @@ _recent: deque["Secret"] = deque(maxlen=1000)  # These outlast their run's time 
 
 
 class Secret:
-    """The journal has only its id. The value stays in the memory of the process that made it."""
+    """A handle on a value that tools may pass to each other.
+
+    The journal has only its id. The value stays in the memory of the process that made it.
+    """
 
     __slots__ = ("__weakref__", "_value", "id")
 
@@ -181,7 +187,10 @@ class Secret:
 
     @classmethod
     def of(cls, value: Any) -> "Secret":
-        """Equal secret texts get equal handles. Any other object may have a repr that different ones share."""
+        """The handle for a value.
+
+        Equal secret texts get equal handles. Any other object may have a repr that different ones share.
+        """
         inner = value.get_secret_value() if hasattr(type(value), "get_secret_value") else None
         content = ascii((type(value), inner)).encode() if type(inner) in (str, bytes, int) else os.urandom(16)
         id = hmac.digest(_KEY, content, "sha256")[:16].hex()
@@ -223,11 +232,14 @@ MARK = "<result of step "
 
 
 class NeedsResult(Uncatchable):
-    """The dry run can go no further."""
+    """Ends a dry run that can go no further."""
 
 
 class Unknown:
-    """It can be stored, passed on and put into text. Anything that would depend on its value ends the dry run."""
+    """In a dry run, the result of a change that was not made.
+
+    It can be stored, passed on and put into text. Anything that would depend on its value ends the dry run.
+    """
 
     __hash__ = None  # type: ignore[assignment]
 

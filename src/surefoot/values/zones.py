@@ -25,7 +25,7 @@ def standard(value: datetime | time) -> datetime | time:
 
 
 def _named(zone: tzinfo) -> ZoneInfo | None:
-    """From zoneinfo, pytz or dateutil."""
+    """The named zone for one of zoneinfo, pytz or dateutil."""
     file = str(getattr(zone, "_filename", "")).rpartition("zoneinfo/")[2]
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None) or file:
         with suppress(LookupError, ValueError, OSError):
@@ -34,7 +34,7 @@ def _named(zone: tzinfo) -> ZoneInfo | None:
 
 
 def stored(value: datetime | time) -> Any:
-    """ISO text, where that says it all."""
+    """A time's stored form: ISO text, where that says it all."""
     zone = value.tzinfo
     if isinstance(zone, ZoneInfo):
         return {"at": value.replace(tzinfo=None).isoformat(), "fold": value.fold, "zone": zone.key}

@@ -1,4 +1,7 @@
-"""Other frameworks' tools as our own. Whoever holds such a tool has imported its library, so none is imported here."""
+"""Adapters for other frameworks' tools.
+
+Whoever holds such a tool has imported its library, so none is imported here.
+"""
 
 import inspect
 import re
@@ -40,7 +43,7 @@ def is_toolkit(value: object) -> bool:
 
 
 def _takes_run_context(value: object) -> bool:
-    """`@agent.tool` gives the plain function back."""
+    """Whether it is a function for Pydantic AI. `@agent.tool` gives the plain function back."""
     if "pydantic_ai" not in sys.modules or not (inspect.isfunction(value) or inspect.ismethod(value)):
         return False
     first = next(iter(inspect.signature(value).parameters.values()), None)

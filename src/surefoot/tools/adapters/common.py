@@ -27,7 +27,10 @@ def effect_of(read_only: object, idempotent: object) -> Literal["read", "idempot
 
 
 def is_untrusted(open_world: object, is_mcp: bool) -> bool:
-    """MCP's default is an open world, such as the web or a mailbox."""
+    """Whether a tool's results may hold a stranger's text.
+
+    MCP's default is an open world, such as the web or a mailbox.
+    """
     return is_mcp if open_world is None else open_world is not False
 
 
@@ -39,7 +42,7 @@ def field_hints(model: type) -> dict[str, Any]:
 
 
 def result_schema(hint: Any) -> Schema | None:
-    """As for a tool of our own, since the result takes the same path."""
+    """The schema for a result's hint, as for a tool of our own."""
     from surefoot.tools.hints import adapter_for, schema_of
 
     schema = schema_of(adapter_for(hint), "serialization")

@@ -73,7 +73,9 @@ def _adapted(foreign: lc.BaseTool) -> Foreign:
 
 
 class _Call:
-    """Only a call with an id tells a handled error from a result, but LangChain then turns the result into text.
+    """One call of a LangChain tool.
+
+    Only a call with an id tells a handled error from a result, but LangChain then turns the result into text.
 
     So the call goes to a copy of the tool, which passes it on to the original and keeps the value.
     """
@@ -111,7 +113,7 @@ class _Call:
 
     @property
     def _was_refused(self) -> bool:
-        """By LangChain before the tool began, or by the tool in so many words."""
+        """Whether it was refused, by LangChain before the tool began or by the tool in so many words."""
         return not self._began or (isinstance(self._error, lc.ToolException) and stands_alone(self._error))
 
     @contextmanager

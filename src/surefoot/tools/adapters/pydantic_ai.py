@@ -104,7 +104,10 @@ def _parameter_hints(schema: Any, declared: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_field_names(parameters: Schema, model: type) -> Schema:
-    """A plan sees a model's fields under their own names, so `place(**order)` gives those and not their aliases."""
+    """The parameters, marked with the names of their fields.
+
+    A plan sees a model's fields under their own names, so `place(**order)` gives those and not their aliases.
+    """
     properties = dict(parameters["properties"])
     for name, field in fields_of(model).items():
         if isinstance(alias := field.validation_alias, str) and alias in properties:
@@ -205,7 +208,10 @@ class _Source:
         return await asyncio.shield(entered)
 
     async def _hold(self, entered: "asyncio.Future[ai.AbstractToolset[Any]]") -> None:
-        """A task of its own, as a toolset must be left by the task that entered it. The loop's end cancels it."""
+        """Keep the toolset entered until the loop ends.
+
+        It has a task of its own, as a toolset must be left by the task that entered it.
+        """
         loop, context, holder = entered.get_loop(), self._context(), asyncio.current_task()
         assert holder
 

@@ -41,6 +41,8 @@ _STYLE = {
 
 
 class Charts:
+    """The chart tool."""
+
     def __init__(self, writer: Writer, limits: FolderLimits) -> None:
         self._writer = writer
         self._limits = limits

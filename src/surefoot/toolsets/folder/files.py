@@ -41,6 +41,8 @@ class Match(TypedDict):
 
 
 class Reader:
+    """The tools that list, search and read files."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._limits = folder.limits
@@ -121,7 +123,7 @@ class Reader:
                     yield Match(path=name, line=number, text=line[0].rstrip("\r\n"))
 
     def text(self, name: str, path: Path, context: ToolContext | None = None) -> Decoded:
-        """A guessed encoding is noted in `context`."""
+        """A file's text. A guessed encoding is noted in `context`."""
         self._limits._check("table_bytes", path.stat().st_size, f"The size of {name!r}", "Split the file.")
         data = read_bytes(name, path)
         try:
@@ -182,6 +184,8 @@ class Written(TypedDict):
 
 @dataclass(frozen=True)
 class _Record:
+    """The record of one write."""
+
     id: str
     path: str
     size: int
@@ -198,6 +202,8 @@ class _Record:
 
 
 class Writer:
+    """The tool that writes a file, with its undo and its reconciliation."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
 
@@ -214,7 +220,7 @@ class Writer:
         return data
 
     def save(self, name: str, data: bytes | Callable[[Path], bytes], context: ToolContext) -> Written:
-        """`data` may be made from the file as it stands, which no other write then changes in between."""
+        """Write a file. `data` may be made from the file as it stands, which no other write then changes in between."""
         with _LOCK:
             if context.cancelled:
                 raise SurefootError(f"Cancelled before {name!r} was written.")

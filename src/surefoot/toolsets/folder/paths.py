@@ -22,6 +22,8 @@ _CLUTTER = {"node_modules", "__pycache__"}
 
 
 class Folder:
+    """A folder that tools may use, with its limits and protected files."""
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -98,7 +100,10 @@ class Folder:
         return not is_hidden and not _belongs_to_store(path)
 
     def _as_stored(self, name: str) -> str:
-        """macOS writes accents as separate characters, and Windows users type backslashes."""
+        """A name as the disk spells it.
+
+        macOS writes accents as separate characters, and Windows users type backslashes.
+        """
         slashed = name.replace("\\", "/")
         spellings = (name, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed))
         return next((spelling for spelling in spellings if os.path.lexists(self.root / spelling)), slashed)

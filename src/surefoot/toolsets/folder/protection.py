@@ -33,10 +33,13 @@ def folded(text: str) -> str:
 
 
 class Patterns:
-    """One with no slash is a name at any depth; any other is a path from the folder. Each covers all below it."""
+    """A set of path patterns.
+
+    One with no slash is a name at any depth; any other is a path from the folder. Each covers all below it.
+    """
 
     def __init__(self, patterns: Iterable[str], root: Path | None = None, widely: bool = False) -> None:
-        """`widely`, "/a" is also the folder's own a, as in .gitignore. That suits what is to be hidden."""
+        """With `widely`, "/a" is also the folder's own a, as in .gitignore. That suits what is to be hidden."""
         names, paths = [], []
         for pattern in patterns:
             if widely and pattern.startswith("/") and pattern.strip("/"):
@@ -59,7 +62,7 @@ class Patterns:
 
 
 def _globs(pattern: str) -> list[str]:
-    """As in .gitignore, "**/" may also stand for no folder."""
+    """A glob's regular expressions. As in .gitignore, "**/" may also stand for no folder."""
     head, deep, rest = pattern.partition("**/")
     forms = [head + way + rest.replace("**/", inner) for way in ("", deep) for inner in ("", deep)]
     return list(map(translate, dict.fromkeys(forms)))
@@ -69,6 +72,8 @@ _run_unasked = Patterns(_RUN_UNASKED.split())
 
 
 class Protection:
+    """Tells how each path in a folder is protected."""
+
     def __init__(self, root: Path, allow: Iterable[str], protect: Iterable[str]) -> None:
         self.root = root
         self._allow, self._protect = Patterns(allow, root), Patterns(protect, root, widely=True)
@@ -88,7 +93,7 @@ class Protection:
         self._folders: dict[Parts, Level | None] = {(): None}
 
     def level(self, name: str) -> Level | None:
-        """Of a path below the folder, by itself or by a folder that it is in."""
+        """The protection of a path below the folder, by itself or by a folder that it is in."""
         parts = tuple(folded(name).split("/"))
         if PRIVATE in parts:
             return "hidden"
@@ -159,7 +164,7 @@ def _lineage(parts: Parts) -> Iterator[Parts]:
 
 
 def _inside(root: Path, paths: Iterable[str]) -> set[Parts]:
-    """Those that are in the folder, both as they are spelled and as they really are."""
+    """Those of the paths that are in the folder, both as they are spelled and as they really are."""
     prefix = os.path.join(root, "")
     forms = (form for path in paths for form in _forms(os.path.abspath(path)) if (form + os.sep).startswith(prefix))
     return {Path(folded(form[len(prefix) :])).parts for form in forms}
@@ -241,7 +246,10 @@ def is_key_name(name: str) -> bool:
 
 
 def holds_private_key(path: Path) -> bool:
-    """Keys for SSH, TLS and service accounts go by any name. Source files and documents are not looked into."""
+    """Whether a file holds a private key.
+
+    Keys for SSH, TLS and service accounts go by any name. Source files and documents are not looked into.
+    """
     if os.path.splitext(path.name.lower().rstrip("~"))[1] not in _KEY_ENDINGS:
         return False
     try:

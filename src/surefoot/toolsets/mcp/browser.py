@@ -80,7 +80,10 @@ class _Scratch:
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
     def copy(self, folder: Folder, name: str) -> str:
-        """The server can read only its own folder, so the rules of the user's decide what a page may be given."""
+        """Copy a file for upload.
+
+        The server can read only its own folder, so the rules of the user's decide what a page may be given.
+        """
         try:
             return str(shutil.copy(folder.file(name), tempfile.mkdtemp(dir=self.path)))
         except (SurefootError, OSError, ValueError) as error:
@@ -161,7 +164,10 @@ def _did_nothing(name: str, error: str) -> bool:
 
 
 async def _error_page(evaluate: Tool) -> None:
-    """Chromium shows it after the failure is reported, and would interrupt the next navigation to do so."""
+    """Wait for Chromium's error page.
+
+    It comes after the failure is reported, and would interrupt the next navigation.
+    """
     for _ in range(20):
         with suppress(ToolError):
             if "chrome-error:" in await evaluate(function="() => location.protocol"):
@@ -183,7 +189,10 @@ def _value(name: str, result: Any, output: Path) -> Any:
 
 
 def _snapshot(file: Path) -> str:
-    """The server leaves the page as it is after an action in a file, which a plan could not read."""
+    """Read a page's snapshot.
+
+    The server leaves the page as it is after an action in a file, which a plan could not read.
+    """
     try:
         return f"```yaml\n{file.read_text('utf-8')}\n```"
     except OSError:

@@ -39,7 +39,10 @@ for _name in ("mcp", "client"):  # Else the SDK prints a traceback for each line
 
 
 class Connection:
-    """The SDK's client must be entered and left in one task, which this owns."""
+    """One connection to a server, until it is lost or stopped.
+
+    The SDK's client must be entered and left in one task, which this owns.
+    """
 
     def __init__(self, launch: Launch) -> None:
         self.client: Client
@@ -59,7 +62,7 @@ class Connection:
         self._scope.cancel()
 
     def retire(self) -> None:
-        """Calls that are under way may yet end well."""
+        """Take no new calls. Those under way may yet end well."""
         self.usable = False
         self._close_if_spent()
 
@@ -130,7 +133,10 @@ class Connection:
             self.has_resources = bool(offers.resources.list_changed) or await self._lists_resources()
 
     async def _lists_resources(self) -> bool:
-        """The Python SDK's servers declare resources whether or not they have any."""
+        """Whether the server lists any resource.
+
+        The Python SDK's servers declare resources whether or not they have any.
+        """
         with suppress(MCPError, ValueError):
             return bool(
                 (await self.client.list_resources()).resources
@@ -162,6 +168,8 @@ class Connection:
 
 
 class _Incoming(ObjectReceiveStream[Any]):
+    """A stream of a server's messages that reports its own end."""
+
     def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
         self._stream = stream
         self._on_end = on_end
@@ -238,13 +246,15 @@ def submit(work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
 
 
 class Server:
+    """An MCP server, and its present connection."""
+
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.held: dict[str, tuple[Connection, Call, list[Any]]] = {}  # By the key of a step that waits for a reply.
         self._connection: Connection | None = None
 
     async def connect(self) -> Connection:
-        """Starts it if it is not running. See the connection's `failure`."""
+        """The connection, after starting the server if it is not running. See the connection's `failure`."""
         loop, connection = asyncio.get_running_loop(), self._connection
         if connection is None or not connection.usable or connection.task.get_loop() is not loop:
             self._connection = connection = Connection(self.launch)
@@ -265,7 +275,7 @@ def _watch(connection: Connection, when_dropped: "weakref.finalize[Any, Server]"
 
 @atexit.register
 def stop_all() -> None:
-    """Each is given the chance to end well. If this never runs, its supervisor ends it."""
+    """Stop every server. Each is given the chance to end well. If this never runs, its supervisor ends it."""
     if _living and os.getpid() in _loops:
         with suppress(TimeoutError, KeyboardInterrupt):
             submit(_stop_all()).result(_STOP_SECONDS)

@@ -34,7 +34,7 @@ class Interview:
     def ask(
         self, asked: types.ElicitRequestParams, *, held: bool = False, kept: Any = None, guessed: bool = False
     ) -> types.ElicitResult:
-        """Raises Question until a person has decided."""
+        """Put a server's question to a person. Raises Question until a person has decided."""
         text = f"{self._launch.name} asks: {asked.message}{_GUESSED if guessed else ''}"
         form: Schema = {"type": "object"}
         if isinstance(asked, types.ElicitRequestURLParams):
@@ -63,7 +63,10 @@ class Interview:
 
 
 def _reply_schema(form: Schema, fields: dict[str, Schema]) -> Schema:
-    """A form of one field also takes that field's value alone, and one of none takes a yes or a no."""
+    """The schema for a person's reply.
+
+    A form of one field also takes that field's value alone, and one of none takes a yes or a no.
+    """
     if len(fields) > 1:
         return form
     only = next(iter(fields.values()), {"type": "boolean"})
@@ -113,7 +116,10 @@ class Switchboard:
         return call
 
     async def outcome(self, call: Call, interview: Interview) -> Any:
-        """Raises Question with the call left open, to be taken up again here."""
+        """Wait for a call's result, and put its questions to a person.
+
+        Raises Question with the call left open, to be taken up again here.
+        """
         try:
             while not call.task.done():
                 if question := call.question:

@@ -52,7 +52,10 @@ def error_text(text: str, data: Any) -> str:
 
 
 def is_wrapper(schema: Schema | None) -> bool:
-    """The Python SDKs declare `{"result": value}` for a function that returns anything but a record."""
+    """Whether a schema only wraps its value.
+
+    The Python SDKs declare `{"result": value}` for a function that returns anything but a record.
+    """
     return schema is not None and schema.get("required") == list(properties_of(schema)) == ["result"]
 
 
@@ -66,7 +69,9 @@ def declared(schema: Schema | None) -> Schema | None:
 def value_of(
     result: types.CallToolResult, tool: types.Tool, secrets: Secrets, note: Callable[[str], None], parse_json: bool
 ) -> Any:
-    """Structured content, with whatever the blocks add to it; else the one block, a list of several, or None."""
+    """A call's value: its structured content, with whatever the blocks add to it; else the one block, a list of
+    several, or None.
+    """
     structured, schema = result.structured_content, tool.output_schema
     if isinstance(structured, dict) and BARE in structured:
         structured = structured[BARE]
@@ -93,7 +98,10 @@ def _is_map(schema: Schema | None) -> bool:
 
 
 def _not_in(structured: Any, blocks: list[types.ContentBlock]) -> list[types.ContentBlock]:
-    """Most servers repeat the structured content in their blocks: whole, an item to a block, or one field of it."""
+    """The blocks that add to the structured content.
+
+    Most servers repeat the structured content in their blocks: whole, an item to a block, or one field of it.
+    """
     parts: set[Hashable] = set()
     whole = _frozen(structured, parts)
 
@@ -159,7 +167,7 @@ def _binary(encoded: str, media_type: str) -> Any:
 
 
 def _parsed(text: str) -> Any:
-    """Only objects and arrays: "007" or "1.10" may well be meant as text."""
+    """Text parsed as JSON, if it is an object or an array: "007" or "1.10" may well be meant as text."""
     try:
         return json.loads(text, parse_float=parse_float) if text.lstrip()[:1] in ("{", "[") else text
     except (ValueError, RecursionError):
@@ -176,7 +184,10 @@ _LISTS = {"tools/list": "tools", "resources/list": "resources", "resources/templ
 
 
 def repair(result: dict[str, Any], method: str, version: str, server: str) -> None:
-    """In place. A result loses nothing. An item of a list loses the parts that are wrong, or is left out."""
+    """Repair a reply in place.
+
+    A result loses nothing. An item of a list loses the parts that are wrong, or is left out.
+    """
     if method == "tools/call" and result.get("resultType", "complete") == "complete":
         if not isinstance(structured := result.get("structuredContent"), dict | None):
             result["structuredContent"] = {BARE: structured}
@@ -213,7 +224,7 @@ def _fault(method: str, version: str, result: dict[str, Any], field: str, item: 
 
 
 def _pruned(item: Any, fault_in: Callable[[Any], Location | None]) -> Any:
-    """Less each part that is wrong, and each that cannot do without one. None if that is the item itself."""
+    """An item less each part that is wrong, and each that cannot do without one. None if that is the item itself."""
     holder = {"item": deepcopy(item)}
     while holder and (path := fault_in(holder["item"])) is not None:
         parent, key = holder, "item"

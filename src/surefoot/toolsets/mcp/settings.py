@@ -64,7 +64,10 @@ class Entry:
 def read_servers(
     sources: Iterable[Source], only: Iterable[str] | None, folder: str | os.PathLike[str] | None
 ) -> list[Entry]:
-    """A later entry replaces an earlier one of its name; with no command or url, it adds to it."""
+    """The servers' entries.
+
+    A later entry replaces an earlier one of its name; with no command or url, it adds to it.
+    """
     found: dict[str, Entry] = {}
     workspace = Path(os.path.abspath(os.path.expanduser("." if folder is None else path_of(folder))))
     for source in sources:
@@ -172,7 +175,7 @@ def _server(name: Any, given: Any, shared_file: str | None) -> dict[str, Any]:
 
 
 def _checked(given: Any, rules: Rules, where: str, shared_file: str | None) -> dict[str, Any]:
-    """No value is repeated in an error, as any may be a secret."""
+    """A table of settings, checked against its rules. No value is repeated in an error, as any may be a secret."""
     if not isinstance(given, Mapping):
         raise SurefootError(f"{where} must be a table of settings, not {type(given).__name__}.")
     values = {}
@@ -288,6 +291,8 @@ _INHERITED = (
 
 @dataclass(repr=False)
 class Launch:
+    """All that starts or reaches one server."""
+
     name: str
     secrets: Secrets
     start_timeout: float
@@ -302,7 +307,10 @@ class Launch:
 
 
 def launch_of(entry: Entry, answers: dict[str, str]) -> Launch:
-    """`answers` holds what a person has typed for inputs, so that servers which share one ask once."""
+    """Fill in an entry.
+
+    `answers` holds what a person has typed for inputs, so that servers which share one ask once.
+    """
     values, fill = entry.values, _Filler(entry, answers)
     launch = Launch(entry.name, Secrets(), values.get("start_timeout", 60), values.get("protocol", "auto"))
     (_as_program if "command" in values else _as_address)(launch, values, fill)
@@ -447,7 +455,7 @@ class _Filler:
         return value
 
     def _input(self, name: str) -> str | None:
-        """What VS Code would ask for."""
+        """The value of an input that VS Code would ask for."""
         declared = self._entry.inputs.get(name, {})
         variable = re.sub(r"\W", "_", name).upper()
         value = os.environ.get(variable, (self._answers or {}).get(name, declared.get("default")))

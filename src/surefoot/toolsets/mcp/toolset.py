@@ -39,7 +39,7 @@ class Resource(TypedDict):
 
 
 def tools_of_all(entries: list[Entry], on_failure: Callable[[str], None] = log.warning) -> list[Tool]:
-    """The servers start side by side."""
+    """Start the servers side by side, and give their tools."""
     answers: dict[str, str] = {}
     servers = []
     for entry in entries:
@@ -89,7 +89,10 @@ def _tools_of(entry: Entry, server: Server, connection: Connection) -> list[Tool
 
 
 def _try_schemas(made: Tool) -> None:
-    """A malformed one would otherwise raise in every run, whichever tools it used."""
+    """Raise if a tool's schema is malformed.
+
+    A malformed one would otherwise raise in every run, whichever tools it used.
+    """
     signatures(Catalog([tool(made, name="tried")]))
     fingerprint(made)
 
@@ -99,7 +102,10 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def _needs_tasks(listed: types.Tool) -> bool:
-    """Tasks were an experiment of the older protocol, which the SDK does not speak."""
+    """Whether a tool can be called only as a task.
+
+    Tasks were an experiment of the older protocol, which the SDK does not speak.
+    """
     return listed.execution is not None and listed.execution.task_support == "required"
 
 
@@ -134,7 +140,10 @@ def _tool(server: Server, listed: types.Tool, parse_json: bool) -> Tool:
 
 
 def _with_defaults_optional(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Zod lists a parameter that has a default as required."""
+    """The schema with its defaulted parameters optional, and their defaults.
+
+    Zod lists a parameter that has a default as required.
+    """
     properties, required = schema.get("properties"), schema.get("required")
     if not (isinstance(properties, dict) and isinstance(required, list)):
         return schema, {}
@@ -147,7 +156,10 @@ def _with_defaults_optional(schema: dict[str, Any]) -> tuple[dict[str, Any], dic
 
 
 def _as_json(arguments: dict[str, Any]) -> Any:
-    """Checked here, because what the transport cannot write would end the connection, or turn into null."""
+    """The arguments as JSON data.
+
+    Checked here, because what the transport cannot write would end the connection, or turn into null.
+    """
     try:
         converted = to_jsonable_python(arguments, bytes_mode="base64")
         json.dumps(converted, allow_nan=False, ensure_ascii=False).encode()
@@ -216,7 +228,9 @@ async def exchange(server: Server, send: Send, context: ToolContext) -> Any:
 
 
 class _Exchange:
-    """In the newest protocol a server ends its call with its questions, and is called again with the replies.
+    """One step's requests to a server.
+
+    In the newest protocol a server ends its call with its questions, and is called again with the replies.
 
     Those questions are kept with the run's own, so any process can go on from them. In the older protocol the call
     stays open while it asks, and only this process can.
@@ -303,7 +317,10 @@ class _Exchange:
         raise failure  # With no cause: the engine would judge by that, and it may hold a secret.
 
     async def _meaning(self, error: Exception, connection: Connection) -> Exception:
-        """Refused and Retry say that nothing happened, and a ConnectionError leaves a write in doubt."""
+        """The error to raise for a failed request.
+
+        Refused and Retry say that nothing happened, and a ConnectionError leaves a write in doubt.
+        """
         launch, cause = self._server.launch, error.__cause__
         message = f"{self._subject} failed: {explain(error, launch)}"
         if isinstance(error, OAuthError):
@@ -336,7 +353,10 @@ class _Exchange:
 
 
 def _asked_the_older_way(error: Exception) -> bool:
-    """A server on the Python SDK offers the newest protocol even if its tools were written for the older."""
+    """Whether the server asked a question in the older protocol.
+
+    A server on the Python SDK offers the newest protocol even if its tools were written for the older.
+    """
     return isinstance(error, MCPError) and error.code == types.INVALID_REQUEST and "elicitation/create" in error.message
 
 

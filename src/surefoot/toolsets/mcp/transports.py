@@ -50,7 +50,10 @@ class Stderr:
         return self._reader is not None and self._reader.is_alive()
 
     def ending(self, launch: Launch) -> str:
-        """A sentence with a space before it, or nothing. Secrets go before the cut, which could halve one."""
+        """The end of it as a sentence with a space before it, or nothing.
+
+        Secrets go before the cut, which could halve one.
+        """
         text = _UNPRINTABLE.sub("", launch.secrets.scrub(self._tail.decode(errors="replace")))
         lines = [line.strip() for line in text.split("\n") if line.strip()][-_SHOWN_LINES:]
         lines = list(dict.fromkeys(lines))  # It may have been started twice, once for each protocol.
@@ -121,14 +124,20 @@ _PERSON_SECONDS = 300
 
 
 def token_folder() -> Path:
-    """It belongs to the user, and is far from any project, which might be shared or handed to an agent."""
+    """The folder for tokens.
+
+    It belongs to the user, and is far from any project, which might be shared or handed to an agent.
+    """
     named = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA")
     usual = Path.home() / ("Library/Application Support" if sys.platform == "darwin" else ".local/state")
     return Path(named or usual) / "surefoot" / "oauth"
 
 
 class SignIn(httpx2.Auth):
-    """Does nothing until the server asks who is there, so a server that never does costs no look at the tokens."""
+    """OAuth for one server.
+
+    Does nothing until the server asks who is there, so a server that never does costs no look at the tokens.
+    """
 
     def __init__(self, launch: Launch, off_the_clock: Callable[[], AbstractContextManager[None]]) -> None:
         self._launch = launch
@@ -182,7 +191,10 @@ class SignIn(httpx2.Auth):
 
 
 class _Registered(oauth.OAuthSteps):
-    """Cursor and VS Code give a client's id without its issuer, which is then the one that the server names."""
+    """The sign-in steps for a client that is registered already.
+
+    Cursor and VS Code give a client's id without its issuer, which is then the one that the server names.
+    """
 
     def __init__(self, given: dict[str, Any]) -> None:
         self._given = given

@@ -29,7 +29,10 @@ _NOISE = {"nullable", "discriminator", "xml", "externalDocs", "example", "$id", 
 
 
 class _Yaml(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """OpenAPI is YAML 1.2, in which `no`, `on`, `12:30` and `2026-01-01` are text, as every key is."""
+    """A loader for YAML 1.2.
+
+    OpenAPI is YAML 1.2, in which `no`, `on`, `12:30` and `2026-01-01` are text, as every key is.
+    """
 
     yaml_implicit_resolvers: dict[str, Any] = {}  # noqa: RUF012
 
@@ -49,6 +52,8 @@ for _tag, _form in {
 
 
 class Document:
+    """A parsed OpenAPI document."""
+
     def __init__(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> None:
         if not isinstance(source, str | os.PathLike | Mapping):
             raise SurefootError(f"An OpenAPI document is a path, a URL or a dict, not {source!r:.80}.")
@@ -109,7 +114,10 @@ class Document:
         raise ValueError(f"{reference} refers to itself")
 
     def schema(self, schema: Any, is_request: bool) -> Schema:
-        """With the definitions that it needs, nearest first. Records beyond the limit may be anything."""
+        """One of its schemas as a JSON Schema with the definitions that it needs, nearest first.
+
+        Records beyond the limit may be anything.
+        """
         needed: dict[str, None] = {}
         converted: Schema = self._convert(schema, is_request, needed)
         definitions, queue, fields = {}, list(needed), 0
@@ -174,7 +182,7 @@ class Document:
 
 
 def _modernised(schema: Schema, nullable: bool) -> Schema:
-    """What OpenAPI 3.0 says in its own way."""
+    """A schema with OpenAPI 3.0's own keywords put as JSON Schema has them."""
     for strict, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(strict), bool) and schema.pop(strict) and bound in schema:
             schema[strict] = schema.pop(bound)
@@ -189,7 +197,10 @@ def _modernised(schema: Schema, nullable: bool) -> Schema:
 
 
 def _check_size(text: str) -> None:
-    """A few lines of aliases can stand for billions of nodes, and deep nesting overflows the C parser's stack."""
+    """Refuse YAML that is too large or too deep.
+
+    A few lines of aliases can stand for billions of nodes, and deep nesting overflows the C parser's stack.
+    """
     count, sizes = 0, {}
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _Yaml):
@@ -223,6 +234,8 @@ class Credential:
 
 
 class Access:
+    """Where an API is, and how its requests are signed."""
+
     def __init__(
         self, document: Document, base_url: str | None, auth: str | Mapping[str, str] | None, headers: Mapping[str, str]
     ) -> None:
@@ -246,7 +259,7 @@ class Access:
         self._headers = [Credential(Parameter(name, "header"), template) for name, template in headers.items()]
 
     def credentials(self, operation: Mapping[str, Any]) -> list[Credential]:
-        """For the first of the operation's ways of signing in that there are secrets for."""
+        """The credentials for the first of the operation's ways of signing in that there are secrets for."""
         ways = operation.get("security", self._document.data.get("security"))
         if ways is None:  # The document does not say, and the user has.
             ways = [self._credentials]
@@ -254,7 +267,10 @@ class Access:
         return [*(self._credentials[name] for name in chosen), *self._headers]
 
     def address(self, *levels: Mapping[str, Any]) -> str:
-        """`levels` are the operation and its path, which may each have servers of their own."""
+        """An operation's base address.
+
+        `levels` are the operation and its path, which may each have servers of their own.
+        """
         document, url = self._document, self._base_url
         if url is None:
             servers = next((each["servers"] for each in (*levels, document.data) if each.get("servers")), None)

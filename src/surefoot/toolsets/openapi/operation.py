@@ -29,6 +29,8 @@ _KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?key", re.IGNORECASE)
 
 
 class Operation:
+    """One operation of an API."""
+
     def __init__(
         self, document: Document, access: Access, method: str, path: str, item: dict[str, Any], shows_paging: bool
     ) -> None:
@@ -70,7 +72,7 @@ class Operation:
     # Reading the document
 
     def _listed_parameters(self, item: dict[str, Any]) -> list[dict[str, Any]]:
-        """Those of the path come first, in its order, so that they can be given by position."""
+        """Its parameters. Those of the path come first, in its order, so that they can be given by position."""
         in_path = re.findall(r"\{([^{}]+)\}", self._path)
         found = {(name, "path"): {"name": name, "in": "path"} for name in in_path}
         for each in map(

@@ -27,7 +27,10 @@ _CURSOR = re.compile(r"(?i).*(cursor|continuation|marker|(page|next)[\W_]?token)
 
 
 def advice(headers: Iterable[str], arguments: Collection[str], is_record: bool) -> str:
-    """For the planner, from the headers and arguments that an operation declares. Empty if they show no pages."""
+    """What the planner is told of paging, from the headers and arguments that an operation declares.
+
+    Empty if they show no pages.
+    """
     if number := next(filter(_NUMBER.fullmatch, arguments), None):
         return f"It gives one page. For all pages, count {number} up until one is empty."
     if not (any(map(_HEADER.fullmatch, headers)) or any(map(_CURSOR.fullmatch, arguments))):
@@ -53,7 +56,10 @@ def widened(schema: Schema) -> Schema:
 
 
 def counts_pages(arguments: Mapping[str, Any]) -> bool:
-    """A plan that asks for a page by its number knows that there are others, and expects this one alone."""
+    """Whether a call asks for a page by its number.
+
+    A plan that asks for a page by its number knows that there are others, and expects this one alone.
+    """
     return any(
         _NUMBER.fullmatch(name) and str(value).removesuffix(".0").isdecimal() for name, value in arguments.items()
     )

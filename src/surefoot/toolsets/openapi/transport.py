@@ -91,7 +91,10 @@ def _failure(subject: str, response: httpx2.Response, body: bytes) -> Exception:
 
 
 def _may_follow(response: httpx2.Response, onward: httpx2.Request) -> bool:
-    """Keys and values go to no other server, and a change never turns into a GET that seems to have worked."""
+    """Whether a redirect is safe to follow.
+
+    Keys and values go to no other server, and a change never turns into a GET that seems to have worked.
+    """
     first, second = response.request, onward
     is_same_server = (first.url.scheme, first.url.netloc) == (second.url.scheme, second.url.netloc)
     return is_same_server and (first.method in SAFE_METHODS or response.status_code in (307, 308))
@@ -141,6 +144,8 @@ _JOINTS = {"spaceDelimited": "%20", "pipeDelimited": "|"}
 
 @dataclass(frozen=True)
 class Parameter:
+    """A parameter, and how its values are written in a request."""
+
     name: str
     place: str  # "path", "query", "header" or "cookie".
     style: str = "form"
@@ -190,7 +195,10 @@ def _text(value: Any) -> str:
 
 
 def filled_path(template: str, values: Mapping[str, str]) -> str:
-    """`values` are already escaped. No escape keeps `..` from meaning the folder above, so that is refused."""
+    """A path with its parameters filled in.
+
+    `values` are already escaped. No escape keeps `..` from meaning the folder above, so that is refused.
+    """
     segments = []
     for segment in template.split("/"):
         parts = re.split(r"\{([^{}]+)\}", segment)
@@ -202,7 +210,7 @@ def filled_path(template: str, values: Mapping[str, str]) -> str:
 
 
 def body_parts(media_type: str, value: Any, styles: Mapping[str, Parameter]) -> dict[str, Any]:
-    """As httpx takes them. Only a multipart body sets its own content type."""
+    """A request's body, as httpx takes it. Only a multipart body sets its own content type."""
     if is_json(media_type):
         return {"content": json.dumps(readable(value), allow_nan=False).encode()}
     if media_type not in (FORM, MULTIPART) or not isinstance(value, dict):

@@ -43,6 +43,8 @@ class Finished(TypedDict):
 
 
 class Shell:
+    """The shell tools of one folder."""
+
     def __init__(
         self,
         folder: Folder,
@@ -132,6 +134,8 @@ keep(int(sys.argv[2]))
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a command ended, and what it printed."""
+
     exit_code: int | None  # None if it was stopped.
     stdout: str
     stderr: str
@@ -159,7 +163,7 @@ class _Output:
 
 
 def run(job: Job, timeout: float, output_bytes: int, context: ToolContext) -> Outcome:
-    """It returns only when every process of the command has ended."""
+    """Run a job under a keeper. It returns only when every process of the command has ended."""
     reading, writing = os.pipe()
     with open(reading, "rb", buffering=0) as report:
         try:

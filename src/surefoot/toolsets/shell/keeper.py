@@ -19,6 +19,8 @@ from surefoot.util import supervisor
 
 @dataclass
 class Job:
+    """A command to run, and what it is given."""
+
     words: list[str]
     env: dict[str, str]
     folder: Path
@@ -55,6 +57,8 @@ _GIT_BULK = {"objects", "refs", "logs", "lfs"}
 
 
 class Survey:
+    """What is protected in a folder before a command runs."""
+
     def __init__(self, protection: Protection, look_at: Callable[[os.DirEntry[str]], None]) -> None:
         """`look_at` is shown every other file."""
         self._protection = protection
@@ -62,7 +66,7 @@ class Survey:
         self._links = {path: _target(path) for path in self.levels}
 
     def take_away_new(self) -> Iterator[str]:
-        """Gives a line about each."""
+        """Move away the protected files that the command made, and give a line about each."""
         root = self._protection.root
         with suppress(OSError):
             _open_up(root)
@@ -106,7 +110,7 @@ class Survey:
 
 
 def _target(path: Path) -> str | None:
-    """A link cannot be shielded by a mount, so it may have been replaced."""
+    """A link's target, or None. A link cannot be shielded by a mount, so it may have been replaced."""
     return os.readlink(path) if path.is_symlink() else None
 
 

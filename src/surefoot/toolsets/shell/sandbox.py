@@ -41,7 +41,7 @@ _MOST_PROTECTED = 500  # Each takes a mount, and may take an open file.
 
 
 def find_sandbox(folder: Folder, network: bool, readable: list[str]) -> "Sandbox | None":
-    """None, with a warning that says why, unless one really starts here."""
+    """A sandbox that really starts here; else None, with a warning that says why."""
     places = [os.path.abspath(os.path.expanduser(path)) for path in readable]
     if missing := [path for path in places if not os.path.exists(path)]:
         raise SurefootError(f"readable names {missing[0]}, which does not exist. Correct the path.")
@@ -57,6 +57,8 @@ def find_sandbox(folder: Folder, network: bool, readable: list[str]) -> "Sandbox
 
 
 class Sandbox:
+    """Makes the bubblewrap command lines for one folder."""
+
     def __init__(self, program: str, folder: Folder, network: bool, readable: list[str]) -> None:
         self.network = network
         self._program = program
@@ -74,7 +76,10 @@ class Sandbox:
             self._base += _showing(place)
 
     def fault(self) -> str | None:
-        """Containers and security modules often forbid the namespaces that an installed bubblewrap needs."""
+        """Why the sandbox does not start, or None.
+
+        Containers and security modules often forbid the namespaces that an installed bubblewrap needs.
+        """
         try:
             words = [self._program, *self._base, "--remount-ro", "/", "/bin/sh", "-c", ":"]
             ended = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=60)
@@ -113,7 +118,7 @@ class Sandbox:
         return job
 
     def _survey(self) -> tuple[Survey, dict[Path, Level]]:
-        """With all that needs a mount."""
+        """The folder's survey, and all that needs a mount."""
         root, protection = self._folder.root, self._folder.protection
         hidden: list[Path] = []
 
@@ -141,7 +146,10 @@ class Sandbox:
 
 
 def _side_files(store: str) -> Iterator[Path]:
-    """SQLite would apply a forged one to the store. It ignores empty ones, which can be shielded."""
+    """A store's side files, made empty if they are missing.
+
+    SQLite would apply a forged one to the store. It ignores empty ones, which can be shielded.
+    """
     for path in (Path(store + ending) for ending in ("-wal", "-shm", "-journal")):
         with suppress(OSError):  # Never opened if it exists: closing it would drop this process's locks.
             path.touch(0o600, exist_ok=False)
@@ -158,7 +166,10 @@ def _stand_in(path: Path) -> bytes:
 
 
 def _git_attributes(levels: dict[Path, Level]) -> bytes:
-    """Git is to take each hidden file as it is in the index, and to show none of its versions as text."""
+    """Git's attributes for the hidden files.
+
+    Git is to take each hidden file as it is in the index, and to show none of its versions as text.
+    """
     patterns = set()
     for path in (path for path, level in levels.items() if level == "hidden" and ".git" not in path.parts):
         repository = next((parent for parent in path.parents if (parent / ".git").exists()), None)
@@ -198,7 +209,7 @@ def _toolchains(path: list[str]) -> Iterator[str]:
 
 
 def _pythons_behind(programs: str) -> Iterator[str]:
-    """A virtual environment's Python is a link to another."""
+    """The folders that a folder's Pythons link to. A virtual environment's Python is a link to another."""
     for name in ("python", "python3"):
         if os.path.islink(link := os.path.join(programs, name)):
             yield os.path.dirname(os.path.normpath(os.path.join(programs, os.readlink(link))))

@@ -33,6 +33,8 @@ _TYPES = {
 
 @dataclass(frozen=True)
 class ColumnInfo:
+    """What the planner is told of a column."""
+
     name: str
     type: str
     values: tuple[Any, ...]  # The commonest of a text column; the least and the greatest of any other.
@@ -42,6 +44,8 @@ class ColumnInfo:
 
 @dataclass(frozen=True)
 class TableInfo:
+    """What the planner is told of a table."""
+
     name: str
     file: str
     rows: int | None = 0  # Of a table that is described from a sample, a guess or None.
@@ -54,6 +58,8 @@ _INFOS: WeakKeyDictionary[Table, TableInfo] = WeakKeyDictionary()  # Until a tab
 
 
 class Briefing:
+    """Describes the tables that bear on a goal."""
+
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
 
@@ -89,7 +95,7 @@ def _info(warehouse: Warehouse, source: Source, name: str) -> TableInfo:
 
 
 def _studied(warehouse: Warehouse, source: Source, table: Table) -> TableInfo:
-    """Columns that may hold credentials lose their values, and the notes that quote them."""
+    """Describe a table. Columns that may hold credentials lose their values, and the notes that quote them."""
     with warehouse.cursor() as cursor:
         [(rows,)] = cursor.execute(f"SELECT count(*) FROM {table.stored_as}").fetchall()
         first_rows = cursor.execute(f"FROM {table.stored_as} LIMIT {_ROWS_FOR_LABELS}").fetchall()
@@ -153,7 +159,7 @@ def _keywords() -> frozenset[str]:
 
 
 def _named(catalog: Catalog, goal: str) -> list[Source]:
-    """A bare name may be an everyday word, so tables named by their file come first."""
+    """The tables that a goal names. A bare name may be an everyday word, so tables named by their file come first."""
     words = _words(goal)
     by_file = [source for source in catalog.names if _words(source.file.rpartition("/")[2]) in words]
     by_file.sort(key=lambda source: (_words(source.file) not in words, _words(source.part) not in words))
@@ -236,7 +242,7 @@ _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 
 
 def names_credential(column: str, columns: Iterable[str]) -> bool:
-    """A bare "key" is one too, unless it is the key to a value."""
+    """Whether a column's name says that it holds credentials. A bare "key" does, unless it is the key to a value."""
     is_key = _name_words(column) == "key" and not any("val" in other.lower() for other in columns)
     return is_key or bool(_NAME.search(_name_words(column)))
 

@@ -55,7 +55,10 @@ class Cells:
         return (found[0][0], found[0][1]) if found else None
 
     def all_match(self, at: int, pattern: str) -> bool:
-        """The pattern must mean the same to Python and to DuckDB. The sample spares most columns a scan."""
+        """Whether every cell of a column matches.
+
+        The pattern must mean the same to Python and to DuckDB. The sample spares most columns a scan.
+        """
         matches = re.compile(pattern, re.ASCII).fullmatch
         return all(map(matches, self.sample(at))) and not self.first(at, f"NOT {matching(at, pattern)}")
 
@@ -65,12 +68,12 @@ def matching(at: int, pattern: str) -> str:
 
 
 def as_typed(cell: str) -> str:
-    """Accents and no-break spaces as a query would type them."""
+    """The SQL for a cell with its accents and no-break spaces as a query would type them."""
     return f"nfc_normalize(replace({cell}, chr(160), ' '))"
 
 
 def stage(cursor: "DuckDBPyConnection", grid: Grid, file: Path) -> Cells:
-    """Go through a CSV file of our own writing, so that DuckDB has nothing to guess."""
+    """Load a grid into DuckDB. It goes through a CSV file of our own writing, so that DuckDB has nothing to guess."""
     with file.open("w", encoding="utf-8", errors="replace", newline="") as out:
         csv.writer(out).writerows((number, *cells) for number, cells in grid.rows)
     width = len(grid.header)
@@ -99,9 +102,10 @@ _ROUNDING = 0.0051
 
 
 def find_totals(cells: Cells) -> tuple[set[int], list[str]]:
-    """The rows' numbers, and notes. A label alone is no proof, as "Total Wine" is a name.
+    """The numbers of the rows of totals, and notes.
 
-    The row must add up, or say just "Total" and lack what every other row has.
+    A label alone is no proof, as "Total Wine" is a name. The row must add up, or say just "Total" and lack what every
+    other row has.
     """
     words = [at for at in cells.columns if not _holds_numbers(cells, at)]
     numbers = [at for at in cells.columns if at not in words][:20]

@@ -66,7 +66,7 @@ class Reading:
 
 
 def read_columns(cells: Cells, grid: Grid, usual_mark: str = "") -> tuple[dict[int, Reading], str]:
-    """By position, and the decimal mark that the columns agree on."""
+    """Each column's reading by position, and the decimal mark that the columns agree on."""
     marks = {at: _possible_marks(cells, at) for at in cells.columns if at not in grid.declared}
     proven = {found for found in marks.values() if len(found) == 1}
     usual = proven.pop() if len(proven) == 1 else usual_mark
@@ -87,7 +87,7 @@ def _reading(cells: Cells, at: int, grid: Grid, marks: str, usual: str) -> Readi
 
 
 def _holds_versions(cells: Cells, at: int, name: str, marks: str) -> bool:
-    """3.10 comes after 3.9, which holds neither for numbers nor for text."""
+    """Whether a column holds version numbers. 3.10 comes after 3.9, which holds neither for numbers nor for text."""
     sample = cells.sample(at)
     if _VERSION_NAME.search(name):
         is_numbered = _share(sample, r"v?\d+(?:\.\d+)*") > 0.5 and not _share(sample, _ANY_DAY)
@@ -182,19 +182,22 @@ def _number(cells: Cells, at: int, marks: str, usual: str, grid: Grid) -> Readin
 
 
 def _beside_shorter(cells: Cells, at: int) -> tuple[int, str] | None:
-    """A 3.10 beside a 3.9 may be a version or a section."""
+    """The first cell like a 3.10 beside a 3.9, which may be a version or a section."""
     is_short = cells.all_match(at, rf"\d\d?(?:\.\d\d?)?|{MISSING}")
     return cells.first(at, f"c{at} LIKE '%._0'") if is_short and cells.first(at, f"c{at} LIKE '%._'") else None
 
 
 def _spelt_twice(cells: Cells, at: int) -> tuple[int, str] | None:
-    """A 250.00 beside a 250.0 may be another code."""
+    """The first cell like a 250.00 beside a 250.0, which may be another code."""
     shorter = f"SELECT c{at} || '0' FROM cells WHERE contains(c{at}, '.')"
     return cells.first(at, f"c{at} LIKE '%._%0' AND c{at} IN ({shorter})")
 
 
 def _fraction(cells: Cells, at: int, digits: str, notes: list[str]) -> Reading:
-    """Amounts, and numbers that a float would change, are decimals. `digits` is the SQL for a cell as plain digits."""
+    """The reading for numbers with a fraction.
+
+    Amounts, and numbers that a float would change, are decimals. `digits` is the SQL for a cell as plain digits.
+    """
     [(whole, places, significant, needs_float)] = cells.ask(
         "SELECT max(length(split_part(d, '.', 1))), max(length(split_part(d, '.', 2))),"
         " max(length(trim(replace(d, '.', ''), '0'))), bool_or(regexp_matches(d, '[a-zA-Z]'))"
@@ -265,7 +268,10 @@ def _text(cells: Cells, at: int) -> Reading:
 
 
 def _why_no_number(cells: Cells, at: int, number: str) -> str:
-    """Empty for codes, such as postcodes, which are text by nature or sort the same either way."""
+    """Why a column of digits stays text.
+
+    Empty for codes, such as postcodes, which are text by nature or sort the same either way.
+    """
     blank = f"{MISSING}|{EMPTY_TEXT}"
     width = len(max(cells.sample(at), key=len))
     if cells.all_match(at, rf"\d{{{min(width, 100)}}}|{blank}"):
@@ -300,6 +306,8 @@ def _doubtful(at: int, cause: str, meant: str) -> Reading:
 
 @dataclass(eq=False)
 class Table:
+    """A table as queries see it: a name in DuckDB, its columns, and what a reader should know about them."""
+
     stored_as: str
     notes: list[str] = field(default_factory=list)  # On the whole table.
     types: dict[str, str] = field(default_factory=dict)
@@ -333,7 +341,7 @@ class Table:
         return ", ".join(selected + added)
 
     def create(self, cursor: "DuckDBPyConnection", kind: str, query: str) -> None:
-        """As a TABLE or a VIEW."""
+        """Create it in DuckDB, as a TABLE or a VIEW."""
         cursor.execute(f"CREATE OR REPLACE {kind} {self.stored_as} AS {query}").fetchall()
         self.types = {name: type for name, type, *_ in cursor.execute(f"DESCRIBE {self.stored_as}").fetchall()}
 

@@ -61,7 +61,10 @@ def split_rows(data: bytes, separator: str, quoted: bool) -> Iterator[Row]:
 
 
 def _quotes_pair_up(data: bytes) -> bool:
-    """Many programs write tab-separated files with no quoting, and a quote there is just a character."""
+    """Whether a tab-separated file uses quoting.
+
+    Many programs write tab-separated files with no quoting, and a quote there is just a character.
+    """
     try:
         return b'"' not in data or all(split_rows(data, "\t", quoted=True))
     except SurefootError:
@@ -134,7 +137,10 @@ def read_sheet(path: Path, name: str, limits: FolderLimits, most: int | None) ->
 
 
 def _hidden(rows: dict[int, list[str]], xml: bytes, is_shown: bool) -> list[str]:
-    """A spreadsheet's own SUM counts what is hidden, and a person who looks at the sheet does not."""
+    """Notes on what a sheet hides.
+
+    A spreadsheet's own SUM counts what is hidden, and a person who looks at the sheet does not.
+    """
     notes = [] if is_shown else ["this sheet is hidden in the workbook"]
     if numbers := [number for number in map(int, _HIDDEN_ROW.findall(xml)) if number in rows]:
         notes.append(f"{len(numbers):,} hidden or filtered row(s), first row {numbers[0]}, are included")
@@ -142,7 +148,10 @@ def _hidden(rows: dict[int, list[str]], xml: bytes, is_shown: bool) -> list[str]
 
 
 def _fill_merged(rows: dict[int, list[str]], xml: bytes) -> list[int]:
-    """A label merged down several rows belongs to each. A number is left in the first, so that it counts once."""
+    """Fill in merged cells, and give their rows' numbers.
+
+    A label merged down several rows belongs to each. A number is left in the first, so that it counts once.
+    """
     from openpyxl.utils import column_index_from_string
 
     filled = []
@@ -178,7 +187,7 @@ def _workbook(path: Path, limits: FolderLimits) -> Iterator[Any]:
 
 
 def _rows(sheet: Any, durations: dict[str, None]) -> Iterator[Row]:
-    """The letters of the columns that hold durations are added to `durations`."""
+    """A sheet's rows as text. The letters of the columns that hold durations are added to `durations`."""
     sheet.reset_dimensions()  # Some programs state them wrongly, and rows outside them would be lost.
     for number, cells in enumerate(sheet.iter_rows(), 1):
         durations |= {cell.column_letter: None for cell in cells if isinstance(cell.value, timedelta)}
@@ -197,7 +206,7 @@ def _text(cell: Any) -> str:
 
 
 def _padded(number: int, form: str) -> str:
-    """As the sheet shows it. Digits beyond the format's go in front."""
+    """A padded number as the sheet shows it. Digits beyond the format's go in front."""
     places = form.count("0")
     digits = str(number).zfill(places)
     return digits[:-places] + form.replace("0", "{}").format(*digits[-places:])

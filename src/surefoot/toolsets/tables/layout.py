@@ -47,6 +47,7 @@ class Grid:
 
 
 def find_table(lines: Iterable[Row], separator: str = ",") -> Grid:
+    """Find the header and the rows of data among a sheet's lines."""
     rows = (row for row in lines if any(row[1]))
     head = list(islice(rows, _HEAD))
     if not head:
@@ -100,7 +101,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def _index_names_position(head: list[Row]) -> int:
-    """pandas writes a row for each level of the columns' names, and then one with the index's names alone. Else 0."""
+    """The position of the row of index names that pandas writes below a header of several levels; else 0."""
     top = head[0][1]
     corner = next(at for at, cell in enumerate(top) if cell)
     has_groups = len(set(top[corner:]) - {""}) < len(top[corner:])
@@ -170,7 +171,7 @@ def _continues_header(top: list[str], rows: list[Row]) -> bool:
 
 
 def _combined(top: list[str], second: list[str]) -> list[str]:
-    """A group's name stands over the first of its columns."""
+    """Two rows of a header as one. A group's name stands over the first of its columns."""
     groups: Iterator[str] = accumulate(top, lambda left, own: own or left)
     return [
         _joined([group, cell]) if cell and cell != own else own
@@ -236,7 +237,10 @@ def _without_remarks(rows: Iterable[Row], width: int, notes: list[str]) -> Itera
 
 
 def _one_block(rows: Iterable[Row], header: list[str], notes: list[str]) -> Iterator[Row]:
-    """What stands below an empty row may be a footer or another table, unless the whole table is spaced out."""
+    """Pass the rows on, and note or refuse a second block.
+
+    What stands below an empty row may be a footer or another table, unless the whole table is spaced out.
+    """
     apart: list[Row] = []  # The first rows below gaps.
     count = gaps = 0
     last: list[Row] = []
@@ -265,7 +269,7 @@ def _heads_anew(above: list[str], cells: list[str], below: list[str]) -> bool:
 
 
 def _stands_alone(cells: list[str], after_gap: bool) -> bool:
-    """One cell, or below a gap a label such as "Source:" with its text."""
+    """Whether a row is one cell or, below a gap, a label such as "Source:" with its text."""
     filled = list(filter(None, cells))
     return len(filled) == 1 or (after_gap and filled[0].endswith(":") and not _is_figure(filled[1]))
 
@@ -279,6 +283,7 @@ def _is_remark(cells: list[str], width: int, set_apart: bool) -> bool:
 
 
 def _fitted(rows: Iterable[Row], header: list[str], notes: list[str]) -> Iterator[Row]:
+    """The rows at the header's width, less any repeats of the header."""
     width, named = len(header), _extent(header)
     short, repeats = [], []
     for number, cells in rows:

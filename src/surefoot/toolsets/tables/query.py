@@ -31,6 +31,8 @@ _ONE_READ = "sql runs exactly one SELECT query and changes nothing."
 
 
 class Query:
+    """A parsed query."""
+
     def __init__(self, cursor: "DuckDBPyConnection", text: str) -> None:
         self._text = text.encode()  # The tree gives positions in bytes.
         self._tree = _parse(cursor, text)
@@ -44,7 +46,7 @@ class Query:
         return list(dict.fromkeys(spelling for _, spelling in self._references))
 
     def columns(self, table: Table) -> set[str]:
-        """Those of a table that it may read."""
+        """The columns of a table that it may read."""
         found = list(nodes(self._root))
         if any(node.get("class") in _ANY_COLUMN or node.get("ref_type") == "NATURAL" for node in found):
             return set(table.types)
@@ -80,7 +82,10 @@ class Query:
         return [label or name for label, name in zip(labels, given, strict=True)]
 
     def _label(self, item: Node) -> str | None:
-        """None for an item that stands for several columns; empty where DuckDB's name will do."""
+        """A selected item's name.
+
+        None for an item that stands for several columns; empty where DuckDB's name will do.
+        """
         if any(node.get("class") == "STAR" for node in nodes(item, skip="subquery")):
             return None
         if item["alias"] or item["class"] == "COLUMN_REF":
@@ -96,7 +101,10 @@ class Query:
         return text if text.count("(") == text.count(")") else ""
 
     def _respell(self, columns: set[str]) -> None:
-        """Headers lose their odd spaces on loading, but the file's own spelling still finds them."""
+        """Tidy the query's column names.
+
+        Headers lose their odd spaces on loading, but the file's own spelling still finds them.
+        """
 
         def respelled(name: Any) -> Any:
             return tidy_name(name) if isinstance(name, str) and tidy_name(name).casefold() in columns else name
@@ -108,7 +116,10 @@ class Query:
                 node["alias"] = respelled(node["alias"])
 
     def _refuse_false_order(self, doubts: dict[str, str]) -> None:
-        """As text, 9 comes after 10. That would give a wrong answer and no error."""
+        """Refuse to sort or compare numbers or dates that were left as text.
+
+        As text, 9 comes after 10. That would give a wrong answer and no error.
+        """
         if not doubts:
             return
         for node in nodes(self._root):
@@ -296,14 +307,17 @@ def keep_exact(root: Node, tables: Collection[Table]) -> None:
 
 
 def _add_exactly(root: Node, floats: set[str]) -> None:
-    """A plain sum of many floats drifts from the true total. Kahan's does not."""
+    """Turn sums of floats into `fsum`. A plain sum of many floats drifts from the true total. Kahan's does not."""
     for node in nodes(root):
         if function_of(node) == "sum" and [column_of(each) in floats for each in arguments_of(node)] == [True]:
             node.update(function_name="fsum", qualified_name={"path": ["fsum"]})
 
 
 def _keep_places(root: Node, narrow_decimals: set[str], other_columns: set[str]) -> None:
-    """DuckDB cuts a median to its column's places, and a decimal to those of a 38-digit one in another branch."""
+    """Widen the decimals that would lose places.
+
+    DuckDB cuts a median to its column's places, and a decimal to those of a 38-digit one in another branch.
+    """
 
     def may_be_decimal(node: Node) -> bool:
         return any(column_of(each) not in {"", *other_columns} for each in nodes(node))

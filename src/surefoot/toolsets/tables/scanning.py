@@ -45,6 +45,8 @@ _ROWS_A_BLOCK = 14
 
 @dataclass(frozen=True)
 class Sample:
+    """A sample of a large CSV file."""
+
     grid: Grid  # Only the first rows have their true numbers.
     head: list[Row]
     estimated_rows: int | None = None
@@ -53,7 +55,7 @@ class Sample:
 
 
 def sample_of(path: Path, encoding: str | None) -> Sample | None:
-    """None if the file's start cannot be read alone."""
+    """Sample a file. None if the file's start cannot be read alone."""
     size = path.stat().st_size
     with path.open("rb") as file:
         start = _whole_lines(file.read(16 * _BLOCK))
@@ -87,7 +89,10 @@ def sample_of(path: Path, encoding: str | None) -> Sample | None:
 
 
 def _whole_lines(data: bytes) -> bytes:
-    """In UTF-16 and UTF-32, a line's end is followed by the rest of its character."""
+    """The data up to its last line's end.
+
+    In UTF-16 and UTF-32, a line's end is followed by the rest of its character.
+    """
     end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or len(data)
     if data.startswith(b"\xff\xfe") or data[1:2] == b"\0":
         end += -end % (4 if data[2:4] == b"\0\0" else 2)
@@ -95,7 +100,10 @@ def _whole_lines(data: bytes) -> bytes:
 
 
 def _readable(rows: Iterator[Row]) -> list[Row]:
-    """A piece of a file may begin or end inside a quoted cell. What is really broken is told when it is read whole."""
+    """The rows up to the first that cannot be read.
+
+    A piece of a file may begin or end inside a quoted cell. What is really broken is told when it is read whole.
+    """
     found: list[Row] = []
     with suppress(SurefootError, UnicodeDecodeError):
         found.extend(rows)
@@ -118,6 +126,8 @@ _COMMON = 5  # Texts that are known to need no trimming. DuckDB would turn a lon
 
 
 class Scan:
+    """A view of a large CSV file, and what has been examined of it."""
+
     def __init__(self, cursor: "DuckDBPyConnection", table: Table, path: Path, sample: Sample, copy: Path) -> None:
         self.table = table
         self._grid = grid = sample.grid
@@ -194,7 +204,7 @@ class Scan:
         return f"(SELECT *, {trimmed} {kept})"
 
     def _check(self) -> str:
-        """True for a row that is surely data. It raises for any other."""
+        """The SQL that is true for a row that is surely data, and raises for any other."""
         label = f"coalesce({', '.join(f'r{at}' for at in self._label_columns)})"
         name = next(filter(None, self._grid.header), "")
         is_figure = f"r0 BETWEEN '0' AND ':' AND NOT contains(r0, ' ') AND r0 <> {literal(name)}"
@@ -242,7 +252,7 @@ def reads_alike(cursor: "DuckDBPyConnection", path: Path, sample: Sample) -> boo
 
 
 def spellings_of(path: Path) -> list[str]:
-    """As it is, and as DuckDB must be given it, which takes some signs for wildcards."""
+    """A path as it is, and as DuckDB must be given it, which takes some signs for wildcards."""
     return [str(path), re.sub(r"[*?[]", r"[\g<0>]", str(path))]
 
 
@@ -257,7 +267,7 @@ def _read_csv(path: Path, sample: Sample) -> str:
 
 
 def _trimmed(at: int) -> str:
-    """Most cells need nothing, which is quick to see."""
+    """The SQL for a trimmed cell. Most cells need nothing, which is quick to see."""
     cell = f"r{at}"
     is_bare = (
         f"{cell} >= '!' AND strlen({cell}) = length({cell}) AND NOT suffix({cell}, ' ') AND NOT suffix({cell}, chr(9))"

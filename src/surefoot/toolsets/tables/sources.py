@@ -30,6 +30,8 @@ _FORMATS: dict[str, Format] = {
 
 @dataclass(frozen=True)
 class Source:
+    """Where a table is: a file, or a sheet or a table in one."""
+
     file: str
     path: Path
     format: Format
@@ -46,7 +48,7 @@ class Source:
             return 0
 
     def version(self) -> Version:
-        """Changes whenever the file does."""
+        """A stamp that changes whenever the file does."""
         stats = [self.path.stat()]
         with suppress(FileNotFoundError):
             stats.append(os.stat(f"{self.path}-wal"))

@@ -33,6 +33,8 @@ _SMALLER = "Aggregate, filter or add a LIMIT."
 
 
 class Queries:
+    """The sql tool."""
+
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
 
@@ -87,7 +89,7 @@ def _notes(source: Source, table: Table, columns: set[str]) -> Iterator[tuple[st
 
 
 def _sources(tables: Tables, spellings: list[str]) -> tuple[dict[str, Source], dict[str, str]]:
-    """By spelling: each one's source, and the name that may qualify its columns."""
+    """Each table's source, and the name that may qualify its columns, by the query's spelling."""
     if not spellings:
         return {}, {}
     catalog = tables.finder.catalog()

@@ -29,6 +29,8 @@ _SAMPLE_ROWS = 500
 
 
 class Warehouse:
+    """Loads tables into DuckDB, and keeps them until their files change."""
+
     def __init__(self, folder: Folder, scratch: Path) -> None:
         self._limits, self._encoding = folder.limits, folder.encoding
         self._scratch = scratch
@@ -59,7 +61,10 @@ class Warehouse:
             self._database.execute(f"SET GLOBAL {setting}").fetchall()
 
     def admit(self, sources: Iterable[Source]) -> None:
-        """Let DuckDB read those that are large. Its settings are locked, so a new one takes a new database."""
+        """Let DuckDB read those of the files that are large.
+
+        Its settings are locked, so a new one takes a new database.
+        """
         files = {source.path for source in sources if source.format in ("delimited", "parquet") and _is_large(source)}
         if files := {file for file in files - self._files if str(file).isprintable()}:
             self._connect(self._files | files)
@@ -78,7 +83,10 @@ class Warehouse:
             return self._loaded[key][1]
 
     def prepare(self, source: Source, columns: Collection[str], error: str) -> None:
-        """Before a query that reads these columns. `error` is what its last try ended in, if there was one."""
+        """Get a large table ready for a query that reads these columns.
+
+        `error` is what its last try ended in, if there was one.
+        """
         import duckdb
 
         with self._reading(source) as cursor:
@@ -96,7 +104,10 @@ class Warehouse:
                         raise
 
     def can_mend(self, source: Source, error: str) -> bool:
-        """An error of DuckDB's CSV reader names the file. TRY(...) refuses to hold the checks, which are volatile."""
+        """Whether a closer look at a large table may mend this error.
+
+        An error of DuckDB's CSV reader names the file. TRY(...) refuses to hold the checks, which are volatile.
+        """
         scan = self._scans.get(source)
         return bool(scan and (scan.names_misfit(error) or f"file = {source.path}" in error or "volatile" in error))
 

@@ -94,6 +94,8 @@ class Worker:
 
 
 class _Process:
+    """The child process, with its pipes and its scratch folder."""
+
     def __init__(self, folder: Folder) -> None:
         import psutil
 
@@ -139,7 +141,9 @@ class _Process:
 
 
 def _import_path(folder: Folder) -> Iterator[str]:
-    """Without the places where a plan could put a module, such as a `pandas.py` that DuckDB would try."""
+    """The child's import path, without the places where a plan could put a module, such as a `pandas.py` that DuckDB
+    would try.
+    """
     for place in filter(None, sys.path):
         real = Path(os.path.realpath(place))
         is_needed = Path(__file__).resolve().parents[3] == real or real.name.endswith("-packages")
@@ -148,7 +152,7 @@ def _import_path(folder: Folder) -> Iterator[str]:
 
 
 def serve() -> None:
-    """The process's own side."""
+    """Run jobs, as the child process."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
     requests = os.fdopen(os.dup(0), "rb")
@@ -160,7 +164,10 @@ def serve() -> None:
             _write(replies, (kind, value))
 
     def follow_owner() -> None:
-        """The pipe closes however the owner ends, even in the middle of a job."""
+        """Take in jobs, and exit when the owner has gone.
+
+        The pipe closes however the owner ends, even in the middle of a job.
+        """
         _relay(requests, jobs)
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)

@@ -64,6 +64,8 @@ async def look_up(url: URL) -> list[Address]:
 
 
 class Policy:
+    """Decides which addresses a plan may fetch from."""
+
     def __init__(self, private: bool | list[str], hosts: list[str] | None) -> None:
         self._any_private = private is True
         self._networks: list[IPv4Network | IPv6Network] = []
@@ -76,7 +78,7 @@ class Policy:
         self._sites = None if hosts is None else [_host_and_port("hosts", entry) for entry in hosts]
 
     async def addresses(self, url: URL) -> list[Address]:
-        """Those to connect to. The name must not be looked up again, as the next answer may differ."""
+        """The addresses to connect to. The name must not be looked up again, as the next answer may differ."""
         host, port = _host(url), port_of(url)
         listed = (f".{host}".endswith(f".{site}") and at in (None, port) for site, at in self._sites or ())
         if self._sites is not None and not any(listed):
@@ -113,6 +115,8 @@ _LONGEST_WAIT = 60
 
 @dataclass(frozen=True)
 class Reply:
+    """A response and its body."""
+
     response: httpx2.Response
     body: bytes  # Only a success's is read.
 
@@ -129,6 +133,8 @@ class Reply:
 
 
 class Client:
+    """Sends requests, each to addresses that were chosen beforehand."""
+
     def __init__(self, timeout: float, page_bytes: int) -> None:
         self._timeout = timeout
         self._page_bytes = page_bytes
@@ -139,7 +145,7 @@ class Client:
 
     @asynccontextmanager
     async def in_time(self, url: httpx2.URL) -> AsyncIterator[None]:
-        """For a whole call, so that neither redirects nor a trickle of bytes can draw it out."""
+        """A time limit for a whole call, so that neither redirects nor a trickle of bytes can draw it out."""
         try:
             async with asyncio.timeout(self._timeout):
                 yield

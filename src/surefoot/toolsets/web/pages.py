@@ -38,6 +38,8 @@ class Page(TypedDict):
 
 
 class Pages:
+    """The tool that fetches a page."""
+
     def __init__(self, client: Client, policy: Policy) -> None:
         self._client = client
         self._policy = policy
@@ -84,7 +86,9 @@ def _page(url: URL, reply: Reply) -> Page:
 
 
 def _text(reply: Reply) -> str:
-    """As browsers do it: by a byte-order mark, else the header, else what the page says of itself."""
+    """A page's text, decoded as browsers do it: by a byte-order mark, else the header, else what the page says of
+    itself.
+    """
     body = reply.body
     own = _OWN_CHARSET.search(body[:2048])
     named = reply.response.charset_encoding or (own and own[1].decode().lower().replace("utf-16", "utf-8"))
@@ -128,7 +132,7 @@ _MOST_LINKS = 5_000
 
 
 def read_html(html: str, url: str = "") -> tuple[str, str, list[Link]]:
-    """Its title, text and links."""
+    """A page's title, text and links."""
     page = _Reading(url)
     for kind, content, rest in _tokens(html):
         if kind == "open":
@@ -159,7 +163,7 @@ def _tokens(html: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _closes_itself(attributes: str) -> bool:
-    """The slash in `<a href=/docs/>` is part of the address."""
+    """Whether a tag ends in its own slash. The slash in `<a href=/docs/>` is part of the address."""
     return attributes.endswith("/") and attributes[-2:-1] in " \t\n\"'"
 
 
@@ -174,6 +178,8 @@ def _unescaped(text: str, in_attribute: bool = False) -> str:
 
 
 class _Reading:
+    """Gathers a page's text and links, tag by tag."""
+
     def __init__(self, url: str) -> None:
         self.title = ""
         self.pieces: list[str] = []
@@ -244,7 +250,10 @@ class _Reading:
             self._breaks, self._gap = 0, " " if text[-1].isspace() and not is_verbatim else ""
 
     def _part(self, tag: str) -> None:
-        """A row of a table stays on one line, and so does a bullet with its text."""
+        """Note the break that a tag calls for.
+
+        A row of a table stays on one line, and so does a bullet with its text.
+        """
         if tag not in _PARAGRAPHS and tag not in _LINES:
             return
         if (self._counts["td"] or self._counts["th"]) and tag in ("p", "div", "br"):

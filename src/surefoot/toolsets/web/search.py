@@ -26,6 +26,8 @@ class Hit(TypedDict):
 
 @dataclass(frozen=True)
 class _Provider:
+    """A search provider's address and wire format."""
+
     name: str
     path: str
     question: Callable[[str, int], dict[str, Any]]
@@ -71,6 +73,8 @@ _PROVIDERS = {
 
 
 class Search:
+    """The tool that searches the web."""
+
     def __init__(self, client: Client, name: str, url: str | None, key: str | None) -> None:
         if not isinstance(name, str) or name not in _PROVIDERS:
             raise SurefootError(f"search is {', '.join(_PROVIDERS)}, not {name!r:.80}.{suggest(name, _PROVIDERS)}")
