@@ -105,7 +105,7 @@ def _dialect(stock: Any) -> Any:
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Schema) -> Iterator[ValidationError]:
-    """The keyword `pattern`. Unlike `re`, `regex` knows `\p{L}` and can be stopped."""
+    r"""The keyword `pattern`. Unlike `re`, `regex` knows `\p{L}` and can be stopped."""
     if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
         yield ValidationError("does not match")
 
