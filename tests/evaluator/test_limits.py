@@ -121,6 +121,10 @@ def test_a_queue_counts_only_for_what_is_in_it():
     assert passes("q = deque()\nfor i in range(2000):\n    q.extend([i] * 200)\n    q.clear()", Limits(memory_mb=5))
 
 
+def test_a_value_that_python_shares_is_not_counted_again_and_again():
+    assert passes("for i in range(100_000):\n    x = 'ab'[1:]", Limits(memory_mb=1))
+
+
 def test_a_quick_loop_cannot_save_up_for_a_long_one():
     long = "x = sum(range(10**7))"
     assert passes(long, Limits(seconds=0.2))

@@ -85,6 +85,7 @@ class Evaluation:
     def close(self) -> None:
         with self._meter:
             self._tasks.close()
+        self._meter.close()
 
     def _run(self) -> None:
         self._statements.block(self._program.body, Frame())

@@ -31,7 +31,7 @@ from surefoot.values.types import Record
 T = TypeVar("T", bound=Any)
 
 ITEM = 32  # Bytes counted for each item of a collection, against `value_mb`.
-NEW_ITEM = 40  # Bytes of memory for an item that is not shared: its slot, and a number.
+_NEW_ITEM = 40  # Bytes of memory for an item that is not shared: its slot, and a number.
 BIG = 2**60  # Past this, integers take longer to work on, and can be made to share a hash.
 UNPACED = 65_536  # The most items of a range or a text that are counted beforehand, and not as they are taken.
 VAST = 10**18  # More items than any loop gets through.
@@ -80,13 +80,18 @@ class Meter:
         self._most_credit = int(min(limits.seconds, 1) * _SECOND)
         self._unsampled = 0
         self._heap = _Heap()
+        self._outer: Meter | None = None
         self._same_hash: dict[int, list[int]] = {}
 
     def __enter__(self) -> None:
-        _running.meter = self
+        self._outer, _running.meter = getattr(_running, "meter", None), self
 
     def __exit__(self, *_: object) -> None:
-        _running.meter = None  # Its samples would keep the plan's values alive.
+        _running.meter = self._outer
+
+    def close(self) -> None:
+        """Lets go of the sampled values."""
+        self._heap = _Heap()
 
     # Steps
 
@@ -132,7 +137,7 @@ class Meter:
             self._credit += _PASS_CREDIT
 
     def drop_credit(self) -> None:
-        """Called when tasks change places, so that no order of them earns more than running from top to bottom."""
+        """Forgets what loops have saved. Tasks call it as they change places, so that no order of them earns more."""
         self._credit = 0
 
     def afford(self, seconds: float) -> None:
@@ -185,21 +190,20 @@ class Meter:
         else:
             return value
         if self._unsampled >= _SAMPLE_EVERY:
-            self._sample(value)
+            self._sample(value, 0)  # If it is known, it is not new after all, as "" never is.
         return value
 
     def grew(self, owner: Sized, items: int = 1) -> None:
         """Counts items that were added to a collection."""
-        self._unsampled += items * NEW_ITEM
+        self._unsampled += items * _NEW_ITEM
         if self._unsampled >= _SAMPLE_EVERY:
-            if self._heap.size_of(owner) > 2 * NEW_ITEM * len(owner):  # Items have left it as well, as in a queue.
-                self._unsampled %= _SAMPLE_EVERY
-            else:
-                self._sample(owner)
+            self._sample(owner, 2 * _NEW_ITEM * len(owner))  # Items may have left it as well, as in a queue.
 
-    def _sample(self, value: Any) -> None:
-        """The value stands for all that has been made since the last sample."""
+    def _sample(self, value: Any, most: int) -> None:
+        """Lets a value stand for all that was made since the last sample, unless it stands for over `most` already."""
         size, self._unsampled = self._unsampled, self._unsampled % _SAMPLE_EVERY
+        if self._heap.size_of(value) > most:
+            return
         # In another order, values may be alive together that at first were not.
         slack = 2 if self.retracing else 1
         if (in_use := self._heap.add(value, size - self._unsampled)) and self._exceeds(
@@ -213,7 +217,7 @@ class Meter:
     # Whole values
 
     def weigh(self, value: Any) -> int:
-        """Its size with shared parts counted each time, which is what comparing, hashing or printing it costs."""
+        """A value's size with shared parts counted each time: what comparing, hashing or printing it costs."""
         size = self._weight(value, {}, 0)
         self.allocate(size)
         self.spend(size // 64)
@@ -245,7 +249,7 @@ class Meter:
         return known[id(value)]
 
     def _count_collisions(self, number: int) -> None:
-        """Many keys with one hash make a dict or a set quadratic."""
+        """Counts the numbers that share this one's hash, as many such keys make a dict or a set quadratic."""
         if len(self._same_hash) > _CHUNK:
             self._same_hash.clear()
         if number not in (same := self._same_hash.setdefault(hash(number), [])):
@@ -265,7 +269,7 @@ class _Heap:
         return sample[1] if (sample := self._samples.get(id(value))) else 0
 
     def add(self, value: Any, size: int) -> int | None:
-        """Gives the bytes in use, if it is time to look."""
+        """Adds a sample. If it is time for a sweep, gives the bytes that are still in use."""
         self._samples.setdefault(id(value), [value, 0])[1] += size
         self._total += size
         if self._total < self._next_sweep:
@@ -350,7 +354,7 @@ def gathered(items: Iterable[Any]) -> list[Any]:
         found += (chunk := list(islice(source, _CHUNK)))
         meter.spend(10 * (count := len(chunk)))
         if type(items) is range and chunk and abs(chunk[-1]) > 256:  # Python keeps smaller numbers for good.
-            meter.made(chunk[-1], NEW_ITEM * count)  # The numbers may outlive this list.
+            meter.made(chunk[-1], _NEW_ITEM * count)  # The numbers may outlive this list.
         else:
             meter.grew(found, count)
     return found

@@ -87,7 +87,10 @@ class Native(Opaque):
                 meter.grew(owner)
             return self.function(*operands)
         if type(owner) is str and len(owner) < 256 and name in _WITHIN_TEXT and not named and _is_short(operands):
-            return meter.made(self.function(*operands), 4 * len(owner) if name in _PARSING else 0)
+            result = self.function(*operands)
+            return result if result is owner else meter.made(result, 4 * len(owner) if name in _PARSING else 0)
+        if name == "str" and len(operands) == 1 and not named and _is_small(operands[0]):
+            return operands[0] if type(operands[0]) is str else meter.made(str(operands[0]))
         if guard := GUARDS.get(name):
             guard(meter, *(() if owner is _NO_OWNER else (owner,)), *operands, **named)
         if name == "list" and len(operands) == 1 and not named:
@@ -101,8 +104,8 @@ class Native(Opaque):
             if name == "fromkeys" and "iterable" in named:
                 named["iterable"] = hashed(named["iterable"])
         elif name in _ITERATING or (name == "bytes" and operands and type(operands[0]) is range):
-            operands = tuple(_source(name, each) for each in operands)
-            named = {keyword: _source(name, value) for keyword, value in named.items()}
+            operands = tuple([_source(name, each) for each in operands])
+            named = named and {keyword: _source(name, value) for keyword, value in named.items()}
             if name in _STATISTICS:
                 guard_statistics(meter, list(operands), named)
         if name in library.MUTATORS and owner is not _NO_OWNER:
@@ -159,12 +162,10 @@ def _source(name: str, items: Any) -> Any:
 
 def _reading_cost(name: str, owner: Any, operands: Sequence[Any]) -> int:
     """The nanoseconds that it takes to go through the operands once."""
-    if name in _OWNER_UNREAD:
-        owner = None
-    elif name in _SET_TESTS:  # Another set is only looked up in.
+    if name in _SET_TESTS:  # Another set is only looked up in.
         operands = [each for each in operands if not isinstance(each, PlanSet | FrozenPlanSet)]
     cost = 0
-    for each in (owner, *operands):
+    for each in operands if owner is _NO_OWNER or name in _OWNER_UNREAD else (owner, *operands):
         if (kind := type(each)) is str or kind is bytes:
             cost += len(each) * 4 if name in library.DRAINING else len(each) // 8
         elif kind is int:

@@ -1,4 +1,4 @@
-"""Rewriting a plan's tree, and telling what each of its values is used for."""
+"""Rewrites a plan's syntax tree, and tells what each of its values is used for."""
 
 import ast
 import re
@@ -145,7 +145,7 @@ class Namer:
 
 @dataclass(frozen=True)
 class Use:
-    """`role` is argument, compared, count, key, index, form, message, prose, answer or other."""
+    """One use of a value. `role` is argument, compared, count, key, index, form, message, prose, answer or other."""
 
     role: str
     name: str = ""  # Of the tool's parameter, or of the field that it is compared with.
@@ -162,6 +162,8 @@ class Use:
 
 
 class Uses:
+    """What each value that is written in a plan is used for."""
+
     def __init__(self, body: Sequence[ast.stmt], catalog: Catalog) -> None:
         self.nodes = nodes_of(body)
         self.parents = {child: node for node in self.nodes for child in children(node)}
@@ -181,11 +183,11 @@ class Uses:
         return [node for node in ordered if self.first(node).role != "form"]
 
     def is_piece(self, node: ast.AST) -> bool:
-        """Of an f-string."""
+        """Whether it is a piece of an f-string."""
         return isinstance(self.parents[node], ast.JoinedStr)
 
     def is_sql(self, node: ast.Constant) -> bool:
-        """Prose may begin as a query does: "Update for Ana", or "Select the best offer"."""
+        """Whether a text is SQL. Prose may begin as a query does, as in "Select the best offer"."""
         whole = self.parents[node]
         parts = whole.values if isinstance(whole, ast.JoinedStr) else [node]
         text = "".join(str(each.value) if isinstance(each, ast.Constant) else "{}" for each in parts)
@@ -281,7 +283,7 @@ class Uses:
 
 
 def _is_form(call: ast.Call, node: ast.AST) -> bool:
-    """A separator or a format, as in `text.split(",")` or `format(price, ".2f")`."""
+    """Whether it is a separator or a format, as in `text.split(",")` or `format(price, ".2f")`."""
     is_template = isinstance(call.func, ast.Attribute) and call.func.attr == "format"
     return isinstance(node, ast.Constant) and node in call.args[-1:] and not is_template
 
