@@ -20,7 +20,8 @@ from surefoot.util import clock
 
 T = TypeVar("T")
 _SHARE_SECONDS = 0.005  # For this long, events that nothing waits for are kept back to share a commit.
-_UNSHARED_COMMITS = 30
+_GATHER_SECONDS = 0.001  # And any event for this long, so that a step's end shares one with the next one's start.
+_UNSHARED_COMMITS = 30  # A short run stores each read's result before it goes on.
 _QUICKEST_POLL, _SLOWEST_POLL = 0.05, 0.25
 
 
@@ -48,8 +49,7 @@ class JournalWriter:
         self._needed = self._saved = 0  # The last event that `flush` must wait for, and the last that is stored.
         self._saved_at = self._loop.time()
         self._commits = 0
-        self._timer: asyncio.Handle | None = None
-        self._is_due = False  # The timer is set to go off at once.
+        self._timer: asyncio.TimerHandle | None = None
         self._trip: asyncio.Future[Any] | None = None
         self._waiters: list[asyncio.Future[None]] = []
         self._is_owner = True
@@ -70,7 +70,8 @@ class JournalWriter:
             self._add(event)
         if commit or sync:
             self._needed, self._must_sync = self._state.seq, self._must_sync or sync
-        self._schedule(at_once=commit or sync)
+        if commit or sync or self._timer is None:
+            self._schedule()
 
     def _add(self, event: e.Event) -> None:
         state = self._state
@@ -79,14 +80,16 @@ class JournalWriter:
         self._on_applied(event)
         self._unsaved.append(event)
 
-    def _schedule(self, at_once: bool) -> None:
-        if self._trip or self._is_due or (self._timer and not at_once):
+    def _schedule(self) -> None:
+        """Set the timer for what is unsaved. A flush does not wait for it."""
+        if self._trip:
             return
-        if self._timer:
-            self._timer.cancel()
-        wait = 0 if at_once else self._saved_at + _SHARE_SECONDS - self._loop.time()
-        self._is_due = wait <= 0
-        self._timer = self._loop.call_soon(self._save) if self._is_due else self._loop.call_later(wait, self._save)
+        soonest = self._loop.time() + _GATHER_SECONDS
+        when = soonest if self._needed > self._saved else max(soonest, self._saved_at + _SHARE_SECONDS)
+        if self._timer is None or when < self._timer.when():
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._loop.call_at(when, self._save)
 
     @property
     def is_rushed(self) -> bool:
@@ -125,7 +128,7 @@ class JournalWriter:
         """Store what is unsaved. `then` gives the posts, and by default only looks for them."""
         if self._timer:
             self._timer.cancel()
-        self._timer, self._is_due = None, False
+        self._timer = None
         if self._trip or self.failure or not self._is_owner:
             return
         store, state, lease = self._store, self._state, self.lease
@@ -168,7 +171,7 @@ class JournalWriter:
                 if not waiter.done():
                     waiter.set_result(None)
             if self._unsaved and not self.failure:
-                self._schedule(at_once=self._needed > self._saved)
+                self._schedule()
 
         self._trip = trip
         if trip.done():
