@@ -91,20 +91,13 @@ class Runtime:
     # Taking a run
 
     async def begin(
-        self,
-        goal: str | None,
-        plan: str | None,
-        watcher: Watcher,
-        key: str | None = None,
-        admit: Callable[[], None] = lambda: None,
-        **options: Any,
+        self, goal: str | None, plan: str | None, watcher: Watcher, key: str | None = None, **options: Any
     ) -> Session:
-        """Store a new run, unless `admit` raises at the last moment."""
+        """Store a new run."""
         opening = partial(self._opening, goal, plan, **options)
         # Choosing a plan may take long, and the store's own thread must stay free for commits.
         is_slow = self.setup.scope is not None or self.strategy == "auto" or options.get("after") is not None
         setup, events = await (asyncio.to_thread(opening) if is_slow else self.store.soon(opening))
-        admit()
         return await runner.begin(setup, _new_id(), events, watcher, key, self._announce)
 
     def _opening(

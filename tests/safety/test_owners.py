@@ -80,7 +80,8 @@ def wake(owner):
 
 
 @needs_fork
-def test_a_stalled_owner_that_wakes_up_can_neither_append_nor_start_a_change(desk, stalled):
+def test_a_stalled_owner_that_wakes_up_can_neither_append_nor_start_a_change(desk, stalled, monkeypatch):
+    monkeypatch.setattr("surefoot.engine.journal_writer._GATHER_SECONDS", 0)  # It stalls before the next step's record.
     agent = desk.agent()
     with stalled("step_finished") as [owner]:
         os.waitpid(owner.pid, os.WUNTRACED)

@@ -52,7 +52,7 @@ class JournalWriter:
         self._timer: asyncio.TimerHandle | None = None
         self._trip: asyncio.Future[Any] | None = None
         self._waiters: list[asyncio.Future[None]] = []
-        self._is_owner = True
+        self.is_owner = True
 
     # Recording
 
@@ -129,7 +129,7 @@ class JournalWriter:
         if self._timer:
             self._timer.cancel()
         self._timer = None
-        if self._trip or self.failure or not self._is_owner:
+        if self._trip or self.failure or not self.is_owner:
             return
         store, state, lease = self._store, self._state, self.lease
         events, heard, sync = self._unsaved, self._heard, self._must_sync
@@ -149,7 +149,7 @@ class JournalWriter:
             self._commits += 1
             self._saved_at = self._loop.time()
         if releases and not posted:
-            self._is_owner = False
+            self.is_owner = False
         for event in events:
             self._saved = event.seq
             self._on_stored(event)
@@ -201,9 +201,9 @@ class JournalWriter:
         self._save(then=partial(self._store.release, self._state.id, self.lease, self.is_queued))
         if self._trip:
             await self._next_return()
-        if self.failure and self._is_owner:
+        if self.failure and self.is_owner:
             raise self.failure
-        return not self._is_owner
+        return not self.is_owner
 
     def fail(self, error: BaseException) -> None:
         self.failure = self.failure or error
@@ -214,8 +214,8 @@ class JournalWriter:
         self.fail(RunBusy(f"This process has let go of run {self._state.id}."))
         if self._trip:
             self._trip.add_done_callback(lambda _: self.close())
-        elif self._is_owner:
-            self._is_owner = False
+        elif self.is_owner:
+            self.is_owner = False
             self._travel(self._store.soon(self._abandon, sync=False, writes=True), lambda _: self.lease.drop())
         else:
             self.lease.drop()

@@ -100,7 +100,10 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
         else:
             await _stop(session, work)
             _finish_cancelled(session)
-        await session.journal.release()
+        if session.watcher_error is None:
+            await session.journal.release()
+        if session.watcher_error:
+            raise session.watcher_error
     except BaseException as interruption:
         await _stop(session, work)
         with suppress(StoreError, RunBusy):  # What is not recorded now is found by whoever resumes.
@@ -187,6 +190,8 @@ def _still_running(state: RunState) -> list[StepRecord]:
 async def _leave(session: Session) -> None:
     """After Ctrl-C or the like. The run can be resumed, and a write that was cut short waits to be settled."""
     state = session.state
+    if not session.journal.is_owner:
+        return
     if state.finish is None:
         for step in state.unsettled():
             if step.call.effect == "write":
@@ -200,7 +205,7 @@ async def _leave(session: Session) -> None:
 def _finish_cancelled(session: Session) -> None:
     state = session.state
     if state.cancel is None:
-        return  # It was a failure of the store that stopped the run, which `release` raises.
+        return  # A failure of the store or the watcher has stopped the run, and is raised next.
     notes = [f"Cancelled by {state.cancel.by}."]
     for step in _still_running(state):
         notes.append(f"Step {step.id} ({step.call.tool}) could not be stopped, and is still running.")

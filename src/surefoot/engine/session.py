@@ -100,8 +100,9 @@ class Session:
         self.setup = setup
         self.state = state
         self.watcher = watcher
+        self.watcher_error: BaseException | None = None  # It stops the run as Ctrl-C would.
         self.is_new = is_new  # Its first events are yet to be stored.
-        self.journal = JournalWriter(setup.store, state, self._tell_hooks, watcher.event, self._heed)
+        self.journal = JournalWriter(setup.store, state, self._tell_hooks, self._tell_watcher, self._heed)
         self.record = self.journal.record
         self.budget = Spending(self)
         self.threads = RunThreads(setup.shared().threads, state.id)
@@ -120,6 +121,14 @@ class Session:
     def _tell_hooks(self, event: e.Event) -> None:
         for hook in self.hooks:
             hook.on_event(event)
+
+    def _tell_watcher(self, event: e.Event) -> None:
+        try:
+            if self.watcher_error is None:
+                self.watcher.event(event)
+        except BaseException as error:
+            self.watcher_error = error
+            self.stop()
 
     def _heed(self) -> None:
         if self.state.cancel or self.journal.failure:
