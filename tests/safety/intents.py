@@ -96,7 +96,7 @@ class Case:
                 self.blocks.insert(luck.randint(1, len(self.blocks)), Block(probe=probe))
             else:
                 self.troubles[luck.choice(self.meant)] = luck.choice(list(TROUBLES))
-        self.troubled = None  # The effect that has just met its trouble.
+        self.troubled = []  # The effects that have failed since the last plan, or that a patch has yet to see to.
         self.verdicts = {}  # By a tool and its subject: whether its last troubled call took effect.
         self.styles, self.questions, self.doubts, self.plans = [], 0, 0, []
 
@@ -129,8 +129,8 @@ class Case:
         if trouble is None:
             return len(self.made)
         self.verdicts[key] = is_made
-        if trouble != "time-out after":  # Of two that overlap, the plan stops at the earlier.
-            self.troubled = min(effect, self.troubled or effect, key=self.meant.index)
+        if error is not TimeoutError:  # That is for the person, and the plan goes on.
+            self.troubled = sorted([*self.troubled, effect], key=self.meant.index)
         if error:
             raise error(trouble)
         return {"error": trouble}
@@ -191,11 +191,12 @@ class Case:
         """To a question about repeats: what is made is left out, and all the rest is meant."""
         self.questions += 1
         calls = [Block([each]).lines(self.text)[0] for each in self.unmade()]
-        self.blocks, self.troubled = None, None
+        self.blocks, self.troubled = None, []
         return "\n".join([*(f"again({call})" for call in calls), 'answer("done")'])
 
     def _later(self, ending, may_patch):
-        troubled, self.troubled, left = self.troubled, None, self.unmade()
+        troubled, *others = self.troubled or [None]  # Of two that overlap, the plan stops at the earlier.
+        self.troubled, left = [], self.unmade()
         if self.blocks is None:  # Its last plan was an answer, which it writes anew for what is left.
             self.questions -= 1
             return self.answer()
@@ -208,6 +209,7 @@ class Case:
         style = self.random.choice([each for each in STYLES if each != "patch" or (may_patch and failed)])
         self.styles.append(style)
         if style == "patch":
+            self.troubled = [troubled, *others] if troubled and failed.probe else others
             return f"{self._patch(failed, troubled, left)}\ncarry_on()"
         if style == "edit" and (open_ := self.unmade()):
             self._edit(self.random.choice(open_))
