@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -14,12 +15,14 @@ from support import until_async
 from world.goals.house import House, outcomes
 
 from surefoot import Agent, SurefootError
-from surefoot.world import Goals, fast_forward
+from surefoot.journal.sqlite import SqliteStore
+from surefoot.journal.table_notes import TableNotes
+from surefoot.world import Goals, fast_forward, rule
 
 
 def test_killed_after_any_write_it_finishes_each_goal_once(tmp_path):
-    """`SUREFOOT_TEST_KILL_STRIDE=1` kills at every write, and not at every ninth."""
-    stride = os.environ.get("SUREFOOT_TEST_KILL_STRIDE", "9")
+    """`SUREFOOT_TEST_KILL_STRIDE=1` kills at every write, and not at every sixth."""
+    stride = os.environ.get("SUREFOOT_TEST_KILL_STRIDE", "6")
     script = Path(__file__).with_name("killing.py")
     ended = subprocess.run([sys.executable, script, tmp_path, stride], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
@@ -86,6 +89,68 @@ def test_a_missing_tool_is_named_and_the_goal_is_kept(tmp_path):
     with pytest.raises(SurefootError, match=r"Goal 1: .*'later' is missing"):
         Goals(Agent([halt], store=tmp_path / "runs.db")).run()
     assert goals.run()[0].run.answer == "done"
+
+
+def test_no_store_call_is_made_on_the_event_loop(tmp_path, monkeypatch):
+    made = set()
+
+    def watch(kind, name):
+        method = getattr(kind, name)
+
+        def call(*args, **kwargs):
+            made.add((name, threading.current_thread() is threading.main_thread()))
+            return method(*args, **kwargs)
+
+        monkeypatch.setattr(kind, name, call)
+
+    house = House(dirty="b")
+    world = house.world(sweep={"approval": True})
+    goals = house.goals(rules=[rule("bell", achieve="here == c")], world=world, store=tmp_path / "runs.db")
+    goals.believe("bell")
+    goals.add(achieve="not dirty(b)")
+    spare = goals.add(achieve="here == f")
+    calls = {TableNotes: ("get", "put", "all", "delete"), SqliteStore: ("load", "summary", "keyed")}
+    for kind, names in calls.items():
+        for name in names:
+            watch(kind, name)
+
+    async def story():
+        await goals.acancel(spare)
+        await goals.arun()
+        return await goals.arun()
+
+    assert outcomes(asyncio.run(story())) == [(1, "waiting")]
+    assert made == {(name, False) for names in calls.values() for name in names}
+
+
+def test_a_goal_that_another_process_adds_during_a_step_goes_before_the_next(tmp_path):
+    log = []
+
+    def work(name: str):
+        log.append(name)
+        if name == "one":
+            Goals(Agent([work], store=tmp_path / "runs.db")).add(plan='answer(work("urgent"))', priority="preemptive")
+
+    goals = Goals(Agent([work], store=tmp_path / "runs.db"))
+    goals.add(plan='work("one")\nanswer(work("two"))')
+    goals.run()
+    assert log == ["one", "urgent", "two"]
+
+
+def test_cancelling_the_task_frees_the_queue_at_any_moment(tmp_path):
+    goals = House().goals(store=tmp_path / "runs.db")
+
+    async def story():
+        for turns in range(30):
+            serving = asyncio.create_task(goals.aserve())
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            serving.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await serving
+        return await goals.arun()
+
+    assert asyncio.run(story()) == []
 
 
 def test_on_postgres(database):

@@ -18,7 +18,7 @@ from surefoot.util.blocking import wait_for
 from surefoot.world.acting import Acting
 from surefoot.world.api import World
 from surefoot.world.goals import beliefs
-from surefoot.world.goals.queue import Entry, Priority, Queue, QueueLease, priority_of
+from surefoot.world.goals.queue import Entry, Priority, Queue, QueueLease, StoreThread, priority_of
 from surefoot.world.goals.rules import ParsedRule, Rule
 from surefoot.world.goals.scheduler import Scheduler, scrubbed
 
@@ -114,13 +114,17 @@ class Goals:
 
     async def acancel(self, goal: int | Goal) -> Goal:
         """As `cancel`, on your event loop."""
-        while not ((entry := self._entry(goal)).run or entry.ended):
-            self._queue.update(replace(entry, ended="cancelled"))
-        if run_id := entry.run or self._store.keyed(entry.token):
+        if run_id := await asyncio.to_thread(self._withdraw, goal):
             with suppress(NoSuchRun):
                 await self._runtime.cancel(run_id, None)
         self._wake()
-        return self.get(goal)
+        return await asyncio.to_thread(self.get, goal)
+
+    def _withdraw(self, goal: int | Goal) -> str | None:
+        """End a goal that has no run yet. Gives its run, if it has one or has just been given one."""
+        while not ((entry := self._entry(goal)).run or entry.ended):
+            self._queue.update(replace(entry, ended="cancelled"))
+        return entry.run or self._store.keyed(entry.token)
 
     # Beliefs
 
@@ -163,15 +167,18 @@ class Goals:
         self._wake()
 
     async def _pursue(self, forever: bool) -> Scheduler:
-        lease = QueueLease(self._store, self._name)
+        lease, thread = QueueLease(self._store, self._name), StoreThread()
         try:
-            self._scheduler = scheduler = Scheduler(self._runtime, self._name, lease, self._rules, forever)
-            self._wake()
-            await scheduler.go(self._look_every)
-            return scheduler
+            await thread.call(lease.take)
+            try:
+                self._scheduler = scheduler = Scheduler(self._runtime, self._name, lease, thread, self._rules, forever)
+                self._wake()
+                await scheduler.go(self._look_every)
+                return scheduler
+            finally:
+                self._scheduler, self._is_stopped = None, False
         finally:
-            self._scheduler, self._is_stopped = None, False
-            lease.leave()
+            await thread.close(lease.leave)
 
     def _wake(self) -> None:
         if scheduler := self._scheduler:

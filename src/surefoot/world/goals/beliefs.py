@@ -1,9 +1,8 @@
 """The beliefs that all of a queue's goals share: what was observed, what it was told, and what its actions did."""
 
-import asyncio
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
@@ -47,17 +46,13 @@ def _unpacked(data: Mapping[str, Any]) -> Changes:
 
 
 class SharedBeliefs:
-    """Runs observe through it, so `react` sees every state before any action can start in it."""
+    """The state that a queue's runs take the world to be in. Only `news` and `discard` call the store."""
 
-    def __init__(
-        self, setup: Setup, world: World, name: str, lease: QueueLease, react: Callable[[State], None]
-    ) -> None:
+    def __init__(self, setup: Setup, world: World, name: str, lease: QueueLease) -> None:
         self.state = world._initial.updated(_unpacked(lease.kept.get("beliefs", {})))
         self._setup = setup
         self._world = world
         self._name = name
-        self._react = react
-        self._looking = asyncio.Lock()
         self._runs: dict[str, RunState] = {}
         # How much of each run's log is in the state. It is kept with the state, so that no effect counts twice.
         self._taken_in: dict[str, int] = dict(lease.kept.get("taken_in", {}))
@@ -86,21 +81,18 @@ class SharedBeliefs:
                         self.state = action.apply(self.state)
                     self._taken_in[run.id] = place
 
-    async def look(self, keep: Callable[[], None]) -> State:
-        """What the observer reports wins over what the agent was told, and over what its actions should have done."""
-        async with self._looking:
-            self.take_in_effects()
-            news, seen = self.news(), await self._seen()
-            for each in news or (None,):  # In turn, so that a rule sees even what was soon taken back.
-                self.state = seen(_told(self.state, each) if each else self.state)
-                self._react(self.state)
-            keep()
-            for note in news:
-                self._setup.store.notes.delete(_NEWS, note.name)
-            return self.state
+    def discard(self, news: Iterable[Note]) -> None:
+        for note in news:
+            self._setup.store.notes.delete(_NEWS, note.name)
 
-    async def _seen(self) -> Callable[[State], State]:
+    async def observe(self) -> Callable[[State], State]:
+        """Call the observer. Gives a function that applies its report to a state."""
         if (observer := self._world._observer) is None:
             return lambda state: state
         raw = await invoke(observer, is_async=iscoroutinefunction(observer))
         return partial(self._world._domain.observed, list(raw) if isinstance(raw, Iterator) else raw)
+
+    def update(self, news: Note | None, observed: Callable[[State], State]) -> State:
+        """Take in one piece of news, and the observer's report, which has the last word."""
+        self.state = observed(_told(self.state, news) if news else self.state)
+        return self.state

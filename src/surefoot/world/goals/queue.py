@@ -1,17 +1,22 @@
 """A queue of goals as the store keeps it, and the lease that lets one process at a time pursue it."""
 
+import asyncio
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, get_args
+from functools import partial
+from typing import Any, Literal, ParamSpec, TypeVar, get_args
 
 from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal.leases import Lease, living
 from surefoot.journal.notes import Notes
 from surefoot.journal.store import Store
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Priority = Literal["normal", "high", "preemptive"]
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)
 _KIND = "goal_seat"
@@ -137,20 +142,21 @@ class QueueLease:
     """
 
     def __init__(self, store: Store, name: str) -> None:
-        """Raises RunBusy if a live process has it."""
+        self.kept: dict[str, Any] = {}
         self._store = store
         self._name = name
-        note = store.notes.get(_KIND, name)
-        self.kept: dict[str, Any] = note.value if note else {}
-        self._version = note.version if note else 0
-        if (other := living(self.kept.get("owner"))) and self.kept["expires"] > time.time():
-            raise RunBusy(f"The goals {name!r} are being pursued by {other.holder}. Add to them, or stop it first.")
+        self._version = 0
         self._lease = Lease.new()
-        try:
-            self.keep(owner=str(self._lease))
-        except BaseException:
-            self._lease.drop()
-            raise
+
+    def take(self) -> None:
+        """Become its holder. Raises RunBusy if a live process is."""
+        if note := self._store.notes.get(_KIND, self._name):
+            self.kept, self._version = note.value, note.version
+        if (other := living(self.kept.get("owner"))) and self.kept["expires"] > time.time():
+            raise RunBusy(
+                f"The goals {self._name!r} are being pursued by {other.holder}. Add to them, or stop it first."
+            )
+        self.keep(owner=str(self._lease))
 
     def keep(self, **values: Any) -> None:
         """Store these values durably. It writes only if one of them has changed, or the lease needs renewing."""
@@ -164,5 +170,25 @@ class QueueLease:
 
     def leave(self) -> None:
         with suppress(SurefootError):
-            self.keep(owner=None)
+            if self.kept.get("owner") == str(self._lease):
+                self.keep(owner=None)
         self._lease.drop()
+
+
+class StoreThread:
+    """Makes a scheduler's store calls off the event loop.
+
+    There is one thread, so a call whose caller was cancelled cannot overtake a later one.
+    """
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(1, "surefoot-goals")
+
+    def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._pool, partial(function, *args, **kwargs))
+
+    async def close(self, last: Callable[[], None]) -> None:
+        """End the thread after this call, which is made even if the wait for it is cancelled."""
+        made = self.call(last)
+        self._pool.shutdown(wait=False)
+        await asyncio.shield(made)

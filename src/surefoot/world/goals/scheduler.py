@@ -3,24 +3,26 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 from typing import Any
 
 from surefoot import events as e
+from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import NoSuchRun
-from surefoot.protocols import Watcher
+from surefoot.protocols import RunHook
 from surefoot.runtime import Runtime
 from surefoot.util import backoff, clock
 from surefoot.world.acting import Acting
 from surefoot.world.goals.beliefs import SharedBeliefs
 from surefoot.world.goals.lookahead import Lookahead
-from surefoot.world.goals.queue import PRIORITIES, Entry, Queue, QueueLease
+from surefoot.world.goals.queue import PRIORITIES, Entry, Queue, QueueLease, StoreThread
 from surefoot.world.goals.rules import ParsedRule
 from surefoot.world.state import State
 
@@ -96,8 +98,20 @@ class Agenda:
 
 
 class Scheduler:
+    """Pursues one queue while this process holds its lease.
+
+    Its store calls are made in a thread, so other tasks run between them. `_lock` makes each change of the agenda, the
+    fired rules and the stored beliefs whole, whether its loop, a look or a run's tool call makes it.
+    """
+
     def __init__(
-        self, runtime: Runtime, name: str, lease: QueueLease, rules: Sequence[ParsedRule], forever: bool
+        self,
+        runtime: Runtime,
+        name: str,
+        lease: QueueLease,
+        thread: StoreThread,
+        rules: Sequence[ParsedRule],
+        forever: bool,
     ) -> None:
         setup = runtime.setup
         self.ended: list[int] = []
@@ -105,17 +119,22 @@ class Scheduler:
         self._loop = asyncio.get_running_loop()
         self._store = setup.store
         self._lease = lease
+        self._in_thread = thread.call
         self._queue = Queue(setup.store.notes, name)
         self._rules = rules
         self._forever = forever
         acting = setup.part(Acting)
-        self._beliefs = SharedBeliefs(setup, acting.world, name, lease, self._react) if acting else None
+        self._beliefs = SharedBeliefs(setup, acting.world, name, lease) if acting else None
         self._lookahead = Lookahead(setup, self._look)
-        self._runtime = replace(runtime, setup=self._lookahead.setup)
+        hook: Callable[[Session], RunHook[Session]] = partial(_TurnHook, self._catch_up, self._acted)
+        hooks = [hook, *setup.hooks]  # It is first, so that the monitor's look is the last thing before an action.
+        self._runtime = replace(runtime, setup=replace(self._lookahead.setup, hooks=hooks))
         self._read_to: int = lease.kept.get("ended_to", 0)  # The last goal that it has read.
         self._fired: set[str] = set(lease.kept.get("fired", ()))  # Causes whose conditions have held since they fired.
         self._open_causes: set[str | None] = set()
         self._live: list[OpenGoal] = []  # Those with a session.
+        self._lock = asyncio.Lock()
+        self._looking = asyncio.Lock()  # Taken before `_lock`.
         self._woken = asyncio.Event()
         self._nudged = asyncio.Event()
         self._is_stopping = False
@@ -124,22 +143,30 @@ class Scheduler:
         """Have it look for work, or stop. Any thread may call this."""
         self._is_stopping |= stop
         with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._woken.set)
+            self._loop.call_soon_threadsafe(self._wake)
+
+    def _wake(self) -> None:
+        self._woken.set()
+        if self._is_stopping:  # At once, and not after the loop's store calls.
+            self._drain_all()
+
+    def _drain_all(self) -> None:
+        for goal in self._live:
+            assert goal.session
+            goal.session.drain()
 
     async def go(self, look_every: float) -> None:
         """Pursue the goals until it is stopped or, unless it is for ever, nothing can move."""
-        self._read()
+        await self._read()
         for goal in list(self.agenda.begun):
-            if run := self._load(goal):
+            if run := await self._load(goal):
                 goal.cut_short = run.unsettled()
         await self._look_or_raise()
         helpers = [asyncio.create_task(self._tick()), asyncio.create_task(self._sense(look_every))]
         try:
             await self._schedule()
         except Exception:
-            for goal in self._live:  # They are not at fault, so their steps may finish.
-                assert goal.session
-                goal.session.drain()
+            self._drain_all()  # They are not at fault, so their steps may finish.
             await asyncio.gather(*(each.task for each in self._live if each.task), return_exceptions=True)
             raise
         finally:
@@ -152,30 +179,44 @@ class Scheduler:
         has_looked = True
         while True:
             self._woken.clear()
-            for goal in [each for each in self._live if each.task and each.task.done()]:
-                self._collect(goal)
-            self._hear()
-            await self._direct()
+            async with self._lock:
+                for goal in [each for each in self._live if each.task and each.task.done()]:
+                    await self._collect(goal)
+                await self._hear()
+                await self._direct()
             is_busy = bool(self._live) or any(each.held_at == ELSEWHERE for each in self.agenda.begun)
             has_looked &= not is_busy
             if self._is_stopping and not self._live:
-                return self._keep()
+                break
             if self._woken.is_set():
                 await asyncio.sleep(0)
             elif is_busy or self._forever:
                 await self._woken.wait()
             elif has_looked:
-                return self._keep()
+                break
             else:  # The last goal may have left something for a rule to do.
                 has_looked = True
                 with suppress(_Unseen):
                     await self._look_or_raise()
+        async with self._lock:
+            await self._keep()
 
     # Beliefs and rules
 
     async def _look(self) -> State:
-        assert self._beliefs
-        return await self._beliefs.look(self._keep)
+        """Observe the world and fire the rules. Runs observe by this, so rules see each state before an action does."""
+        beliefs = self._beliefs
+        assert beliefs
+        async with self._looking:
+            beliefs.take_in_effects()
+            news, observed = await self._in_thread(beliefs.news), await beliefs.observe()
+            async with self._lock:
+                for each in news or (None,):  # In turn, so that a rule sees even what was soon taken back.
+                    await self._react(beliefs.update(each, observed))
+                await self._keep()
+                if news:
+                    await self._in_thread(beliefs.discard, news)
+            return beliefs.state
 
     async def _look_or_raise(self) -> None:
         try:
@@ -207,18 +248,21 @@ class Scheduler:
             await clock.pause(_POLL_SECONDS)
             self._woken.set()
 
-    def _react(self, state: State) -> None:
+    async def _react(self, state: State) -> None:
         entries = (scrubbed(self._runtime, entry) for rule in self._rules for entry in rule.goals(state))
         wanted = {entry.cause: entry for entry in entries}
+        if wanted.keys() - self._fired:
+            await self._read()  # A look that was cancelled may have added a goal.
         self._fired &= wanted.keys()
         for cause, entry in wanted.items():
             if cause not in self._fired and cause not in self._open_causes:
-                self._queue.append(entry)
-        self._interrupt()
+                await self._in_thread(self._queue.append, entry)
+        await self._interrupt()
 
-    def _keep(self) -> None:
+    async def _keep(self) -> None:
         numbers = (each.entry.id - 1 for each in (*self.agenda.begun, *self.agenda.heads))
-        self._lease.keep(
+        await self._in_thread(
+            self._lease.keep,
             ended_to=min(numbers, default=self._read_to),
             read_to=max(self._read_to, self._lease.kept.get("read_to", 0)),
             fired=sorted(self._fired),
@@ -227,8 +271,8 @@ class Scheduler:
 
     # Hearing from outside
 
-    def _read(self) -> None:
-        for entry in self._queue.after(self._read_to):
+    async def _read(self) -> None:
+        for entry in await self._in_thread(list, self._queue.after(self._read_to)):
             self._read_to = entry.id
             if entry.cause and entry.id > self._lease.kept.get("read_to", 0):  # So a crash cannot make it fire again.
                 self._fired.add(entry.cause)
@@ -237,49 +281,54 @@ class Scheduler:
                 self.agenda.add(OpenGoal(entry))
                 self._woken.set()
 
-    def _hear(self) -> None:
-        self._lease.keep()
-        if self._beliefs and self._beliefs.news():
+    async def _hear(self) -> None:
+        await self._in_thread(self._lease.keep)
+        news = await self._in_thread(self._beliefs.news) if self._beliefs else []
+        if news:
             self._nudged.set()
         for goal in self.agenda.begun:
             if goal.held_at is not None:
                 assert goal.entry.run
                 try:
-                    run = self._store.summary(goal.entry.run)
+                    run = await self._in_thread(self._store.summary, goal.entry.run)
                     if run.seq != goal.held_at:
                         goal.held_at = ELSEWHERE if run.owned else None
                 except NoSuchRun:
                     goal.held_at = None
 
-    def _interrupt(self) -> OpenGoal | None:
+    async def _interrupt(self) -> OpenGoal | None:
         """Suspend the current goal unless it is still its turn. Gives the one whose turn it is."""
-        self._read()
+        await self._read()
         chosen = None if self._is_stopping else self.agenda.choose(self._loop.time())
         for each in self._live:
             if each.session and (self._is_stopping or (each is self.agenda.current and each is not chosen)):
                 each.session.drain()
         return chosen
 
-    def _saw(self, goal: OpenGoal, event: e.Event) -> None:
-        """Between two steps, so that a goal added during one is heeded before the next."""
-        if isinstance(event, e.StepStarted) and event.effect != "built-in" and not goal.has_acted:
-            goal.has_acted = True
-            self._woken.set()
-        elif isinstance(event, e.StepFinished | e.StepFailed | e.Decided | e.PlanAccepted):
-            self._interrupt()
+    async def _catch_up(self) -> None:
+        """Heed the goals that have been added, before a tool is called."""
+        with suppress(StoreError):  # The scheduler's own loop raises it.
+            async with self._lock:
+                await self._interrupt()
+
+    def _acted(self, session: Session) -> None:
+        for goal in self._live:
+            if goal.session is session and not goal.has_acted:
+                goal.has_acted = True
+                self._woken.set()
 
     # Turns
 
     async def _direct(self) -> None:
-        chosen, current = self._interrupt(), self.agenda.current
+        chosen, current = await self._interrupt(), self.agenda.current
         if current and current is chosen:
             await self._plan_ahead(current)
         elif chosen and not (current and current.is_mid_step):
             self.agenda.current = None
             self._woken.set()
             if session := chosen.session or await self._open(chosen, begun=True):
+                await self._note(chosen, session, begun=True)
                 self._lookahead.let_go(session)
-                self._note(chosen, session, begun=True)
                 self.agenda.current = chosen
 
     async def _plan_ahead(self, current: OpenGoal) -> None:
@@ -296,19 +345,19 @@ class Scheduler:
             state = acting.left_by(current.session)
         if entry.facts and acting and state is not None:
             acting.solve_ahead(entry.facts, state)
-        elif entry.words and self._store.keyed(entry.token) is None:
+        elif entry.words and await self._in_thread(self._store.keyed, entry.token) is None:
             with suppress(SurefootError):  # It is raised again when its turn comes.
                 if session := await self._open(following, begun=False):
                     self._lookahead.plan_ahead(session, state)
 
-    def _load(self, goal: OpenGoal) -> RunState | None:
+    async def _load(self, goal: OpenGoal) -> RunState | None:
         """Load a goal's run, if it has one. One that was pruned has ended, and so has its goal."""
-        if (run_id := goal.entry.run or self._store.keyed(goal.entry.token)) is None:
+        if (run_id := goal.entry.run or await self._in_thread(self._store.keyed, goal.entry.token)) is None:
             return None
         try:
-            run = RunState(self._store.load(run_id))
+            run = RunState(await self._in_thread(self._store.load, run_id))
         except NoSuchRun:
-            self._close(goal, "pruned")
+            await self._close(goal, "pruned")
             return None
         if self._beliefs:
             self._beliefs.follow(run)
@@ -316,15 +365,16 @@ class Scheduler:
 
     async def _open(self, goal: OpenGoal, begun: bool) -> Session | None:
         """Begin or resume a goal's run. Gives None if it has ended, or another process has it."""
-        entry = goal.entry = self._queue.get(goal.entry.id) or goal.entry
+        stored = await self._in_thread(self._queue.get, goal.entry.id)
+        entry = goal.entry = stored or goal.entry
         if entry.ended:
-            self._close(goal, entry.ended)
+            await self._close(goal, entry.ended)
             return None
-        run, watcher = self._load(goal), _Relay(self._runtime.watcher, lambda event: self._saw(goal, event))
+        run, watcher = await self._load(goal), self._runtime.watcher
         if run is None and entry.run:
             return None
         if run and run.is_over:
-            self._close(goal, run.status)
+            await self._close(goal, run.status)
             return None
         try:
             if run:
@@ -333,11 +383,17 @@ class Scheduler:
                 session = await self._runtime.begin(entry.words, entry.written, watcher, key=entry.token)
         except RunBusy:
             assert run
-            self._update(goal, replace(entry, run=run.id, begun=True))
+            await self._update(goal, replace(entry, run=run.id, begun=True))
             goal.held_at = ELSEWHERE if goal.entry.begun else None
             return None
         except SurefootError as error:
             raise type(error)(f"Goal {entry.id}: {error}") from None
+        try:
+            await self._note(goal, session, begun)
+        except BaseException:
+            session.close()
+            await session.journal.closed()
+            raise
         goal.session, goal.cut_short = session, session.state.unsettled()
         goal.task = asyncio.create_task(self._runtime.advance(session))
         goal.task.add_done_callback(lambda _: session.close())
@@ -345,17 +401,16 @@ class Scheduler:
         self._live.append(goal)
         if self._beliefs:
             self._beliefs.follow(session.state)
-        self._note(goal, session, begun)
         return session
 
-    def _note(self, goal: OpenGoal, session: Session, begun: bool) -> None:
+    async def _note(self, goal: OpenGoal, session: Session, begun: bool) -> None:
         """Tie a goal to its run, before that has done anything. The only other writer cancels a goal with no run."""
         noted = replace(goal.entry, run=session.state.id, begun=begun)
-        if noted != goal.entry and not self._update(goal, noted) and not session.state.cancel:
+        if noted != goal.entry and not await self._update(goal, noted) and not session.state.cancel:
             session.record(e.CancelAsked(by="the goal's owner"))
 
-    def _update(self, goal: OpenGoal, entry: Entry) -> bool:
-        if (stored := self._queue.update(entry)) is None:
+    async def _update(self, goal: OpenGoal, entry: Entry) -> bool:
+        if (stored := await self._in_thread(self._queue.update, entry)) is None:
             return False
         if stored.begun and not goal.entry.begun:
             self.agenda.remove(goal)
@@ -363,7 +418,7 @@ class Scheduler:
         goal.entry = stored
         return True
 
-    def _collect(self, goal: OpenGoal) -> None:
+    async def _collect(self, goal: OpenGoal) -> None:
         session, task = goal.session, goal.task
         assert session and task
         run = session.state
@@ -374,7 +429,7 @@ class Scheduler:
             self.agenda.current = None
         task.result()
         if run.is_over:
-            self._close(goal, run.status)
+            await self._close(goal, run.status)
         elif goal.entry.begun and run.waiting:
             goal.held_at = run.seq
         elif goal.entry.begun and run.finish and not run.undoing:  # A model or the observer was out of reach.
@@ -382,13 +437,13 @@ class Scheduler:
             wait = backoff.delay(goal.outages, _FIRST_RETRY, _LONGEST_RETRY, jitter=0)
             goal.retry_at = self._loop.time() + wait if self._forever else inf
 
-    def _close(self, goal: OpenGoal, status: str) -> None:
+    async def _close(self, goal: OpenGoal, status: str) -> None:
         entry = goal.entry
         if self._beliefs:
             self._beliefs.take_in_effects()
-            self._keep()
+            await self._keep()
         if not entry.ended:
-            self._queue.update(replace(entry, ended=status))
+            await self._in_thread(self._queue.update, replace(entry, ended=status))
         if self._beliefs and entry.run:
             self._beliefs.forget(entry.run)
         self.agenda.remove(goal)
@@ -406,14 +461,24 @@ class _Unseen(SurefootError):
     """The observer has failed."""
 
 
-class _Relay(Watcher):
-    def __init__(self, own: Watcher, receive: Callable[[e.Event], None]) -> None:
-        self._own = own
-        self._receive = receive
+class _TurnHook(RunHook[Session]):
+    """Lets the scheduler suspend a run before each tool call, and tells it once the run has acted."""
 
-    def event(self, event: e.Event) -> None:
-        self._own.event(event)
-        self._receive(event)
+    def __init__(
+        self, catch_up: Callable[[], Awaitable[None]], acted: Callable[[Session], None], session: Session
+    ) -> None:
+        self._catch_up = catch_up
+        self._acted = acted
+        self._session = session
 
-    def draft(self, scope: str, text: str) -> None:
-        self._own.draft(scope, text)
+    def on_event(self, event: e.Event) -> None:
+        if isinstance(event, e.StepStarted) and event.effect != "built-in":
+            self._acted(self._session)
+
+    async def around_call(self, job: Job, call: Callable[[], Awaitable[None]]) -> None:
+        job.admit = partial(self._admit, job.admit)
+        await call()
+
+    async def _admit(self, also: Callable[[], Awaitable[bool]] | None) -> bool:
+        await self._catch_up()
+        return also is None or await also()
