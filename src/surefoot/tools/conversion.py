@@ -169,7 +169,7 @@ def _validator(schema: Any) -> Callable[[Any], Any]:
 
 
 def _class_made_by(node: Any) -> type | None:
-    """The model or dataclass of which this is the whole schema, with the class's own validators around it; else None."""
+    """The model or dataclass of which this is the whole schema, with its own validators around it; else None."""
     if "ref" not in node:
         return None
     while node["type"] in ("function-before", "function-after", "function-wrap") and "ref" not in node["schema"]:

@@ -154,3 +154,9 @@ def test_other_large_formats_are_sampled_too(desk, ending):
             lines.unlink()
     assert "values from a sample):\n  n int: 0 to 499" in desk.briefing("")
     assert desk.rows("SELECT count(*), max(n) FROM t") == [(1_200, 1_199)]
+
+
+@pytest.mark.parametrize("line", ["1,2024-01-01,N,1,200.00\n", "1,2024-01-01,N,1,200.00,\n"])
+def test_a_row_far_down_that_a_thousands_comma_has_shifted_is_refused(desk, line):
+    desk.put("t.csv", with_line(line))
+    assert f"row {ODD_ROW + 2} is ambiguous" in desk.refusal("sql", "SELECT sum(amount) FROM t")

@@ -267,3 +267,33 @@ def test_likely_traps_are_pointed_out(desk, content, note):
 def test_a_broken_file_is_refused_with_the_place(desk, content, cause):
     desk.put("t.csv", content)
     assert cause in desk.refusal("sql", "FROM t")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "who,amount,note\nAnn,50.00,paid\nBob,1,200.00,\n",
+        "who,amount,note\nAnn,50.00,paid\nBob,1,200.00\n",
+        "who,amount,note\nAnn,50.00\nBob,$1,200.00\n",
+        "who,amount,fee,note\nAnn,50,1,paid\nBob,1,200,2,\n",
+        "who,amount,\nAnn,50.00,\nBob,1,200.00,\n",
+    ],
+)
+def test_a_row_shifted_by_an_unquoted_thousands_comma_is_refused(desk, content):
+    desk.put("t.csv", content)
+    assert "row 3 is ambiguous" in desk.refusal("sql", "SELECT sum(amount) FROM t")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "who,n,price\nAnn,2,50.00\nBob,1,200.00\n",
+        "who,n,price\nAnn,2,50.00,\nBob,1,200.00,\n",
+        "who,n,price\nAnn,2\nBob,1,200.00\n",
+        "who,n,price\nAnn,2.0,50.00\nBob,1,200.00\n",
+        "who;n;price\nAnn;2.0;\nBob;1;200.00\n",
+    ],
+)
+def test_a_count_beside_a_price_is_two_cells(desk, content):
+    desk.put("t.csv", content)
+    assert desk.rows("SELECT sum(n) FROM t") == [(3,)]

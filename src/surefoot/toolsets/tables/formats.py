@@ -39,7 +39,7 @@ def read_delimited(content: bytes, encoding: str | None) -> Grid:
         separator = _separator(text[:500_000])
     data = text.encode()  # A StringIO would take four bytes a character.
     quoted = separator != "\t" or _quotes_pair_up(data)
-    grid = find_table(split_rows(data, separator, quoted), separator)
+    grid = find_table(split_rows(data, separator, quoted), separator, may_split=separator == ",")
     grid.notes += encoding_notes(found)
     return grid
 

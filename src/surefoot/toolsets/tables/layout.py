@@ -31,6 +31,8 @@ _FORMS = {
 }
 _USUAL_NAME = re.compile(r"(?i)(?:name|id|mail|city|country|code|type|title|status|description|category|product)s?\b")
 _HEAD = 60
+_SPLIT_NUMBER = re.compile(r"[-+($€£]{0,2}[1-9]\d{0,2},\d{3}(?:\.\d+)?[)%]?")
+_AMOUNT = re.compile(r"[-+($€£]{0,2}\d+\.\d+[)%]?")
 
 
 @dataclass
@@ -46,8 +48,8 @@ class Grid:
     first_row: int = 0  # The number of the first row below the header.
 
 
-def find_table(lines: Iterable[Row], separator: str = ",") -> Grid:
-    """Find the header and the rows of data among a sheet's lines."""
+def find_table(lines: Iterable[Row], separator: str = ",", may_split: bool = False) -> Grid:
+    """Find the header and the rows of data among a sheet's lines. `may_split` says that commas divide them."""
     rows = (row for row in lines if any(row[1]))
     head = list(islice(rows, _HEAD))
     if not head:
@@ -75,7 +77,10 @@ def find_table(lines: Iterable[Row], separator: str = ",") -> Grid:
         body = body[1:]
     elif _could_be_data(header, below):
         notes.append(f"row {head[at][0]} is taken for the header, though it could be data: {shown(_joined(header))}")
-    fitted = _fitted(_one_block(_without_remarks(chain(body, rows), len(header), notes), header, notes), header, notes)
+    data = _one_block(_without_remarks(chain(body, rows), len(header), notes), header, notes)
+    if may_split:
+        data = _without_split_numbers(data, len(header), [cells for _, cells in body])
+    fitted = _fitted(data, header, notes)
     return Grid(header, fitted, notes, separator=separator, laid_out=True, first_row=body[0][0] if body else 0)
 
 
@@ -280,6 +285,33 @@ def _is_remark(cells: list[str], width: int, set_apart: bool) -> bool:
         return text == "```" or (set_apart and bool(_REMARK.match(text)))
     is_sentence = " " in text and not _is_figure(text)
     return (set_apart and is_sentence) or (bool(_REMARK.match(text)) and (set_apart or bool(cells[0])))
+
+
+def _without_split_numbers(rows: Iterable[Row], width: int, head: list[list[str]]) -> Iterator[Row]:
+    """Pass the rows on, but refuse one in which an unquoted 1,200.00 seems to have pushed the later cells along.
+
+    Two such cells are common, as a count and a price. So the row must also be longer than the header and another row,
+    or have them where the other rows have an amount with decimals and then no number.
+    """
+
+    def is_split(cells: list[str], at: int) -> bool:
+        return bool(_SPLIT_NUMBER.fullmatch(",".join(cells[at : at + 2]))) and "," not in cells[at]
+
+    def holds_amounts(at: int) -> bool:
+        others = [cells for cells in head if at < len(cells) and cells[at] and not is_split(cells, at)]
+        figures, beside = (list(filter(_is_figure, _column(others, each))) for each in (at, at + 1))
+        return bool(figures) and all(map(_AMOUNT.fullmatch, figures)) and not beside
+
+    amounts = list(filter(holds_amounts, range(width - 1)))
+    longest = max(width, min((len(cells) for cells in head if _filled(cells) > 1), default=0))
+    for number, cells in rows:
+        for at in range(len(cells) - 1) if len(cells) > longest else amounts:
+            if is_split(cells, at) and (len(cells) > longest or "." in cells[at + 1]):
+                raise SurefootError(
+                    f"row {number} is ambiguous: {shown(','.join(cells[at : at + 2]))} may be one number or two cells. "
+                    "Put quotes around such a number, or write it without the comma."
+                )
+        yield number, cells
 
 
 def _fitted(rows: Iterable[Row], header: list[str], notes: list[str]) -> Iterator[Row]:

@@ -122,6 +122,7 @@ _PLAIN = {
 }
 # Tests that most plain cells pass, at a fraction of a regular expression's cost.
 _QUICK = {"DATE": "{0} LIKE '____-__-__'", "BIGINT": "strlen({0}) < 19 AND try_cast({0} AS BIGINT)::VARCHAR = {0}"}
+SPLIT_NUMBER = "split number"
 _COMMON = 5  # Texts that are known to need no trimming. DuckDB would turn a longer list into a join.
 
 
@@ -179,8 +180,14 @@ class Scan:
             return None
         fits = [_QUICK[kind].format(f"r{at}")] if kind in _QUICK else []
         fits.append(f"regexp_full_match(r{at}, {literal(pattern)})")
-        value = f"CASE {' '.join(f'WHEN {each} THEN try_cast(r{at} AS {kind})' for each in fits)} END"
-        return Reading(f"coalesce({value}, {self._unless_empty(at)})")
+        cases = [f"WHEN {each} THEN try_cast(r{at} AS {kind})" for each in fits]
+        if places and self._grid.separator == "," and at + 1 in self._kinds:
+            # An unquoted 1,200.00 may have shifted a row, which only reading the file whole can tell.
+            is_whole, goes_on = "NOT contains({}, '.')", r"regexp_full_match(coalesce({}, ''), '\d\d\d(\.\d+)?')"
+            if not cells.first(at, f"{is_whole.format(f'c{at}')} AND NOT {goes_on.format(f'c{at + 1}')}"):
+                is_split = f"{is_whole.format(f'r{at}')} AND {goes_on.format(f'r{at + 1}')}"
+                cases.insert(0, f"WHEN {is_split} THEN error('{SPLIT_NUMBER} in {self.table.stored_as}.')")
+        return Reading(f"coalesce(CASE {' '.join(cases)} END, {self._unless_empty(at)})")
 
     def _unless_empty(self, at: int) -> str:
         return f"(CASE WHEN r{at} NOTNULL THEN {self._misfit(at)} END)::{self._kinds[at]}"

@@ -18,7 +18,7 @@ from surefoot.toolsets.tables.columns import Table, column_names, read_columns
 from surefoot.toolsets.tables.formats import read_delimited, read_json, read_sheet, read_sqlite
 from surefoot.toolsets.tables.layout import Grid
 from surefoot.toolsets.tables.query import MACROS
-from surefoot.toolsets.tables.scanning import Scan, reads_alike, sample_of, spellings_of
+from surefoot.toolsets.tables.scanning import SPLIT_NUMBER, Scan, reads_alike, sample_of, spellings_of
 from surefoot.toolsets.tables.sources import Source, Version, parts_of
 
 if TYPE_CHECKING:
@@ -108,8 +108,10 @@ class Warehouse:
 
         An error of DuckDB's CSV reader names the file. TRY(...) refuses to hold the checks, which are volatile.
         """
-        scan = self._scans.get(source)
-        return bool(scan and (scan.names_misfit(error) or f"file = {source.path}" in error or "volatile" in error))
+        if not (scan := self._scans.get(source)):
+            return False
+        signs = (f"file = {source.path}", "volatile", f"{SPLIT_NUMBER} in {scan.table.stored_as}.")
+        return bool(scan.names_misfit(error)) or any(sign in error for sign in signs)
 
     @contextmanager
     def _reading(self, source: Source) -> Iterator["DuckDBPyConnection"]:
