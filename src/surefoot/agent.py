@@ -24,7 +24,7 @@ from surefoot.run import Run, run_of
 from surefoot.runtime import HasRuntime, Runtime, flows_in, person
 from surefoot.strategies import Strategy, spelled
 from surefoot.team import Specialist
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.tools.toolbox import Embedder
 from surefoot.util.blocking import wait_for
 

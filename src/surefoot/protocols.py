@@ -30,7 +30,7 @@ from surefoot.plan.program import Program
 from surefoot.plan.sites import StepForm, ToolScope
 from surefoot.plan.taint import CLEAN, Sources
 from surefoot.tools.context import ToolContext
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.tools.tool import Tool
 
 __all__ = ["BuiltinStep", "Planner", "RunHook", "Store", "ToolTransport", "Watcher"]

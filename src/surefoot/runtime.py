@@ -21,7 +21,7 @@ from surefoot.plan.program import Program
 from surefoot.plan.taint import Flow, Flows
 from surefoot.protocols import RunQueue, Watcher
 from surefoot.run import Run, run_of
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 
 _CANCEL_SECONDS = 10  # To wait for a live owner to stop.
 

@@ -4,7 +4,7 @@ import pytest
 
 from surefoot import Agent, SurefootError, Tool, ToolContext, tool
 from surefoot.testing import ScriptedModel
-from surefoot.values.outline import merged, outline, outline_text
+from surefoot.tools.result_types import merged, outline, outline_text
 from surefoot.values.types import Record
 
 

@@ -17,7 +17,7 @@ from pydantic import Field
 from surefoot.errors import SurefootError
 from surefoot.tools.arguments import prepare
 from surefoot.tools.context import ToolContext
-from surefoot.tools.schema import Declared
+from surefoot.tools.result_types import Declared
 from surefoot.tools.tool import Tool, tool
 
 if TYPE_CHECKING:
@@ -263,7 +263,8 @@ def test_every_shop_tool_has_a_result_schema():
 def test_simple_tools_import_nothing_heavy():
     script = """
 import sys
-from surefoot.tools import arguments, catalog, schema, signatures
+from surefoot.tools import arguments, catalog, signatures
+from surefoot.tools import result_types
 from surefoot import loading
 def add(a: int, b: int = 1) -> int: "Add."
 tools = catalog.Catalog([add])

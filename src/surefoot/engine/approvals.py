@@ -11,7 +11,7 @@ from surefoot.errors import SurefootError
 from surefoot.journal.store import Store
 from surefoot.limits import Budget, limits_of
 from surefoot.plan.check import CheckContext, check
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.util import clock
 from surefoot.values.codec import plain
 from surefoot.values.types import NotAValue

@@ -15,7 +15,7 @@ from surefoot.evaluator.calls import Call, Outcome
 from surefoot.plan.library import EXCEPTIONS
 from surefoot.plan.taint import CLEAN, Sources
 from surefoot.tools.arguments import resource_of
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import encode, plain, same
 from surefoot.values.types import Unknown

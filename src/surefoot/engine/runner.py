@@ -19,7 +19,7 @@ from surefoot.engine.tool_call import Fault
 from surefoot.errors import RunBusy, StoreError
 from surefoot.models.base import ModelError
 from surefoot.protocols import Goal, Watcher
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.util import clock
 from surefoot.values.preview import call_text
 

@@ -14,8 +14,8 @@ from surefoot.errors import SurefootError
 from surefoot.plan.parse import dotted, tidy, walk
 from surefoot.plan.sites import StepForms, ToolScope, reserved_names
 from surefoot.tools.annotations import annotation
+from surefoot.tools.arguments import Parameters
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.schema import Parameters
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain

@@ -28,8 +28,9 @@ from surefoot.executors.typed import (
 )
 from surefoot.models.base import Completion, Message, Model, Request, ToolCall, ToolOffer
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
+from surefoot.tools.arguments import Parameters
 from surefoot.tools.names import aliases, digest, wire_form
-from surefoot.tools.schema import Expected, Parameters
+from surefoot.tools.result_types import Expected
 from surefoot.tools.signatures import card_of
 from surefoot.tools.tool import Tool
 from surefoot.util.json_schema import Schema, definitions_of, forms_of, properties_of, referent

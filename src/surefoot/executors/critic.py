@@ -19,7 +19,7 @@ from surefoot.models.prompting import Room, paragraphs, prompt
 from surefoot.planners.progress import steps_text
 from surefoot.protocols import Goal, NoPlan, Proposal, RunHook
 from surefoot.team import Critic, Review
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.tools.signatures import signatures
 from surefoot.values.codec import plain
 from surefoot.values.preview import call_text, clip

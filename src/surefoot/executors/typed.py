@@ -12,7 +12,7 @@ from surefoot.engine.jobs import Job
 from surefoot.models.base import Completion, Model, ModelError
 from surefoot.models.prompting import Room, paragraphs, without_reasoning
 from surefoot.plan.calls import ANSWER
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.values.codec import joined, plain
 from surefoot.values.preview import clip, preview
 from surefoot.values.types import Image, mapped

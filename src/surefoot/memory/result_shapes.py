@@ -12,11 +12,11 @@ from typing import Any
 from surefoot.engine.state import RunState
 from surefoot.memory.scope import Namespace
 from surefoot.tools.catalog import Catalog
+from surefoot.tools.result_types import Outline, merged, outline, outline_text
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.util.json_schema import branches_of
 from surefoot.util.tokenize import content_words
-from surefoot.values.outline import Outline, merged, outline, outline_text
 
 _SAMPLES = 8
 _MOST_RUNS = 50  # That add to one tool's shape.

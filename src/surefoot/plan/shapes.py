@@ -7,7 +7,7 @@ from functools import cached_property
 from surefoot.plan.calls import literal
 from surefoot.plan.parse import walk
 from surefoot.plan.sites import Fault
-from surefoot.tools.schema import Declared
+from surefoot.tools.result_types import Declared
 from surefoot.util.english import suggest
 
 _KIND_WORDS = {"array": "a list", "string": "text", "number": "a number", "boolean": "True or False"}

@@ -1,54 +1,18 @@
 """What tools declare about their results and parameters, reduced to what a grammar can use."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 from surefoot.planners.goal_wording import codes, denies, mentions, phrases, singles_out, tells_a_date, without_names
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.schema import Declared
+from surefoot.tools.result_types import BOOLEAN, TEXT, UNKNOWN, Declared, Shape, shape_of
 from surefoot.tools.tool import Tool
 from surefoot.util.tokenize import content_words, words
 
-_DEEPEST = 4
 _VAGUE = frozenset({"list", "get", "name", "number"})
 _ENDS = re.compile(r"(?:(from|source)|to|target)_(\w+)")
 _OF_DATES = frozenset({"date", "day", "since", "until", "before", "after", "start", "end"})
-_SCALARS = {"string": "text", "integer": "number", "number": "number", "boolean": "boolean"}
-
-
-@dataclass(frozen=True)
-class Shape:
-    """The type of a value, as far as a grammar can use it."""
-
-    kind: str  # text, number, boolean, list, dict (any keys), record or unknown.
-    item: "Shape | None" = None  # Of a list or dict.
-    fields: tuple[tuple[str, "Shape"], ...] = ()
-    title: str = ""
-
-    def within(self) -> Iterator["Shape"]:
-        """This, and all that it holds."""
-        yield self
-        for part in [self.item] if self.item else [shape for _, shape in self.fields]:
-            yield from part.within()
-
-
-TEXT, NUMBER, BOOLEAN, UNKNOWN = map(Shape, ("text", "number", "boolean", "unknown"))
-
-
-def shape_of(declared: Declared | None, depth: int = 0) -> Shape:
-    """The shape of a declared type."""
-    if declared is None or declared.kind is None or depth > _DEEPEST:
-        return UNKNOWN
-    if declared.kind == "array":
-        return Shape("list", shape_of(declared.item, depth + 1))
-    if declared.kind != "object":
-        return Shape(_SCALARS[declared.kind])
-    if not declared.listed:
-        return Shape("dict", shape_of(declared.field(""), depth + 1))
-    fields = tuple((name, shape_of(declared.field(name), depth + 1)) for name in declared.listed)
-    return Shape("record", fields=fields, title="_".join(words(declared.title)).rpartition("_")[2])
 
 
 def result_of(tool: Tool) -> Shape:

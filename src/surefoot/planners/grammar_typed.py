@@ -13,19 +13,9 @@ from surefoot.planners import grammar_rules
 from surefoot.planners.goal_wording import allows_for_absence, foresees_absence, wanted, wanted_field, wanted_layout
 from surefoot.planners.grammar import MAX_STATEMENTS, TERMINALS, arguments, indent, result_names
 from surefoot.planners.grammar_rules import Rules, either, exactly, listed, lit, maybe, repeat
-from surefoot.planners.grammar_shapes import (
-    BOOLEAN,
-    NUMBER,
-    TEXT,
-    UNKNOWN,
-    Clues,
-    Shape,
-    is_declared,
-    parameter,
-    result_of,
-    shape_of,
-)
+from surefoot.planners.grammar_shapes import Clues, is_declared, parameter, result_of
 from surefoot.tools.catalog import Catalog
+from surefoot.tools.result_types import BOOLEAN, NUMBER, TEXT, UNKNOWN, Shape, shape_of
 from surefoot.tools.tool import Tool
 
 _MOST_SHAPES = 40  # llguidance limits how many readings of a beginning it keeps open.

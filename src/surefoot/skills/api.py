@@ -22,7 +22,7 @@ from surefoot.skills.parameterize import skill_of
 from surefoot.skills.skill import Skill, skill_in, text_of, toml
 from surefoot.skills.suggestions import Suggestion, suggestions
 from surefoot.text import path_of, read_text
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.util import atomic
 from surefoot.util.blocking import wait_for
 from surefoot.util.english import suggest

@@ -13,7 +13,7 @@ from surefoot.plan.sites import ToolScope
 from surefoot.protocols import Goal
 from surefoot.skills.skill import Skill
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.schema import Expected
+from surefoot.tools.result_types import Expected
 from surefoot.tools.tool import Tool
 from surefoot.values.preview import clip
 

@@ -4,8 +4,8 @@ import enum
 import functools
 import inspect
 import string
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -18,9 +18,9 @@ from surefoot.tools.annotations import annotation
 from surefoot.tools.context import ToolContext
 from surefoot.tools.faults import Fault, Misfit, clipped, explain
 from surefoot.tools.functions import Interface, Slot
-from surefoot.tools.schema import Parameters
+from surefoot.tools.names import aliases, identifier
 from surefoot.util.english import suggest
-from surefoot.util.json_schema import Schema
+from surefoot.util.json_schema import FIELD_NAME, Schema, allows_more, parts_of
 from surefoot.values.codec import for_plan
 from surefoot.values.types import Image, Record, Row, Secret, holds, mapped, ordinary
 
@@ -33,6 +33,46 @@ _NOT_JSON = (*_OUR_OWN, tuple, set, frozenset, bytes, complex, Decimal, Fraction
 
 class ArgumentError(TypeError, ValueError):
     """The arguments do not fit the tool, which was not called."""
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A tool's parameters as a call sees them: their order, their spellings, and which are needed."""
+
+    schemas: Mapping[str, Any]  # By real name, in the order of the signature.
+    positional: tuple[str, ...]
+    required: tuple[str, ...]
+    spellings: Mapping[str, str]  # Real name to spelling.
+    real_names: Mapping[str, str]  # Spelling or real name to real name.
+    open: bool  # Whether names that are not listed are taken too.
+
+    @classmethod
+    def of(cls, schema: Schema, keyword_only: Collection[str] = ()) -> "Parameters":
+        schemas: dict[str, Any] = {}
+        needed: dict[str, None] = {}
+        listed = more = False
+        for part, certain in parts_of(schema, schema):
+            if isinstance(properties := part.get("properties"), dict):
+                listed = True
+                schemas |= {name: value for name, value in properties.items() if name not in schemas}
+            if certain and isinstance(part.get("required"), list):
+                needed |= dict.fromkeys(part["required"])
+            more = more or allows_more(part)
+        schemas |= {name: {} for name in needed if name not in schemas}
+        positional = sorted((name for name in schemas if name not in keyword_only), key=lambda name: name not in needed)
+        order = [*positional, *(name for name in schemas if name in keyword_only)]
+        spellings = aliases(order, identifier)
+        fields = {s[FIELD_NAME]: name for name, s in schemas.items() if isinstance(s, dict) and FIELD_NAME in s}
+        return cls(
+            schemas={name: schemas[name] for name in order},
+            positional=tuple(positional),
+            required=tuple(name for name in order if name in needed),
+            spellings=spellings,
+            real_names=fields
+            | {spelling: name for name, spelling in spellings.items()}
+            | {name: name for name in order},
+            open=more or not (listed or schema.get("additionalProperties") is False),
+        )
 
 
 class Callee(Protocol):

@@ -10,11 +10,10 @@ from typing import Any, Literal, NoReturn, TypedDict, Unpack, get_args, overload
 
 from surefoot.errors import SurefootError
 from surefoot.tools.adapters import described
-from surefoot.tools.arguments import ArgumentError, prepare
+from surefoot.tools.arguments import ArgumentError, Parameters, prepare
 from surefoot.tools.context import ToolContext
 from surefoot.tools.functions import Interface, inspect_function, name_of, needs_instance
 from surefoot.tools.names import is_queue_name
-from surefoot.tools.schema import Parameters
 from surefoot.util.english import suggest
 from surefoot.util.json_schema import Schema
 

@@ -7,8 +7,8 @@ import httpx2
 
 from surefoot.errors import SurefootError
 from surefoot.tools.adapters.common import NO_RUN
+from surefoot.tools.arguments import Parameters
 from surefoot.tools.context import ToolContext
-from surefoot.tools.schema import Parameters
 from surefoot.tools.services import BadRequest, require_finite, with_numbers
 from surefoot.toolsets.openapi import paging
 from surefoot.toolsets.openapi.document import Access, Document

@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from surefoot.errors import SurefootError
-from surefoot.tools.schema import Declared, Expected
+from surefoot.tools.result_types import Declared, Expected
 from surefoot.tools.tool import tool
 from surefoot.values.types import Image
 
