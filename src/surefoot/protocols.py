@@ -4,7 +4,7 @@
 |-------------------------------------|---------------|---------------------------------|
 | a way of planning                   | Planner       | `assembly._planner_for`         |
 | a step that plans can call          | BuiltinStep   | `executors.registry.STEPS`      |
-| something that watches or steers    | RunHook       | `assembly.assemble`             |
+| something that watches or steers    | RunHook       | `assembly._hooks`               |
 | a way to call tools elsewhere       | ToolTransport | `Setup.transport`               |
 | a place for journals                | Store         | `journal.open_store`            |
 
