@@ -1,6 +1,6 @@
 """Reads JSON Schemas: their keywords, and the references, unions and inheritance that join them.
 
-Schemas come from outside, so a malformed part is taken to allow anything, and a cycle ends where it repeats.
+A reference that leads nowhere allows anything, and a cycle ends where it repeats.
 """
 
 from collections.abc import Iterator
@@ -37,8 +37,7 @@ def choices_of(schema: Schema) -> list[Any]:
 
 def branches_of(schema: Schema) -> list[Any]:
     """The branches of a union."""
-    branches = schema.get("anyOf") or schema.get("oneOf")
-    return list(branches) if isinstance(branches, list | tuple) else []
+    return list(schema.get("anyOf") or schema.get("oneOf") or ())
 
 
 def definitions_of(schema: Schema) -> Schema:
