@@ -235,36 +235,3 @@ def test_no_foreign_library_is_imported_for_those_who_use_none():
         "print({'langchain_core', 'pydantic_ai', 'opentelemetry', 'yaml', 'mcp'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
-
-
-def with_artifact(function):
-    return lc.tool(response_format="content_and_artifact", description="Do it.")(function)
-
-
-def test_a_plan_gets_the_artifact_beside_the_content():
-    @with_artifact
-    def search(query: str) -> tuple[str, list[Document]]:
-        return "one hit", [Document(f"All about {query}.")]
-
-    plan = 'found = search("tea")\nanswer([found["content"], found["artifact"][0]["page_content"]])'
-    assert run(plan, search).answer == ["one hit", "All about tea."]
-    assert list(tool(search).returns["properties"]) == ["content", "artifact"]
-
-
-def test_an_artifact_that_is_none_or_no_value_leaves_the_content():
-    @with_artifact
-    def look(is_odd: bool) -> tuple[str, dict | None]:
-        return "seen", {"handle": object()} if is_odd else None
-
-    done = run("answer([look(False), look(True)])", look)
-    assert done.answer == ["seen", "seen"]
-    [note] = done.notes
-    assert note.startswith("The artifact of look is left out: a value of type object")
-
-
-def test_a_change_that_reports_an_error_beside_an_empty_artifact_fails():
-    @with_artifact
-    def book() -> tuple[str, list]:
-        return "Error: no seats", []
-
-    assert "no seats" in run("answer(book())", book).error

@@ -179,15 +179,6 @@ def test_rich_results_become_values():
 
     run = agent_of(ai.FunctionToolset([chart, total])).run(plan="answer([chart(), total() + 1])")
     assert run.answer == [Image(b"\x89PNG"), 4]
-    assert run.notes == ["total also said: For the model alone."]
-
-
-def test_the_files_in_a_tool_return_reach_the_plan():
-    def click() -> ai.ToolReturn:
-        return ai.ToolReturn("clicked", content=["After:", ai.BinaryContent(b"\x89PNG", media_type="image/png")])
-
-    run = agent_of(ai.Tool(click)).run(plan="answer(click())")
-    assert run.answer == {"return_value": "clicked", "content": ["After:", Image(b"\x89PNG")]}
 
 
 def test_a_toolset_with_a_session_is_entered_once_for_all_calls_and_left_at_the_end():

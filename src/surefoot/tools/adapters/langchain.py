@@ -8,8 +8,6 @@ from typing import Any
 
 from langchain_core import tools as lc
 from langchain_core.messages import ToolMessage
-from pydantic import PydanticUserError
-from typing_extensions import TypedDict
 
 from surefoot.errors import Refused, SurefootError
 from surefoot.tools.adapters.common import (
@@ -23,9 +21,7 @@ from surefoot.tools.adapters.common import (
 )
 from surefoot.tools.context import ToolContext
 from surefoot.util.json_schema import Schema
-from surefoot.values.codec import plain
 from surefoot.values.foreign import is_model
-from surefoot.values.types import NotAValue
 
 
 def langchain_tools(value: lc.BaseTool | lc.BaseToolkit) -> list[Foreign]:
@@ -83,7 +79,6 @@ class _Call:
     def __init__(self, foreign: lc.BaseTool, context: ToolContext, arguments: dict[str, Any]) -> None:
         self.request = {"type": "tool_call", "name": foreign.name, "id": context.key or "call", "args": arguments}
         self.tool = foreign.model_copy()
-        self._context = context
         self._values: list[Any] = []
         self._began = False
         self._error: Exception | None = None
@@ -131,14 +126,7 @@ class _Call:
         if message.status == "error":
             raise (Refused if self._was_refused else lc.ToolException)(message.text) from self._error
         values = [value[0] if self.tool.response_format == "content_and_artifact" else value for value in self._values]
-        content = values[-1] if values and not isinstance(values[-1], ToolMessage) else message.content
-        try:
-            artifact = plain(message.artifact)
-        except NotAValue as error:  # The call has been made, so its content is kept.
-            self._context.note(f"The artifact of {self.tool.name} is left out: {error}.")
-            return content
-        reports_error = not artifact and isinstance(content, str) and content.lstrip().startswith("Error:")
-        return content if artifact is None or reports_error else {"content": content, "artifact": artifact}
+        return values[-1] if values and not isinstance(values[-1], ToolMessage) else message.content
 
 
 def _parameters(foreign: lc.BaseTool) -> Schema:
@@ -158,18 +146,7 @@ def _returns(foreign: lc.BaseTool) -> Schema | None:
     try:
         hint = typing.get_type_hints(function)["return"]
         if foreign.response_format == "content_and_artifact":
-            hint = _with_artifact(*typing.get_args(hint))
+            hint = typing.get_args(hint)[0]
         return None if hint is ToolMessage else result_schema(hint)
     except Exception:  # A result's type is only advice.
         return None
-
-
-def _with_artifact(content: Any, artifact: Any) -> Any:
-    """The hint for a result that has both parts, or only its content if the artifact may be None."""
-    may_be_none = artifact is Any or type(None) in typing.get_args(artifact)
-    try:
-        result_schema(artifact)
-    except PydanticUserError:  # Such as a DataFrame.
-        artifact = Any
-    WithArtifact = TypedDict("WithArtifact", {"content": content, "artifact": artifact})  # noqa: UP013
-    return WithArtifact | content if may_be_none else WithArtifact

@@ -26,7 +26,7 @@ from surefoot.tools.context import ToolContext
 from surefoot.util.blocking import wait_for
 from surefoot.util.json_schema import FIELD_NAME, Schema
 from surefoot.values.foreign import fields_of, is_model
-from surefoot.values.preview import call_text, preview
+from surefoot.values.preview import call_text
 from surefoot.values.types import Image, mapped
 
 _CLOSING_SECONDS = 5
@@ -183,7 +183,7 @@ class _Source:
             if tool.args_validator_func and inspect.isawaitable(check := tool.args_validator_func(context, **values)):
                 await check
             began = True
-            return _result(await toolset.call_tool(name, values, context, _copying(tool)), tool.tool_def, step)
+            return _result(await toolset.call_tool(name, values, context, _copying(tool)))
         except ai.ModelRetry as error:
             if isinstance(error.__context__, TimeoutError):  # It was cut short, so a write is in doubt.
                 raise TimeoutError(str(error)) from None
@@ -234,21 +234,9 @@ class _Source:
             atexit.unregister(close)
 
 
-def _result(value: Any, definition: ai.ToolDefinition, step: ToolContext) -> Any:
-    """A result as a plan's value. A ToolReturn's extra content becomes a note, or joins the value if it has files."""
-    if not isinstance(value, ai.ToolReturn):
-        return _media(value)
-    given = [value.content] if isinstance(value.content, str) else value.content or []
-    result, extra = _media(value.return_value), [_media(each) for each in given if each]
-    if not definition.return_schema and not all(isinstance(each, str) for each in extra):
-        return {"return_value": result, "content": extra}
-    if extra:
-        said = " ".join(each if isinstance(each, str) else preview(each) for each in extra)
-        step.note(f"{definition.name} also said: {said}")
-    return result
-
-
-def _media(value: Any) -> Any:
+def _result(value: Any) -> Any:
+    if isinstance(value, ai.ToolReturn):
+        value = value.return_value
     if isinstance(value, ai.BinaryContent):
         return Image(value.data, value.media_type) if value.is_image else value.data
     return value
