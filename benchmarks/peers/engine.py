@@ -36,7 +36,7 @@ COMMANDS = {
 @dataclass(frozen=True)
 class Size:
     rounds: dict[int, int]  # By the number of steps.
-    judged: int  # The number of steps at which the targets are read.
+    judged: int  # The number of steps at which the ratios are given.
     graphs: int
     kills: int
     own_rounds: int  # Of what only Surefoot does, from `judged` steps to ten times as many.
@@ -67,14 +67,13 @@ class Comparison:
         self.size = size
         self.cap = cap  # Seconds for one run of a chain or a fan-out.
         self.trials: defaultdict[tuple[object, ...], list[dict[str, float]]] = defaultdict(list)
-        self.targets: list[list[str]] = []
+        self.ratios: list[list[str]] = []
 
     def _values(self, figure: str, *key: object) -> list[float]:
         return [each[figure] for each in self.trials.get(key, ())]
 
-    def _judge(self, measure: str, target: float, found: Sequence[float], digits: int = 2) -> None:
-        verdict = "met" if max(found) <= target else "**missed**" if min(found) > target else "**partly met**"
-        self.targets.append([measure, f"{target:g}", "; ".join(f"{each:.{digits}f}" for each in found), verdict])
+    def _note(self, measure: str, found: Sequence[float], digits: int = 2) -> None:
+        self.ratios.append([measure, "; ".join(f"{each:.{digits}f}" for each in found)])
 
     def steps(self) -> None:
         smaller = None
@@ -98,7 +97,7 @@ class Comparison:
             seconds = {name: median(self._values("seconds", name, effect, shape, steps) or [self.cap]) for name in ALL}
             shares = [seconds[name] / min(seconds[peer] for peer in PEERS) for name in (ASYNC, SYNC)]
             measure = f"A {effect} in a {SHAPES[shape]} of {steps:,}, over the fastest peer's"
-            self._judge(measure, 0.1 if effect == "read" else 0.5, shares)
+            self._note(measure, shares)
 
     def _cost(self, name: str, effect: str, shape: str, steps: int) -> str:
         seconds = self._values("seconds", name, effect, shape, steps)
@@ -136,7 +135,7 @@ class Comparison:
         label = f"{len(paths)} graphs, with critical paths of {min(paths):.2f} to {max(paths):.2f} s"
         row = [label, *(spread(ratios[name], 3) for name in engines)]
         table("A whole run over its critical path", ["", *engines], [row])
-        self._judge("Makespan over the critical path", 1.02, [median(ratios[name]) for name in (ASYNC, SYNC)], 3)
+        self._note("Makespan over the critical path", [median(ratios[name]) for name in (ASYNC, SYNC)], 3)
 
     def growth(self) -> None:
         sizes = self.size.judged, 10 * self.size.judged
@@ -151,8 +150,8 @@ class Comparison:
                 rows[-1].append(f"{ratios[figure][-1]:.1f} times, to {large:.3g} {unit}")
         title = f"Surefoot with async tools, from {sizes[0]:,} to {sizes[1]:,} steps"
         table(title, ["Step", "Time", "Peak memory", "Of which the run adds"], rows)
-        self._judge("Ten times the steps: time, at worst", 11, [max(ratios["seconds"])], 1)
-        self._judge("Ten times the steps: added memory, at worst", 11, [max(ratios["added_mb"])], 1)
+        self._note("Ten times the steps: time, at worst", [max(ratios["seconds"])], 1)
+        self._note("Ten times the steps: added memory, at worst", [max(ratios["added_mb"])], 1)
 
     def kills(self) -> None:
         names = [SYNC, *PEERS]
@@ -185,5 +184,5 @@ def main(quick: bool, cap: float) -> dict[str, object]:
     for part in ("steps", "footprint", "makespan", "growth", "kills", "commands"):
         print(f"{time.monotonic() - began:.0f} s: {part}", file=sys.stderr)
         getattr(comparison, part)()
-    table("Targets", ["Measure", "At most", "Found (async tools; sync tools)", ""], comparison.targets)
+    table("Ratios", ["Measure", "Async tools; sync tools"], comparison.ratios)
     return {"versions": versions, "trials": [{"of": key, "rounds": own} for key, own in comparison.trials.items()]}

@@ -51,7 +51,7 @@ class Agent(HasRuntime):
         budget: What one run may use before it waits for a person.
         undo_on_failure: Take back the changes of a run that fails.
         limits: How much a plan may ask of the machine.
-        max_parallel: The most tool and model calls at once in one run, and the most sync calls in all its runs.
+        max_parallel: The most tool and model calls at once in one run, and the threads that all its runs share.
         secrets: Names of environment variables, or a dict of values, to keep out of the journal and the prompts.
         embeddings: A model's name, or a function from texts to vectors, for finding tools among many.
         world: A world model, to prove, watch and mend plans.

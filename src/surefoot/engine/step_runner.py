@@ -222,6 +222,8 @@ async def _take_slots(session: Session, job: Job, tool: Tool) -> list[asyncio.Se
     needs_thread = not (is_async(tool) or _is_remote(session, tool))
     if needs_thread and job.changes and session.threads.own is None:
         await session.threads.need_own()
+    if job.changes and session.threads.is_counted and not session.changes:
+        needs_thread = False
     held: list[asyncio.Semaphore] = []
     try:
         for slots in (session.setup.slots_of(tool), session.slots, session.threads.calls if needs_thread else None):

@@ -105,7 +105,7 @@ class RunThreads:
         self.own = _parked.pop(run_id, None)
         self._limits = limits
         self._run_id = run_id
-        self._is_counted = False
+        self.is_counted = False  # Its own thread is among the agent's bounded few, so a call on it need not queue.
         self._asking = asyncio.Lock()
 
     async def need_own(self) -> None:
@@ -113,17 +113,17 @@ class RunThreads:
         limits = self._limits
         async with self._asking:
             ended = None
-            while self.own is None and self.calls and not self._is_counted and ended != (ended := limits.runs_ended):
+            while self.own is None and self.calls and not self.is_counted and ended != (ended := limits.runs_ended):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_STALL_SECONDS):
-                        self._is_counted = await limits.runs.acquire()
+                        self.is_counted = await limits.runs.acquire()
             self.own = self.own or OwnThread()
 
     def close(self, may_resume: bool) -> None:
         """A run that waits keeps its thread for a while, for a transaction that an approved step is to commit."""
         own, self.own = self.own, None
-        if self._is_counted:
-            self._is_counted = False
+        if self.is_counted:
+            self.is_counted = False
             self._limits.runs.release()
             self._limits.runs_ended += 1
         if own and may_resume:
