@@ -152,3 +152,54 @@ def test_a_plan_that_passed_is_retraced_though_its_results_then_come_in_another_
     run = agent.run(plan=plan)
     assert run.status == "done"
     assert agent.replay(run.id).answer == run.answer
+
+
+SIZED = """\
+n = {size}
+xs, marks, text = [0] * n, set(range(n)), 'x' + ' ' * 100 * n
+twin, digits, data, queue, counts = text[:-1] + ' ', '1' * n, bytes(100 * n), deque(xs), Counter(marks)
+index, accents = {{text: 1}}, 'é' * n
+for i in range(1000):
+    try:
+        {body}
+    except ValueError:
+        pass
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *("xs.index(1)", "xs.remove(1)", "text.index('abc')", "b'abc' in data", "text < twin + ''", "index[twin]"),
+        *("index.get(twin)", "text.strip()", "text.isspace()", "float(digits)", "accents.translate({233: None})"),
+        *("any(xs)", "next(filter(None, xs), 0)", "next(itertools.islice(xs, n - 1, None))", "queue.rotate(n)"),
+        *("counts += Counter()", "-counts", "marks.difference(marks)", "marks ^ marks", "marks.add(marks.pop())"),
+    ],
+)
+def test_long_work_counts_though_it_gives_little_or_fails(body):
+    tight = Limits(seconds=0.03, passes=1)
+    assert passes(SIZED.format(size=1, body=body), tight)
+    assert passes(SIZED.format(size=50_000, body="pass"), tight)
+    assert not passes(SIZED.format(size=50_000, body=body), tight)
+
+
+@pytest.mark.parametrize(
+    "body", ["marks.remove(i)", "xs.remove(0)", "queue.remove(0)", "all(xs)", "text.count(' ', i, i + 80)", "len(text)"]
+)
+def test_short_work_on_a_large_value_counts_for_little(body):
+    assert passes(SIZED.format(size=50_000, body=body), Limits(seconds=0.03, passes=1))
+
+
+def test_a_long_list_is_not_read_ahead_of_its_iterator():
+    text = "xs = [0] * 999\nrest = itertools.islice(xs, 500, None)\nnext(rest)\nxs[501] = 7\nxs.append(8)\n"
+    assert Stepper(text + "answer([next(rest), sum(rest)])").end == Ended("answer", [[7, 8]])
+
+
+@pytest.mark.parametrize(
+    "value", ["text.split(',')[0]", "json.loads(document)['rows']", "list(counts.items())", "counts.most_common()"]
+)
+def test_memory_counts_the_new_values_inside_a_result(value):
+    start = "text, counts = 'a' * 100_000 + ',', Counter(range(2000))\ndocument = json.dumps({'rows': [[0]] * 2000})\n"
+    tight = Limits(seconds=10, memory_mb=5)
+    assert passes(f"{start}for i in range(150):\n    x = {value}", tight)
+    assert not passes(f"{start}x = [{value} for i in range(150)]", tight)

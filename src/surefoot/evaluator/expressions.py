@@ -10,9 +10,9 @@ from typing import Any, cast
 
 from surefoot.evaluator.dependencies import UNBOUND, Dependencies
 from surefoot.evaluator.functions import Function, Lambda, Scope, StepFunction
-from surefoot.evaluator.limits import Lazy, Meter, count_of, current_meter, gathered, too_deep
+from surefoot.evaluator.limits import LONG, Lazy, Meter, count_of, current_meter, gathered, too_deep
 from surefoot.evaluator.natives import Native, attribute, format_value, library_value
-from surefoot.evaluator.operators import UNARY, as_key, binary, compare, hashed
+from surefoot.evaluator.operators import as_key, binary, compare, hashed, unary
 from surefoot.evaluator.step_calls import StepCalls, Then, arguments_of
 from surefoot.evaluator.tasks import Frame, Path, Task
 from surefoot.limits import NESTING
@@ -59,7 +59,7 @@ class Expressions:
             ast.Slice: self._slice,
             ast.Call: self._call,
             ast.BinOp: self._binary,
-            ast.UnaryOp: lambda node, frame: made(UNARY[type(node.op)](self.value(node.operand, frame))),
+            ast.UnaryOp: lambda node, frame: unary(meter, type(node.op), self.value(node.operand, frame)),
             ast.BoolOp: self._boolean,
             ast.Compare: self._comparison,
             ast.IfExp: self._conditional,
@@ -163,7 +163,7 @@ class Expressions:
             self._meter.spend(len(owner) // 8)
             self._meter.grew(owner, len(items))
         else:
-            owner[index if type(index) is str else as_key(index)] = value
+            owner[index if type(index) is str and len(index) <= LONG else as_key(index)] = value
             if type(owner) is not list:
                 self._meter.grew(owner)
 
@@ -176,7 +176,7 @@ class Expressions:
         return self.item(*self.pair(node.value, node.slice, frame))
 
     def item(self, owner: Any, index: Any) -> Any:
-        if type(index) is not str:
+        if type(index) is not str or len(index) > LONG:
             if type(index) is slice:
                 return self._meter.made(owner[index])
             as_key(index)

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sized
 from typing import Any
 
 from surefoot.evaluator.limits import ITEM, Meter, shallow_size
-from surefoot.evaluator.operators import as_key, check_search, widths
+from surefoot.evaluator.operators import as_key, check_search, contains, widths
+from surefoot.values.sets import PlanSet
 
 Guard = Callable[..., None]
 GUARDS: dict[str, Guard] = {}
@@ -65,6 +66,21 @@ def _pads(meter: Meter, text: str, width: Any = 0, fill: Any = " ", /) -> None:
     meter.allocate(_whole(width) * (1 if f"{fill}{text[:1000]}".isascii() else 4))
 
 
+@_guards("isalnum isalpha isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper")
+def _classifies(meter: Meter, text: str, /) -> None:
+    meter.spend(len(text) // 2)
+
+
+@_guards("float")
+def _parses_number(meter: Meter, value: Any = 0, /) -> None:
+    meter.spend(len(value) if isinstance(value, _TEXT) else 0)
+
+
+@_guards("difference intersection intersection_update symmetric_difference symmetric_difference_update")
+def _sifts(meter: Meter, owner: Sized, /, *_: Any) -> None:
+    meter.spend(60 * len(owner))
+
+
 @_guards("capitalize casefold lower swapcase title upper")
 def _recases(meter: Meter, text: str, /) -> None:
     meter.spend(len(text))
@@ -75,6 +91,7 @@ def _recases(meter: Meter, text: str, /) -> None:
 def _translate(meter: Meter, text: str, table: Any = None, /) -> None:
     if type(table) is not dict:
         raise TypeError("translate() takes a dict, as str.maketrans gives")
+    meter.spend(len(text) * (1 if text.isascii() else 20))
     meter.allocate(len(text) * max((len(each) for each in table.values() if isinstance(each, str)), default=1))
 
 
@@ -122,7 +139,21 @@ def _shifts(meter: Meter, owner: Any, /, key: Any = -1, *_: Any, **__: Any) -> N
     """Counts the items that move up or down a list. For a dict, the place is a key."""
     if isinstance(owner, list | deque) and isinstance(key, int):
         meter.spend(max(min(-key if key < 0 else len(owner) - key, len(owner)), 0) // 16)
+    elif type(owner) is PlanSet:  # Its first member lies past the places of those that have left.
+        meter.spend(len(owner) // 2)
     as_key(key)
+
+
+@_guards("rotate")
+def _rotates(meter: Meter, owner: Sized, steps: Any = 1, /) -> None:
+    meter.spend(min(_whole(steps), len(owner)) // 2)
+
+
+@_guards("remove")
+def _removes(meter: Meter, owner: Any, /, *operands: Any) -> None:
+    """Counts the search, and the items that close the gap in a list."""
+    if operands and contains(owner, operands[0]) and type(owner) is list:
+        meter.spend(len(owner) // 16)
 
 
 @_guards("get setdefault add discard move_to_end")
@@ -130,7 +161,7 @@ def _hashes_key(meter: Meter, owner: Any, /, key: Any = None, *_: Any, **__: Any
     as_key(key)
 
 
-@_guards("count index remove")
+@_guards("count index")
 def _searches(meter: Meter, /, *operands: Any, **_: Any) -> None:
     if len(operands) > 1 and not isinstance(operands[0], _TEXT):
         check_search(operands[0], operands[1])

@@ -11,6 +11,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import (
     Callable,
     Collection,
+    ItemsView,
     Iterable,
     Iterator,
     Mapping,
@@ -32,6 +33,8 @@ T = TypeVar("T", bound=Any)
 
 ITEM = 32  # Bytes counted for each item of a collection, against `value_mb`.
 _NEW_ITEM = 40  # Bytes of memory for an item that is not shared: its slot, and a number.
+PAIR = 56  # Bytes of memory for a new tuple of two.
+LONG = 1000  # Past this, the time that it takes to compare a text is counted.
 BIG = 2**60  # Past this, integers take longer to work on, and can be made to share a hash.
 UNPACED = 65_536  # The most items of a range or a text that are counted beforehand, and not as they are taken.
 VAST = 10**18  # More items than any loop gets through.
@@ -39,6 +42,7 @@ _MB = 1_000_000
 _SECOND = 10**9
 _PASS_CREDIT = 50_000
 _CHUNK = 8192
+_STRIDE = 256
 _SAMPLE_EVERY = 16_381  # Bytes. A prime, so that a loop's values are all sampled in turn.
 _NUMBERS = frozenset({type(None), bool, float})
 _NESTED = (list, tuple, deque, Mapping, Set, ValuesView)
@@ -343,11 +347,24 @@ def paced(items: Any) -> Any:
     return items
 
 
+def skimmed(items: Any) -> Any:
+    """The same items, counted as they are passed over, for a function that may stop at the first or skip them all."""
+    if type(items) is Lazy or count_of(items) <= _STRIDE:
+        return items
+    return chain.from_iterable(_strides(iter(items)))
+
+
+def _strides(source: Iterator[Any]) -> Iterator[Iterable[Any]]:
+    for first in source:  # Nothing is read ahead, as the plan may yet change it.
+        yield chain([first], islice(source, _STRIDE - 1))
+        _running.meter.spend(8 * _STRIDE)
+
+
 def gathered(items: Iterable[Any]) -> list[Any]:
     """A list of the items, which is counted as it grows if it may be far larger than they are."""
     meter = current_meter()
     if type(items) not in (range, str, bytes, Lazy):
-        return meter.made(list(items))
+        return meter.made(list(items), PAIR * len(items) if isinstance(items, ItemsView) else 0)
     found: list[Any] = []
     source, count = iter(items), _CHUNK
     while count == _CHUNK:

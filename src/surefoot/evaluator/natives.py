@@ -8,12 +8,25 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import cache, partial, reduce
-from operator import itemgetter
+from operator import itemgetter, length_hint
 from string import Formatter
 from typing import Any
 
 from surefoot.evaluator.guards import GUARDS, guard_statistics
-from surefoot.evaluator.limits import BIG, UNPACED, VAST, Lazy, count_of, current_meter, gathered, paced, shallow_size
+from surefoot.evaluator.limits import (
+    BIG,
+    LONG,
+    PAIR,
+    UNPACED,
+    VAST,
+    Lazy,
+    count_of,
+    current_meter,
+    gathered,
+    paced,
+    shallow_size,
+    skimmed,
+)
 from surefoot.evaluator.operators import binary, count_search, growing, hashed
 from surefoot.plan import library
 from surefoot.plan.library import words
@@ -34,24 +47,28 @@ _ITERATING = (library.DRAINING | library.LAZY | words("all any")) - words(
 _HARMLESS = words("abs add append discard float get items keys len setdefault values")
 # Nor do these on a short text, as they give little more than they are given.
 _WITHIN_TEXT = library.ATTRIBUTES["str"] - words("center encode expandtabs ljust replace rjust translate zfill")
-_UNNESTED = {float, str, bool, type(None)}
+_UNNESTED = {float, bool, type(None)}
 _AS_MANY = words("count enumerate map reversed zip")
 _STATISTICS = library.MODULES["statistics"]
 _COLLECTING = _STATISTICS | words("combinations combinations_with_replacement deque extend permutations product tuple")
 _SEARCHING = words("find index rfind rindex")
+_SKIPPING = words("all any compress filter filterfalse from_iterable islice")
+_STRIPPING = words("lstrip rstrip strip")
 _CHOOSING = words("get max min mode next pop popitem popleft setdefault")  # Their result is not new.
 _PARSING = words("findall loads partition rpartition rsplit split splitlines")
-_OWNER_UNREAD = library.MUTATORS - words("clear intersection_update remove reverse") | {"isdisjoint", "issuperset"}
+_OWNER_UNREAD = library.MUTATORS - words("clear intersection_update reverse") | {"isdisjoint", "issuperset"}
 _QUADRATIC = words("ascii isqrt repr str")  # In the length of an integer.
 _SET_TESTS = words("difference intersection intersection_update issubset")
 # Their time does not grow with the size of their operands, or is counted by their guard or their result.
 _GLANCING = (
     (library.LAZY - library.DRAINING)
     | _SEARCHING
+    | _SKIPPING
+    | _STRIPPING
     | _HARMLESS
     | words(
-        "appendleft bool endswith fullmatch insert isinstance lstrip match move_to_end next partition pop popitem "
-        "popleft print removeprefix removesuffix rpartition rstrip search startswith str.format str.format_map strip"
+        "appendleft bool endswith fullmatch insert isinstance match move_to_end next partition pop popitem "
+        "popleft print remove removeprefix removesuffix rpartition search startswith str.format str.format_map"
     )
 )
 
@@ -89,7 +106,7 @@ class Native(Opaque):
         if type(owner) is str and len(owner) < 256 and name in _WITHIN_TEXT and not named and _is_short(operands):
             result = self.function(*operands)
             return result if result is owner else meter.made(result, 4 * len(owner) if name in _PARSING else 0)
-        if name == "str" and len(operands) == 1 and not named and _is_small(operands[0]):
+        if name == "str" and len(operands) == 1 and not named and (type(operands[0]) is str or _is_small(operands[0])):
             return operands[0] if type(operands[0]) is str else meter.made(str(operands[0]))
         if guard := GUARDS.get(name):
             guard(meter, *(() if owner is _NO_OWNER else (owner,)), *operands, **named)
@@ -110,7 +127,12 @@ class Native(Opaque):
                 guard_statistics(meter, list(operands), named)
         if name in library.MUTATORS and owner is not _NO_OWNER:
             return growing(meter, owner, self.function, *operands, **named)
-        result = self.function(*operands, **named)
+        try:
+            result = self.function(*operands, **named)
+        except ValueError:
+            if name in _SEARCHING:
+                count_search(owner, operands[0], _distance("find", owner, operands, -1))
+            raise
         if type(result) is int:
             meter.integer(result.bit_length())
             if name in _SEARCHING:
@@ -119,7 +141,11 @@ class Native(Opaque):
             return Lazy(result, name, size)
         if result is owner or name in _CHOOSING:
             return result
-        return meter.made(result, _contents(owner, operands, result) if name in _PARSING else 0)
+        if name in _STRIPPING:
+            meter.spend(2 * (len(owner) - len(result)))
+        elif name in _PARSING:
+            meter.made(_bulk_of(result), _contents(name, owner, operands, result))
+        return meter.made(result, PAIR * len(result) if name == "most_common" else 0)
 
     def __or__(self, other: Any) -> Any:
         if self.kind is None or not (other is None or (isinstance(other, Native) and other.kind)):
@@ -142,7 +168,9 @@ def _size_of(name: str, operands: Sequence[Any]) -> int:
 
 
 def _is_small(value: Any) -> bool:
-    return type(value) in _UNNESTED or (type(value) is int and abs(value) < BIG)
+    if (kind := type(value)) is str:
+        return len(value) <= LONG
+    return kind in _UNNESTED or (kind is int and abs(value) < BIG)
 
 
 def _is_short(operands: Sequence[Any]) -> bool:
@@ -157,13 +185,15 @@ def _source(name: str, items: Any) -> Any:
     is_kept = name in _COLLECTING and (
         type(items) is range or (type(items) is Lazy and name not in ("deque", "extend"))
     )
-    return gathered(items) if is_kept else paced(items)
+    return gathered(items) if is_kept else skimmed(items) if name in _SKIPPING else paced(items)
 
 
 def _reading_cost(name: str, owner: Any, operands: Sequence[Any]) -> int:
     """The nanoseconds that it takes to go through the operands once."""
     if name in _SET_TESTS:  # Another set is only looked up in.
         operands = [each for each in operands if not isinstance(each, PlanSet | FrozenPlanSet)]
+    elif name == "count" and isinstance(owner, str | bytes):
+        return _distance(name, owner, operands, -1) // 8
     cost = 0
     for each in operands if owner is _NO_OWNER or name in _OWNER_UNREAD else (owner, *operands):
         if (kind := type(each)) is str or kind is bytes:
@@ -184,10 +214,23 @@ def _distance(name: str, owner: Sized, operands: Sequence[Any], place: int) -> i
     return len(span) if place < 0 else place - span.start
 
 
-def _contents(owner: Any, operands: Sequence[Any], result: Any) -> int:
+def _contents(name: str, owner: Any, operands: Sequence[Any], result: Any) -> int:
     """The bytes of the new values inside what a text was parsed into."""
     text = next((each for each in (owner, *reversed(operands)) if isinstance(each, str | bytes)), "")
+    if name == "loads" and isinstance(text, str) and isinstance(result, list | dict):
+        return len(text) + 50 * sum(map(text.count, ",[{"))
     return len(text) + (50 * len(result) if isinstance(result, list | dict) else 0)
+
+
+def _bulk_of(value: Any) -> Any:
+    """The part that stands for the contents of a parsed value. A plan often keeps those and lets go of the whole."""
+    while isinstance(value, list | tuple | dict) and value:
+        parts = list(value.values()) if isinstance(value, dict) else value
+        part = max(parts, key=length_hint) if len(parts) <= 16 else parts[len(parts) // 2]
+        if length_hint(part) < (2 if isinstance(part, str) else 1):  # Python may keep it for good.
+            break
+        value = part
+    return value
 
 
 def kinds_of(value: Any) -> Any:
@@ -339,7 +382,7 @@ def _join(separator: str, parts: Iterable[str], /) -> str:
 
 
 def format_value(value: Any, specification: str = "") -> str:
-    if specification or not _is_small(value):
+    if specification or not (type(value) is str or _is_small(value)):
         GUARDS["format"](current_meter(), value, specification)
     return format(value, specification)
 

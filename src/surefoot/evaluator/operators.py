@@ -4,7 +4,7 @@ import ast
 import math
 import operator
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import (
     Callable,
     ItemsView,
@@ -19,7 +19,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from surefoot.evaluator.limits import BIG, UNPACED, Meter, current_meter, gathered, paced, shallow_size
+from surefoot.evaluator.limits import BIG, LONG, UNPACED, Meter, current_meter, gathered, paced, shallow_size
 from surefoot.values.codec import SCALARS
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 
@@ -39,7 +39,7 @@ _BINARY: dict[type, tuple[Operator, Operator]] = {
     ast.BitAnd: (operator.and_, operator.iand),
     ast.BitXor: (operator.xor, operator.ixor),
 }
-UNARY: dict[type, Callable[[Any], Any]] = {
+_UNARY: dict[type, Callable[[Any], Any]] = {
     ast.Not: operator.not_,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
@@ -55,6 +55,7 @@ _COMPARISONS: dict[type, Operator] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
+_TEXT = (str, bytes)
 _SEQUENCES = (str, bytes, list, tuple, deque)
 _SET_OPERATORS = (ast.BitOr, ast.BitAnd, ast.BitXor, ast.Sub)
 _SCANNED = (list, tuple, deque, ValuesView)  # A search goes through them item by item.
@@ -64,6 +65,12 @@ _SHORT = 64
 _NUMBERS = {int, float}
 _HARMLESS = {ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod}  # On numbers that are not big.
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]{0,200}\))?([-+ #0-9.*]+)")
+
+
+def unary(meter: Meter, kind: type, operand: Any) -> Any:
+    if type(operand) is Counter and kind is not ast.Not:
+        meter.spend(30 * len(operand))
+    return meter.made(_UNARY[kind](operand))
 
 
 def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
@@ -97,8 +104,10 @@ def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
     elif kind is ast.BitOr and in_place and isinstance(left, dict):
         right = hashed(right)
     if isinstance(left, _KEYED) and isinstance(right, _KEYED):
-        goes_through_left = kind is ast.BitAnd or (kind is ast.Sub and not in_place)
+        goes_through_left = kind in (ast.BitAnd, ast.BitXor) or (kind is ast.Sub and not in_place)
         meter.spend(60 * len(left) if goes_through_left else 15 * len(right))
+        if type(left) is Counter:  # It looks for counts that are not positive, even in place.
+            meter.spend(20 * len(left))
     if in_place and isinstance(left, _GROWING):
         return growing(meter, left, apply, left, right)
     result = apply(left, right)
@@ -154,8 +163,9 @@ def compare(kind: type, left: Any, right: Any) -> Any:
         return contains(right, left) is (kind is ast.In)
     if type(left) not in SCALARS and type(right) not in SCALARS and kind is not ast.Is and kind is not ast.IsNot:
         current_meter().weigh(left)
-    elif type(left) is str and len(left) > 1000 and type(right) is str and len(left) == len(right):
-        current_meter().spend(len(left) // 64)
+    elif type(left) in _TEXT and len(left) > LONG and type(right) is type(left):
+        is_settled = kind in (ast.Eq, ast.NotEq) and len(left) != len(right)
+        current_meter().spend(0 if is_settled else min(len(left), len(right)) // 64)
     return _COMPARISONS[kind](left, right)
 
 
@@ -164,8 +174,8 @@ def contains(items: Any, item: Any) -> bool:
     if kind is range and type(item) not in (int, bool):
         current_meter().spend(15 * len(items[:UNPACED]))
         return item in paced(items)
-    if kind is str:
-        if len(items) <= _SHORT or type(item) is not str:
+    if kind in _TEXT:
+        if len(items) <= _SHORT or type(item) not in (kind, int if kind is bytes else str):
             return item in items
         place = items.find(item)
     else:
@@ -190,7 +200,7 @@ def check_search(items: Any, item: Any) -> None:
     """Guards a search, which may compare the item in full with every other."""
     if type(item) is int:
         as_key(item)
-    elif type(item) not in SCALARS or (type(item) in (str, bytes) and len(item) > 1000):
+    elif type(item) not in SCALARS or (type(item) in _TEXT and len(item) > LONG):
         meter = current_meter()
         size = meter.weigh(item)
         if isinstance(items, Iterable) and not isinstance(items, Mapping | KeysView | PlanSet | FrozenPlanSet):
@@ -201,6 +211,8 @@ def as_key(value: Any) -> Any:
     """Counts the hashing of a key. That visits all of a tuple, and CPython does not guard the recursion."""
     if isinstance(value, tuple) or (type(value) is int and abs(value) >= BIG):
         current_meter().weigh(value)
+    elif type(value) in _TEXT and len(value) > LONG:  # It is compared with the key that is found.
+        current_meter().spend(len(value) // 64)
     return value
 
 
