@@ -196,3 +196,8 @@ def test_mermaid_text():
         "    n1 --> n2",
         "    n2 --> n3",
     ]
+
+
+def test_a_plan_is_drawn_however_many_tools_it_names_that_the_run_never_used():
+    plan = "if not list_items():\n" + "    delegate('Restock.', tools=[order])\n" * 120 + "answer(1)"
+    assert "list_items -> if" in edges(read(plan))

@@ -46,6 +46,7 @@ class CheckContext:
     may_patch: bool = False  # A simple statement has just failed.
     in_loop: bool = False  # That statement is in a loop.
     ordered: bool = False  # A solver wrote it, and the world model says which steps wait for which.
+    accepted: bool = False  # It has passed before and is only read again, so no problem is reported.
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,7 @@ class _ExpressionChecker:
         self._limits = limits
         self._number = setting.number
         self._ordered = setting.ordered
+        self._accepted = setting.accepted
         self._bound = set(setting.names)  # Those that may have a value at this point.
         self._modules = {name: name for name in library.MODULES if name not in self._bound}
         self._shapes = Shapes(plan.body)
@@ -109,6 +111,8 @@ class _ExpressionChecker:
         self._lambdas = 0
 
     def _report(self, node: ast.AST, code: str, message: str) -> None:
+        if self._accepted:
+            return
         self.problems[Problem(code, getattr(node, "lineno", 1), message)] = None
         if len(self.problems) >= _MOST_PROBLEMS:
             raise _TooManyProblems

@@ -10,8 +10,8 @@ A set of nodes is an integer with one bit for each, which keeps plans of thousan
 import ast
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from dataclasses import dataclass
+from functools import reduce
 from operator import or_
 from typing import Any
 
@@ -35,7 +35,7 @@ from surefoot.plan.parse import (
     walk,
 )
 from surefoot.plan.problems import Unsound
-from surefoot.plan.sites import Access, Fault, Site, StepForm, ToolScope
+from surefoot.plan.sites import Access, Site, ToolScope
 from surefoot.views.reading import Reading
 
 
@@ -72,14 +72,9 @@ def outline(reading: Reading, scope: str) -> list[Node]:
 
 def _checked(plan: e.PlanAccepted, tools: ToolScope) -> Checked:
     """The plan as the checker saw it. Its problems, such as a specialist that is not noted, no longer matter."""
-    steps = {name: replace(form, check=partial(_access_only, form)) for name, form in tools.steps.items()}
     limits = Limits(plan_characters=len(plan.text) + 1, digits=2 * len(plan.text) + 1)
-    setting = CheckContext(plan.number, plan.names, may_patch=True, in_loop=True)
-    return check(plan.text, replace(tools, steps=steps), limits, setting, whole=False)
-
-
-def _access_only(form: StepForm, call: ast.Call, tools: ToolScope) -> tuple[Access, list[Fault]]:
-    return form.check(call, tools)[0], []
+    setting = CheckContext(plan.number, plan.names, may_patch=True, in_loop=True, accepted=True)
+    return check(plan.text, tools, limits, setting, whole=False)
 
 
 def parsed(text: str) -> Plan:
