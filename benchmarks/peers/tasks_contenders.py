@@ -9,7 +9,7 @@ from json import loads
 from typing import Any
 
 from benchmarks.peers.tasks_goals import TOOLS, WRITES
-from surefoot import Agent, tool
+from surefoot import Agent, Refused, tool
 
 CURRENT_SHOP = ContextVar("shop")  # One agent serves all goals, and each goal has a shop of its own.
 _RESOURCES = {
@@ -39,7 +39,7 @@ def _slow(name, seconds, refusal=ValueError):
 
 def surefoot(model, store, seconds):
     tools = [
-        tool(_slow(name, seconds), effect="write" if name in WRITES else "read", resource=_RESOURCES.get(name))
+        tool(_slow(name, seconds, Refused), effect="write" if name in WRITES else "read", resource=_RESOURCES.get(name))
         for name in TOOLS
     ]
     agent = Agent(tools, model=model, store=store)
