@@ -26,7 +26,7 @@ from surefoot.strategies import Strategy, spelled
 from surefoot.team import Specialist
 from surefoot.tools.result_types import Expected
 from surefoot.tools.toolbox import Embedder
-from surefoot.util.blocking import wait_for
+from surefoot.util.blocking import in_thread, wait_for
 
 if TYPE_CHECKING:
     from surefoot.cluster.settings import Cluster
@@ -193,7 +193,7 @@ class Agent(HasRuntime):
 
     async def acheck(self, text: str) -> list[Problem]:
         """As `check`, on your event loop."""
-        return await asyncio.to_thread(self.check, text)
+        return await in_thread(self.check, text)
 
     def flows(self, text: str) -> list[Flow]:
         """The guarded arguments in a sound plan that may derive from untrusted results."""
@@ -201,7 +201,7 @@ class Agent(HasRuntime):
 
     async def aflows(self, text: str) -> list[Flow]:
         """As `flows`, on your event loop."""
-        return await asyncio.to_thread(self.flows, text)
+        return await in_thread(self.flows, text)
 
     # Going on
 
@@ -223,7 +223,7 @@ class Agent(HasRuntime):
 
     async def adecide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """As `decide`, on your event loop."""
-        await asyncio.to_thread(self.decide, run_id, request_id, decision, by=by)
+        await in_thread(self.decide, run_id, request_id, decision, by=by)
 
     def cancel(self, run_id: str, *, by: str | None = None) -> Run:
         """Stop a run for good, from any process. Its `error` tells of any step that could not be stopped."""
@@ -250,7 +250,7 @@ class Agent(HasRuntime):
 
     async def aget(self, run_id: str) -> Run:
         """As `get`, on your event loop."""
-        return await asyncio.to_thread(self.get, run_id)
+        return await in_thread(self.get, run_id)
 
     def runs(self, limit: int | None = None) -> list[Run]:
         """Newest first."""
@@ -263,8 +263,8 @@ class Agent(HasRuntime):
         ]
 
     async def aruns(self, limit: int | None = None) -> list[Run]:
-        """As `runs`, on your event loop."""
-        return await asyncio.to_thread(self.runs, limit)
+        """As `runs`, on your event loop. A run's steps and requests are read when first used; `aget` reads them now."""
+        return await in_thread(self.runs, limit)
 
     def events(self, run_id: str) -> list[e.Event]:
         """The run's journal."""
@@ -272,7 +272,7 @@ class Agent(HasRuntime):
 
     async def aevents(self, run_id: str) -> list[e.Event]:
         """As `events`, on your event loop."""
-        return await asyncio.to_thread(self.events, run_id)
+        return await in_thread(self.events, run_id)
 
     def replay(self, run_id: str) -> Run:
         """Evaluate a run's plans against its journal, with no tool or model. Raises unless they end as they did."""
@@ -282,7 +282,7 @@ class Agent(HasRuntime):
 
     async def areplay(self, run_id: str) -> Run:
         """As `replay`, on your event loop."""
-        return await asyncio.to_thread(self.replay, run_id)
+        return await in_thread(self.replay, run_id)
 
     def fork(self, run_id: str, step_id: str) -> Run:
         """A new run that keeps what came before this step, and does that step and the rest anew, changes too."""
@@ -301,7 +301,7 @@ class Agent(HasRuntime):
 
     async def aprune(self, older_than: timedelta) -> list[str]:
         """As `prune`, on your event loop."""
-        return await asyncio.to_thread(self.prune, older_than)
+        return await in_thread(self.prune, older_than)
 
 
 class _Feed(Watcher):

@@ -259,8 +259,11 @@ class RunHook(Generic[S]):
     def around_plan(self, plan: PlanRecord, program: Program) -> AbstractContextManager[object]:
         return _NOTHING
 
+    async def check_goal(self, goal: Goal, end: e.PlanEnded) -> None:
+        """Called when a plan has answered. If the goal is not reached, it turns the ending into a failure."""
+
     async def review_answer(self, goal: Goal, plan: PlanRecord, end: e.PlanEnded) -> None:
-        """It may turn the ending into a failure or a rejection."""
+        """Called once the answer is known to have the right type. It may turn the ending into a rejection."""
 
     # Steps and model calls
 

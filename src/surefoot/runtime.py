@@ -22,6 +22,7 @@ from surefoot.plan.taint import Flow, Flows
 from surefoot.protocols import RunQueue, Watcher
 from surefoot.run import Run, run_of
 from surefoot.tools.result_types import Expected
+from surefoot.util.blocking import in_thread
 
 _CANCEL_SECONDS = 10  # To wait for a live owner to stop.
 
@@ -97,7 +98,7 @@ class Runtime:
         opening = partial(self._opening, goal, plan, **options)
         # Choosing a plan may take long, and the store's own thread must stay free for commits.
         is_slow = self.setup.scope is not None or self.strategy == "auto" or options.get("after") is not None
-        setup, events = await (asyncio.to_thread(opening) if is_slow else self.store.soon(opening))
+        setup, events = await (in_thread(opening) if is_slow else self.store.soon(opening))
         return await runner.begin(setup, _new_id(), events, watcher, key, self._announce)
 
     def _opening(
@@ -148,12 +149,12 @@ class Runtime:
             self.setup.check_models()
             return self.setup.for_scope(self.setup, state.start.memory), replay.fork_events(events, step_id)
 
-        setup, first = await asyncio.to_thread(opening)
+        setup, first = await in_thread(opening)
         return await runner.begin(setup, _new_id(), first, watcher, announce=self._announce)
 
     async def begin_undo(self, run_id: str, by: str | None, watcher: Watcher) -> Session:
         await self.cancel(run_id, by)
-        return await self._take_over(await asyncio.to_thread(self.load, run_id), watcher, e.UndoAsked(by=person(by)))
+        return await self._take_over(await in_thread(self.load, run_id), watcher, e.UndoAsked(by=person(by)))
 
     async def reopen(self, state: RunState, watcher: Watcher) -> Session:
         if not (state.undoing or state.cancel or self.submitter):
@@ -180,7 +181,7 @@ class Runtime:
         return run_of(state, expected.validate if expected else None, is_interrupted)
 
     async def resume(self, run_id: str, expected: Expected | None) -> Run:
-        state = await asyncio.to_thread(self.load, run_id)
+        state = await in_thread(self.load, run_id)
         expected = expected or self._expected.get(state.id)
         if not state.is_over:
             try:
@@ -194,16 +195,14 @@ class Runtime:
         return run_of(state, expected.validate if expected else None)
 
     async def cancel(self, run_id: str, by: str | None) -> Run:
-        run_id, deadline = await asyncio.to_thread(self.find, run_id), time.monotonic() + _CANCEL_SECONDS
-        look = partial(asyncio.to_thread, approvals.load, self.store, run_id)
+        run_id, deadline = await in_thread(self.find, run_id), time.monotonic() + _CANCEL_SECONDS
+        look = partial(in_thread, approvals.load, self.store, run_id)
         while not (state := await look()).has_ended and time.monotonic() < deadline:
             if state.cancel is None:
-                await asyncio.to_thread(approvals.post, self.store, state, "cancel", e.CancelAsked(by=person(by)))
+                await in_thread(approvals.post, self.store, state, "cancel", e.CancelAsked(by=person(by)))
                 continue
             try:
-                return await self.advance(
-                    await self._take_over(await asyncio.to_thread(self.load, run_id), self.watcher)
-                )
+                return await self.advance(await self._take_over(await in_thread(self.load, run_id), self.watcher))
             except RunBusy:
                 await asyncio.sleep(0.05)
         return run_of(state)

@@ -36,6 +36,7 @@ from surefoot.tools.context import Declined, Question, ToolContext
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.util import clock
+from surefoot.util.blocking import in_thread
 from surefoot.values.codec import plain
 from surefoot.values.preview import clip
 
@@ -76,7 +77,7 @@ class RunActivity:
                 return NOW
             if summary.status not in ("running", "waiting"):
                 break
-            state = RunState(await asyncio.to_thread(self._store.load, run_id))
+            state = RunState(await in_thread(self._store.load, run_id))
             require_fit(state, needs, self._setup, self._folder)
             ready_at = max(due, state.active_at.timestamp() if state.active_at else 0)
             watcher = Counting(self._metrics, state) if self._counts else Watcher()
@@ -93,7 +94,7 @@ class RunActivity:
         began, pause = time.monotonic(), 0.005
         while True:
             try:
-                summary = await asyncio.to_thread(self._store.summary, run_id)
+                summary = await in_thread(self._store.summary, run_id)
                 if not summary.owned or self._is_draining:
                     return summary
             except NoSuchRun:
@@ -152,12 +153,12 @@ class CallActivity:
 
     async def serve(self, name: str) -> None:
         """If it returns without the call, the run's owner has taken that back, or sends it again."""
-        if (request := await asyncio.to_thread(self._calls.request, name)) is None:
+        if (request := await in_thread(self._calls.request, name)) is None:
             return
         tool, lease = self._tool_for(request), Lease.new()
         try:
             async with self._setup.slots_of(tool) or nullcontext():
-                if self.is_draining or not await asyncio.to_thread(self._calls.take, name, request["token"], lease):
+                if self.is_draining or not await in_thread(self._calls.take, name, request["token"], lease):
                     return
                 self._metrics.taken("step", tool.queue or "", request["at"])
                 outcome = await self._attend(name, tool, request, lease)
@@ -182,7 +183,7 @@ class CallActivity:
         try:
             while (await asyncio.wait([call], timeout=_RENEW_SECONDS))[1]:
                 with suppress(StoreError):
-                    if not await asyncio.to_thread(self._calls.renew, name, lease, line.latest):
+                    if not await in_thread(self._calls.renew, name, lease, line.latest):
                         fault = Fault("it was cancelled", ["ConnectionError"], True, True, holder=str(lease))
                         return call.result() if call.done() else {"fault": asdict(fault)}
             return cast(Outcome, call.result())
@@ -212,7 +213,7 @@ class CallActivity:
         """Nobody else knows what came of the call, so this waits for the store for as long as it takes."""
         while True:
             with suppress(StoreError):
-                return await asyncio.to_thread(self._calls.end, name, outcome)
+                return await in_thread(self._calls.end, name, outcome)
             await asyncio.sleep(_RENEW_SECONDS)
 
 

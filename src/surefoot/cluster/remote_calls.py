@@ -176,7 +176,7 @@ class StoredCall:
         is_change = self._is_step and step.unsettled
         if await self._ask(self._calls.withdraw):
             if is_change:
-                session.record(not_started(step))
+                session.record(not_started(step.id))
         elif is_change:
             if found := await self.look():  # It stays, in case an undo must know what came of it.
                 session.record(e.StepDropped(step=step.id, status="in_doubt", holder=found.holder))

@@ -13,6 +13,7 @@ from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.journal.locations import is_postgres
 from surefoot.protocols import Watcher
+from surefoot.util.blocking import in_thread
 
 if TYPE_CHECKING:
     from surefoot.cluster.link import Link
@@ -47,7 +48,7 @@ class Submitter:
     async def announce(self, run_id: str) -> None:
         """Tell the workers of a run. One that comes at once waits until this process has let go of it."""
         await self._store.soon(partial(self._store.keyed, ""))  # If the store is down, no worker need wait for the run.
-        link, needs = await asyncio.to_thread(lambda: (self._link, self._needs))
+        link, needs = await in_thread(lambda: (self._link, self._needs))
         await asyncio.wrap_future(link.soon(link.wake(run_id, needs)))
 
     async def hand_over(self, session: Session) -> None:
@@ -67,7 +68,7 @@ class Submitter:
         try:
             while not gives_up():
                 news = self._store.changes(state.id)
-                is_owned, is_still, events = await asyncio.to_thread(self._look, state.id, state.seq)
+                is_owned, is_still, events = await in_thread(self._look, state.id, state.seq)
                 for event in events:
                     state.apply(event)
                     watcher.event(event)
@@ -115,4 +116,4 @@ class Submitter:
                 reason = str(error)
                 await asyncio.sleep(1)
             if reason and reason not in told:
-                await asyncio.to_thread(note_delay, self._store, run_id, reason)
+                await in_thread(note_delay, self._store, run_id, reason)

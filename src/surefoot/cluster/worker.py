@@ -28,7 +28,7 @@ from surefoot.cluster.workflows import ADVANCE, CALL, UNFIT, CallWorkflow, Needs
 from surefoot.errors import StoreError, SurefootError
 from surefoot.runtime import HasRuntime, runtime_of
 from surefoot.toolsets.options import texts
-from surefoot.util.blocking import _shared_loop
+from surefoot.util.blocking import _shared_loop, in_thread
 from surefoot.util.english import suggest
 
 T = TypeVar("T")
@@ -191,7 +191,7 @@ class Worker:
             what, cause = "it" if is_run else "a step", self._setup.secrets.describe(error)
             reason = f"{self._name} leaves {what} to another: {cause}"
             self._metrics.refusals.add(1, {"work": "run" if is_run else "step"})
-            await asyncio.to_thread(self._say_once, run_id, reason, is_run and is_unfit)
+            await in_thread(self._say_once, run_id, reason, is_run and is_unfit)
             raise ApplicationError(
                 reason,
                 type=UNFIT,

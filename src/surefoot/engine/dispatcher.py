@@ -87,7 +87,7 @@ class Dispatcher:
         evaluation = self._evaluation
         assert evaluation
         while True:
-            wanted, withdrawn = evaluation.advance()
+            wanted, withdrawn = evaluation.advance(self._session.journal.hurry)
             for call in withdrawn:
                 self._withdraw(call)
             for call in wanted:

@@ -6,6 +6,7 @@ while a commit is under way, share the next commit. The same trip to the store b
 """
 
 import asyncio
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -53,6 +54,8 @@ class JournalWriter:
         self._trip: asyncio.Future[Any] | None = None
         self._waiters: list[asyncio.Future[None]] = []
         self.is_owner = True
+        self._in_store = threading.Lock()  # Held during a trip, so that the last one need not wait for the loop.
+        self._closing: asyncio.Future[None] | None = None
 
     # Recording
 
@@ -111,6 +114,11 @@ class JournalWriter:
         if self.failure:
             raise self.failure
 
+    def hurry(self) -> None:
+        """Send off what must be stored, as the loop is about to be too busy for the timer."""
+        if self.owes:
+            self._save()
+
     async def poll(self) -> None:
         """For as long as the run is owned: hear what is posted, and renew the lease."""
         seen = None
@@ -141,8 +149,15 @@ class JournalWriter:
                 store.append(run_id, lease, events, status, sync=sync, asking=asking, collected=heard)
             return then() if then else store.posted(run_id) if store.has_posted(run_id) else []
 
-        trip = store.soon(work, sync=sync, writes=writes or then is not None)
+        trip = self._send(work, sync, writes or then is not None)
         self._travel(trip, partial(self._stored, events, writes, then is not None))
+
+    def _send(self, work: Callable[[], T], sync: bool, writes: bool) -> asyncio.Future[T]:
+        def in_turn() -> T:
+            with self._in_store:
+                return work()
+
+        return self._store.soon(in_turn, sync=sync, writes=writes)
 
     def _stored(self, events: Sequence[e.Event], wrote: bool, releases: bool, posted: list[e.Event]) -> None:
         if wrote:
@@ -188,16 +203,18 @@ class JournalWriter:
 
     async def claim(self, work: Callable[[], T], sync: bool = False) -> T:
         """Make the first trip, which creates or acquires the run under `lease`."""
-        trip = self._store.soon(work, sync=sync, writes=True)
+        trip = self._send(work, sync, writes=True)
         self._travel(trip, lambda _: None)
         if self._trip:
             await self._next_return()
         return trip.result()
 
-    async def release(self) -> bool:
-        """Store all, and let go of the run. False if a decision or a cancel has come in the meantime."""
+    async def release(self, unless: Callable[[], object] = bool) -> bool:
+        """Store all, and let go of the run. False if a post has come in the meantime, or if `unless` then holds."""
         while self._trip:
             await self._next_return()
+        if unless():
+            return False
         self._save(then=partial(self._store.release, self._state.id, self.lease, self.is_queued))
         if self._trip:
             await self._next_return()
@@ -210,20 +227,27 @@ class JournalWriter:
         self._on_news()
 
     def close(self) -> None:
-        """Begin to let go of the run, whatever state it is in. Work that goes on can record nothing."""
-        self.fail(RunBusy(f"This process has let go of run {self._state.id}."))
-        if self._trip:
-            self._trip.add_done_callback(lambda _: self.close())
-        elif self.is_owner:
+        """Store what can be, and let go of the run, even if the loop ends now. Work that goes on can record nothing."""
+        store, state, lease = self._store, self._state, self.lease
+        events, heard = ([], 0) if self.failure else (self._unsaved, self._heard)
+        status, asking = state.status, bool(state.pending)
+        self.fail(RunBusy(f"This process has let go of run {state.id}."))
+
+        def abandon() -> None:
+            with suppress(SurefootError):
+                if events:
+                    store.append(state.id, lease, events, status, sync=False, asking=asking, collected=heard)
+            with suppress(SurefootError):
+                store.release(state.id, lease, self.is_queued, force=True)
+            lease.drop()
+
+        if self.is_owner:
             self.is_owner = False
-            self._travel(self._store.soon(self._abandon, sync=False, writes=True), lambda _: self.lease.drop())
-        else:
-            self.lease.drop()
+            self._closing = self._send(abandon, sync=False, writes=True)
+            self._closing.add_done_callback(lambda done: lease.drop() if done.exception() else None)
+        elif self._closing is None:
+            lease.drop()
 
-    def _abandon(self) -> None:
-        with suppress(SurefootError):
-            self._store.release(self._state.id, self.lease, self.is_queued, force=True)
-
-    async def closed(self) -> None:
-        while self._trip:
-            await self._next_return()
+    async def closed(self, timeout: float | None = None) -> None:
+        if self._closing and not self._closing.done():
+            await asyncio.wait([self._closing], timeout=timeout)

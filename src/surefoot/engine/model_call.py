@@ -1,6 +1,5 @@
 """Every model call of a run goes through here, so each is recorded, budgeted, retried, and never made twice."""
 
-import asyncio
 import io
 import logging
 from collections.abc import Awaitable, Callable
@@ -14,6 +13,7 @@ from surefoot.engine.signals import Halt
 from surefoot.models.base import Completion, Model, ModelError, Request, ToolCall, ToolOffer
 from surefoot.models.hosted import HostedModel
 from surefoot.models.roles import Candidate
+from surefoot.util.blocking import in_thread
 
 Compose = Callable[[Model], Awaitable[Request]]
 OnText = Callable[[str], None]
@@ -55,7 +55,7 @@ async def _ask(
 ) -> None:
     model, scrub = candidate.model, session.setup.secrets.scrub
     if isinstance(model, HostedModel) and "window" not in vars(model):
-        await asyncio.to_thread(getattr, model, "window")  # The first look imports the provider's library.
+        await in_thread(getattr, model, "window")  # The first look imports the provider's library.
     request = await compose(model)
     messages = [replace(message, text=scrub(message.text)) for message in request.messages]
     offers = [ToolOffer(each.name, scrub(each.description), scrub(each.parameters)) for each in request.tools]

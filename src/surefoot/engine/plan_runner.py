@@ -96,6 +96,9 @@ class PlanRunner:
         drop_open_steps(self._session, self.scope)
         if self._state.start.dry_run and (isinstance(evaluation.end, Failed) or end.ending == "replan"):
             self._end_rehearsal(end)
+        for hook in self._session.hooks:
+            if end.ending == "answer":
+                await hook.check_goal(self._goal, end)
         if end.ending == "answer" and not self._state.start.dry_run:
             self._check_answer(end, plan)
         for hook in self._session.hooks:

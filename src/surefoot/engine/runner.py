@@ -6,14 +6,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from inspect import iscoroutinefunction
 
 from surefoot import events as e
 from surefoot.engine.jobs import idempotency_key
 from surefoot.engine.plan_loop import PlanLoop, Rehearsed, Unreached
 from surefoot.engine.session import Session, Setup
 from surefoot.engine.signals import Escaped, Halt, Suspended
-from surefoot.engine.state import OPEN, RunState, StepRecord
-from surefoot.engine.step_runner import ask_about, call_hook, drop_open_steps, note_doubt, settle
+from surefoot.engine.state import NOT_STARTED, OPEN, RunState, StepRecord
+from surefoot.engine.step_runner import ask_about, call_hook, drop_open_steps, note_doubt, settle, who_is_inside
 from surefoot.engine.threads import keys_under_way
 from surefoot.engine.tool_call import Fault
 from surefoot.errors import RunBusy, StoreError
@@ -24,6 +25,8 @@ from surefoot.util import clock
 from surefoot.values.preview import call_text
 
 _STOP_SECONDS = 0.5  # For tools to notice that they are cancelled.
+_LEAVE_SECONDS = 3.0  # For an interrupted run to be put in order. After that, it is done in the background.
+_leaving: set[asyncio.Task[None]] = set()
 Announce = Callable[[str], Awaitable[None]] | None
 
 
@@ -83,7 +86,7 @@ async def _closed_on_error(session: Session) -> AsyncIterator[None]:
         yield
     except BaseException:
         session.close()
-        await session.journal.closed()
+        await session.journal.closed(_LEAVE_SECONDS)
         raise
 
 
@@ -105,16 +108,21 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
         if session.watcher_error:
             raise session.watcher_error
     except BaseException as interruption:
-        await _stop(session, work)
-        with suppress(StoreError, RunBusy):  # What is not recorded now is found by whoever resumes.
-            await _leave(session)
+        session.stop()
+        # In a task of its own, as anyio cancels this one again at every wait.
+        _leaving.add(leaving := asyncio.create_task(_leave(session, work, polling)))
+        leaving.add_done_callback(_leaving.discard)
+        await asyncio.wait([leaving], timeout=_LEAVE_SECONDS)
         if isinstance(interruption, Escaped):
             raise interruption.error from None
         raise
-    finally:
-        polling.cancel()
-        session.close()
-        await session.journal.closed()
+    await _close(session, polling)
+
+
+async def _close(session: Session, polling: asyncio.Task[None]) -> None:
+    polling.cancel()
+    session.close()
+    await session.journal.closed()
 
 
 async def _work(session: Session, expected: Expected | None) -> None:
@@ -123,20 +131,24 @@ async def _work(session: Session, expected: Expected | None) -> None:
         if state.cancel:
             _finish_cancelled(session)
             continue
-        decided = state.decided
+        has_news = partial(_has_news, state, state.decided)
         try:
             await (undo_changes(session) if state.undoing else _pursue(session, expected))
         except Suspended:
             await session.changes_ended()
             if session.held_back:
-                if not state.cancel and await session.journal.release():
+                if await session.journal.release(unless=lambda: state.cancel):
                     return
-            elif state.decided == decided and not state.cancel:
+            elif not has_news():
                 session.record(e.RunWaiting(), sync=True)
                 await session.journal.flush()  # Whoever answers at once is heard without a new owner.
-                if await session.journal.release():
+                if await session.journal.release(unless=has_news):
                     return
                 session.record(e.RunResumed())
+
+
+def _has_news(state: RunState, decided_before: int) -> bool:
+    return state.decided != decided_before or state.cancel is not None
 
 
 async def _pursue(session: Session, expected: Expected | None) -> None:
@@ -187,19 +199,22 @@ def _still_running(state: RunState) -> list[StepRecord]:
     return [step for step in steps if (step.call.key or idempotency_key(state.id, step.id)) in keys]
 
 
-async def _leave(session: Session) -> None:
+async def _leave(session: Session, work: asyncio.Task[None], polling: asyncio.Task[None]) -> None:
     """After Ctrl-C or the like. The run can be resumed, and a write that was cut short waits to be settled."""
     state = session.state
-    if not session.journal.is_owner:
-        return
-    if state.finish is None:
-        for step in state.unsettled():
-            if step.call.effect == "write":
-                note_doubt(session, step, step.error)
-                ask_about(session, step)
-    if state.pending and not state.waiting:
-        session.record(e.RunWaiting(), sync=True)
-    await session.journal.release()
+    try:
+        await _stop(session, work)
+        if session.journal.is_owner and not session.journal.failure:
+            for step in state.unsettled() if state.finish is None else ():
+                if step.call.effect == "write":
+                    note_doubt(session, step, step.error)
+                    ask_about(session, step, who_is_inside(step))
+            if state.pending and not state.waiting:
+                session.record(e.RunWaiting(), sync=True)
+            with suppress(Exception):  # What is not recorded now is found by whoever resumes.
+                await session.journal.release()
+    finally:
+        await _close(session, polling)
 
 
 def _finish_cancelled(session: Session) -> None:
@@ -258,9 +273,11 @@ async def _undo(session: Session, step: StepRecord) -> None:
         why = why if step.finished else "failed, but may have taken effect"
         session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
         return
+    if not iscoroutinefunction(tool.undo):
+        await session.threads.need_own()
     session.may_act()
     session.record(e.UndoStarted(step=step.id), sync=True)
-    await session.journal.flush()
+    await session.before_acting(or_else=e.UndoEnded(step=step.id, error=NOT_STARTED))
     try:
         await call_hook(session, tool, "undo", step, step.call.arguments, step.result)
     except Exception as error:

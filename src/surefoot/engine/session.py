@@ -158,10 +158,18 @@ class Session:
             raise asyncio.CancelledError
         self.hold_if_draining()
 
-    async def before_acting(self) -> None:
-        """Wait for the write-ahead record. A cancel that was posted by then stops this very change or model call."""
-        await self.journal.flush()
-        self.may_act()
+    async def before_acting(self, or_else: e.Event | None = None) -> None:
+        """Wait for the write-ahead record. A cancel that was posted by then stops this very change or model call.
+
+        `or_else` is then recorded, so that what was never begun is not left in doubt.
+        """
+        try:
+            await self.journal.flush()
+            self.may_act()
+        except BaseException:
+            if or_else and not self.journal.failure:
+                self.record(or_else, commit=True)
+            raise
 
     async def shielded(self, step: str, work: Coroutine[Any, Any, T]) -> T:
         """Let a change run to its end and be recorded, even if the plan no longer wants it."""
@@ -216,7 +224,7 @@ class Session:
         hooks, self.hooks = self.hooks, []
         for hook in hooks:
             hook.close()
-        self.threads.close(may_resume=self.state.waiting)
+        self.threads.close(may_resume=not self.state.is_over)
         self.journal.close()
 
 

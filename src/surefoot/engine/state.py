@@ -48,6 +48,7 @@ _FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked", "run_delayed
 NO_EFFECT = "NoEffect"  # The type of error of a step that the world has refuted.
 VOID = frozenset({"denied", "edited", "unsound", "repeats"})  # Endings of a plan that never ran.
 REPEATED = "surefoot.Repeated"  # Among the types of a step that went back to its author.
+NOT_STARTED = "It had not been started."  # The error of an attempt or an undo that was recorded, and then stopped.
 _LABEL = re.compile(r"[^/~]*")
 
 
@@ -80,6 +81,7 @@ class StepRecord:
     holder: str | None = None  # The lease of a process that may still be inside its call.
     question: str | None = None  # The key of what its tool asked, which ended its last attempt.
     held: bool = False  # Its call is kept open until that is answered.
+    question_before: tuple[str | None, bool] = (None, False)  # Those two, until its last attempt was recorded.
     source: str | None = None  # The step whose result it reused.
     undo: str | None = None  # "started", "done" or "failed".
     undo_error: str | None = None
@@ -320,7 +322,7 @@ class RunState:
         self.steps_taken += not step.attempts
         step.status, step.error, step.started = "running", None, step.started or event.time
         step.attempts, step.start_seq, step.holder = step.attempts + 1, event.seq, None
-        step.question, step.held = None, False
+        step.question_before, step.question, step.held = (step.question, step.held), None, False
 
     def _step_finished(self, event: e.StepFinished) -> None:
         step = self._end(event.step, event, "failed" if event.error else "done", event.error)
@@ -353,6 +355,8 @@ class RunState:
         status = "retrying" if event.retrying else "denied" if event.denied else "failed"
         step = self._end(event.step, event, status, event.error)
         step.types = event.types
+        if event.retrying and event.error == NOT_STARTED:
+            step.question, step.held = step.question_before
         # A write is tried again only once its last attempt is known to have done nothing.
         step.uncertain = event.in_doubt or (step.uncertain and step.call.effect == "idempotent")
         if step.uncertain and not event.retrying:
@@ -463,7 +467,10 @@ class RunState:
 
     def _undo_ended(self, event: e.UndoEnded) -> None:
         step = self.steps[event.step]
-        step.undo, step.undo_error = "failed" if event.error else "done", event.error
+        if event.error == NOT_STARTED:
+            step.undo = None
+        else:
+            step.undo, step.undo_error = "failed" if event.error else "done", event.error
 
     def _undo_finished(self, event: e.UndoFinished) -> None:
         self.undoing = False

@@ -1,4 +1,8 @@
-"""Performing one step, whoever asks for it: a plan, a nested plan or an executor. Every safeguard applies here."""
+"""Performing one step, whoever asks for it: a plan, a nested plan or an executor. Every safeguard applies here.
+
+A tool's step goes down through `perform` (is it settled already?), `_use_tool` (arguments and approval), `call_tool`
+(attempts, each recorded first) and `_attempt`, to `tool_call.call_here`.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,8 +17,8 @@ from surefoot.engine.jobs import SETTLED, Job, idempotency_key, outcome_of, type
 from surefoot.engine.repeats import Repeats, question
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Suspended
-from surefoot.engine.state import OPEN, REPEATED, StepRecord
-from surefoot.engine.threads import keys_under_way
+from surefoot.engine.state import NOT_STARTED, OPEN, REPEATED, StepRecord
+from surefoot.engine.threads import Turns, keys_under_way
 from surefoot.engine.tool_call import Fault, Prepared, call_here, context_of, describe, hook_here, kept
 from surefoot.engine.tool_snapshot import note_tools
 from surefoot.errors import RunBusy, StoreError
@@ -42,7 +46,7 @@ async def perform(session: Session, job: Job) -> Outcome:
         is_settled = step is None and job.repeats and await _settled_by_the_past(session, job, job.repeats)
         job.key = (step and step.call.key) or job.key or _key(session, job)
         if not is_settled and not (session.state.start.dry_run and _skipped(session, job)):
-            await (_use_tool(session, job) if job.tool and not job.nested else _execute(session, job))
+            await (_use_tool(session, job) if job.tool and not job.nested else _run_built_in(session, job))
     for hook in session.hooks:
         if hook.holds_back(steps[job.id]):
             await hook.review_result(job, steps[job.id])
@@ -108,7 +112,7 @@ async def _use_tool(session: Session, job: Job) -> None:
     await call()
 
 
-async def _execute(session: Session, job: Job) -> None:
+async def _run_built_in(session: Session, job: Job) -> None:
     if (step := session.state.steps.get(job.id)) is None or not step.attempts:
         session.budget.afford("steps")
         session.record(job.event(e.StepStarted))
@@ -217,14 +221,14 @@ async def _call_until_settled(session: Session, job: Job, first: Prepared) -> No
         await asyncio.sleep(max(asked_wait or 0, backoff.delay(retry + 1, _FIRST_WAIT, _LONGEST_WAIT)))
 
 
-async def _take_slots(session: Session, job: Job, tool: Tool) -> list[asyncio.Semaphore]:
+async def _take_slots(session: Session, job: Job, tool: Tool) -> list[asyncio.Semaphore | Turns]:
     """Wait for a turn by every bound that applies, so that a call's time-out never runs while it is queued."""
     needs_thread = not (is_async(tool) or _is_remote(session, tool))
     if needs_thread and job.changes and session.threads.own is None:
         await session.threads.need_own()
-    if job.changes and session.threads.is_counted and not session.changes:
-        needs_thread = False
-    held: list[asyncio.Semaphore] = []
+    if tool.max_parallel or (job.changes and session.threads.is_counted and not session.changes):
+        needs_thread = False  # Its threads are bounded already.
+    held: list[asyncio.Semaphore | Turns] = []
     try:
         for slots in (session.setup.slots_of(tool), session.slots, session.threads.calls if needs_thread else None):
             if slots and await slots.acquire():
@@ -270,26 +274,23 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
     """Call the tool once, and record the outcome. Gives the wait that the tool asks for before another attempt."""
     assert job.tool
     if session.journal.owes:
-        try:
-            await session.before_acting()
-        except BaseException:
-            if not session.journal.failure:
-                session.record(not_started(session.state.steps[job.id]), commit=True)
-            raise
+        await session.before_acting(or_else=not_started(job.id))
     if session.transport and session.transport.takes(job.tool):
         remote = session.transport.call(job.tool, session.state.steps[job.id], ready[1])
         return await _attempt_elsewhere(session, job, remote, may_retry)
     thread = session.threads.own if job.changes else None
     call = partial(call_here, job.tool, job.arguments, ready, session.setup.secrets, thread)
-    return await _record_outcome(session, job, call, may_retry)
+    return await _call_and_record(session, job, call, may_retry)
 
 
 async def _attempt_elsewhere(session: Session, job: Job, remote: RemoteCall, may_retry: bool) -> float | None:
     step = session.state.steps[job.id]
     try:
-        wait = await _record_outcome(session, job, remote.outcome, may_retry, passing=(NotStarted, StoreError, RunBusy))
+        wait = await _call_and_record(
+            session, job, remote.outcome, may_retry, passing=(NotStarted, StoreError, RunBusy)
+        )
     except NotStarted:
-        session.record(not_started(step), commit=True)
+        session.record(not_started(step.id), commit=True)
         session.hold_if_draining()
         return None
     except Suspended:
@@ -300,11 +301,11 @@ async def _attempt_elsewhere(session: Session, job: Job, remote: RemoteCall, may
     return wait
 
 
-def not_started(step: StepRecord) -> e.StepFailed:
-    return e.StepFailed(step=step.id, error="It had not been started.", retrying=True)
+def not_started(step: str) -> e.StepFailed:
+    return e.StepFailed(step=step, error=NOT_STARTED, retrying=True)
 
 
-async def _record_outcome(
+async def _call_and_record(
     session: Session,
     job: Job,
     call: Callable[[], Awaitable[Returned]],
@@ -426,7 +427,7 @@ def _decide(session: Session, asked: e.Requested, verdict: Happened | DidNotHapp
 
 async def reconcile(session: Session, step: StepRecord) -> Happened | DidNotHappen | str:
     """The verdict, or what to tell a person about why there is none."""
-    may_yet_happen = _who_is_inside(step)
+    may_yet_happen = who_is_inside(step)
     tool, secrets = session.setup.catalog.named(step.call.tool), session.setup.secrets
     if tool is None or tool.reconcile is None:
         return may_yet_happen
@@ -439,7 +440,7 @@ async def reconcile(session: Session, step: StepRecord) -> Happened | DidNotHapp
     return may_yet_happen or (DidNotHappen() if verdict is False else " Its reconcile function cannot tell.")
 
 
-def _who_is_inside(step: StepRecord) -> str:
+def who_is_inside(step: StepRecord) -> str:
     if step.call.key in keys_under_way():
         return " Its function is still running."
     if step.holder and (holder := Lease.parse(step.holder)).may_be_elsewhere:

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -88,13 +89,60 @@ if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_forget)
 
 
+class Turns:
+    """A semaphore that cannot deadlock, though a call that holds a turn may wait for a run that needs one.
+
+    After each second in which no turn ends, the newest waiter goes ahead.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._free = size
+        self._waiters: deque[asyncio.Future[None]] = deque()
+        self._has_moved = False
+        self._watch: asyncio.TimerHandle | None = None
+
+    async def acquire(self) -> bool:
+        if self._free > 0:
+            self._free -= 1
+            return True
+        loop = asyncio.get_running_loop()
+        self._waiters.append(turn := loop.create_future())
+        self._watch = self._watch or loop.call_later(_STALL_SECONDS, self._look)
+        try:
+            await turn
+        except BaseException:
+            if turn.done() and not turn.cancelled():
+                self.release()
+            raise
+        return True
+
+    def release(self) -> None:
+        self._free += 1
+        self._has_moved = True
+        if self._free > 0:
+            self._admit(self._waiters.popleft)
+
+    def _admit(self, take: Callable[[], asyncio.Future[None]]) -> None:
+        while self._waiters:
+            if not (turn := take()).cancelled():
+                self._free -= 1
+                return turn.set_result(None)
+        return None
+
+    def _look(self) -> None:
+        if not self._has_moved:
+            self._admit(self._waiters.pop)
+        self._has_moved = False
+        self._watch = asyncio.get_running_loop().call_later(_STALL_SECONDS, self._look) if self._waiters else None
+
+
 class ThreadLimits:
     """How many threads the sync tools of an agent's runs may take together."""
 
     def __init__(self, calls: int) -> None:
-        self.calls = asyncio.Semaphore(calls)
+        self.calls = Turns(calls)
         self.runs = asyncio.Semaphore(max(calls * 3 // 8, 8))  # Those that may have a thread of their own.
-        self.runs_ended = 0
+        self.waits_from = 0.0  # Until then, runs are known to keep their threads for too long to wait for one.
 
 
 class RunThreads:
@@ -103,29 +151,29 @@ class RunThreads:
     def __init__(self, limits: ThreadLimits, run_id: str) -> None:
         self.calls = None if _is_in_tool.get() else limits.calls
         self.own = _parked.pop(run_id, None)
+        self.is_counted = False  # Its own thread is among the agent's bounded few, so a call on it need not queue.
         self._limits = limits
         self._run_id = run_id
-        self.is_counted = False  # Its own thread is among the agent's bounded few, so a call on it need not queue.
         self._asking = asyncio.Lock()
 
     async def need_own(self) -> None:
-        """Wait for the run's turn at a thread of its own. If no other run gives one up for long, it goes ahead."""
-        limits = self._limits
+        """Wait, for a second at most, for the run's turn at a thread of its own."""
+        limits, loop = self._limits, asyncio.get_running_loop()
         async with self._asking:
-            ended = None
-            while self.own is None and self.calls and not self.is_counted and ended != (ended := limits.runs_ended):
-                with suppress(TimeoutError):
+            if self.own is None and self.calls and (not limits.runs.locked() or loop.time() >= limits.waits_from):
+                try:
                     async with asyncio.timeout(_STALL_SECONDS):
                         self.is_counted = await limits.runs.acquire()
+                except TimeoutError:
+                    limits.waits_from = loop.time() + 10 * _STALL_SECONDS
             self.own = self.own or OwnThread()
 
     def close(self, may_resume: bool) -> None:
-        """A run that waits keeps its thread for a while, for a transaction that an approved step is to commit."""
+        """A run that may go on keeps its thread for a while, for a transaction that an approved step is to commit."""
         own, self.own = self.own, None
         if self.is_counted:
             self.is_counted = False
             self._limits.runs.release()
-            self._limits.runs_ended += 1
         if own and may_resume:
             _parked[self._run_id] = own
             asyncio.get_running_loop().call_later(_PARKED_SECONDS, _unpark, self._run_id, own)

@@ -63,8 +63,12 @@ class Evaluation:
             call.outcome = outcome
             self._tasks.wake(call.waiter)
 
-    def advance(self) -> tuple[list[Call], list[Call]]:
-        """Go as far as possible. Gives the steps that may now start, and those that are no longer wanted."""
+    def advance(self, on_busy: Callable[[], None] = lambda: None) -> tuple[list[Call], list[Call]]:
+        """Go as far as possible. Gives the steps that may now start, and those that are no longer wanted.
+
+        `on_busy` is called if the plan's own expressions take a while.
+        """
+        self._meter.when_busy(on_busy)
         self._scope.evaluator = self._expressions
         tasks, step_calls = self._tasks, self._step_calls
         with self._meter:

@@ -82,6 +82,8 @@ class Meter:
         self._allowed = 0  # As last worked out. It only grows.
         self._credit = 0  # What loops have earned, and not yet spent.
         self._most_credit = int(min(limits.seconds, 1) * _SECOND)
+        self._until_busy = 0
+        self._on_busy: Callable[[], None] = lambda: None
         self._unsampled = 0
         self._heap = _Heap()
         self._outer: Meter | None = None
@@ -123,7 +125,15 @@ class Meter:
 
     # Work
 
+    def when_busy(self, callback: Callable[[], None]) -> None:
+        """Calls it once, before about a millisecond more of work is done."""
+        self._on_busy, self._until_busy = callback, _SECOND // 1000
+
     def spend(self, nanoseconds: int) -> None:
+        self._until_busy -= nanoseconds
+        if self._until_busy < 0:
+            self._until_busy = 1000 * _SECOND
+            self._on_busy()
         if self._credit > nanoseconds:
             self._credit -= nanoseconds
             return

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.limits import NESTING, LimitExceeded, Limits
+from surefoot.util.blocking import in_thread
 from surefoot.values.codec import plain
 from surefoot.values.types import mapped
 
@@ -47,9 +48,9 @@ async def compute(session: Session, job: Job) -> Any:
     code = _keeping_its_result(textwrap.dedent(job.arguments["code"]))
     async with _cores.setdefault(session, asyncio.Semaphore(os.cpu_count() or 1)):
         result = await _in_sandbox(code, values, limits)
-    if await asyncio.to_thread(_weight, result) > limits.value_mb * _MB:
+    if await in_thread(_weight, result) > limits.value_mb * _MB:
         raise MemoryError(_past(limits, "value_mb", "The result is too large"))
-    return await asyncio.to_thread(plain, result)
+    return await in_thread(plain, result)
 
 
 def _require_offsets(value: Any) -> None:

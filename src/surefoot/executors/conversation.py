@@ -4,7 +4,6 @@ The turns only grow, since providers cache them and bind a model's reasoning to 
 turn and the room alone. When the room is full, the older turns give way to a summary all at once.
 """
 
-import asyncio
 import json
 import re
 from collections import Counter
@@ -33,6 +32,7 @@ from surefoot.tools.names import aliases, digest, wire_form
 from surefoot.tools.result_types import Expected
 from surefoot.tools.signatures import card_of
 from surefoot.tools.tool import Tool
+from surefoot.util.blocking import in_thread
 from surefoot.util.json_schema import Schema, definitions_of, forms_of, properties_of, referent
 from surefoot.values.preview import clip, preview
 
@@ -281,7 +281,7 @@ class Conversation:
         if offers is None or not room.fits(_offers_text(offers), _TOOLS_SHARE):
             own += self._own(FIND_TOOLS, _FIND_TOOLS, need=_TEXT)
             queries, offers = [*reversed(self.needs[-2:]), self.task], []
-            for offer in map(self._offer, await asyncio.to_thread(self.session.setup.toolbox.search, catalog, queries)):
+            for offer in map(self._offer, await in_thread(self.session.setup.toolbox.search, catalog, queries)):
                 if len(offers) < most and room.fits(_offers_text([*offers, offer]), _TOOLS_SHARE):
                     offers.append(offer)
         room.take(_offers_text([*offers, *own]))

@@ -1,4 +1,4 @@
-"""The built-in steps that need no model of their own: `ask`, `subplan`, and reading the clock."""
+"""The built-in steps that need no model of their own: `ask`, `subplan`, `timed`, `achieve` and the clock."""
 
 from datetime import datetime
 from typing import Any

@@ -73,11 +73,14 @@ class Committer:
     def _perform(self, works: list[_Work]) -> list[Ending]:
         if self._batch is None or sum(work.writes for work in works) < 2:
             return list(map(_attempt, works))
+        has_begun = False
         try:
             with self._batch(any(work.sync for work in works)):
+                has_begun = True
                 return list(map(_attempt, works))
         except BaseException as error:
-            return [(work.future, None, error) for work in works]
+            # All is rolled back. One run's result may have filled the disk, which still has room for the others'.
+            return list(map(_attempt, works)) if has_begun else [(work.future, None, error) for work in works]
 
 
 def at_once(function: Callable[[], T]) -> asyncio.Future[T]:

@@ -17,6 +17,7 @@ from surefoot.errors import RunBusy, SurefootError
 from surefoot.journal.store import Summary
 from surefoot.protocols import Watcher
 from surefoot.runtime import runtime_of
+from surefoot.util.blocking import in_thread
 from surefoot.values.codec import readable
 
 CLIENT = "an MCP client"  # Who the journal says has replied or cancelled.
@@ -41,8 +42,8 @@ class Runs:
 
     async def own(self, run_id: str) -> str:
         """A run's whole id. Raises unless a client started it."""
-        found = await asyncio.to_thread(self.runtime.find, run_id)
-        if not await asyncio.to_thread(self._is_own, found):
+        found = await in_thread(self.runtime.find, run_id)
+        if not await in_thread(self._is_own, found):
             raise SurefootError(f"Run {found} was not started through MCP, so it cannot be used from here.")
         return found
 
@@ -57,7 +58,7 @@ class Runs:
 
     async def start(self, goal: str | None, plan: str | None, after: str | None, dry_run: bool) -> str:
         after = await self.own(after) if after else None
-        if plan is not None and (problems := await asyncio.to_thread(self.runtime.problems, plan, after)):
+        if plan is not None and (problems := await in_thread(self.runtime.problems, plan, after)):
             raise SurefootError("\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)]))
         self._require_room()
         return await self._background.start(self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run))
@@ -68,7 +69,7 @@ class Runs:
 
     async def go_on(self, run_id: str) -> None:
         """Resume a run, if it was interrupted or something has been decided. That decides nothing."""
-        if (state := await asyncio.to_thread(self._resumable, run_id)) is None:
+        if (state := await in_thread(self._resumable, run_id)) is None:
             return
         # Other settings could bring a tool of the same name that asks for no approval, or works on another folder.
         if readable(state.start.command) != readable(self.runtime.setup.secrets.scrub(self.runtime.command)):
@@ -85,7 +86,7 @@ class Runs:
 
     async def reply(self, run_id: str, request_id: str, value: object) -> int:
         """Record the answer to a question, and give the number of the last event before it."""
-        state = await asyncio.to_thread(self.runtime.load, run_id)
+        state = await in_thread(self.runtime.load, run_id)
         if (request := state.pending.get(request_id)) is None:
             raise SurefootError(f"Run {run_id} has no open request {request_id!r:.80}.")
         if not is_for_client(request.asked, state):
@@ -107,9 +108,9 @@ class Runs:
             # First, so that the events that it speaks of are all read.
             summary = await store.soon(partial(store.summary, run_id))
             reported, lines = state.seq, []
-            events = await asyncio.to_thread(store.load, run_id, reported)
+            events = await in_thread(store.load, run_id, reported)
             if any(isinstance(event, e.StepDropped) for event in events):  # It may take back what is in `told`.
-                events = await asyncio.to_thread(lambda: without_discarded(store.load(run_id)))
+                events = await in_thread(lambda: without_discarded(store.load(run_id)))
                 state, told = RunState([]), []
             for event in events:
                 state.apply(event)

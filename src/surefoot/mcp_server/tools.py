@@ -17,6 +17,7 @@ from surefoot.models.prompting import prompt
 from surefoot.run import Request, Run, run_of
 from surefoot.tools.signatures import signatures
 from surefoot.tools.tool import tool
+from surefoot.util.blocking import in_thread
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip, preview
 
@@ -105,13 +106,13 @@ class ClientTools:
     @tool(effect="read")
     async def runs(self, limit: Annotated[int, Field(ge=1, le=200)] = 20) -> dict[str, Any]:
         """The runs that were started through MCP, newest first."""
-        found = await asyncio.to_thread(lambda: list(islice(self._runs.newest(), limit)))
+        found = await in_thread(lambda: list(islice(self._runs.newest(), limit)))
         return {"runs": [{"id": r.id, "title": r.title, "status": r.status, "started": r.started} for r in found]}
 
     @tool(effect="read")
     async def check(self, plan: str) -> dict[str, Any]:
         """All the problems of a written plan, without running it."""
-        return {"problems": list(map(asdict, await asyncio.to_thread(self._agent.check, plan)))}
+        return {"problems": list(map(asdict, await in_thread(self._agent.check, plan)))}
 
     @tool(effect="read")
     async def tools(self) -> dict[str, Any]:

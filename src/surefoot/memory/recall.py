@@ -1,12 +1,12 @@
 """What a planner is told from memory. Nothing that may derive from untrusted data is among it."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from surefoot.engine.session import Situation
 from surefoot.memory.api import Memories, memory_of
 from surefoot.models.prompting import paragraphs
+from surefoot.util.blocking import in_thread
 from surefoot.values.preview import clip
 
 _ALIKE = 0.3
@@ -56,7 +56,7 @@ class Recalled:
 async def recall(situation: Situation) -> Recalled:
     """Look up what memory has for the goal, on a thread."""
     memory = memory_of(situation.session.setup, situation.session.state)
-    return Recalled() if memory is None else await asyncio.to_thread(_recall, situation, memory)
+    return Recalled() if memory is None else await in_thread(_recall, situation, memory)
 
 
 def _recall(situation: Situation, memory: Memories) -> Recalled:

@@ -3,7 +3,6 @@
 Trust is a property of a tool, so what is untrusted is found only by tools of its own.
 """
 
-import asyncio
 from typing import TYPE_CHECKING, Any
 
 from surefoot.engine.tool_call import StepLine
@@ -15,6 +14,7 @@ from surefoot.memory.facts import Value, fact_of, id_of
 from surefoot.memory.graph import Found
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool, tool
+from surefoot.util.blocking import in_thread
 
 if TYPE_CHECKING:
     from surefoot.engine.session import Session
@@ -62,7 +62,7 @@ async def remember(context: ToolContext, subject: str, relation: str, object: Va
     """Keep a fact for later runs, such as ("Ana", "prefers", "email"). Only if the goal asks for that."""
     memory, is_suspect = _memory(context), bool(untrusted_sources(_session(context)))
     fact = fact_of((subject, relation, object), f"run {context.run_id}", is_suspect)
-    await asyncio.to_thread(memory._facts.add, [fact])
+    await in_thread(memory._facts.add, [fact])
     return {"id": id_of(fact), "scope": memory.scope}
 
 

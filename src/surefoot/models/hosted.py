@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from surefoot.errors import SurefootError
 from surefoot.models.base import Completion, Model, ModelError, Request
 from surefoot.models.providers import KEY_VARIABLES, PROVIDERS, Access, Price, access_to, setting
+from surefoot.util.blocking import in_thread
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model as PydanticModel
@@ -57,7 +58,7 @@ class HostedModel(Model):
 
     async def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Completion:
         loop = asyncio.get_running_loop()
-        client = self._clients.get(loop) or await asyncio.to_thread(self._client_for, loop)
+        client = self._clients.get(loop) or await in_thread(self._client_for, loop)
         try:
             return await client.complete(request, on_text)
         except ModelError:

@@ -1,6 +1,5 @@
 """The ReAct strategy: no plan ahead, as the whole goal goes to one `delegate` step."""
 
-import asyncio
 from contextlib import suppress
 
 from surefoot.engine.session import Situation
@@ -9,6 +8,7 @@ from surefoot.models.base import ModelError
 from surefoot.models.prompting import Room, paragraphs
 from surefoot.planners.progress import progress_text
 from surefoot.protocols import NoPlan, Proposal
+from surefoot.util.blocking import in_thread
 
 _PROGRESS = 6000
 
@@ -35,7 +35,7 @@ async def within_window(situation: Situation, context: str) -> str:
     """Shorten what a strategy adds to the goal, since a step takes its input whole or fails."""
     if context:
         with suppress(ModelError):  # The step will report it, or fall back.
-            room = await asyncio.to_thread(Room, situation.session.setup.models.chain("executor")[0].model)
+            room = await in_thread(Room, situation.session.setup.models.chain("executor")[0].model)
             return room.clipped(context, 0.4)
     return context
 

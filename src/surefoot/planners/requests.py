@@ -1,6 +1,5 @@
 """The request that asks a model for a plan. What changes least comes first, so that providers can cache it."""
 
-import asyncio
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import fingerprint, signatures
 from surefoot.tools.tool import Tool
 from surefoot.tools.toolbox import RETRIEVED
+from surefoot.util.blocking import in_thread
 from surefoot.values.preview import clip
 
 _TOOLS_SHARE = 0.55
@@ -125,7 +125,7 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
         room = Room(model)
         room.whole(aim.goal + setup.instructions, "the goal with the instructions")
         told = [room.clipped(progress, 0.25 * share), room.clipped(ask.note, 0.3 * share)]
-        request = await asyncio.to_thread(
+        request = await in_thread(
             small_request,
             aim.goal,
             offered.only(tool.name for tool in tools if offered.named(tool.name)),
@@ -154,7 +154,7 @@ async def _retrieved(situation: Situation, ask: Ask) -> list[Tool]:
     queries = [*(problems for _, problems in ask.rejected[-1:]), *reversed(asked), situation.aim.goal or "plan"]
     used = (catalog.named(step.call.tool) for step in reversed(situation.session.state.steps.values()))
     recent = list(dict.fromkeys(tool for tool in used if tool))[:8]
-    found = await asyncio.to_thread(setup.toolbox.search, catalog, queries)
+    found = await in_thread(setup.toolbox.search, catalog, queries)
     return list(dict.fromkeys([*found[:8], *recent, *found]))
 
 
@@ -176,9 +176,9 @@ async def _briefing(situation: Situation, tools: Sequence[Tool]) -> str:
             return f"{tool.name} could not describe its data: {describe(situation.session, error)}"
 
     briefed = [tool for tool in tools if tool.briefing]
-    held = await asyncio.to_thread(lambda: list(map(of, briefed))) if briefed else []
+    held = await in_thread(lambda: list(map(of, briefed))) if briefed else []
     if memory := memory_of(setup := situation.session.setup, situation.session.state):
-        held += await asyncio.to_thread(learned_shapes, memory._shapes, setup.vocabulary.tools, tools)
+        held += await in_thread(learned_shapes, memory._shapes, setup.vocabulary.tools, tools)
     return "\n".join(filter(None, held))
 
 

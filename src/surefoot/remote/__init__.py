@@ -1,6 +1,5 @@
 """The A2A protocol: reaching a specialist that is another agent, and what the server shares with that."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from surefoot.errors import Refused, SurefootError
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool
+from surefoot.util.blocking import in_thread
 from surefoot.util.extras import require
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def sender(agent: RemoteAgent) -> Tool:
 
 @asynccontextmanager
 async def connect(agent: RemoteAgent, step: ToolContext) -> AsyncIterator["Remote"]:
-    client = await asyncio.to_thread(import_module, "surefoot.remote.client")  # The SDK takes a second to import.
+    client = await in_thread(import_module, "surefoot.remote.client")  # The SDK takes a second to import.
     try:
         token = step.secret(agent.secret) if agent.secret else None
     except SurefootError as error:

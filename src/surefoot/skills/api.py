@@ -1,6 +1,5 @@
 """`agent.skills`: the skills in an agent's store, to save, run, list and delete."""
 
-import asyncio
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -24,7 +23,7 @@ from surefoot.skills.suggestions import Suggestion, suggestions
 from surefoot.text import path_of, read_text
 from surefoot.tools.result_types import Expected
 from surefoot.util import atomic
-from surefoot.util.blocking import wait_for
+from surefoot.util.blocking import in_thread, wait_for
 from surefoot.util.english import suggest
 
 if TYPE_CHECKING:
@@ -103,10 +102,10 @@ class Skills:
         self, name: str, parameters: Mapping[str, Any], returns: Any, after: str | Run | None, dry_run: bool
     ) -> Run:
         runtime = self._runtime
-        skill, setup = await asyncio.to_thread(lambda: (self.get(name), runtime.setup.as_now()))
+        skill, setup = await in_thread(lambda: (self.get(name), runtime.setup.as_now()))
         skill._require_fit(setup.vocabulary, setup.limits)
         if after is not None and any(each.name == "previous" for each in skill.parameters):
-            parameters = {"previous": (await asyncio.to_thread(runtime.get, after)).answer, **parameters}
+            parameters = {"previous": (await in_thread(runtime.get, after)).answer, **parameters}
         inputs = skill._inputs(parameters, setup.vocabulary.tools)
         schema = None if skill.returns is None else Expected(skill.returns)
         expected = schema if returns is None else Expected.of(returns)

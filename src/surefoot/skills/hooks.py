@@ -1,6 +1,5 @@
 """How memory, the plan cache and skills plug into runs. Each imports its work when that is first needed."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -8,10 +7,10 @@ from typing import Any
 from surefoot import events as e
 from surefoot.engine.endings import refuse_answer
 from surefoot.engine.session import Session, Setup
-from surefoot.engine.state import PlanRecord
 from surefoot.errors import StoreError
 from surefoot.journal.notes import skill_notes
 from surefoot.protocols import Goal, RunHook
+from surefoot.util.blocking import in_thread
 from surefoot.values.codec import encode
 
 
@@ -44,7 +43,7 @@ class MemoryHook(RunHook[Session]):
         self._session = session
 
     async def on_rest(self) -> None:
-        await asyncio.to_thread(self._learn)
+        await in_thread(self._learn)
 
     def _learn(self) -> None:
         from surefoot.memory.api import memory_of
@@ -70,7 +69,7 @@ class RecalledPlanHook(RunHook[Session]):
     def __init__(self, session: Session) -> None:
         self._state = session.state
 
-    async def review_answer(self, goal: Goal, plan: PlanRecord, end: e.PlanEnded) -> None:
+    async def check_goal(self, goal: Goal, end: e.PlanEnded) -> None:
         for guess in goal.recalled.get("guesses", ()) if end.number == 1 and not self._state.start.dry_run else ():
             steps = (step for step in self._state.steps.values() if encode(guess)[1:-1] in encode(step.call.arguments))
             if is_hollow(end.answer) or any(is_hollow(step.result) for step in steps):

@@ -1,14 +1,28 @@
-"""Waiting for the engine from ordinary code, a notebook's cell included."""
+"""Between blocking and async code: waiting for the engine from ordinary code, and for ordinary code from the engine."""
 
 import asyncio
+import contextvars
 import os
 import threading
-from collections.abc import Coroutine
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, Generic, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
+P = ParamSpec("P")
+_pools: WeakKeyDictionary[asyncio.AbstractEventLoop, ThreadPoolExecutor] = WeakKeyDictionary()
 _lock = threading.Lock()
 _shared: tuple[int, asyncio.AbstractEventLoop] | None = None
+
+
+async def in_thread(function: Callable[P, T], /, *arguments: P.args, **named: P.kwargs) -> T:
+    """As `asyncio.to_thread`, but on a pool of Surefoot's own, so that a store's outage cannot fill the host's."""
+    if (loop := asyncio.get_running_loop()) not in _pools:
+        _pools[loop] = ThreadPoolExecutor(thread_name_prefix="surefoot-helper")
+    call = partial(function, *arguments, **named)
+    return await loop.run_in_executor(_pools[loop], partial(contextvars.copy_context().run, call))
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:

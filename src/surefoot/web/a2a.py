@@ -1,6 +1,5 @@
 """Serving A2A with the official SDK. A task is a run, so it has the same id and outlives the server."""
 
-import asyncio
 import hashlib
 import json
 import re
@@ -35,6 +34,7 @@ from surefoot.remote.parts import data_in, parts_of, sendable, text_in, text_par
 from surefoot.run import Request as Pending
 from surefoot.run import Run
 from surefoot.tools.annotations import annotation
+from surefoot.util.blocking import in_thread
 from surefoot.web.schemas import Json, NewDecision, Refusal
 from surefoot.web.service import Served, Service
 
@@ -159,7 +159,7 @@ class _Handler(RequestHandler):
         if not (token := params.page_token or "0").isdecimal() or len(token) > 15:
             raise errors.InvalidParamsError("pageToken: Give the nextPageToken of the page before.")
         with _a2a_errors():
-            found, start = await asyncio.to_thread(self._matching, params), int(token)
+            found, start = await in_thread(self._matching, params), int(token)
             tasks = []
             for run_id in found[start : start + size]:
                 run, note = await self._service.get(run_id), await self._note(run_id)
@@ -197,13 +197,13 @@ class _Handler(RequestHandler):
         if message.task_id:
             return message.task_id, await self._reply(message, digest)
         key = f"a2a:{digest}"
-        return await asyncio.to_thread(self._store.keyed, key) or await self._start(message, key), ""
+        return await in_thread(self._store.keyed, key) or await self._start(message, key), ""
 
     async def _start(self, message: t.Message, key: str) -> str:
         """Start a run for a message. A new task in an old context is a follow-up."""
         context, after = message.context_id, None
         with suppress(NoSuchRun):
-            latest = await asyncio.to_thread(self._store.notes.get, _CONTEXTS, context)
+            latest = await in_thread(self._store.notes.get, _CONTEXTS, context)
             earlier = await self._summary(latest.value if latest else context)
             after = None if earlier.status in ("running", "waiting") else earlier.id
         goal, plan = wanted_by(list(message.parts))
@@ -212,7 +212,7 @@ class _Handler(RequestHandler):
         run_id, _ = await self._service.start(goal, plan, after, key=key)
         if context:
             await self._note(run_id, context=context)
-            await asyncio.to_thread(self._store.notes.put, _CONTEXTS, context, run_id)
+            await in_thread(self._store.notes.put, _CONTEXTS, context, run_id)
         return run_id
 
     async def _reply(self, message: t.Message, digest: str) -> str:
@@ -298,10 +298,10 @@ class _Handler(RequestHandler):
                     self._store.notes.put(_TASKS, run_id, new)
                 return new
 
-        return await asyncio.to_thread(updated)
+        return await in_thread(updated)
 
     async def _summary(self, run_id: str) -> Summary:
-        return await asyncio.to_thread(self._store.summary, run_id)
+        return await in_thread(self._store.summary, run_id)
 
     async def _require_open(self, run_id: str, error: type[errors.A2AError]) -> None:
         if (status := (await self._summary(run_id)).status) not in ("running", "waiting"):

@@ -1,6 +1,5 @@
 """The routes under /api/v1."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -17,6 +16,7 @@ from surefoot.journal.rows import payload
 from surefoot.journal.store import NoSuchRun, Store, Summary
 from surefoot.run import run_of
 from surefoot.runtime import flows_in
+from surefoot.util.blocking import in_thread
 from surefoot.values.codec import readable
 from surefoot.views import requests as drawn
 from surefoot.web import schemas
@@ -43,7 +43,7 @@ router = APIRouter(prefix=PREFIX, responses=_ERRORS, dependencies=[Depends(HTTPB
 
 async def _run(service: Service, run_id: str, wait: float = 0, status: int = 200, **more: Any) -> Json:
     run = await service.get(run_id, wait)
-    return await asyncio.to_thread(lambda: Json(run.to_dict() | more, status))
+    return await in_thread(lambda: Json(run.to_dict() | more, status))
 
 
 def _located(response: Json, request: Request, run_id: str) -> Json:
@@ -55,7 +55,7 @@ def _located(response: Json, request: Request, run_id: str) -> Json:
 async def health(service: Served) -> Json:
     """Whether the server can take runs. It needs no token."""
     service.require_not_stopping()
-    if not await asyncio.to_thread(service.has_store):
+    if not await in_thread(service.has_store):
         raise Refusal(503, "The store cannot be read.")
     return Json({"status": "ok"})
 

@@ -10,6 +10,7 @@ from surefoot import events as e
 from surefoot.engine.replay import without_discarded
 from surefoot.journal.store import Store, Summary
 from surefoot.protocols import Watcher
+from surefoot.util.blocking import in_thread
 from surefoot.web.schemas import Refusal
 
 MOST_FOLLOWERS = 500
@@ -88,11 +89,11 @@ class Followers:
             has_dropped = any(isinstance(event, e.StepDropped) for start in starts for event in batch(start))
             return without_discarded(self._store.load(run_id))[after:last] if has_dropped else None
 
-        if starts and (events := await asyncio.to_thread(blanked)):
+        if starts and (events := await in_thread(blanked)):
             yield events
         else:
             for start in starts:
-                yield await asyncio.to_thread(batch, start)
+                yield await in_thread(batch, start)
 
     async def until_still(self, run_id: str, seconds: float) -> None:
         """Wait until the run has ended or needs a person, or the time is up."""

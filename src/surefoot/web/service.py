@@ -18,6 +18,7 @@ from surefoot.journal.store import KeyTaken, Summary
 from surefoot.plan.problems import Unsound
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
+from surefoot.util.blocking import in_thread
 from surefoot.web.following import Followers, Notifier
 from surefoot.web.schemas import Refusal
 
@@ -50,15 +51,15 @@ class Service:
     ) -> tuple[str, bool]:
         """Start a run, and give its id and whether it is new. A key that has been used gives its earlier run."""
         runtime, scrub = self.runtime, self.runtime.setup.secrets.scrub
-        while not (earlier := key and await asyncio.to_thread(self.store.keyed, key)):
-            if plan is not None and (problems := await asyncio.to_thread(runtime.problems, plan, after)):
+        while not (earlier := key and await in_thread(self.store.keyed, key)):
+            if plan is not None and (problems := await in_thread(runtime.problems, plan, after)):
                 raise Unsound(problems)
             self._require_room()
             with suppress(KeyTaken):
                 opening = runtime.begin(goal, plan, Notifier(self.followers), key, after=after, dry_run=dry_run)
                 return await self.background.start(opening), True
-        start = RunState(await asyncio.to_thread(self.store.load, earlier, limit=1)).start
-        asked = scrub(goal or ""), scrub(plan), after and await asyncio.to_thread(runtime.find, after), dry_run
+        start = RunState(await in_thread(self.store.load, earlier, limit=1)).start
+        asked = scrub(goal or ""), scrub(plan), after and await in_thread(runtime.find, after), dry_run
         if asked != (start.goal, start.plan, start.after, start.dry_run):
             raise Refusal(422, f"Idempotency-Key: It started run {start.run_id}, with another request. Use a new key.")
         return start.run_id, False
@@ -102,7 +103,7 @@ class Service:
 
     async def _own(self, run_id: str) -> RunState:
         """Load a run, if it was given this server's tools. Others of the same names may work on another folder."""
-        state = await asyncio.to_thread(self.runtime.load, run_id)
+        state = await in_thread(self.runtime.load, run_id)
         theirs, ours = state.start.command, self.runtime.command
         for name in SOURCES_OF_TOOLS:
             if name in theirs and not _is_within(theirs[name], ours.get(name)):
@@ -153,7 +154,7 @@ class Service:
     async def _recover(self) -> None:
         """Resume what is unfinished now. A run that a live process has is watched, since that may be on its way out."""
         try:
-            left = await asyncio.to_thread(self.store.runs, statuses=("running", "waiting"))
+            left = await in_thread(self.store.runs, statuses=("running", "waiting"))
         except StoreError as error:
             log.error("No run was resumed: %s", error)
             return
@@ -163,8 +164,8 @@ class Service:
     async def _recovered(self, run_id: str) -> bool:
         """Try to resume a run, and give whether there is no more to do about it."""
         try:
-            summary = await asyncio.to_thread(self.store.summary, run_id)
-            if not await asyncio.to_thread(self._can_go_on, summary):
+            summary = await in_thread(self.store.summary, run_id)
+            if not await in_thread(self._can_go_on, summary):
                 return True
             if summary.owned or self.background.under_way >= self._max_runs:
                 return False
@@ -194,7 +195,7 @@ async def _service(request: Request) -> Service:
 
 
 async def _run_id(run_id: str, service: "Served") -> str:
-    return await asyncio.to_thread(service.runtime.find, run_id)
+    return await in_thread(service.runtime.find, run_id)
 
 
 Served = Annotated[Service, Depends(_service)]

@@ -23,6 +23,7 @@ from surefoot.toolsets.mcp.results import Rejected, ToolError
 from surefoot.toolsets.mcp.settings import Entry
 from surefoot.toolsets.mcp.toolset import tools_of_all
 from surefoot.toolsets.options import require_switches, texts
+from surefoot.util.blocking import in_thread
 from surefoot.values.types import Image
 
 _PACKAGE = "@playwright/mcp@0.0.86"
@@ -128,7 +129,7 @@ def _adapted(name: str, named: dict[str, Tool], scratch: _Scratch, uploads: Fold
 
     async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         if uploads and "paths" in arguments:
-            arguments["paths"] = [await asyncio.to_thread(scratch.copy, uploads, each) for each in arguments["paths"]]
+            arguments["paths"] = [await in_thread(scratch.copy, uploads, each) for each in arguments["paths"]]
         try:
             return _value(name, await tool.function(context, **arguments), scratch.path / "output")
         except ToolError as error:

@@ -1,6 +1,5 @@
 """The tool that fetches a page, and its conversion of HTML to text."""
 
-import asyncio
 import codecs
 import re
 from collections import Counter
@@ -17,6 +16,7 @@ from surefoot.errors import SurefootError
 from surefoot.text import decode
 from surefoot.tools.faults import clipped
 from surefoot.toolsets.web.client import Client, Policy, Reply, web_url
+from surefoot.util.blocking import in_thread
 
 _ACCEPT = {"Accept": "text/html, application/xhtml+xml, text/*;q=0.9, */*;q=0.5"}
 _MOST_REDIRECTS = 10
@@ -52,7 +52,7 @@ class Pages:
                 reply = await self._client.send(place, await self._policy.addresses(place), _ACCEPT)
                 if not reply.response.has_redirect_location:
                     reply.require_success(clipped(str(place), 200))
-                    return await asyncio.to_thread(_page, place, reply)
+                    return await in_thread(_page, place, reply)
                 place = web_url(reply.response.headers["location"], place)
         raise SurefootError(f"{clipped(url, 200)} redirects more than {_MOST_REDIRECTS} times.")
 

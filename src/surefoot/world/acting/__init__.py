@@ -186,7 +186,7 @@ class WorldHook(RunHook[Session]):
     def around_plan(self, plan: PlanRecord, program: Program) -> AbstractContextManager[object]:
         return self._monitor.watching(plan, program)
 
-    async def review_answer(self, goal: Goal, plan: PlanRecord, end: e.PlanEnded) -> None:
+    async def check_goal(self, goal: Goal, end: e.PlanEnded) -> None:
         if unmet := await self._acting.unmet_goal(self._session, goal.scope):
             refuse_answer(end, f"The plan came to its answer with the goal unmet, which needs {unmet}.", "goal")
 

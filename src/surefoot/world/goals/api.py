@@ -1,6 +1,5 @@
 """The public `Goals`: adding, reading and cancelling goals, and starting the scheduler that pursues them."""
 
-import asyncio
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,7 +13,7 @@ from surefoot.journal.store import NoSuchRun
 from surefoot.plan.check import CheckContext
 from surefoot.run import Run
 from surefoot.runtime import HasRuntime, runtime_of
-from surefoot.util.blocking import wait_for
+from surefoot.util.blocking import in_thread, wait_for
 from surefoot.world.acting import Acting
 from surefoot.world.api import World
 from surefoot.world.goals import beliefs
@@ -114,11 +113,11 @@ class Goals:
 
     async def acancel(self, goal: int | Goal) -> Goal:
         """As `cancel`, on your event loop."""
-        if run_id := await asyncio.to_thread(self._withdraw, goal):
+        if run_id := await in_thread(self._withdraw, goal):
             with suppress(NoSuchRun):
                 await self._runtime.cancel(run_id, None)
         self._wake()
-        return await asyncio.to_thread(self.get, goal)
+        return await in_thread(self.get, goal)
 
     def _withdraw(self, goal: int | Goal) -> str | None:
         """End a goal that has no run yet. Gives its run, if it has one or has just been given one."""
@@ -151,7 +150,7 @@ class Goals:
         """As `run`, on your event loop."""
         over = await self._pursue(forever=False)
         left = (each.entry.id for each in (*over.agenda.begun, *over.agenda.queued))
-        return await asyncio.to_thread(lambda: [self.get(number) for number in (*over.ended, *left)])
+        return await in_thread(lambda: [self.get(number) for number in (*over.ended, *left)])
 
     def serve(self) -> None:
         """As `run`, but it goes on watching the world and taking new goals until it is stopped."""

@@ -17,6 +17,7 @@ from surefoot.engine.step_runner import drop_open_steps, perform, settle_changes
 from surefoot.evaluator.calls import Outcome
 from surefoot.tools.arguments import resource_of
 from surefoot.util import clock
+from surefoot.util.blocking import in_thread
 from surefoot.world.timing.activities import SECOND, Activity, since
 from surefoot.world.timing.dispatch import Dispatcher
 from surefoot.world.timing.network import Inconsistent, Network
@@ -116,13 +117,13 @@ async def run_schedule(session: Session, job: Job) -> list[Any]:
     text, values = job.arguments["schedule"], job.arguments["values"]
     try:
         # A large one takes seconds to get ready, and the run must go on renewing its lease meanwhile.
-        schedule = await asyncio.to_thread(read, text, setup.vocabulary.tools, setup.limits, values)
-        network = await asyncio.to_thread(Network, schedule, origin)
+        schedule = await in_thread(read, text, setup.vocabulary.tools, setup.limits, values)
+        network = await in_thread(Network, schedule, origin)
         repeats = job.inner_repeats(is_fixed=True)
         jobs = [_job(session, job, number, step, repeats) for number, step in enumerate(schedule._steps, 1)]
         if session.state.start.dry_run:
             return await _rehearse(session, jobs, network)
-        timer = await asyncio.to_thread(DispatchTimer, network, origin, wake.set)
+        timer = await in_thread(DispatchTimer, network, origin, wake.set)
         session.alarms.append(timer.next_time)
         return await _Dispatch(session, jobs, timer, wake).results()
     except Exception:
