@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -116,3 +117,24 @@ def test_a_tool_may_run_an_agent_however_many_others_do(tmp_path):
 
     agent = Agent([inner, tool(outer, effect="read")], store=tmp_path / "runs.db", max_parallel=2)
     assert agent.run(plan="answer([outer(n) for n in range(6)])").answer == list(range(6))
+
+
+def test_a_tool_may_run_an_agent_from_a_thread_of_its_own(tmp_path):
+    def inner(n: int):
+        return n
+
+    def outer(n: int):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(agent.run, plan=f"answer(inner({n}))").result().answer
+
+    tools = [tool(each, effect="read") for each in (inner, outer)]
+    agent = Agent(tools, store=tmp_path / "runs.db", max_parallel=2)
+    assert agent.run(plan="answer([outer(n) for n in range(2)])").answer == [0, 1]
+
+
+def test_an_undo_leaves_nothing_on_a_thread_that_other_runs_use():
+    local = threading.local()
+    pay = tool(lambda: 1, name="pay", undo=lambda *_: setattr(local, "session", "open"))
+    agent = Agent([pay, tool(lambda: vars(local), name="look", effect="read")], store=":memory:")
+    agent.undo(agent.run(plan="answer(pay())").id)
+    assert agent.run(plan="answer([look() for _ in range(20)])").answer == [{}] * 20

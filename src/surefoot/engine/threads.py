@@ -19,7 +19,7 @@ Work = Callable[[], Callable[[], None]]  # It gives what tells of its end, to be
 _IDLE_SECONDS = 10
 _STALL_SECONDS = 1.0
 _PARKED_SECONDS = 600
-_MOST_PARKED = 8
+_MOST_PARKED = 100
 _is_in_tool = contextvars.ContextVar("is_in_tool", default=False)
 
 
