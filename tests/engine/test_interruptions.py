@@ -1,9 +1,11 @@
 """Decisions and interruptions that come while a record is on its way to the store."""
 
 import asyncio
+import contextvars
 import sqlite3
 import threading
 from contextlib import closing
+from functools import partial
 
 import anyio
 import pytest
@@ -93,6 +95,58 @@ def test_a_cancel_by_anyio_and_the_end_of_its_loop_leave_a_run_that_resumes(path
     anyio.run(main)
     until(lambda: agent.runs()[0].interrupted)
     assert (agent.resume(agent.runs()[0].id).status, made) == ("done", list(range(50)))
+
+
+def test_a_write_whose_thread_outlives_the_loop_keeps_its_holder_on_record(path):
+    may_end, scopes = threading.Event(), []
+
+    def pay():
+        scopes[0]()
+        may_end.wait()
+
+    async def main():
+        with anyio.CancelScope() as scope:
+            scopes.append(partial(asyncio.get_running_loop().call_soon_threadsafe, scope.cancel))
+            await agent.arun(plan="answer(pay())")
+
+    agent = Agent([pay], store=path)
+    anyio.run(main)
+    until(lambda: agent.runs()[0].pending)
+    may_end.set()
+    assert [bool(event.holder) for event in agent.events(agent.runs()[0].id) if event.kind == "step_dropped"] == [True]
+
+
+def test_a_run_can_be_resumed_straight_after_an_anyio_time_out(path):
+    async def pay():
+        scopes[-1].cancel()
+        await asyncio.Event().wait()
+
+    async def main():
+        for _ in range(10):
+            with anyio.CancelScope() as scope:
+                scopes.append(scope)
+                await agent.arun(plan="answer(pay())")
+            assert (await agent.aresume(agent.runs()[0].id)).status == "waiting"
+
+    agent, scopes = Agent([pay], store=path), []
+    anyio.run(main)
+
+
+def test_a_busy_plan_sends_its_record_in_the_callers_context_however_deep_it_is(path):
+    tenant, tenants = contextvars.ContextVar("tenant", default=None), set()
+
+    async def pay(n: int):
+        return n
+
+    async def main():
+        tenant.set("acme")
+        deep = "f = lambda g, n: g(g, n - 1) if n else sum([i * i for i in range(20000)])"
+        return {(await agent.arun(plan=f"a = pay({n})\n{deep}\nanswer(f(f, a))")).status for n in range(120, 180)}
+
+    agent = Agent([pay], store=path)
+    soon = agent._store.soon
+    agent._store.soon = lambda *given, **named: tenants.add(tenant.get()) or soon(*given, **named)
+    assert (asyncio.run(main()) <= {"done", "failed"}, tenants) == (True, {"acme"})
 
 
 def test_a_request_says_that_an_interrupted_write_is_still_running(path):

@@ -230,20 +230,20 @@ class JournalWriter:
         """Store what can be, and let go of the run, even if the loop ends now. Work that goes on can record nothing."""
         store, state, lease = self._store, self._state, self.lease
         events, heard = ([], 0) if self.failure else (self._unsaved, self._heard)
-        status, asking = state.status, bool(state.pending)
+        status, asking, sync = state.status, bool(state.pending), self._must_sync
         self.fail(RunBusy(f"This process has let go of run {state.id}."))
 
         def abandon() -> None:
             with suppress(SurefootError):
                 if events:
-                    store.append(state.id, lease, events, status, sync=False, asking=asking, collected=heard)
+                    store.append(state.id, lease, events, status, sync=sync, asking=asking, collected=heard)
             with suppress(SurefootError):
                 store.release(state.id, lease, self.is_queued, force=True)
             lease.drop()
 
         if self.is_owner:
             self.is_owner = False
-            self._closing = self._send(abandon, sync=False, writes=True)
+            self._closing = self._send(abandon, sync, writes=True)
             self._closing.add_done_callback(lambda done: lease.drop() if done.exception() else None)
         elif self._closing is None:
             lease.drop()

@@ -25,8 +25,8 @@ from surefoot.util import clock
 from surefoot.values.preview import call_text
 
 _STOP_SECONDS = 0.5  # For tools to notice that they are cancelled.
-_LEAVE_SECONDS = 3.0  # For an interrupted run to be put in order. After that, it is done in the background.
-_leaving: set[asyncio.Task[None]] = set()
+_LEAVE_SECONDS = 3.0  # For an interrupted run to be put in order. After that, it is let go of as it is.
+_leaving: dict[str, asyncio.Task[None]] = {}  # By run.
 Announce = Callable[[str], Awaitable[None]] | None
 
 
@@ -56,6 +56,7 @@ async def take_over(
 ) -> Session:
     """Become the owner of a stored run. Raises RunBusy if it has a live one."""
     store = setup.store
+    await _has_left(state.id)
     session = Session(await store.soon(partial(setup.for_scope, setup, state.start.memory)), state, watcher)
     session.journal.is_queued = is_queued
     async with _closed_on_error(session):
@@ -110,16 +111,14 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
     except BaseException as interruption:
         session.stop()
         # In a task of its own, as anyio cancels this one again at every wait.
-        _leaving.add(leaving := asyncio.create_task(_leave(session, work, polling)))
-        leaving.add_done_callback(_leaving.discard)
+        leaving = _leaving[session.state.id] = asyncio.create_task(_leave(session, work))
+        leaving.add_done_callback(lambda _: _let_go(session, polling))
+        leaving.add_done_callback(lambda _: _leaving.pop(session.state.id, None))
         await asyncio.wait([leaving], timeout=_LEAVE_SECONDS)
+        _let_go(session, polling)
         if isinstance(interruption, Escaped):
             raise interruption.error from None
         raise
-    await _close(session, polling)
-
-
-async def _close(session: Session, polling: asyncio.Task[None]) -> None:
     polling.cancel()
     session.close()
     await session.journal.closed()
@@ -199,22 +198,39 @@ def _still_running(state: RunState) -> list[StepRecord]:
     return [step for step in steps if (step.call.key or idempotency_key(state.id, step.id)) in keys]
 
 
-async def _leave(session: Session, work: asyncio.Task[None], polling: asyncio.Task[None]) -> None:
+async def _leave(session: Session, work: asyncio.Task[None]) -> None:
     """After Ctrl-C or the like. The run can be resumed, and a write that was cut short waits to be settled."""
+    await _stop(session, work)
+    _note_interruption(session)
+    with suppress(Exception):  # What is not recorded now is found by whoever resumes.
+        await session.journal.release()
+    session.close()
+    await session.journal.closed()
+
+
+def _let_go(session: Session, polling: asyncio.Task[None]) -> None:
+    """The same with no waiting, for when the loop is ending or the store is slow. It may be called again."""
+    polling.cancel()
+    _note_interruption(session)
+    session.close()
+
+
+def _note_interruption(session: Session) -> None:
     state = session.state
-    try:
-        await _stop(session, work)
-        if session.journal.is_owner and not session.journal.failure:
-            for step in state.unsettled() if state.finish is None else ():
-                if step.call.effect == "write":
-                    note_doubt(session, step, step.error)
-                    ask_about(session, step, who_is_inside(step))
-            if state.pending and not state.waiting:
-                session.record(e.RunWaiting(), sync=True)
-            with suppress(Exception):  # What is not recorded now is found by whoever resumes.
-                await session.journal.release()
-    finally:
-        await _close(session, polling)
+    if session.journal.failure or not session.journal.is_owner:
+        return
+    for step in state.unsettled() if state.finish is None else ():
+        if step.call.effect == "write":
+            note_doubt(session, step, step.error)
+            ask_about(session, step, who_is_inside(step))
+    if state.pending and not state.waiting:
+        session.record(e.RunWaiting(), sync=True)
+
+
+async def _has_left(run_id: str) -> None:
+    """Wait until this loop has let go of a run that was interrupted."""
+    if (leaving := _leaving.get(run_id)) and leaving.get_loop() is asyncio.get_running_loop():
+        await asyncio.wait([leaving])
 
 
 def _finish_cancelled(session: Session) -> None:

@@ -10,6 +10,8 @@ from functools import partial
 from math import inf
 from typing import Any
 
+from greenlet import getcurrent
+
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.dependencies import UNBOUND, Dependencies
 from surefoot.evaluator.expressions import Expressions
@@ -68,7 +70,7 @@ class Evaluation:
 
         `on_busy` is called if the plan's own expressions take a while.
         """
-        self._meter.when_busy(on_busy)
+        self._meter.when_busy(partial(self._tasks.call_on, getcurrent(), on_busy))
         self._scope.evaluator = self._expressions
         tasks, step_calls = self._tasks, self._step_calls
         with self._meter:

@@ -93,7 +93,7 @@ class Meter:
         self._outer, _running.meter = getattr(_running, "meter", None), self
 
     def __exit__(self, *_: object) -> None:
-        _running.meter = self._outer
+        _running.meter, self._on_busy = self._outer, lambda: None
 
     def close(self) -> None:
         """Lets go of the sampled values."""
@@ -126,7 +126,7 @@ class Meter:
     # Work
 
     def when_busy(self, callback: Callable[[], None]) -> None:
-        """Calls it once, before about a millisecond more of work is done."""
+        """Calls it once, before about a millisecond more of work is done in the next `with`."""
         self._on_busy, self._until_busy = callback, _SECOND // 1000
 
     def spend(self, nanoseconds: int) -> None:

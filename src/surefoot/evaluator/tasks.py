@@ -165,6 +165,7 @@ class Tasks:
         self._on_cut = on_cut
         self._ready: deque[Task] = deque()
         self._idle: list[greenlet] = []
+        self._pending_call: Callable[[], None] = lambda: None
 
     def fork(
         self,
@@ -263,8 +264,19 @@ class Tasks:
         else:
             if task.worker is None:
                 task.worker = self._idle.pop() if self._idle else greenlet(self._serve)
-            task.worker.switch()
+            caller = task.worker.switch()
+            while caller:  # See `call_on`.
+                self._pending_call()
+                caller = caller.switch()
         self.current = previous
+
+    def call_on(self, driver: greenlet, function: Callable[[], None]) -> None:
+        """Calls it on the greenlet that drives the tasks, which has the caller's context and a shallow stack."""
+        if getcurrent() is driver:
+            function()
+        else:
+            self._pending_call = function
+            driver.switch(getcurrent())
 
     def _serve(self) -> None:
         while True:
