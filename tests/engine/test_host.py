@@ -44,6 +44,18 @@ def test_a_locked_store_holds_up_no_other_task_of_the_loop(tmp_path, memory):
     assert asyncio.run(host()) == ["done", "waiting", "cancelled"]
 
 
+def test_a_blocking_run_that_waits_for_a_locked_store_holds_up_no_other(tmp_path):
+    locked, free = (Agent(store=tmp_path / name) for name in ("locked.db", "free.db"))
+    locked.run(plan="answer(0)")
+    other = sqlite3.connect(tmp_path / "locked.db")
+    other.execute("BEGIN IMMEDIATE")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(locked.run, plan="answer(1)")
+        assert [free.run(plan="answer(2)").answer for _ in range(20)] == [2] * 20
+        other.close()
+    assert waiting.result().answer == 1
+
+
 def test_no_change_is_made_until_a_store_that_is_locked_midway_has_its_record(tmp_path):
     made, path = [], tmp_path / "runs.db"
 

@@ -273,7 +273,7 @@ async def rejoin(session: Session, step: StepRecord) -> None:
 async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool) -> float | None:
     """Call the tool once, and record the outcome. Gives the wait that the tool asks for before another attempt."""
     assert job.tool
-    if session.journal.owes:
+    if job.changes or session.journal.owes:
         await session.before_acting(or_else=not_started(job.id))
     if session.transport and session.transport.takes(job.tool):
         remote = session.transport.call(job.tool, session.state.steps[job.id], ready[1])
