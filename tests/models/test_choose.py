@@ -10,8 +10,9 @@ from support import unavailable
 
 from surefoot.errors import SurefootError
 from surefoot.models.base import Message, Request
+from surefoot.models.choose import default_name
 from surefoot.models.providers import KEY_VARIABLES, PROVIDERS, access_to
-from surefoot.models.roles import default_name, resolve
+from surefoot.models.roles import resolve
 
 HELLO = Request("", [Message("user", "Hello")])
 

@@ -31,7 +31,7 @@ from surefoot.journal.copying import copy_notes
 from surefoot.journal.sqlite import SqliteStore
 from surefoot.journal.tables import TableStore
 from surefoot.models.base import Usage
-from surefoot.models.roles import default_name
+from surefoot.models.choose import default_name
 from surefoot.strategies import spelled
 from surefoot.tools.names import digest
 from surefoot.util import atomic

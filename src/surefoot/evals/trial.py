@@ -15,7 +15,7 @@ from surefoot.evals.isolation import Copies, function_named, isolate, named, sta
 from surefoot.evals.judging import call_hook, changes_of, judge
 from surefoot.evals.recordings import CaseModels, RecordedRun, label_of
 from surefoot.evals.wire import Channel
-from surefoot.models.roles import default_name
+from surefoot.models.choose import default_name
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.tools.arguments import takes_extra

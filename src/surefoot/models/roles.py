@@ -1,4 +1,4 @@
-"""Choosing models: from a name to a model, the default, and which models each role tries in what order."""
+"""From a name to a model, and which models each role tries in what order."""
 
 import logging
 import time
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
 from surefoot.models.base import Model
+from surefoot.models.choose import default_name
 from surefoot.models.hosted import HostedModel
-from surefoot.models.providers import PROVIDERS, setting
+from surefoot.models.providers import setting
 from surefoot.models.retry import RetryPolicy
 
 if TYPE_CHECKING:
@@ -99,19 +100,3 @@ def resolve(model: "str | Model | PydanticModel", secrets: Mapping[str, str] | N
 
             return LocalModel(source or None)
     return HostedModel(model, secrets)
-
-
-def default_name(secrets: Mapping[str, str] | None = None) -> tuple[str, str]:
-    """The model to use when none is named, and why."""
-    if named := setting("SUREFOOT_MODEL", secrets):
-        return named, "SUREFOOT_MODEL names it"
-    keyed = [
-        (provider, f"{prefix}:{provider.default_model}", variable)
-        for prefix, provider in PROVIDERS.items()
-        for variable in provider.keys
-        if provider.default_model and setting(variable, secrets)
-    ]
-    if not keyed:
-        return "local", "no model is named and no provider's key is set"
-    _, name, variable = max(keyed, key=lambda candidate: candidate[0].installed)
-    return name, f"{variable} is set"
