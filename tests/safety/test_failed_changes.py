@@ -1,5 +1,6 @@
 """An error does not mean that nothing happened."""
 
+import asyncio
 import json
 import socket
 import sqlite3
@@ -210,3 +211,22 @@ def test_an_idempotent_call_is_made_again_under_its_key():
     bank = Flaky(pays=True)
     run = bank.agent(PAY, PAY, effect="idempotent").run("Pay")
     assert (run.answer, run.notes, bank.keys) == ("receipt", [], [bank.keys[0]] * 2)
+
+
+def test_an_idempotent_change_that_is_between_attempts_when_its_plan_fails_keeps_its_key():
+    keys, was_cut = [], asyncio.Event()
+
+    async def label(context: ToolContext):
+        keys.append(context.key)
+        if len(keys) == 1:
+            was_cut.set()
+            raise ConnectionResetError("connection lost")
+
+    async def decline():
+        await was_cut.wait()
+        raise ValueError("no")
+
+    tools = [tool(decline, resource="b"), tool(label, effect="idempotent", resource="a")]
+    plans = ["decline()\nlabel()\nanswer(1)", "try:\n    decline()\nexcept ValueError:\n    pass\nlabel()\nanswer(1)"]
+    run = Agent(tools, model=ScriptedModel(plans), store=":memory:").run("Label it")
+    assert (run.status, len(keys), len(set(keys))) == ("done", 2, 1)

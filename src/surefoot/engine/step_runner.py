@@ -138,7 +138,9 @@ def _fail(session: Session, job: Job, error: BaseException) -> None:
 async def settle_changes(session: Session, scope: str) -> None:
     """Before anyone plans on or finishes, what came of every change that was started must be known."""
     await session.changes_ended(scope)
-    for step in session.state.unsettled(scope):
+    # An idempotent change that was cut short, and is between attempts, must be finished under its own key too.
+    steps = (step for step in session.state.steps.values() if step.id.startswith(scope))
+    for step in [step for step in steps if step.unsettled or (step.uncertain and step.status == "retrying")]:
         tool = session.setup.catalog.named(step.call.tool)
         if step.call.effect == "write" or tool is None:
             await settle(session, step)
