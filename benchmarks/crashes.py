@@ -14,8 +14,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from safety.kills import kill_runs
-from safety.simulation import FragileStore, NoFlushes, NoIntents, Simulation
+from engine.kills import kill_runs
+from engine.simulation import FragileStore, NoFlushes, NoIntents, Simulation
 
 
 def simulate(title: str, store: type[FragileStore], points: int, first_seed: int) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from safety.intents import outcomes
+from engine.intents import outcomes
 
 
 def main() -> int:

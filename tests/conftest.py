@@ -1,11 +1,14 @@
 import asyncio
 import inspect
+import os
 import re
 import traceback
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import postgres_server
 import pytest
+from depot import Depot
+from mock_provider import MockProvider
 from support import unavailable
 
 from surefoot.remote import quiet_sdk
@@ -45,3 +48,33 @@ def store_off_the_loop(monkeypatch):
     monkeypatch.setattr(SqliteStore, "_using", checked)
     yield
     assert not callers
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """A mock provider on loopback, with the environment pointing at it."""
+
+    @contextmanager
+    def serving(wire, script):
+        with MockProvider(wire, script) as provider:
+            for name, value in provider.env.items():
+                monkeypatch.setenv(name, value)
+            yield provider
+
+    return serving
+
+
+@pytest.fixture
+def depot(tmp_path):
+    return Depot(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_telemetry(monkeypatch):
+    """Whatever the developer's own environment has turned on."""
+    for name in list(os.environ):
+        if name.startswith(("LANGCHAIN_", "LANGSMITH_", "LOGFIRE_", "OTEL_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
+    monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")

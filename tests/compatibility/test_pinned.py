@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 from compatibility import release, replanned
-from safety.intents import Case
-from strategies.depot import GOAL, OPTIONS, Depot, script
+from depot import GOAL, OPTIONS, Depot, script
+from engine.intents import Case
 
 PINNED = Path(__file__).with_name("pinned.json")
 _DETAILS = ("about", "author", "ending", "cause", "status", "source", "decision", "retrying", "in_doubt")

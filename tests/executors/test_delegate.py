@@ -3,7 +3,7 @@ import re
 from unittest.mock import Mock
 
 import pytest
-from strategies.depot import CALLS
+from depot import CALLS
 
 from surefoot import Agent, Approve, Deny, Limits, Tool, tool
 from surefoot.models.base import ToolCall

@@ -4,8 +4,8 @@ import base64
 import json
 
 import pytest
+from depot import ANSWER, GOAL, PLAN, verdict
 from mock_provider import SIGNATURE, WIRES, Fail, MockProvider, Reply
-from strategies.depot import ANSWER, GOAL, PLAN, verdict
 from support import unavailable
 
 from surefoot import Agent, Approve, Critic, Image, SurefootError, tool

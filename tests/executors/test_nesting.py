@@ -1,7 +1,7 @@
 """Subplans, what each model may see, and the safeguards at depth."""
 
 import pytest
-from strategies.depot import ANSWER, CALLS, GOAL, LOOK, ORDER, PLAN, SUBTASKS, TRACK
+from depot import ANSWER, CALLS, GOAL, LOOK, ORDER, PLAN, SUBTASKS, TRACK
 
 from surefoot import Agent, Approve, Deny, Limits, Reply, tool
 from surefoot.testing import ScriptedModel, call

@@ -1,5 +1,5 @@
 import pytest
-from strategies.depot import CALLS
+from depot import CALLS
 
 from surefoot import Agent, Specialist, SurefootError, tool
 from surefoot.testing import ScriptedModel, call

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from safety.helpers import Desk, beside, elsewhere, needs_fork, resume_latest, settle
+from engine.helpers import Desk, beside, elsewhere, needs_fork, resume_latest, settle
 from support import until
 
 from surefoot import Agent, DidNotHappen, Happened, Reply, StoreError

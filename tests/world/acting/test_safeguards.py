@@ -5,7 +5,7 @@ import json
 from collections import Counter
 
 import pytest
-from safety.helpers import die, killed, kinds, needs_fork, resume_latest, settle
+from engine.helpers import die, killed, kinds, needs_fork, resume_latest, settle
 from world.acting.town import Town, told
 
 from surefoot import Agent, Approve, Budget, Deny, DidNotHappen, Edit, Happened, SurefootError, tool

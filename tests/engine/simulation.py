@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from unittest import mock
 
-from safety.scenarios import Scenario
+from engine.scenarios import Scenario
 
 import surefoot.testing
 from surefoot import (

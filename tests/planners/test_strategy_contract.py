@@ -5,7 +5,7 @@ import threading
 from unittest.mock import Mock
 
 import pytest
-from strategies.depot import ANSWER, GOAL, OPTIONS, script
+from depot import ANSWER, GOAL, OPTIONS, script
 from support import until
 
 from surefoot import Approve, Budget, Deny, Happened, Reply

@@ -1,7 +1,7 @@
 """At run time, what derives from an untrusted result reaches a guarded argument only with a person's yes."""
 
 import pytest
-from safety.helpers import kinds, settle
+from engine.helpers import kinds, settle
 
 from surefoot import Agent, Approve, Deny, Edit, tool
 from surefoot.testing import ScriptedModel, call

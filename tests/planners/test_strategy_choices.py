@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from unittest.mock import Mock
 
 import pytest
-from strategies.depot import ANSWER, CALLS, GOAL, LOOK, ORDER, PLAN, SUBTASKS, TRACK, blocks, searched
+from depot import ANSWER, CALLS, GOAL, LOOK, ORDER, PLAN, SUBTASKS, TRACK, blocks, searched
 
 from surefoot import Agent, Graph, Reply, SurefootError, Tree, tool
 from surefoot.strategies import spelled

@@ -5,8 +5,8 @@ from functools import cache
 from itertools import count
 
 import pytest
+from depot import blocks, verdict
 from mock_provider import MockProvider, Reply
-from strategies.depot import blocks, verdict
 
 from surefoot import Agent, Critic, Limits, Specialist, Tool, tool
 from surefoot.models.base import ToolCall

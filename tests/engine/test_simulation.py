@@ -1,9 +1,9 @@
 """A quick part of benchmarks/crashes.py."""
 
 import pytest
-from safety.helpers import needs_fork
-from safety.kills import kill_runs
-from safety.simulation import NoFlushes, NoIntents, Simulation
+from engine.helpers import needs_fork
+from engine.kills import kill_runs
+from engine.simulation import NoFlushes, NoIntents, Simulation
 
 # Short runs that between them have each mode of approval, a patch, a new plan, nested work, a budget and an undo.
 SEEDS = [13, 15, 21, 25, 28]
@@ -31,7 +31,7 @@ def test_without_flushing_writes_are_repeated_and_replies_asked_for_again():
 
 
 def test_no_crash_does_harm_on_postgres(database):
-    from safety.simulation_postgres import stores_at
+    from engine.simulation_postgres import stores_at
 
     crashes = list(Simulation(stores_at(database)).crashes(SEEDS[0]))
     assert len(crashes) > 15

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 import pytest
-from safety.helpers import die, killed, kinds, needs_fork, resume_latest, settle, statuses
+from engine.helpers import die, killed, kinds, needs_fork, resume_latest, settle, statuses
 
 from surefoot import Approve, Budget, Deny, Reply, SurefootError, Usage
 from surefoot.models.base import Completion, Model, ModelError

@@ -1,7 +1,7 @@
 """Taking a run's changes back."""
 
 import pytest
-from safety.helpers import die, killed, kinds, needs_fork, resume_latest, settle, statuses
+from engine.helpers import die, killed, kinds, needs_fork, resume_latest, settle, statuses
 
 from surefoot import Approve, DidNotHappen, Happened, folder_tools, tool
 from surefoot.testing import ScriptedModel, call

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from safety.intents import outcomes
+from engine.intents import outcomes
 
 from surefoot import Agent, Approve, Edit, Refused, tool
 from surefoot.testing import ScriptedModel

@@ -1,5 +1,5 @@
 import pytest
-from safety.helpers import Desk
+from engine.helpers import Desk
 
 _ON_BOTH_STORES = {"test_doubt.py", "test_owners.py", "test_people.py", "test_undo.py"}
 

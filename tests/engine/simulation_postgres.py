@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from safety.simulation import Witness
+from engine.simulation import Witness
 
 from surefoot.journal.postgres.store import PostgresStore
 

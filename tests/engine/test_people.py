@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import pytest
-from safety.helpers import beside, elsewhere, kinds, needs_fork, settle, statuses
+from engine.helpers import beside, elsewhere, kinds, needs_fork, settle, statuses
 from support import until
 
 from surefoot import Approve, Deny, DidNotHappen, Edit, Happened, Reply, SurefootError, tool

@@ -10,7 +10,7 @@ import time
 from contextlib import aclosing, suppress
 
 import pytest
-from safety.helpers import beside, die, elsewhere, killed, kinds, needs_fork, resume_latest, settle, statuses
+from engine.helpers import beside, die, elsewhere, killed, kinds, needs_fork, resume_latest, settle, statuses
 from support import until
 
 from surefoot import Approve, DidNotHappen, Happened, Reply, RunBusy, SurefootError, ToolContext, tool

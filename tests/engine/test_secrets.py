@@ -6,7 +6,7 @@ import json
 from urllib.parse import quote
 
 import pytest
-from safety.helpers import settle
+from engine.helpers import settle
 
 from surefoot import Deny, Happened, Reply, SurefootError, ToolContext, tool
 from surefoot.models.base import ModelError

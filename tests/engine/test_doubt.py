@@ -6,7 +6,7 @@ import urllib.error
 from types import SimpleNamespace
 
 import pytest
-from safety.helpers import die, elsewhere, killed, kinds, needs_fork, resume_latest, settle, statuses
+from engine.helpers import die, elsewhere, killed, kinds, needs_fork, resume_latest, settle, statuses
 from support import until
 
 from surefoot import Approve, DidNotHappen, Happened, Retry, SurefootError, ToolContext, tool

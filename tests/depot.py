@@ -1,6 +1,6 @@
 """A depot whose tools keep a ledger on disk, and for each strategy a script that restocks its figs.
 
-python -m strategies.depot FOLDER SCRIPT TOOL runs a script, and is killed when it calls that tool.
+python -m depot FOLDER SCRIPT TOOL runs a script, and is killed when it calls that tool.
 """
 
 import json
@@ -114,8 +114,8 @@ class Depot:
         return Agent(self.tools(**ordering or {}), model=self.model, store=self.folder / "runs.db", **options)
 
     def run_and_be_killed(self, name, at):
-        command = [sys.executable, "-m", "strategies.depot", self.folder, name, at]
-        ended = subprocess.run(command, cwd=Path(__file__).parents[1], timeout=120)
+        command = [sys.executable, "-m", "depot", self.folder, name, at]
+        ended = subprocess.run(command, cwd=Path(__file__).parent, timeout=120)
         assert ended.returncode == -signal.SIGKILL
 
 

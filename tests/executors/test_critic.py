@@ -1,7 +1,7 @@
 from unittest.mock import Mock
 
 import pytest
-from strategies.depot import ANSWER, CALLS, GOAL, LOOK, ORDER, PLAN, TRACK, verdict
+from depot import ANSWER, CALLS, GOAL, LOOK, ORDER, PLAN, TRACK, verdict
 
 from surefoot import Agent, Approve, Critic, Edit, SurefootError
 from surefoot.testing import ScriptedModel
