@@ -33,7 +33,7 @@ from surefoot.tools.result_types import Expected
 from surefoot.tools.signatures import card_of
 from surefoot.tools.tool import Tool
 from surefoot.util.blocking import in_thread
-from surefoot.util.json_schema import Schema, definitions_of, forms_of, properties_of, referent
+from surefoot.util.json_schema import Schema, definitions_of, forms_of, properties_of, referent, with_subschemas
 from surefoot.values.preview import clip, preview
 
 HAND_OFF, FIND_TOOLS, AGAIN = "hand_off", "find_tools", "again"
@@ -52,8 +52,6 @@ _LONGEST_RECORD = 2000  # Characters of one call's result in a summary.
 _LONGEST_NAME = 64
 _ACCEPTED_NAME = re.compile(rf"[a-zA-Z0-9_.-]{{1,{_LONGEST_NAME}}}")  # Anthropic's rule for a parameter.
 _REFUSED_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "not", "enum", "const", "if", "then", "else", "$ref")
-_NAME_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
-_DATA = ("const", "default", "enum", "example", "examples")
 
 
 @dataclass(frozen=True)
@@ -219,16 +217,9 @@ def _mended(schema: Any, root: Schema, hoisted: Schema | None) -> Any:
 
     What such a reference points to is put in `hoisted`, which is None if `root` keeps its form.
     """
-    if isinstance(schema, list):
-        return [_mended(each, root, hoisted) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    copy = dict(schema)
-    for keyword, value in schema.items():
-        if keyword in _NAME_MAPS and isinstance(value, dict):
-            copy[keyword] = {name: _mended(each, root, hoisted) for name, each in value.items()}
-        elif keyword not in _DATA:
-            copy[keyword] = _mended(value, root, hoisted)
+    copy = with_subschemas(schema, lambda each: _mended(each, root, hoisted))
     if "array" in (kind if isinstance(kind := schema.get("type"), list) else [kind]):
         copy.setdefault("items", {})
     reference = schema.get("$ref")

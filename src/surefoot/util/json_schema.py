@@ -1,9 +1,9 @@
-"""Reads JSON Schemas: their keywords, and the references, unions and inheritance that join them.
+"""Reads and rewrites JSON Schemas: their keywords, and the references, unions and inheritance that join them.
 
 A reference that leads nowhere allows anything, and a cycle ends where it repeats.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,6 +11,12 @@ Schema = dict[str, Any]
 INTEGER_KEYS = {"pattern": "^-?[0-9]+$"}  # The `propertyNames` of a `dict[int, ...]`.
 ROW_NAMES = "x-names"  # The keyword for the names of the items, in a result that is a named tuple.
 FIELD_NAME = "x-field"  # The keyword for a model's own name for a parameter that is listed under its alias.
+_HOLDERS = {  # Each of these holds a schema, or a list of them.
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+}
+_HOLDERS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
 _LITERAL_TYPES = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null"}
 
 
@@ -69,6 +75,19 @@ def with_field(schema: Schema, name: str, field: Schema) -> Schema:
         return schema
     required = schema.get("required") or [*properties]
     return schema | {"properties": properties | {name: properties.get(name, field)}, "required": required}
+
+
+def with_subschemas(schema: Schema, rewrite: Callable[[Any], Any]) -> Schema:
+    """A copy in which each schema that it holds directly is rewritten. References are not followed."""
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _HOLDERS:
+            copy[keyword] = [*map(rewrite, value)] if isinstance(value, list) else rewrite(value)
+        elif keyword in _HOLDERS_BY_NAME and isinstance(value, dict):
+            # Under `dependencies`, a list holds names.
+            lists = {name: each for name, each in value.items() if keyword == "dependencies" and type(each) is list}
+            copy[keyword] = {name: lists[name] if name in lists else rewrite(each) for name, each in value.items()}
+    return copy
 
 
 # Following references, unions and inheritance

@@ -17,14 +17,12 @@ from surefoot.text import decode, read_text
 from surefoot.tools.context import ToolContext
 from surefoot.toolsets.openapi.transport import LARGEST_BODY, Parameter, tls_context
 from surefoot.util.english import suggest
-from surefoot.util.json_schema import Schema, inherited, properties_of, referent
+from surefoot.util.json_schema import Schema, inherited, properties_of, referent, with_subschemas
 
 _DEEPEST = 200
 _MOST_NODES = 10_000_000
 _MOST_FIELDS = 100  # Of one schema's records. In a large API, each record leads to nearly all the others.
-_ONE_SCHEMA = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
-_MANY_SCHEMAS = {"allOf", "anyOf", "oneOf", "prefixItems"}
-_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas"}
+_JOINED = ("enum", "$ref", "allOf", "anyOf", "oneOf", "prefixItems")  # With these, a type alone does not allow null.
 _NOISE = {"nullable", "discriminator", "xml", "externalDocs", "example", "$id", "$schema", "$defs", "definitions"}
 
 
@@ -141,24 +139,17 @@ class Document:
     def _convert(self, schema: Any, is_request: bool, needed: dict[str, None]) -> Any:
         if not isinstance(schema, dict):
             return schema if isinstance(schema, bool) else {}
-        result: Schema = {}
-        for key, value in schema.items():
-            if key == "$ref":
-                if str(value).startswith("#"):  # What is in another file is left to the server to check.
-                    needed[value] = None
-                    result[key] = f"#/$defs/{self._name(value)}"
-            elif key in _ONE_SCHEMA | _MANY_SCHEMAS and isinstance(value, list):
-                result[key] = [self._convert(each, is_request, needed) for each in value]
-            elif key in _ONE_SCHEMA:
-                result[key] = self._convert(value, is_request, needed)
-            elif key in _NAMED_SCHEMAS and isinstance(value, dict):
-                result[key] = {
-                    name: self._convert(each, is_request, needed)
-                    for name, each in value.items()
-                    if not self._goes_the_other_way(each, is_request)
-                }
-            elif key not in _NOISE and not key.startswith("x-"):
-                result[key] = value
+        own = {key: value for key, value in schema.items() if key not in _NOISE and not key.startswith("x-")}
+        if str(own.get("$ref")).startswith("#"):
+            needed[own["$ref"]] = None
+            own["$ref"] = f"#/$defs/{self._name(own['$ref'])}"
+        else:  # What is in another file is left to the server to check.
+            own.pop("$ref", None)
+        if listed := properties_of(own):
+            own["properties"] = {
+                name: each for name, each in listed.items() if not self._goes_the_other_way(each, is_request)
+            }
+        result = with_subschemas(own, lambda each: self._convert(each, is_request, needed))
         if isinstance(result.get("required"), list):
             fields = (field for part in inherited(schema, self.data) for field in properties_of(part).items())
             dropped = [name for name, each in fields if self._goes_the_other_way(each, is_request)]
@@ -190,7 +181,7 @@ def _modernised(schema: Schema, nullable: bool) -> Schema:
         return {"description": f"{schema.get('description', '')} Bytes or text.".strip(), "format": "binary"}
     if not nullable:
         return schema
-    if isinstance(schema.get("type"), str) and not schema.keys() & {"enum", "$ref", *_MANY_SCHEMAS}:
+    if isinstance(schema.get("type"), str) and schema.keys().isdisjoint(_JOINED):
         return schema | {"type": [schema["type"], "null"]}
     said: Schema = {key: schema.pop(key) for key in ("description", "default") if key in schema}
     return {"anyOf": [schema, {"type": "null"}], **said}
