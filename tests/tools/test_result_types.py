@@ -1,18 +1,14 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
 import socket
 from datetime import date
-from decimal import Decimal
 from typing import Literal, NotRequired, TypedDict
 
 import pytest
-from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from surefoot.errors import SurefootError
-from surefoot.tools.result_types import Declared, Expected
-from surefoot.tools.tool import tool
+from surefoot.tools.result_types import Expected
 from surefoot.values.types import Image
 
 
@@ -24,64 +20,6 @@ class Tree(TypedDict):
 @dataclasses.dataclass
 class Forest:
     trees: list[Tree]
-
-
-class Size(enum.Enum):
-    SMALL = "s"
-
-
-class Invoice(BaseModel):
-    net: float = Field(alias="netAmount")
-    due: date | None = None
-
-    @computed_field
-    def gross(self) -> float:
-        return self.net * 2
-
-
-def declared(hint):
-    def function(): ...
-
-    function.__annotations__["return"] = hint
-    return Declared.of(tool(function).returns)
-
-
-def test_a_declared_model_has_its_dumped_fields():
-    class Open(BaseModel):
-        model_config = ConfigDict(extra="allow")
-        name: str
-
-    invoice = declared(Invoice | None)
-    assert invoice.fields == tuple(Invoice(netAmount=1).model_dump()) == ("net", "due", "gross")
-    assert (invoice.kind, invoice.field("gross").kind, invoice.field("absent")) == ("object", "number", None)
-    assert (declared(Open).fields, declared(Open).field("name").kind) == (None, "string")
-
-
-def test_declared_claims_only_what_is_certain():
-    assert [declared(hint).kind for hint in (int | float, Size, bool, set[int])] == [
-        "number",
-        "string",
-        "boolean",
-        "array",
-    ]
-    assert [declared(hint).kind for hint in (int | str, date, Decimal, bytes)] == [None] * 4
-    assert declared(Image) is None and declared(None) is None and Declared.of({}) is None
-    assert (declared(dict[str, int]).fields, declared(dict[str, int]).field("any").kind) == (None, "number")
-    assert declared(Tree | Forest).fields == ("label", "children", "trees")
-    assert declared(Tree | dict[str, int]).fields is None
-    assert declared(tuple[Tree, int]).item.fields is None
-    assert declared(list).item is None
-
-
-def test_declared_json_schemas():
-    record = {"properties": {"a": {"type": ["string", "null"]}, "next": {"$ref": "#"}}}
-    assert Declared.of(record).field("next").fields == ("a", "next")
-    assert Declared.of(record).field("a").kind == "string"
-    assert Declared.of(record | {"additionalProperties": True}).fields is None
-    assert Declared.of(record | {"allOf": [{"properties": {"b": {}}}]}).fields is None
-    assert Declared.of({"type": "object"}).fields is None
-    assert Declared.of({"$ref": "#"}) is None
-    assert Declared.of({"$ref": "#/absent"}) is None
 
 
 def test_an_expected_type_gives_an_instance():
@@ -109,12 +47,6 @@ def tree_schema(section):
     link = {"$ref": f"#/{section}/Node"}
     node = {"properties": {"n": {"type": "integer"}, "kids": {"type": "array", "items": link}}, "required": ["n"]}
     return link | {section: {"Node": node}}
-
-
-@pytest.mark.parametrize("section", ["$defs", "definitions"])
-def test_a_declared_tree_has_its_fields_at_every_depth(section):
-    grandchild = Declared.of(tree_schema(section)).field("kids").item.field("kids").item
-    assert (grandchild.fields, grandchild.field("n").kind) == (("n", "kids"), "number")
 
 
 @pytest.mark.parametrize("section", ["$defs", "definitions"])

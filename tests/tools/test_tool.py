@@ -17,7 +17,6 @@ from pydantic import Field
 from surefoot.errors import SurefootError
 from surefoot.tools.arguments import prepare
 from surefoot.tools.context import ToolContext
-from surefoot.tools.result_types import Declared
 from surefoot.tools.tool import Tool, tool
 
 if TYPE_CHECKING:
@@ -171,7 +170,7 @@ def test_local_classes_under_postponed_annotations():
         return booking
 
     assert called(book, booking={"party": {"seats": [{"row": 1}]}}) == Booking({"seats": [{"row": 1}]})
-    assert Declared.of(book.returns).item.field("seats").item.fields == ("row",)
+    assert tuple(book._result.item.field("seats").item.fields) == ("row",)
 
 
 def test_standard_typed_dicts_anywhere_and_left_as_they_were():
@@ -185,7 +184,7 @@ def test_standard_typed_dicts_anywhere_and_left_as_they_were():
     trees = [{"label": "a", "children": [{"label": "b"}]}]
     assert called(plant, forest={"trees": trees}, page={"rows": [1]}) == Forest(trees)
     assert plant.parameters["$defs"]["Tree"]["required"] == ["label"]
-    assert Declared.of(plant.returns).field("rows").item.field("children").item.fields == ("label", "children")
+    assert tuple(plant._result.field("rows").item.field("children").item.fields) == ("label", "children")
     assert dict(vars(Tree)) == before
 
 
@@ -252,8 +251,8 @@ def test_every_shop_tool_has_a_result_schema():
     shop = runpy.run_path(str(Path(__file__).parents[2] / "examples/shop/shop.py"))
     tools = {each.__name__: tool(each) for each in shop["READS"] + shop["WRITES"]}
     assert len(tools) == 16
-    assert all(Declared.of(each.returns).kind for each in tools.values())
-    assert Declared.of(tools["list_orders"].returns).item.field("lines").item.fields == (
+    assert all(each._result.kind for each in tools.values())
+    assert tuple(tools["list_orders"]._result.item.field("lines").item.fields) == (
         "sku",
         "quantity",
         "unit_price",

@@ -12,10 +12,10 @@ from typing import Any
 from surefoot.engine.state import RunState
 from surefoot.memory.scope import Namespace
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.result_types import Outline, merged, outline, outline_text
+from surefoot.tools.shapes import TYPE_NAMES, UNKNOWN, Shape
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
-from surefoot.util.json_schema import branches_of
+from surefoot.util.json_schema import Schema, branches_of
 from surefoot.util.tokenize import content_words
 
 _SAMPLES = 8
@@ -32,20 +32,20 @@ class Shapes:
         self._notes = namespace.notes
         self._kind = namespace.kind("shape")
 
-    def add(self, tool: Tool, shape: Outline, run: str) -> None:
+    def add(self, tool: Tool, shape: Shape, run: str) -> None:
         notes = self._notes.all(self._kind, _prefix(tool))
-        known = _whole(note.value for note in notes)
-        if len(notes) < _MOST_RUNS and merged(known, shape) != known:
-            self._notes.put(self._kind, _prefix(tool) + run, shape, run=run)
+        known = _whole(_read(note.value) for note in notes)
+        if len(notes) < _MOST_RUNS and str(known | shape) != str(known):
+            self._notes.put(self._kind, _prefix(tool) + run, shape.schema, run=run)
 
-    def of(self, tools: Iterable[Tool]) -> dict[Tool, Outline]:
+    def of(self, tools: Iterable[Tool]) -> dict[Tool, Shape]:
         notes = self._notes.all(self._kind)
         names = {note.name.rsplit(" ", 2)[0] for note in notes}
         prefixes = {tool: _prefix(tool) for tool in tools if tool.name in names}
         return {
             tool: shape
             for tool, prefix in prefixes.items()
-            if (shape := _whole(note.value for note in notes if note.name.startswith(prefix)))
+            if (shape := _whole(_read(note.value) for note in notes if note.name.startswith(prefix))) != UNKNOWN
         }
 
     def forget(self, run: str) -> bool:
@@ -61,16 +61,35 @@ def learn_shapes(shapes: Shapes, state: RunState, catalog: Catalog) -> None:
             results[wanted[step.call.tool]].append(step.result)
     for tool, seen in results.items():
         described = content_words(" ".join([tool.name, tool.description, *tool._parameters.schemas]))
-        shapes.add(tool, _whole(outline(each, described) for each in seen[-_SAMPLES:]), state.id)
+        shapes.add(tool, _whole(Shape.seen(each, described) for each in seen[-_SAMPLES:]), state.id)
 
 
 def learned_shapes(known: Shapes, catalog: Catalog, tools: Iterable[Tool]) -> list[str]:
     shapes = known.of(filter(_may_learn, tools))
-    return [f"{catalog.spelling(tool)} has so far returned {outline_text(shape)}" for tool, shape in shapes.items()]
+    return [f"{catalog.spelling(tool)} has so far returned {shape}" for tool, shape in shapes.items()]
 
 
-def _whole(shapes: Iterable[Outline]) -> Outline:
-    return reduce(merged, shapes, {})
+def _whole(shapes: Iterable[Shape]) -> Shape:
+    return reduce(Shape.__or__, shapes, UNKNOWN)
+
+
+def _read(note: dict[str, Any]) -> Shape:
+    return Shape.of(note if note.keys() & {"type", "anyOf"} else _upgraded(note))
+
+
+def _upgraded(outline: dict[str, Any]) -> Schema:
+    """The schema for what 0.1.0 stored: each form that was seen, with the outline of its items or of each field."""
+    branches: list[Schema] = []
+    for form, detail in outline.items():
+        if form == "record":
+            fields = {key: _upgraded(each) for key, each in detail.items()}
+            required = [key for key in detail if "absent" not in detail[key]]
+            branches.append({"type": "object", "properties": fields, "required": required})
+        elif form == "map":
+            branches.append({"type": "object", "additionalProperties": _upgraded(detail)})
+        elif form != "absent":
+            branches.append({"type": TYPE_NAMES.get(form, form)} | ({"items": _upgraded(detail)} if detail else {}))
+    return {"anyOf": branches} if branches else {}
 
 
 def _prefix(tool: Tool) -> str:

@@ -28,7 +28,7 @@ from surefoot.plan.parse import (
 from surefoot.plan.problems import Problem, Unsound
 from surefoot.plan.shapes import Shapes
 from surefoot.plan.sites import CLOCK_STEP, ENDINGS, Access, Fault, Site, ToolScope, reserved_names
-from surefoot.tools.result_types import Declared
+from surefoot.tools.shapes import Shape as Declared
 from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
 

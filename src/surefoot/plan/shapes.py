@@ -7,7 +7,7 @@ from functools import cached_property
 from surefoot.plan.calls import literal
 from surefoot.plan.parse import walk
 from surefoot.plan.sites import Fault
-from surefoot.tools.result_types import Declared
+from surefoot.tools.shapes import Shape
 from surefoot.util.english import suggest
 
 _KIND_WORDS = {"array": "a list", "string": "text", "number": "a number", "boolean": "True or False"}
@@ -18,16 +18,16 @@ class Shapes:
 
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self._body = body
-        self.names: dict[str, Declared | None] = {}
+        self.names: dict[str, Shape | None] = {}
 
-    def bind(self, target: ast.expr, shape: Declared | None) -> None:
+    def bind(self, target: ast.expr, shape: Shape | None) -> None:
         if type(target) is ast.Name:
             self.names[target.id] = shape
 
     def forget(self, names: set[str]) -> None:
         self.names.update(dict.fromkeys(names))
 
-    def subscript(self, owner: Declared | None, index: ast.expr) -> tuple[Declared | None, Fault | None]:
+    def subscript(self, owner: Shape | None, index: ast.expr) -> tuple[Shape | None, Fault | None]:
         """The shape of `owner[index]`, and what is certainly wrong with it."""
         if owner is None or self._touched is None:
             return None, None
@@ -41,8 +41,8 @@ class Shapes:
         if owner.kind in _KIND_WORDS:
             fix = "Take an item first, or loop over it." if owner.kind == "array" else "Use the value itself."
             return None, ("unknown-field", f"This result is {_KIND_WORDS[owner.kind]}, with no field {key!r}. {fix}")
-        if owner.fields is not None and key not in owner.fields:
-            near = suggest(key, owner.fields, "Its fields")
+        if owner.is_closed and key not in owner.fields:
+            near = suggest(key, list(owner.fields), "Its fields")
             return None, ("unknown-field", f"This result has no field {key!r:.80}.{near}")
         return owner.field(key), None
 

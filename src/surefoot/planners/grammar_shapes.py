@@ -1,28 +1,63 @@
 """What tools declare about their results and parameters, reduced to what a grammar can use."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from surefoot.planners.goal_wording import codes, denies, mentions, phrases, singles_out, tells_a_date, without_names
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.result_types import BOOLEAN, TEXT, UNKNOWN, Declared, Shape, shape_of
+from surefoot.tools.shapes import UNKNOWN, Shape
 from surefoot.tools.tool import Tool
 from surefoot.util.tokenize import content_words, words
 
 _VAGUE = frozenset({"list", "get", "name", "number"})
 _ENDS = re.compile(r"(?:(from|source)|to|target)_(\w+)")
 _OF_DATES = frozenset({"date", "day", "since", "until", "before", "after", "start", "end"})
+_DEEPEST = 4
+TEXT, NUMBER, BOOLEAN = (Shape.of({"type": kind}) for kind in ("string", "number", "boolean"))
+
+
+def list_of(item: Shape) -> Shape:
+    return Shape.of({"type": "array", "items": item.schema})
+
+
+def dict_of(item: Shape) -> Shape:
+    return Shape.of({"type": "object", "additionalProperties": item.schema})
+
+
+def item_of(shape: Shape) -> Shape | None:
+    """What a list holds, or a dict that may have any keys."""
+    if shape.kind == "object" and not shape.fields:
+        return shape.field("")
+    return shape.item if shape.kind == "array" else None
+
+
+def within(shape: Shape) -> Iterator[Shape]:
+    """A reduced shape, and all that it holds."""
+    yield shape
+    for part in [item] if (item := item_of(shape)) else shape.fields.values():
+        yield from within(part)
+
+
+def reduced(shape: Shape, depth: int = 0) -> Shape:
+    """A shape with only what a grammar can use, so that those which it cannot tell apart are equal."""
+    if shape.kind is None or depth > _DEEPEST:
+        return UNKNOWN
+    if item := item_of(shape):
+        return (list_of if shape.kind == "array" else dict_of)(reduced(item, depth + 1))
+    if shape.kind != "object":
+        return Shape.of({"type": shape.kind})
+    fields = {name: reduced(part, depth + 1).schema for name, part in shape.fields.items()}
+    return Shape.of({"type": "object", "properties": fields, "title": "_".join(words(shape.title)).rpartition("_")[2]})
 
 
 def result_of(tool: Tool) -> Shape:
-    """The shape of a tool's result."""
-    return shape_of(Declared.of(tool.returns))
+    return reduced(tool._result)
 
 
-def parameter(tool: Tool, name: str) -> Declared | None:
-    whole = Declared.of({**tool.parameters, "type": "object", "properties": tool._parameters.schemas})
-    return whole and whole.field(name)
+def parameter(tool: Tool, name: str) -> Shape:
+    whole = Shape.of({**tool.parameters, "type": "object", "properties": tool._parameters.schemas})
+    return whole.field(name)
 
 
 def is_declared(tool: Tool) -> bool:
@@ -30,7 +65,7 @@ def is_declared(tool: Tool) -> bool:
     shape = result_of(tool)
     if shape == UNKNOWN:
         return tool.effect != "read" and (tool.returns or {}).get("type") == "null"
-    return all(part.item != UNKNOWN for part in shape.within())
+    return all(item_of(part) != UNKNOWN for part in within(shape))
 
 
 class Clues:
@@ -38,7 +73,7 @@ class Clues:
 
     def __init__(self, catalog: Catalog, said: str) -> None:
         self._catalog, self._said = catalog, said
-        self._records = {part for tool in catalog for part in result_of(tool).within() if part.fields}
+        self._records = {part for tool in catalog for part in within(result_of(tool)) if part.fields}
         self._samples = {
             self._topic(tool, name): sample
             for tool in catalog
@@ -55,7 +90,7 @@ class Clues:
             others = {_letters(other) for other in self._samples.values()} - {_letters(sample)}
             found = [each for each in codes(self._said) if _form(each) == _form(sample)]
             return [each.upper() if sample.isupper() else each for each in found if _letters(each) not in others]
-        if required or shape_of(declared) != TEXT:
+        if required or reduced(declared) != TEXT:
             return None
         return [] if _is_date(name) else phrases(self._said)
 
@@ -79,7 +114,7 @@ class Clues:
             named = f"{record.title}_id" if field == "id" else field
             return named == topic or (topic in titles and field.endswith("_id") and field not in titles)
 
-        found = [(record, field) for record in self._records for field, _ in record.fields if fits(record, field)]
+        found = [(record, field) for record in self._records for field in record.fields if fits(record, field)]
         return sorted(found, key=repr)
 
     def is_denied(self, field: str, shape: Shape) -> bool:
@@ -89,13 +124,13 @@ class Clues:
     def origins(self, name: str) -> list[tuple[Shape, str]]:
         """For a parameter such as from_unit, the fields that say which unit a record is in."""
         field = ends[2] if (ends := _ENDS.fullmatch(name)) and ends[1] else ""
-        return sorted(((record, field) for record in self._records if (field, TEXT) in record.fields), key=repr)
+        return sorted(((record, field) for record in self._records if record.fields.get(field) == TEXT), key=repr)
 
     def first_tools(self) -> list[Tool]:
         """Those that take a code which the goal gives; else all but the lists that the goal has no word of."""
         if any(tool.effect == "read" for tool in filter(self._coded, self._catalog)):
             return list(filter(self._coded, self._catalog))
-        lists = [tool for tool in self._catalog if result_of(tool).kind == "list"]
+        lists = [tool for tool in self._catalog if result_of(tool).kind == "array"]
         idle = [tool for tool in lists if not self.bears_on(tool)]
         return [tool for tool in self._catalog if tool not in idle or idle == lists]
 
@@ -106,16 +141,16 @@ class Clues:
 
     def bears_on(self, tool: Tool) -> bool:
         """Whether the goal has a word of the tool's name, description or fields."""
-        fields = [field for part in result_of(tool).within() for field, _ in part.fields]
+        fields = [field for part in within(result_of(tool)) for field in part.fields]
         own = set(content_words(" ".join([tool.name, tool.description, *fields]))) - _VAGUE
         return any(len(word) > 2 and mentions(without_names(self._said), word) for word in own)
 
     def leads(self, record: Shape) -> list[Shape]:
         """The other records, to be read by an id in this one, that the goal names or names a field of."""
-        own = {field for field, _ in record.fields}
+        own = record.fields
 
         def is_meant(other: Shape) -> bool:
-            fields = [field for field, _ in other.fields if field not in own and field != "id"]
+            fields = [field for field in other.fields if field not in own and field != "id"]
             by_title = other.title and mentions(self._said, other.title) and not re.search(r"\bid\b", self._said, re.I)
             return bool(by_title) or any(mentions(self._said, field) for field in fields)
 
@@ -135,12 +170,12 @@ class Clues:
 
 def _choices(tool: Tool, name: str) -> Sequence[Any]:
     """A parameter's choices: an enum's, or as a description lists them: "kind (a, b)", or "of KM, MI or NM"."""
-    if (declared := parameter(tool, name)) and declared.choices:
+    if (declared := parameter(tool, name)).choices:
         return declared.choices
     listed = re.search(rf"\b{re.escape(name)} \((\w+(?:, \w+)+)\)", tool.description)
     if not listed and _ENDS.fullmatch(name):
         listed = re.search(r"(?:between|of) ((?:[A-Z]{2,4}, )+[A-Z]{2,4},? (?:and|or) [A-Z]{2,4})\b", tool.description)
-    is_whole = listed and shape_of(declared) == TEXT and "etc" not in listed[1]
+    is_whole = listed and reduced(declared) == TEXT and "etc" not in listed[1]
     return re.split(r",? (?:and|or) |, ", listed[1]) if listed and is_whole else ()
 
 

@@ -13,16 +13,30 @@ from surefoot.planners import grammar_rules
 from surefoot.planners.goal_wording import allows_for_absence, foresees_absence, wanted, wanted_field, wanted_layout
 from surefoot.planners.grammar import MAX_STATEMENTS, TERMINALS, arguments, indent, result_names
 from surefoot.planners.grammar_rules import Rules, either, exactly, listed, lit, maybe, repeat
-from surefoot.planners.grammar_shapes import Clues, is_declared, parameter, result_of
+from surefoot.planners.grammar_shapes import (
+    BOOLEAN,
+    NUMBER,
+    TEXT,
+    Clues,
+    dict_of,
+    is_declared,
+    item_of,
+    list_of,
+    parameter,
+    reduced,
+    result_of,
+    within,
+)
 from surefoot.tools.catalog import Catalog
-from surefoot.tools.result_types import BOOLEAN, NUMBER, TEXT, UNKNOWN, Shape, shape_of
+from surefoot.tools.shapes import UNKNOWN, Shape
 from surefoot.tools.tool import Tool
 
 _MOST_SHAPES = 40  # llguidance limits how many readings of a beginning it keeps open.
 SINGLE = "'"  # The quote of keys inside an f-string.
 _SCALARS = (TEXT, NUMBER, BOOLEAN)
-_MADE = (*_SCALARS, *(Shape(kind, item) for kind in ("list", "dict") for item in _SCALARS))
+_MADE = (*_SCALARS, *(made(item) for made in (list_of, dict_of) for item in _SCALARS))
 _LITERALS = {TEXT: "STRING", NUMBER: grammar_rules.NUMBER, BOOLEAN: either(lit("True"), lit("False"))}
+_KINDS = {"text": "string", "list": "array", "dict": "object"}  # For those that a goal may want.
 _OUTSIDE_LOOPS = "eq([0:8], 0)"
 _DATE = r'/"[0-9]{4}-[0-9]{2}-[0-9]{2}[0-9T :]{0,9}"/'
 _FORMAT_SPEC = r"/:,?(\.[0-9][f%])?/"
@@ -33,7 +47,7 @@ def typed_grammar(catalog: Catalog, goal: str, said: str, may_guess: bool) -> st
 
     `said` is the goal with all else that a literal may come from.
     """
-    has_records = any(part.fields for tool in catalog for part in result_of(tool).within())
+    has_records = any(part.fields for tool in catalog for part in within(result_of(tool)))
     if not has_records or not all(map(is_declared, catalog)):
         return None
     values = Values(catalog, said)
@@ -44,10 +58,10 @@ class Values:
     """Builds the rules for calls and expressions. Each rule stands for the values of one shape."""
 
     def __init__(self, catalog: Catalog, said: str) -> None:
-        shapes = dict.fromkeys([*_MADE, *(part for tool in catalog for part in result_of(tool).within())])
+        shapes = dict.fromkeys([*_MADE, *(part for tool in catalog for part in within(result_of(tool)))])
         self.catalog, self.clues = catalog, Clues(catalog, said)
         self.ids = {shape: number for number, shape in enumerate(shapes, 1)}
-        self.lists = [shape for shape in shapes if shape.kind == "list"]
+        self.lists = [shape for shape in shapes if shape.kind == "array"]
         self.names = ["x", *result_names(catalog.spellings)]
         self.rules = Rules()
 
@@ -75,10 +89,10 @@ class Values:
         """The conditions for calling a tool: the goal or a result must give each id that it takes."""
         lacking = [name for name in tool._parameters.required if self.clues.literals(tool, name) == []]
         holders = [[record for record, _ in self.clues.keys(tool, name)] for name in lacking]
-        return [self.has(*each) for each in holders if each and not (x and set(each) & set(x.within()))]
+        return [self.has(*each) for each in holders if each and not (x and set(each) & set(within(x)))]
 
     def _argument(self, tool: Tool, name: str) -> str:
-        shape, required = shape_of(parameter(tool, name)), name in tool._parameters.required
+        shape, required = reduced(parameter(tool, name)), name in tool._parameters.required
         known = self.clues.literals(tool, name)
         literals = [*map(_literal, known or ())]
         if keys := self.clues.keys(tool, name):
@@ -147,12 +161,12 @@ class Values:
 
     def _parts(self, shape: Shape, of: Callable[[Shape], str], quote: str) -> Iterable[str]:
         for whole in self.ids:
-            fields = [name for name, part in whole.fields if shape == (TEXT if part == UNKNOWN else part)]
+            fields = [name for name, part in whole.fields.items() if shape == (TEXT if part == UNKNOWN else part)]
             if keys := [key_of(name, quote) for name in fields if not self.clues.is_denied(name, shape)]:
                 yield f"{of(whole)} {either(*keys)}"
-            elif whole.item == shape and whole.kind == "list" and quote == '"':
+            elif whole.item == shape and whole.kind == "array" and quote == '"':
                 yield f"{of(whole)} {lit('[')} {grammar_rules.INTEGER} {lit(']')}"
-            elif whole.item == shape and whole.kind == "dict":
+            elif item_of(whole) == shape and whole.kind == "object":
                 key = self.value(TEXT) if quote == '"' else "FORMAT_KEY"
                 yield f"{of(whole)} {lit('[')} {key} {lit(']')}"
 
@@ -171,11 +185,11 @@ class Values:
             elif shape == BOOLEAN:
                 test = f"{maybe(lit('not '))} {self._test()}"
                 yield f"{test} {repeat(_spaced('and or') + ' ' + test, 0, 3)}"
-            elif shape.kind == "list":
+            elif shape.kind == "array":
                 yield self.source(shape)
                 yield from self._lists_made(shape)
-            elif shape.kind == "dict" and shape in _MADE:
-                pair = self.rule(f"pair_{self.ids[shape]}", lambda: [self._pair(item_of(shape))])
+            elif shape.kind == "object" and shape in _MADE:
+                pair = self.rule(f"pair_{self.ids[shape]}", lambda: [self._pair(shape.field(""))])
                 yield from self.over("{", pair, "}")
 
         return self.rule(f"worked_{self.ids[shape]}", build)
@@ -196,13 +210,13 @@ class Values:
             for function in ("sum(", "min(", "max("):
                 yield from self.over(function, self.worked(NUMBER), ")")
                 yield from self.over(function, exactly("1"), ")") if function == "sum(" else ()
-                for shape, view in ((Shape("list", NUMBER), ")"), (Shape("dict", NUMBER), ".values())")):
+                for shape, view in ((list_of(NUMBER), ")"), (dict_of(NUMBER), ".values())")):
                     yield f"{lit(function)} {self.held(shape)} {lit(view)} %if {self.has(shape)}"
 
         return self.rule("term", build)
 
     def _texts(self) -> Iterable[str]:
-        text, texts = self._read(TEXT), Shape("list", TEXT)
+        text, texts = self._read(TEXT), list_of(TEXT)
         yield f"{text} {either(lit('.lower()'), lit('.upper()'), _spaced('or +') + ' ' + self.value(TEXT))}"
         yield f"STRING {lit(' if ')} {self.value(BOOLEAN)} {lit(' else ')} {self.value(TEXT)}"
         number = f"{self.held(NUMBER, SINGLE)} {maybe(_FORMAT_SPEC)}"
@@ -213,18 +227,18 @@ class Values:
         yield f"STRING {lit('.join(')} {joined} %if {all_of([_OUTSIDE_LOOPS, self.has(*self.lists)])}"
         for function in ("min(", "max("):
             yield from self.over(function, text, ")")
-            by = self.named(amounts := Shape("dict", NUMBER))
+            by = self.named(amounts := dict_of(NUMBER))
             yield f"{lit(function)} {by} {lit(', key=')} {by} {lit('.get)')} %if {self.has(amounts, whole=True)}"
 
     def _test(self) -> str:
         def build() -> Iterable[str]:
             comparison, text = _spaced("== != < <= > >="), self._read(TEXT)
             lowered = f"{text} {maybe(lit('.lower()'))}"
-            texts = either(f"{lit('[')} {listed('STRING', 8)} {lit(']')}", self.held(Shape("list", TEXT)))
+            texts = either(f"{lit('[')} {listed('STRING', 8)} {lit(']')}", self.held(list_of(TEXT)))
             member = either(lit(" in "), lit(" not in "))
             yield self._read(BOOLEAN)
             for record in self.ids:  # A small model overlooks a "not".
-                for flag in (key_of(name) for name, part in record.fields if self.clues.is_denied(name, part)):
+                for flag in (key_of(name) for name, part in record.fields.items() if self.clues.is_denied(name, part)):
                     yield f"{self.record(record)} {flag} {lit(' == False')}"
                     yield f"{lit('not ')} {self.record(record)} {flag} %if {self.has(record)}"
             yield f"{self._read(BOOLEAN)} {lit(' == ')} {either(lit('True'), lit('False'))}"
@@ -232,7 +246,7 @@ class Values:
             yield f"{lowered} {comparison} {either('STRING', text)}"
             yield f"{text} {either(lit(' is None'), lit(' is not None'), f'{member} {texts}')}"
             yield f"{text} {either(lit('.startswith('), lit('.endswith('))} STRING {lit(')')}"
-            yield f"STRING {member} {either(lowered, self.held(Shape('list', TEXT)))} %if {self.has(TEXT)}"
+            yield f"STRING {member} {either(lowered, self.held(list_of(TEXT)))} %if {self.has(TEXT)}"
             for function in ("any(", "all("):
                 yield from self.over(function, self.worked(BOOLEAN), ")")
 
@@ -244,7 +258,7 @@ class Values:
         """A list that is held, perhaps in another order or cut short."""
 
         def build() -> Iterable[str]:
-            held, item = self.held(shape), item_of(shape)
+            held, item = self.held(shape), shape.item
             cut = maybe(lit("["), maybe(grammar_rules.INTEGER), lit(":"), maybe(grammar_rules.INTEGER), lit("]"))
             key = self._by(item) if item.fields else maybe(self._by(item))
             yield f"{held} {cut}"
@@ -254,7 +268,7 @@ class Values:
         return self.rule(f"source_{self.ids[shape]}", build)
 
     def _lists_made(self, shape: Shape) -> Iterable[str]:
-        item = item_of(shape)
+        item = shape.item
         if item not in _SCALARS:
             yield from self.over("[", exactly("x"), "]", [shape], filtered=True)
             yield from self.over("[", self.called(item), "]", self._leading_to(item))
@@ -269,7 +283,7 @@ class Values:
 
     def _picked(self, record: Shape) -> str:
         def build() -> Iterable[str]:
-            if (shape := Shape("list", record)) in self.ids:
+            if (shape := list_of(record)) in self.ids:
                 best = f"{_opening('min( max(')} {self.held(shape)} {self._by(record)} {lit(')')}"
                 yield f"{best} %if {all_of([_OUTSIDE_LOOPS, self.has(shape)])}"
                 yield from self.over("next(", exactly("x"), ")", [shape], filtered=True)
@@ -285,9 +299,9 @@ class Values:
     ) -> Iterable[str]:
         """A comprehension over each list that may be held."""
         for shape in self.lists if lists is None else lists:
-            condition = f"{lit(' if ')} {self.bind(self.worked(BOOLEAN), 0, item_of(shape))}"
+            condition = f"{lit(' if ')} {self.bind(self.worked(BOOLEAN), 0, shape.item)}"
             clauses = f"{lit(' for x in ')} {self.source(shape)} {condition if filtered else maybe(condition)}"
-            whole = f"{lit(opening)} {self.bind(element, 0, item_of(shape))} {clauses} {lit(closing)}"
+            whole = f"{lit(opening)} {self.bind(element, 0, shape.item)} {clauses} {lit(closing)}"
             yield f"{whole} %if {all_of([_OUTSIDE_LOOPS, self.has(shape)])}"
 
     # The parameter
@@ -297,7 +311,7 @@ class Values:
 
     def has(self, *shapes: Shape, whole: bool = False) -> str:
         """The condition that some name holds one of these, or is one."""
-        holders = [n for each, n in self.ids.items() if not set(shapes).isdisjoint([each] if whole else each.within())]
+        holders = [n for each, n in self.ids.items() if not set(shapes).isdisjoint([each] if whole else within(each))]
         return any_of(slot_is(slot, number) for slot in range(len(self.names)) for number in holders)
 
 
@@ -317,10 +331,6 @@ def _joined(operator: str, conditions: list[str]) -> str:
     if not (half := len(conditions) // 2):
         return conditions[0]
     return f"{operator}({_joined(operator, conditions[:half])}, {_joined(operator, conditions[half:])})"
-
-
-def item_of(shape: Shape) -> Shape:
-    return shape.item or UNKNOWN
 
 
 def key_of(name: str, quote: str = '"') -> str:
@@ -417,8 +427,8 @@ class _TypedRules:
             deeper = values.rule("guarded", lambda: [f"{test} {repeat(f'{indent(2)} {change}', 1, 3)} %if {possible}"])
             body = values.rule("body", lambda: [repeat(f"{indent(1)} {change}", 1, 3), f"{indent(1)} {deeper}"])
             for each in values.lists:
-                loop = f"{lit('for x in ')} {values.source(each)} {lit(':')} {values.bind(body, 0, item_of(each))}"
-                usable = any_of(all_of(values.needs(tool, item_of(each))) for tool in changes)
+                loop = f"{lit('for x in ')} {values.source(each)} {lit(':')} {values.bind(body, 0, each.item)}"
+                usable = any_of(all_of(values.needs(tool, each.item)) for tool in changes)
                 yield f"{loop} %if {all_of([values.has(each), usable])}"
 
         return values.rule("action", build)
@@ -452,7 +462,7 @@ class _TypedRules:
         if kind and (pieces := wanted_layout(self._goal)):
             yield self._laid_out(pieces)
             return
-        holders = [shape for shape in values.ids if (field, TEXT) in shape.fields and not kind]
+        holders = [shape for shape in values.ids if shape.fields.get(field or "") == TEXT and not kind]
         if field and holders:
             forms = [f"{values.record(record)} {key_of(field)}" for record in holders]
             key = f"{exactly('x')} {key_of(field)}"
@@ -462,8 +472,7 @@ class _TypedRules:
             forms.append(values.rule("gathered", lambda: gathered))
             yield f"{lit('answer(')} {either(*forms, values.named(TEXT))} {lit(')')} %if {values.has(*holders)}"
             return
-        kinds = ("dict", "record") if kind == "dict" else (kind,)
-        forms = [values.worked(shape) for shape in values.ids if not kind or shape.kind in kinds]
+        forms = [values.worked(shape) for shape in values.ids if not kind or shape.kind == _KINDS.get(kind, kind)]
         written = {"dict": values.entries(), "list": values.elements()}
         forms += [written[kind]] if kind in written else [] if kind else [*written.values(), "STRING"]
         yield f"{lit('answer(')} {either(*forms)} {lit(')')}"

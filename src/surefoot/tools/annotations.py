@@ -32,7 +32,7 @@ PYTHON_FORMATS = {
     "secret": "Secret",
 }
 FROM_HINT = {"$comment": "Made from a type hint."}  # On the result of a tool whose parameters are not.
-_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _MOST_NODES = 2000  # Definitions that each use the next twice would otherwise double the text at every level.
 _MOST_DEPTH = 30
 
@@ -158,8 +158,24 @@ class Writer:
         return kind if item == "Any" else f"{kind}[{item}]"
 
 
+class InferredWriter(Writer):
+    """Writes a schema that was inferred from values, down to `depth` levels of lists and dicts."""
+
+    def __init__(self, root: Schema, depth: int) -> None:
+        super().__init__(root, python=False)
+        self._depth = depth
+
+    def _of_kind(self, kind: str, schema: Schema, name: str | None) -> str:
+        if kind not in ("array", "object"):
+            return SCALARS.get(kind, kind)
+        if sum("type" in each for each in self._open) > self._depth:
+            return _bare(kind)
+        values = schema.get("additionalProperties")
+        return f"dict[Any, {self.write(values)}]" if values else super()._of_kind(kind, schema, name)
+
+
 def _bare(kind: str) -> str:
-    return (_SCALARS | {"object": "dict", "array": "list"}).get(kind, "Any")
+    return (SCALARS | {"object": "dict", "array": "list"}).get(kind, "Any")
 
 
 def _has_key(schema: Any, key: str) -> bool:

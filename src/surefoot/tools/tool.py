@@ -14,6 +14,7 @@ from surefoot.tools.arguments import ArgumentError, Parameters, prepare
 from surefoot.tools.context import ToolContext
 from surefoot.tools.functions import Interface, inspect_function, name_of, needs_instance
 from surefoot.tools.names import is_queue_name
+from surefoot.tools.shapes import Shape
 from surefoot.util.english import suggest
 from surefoot.util.json_schema import Schema
 
@@ -106,6 +107,10 @@ class Tool:
     def _parameters(self) -> Parameters:
         slots = self._interface.slots if self._interface else ()
         return Parameters.of(self.parameters, [slot.name for slot in slots if slot.kind is Parameter.KEYWORD_ONLY])
+
+    @cached_property
+    def _result(self) -> Shape:
+        return Shape.of(self.returns)
 
 
 @overload

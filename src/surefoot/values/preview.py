@@ -20,11 +20,11 @@ def clip(text: str, size: int) -> str:
 
 
 def preview(value: Any, size: int = 400) -> str:
-    """Python-like text of about `size` characters at most: the whole value if it fits, else its shape."""
+    """Python-like text of about `size` characters at most: the whole value if it fits, else some of each part."""
     try:
         return _whole(value, [size], 0)
     except _TooLong:
-        return clip(_shape(value, size, 0), size + size // 2)
+        return clip(_abridged(value, size, 0), size + size // 2)
 
 
 class _TooLong(Exception):
@@ -70,7 +70,7 @@ def _scalar(value: Any) -> str:
     return repr(value)
 
 
-def _shape(value: Any, size: int, depth: int) -> str:
+def _abridged(value: Any, size: int, depth: int) -> str:
     if isinstance(value, str | bytes) and len(value) > size:
         return f"{value[:size]!r}... ({len(value):,} {'characters' if isinstance(value, str) else 'bytes'})"
     brackets = _brackets(value)
@@ -82,13 +82,13 @@ def _shape(value: Any, size: int, depth: int) -> str:
         # A plan reads a record by its keys, so as many keys as possible come before any value's detail.
         shown = list(islice(value.items(), max(size // _LEAST, 3)))
         share = max(size // len(shown) - _LEAST // 2, _LEAST)
-        parts = [f"{_shape(key, 2 * _LEAST, depth + 1)}: {_shape(item, share, depth + 1)}" for key, item in shown]
+        parts = [f"{_abridged(key, 2 * _LEAST, depth + 1)}: {_abridged(item, share, depth + 1)}" for key, item in shown]
     else:
         parts, room = [], size
         for item in value:
             if parts and room < len(parts[-1]):
                 break
-            parts.append(_shape(item, max(room, _LEAST), depth + 1))
+            parts.append(_abridged(item, max(room, _LEAST), depth + 1))
             room -= len(parts[-1]) + 2
     if isinstance(value, Row):
         return _row(value, parts)
