@@ -83,3 +83,21 @@ def spending(usage: "Usage") -> str:
 def brief_notes(notes: list[str], most: int = 100) -> list[str]:
     more = f"And {counted(len(notes) - most, 'more note')}, which `surefoot show` lists."
     return notes if len(notes) <= most else [*notes[:most], more]
+
+
+def html_page(title: str, style: str, allowed: str, body: str) -> str:
+    """A page that may load only what `allowed` says, as a content security policy. The parts are already escaped."""
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; {allowed}; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title} - Surefoot</title>
+<style>{style}</style>
+</head>
+<body>
+{body}
+</body>
+</html>
+"""

@@ -1,4 +1,4 @@
-"""Reading text files as people save them, in any encoding."""
+"""Encodings: reading text files as people save them, and making any text fit UTF-8."""
 
 import codecs
 import logging
@@ -99,3 +99,8 @@ def encoding_of(data: bytes) -> str | None:
 
 def encoding_notes(found: Decoded) -> list[str]:
     return [f"{found.assumption}; if letters look wrong, give the setting `encoding`"] if found.guessed else []
+
+
+def encodable(text: str) -> str:
+    """The text with "?" for each lone surrogate, which has no UTF-8 form. A file's name may hold some."""
+    return text.encode(errors="replace").decode()

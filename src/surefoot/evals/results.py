@@ -9,7 +9,7 @@ from statistics import fmean, median
 from typing import Any
 
 from surefoot.evals.judging import wilson
-from surefoot.formatting import legible
+from surefoot.formatting import html_page, legible
 from surefoot.models.base import Usage
 from surefoot.util.english import counted
 from surefoot.values.preview import clip
@@ -166,25 +166,13 @@ def page(title: str, results: Sequence[Result], note: str = "") -> str:
             *map(_run, groups[whole.model, whole.strategy]),
         )
     )
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{_text(title)} - Surefoot</title>
-<style>{_STYLE}</style>
-</head>
-<body>
-<h1>{_text(title)}</h1>
+    body = f"""<h1>{_text(title)}</h1>
 <div class="wide"><table>
 <tr>{_cells("th", HEADINGS[:5])}<td></td>{_cells("th", HEADINGS[5:])}</tr>
 {"".join(map(_row, every))}</table></div>
 <p class="quiet">{UNITS} {_text(note)}</p>
-{"".join(runs)}
-</body>
-</html>
-"""
+{"".join(runs)}"""
+    return html_page(_text(title), _STYLE, "style-src 'unsafe-inline'", body)
 
 
 def _text(text: str, size: int = 20_000) -> str:

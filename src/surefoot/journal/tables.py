@@ -14,6 +14,7 @@ from surefoot.journal.committer import Committer, at_once
 from surefoot.journal.leases import Lease, living
 from surefoot.journal.rows import QUEUED, SUMMARY, Reader, Row, conditions, summary_of, title_of, to_rows
 from surefoot.journal.store import KeyTaken, NoSuchRun, Summary
+from surefoot.text import encodable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,13 +62,13 @@ class TableStore(ABC):
     @patient
     def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event], key: str | None = None) -> None:
         rows, blobs = to_rows(events)
-        title = None if goal.strip() else storable(title_of(getattr(events[0], "plan", None) or ""))
+        title = None if goal.strip() else encodable(title_of(getattr(events[0], "plan", None) or ""))
         with self._writing(sync=key is not None) as database:
             now = self._now(database)
             made = database.execute(
                 "INSERT INTO runs (id, goal, title, key, status, started, updated, seq, token, owner, expires) "
                 "VALUES (?, ?, ?, ?, 'running', ?, ?, 0, ?, ?, ?) ON CONFLICT DO NOTHING",
-                (run_id, storable(goal), title, key, now, now, lease.token, str(lease), now + self.lease_seconds),
+                (run_id, encodable(goal), title, key, now, now, lease.token, str(lease), now + self.lease_seconds),
             )
             if made.rowcount:
                 number = self._run(database, run_id).number
@@ -157,11 +158,11 @@ class TableStore(ABC):
         words: str = "",
         asking: bool = False,
     ) -> list[Summary]:
-        where, values = conditions(before, statuses, storable(words), asking, self._containing)
+        where, values = conditions(before, statuses, encodable(words), asking, self._containing)
         return self._summaries(f"{where} ORDER BY number DESC LIMIT ?", *values, NO_LIMIT if limit is None else limit)
 
     def summary(self, run_id: str) -> Summary:
-        if not (found := self._summaries("WHERE id = ?", storable(run_id))):
+        if not (found := self._summaries("WHERE id = ?", encodable(run_id))):
             raise self._no_run(run_id)
         return found[0]
 
@@ -177,7 +178,7 @@ class TableStore(ABC):
     @patient
     def find(self, start: str) -> str:
         with self._using(start) as database:
-            query, first = "SELECT id FROM runs WHERE id >= ? AND id < ? ORDER BY id LIMIT 2", storable(start)
+            query, first = "SELECT id FROM runs WHERE id >= ? AND id < ? ORDER BY id LIMIT 2", encodable(start)
             found = [row[0] for row in database.execute(query, (first, f"{first}\U0010ffff"))] if start else []
         if len(found) > 1 and start not in found:
             raise SurefootError(f"More than one run starts with {start!r}. Give more of its id.")
@@ -206,7 +207,7 @@ class TableStore(ABC):
 
     def _run(self, database: Database, run_id: str, lock: bool = False) -> RunRow:
         query = f"SELECT number, seq, owner, expires FROM runs WHERE id = ?{self._LOCKING if lock else ''}"
-        if (row := database.execute(query, (storable(run_id),)).fetchone()) is None:
+        if (row := database.execute(query, (encodable(run_id),)).fetchone()) is None:
             raise self._no_run(run_id)
         number, seq, owner, expires = row
         return RunRow(number, seq, living(owner), expires)
@@ -297,10 +298,6 @@ def _settles(recorded: Event, posted: Event) -> bool:
     """Whether something that the poster had not seen has closed the same request."""
     request = getattr(posted, "request", None)
     return recorded.kind == "run_finished" or (request is not None and getattr(recorded, "request", "") == request)
-
-
-def storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def taken_over(run_id: str) -> RunBusy:

@@ -7,11 +7,10 @@ What changes least comes first, because a local model keeps what it has read of 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from itertools import pairwise
 
 from surefoot.models.base import Message, Request
+from surefoot.models.prompting import prompt
 from surefoot.planners.goal_wording import only_asks, traits
 from surefoot.planners.grammar import plan_grammar
 from surefoot.planners.grammar_shapes import Clues
@@ -83,7 +82,7 @@ def small_request(
     if not grammar or len(grammar) > _MOST_GRAMMAR_CHARACTERS:
         grammar = _loose_grammar(catalog, names, tables, ending, may_guess)
     return Request(
-        _lines(_prompt("small"), instructions),
+        _lines(prompt("planners", "small"), instructions),
         turns,
         grammar=grammar,
         temperature=_RETRY_TEMPERATURE if rejected else None,
@@ -134,7 +133,7 @@ class _ExampleSet:
     @classmethod
     def read(cls, name: str, quoted: bool = False) -> "_ExampleSet":
         """Load a file of examples. Columns, in backticks there, are spelled as the real ones: all quoted, or none."""
-        text = _prompt(f"small_{name}_examples")
+        text = prompt("planners", f"small_{name}_examples")
         text = re.sub("`(.+?)`", lambda column: f'"{column[1]}"' if quoted else column[1].replace(" ", ""), text)
         parts = [example.split("\n---\n") for example in text.split("\n===\n")]
         return cls(parts[0][0] if len(parts[0]) == 1 else "", [_Example(*part) for part in parts if len(part) == 2])
@@ -180,11 +179,6 @@ def _most_alike(goal: str, examples: Sequence[_Example], two_reads: bool) -> lis
     scores = cosines(features(goal, two_reads).keys(), held)
     best = best_first(scores)[:_NEAREST_EXAMPLES]
     return [examples[place] for place in best if place in best[:2] or scores[place] > 0.7 * scores[best[0]]]
-
-
-@cache
-def _prompt(name: str) -> str:
-    return files("surefoot.planners").joinpath("prompts", f"{name}.txt").read_text(encoding="utf-8").strip()
 
 
 def _lines(*parts: str) -> str:

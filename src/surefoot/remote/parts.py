@@ -9,18 +9,14 @@ from a2a.helpers import get_data_parts, get_text_parts, new_data_part
 from a2a.types import Part
 from google.protobuf import json_format, message
 
+from surefoot.text import encodable
 from surefoot.values.codec import readable
-
-
-def sendable(text: str) -> str:
-    """Text that has a UTF-8 form, which is all that protocol buffers take."""
-    return text.encode(errors="replace").decode()
 
 
 def text_part(value: Any) -> Part:
     if isinstance(value, str):
-        return Part(text=sendable(value))
-    return Part(text=sendable(json.dumps(readable(value), ensure_ascii=False)), media_type="application/json")
+        return Part(text=encodable(value))
+    return Part(text=encodable(json.dumps(readable(value), ensure_ascii=False)), media_type="application/json")
 
 
 def parts_of(value: Any) -> list[Part]:

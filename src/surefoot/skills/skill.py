@@ -18,6 +18,7 @@ from surefoot.plan.problems import Problem, Unsound
 from surefoot.plan.sites import ToolScope
 from surefoot.skills.normalize import number_in, wording_of
 from surefoot.skills.trees import Uses
+from surefoot.text import encodable
 from surefoot.tools.arguments import literal_problem
 from surefoot.tools.catalog import Catalog
 from surefoot.util.english import suggest
@@ -200,7 +201,7 @@ def _key(name: str) -> str:
 
 def toml(value: Any) -> str:
     """A value in TOML."""
-    text = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+    text = encodable(json.dumps(value, ensure_ascii=False))
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

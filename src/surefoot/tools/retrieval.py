@@ -11,6 +11,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from surefoot.errors import SurefootError
+from surefoot.text import encodable
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.faults import clipped
 from surefoot.tools.tool import Tool
@@ -312,7 +313,7 @@ class Vectors:
         import numpy
 
         with self._lock:
-            vectors = list(self._embedder([text.encode(errors="replace").decode() for text in texts]))
+            vectors = list(self._embedder(list(map(encodable, texts))))
         try:
             matrix = numpy.array(vectors, dtype=numpy.float32)
         except (TypeError, ValueError):

@@ -1,6 +1,7 @@
 """Text ranking: the terms of a text, and scores for how well texts match a query.
 
 The tools' own search is SQLite's BM25 (`tools.retrieval`), as a catalog may be too large to score one by one.
+It stores nothing, so it has SQLite's Porter stemmer, which unlike `stem` joins "movie" with "movies".
 """
 
 import math

@@ -11,7 +11,7 @@ from importlib.resources import files
 from itertools import count
 from typing import Any
 
-from surefoot.formatting import legible
+from surefoot.formatting import html_page, legible
 from surefoot.narration import heading, state_of, step_line
 from surefoot.values.preview import clip, preview
 from surefoot.views.graph import graph
@@ -32,29 +32,17 @@ def report(reading: Reading) -> str:
     script = "\n".join([licence, _asset("vendor/dagre.min.js"), "const modules = {};", *_modules("report.js", set())])
     script = re.sub(r"[^\0-\x7f]", lambda found: json.dumps(found[0])[1:-1], script)  # No pipe can garble ASCII.
     style = "\n".join(_asset(f"css/{name}.css") for name in ("base", "run", "charts"))
-    policy = f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; img-src data:"
+    allowed = f"script-src {_digest(script)}; style-src {_digest(style)}; img-src data:"
     views = "{" + ",".join(_views(reading)) + "}"
     for character in "<>&":  # So that nothing in the data can end its element.
         views = views.replace(character, f"\\u{ord(character):04x}")
     title = " ".join(reading.state.start.goal.split())[:80] or f"Run {reading.state.id}"
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{policy}; base-uri 'none'; form-action 'none'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{_text(title)} - Surefoot</title>
-<style>{style}</style>
-</head>
-<body>
-<main id="main" class="plain">
+    body = f"""<main id="main" class="plain">
 {"".join(_without_scripts(reading))}
 </main>
 <script type="application/json" id="views">{views}</script>
-<script>{script}</script>
-</body>
-</html>
-"""
+<script>{script}</script>"""
+    return html_page(_text(title), style, allowed, body)
 
 
 def _asset(name: str) -> str:

@@ -30,9 +30,10 @@ from surefoot.errors import StoreError, SurefootError
 from surefoot.events import Status
 from surefoot.journal.store import NoSuchRun, Summary
 from surefoot.plan.problems import Unsound
-from surefoot.remote.parts import data_in, parts_of, sendable, text_in, text_part
+from surefoot.remote.parts import data_in, parts_of, text_in, text_part
 from surefoot.run import Request as Pending
 from surefoot.run import Run
+from surefoot.text import encodable
 from surefoot.tools.annotations import annotation
 from surefoot.util.blocking import in_thread
 from surefoot.web.schemas import Json, NewDecision, Refusal
@@ -105,7 +106,7 @@ def _a2a_errors() -> Iterator[None]:
     except (SurefootError, Unsound) as error:
         if isinstance(error, Refusal) and error.status in (429, 503):
             raise HTTPException(error.status, str(error), {"Retry-After": "1"}) from None
-        raise errors.InvalidParamsError(sendable(str(error))) from None
+        raise errors.InvalidParamsError(encodable(str(error))) from None
 
 
 class _Handler(RequestHandler):
@@ -172,7 +173,7 @@ class _Handler(RequestHandler):
     ) -> t.AgentCard:
         card, setup = _card(context.state["request"]), self._service.runtime.setup
         for tool in setup.catalog:
-            name, about = (sendable(setup.secrets.scrub(text)) for text in (tool.name, tool.description or tool.name))
+            name, about = (encodable(setup.secrets.scrub(text)) for text in (tool.name, tool.description or tool.name))
             card.skills.append(t.AgentSkill(id=f"tool:{name}", name=name, description=about, tags=[tool.effect]))
         return card
 

@@ -27,6 +27,7 @@ from surefoot.decisions import DidNotHappen, Happened
 from surefoot.errors import SurefootError
 from surefoot.text import Decoded, decoded, encoding_notes, encoding_of
 from surefoot.tools.context import ToolContext
+from surefoot.tools.names import digest
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.folder.protection import PRIVATE, folded
 from surefoot.util import atomic
@@ -351,7 +352,7 @@ class Writer:
 
 
 def _id(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()[:20]
+    return digest(key)[:20]
 
 
 def _digest(path: Path) -> str | None:

@@ -1,7 +1,6 @@
 """Finds the tables that a folder holds, and gives each its name."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Literal
 from surefoot.errors import SurefootError
 from surefoot.tools.faults import listed
 from surefoot.toolsets.folder.paths import Folder
+from surefoot.toolsets.folder.protection import folded
 from surefoot.toolsets.options import FolderLimits
 from surefoot.toolsets.tables.formats import sheet_names, sqlite_tables
 from surefoot.util.english import suggest
@@ -74,12 +74,12 @@ class Catalog:
         self._claims: dict[str, list[tuple[int, Source]]] = defaultdict(list)
         for source in sources:
             for spelling, rank in source.spellings():
-                self._claims[_key(spelling)].append((rank, source))
+                self._claims[folded(spelling)].append((rank, source))
         self._owners = {key: _best(claims) for key, claims in self._claims.items()}
         self.names = {source: self._name(source) for source in sources}
 
     def find(self, spelling: str) -> Source | None:
-        owners = self._owners.get(_key(spelling), [])
+        owners = self._owners.get(folded(spelling), [])
         if len(owners) > 1:
             owners = [source for source in owners if self.names[source] == spelling] or owners
         if len(owners) > 1:
@@ -98,7 +98,7 @@ class Catalog:
         return SurefootError(f"There is no table {spelling!r}.{near} {known}")
 
     def _name(self, source: Source) -> str:
-        own = (spelling for spelling, _ in source.spellings() if self._owners[_key(spelling)] == [source])
+        own = (spelling for spelling, _ in source.spellings() if self._owners[folded(spelling)] == [source])
         return next(own, f"{source.file}.{source.part}" if source.part else source.file)
 
 
@@ -154,7 +154,3 @@ def parts_of(source: Source, limits: FolderLimits) -> list[str]:
 def _best(claims: list[tuple[int, Source]]) -> list[Source]:
     lowest = min(rank for rank, _ in claims)
     return list(dict.fromkeys(source for rank, source in claims if rank == lowest))
-
-
-def _key(spelling: str) -> str:
-    return unicodedata.normalize("NFC", spelling).casefold()

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
+from surefoot.text import encodable
 from surefoot.tools.context import ToolContext
 from surefoot.tools.faults import clipped, listed
 from surefoot.toolsets.options import FolderLimits
@@ -52,7 +53,7 @@ def _answer(tables: Tables, text: str) -> tuple[list[dict[str, Any]], dict[str, 
     """The rows, and the notes on the tables and columns that they come from, each with whether it is new."""
     import duckdb
 
-    warehouse, text = tables.warehouse, unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+    warehouse, text = tables.warehouse, unicodedata.normalize("NFC", encodable(text))
     sources: dict[str, Source] = {}
     used: dict[str, Table] = {}
     failure = ""
