@@ -9,7 +9,7 @@ from surefoot.engine.session import Session, Setup
 from surefoot.errors import SurefootError
 from surefoot.executors.registry import FORMS, STEPS
 from surefoot.journal import open_store
-from surefoot.journal.locations import is_postgres
+from surefoot.journal.store import is_postgres
 from surefoot.limits import Limits
 from surefoot.memory.scope import Memory, settings_of
 from surefoot.models.roles import Roles

@@ -9,9 +9,8 @@ from shop_tools import ROWS, fresh_shop
 from surefoot import Agent, SurefootError, tool
 from surefoot.journal import open_store
 from surefoot.testing import ScriptedModel
-from surefoot.training import chats
 from surefoot.training.collector import Collector, examples_from, examples_in
-from surefoot.training.examples import Example, family_of, split
+from surefoot.training.examples import Example, family_of, for_hosted, for_local, split
 from surefoot.training.progress import Progress
 from surefoot.training.sandbox import Sandbox
 from surefoot.training.scoring import rewards
@@ -200,13 +199,13 @@ def test_a_trained_model_is_asked_in_the_words_that_it_learned(sandbox, caplog):
     model.trained_for = {}
     assert sandbox.attempt(example.goal, model).answer == 24
     assert model.prompts[0] == "Plan\n\nPrice?"  # Users' trained models depend on these words.
-    assert model.prompts[1] == "\n\n".join(each["content"] for each in chats.for_local(example, sandbox)[:-1])
+    assert model.prompts[1] == "\n\n".join(each["content"] for each in for_local(example, sandbox)[:-1])
     assert model.prompts[1].startswith("Plan\n\nAvoid: ")
     assert "was not trained for list_products" in caplog.text
 
 
 def test_an_exported_repair_shows_the_refused_try_without_teaching_it(sandbox):
-    chat = chats.for_hosted(Example("Price?", PRICE, "run", rejected=PRICE.replace('"price"', '"prize"')), sandbox)
+    chat = for_hosted(Example("Price?", PRICE, "run", rejected=PRICE.replace('"price"', '"prize"')), sandbox)
     roles = [(each["role"], each.get("weight")) for each in chat]
     assert roles == [("system", None), ("user", None), ("assistant", 0), ("user", None), ("assistant", None)]
     assert "no field 'prize'" in chat[3]["content"] and chat[4]["content"] == f"```python\n{PRICE}\n```"

@@ -11,9 +11,8 @@ import pytest
 
 from surefoot import SurefootError, tool
 from surefoot.testing import ScriptedModel
-from surefoot.training import chats
 from surefoot.training.collector import Collector, request_text
-from surefoot.training.examples import Example
+from surefoot.training.examples import Example, for_hosted
 from surefoot.training.progress import Progress
 from surefoot.training.sandbox import Sandbox
 from surefoot.training.survey import SurveyedTool, survey
@@ -141,7 +140,7 @@ def test_a_stand_in_is_shown_and_treated_as_its_real_tool():
     sandbox = Sandbox([tool(pay, description="Pays, in cents.")], lambda: [tool(fake, name="pay", effect="read")])
     plan = 'answer(pay("a", 1))'
     assert sandbox.outcome(plan).changes == [("pay", {"account": "a", "amount": 1})]
-    assert "Pays, in cents." in chats.for_hosted(Example("Pay", plan, "file"), sandbox)[0]["content"]
+    assert "Pays, in cents." in for_hosted(Example("Pay", plan, "file"), sandbox)[0]["content"]
 
 
 def test_old_results_make_room_for_new_ones(monkeypatch):

@@ -15,7 +15,7 @@ from surefoot.engine.approvals import current_user
 from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
 from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
-from surefoot.journal.locations import without_password
+from surefoot.journal.store import without_password
 from surefoot.limits import Budget, Limits
 from surefoot.memory.scope import Memory
 from surefoot.run import Run

@@ -17,7 +17,7 @@ from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happ
 from surefoot.errors import StoreError, SurefootError
 from surefoot.formatting import lines_of, whole
 from surefoot.journal import DEFAULT_LOCATION
-from surefoot.journal.locations import is_postgres
+from surefoot.journal.store import is_postgres
 from surefoot.run import Request, Run
 from surefoot.text import read_text
 from surefoot.tools.annotations import annotation

@@ -11,7 +11,7 @@ from surefoot.cluster.settings import Cluster, require_extra
 from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
-from surefoot.journal.locations import is_postgres
+from surefoot.journal.store import is_postgres
 from surefoot.protocols import Watcher
 from surefoot.util.blocking import in_thread
 

@@ -3,8 +3,7 @@
 import os
 
 from surefoot.errors import SurefootError
-from surefoot.journal.locations import is_postgres
-from surefoot.journal.store import Store
+from surefoot.journal.store import Store, is_postgres
 from surefoot.util.extras import require
 
 DEFAULT_LOCATION = ".surefoot/runs.db"

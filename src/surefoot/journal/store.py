@@ -1,6 +1,7 @@
-"""What the engine needs from any place that keeps journals."""
+"""What the engine needs from any place that keeps journals, and how such a place is named."""
 
 import asyncio
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -133,3 +134,15 @@ class Store(Protocol):
         """Delete the runs that ended before this time, and give their ids."""
 
     def close(self) -> None: ...
+
+
+def is_postgres(location: object) -> bool:
+    return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
+
+
+def without_password(location: str) -> str:
+    """For messages. A path is left as it is."""
+    if "://" not in location:
+        return location
+    hidden = re.sub(r"(?is)([?&]\w*password=)[^&]*", r"\1***", location)
+    return re.sub(r"(?s)(://[^:/@]*):.*@", r"\1:***@", hidden, count=1)

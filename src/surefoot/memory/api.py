@@ -10,8 +10,7 @@ from surefoot.errors import SurefootError
 from surefoot.journal.notes import Notes
 from surefoot.memory.documents import Documents, Hit
 from surefoot.memory.episodes import Episode, Episodes
-from surefoot.memory.facts import Facts, Value, fact_of, id_of
-from surefoot.memory.graph import Found, Graph, PathQuery, Rule, rules_for
+from surefoot.memory.graph import Facts, Found, Graph, PathQuery, Rule, Value, fact_of, id_of, rules_for
 from surefoot.memory.result_shapes import Shapes
 from surefoot.memory.scope import Memory, Namespace, key
 from surefoot.util.english import counted

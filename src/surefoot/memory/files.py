@@ -8,7 +8,7 @@ from pathlib import Path
 
 from surefoot.errors import SurefootError
 from surefoot.memory.documents import LONGEST_DOCUMENT
-from surefoot.memory.facts import Fact, fact_of
+from surefoot.memory.graph import Fact, fact_of
 from surefoot.text import read_text
 
 DOCUMENTS = (".md", ".markdown", ".rst", ".txt")

@@ -10,8 +10,7 @@ from surefoot.errors import SurefootError
 from surefoot.memory.api import Memories, memory_of
 from surefoot.memory.documents import Hit
 from surefoot.memory.episodes import untrusted_sources
-from surefoot.memory.facts import Value, fact_of, id_of
-from surefoot.memory.graph import Found
+from surefoot.memory.graph import Found, Value, fact_of, id_of
 from surefoot.tools.context import ToolContext
 from surefoot.tools.tool import Tool, tool
 from surefoot.util.blocking import in_thread

@@ -1,14 +1,18 @@
-"""Training examples, their families, and the split that keeps some families out of training."""
+"""Training examples: their families, the split that keeps some families out of training, and their form as chats."""
 
 import ast
 import random
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from surefoot.models.base import Request
 from surefoot.plan.parse import dotted
+from surefoot.planners.requests import trained_request_for
+from surefoot.testing import ScriptedModel
 from surefoot.tools.catalog import Catalog
+from surefoot.training.sandbox import Sandbox
 
 Family = frozenset[str]
 _OF_ONE_FAMILY = 2  # Held-out goals.
@@ -62,3 +66,31 @@ def split(
             training += group
     rng.shuffle(training)
     return training, held_out
+
+
+def for_local(example: Example, sandbox: Sandbox) -> list[dict[str, str]]:
+    """An example as chat messages, in the words that the trained planner will really be given."""
+    mistake = "\n".join(sandbox.problems(example.rejected)) if example.rejected else ""
+    return _messages(trained_request_for(example.goal, sandbox.scrub(sandbox.instructions), mistake), example.plan)
+
+
+def for_hosted(example: Example, sandbox: Sandbox) -> list[dict[str, Any]] | None:
+    """An example with a hosted model's full prompt, taken from a run that goes no further. None if it made none."""
+    model = ScriptedModel([_fenced(example.rejected)] if example.rejected else [])
+    sandbox.attempt(example.goal, model)
+    if len(model._requests) <= (turn := bool(example.rejected)):
+        return None
+    messages: list[dict[str, Any]] = [*_messages(model._requests[turn], _fenced(example.plan))]
+    for message in messages[:-1]:
+        if message["role"] == "assistant":
+            message["weight"] = 0  # The refused try is shown, and not learned.
+    return messages
+
+
+def _fenced(plan: str) -> str:
+    return f"```python\n{plan}\n```"
+
+
+def _messages(request: Request, reply: str) -> list[dict[str, str]]:
+    turns = [("system", request.system), *((each.role, each.text) for each in request.messages), ("assistant", reply)]
+    return [{"role": role, "content": text} for role, text in turns]

@@ -20,9 +20,9 @@ from surefoot.models.local import LocalModel, host, hub, memory, sources, weight
 from surefoot.models.local.notices import size
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
-from surefoot.training import chats, scoring
+from surefoot.training import scoring
 from surefoot.training.collector import Collector
-from surefoot.training.examples import Example, family_of, split
+from surefoot.training.examples import Example, family_of, for_hosted, for_local, split
 from surefoot.training.progress import Progress
 from surefoot.training.sandbox import Sandbox
 from surefoot.training.workspace import Workspace
@@ -160,7 +160,7 @@ class Trainer:
         from surefoot.training import fitting
 
         examples = self._workspace.examples("examples") or []
-        written = [chats.for_local(each, self._sandbox) for each in examples]
+        written = [for_local(each, self._sandbox) for each in examples]
         lengths = fitting.lengths(self._base.folder(self._progress), written)
         kept = [at for at, length in enumerate(lengths) if length <= _MOST_TOKENS]
         if too_long := len(lengths) - len(kept):
@@ -248,7 +248,7 @@ def export(sandbox: Sandbox, sources: Sources, file: Path, progress: Progress) -
         workspace.work.mkdir()
         examples, _ = _collect(sandbox, sources, workspace, progress)
         for each in progress.over("Exporting", examples, len(examples)):
-            if chat := chats.for_hosted(each, sandbox):
+            if chat := for_hosted(each, sandbox):
                 lines.write(json.dumps({"messages": chat}).encode() + b"\n")
                 written += 1
     return written

@@ -20,8 +20,8 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from surefoot.errors import StoreError
-from surefoot.journal.locations import without_password
 from surefoot.journal.postgres import schema
+from surefoot.journal.store import without_password
 
 T = TypeVar("T")
 OUTAGE_SECONDS = 30.0  # For this long, work waits for a server that has gone away.
