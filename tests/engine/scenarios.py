@@ -33,6 +33,10 @@ class Scenario:
 
     def _tag(self):
         self._tags += 1
+        return self._last_tag
+
+    @property
+    def _last_tag(self):
         return f"t{self._tags}t"
 
     # Plans
@@ -133,7 +137,10 @@ class Scenario:
 
     def _patched(self, account, loop):
         tag = self._tag()
-        patch = f"{self._change(account, '6', loop)}\ncarry_on()"
+        change = self._change(account, "6", loop)
+        if loop:  # In a later pass the patch looks like a repeat, and goes back to its author, who does mean it.
+            self.replies[self._last_tag] = f"again({change})\ncarry_on()"
+        patch = f"{change}\ncarry_on()"
         self.replies[tag] = patch if loop else self._perhaps_corrected(patch, "carry_on()")
         return self._failure(account, tag, loop)
 

@@ -242,10 +242,6 @@ def _undoing(tag):
     return "undo " + re.sub(" (lost|unsent|busy)", "", tag)
 
 
-class Unscripted(Exception):
-    """A possible repeat went back to the author, and the scenario has no answer to that."""
-
-
 class Provider(Model):
     """Streams the scenario's plans, so that reads start from drafts."""
 
@@ -279,10 +275,7 @@ class Provider(Model):
             return Completion(scenario.replies[nested[1]])
         journal = self._store.load(self._store.runs()[0].id)
         ends = [event for event in journal if isinstance(event, events.PlanEnded) and not event.scope]
-        tag = ends and TAG.search(ends[-1].reason)[0]
-        if ends and ends[-1].ending == "repeats" and tag not in scenario.replies:
-            raise Unscripted
-        return Completion(scenario.replies[tag] if ends else scenario.first)
+        return Completion(scenario.replies[TAG.search(ends[-1].reason)[0]] if ends else scenario.first)
 
 
 class Process(Watcher):
@@ -352,9 +345,6 @@ class Simulation:
         """For each crash in this scenario, the faults that it leads to. One recovery in four is crashed in turn."""
         scenario, luck = Scenario(seed), random.Random(seed)
         expected, faults = self._run(scenario, Facts(), luck)
-        if faults == [f"error: {Unscripted()!r}"]:
-            self.counts["runs left out"] += 1
-            return
         assert not faults and expected["status"] == "done", (seed, faults, expected)
         self.counts["runs"] += 1
         for number, facts in enumerate(self._world.boundaries, 1):
