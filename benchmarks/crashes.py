@@ -1,6 +1,6 @@
 """Crash runs, in a simulation and for real, and count the writes that were repeated, lost or made unapproved.
 
-python benchmarks/crashes.py [--points 10000] [--kills 200] [--seed 0]
+python benchmarks/crashes.py [--points 13140] [--kills 200] [--seed 0]
 """
 
 import argparse
@@ -16,6 +16,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from engine.kills import kill_runs
 from engine.simulation import FragileStore, NoFlushes, NoIntents, Simulation
+
+_CONTROL_POINTS = 500
 
 
 def simulate(title: str, store: type[FragileStore], points: int, first_seed: int) -> list[str]:
@@ -46,7 +48,7 @@ def listed(counts: Counter[str]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--points", type=int, default=10_000)
+    parser.add_argument("--points", type=int, default=13_140)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options, faults = parser.parse_args(), []
@@ -56,8 +58,8 @@ def main() -> int:
         print(f"SIGKILL: {listed(counts)}\n  {len(faults)} runs ended with a wrong file or answer.", flush=True)
     if options.points:
         faults += simulate("Simulated", FragileStore, options.points, options.seed)
-        simulate("Control, with no intent record", NoIntents, options.points // 20, options.seed)
-        simulate("Control, with nothing flushed", NoFlushes, options.points // 20, options.seed)
+        simulate("Control, with no intent record", NoIntents, min(options.points, _CONTROL_POINTS), options.seed)
+        simulate("Control, with nothing flushed", NoFlushes, min(options.points, _CONTROL_POINTS), options.seed)
     print(*faults[:20], sep="\n")
     return 1 if faults else 0
 
