@@ -187,7 +187,7 @@ def _build(name: str, access: Access) -> models.Model:
 def _reporting_cost(model: models.Model) -> models.Model:
     if type(model).__name__ != "OpenAIChatModel":  # By name, to spare other providers the import of OpenAI's SDK.
         return model
-    from surefoot.models.reported_cost import CostedChatModel
+    from surefoot.models.chat_stream import CostedChatModel
 
     return CostedChatModel(model.model_name, provider=cast("Provider[Any]", model.provider))
 
