@@ -4,9 +4,11 @@ import asyncio
 import math
 import weakref
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, cast
 
+import anyio
 from pydantic_ai import direct, models
 from pydantic_ai.exceptions import ContentFilterError, ModelConnectionError, ModelEmptyResponseError
 from pydantic_ai.messages import ModelResponse
@@ -16,12 +18,13 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
-from surefoot.models import translate
+from surefoot.models import connections, translate
 from surefoot.models.base import Completion, ModelError, Request, Usage
 from surefoot.models.failures import ErrorExplainer, refuses_store
 from surefoot.models.providers import Access, Price
 
 _LONGEST_PINGING = 3600.0  # Seconds, so that a server that hangs but still pings cannot hold a run for ever.
+_EVENTS_A_TURN = 32  # Of a reply that has come in a burst, before the event loop gets a turn.
 # The user's own word on storage, and the features that need it.
 _STORAGE_SETTINGS = ("openai_store", "openai_previous_response_id", "openai_conversation_id", "openai_background")
 
@@ -57,13 +60,17 @@ class Client:
         self._name = name
         self._silence = silence
         self._price = price
+        self._owns_model = isinstance(source, str)
         try:
-            self._model = _reporting_cost(_build(source, access)) if isinstance(source, str) else source
+            self._model = _with_chat_stream(_build(source, access)) if isinstance(source, str) else source
+            # A user's object stays on httpx, which the user's own mocks and tracing may count on.
+            self._pool = connections.pool_for(self._model, quick=self._owns_model)
+            if self._pool and self._owns_model:
+                self._model = connections.on_pool(self._model, self._pool)
             self._members = members_of(self._model)
             self._sees_images = any(member.profile.get("supports_image_input", True) for member in self._members)
         except Exception as error:
             raise ErrorExplainer(name, access, keys).explain(error) from None
-        self._owns_model = isinstance(source, str)
         self._holder: AsyncIterator[None] | None = None
         self._errors = ErrorExplainer(name, access, [*keys, *_keys_held_by(self._members)])
         self._streams = all(map(_can_stream, self._members))
@@ -76,7 +83,7 @@ class Client:
             raise ModelError(f"{self._name} cannot see images. Use a model that can.")
         attempt, price = _Attempt(request, self._settings(request), on_text), self._price()
         try:
-            if self._owns_model and self._holder is None:
+            if (self._pool or self._owns_model) and self._holder is None:
                 await self._keep_connections()
             async with asyncio.timeout(self._longest_gap) as deadline:
                 response = attempt.response = await self._respond(attempt, deadline)
@@ -99,7 +106,7 @@ class Client:
         asyncio closes a suspended generator in both cases, on its own loop. The finalizer holds the generator apart
         from this client, or the collector would take the sockets before they could be closed.
         """
-        self._holder = _held_open(self._model)
+        self._holder = _held_open(self._pool or self._model)
         weakref.finalize(self, id, self._holder)
         await anext(self._holder)
 
@@ -109,17 +116,22 @@ class Client:
             "model_settings": attempt.settings,
             "model_request_parameters": translate.parameters(attempt.request),
         }
+        # A user's object is copied for each call, since it may have been given a new key.
+        model = connections.on_pool(self._model, self._pool) if self._pool and not self._owns_model else self._model
         if not self._streams:
-            response = await direct.model_request(self._model, messages, **options)
+            response = await direct.model_request(model, messages, **options)
             _tell(attempt.on_text, translate.text(response))
             return response
-        clock, extended = asyncio.get_running_loop().time, -math.inf
-        async with direct.model_request_stream(self._model, messages, **options) as stream:
+        clock, extended, events = asyncio.get_running_loop().time, -math.inf, 0
+        async with direct.model_request_stream(model, messages, **options) as stream:
+            _skip_checkpoints(stream)
             try:
                 async for event in stream:
                     if (now := clock()) - extended > self._longest_gap / 100:  # A new timer for each token is dear.
                         deadline.reschedule((extended := now) + self._longest_gap * 1.01)
                     _tell(attempt.on_text, translate.new_text(event))
+                    if (events := events + 1) % _EVENTS_A_TURN == 0:
+                        await asyncio.sleep(0)
             finally:
                 attempt.response = translate.unfinished(stream.get())
             if _broke_off(stream):
@@ -146,7 +158,9 @@ class Client:
     def _settings(self, request: Request) -> ModelSettings:
         """Settings for this call alone; they take precedence over the model's own."""
         own = [member.settings or {} for member in self._members]
-        settings: dict[str, Any] = {"max_retries": 0}  # RetryPolicy owns the retries.
+        settings: dict[str, Any] = {}
+        if not self._pool or any("max_retries" in theirs for theirs in own):
+            settings["max_retries"] = 0  # RetryPolicy owns the retries.
         if not any("timeout" in theirs for theirs in own):
             settings["timeout"] = self._silence
         if self._declines_storage:
@@ -155,8 +169,8 @@ class Client:
             # Writing to a cache costs extra, and only a conversation with tools is sent again.
             settings["cache"] = {"messages": bool(request.tools)}
         headers = [theirs.get("extra_headers", {}) for theirs in own]
-        if not self._owns_model and all(theirs == headers[0] for theirs in headers):
-            # The user's object has one pool for all event loops, and a connection fails on any loop but its own.
+        if not (self._pool or self._owns_model) and all(theirs == headers[0] for theirs in headers):
+            # This object has one pool for all event loops, and a connection fails on any loop but its own.
             settings["extra_headers"] = {"Connection": "close", **headers[0]}
         if request.max_tokens is not None:
             settings["max_tokens"] = request.max_tokens
@@ -166,9 +180,15 @@ class Client:
         return cast(ModelSettings, {name: value for name, value in settings.items() if name not in unsupported})
 
 
-async def _held_open(model: models.Model) -> AsyncIterator[None]:
-    async with model:
+async def _held_open(connected: AbstractAsyncContextManager[object]) -> AsyncIterator[None]:
+    async with connected:
         yield
+
+
+def _skip_checkpoints(stream: models.StreamedResponse) -> None:
+    """Spare each chunk a second turn of the event loop, which Pydantic AI's lock on its source would take."""
+    if hasattr(chunks := getattr(stream, "_response", None), "_source_lock"):
+        cast(Any, chunks)._source_lock = anyio.Lock(fast_acquire=True)
 
 
 def _build(name: str, access: Access) -> models.Model:
@@ -184,12 +204,12 @@ def _build(name: str, access: Access) -> models.Model:
     return models.infer_model(name, provider)
 
 
-def _reporting_cost(model: models.Model) -> models.Model:
+def _with_chat_stream(model: models.Model) -> models.Model:
     if type(model).__name__ != "OpenAIChatModel":  # By name, to spare other providers the import of OpenAI's SDK.
         return model
-    from surefoot.models.chat_stream import CostedChatModel
+    from surefoot.models.chat_stream import ChatModel
 
-    return CostedChatModel(model.model_name, provider=cast("Provider[Any]", model.provider))
+    return ChatModel(model.model_name, provider=cast("Provider[Any]", model.provider))
 
 
 def members_of(model: models.Model) -> list[models.Model]:
