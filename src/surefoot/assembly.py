@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from surefoot.engine.misdeclared import MisdeclaredHook, with_misdeclared
 from surefoot.engine.session import Session, Setup
 from surefoot.errors import SurefootError
 from surefoot.executors.registry import FORMS, STEPS
@@ -79,6 +80,7 @@ def assemble(
         if name not in STEPS and not catalog.named(name):
             raise SurefootError(f"The critic is to review the results of {name!r:.80}, but no tool has that name.")
     judges = [reviewer.judge] if reviewer and not callable(reviewer.judge) else []
+    with_skills = SkillTools()
     return Setup(
         catalog=catalog,
         vocabulary=ToolScope(subsets[0], steps, dict(zip(team, subsets[1:], strict=True))),
@@ -95,7 +97,7 @@ def assemble(
         steps=STEPS,
         hooks=list(_hooks(acting, reviewer, memories is not None)),
         transport=_remote_calls if is_postgres(journal.name) and any(each.queue for each in catalog) else None,
-        for_scope=SkillTools(),
+        for_scope=lambda setup, scope: with_skills(with_misdeclared(setup), scope),
         opening=opening,
         parts=[part for part in (acting, memories, reviewer) if part is not None],
         other_models=[model for model in (*judges, *(each.model for each in team.values())) if model is not None],
@@ -136,6 +138,7 @@ def _hooks(acting: "WorldModel | None", critic: Critic | None, has_memory: bool)
         from surefoot.executors.critic import CriticHook
 
         yield partial(CriticHook, critic)
+    yield MisdeclaredHook
     if has_memory:
         yield MemoryHook
 

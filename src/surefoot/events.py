@@ -46,6 +46,7 @@ class RunStarted(Event):
     memory: str | None = None  # The scope of the memory that it uses and adds to.
     # Its first plan, if no planner is to write that: "by" ("skill", "cache" or "auto"), "name", "plan", "untrusted".
     recalled: dict[str, Any] = field(default_factory=dict)
+    misdeclared: list[str] = field(default_factory=list)  # Tools known by then not to return what they declare.
     trace: str | None = None  # The W3C traceparent of the run's first span, which a resume's spans go under.
 
 

@@ -136,6 +136,7 @@ class Runtime:
         if prepare:
             prepare(started)
         setup = setup.as_now()
+        started.misdeclared = sorted(setup.vocabulary.misdeclared)
         is_chosen = setup.scope is not None or started.strategy == "auto"
         return setup, setup.opening(setup, started) if is_chosen else [started]
 

@@ -1,3 +1,5 @@
+import json
+
 from surefoot import Agent, tool
 from surefoot.testing import ScriptedModel
 from surefoot.tools.signatures import fingerprint
@@ -51,3 +53,31 @@ def test_a_shape_that_the_first_release_stored_is_shown_and_added_to():
     text = '{"data": {"rows": list%s, "type": NotRequired[str | None]}, "days": NotRequired[dict[Any, date]]}'
     assert text % "" in model.prompts[0]
     assert text % '[{"id": int, "secret": str}]' in model.prompts[1]
+
+
+@tool(effect="read")
+def fetch(name: str) -> str:
+    return json.dumps({"total": 2, "owed": {"ann@example.com": 2}}) if name == "debts" else "Nothing."
+
+
+def test_the_shape_inside_json_text_is_shown_in_its_own_scope_alone(tmp_path):
+    def shown(scope):
+        model = ScriptedModel(["answer(json.loads(fetch('debts'))['total'])" if scope == "ana" else "answer(2)"])
+        assert Agent([fetch], model=model, store=tmp_path / "runs.db", memory=scope).run("Sum up").answer == 2
+        return model.prompts[0]
+
+    Agent([fetch], store=tmp_path / "runs.db", memory="ana").run(plan="answer(len(fetch('debts')))")
+    own = shown("ana")
+    assert 'fetch has so far returned JsonText[{"total": int, "owed": dict[Any, int]}]' in own
+    assert "json.loads(text)" in own and "ann@" not in own
+    assert "JsonText" not in shown("bob") + shown(None)
+
+
+def test_plain_text_is_noted_only_beside_json_text():
+    model = ScriptedModel(lambda prompt: "answer(1)")
+    agent = Agent([fetch], model=model, store=":memory:", memory=True)
+    for name, goal in [("news", "Say hi"), ("debts", "Count figs"), ("news", "Find Oslo")]:
+        agent.run(plan=f"answer(len(fetch({name!r})))")
+        agent.run(goal)
+    assert ["so far returned" in each for each in model.prompts] == [False, True, True]
+    assert ["}] | str\n" in each or "returned str | Json" in each for each in model.prompts] == [False, False, True]

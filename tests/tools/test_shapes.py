@@ -106,6 +106,11 @@ def test_a_declared_tree_has_its_fields_at_every_depth(section):
         ({"figs": 1}, {"pears": 2}, "dict[Any, int]"),
         ([], [{"id": 1}], 'list[{"id": int}]'),
         ("text", [], "str | list"),
+        ({"id": 1}, {"error": "none"}, '{"id": int} | {"error": str}'),
+        ('{"id": 1}', ' {"id": 2, "name": "x"}', 'JsonText[{"id": int, "name": NotRequired[str]}]'),
+        ('[{"id": 1}]', "[no rows]", 'JsonText[list[{"id": int}]] | str'),
+        ({"body": '{"id": 1}'}, "12", '{"body": JsonText[{"id": int}]} | str'),
+        ('{"ann@example.com": 1}', "{}", "JsonText[dict[Any, int]]"),
     ],
 )
 def test_seen_shapes_merge(first, second, text):
@@ -141,3 +146,38 @@ def test_the_shape_of_a_huge_value_is_small():
     for _ in range(8):
         value = {f"item{number}": value for number in range(40)}
     assert len(str(Shape.seen(value))) <= 1500
+
+
+def test_json_text_that_is_too_deep_or_too_long_is_text():
+    assert [str(Shape.seen(text)) for text in ("[" * 100_000, "[" + "1," * 3_000_000 + "1]")] == ["str", "str"]
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "contradicts"),
+    [
+        (Tree, {"label": "a", "children": [{"label": "b"}]}, False),
+        (Tree, {}, False),
+        (Tree, None, False),
+        (Tree, {"label": 7, "children": None}, False),
+        (Tree | Forest, {"trees": []}, False),
+        (dict[int, tuple[int, int]], {1: (2, 3)}, False),
+        (set[date], {date(2025, 1, 2)}, False),
+        (dict, {"any": [1]}, False),
+        (Tree, {"name": "a"}, True),
+        (Tree, {"label": "a", "age": 3}, True),
+        (Tree, {"label": {"text": "a"}}, True),
+        (Tree, [{"label": "a"}], True),
+        (Tree, '{"label": "a"}', True),
+        (Forest, {"trees": [{"label": "a"}] * 50 + [{"name": "b"}]}, True),
+        (list[Tree], {"rows": []}, True),
+        (dict[str, Tree], {"oak": {"name": "a"}}, True),
+        (str, {"text": "a"}, True),
+    ],
+)
+def test_a_value_contradicts_a_shape_if_it_is_read_in_another_way(hint, value, contradicts):
+    assert declared(hint).is_contradicted_by(value) is contradicts
+
+
+def test_an_open_record_is_contradicted_only_by_a_value_with_none_of_its_fields():
+    shape = Shape.of({"properties": {"id": {}}, "additionalProperties": True})
+    assert [shape.is_contradicted_by(each) for each in ({"id": 1, "b": 2}, {}, {"b": 2})] == [False, False, True]

@@ -121,7 +121,8 @@ def edit_setting(asked: e.Requested) -> CheckContext:
     """That in which an edit is checked."""
     if Edit not in FITTING[asked.about]:
         raise SurefootError(f"Request {asked.request} ({asked.about}) has no plan to edit.")
-    return CheckContext(1, asked.details["names"], asked.details["may_patch"], asked.details["in_loop"])
+    details, misdeclared = asked.details, asked.details.get("misdeclared", ())
+    return CheckContext(1, details["names"], details["may_patch"], details["in_loop"], misdeclared=misdeclared)
 
 
 def _text(value: Any, what: str) -> str:

@@ -10,6 +10,7 @@ from surefoot.engine import egress
 from surefoot.engine.dispatcher import Dispatcher
 from surefoot.engine.endings import Novelty, ending_event, refuse_answer
 from surefoot.engine.jobs import Job
+from surefoot.engine.misdeclared import Misdeclared
 from surefoot.engine.rehearsal import Rehearsal
 from surefoot.engine.repeats import Changes, Repeats
 from surefoot.engine.replay import Timeline
@@ -44,6 +45,7 @@ class PlanRunner:
         first = repeats or Repeats(session.state, Changes(setup.catalog))
         self._rules = Rules(session.state, aim.scope, first, partial(self.timeline.check, strict=False))
         self._novelty = Novelty(session.state, aim.scope)
+        self._misdeclared = Misdeclared(session.state, setup.catalog, aim.scope)
         self._reaches_web = 0 < sum(tool._destination is not None for tool in setup.catalog) < len(setup.catalog)
         self._guards = any(tool.untrusted for tool in setup.catalog) or bool(aim.untrusted or aim.recalled)
 
@@ -51,15 +53,15 @@ class PlanRunner:
         """That of the next plan."""
         ran = [plan.end for plan in self.timeline.plans if plan.end]
         place = ran[-1].place if ran and ran[-1].may_patch else None
-        return CheckContext(
-            len(self._plans) + 1, self.timeline.names.names, bool(place), bool(place and place["iteration"])
-        )
+        names, in_loop = self.timeline.names.names, bool(place and place["iteration"])
+        return CheckContext(len(self._plans) + 1, names, bool(place), in_loop, misdeclared=self._misdeclared.names())
 
     def setting_details(self) -> dict[str, Any]:
         """What another process needs in order to check an edit."""
         setting = self.setting()
         names = {*setting.names, *(self._plans[-1].accepted.names if self._plans and not self._plans[-1].end else ())}
-        return {"names": sorted(names), "may_patch": setting.may_patch, "in_loop": setting.in_loop}
+        details = {"names": sorted(names), "may_patch": setting.may_patch, "in_loop": setting.in_loop}
+        return details | ({"misdeclared": sorted(setting.misdeclared)} if setting.misdeclared else {})
 
     def start_draft(self, checked: Checked) -> None:
         """After a change, a plan may turn out to be a rerun, whose reads take their recorded results."""

@@ -203,11 +203,11 @@ class Timeline:
     def check(self, plan: PlanRecord, strict: bool = True) -> Checked:
         accepted, place = plan.accepted, plan.accepted.patches
         in_loop, ordered = bool(place and place["iteration"]), plan.author.orders_steps
-        setting = CheckContext(accepted.number, accepted.names, bool(place), in_loop, ordered)
-        checked = check(accepted.text, self._vocabulary, self._limits, setting)
         # What a tool declares of its results may have changed since, but the recorded ones have not.
-        problems = [problem for problem in checked.problems if problem.code != "unknown-field"]
-        if problems and strict and self._strict:
+        every_tool = {tool.name for tool in self._vocabulary.tools}
+        setting = CheckContext(accepted.number, accepted.names, bool(place), in_loop, ordered, misdeclared=every_tool)
+        checked = check(accepted.text, self._vocabulary, self._limits, setting)
+        if (problems := checked.problems) and strict and self._strict:
             fix = "Nothing is lost: resume it with the tools and settings that it had."
             raise SurefootError(f"Run {self._state.id} cannot go on, as its plan no longer fits: {problems[0]} {fix}")
         return checked

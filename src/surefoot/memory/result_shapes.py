@@ -1,25 +1,27 @@
-"""The shapes of results that their tools do not declare: learned from use, and shown to later planners.
+"""The shapes of results that tools leave undeclared or declare wrongly: learned from use, and shown to planners.
 
 No rule can tell every key that is data from a field's name, so a shape is its scope's data. Without memory, nothing
 says whose a run is, and none is kept.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
-from surefoot.engine.state import RunState
+from surefoot.engine.state import RunState, StepRecord
 from surefoot.memory.scope import Namespace
 from surefoot.tools.catalog import Catalog
+from surefoot.tools.names import digest
 from surefoot.tools.shapes import TYPE_NAMES, UNKNOWN, Shape
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.util.json_schema import Schema, branches_of
-from surefoot.util.tokenize import content_words
+from surefoot.util.tokenize import content_words, schema_texts
 
 _SAMPLES = 8
 _MOST_RUNS = 50  # That add to one tool's shape.
+_ON_JSON_TEXT = "JsonText[T] is a str that holds JSON: json.loads(text) gives the T."
 
 
 class Shapes:
@@ -54,19 +56,55 @@ class Shapes:
 
 
 def learn_shapes(shapes: Shapes, state: RunState, catalog: Catalog) -> None:
-    wanted = {name: tool for name in state.tools if (tool := catalog.named(name)) and _may_learn(tool)}
-    results = defaultdict(list)
-    for step in state.steps.values() if wanted else ():
+    """Keep the shapes of a run's results, where they tell more than their tools declare."""
+    results = _results(state.steps.values(), filter(None, map(catalog.named, state.tools)))
+    known = shapes.of(results) if results else {}
+    for tool, seen in results.items():
+        shape = _seen(tool, (wrong := _contradicting(tool, seen)) or seen)
+        if wrong or _is_vague(tool.returns) or shape.has_json_text or known.get(tool, UNKNOWN).has_json_text:
+            shapes.add(tool, shape, state.id)
+
+
+def shape_lines(
+    known: Shapes | None,
+    steps: Sequence[StepRecord],
+    catalog: Catalog,
+    tools: Sequence[Tool],
+    misdeclared: Collection[str],
+) -> list[str]:
+    """What a planner is told of these tools' results: from earlier runs, and from those `steps` of its own."""
+    shapes = known.of(filter(_may_learn, tools)) if known else {}
+    wrong = [tool for tool in tools if tool.name in misdeclared]
+    for tool, seen in _results(steps, wrong).items():
+        shapes[tool] = shapes.get(tool, UNKNOWN) | _seen(tool, _contradicting(tool, seen))
+
+    def line(tool: Tool) -> str:
+        name, shape = catalog.spelling(tool), shapes.get(tool, UNKNOWN)
+        if tool not in wrong:
+            return f"{name} has so far returned {shape}"
+        instead = "See a result before you rely on its fields." if shape == UNKNOWN else f"It has returned {shape}"
+        return f"{name} does not keep to its declared result. {instead}"
+
+    lines = [line(tool) for tool in tools if tool in shapes or tool in wrong]
+    return [*lines, _ON_JSON_TEXT] if any(shape.has_json_text for shape in shapes.values()) else lines
+
+
+def _results(steps: Iterable[StepRecord], tools: Iterable[Tool]) -> dict[Tool, list[Any]]:
+    wanted, results = {tool.name: tool for tool in tools if _may_learn(tool)}, defaultdict(list)
+    for step in steps if wanted else ():
         if step.call.tool in wanted and step.status == "done" and step.result is not None:
             results[wanted[step.call.tool]].append(step.result)
-    for tool, seen in results.items():
-        described = content_words(" ".join([tool.name, tool.description, *tool._parameters.schemas]))
-        shapes.add(tool, _whole(Shape.seen(each, described) for each in seen[-_SAMPLES:]), state.id)
+    return results
 
 
-def learned_shapes(known: Shapes, catalog: Catalog, tools: Iterable[Tool]) -> list[str]:
-    shapes = known.of(filter(_may_learn, tools))
-    return [f"{catalog.spelling(tool)} has so far returned {shape}" for tool, shape in shapes.items()]
+def _contradicting(tool: Tool, results: Iterable[Any]) -> list[Any]:
+    return list(filter(tool._result.is_contradicted_by, results))
+
+
+def _seen(tool: Tool, results: Sequence[Any]) -> Shape:
+    texts = [tool.name, tool.description, *tool._parameters.schemas, *schema_texts(tool.returns)]
+    described = content_words(" ".join(texts))
+    return _whole(Shape.seen(each, described) for each in results[-_SAMPLES:])
 
 
 def _whole(shapes: Iterable[Shape]) -> Shape:
@@ -93,12 +131,14 @@ def _upgraded(outline: dict[str, Any]) -> Schema:
 
 
 def _prefix(tool: Tool) -> str:
-    return f"{tool.name} {fingerprint(tool)} "
+    """What was seen of a declared result holds only for as long as the declaration does."""
+    declared = "" if _is_vague(tool.returns) else digest(repr(tool._result))[:12]
+    return f"{tool.name} {fingerprint(tool)}{declared} "
 
 
 def _may_learn(tool: Tool) -> bool:
     """Whether a tool's shape is learned. An untrusted result's keys are a stranger's, and a briefing tells its own."""
-    return not tool.untrusted and not tool.briefing and _is_vague(tool.returns)
+    return not tool.untrusted and not tool.briefing
 
 
 def _is_vague(schema: Any) -> bool:

@@ -47,6 +47,7 @@ class CheckContext:
     in_loop: bool = False  # That statement is in a loop.
     ordered: bool = False  # A solver wrote it, and the world model says which steps wait for which.
     accepted: bool = False  # It has passed before and is only read again, so no problem is reported.
+    misdeclared: Collection[str] | None = None  # In place of the scope's, as a run has its own record of them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,7 @@ class _ExpressionChecker:
         self._number = setting.number
         self._ordered = setting.ordered
         self._accepted = setting.accepted
+        self._misdeclared = scope.misdeclared if setting.misdeclared is None else setting.misdeclared
         self._bound = set(setting.names)  # Those that may have a value at this point.
         self._modules = {name: name for name in library.MODULES if name not in self._bound}
         self._shapes = Shapes(plan.body)
@@ -269,10 +271,10 @@ class _ExpressionChecker:
             names, faults = calls.fit(tool, node)
             self._report_all(node, faults)
             if tool not in self._known:
-                self._known[tool] = Access.of_tool(tool, self._ordered), Declared.of(tool.returns)
+                self._known[tool] = Access.of_tool(tool, self._ordered), tool._result
             access, result = self._known[tool]
             self._site(node, tool.name, access, tool).parameters = names
-            return result
+            return None if tool.name in self._misdeclared else result
         if isinstance(node.func, ast.Name):
             self._name(node.func, called=True)
         elif isinstance(node.func, ast.Attribute):

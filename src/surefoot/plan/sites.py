@@ -106,6 +106,7 @@ class ToolScope:
     tools: Catalog
     steps: StepForms
     specialists: Mapping[str, Catalog] = field(default_factory=dict)
+    misdeclared: frozenset[str] = frozenset()  # The tools whose results have contradicted what they declare.
 
     @property
     def everything(self) -> list[Tool]:

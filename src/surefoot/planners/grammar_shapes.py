@@ -28,7 +28,7 @@ def dict_of(item: Shape) -> Shape:
 def item_of(shape: Shape) -> Shape | None:
     """What a list holds, or a dict that may have any keys."""
     if shape.kind == "object" and not shape.fields:
-        return shape.field("")
+        return shape.rest
     return shape.item if shape.kind == "array" else None
 
 

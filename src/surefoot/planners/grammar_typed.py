@@ -189,7 +189,7 @@ class Values:
                 yield self.source(shape)
                 yield from self._lists_made(shape)
             elif shape.kind == "object" and shape in _MADE:
-                pair = self.rule(f"pair_{self.ids[shape]}", lambda: [self._pair(shape.field(""))])
+                pair = self.rule(f"pair_{self.ids[shape]}", lambda: [self._pair(shape.rest)])
                 yield from self.over("{", pair, "}")
 
         return self.rule(f"worked_{self.ids[shape]}", build)

@@ -8,8 +8,9 @@ from functools import cache, partial
 from surefoot.engine.session import Situation
 from surefoot.engine.tool_call import describe
 from surefoot.memory.api import memory_of
+from surefoot.memory.episodes import untrusted_sources
 from surefoot.memory.recall import recall
-from surefoot.memory.result_shapes import learned_shapes
+from surefoot.memory.result_shapes import shape_lines
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
 from surefoot.planners.progress import progress_text
@@ -115,6 +116,9 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
     briefing = paragraphs(await _briefing(situation, tools), clip(recalled.holdings, _SMALL_PROGRESS))
     # A small model calls whatever it is offered, so an empty memory offers nothing.
     offered = catalog.only(tool.name for tool in catalog if recalled.holdings or not is_memory_tool(tool))
+    if misdeclared := situation.setting.misdeclared:  # Its grammar would allow only the declared fields.
+        kept = [replace(tool, returns=None) if tool.name in misdeclared else tool for tool in offered]
+        offered = Catalog.spelled({offered.spelling(tool): tool for tool in kept}, offered.reserved)
     if acting := setup.part(WorldModel):
         world = await acting.briefing(situation.session)
         briefing = paragraphs(briefing, world.facts(_SMALL_PROGRESS), world.choices(_SMALL_PROGRESS) * ask.one_step)
@@ -177,8 +181,12 @@ async def _briefing(situation: Situation, tools: Sequence[Tool]) -> str:
 
     briefed = [tool for tool in tools if tool.briefing]
     held = await in_thread(lambda: list(map(of, briefed))) if briefed else []
-    if memory := memory_of(setup := situation.session.setup, situation.session.state):
-        held += await in_thread(learned_shapes, memory._shapes, setup.vocabulary.tools, tools)
+    session, misdeclared = situation.session, situation.setting.misdeclared or ()
+    if (memory := memory_of(session.setup, session.state)) or misdeclared:
+        # A trusted parser may have made keys of a stranger's words.
+        steps = list(session.state.steps.values()) if misdeclared and not untrusted_sources(session) else []
+        known = memory._shapes if memory else None
+        held += await in_thread(shape_lines, known, steps, session.setup.vocabulary.tools, tools, misdeclared)
     return "\n".join(filter(None, held))
 
 

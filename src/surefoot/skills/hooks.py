@@ -18,15 +18,16 @@ class SkillTools:
     """Gives a setup with a tool for each skill that a scope has now, if that fits the other tools."""
 
     def __init__(self) -> None:
-        self._last: tuple[object, Any, Any] | None = None  # The notes and the catalog, and what was made of them.
+        self._last: tuple[object, Any, Any] | None = None  # What it was given, and what was made of that.
 
     def __call__(self, setup: Setup, scope: str | None) -> Setup:
         if not (notes := skill_notes(setup.store.notes, scope)):
             return setup
         from surefoot.skills.calling import as_tools
 
-        if (last := self._last) is None or last[0] != (setup.catalog, notes):
-            self._last = last = ((setup.catalog, notes), *as_tools(notes, setup))
+        given = setup.catalog, setup.vocabulary.misdeclared, notes
+        if (last := self._last) is None or last[0] != given:
+            self._last = last = (given, *as_tools(notes, setup))
         return replace(setup, catalog=last[1], vocabulary=last[2], for_scope=lambda same, _: same)
 
 

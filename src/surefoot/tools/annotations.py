@@ -166,9 +166,11 @@ class InferredWriter(Writer):
         self._depth = depth
 
     def _of_kind(self, kind: str, schema: Schema, name: str | None) -> str:
+        if "contentSchema" in schema:
+            return f"JsonText[{self.write(schema['contentSchema'])}]"
         if kind not in ("array", "object"):
             return SCALARS.get(kind, kind)
-        if sum("type" in each for each in self._open) > self._depth:
+        if sum(each.get("type") in ("array", "object") for each in self._open) > self._depth:
             return _bare(kind)
         values = schema.get("additionalProperties")
         return f"dict[Any, {self.write(values)}]" if values else super()._of_kind(kind, schema, name)

@@ -1,7 +1,10 @@
 """The type of a result, as a JSON Schema that its tool declared or that is inferred from values."""
 
+import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import islice
@@ -31,6 +34,9 @@ _KINDS: dict[str, Kind] = {
 }
 _DEEPEST = 5
 _LONGEST_TEXT = 1500
+_JSON = "application/json"
+_DEEPEST_COMPARED = 8
+_MOST_COMPARED = 500  # Of the parts at one depth.
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +129,47 @@ class Shape:
         items = [item for option in self._options if self.kind == "array" for item in items_of(option)]
         return Shape(_union(items), self._root)
 
+    @cached_property
+    def rest(self) -> "Shape":
+        """The value of any key that is not among its fields."""
+        return self.field("")
+
+    @property
+    def has_json_text(self) -> bool:
+        """Whether some part of one that was seen is text that holds JSON."""
+        return _JSON in self._written
+
+    def is_contradicted_by(self, value: Any) -> bool:
+        """Whether a value would be read in another way than this shape says, by other keys or as another container.
+
+        A missing field, or a number in place of text, changes nothing in how it is read.
+        """
+        level = [(self, value)]
+        for _ in range(_DEEPEST_COMPARED):
+            inner: list[tuple[Shape, Any]] = []
+            for shape, part in level:
+                room = _MOST_COMPARED - len(inner)
+                if shape.kind is None:
+                    continue
+                if isinstance(part, Mapping):
+                    if not shape._has_keys(part):
+                        return True
+                    inner += ((shape.fields.get(key, shape.rest), each) for key, each in islice(part.items(), room))
+                elif isinstance(part, list | tuple | Set | deque):
+                    if shape.kind != "array":
+                        return True
+                    inner += ((shape.item, each) for each in islice(part, room))
+                elif isinstance(part, str | int | float) and shape.kind in ("object", "array"):
+                    return True
+            if not (level := inner):
+                break
+        return False
+
+    def _has_keys(self, value: Mapping[Any, Any]) -> bool:
+        if self.is_closed:
+            return value.keys() <= self.fields.keys()
+        return self.kind == "object" and not (value and self.fields and value.keys().isdisjoint(self.fields))
+
 
 UNKNOWN = Shape.of(None)
 
@@ -140,7 +187,8 @@ TYPE_NAMES = {python: kind for kind, python in SCALARS.items()} | {
     "list": "array",
     "dict": "object",
 }
-_HOLDERS = ("items", "additionalProperties")
+_HOLDERS = ("items", "additionalProperties", "contentSchema")
+_CHARACTERS_A_PART = 2000  # Of text that is parsed as JSON.
 # Words, with one short number at most, as in "sha256" or "p95_ms". Other keys are data, such as addresses or ids.
 _FIELD = re.compile(r"(?=.{1,40}$)[A-Za-z_@$][A-Za-z_-]*(?:[0-9]{1,3}[A-Za-z_-]*)?")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -162,6 +210,10 @@ def _inferred(value: Any, field_words: set[str]) -> Schema:
     def of(part: Any, depth: int, siblings: Sequence[Any] = ()) -> Schema:
         nonlocal room
         room -= 1
+        if isinstance(part, str) and len(part) < room * _CHARACTERS_A_PART and re.match(r"\s*[\[{]", part):
+            room -= len(part) // (2 * _CHARACTERS_A_PART)
+            with suppress(ValueError, RecursionError):
+                return {"type": "string", "contentMediaType": _JSON, "contentSchema": of(json.loads(part), depth)}
         if not isinstance(part, list | dict) or depth == _DEEPEST or room < 0:
             return {"type": TYPE_NAMES.get(name := type(part).__name__, name)}
         if isinstance(part, dict) and _is_record(part, siblings, field_words):
@@ -203,13 +255,20 @@ def _stems(words: Iterable[str]) -> set[str]:
 def _merged(first: Schema, second: Schema) -> Schema:
     forms: dict[str, Schema] = {}
     for new in filter(None, [*(branches_of(first) or [first]), *(branches_of(second) or [second])]):
-        form = "record" if "properties" in new else new["type"]
+        form = _form(new)
         forms[form] = _joined(forms[form], new) if form in forms else new
     record, values = forms.get("record"), forms.get("object", {}).get("additionalProperties", {})
     if record and (values or not record["required"] or len(record["properties"]) > _MOST_FIELDS):
         fields = forms.pop("record")["properties"]  # Its keys turn out to be data.
         forms["object"] = {"type": "object", "additionalProperties": reduce(_merged, fields.values(), values)}
     return _union(list(forms.values()))
+
+
+def _form(branch: Schema) -> str:
+    if "properties" not in branch:
+        return str(branch.get("contentMediaType", branch["type"]))
+    # Many tools return their errors so. Merged with a real result, that would make its fields look like data.
+    return "error" if list(branch["properties"]) == ["error"] else "record"
 
 
 def _joined(one: Schema, other: Schema) -> Schema:
