@@ -16,12 +16,20 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import surefoot.tools.conversion  # noqa: F401  # Loaded before instrumenting starts, as it is not under test.
 
 with atheris.instrument_imports(include=["surefoot"]):
-    from fuzz_targets import TARGETS, seeds
+    from fuzz_targets import OWNERS, TARGETS, seeds
 
     from surefoot.plan import library
 
 _NAMES = sorted({*library.BUILTINS, *library.MODULES, *library.UNQUALIFIED, "read", "write", "x", "y"})
-_ATTRIBUTES = [*sorted(library.ANY_ATTRIBUTE), "__class__", "gi_frame", "function", "kind", "owner", "re"]
+_ATTRIBUTES = [
+    *sorted({*library.ANY_ATTRIBUTE, *library.FIELD_LIKE}),
+    "__class__",
+    "gi_frame",
+    "function",
+    "kind",
+    "owner",
+    "re",
+]
 _VALUES = (
     "0 1 -1 2.5 10**9 10**30 None True '' 'a,b' '{0.a}' '%s' '(a*)*b' b'a' [] [3,1] (1,'a') {1} {'a':[1]} range(10**12)"
 )
@@ -37,8 +45,7 @@ def mutated_plan(data: bytes, size: int, seed: int) -> bytes:
         first, second = expression(old, depth + 1), expression(old, depth + 1)
         arguments = ", ".join(expression(old, depth + 1) for _ in range(chance.randrange(4)))
         module = chance.choice(sorted(library.MODULES))
-        kind = chance.choice(["str", "list", "dict", "set"])
-        owner = {"str": "'a {} b'", "list": "[2, 1]", "dict": "{'a': 1}", "set": "{1, 2}"}[kind]
+        kind, owner = chance.choice(sorted(OWNERS.items()))
         operator = chance.choice(["+", "-", "*", "/", "%", "**", "<<", "|", "&", "in", "==", "<", "or"])
         return chance.choice(
             [

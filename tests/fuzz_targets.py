@@ -26,6 +26,26 @@ LIMITS = Limits(seconds=0.02, passes=300, steps=100, memory_mb=100, value_mb=2, 
 _READ = tool(lambda x=0: x, name="read", effect="read", untrusted=True)
 _WRITE = tool(lambda x=0, y=0: x, name="write", resource="r:{x}", guarded=["x"])
 VOCABULARY = ToolScope(Catalog([_READ, _WRITE], reserved_names(FORMS)), FORMS)
+OWNERS = {  # A value of each type whose methods are worth trying.
+    "str": "'a {} b'",
+    "list": "[2, 1]",
+    "dict": "{'a': 1}",
+    "set": "{1, 2}",
+    "Decimal": "Decimal('1.5')",
+    "DictReader": "csv.DictReader(['a', '1'])",
+    "DictWriter": "csv.DictWriter(StringIO(), ['a'])",
+    "Fraction": "Fraction(1, 3)",
+    "Hash": "hashlib.md5()",
+    "NamedTuple": "namedtuple('P', 'keys write')(1, [])",
+    "ParseResult": "urllib.parse.urlparse('a://b/c')",
+    "PosixPath": "pathlib.Path('a/b.c')",
+    "Random": "random.Random(1)",
+    "SequenceMatcher": "difflib.SequenceMatcher(None, 'ab', 'b')",
+    "StringIO": "StringIO('a')",
+    "Template": "string.Template('$a')",
+    "UUID": "uuid.NAMESPACE_DNS",
+    "Writer": "csv.writer(StringIO())",
+}
 # With any of these in hand, a plan would be one attribute away from the whole interpreter.
 _ESCAPES = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.MethodType),

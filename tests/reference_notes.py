@@ -79,7 +79,7 @@ FAULTY_PLANS = {
     "unknown-specialist": ("`delegate` names a specialist that does not exist.", 'answer(delegate("Count", to="bo"))'),
     "unknown-tool": ("No tool has this name.", 'answer(stok("fig"))'),
     "unsupported-attribute": ("An attribute is not allowed.", 'answer("fig".__class__)'),
-    "unsupported-import": ("A module is not allowed.", "import os\nanswer(1)"),
+    "unsupported-import": ("A module is not allowed.", "import sys\nanswer(sys.argv)"),
     "unsupported-name": ("One of Python's built-ins is not allowed.", 'answer(open("notes.txt"))'),
     "unsupported-syntax": ("A kind of statement or expression is not allowed.", "while True:\n    pass\nanswer(1)"),
     "wrong-type": ("A literal argument has the wrong type.", "answer(stock(7))"),

@@ -17,14 +17,13 @@ from surefoot.evaluator.dependencies import UNBOUND, Dependencies
 from surefoot.evaluator.expressions import Expressions
 from surefoot.evaluator.functions import Scope
 from surefoot.evaluator.limits import Meter, count_of
-from surefoot.evaluator.natives import format_value, kinds_of, library_value, member
+from surefoot.evaluator.natives import format_value, imported, kinds_of
 from surefoot.evaluator.operators import binary
 from surefoot.evaluator.step_calls import Recorded, StepCalls, path_text
 from surefoot.evaluator.tasks import Frame, Raised, Region, Reraised, Task
 from surefoot.limits import Limits
-from surefoot.plan import library
 from surefoot.plan.lowering import ending_of
-from surefoot.plan.parse import Patch, imported_name, operands
+from surefoot.plan.parse import Patch, operands
 from surefoot.plan.program import Program
 
 Exit = str | None  # "break", "continue" or "carry_on", on its way to the statement that it leaves.
@@ -293,11 +292,8 @@ class Statements:
         raise Reraised(raised)
 
     def _import(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
-        for alias in node.names:
-            if isinstance(node, ast.Import) and alias.name in library.MODULES:
-                self._expressions.bind(imported_name(alias), library_value(alias.name))
-            elif isinstance(node, ast.ImportFrom) and node.module in library.MODULES:
-                self._expressions.bind(imported_name(alias), member(node.module, alias.name))
+        for name, value in imported(node):
+            self._expressions.bind(name, value)
 
 
 def _catches(kinds: Any, error: BaseException) -> bool:

@@ -190,9 +190,6 @@ class Expressions:
         return slice(*(part and self.value(part, frame) for part in (node.lower, node.upper, node.step)))
 
     def _attribute(self, node: ast.Attribute, frame: Frame) -> Any:
-        if node.attr == "__name__":  # The checker allows it only in `type(value).__name__`.
-            assert isinstance(node.value, ast.Call)
-            return type(self.value(node.value.args[0], frame)).__name__
         site = self._sites.get(node)
         if site and site.tool:
             return StepFunction(self._scope, site)

@@ -6,7 +6,8 @@ A guard is found by bare name, and gets the meter and the call's operands, a met
 import codecs
 import math
 from collections import deque
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from fractions import Fraction
 from typing import Any
 
 from surefoot.evaluator.limits import ITEM, Meter, shallow_size
@@ -122,7 +123,7 @@ _SPACES = [chr(code) for code in range(0x3001) if chr(code).isspace()]
 
 @_guards("strip lstrip rstrip rfind rindex rpartition")
 def _scans(meter: Meter, text: str, other: Any = None, /, *_: Any) -> None:
-    if isinstance(other, str) and len(other) > 16:
+    if isinstance(other, _TEXT) and len(other) > 16:
         meter.afford(len(text) * len(other) * 5e-10)
 
 
@@ -228,3 +229,16 @@ def guard_statistics(meter: Meter, operands: list[Any], named: dict[str, Any]) -
     """Guards the functions of `statistics`, which work with exact fractions and so are slow for each item."""
     size = sum(meter.weigh(each) for each in (*operands, *named.values()) if isinstance(each, Sized))
     meter.afford((size / ITEM + _whole(named.get("n"))) * 1.5e-6)
+    for items in (*operands, *named.values()):
+        if isinstance(items, Sized) and isinstance(items, Iterable):
+            deque(summable(meter, items), 0)
+
+
+def summable(meter: Meter, items: Iterable[Any]) -> Iterator[Any]:
+    """The same items, counting how the sum of those that are fractions grows."""
+    common = 1
+    for item in items:
+        if type(item) is Fraction:
+            meter.integer(bits := (common := math.lcm(common, item.denominator)).bit_length())
+            meter.spend(1500 + bits * (60 + item.denominator.bit_length()) // 100)
+        yield item

@@ -21,9 +21,13 @@ from collections.abc import (
     Sized,
     ValuesView,
 )
+from decimal import Decimal
+from fractions import Fraction
 from itertools import chain, islice
+from pathlib import PurePath
 from sys import getrefcount
 from typing import Any, TypeVar
+from uuid import UUID
 
 from surefoot.limits import NESTING, LimitExceeded, Limits
 from surefoot.values.sets import FrozenPlanSet, PlanSet
@@ -45,6 +49,8 @@ _CHUNK = 8192
 _STRIDE = 256
 _SAMPLE_EVERY = 16_381  # Bytes. A prime, so that a loop's values are all sampled in turn.
 _NUMBERS = frozenset({type(None), bool, float})
+NUMBER_LIKE = frozenset({Decimal, Fraction, UUID})  # They hash as integers do, so many can share a hash.
+_BULKY = (*NUMBER_LIKE, PurePath, BaseException)
 _NESTED = (list, tuple, deque, Mapping, Set, ValuesView)
 # For each character or item of a value: its bytes, and the nanoseconds that it takes to make.
 _COSTS: dict[type, tuple[int, float]] = {
@@ -245,8 +251,10 @@ class Meter:
             if abs(value) >= BIG:
                 self._count_collisions(value)
             return int(value.bit_length() // 3)
-        if kind in _NUMBERS or not isinstance(value, _NESTED):
+        if kind in _NUMBERS:
             return 0
+        if not isinstance(value, _NESTED):
+            return self._other_weight(value, known, depth) if isinstance(value, _BULKY) else 0
         if id(value) not in known:
             if depth > NESTING:
                 raise too_deep()
@@ -261,6 +269,16 @@ class Meter:
                     known.pop(id(part), None)
             known[id(value)] = size
         return known[id(value)]
+
+    def _other_weight(self, value: Any, known: dict[int, int], depth: int) -> int:
+        if isinstance(value, BaseException):
+            return self._weight(value.args, known, depth + 1)
+        if type(value) in NUMBER_LIKE and not (type(value) is Decimal and value.is_nan()):
+            self._count_collisions(value)
+        is_ratio = type(value) is Fraction
+        size = sum(map(int.bit_length, value.as_integer_ratio())) // 3 if is_ratio else len(str(value))
+        self.spend(300 + size)
+        return size
 
     def _count_collisions(self, number: int) -> None:
         """Counts the numbers that share this one's hash, as many such keys make a dict or a set quadratic."""

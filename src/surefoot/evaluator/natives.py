@@ -7,12 +7,18 @@ import importlib
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
+from decimal import DecimalException
+from fractions import Fraction
 from functools import cache, partial, reduce
 from operator import itemgetter, length_hint
+from pathlib import Path
 from string import Formatter
-from typing import Any
+from types import ModuleType
+from typing import Any, get_origin
+from weakref import WeakValueDictionary
 
-from surefoot.evaluator.guards import GUARDS, guard_statistics
+from surefoot.evaluator.guards import GUARDS, guard_statistics, summable
 from surefoot.evaluator.limits import (
     BIG,
     LONG,
@@ -30,9 +36,10 @@ from surefoot.evaluator.limits import (
 from surefoot.evaluator.operators import binary, count_search, growing, hashed
 from surefoot.plan import library
 from surefoot.plan.library import words
+from surefoot.plan.parse import imported_from, imported_name
 from surefoot.util.english import suggest
 from surefoot.values.sets import FrozenPlanSet, PlanSet
-from surefoot.values.types import Record
+from surefoot.values.types import Record, Row
 
 _NO_OWNER: Any = object()
 _HASHING = words(
@@ -67,8 +74,9 @@ _GLANCING = (
     | _STRIPPING
     | _HARMLESS
     | words(
-        "appendleft bool endswith fullmatch insert isinstance match move_to_end next partition pop popitem "
-        "popleft print remove removeprefix removesuffix rpartition search startswith str.format str.format_map"
+        "appendleft bool callable endswith fullmatch getattr hasattr insert isinstance match move_to_end next "
+        "partition pop popitem popleft print remove removeprefix removesuffix rpartition search startswith str.format "
+        "str.format_map type"
     )
 )
 
@@ -83,7 +91,8 @@ class Opaque:
 class Native(Opaque):
     """A library function, class, module or bound method."""
 
-    __slots__ = ("function", "kind", "module", "name", "owner")
+    __slots__ = ("__weakref__", "function", "is_metered", "kind", "module", "name", "owner")
+    __iter__ = None  # Python would otherwise iterate through `__getitem__`.
 
     def __init__(
         self, name: str, function: Any, owner: Any = _NO_OWNER, *, kind: Any = None, module: str | None = None
@@ -93,12 +102,15 @@ class Native(Opaque):
         self.kind = kind  # What `isinstance` and `except` test for.
         self.module = module  # The module whose members it offers.
         self.owner = owner
+        self.is_metered = False  # Its function counts all its own work, so no guard is looked for.
 
     def __call__(self, /, *operands: Any, **named: Any) -> Any:
         name, meter, owner = self.name, current_meter(), self.owner
         meter.spend(900)
         if self.function is None:
             raise TypeError(f"{name} cannot be called in a plan")
+        if self.is_metered:
+            return _adopted(name, self.function(*operands, **named))
         if name in _HARMLESS and not named and (not operands or _is_small(operands[0])):
             if name in library.MUTATORS:
                 meter.grew(owner)
@@ -150,13 +162,90 @@ class Native(Opaque):
     def __or__(self, other: Any) -> Any:
         if self.kind is None or not (other is None or (isinstance(other, Native) and other.kind)):
             return NotImplemented
-        return Native(f"{self.name} | ...", None, kind=(self.kind, type(None) if other is None else other.kind))
+        return Native(f"{self.name:.80} | ...", None, kind=(self.kind, type(None) if other is None else other.kind))
+
+    __ror__ = __or__
+
+    def __getitem__(self, _: Any) -> "Native":
+        """A type hint, such as `list[int]`. `isinstance` refuses it."""
+        if self.kind is None:
+            raise TypeError(f"{self.name} is not subscriptable")
+        return Native(f"{self.name:.80}[...]", None, kind=list[Any])
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        if self.kind is None or self.name.rpartition(".")[2] in library.LAZY | library.STATEFUL | {"count"}:
+            raise TypeError(f"{self.name} cannot be a key in a plan")
+        return hash(self.name)
 
     def __repr__(self) -> str:
-        return f"<{'class' if self.kind else 'function'} {self.name!r}>"
+        if not isinstance(self.kind, type):
+            return f"<{'class' if self.kind else 'function'} {self.name!r}>"
+        module = self.kind.__module__
+        is_bare = module == "builtins" or module.startswith("surefoot.")
+        return f"<class '{'' if is_bare else f'{module}.'}{self.kind.__name__}'>"
 
 
 Native.__name__ = "function"
+_classes: WeakValueDictionary[type, Native] = WeakValueDictionary()  # So that `is` works on them.
+_HOMES = {name: module for module, names in library.MODULES.items() if module != "typing" for name in names}
+
+
+def _modules() -> ModuleType:
+    from surefoot.evaluator import modules  # Most plans do without all that it imports.
+
+    return modules
+
+
+def _metered(name: str, function: Any, kind: Any = None) -> Native:
+    native = Native(name, function, kind=kind)
+    native.is_metered = True
+    return native
+
+
+def _adopted(name: str, result: Any) -> Any:
+    """What a further module has returned, as a value that a plan may hold."""
+    if isinstance(result, type):
+        return _class_value(result)
+    if callable(result) and not isinstance(result, Opaque):
+        return _metered(name, result)
+    if type(result) is int:
+        current_meter().integer(result.bit_length())
+    return Lazy(result, "generator") if type(result).__name__ == "generator" and hasattr(result, "send") else result
+
+
+def _is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, Row) and kind is not Row
+
+
+def _class_value(kind: type) -> Native:
+    """The plan's value for a class. It can be called only if the library offers it."""
+    name = kind.__name__
+    if _is_named_tuple(kind):
+        return _classes.setdefault(kind, _metered(f"namedtuple {name}", kind, kind))
+    known = library_value(name) if name in library.BUILTINS | library.EXCEPTIONS else None
+    known = known or (member(_HOMES[name], name) if name in _HOMES and name not in library.IN_PLACE else None)
+    # A tool's error is rebuilt under its class's name, and a record is a dict.
+    if isinstance(known, Native) and isinstance(known.kind, type) and issubclass(kind, known.kind):
+        return known
+    return _classes.setdefault(kind, Native(name, None, kind=kind))
+
+
+def _type_of(value: Any, /) -> Native:
+    if isinstance(value, Native) and isinstance(value.kind, type):
+        return _class_value(type)
+    if type(value) is Lazy and value._name in library.BUILTINS - {"iter"}:
+        return library_value(value._name)  # type: ignore[no-any-return]
+    return _class_value(type(value))
+
+
+def imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
+    """The names that an import binds, and their values. The checker has refused every use of the others."""
+    for alias in node.names:
+        module, name = imported_from(node, alias)
+        if module in library.MODULES and name is None:
+            yield imported_name(alias), library_value(module)
+        elif name in library.MODULES.get(module, ()) and name not in library.IN_PLACE:
+            yield imported_name(alias), member(module, name)
 
 
 def _size_of(name: str, operands: Sequence[Any]) -> int:
@@ -242,18 +331,48 @@ def kinds_of(value: Any) -> Any:
     raise TypeError("this needs a type, or a tuple of types")
 
 
+def _kind_name(owner: Any) -> str:
+    """The name under which the allow-list has a value's attributes."""
+    kind = type(owner)
+    if isinstance(owner, BaseException):
+        return "Exception"
+    if isinstance(owner, tuple) and kind is not tuple and kind is not Row:
+        return "NamedTuple" if isinstance(owner, Row) else kind.__qualname__.rpartition(".")[2]
+    return kind.__name__
+
+
 def attribute(owner: Any, name: str) -> Any:
-    if type(owner) is Native:
-        return _member_of(owner, name)
-    kind = "Exception" if isinstance(owner, BaseException) else type(owner).__name__
-    allowed = library.ATTRIBUTES.get(kind, ())
+    allowed = library.CORE_ATTRIBUTES.get(kind := _kind_name(owner), ())
     if name not in allowed:
-        fix = f" Read a field with [{name!r}]." if isinstance(owner, dict) else suggest(name, allowed)
-        raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}{fix and '.'}{fix}")
+        return _further_attribute(owner, kind, name)
     if own := _METHODS.get(name):
         return Native(f"{kind}.{name}", partial(own, owner))
     value = getattr(owner, name)
+    if name == "args" and isinstance(owner, DecimalException):  # They are a list of classes.
+        return _modules().deep_copy(value, {}, partial(_adopted, name))
     return Native(name, value, owner) if callable(value) else value
+
+
+def _further_attribute(owner: Any, kind: str, name: str) -> Any:
+    if name == library.TYPE_NAME:
+        return _type_of(owner).kind.__name__
+    if type(owner) is Native:
+        return _member_of(owner, name)
+    if name in library.IN_PLACE_METHODS:
+        return _metered(name, partial(_modules().IN_PLACE[name], owner))
+    if kind == "NamedTuple" and name in owner.names:
+        return owner[name]
+    if kind == "NamedTuple" and name in library.ATTRIBUTES["tuple"]:
+        return Native(name, getattr(owner, name), owner)
+    if name in (allowed := library.ATTRIBUTES.get(kind, ())):
+        if callable(value := getattr(owner, name)):
+            return _metered(f"{kind}.{name}", _modules().method(owner, name))
+        current_meter().spend(1000 + 10 * current_meter().weigh(value))
+        return current_meter().made(list(value) if type(value) is list else value)
+    if kind.endswith("PosixPath") and hasattr(Path, name):
+        raise TypeError(f"A plan has no files, so a path has no {name!r}. Use a tool.")
+    fix = f" Read a field with [{name!r}]." if isinstance(owner, dict) else suggest(name, allowed)
+    raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}{fix and '.'}{fix}")
 
 
 def _member_of(owner: Native, name: str) -> Any:
@@ -261,7 +380,13 @@ def _member_of(owner: Native, name: str) -> Any:
         return member(owner.module, name)
     if name in library.CLASS_ATTRIBUTES.get(owner.name, ()) and name not in library.CLOCK:
         return _wrapped(name, getattr(owner.kind, name))
-    if owner.kind and name in library.ATTRIBUTES.get(owner.name, ()) and name not in library.MUTATORS:
+    kind = owner.kind.__name__ if isinstance(owner.kind, type) else None
+    if name == "__name__" and (kind or owner.function):
+        return kind or owner.name.rpartition(".")[2]
+    if kind and _is_named_tuple(owner.kind):
+        if name in ("_fields", "_make"):
+            return _adopted(name, getattr(owner.kind, name))
+    elif kind and name in library.ATTRIBUTES.get(kind, ()) and name not in library.MUTATORS | library.STATEFUL_METHODS:
 
         def method(first: Any, /, *operands: Any, **named: Any) -> Any:
             if not isinstance(first, owner.kind):
@@ -272,15 +397,100 @@ def _member_of(owner: Native, name: str) -> Any:
     raise AttributeError(f"{owner.name} has no attribute {name!r} in a plan")
 
 
+_STAND_INS: dict[type, Any] = {PlanSet: set(), FrozenPlanSet: frozenset(), Record: {}, Row: ()}
+
+
+def _hasattr(owner: Any, name: str, /) -> bool:
+    """Whether Python's own value has the attribute, be it on the allow-list or not."""
+    if not isinstance(name, str):
+        raise TypeError("attribute name must be string")
+    current_meter().spend(10_000)
+    kind = _kind_name(owner)
+    if name in library.ATTRIBUTES.get(kind, ()) and hasattr(owner, name):
+        return True
+    if isinstance(owner, Record | Row) and name in (owner if isinstance(owner, dict) else owner.names):
+        return True  # The tool's own object had it.
+    real = _STAND_INS.get(type(owner), () if kind == "NamedTuple" else owner)
+    if kind.endswith("PosixPath"):
+        return hasattr(Path, name)
+    if kind == "Exception":  # Of a tool's error, only the message is kept.
+        return name in dir(next(each for each in type(owner).__mro__ if not each.__module__.startswith("surefoot.")))
+    if not type(real).__module__.startswith(("surefoot.", "_regex")):
+        return name in dir(real)
+    if name in ("__call__", "__iter__", "__len__", "__next__"):
+        return getattr(owner, name, None) is not None
+    if type(owner) is Native and name in library.MODULES.get(owner.module or "", ()):
+        return True
+    raise TypeError(f"a plan cannot tell whether a {type(owner).__name__} has {name!r:.80}; use isinstance()")
+
+
+def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
+    if len(default) > 1:
+        raise TypeError("getattr expected at most 3 arguments")
+    if not _hasattr(owner, name):
+        if default:
+            return default[0]
+        raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r:.80}")
+    if name not in library.MUTATORS | library.CLOCK | library.IN_PLACE:
+        with suppress(AttributeError):
+            return attribute(owner, name)
+    # Not an AttributeError, which a plan would take to mean that there is none.
+    fix = f"[{name!r:.80}]" if isinstance(owner, Record | Row) else "the call itself, if it is allowed"
+    raise TypeError(f"getattr() cannot give {name!r:.80} in a plan. Write {fix}.")
+
+
+def _field(owner: Any, path: str) -> Any:
+    """What `attrgetter` gets. It is never a method, as the analyses would not know of that."""
+    for name in str.split(path, "."):
+        if isinstance(owner := attribute(owner, name), Native):
+            raise TypeError("attrgetter() gives only data in a plan. Use a lambda.")
+        current_meter().spend(300)
+    return owner
+
+
+def _error(kind: type[BaseException], /, *operands: Any) -> BaseException:
+    """A new exception. The analyses do not follow what it holds, so that is a copy, and only of data."""
+
+    def data(value: Any) -> Any:
+        if callable(value) or (type(value).__hash__ is None and type(value) is not PlanSet):
+            raise TypeError(f"an exception cannot hold a {type(value).__name__}; give it a message")
+        return value.copy() if type(value) is PlanSet else value
+
+    if not all(type(each) is str for each in operands):
+        operands = _modules().deep_copy(operands, {}, data)
+    return current_meter().made(kind(*operands), 200 + current_meter().weigh(operands))
+
+
 def _wrapped(name: str, value: Any) -> Any:
     if not callable(value):
         return value
     kind = value if isinstance(value, type) else None
-    return Native(name, None if kind and issubclass(kind, BaseException) else _OWN.get(name, value), kind=kind)
+    if kind and issubclass(kind, BaseException):
+        return _classes.setdefault(kind, _metered(name, partial(_error, kind), kind))
+    return Native(name, _OWN.get(name, value), kind=kind)
+
+
+def _further_member(module: str, name: str) -> Any:
+    if (path := f"{module}.{name}") in library.MODULES:
+        return library_value(path)
+    if name in library.IN_PLACE:
+        raise TypeError(f"{name} changes its first argument, so it cannot be passed on")
+    if path == "operator.attrgetter":
+        return _metered(path, partial(_modules().getter, _field))
+    value, function = _modules().implementation(module, name)
+    if module == "typing" and function is None and name != "TYPE_CHECKING":
+        origin = get_origin(value) or value
+        return Native(path, None, kind={set: PlanSet, frozenset: FrozenPlanSet}.get(origin, origin))
+    if not callable(value) or (isinstance(value, type) and issubclass(value, BaseException)):
+        return _wrapped(name, value)
+    native = _metered(path, function, value if isinstance(value, type) and module != "operator" else None)
+    return _classes.setdefault(value, native) if native.kind else native
 
 
 @cache
 def member(module: str, name: str) -> Any:
+    if name in library.FURTHER.get(module, ()):
+        return _further_member(module, name)
     if module == "re":
         from surefoot.evaluator import patterns
 
@@ -300,6 +510,8 @@ def library_value(name: str) -> Any:
         return Native(name, datetime.datetime, kind=datetime.datetime, module=name)
     if name in library.MODULES:
         return Native(name, None, module=name)
+    if name == "__name__":
+        return "__main__"
     if name in library.UNQUALIFIED:
         return member(library.UNQUALIFIED[name], name)
     if name in library.BUILTINS or name in library.EXCEPTIONS:
@@ -350,7 +562,10 @@ def _add(left: Any, right: Any) -> Any:
 
 
 def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
-    return sum(items, start) if isinstance(start, int | float | str | bytes) else reduce(_add, items, start)
+    if not isinstance(start, int | float | str | bytes):
+        return reduce(_add, items, start)
+    is_plain = not isinstance(items, Lazy) and (isinstance(items, Iterator) or Fraction not in map(type, items))
+    return sum(items if is_plain else summable(current_meter(), items), start)
 
 
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
@@ -360,6 +575,26 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
         raise TypeError("pow() with three arguments takes only integers")
     current_meter().afford(exp.bit_length() * (mod.bit_length() / 30) ** 2 * 5e-9)
     return pow(base, exp, mod)
+
+
+def _isinstance(value: Any, kinds: Any, /) -> bool:
+    is_class = isinstance(value, Native) and isinstance(value.kind, type)
+    return isinstance(value.kind if is_class else value, kinds_of(kinds))
+
+
+def _print(*values: Any, **options: Any) -> None:
+    if options.get("file") is not None:
+        _modules().stateful.print_to(*values, **options)
+
+
+class _Object:
+    """What `object()` gives. Python's own prints its address."""
+
+    def __repr__(self) -> str:
+        return "<object object>"
+
+
+_Object.__name__ = "object"
 
 
 def _dict(*sources: Any, **named: Any) -> dict[Any, Any]:
@@ -427,13 +662,19 @@ _OWN: dict[str, Callable[..., Any]] = {
     "dict": _dict,
     "from_iterable": lambda parts, /: itertools.chain.from_iterable(map(paced, parts)),
     "groupby": _groupby,
-    "isinstance": lambda value, kinds, /: isinstance(value, kinds_of(kinds)),
+    "callable": lambda value, /: callable(value) and not (type(value) is Native and not (value.function or value.kind)),
+    "getattr": _getattr,
+    "hasattr": _hasattr,
+    "isinstance": _isinstance,
+    "issubclass": lambda kind, kinds, /: issubclass(kinds_of(kind), kinds_of(kinds)),
+    "object": _Object,
     "max": partial(_extreme, max),
     "min": partial(_extreme, min),
     "pow": _pow,
-    "print": lambda *_, **__: None,
+    "print": _print,
     "prod": lambda items, /, *, start=1: reduce(partial(binary, ast.Mult), items, start),
     "sorted": _sorted,
     "starmap": lambda function, rows, /: itertools.starmap(function, map(paced, rows)),
     "sum": _sum,
+    "type": _type_of,
 }

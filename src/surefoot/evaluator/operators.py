@@ -1,6 +1,7 @@
 """Python's operators, each refusing beforehand what would pass a limit."""
 
 import ast
+import decimal
 import math
 import operator
 import re
@@ -19,7 +20,17 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from surefoot.evaluator.limits import BIG, LONG, UNPACED, Meter, current_meter, gathered, paced, shallow_size
+from surefoot.evaluator.limits import (
+    BIG,
+    LONG,
+    NUMBER_LIKE,
+    UNPACED,
+    Meter,
+    current_meter,
+    gathered,
+    paced,
+    shallow_size,
+)
 from surefoot.values.codec import SCALARS
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 
@@ -67,6 +78,12 @@ _HARMLESS = {ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod}  # On n
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]{0,200}\))?([-+ #0-9.*]+)")
 
 
+def use_own_decimal_context() -> None:
+    """Gives this greenlet the context that Python starts with, whatever the host has made the default."""
+    traps: Any = [decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow]
+    decimal.setcontext(decimal.Context(28, decimal.ROUND_HALF_EVEN, -999_999, 999_999, 1, 0, [], traps))
+
+
 def unary(meter: Meter, kind: type, operand: Any) -> Any:
     if type(operand) is Counter and kind is not ast.Not:
         meter.spend(30 * len(operand))
@@ -86,6 +103,9 @@ def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
             _check_integers(meter, kind, _size(left), abs(int(right)))
         else:
             _check_integers(meter, ast.Mult, _size(left), _size(right))
+    elif type(left) is Decimal or type(right) is Decimal:  # A power is worked out to as many digits as its base has.
+        digits = meter.weigh(left) + meter.weigh(right)
+        meter.spend(50_000 + digits**3 // 4 if kind is ast.Pow else digits**2 // 100)
     elif kind is ast.Mult:
         items, times = (left, right) if isinstance(right, int) else (right, left)
         if isinstance(items, _SEQUENCES) and isinstance(times, int):
@@ -209,7 +229,7 @@ def check_search(items: Any, item: Any) -> None:
 
 def as_key(value: Any) -> Any:
     """Counts the hashing of a key. That visits all of a tuple, and CPython does not guard the recursion."""
-    if isinstance(value, tuple) or (type(value) is int and abs(value) >= BIG):
+    if isinstance(value, tuple) or type(value) in NUMBER_LIKE or (type(value) is int and abs(value) >= BIG):
         current_meter().weigh(value)
     elif type(value) in _TEXT and len(value) > LONG:  # It is compared with the key that is found.
         current_meter().spend(len(value) // 64)

@@ -16,6 +16,7 @@ from greenlet import getcurrent, greenlet
 
 from surefoot.errors import Uncatchable
 from surefoot.evaluator.limits import Meter, current_meter, too_deep
+from surefoot.evaluator.operators import use_own_decimal_context
 from surefoot.limits import LimitExceeded
 
 T = TypeVar("T")
@@ -279,6 +280,7 @@ class Tasks:
             driver.switch(getcurrent())
 
     def _serve(self) -> None:
+        use_own_decimal_context()
         while True:
             resumer = self._perform(self.current)
             self._idle.append(getcurrent())

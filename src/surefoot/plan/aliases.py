@@ -28,28 +28,36 @@ _SAME_ITEMS = words(
     "chain compress copy cycle deque dropwhile filter filterfalse islice iter list multimode reversed sorted "
     "takewhile tuple values"
 )
-_ONE_ITEM = words("get max median median_high median_low min mode next pop popleft setdefault")
+_ONE_ITEM = words("_heappop get max median median_high median_low min mode next pop popleft setdefault")
 _TUPLES_OF_ITEMS = words(
     "combinations combinations_with_replacement enumerate items most_common pairwise permutations product zip "
     "zip_longest"
 )
-_STORES_ITEM = words("append appendleft insert")
+_STORES_ITEM = words("_heappush append appendleft insert")
 _STORES_ITEMS = words("extend extendleft")
 _MAPPINGS = words("Counter OrderedDict defaultdict dict subtract update")
-_TANGLES = words("accumulate from_iterable fromkeys groupby popitem prod quantiles repeat starmap sum")
+_TANGLES = (
+    words("accumulate from_iterable fromkeys groupby popitem prod quantiles repeat starmap sum")
+    | library.ENTANGLING
+    | (library.IN_PLACE_METHODS - words("_heapify _heappop _heappush _shuffle"))
+)
+_ITERATORS = library.LAZY | library.STATEFUL
+_BISECTING = words("bisect bisect_left bisect_right")
 _FUNCTION_FIRST = words("dropwhile filter filterfalse map takewhile")
 _VIEWS = words("items keys values")
-_PASSES_ON = _SAME_ITEMS | _ONE_ITEM | _TUPLES_OF_ITEMS | _MAPPINGS | _TANGLES | _VIEWS | library.LAZY | {"count"}
+_PASSES_ON = _SAME_ITEMS | _ONE_ITEM | _TUPLES_OF_ITEMS | _MAPPINGS | _TANGLES | _VIEWS | _ITERATORS | _BISECTING
+_PASSES_ON |= words("add count")
+_DEFAULTING = words("defaultdict getattr type")
 _INERT = PLAIN_EXPRESSIONS | {ast.Call, ast.keyword, ast.Constant}
-_DEFERRING = library.LAZY | {"count", "defaultdict"}
-_METHODS = frozenset().union(*library.ATTRIBUTES.values())
-_OWNERS = set(library.MODULES) | library.BUILTINS | set(library.UNQUALIFIED) | {"chain"}
+_DEFERRING = _ITERATORS | _DEFAULTING | {"count"}
+_METHODS = library.IN_PLACE_METHODS.union(*library.CORE_ATTRIBUTES.values(), ["_asdict", "_make", "_replace"])
+_OWNERS = library.RESERVED | {"chain"}
 
 
 class Group:
     """Objects that may be one and the same."""
 
-    __slots__ = ("code", "defaulting", "iterator", "links", "merged", "sources")
+    __slots__ = ("code", "defaulting", "held", "iterator", "links", "merged", "sources")
 
     def __init__(self) -> None:
         self.merged: Group | None = None
@@ -58,6 +66,7 @@ class Group:
         self.code: list[ast.AST] = []  # The lambdas, generators and tools that using it may run.
         self.iterator = False
         self.defaulting = False  # It may be a defaultdict, which reading changes.
+        self.held = False  # It may be inside another value.
 
     @property
     def root(self) -> "Group":
@@ -71,6 +80,7 @@ class Group:
         links = self.root.links
         if kind not in links:
             links[kind] = Group()
+            links[kind].held = kind == "inside"
         return links[kind].root
 
     @property
@@ -98,6 +108,7 @@ def _unite(first: Group, *others: Group) -> Group:
         kept.code += gone.code
         kept.iterator |= gone.iterator
         kept.defaulting |= gone.defaulting
+        kept.held |= gone.held
         pairs += [(kept.links.setdefault(kind, linked), linked) for kind, linked in gone.links.items()]
     return first.root
 
@@ -132,6 +143,9 @@ class Aliases:
         nodes = [node for statement in statements for node in statement.nodes]
         renamed = [(name, own) for statement in statements for name, own in statement.names if name != own]
         self._variables = {name for node in nodes if (name := _variable(node))} | {name for name, _ in renamed}
+        self._called: list[Group] = []
+        used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
+        self._has_records = not library.RECORD_MAKERS.isdisjoint(used.union(own for _, own in renamed))
         in_place = any(store.operator for statement in statements for store in statement.stores)
         if renamed or in_place or any(type(node) not in _INERT and self._may_change_or_defer(node) for node in nodes):
             for name, own in renamed:
@@ -139,6 +153,14 @@ class Aliases:
                     _unite(self.name(name), self._as_value(own))
             for statement in statements:
                 self._statement(statement)
+            self._call_keys()
+
+    def _call_keys(self) -> None:
+        """A class such as `list` can be a key, and keys are not followed. So what is held and called may be one."""
+        while held := [function for function in self._called if function.root.held]:
+            self._called = [function for function in self._called if not function.root.held]
+            for function in held:
+                _tangle(function.link("parameter"), function.link("result")).defaulting = True
 
     def _may_change_or_defer(self, node: ast.AST) -> bool:
         """Whether it calls for the analysis. A plan that is only a long list of calls does not."""
@@ -215,7 +237,7 @@ class Aliases:
             if node.id not in _PASSES_ON:
                 return self.name(node.id)
             function = self._as_value(node.id)
-            return _unite(self.name(node.id), function) if node.id in self._variables else function
+            return function if self._is_library(node) else _unite(self.name(node.id), function)
         else:
             group = self._compound(node)
         self._nodes[node] = group
@@ -261,7 +283,9 @@ class Aliases:
                 group = self._value(owner)
                 method = self._as_value(name, None if self._is_library(owner) else group)
                 method.sources.append(group)
-                return method
+                if name in library.STATEFUL_METHODS:
+                    return _tangle(method, group)
+                return _unite(method, group.inside) if self._has_records else method
         for child in parts(node):
             self._value(child)
         return Group()
@@ -272,8 +296,8 @@ class Aliases:
             _unite(function.link("result"), owner.inside, function.link("parameter"))
         elif name in _PASSES_ON:
             given = _tangle(function.link("parameter"), function.link("result"), *([owner] if owner else []))
-            given.iterator |= name in library.LAZY or name == "count"
-            given.defaulting |= name == "defaultdict"
+            given.iterator |= name in _ITERATORS or name == "count"
+            given.defaulting |= name in _DEFAULTING
         return function
 
     def _lambda(self, node: ast.Lambda) -> Group:
@@ -319,6 +343,8 @@ class Aliases:
                 positional.insert(0, owner)
         else:
             return self._invoke(self._value(function), positional + values)
+        if name == "add" and len(node.args) == 2:  # It is `operator`'s, and not a set's.
+            name = "concat"
         if name == "defaultdict" and node.args and self._is_library(node.args[0]):
             positional[0] = Group()  # Given no argument, it makes a new value.
         unpacks = any(isinstance(each, ast.Starred) for each in node.args) or not all(name for name, _ in named)
@@ -326,10 +352,12 @@ class Aliases:
             result = _tangle(Group(), *positional, *values)
         else:
             result = self._library(name, positional, {name or "": group for name, group in named})
-        result.iterator |= name in library.LAZY or (name == "count" and len(positional) == len(node.args))
-        result.defaulting |= name == "defaultdict"
-        if name in library.LAZY or name in _VIEWS:
+        result.iterator |= name in _ITERATORS or (name == "count" and len(positional) == len(node.args))
+        result.defaulting |= name in _DEFAULTING
+        if name in _ITERATORS or name in _VIEWS:
             result.sources += positional + values
+        if owner and self._has_records:  # A field may hold a function.
+            return _unite(result, self._invoke(owner.inside, positional + values))
         if isinstance(function, ast.Name) and name in self._variables:
             return _unite(result, self._invoke(self.name(name), positional + values))
         return result
@@ -346,6 +374,8 @@ class Aliases:
         others = [group for keyword, group in named.items() if keyword != "key" or name in _MAPPINGS]
         items = data if name in ("min", "max") and len(data) > 1 else [group.inside for group in data]
         results = [self._invoke(function, items) for function in functions]
+        if name == "type":
+            return self._as_value(name)
         if name == "map" or (name == "iter" and results):
             return _holding(*results)
         if name in _SAME_ITEMS:
@@ -365,9 +395,11 @@ class Aliases:
             mapping.root.sources += functions
             return mapping.root
         elif name in _TANGLES and (len(data + others) > 1 or name not in ("sum", "fromkeys")):
+            others += functions if name in library.ENTANGLING else []
             return _tangle(Group(), *data[name == "fromkeys" :], *others, *results)
         return Group()
 
     def _invoke(self, function: Group, operands: Sequence[Group]) -> Group:
+        self._called.append(function)
         _unite(function.link("parameter"), *operands)
         return function.link("result")

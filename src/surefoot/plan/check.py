@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import filterfalse
 
 from surefoot.limits import LimitExceeded, Limits
 from surefoot.plan import calls, library, problems
@@ -19,6 +20,7 @@ from surefoot.plan.parse import (
     children,
     dotted,
     elements,
+    imported_from,
     imported_name,
     operands,
     parameters,
@@ -33,7 +35,8 @@ from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
 
 _MOST_PROBLEMS = 100
-_LIBRARY_NAMES = library.BUILTINS | library.EXCEPTIONS | set(library.MODULES) | set(library.UNQUALIFIED)
+_LIBRARY_NAMES = library.BUILTINS | library.EXCEPTIONS | set(library.MODULES) | set(library.UNQUALIFIED) | {"__name__"}
+_WORDS = set(library.FURTHER) - set(library.CORE)  # Alone, each is likelier a variable that was never set.
 _RESIZERS = library.MUTATORS - {"setdefault", "update", "subtract"}  # Those may touch only keys that are there.
 
 
@@ -105,6 +108,9 @@ class _ExpressionChecker:
         self._misdeclared = scope.misdeclared if setting.misdeclared is None else setting.misdeclared
         self._bound = set(setting.names)  # Those that may have a value at this point.
         self._modules = {name: name for name in library.MODULES if name not in self._bound}
+        self._earlier = setting.names
+        self._unavailable: dict[str, str] = {}  # Imported names that cannot be used, each with the reason.
+        self._in_place = {name: name for name in library.IN_PLACE - {"shuffle"}}  # By the name that the plan uses.
         self._shapes = Shapes(plan.body)
         self._known: dict[Tool, tuple[Access, Declared | None]] = {}
         self._sites_on_line: Counter[int] = Counter()
@@ -133,6 +139,7 @@ class _ExpressionChecker:
             case ast.Name(name):
                 self._bound.add(name)
                 self._modules.pop(name, None)
+                self._unavailable.pop(name, None)
                 self._shapes.bind(target, shape)
             case ast.Tuple(parts) | ast.List(parts):
                 if sum(isinstance(part, ast.Starred) for part in parts) > 1:
@@ -190,6 +197,9 @@ class _ExpressionChecker:
 
     def _name(self, node: ast.Name, called: bool = False) -> Declared | None:
         name = node.id
+        if name in self._unavailable and not self._scope.tools.get(name):
+            self._report(node, "unsupported-import", self._unavailable[name])
+            return None
         if name in self._bound:
             return self._shapes.names.get(name)
         if tool := self._scope.tools.get(name):
@@ -198,7 +208,7 @@ class _ExpressionChecker:
             self._report(node, "unknown-name", f"{name!r} is not a value. Call it, in a lambda if need be.")
         elif name in problems.REFUSED_NAMES:
             self._report(node, "unsupported-name", f"{name}() is not allowed. {problems.REFUSED_NAMES[name]}")
-        elif name not in _LIBRARY_NAMES:
+        elif name not in _LIBRARY_NAMES or (name in _WORDS and name not in self._ever_bound):
             self._unknown(node, name, called)
         return None
 
@@ -222,7 +232,10 @@ class _ExpressionChecker:
 
     def _attribute(self, node: ast.Attribute, called: bool) -> None:
         match node:
-            case ast.Attribute(ast.Call(ast.Name("type"), [value], []), "__name__") if not called:
+            case ast.Attribute(ast.Call(ast.Name("type"), [value], []), "__name__") | ast.Attribute(
+                ast.Attribute(value, "__class__"), "__name__"
+            ) if not called and not isinstance(value, ast.Starred):
+                node.value, node.attr = value, library.TYPE_NAME
                 self._expression(value)
                 return
         path, name = dotted(node), node.attr
@@ -231,23 +244,28 @@ class _ExpressionChecker:
             if tool := self._scope.tools.get(path):
                 self._site(node, tool.name, Access.of_tool(tool), tool)
                 return
-            if called and root not in _LIBRARY_NAMES and (name not in library.ANY_ATTRIBUTE or self._is_server(root)):
+            is_known = root in _LIBRARY_NAMES or root in self._unavailable
+            is_tool = root not in library.RESERVED and self._is_server(root) and not self._is_member(node)
+            if called and (is_tool or not (is_known or name in library.ANY_ATTRIBUTE)):
                 self._unknown(node, path, called)
                 return
-        owner = self._expression(node.value)
-        if isinstance(node.value, ast.Name) and node.value.id in self._modules:
-            self._member(node, self._modules[node.value.id], name)
-        elif name not in library.ANY_ATTRIBUTE or (not called and owner and name in (owner.fields or ())):
+        module = self._module(node.value)
+        owner = None if module else self._expression(node.value)
+        if root in self._unavailable:
+            return
+        if module and (name in library.MODULES[module] or not self._is_assigned(root)):
+            self._member(node, module, name)
+        elif not self._may_have(name) or (not called and owner and name in (owner.fields or ())):
             near = suggest(name, library.ANY_ATTRIBUTE) if called else ""
             message = f"The method {name!r:.80} is not allowed.{near or ' Do without it, or use compute(...).'}"
             self._report(node, "unsupported-attribute", message if called else problems.attribute_refusal(name))
         elif name in library.MUTATORS and (
-            not called or (path == f"{root}.{name}" and root in _LIBRARY_NAMES - self._bound)
+            not called or (path == f"{root}.{name}" and root in _LIBRARY_NAMES - self._bound - _WORDS)
         ):
             fix = f"Call it on a value: items.{name}(...)."
             self._report(node, "unsupported-attribute", f"{name!r} changes its owner, so it cannot be passed on. {fix}")
         elif name in ("format", "format_map") and isinstance(template := calls.literal(node.value), str):
-            for hidden in problems.hidden_attributes(template):
+            for hidden in filterfalse(self._may_have, problems.hidden_attributes(template)):
                 self._report(node, "unsupported-attribute", problems.attribute_refusal(hidden))
         if name in library.CLOCK:
             self._site(node, CLOCK_STEP, Access(prefixes=("",), early=True))
@@ -255,10 +273,66 @@ class _ExpressionChecker:
     def _is_server(self, name: str | None) -> bool:
         return any(spelling.startswith(f"{name}.") for spelling in self._scope.tools.spellings)
 
+    def _module(self, node: ast.expr) -> str | None:
+        """The module that an expression is sure to be."""
+        if isinstance(node, ast.Name):
+            return None if node.id in self._unavailable else self._modules.get(node.id)
+        if isinstance(node, ast.Attribute) and (outer := self._module(node.value)):
+            return path if (path := f"{outer}.{node.attr}") in library.MODULES else None
+        return None
+
+    def _is_member(self, node: ast.Attribute) -> bool:
+        return node.attr in library.MODULES.get(self._module(node.value) or "", ())
+
+    def _is_assigned(self, name: str | None) -> bool:
+        """Whether a module's name, which was not imported, is a variable by the time that this code may run."""
+        return name in _WORDS and name in self._assigned
+
+    @cached_property
+    def _assigned(self) -> set[str]:
+        nodes = walk(*self._plan.body)
+        return self._ever_bound - {imported_name(node) for node in nodes if isinstance(node, ast.alias)}
+
+    def _may_have(self, attribute: str) -> bool:
+        """Whether some value of this plan may have the attribute."""
+        if attribute in library.ANY_ATTRIBUTE:
+            return True
+        leads = library.RECORD_MAKERS.union(library.FIELD_LIKE.get(attribute, ()))
+        return not attribute.startswith("_") and not leads.isdisjoint(self._words)
+
+    @cached_property
+    def _words(self) -> set[str]:
+        """The names that the plan mentions, and those that earlier plans have left."""
+        texts = (getattr(node, field, None) for node in walk(*self._plan.body) for field in ("id", "attr", "name"))
+        found = {word for text in texts if text for word in text.split(".")}
+        return found.union(self._earlier, ["namedtuple"] if "collections" in self._earlier else [])
+
     def _member(self, node: ast.AST, module: str, name: str) -> None:
         if name not in library.MODULES[module]:
-            fix = problems.REFUSED_NAMES.get(name) or suggest(name, library.MODULES[module], "It has").strip()
-            self._report(node, "unsupported-attribute", f"A plan cannot use {module}.{name:.80}. {fix}")
+            self._report(node, "unsupported-attribute", problems.import_refusal(module, name))
+        elif name in library.IN_PLACE:
+            self._report(node, "unsupported-attribute", problems.in_place_refusal(name))
+
+    def _as_method(self, call: ast.Call) -> None:
+        """Rewrites a call of a function that changes its first argument: see `library.IN_PLACE`."""
+        function, more = call.func, []
+        if isinstance(function, ast.Name) and function.id in self._in_place:
+            name = self._in_place[function.id]
+            if function.id not in self._unavailable and function.id in self._bound | self._assigned:
+                return
+        elif isinstance(function, ast.Attribute) and function.attr in library.IN_PLACE:
+            name = function.attr
+            if name == "shuffle":
+                more = [function.value]
+            elif not (self._module(function.value) or dotted(function.value) in self._earlier):
+                return
+            if self._module(function.value) and not self._is_member(function):
+                return
+        else:
+            return
+        if call.args and not isinstance(first := call.args[0], ast.Starred):
+            call.func = ast.copy_location(ast.Attribute(first, f"_{name}", ast.Load()), function)
+            call.args = call.args[1:] + more
 
     def _call(self, node: ast.Call) -> Declared | None:
         if len(node.keywords) > 1 and len(set(named := [each.arg for each in node.keywords if each.arg])) < len(named):
@@ -275,6 +349,7 @@ class _ExpressionChecker:
             access, result = self._known[tool]
             self._site(node, tool.name, access, tool).parameters = names
             return None if tool.name in self._misdeclared else result
+        self._as_method(node)
         if isinstance(node.func, ast.Name):
             self._name(node.func, called=True)
         elif isinstance(node.func, ast.Attribute):
@@ -365,12 +440,14 @@ class _ExpressionChecker:
         new = names - self._bound
         shapes = {name: self._shapes.names.get(name) for name in names}
         modules = {name: self._modules.pop(name) for name in names if name in self._modules}
+        unavailable = {name: self._unavailable.pop(name) for name in names if name in self._unavailable}
         self._bound |= new
         self._shapes.forget(names)
         yield
         self._bound -= new
         self._shapes.names.update(shapes)
         self._modules.update(modules)
+        self._unavailable.update(unavailable)
 
 
 class _Checker(_ExpressionChecker):
@@ -486,7 +563,7 @@ class _Checker(_ExpressionChecker):
         for handler in node.handlers:
             self._shapes.forget(changed)
             for kind in handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]:
-                if isinstance(kind, ast.Name) and kind.id not in self._bound and kind.id not in _LIBRARY_NAMES:
+                if isinstance(kind, ast.Name) and kind.id not in _LIBRARY_NAMES.union(self._bound, self._unavailable):
                     near = suggest(kind.id, library.EXCEPTIONS) or " Catch Exception, and look at str(error)."
                     self._report(kind, "unknown-name", f"A plan knows no exception named {kind.id!r}.{near}")
                 else:
@@ -499,23 +576,23 @@ class _Checker(_ExpressionChecker):
         self._shapes.forget(changed)
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        """Notes what each name means. One that cannot be used is a problem only where it is used."""
         for alias in node.names:
             name = imported_name(alias)
-            module = alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
-            self._bound.add(name.partition(".")[0])
+            module, member = imported_from(node, alias)
             self._modules.pop(name, None)
-            if module in library.ANNOTATION_MODULES:
-                continue
-            if module not in library.MODULES:
-                self._report(
-                    node, "unsupported-import", f"{module!r:.80} cannot be imported. {problems.ALLOWED_IMPORTS}"
-                )
-            elif isinstance(node, ast.Import):
-                self._modules[name] = module
-            elif alias.name == "*":
-                self._report(node, "unsupported-import", "`import *` is not allowed. Name what you need.")
+            self._unavailable.pop(name, None)
+            if member == "*":
+                if module in library.MODULES and module != "typing":
+                    self._report(node, "unsupported-import", "`import *` is not allowed. Name what you need.")
+            elif module not in library.MODULES or (member and member not in library.MODULES[module]):
+                self._unavailable[name] = problems.import_refusal(module, member)
+            elif member in library.IN_PLACE:
+                self._in_place[name], self._unavailable[name] = member, problems.in_place_refusal(member)
             else:
-                self._member(node, module, alias.name)
+                self._bound.add(name)
+                if (path := f"{module}.{member}" if member else module) in library.MODULES:
+                    self._modules[name] = path
 
     def _ending(self, name: str, call: ast.Call) -> None:
         self._report_all(call, calls.form_faults(name, ENDINGS[name], call))

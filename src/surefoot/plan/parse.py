@@ -180,7 +180,14 @@ def access_path(node: ast.expr) -> tuple[ast.Name, list[ast.expr]] | None:
 
 
 def imported_name(alias: ast.alias) -> str:
-    return alias.asname or alias.name
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def imported_from(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> tuple[str, str | None]:
+    """The module that one imported name stands for, or the module and its member."""
+    if isinstance(node, ast.ImportFrom):
+        return "." * node.level + (node.module or ""), alias.name
+    return alias.name if alias.asname else imported_name(alias), None
 
 
 def bound_names(*roots: ast.AST) -> set[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from string import Formatter
 
 from surefoot.plan.library import ANY_ATTRIBUTE, MODULES
+from surefoot.util.english import suggest
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,46 @@ _REFUSED_SYNTAX = {
 }
 
 REFUSED_NAMES = {
-    "type": "Use isinstance(value, kind); or for its name, type(value).__name__.",
-    "getattr": 'Read a field with value["key"] or value.get("key").',
-    "hasattr": 'Test for a field with `"key" in value`.',
     "open": "Use a tool to read or write files.",
     "input": 'Use ask("question").',
     "eval": "Write the expression itself, or use compute(...).",
     "exec": "Write the lines themselves, or use compute(...).",
     "exit": 'End with answer(value) or give_up("why").',
-    "namedtuple": "Use a dict or a tuple.",
+    "setattr": "Write value[key] = ...",
+    "vars": "Results are plain dicts already.",
+    "hash": "Use hashlib, whose hashes are the same in every process.",
 }
 
-ALLOWED_IMPORTS = f"A plan may import only {', '.join(MODULES)}. Use a tool or compute(...) for the rest."
+_PRECISION = "Decimals have 28 digits. Round with value.quantize(Decimal('0.01'), rounding=ROUND_HALF_UP)."
+_INSTEAD = {  # For a module, or for a member of one.
+    "asyncio": "Call the tools plainly: independent steps run in parallel anyway.",
+    "dataclasses": "Use a dict or a namedtuple.",
+    "dateutil": "Use datetime.fromisoformat, datetime.strptime and timedelta.",
+    "decimal.Context": _PRECISION,
+    "decimal.getcontext": _PRECISION,
+    "decimal.localcontext": _PRECISION,
+    "logging": "Leave it out: the run records every step.",
+    "operator.methodcaller": "Use a lambda.",
+    "os": "A plan has no files, environment or working folder. Use a tool.",
+    "os.path": "A plan has no files, environment or working folder. Use a tool.",
+    "pytz": "Use zoneinfo.ZoneInfo.",
+    "string.Formatter": "Use str.format.",
+    "sys": 'To stop, use answer(value) or give_up("why").',
+}
+
+
+def import_refusal(module: str, member: str | None = None) -> str:
+    """Why a module, or a member of one, cannot be used, and what to write instead."""
+    path = f"{module}.{member}" if member else module
+    fix = _INSTEAD.get(path) or _INSTEAD.get(module) or _INSTEAD.get(module.partition(".")[0])
+    if not fix and module in MODULES:
+        fix = suggest(member or "", MODULES[module], "It has").strip()
+    fix = fix or f"It may import {', '.join(MODULES)}. Use a tool or compute(...) for the rest."
+    return f"A plan cannot use {path:.80}. {fix}"
+
+
+def in_place_refusal(name: str) -> str:
+    return f"{name!r} changes its first argument, so it cannot be passed on. Call it: {name}(items, ...)."
 
 
 def syntax_refusal(node: ast.AST) -> str:

@@ -315,7 +315,7 @@ class Flows:
         sources |= self._run_code([node.func, *given], sources)
         if isinstance(node.func, ast.Attribute) and name in library.MUTATORS:
             self._change(node.func.value, sources)
-        for operand in given:
+        for operand in (node.func.value if isinstance(node.func, ast.Attribute) else node.func, *given):
             if self._aliases.of(operand).iterator:
                 self._change(operand, sources)
         return sources

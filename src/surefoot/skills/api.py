@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from surefoot.runtime import Runtime
 
 _NAME = re.compile(r"[^\W\d][\w-]{0,63}")
-_TAKEN = {*library.BUILTINS, *library.EXCEPTIONS, *library.MODULES, *library.UNQUALIFIED}
+_TAKEN = library.RESERVED | library.EXCEPTIONS
 _RECENT = 200  # Runs in which suggestions are looked for.
 _LONGEST_RUN = 5000  # Events.
 

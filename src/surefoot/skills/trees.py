@@ -122,7 +122,7 @@ def takes_steps(nodes: Iterable[ast.AST], catalog: Catalog) -> bool:
 
 def special_names(catalog: Catalog) -> set[str]:
     """The names that a skill's parameter may not have, as a plan or a run gives them a meaning."""
-    return {*catalog.reserved, *library.BUILTINS, *library.MODULES, *library.UNQUALIFIED, "after", "dry_run", "returns"}
+    return {*catalog.reserved, *library.RESERVED, "after", "dry_run", "returns"}
 
 
 class Namer:
