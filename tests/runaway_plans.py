@@ -141,6 +141,9 @@ RUNAWAYS = [
     "x = random.Random(1).choices([1], k=10**10)",
     "x = random.Random(1).sample(range(10**12), 10**9)",
     "x = [namedtuple('P', 'a') for i in itertools.count()]",
+    "x = Decimal('7' * 29000)\n" + _ENDLESS + "y = int(x)",
+    "x = Fraction(3**30000, 2**40000)\n" + _ENDLESS + "y = x < x",
+    "x = [csv.writer(StringIO()) for i in range(2 * 10**6)]",
     # Steps
     "x = [read(i) for i in range(10**9)]",
     "x = [read(j) for i in range(1000) for j in range(1000)]",

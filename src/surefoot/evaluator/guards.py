@@ -6,7 +6,7 @@ A guard is found by bare name, and gets the meter and the call's operands, a met
 import codecs
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from fractions import Fraction
 from typing import Any
 
@@ -230,7 +230,7 @@ def guard_statistics(meter: Meter, operands: list[Any], named: dict[str, Any]) -
     size = sum(meter.weigh(each) for each in (*operands, *named.values()) if isinstance(each, Sized))
     meter.afford((size / ITEM + _whole(named.get("n"))) * 1.5e-6)
     for items in (*operands, *named.values()):
-        if isinstance(items, Sized) and isinstance(items, Iterable):
+        if meter.makes_fractions and isinstance(items, Collection):
             deque(summable(meter, items), 0)
 
 
@@ -238,6 +238,7 @@ def summable(meter: Meter, items: Iterable[Any]) -> Iterator[Any]:
     """The same items, counting how the sum of those that are fractions grows."""
     common = 1
     for item in items:
+        meter.spend(60)
         if type(item) is Fraction:
             meter.integer(bits := (common := math.lcm(common, item.denominator)).bit_length())
             meter.spend(1500 + bits * (60 + item.denominator.bit_length()) // 100)

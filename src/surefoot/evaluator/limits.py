@@ -81,6 +81,7 @@ class Meter:
         self.data = data  # Bytes of results at hand.
         self.retracing = False  # It has taken a recorded result, so it repeats what has passed before.
         self.matching = 0.0  # Seconds for which regular expressions have run, by the clock.
+        self.makes_fractions = False  # Until then, a sum need not look at each item.
         self._recorded_sizes = recorded_sizes
         self._recorded = (0, 0)  # How many results, and their bytes.
         self._steps = self._results = 0
@@ -277,7 +278,7 @@ class Meter:
             self._count_collisions(value)
         is_ratio = type(value) is Fraction
         size = sum(map(int.bit_length, value.as_integer_ratio())) // 3 if is_ratio else len(str(value))
-        self.spend(300 + size)
+        self.spend(300 + size + (size**2 // 100 if is_ratio else 0))
         return size
 
     def _count_collisions(self, number: int) -> None:

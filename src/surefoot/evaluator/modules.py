@@ -55,8 +55,6 @@ def _metered(path: str, function: AnyFunction, /, *operands: Any, **named: Any) 
     if any(type(each) is str and len(each) < 99 and re.search("(?i)punycode|idna", each) for each in given):
         meter.afford(size**2 * 2e-7)
     result = function(*operands, **named)
-    if isinstance(result, decimal.Decimal) and result.is_finite():
-        meter.integer(abs(result.adjusted()) * 3.3 + meter.weigh(result) * 3.3)
     return meter.made(result, 100 + size * (1 if isinstance(result, str | bytes) else 4))
 
 
@@ -77,6 +75,8 @@ def method(owner: Any, name: str) -> AnyFunction:
     """A metered method of one of these modules' values."""
     if isinstance(owner, stateful.Stateful | NamedTuple):
         return getattr(owner, name)  # type: ignore[no-any-return]
+    if type(owner) is decimal.Decimal:
+        return partial(_decimal_method, owner, name)
     path = f"{type(owner).__name__}.{name}"
     if own := _METHODS.get(name):
         return partial(_metered, path, partial(own, owner), owner)
@@ -205,6 +205,7 @@ def _replace_parts(parts: Any, _: Any, /, **named: Any) -> Any:
 
 def _fraction(numerator: Any = 0, denominator: Any = None) -> Fraction:
     meter = current_meter()
+    meter.makes_fractions = True
     if isinstance(numerator, str) and (power := re.search(r"(?i)e[-+]?([\d_]+)", numerator)):
         meter.product(min(int(power[1]), 10**18) * 3.3)
     elif isinstance(numerator, decimal.Decimal) and numerator.is_finite():
@@ -212,9 +213,23 @@ def _fraction(numerator: Any = 0, denominator: Any = None) -> Fraction:
     return Fraction(numerator, denominator)
 
 
-def _slow_function(name: str, number: decimal.Decimal, _: Any, /) -> Any:
-    current_meter().spend(50_000 + current_meter().weigh(number) ** 2)
-    return getattr(number, name)()
+def _decimal(value: Any = "0") -> Any:
+    size = len(value) if type(value) is str else current_meter().weigh(value)
+    current_meter().integer(size * 3.3)
+    current_meter().spend(500 + size**2 // 100)
+    return _bounded(decimal.Decimal(value))
+
+
+def _decimal_method(number: decimal.Decimal, name: str, /, *operands: Any, **named: Any) -> Any:
+    digits = len(str(number)) + abs(number.adjusted())
+    current_meter().spend(50_000 + digits**3 // 4 if name in ("exp", "ln", "log10") else 1500 + digits**2 // 50)
+    return _bounded(getattr(number, name)(*operands, **named))
+
+
+def _bounded(result: Any) -> Any:
+    if type(result) is decimal.Decimal:
+        current_meter().integer(abs(result.adjusted()) * 3.3)
+    return current_meter().made(result, 100)
 
 
 def _limit_denominator(number: Fraction, _: Any, /, max_denominator: int = 1_000_000) -> Fraction:
@@ -321,7 +336,7 @@ def _namedtuple(typename: str, field_names: Any, *, defaults: Iterable[Any] | No
     if len(values := list(defaults or ())) > len(fields):
         raise TypeError("Got more default values than field names")
     hash(tuple(values))  # A class can be a key, where the analyses would lose sight of a default that can change.
-    current_meter().spend(30_000)
+    current_meter().spend(60_000)
     last = dict(zip(fields[len(fields) - len(values) :], values, strict=True))
     return type(typename, (NamedTuple,), {"_fields": fields, "_field_defaults": last, "__module__": "__main__"})
 
@@ -518,7 +533,6 @@ _GUARDED: dict[str, AnyFunction] = {
 
 # Likewise, and each gets its owner twice, so that the default meter weighs it.
 _METHODS: dict[str, AnyFunction] = {
-    **{name: partial(_slow_function, name) for name in words("exp ln log10 sqrt")},
     **{name: partial(_substitute, name) for name in words("safe_substitute substitute")},
     "_replace": _replace_parts,
     "limit_denominator": _limit_denominator,
@@ -534,6 +548,7 @@ _OWN: dict[str, AnyFunction] = {
     **{f"heapq.{name}": partial(_extremes, getattr(heapq, name)) for name in words("nlargest nsmallest")},
     "copy.copy": _copy,
     "copy.deepcopy": lambda x: deep_copy(x, {}),
+    "decimal.Decimal": _decimal,
     "functools.cache": _lru_cache(None),
     "functools.cmp_to_key": lambda mycmp: lambda obj: _Key(mycmp, obj),
     "functools.lru_cache": _lru_cache,

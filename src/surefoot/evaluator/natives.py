@@ -8,13 +8,12 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
-from decimal import DecimalException
-from fractions import Fraction
+from decimal import Decimal, DecimalException
 from functools import cache, partial, reduce
 from operator import itemgetter, length_hint
 from pathlib import Path
 from string import Formatter
-from types import ModuleType
+from types import GeneratorType, ModuleType
 from typing import Any, get_origin
 from weakref import WeakValueDictionary
 
@@ -42,6 +41,7 @@ from surefoot.values.sets import FrozenPlanSet, PlanSet
 from surefoot.values.types import Record, Row
 
 _NO_OWNER: Any = object()
+_OBJECT = 10_000  # Bytes counted for a class, or for an object with buffers of its own.
 _HASHING = words(
     "Counter OrderedDict defaultdict dict difference difference_update fromkeys frozenset intersection "
     "intersection_update isdisjoint issubset issuperset set subtract symmetric_difference "
@@ -190,6 +190,7 @@ _classes: WeakValueDictionary[type, Native] = WeakValueDictionary()  # So that `
 _HOMES = {name: module for module, names in library.MODULES.items() if module != "typing" for name in names}
 
 
+@cache
 def _modules() -> ModuleType:
     from surefoot.evaluator import modules  # Most plans do without all that it imports.
 
@@ -204,13 +205,16 @@ def _metered(name: str, function: Any, kind: Any = None) -> Native:
 
 def _adopted(name: str, result: Any) -> Any:
     """What a further module has returned, as a value that a plan may hold."""
+    meter = current_meter()
     if isinstance(result, type):
-        return _class_value(result)
+        return meter.made(_class_value(result), _OBJECT)
     if callable(result) and not isinstance(result, Opaque):
-        return _metered(name, result)
+        return meter.made(_metered(name, result), _OBJECT // 10)
+    if type(result) is GeneratorType:
+        return meter.made(Lazy(result, "generator"), _OBJECT // 10)
     if type(result) is int:
-        current_meter().integer(result.bit_length())
-    return Lazy(result, "generator") if type(result).__name__ == "generator" and hasattr(result, "send") else result
+        meter.integer(result.bit_length())
+    return meter.made(result, _OBJECT) if name.rpartition(".")[2] in library.STATEFUL else result
 
 
 def _is_named_tuple(kind: type) -> bool:
@@ -289,6 +293,8 @@ def _reading_cost(name: str, owner: Any, operands: Sequence[Any]) -> int:
             cost += len(each) * 4 if name in library.DRAINING else len(each) // 8
         elif kind is int:
             cost += each.bit_length() ** 2 // 1000 if name in _QUADRATIC else 0
+        elif kind is Decimal:  # It may be made an integer.
+            cost += each.adjusted() ** 2 // 20
         elif hasattr(each, "__len__"):
             cost += 2 * len(each[:UNPACED] if kind is range else each)
     return cost
@@ -564,8 +570,10 @@ def _add(left: Any, right: Any) -> Any:
 def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     if not isinstance(start, int | float | str | bytes):
         return reduce(_add, items, start)
-    is_plain = not isinstance(items, Lazy) and (isinstance(items, Iterator) or Fraction not in map(type, items))
-    return sum(items if is_plain else summable(current_meter(), items), start)
+    meter = current_meter()
+    if type(items) is list and items and type(items[-1]) is Decimal:
+        meter.spend(40 * len(items))
+    return sum(summable(meter, items) if meter.makes_fractions else items, start)
 
 
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:

@@ -18,6 +18,7 @@ from collections.abc import (
 )
 from decimal import Decimal
 from fractions import Fraction
+from sys import getsizeof
 from typing import Any
 
 from surefoot.evaluator.limits import (
@@ -103,9 +104,10 @@ def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
             _check_integers(meter, kind, _size(left), abs(int(right)))
         else:
             _check_integers(meter, ast.Mult, _size(left), _size(right))
-    elif type(left) is Decimal or type(right) is Decimal:  # A power is worked out to as many digits as its base has.
-        digits = meter.weigh(left) + meter.weigh(right)
-        meter.spend(50_000 + digits**3 // 4 if kind is ast.Pow else digits**2 // 100)
+    elif type(left) is Decimal or type(right) is Decimal:
+        meter.spend((getsizeof(left) + getsizeof(right)) ** 2 // 100)
+        if kind is ast.Pow:  # It is worked out to as many digits as its base has.
+            meter.spend(50_000 + meter.weigh(left) ** 3 // 4)
     elif kind is ast.Mult:
         items, times = (left, right) if isinstance(right, int) else (right, left)
         if isinstance(items, _SEQUENCES) and isinstance(times, int):
@@ -183,6 +185,8 @@ def compare(kind: type, left: Any, right: Any) -> Any:
         return contains(right, left) is (kind is ast.In)
     if type(left) not in SCALARS and type(right) not in SCALARS and kind is not ast.Is and kind is not ast.IsNot:
         current_meter().weigh(left)
+    elif type(left) in NUMBER_LIKE or type(right) in NUMBER_LIKE:  # They are multiplied or converted first.
+        current_meter().spend(max(current_meter().weigh(left), current_meter().weigh(right)) ** 2 // 20)
     elif type(left) in _TEXT and len(left) > LONG and type(right) is type(left):
         is_settled = kind in (ast.Eq, ast.NotEq) and len(left) != len(right)
         current_meter().spend(0 if is_settled else min(len(left), len(right)) // 64)
