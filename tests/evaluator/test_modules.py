@@ -8,7 +8,7 @@ import pytest
 from fuzz_targets import OWNERS, VOCABULARY, plans
 from stepper import Stepper
 
-from surefoot import Agent, Limits, tool
+from surefoot import Agent, Limits, ScriptedModel, tool
 from surefoot.evaluator.calls import Ended
 from surefoot.plan import library
 from surefoot.plan.check import CheckContext, check
@@ -218,7 +218,7 @@ def problems(text, *earlier):
         ("import os\nx = os.path.exists('a')", "Use a tool"),
         ("x = os.environ", "Use a tool"),
         ("from numpy import sum\nx = sum([1])", "cannot use numpy.sum"),
-        ("from decimal import getcontext\nx = getcontext()", "quantize"),
+        ("from decimal import getcontext\ngetcontext().prec = 6", "quantize"),
         ("x = operator.methodcaller('a')", "lambda"),
         ("x = string.Formatter()", "str.format"),
         ("x = map(heapq.heappop, [[1]])", "Call it"),
@@ -236,6 +236,13 @@ def test_what_is_refused_names_the_way_to_write_it(text, fix):
 def test_a_later_plan_uses_what_an_earlier_one_imported():
     assert problems("heappush(h, os.path.join(p.name, 'a'))\nhq.heappop(h)", "h", "hq", "os", "p", "Path") == []
     assert problems("x = p.anything", "p", "namedtuple") == []
+
+
+def test_a_buffer_and_a_heap_carry_over_to_the_next_plan():
+    first = "from heapq import heappush\nimport sys\nh, b = [2], io.StringIO()\nb.write('a')\nreplan('more')"
+    second = "heappush(h, 1)\nb.write('b')\nanswer([h, b.getvalue()])"
+    model = ScriptedModel([f"```python\n{text}\n```" for text in (first, second)])
+    assert Agent(model=model, store=":memory:").run("Go").answer == [[1, 2], "ab"]
 
 
 def test_a_tool_or_a_variable_may_have_a_modules_name():

@@ -148,6 +148,8 @@ class _ExpressionChecker:
                     self._bind(part.value if isinstance(part, ast.Starred) else part, None)
             case ast.Subscript(owner, index):
                 self._expressions([owner, index])
+            case ast.Attribute(ast.Call(function)) if (dotted(function) or "").endswith("getcontext"):
+                self._report(target, "unsupported-attribute", problems.import_refusal("decimal", "getcontext"))
             case ast.Attribute(_, name):
                 self._report(target, "unsupported-attribute", f"Attributes cannot be set. Write [{name!r:.80}] = ...")
             case _:
