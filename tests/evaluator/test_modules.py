@@ -8,10 +8,11 @@ import pytest
 from fuzz_targets import OWNERS, VOCABULARY, plans
 from stepper import Stepper
 
-from surefoot import Agent, Limits, ScriptedModel, tool
+from surefoot import Agent, Limits, tool
 from surefoot.evaluator.calls import Ended
 from surefoot.plan import library
 from surefoot.plan.check import CheckContext, check
+from surefoot.testing import ScriptedModel
 from surefoot.values.codec import plain
 
 IMPORTS = f"""import {", ".join(library.MODULES)}

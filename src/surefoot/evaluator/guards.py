@@ -238,7 +238,8 @@ def summable(meter: Meter, items: Iterable[Any]) -> Iterator[Any]:
     """The same items, counting how the sum of those that are fractions grows."""
     common = 1
     for item in items:
-        meter.spend(60)
+        if meter.makes_fractions:
+            meter.spend(60)
         if type(item) is Fraction:
             meter.integer(bits := (common := math.lcm(common, item.denominator)).bit_length())
             meter.spend(1500 + bits * (60 + item.denominator.bit_length()) // 100)

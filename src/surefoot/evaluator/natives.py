@@ -573,7 +573,7 @@ def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     meter = current_meter()
     if type(items) is list and items and type(items[-1]) is Decimal:
         meter.spend(40 * len(items))
-    return sum(summable(meter, items) if meter.makes_fractions else items, start)
+    return sum(summable(meter, items) if meter.makes_fractions or type(items) is Lazy else items, start)
 
 
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
