@@ -9,8 +9,8 @@ from shop_tools import ROWS
 
 from surefoot import Limits, tool
 from surefoot.evaluator.calls import Failed, Outcome
+from surefoot.evaluator.compiler import Scope
 from surefoot.evaluator.evaluation import Evaluation
-from surefoot.evaluator.functions import Scope
 from surefoot.executors.registry import FORMS
 from surefoot.plan.check import CheckContext, check
 from surefoot.plan.program import Program

@@ -239,3 +239,123 @@ class Generator:
             lambda: self.step(1),
             lambda: self.pick(*rare),
         )
+
+
+NAMES = ["a", "b", "c", "k", "xs", "ys", "zs", "d", "r", "rs", "it", "f"]
+
+
+def indented(lines):
+    return [f"    {line}" for line in lines]
+
+
+class FullGenerator(Generator):
+    """It also writes functions, `while`, `raise`, `finally`, `del` and `match`, all with steps inside."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.functions = []  # Each takes a number and a list, and gives a number.
+        self.in_function = False
+        self.counters = 0
+
+    def plan(self):
+        definitions = [line for _ in range(self.random.randint(1, 3)) for line in self.function()]
+        return START + "\n".join([*definitions, super().plan().removeprefix(START)])
+
+    def function(self):
+        name, self.in_function = f"g{len(self.functions)}", True
+        more = self.pick("", ", b=b", ", zs=[0]", ", *rest, c=2", ", **more")
+        own = [each for each in ("b", "c", "ys", "zs") if each in more or self.random.random() < 0.5]
+        shared = [each for each in NAMES if each not in ("a", "xs", *own)]
+        body = [f"global {', '.join(shared)}"]
+        body += [f"{each} = {'[a]' if each.endswith('s') else 'a + 1'}" for each in own if f"{each}=" not in more]
+        if self.random.random() < 0.3:
+            inner = [
+                f"nonlocal {', '.join(['a', 'xs', *own])}",
+                body[0],
+                *self.block(2, False),
+                f"return {self.number(1)} + v",
+            ]
+            body += ["def inner(v):", *indented(inner), self.pick("a = inner(1)", "f = inner", "inner(a); inner(2)")]
+        body += self.block(1, False)
+        body += [f"return {self.pick(self.number, self.variable, lambda: self.step(1))}"]
+        if self.random.random() < 0.2:
+            body.insert(1, f"if 0 < len(xs) < 4: {name}(a + 1, xs[1:])")
+            body = [line for line in body if "f = inner" not in line]
+        self.in_function = False
+        self.functions.append(name)
+        return [f"def {name}(a, xs{more}):", *indented(body)]
+
+    def call(self, depth):
+        name, number, items = self.pick(*self.functions), self.number(depth + 1), self.list(2)
+        return self.pick(
+            *[f"{name}({number}, {items})"] * 3, f"{name}(xs={items}, a={number})", f"{name}(*[{number}, {items}])"
+        )
+
+    def step(self, depth):
+        return self.call(depth) if self.functions and self.random.random() < 0.25 else super().step(depth)
+
+    def list(self, depth=0):
+        if depth > 1 or not self.functions or self.random.random() > 0.15:
+            return super().list(depth)
+        name = self.pick(*self.functions)
+        return self.pick(f"[{name}(v, [v]) for v in range(3)]", f"list(map({name}, [1, 2], [xs, ys]))")
+
+    def statement(self, depth, in_loop):
+        if depth > 2 or self.random.random() < 0.8:
+            return super().statement(depth, in_loop)
+
+        def suite(header, loop=in_loop, first=(), last=()):
+            return [header, *indented([*first, *self.block(depth + 1, loop), *last])]
+
+        self.counters += 1
+        count, risk = f"n{self.counters}", self.pick(f"risky({self.number(2)})", self.throw)
+        test = self.pick(f"{count} < 3", f"{count} < 3 and {self.test(1)}", f"get({count} % 3) >= 0 and {count} < 2")
+        cases = [
+            ("[]", "[a, *ys]", "_"),
+            ("[1 | 2 as b, c]", f"[*_, int(a)] if {self.test(1)}", "[*zs]"),
+            ("[_, _, *_]", "list() if get(1) > 2"),
+        ]
+        return self.pick(
+            lambda: [
+                f"{count} = 0",
+                *suite(f"while {test}:", True, [f"{count} += 1"]),
+                *self.pick([], lambda: suite("else:")),
+            ],
+            lambda: [f"{count} = 0", *suite("while True:", True, [f"{count} += 1", f"if {count} > 2: break"])],
+            lambda: [
+                f"{count} = 0",
+                "try:",
+                *indented(["while True:", f"    {count} += 1", f"    {self.variable()} = risky(get(0) + {count})"]),
+                *suite("except ValueError:"),
+            ],
+            lambda: suite("try:", last=[risk]) + suite("finally:", False),
+            lambda: (
+                suite("try:", first=[risk])
+                + suite("except ValueError:", last=self.pick([], ["raise"]))
+                + suite("finally:")
+            ),
+            lambda: (
+                suite("try:", last=[self.throw()]) + suite("except KeyError as error:", first=["zs = list(error.args[0])"])
+            ),
+            lambda: [
+                f"match {self.list(1)}:",
+                *indented(line for each in self.pick(*cases) for line in suite(f"case {each}:")),
+            ],
+            lambda: ["match r:", *indented(suite('case {"n": 0, "tags": xs}:') + suite('case {"n": a, **more}:'))],
+        )
+
+    def throw(self):
+        return f"if {self.test(1)}: raise KeyError(list({self.name()}))"
+
+    def simple(self, in_loop):
+        if self.random.random() > 0.15:
+            return super().simple(in_loop)
+        leave = [lambda: f"if {self.test(1)}: return {self.number(1)}"] * 3 if self.in_function else []
+        return self.pick(
+            *leave,
+            lambda: f"if len({self.name()}) > 1: del {self.name()}[{self.pick('0', '-1', ':1')}]",
+            lambda: f"if 1 in d and {self.test(1)}: del d[1]",
+            lambda: f"spare = {self.number(1)}; a = spare; del spare",
+            lambda: f"f = lambda *v, **w: v[0] + len(w) + {self.step(2)}",
+            lambda: self.step(1),
+        )

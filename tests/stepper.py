@@ -1,8 +1,8 @@
 """Drives an evaluation by hand, with no threads or clock, so that a test chooses the order in which steps finish."""
 
 from surefoot.evaluator.calls import Outcome
+from surefoot.evaluator.compiler import Scope
 from surefoot.evaluator.evaluation import Evaluation
-from surefoot.evaluator.functions import Scope
 from surefoot.executors.registry import FORMS
 from surefoot.limits import Limits
 from surefoot.plan.check import CheckContext, check

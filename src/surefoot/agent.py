@@ -276,13 +276,13 @@ class Agent(HasRuntime):
 
     def replay(self, run_id: str) -> Run:
         """Evaluate a run's plans against its journal, with no tool or model. Raises unless they end as they did."""
-        state = self._runtime.load(run_id)
-        replay.replay(state, self._setup.limits, self._setup.vocabulary.steps)
-        return run_of(state)
+        return wait_for(self.areplay(run_id))
 
     async def areplay(self, run_id: str) -> Run:
         """As `replay`, on your event loop."""
-        return await in_thread(self.replay, run_id)
+        state = await in_thread(self._runtime.load, run_id)
+        await replay.replay(state, self._setup.limits, self._setup.vocabulary.steps)
+        return run_of(state)
 
     def fork(self, run_id: str, step_id: str) -> Run:
         """A new run that keeps what came before this step, and does that step and the rest anew, changes too."""

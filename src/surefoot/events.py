@@ -68,9 +68,10 @@ class RunForked(Event):
 
 @dataclass(kw_only=True, slots=True)
 class RunWaiting(Event):
-    """Nothing more can be done until a person decides."""
+    """Nothing more can be done until a person decides, or a long sleep ends."""
 
     kind = "run_waiting"
+    until: datetime | None = None  # The end of that sleep.
 
 
 @dataclass(kw_only=True, slots=True)
@@ -227,6 +228,7 @@ class PlanEnded(Event):
     place: dict[str, Any] | None = None  # Of the statement that failed.
     reached: dict[str, Any] | None = None  # The place of the ending, if it came to one.
     may_patch: bool = False
+    cleaned_up: bool = False  # A handler or a `finally` made changes on the way out, so no plan can be its rerun.
     cause: str = ""  # Of a failure: "step", "assert", "denial", "answer", "goal" or "expression".
     ahead: list[str] = field(default_factory=list)  # Steps that started early and were not reached.
     progress: bool = False

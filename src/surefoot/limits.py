@@ -13,6 +13,7 @@ class Limits:
     steps: int = 25_000  # In one plan.
     seconds: float = 1.0  # Of work by the plan's own expressions, counted and not timed. Results add to it.
     passes: int = 3_000_000  # Loops with up to this many passes in all add to `seconds` as they go.
+    depth: int = 1000  # Calls of a plan's functions within each other.
     memory_mb: int = 300  # That the values which a plan makes may take at once, as estimated.
     value_mb: int = 100  # One value, counting a byte for a character and 32 for an item.
     digits: int = 30_000  # In one integer.

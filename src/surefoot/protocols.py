@@ -200,7 +200,7 @@ class Rehearsing(Protocol):
 
     program: Program
 
-    def run(self, stand_in: Callable[[Call], Outcome]) -> Ended | Failed | None: ...
+    async def run(self, stand_in: Callable[[Call], Outcome]) -> Ended | Failed | None: ...
 
 
 class Objection(NamedTuple):

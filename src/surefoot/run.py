@@ -107,6 +107,11 @@ class Run:
         return [_request(request, self._state) for request in self._state.pending.values()]
 
     @property
+    def wakes_at(self) -> datetime | None:
+        """When it can go on by itself, if it waits in a long `time.sleep`."""
+        return self._state.wakes_at
+
+    @property
     def usage(self) -> Usage:
         """Its model calls, tokens and cost so far."""
         return self._state.usage
@@ -124,7 +129,7 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields as JSON data."""
-        names = ("id", "goal", "status", "interrupted", "started", "error", "plan", "notes", "not_undone")
+        names = ("id", "goal", "status", "interrupted", "started", "error", "plan", "notes", "not_undone", "wakes_at")
         data = {name: getattr(self, name) for name in names}
         data["answer"] = self._state.finish.answer if self._state.finish else None
         data |= {

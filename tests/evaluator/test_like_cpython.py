@@ -4,7 +4,7 @@ import os
 import random
 
 import pytest
-from plan_generator import Generator, World, under_cpython
+from plan_generator import FullGenerator, Generator, World, under_cpython
 from stepper import Stepper
 
 from surefoot.evaluator.calls import Ended
@@ -14,12 +14,13 @@ BATCHES = 6
 
 
 def usable_plan(seed):
-    text = Generator(seed).plan()
+    text = (FullGenerator if seed % 3 else Generator)(seed).plan()
     try:
         compile(text, "plan", "exec")
     except SyntaxError:  # Such as `:=` in the first clause of a comprehension.
         return None
-    return text
+    ending, outcome, _ = under_cpython(text)
+    return None if ending == "error" and outcome[0] == "RecursionError" else text
 
 
 def compare(text, seed):

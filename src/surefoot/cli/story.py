@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from surefoot import events as e
 from surefoot.cli.streams import numbered
-from surefoot.engine.state import RequestRecord, RunState, StepRecord
+from surefoot.engine.state import RequestRecord, RunState, StepRecord, scope_of
 from surefoot.formatting import duration, moment, spending, whole, whole_call
 from surefoot.narration import heading, plan_name, remarks, state_of, time_of, verdict
 from surefoot.util.english import counted
@@ -33,7 +33,7 @@ class Story:
         for event in self._events:
             if isinstance(event, e.StepReached) and event.step not in told:
                 told.add(event.step)
-                step, scope = self._state.steps[event.step], event.step[: event.step.rfind(">") + 1]
+                step, scope = self._state.steps[event.step], scope_of(event.step)
                 if self._is_planned(scope) and event.plan > accepted.get(scope, 0):
                     early[scope].append(step)
                 else:
@@ -71,7 +71,7 @@ class Story:
         yield from (margin + line for margin, line in numbered(plan.text))
 
     def _step(self, step: StepRecord) -> Iterator[str]:
-        call, scope = step.call, step.id[: step.id.rfind(">") + 1]
+        call, scope = step.call, scope_of(step.id)
         attempts = counted(step.attempts, "attempt") if step.attempts > 1 else ""
         started = f"at {moment(step.started)}" if step.started else ""
         yield f"  Step {step.id}: {', '.join(filter(None, [state_of(step), started, time_of(step), attempts]))}"

@@ -1,6 +1,7 @@
 """Recording a person's decision from any process. One that does not fit is refused, and the run stays as it was."""
 
 import getpass
+from dataclasses import fields
 from typing import Any
 
 from surefoot import events as e
@@ -121,8 +122,9 @@ def edit_setting(asked: e.Requested) -> CheckContext:
     """That in which an edit is checked."""
     if Edit not in FITTING[asked.about]:
         raise SurefootError(f"Request {asked.request} ({asked.about}) has no plan to edit.")
-    details, misdeclared = asked.details, asked.details.get("misdeclared", ())
-    return CheckContext(1, details["names"], details["may_patch"], details["in_loop"], misdeclared=misdeclared)
+    return CheckContext(
+        **{each.name: asked.details[each.name] for each in fields(CheckContext) if each.name in asked.details}
+    )
 
 
 def _text(value: Any, what: str) -> str:

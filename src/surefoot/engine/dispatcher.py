@@ -35,6 +35,7 @@ class Dispatcher:
         self._most = session.setup.max_parallel + _WAITING
         self._idle = asyncio.Event()
         self._error: BaseException | None = None
+        self._next_turn: asyncio.Handle | None = None  # Of an evaluation that has paused.
 
     def recorded(self, program: int, call: Call) -> Outcome | None:
         session = self._session
@@ -59,7 +60,11 @@ class Dispatcher:
 
     def detach(self) -> None:
         if self._evaluation:
-            self._evaluation.close()
+            self._evaluation.discard()
+            del self._job_for
+        if self._next_turn:
+            self._next_turn.cancel()
+        self._next_turn = None
         self._session.listeners.discard(self._try_again)
         self._evaluation, self._awaited, self._suspended, self._denied = None, {}, {}, {}
         self._held, self._holding, self._launched, self._queued = {}, set(), defaultdict(set), {}
@@ -83,13 +88,17 @@ class Dispatcher:
         if tasks:
             await asyncio.wait(tasks.values(), timeout=1)  # An async tool may hold out against being cancelled.
 
-    def _advance(self) -> None:
+    def _advance(self, may_pause: bool = True) -> None:
         evaluation = self._evaluation
         assert evaluation
         while True:
-            wanted, withdrawn = evaluation.advance(self._session.journal.hurry)
+            wanted, withdrawn = evaluation.advance(may_pause)
             for call in withdrawn:
                 self._withdraw(call)
+            if evaluation.is_paused:
+                self._next_turn = self._next_turn or asyncio.get_running_loop().call_soon(self._take_turn)
+                self._idle.clear()
+                return
             for call in wanted:
                 if job := self._jobs.get(call.id) if call.id in self._tasks else self._job_for(call):
                     self._awaited[call.id] = call
@@ -109,6 +118,17 @@ class Dispatcher:
             self._idle.clear()
         else:
             self._idle.set()
+
+    def _take_turn(self) -> None:
+        self._next_turn = None
+        try:
+            self._advance()
+        except BaseException as error:
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        self._error = self._error or error
+        self._idle.set()
 
     def _withdraw(self, call: Call) -> None:
         if self._awaited.pop(call.id, None):
@@ -173,8 +193,7 @@ class Dispatcher:
         except asyncio.CancelledError:
             raise
         except BaseException as error:
-            self._error = self._error or error
-            self._idle.set()
+            self._fail(error)
 
     def _land(self, step_id: str, outcome: Outcome | None) -> None:
         if outcome is not None:
@@ -189,7 +208,10 @@ class Dispatcher:
             self._evaluation.deliver(self._awaited.pop(step_id), outcome)
             if self._held and outcome.error is None:
                 self._release(step_id)
-        self._advance()
+        if outcome and outcome.error and any(call.site.access.changes for call in self._awaited.values()):
+            self._advance(may_pause=False)
+        elif not self._next_turn:
+            self._advance()
 
     def _try_again(self) -> None:
         for step_id in self._suspended:

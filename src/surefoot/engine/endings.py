@@ -1,5 +1,6 @@
 """How a plan ended, as it is recorded, and whether a run's plans are getting anywhere."""
 
+import ast
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -52,9 +53,13 @@ def ending_event(end: Ended | Failed, program: Program, state: RunState, scope: 
         event.ending = "stopped"
     elif isinstance(error, Exception):
         message = f"{type(error).__name__}: {message}"
+        if place and type(program.statement(place)) is ast.Raise:  # It says what `assert` would.
+            event.cause = "assert"
+    message += "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
+    event.cleaned_up = end.is_cleaned_up
     event.reason = f"line {place.line}: {message}" if place else message
     if place:
-        event.place, event.may_patch = asdict(place), program.can_patch(place)
+        event.place, event.may_patch = asdict(place), program.can_patch(place) and not end.is_cleaned_up
     return event
 
 

@@ -114,11 +114,6 @@ class JournalWriter:
         if self.failure:
             raise self.failure
 
-    def hurry(self) -> None:
-        """Send off what must be stored, as the loop is about to be too busy for the timer."""
-        if self.owes:
-            self._save()
-
     async def poll(self) -> None:
         """For as long as the run is owned: hear what is posted, and renew the lease."""
         seen = None
@@ -247,6 +242,11 @@ class JournalWriter:
             self._closing.add_done_callback(lambda done: lease.drop() if done.exception() else None)
         elif self._closing is None:
             lease.drop()
+
+    def detach(self) -> None:
+        """Drop the callbacks, whose cycle would leave all of the run to the collector."""
+        self._on_applied = self._on_stored = lambda _: None
+        self._on_news = lambda: None
 
     async def closed(self, timeout: float | None = None) -> None:
         if self._closing and not self._closing.done():

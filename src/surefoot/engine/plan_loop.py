@@ -58,7 +58,7 @@ class PlanLoop:
                 elif end and (end.ending == "stopped" or (end.ending == "give_up" and not self._is_borrowed())):
                     raise Unreached(end.reason)
                 else:
-                    self._runner.timeline.catch_up()
+                    await self._runner.timeline.catch_up()
                     await self._plan(end)
         finally:
             await self._runner.dispatcher.close()
@@ -73,11 +73,11 @@ class PlanLoop:
         if end and end.ending == "edited":
             decided = self._state.requests[f"plan:{scope}{end.number}"].decided
             assert decided
-            self._accept_text(decided.value, EDITOR)
+            await self._accept_text(decided.value, EDITOR)
         elif (recalled := self._goal.recalled) and end is None:
-            self._accept_text(recalled["plan"], recalled["by"], frozenset(recalled["untrusted"]))
+            await self._accept_text(recalled["plan"], recalled["by"], frozenset(recalled["untrusted"]))
         elif start.plan is not None and not scope and end is None:
-            self._accept_text(start.plan, WRITER)
+            await self._accept_text(start.plan, WRITER)
         elif self._asks_editor():
             await self._plan_or_get_help()
         elif await self._take_hooks_plan():
@@ -105,7 +105,7 @@ class PlanLoop:
                 raise Unreached(str(no_plan)) from None
             if proposal:
                 earlier = (name for plan in self._plans for name in plan.accepted.untrusted)
-                self._accept(proposal, self._state.strategy, self._goal.untrusted.union(earlier))
+                await self._accept(proposal, self._state.strategy, self._goal.untrusted.union(earlier))
                 return True
         return False
 
@@ -116,7 +116,7 @@ class PlanLoop:
             if helped and (decided := helped[-1].decided) and decided.decision in ("deny", "edit"):
                 if decided.decision == "deny":
                     raise Unreached(f"{helped[-1].asked.message} {decided.value or ''}".strip(), self._best_answer())
-                return self._accept_text(decided.value, EDITOR)
+                return await self._accept_text(decided.value, EDITOR)
             try:
                 if not helped and self._asks_editor() and (end := self._plans[-1].end):
                     raise NoPlan(f"Your plan was not run. {end.reason} {_TO_EDITOR}")
@@ -153,7 +153,7 @@ class PlanLoop:
                 proposal = await session.setup.planner(strategy).propose(situation)
                 if all([await hook.accepts(situation, proposal, tries) for hook in session.hooks]):
                     break
-        self._accept(proposal, strategy, self._seen_untrusted())
+        await self._accept(proposal, strategy, self._seen_untrusted())
 
     def _situation(self, key: str, draft: Callable[[str], None]) -> Situation:
         session, advice = self._session, []
@@ -193,7 +193,7 @@ class PlanLoop:
         end = self._plans[-1].end if self._plans else None
         return end is not None and call.seq < end.seq and call.step.startswith(self._goal.scope)
 
-    def _accept_text(self, text: str, author: str, seen: Sources = CLEAN) -> None:
+    async def _accept_text(self, text: str, author: str, seen: Sources = CLEAN) -> None:
         """`seen` is what the writer of a recalled plan had seen."""
         setup = self._session.setup
         checked = check(text, setup.vocabulary, setup.limits, self._runner.setting())
@@ -205,9 +205,9 @@ class PlanLoop:
         untrusted = seen if is_apart else seen | self._goal.untrusted
         if self._plans and self._plans[-1].void:  # An edit keeps most of the text that it was made from.
             untrusted = untrusted.union(self._plans[-1].accepted.untrusted)
-        self._accept(Proposal(checked), author, untrusted)
+        await self._accept(Proposal(checked), author, untrusted)
 
-    def _accept(self, proposal: Proposal, author: str, untrusted: Sources) -> None:
+    async def _accept(self, proposal: Proposal, author: str, untrusted: Sources) -> None:
         session, runner, checked = self._session, self._runner, proposal.checked
         failure = runner.timeline.plans[-1].end if checked.is_patch else None
         words = _words(checked.plan.text)
@@ -217,13 +217,13 @@ class PlanLoop:
             number=checked.number,
             text=checked.plan.text,
             author=proposal.author or author,
-            names=[name for name in runner.timeline.names.names if name in words or not name.isascii()],
+            names=[name for name in runner.setting().names if name in words or not name.isascii()],
             patches=failure.place if failure else None,
             untrusted=sorted(untrusted),
             remainder=proposal.remainder,
         )
         session.record(*proposal.events, *runner.discards(checked), accepted, commit=True)
-        runner.timeline.catch_up(checked)
+        await runner.timeline.catch_up(checked)
 
     def _best_answer(self) -> Any:
         def score(end: e.PlanEnded) -> tuple[float, int]:

@@ -22,8 +22,8 @@ from surefoot.engine.step_runner import drop_open_steps, settle_changes
 from surefoot.evaluator.calls import Call, Failed
 from surefoot.evaluator.evaluation import Evaluation
 from surefoot.plan.check import CheckContext, Checked
-from surefoot.plan.program import Program
-from surefoot.plan.sites import CLOCK_STEP
+from surefoot.plan.program import Place, Program
+from surefoot.plan.sites import CLOCK_STEP, RANDOM_STEP
 from surefoot.plan.taint import Flows, Sources
 from surefoot.protocols import Goal
 from surefoot.values.codec import plain
@@ -50,18 +50,19 @@ class PlanRunner:
         self._guards = any(tool.untrusted for tool in setup.catalog) or bool(aim.untrusted or aim.recalled)
 
     def setting(self) -> CheckContext:
-        """That of the next plan."""
+        """The context in which the next plan is checked."""
         ran = [plan.end for plan in self.timeline.plans if plan.end]
         place = ran[-1].place if ran and ran[-1].may_patch else None
-        names, in_loop = self.timeline.names.names, bool(place and place["iteration"])
-        return CheckContext(len(self._plans) + 1, names, bool(place), in_loop, misdeclared=self._misdeclared.names())
+        setting = CheckContext(len(self._plans) + 1, self.timeline.names.names, misdeclared=self._misdeclared.names())
+        return program.for_patch(Place(**place), setting) if place and (program := self.timeline.program) else setting
 
     def setting_details(self) -> dict[str, Any]:
         """What another process needs in order to check an edit."""
         setting = self.setting()
         names = {*setting.names, *(self._plans[-1].accepted.names if self._plans and not self._plans[-1].end else ())}
         details = {"names": sorted(names), "may_patch": setting.may_patch, "in_loop": setting.in_loop}
-        return details | ({"misdeclared": sorted(setting.misdeclared)} if setting.misdeclared else {})
+        rare = {"misdeclared": sorted(setting.misdeclared or ()), "in_function": setting.in_function}
+        return details | {name: value for name, value in rare.items() if value}
 
     def start_draft(self, checked: Checked) -> None:
         """After a change, a plan may turn out to be a rerun, whose reads take their recorded results."""
@@ -70,7 +71,7 @@ class PlanRunner:
 
     async def run(self, plan: PlanRecord) -> None:
         """Raises Suspended if it waits for a person."""
-        self.timeline.catch_up()
+        await self.timeline.catch_up()
         program = self.timeline.program
         assert program
         authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}
@@ -118,11 +119,11 @@ class PlanRunner:
             return False
         later = (step for step in self._state.steps_in(self.scope) if step.call.seq > plan.accepted.seq)
         is_approved = approval and approval.decided and approval.decided.decision == "approve"
-        if (approval and not is_approved) or any(step.call.effect != "read" for step in later if not _is_clock(step)):
+        if (approval and not is_approved) or any(step.call.effect != "read" for step in later if not _is_clock_or_chance(step)):
             return False
         if is_approved or self._state.start.approve != "plan":
             await self._read_ahead(program, flows)
-        if reason := Rehearsal(self._session, self._goal, program, self._rule).repeats(number):
+        if reason := await Rehearsal(self._session, self._goal, program, self._rule).repeats(number):
             await self._end_unrun(plan, "repeats", reason)
         return reason is not None
 
@@ -201,7 +202,7 @@ class PlanRunner:
         for hook in self._session.hooks:
             if not hook.prepare_step(job, draft):
                 return None
-        job.repeats = self._rule(writer := program.writer_of(call.statement))
+        job.repeats = self._rule(writer := program.writer_of(call.statement, call.id))
         if private and (tool is None or tool._destination or job.nested):
             job.carries = private.carried(site) | private.seen_by(writer)
             if draft and (job.nested or (tool and tool._destination)) and job.carries:
@@ -302,8 +303,8 @@ def _is_empty_word(answer: Any) -> bool:
     return answer is None or (isinstance(answer, str) and not answer.strip())
 
 
-def _is_clock(step: StepRecord) -> bool:
-    return step.call.effect == "built-in" and step.call.tool == CLOCK_STEP
+def _is_clock_or_chance(step: StepRecord) -> bool:
+    return step.call.effect == "built-in" and step.call.tool in (CLOCK_STEP, RANDOM_STEP)
 
 
 def _has_lasting_outcome(step: StepRecord) -> bool:

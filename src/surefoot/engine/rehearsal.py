@@ -23,29 +23,30 @@ class Rehearsal:
     def __init__(self, session: Session, aim: Goal, program: Program, rule_for: RuleFor) -> None:
         setup = session.setup
         # Evaluating a plan may change the objects that it finds bound, so those are made anew from the earlier plans.
-        timeline = Timeline(session.state, aim.scope, setup.vocabulary, setup.limits, aim.inputs)
-        if any(plan.accepted.names for plan in timeline.plans if plan.accepted.number >= program.number):
-            timeline.catch_up()
-        self.program = timeline.program or program
-        self._names = timeline.names
+        self._timeline = Timeline(session.state, aim.scope, setup.vocabulary, setup.limits, aim.inputs)
+        self.program = program
         self._session = session
         self._scope = aim.scope
         self._rule_for = rule_for
 
-    def run(self, stand_in: Callable[[Call], Outcome]) -> Ended | Failed | None:
+    async def run(self, stand_in: Callable[[Call], Outcome]) -> Ended | Failed | None:
+        timeline = self._timeline
+        if any(plan.accepted.names for plan in timeline.plans if plan.accepted.number >= self.program.number):
+            await timeline.catch_up()
+        self.program = timeline.program or self.program
+
         def outcome(call: Call) -> Outcome:
             if known := recorded(self._session.state, self._scope, self.program.number, call):
                 return known
-            rule = self._rule_for(self.program.writer_of(call.statement))
+            rule = self._rule_for(self.program.writer_of(call.statement, call.id))
             source = rule and rule.source(Job.of(call), peek=True)
             return outcome_of(source) if source else stand_in(call)
 
-        evaluation = Evaluation(self.program, self._names, self._session.setup.limits, outcome)
-        evaluation.advance()
-        evaluation.close()
+        evaluation = Evaluation(self.program, timeline.names, self._session.setup.limits, outcome)
+        await evaluation.run()
         return evaluation.end
 
-    def repeats(self, number: int) -> str | None:
+    async def repeats(self, number: int) -> str | None:
         """What the author of this plan must be asked, if any of its calls may repeat a finished change."""
         found: list[str] = []
         reached: set[str] = set()
@@ -54,7 +55,7 @@ class Rehearsal:
 
         def stand_in(call: Call, plan: int | None = None) -> Outcome:
             nonlocal changes
-            job, plan = Job.of(call), plan or self.program.writer_of(call.statement)
+            job, plan = Job.of(call), plan or self.program.writer_of(call.statement, call.id)
             reached.add(call.site.label)
             where = f"Line {job.line}" if job.plan == number else f"Line {job.line} of plan {job.plan}"
             if (rule := self._rule_for(plan)) and (earlier := rule.repeated(job, follows_change=changes > 0)):
@@ -69,7 +70,7 @@ class Rehearsal:
                     )
             return Outcome(Unknown(call.id))
 
-        end, rule = self.run(stand_in), self._rule_for(number)
+        end, rule = await self.run(stand_in), self._rule_for(number)
         if rule and isinstance(end, Failed) and isinstance(end.error, NeedsResult) and end.place:
             # Past that point, only the text can tell.
             for use in rule.uses.values() if end.place.plan == number else ():

@@ -116,7 +116,7 @@ class Repeats:
     rerun: Rerun | None = None
     retried: StepRecord | None = None  # The step that failed, if the first call like it can only be its retry.
     is_patch: bool = False
-    use_of: Callable[[StepRecord], Use | None] = lambda _: None
+    use_of: Callable[[str], Use | None] = lambda _: None  # By a step's id, in whichever plan.
     reads: Mapping[Hashable, deque[StepRecord]] = field(default_factory=dict)  # Still fresh, and given out once each.
 
     def source(self, job: NewCall, peek: bool = False) -> StepRecord | None:
@@ -147,7 +147,7 @@ class Repeats:
             return None
         edited = self.edited.get(label, {})
         reworded = (edited[key] for name, value in job.arguments.items() if (key := (name, frozen(value))) in edited)
-        alike = chain(self._rivals(job).like(job, self.uses.get(label)), reworded if edited else ())
+        alike = chain(self._rivals(job).like(job, self._use(job)), reworded if edited else ())
         found = next((step for step in alike if step.finished), None)
         is_exempt = found and job.tool and job.tool.repeatable and (follows_change or self._has_change_since(found))
         return None if is_exempt else found
@@ -159,7 +159,7 @@ class Repeats:
         ):
             return None
         same = (step for step in steps if self.earlier.is_same(job.name, job.arguments, step))
-        alike = self.earlier.like(job, self.uses.get(label_of(job.id)))
+        alike = self.earlier.like(job, self._use(job))
         # Another pass of its own loop is about something else.
         amended = (step for step in steps if label_of(step.id) != label_of(job.id) and _has_same_subject(job, step))
         return next((step for step in chain(same, alike, amended) if step.id in self.state.uncertain), None)
@@ -174,11 +174,15 @@ class Repeats:
         if step := self._in_rerun(job) or (self.retried if self._retries(job) else None):
             steps = self.state.steps_in(f"{step.id}>")
             for each in (self.state.whole(each.source or each.id) for each in steps if each.has_effect):
-                inner.earlier.add(each, self.use_of(each))
+                inner.earlier.add(each, self.use_of(each.id))
             if is_fixed:
                 inner.rerun = Rerun(steps, lambda new: step.id + new.removeprefix(job.id))
                 inner.older = Changes(self.earlier.catalog, rivals if rivals is self.older else None)
         return inner
+
+    def _use(self, job: NewCall) -> Use | None:
+        """A call in an earlier plan's function is not among this plan's own."""
+        return self.uses.get(label_of(job.id)) or (self.use_of(job.id) if job.changes else None)
 
     def _rivals(self, job: NewCall) -> Changes:
         return self.older if self.older and self._is_retraced(job) else self.earlier

@@ -8,12 +8,12 @@ from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.jobs import SETTLED, locate, outcome_of
-from surefoot.engine.state import PlanRecord, RunState, StepRecord, lineage
+from surefoot.engine.state import PlanRecord, RunState, StepRecord, lineage, scope_of
 from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
+from surefoot.evaluator.compiler import Scope
 from surefoot.evaluator.evaluation import Evaluation
-from surefoot.evaluator.functions import Scope
 from surefoot.limits import LimitExceeded, Limits
 from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.program import Place, Program
@@ -37,7 +37,7 @@ _BLANKS: dict[str, Any] = {
 }
 
 
-def replay(state: RunState, limits: Limits, steps: StepForms) -> None:
+async def replay(state: RunState, limits: Limits, steps: StepForms) -> None:
     """Evaluate the run's plans against its journal, and raise unless they end as they did."""
     if state.finish is None:
         raise SurefootError(f"Run {state.id} is {state.status}. Only a run that has ended can be replayed.")
@@ -45,7 +45,7 @@ def replay(state: RunState, limits: Limits, steps: StepForms) -> None:
     plans = timeline.plans
     if not plans or (recorded := plans[-1].end) is None or recorded.ending == "stopped":
         raise SurefootError(f"Run {state.id} was stopped before a plan ended, so there is no ending to replay to.")
-    end = timeline.catch_up()
+    end = await timeline.catch_up()
     if isinstance(end, Ended) and end.ending == "answer":
         converted = state.start.returns is not None
         matches = recorded.cause in ("answer", "goal") or (
@@ -87,7 +87,7 @@ def fork_events(events: Sequence[e.Event], step_id: str) -> list[e.Event]:
 
 def _accepted_at(state: RunState, step: StepRecord) -> int:
     """When its plan was accepted, which for a read that started from a draft is later than the step."""
-    plans = state.plans.get(step.id[: step.id.rfind(">") + 1], [])
+    plans = state.plans.get(scope_of(step.id), [])
     return plans[step.call.plan - 1].accepted.seq if 0 < step.call.plan <= len(plans) else 0
 
 
@@ -172,7 +172,7 @@ class Timeline:
     def plans(self) -> list[PlanRecord]:
         return [plan for plan in self._state.plans[self._scope] if not plan.void]
 
-    def catch_up(self, checked: Checked | None = None) -> Ended | Failed | None:
+    async def catch_up(self, checked: Checked | None = None) -> Ended | Failed | None:
         """`checked` is the newest plan, if that has been checked already. Gives its end, if that had to be replayed."""
         plans = self.plans
         numbers = [plan.accepted.number for plan in plans]
@@ -180,17 +180,17 @@ class Timeline:
             if numbers[:-1] == self._included and plans and self._evaluated and not plans[-1].accepted.patches:
                 self.program = Program.of(checked or self.check(plans[-1]), self.program)
             else:
-                self._rebuild(plans)
+                await self._rebuild(plans)
             self._included, self._evaluated = numbers, not plans
         if self._evaluated or not plans[-1].end or not self.program:
             return None
         self._evaluated = True
-        return self._replay(self.program)
+        return await self._replay(self.program)
 
     def note_evaluated(self) -> None:
         self._evaluated = True
 
-    def _rebuild(self, plans: Sequence[PlanRecord]) -> None:
+    async def _rebuild(self, plans: Sequence[PlanRecord]) -> None:
         self.program, self.names = None, first_scope(self._inputs, self._state)
         for plan in plans:
             if self.program and (place := plan.accepted.patches):
@@ -198,30 +198,31 @@ class Timeline:
             else:
                 self.program = Program.of(self.check(plan), self.program)
         for program in self.program.chain[:-1] if self.program else ():
-            self._replay(program)
+            await self._replay(program)
 
     def check(self, plan: PlanRecord, strict: bool = True) -> Checked:
         accepted, place = plan.accepted, plan.accepted.patches
-        in_loop, ordered = bool(place and place["iteration"]), plan.author.orders_steps
+        within, ordered = bool(place and place["iteration"]), plan.author.orders_steps
         # What a tool declares of its results may have changed since, but the recorded ones have not.
         every_tool = {tool.name for tool in self._vocabulary.tools}
-        setting = CheckContext(accepted.number, accepted.names, bool(place), in_loop, ordered, misdeclared=every_tool)
+        setting = CheckContext(
+            accepted.number, accepted.names, bool(place), within, within, ordered, misdeclared=every_tool
+        )
         checked = check(accepted.text, self._vocabulary, self._limits, setting)
         if (problems := checked.problems) and strict and self._strict:
             fix = "Nothing is lost: resume it with the tools and settings that it had."
             raise SurefootError(f"Run {self._state.id} cannot go on, as its plan no longer fits: {problems[0]} {fix}")
         return checked
 
-    def _replay(self, program: Program) -> Ended | Failed:
+    async def _replay(self, program: Program) -> Ended | Failed:
         def outcome(call: Call) -> Outcome | None:
             # In stores of format 1, an earlier plan's step may have stood for this one's.
             earlier = partial(recorded, self._state, self._scope, 0, copy(call))
             return recorded(self._state, self._scope, program.number, call) or earlier()
 
         evaluation = Evaluation(program, self.names, self._limits, outcome)
-        wanted, _ = evaluation.advance()
+        wanted = await evaluation.run()
         if evaluation.end is None:
-            evaluation.close()
             step = f"step {wanted[0].id} ({wanted[0].site.name})" if wanted else "a step"
             raise SurefootError(f"The journal of run {self._state.id} has no outcome for {step} with these arguments.")
         if isinstance(evaluation.end, Failed) and isinstance(error := evaluation.end.error, LimitExceeded):
@@ -230,8 +231,8 @@ class Timeline:
 
 
 def first_scope(inputs: Mapping[str, Any], state: RunState) -> Scope:
-    scope = Scope()
-    scope.names, scope.data = for_plan(dict(inputs)), (size := len(encode(dict(inputs))))
+    scope = Scope(for_plan(dict(inputs)))
+    scope.data = size = len(encode(dict(inputs)))
     scope.recorded_sizes = lambda: [size, *(outcome_of(s).size for s in state.steps.values() if s.status in SETTLED)]
     return scope
 

@@ -11,13 +11,11 @@ from itertools import takewhile
 
 from surefoot import events as e
 from surefoot.engine.repeats import Changes, Repeats, Rerun
-from surefoot.engine.state import REPEATED, PlanRecord, RunState, StepRecord, label_of, lineage
+from surefoot.engine.state import REPEATED, PlanRecord, RunState, StepRecord, label_of, lineage, scope_of
 from surefoot.plan.alignment import ALL, Line, Use, align, index_of, lines_of, spliced
 from surefoot.plan.check import Checked
-from surefoot.plan.program import Place
+from surefoot.plan.program import CALL, Place
 from surefoot.values.codec import frozen
-
-_CALL_END = re.compile(r"(?<=/)\d+:\d+")  # In the id of a step that a lambda takes.
 
 
 class Rules:
@@ -49,19 +47,19 @@ class Rules:
             self._uses[key] = _uses(self._lines[key])
         return self._lines[key]
 
-    def _use_of(self, step: StepRecord) -> Use | None:
+    def _use_of(self, step_id: str) -> Use | None:
         """None for a step that is in no plan, such as a delegate's."""
-        scope, label = step.id[: step.id.rfind(">") + 1], label_of(step.id)
-        if not self._state.plans.get(scope):
+        scope, label = scope_of(step_id), label_of(step_id)
+        if not (plans := self._state.plans.get(scope)) or (number := int(label.partition(".")[0])) > len(plans):
             return None
-        self.lines(number := int(label.partition(".")[0]), scope)
+        self.lines(number, scope)
         return self._uses[scope, number].get(label)
 
     def _changes(self, steps: Iterable[StepRecord]) -> Changes:
         changes = Changes(self._first.earlier.catalog, self._first.earlier)
         for step in steps:
             if not step.source and step.call.tool != "achieve":  # It does only what is still needed.
-                changes.add(step, self._use_of(step))
+                changes.add(step, self._use_of(step.id))
         return changes
 
     def _rule(self, number: int) -> Repeats:
@@ -92,7 +90,9 @@ class Rules:
         return rule
 
     def _plan_of(self, step: StepRecord) -> int:
-        return int(step.id[len(self._scope) :].partition(".")[0])
+        """That which took the step. It may have called a function of an earlier one."""
+        own = step.id[len(self._scope) :].partition(">")[0]
+        return max(int(number) for number in (own.partition(".")[0], *CALL.findall(own)) if number)
 
     def _program(self, plans: Sequence[PlanRecord]) -> list[Line]:
         lines: list[Line] = []
@@ -134,13 +134,14 @@ class _Comparison:
     ) -> None:
         self._rule, self._scope, self._earlier, self._later = rule, scope, earlier, later
         self._steps, self._failure, self._uses = steps, failure, _uses(earlier)
+        self._calls = {use.site.label: use for line in earlier for use in line.calls}
         place = Place(**failure.place) if failure.place else None
         self._failed_at = index_of(earlier, place) if place else None
         self._rest = _uses(earlier[self._failed_at or 0 :])
         self._aligned = align(earlier, later, self._failed_at, starts_afresh=rule.is_patch)
         own, ahead = [step for step in steps if step.is_in(scope)], set(failure.ahead)
         if rule.is_patch and place:
-            own = [step for step in own if label_of(step.id) in self._uses and _is_in_pass(step, scope, place)]
+            own = [step for step in own if self._labels(step) and _is_in_pass(step, scope, place)]
         self._changes = [step for step in own if step.has_effect]
         self._failures = [step for step in own if step.status in ("failed", "denied") and step.id not in ahead]
         failures = self._failures if failure.cause in ("step", "denial") else ()
@@ -158,23 +159,40 @@ class _Comparison:
         if failed and REPEATED not in failed.types and (use := self._uses.get(label_of(failed.id))):
             others = (each for each in self._rest.values() if each is not use)
             rule.retried = None if use.in_loop or any(_may_make(each, failed) for each in others) else failed
-        if self._keeps_changes() and (rule.is_patch or self._tries_again()) and not self._may_be_the_rest():
+        may_stand = self._keeps_changes() and not self._failure.cleaned_up
+        if may_stand and (rule.is_patch or self._tries_again()) and not self._may_be_the_rest():
             in_try = (step for step in self._failures if (use := self._uses.get(label_of(step.id))) and use.in_try)
             caught = {step.id for step in in_try if step is not failed and step.status == "failed"}
             rule.rerun = Rerun(self._steps, self._earlier_id, caught)
         elif not rule.is_patch and self._failure.ending != "replan" and self._failure.cause != "assert":
             rule.edited = self._edited()
 
+    def _labels(self, step: StepRecord) -> list[str]:
+        """Of a step, and of the calls on the way to it, those that are in the earlier lines."""
+        plan = label_of(step.id).partition(".")[0]
+        calls = (each[0] if each[1] else f"{plan}.{each[0]}" for each in CALL.finditer(step.id, len(self._scope)))
+        return [label for label in (label_of(step.id), *calls) if label in self._uses or label in self._calls]
+
     def _earlier_id(self, step_id: str) -> str | None:
-        label, path = label_of(step_id), step_id[len(self._scope) :].partition("~")[0]
-        if (use := self._aligned.stands_for.get(label)) is None:
-            return None
-        path = _CALL_END.sub(lambda end: self._aligned.call_ends.get(end[0], "?"), path.removeprefix(label))
-        return self._scope + use.site.label + path
+        """What the later plan has not written itself, such as an earlier plan's function, stands for itself."""
+        number = self._later[0].place.plan if self._later else 0
+
+        def earlier(label: str) -> str:
+            use = self._aligned.stands_for.get(label)
+            return use.site.label if use else "?" if label.startswith(f"{number}.") else label
+
+        def earlier_call(call: re.Match[str]) -> str:
+            if self._rule.is_patch and call.end() <= len(label + (self._failure.place or {})["iteration"]):
+                return call[0]  # It led to the patch.
+            return earlier(call[0]) if call[1] else earlier(f"{number}.{call[0]}").rpartition(".")[2]
+
+        label, own = label_of(step_id), step_id[len(self._scope) :].partition("~")[0]
+        found = earlier(label) + CALL.sub(earlier_call, own).removeprefix(label)
+        return None if "?" in found or found == own else self._scope + found
 
     def _keeps_changes(self) -> bool:
-        finished = (step for step in self._changes if step.finished or step.source)
-        return all(label_of(step.id) in self._aligned.firm for step in finished)
+        finished = (self._labels(step) for step in self._changes if step.finished or step.source)
+        return all(labels and self._aligned.firm.issuperset(labels) for labels in finished)
 
     def _tries_again(self) -> bool:
         failure, failed = self._failure, self._failed
@@ -186,6 +204,12 @@ class _Comparison:
         if failure.cause == "assert":  # While it stands, it catches a change that was meant again and not made.
             looks_anew = any(not use.site.access.changes for use in self._uses_since_last_change())
             return looks_anew and any(line and each.text == line.text for each in self._later)
+        if failed and len(labels := self._labels(failed)) > (label_of(failed.id) in self._uses):  # In a function.
+            kept = {use.site.label for use in self._aligned.stands_for.values()}
+            if not kept.issuperset(label for label in labels if label in self._calls):
+                return False
+            if label_of(failed.id) not in self._uses:
+                return True
         wanted = {failed.call.tool} if failed else {use.site.name for use in (line.uses if line else ())}
         retrying = {*self._rest, *([label_of(failed.id)] if failed else [])}
         tried = {
@@ -211,6 +235,14 @@ class _Comparison:
         elif failed and (use := self._uses.get(label_of(failed.id))) and not use.in_loop:
             kept.add(use.site.label)
         dropped = (use for label, use in self._rest.items() if label not in kept)
+        called = {
+            self._calls[label].site.name
+            for step in self._changes
+            for label in self._labels(step)
+            if label in self._calls
+        }
+        if any(use.site.name in called and label not in kept for label, use in self._calls.items()):
+            return True
         return any(_may_make(use, step) for use in dropped for step in changes)
 
     def _are_alike(self, *steps: StepRecord) -> bool:

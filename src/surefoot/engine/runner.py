@@ -11,7 +11,7 @@ from inspect import iscoroutinefunction
 from surefoot import events as e
 from surefoot.engine.jobs import idempotency_key
 from surefoot.engine.plan_loop import PlanLoop, Rehearsed, Unreached
-from surefoot.engine.session import Session, Setup
+from surefoot.engine.session import HELD_WAIT, Session, Setup
 from surefoot.engine.signals import Escaped, Halt, Suspended
 from surefoot.engine.state import NOT_STARTED, OPEN, RunState, StepRecord
 from surefoot.engine.step_runner import ask_about, call_hook, drop_open_steps, note_doubt, settle, who_is_inside
@@ -122,6 +122,7 @@ async def advance(session: Session, expected: Expected | None = None) -> None:
     polling.cancel()
     session.close()
     await session.journal.closed()
+    session.journal.detach()
 
 
 async def _work(session: Session, expected: Expected | None) -> None:
@@ -130,7 +131,7 @@ async def _work(session: Session, expected: Expected | None) -> None:
         if state.cancel:
             _finish_cancelled(session)
             continue
-        has_news = partial(_has_news, state, state.decided)
+        has_news, session.wakes_at = partial(_has_news, session, state.decided), None
         try:
             await (undo_changes(session) if state.undoing else _pursue(session, expected))
         except Suspended:
@@ -139,15 +140,16 @@ async def _work(session: Session, expected: Expected | None) -> None:
                 if await session.journal.release(unless=lambda: state.cancel):
                     return
             elif not has_news():
-                session.record(e.RunWaiting(), sync=True)
+                session.record(e.RunWaiting(until=session.wakes_at), sync=True)
                 await session.journal.flush()  # Whoever answers at once is heard without a new owner.
                 if await session.journal.release(unless=has_news):
                     return
                 session.record(e.RunResumed())
 
 
-def _has_news(state: RunState, decided_before: int) -> bool:
-    return state.decided != decided_before or state.cancel is not None
+def _has_news(session: Session, decided_before: int) -> bool:
+    is_due = session.wakes_at is not None and session.wakes_at - clock.now() < HELD_WAIT / 2
+    return session.state.decided != decided_before or session.state.cancel is not None or is_due
 
 
 async def _pursue(session: Session, expected: Expected | None) -> None:

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from math import inf
 from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 from surefoot import events as e
 from surefoot.engine.journal_writer import JournalWriter
@@ -27,6 +27,7 @@ from surefoot.tools.toolbox import Toolbox
 from surefoot.util import clock
 
 T = TypeVar("T")
+HELD_WAIT = timedelta(seconds=60)  # For a longer one, the process lets go of the run.
 
 
 @dataclass
@@ -104,7 +105,7 @@ class Session:
         self.is_new = is_new  # Its first events are yet to be stored.
         self.journal = JournalWriter(setup.store, state, self._tell_hooks, self._tell_watcher, self._heed)
         self.record = self.journal.record
-        self.budget = Spending(self)
+        self.budget = Spending(proxy(self))  # With no cycle, a run is freed at once.
         self.threads = RunThreads(setup.shared().threads, state.id)
         self.slots = asyncio.Semaphore(setup.max_parallel)
         self.listeners: set[Callable[[], None]] = set()  # Told when a decision arrives.
@@ -113,6 +114,7 @@ class Session:
         self.alarms: list[Callable[[], datetime | None]] = []  # When each schedule next has something to do.
         # Done once nothing more may start: after a cancel, an interruption or a failure of the store.
         self.stopped: asyncio.Future[None] = self._loop.create_future()
+        self.wakes_at: datetime | None = None  # The end of the earliest wait that is too long to hold the run for.
         self.is_draining = False
         self.held_back = False  # Draining has kept something from starting.
         self.transport = setup.transport(self) if setup.transport else None
@@ -185,6 +187,15 @@ class Session:
         del self.changes[step]
         if not task.cancelled():
             task.exception()  # If nobody waits for it, the journal has what came of it.
+
+    async def sleep_until(self, when: datetime) -> None:
+        """Raises Suspended if that is far off, or once the run is being drained."""
+        if when - clock.now() > HELD_WAIT:
+            self.wakes_at = min(when, self.wakes_at or when)
+            raise Suspended
+        while (left := (when - clock.now()).total_seconds()) > 0:
+            self.hold_if_draining()
+            await asyncio.sleep(min(left, 1))
 
     # People
 

@@ -11,8 +11,8 @@ from surefoot.engine.session import Session
 from surefoot.plan.check import Checked, check
 from surefoot.plan.lowering import blocks
 
-_STATEMENT_START = re.compile(r"^(?![\s)\]}#]|else\b|elif\b|except\b|$)", re.MULTILINE)
-_HEADER = re.compile(r"(\s*)(?:for|if|elif|else|except)\b.*:")
+_STATEMENT_START = re.compile(r"^(?![\s)\]}#]|else\b|elif\b|except\b|finally\b|$)", re.MULTILINE)
+_HEADER = re.compile(r"(\s*)(?:for|while|if|elif|else|except)\b.*:")
 
 
 class Speculation:
@@ -59,7 +59,11 @@ class Speculation:
         body = checked.plan.body
         if checked.problems:
             body = [statement for statement in body if (statement.end_lineno or 0) < checked.problems[0].line]
-        return replace(checked, plan=replace(checked.plan, body=body)) if body else None
+        return (
+            replace(checked, plan=replace(checked.plan, body=body), lowered=checked.lowered[: len(body)])
+            if body
+            else None
+        )
 
     def _check(self, text: str) -> Checked:
         setup = self._session.setup
@@ -78,5 +82,5 @@ def _breaks(block: list[ast.stmt], lines: list[str]) -> str:
         return ""
     last, first = block[-1], inner[-1][0]
     indent = lines[first.lineno - 1][: first.col_offset]
-    is_open_loop = isinstance(last, ast.For) and not last.orelse and indent.isspace()
+    is_open_loop = isinstance(last, ast.For | ast.While) and not last.orelse and indent.isspace()
     return _breaks(inner[-1], lines) + (f"{indent}break\n" if is_open_loop else "")

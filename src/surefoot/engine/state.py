@@ -57,6 +57,11 @@ def lineage(step_id: str) -> list[str]:
     return list(accumulate(step_id.split(">"), "{}>{}".format))
 
 
+def scope_of(key: str) -> str:
+    """What a step or a model call is nested in: the id of that step and ">", or "" for the run itself."""
+    return key[: key.rfind(">") + 1]
+
+
 def label_of(step_id: str) -> str:
     """The place of a step's call in its own plan."""
     return _LABEL.findall(step_id.rpartition(">")[2])[0]  # type: ignore[no-any-return]
@@ -136,6 +141,7 @@ class RunState:
         self.fork: e.RunForked | None = None
         self.undoing = False
         self.waiting = False
+        self.wakes_at: datetime | None = None  # While it waits in a long sleep.
         self.strategy = ""
         self.strategy_since = 0
         self.tools: dict[str, dict[str, Any]] = {}
@@ -235,7 +241,7 @@ class RunState:
         self.start, self.budget, self.strategy = event, dict(event.budget), event.strategy
 
     def _run_resumed(self, event: e.RunResumed) -> None:
-        self.waiting = False
+        self.waiting, self.wakes_at = False, None
         if not self.has_ended:
             self.finish = None
         calls, (tokens, cost) = len(self.unanswered), self.largest_call
@@ -258,7 +264,7 @@ class RunState:
                 self.requests.pop(f"plan:{scope}{len(plans)}", None)
 
     def _run_waiting(self, event: e.RunWaiting) -> None:
-        self.waiting = True
+        self.waiting, self.wakes_at = True, event.until
         self.unanswered.clear()
 
     def _cancel_asked(self, event: e.CancelAsked) -> None:
@@ -266,7 +272,7 @@ class RunState:
             self.cancel, self.finish = self.cancel or event, None
 
     def _run_finished(self, event: e.RunFinished) -> None:
-        self.finish, self.waiting, self.cancel = event, False, None
+        self.finish, self.waiting, self.wakes_at, self.cancel = event, False, None, None
         self.unanswered.clear()
         for request in list(self.pending):
             self._withdraw(request)

@@ -25,6 +25,7 @@ class Call:
     site: Site
     arguments: dict[str, Any]
     statement: ast.stmt | None = field(default=None, repr=False)  # Not the site's own, if that is in a lambda.
+    in_try: bool = False
     outcome: Outcome | None = None
     waiter: Any = field(default=None, repr=False)
 
@@ -38,9 +39,17 @@ class Ended:
     place: Place | None = field(default=None, compare=False, repr=False)
 
 
+class Ending(BaseException):
+    """Leaves the plan as an error would, through `finally`, but past every handler."""
+
+    def __init__(self, ending: str, values: list[Any]) -> None:
+        self.ending, self.values = ending, values
+
+
 @dataclass(frozen=True)
 class Failed:
     """The earliest error in the order of the text that the plan did not catch."""
 
     error: BaseException
     place: Place | None
+    is_cleaned_up: bool = False  # Changes were made on its account, so the work before it may no longer stand.

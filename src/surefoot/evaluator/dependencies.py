@@ -31,46 +31,47 @@ Holders = defaultdict[Any, SortedByKey[Task]]
 
 
 class Names:
-    """A plan's names. While earlier tasks wait, a name has a version for each place that bound it."""
+    """The variables of all frames. While earlier tasks wait, one has a version for each place that bound it."""
 
-    def __init__(self, settled: dict[str, Any]) -> None:
-        self.settled = settled
-        self.binders: defaultdict[str, SortedByKey[Task]] = defaultdict(
-            SortedByKey
-        )  # Parked tasks that may yet bind it.
-        self.versions: dict[str, SortedByKey[tuple[Key, Any]]] = {}
+    def __init__(self) -> None:
+        # The parked tasks that may yet bind a variable; and by name alone, those that may call code which does.
+        self.binders: Holders = defaultdict(SortedByKey)
+        self.rebinders: Holders = defaultdict(SortedByKey)
+        self.unsettled: SortedByKey[tuple[dict[str, Any], str]] = SortedByKey()  # Whose each version is.
+        self._versions: dict[tuple[int, str], SortedByKey[tuple[Key, Any]]] = {}
 
-    def peek(self, name: str, key: Key) -> Any:
-        """A name's value as seen from a place; UNBOUND; or the task to wait for."""
-        version = versions.before(key) if (versions := self.versions.get(name)) else None
-        binder = binders.before(key) if (binders := self.binders.get(name)) else None
+    def peek(self, variables: dict[str, Any], name: str, key: Key) -> Any:
+        """A variable's value as seen from a place; UNBOUND; or the task to wait for."""
+        variable = id(variables), name
+        version = versions.before(key) if (versions := self._versions.get(variable)) else None
+        binder = binders.before(key) if (binders := self.binders.get(variable)) else None
+        if name in self.rebinders:
+            binder = _last([self.binders.get(variable), self.rebinders[name]], key)
         if binder and (version is None or version[0] < binder.key):
             return binder
-        return version[1] if version else self.settled.get(name, UNBOUND)
+        return version[1] if version else variables.get(name, UNBOUND)
 
-    def bind(self, name: str, value: Any, task: Task, first: bool) -> None:
-        """Binds a name. `first` says that nothing earlier is unfinished, so nothing can want the old value."""
-        versions = self.versions.get(name)
-        if first:
-            self.settled[name] = value
-            if versions:
-                versions.cut((), task.key)
+    def add_version(self, variables: dict[str, Any], name: str, value: Any, now: Key) -> None:
+        if (versions := self._versions.get(variable := (id(variables), name))) is None:
+            versions = self._versions[variable] = SortedByKey()
+        versions.put(now, (now, value))
+        self.unsettled.put((*now, id(versions)), (variables, name))
+
+    def cut(self, after: Key, through: Key, settle: bool = False) -> None:
+        """Drops the versions between two places. To `settle` them is to make the last one the variable's value."""
+        for variables, name in self.unsettled.cut(after, through):
+            if versions := self._versions.get(variable := (id(variables), name)):
+                if (dropped := versions.cut(after, through)) and settle:
+                    put(variables, name, dropped[-1][1])
                 if not versions.keys:
-                    del self.versions[name]
-            return
-        if versions is None:
-            versions = self.versions[name] = SortedByKey()
-        versions.put(now := task.now, (now, value))
+                    del self._versions[variable]
 
-    def cut(self, after: Key, through: Key) -> None:
-        for versions in self.versions.values():
-            versions.cut(after, through)
 
-    def settle(self) -> None:
-        self.settled.update({name: line.items[-1][1] for name, line in self.versions.items() if line.items})
-        self.versions.clear()
-        for name in [name for name, value in self.settled.items() if value is UNBOUND]:
-            del self.settled[name]
+def put(variables: dict[str, Any], name: str, value: Any) -> None:
+    if value is UNBOUND:
+        variables.pop(name, None)
+    else:
+        variables[name] = value
 
 
 class Claim(NamedTuple):
@@ -83,17 +84,16 @@ class Claim(NamedTuple):
 class Dependencies:
     """Makes the current task wait for the earlier ones that may change what it is about to use."""
 
-    def __init__(self, footprints: Footprints, settled: dict[str, Any], meter: Meter) -> None:
-        self.names = Names(settled)
-        self.tasks = Tasks(meter, self._hold, self._cut)
-        self.taken: SortedByKey[Call] = (
-            SortedByKey()
-        )  # The steps asked for, less those that an earlier error has cut off.
+    def __init__(self, footprints: Footprints, top: Frame, meter: Meter) -> None:
+        self.names = Names()
+        self.tasks = Tasks(top, meter, self._hold, self._cut)
+        self.taken: SortedByKey[Call] = SortedByKey()  # The steps asked for, less those that an error has cut off.
         self._footprints = footprints
         self._aliases = footprints.aliases
         self._births: dict[int, tuple[Key, object]] = {}
         self._barriers: SortedByKey[Task] = SortedByKey()  # Those that a later change must wait for.
         self._asserts: SortedByKey[Task] = SortedByKey()
+        self._fences: SortedByKey[Task] = SortedByKey()
         self._by_group: Holders = defaultdict(SortedByKey)  # All that may change an object of a group.
         self._any_of_group: Holders = defaultdict(SortedByKey)  # Of those, the ones that cannot say which object.
         self._inserting: Holders = defaultdict(SortedByKey)
@@ -105,7 +105,7 @@ class Dependencies:
 
     def keep_open(self) -> None:
         """Puts a task that never ends before a plan that is still being written, so that only its reads can start."""
-        sentinel = Task((0,), None, Frame(), self.tasks.root)
+        sentinel = Task((0,), None, self.tasks.current.frame, self.tasks.root)
         for line in (self.tasks.unfinished, self._barriers, self._asserts):
             sentinel.join(line)
 
@@ -115,6 +115,15 @@ class Dependencies:
         keys = self.tasks.unfinished.keys
         return not keys or keys[0] >= self.tasks.current.key
 
+    def is_clear(self) -> bool:
+        """Whether the current task is first. If so, its variables are now in their frames."""
+        key = self.tasks.current.key
+        if (keys := self.tasks.unfinished.keys) and keys[0] < key:
+            return False
+        if (keys := self.names.unsettled.keys) and keys[0] < key:
+            self.names.cut((), key, settle=True)
+        return True
+
     def pace(self) -> None:
         """Keep a long loop from running ever further ahead."""
         unfinished = self.tasks.unfinished
@@ -123,12 +132,16 @@ class Dependencies:
 
     # Names and objects
 
-    def peek(self, name: str, frame: Frame | None) -> Any:
-        while frame is not None and frame.variables is not None:
-            if name in frame.variables:
-                return frame.variables[name]
-            frame = frame.outer
-        return self.names.peek(name, self.tasks.current.key)
+    def peek(self, name: str, frame: Frame) -> Any:
+        home = frame.home(name) if frame.outer else frame
+        return self.names.peek(home.variables, name, self.tasks.current.key)
+
+    def bind(self, name: str, value: Any, frame: Frame) -> None:
+        home = frame.home(name) if frame.outer else frame
+        if home.locals.is_private or self.is_clear():
+            put(home.variables, name, value)
+        else:
+            self.names.add_version(home.variables, name, value, self.tasks.current.now)
 
     def load(self, name: str, frame: Frame, indices: Sequence[ast.expr] = ()) -> Any:
         """A name's value or UNBOUND, once nothing earlier can rebind it or change the part at the indices."""
@@ -151,7 +164,7 @@ class Dependencies:
             if not _has(value, key):
                 return value, group, indices[done:]
             lines = [self._any_of_group.get(group), *(self._by_key.get((id(value), each)) for each in (key, _ANY_KEY))]
-            if task := _last(lines, self.tasks.current.key):
+            if task := self._since_birth(value, _last(lines, self.tasks.current.key)):
                 return task, group, indices[done:]
             value, group = value[key], group.inside
         return value, group, ()
@@ -188,9 +201,13 @@ class Dependencies:
                 lines = [self.tasks.unfinished]  # Reading an iterator changes it.
             else:
                 lines = [self._by_group.get(each) for each in reach.groups]
-            if task := _last(lines, key):
+            if task := self._since_birth(part, _last(lines, key)):
                 return task
         return None
+
+    def _since_birth(self, value: Any, task: Task | None) -> Task | None:
+        """A task cannot get at an object that is made later in the text, as by a later call of the same function."""
+        return task if task and task.key > self._births.get(id(value), ((),))[0] else None
 
     def _parts(self, value: Any, group: Group) -> Iterator[tuple[Any, Group, bool]]:
         """Each object within a value that can change, and its group. If not `seen`, only the group is known."""
@@ -215,8 +232,10 @@ class Dependencies:
 
     def before_step(self, site: Site, arguments: dict[str, Any], is_tail: bool) -> None:
         access, tasks, task = site.access, self.tasks, self.tasks.current
-        if access.early and not self._by_prefix:  # A read, and nothing has yet claimed to change anything.
+        if access.early and not (self._by_prefix or self._fences.keys):  # A read, and nothing could stand in its way.
             return
+        if access.is_fence:
+            tasks.wait_since()
         resource = resource_of(site.tool, arguments) if site.tool else None
         claims = [Claim(prefix, resource) for prefix in access.prefixes]
         if access.changes and is_tail:
@@ -227,7 +246,7 @@ class Dependencies:
             tasks.wait_since(task.region.guarded_from)  # An error caught there would skip this change.
 
     def _clash(self, access: Access, claims: list[Claim], key: Key) -> Task | None:
-        lines = [self._barriers if access.changes else None, None if access.early else self._asserts]
+        lines = [self._fences, self._barriers if access.changes else None, None if access.early else self._asserts]
         for claim in claims if self._by_prefix else ():
             if claim.resource is None:
                 overlapping = (each for each in self._by_prefix if _overlap(each, claim.prefix))
@@ -248,6 +267,17 @@ class Dependencies:
             self._claim(task, claims)
         else:
             task.claims = claims
+
+    def before_returning(self, footprint: Footprint) -> None:
+        """Narrows the holds of a task that has only a `return` left to run, and its value to store."""
+        task = self.tasks.current
+        if not (footprint.asserts or footprint.fences):
+            task.is_decided = True
+            for line in (self._asserts, self._fences):
+                line.remove(task.key)
+            self.tasks.release(task)
+        if footprint.only_stores:
+            self.relax()
 
     def _claim(self, task: Task, claims: Iterable[Claim]) -> None:
         task.claims = claims
@@ -271,9 +301,13 @@ class Dependencies:
         footprint = self._footprints.of(task.node)
         if not task.parked:
             for name in footprint.binds:
-                task.join(self.names.binders[name])
-            if footprint.asserts:
+                task.join(self.names.binders[id(task.frame.home(name).variables), name])
+            for name in footprint.rebinds:
+                task.join(self.names.rebinders[name])
+            if footprint.asserts and not task.is_decided:
                 task.join(self._asserts)
+            if footprint.fences and not task.is_decided:
+                task.join(self._fences)
             if self._footprints.any_changes:
                 self._hold_resources(task, footprint)
             if footprint.mutations:

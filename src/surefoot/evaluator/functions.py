@@ -1,51 +1,44 @@
-"""The callable values that a plan makes: its lambdas, and tools or the clock passed as values."""
+"""The callable values that a plan makes: its functions and lambdas, and tools or the clock passed as values."""
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
-from itertools import count
+from functools import cached_property, partial
+from itertools import compress, count
 from math import inf
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
-from surefoot.evaluator.limits import current_meter
+from surefoot.evaluator.compiler import Code, Compiler, Mode, Scope, lazily, work_of
+from surefoot.evaluator.limits import ticks
 from surefoot.evaluator.natives import Opaque
-from surefoot.evaluator.tasks import Frame, Path
-from surefoot.plan.parse import parameters
+from surefoot.evaluator.step_calls import arguments_of
+from surefoot.evaluator.tasks import Frame, Locals, Path
+from surefoot.limits import LimitExceeded
+from surefoot.plan.effects import Forecast
+from surefoot.plan.parse import Function as FunctionNode
+from surefoot.plan.parse import declared, local_names, walk
 from surefoot.plan.sites import Site
 
-
-class Evaluator(Protocol):
-    """What a function or a generator needs of the evaluation that is at work when it is called."""
-
-    def value(self, node: ast.expr, frame: Frame) -> Any: ...
-
-    def assign(self, target: ast.expr, value: Any, frame: Frame) -> None: ...
-
-    def invoke(self, function: Any, operands: list[Any], named: dict[str, Any], path: Path) -> Any: ...
-
-    def invoke_each(
-        self, node: ast.AST, function: "Function", items: Sequence[Any], paths: Iterable[Path]
-    ) -> list[Any]: ...
-
-
-class Scope:
-    """The names and other state that one plan leaves to the next."""
-
-    def __init__(self) -> None:
-        self.names: dict[str, Any] = {}
-        self.data = 0  # Bytes of results so far.
-        self.recorded_sizes: Callable[[], Sequence[int]] = tuple  # Of the inputs, and each result in the journal.
-        self.evaluator: Evaluator  # The one at work. A function may be called by a later plan than its own.
+_CALL_WORK = 600  # Nanoseconds.
+_CALLS_A_STACK = 8
 
 
 class Function(Opaque):
     """A value that a plan, or a library function on its behalf, can call."""
+
+    name = "function"
+    is_def = False
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._path: Path = ()
         self._calls = count()
         self._overlap: ast.AST | None = None
+
+    def call(
+        self, operands: Sequence[Any], named: dict[str, Any], path: Path, passes: float = inf, is_tail: bool = False
+    ) -> Any:
+        raise NotImplementedError
 
     def handed_over(self, path: Path, overlap: ast.AST | None) -> Self:
         """A copy for a library function to call, which numbers its calls so that their steps have stable ids.
@@ -57,51 +50,156 @@ class Function(Opaque):
         return handed
 
     def __call__(self, /, *operands: Any, **named: Any) -> Any:
-        return self._scope.evaluator.invoke(self, list(operands), named, (*self._path, next(self._calls)))
+        return self.call(operands, named, (*self._path, next(self._calls)))
 
     def map(self, items: Sequence[Any]) -> list[Any]:
+        c = self._scope.compiler
         if self._overlap is None:
-            return [self._call_once_of(len(items), item) for item in items]
-        paths = ((*self._path, next(self._calls)) for _ in items)
-        return self._scope.evaluator.invoke_each(self._overlap, self, items, paths)
+            return [self(item) for item in compress(items, ticks(len(items), self._scope.top.at((), 1), 0))]
+        c.meter.expect_steps(len(items) * self._fewest_steps())
+        tasks = []
+        for item in items:
+            c.dependencies.pace()
+            work = partial(self.call, [item], {}, (*self._path, next(self._calls)))
+            tasks.append(c.tasks.fork(self._overlap, self._scope.top, work))
+        return [c.tasks.result(task) for task in tasks]
 
-    def _call_once_of(self, count: int, item: Any) -> Any:
-        current_meter().count_pass(count)
-        return self(item)
+    def _fewest_steps(self) -> int:
+        return 1
 
     @property
     def overlaps(self) -> bool:
         return self._overlap is not None
 
     def __repr__(self) -> str:
-        return "<function>"
-
-
-class Lambda(Function):
-    def __init__(self, scope: Scope, node: ast.Lambda, frame: Frame, defaults: list[Any]) -> None:
-        super().__init__(scope)
-        self.body = node.body
-        self._frame = frame
-        self._names = parameters(node)
-        self._defaults = dict(zip(reversed(self._names), reversed(defaults), strict=False))
-
-    def frame(self, operands: list[Any], named: dict[str, Any], path: Path) -> Frame:
-        variables = dict(zip(self._names, operands, strict=False))
-        if named or len(operands) != len(self._names):
-            fits = len(operands) <= len(self._names) and named.keys() <= set(self._names) - variables.keys()
-            variables = self._defaults | variables | named
-            if not fits or len(variables) < len(self._names):
-                raise TypeError(f"<lambda>() takes ({', '.join(self._names)}), which these arguments do not fit")
-        return Frame(path, variables, self._frame, inf)
+        return "<function>" if self.name == "function" else f"<function {self.name}>"
 
 
 class StepFunction(Function):
-    """A tool or the clock as a value, as in `map(stock, items)`."""
+    """A tool or a recorded function as a value, as in `map(stock, items)`."""
 
-    def __init__(self, scope: Scope, site: Site, clock: str | None = None) -> None:
+    def __init__(self, scope: Scope, site: Site, recorded: str | None = None) -> None:
         super().__init__(scope)
         self.site = site
-        self.clock = clock  # Such as "date.today", if this reads the time of day.
+        self.recorded = recorded  # Such as "date.today".
+
+    def call(
+        self, operands: Sequence[Any], named: dict[str, Any], path: Path, passes: float = inf, is_tail: bool = False
+    ) -> Any:
+        c = self._scope.compiler
+        c.meter.count_step()
+        if self.recorded:
+            return c.step_calls.call_recorded(self.site, self.recorded, list(operands), named, path)
+        return c.step_calls.take(self.site, arguments_of(self.site, list(operands), named), path)
 
 
-Lambda.__name__ = StepFunction.__name__ = "function"
+class Source:
+    """The text of a `def` or a lambda, and where it stands."""
+
+    def __init__(self, c: Compiler, node: FunctionNode, body_of: Callable[[Compiler, Any], Code]) -> None:
+        self.node, self.outer, self.plan, self.body_of = node, c.locals, c.plan, body_of
+        given = node.args
+        self.positional = [each.arg for each in (*given.posonlyargs, *given.args)]
+        self.by_name = [each.arg for each in (*given.args, *given.kwonlyargs)]
+        self.is_plain = not (given.vararg or given.kwarg or given.kwonlyargs)
+
+    def bound(self, name: str, operands: Sequence[Any], named: dict[str, Any], defaults: dict[str, Any]) -> Any:
+        """The value of each parameter."""
+        given, positional = self.node.args, self.positional
+        variables = dict(zip(positional, operands, strict=False))
+        extra = {keyword: value for keyword, value in named.items() if keyword not in self.by_name}
+        if len(operands) > len(positional) and not given.vararg:
+            raise TypeError(f"{name}() takes {len(positional)} positional arguments but {len(operands)} were given")
+        if extra and not given.kwarg:
+            raise TypeError(f"{name}() got an unexpected keyword argument {next(iter(extra))!r:.80}")
+        for keyword in named.keys() - extra.keys():
+            if keyword in variables:
+                raise TypeError(f"{name}() got multiple values for argument {keyword!r}")
+            variables[keyword] = named[keyword]
+        variables = defaults | variables
+        if missing := [each for each in dict.fromkeys([*positional, *self.by_name]) if each not in variables]:
+            raise TypeError(f"{name}() is missing the argument {missing[0]!r}")
+        if given.vararg:
+            variables[given.vararg.arg] = tuple(operands[len(positional) :])
+        if given.kwarg:
+            variables[given.kwarg.arg] = extra
+        return variables
+
+
+class _Body:
+    """A function's code, as one evaluation has compiled it."""
+
+    def __init__(self, c: Compiler, source: Source) -> None:
+        node, footprints = source.node, c.footprints
+        whole = footprints.iteration(node) if isinstance(node, ast.FunctionDef) else node.body
+        self.takes_steps = footprints.of(whole).steps
+        is_def, is_shared = isinstance(node, ast.FunctionDef), ast.Nonlocal in map(type, walk(node))
+        globals = declared(node, (ast.Global,)) if isinstance(node, ast.FunctionDef) else ()
+        self.locals = Locals(local_names(node), source.outer, globals, not (is_def and (self.takes_steps or is_shared)))
+        # Only a statement that has a place among this plan's steps can be patched.
+        is_placed = self.takes_steps and source.plan >= c.program.number
+        function = None if is_placed else getattr(node, "name", "a lambda")
+        mode = Mode.PARALLEL if self.takes_steps else Mode.SERIAL
+        self._compiler = c.within(mode=mode, locals=self.locals, plan=source.plan, function=function)
+        self._source = source
+        self.work = _CALL_WORK + work_of(whole)
+        self.waiting = lazily(lambda: source.body_of(self._compiler, node))
+
+    @cached_property
+    def direct(self) -> Code:
+        return self._source.body_of(self._compiler.direct, self._source.node)
+
+
+class Closure(Function):
+    """What a `def` or a lambda makes."""
+
+    def __init__(self, scope: Scope, source: Source, frame: Frame, defaults: dict[str, Any]) -> None:
+        super().__init__(scope)
+        self.name, self.is_def = getattr(source.node, "name", "<lambda>"), type(source.node) is ast.FunctionDef
+        self._source, self._frame, self._defaults = source, frame, defaults
+
+    def call(
+        self, operands: Sequence[Any], named: dict[str, Any], path: Path, passes: float = inf, is_tail: bool = False
+    ) -> Any:
+        c, source = self._scope.compiler, self._source
+        body = c.stored.get(source) or c.stored.setdefault(source, _Body(c, source))
+        c.meter.spend(body.work)
+        if named or len(operands) != len(source.positional) or not source.is_plain:
+            variables = source.bound(self.name, operands, named, self._defaults)
+        else:
+            variables = dict(zip(source.positional, operands))  # noqa: B905
+        # Counting each call as several passes keeps recursion from earning time without end.
+        frame = Frame(variables, body.locals, self._frame, path, 4 * passes, is_tail)
+        code = body.waiting if body.takes_steps or not c.dependencies.is_clear() else body.direct
+        task = c.tasks.current
+        task.depth += 1
+        try:
+            if task.depth > c.meter.limits.depth:
+                c.tasks.wait_since()  # An earlier error may yet show that it was never to come this far.
+                raise LimitExceeded.of(c.meter.limits, "depth", "Calls are nested too deeply")
+            return code(frame) if task.depth % _CALLS_A_STACK else c.tasks.on_new_stack(partial(code, frame))
+        finally:
+            task.depth -= 1
+
+    def map(self, items: Sequence[Any]) -> list[Any]:
+        """A key function is mostly a short lambda, whose calls can all share one frame."""
+        c, source = self._scope.compiler, self._source
+        body = c.stored.get(source) or c.stored.setdefault(source, _Body(c, source))
+        is_simple = (
+            source.is_plain and len(source.positional) == 1 and _CALLING.isdisjoint(map(type, walk(source.node)[1:]))
+        )
+        if self.is_def or body.takes_steps or not is_simple or not c.dependencies.is_clear():
+            return super().map(items)
+        frame, name, code, found = Frame({}, body.locals, self._frame), source.positional[0], body.direct, []
+        for item in compress(items, ticks(len(items), frame, body.work - _CALL_WORK)):
+            frame.variables[name] = item
+            found.append(code(frame))
+        return found
+
+    def _fewest_steps(self) -> int:
+        node = self._source.node
+        return Forecast(self._scope.compiler.sites, lambda _: 0).steps([node.body]) if type(node) is ast.Lambda else 0
+
+
+_CALLING = frozenset({ast.Lambda, ast.GeneratorExp, ast.Call})  # They may keep the frame, or come back to the function.
+Closure.__name__ = StepFunction.__name__ = "function"

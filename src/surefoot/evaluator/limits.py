@@ -25,9 +25,10 @@ from decimal import Decimal
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import PurePath
-from sys import getrefcount
-from typing import Any, TypeVar
 from uuid import UUID
+from math import inf
+from sys import getrefcount
+from typing import Any, Protocol, TypeVar
 
 from surefoot.limits import NESTING, LimitExceeded, Limits
 from surefoot.values.sets import FrozenPlanSet, PlanSet
@@ -45,6 +46,7 @@ VAST = 10**18  # More items than any loop gets through.
 _MB = 1_000_000
 _SECOND = 10**9
 _PASS_CREDIT = 50_000
+_SLICE = 200_000
 _CHUNK = 8192
 _STRIDE = 256
 _SAMPLE_EVERY = 16_381  # Bytes. A prime, so that a loop's values are all sampled in turn.
@@ -74,9 +76,13 @@ class Meter:
 
     Results earn more time and room. A resumed plan meets them in another order than it first did, so before it is
     stopped it is credited with all that the journal holds, whose sizes `recorded_sizes` gives.
+
+    `on_busy` is called after each fraction of a millisecond of work.
     """
 
-    def __init__(self, limits: Limits, data: int, recorded_sizes: Callable[[], Sequence[int]]) -> None:
+    def __init__(
+        self, limits: Limits, data: int, recorded_sizes: Callable[[], Sequence[int]], on_busy: Callable[[], None]
+    ) -> None:
         self.limits = limits
         self.data = data  # Bytes of results at hand.
         self.retracing = False  # It has taken a recorded result, so it repeats what has passed before.
@@ -89,8 +95,8 @@ class Meter:
         self._allowed = 0  # As last worked out. It only grows.
         self._credit = 0  # What loops have earned, and not yet spent.
         self._most_credit = int(min(limits.seconds, 1) * _SECOND)
-        self._until_busy = 0
-        self._on_busy: Callable[[], None] = lambda: None
+        self._until_busy = _SLICE
+        self._on_busy = on_busy
         self._unsampled = 0
         self._heap = _Heap()
         self._outer: Meter | None = None
@@ -100,11 +106,11 @@ class Meter:
         self._outer, _running.meter = getattr(_running, "meter", None), self
 
     def __exit__(self, *_: object) -> None:
-        _running.meter, self._on_busy = self._outer, lambda: None
+        _running.meter = self._outer
 
     def close(self) -> None:
         """Lets go of the sampled values."""
-        self._heap = _Heap()
+        self._heap, self._on_busy = _Heap(), lambda: None
 
     # Steps
 
@@ -132,14 +138,10 @@ class Meter:
 
     # Work
 
-    def when_busy(self, callback: Callable[[], None]) -> None:
-        """Calls it once, before about a millisecond more of work is done in the next `with`."""
-        self._on_busy, self._until_busy = callback, _SECOND // 1000
-
     def spend(self, nanoseconds: int) -> None:
         self._until_busy -= nanoseconds
         if self._until_busy < 0:
-            self._until_busy = 1000 * _SECOND
+            self._until_busy = _SLICE
             self._on_busy()
         if self._credit > nanoseconds:
             self._credit -= nanoseconds
@@ -150,12 +152,15 @@ class Meter:
             self._require(self._spent)
             self._allowed = int(min(self._time_for(*self._earned()), 1e30))
 
-    def count_pass(self, passes: float) -> None:
-        """Counts one pass of so many. A loop that is known to end soon enough earns its time as it goes."""
-        if passes > self.limits.passes:
-            self.spend(400)
-        elif self._credit < self._most_credit:  # A quick loop cannot save up for a runaway.
-            self._credit += _PASS_CREDIT
+    def give_way(self) -> None:
+        """For long work that is not counted, such as copying a result."""
+        self._on_busy()
+
+    def count_passes(self, count: int, of: float, work: int) -> None:
+        """Counts the next few passes, of so many in all. A loop that is known to end soon enough earns its time."""
+        if of <= self.limits.passes:  # But a quick one cannot save up for a runaway.
+            self._credit = min(self._credit, self._most_credit) + count * _PASS_CREDIT
+        self.spend(count * work)
 
     def drop_credit(self) -> None:
         """Forgets what loops have saved. Tasks call it as they change places, so that no order of them earns more."""
@@ -212,6 +217,13 @@ class Meter:
             return value
         if self._unsampled >= _SAMPLE_EVERY:
             self._sample(value, 0)  # If it is known, it is not new after all, as "" never is.
+        return value
+
+    def made_small(self, value: T, size: int) -> T:
+        """As `made`, for a value of a few items whose bytes are known."""
+        self._unsampled += size
+        if self._unsampled >= _SAMPLE_EVERY:
+            self._sample(value, 0)
         return value
 
     def grew(self, owner: Sized, items: int = 1) -> None:
@@ -336,21 +348,22 @@ def shallow_size(value: Collection[Any]) -> int:
 class Lazy:
     """An iterator that minds the limits, since a built-in could otherwise drain an endless one unseen."""
 
-    __slots__ = ("_items", "_name", "size")
+    __slots__ = ("_name", "is_metered", "items", "size")
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, items: Iterable[Any], name: str, size: int = 0) -> None:
+    def __init__(self, items: Iterable[Any], name: str, size: int = 0, is_metered: bool = False) -> None:
         self.size = size  # How many items it had at first, if that is known.
-        self._items = iter(items)
+        self.items = iter(items)  # Whoever takes from these directly must count each.
+        self.is_metered = is_metered  # They count themselves.
         self._name = name
 
     def __iter__(self) -> Iterator[Any]:
-        return self
+        return self.items if self.is_metered else self
 
     def __next__(self) -> Any:
         meter = _running.meter
         meter.spend(120)
-        item = next(self._items)
+        item = next(self.items)
         return meter.made(item) if type(item) is tuple else item
 
     def __repr__(self) -> str:
@@ -367,6 +380,33 @@ def count_of(items: object) -> int:
     if isinstance(items, Lazy):
         return items.size
     return len(items) if isinstance(items, Sized) else 0
+
+
+class Counted(Protocol):
+    passes: float  # The product of the lengths of the loops around a point.
+
+
+def ticks(count: int, inside: Counted, work: int, found: Sized | None = None) -> Iterator[int]:
+    """1, 2, 3 and so on, for the passes of a loop over `count` items, which are paid for a batch at a time.
+
+    `inside` is the loop's own frame, `work` what a pass costs, and `found` a collection that it fills.
+    """
+    return chain.from_iterable(_batches(count, inside, work, found))
+
+
+def _batches(count: int, inside: Counted, work: int, found: Sized | None) -> Iterator[range]:
+    done, size, counted = 0, 8, len(found) if found else 0
+    inside.passes *= count
+    while True:
+        if done >= count:  # A list may grow under its loop.
+            inside.passes = inf
+        batch = min(size, count - done) if done < count else size
+        (meter := _running.meter).count_passes(batch, inside.passes, work)
+        if found and len(found) > counted:
+            meter.grew(found, len(found) - counted)
+            counted = len(found)
+        yield range(done + 1, done + batch + 1)
+        done, size = done + batch, min(4 * size, _STRIDE)
 
 
 def paced(items: Any) -> Any:

@@ -187,7 +187,7 @@ class Native(Opaque):
 
 Native.__name__ = "function"
 _classes: WeakValueDictionary[type, Native] = WeakValueDictionary()  # So that `is` works on them.
-_HOMES = {name: module for module, names in library.MODULES.items() if module != "typing" for name in names}
+_HOMES = {name: module for module, names in library.MODULES.items() if module not in ("typing", "time") for name in names}
 
 
 @cache
@@ -248,7 +248,7 @@ def imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
         module, name = imported_from(node, alias)
         if module in library.MODULES and name is None:
             yield imported_name(alias), library_value(module)
-        elif name in library.MODULES.get(module, ()) and name not in library.IN_PLACE:
+        elif name in library.MODULES.get(module, ()) and name not in library.IN_PLACE | library.RECORDED.get(module, frozenset()):
             yield imported_name(alias), member(module, name)
 
 
@@ -495,6 +495,8 @@ def _further_member(module: str, name: str) -> Any:
 
 @cache
 def member(module: str, name: str) -> Any:
+    if name in library.RECORDED.get(module, ()):
+        raise TypeError(f"write {module}.{name}(...) in full here, so that its result can be recorded")
     if name in library.FURTHER.get(module, ()):
         return _further_member(module, name)
     if module == "re":

@@ -37,7 +37,7 @@ from surefoot.values.sets import FrozenPlanSet, PlanSet
 
 Operator = Callable[[Any, Any], Any]
 
-_BINARY: dict[type, tuple[Operator, Operator]] = {
+BINARY: dict[type, tuple[Operator, Operator]] = {
     ast.Add: (operator.add, operator.iadd),
     ast.Sub: (operator.sub, operator.isub),
     ast.Mult: (operator.mul, operator.imul),
@@ -57,7 +57,7 @@ _UNARY: dict[type, Callable[[Any], Any]] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
-_COMPARISONS: dict[type, Operator] = {
+COMPARISONS: dict[type, Operator] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -74,8 +74,8 @@ _SCANNED = (list, tuple, deque, ValuesView)  # A search goes through them item b
 _KEYED = (dict, PlanSet, FrozenPlanSet)
 _GROWING = (list, deque, dict, PlanSet)
 _SHORT = 64
-_NUMBERS = {int, float}
-_HARMLESS = {ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod}  # On numbers that are not big.
+NUMBERS = {int, float}
+HARMLESS = {ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod}  # On numbers that are not big.
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]{0,200}\))?([-+ #0-9.*]+)")
 
 
@@ -92,8 +92,8 @@ def unary(meter: Meter, kind: type, operand: Any) -> Any:
 
 
 def binary(kind: type, left: Any, right: Any, in_place: bool = False) -> Any:
-    apply = _BINARY[kind][in_place]
-    if type(left) in _NUMBERS and type(right) in _NUMBERS and kind in _HARMLESS and abs(left) < BIG > abs(right):
+    apply = BINARY[kind][in_place]
+    if type(left) in NUMBERS and type(right) in NUMBERS and kind in HARMLESS and abs(left) < BIG > abs(right):
         return apply(left, right)
     meter = current_meter()
     meter.spend(800)
@@ -190,7 +190,7 @@ def compare(kind: type, left: Any, right: Any) -> Any:
     elif type(left) in _TEXT and len(left) > LONG and type(right) is type(left):
         is_settled = kind in (ast.Eq, ast.NotEq) and len(left) != len(right)
         current_meter().spend(0 if is_settled else min(len(left), len(right)) // 64)
-    return _COMPARISONS[kind](left, right)
+    return COMPARISONS[kind](left, right)
 
 
 def contains(items: Any, item: Any) -> bool:

@@ -9,12 +9,16 @@ from surefoot.evaluator.calls import Call, Outcome
 from surefoot.evaluator.dependencies import Dependencies
 from surefoot.evaluator.limits import Meter
 from surefoot.evaluator.tasks import Abandoned, Path
-from surefoot.plan.sites import Site
+from surefoot.plan.sites import CLOCK_STEP, Site
+from surefoot.evaluator.natives import member
+from surefoot.values.types import Unknown
+from uuid import UUID
 from surefoot.tools.arguments import bind
 from surefoot.values.codec import SCALARS, for_plan, plain
 
 Recorded = Callable[[Call], Outcome | None]
 Then = Callable[[Any], Any] | None
+_LONGEST_SLEEP = 10 * 366 * 86_400
 
 
 def path_text(path: Path) -> str:
@@ -42,7 +46,7 @@ class StepCalls:
         dependencies, task = self._dependencies, self._dependencies.tasks.current
         if not SCALARS.issuperset(map(type, given.values())):
             given = {name: self.copied(value) for name, value in given.items()}
-        call = Call(site.label + path_text(path), site, given, task.statement)
+        call = Call(site.label + path_text(path), site, given, task.statement, task.region.guarded_from is not None)
         dependencies.before_step(site, given, is_tail)
         task.forks += 1
         dependencies.taken.put(task.now, call)
@@ -73,10 +77,23 @@ class StepCalls:
         if is_tail and call.site.access.changes:
             self._dependencies.relax()
         self._meter.receive(call.outcome.size)
-        value = for_plan(call.outcome.value)
+        value = for_plan(call.outcome.value, self._meter.give_way)
         return then(value) if then else value
 
-    def read_clock(self, site: Site, form: str, operands: list[Any], named: dict[str, Any], path: Path) -> Any:
+    def call_recorded(self, site: Site, form: str, operands: list[Any], named: dict[str, Any], path: Path) -> Any:
+        """Calls a function that waits, or gives another result each time. `form` is its name, such as "date.today"."""
+        if form == "time.sleep":
+            return self.take(site, {"seconds": _seconds(*operands, **named)}, path)
+        if not site.recorded:
+            return self._read_clock(site, form, operands, named, path)
+        if operands or named:
+            raise TypeError(f"{form}() takes no arguments")
+        result = self.take(site, {}, path)
+        if site.name == CLOCK_STEP:
+            return result.timestamp()
+        return UUID(int=result, version=4) if form == "uuid.uuid4" else member("random", "Random")(result)
+
+    def _read_clock(self, site: Site, form: str, operands: list[Any], named: dict[str, Any], path: Path) -> Any:
         zones = [*operands, *named.values()]
         if len(zones) > form.endswith(".now") or named.keys() - {"tz"}:
             raise TypeError(f"{form}() does not take these arguments")
@@ -86,6 +103,14 @@ class StepCalls:
         if form == "date.today":
             return now.date()
         return (now.astimezone(UTC) if form.endswith("utcnow") else now).replace(tzinfo=None)
+
+
+def _seconds(*given: Any, **named: Any) -> float:
+    if named or len(given) != 1 or not isinstance(seconds := given[0], int | float | Unknown):
+        raise TypeError("sleep() takes one number of seconds")
+    if not 0 <= seconds <= _LONGEST_SLEEP:
+        raise ValueError("sleep() takes from 0 seconds to 10 years")
+    return float(seconds)
 
 
 def arguments_of(site: Site, operands: list[Any], named: dict[str, Any]) -> dict[str, Any]:

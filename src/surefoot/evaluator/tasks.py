@@ -7,14 +7,15 @@ and whoever forked it goes on to the next.
 import ast
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from math import inf
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from greenlet import getcurrent, greenlet
 
 from surefoot.errors import Uncatchable
+from surefoot.evaluator.calls import Ending
 from surefoot.evaluator.limits import Meter, current_meter, too_deep
 from surefoot.evaluator.operators import use_own_decimal_context
 from surefoot.limits import LimitExceeded
@@ -65,18 +66,23 @@ class SortedByKey(Generic[T]):
         return items
 
 
-class Frame:
-    """The names of the comprehensions and lambdas around an expression. The plan's own are in `Names`."""
+@dataclass(frozen=True, eq=False)
+class Locals:
+    """The names that a function or a comprehension has of its own. The top level of a plan has all the rest."""
 
-    __slots__ = ("outer", "passes", "path", "variables")
+    names: Container[str] = ()
+    outer: "Locals | None" = None
+    globals: Container[str] = ()
+    is_private: bool = False  # Only one task ever binds them, so they need no versions.
 
-    def __init__(
-        self, path: Path = (), variables: dict[str, Any] | None = None, outer: "Frame | None" = None, passes: float = 1
-    ) -> None:
-        self.passes = passes  # The product of the lengths of the loops around it.
-        self.path = path
-        self.variables = variables
-        self.outer = outer
+    def distance(self, name: str) -> int | None:
+        """How many frames out a name is. None for the top level."""
+        level, distance = self, 0
+        while level.outer and name not in level.globals:
+            if name in level.names:
+                return distance
+            level, distance = level.outer, distance + 1
+        return None
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,33 @@ class Raised:
     error: BaseException
     statement: ast.stmt | None
     path: Path
+    is_cleaned_up: bool = False  # A handler or a `finally` has made changes on its account.
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    """The variables of the top level, a call or a comprehension, as one pass of the loops in it sees them."""
+
+    variables: dict[str, Any]
+    locals: Locals
+    outer: "Frame | None" = None
+    path: Path = ()
+    passes: float = 1  # The product of the lengths of the loops around it.
+    is_tail: bool = False  # Its caller has nothing left to do but store what it returns.
+    handling: Raised | None = None  # The error that a bare `raise` means.
+
+    def at(self, path: Path, passes: float) -> "Frame":
+        return Frame(self.variables, self.locals, self.outer, path, passes, self.is_tail, self.handling)
+
+    def home(self, name: str) -> "Frame":
+        """The frame that has a name."""
+        frame, is_global = self, False
+        while frame.outer:
+            is_global = is_global or name in frame.locals.globals
+            if not is_global and name in frame.locals.names:
+                break
+            frame = frame.outer
+        return frame
 
 
 class Region:
@@ -115,7 +148,7 @@ class Task:
     __slots__ = (
         *("claims", "cut_off", "done", "forks", "frame", "key", "lines", "node", "parked", "position"),
         *("region", "relaxed", "resumer", "stackless", "statement", "vague", "value", "waiters", "where"),
-        *("work", "worker"),
+        *("blamed", "cleaned_up", "depth", "is_decided", "work", "worker"),
     )
 
     def __init__(self, position: Key, node: ast.AST | None, frame: Frame, region: Region) -> None:
@@ -126,6 +159,9 @@ class Task:
         self.region = region
         self.statement: ast.stmt | None = None
         self.where: Path = ()
+        self.blamed: BaseException | None = None  # The error for which those two have been set.
+        self.cleaned_up: BaseException | None = None  # One that a handler has raised after making changes.
+        self.depth = 0  # Of the calls that it is in.
         self.forks = 0
         self.parked = False  # At some time.
         self.stackless = False  # What it has left to do cannot wait, so it needs no greenlet.
@@ -135,6 +171,7 @@ class Task:
         self.waiters: list[Task] = []
         self.lines: list[SortedByKey[Task]] = []
         self.relaxed = False
+        self.is_decided = False  # It has no expectation or fence left to come to.
         self.claims: Any = ()
         self.vague: Any = None
         self.work: Callable[[], Any] | None = None
@@ -146,6 +183,9 @@ class Task:
         """A key between the tasks that it has forked and those that it has not."""
         return (*self.position, self.forks + 0.5)
 
+    def raised(self, error: BaseException) -> Raised:
+        return Raised(error.with_traceback(None), self.statement, self.where, error is self.cleaned_up)
+
     def join(self, line: "SortedByKey[Task]") -> None:
         line.put(self.key, self)
         self.lines.append(line)
@@ -154,19 +194,21 @@ class Task:
 class Tasks:
     """Runs, parks and wakes the tasks of one evaluation, on a pool of greenlets."""
 
-    def __init__(self, meter: Meter, on_park: Callable[[Task], None], on_cut: Callable[[Key, Key], None]) -> None:
-        self.unfinished: SortedByKey[Task] = (
-            SortedByKey()
-        )  # Those that have parked. The rest are the running task's ancestors.
+    def __init__(
+        self, top: Frame, meter: Meter, on_park: Callable[[Task], None], on_cut: Callable[[Key, Key], None]
+    ) -> None:
+        # Those that have parked. The rest are the running task's ancestors.
+        self.unfinished: SortedByKey[Task] = SortedByKey()
         self.root = Region()
-        self.current = Task((), None, Frame(), self.root)
+        self.current = self._nobody = Task((), None, top, self.root)
+        self.paused: greenlet | None = None
+        self._driver = getcurrent()  # The greenlet of whoever has called, whose stack is shallow.
         self.exceeded: Raised | None = None
         self._meter = meter
         self._on_park = on_park
         self._on_cut = on_cut
         self._ready: deque[Task] = deque()
         self._idle: list[greenlet] = []
-        self._pending_call: Callable[[], None] = lambda: None
 
     def fork(
         self,
@@ -180,7 +222,7 @@ class Tasks:
         parent = self.current
         parent.forks += 1
         task = Task((*parent.position, parent.forks), node, frame, region or parent.region)
-        task.statement, task.where, task.work = parent.statement, parent.where, work
+        task.statement, task.where, task.depth, task.work = parent.statement, parent.where, parent.depth, work
         if region:
             region.end = task.key
         if after:
@@ -207,7 +249,7 @@ class Tasks:
         `rest` gives the task's value. It must not wait, and it is called even if the task is cut off.
         """
         task = self.current
-        task.work, task.stackless = rest, True
+        task.work, task.stackless, task.worker = rest, True, None
         self._note_parked(task)
 
     def _note_parked(self, task: Task) -> None:
@@ -240,12 +282,34 @@ class Tasks:
         task.waiters.clear()
 
     def run_ready(self) -> None:
-        while self._ready and not self.exceeded:
+        """Runs tasks until none can go on, or one pauses."""
+        self._driver = getcurrent()
+        if paused := self.paused:
+            self.paused = None
+            self._switch(paused, self._nobody)
+        while self._ready and not (self.exceeded or self.paused):
             if not (task := self._ready.popleft()).done:
                 self._meter.drop_credit()
                 self._enter(task)
 
+    def start(self, work: Callable[[], Any]) -> None:
+        """Adds the task of the whole plan."""
+        task = Task((1,), None, self._nobody.frame, self.root)
+        task.work = work
+        self.wake(task)
+
+    def pause(self) -> None:
+        """Returns from `run_ready`, whose next call goes on from here."""
+        if getcurrent() is not self._driver:
+            self.paused = getcurrent()
+            self._driver.switch()
+            if self.exceeded:
+                raise Abandoned
+
     def close(self) -> None:
+        if self.paused:
+            self.exceeded = self.exceeded or Raised(Abandoned(), None, ())
+            self.run_ready()
         for task in self.unfinished.cut((), (inf,)):
             task.cut_off = True
             task.lines.clear()
@@ -257,27 +321,53 @@ class Tasks:
             worker.parent = getcurrent()
             worker.throw()
 
+    def discard(self) -> None:
+        del self._on_park, self._on_cut
+
     def _enter(self, task: Task) -> None:
         previous, self.current = self.current, task
         task.resumer = getcurrent()
         if task.stackless:
             self._perform(task)
-        else:
-            if task.worker is None:
-                task.worker = self._idle.pop() if self._idle else greenlet(self._serve)
-            caller = task.worker.switch()
-            while caller:  # See `call_on`.
-                self._pending_call()
-                caller = caller.switch()
-        self.current = previous
+            self.current = previous
+            return
+        if task.worker is None:
+            new = self._shallow if task.depth else greenlet
+            task.worker = self._idle.pop() if self._idle else new(self._serve)
+        self._switch(task.worker, previous)
 
-    def call_on(self, driver: greenlet, function: Callable[[], None]) -> None:
-        """Calls it on the greenlet that drives the tasks, which has the caller's context and a shallow stack."""
-        if getcurrent() is driver:
-            function()
+    def _switch(self, worker: greenlet, previous: Task) -> None:
+        request = worker.switch()
+        while request:  # See `_shallow`.
+            caller, new = request
+            new.switch()
+            request = caller.switch()
+        if not self.paused:
+            self.current = previous
+
+    def _shallow(self, work: Callable[[], Any]) -> greenlet:
+        """A greenlet that has the whole of Python's stack before it. It inherits the depth of whichever starts it."""
+
+        def begin() -> Any:
+            self._driver.switch()
+            use_own_decimal_context()
+            return work()
+
+        new = greenlet(begin)
+        if getcurrent() is self._driver:
+            new.switch()
         else:
-            self._pending_call = function
-            driver.switch(getcurrent())
+            self._driver.switch(getcurrent(), new)
+        return new
+
+    def on_new_stack(self, work: Callable[[], T]) -> T:
+        """Does the current task's work where deep recursion cannot reach Python's own limit."""
+        task, outer = self.current, self.current.worker
+        task.worker = inner = self._shallow(work)
+        try:
+            return cast(T, inner.switch())
+        finally:
+            task.worker = outer
 
     def _serve(self) -> None:
         use_own_decimal_context()
@@ -299,8 +389,8 @@ class Tasks:
             self._fail(task, passed_on.raised)
         except (LimitExceeded, RecursionError, MemoryError) as error:
             self.exceeded = self.exceeded or Raised(as_limit(error), task.statement, task.where)
-        except (Exception, Uncatchable) as error:
-            self._fail(task, Raised(error.with_traceback(None), task.statement, task.where))
+        except (Exception, Uncatchable, Ending) as error:
+            self._fail(task, task.raised(error))
         task.done, task.work = True, None
         for line in task.lines:
             line.remove(task.key)

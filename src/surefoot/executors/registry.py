@@ -6,7 +6,7 @@ from importlib import import_module
 
 from surefoot.engine.session import Session
 from surefoot.plan.calls import NOT_LITERAL, keyword, literal
-from surefoot.plan.sites import CLOCK_STEP, Access, Fault, StepForm, StepForms, ToolScope
+from surefoot.plan.sites import CLOCK_STEP, RANDOM_STEP, SLEEP_STEP, Access, Fault, StepForm, StepForms, ToolScope
 from surefoot.protocols import BuiltinStep
 from surefoot.util.english import suggest
 
@@ -95,5 +95,7 @@ STEPS = {
         StepForm("ask(question, returns=str)", "question", options=("returns",), check=_check_ask, trusted=True),
     ),
     CLOCK_STEP: _step("simple.now", None),
+    RANDOM_STEP: _step("simple.random", None),
+    SLEEP_STEP: _step("simple.sleep", None),
 }
 FORMS: StepForms = {name: step.form for name, step in STEPS.items() if step.form}

@@ -1,6 +1,7 @@
-"""The built-in steps that need no model of their own: `ask`, `subplan`, `timed`, `achieve` and the clock."""
+"""The built-in steps that need no model of their own: `ask`, `subplan`, `timed`, `achieve`, the clock and chance."""
 
-from datetime import datetime
+import secrets
+from datetime import datetime, timedelta
 from typing import Any
 
 from surefoot.engine.jobs import Job
@@ -44,3 +45,13 @@ async def achieve(session: Session, job: Job) -> list[str]:
 
 async def now(session: Session, job: Job) -> datetime:
     return clock.now().astimezone()
+
+
+async def random(session: Session, job: Job) -> int:
+    return secrets.randbits(128)
+
+
+async def sleep(session: Session, job: Job) -> None:
+    """The time counts from when the step first began, in whichever process."""
+    if (started := session.state.steps[job.id].started) and not session.state.start.dry_run:
+        await session.sleep_until(started + timedelta(seconds=job.arguments["seconds"]))

@@ -5,17 +5,22 @@ Dict keys and set members are left out, as nothing that can change is hashable i
 """
 
 import ast
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from surefoot.plan import library
 from surefoot.plan.library import words
-from surefoot.plan.lowering import Block, Loop, Statement, flattened
+from surefoot.plan.lowering import Block, Definition, Handler, Loop, Statement, flattened
 from surefoot.plan.parse import (
     PLAIN_EXPRESSIONS,
     Comprehension,
+    Function,
+    defaults_by_name,
     dotted,
+    given_to,
+    operands,
     parameters,
     parts,
 )
@@ -63,7 +68,7 @@ class Group:
         self.merged: Group | None = None
         self.links: dict[Link, Group] = {}
         self.sources: list[Group] = []  # What a view, an iterator or a bound method reads when it is used.
-        self.code: list[ast.AST] = []  # The lambdas, generators and tools that using it may run.
+        self.code: list[ast.AST] = []  # The functions, generators and tools that using it may run.
         self.iterator = False
         self.defaulting = False  # It may be a defaultdict, which reading changes.
         self.held = False  # It may be inside another value.
@@ -125,10 +130,12 @@ def _tangle(*groups: Group) -> Group:
     return _unite(group, group.inside, group.link("parameter"), group.link("result"))
 
 
-def _variable(node: ast.AST) -> str | None:
+def _variables(node: ast.AST) -> Sequence[str]:
     if type(node) is ast.Name:
-        return node.id if type(node.ctx) is ast.Store else None
-    return node.arg if type(node) is ast.arg else None
+        return () if type(node.ctx) is ast.Load else (node.id,)
+    if type(node) is Definition:
+        return parameters(node.node)
+    return (node.arg,) if type(node) is ast.arg else ()
 
 
 class Aliases:
@@ -139,19 +146,25 @@ class Aliases:
         self._names: dict[str, Group] = {}
         self._nodes: dict[ast.AST, Group] = {}
         self._reaches: dict[Group, Reach] = {}
-        statements = flattened(body)
+        statements = flattened(body, with_functions=True)
         nodes = [node for statement in statements for node in statement.nodes]
         renamed = [(name, own) for statement in statements for name, own in statement.names if name != own]
-        self._variables = {name for node in nodes if (name := _variable(node))} | {name for name, _ in renamed}
         self._called: list[Group] = []
         used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
         self._has_records = not library.RECORD_MAKERS.isdisjoint(used.union(own for _, own in renamed))
+        bindings = Counter(name for node in nodes for name in _variables(node))
+        self._variables = bindings.keys() | {name for name, _ in renamed}
+        self.bound = self._variables | {name for statement in statements for name, _ in statement.names}  # Anywhere.
+        # The functions whose names can mean nothing else. A call by such a name keeps its operands apart.
+        plain = [node for node in nodes if type(node) is Definition and not node.node.decorator_list]
+        self.functions = {each.node.name: each for each in plain if bindings[each.node.name] == 1}
+        self._result = Group()  # Of the function at hand.
         in_place = any(store.operator for statement in statements for store in statement.stores)
         if renamed or in_place or any(type(node) not in _INERT and self._may_change_or_defer(node) for node in nodes):
             for name, own in renamed:
                 if own in _PASSES_ON:
                     _unite(self.name(name), self._as_value(own))
-            for statement in statements:
+            for statement in flattened(body):
                 self._statement(statement)
             self._call_keys()
 
@@ -200,10 +213,12 @@ class Aliases:
         return self._reaches[start]
 
     def _statement(self, statement: Statement) -> None:
-        for targets, value, operator in statement.stores:
+        for targets, value, operator, is_capture in statement.stores:
             group = self._value(value)
             for target in targets:
-                if operator is None:
+                if is_capture:
+                    self._assign(target, _unite(group, group.inside))
+                elif operator is None:
                     self._assign(target, group.inside if type(statement) is Loop else group)
                 elif isinstance(operator, ast.Add | ast.Mult):
                     _unite(self._value(target).inside, group.inside)
@@ -212,7 +227,9 @@ class Aliases:
                 else:
                     self._value(target)
         for value in filter(None, (*statement.reads, statement.message)):
-            self._value(value)
+            group = self._value(value)
+            if type(statement.node) is ast.Return:
+                _unite(self._result, group)
 
     def _assign(self, target: ast.expr, group: Group) -> None:
         if isinstance(target, ast.Tuple | ast.List):
@@ -234,6 +251,8 @@ class Aliases:
             group = Group()
             group.code.append(node)
         elif type(node) is ast.Name:
+            if named := self.functions.get(node.id):
+                self._open_parameters(named.node, self.name(node.id))
             if node.id not in _PASSES_ON:
                 return self.name(node.id)
             function = self._as_value(node.id)
@@ -276,7 +295,16 @@ class Aliases:
                 self._assign(target, group := self._value(value))
                 return group
             case ast.Lambda():
-                return self._lambda(node)
+                function = self._function(node, node)
+                _unite(function.link("result"), self._value(node.body))
+                return function.root
+            case Definition():
+                function, outer = self._function(node, node.node), self._result
+                self._result = function.link("result")
+                for statement in flattened(node.body):
+                    self._statement(statement)
+                self._result = outer
+                return function.root
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self._comprehension(node)
             case ast.Attribute(owner, name):
@@ -300,12 +328,22 @@ class Aliases:
             given.defaulting |= name in _DEFAULTING
         return function
 
-    def _lambda(self, node: ast.Lambda) -> Group:
-        function = Group()
-        function.code.append(node)
-        _unite(function.link("parameter"), *map(self.name, parameters(node)), *map(self._value, node.args.defaults))
-        _unite(function.link("result"), self._value(node.body))
-        return function.root
+    def _function(self, code: ast.AST, node: Function) -> Group:
+        function, given = Group(), node.args
+        function.code.append(code)
+        for parameter, default in defaults_by_name(node).items():
+            _unite(self.name(parameter), group := self._value(default))
+            if type(default) is not ast.Constant:  # It lives as long as the function, which may change it.
+                function.sources.append(group)
+        if given.vararg or given.kwarg or self.functions.get(getattr(node, "name", "")) is not code:
+            self._open_parameters(node, function)
+        return function
+
+    def _open_parameters(self, node: Function, function: Group) -> None:
+        """For a function that may be called in ways that do not tell which operand is for which parameter."""
+        starred = {each.arg for each in (node.args.vararg, node.args.kwarg) if each}
+        groups = (self.name(name).inside if name in starred else self.name(name) for name in parameters(node))
+        _unite(function.link("parameter"), *groups)
 
     def _comprehension(self, node: Comprehension) -> Group:
         sources = []
@@ -335,6 +373,15 @@ class Aliases:
         values = [group if name else group.inside for name, group in named]
         if function in self._sites:
             return Group()
+        if isinstance(function, ast.Name) and (defined := self.functions.get(function.id)):
+            # Before its `def` has run, a name may mean the library's function.
+            if function.id in _PASSES_ON or (given := given_to(defined.node, node)) is None:
+                self._open_parameters(defined.node, self.name(function.id))
+            else:
+                groups = dict(zip(operands(node), positional + values, strict=True))
+                for parameter, operand in given.items():
+                    _unite(self.name(parameter), groups[operand])
+                return self.name(function.id).link("result")
         if isinstance(function, ast.Name):
             name = function.id
         elif isinstance(function, ast.Attribute) and owner:
@@ -399,7 +446,7 @@ class Aliases:
             return _tangle(Group(), *data[name == "fromkeys" :], *others, *results)
         return Group()
 
-    def _invoke(self, function: Group, operands: Sequence[Group]) -> Group:
+    def _invoke(self, function: Group, given: Sequence[Group]) -> Group:
         self._called.append(function)
-        _unite(function.link("parameter"), *operands)
+        _unite(function.link("parameter"), *given)
         return function.link("result")

@@ -2,16 +2,26 @@
 
 import ast
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from surefoot.plan import calls, library
 from surefoot.plan.check import Checked
 from surefoot.plan.lowering import blocks, ending_of
-from surefoot.plan.parse import Comprehension, bound_names, children, operands, walk
+from surefoot.plan.parse import (
+    Comprehension,
+    bound_names,
+    children,
+    defaults,
+    dotted,
+    given_to,
+    operands,
+    parameters,
+    walk,
+)
 from surefoot.plan.program import Place
-from surefoot.plan.sites import Site
+from surefoot.plan.sites import Access, Site
 
 _UNSTEADY = "unsteady"
 ALL = "*"  # Stands for the parameters of a call whose text does not tell which operand is for which.
@@ -39,7 +49,7 @@ class Line:
     place: Place
     text: tuple[Any, ...]
     uses: Sequence[Use]
-    call_ends: Sequence[str]  # Where its calls end, which is in the ids of the steps that a lambda takes.
+    calls: Sequence[Use]  # Its other calls, each under the label that it has in the ids of a function's steps.
     reads: set[str]
     binds: set[str]
     changes: set[str]  # The names whose objects it changes.
@@ -47,8 +57,12 @@ class Line:
     def alone(self) -> "Line":
         """As it is within one pass, with nothing around it."""
         depth = len(self.text) - 1
-        uses = [replace(use, text=use.text[depth:], in_loop=len(use.text) > depth + 2) for use in self.uses]
-        return replace(self, text=self.text[depth:], uses=uses)
+        return self.with_uses(
+            self.text[depth:], lambda use: replace(use, text=use.text[depth:], in_loop=len(use.text) > depth + 2)
+        )
+
+    def with_uses(self, text: tuple[Any, ...], changed: Callable[[Use], Use]) -> "Line":
+        return replace(self, text=text, uses=list(map(changed, self.uses)), calls=list(map(changed, self.calls)))
 
 
 @dataclass(frozen=True)
@@ -63,7 +77,13 @@ class _Around:
 
 
 def lines_of(plan: Checked) -> list[Line]:
-    return list(_Reader(plan).block(plan.plan.body, _Around()))
+    """A function's lines depend on what it is given further down, so they are read until that is all known."""
+    reader = _Reader(plan)
+    while True:
+        known = reader.known()
+        lines = list(reader.block(plan.plan.body, _Around()))
+        if not reader.functions or reader.known() == known:
+            return lines
 
 
 def spliced(lines: Sequence[Line], place: Place, patch: Sequence[Line]) -> list[Line]:
@@ -72,8 +92,7 @@ def spliced(lines: Sequence[Line], place: Place, patch: Sequence[Line]) -> list[
         return list(lines)
     around = lines[index].text[:-1]
     inside = [
-        replace(line, text=(*around, *line.text), uses=[replace(use, text=(*around, *use.text)) for use in line.uses])
-        for line in patch
+        line.with_uses((*around, *line.text), lambda use: replace(use, text=(*around, *use.text))) for line in patch
     ]
     return [*lines[:index], *inside, *lines[index + 1 :]]
 
@@ -87,21 +106,33 @@ class _Reader:
     def __init__(self, plan: Checked) -> None:
         self._plan = plan
         self._origins: defaultdict[str, set[str]] = defaultdict(set)  # By name: the steps that have a say in it.
+        self.functions: dict[str, ast.FunctionDef] = {}
+        self._computed: set[tuple[str, str]] = set()  # The parameters that are given more than a constant or a pass.
+
+    def known(self) -> int:
+        return len(self.functions) + len(self._computed) + sum(map(len, self._origins.values()))
 
     def block(self, block: Sequence[ast.stmt], around: _Around) -> Iterator[Line]:
         for statement in block:
             if ending_of(statement) == "carry_on":
                 continue
-            head = [each for each in children(statement) if not isinstance(each, ast.stmt | ast.ExceptHandler)]
-            text = f"{type(statement).__name__} {_text(*head)}" if blocks(statement) else _text(statement)
+            head = _head(statement)
+            kind = getattr(statement, "name", type(statement).__name__)
+            text = f"{kind} {_text(*head)}" if blocks(statement) else _text(statement)
             nodes = [node for each in head for node in walk(each)]
-            bound = {name for each in head for name in bound_names(each)}
+            bound = bound_names(*head)
+            if isinstance(statement, ast.FunctionDef):
+                self.functions[statement.name] = statement
+                bound = {statement.name, *parameters(statement)}
+                self._derive({statement.name}, self._origins_of(walk(statement)))
+            repeated = around.loop(text, set()) if isinstance(statement, ast.While) else around
+            uses = [use for each in head for use in self._uses(each, repeated, text)]
             changed = {name for node in nodes if (name := _changed_name(node))}
             yield Line(
                 Place(self._plan.number, statement.lineno, statement.col_offset),
                 (*around.text, text),
-                [use for each in head for use in self._uses(each, around, text)],
-                [f"{node.end_lineno}:{node.end_col_offset}" for node in nodes if isinstance(node, ast.Call)],
+                [use for use in uses if ":" not in use.site.label],
+                [use for use in uses if ":" in use.site.label],
                 _read_names(nodes) | (bound if isinstance(statement, ast.AugAssign) else set()),
                 bound,
                 changed,
@@ -111,8 +142,10 @@ class _Reader:
             around = replace(around, per_pass=around.per_pass | bound if is_per_pass else around.per_pass - bound)
             for number, inner in enumerate(blocks(statement)):
                 within = replace(around, text=(*around.text, (text, number)))
-                if isinstance(statement, ast.For) and not number:
-                    within = around.loop(text, bound_names(statement.target))
+                if isinstance(statement, ast.For | ast.While) and not number:
+                    within = around.loop(text, bound_names(*head))
+                elif isinstance(statement, ast.FunctionDef):
+                    within = around.loop(text, {name for name in bound if (kind, name) not in self._computed})
                 elif isinstance(statement, ast.Try) and not number:
                     within = replace(within, in_try=True)
                 yield from self.block(inner, within)
@@ -136,6 +169,20 @@ class _Reader:
             yield from self._uses(part, inner, line)
         if site := self._plan.sites.get(node):
             yield self._use(site, node, around if isinstance(node, ast.Call) else around.loop(line, set()))
+        elif isinstance(node, ast.Call):
+            label, name = f"{self._plan.number}.{node.end_lineno}:{node.end_col_offset}", dotted(node.func) or ""
+            site = Site(self._plan.number, label, node.lineno, "", name, Access())
+            yield Use(site, (*around.text, _text(node), False), around.in_loop, around.in_try, {}, {}, frozenset())
+            self._note_operands(node, around)
+
+    def _note_operands(self, call: ast.Call, around: _Around) -> None:
+        """What a function's parameters are given, by a call of it or by one that it is handed to."""
+        for function in filter(None, (self.functions.get(dotted(each) or "") for each in (call.func, *operands(call)))):
+            given = given_to(function, call) if dotted(call.func) == function.name else None
+            for name, value in (given or dict.fromkeys(parameters(function), call)).items():
+                self._derive({name}, self._origins_of(walk(value)))
+                if given and calls.literal(value) is calls.NOT_LITERAL and not self._is_per_pass(value, around):
+                    self._computed.add((function.name, name))
 
     def _use(self, site: Site, node: ast.AST, around: _Around) -> Use:
         given = operands(node) if isinstance(node, ast.Call) else []
@@ -174,6 +221,15 @@ class _Reader:
         return origins
 
 
+def _head(statement: ast.stmt) -> list[ast.AST]:
+    """All of a statement but its blocks."""
+    if isinstance(statement, ast.Match):
+        return [statement.subject, *(part for case in statement.cases for part in (case.pattern, case.guard) if part)]
+    if isinstance(statement, ast.FunctionDef):
+        return [*statement.decorator_list, *defaults(statement), ast.Constant(" ".join(parameters(statement)))]
+    return [each for each in children(statement) if not isinstance(each, ast.stmt | ast.ExceptHandler)]
+
+
 def _text(*nodes: ast.AST) -> str:
     return " ".join(map(ast.dump, nodes))
 
@@ -190,7 +246,7 @@ def _read_names(nodes: Sequence[ast.AST]) -> set[str]:
 
 def _changed_name(node: ast.AST) -> str | None:
     match node:
-        case ast.Subscript(ast.Name(name), _, ast.Store()):
+        case ast.Subscript(ast.Name(name), _, ast.Store() | ast.Del()):
             return name
         case ast.Attribute(ast.Name(name), method) if method in library.MUTATORS:
             return name
@@ -204,7 +260,6 @@ class Alignment:
     stands_for: dict[str, Use] = field(default_factory=dict)  # The earlier use, by the label of the later.
     # The labels of the earlier uses whose calls are sure to come in the same order in the later plan.
     firm: set[str] = field(default_factory=set)
-    call_ends: dict[str, str] = field(default_factory=dict)  # The earlier, by the later.
 
 
 def _uses_up_names(lines: Sequence[Line]) -> bool:
@@ -229,19 +284,15 @@ def align(earlier: Sequence[Line], later: Sequence[Line], failed: int | None, st
     if not starts_afresh and _uses_up_names(earlier[start:]):
         return found
     for index, (old, new) in enumerate(zip(earlier[start:], later, strict=False), start):
-        if old.text == new.text:
-            found.call_ends |= zip(new.call_ends, old.call_ends, strict=True)
-        elif failed is None:
-            failed = index
-        elif index != failed:
+        if old.text != new.text and index != (failed := index if failed is None else failed):
             break
         shared = index + 1
     waiting: defaultdict[Any, deque[tuple[int, Use]]] = defaultdict(deque)
     for index, line in enumerate(earlier[start:], start):
-        for use in line.uses:
+        for use in (*line.uses, *line.calls):
             waiting[use.text].append((index, use))
     for index, line in enumerate(later, start):
-        for use in line.uses:
+        for use in (*line.uses, *line.calls):
             if waiting[use.text]:
                 was_at, old_use = waiting[use.text].popleft()
                 found.stands_for[use.site.label] = old_use

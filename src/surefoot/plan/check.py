@@ -14,23 +14,28 @@ from surefoot.plan.lowering import Block, block_exits, blocks, ending_of, exits_
 from surefoot.plan.parse import (
     PLAIN_EXPRESSIONS,
     Comprehension,
+    Function,
     Plan,
     Refused,
     bound_names,
     children,
+    declared,
+    defaults,
     dotted,
     elements,
     imported_from,
     imported_name,
+    local_names,
     operands,
     parameters,
     parse,
+    pattern_values,
     walk,
 )
 from surefoot.plan.problems import Problem, Unsound
 from surefoot.plan.shapes import Shapes
-from surefoot.plan.sites import CLOCK_STEP, ENDINGS, Access, Fault, Site, ToolScope, reserved_names
-from surefoot.tools.shapes import Shape as Declared
+from surefoot.plan.sites import CLOCK_STEP, ENDINGS, RANDOM_STEP, SLEEP_STEP, Access, Fault, Site, ToolScope, reserved_names
+from surefoot.tools.shapes import Shape
 from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
 
@@ -48,6 +53,7 @@ class CheckContext:
     names: Collection[str] = ()  # Bound by earlier plans.
     may_patch: bool = False  # A simple statement has just failed.
     in_loop: bool = False  # That statement is in a loop.
+    in_function: bool = False  # Or in a function, whose names are then among `names`.
     ordered: bool = False  # A solver wrote it, and the world model says which steps wait for which.
     accepted: bool = False  # It has passed before and is only read again, so no problem is reported.
     misdeclared: Collection[str] | None = None  # In place of the scope's, as a run has its own record of them.
@@ -65,7 +71,7 @@ class Checked:
 
     @property
     def is_patch(self) -> bool:
-        return not exits_of(self.lowered).isdisjoint({"carry_on", "continue", "break"})
+        return not exits_of(self.lowered).isdisjoint({"carry_on", "continue", "break", "return"})
 
 
 def check(text: str, scope: ToolScope, limits: Limits, setting: CheckContext, *, whole: bool = True) -> Checked:
@@ -86,6 +92,31 @@ def check(text: str, scope: ToolScope, limits: Limits, setting: CheckContext, *,
         plan, lowered = Plan(plan.text, []), []  # The rest of it is unchecked.
     found = sorted(checker.problems, key=lambda problem: problem.line)
     return Checked(plan, setting.number, found, checker.sites, lowered)
+
+
+def _simplified(node: ast.stmt, is_top: bool) -> ast.stmt:
+    """A statement that means the same as a simpler one is read as that, so that nothing else need know it."""
+    match node:
+        case ast.With([ast.withitem(ast.Call(ast.Name("StringIO") | ast.Attribute(_, "StringIO")) as made, target)]):
+            opening = ast.copy_location(ast.Assign([target], made) if target else ast.Expr(made), made)
+            return ast.fix_missing_locations(
+                ast.copy_location(ast.If(ast.Constant(True), [opening, *node.body], []), node)
+            )
+        case ast.Expr(ast.Call() as call) if is_top and _is_seeding(node):
+            call.func = _expression_at("random.Random", call.func)
+            return ast.copy_location(ast.Assign([ast.copy_location(ast.Name("random", ast.Store()), node)], call), node)
+    return node
+
+
+def _is_seeding(node: ast.stmt) -> bool:
+    return type(node) is ast.Expr and type(node.value) is ast.Call and dotted(node.value.func) == "random.seed"
+
+
+def _expression_at(text: str, place: ast.expr) -> ast.expr:
+    made = ast.parse(text, mode="eval").body
+    for node in ast.walk(made):
+        ast.copy_location(node, place)
+    return made
 
 
 class _TooManyProblems(Exception):
@@ -111,12 +142,15 @@ class _ExpressionChecker:
         self._earlier = setting.names
         self._unavailable: dict[str, str] = {}  # Imported names that cannot be used, each with the reason.
         self._in_place = {name: name for name in library.IN_PLACE - {"shuffle"}}  # By the name that the plan uses.
+        self._recorded: dict[str, tuple[str, str]] = {}  # Likewise, each with its module and its own name.
+        self._is_seeded = any(map(_is_seeding, plan.body))
         self._shapes = Shapes(plan.body)
-        self._known: dict[Tool, tuple[Access, Declared | None]] = {}
+        self._known: dict[Tool, tuple[Access, Shape | None]] = {}
         self._sites_on_line: Counter[int] = Counter()
         self._title = ""
         self._tries = 0
         self._lambdas = 0
+        self._shared: set[str] = set()  # The names that a call may rebind.
 
     def _report(self, node: ast.AST, code: str, message: str) -> None:
         if self._accepted:
@@ -134,13 +168,13 @@ class _ExpressionChecker:
         # One cause should give one problem, not another for each later use of its names.
         self._bound |= bound_names(node) | {getattr(node, "name", "")}
 
-    def _bind(self, target: ast.expr, shape: Declared | None) -> None:
+    def _bind(self, target: ast.expr, shape: Shape | None) -> None:
         match target:
             case ast.Name(name):
                 self._bound.add(name)
                 self._modules.pop(name, None)
                 self._unavailable.pop(name, None)
-                self._shapes.bind(target, shape)
+                self._shapes.bind(target, None if name in self._shared else shape)
             case ast.Tuple(parts) | ast.List(parts):
                 if sum(isinstance(part, ast.Starred) for part in parts) > 1:
                     self._report(target, "syntax", "Only one name in an assignment may have a `*`.")
@@ -160,7 +194,7 @@ class _ExpressionChecker:
             if node is not None:
                 self._expression(node.value if starred and type(node) is ast.Starred else node)
 
-    def _expression(self, node: ast.AST) -> Declared | None:
+    def _expression(self, node: ast.AST) -> Shape | None:
         """Check it, and give its shape if that is declared."""
         match node:
             case ast.Name():
@@ -197,7 +231,7 @@ class _ExpressionChecker:
                 self._refuse(node)
         return None
 
-    def _name(self, node: ast.Name, called: bool = False) -> Declared | None:
+    def _name(self, node: ast.Name, called: bool = False) -> Shape | None:
         name = node.id
         if name in self._unavailable and not self._scope.tools.get(name):
             self._report(node, "unsupported-import", self._unavailable[name])
@@ -314,6 +348,29 @@ class _ExpressionChecker:
             self._report(node, "unsupported-attribute", problems.import_refusal(module, name))
         elif name in library.IN_PLACE:
             self._report(node, "unsupported-attribute", problems.in_place_refusal(name))
+        elif name in library.RECORDED.get(module, ()) and not (module == "random" and self._is_seeded):
+            self._report(node, "unsupported-attribute", problems.recorded_refusal(f"{module}.{name}"))
+
+    def _is_recorded(self, call: ast.Call) -> bool:
+        """Whether it calls one of `library.RECORDED`. A call of `random` is read as one of a new, recorded generator."""
+        function = call.func
+        if isinstance(function, ast.Attribute):
+            module, name = self._module(function.value) or "", function.attr
+        else:
+            module, name = self._recorded.get(dotted(function) or "", ("", ""))
+        is_generator = (module, name) == ("random", "Random") and not operands(call)
+        if not is_generator and name not in library.RECORDED.get(module, ()):
+            return False
+        if isinstance(function, ast.Name) and function.id not in self._unavailable:  # It has been rebound.
+            return False
+        if module == "random" and not is_generator:
+            generator = "random" if self._is_seeded else "random.Random()"
+            call.func = _expression_at(f"{generator}.{name}", function)
+            return False
+        call.func = _expression_at(f"{module}.{name}", function)
+        step = SLEEP_STEP if name == "sleep" else CLOCK_STEP if module == "time" else RANDOM_STEP
+        self._site(call.func, step, Access(early=module != "time", is_fence=module == "time")).recorded = f"{module}.{name}"
+        return True
 
     def _as_method(self, call: ast.Call) -> None:
         """Rewrites a call of a function that changes its first argument: see `library.IN_PLACE`."""
@@ -336,7 +393,7 @@ class _ExpressionChecker:
             call.func = ast.copy_location(ast.Attribute(first, f"_{name}", ast.Load()), function)
             call.args = call.args[1:] + more
 
-    def _call(self, node: ast.Call) -> Declared | None:
+    def _call(self, node: ast.Call) -> Shape | None:
         if len(node.keywords) > 1 and len(set(named := [each.arg for each in node.keywords if each.arg])) < len(named):
             self._report(node, "repeated-argument", "An argument is given twice. Give it once.")
         path = dotted(node.func)
@@ -351,6 +408,9 @@ class _ExpressionChecker:
             access, result = self._known[tool]
             self._site(node, tool.name, access, tool).parameters = names
             return None if tool.name in self._misdeclared else result
+        if self._is_recorded(node):
+            self._arguments(node)
+            return None
         self._as_method(node)
         if isinstance(node.func, ast.Name):
             self._name(node.func, called=True)
@@ -368,7 +428,7 @@ class _ExpressionChecker:
     def _arguments(self, call: ast.Call, skip: Collection[ast.expr | None] = ()) -> None:
         self._expressions([node for node in operands(call) if node not in skip], starred=True)
 
-    def _built_in(self, name: str, node: ast.Call) -> Declared | None:
+    def _built_in(self, name: str, node: ast.Call) -> Shape | None:
         if name in ENDINGS:
             self._report(node, "misplaced-ending", f"{name}() ends the plan. Put it on a line of its own.")
             self._arguments(node)
@@ -399,28 +459,28 @@ class _ExpressionChecker:
         return self.sites[node]
 
     def _lambda(self, node: ast.Lambda) -> None:
-        arguments = node.args
-        if arguments.vararg or arguments.kwarg or arguments.kwonlyargs:
-            self._report(node, "unsupported-syntax", "A lambda takes plain parameters only. Drop the `*`.")
-        self._expressions(arguments.defaults)
-        own = {each.arg for each in walk(arguments) if isinstance(each, ast.arg)}
-        if len(set(parameters(node))) < len(parameters(node)):
-            self._report(node, "syntax", "Two parameters have one name. Rename one.")
+        self._signature(node)
         self._lambdas += 1
-        with self._local(own), self._deferred(node.body):
+        with self._local(local_names(node)), self._deferred(node.body):
             self._expression(node.body)
         self._lambdas -= 1
 
-    def _deferred(self, code: ast.expr) -> AbstractContextManager[None]:
+    def _signature(self, node: Function) -> None:
+        self._expressions(defaults(node))
+        if len(set(parameters(node))) < len(parameters(node)):
+            self._report(node, "syntax", "Two parameters have one name. Rename one.")
+
+    def _deferred(self, *code: ast.AST) -> AbstractContextManager[None]:
         """The names for code that runs later. By then they may have other shapes, and more may be bound."""
-        used = {each.id for each in walk(code) if isinstance(each, ast.Name)}
+        used = {each.id for each in walk(*code) if isinstance(each, ast.Name)}
         unknown = {name for name in used - self._bound - _LIBRARY_NAMES if not self._scope.tools.get(name)}
         later = unknown and unknown & self._ever_bound
         return self._local(later | (used & self._shapes.names.keys() & self._bound))
 
     @cached_property
     def _ever_bound(self) -> set[str]:
-        return bound_names(*self._plan.body)
+        functions = (node for node in walk(*self._plan.body) if type(node) is ast.FunctionDef)
+        return bound_names(*self._plan.body, *(statement for function in functions for statement in function.body))
 
     def _comprehension(self, node: Comprehension) -> None:
         items = self._expression(node.generators[0].iter)
@@ -438,7 +498,7 @@ class _ExpressionChecker:
 
     @contextmanager
     def _local(self, names: set[str]) -> Iterator[None]:
-        """Binds names that exist only inside a lambda or a comprehension."""
+        """Binds names that exist only inside a function or a comprehension."""
         new = names - self._bound
         shapes = {name: self._shapes.names.get(name) for name in names}
         modules = {name: self._modules.pop(name) for name in names if name in self._modules}
@@ -459,10 +519,13 @@ class _Checker(_ExpressionChecker):
         super().__init__(plan, scope, limits, setting)
         self._may_patch = setting.may_patch
         self._loops = int(setting.may_patch and setting.in_loop)
+        self._in_function = setting.may_patch and setting.in_function
+        self._around: list[set[str]] = []  # The local names of each function that this point is in.
 
     def block(self, block: list[ast.stmt], previous_end: int) -> None:
         inherited = self._title
         for index, statement in enumerate(block):
+            block[index] = statement = _simplified(statement, is_top=block is self._plan.body)
             self._title = self._plan.title(statement, previous_end) or inherited
             if not self._statement(statement):
                 self._refuse(statement)
@@ -501,8 +564,23 @@ class _Checker(_ExpressionChecker):
             case ast.If(test):
                 self._expression(test)
                 self._branches(node)
-            case ast.For():
+            case ast.Match():
+                self._match(node)
+            case ast.For() | ast.While():
                 self._loop(node)
+            case ast.FunctionDef():
+                self._definition(node)
+            case ast.Return(given):
+                if not self._in_function:
+                    self._report(node, "syntax", "`return` is outside a function. End with answer(value).")
+                self._expressions([given])
+            case ast.Raise(error, cause):
+                self._expressions([error, cause])
+            case ast.Delete(targets):
+                self._delete(targets)
+            case ast.Nonlocal(names):
+                for name in set(names).difference(*self._around[:-1]):
+                    self._report(node, "syntax", f"No function around this one has {name!r:.80}. Write `global`.")
             case ast.Try():
                 self._try(node)
             case ast.Import() | ast.ImportFrom():
@@ -510,7 +588,7 @@ class _Checker(_ExpressionChecker):
             case ast.Break() | ast.Continue():
                 if not self._loops:
                     self._report(node, "syntax", f"`{type(node).__name__.lower()}` is outside a loop. Drop it.")
-            case ast.Pass():
+            case ast.Pass() | ast.Global():
                 pass
             case _:
                 return False
@@ -522,20 +600,72 @@ class _Checker(_ExpressionChecker):
             self.block(block, node.lineno)
             self._shapes.forget(changed)
 
-    def _loop(self, node: ast.For) -> None:
-        items = self._expression(node.iter)
+    def _match(self, node: ast.Match) -> None:
+        self._expression(node.subject)
+        changed = bound_names(node)
+        for case in node.cases:
+            self._shapes.forget(changed)
+            self._expressions(pattern_values(case.pattern))
+            for part in walk(case.pattern):
+                if isinstance(part, ast.MatchClass) and len(part.patterns) > 1:
+                    self._report(part, "unsupported-syntax", "A class takes one pattern by position. Name the others.")
+                for name in set(part.kwd_attrs) - library.ANY_ATTRIBUTE if isinstance(part, ast.MatchClass) else ():
+                    self._report(part, "unsupported-attribute", problems.attribute_refusal(name))
+            if type(case.pattern) is ast.MatchAs and not (case.pattern.pattern or case.guard or case is node.cases[-1]):
+                fix = "To compare with a variable, write `case value if value == name`."
+                self._report(case.pattern, "syntax", f"This case takes everything, and leaves none for the next. {fix}")
+            for name in bound_names(case.pattern):
+                self._bind(ast.Name(name), None)
+            self._expressions([case.guard])
+            self.block(case.body, case.pattern.lineno)
+        self._shapes.forget(changed)
+
+    def _definition(self, node: ast.FunctionDef) -> None:
+        if node.name in self._reserved or self._scope.tools.get(node.name):
+            self._report(
+                node, "unsupported-name", f"A call of {node.name!r} is a step. Give the function another name."
+            )
+        self._expressions(node.decorator_list)
+        self._signature(node)
+        self._bind(ast.Name(node.name), None)
+        self._shared |= (shared := declared(node))
+        self._bound |= shared
+        self._shapes.forget(shared)
+        outer = self._loops, self._tries, self._may_patch, self._in_function
+        self._loops, self._may_patch, self._in_function = 0, False, True
+        self._around.append(own := local_names(node))
+        with self._local(own), self._deferred(*node.body):
+            self.block(node.body, node.lineno)
+        self._around.pop()
+        self._loops, self._tries, self._may_patch, self._in_function = outer
+
+    def _delete(self, targets: Sequence[ast.expr]) -> None:
+        for target in targets:
+            if isinstance(target, ast.Tuple | ast.List):
+                self._delete(target.elts)
+            elif isinstance(target, ast.Name) and target.id not in self._bound:
+                self._unknown(target, target.id, called=False)
+            else:
+                self._bind(target, None)
+
+    def _loop(self, node: ast.For | ast.While) -> None:
+        head = node.iter if isinstance(node, ast.For) else node.test
+        items = self._expression(head) if isinstance(node, ast.For) else None
         changed = bound_names(node)
         self._bound |= changed  # An earlier iteration may have bound them.
         self._shapes.forget(changed)
-        self._bind(node.target, items.item if items else None)
+        if isinstance(node, ast.For):
+            self._bind(node.target, items.item if items else None)
+        else:
+            self._expression(head)
         self._loops += 1
-        self.block(node.body, node.iter.end_lineno or node.lineno)
+        self.block(node.body, head.end_lineno or node.lineno)
         self._loops -= 1
         self._shapes.forget(changed)
         self.block(node.orelse, node.lineno)
         self._shapes.forget(changed)
-        if isinstance(node.iter, ast.Name):
-            self._resizing(node.iter.id, node.body)
+        if isinstance(node, ast.For) and isinstance(head, ast.Name):
+            self._resizing(head.id, node.body)
 
     def _resizing(self, name: str, block: Sequence[ast.stmt]) -> None:
         if block and not blocks(block[-1]) and block_exits(block[-1:]) - {"continue"}:
@@ -555,9 +685,6 @@ class _Checker(_ExpressionChecker):
                 self._report(node, "changed-in-loop", f"This changes {name!r} while looping over it. {fix}")
 
     def _try(self, node: ast.Try) -> None:
-        if node.finalbody:
-            fix = "Put its lines after the `try` statement."
-            self._report(node.finalbody[0], "unsupported-syntax", f"`finally` is not allowed. {fix}")
         changed = bound_names(node)
         self._tries += 1
         self.block(node.body, node.lineno)
@@ -589,6 +716,8 @@ class _Checker(_ExpressionChecker):
                     self._report(node, "unsupported-import", "`import *` is not allowed. Name what you need.")
             elif module not in library.MODULES or (member and member not in library.MODULES[module]):
                 self._unavailable[name] = problems.import_refusal(module, member)
+            elif member in library.RECORDED.get(module, ()):
+                self._recorded[name], self._unavailable[name] = (module, member), problems.recorded_refusal(name)
             elif member in library.IN_PLACE:
                 self._in_place[name], self._unavailable[name] = member, problems.in_place_refusal(member)
             else:

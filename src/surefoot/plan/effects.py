@@ -9,21 +9,37 @@ from dataclasses import dataclass, field, replace
 
 from surefoot.plan import library
 from surefoot.plan.aliases import Aliases, Group
-from surefoot.plan.lowering import Block, Branch, Loop, Simple, Statement, Try, exits_of, flattened
+from surefoot.plan.lowering import (
+    Block,
+    Branch,
+    Definition,
+    Loop,
+    Simple,
+    Statement,
+    Try,
+    exits_of,
+    flattened,
+)
 from surefoot.plan.parse import (
     Comprehension,
+    Patch,
     UnknownNode,
     access_path,
     bound_names,
     children,
+    declared,
     elements,
+    local_names,
+    makes_new_value,
     operands,
+    parameters,
     parts,
     walk,
 )
 from surefoot.plan.sites import Site
 from surefoot.tools.arguments import bind
 
+Body = ast.For | ast.While | ast.Try | ast.ExceptHandler | ast.FunctionDef
 _LOOPS = frozenset({ast.comprehension, ast.Lambda})
 _NAME = frozenset({ast.Name})
 _SHALLOW = library.words("enumerate items keys reversed values zip")
@@ -55,10 +71,12 @@ class Footprint:
     """What one piece may bind, change and call."""
 
     binds: set[str] = field(default_factory=set)
+    rebinds: set[str] = field(default_factory=set)  # By the code that it calls, in whatever scope that was written.
     mutations: list[Mutation] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
-    steps: bool = False
+    steps: bool = False  # A patch counts as one, as it too must know which pass of a loop it is in.
     asserts: bool = False
+    fences: bool = False  # It may take a step that no later one passes.
     exits: frozenset[str] = frozenset()
     only_stores: bool = False
     # For a statement that only takes a step, and perhaps names its result: that call.
@@ -67,11 +85,11 @@ class Footprint:
 
     @property
     def only_reads(self) -> bool:
-        return not (self.binds or self.mutations or self.changes)
+        return not (self.binds or self.rebinds or self.mutations or self.changes)
 
 
 class Iteration(ast.AST):
-    """One pass of a loop, or the body of a `try`, as a node that has a footprint."""
+    """One pass of a loop, or the body of a `try`, a handler or a function, as a node that has a footprint."""
 
     _fields = ("body",)
     body: Sequence[ast.AST]
@@ -82,7 +100,8 @@ class Footprints:
 
     def __init__(self, body: Block, earlier: Block, sites: Mapping[ast.AST, Site]) -> None:
         self.aliases = Aliases([*earlier, *body], sites)
-        self.lowered: dict[ast.AST, Statement] = {statement.node: statement for statement in flattened(body)}
+        statements = flattened([*earlier, *body], with_functions=True)
+        self.lowered: dict[ast.AST, Statement] = {statement.node: statement for statement in statements}
         self._sites = sites
         self._known: dict[ast.AST, Footprint] = {}
         self._iterations: dict[tuple[ast.AST, int], Iteration] = {}
@@ -92,8 +111,11 @@ class Footprints:
         # Once one of these has its value, its statement has nothing left to do but store it.
         self.tails: set[ast.AST] = set()
         self.any_changes = any(site.access.changes for site in sites.values())
-        if self.any_changes:
-            for statement in self.lowered.values():
+        self._by_function: dict[Definition, tuple[Footprint, set[ast.AST]]] = {}
+        functions = [node for each in statements if type(each.node) is ast.FunctionDef for node in each.nodes]
+        within = {each for node in functions if type(node) is Definition for each in flattened(node.body)}
+        for statement in statements if self.any_changes or functions else ():
+            if statement not in within or statement.exits <= {"return"}:  # An ending also cuts off what follows.
                 self._mark_tails(_stored_value(statement))
 
     def of(self, node: ast.AST) -> Footprint:
@@ -102,10 +124,10 @@ class Footprints:
             found = self._known[node] = self._measure(node)
         return found
 
-    def iteration(self, loop: ast.For | ast.Try | Comprehension, clause: int = 0) -> Iteration:
+    def iteration(self, loop: Body | Comprehension, clause: int = 0) -> Iteration:
         if (loop, clause) not in self._iterations:
             part = self._iterations[loop, clause] = Iteration()
-            if isinstance(loop, ast.For | ast.Try):
+            if isinstance(loop, Body):
                 part.body = loop.body
             else:
                 part.body = [*loop.generators[clause].ifs, *loop.generators[clause + 1 :], *elements(loop)]
@@ -176,10 +198,33 @@ class Footprints:
         while code and (pending := code - seen):
             seen |= pending
             for piece in pending:
-                self._scan(piece, walk(piece), found, code, is_own=False)
+                if type(piece) is Definition:
+                    self._add_function(piece, found, code)
+                else:
+                    self._scan(piece, walk(piece), found, code, is_own=False)
         if found.mutations or (found.changes and any(change.naming for change in found.changes)):
             self._keep_what_holds_early(top, inside, found, runs_other_code=len(seen) > 1)
         return found
+
+    def _add_function(self, function: Definition, found: Footprint, code: set[ast.AST]) -> None:
+        """Adds what a call of it may do that its caller could notice."""
+        if function not in self._by_function:
+            inner, called = self._by_function[function] = Footprint(), set[ast.AST]()
+            for statement in (inside := flattened(function.body)):
+                self._scan_statement(statement, inner, called)
+                inner.asserts |= type(statement) is Simple and statement.ending is not None
+            own = _made_within(function, inside)
+            changed = (each for each in inner.mutations if getattr(each.place, "id", "") not in own)
+            inner.mutations = [Mutation(each.group, each.inserts) for each in changed]
+            inner.changes = [Change(each.prefix, each.site) for each in inner.changes]
+        inner, called = self._by_function[function]
+        code |= called
+        found.rebinds |= inner.binds & declared(function.node)
+        found.mutations += inner.mutations
+        found.changes += inner.changes
+        found.steps |= inner.steps
+        found.asserts |= inner.asserts
+        found.fences |= inner.fences
 
     def _note_lone_step(self, statement: Statement, found: Footprint) -> None:
         node = statement.node
@@ -200,6 +245,7 @@ class Footprints:
     def _scan_statement(self, statement: Statement, found: Footprint, code: set[ast.AST]) -> None:
         self._scan(statement, statement.nodes, found, code, is_own=True)
         found.asserts |= type(statement) is Simple and statement.asserts
+        found.steps |= type(statement.node) is Patch
         for name, _ in statement.names:
             found.binds.add(name)
         for store in statement.stores:
@@ -216,7 +262,7 @@ class Footprints:
         scoped = False
         for node in nodes:
             if site := self._sites.get(node):
-                found.steps = True
+                found.steps, found.fences = True, found.fences or site.access.is_fence
                 for prefix in site.access.prefixes if site.access.changes else ():
                     found.changes.append(Change(prefix, site, _naming(site, node) if is_own else None))
             elif type(node) is ast.Name:
@@ -228,6 +274,8 @@ class Footprints:
                 group = aliases.of(node.value)
                 if type(node.ctx) is ast.Store:
                     found.mutations.append(Mutation(group, place=node.value if is_own else None, key=node.slice))
+                elif type(node.ctx) is ast.Del:
+                    found.mutations.append(Mutation(group, place=node.value if is_own else None))
                 elif group.defaulting:
                     found.mutations.append(Mutation(group, inserts=True))
             elif type(node) is ast.Attribute:
@@ -235,16 +283,18 @@ class Footprints:
                     found.mutations.append(Mutation(aliases.of(node.value), place=node.value if is_own else None))
             elif type(node) is ast.comprehension:
                 scoped = True
+            elif type(node) is Definition and node.node.decorator_list:
+                code.add(node)
         if scoped:
             stores = bound_names(*piece.expressions) if isinstance(piece, Statement) else bound_names(piece)
-        found.binds |= stores
+        (found.binds if is_own else found.rebinds).update(stores)
 
     def _keep_what_holds_early(self, top: ast.AST, inside: Block, found: Footprint, runs_other_code: bool) -> None:
         """Keeps only the places that can be evaluated early: those that the piece cannot make give something else."""
         nodes = [node for each in inside for node in each.nodes] if inside else walk(top)
         augmented = {store.targets[0] for each in inside for store in each.stores if store.operator}
-        stores = (node for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
-        rebound = {node.id for node in stores if node not in augmented}
+        stores = (node for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is not ast.Load)
+        rebound = {node.id for node in stores if node not in augmented} | found.rebinds
         rebound |= {node.arg for node in nodes if isinstance(node, ast.arg)} | (
             found.binds if runs_other_code else set()
         )
@@ -313,14 +363,30 @@ def _stored_value(statement: Statement) -> ast.expr | None:
             return value if all(isinstance(name, ast.Name) for name in names) else None
         case ast.Assign([ast.Subscript(ast.Name(), ast.Name() | ast.Constant())], value):
             return value
-        case ast.AnnAssign(ast.Name(), _, annotated):
-            return annotated
+        case ast.AnnAssign(ast.Name(), _, given) | ast.Return(given):
+            return given
     return None
+
+
+def _made_within(function: Definition, statements: Block) -> set[str]:
+    """The local names that only ever hold a constant or a collection which the same call has made."""
+    made = {
+        target
+        for statement in statements
+        for store in statement.stores
+        for target in store.targets
+        if type(statement) is Simple
+        and (store.operator or type(store.value) is ast.Constant or makes_new_value(store.value))
+    }
+    nodes = (node for statement in statements for node in statement.nodes if node not in made)
+    others = {node.id for node in nodes if type(node) is ast.Name and type(node.ctx) is ast.Store}
+    others.update(name for node in walk(function.node) if type(node) is ast.Nonlocal for name in node.names)
+    return local_names(function.node) - set(parameters(function.node)) - others
 
 
 def _only_stores(statement: Statement) -> bool:
     value = _stored_value(statement)
-    return value is not None and _is_inert(value) and not statement.exits
+    return value is not None and _is_inert(value) and statement.exits <= {"return"}
 
 
 def _is_inert(node: ast.AST) -> bool:
@@ -351,7 +417,8 @@ class Forecast:
     def _of_statement(self, statement: Statement) -> int:
         match statement:
             case Simple() | Branch():
-                return self.steps([*(store.value for store in statement.stores), *statement.reads])
+                always = () if type(statement.node) is ast.Match else statement.reads
+                return self.steps([*(store.value for store in statement.stores), *always])
             case Loop(stores=[store], blocks=[body, _]) if not exits_of(body):
                 return self._size(store.value) * self.steps(body)
             case Loop() | Try():
@@ -368,7 +435,7 @@ class Forecast:
                 return self._of_expression(owner)
             case ast.ListComp(element, clauses) | ast.SetComp(element, clauses) | ast.DictComp(_, element, clauses):
                 return self.steps([*clauses, element])
-            case ast.Lambda() | ast.GeneratorExp() | ast.NamedExpr():
+            case ast.Lambda() | Definition() | ast.GeneratorExp() | ast.NamedExpr():
                 return 0
         parts(node)  # Raises for a kind that is not known.
         return 0

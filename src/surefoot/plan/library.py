@@ -114,7 +114,17 @@ _OTHERS = {
 }
 
 FURTHER = _SELF_CONTAINED | _OTHERS
-MODULES = CORE | {name: members | CORE.get(name, frozenset()) for name, members in FURTHER.items()}
+
+# A call of these is a step, so that a resumed run sees what the first one saw.
+RECORDED = {
+    "random": words("choice choices gauss randint random randrange sample shuffle uniform"),
+    "time": words("monotonic perf_counter sleep time"),
+    "uuid": words("uuid4"),
+}
+MODULES = {
+    name: frozenset().union(*(group.get(name, ()) for group in (CORE, FURTHER, RECORDED)))
+    for name in CORE | FURTHER | RECORDED
+}
 
 # Models use these without their module, and no variable is ever called so by mistake.
 _FIRST_UNQUALIFIED = dict.fromkeys(CORE["collections"], "collections") | {"timedelta": "datetime"}

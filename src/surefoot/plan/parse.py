@@ -12,8 +12,15 @@ from surefoot.plan.problems import Problem, Unsound
 from surefoot.values.codec import joined
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Function = ast.Lambda | ast.FunctionDef
 _TOO_DEEP = f"This is nested past the limit of {NESTING} levels. Split it into several statements."
 _NOT_CHILDREN = ("ctx", "op", "ops", "type_comment")
+_NAMING: dict[type, str] = {
+    ast.ExceptHandler: "name",
+    ast.MatchAs: "name",
+    ast.MatchStar: "name",
+    ast.MatchMapping: "rest",
+}
 _CHILD_FIELDS: dict[type, list[str]] = {}
 # The expressions that are worked out from their parts, and bind nothing.
 PLAIN_EXPRESSIONS = frozenset(
@@ -22,6 +29,8 @@ PLAIN_EXPRESSIONS = frozenset(
         *(ast.Dict, ast.Set, ast.List, ast.Tuple, ast.JoinedStr, ast.FormattedValue),
     }
 )
+_DISPLAYS = frozenset({ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp})
+_COLLECTIONS = frozenset({"list", "dict", "set", "sorted", "deque", "defaultdict", "Counter", "OrderedDict"})
 _MADE_OF_PARTS = PLAIN_EXPRESSIONS | {ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Starred, ast.keyword}
 
 
@@ -191,24 +200,83 @@ def imported_from(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> tuple[
 
 
 def bound_names(*roots: ast.AST) -> set[str]:
-    """The plan's names that a piece of it may bind. Those of comprehensions and lambdas are their own."""
+    """The names that a piece may bind or delete in its own scope. Comprehensions and functions have their own."""
     names: set[str] = set()
     stack = list(roots)
     while stack:
         node = stack.pop()
         if type(node) is ast.Name:
-            if type(node.ctx) is ast.Store:
+            if type(node.ctx) is not ast.Load:
                 names.add(node.id)
+        elif type(node) is ast.FunctionDef:
+            names.add(node.name)
+            stack += (*node.decorator_list, *defaults(node))
         elif type(node) is ast.comprehension:
             stack += [node.iter, *node.ifs]
         elif type(node) is ast.alias:
             names.add(imported_name(node))
         elif type(node) is not ast.Constant:
-            if type(node) is ast.ExceptHandler and node.name:
-                names.add(node.name)
+            if type(node) in _NAMING and (name := getattr(node, _NAMING[type(node)])):
+                names.add(name)
             stack += children(node)
     return names
 
 
-def parameters(function: ast.Lambda) -> list[str]:
-    return [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
+def parameters(function: Function) -> list[str]:
+    given = function.args
+    return [
+        each.arg for each in (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg) if each
+    ]
+
+
+def defaults_by_name(function: Function) -> dict[str, ast.expr]:
+    """In the order in which they are evaluated."""
+    given = function.args
+    last = [*given.posonlyargs, *given.args][-len(given.defaults) :] if given.defaults else []
+    pairs = zip([*last, *given.kwonlyargs], [*given.defaults, *given.kw_defaults], strict=True)
+    return {parameter.arg: default for parameter, default in pairs if default}
+
+
+def defaults(function: Function) -> list[ast.expr]:
+    return list(defaults_by_name(function).values())
+
+
+def declared(function: ast.FunctionDef, kinds: tuple[type, ...] = (ast.Global, ast.Nonlocal)) -> set[str]:
+    """The names that a function declares as `global` or `nonlocal`."""
+    nodes: list[ast.AST] = list(function.body)
+    for node in nodes:
+        nodes += () if isinstance(node, ast.expr | ast.FunctionDef) else children(node)
+    return {name for node in nodes if isinstance(node, kinds) for name in node.names}  # type: ignore[attr-defined]
+
+
+def local_names(function: Function) -> set[str]:
+    if isinstance(function, ast.Lambda):
+        return set(parameters(function))
+    return {*parameters(function), *bound_names(*function.body)} - declared(function)
+
+
+def given_to(function: Function, call: ast.Call) -> dict[str, ast.expr] | None:
+    """The operand of a call for each parameter, if the text alone tells."""
+    names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+    given = dict(zip(names, call.args, strict=False)) | {each.arg or "": each.value for each in call.keywords}
+    is_plain = ast.Starred not in map(type, call.args) and not (function.args.vararg or function.args.kwarg)
+    return given if is_plain and len(given) == len(operands(call)) and "" not in given else None
+
+
+def pattern_values(pattern: ast.pattern) -> list[ast.expr]:
+    """The values, keys and classes that a `case` compares with."""
+    parts = children(pattern)
+    inner = (value for part in parts if isinstance(part, ast.pattern) for value in pattern_values(part))
+    return [*(part for part in parts if isinstance(part, ast.expr)), *inner]
+
+
+def is_always_true(test: ast.expr) -> bool:
+    match test:
+        case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
+            return True
+    return type(test) is ast.Constant and bool(test.value)
+
+
+def makes_new_value(node: ast.AST) -> bool:
+    """Whether it is a display or a comprehension, or by its name a call that makes a collection."""
+    return type(node) in _DISPLAYS or (type(node) is ast.Call and getattr(node.func, "id", "") in _COLLECTIONS)

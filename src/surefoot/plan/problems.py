@@ -30,26 +30,13 @@ class Unsound(Exception):
         super().__init__("; ".join(map(str, self.problems)))
 
 
-_LOOP = "Loop with `for` over a list or a range, or use compute(...)."
-_FUNCTION = "Write its lines in place, or use a lambda or compute(...)."
-
+_PLAIN_CALLS = "Drop `async` and `await`, and call plainly: independent steps run in parallel anyway."
 _REFUSED_SYNTAX = {
-    "While": f"`while` is not allowed. {_LOOP}",
-    "FunctionDef": f"`def` is not allowed. {_FUNCTION}",
-    "AsyncFunctionDef": f"`def` is not allowed. {_FUNCTION}",
-    "ClassDef": "`class` is not allowed. Use a dict.",
-    "Return": "`return` is not allowed. End with answer(value).",
-    "Raise": '`raise` is not allowed. Use `assert condition, "why"`, or give_up("why").',
-    "Delete": "`del` is not allowed. Use .pop(key).",
-    "With": "`with` is not allowed. Call the tools directly.",
-    "Match": "`match` is not allowed. Use `if` and `elif`.",
-    "Await": "`await` is not allowed. Call the tool plainly: independent steps run in parallel anyway.",
-    "AsyncFor": "`async` is not allowed. Use a plain `for`.",
-    "Global": "`global` is not allowed. Drop it: a plan has one scope.",
-    "Nonlocal": "`nonlocal` is not allowed. Drop it: a plan has one scope.",
+    "ClassDef": "`class` is not allowed. Use a dict and functions; for an error, raise ValueError or RuntimeError.",
+    "With": "`with` is allowed only for io.StringIO. Call the tools directly, and clean up in `finally`.",
+    **dict.fromkeys(("AsyncFunctionDef", "Await", "AsyncFor", "AsyncWith"), _PLAIN_CALLS),
     "TryStar": "`except*` is not allowed. Use `except`.",
-    "Yield": "`yield` is not allowed. Use a comprehension.",
-    "YieldFrom": "`yield` is not allowed. Use a comprehension.",
+    **dict.fromkeys(("Yield", "YieldFrom"), "`yield` is not allowed. Return a list, or a generator expression."),
 }
 
 REFUSED_NAMES = {
@@ -76,6 +63,8 @@ _INSTEAD = {  # For a module, or for a member of one.
     "os": "A plan has no files, environment or working folder. Use a tool.",
     "os.path": "A plan has no files, environment or working folder. Use a tool.",
     "pytz": "Use zoneinfo.ZoneInfo.",
+    "random.seed": "Write random.seed(1) at the top level, or use generator = random.Random(1).",
+    "time": "It has sleep, time and monotonic. For dates, use datetime.",
     "string.Formatter": "Use str.format.",
     "sys": 'To stop, use answer(value) or give_up("why").',
 }
@@ -93,6 +82,10 @@ def import_refusal(module: str, member: str | None = None) -> str:
 
 def in_place_refusal(name: str) -> str:
     return f"{name!r} changes its first argument, so it cannot be passed on. Call it: {name}(items, ...)."
+
+
+def recorded_refusal(name: str) -> str:
+    return f"{name!r} cannot be passed on, as each call is recorded. Call it, in a lambda if need be."
 
 
 def syntax_refusal(node: ast.AST) -> str:

@@ -1,20 +1,25 @@
 """A checked plan with its patches in place, ready to be evaluated."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from surefoot.plan.check import Checked
+from surefoot.plan.check import CheckContext, Checked
 from surefoot.plan.effects import Footprints
 from surefoot.plan.lowering import Block, blocks, ending_of, lower
-from surefoot.plan.parse import Patch, bound_names, walk
+from surefoot.plan.parse import Patch, bound_names, local_names, walk
 from surefoot.plan.sites import Site
+
+# In a step's id: a call of a function on the way to it, by its plan and by where it ends. A lambda's has no plan.
+CALL = re.compile(r"(?<=/)(?:(\d+)\.)?\d+:\d+")
+_LATER_PASS = re.compile(r"/[1-9]\d*(/\d+)*$")
 
 
 @dataclass(frozen=True)
 class Place:
-    """A statement, in one pass of the loops around it."""
+    """A statement, in one pass of the loops and one call of the functions around it."""
 
     plan: int
     line: int
@@ -30,7 +35,7 @@ class Program:
     body: list[ast.stmt]
     lowered: Block
     own_sites: dict[ast.AST, Site]
-    previous: "Program | None" = None  # Its names, lambdas among them, are still there.
+    previous: "Program | None" = None  # Its names, functions among them, are still there.
     _patched: list[Patch] = field(default_factory=list)
 
     @classmethod
@@ -69,9 +74,12 @@ class Program:
         changes = (change for statement in self.body[start:] for change in self.footprints.of(statement).changes)
         return any(not (change.site.form and change.site.form.approved_apart) for change in changes)
 
-    def writer_of(self, statement: ast.stmt | None) -> int:
-        """The number of the plan that a statement comes from: this one's, or a patch's."""
-        return self._writers.get(statement, self.number) if self._patched else self.number
+    def writer_of(self, statement: ast.stmt | None, step_id: str = "") -> int:
+        """The number of this plan, or of the patch that has the statement or has called the function around a step."""
+        if not self._patched:
+            return self.number
+        callers = (int(number) for number in CALL.findall(step_id.rpartition(">")[2]) if number)
+        return max([self._writers.get(statement, self.number), *callers])
 
     @cached_property
     def _writers(self) -> dict[ast.stmt | None, int]:
@@ -87,12 +95,27 @@ class Program:
         statement = self.statement(place)
         return not blocks(statement) and not ending_of(statement)
 
+    def for_patch(self, place: Place, setting: CheckContext) -> CheckContext:
+        """The context of a plan that may be a patch at this place."""
+        statement, found = self.statement(place), dict.fromkeys(setting.names)
+        in_loop = in_function = False
+        block = self.body
+        while statement not in block:
+            outer, block = next((each, inner) for each in block for inner in blocks(each) if statement in walk(*inner))
+            if isinstance(outer, ast.FunctionDef):
+                found |= dict.fromkeys(sorted(local_names(outer)))
+                in_loop, in_function = False, True
+            in_loop |= isinstance(outer, ast.For | ast.While) and block is outer.body
+        return replace(setting, names=found, may_patch=True, in_loop=in_loop, in_function=in_function)
+
     def patched(self, place: Place, checked: Checked) -> "Program":
         """This program with the statement at `place` replaced. It takes over this one's tree."""
         block, statement = self._find(place)
         patch = ast.copy_location(Patch(ast.Constant(True), checked.plan.body, [statement]), statement)
         patch.number, patch.iteration = checked.number, place.iteration
-        patch.stale = self._stale(statement) - bound_names(*patch.body) if place.iteration.strip("/0") else set()
+        patch.stale = (
+            self._stale(statement) - bound_names(*patch.body) if _LATER_PASS.search(place.iteration) else set()
+        )
         block[block.index(statement)] = patch
         sites = self.own_sites | checked.sites
         return Program(self.number, self.body, lower(self.body), sites, self.previous, [*self._patched, patch])

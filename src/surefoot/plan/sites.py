@@ -9,7 +9,7 @@ from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 
 Fault = tuple[str, str]  # A problem's code and message.
-CLOCK_STEP = "now"
+CLOCK_STEP, RANDOM_STEP, SLEEP_STEP = "now", "random", "sleep"
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Access:
     prefixes: tuple[str, ...] = ()  # How the names of its resources start. "" may be anything.
     early: bool = False  # It is cheap and harmless, so it may start before it is known to be needed.
     untrusted: frozenset[str] = frozenset()  # The untrusted tools that its result may come from.
+    is_fence: bool = False  # It waits for all earlier steps, and all later ones wait for it.
 
     @classmethod
     def of_tool(cls, tool: Tool, ordered: bool = False) -> "Access":
@@ -93,8 +94,9 @@ class Site:
     name: str
     access: Access
     tool: Tool | None = None
-    form: StepForm | None = None  # The clock has neither this nor a tool.
+    form: StepForm | None = None  # A recorded function has neither this nor a tool.
     returns: dict[str, Any] | None = None  # The schema of a built-in step's `returns=`.
+    recorded: str | None = None  # The library's function that it stands for, such as "time.sleep".
     again: bool = False
     parameters: tuple[str, ...] | None = None  # Which of a tool's each operand is for, if the text alone tells.
 

@@ -3,18 +3,24 @@
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 from surefoot.plan import library
 from surefoot.plan.aliases import Group
-from surefoot.plan.lowering import Block, Branch, Loop, Simple, Statement, Store, Try, exits_of
+from surefoot.plan.lowering import Block, Branch, Definition, Loop, Simple, Statement, Store, Try, exits_of, flattened
 from surefoot.plan.parse import (
     Comprehension,
     Patch,
     UnknownNode,
     bound_names,
     children,
+    declared,
+    defaults,
+    defaults_by_name,
     elements,
+    given_to,
+    local_names,
     operands,
     parameters,
     parts,
@@ -45,11 +51,15 @@ class Flow:
 
 @dataclass
 class _Code:
-    """A lambda, a generator or a tool that is passed on, over all the places where it may run."""
+    """A function, a generator or a tool that is passed on, over all the places where it may run."""
 
-    given: Sources = CLEAN
+    given: Sources = CLEAN  # What decides whether it runs, and the operands that may be for any parameter.
     names: Names = field(default_factory=dict)
+    arguments: Names = field(default_factory=dict)
+    in_try: bool = False
     result: Sources = CLEAN
+    seen: Sources = CLEAN  # All that it looks at, which may decide whether it raises.
+    stops: Sources = CLEAN  # What decides whether it comes to a `raise` or an ending.
 
 
 class Flows:
@@ -78,6 +88,11 @@ class Flows:
         self._looped: dict[ast.AST, tuple[Names, Sources]] = {}  # What the end of a pass brings to the next.
         self._code: dict[ast.AST, _Code] = {}
         self._drained: set[ast.AST] = set()
+        # Stored code may mean another variable of such a name than its caller does, or may rebind it for the caller.
+        self._local, self._shared = _scoped_names(program)
+        self._ever: defaultdict[str, Sources] = defaultdict(frozenset)  # All that is ever bound to those names.
+        self._in_try = False
+        self._returned = CLEAN
         self._unsettled = True
         while self._unsettled:
             self._unsettled = False
@@ -85,6 +100,7 @@ class Flows:
             for each in program.chain:
                 self._control = authors.get(each.number, CLEAN)  # What decides whether this point is reached.
                 self._seen = CLEAN  # All that the statement at hand has looked at.
+                self._stopped = CLEAN  # What may have ended the plan or raised before this point.
                 self._watchers: list[Names] = []
                 self._block(each.lowered)
             for node in list(self._code):
@@ -114,28 +130,43 @@ class Flows:
 
     # Statements
 
-    def _block(self, block: Block, in_try: bool = False) -> None:
+    def _block(self, block: Block) -> None:
         for statement in block:
+            self._control |= self._stopped
             match statement:
                 case Simple():
-                    self._head(statement)
+                    self._simple(statement)
                 case Branch():
-                    self._branches(statement, in_try)
+                    self._branches(statement)
                 case Loop():
-                    self._loop(statement, in_try)
+                    self._loop(statement)
                 case Try():
-                    self._try(statement, in_try)
+                    self._try(statement)
                 case _:
                     raise UnknownNode(statement.node)
-            if in_try:  # Whether it raised decides whether the next one runs.
+            if self._in_try:  # Whether it raised decides whether the next one runs.
                 self._control |= self._seen
 
-    def _head(self, statement: Statement) -> Sources:
-        """Follows a statement's own stores, and gives the sources of what else it reads."""
+    def _simple(self, statement: Simple) -> None:
         for store, sources in [(store, self._stored(store)) for store in statement.stores]:
             for target in store.targets:
                 self._assign(target, sources)
-        return self._values(filter(None, (*statement.reads, statement.message)))
+        sources = self._values(filter(None, (*statement.reads, statement.message)))
+        if type(statement.node) is ast.Return:
+            self._returned |= sources | self._control
+        elif type(statement.node) is ast.Raise or statement.ending not in (None, "carry_on"):
+            self._stopped |= self._control
+
+    def _choice(self, statement: Statement) -> Sources:
+        """What chooses a block. Each of the values that it reads is read only if those before it have not chosen."""
+        choice = CLEAN
+        for store in statement.stores:
+            choice |= self._value(store.value)
+            for name in bound_names(*store.targets):
+                self._set(name, choice | self._names.get(name, CLEAN))
+        for value in statement.reads:
+            choice = self._under(choice, [value])
+        return choice
 
     def _stored(self, store: Store) -> Sources:
         if store.operator is None:
@@ -145,57 +176,74 @@ class Flows:
         self._change(store.targets[0], sources)
         return sources
 
-    def _branches(self, branch: Branch, in_try: bool) -> None:
-        choice = self._head(branch)
+    def _branches(self, branch: Branch) -> None:
+        choice = self._choice(branch)
         if isinstance(branch.node, Patch):
             choice = self._authors.get(branch.node.number, CLEAN)
-        before, control = self._names, self._control
-        ends, controls = [], CLEAN
+        before, control, stopped = self._names, self._control, self._stopped
+        ends, controls, stops = [], CLEAN, CLEAN
         for block in branch.blocks:
-            self._names, self._control = dict(before), control | choice
-            self._block(block, in_try)
+            self._names, self._control, self._stopped = dict(before), control | choice, stopped
+            self._block(block)
             ends.append(self._names)
-            controls |= self._control
-        self._names = _joined(ends)
+            controls, stops = controls | self._control, stops | self._stopped
+        self._names, self._stopped = _joined(ends), stops
         # After `if untrusted: continue`, what follows depends on it too.
         self._control = controls if branch.exits else control
 
-    def _loop(self, loop: Loop, in_try: bool) -> None:
+    def _loop(self, loop: Loop) -> None:
         control, (body, otherwise) = self._control, loop.blocks
         names, carried = self._looped.get(loop.node, ({}, CLEAN))
         self._names = _joined([self._names, names])
-        items = self._values(loop.reads).union(*(self._items(store.value) for store in loop.stores))
+        items = CLEAN.union(*(self._items(store.value) for store in loop.stores))
+        for test in loop.reads:  # It is read again only if it has held so far.
+            items = self._under(carried, [test])
+            self._unsettled |= not items <= carried
+            carried = items
         start = dict(self._names)
         self._control |= items | carried
         self._watchers.append(start)  # `break` and `continue` may leave with any binding that the body makes.
         for store in loop.stores:
             self._assign(store.targets[0], items)
-        self._block(body, in_try)
+        self._block(body)
         self._watchers.pop()
-        after = (_joined([start, names]), carried | (self._control if exits_of(body) - {"continue"} else CLEAN))
+        leaving = self._control if exits_of(body) - {"continue"} or self._in_try else CLEAN
+        after = (_joined([start, names]), carried | leaving | self._stopped)
         self._unsettled |= after != (names, carried)
         self._looped[loop.node] = after
         self._names, self._control = dict(after[0]), control | after[1]
-        self._block(otherwise, in_try)
+        self._block(otherwise)
         self._names = _joined([self._names, after[0]])
         self._control = self._control if loop.exits else control
 
-    def _try(self, statement: Try, in_try: bool) -> None:
-        body, handlers, otherwise = statement.blocks
-        control, seen, self._seen = self._control, self._seen, CLEAN
-        anywhere = dict(self._names)
+    def _try(self, statement: Try) -> None:
+        """`finally` runs however the rest ends, so it may find any binding that the rest makes."""
+        *_, last = statement.blocks
+        control, anywhere = self._control, dict(self._names)
         self._watchers.append(anywhere)
-        self._block(body, in_try=True)
+        self._handle(statement)
         self._watchers.pop()
-        raised, reached = self._seen, self._control
-        self._block(otherwise, in_try)
+        if last:
+            self._names, self._control, reached = anywhere, control, self._control
+            self._block(last)
+            self._control |= reached
+
+    def _handle(self, statement: Try) -> None:
+        body, handlers, otherwise, _ = statement.blocks
+        control, seen, self._seen = self._control, self._seen, CLEAN
+        anywhere, in_try, self._in_try = dict(self._names), self._in_try, True
+        self._watchers.append(anywhere)
+        self._block(body)
+        self._watchers.pop()
+        raised, reached, self._in_try = self._seen, self._control | self._stopped, in_try
+        self._block(otherwise)
         ends, controls = [self._names], self._control
         for handler in handlers:
             self._names, self._control = dict(anywhere), reached
-            self._control = reached = reached | self._head(handler)  # What it catches decides for the later ones too.
+            self._control = reached = reached | self._choice(handler)  # It decides for the later ones too.
             for name, _ in handler.names:
                 self._set(name, raised)
-            self._block(handler.blocks[0], in_try)
+            self._block(handler.blocks[0])
             ends.append(self._names)
             controls |= self._control
         self._names = _joined(ends)
@@ -217,6 +265,12 @@ class Flows:
         self._names[name] = sources = sources | self._control
         for names in self._watchers:
             names[name] = names.get(name, CLEAN) | sources
+        self._note(name, sources)
+
+    def _note(self, name: str, sources: Sources) -> None:
+        if (name in self._local or name in self._shared) and not sources <= self._ever[name]:
+            self._ever[name] |= sources
+            self._unsettled = True
 
     def _change(self, owner: ast.expr, sources: Sources) -> None:
         group, sources = self._aliases.of(owner), sources | self._control
@@ -237,11 +291,9 @@ class Flows:
     def _sources(self, node: ast.AST) -> Sources:
         match node:
             case ast.Name(name) if node not in self._sites:
-                reach = self._aliases.reach(self._aliases.name(name))
-                held = CLEAN.union(*(sources for group, sources in self._objects.items() if group in reach.groups))
-                sources = self._names.get(name, CLEAN) | held
-                if reach.iterator:  # How far it has got depends on where it was read before.
-                    self._change(node, CLEAN)
+                sources = self._held(node)
+                if self._aliases.reach(self._aliases.name(name)).iterator:
+                    self._change(node, CLEAN)  # How far it has got depends on where it was read before.
                 return sources | self._run_code([node], sources)
             case ast.Call():
                 return self._call(node)
@@ -264,8 +316,16 @@ class Flows:
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self._comprehension(node)
             case ast.Lambda():
-                return self._values(node.args.defaults)
+                return self._values(defaults(node))
+            case Definition():
+                self._pass(node, {name: self._value(value) for name, value in defaults_by_name(node.node).items()})
+                return CLEAN
         return self._values(parts(node))
+
+    def _held(self, node: ast.Name) -> Sources:
+        groups = self._aliases.reach(self._aliases.of(node)).groups
+        held = CLEAN.union(*(sources for group, sources in self._objects.items() if group in groups))
+        return held | self._names.get(node.id, CLEAN) | (self._ever[node.id] if node.id in self._shared else CLEAN)
 
     def _under(self, choice: Sources, nodes: Iterable[ast.AST]) -> Sources:
         control = self._control
@@ -309,6 +369,11 @@ class Flows:
         if site := self._sites.get(node):
             return self._step(site, node)
         name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", None)
+        function = self._aliases.functions.get(node.func.id) if isinstance(node.func, ast.Name) else None
+        if function and (arguments := given_to(function.node, node)) is not None:
+            self._pass(function, passed := {name: self._value(value) for name, value in arguments.items()})
+            chosen = self._held(cast(ast.Name, node.func))
+            return chosen | self._run_code([node.func], chosen) | self._run_code(given, CLEAN.union(*passed.values()))
         if name in library.DRAINING:
             self._drained.update(given)
         sources = self._values([node.func, *given])
@@ -338,36 +403,70 @@ class Flows:
             reaching[None] |= everything
         return CLEAN if site.form and site.form.trusted else everything | self._sources_of(site)
 
+    def _pass(self, function: Definition, arguments: Names) -> None:
+        code = self._code.setdefault(function, _Code())
+        before, code.arguments = code.arguments, _joined([code.arguments, arguments])
+        self._unsettled |= code.arguments != before
+
     def _run_code(self, nodes: Iterable[ast.AST], given: Sources) -> Sources:
-        """What the lambdas, generators and tools among these may give, if they are called with the rest."""
+        """What the functions, generators and tools among these may give, if they are called with the rest."""
         reaches = (self._aliases.reach(self._aliases.of(node)) for node in nodes)
         code = {node: self._code.get(node, _Code()) for reach in reaches for node in reach.code}
         sources = CLEAN.union(*(each.result for each in code.values()))
         for node, each in code.items():
-            # One of them may be handed what another gives.
-            known = _Code(each.given | given | self._control, _joined([each.names, self._names]), each.result)
-            if len(code) > 1:
+            known = replace(each, given=each.given | given | self._control, names=_joined([each.names, self._names]))
+            known.in_try |= self._in_try
+            if len(code) > 1:  # One of them may be handed what another gives.
                 known.given |= sources
             self._unsettled |= known != self._code.get(node)
             self._code[node] = known
+            self._seen |= each.seen
+            self._stopped |= each.stops
             for name in bound_names(node) if isinstance(node, ast.GeneratorExp) else ():
                 self._set(name, self._names.get(name, CLEAN) | each.result)
+        self._control |= self._stopped
         return sources
 
     def _go_through(self, node: ast.AST) -> None:
         """Follows stored code once for all of its uses. Once for each would take exponential time."""
         code = self._code[node]
-        self._names, self._control = dict(code.names), code.given
+        self._names, self._control, self._in_try = _joined([code.names, self._ever]), code.given, code.in_try
+        self._seen = self._stopped = self._returned = CLEAN
         if site := self._sites.get(node):
             self._reaching[site][None] |= code.given
             result = self._sources_of(site)
-        elif isinstance(node, ast.Lambda):
-            self._names.update(dict.fromkeys(parameters(node), code.given))
-            result = self._value(node.body)
+        elif isinstance(node, ast.Lambda | Definition):
+            function = node.node if isinstance(node, Definition) else node
+            self._names.update(dict.fromkeys(local_names(function), CLEAN))
+            for name in parameters(function):
+                self._set(name, code.arguments.get(name, CLEAN))
+            if isinstance(node, Definition):
+                self._block(node.body)
+            result = self._returned | self._control if isinstance(node, Definition) else self._value(node.body)
         else:
             result = self._value(node)
-        self._unsettled |= not result <= code.result
-        self._code[node].result |= result
+        code, self._in_try = self._code[node], False
+        known = replace(
+            code, result=code.result | result, seen=code.seen | self._seen, stops=code.stops | self._stopped
+        )
+        self._unsettled |= known != code
+        self._code[node] = known
+
+
+def _scoped_names(program: Program) -> tuple[set[str], set[str]]:
+    """The names that some function or comprehension has of its own, and those declared `global` or `nonlocal`."""
+    local: set[str] = set()
+    shared: set[str] = set()
+    for statement in flattened([line for each in program.chain for line in each.lowered], with_functions=True):
+        for node in statement.nodes:
+            if type(node) is Definition:
+                local |= local_names(node.node)
+                shared |= declared(node.node)
+            elif type(node) is ast.Lambda:
+                local |= local_names(node)
+            elif type(node) is ast.comprehension:
+                local |= bound_names(node.target)
+    return local, shared
 
 
 def _joined(scopes: Sequence[Names]) -> Names:

@@ -32,6 +32,7 @@ from surefoot.skills.normalize import is_id, number_in, words_in
 from surefoot.skills.trees import COMMON, Use, Uses
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
+from surefoot.util.blocking import wait_for
 from surefoot.util.tokenize import schema_texts
 from surefoot.values.codec import frozen, plain, same
 from surefoot.values.types import NotAValue
@@ -128,7 +129,7 @@ class _Merger:
         timeline = Timeline(so_far, "", self._scope, self._limits, so_far.start.inputs, strict=False)
         for plan in self._plans[:-1]:
             so_far.plans[""].append(plan)
-            end = timeline.catch_up()
+            end = wait_for(timeline.catch_up())
             assert end
             yield end, dict(timeline.names.names)
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
@@ -18,13 +17,11 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from surefoot import events as e
 from surefoot.engine.session import Session
+from surefoot.engine.state import RunState, scope_of
 from surefoot.models.base import Request
 from surefoot.protocols import RunHook
 from surefoot.tracing import conventions as c
 from surefoot.tracing.conventions import Attributes
-
-if TYPE_CHECKING:
-    from surefoot.engine.state import RunState
 
 _TRACER = trace.get_tracer("surefoot", version("surefoot"))
 _CARRIER = TraceContextTextMapPropagator()
@@ -42,7 +39,7 @@ class _Held:
 
 
 class Spans(RunHook[Session]):
-    def __init__(self, state: "RunState", is_new: bool) -> None:
+    def __init__(self, state: RunState, is_new: bool) -> None:
         self._state = state
         self._contents = c.wants_contents()
         self._usage_before = state.usage
@@ -140,7 +137,7 @@ class Spans(RunHook[Session]):
 
     def _within(self, name: str) -> Span:
         """What a step or a model call is a part of: a plan, or a step such as `delegate` that has none."""
-        scope = _scope(name)
+        scope = scope_of(name)
         has_plan = not scope or scope in self._plans or self._state.plans.get(scope)
         return self._plan(scope) if has_plan else self._step(scope[:-1])
 
@@ -182,7 +179,7 @@ class Spans(RunHook[Session]):
         open_steps = [step for step in steps.values() if step.status in ("running", "retrying", "waiting", "in_doubt")]
 
         def is_kept(step_id: str) -> bool:
-            step, scope = steps[step_id], _scope(step_id)
+            step, scope = steps[step_id], scope_of(step_id)
             is_ahead = any(each.call.line < step.call.line for each in open_steps if each.is_in(scope))
             return step.status != "discarded" and not is_ahead and (not scope or is_kept(scope[:-1]))
 
@@ -218,14 +215,14 @@ class Spans(RunHook[Session]):
 
     def _model_asked(self, event: e.ModelAsked) -> None:
         if event.role == "planner":
-            parent = self._plan(_scope(event.key))
+            parent = self._plan(scope_of(event.key))
         else:
             parent = self._plans.get("", self._run()) if event.role == "critic" else self._within(event.key)
         attributes = c.model_attributes(event.model) | {"surefoot.role": event.role}
         if earlier := self._calls.get(event.key):  # It was cancelled.
             self._end(earlier)
         self._calls[event.key] = self._start("chat", attributes["gen_ai.request.model"], parent, attributes)
-        self._hold(self._calls[event.key], _scope(event.key)[:-1])
+        self._hold(self._calls[event.key], scope_of(event.key)[:-1])
 
     def _model_delayed(self, event: e.ModelDelayed) -> None:
         if span := self._calls.get(event.key):
@@ -286,10 +283,6 @@ class Spans(RunHook[Session]):
 
     def _undo_ended(self, event: e.UndoEnded) -> None:
         self._run().add_event("undo", {"gen_ai.tool.call.id": event.step, "surefoot.undone": event.error is None})
-
-
-def _scope(name: str) -> str:
-    return name[: name.rfind(">") + 1]
 
 
 def _current(span: Span) -> AbstractContextManager[object]:

@@ -26,6 +26,7 @@ SCALARS = frozenset(
     {type(None), bool, int, float, complex, Decimal, Fraction, str, bytes, date, timedelta, Image, Secret}
 )
 _FEW = 8
+_BETWEEN_PAUSES = 1000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TAG = "$"
 
@@ -78,14 +79,20 @@ def _record(fields: dict[Any, Any], record: Record) -> Record:
     return Record(fields, record.origin.after_editing(edited | (fields.keys() ^ before.keys())))
 
 
-def for_plan(value: Any) -> Any:
-    """A plan's own copy of a plain value."""
+def for_plan(value: Any, pause: Callable[[], None] | None = None) -> Any:
+    """A plan's own copy of a plain value. `pause` is called now and then within a long list."""
     kind = type(value)
     if kind is list:
-        return [item if type(item) in SCALARS else for_plan(item) for item in value]
+        if pause is None or len(value) <= _BETWEEN_PAUSES:
+            return [item if type(item) in SCALARS else for_plan(item, pause) for item in value]
+        items: list[Any] = []
+        for start in range(0, len(value), _BETWEEN_PAUSES):
+            items += for_plan(value[start : start + _BETWEEN_PAUSES], pause)
+            pause()
+        return items
     if kind is dict or kind is Record:
         fields = {
-            key if type(key) is str else for_plan(key): item if type(item) in SCALARS else for_plan(item)
+            key if type(key) is str else for_plan(key): item if type(item) in SCALARS else for_plan(item, pause)
             for key, item in value.items()
         }
         return fields if kind is dict else Record(fields, value.origin, as_returned=value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from surefoot import events as e
-from surefoot.engine.state import PlanRecord, RequestRecord, RunState, StepRecord
+from surefoot.engine.state import PlanRecord, RequestRecord, RunState, StepRecord, scope_of
 from surefoot.errors import SurefootError
 
 T = TypeVar("T")
@@ -35,11 +35,6 @@ class Wait:
 
     request: RequestRecord
     end: e.Event | None = None
-
-
-def scope_of(key: str) -> str:
-    """What a step or a model call is nested in: the id of that step and ">", or "" for the run itself."""
-    return key[: key.rfind(">") + 1]
 
 
 class Reading:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
 from surefoot import events as e
-from surefoot.engine.state import RunState, StepRecord
+from surefoot.engine.state import RunState, StepRecord, scope_of
 from surefoot.journal.rows import payload
 from surefoot.models.base import Usage
 from surefoot.narration import heading, plan_name, progress_text, remarks, state_of, verdict
 from surefoot.util.english import counted
 from surefoot.values.preview import call_text, clip, preview
-from surefoot.views.reading import ModelCall, NotInRun, Reading, scope_of
+from surefoot.views.reading import ModelCall, NotInRun, Reading
 from surefoot.views.values import Data, paged, shown
 
 _STEPS = 100

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from surefoot import events as e
-from surefoot.engine.state import StepRecord
+from surefoot.engine.state import StepRecord, scope_of
 from surefoot.formatting import duration
 from surefoot.narration import state_of
 from surefoot.values.preview import call_text, clip
 from surefoot.views.network import Part, leading_state, network
-from surefoot.views.reading import Reading, scope_of
+from surefoot.views.reading import Reading
 from surefoot.views.steps import trail
 from surefoot.views.values import Data, paged
 

@@ -74,7 +74,7 @@ class Acting(WorldModel):
         beliefs, is_mend = self.monitor(session).beliefs, plan.accepted.author in ("solver", "mender")
         start = beliefs.state if is_mend else await beliefs.observe()
         simulation = Simulation(self.world, start)
-        simulation.run(rehearsal)
+        await simulation.run(rehearsal)
         actions, fault = simulation.actions, simulation.fault
         goal = (
             goal_in(self.world, session.state, plan.accepted.scope, start, bool(actions))

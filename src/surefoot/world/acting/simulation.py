@@ -11,9 +11,7 @@ from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.plan.calls import NOT_LITERAL, literal
-from surefoot.plan.lowering import statements
-from surefoot.plan.parse import walk
-from surefoot.plan.sites import Access, Fault, Site, StepForms, ToolScope
+from surefoot.plan.sites import Access, Fault, StepForms, ToolScope
 from surefoot.protocols import Rehearsing
 from surefoot.values.codec import encode
 from surefoot.values.preview import call_text
@@ -38,14 +36,10 @@ class Simulation:
         self.answers = False  # It could be followed all the way to an answer.
         self._world = world
         self._acts = {tool.name for tool in world.tools}
-        self._in_try: set[Site] = set()
         self._raised: dict[BaseException, str] = {}
 
-    def run(self, rehearsal: Rehearsing) -> None:
-        program = rehearsal.program
-        tried = (line for each in statements(program.body) if isinstance(each, ast.Try) for line in each.body)
-        self._in_try = {program.sites[node] for line in tried for node in walk(line) if node in program.sites}
-        end = rehearsal.run(self._outcome)
+    async def run(self, rehearsal: Rehearsing) -> None:
+        end = await rehearsal.run(self._outcome)
         self.answers = isinstance(end, Ended) and end.ending == "answer"
         if isinstance(end, Failed) and end.error in self._raised:
             self.fault, self.repairable = self.fault or self._raised[end.error], False
@@ -68,7 +62,7 @@ class Simulation:
         assert action
         if unmet := action.unmet(self.state):
             fault = f"line {site.line}: {call_text(site.name, call.arguments)} needs {unmet}."
-            if site in self._in_try:  # The plan may have reckoned with that.
+            if call.in_try:  # The plan may have reckoned with that.
                 self._raised[error := step_error(call.id, fault, [UNMET])] = fault
                 return Outcome(error=error)
             self.fault = self.fault or fault
