@@ -335,7 +335,8 @@ class FullGenerator(Generator):
                 + suite("finally:")
             ),
             lambda: (
-                suite("try:", last=[self.throw()]) + suite("except KeyError as error:", first=["zs = list(error.args[0])"])
+                suite("try:", last=[self.throw()])
+                + suite("except KeyError as error:", first=["zs = list(error.args[0])"])
             ),
             lambda: [
                 f"match {self.list(1)}:",

@@ -17,7 +17,7 @@ from surefoot.plan.taint import CLEAN, Sources
 from surefoot.tools.arguments import resource_of
 from surefoot.tools.result_types import Expected
 from surefoot.tools.tool import Tool
-from surefoot.values.codec import encode, plain, same
+from surefoot.values.codec import plain, same
 from surefoot.values.types import Unknown
 
 S = TypeVar("S")
@@ -127,9 +127,6 @@ def outcome_of(step: StepRecord) -> Outcome:
         return Outcome(
             error=Repeated(message) if step.types == [REPEATED] else step_error(step.id, message, step.types)
         )
-    if step.size is None:
-        result = step.result
-        step.size = len(result) if isinstance(result, str) else len(encode(result)) if result else 0
     return Outcome(step.result, size=step.size)
 
 

@@ -23,6 +23,7 @@ T = TypeVar("T")
 _SHARE_SECONDS = 0.005  # For this long, events that nothing waits for are kept back to share a commit.
 _GATHER_SECONDS = 0.001  # And any event for this long, so that a step's end shares one with the next one's start.
 _UNSHARED_COMMITS = 30  # A short run stores each read's result before it goes on.
+_LARGE = 500_000  # Bytes of a result.
 _QUICKEST_POLL, _SLOWEST_POLL = 0.05, 0.25
 
 
@@ -144,15 +145,16 @@ class JournalWriter:
                 store.append(run_id, lease, events, status, sync=sync, asking=asking, collected=heard)
             return then() if then else store.posted(run_id) if store.has_posted(run_id) else []
 
-        trip = self._send(work, sync, writes or then is not None)
+        is_long = any(type(each) is e.StepFinished and state.whole(each.step).size > _LARGE for each in events)
+        trip = self._send(work, sync, writes or then is not None, is_long)
         self._travel(trip, partial(self._stored, events, writes, then is not None))
 
-    def _send(self, work: Callable[[], T], sync: bool, writes: bool) -> asyncio.Future[T]:
+    def _send(self, work: Callable[[], T], sync: bool, writes: bool, is_long: bool = False) -> asyncio.Future[T]:
         def in_turn() -> T:
             with self._in_store:
                 return work()
 
-        return self._store.soon(in_turn, sync=sync, writes=writes)
+        return self._store.soon(in_turn, sync=sync, writes=writes, is_long=is_long)
 
     def _stored(self, events: Sequence[e.Event], wrote: bool, releases: bool, posted: list[e.Event]) -> None:
         if wrote:

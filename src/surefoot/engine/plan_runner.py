@@ -119,7 +119,9 @@ class PlanRunner:
             return False
         later = (step for step in self._state.steps_in(self.scope) if step.call.seq > plan.accepted.seq)
         is_approved = approval and approval.decided and approval.decided.decision == "approve"
-        if (approval and not is_approved) or any(step.call.effect != "read" for step in later if not _is_clock_or_chance(step)):
+        if (approval and not is_approved) or any(
+            step.call.effect != "read" for step in later if not _is_clock_or_chance(step)
+        ):
             return False
         if is_approved or self._state.start.approve != "plan":
             await self._read_ahead(program, flows)

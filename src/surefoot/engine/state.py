@@ -42,6 +42,7 @@ from typing import Any
 from surefoot import events as e
 from surefoot.authors import AUTHORS, MODEL, Author
 from surefoot.models.base import Usage
+from surefoot.values.codec import size_of
 
 OPEN = frozenset({"running", "retrying", "waiting", "in_doubt"})
 _FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked", "run_delayed"})  # No time was spent running.
@@ -91,12 +92,19 @@ class StepRecord:
     undo: str | None = None  # "started", "done" or "failed".
     undo_error: str | None = None
     undo_attempts: int = 0
-    size: int | None = None
+    _size: int | None = None
     notes: Sequence[str] = ()
 
     @property
     def id(self) -> str:
         return self.call.step
+
+    @property
+    def size(self) -> int:
+        """About how many bytes its result takes."""
+        if self._size is None and self.result is not None:
+            self._size = size_of(self.result)
+        return self._size or 0
 
     @property
     def changes(self) -> bool:

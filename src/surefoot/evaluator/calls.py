@@ -14,7 +14,7 @@ class Outcome:
 
     value: Any = None
     error: BaseException | None = None
-    size: int = 0  # Of the value, encoded.
+    size: int = 0  # About how many bytes the value takes, encoded.
 
 
 @dataclass(eq=False, slots=True)

@@ -101,6 +101,9 @@ class Compiler:
             only = given[0]
             return lambda frame: [only(frame)]
         if not self.takes_steps(*nodes[1:]):
+            if len(given) == 2:
+                first, second = given
+                return lambda frame: [first(frame), second(frame)]
             return lambda frame: [code(frame) for code in given]
         tasks, is_tail = self.tasks, self.is_tail(whole)
         binds = any(self.footprints.of(node).binds or self.footprints.of(node).rebinds for node in nodes)

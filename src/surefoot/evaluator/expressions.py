@@ -52,7 +52,8 @@ def operator(c: Compiler, kind: type, in_place: bool = False) -> Callable[[Any, 
     """A binary operator, with all its guards."""
 
     def change(left: Any, right: Any) -> Any:
-        c.dependencies.before_changing(left)
+        if type(left) not in NUMBERS:
+            c.dependencies.before_changing(left)
         return binary(kind, left, right, in_place=True)
 
     return change if in_place else lambda left, right: binary(kind, left, right)

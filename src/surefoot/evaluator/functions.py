@@ -164,10 +164,11 @@ class Closure(Function):
         c, source = self._scope.compiler, self._source
         body = c.stored.get(source) or c.stored.setdefault(source, _Body(c, source))
         c.meter.spend(body.work)
-        if named or len(operands) != len(source.positional) or not source.is_plain:
+        variables = self._defaults.copy()
+        for index, name in enumerate(source.positional[: len(operands)]):
+            variables[name] = operands[index]
+        if named or not (source.is_plain and len(operands) <= len(variables) == len(source.positional)):
             variables = source.bound(self.name, operands, named, self._defaults)
-        else:
-            variables = dict(zip(source.positional, operands))  # noqa: B905
         # Counting each call as several passes keeps recursion from earning time without end.
         frame = Frame(variables, body.locals, self._frame, path, 4 * passes, is_tail)
         code = body.waiting if body.takes_steps or not c.dependencies.is_clear() else body.direct

@@ -116,7 +116,8 @@ def _call(c: Compiler, node: ast.Call, is_drained: bool = False) -> Code:
         positional, named = (values, {}) if is_plain else _arguments(node.args, node.keywords, values)
         if type(function) is Native:
             return function(*positional, **named)
-        return _callable(function).call(positional, named, frame.path, frame.passes)
+        own = function if type(function) is Closure else _callable(function)
+        return own.call(positional, named, frame.path, frame.passes)
 
     def call_method(owner: Any, frame: Frame) -> Any:
         assert method
@@ -126,10 +127,11 @@ def _call(c: Compiler, node: ast.Call, is_drained: bool = False) -> Code:
         return invoke(function, values, frame)
 
     if method:
-        shortcut = is_plain and shortcuts.method(c, method, first, given, call_method)
+        shortcut = is_plain and shortcuts.method(c, method, first, given, call_method, [node, *node.args][-1])
         return shortcut or (lambda frame: call_method(first(frame), frame))
     shortcut = is_plain and type(callee) is ast.Name and shortcuts.function(c, callee.id, given)
-    return shortcut or (lambda frame: invoke(first(frame), [code(frame) for code in given], frame))
+    values_of = c.operands(operands(node), codes=given)
+    return shortcut or (lambda frame: invoke(first(frame), values_of(frame), frame))
 
 
 def _callable(value: Any) -> Function:

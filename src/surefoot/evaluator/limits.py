@@ -24,11 +24,11 @@ from collections.abc import (
 from decimal import Decimal
 from fractions import Fraction
 from itertools import chain, islice
-from pathlib import PurePath
-from uuid import UUID
 from math import inf
+from pathlib import PurePath
 from sys import getrefcount
 from typing import Any, Protocol, TypeVar
+from uuid import UUID
 
 from surefoot.limits import NESTING, LimitExceeded, Limits
 from surefoot.values.sets import FrozenPlanSet, PlanSet
@@ -275,6 +275,8 @@ class Meter:
             size = ITEM * len(value)
             # A view makes its pairs afresh, so they are kept while their ids are in use.
             parts = [*value, *value.values()] if isinstance(value, Mapping) else list(value)
+            if len(parts) > _STRIDE and (quick := flat_size(parts)) is not None:
+                parts, size = [], size + quick
             for part in parts:
                 size += len(part) if type(part) is str else self._weight(part, known, depth + 1)
             if isinstance(value, MappingView):
@@ -337,6 +339,14 @@ _UNUSED = _references([object()])
 
 def too_deep() -> LimitExceeded:
     return LimitExceeded(f"Values or calls are nested past the limit of {NESTING} levels, or contain themselves.")
+
+
+def flat_size(items: Sequence[Any]) -> int | None:
+    """The size of items that are all text, or all numbers that are not big. None for any others."""
+    kinds = set(map(type, items))
+    if kinds == {str}:
+        return sum(map(len, items))
+    return 0 if kinds <= _NUMBERS or (kinds == {int} and min(items) > -BIG and max(items) < BIG) else None
 
 
 def shallow_size(value: Collection[Any]) -> int:

@@ -41,6 +41,7 @@ from surefoot.values.sets import FrozenPlanSet, PlanSet
 from surefoot.values.types import Record, Row
 
 _NO_OWNER: Any = object()
+_RUN = 35_000
 _OBJECT = 10_000  # Bytes counted for a class, or for an object with buffers of its own.
 _HASHING = words(
     "Counter OrderedDict defaultdict dict difference difference_update fromkeys frozenset intersection "
@@ -187,7 +188,9 @@ class Native(Opaque):
 
 Native.__name__ = "function"
 _classes: WeakValueDictionary[type, Native] = WeakValueDictionary()  # So that `is` works on them.
-_HOMES = {name: module for module, names in library.MODULES.items() if module not in ("typing", "time") for name in names}
+_HOMES = {
+    name: module for module, names in library.MODULES.items() if module not in ("typing", "time") for name in names
+}
 
 
 @cache
@@ -248,7 +251,9 @@ def imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
         module, name = imported_from(node, alias)
         if module in library.MODULES and name is None:
             yield imported_name(alias), library_value(module)
-        elif name in library.MODULES.get(module, ()) and name not in library.IN_PLACE | library.RECORDED.get(module, frozenset()):
+        elif name in library.MODULES.get(module, ()) and name not in library.IN_PLACE | library.RECORDED.get(
+            module, frozenset()
+        ):
             yield imported_name(alias), member(module, name)
 
 
@@ -540,8 +545,14 @@ def _keys(items: Sequence[Any], key: Any) -> Sequence[Any]:
 
 def _sorted(items: Iterable[Any], /, *, key: Any = None, reverse: Any = False) -> list[Any]:
     items = gathered(items)
-    keys = _keys(items, key)
-    return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
+    key_at, order = _keys(items, key).__getitem__, list[int]()
+    for start in range(0, len(items), _RUN):  # In runs, so that others get their turns. Merging those is quick.
+        order += sorted(range(start, min(start + _RUN, len(items))), key=key_at, reverse=reverse)
+        current_meter().give_way()
+    if len(items) > _RUN:
+        order.sort(key=key_at, reverse=reverse)
+        current_meter().give_way()
+    return list(map(items.__getitem__, order))
 
 
 def _sort(items: list[Any], /, **options: Any) -> None:

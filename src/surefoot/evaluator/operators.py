@@ -28,6 +28,7 @@ from surefoot.evaluator.limits import (
     UNPACED,
     Meter,
     current_meter,
+    flat_size,
     gathered,
     paced,
     shallow_size,
@@ -245,6 +246,9 @@ def hashed(items: Any) -> Any:
     if isinstance(items, Mapping | PlanSet | FrozenPlanSet) or not isinstance(items, Iterable):
         return items
     if type(items) in (list, tuple) and len(items) < 1000 and SCALARS.issuperset(map(type, items)):  # type: ignore[arg-type]
+        return items
+    if type(items) is list and (size := flat_size(items)) is not None:
+        current_meter().spend(60 * len(items) + size // 64)
         return items
     return map(_hashed_item, items)
 

@@ -1,5 +1,6 @@
 """The commonest calls of the library, for operands too small to need a guard. All others take the guarded way."""
 
+import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,11 +42,12 @@ def function(c: Compiler, name: str, given: Sequence[Code]) -> Code | None:
 
 
 def method(
-    c: Compiler, name: str, owner_of: Code, given: Sequence[Code], guarded: Callable[[Any, Frame], Any]
+    c: Compiler, name: str, owner_of: Code, given: Sequence[Code], guarded: Callable[[Any, Frame], Any], last: ast.AST
 ) -> Code | None:
-    """`guarded` makes the call on an owner of any other type."""
+    """`guarded` makes the call on an owner of any other type. `last` is the last operand."""
     meter, count, may_wait = c.meter, len(given), c.mode is not Mode.DIRECT
     first, second = (*given, _none, _none)[:2]
+    may_skip_default = not may_wait and (count == 1 or type(last) is ast.Constant or getattr(last, "elts", None) == [])
 
     def append(frame: Frame) -> Any:
         owner = owner_of(frame)
@@ -61,9 +63,12 @@ def method(
         owner = owner_of(frame)
         if not isinstance(owner, dict):
             return guarded(owner, frame)
-        key, default = first(frame), second(frame)
+        key = first(frame)
         if type(key) is not str or len(key) > LONG:
             as_key(key)
+        elif may_skip_default and key in owner:
+            return owner[key]
+        default = second(frame)
         if name == "get":
             return owner.get(key, default)
         if may_wait:

@@ -15,15 +15,16 @@ from surefoot.evaluator.comprehensions import counted, expect
 from surefoot.evaluator.dependencies import UNBOUND
 from surefoot.evaluator.expressions import arithmetic, operator, spread
 from surefoot.evaluator.invocations import closure, step
-from surefoot.evaluator.limits import count_of, ticks
+from surefoot.evaluator.limits import BIG, LONG, count_of, ticks
 from surefoot.evaluator.matching import Captures, matcher
 from surefoot.evaluator.natives import Native, format_value, imported, kinds_of, library_value
+from surefoot.evaluator.operators import BINARY, HARMLESS, NUMBERS
 from surefoot.evaluator.step_calls import path_text
 from surefoot.evaluator.tasks import Frame, Raised, Region, Reraised, Task
 from surefoot.evaluator.variables import assign, delete, is_library_name, item, near_name, store
 from surefoot.plan import library
 from surefoot.plan.lowering import Definition, ending_of
-from surefoot.plan.parse import Patch, imported_name, makes_new_value, operands
+from surefoot.plan.parse import Patch, makes_new_value, operands
 from surefoot.values.types import Unknown
 
 # How a statement leaves its block: "break", "continue", "carry_on", or a tuple of the value that it returns.
@@ -158,8 +159,7 @@ def _expression(c: Compiler, node: ast.Expr) -> Code:
 
 
 def _assignment(c: Compiler, targets: Sequence[ast.expr], value_of: Code, is_new: bool = False) -> Code:
-    name, binds = near_name(c, targets[0]), [assign(c, target) for target in targets]
-    is_born, only = is_new and c.mode is not Mode.DIRECT, binds[0]
+    is_born = is_new and c.mode is not Mode.DIRECT
 
     def to_name(frame: Frame) -> None:
         frame.variables[name] = value_of(frame)  # type: ignore[index]
@@ -171,7 +171,18 @@ def _assignment(c: Compiler, targets: Sequence[ast.expr], value_of: Code, is_new
         for bind in binds:
             bind(frame, value)
 
-    return to_any if is_born or len(binds) > 1 else to_name if name else lambda frame: only(frame, value_of(frame))
+    def to_item(frame: Frame) -> None:
+        value, owner, index = value_of(frame), owner_of(frame), index_of(frame)
+        if type(owner) is dict and type(index) is str and len(index) <= LONG and index in owner:
+            owner[index] = value
+        else:
+            put(owner, index, value)
+
+    if c.mode is Mode.DIRECT and len(targets) == 1 and isinstance(target := targets[0], ast.Subscript):
+        owner_of, index_of, put = c.code(target.value), c.code(target.slice), store(c)
+        return to_item
+    name, binds = near_name(c, targets[0]), [assign(c, target) for target in targets]
+    return to_name if name and len(binds) == 1 and not is_born else to_any
 
 
 def _assign(c: Compiler, node: ast.Assign | ast.AnnAssign) -> Code:
@@ -187,18 +198,33 @@ def _augment(c: Compiler, node: ast.AugAssign) -> Code:
     if isinstance(target, ast.Name):
         return _assignment(c, [target], arithmetic(c, kind, target, node.value, in_place=True))
     assert isinstance(target, ast.Subscript)
-    place_of, put, change = c.operands([target.value, target.slice]), store(c), operator(c, kind, in_place=True)
+    put, change = store(c), operator(c, kind, in_place=True)
 
     def old_of(frame: Frame) -> tuple[Any, Any, Any]:
         owner, index = place_of(frame)
         return owner, index, item(c, owner, index)
 
-    both = c.operands([target, node.value], codes=[old_of, c.code(node.value)])
-
     def augment(frame: Frame) -> None:
         (owner, index, old), other = both(frame)
         put(owner, index, change(old, other))
 
+    def tally(frame: Frame) -> None:
+        owner, index = owner_of(frame), index_of(frame)
+        is_there = type(index) is str and len(index) <= LONG and isinstance(owner, dict) and index in owner
+        old, other = owner[index] if is_there else item(c, owner, index), other_of(frame)
+        if is_there and type(old) in NUMBERS and type(other) in NUMBERS and abs(old) < BIG > abs(other):
+            owner[index] = plain(old, other)
+        else:
+            put(owner, index, change(old, other))
+
+    other_of = c.code(node.value)
+    if c.mode is Mode.DIRECT and kind in HARMLESS:
+        owner_of, index_of, plain = c.code(target.value), c.code(target.slice), BINARY[kind][0]
+        return tally
+    place_of, both = (
+        c.operands([target.value, target.slice]),
+        c.operands([target, node.value], codes=[old_of, other_of]),
+    )
     return augment
 
 
@@ -344,13 +370,15 @@ def _loop(c: Compiler, node: ast.For | ast.While) -> Code:
 
 
 def _passes(c: Compiler, node: ast.For | ast.While) -> Passes:
-    body = block(c, node.body)
-
-    def over_name(items: Iterator[Any], frame: Frame) -> Any:
+    def one_statement(items: Iterator[Any], frame: Frame) -> Any:
         variables = frame.variables
         for variables[name] in items:  # type: ignore[index]
-            if (leaving := body(frame)) and leaving != "continue":
-                return leaving
+            try:
+                if (leaving := body(frame)) and leaving != "continue":
+                    return leaving
+            except BaseException as error:
+                _blame(c, error, node.body[0], frame)
+                raise
         return None
 
     def over_items(items: Iterator[Any], frame: Frame) -> Any:
@@ -369,10 +397,13 @@ def _passes(c: Compiler, node: ast.For | ast.While) -> Passes:
         return None
 
     if isinstance(node, ast.While):
-        test = c.code(node.test)
+        test, body = c.code(node.test), block(c, node.body)
         return while_it_holds
-    name, bind = near_name(c, node.target), assign(c, node.target)
-    return over_name if name else over_items
+    if len(node.body) == 1 and (name := near_name(c, node.target)):
+        body = c.code(node.body[0])
+        return one_statement
+    bind, body = assign(c, node.target), block(c, node.body)
+    return over_items
 
 
 def _passes_with_steps(c: Compiler, node: ast.For | ast.While) -> Passes:

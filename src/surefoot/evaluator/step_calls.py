@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 from surefoot.evaluator.calls import Call, Outcome
 from surefoot.evaluator.dependencies import Dependencies
 from surefoot.evaluator.limits import Meter
+from surefoot.evaluator.natives import member
 from surefoot.evaluator.tasks import Abandoned, Path
 from surefoot.plan.sites import CLOCK_STEP, Site
-from surefoot.evaluator.natives import member
-from surefoot.values.types import Unknown
-from uuid import UUID
 from surefoot.tools.arguments import bind
 from surefoot.values.codec import SCALARS, for_plan, plain
+from surefoot.values.types import Unknown
 
 Recorded = Callable[[Call], Outcome | None]
 Then = Callable[[Any], Any] | None
@@ -110,7 +110,7 @@ def _seconds(*given: Any, **named: Any) -> float:
         raise TypeError("sleep() takes one number of seconds")
     if not 0 <= seconds <= _LONGEST_SLEEP:
         raise ValueError("sleep() takes from 0 seconds to 10 years")
-    return float(seconds)
+    return float(cast(float, seconds))
 
 
 def arguments_of(site: Site, operands: list[Any], named: dict[str, Any]) -> dict[str, Any]:

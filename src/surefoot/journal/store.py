@@ -95,7 +95,9 @@ class Store(Protocol):
         `queued` is whether a cluster will go on with the run.
         """
 
-    def soon(self, work: Callable[[], T], *, sync: bool = False, writes: bool = False) -> asyncio.Future[T]:
+    def soon(
+        self, work: Callable[[], T], *, sync: bool = False, writes: bool = False, is_long: bool = False
+    ) -> asyncio.Future[T]:
         """Have some calls of the other methods made without blocking the running event loop.
 
         Work that `writes` may share a transaction with other work, which is flushed if any of it says `sync`.

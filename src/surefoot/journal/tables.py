@@ -15,6 +15,7 @@ from surefoot.journal.leases import Lease, living
 from surefoot.journal.rows import QUEUED, SUMMARY, Reader, Row, conditions, summary_of, title_of, to_rows
 from surefoot.journal.store import KeyTaken, NoSuchRun, Summary
 from surefoot.text import encodable
+from surefoot.util.blocking import in_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -82,7 +83,11 @@ class TableStore(ABC):
         if token != lease.token:
             raise StoreError(f"There is already a run {run_id} in {self.name}.")
 
-    def soon(self, work: Callable[[], T], *, sync: bool = False, writes: bool = False) -> asyncio.Future[T]:
+    def soon(
+        self, work: Callable[[], T], *, sync: bool = False, writes: bool = False, is_long: bool = False
+    ) -> asyncio.Future[T]:
+        if is_long and not self._committer:
+            return asyncio.ensure_future(in_thread(work))
         return self._committer.submit(work, sync, writes) if self._committer else at_once(work)
 
     def keyed(self, key: str) -> str | None:

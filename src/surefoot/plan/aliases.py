@@ -12,7 +12,7 @@ from typing import Literal
 
 from surefoot.plan import library
 from surefoot.plan.library import words
-from surefoot.plan.lowering import Block, Definition, Handler, Loop, Statement, flattened
+from surefoot.plan.lowering import Block, Definition, Loop, Statement, flattened
 from surefoot.plan.parse import (
     PLAIN_EXPRESSIONS,
     Comprehension,

@@ -34,7 +34,17 @@ from surefoot.plan.parse import (
 )
 from surefoot.plan.problems import Problem, Unsound
 from surefoot.plan.shapes import Shapes
-from surefoot.plan.sites import CLOCK_STEP, ENDINGS, RANDOM_STEP, SLEEP_STEP, Access, Fault, Site, ToolScope, reserved_names
+from surefoot.plan.sites import (
+    CLOCK_STEP,
+    ENDINGS,
+    RANDOM_STEP,
+    SLEEP_STEP,
+    Access,
+    Fault,
+    Site,
+    ToolScope,
+    reserved_names,
+)
 from surefoot.tools.shapes import Shape
 from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
@@ -369,7 +379,8 @@ class _ExpressionChecker:
             return False
         call.func = _expression_at(f"{module}.{name}", function)
         step = SLEEP_STEP if name == "sleep" else CLOCK_STEP if module == "time" else RANDOM_STEP
-        self._site(call.func, step, Access(early=module != "time", is_fence=module == "time")).recorded = f"{module}.{name}"
+        access = Access(is_fence=True) if module == "time" else Access(early=True)
+        self._site(call.func, step, access).recorded = f"{module}.{name}"
         return True
 
     def _as_method(self, call: ast.Call) -> None:
@@ -716,7 +727,7 @@ class _Checker(_ExpressionChecker):
                     self._report(node, "unsupported-import", "`import *` is not allowed. Name what you need.")
             elif module not in library.MODULES or (member and member not in library.MODULES[module]):
                 self._unavailable[name] = problems.import_refusal(module, member)
-            elif member in library.RECORDED.get(module, ()):
+            elif member and member in library.RECORDED.get(module, ()):
                 self._recorded[name], self._unavailable[name] = (module, member), problems.recorded_refusal(name)
             elif member in library.IN_PLACE:
                 self._in_place[name], self._unavailable[name] = member, problems.in_place_refusal(member)

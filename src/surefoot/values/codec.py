@@ -211,7 +211,29 @@ def encode(value: Any) -> str:
             parts.append(f"{encode_basestring(key)}:{encode(item)}")
         else:
             return f"{{{','.join(parts)}}}"
-    return _to_json(tagged(value))
+    return _in_pieces(tagged(value))
+
+
+def _in_pieces(data: Any) -> str:
+    """The encoder holds the interpreter's lock, so no thread could run while it wrote all of a long list."""
+    if type(data) is list and len(data) > _BETWEEN_PAUSES:
+        starts = range(0, len(data), _BETWEEN_PAUSES)
+        return f"[{','.join(_to_json(data[start : start + _BETWEEN_PAUSES])[1:-1] for start in starts)}]"
+    if type(data) is dict and any(type(item) is list and len(item) > _BETWEEN_PAUSES for item in data.values()):
+        return f"{{{','.join(f'{_to_json(key)}:{_in_pieces(item)}' for key, item in data.items())}}}"
+    return _to_json(data)
+
+
+def size_of(value: Any) -> int:
+    """About how long a plain value is when it is encoded. Of a long list or dict it reads only a sample."""
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, dict):
+        return size_of(list(value)) + size_of(list(value.values()))
+    if isinstance(value, list | tuple):
+        sample = value[:: len(value) // _BETWEEN_PAUSES + 1]
+        return sum(size_of(item) + 2 for item in sample) * len(value) // max(len(sample), 1)
+    return 8 if value is None or type(value) is float else len(encode(value))
 
 
 def decode(text: str) -> Any:
