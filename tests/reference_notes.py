@@ -81,7 +81,7 @@ FAULTY_PLANS = {
     "unsupported-attribute": ("An attribute is not allowed.", 'answer("fig".__class__)'),
     "unsupported-import": ("A module is not allowed.", "import sys\nanswer(sys.argv)"),
     "unsupported-name": ("One of Python's built-ins is not allowed.", 'answer(open("notes.txt"))'),
-    "unsupported-syntax": ("A kind of statement or expression is not allowed.", "while True:\n    pass\nanswer(1)"),
+    "unsupported-syntax": ("A kind of statement or expression is not allowed.", "class Order:\n    pass\nanswer(1)"),
     "wrong-type": ("A literal argument has the wrong type.", "answer(stock(7))"),
 }
 

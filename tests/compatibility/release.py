@@ -68,7 +68,7 @@ def agent_of(store, replies=(), done=None, **options):
 
 def fill(store):
     agent = agent_of(
-        store, ["while True: pass", *PLANS.values(), "share = 0.5\ncarry_on()", "Thanks.", "give_up('no')"]
+        store, ["class Plan: pass", *PLANS.values(), "share = 0.5\ncarry_on()", "Thanks.", "give_up('no')"]
     )
     counted, ordered, _ = map(agent.run, PLANS)
     agent.skills.save(ordered, "reorder")

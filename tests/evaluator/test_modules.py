@@ -164,7 +164,6 @@ def test_steps_for_the_rows_of_a_csv_text_overlap():
         "zoneinfo.ZoneInfo('localtime')",
         "hashlib.new('pbkdf2_hmac')",
         "os.path.relpath('/a')",
-        "random.Random()",
         "random.Random(math.nan)",
         "csv.writer(namedtuple('F', 'write')(print))",
         "ValueError(lambda: 1)",

@@ -53,13 +53,17 @@ check = Agent([get_order, list_orders, send], store=":memory:").check
         ("x = sorted(list_orders(), key=len)[0]['name']", "unknown-field", "Its fields: id, lines, total"),
         ("x = list_orders()['id']", "unknown-field", "Take an item first"),
         ("x = get_order('1').total", "unsupported-attribute", "['total']"),
-        ("while True:\n    pass", "unsupported-syntax", "`for`"),
-        ("def f():\n    return 1\nx = f()", "unsupported-syntax", "lambda"),
+        ("with x:\n    pass", "unsupported-syntax", "`finally`"),
+        ("def f():\n    yield 1\nx = f()", "unsupported-syntax", "Return a list"),
         ("class A:\n    pass", "unsupported-syntax", "dict"),
-        ("raise ValueError", "unsupported-syntax", "give_up"),
-        ("x = {}\ndel x['a']", "unsupported-syntax", ".pop"),
+        ("return 1", "syntax", "answer(value)"),
+        ("def get_order():\n    pass", "unsupported-name", "another name"),
+        ("def f():\n    nonlocal x", "syntax", "`global`"),
+        ("for x in []:\n    def f():\n        break", "syntax", "outside a loop"),
+        ("match 1:\n    case x:\n        pass\n    case 2:\n        pass", "syntax", "value == name"),
+        ("match 1:\n    case int(__class__=x):\n        pass", "unsupported-attribute", "ordinary methods"),
+        ("x = list(map(time.sleep, [1]))", "unsupported-attribute", "in a lambda"),
         ("x = await get_order('1')", "unsupported-syntax", "parallel"),
-        ("try:\n    pass\nfinally:\n    pass", "unsupported-syntax", "after"),
         ("x = 1 @ 2", "unsupported-syntax", "MatMult"),
         ("import numpy as np\nx = np.mean([1])", "unsupported-import", "math"),
         ("from collections import ChainMap\nx = ChainMap()", "unsupported-import", "Counter"),
@@ -96,7 +100,7 @@ def test_a_problem_has_a_code_and_a_fix(text, code, fix):
 
 
 def test_all_problems_come_together_with_their_lines():
-    problems = check("# Look\no = get_ordr('1')\nwhile o:\n    pass\nmail.send(to=1)\nif o:\n    answer(oo)\n")
+    problems = check("# Look\no = get_ordr('1')\nwith o:\n    pass\nmail.send(to=1)\nif o:\n    answer(oo)\n")
     assert [(problem.line, problem.code) for problem in problems] == [
         (2, "unknown-tool"),
         (3, "unsupported-syntax"),
@@ -113,7 +117,10 @@ def test_all_problems_come_together_with_their_lines():
         "",
         "# Only a comment",
         "x = 1",
-        "if 1:\n    answer(1)",
+        "if len([]):\n    answer(1)",
+        "while len([]):\n    answer(1)",
+        "def f():\n    answer(1)",
+        "def f():\n    if len([]):\n        return\n    answer(1)\nf()",
         "for x in [1]:\n    answer(x)",
         "for x in [1]:\n    break\nelse:\n    answer(1)",
         "try:\n    answer(1)\nexcept Exception:\n    pass",

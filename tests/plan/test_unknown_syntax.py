@@ -53,9 +53,9 @@ OF_STATEMENTS = OF_EXPRESSIONS | {
 
 
 @pytest.mark.parametrize("walker", OF_STATEMENTS)
-@pytest.mark.parametrize("text", ["while x:\n    send(x)", "for x in xs:\n    while x:\n        send(x)"])
+@pytest.mark.parametrize("text", ["with x:\n    send(x)", "for x in xs:\n    with x:\n        send(x)"])
 def test_an_unknown_statement_stops_every_walker(walker, text):
-    with pytest.raises(UnknownNode, match="While"):
+    with pytest.raises(UnknownNode, match="With"):
         OF_STATEMENTS[walker](text)
 
 
@@ -66,5 +66,5 @@ def test_an_unknown_expression_stops_every_walker(walker):
 
 
 def test_the_checker_refuses_it_and_goes_on():
-    problems = Agent(store=":memory:").check("for x in [1]:\n    while x:\n        pass\nanswer(y)")
+    problems = Agent(store=":memory:").check("for x in [1]:\n    with x:\n        pass\nanswer(y)")
     assert [(each.line, each.code) for each in problems] == [(2, "unsupported-syntax"), (4, "unknown-name")]

@@ -6,6 +6,7 @@ import datetime
 import importlib
 import itertools
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from decimal import Decimal, DecimalException
@@ -41,7 +42,7 @@ from surefoot.values.sets import FrozenPlanSet, PlanSet
 from surefoot.values.types import Record, Row
 
 _NO_OWNER: Any = object()
-_RUN = 35_000
+_RUN = 16_384  # Items that are sorted at once.
 _OBJECT = 10_000  # Bytes counted for a class, or for an object with buffers of its own.
 _HASHING = words(
     "Counter OrderedDict defaultdict dict difference difference_update fromkeys frozenset intersection "
@@ -545,14 +546,24 @@ def _keys(items: Sequence[Any], key: Any) -> Sequence[Any]:
 
 def _sorted(items: Iterable[Any], /, *, key: Any = None, reverse: Any = False) -> list[Any]:
     items = gathered(items)
-    key_at, order = _keys(items, key).__getitem__, list[int]()
-    for start in range(0, len(items), _RUN):  # In runs, so that others get their turns. Merging those is quick.
-        order += sorted(range(start, min(start + _RUN, len(items))), key=key_at, reverse=reverse)
+    key_at, order = _keys(items, key).__getitem__, range(len(items))
+    if len(items) <= _RUN:
+        return [items[index] for index in sorted(order, key=key_at, reverse=reverse)]
+    # One long sort would hold the event loop. So runs are sorted, and then merged a range of keys at a time.
+    order, runs, merged = order[:: -1 if reverse else 1], [], list[Any]()
+    for start in range(0, len(items), _RUN):
+        runs.append(sorted(order[start : start + _RUN], key=key_at))
         current_meter().give_way()
-    if len(items) > _RUN:
-        order.sort(key=key_at, reverse=reverse)
+    sample = sorted(key_at(index) for run in runs for index in run[:: _RUN // 16])
+    for bounds in [*([bound] for bound in sample[16::16]), []]:
+        piece = []
+        for run in runs:
+            end = bisect_left(run, bounds[0], key=key_at) if bounds else len(run)
+            piece += run[:end]
+            del run[:end]
+        merged += map(items.__getitem__, sorted(piece, key=key_at))
         current_meter().give_way()
-    return list(map(items.__getitem__, order))
+    return merged[::-1] if reverse else merged
 
 
 def _sort(items: list[Any], /, **options: Any) -> None:

@@ -20,7 +20,7 @@ from surefoot.evaluator.matching import Captures, matcher
 from surefoot.evaluator.natives import Native, format_value, imported, kinds_of, library_value
 from surefoot.evaluator.operators import BINARY, HARMLESS, NUMBERS
 from surefoot.evaluator.step_calls import path_text
-from surefoot.evaluator.tasks import Frame, Raised, Region, Reraised, Task
+from surefoot.evaluator.tasks import LIMITS, Frame, Raised, Region, Reraised, Task
 from surefoot.evaluator.variables import assign, delete, is_library_name, item, near_name, store
 from surefoot.plan import library
 from surefoot.plan.lowering import Definition, ending_of
@@ -454,9 +454,9 @@ def _attempt(c: Compiler, covering: ast.AST, code: Code) -> Attempt:
             return code(frame), None
         except Reraised as passed_on:
             raised = passed_on.raised
-        except RecursionError:
-            raise
         except _TRANSIENT as error:
+            if type(error) in LIMITS:
+                raise
             raised = task.raised(error)
         task.blamed, (task.statement, task.where) = None, place
         c.meter.spend(2000)

@@ -23,6 +23,7 @@ from surefoot.limits import LimitExceeded
 T = TypeVar("T")
 Key = tuple[float, ...]  # Keys sort in the order in which top-to-bottom running would reach them.
 Path = tuple[int | str, ...]  # The loop indices and calls that lead to a step.
+LIMITS = (LimitExceeded, RecursionError, MemoryError)  # Just these. A tool's error is of a class of its own.
 
 
 class SortedByKey(Generic[T]):
@@ -387,10 +388,11 @@ class Tasks:
             pass
         except Reraised as passed_on:
             self._fail(task, passed_on.raised)
-        except (LimitExceeded, RecursionError, MemoryError) as error:
-            self.exceeded = self.exceeded or Raised(as_limit(error), task.statement, task.where)
-        except (Exception, Uncatchable, Ending) as error:
-            self._fail(task, task.raised(error))
+        except (Exception, Uncatchable, Ending, LimitExceeded) as error:
+            if type(error) in LIMITS:
+                self.exceeded = self.exceeded or Raised(as_limit(error), task.statement, task.where)
+            else:
+                self._fail(task, task.raised(error))
         task.done, task.work = True, None
         for line in task.lines:
             line.remove(task.key)

@@ -97,6 +97,8 @@ class Program:
 
     def for_patch(self, place: Place, setting: CheckContext) -> CheckContext:
         """The context of a plan that may be a patch at this place."""
+        if place.plan < self.number and self.previous:  # This one has yet to run, and may be edited into a patch.
+            return self.previous.for_patch(place, setting)
         statement, found = self.statement(place), dict.fromkeys(setting.names)
         in_loop = in_function = False
         block = self.body

@@ -182,7 +182,7 @@ class _Outliner:
                 self._control, self._loop, self._loop_id = outer
                 self._guard = self._guard if statement.exits else guard
                 self._block(otherwise, body[-1].node.end_lineno or 0)
-            case Try(blocks=[body, handlers, otherwise]):
+            case Try(blocks=[body, handlers, otherwise, _]):
                 first = len(self.nodes)
                 self._block(body, statement.node.lineno)
                 tried = (1 << len(self.nodes)) - (1 << first)
