@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 
 from surefoot.engine.jobs import Job, outcome_of
 from surefoot.engine.repeats import Repeats, question
-from surefoot.engine.replay import Timeline, recorded
+from surefoot.engine.replay import Timeline, recorded, run_through
 from surefoot.engine.session import Session
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
@@ -43,7 +43,7 @@ class Rehearsal:
             return outcome_of(source) if source else stand_in(call)
 
         evaluation = Evaluation(self.program, timeline.names, self._session.setup.limits, outcome)
-        await evaluation.run()
+        await run_through(evaluation)
         return evaluation.end
 
     async def repeats(self, number: int) -> str | None:

@@ -1,5 +1,6 @@
 """Going back over a run: replaying it, forking it, and telling a follow-up about it."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -221,13 +222,25 @@ class Timeline:
             return recorded(self._state, self._scope, program.number, call) or earlier()
 
         evaluation = Evaluation(program, self.names, self._limits, outcome)
-        wanted = await evaluation.run()
+        wanted = await run_through(evaluation)
         if evaluation.end is None:
             step = f"step {wanted[0].id} ({wanted[0].site.name})" if wanted else "a step"
             raise SurefootError(f"The journal of run {self._state.id} has no outcome for {step} with these arguments.")
         if isinstance(evaluation.end, Failed) and isinstance(error := evaluation.end.error, LimitExceeded):
             raise SurefootError(f"An earlier plan of run {self._state.id} cannot be retraced: {error} Nothing is lost.")
         return evaluation.end
+
+
+async def run_through(evaluation: Evaluation) -> list[Call]:
+    """Take it as far as recorded outcomes go, sharing the event loop. Gives the steps that it then wants."""
+    try:
+        while True:
+            wanted, _ = evaluation.advance(may_pause=True)
+            if not evaluation.is_paused:
+                return wanted
+            await asyncio.sleep(0)
+    finally:
+        evaluation.close()
 
 
 def first_scope(inputs: Mapping[str, Any], state: RunState) -> Scope:

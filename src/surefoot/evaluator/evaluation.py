@@ -1,6 +1,5 @@
 """Evaluates one plan, with no I/O: the outcomes of steps go in, and the steps that may start come out."""
 
-import asyncio
 from math import inf
 from time import perf_counter
 
@@ -79,17 +78,6 @@ class Evaluation:
             wanted, step_calls.wanted = [call for call in step_calls.wanted if call.waiter], []
         step_calls.withdrawn = []
         return wanted, withdrawn
-
-    async def run(self) -> list[Call]:
-        """Goes as far as recorded outcomes take it, sharing the event loop. Gives the steps that it then wants."""
-        try:
-            while True:
-                wanted, _ = self.advance(may_pause=True)
-                if not self.is_paused:
-                    return wanted
-                await asyncio.sleep(0)
-        finally:
-            self.close()
 
     def close(self) -> None:
         with self._meter:

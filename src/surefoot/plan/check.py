@@ -362,7 +362,7 @@ class _ExpressionChecker:
             self._report(node, "unsupported-attribute", problems.recorded_refusal(f"{module}.{name}"))
 
     def _is_recorded(self, call: ast.Call) -> bool:
-        """Whether it calls one of `library.RECORDED`. A call of `random` is read as one of a new, recorded generator."""
+        """Whether it calls one of `library.RECORDED`. `random` is read as a new generator with a recorded seed."""
         function = call.func
         if isinstance(function, ast.Attribute):
             module, name = self._module(function.value) or "", function.attr
