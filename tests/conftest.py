@@ -4,6 +4,7 @@ import os
 import re
 import traceback
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 
 import postgres_server
 import pytest
@@ -62,6 +63,15 @@ def serve(monkeypatch):
             yield provider
 
     return serving
+
+
+@pytest.fixture
+def skip(monkeypatch):
+    """A function that puts the time of day forward by so many seconds, for every run in this process."""
+    ahead = []
+    monkeypatch.setattr("surefoot.util.clock.of", lambda _: lambda: datetime.now(UTC) + timedelta(seconds=sum(ahead)))
+    monkeypatch.setattr("surefoot.background._LOOK_SECONDS", 0.01)
+    return ahead.append
 
 
 @pytest.fixture

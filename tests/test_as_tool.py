@@ -38,3 +38,8 @@ def test_a_run_that_is_not_done_says_so_and_what_it_has_changed():
 def test_a_name_that_providers_refuse_is_refused():
     with pytest.raises(SurefootError, match="letters"):
         agent_of().as_tool("the shop")
+
+
+def test_a_sleeping_run_is_not_said_to_wait_for_a_person():
+    said = agent_of("import time\ntime.sleep(3600)\nanswer(1)").as_tool()("Wait an hour")
+    assert "sleeps until" in said and "person" not in said

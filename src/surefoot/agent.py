@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from surefoot import events as e
 from surefoot.as_tool import as_function
 from surefoot.assembly import assemble
+from surefoot.background import wake_due
 from surefoot.decisions import Decision
 from surefoot.engine import approvals, replay
 from surefoot.engine.replay import without_discarded
@@ -132,7 +133,7 @@ class Agent(HasRuntime):
         after: str | Run | None = None,
         dry_run: bool = False,
     ) -> Run:
-        """Pursue a goal, or run a written plan, until it ends or waits for a person. A failed run is returned.
+        """Pursue a goal, or run a written plan, until it ends or must wait. A failed run is returned.
 
         `returns` is a type for the answer. `after` is an earlier run that the goal may refer to.
         With `dry_run`, reads are made and changes are only listed, as steps that are "skipped".
@@ -215,6 +216,17 @@ class Agent(HasRuntime):
     async def aresume(self, run_id: str, *, returns: Any = None) -> Run:
         """As `resume`, on your event loop."""
         return await self._runtime.resume(run_id, None if returns is None else Expected.of(returns))
+
+    def wake(self) -> list[Run]:
+        """Resume the runs whose long `time.sleep` has ended, and give them as they then stand.
+
+        Call it from your own scheduler. A run with other tools than this agent's, or of another scope, is left asleep.
+        """
+        return wait_for(self.awake())
+
+    async def awake(self) -> list[Run]:
+        """As `wake`, on your event loop."""
+        return await wake_due(self._runtime)
 
     def decide(self, run_id: str, request_id: str, decision: Decision, *, by: str | None = None) -> None:
         """Record a decision on a pending request; `resume` then goes on. `by` is the person, by default this user."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 from surefoot.errors import SurefootError
+from surefoot.narration import sleeping
 from surefoot.run import Run
 from surefoot.tools.tool import Tool
 from surefoot.util.blocking import wait_for
@@ -45,8 +46,9 @@ def _outcome(run: Run) -> str:
     if run.status == "done":
         return run.answer if isinstance(run.answer, str) else json.dumps(readable(run.answer), ensure_ascii=False)
     if run.status == "waiting":
-        asked = " ".join(request.message for request in run.pending)
-        text = f"Not done yet: run {run.id} waits for a person. Tell the user, and do not ask for it again. {asked}"
+        why = [request.message for request in run.pending] + ([sleeping(run.wakes_at)] if run.wakes_at else [])
+        waits = "waits for a person" if run.pending else "waits for a time"
+        text = f"Not done yet: run {run.id} {waits}. Tell the user, and do not ask for it again. {' '.join(why)}"
     else:
         text = f"Not done: run {run.id} {'failed' if run.status == 'failed' else 'was cancelled'}. {run.error}"
     made = (step.tool for step in run.steps if step.status == "done" and step.effect in ("write", "idempotent"))

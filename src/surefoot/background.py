@@ -1,14 +1,27 @@
-"""Advancing a server's runs in the background."""
+"""Advancing runs that no caller waits for: those of a server, and those whose sleep has ended."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 
 from surefoot.engine.session import Session
-from surefoot.errors import SurefootError
+from surefoot.engine.state import RunState
+from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
+from surefoot.errors import RunBusy, StoreError, SurefootError
+from surefoot.run import Run
 from surefoot.runtime import Runtime
+from surefoot.util import clock
+from surefoot.util.blocking import in_thread
 
 _log = logging.getLogger("surefoot")
+_LOOK_SECONDS = 1.0  # Between a server's looks for runs that are due.
+_MOST_WOKEN = 100  # At once, by one call of `wake_due`.
+
+
+class OtherTools(SurefootError):
+    """The run's tools came from elsewhere. Others of the same names may work on another folder."""
 
 
 class BackgroundRuns:
@@ -50,6 +63,28 @@ class BackgroundRuns:
             is_fault = not isinstance(error, SurefootError)
             _log.error("Run %s has stopped, and can be resumed: %s", session.state.id, cause, exc_info=is_fault)
 
+    async def keep_waking(self, go_on: Callable[[RunState], Awaitable[object]], most: int) -> None:
+        """For ever, hand each run whose sleep has ended to `go_on`, while fewer than `most` are under way."""
+        store = self._runtime.store
+        left: set[tuple[str, int]] = set()  # So that another agent's run is tried only once for each sleep.
+        while True:
+            with suppress(StoreError):
+                due = [(run.id, run.seq) for run in await store.soon(partial(store.due, clock.now())) if not run.owned]
+                left.intersection_update(due)
+                for run_id, seq in due:
+                    if (run_id, seq) in left or self.under_way >= most:
+                        continue
+                    try:
+                        if state := await in_thread(_load_if_due, self._runtime, run_id):
+                            await go_on(state)
+                            left.add((run_id, seq))
+                    except (RunBusy, StoreError):
+                        continue
+                    except SurefootError as error:
+                        left.add((run_id, seq))
+                        _log.warning("Run %s was not woken: %s", run_id, error)
+            await clock.pause(_LOOK_SECONDS)
+
     async def drain(self) -> None:
         """Start no more steps, and wait for those under way. If this is cancelled, so are they."""
         self._draining = True
@@ -61,3 +96,45 @@ class BackgroundRuns:
         except asyncio.CancelledError:
             await asyncio.gather(*(task for task in self._sessions if task.cancel()), return_exceptions=True)
             raise
+
+
+async def wake_due(runtime: Runtime) -> list[Run]:
+    """Resume each run whose sleep has ended. One that cannot be is logged, and does not hold up the others."""
+    slots = asyncio.Semaphore(_MOST_WOKEN)
+
+    async def woken(run_id: str) -> Run | None:
+        try:
+            async with slots:
+                if await in_thread(_load_if_due, runtime, run_id):
+                    return await runtime.resume(run_id, None)
+        except RunBusy:
+            pass  # Another process was quicker.
+        except SurefootError as error:
+            _log.warning("Run %s was not woken: %s", run_id, error)
+        return None
+
+    due = await in_thread(runtime.store.due, clock.now())
+    return list(filter(None, await asyncio.gather(*(woken(run.id) for run in due))))
+
+
+def _load_if_due(runtime: Runtime, run_id: str) -> RunState | None:
+    """None if another process has woken it since it was listed."""
+    state = runtime.load_own(run_id)
+    require_own_tools(runtime, state)
+    return state if state.wakes_at and state.wakes_at <= clock.now() else None
+
+
+def require_own_tools(runtime: Runtime, state: RunState) -> None:
+    theirs, ours = state.start.command, runtime.command
+    for name in SOURCES_OF_TOOLS:
+        if name in theirs and not _is_within(theirs[name], ours.get(name)):
+            raise OtherTools(
+                f"Run {state.id} was started with other tools than this agent's (the setting {name} differs). "
+                f"Use the command for it, as in: surefoot resume {state.id}"
+            )
+
+
+def _is_within(theirs: object, ours: object) -> bool:
+    if isinstance(theirs, list) and isinstance(ours, list):
+        return all(each in ours for each in theirs)
+    return not theirs or theirs == ours

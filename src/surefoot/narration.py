@@ -1,8 +1,10 @@
 """Events in words, as the command, the page and the MCP server all tell them."""
 
+from datetime import datetime
+
 from surefoot import events as e
 from surefoot.engine.state import RunState, StepRecord
-from surefoot.formatting import duration
+from surefoot.formatting import duration, moment
 from surefoot.values.preview import call_text, clip, preview
 
 _AUTHORS = {
@@ -57,6 +59,10 @@ def progress_text(event: e.StepProgressed) -> str:
     return f"{event.message} ({amount})" if event.message and amount else event.message or amount
 
 
+def sleeping(until: datetime) -> str:
+    return f"The run sleeps until {moment(until)} {until.astimezone():%Z}."
+
+
 def verdict(decided: e.Decided) -> str:
     return f"{_DECISIONS[decided.decision]} by {decided.by}"
 
@@ -68,6 +74,8 @@ def remarks(event: e.Event, state: RunState) -> list[str]:
             return [f"Skill {call_text(event.recalled['name'], event.inputs)}"]
         case e.RunForked():
             return [f"Forked from run {event.source}, just before step {event.step}."]
+        case e.RunWaiting() if event.until:
+            return [sleeping(event.until)]
         case e.ModelDelayed():
             return [event.reason + (f" Trying again in {duration(event.seconds)}." if event.seconds else "")]
         case e.PlanRejected():

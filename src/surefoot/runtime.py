@@ -22,6 +22,7 @@ from surefoot.plan.taint import Flow, Flows
 from surefoot.protocols import RunQueue, Watcher
 from surefoot.run import Run, run_of
 from surefoot.tools.result_types import Expected
+from surefoot.util import clock
 from surefoot.util.blocking import in_thread
 
 _CANCEL_SECONDS = 10  # To wait for a live owner to stop.
@@ -73,9 +74,9 @@ class Runtime:
         return run_of(state, interrupted=state.status == "running" and self.store.summary(state.id).interrupted)
 
     def still_waits(self, run: Summary) -> bool:
-        """Whether it came to wait for a person, and nothing has been decided since."""
+        """Whether it came to wait, and since then nothing has been decided and no sleep has ended."""
         *_, last = *self.store.load(run.id, run.seq - 1), *self.store.posted(run.id)
-        return isinstance(last, e.RunWaiting)
+        return isinstance(last, e.RunWaiting) and (last.until is None or last.until > clock.now())
 
     # Checking
 

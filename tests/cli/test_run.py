@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from mock_provider import KEY, Fail, Reply
@@ -269,3 +270,28 @@ def test_notes_on_a_table_stand_beside_the_answer(surefoot):
     run = surefoot.run_plan(plan, "--dir", "data", "--json").json
     assert run["notes"] == [note]
     assert f"Note: {note}" in surefoot("show", run["id"]).out
+
+
+NAP = "import time\ntime.sleep(3600)\nanswer('Awake')"
+
+
+def test_without_a_terminal_a_long_sleep_ends_the_command_and_says_how_to_go_on(surefoot, skip):
+    result, run_id = surefoot.run_plan(NAP), surefoot.latest["id"]
+    assert result.status == 3 and "person" not in result.err
+    assert all(part in result.err for part in ("is asleep", "It is due at", f"surefoot resume {run_id}"))
+    assert "asleep" in surefoot("runs").out and "sleeps until" in surefoot("show", run_id).out
+    assert surefoot("resume", run_id, "--json", typed=[]).status == 3
+    skip(3600)
+    assert surefoot("resume", run_id).out == "Awake\n"
+
+
+def test_at_a_terminal_a_long_sleep_is_sat_out_and_ctrl_c_leaves_the_run_asleep(surefoot, skip, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("surefoot.cli.driver.time", SimpleNamespace(sleep=interrupt))
+    result = surefoot.run_plan(NAP, typed=[])
+    assert result.status == 130 and "sleeps until" in result.err and surefoot.latest["wakes_at"]
+    monkeypatch.setattr("surefoot.cli.driver.time", SimpleNamespace(sleep=lambda _: skip(1000)))
+    result = surefoot("resume", surefoot.latest["id"], typed=[])
+    assert (result.status, result.out) == (0, "Awake\n")

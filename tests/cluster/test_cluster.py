@@ -482,3 +482,13 @@ def test_no_write_is_repeated_or_lost_in_a_storm(postgres, temporal, tmp_path):
     report = storm(tmp_path, postgres, temporal, runs=16, kills=1, seconds_a_write=0.4)
     assert (report.repeated, report.lost, report.wrong, report.false_doubts) == ([], [], [], [])
     assert report.writes == 64 and report.taken_over
+
+
+def test_a_timer_wakes_a_sleeping_run(make, monkeypatch):
+    for module in ("session", "runner"):
+        monkeypatch.setattr(f"surefoot.engine.{module}.HELD_WAIT", timedelta(0))
+    agent = make()
+    with everywhere(agent):
+        run = agent.run(plan="import time\ntime.sleep(2)\nanswer(1)")
+        until(lambda: agent.get(run.id).answer == 1)
+    assert [event.until is not None for event in agent.events(run.id) if event.kind == "run_waiting"] == [True]

@@ -332,3 +332,19 @@ def test_a_key_starts_one_run_until_that_is_pruned(store):
     store.release("first", lease)
     store.prune(datetime.now(UTC) + timedelta(days=1))
     assert store.keyed("order-7") is None
+
+
+def test_sleeping_runs_are_due_in_the_order_of_their_times_until_they_go_on(store):
+    leases = {}
+    for run_id, hours in {"late": 2, "early": 1, "queued": 0, "tomorrow": 24}.items():
+        leases[run_id] = lease = begin(store, run_id)
+        wakes_at = NOON + timedelta(hours=hours)
+        store.append(run_id, lease, [at(2)], "waiting", sync=False, asking=run_id == "late", wakes_at=wakes_at)
+    store.release("queued", leases["queued"], queued=True)
+    end(store, "asks", "waiting")
+    assert store.due(NOON) == []
+    early, late = store.due(NOON + timedelta(hours=2))
+    assert (early.id, early.wakes_at, early.asleep) == ("early", NOON + timedelta(hours=1), True)
+    assert (late.id, late.asleep, store.summary("asks").asleep) == ("late", False, False)
+    store.append("early", leases["early"], [at(3)], "running", sync=False)
+    assert [run.id for run in store.due(NOON + timedelta(hours=2))] == ["late"]

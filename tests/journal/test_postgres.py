@@ -76,12 +76,12 @@ def test_migrations_apply_once_and_a_newer_format_is_refused(postgres, database,
         Agent(store=database).runs()
 
 
-def test_a_store_of_the_first_format_loses_its_shared_shapes_and_nothing_else(postgres, database, monkeypatch):
-    from surefoot.journal.postgres import schema
-
-    with monkeypatch.context() as earlier:
-        earlier.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
-        make(database)
+def test_a_store_of_the_first_format_loses_its_shared_shapes_and_nothing_else(postgres, database):
+    make(database)
+    postgres.execute(
+        "ALTER TABLE surefoot.notes DROP run; UPDATE surefoot.format SET version = 1; "
+        "ALTER TABLE surefoot.runs DROP wakes"
+    )
     rows = "('shape', 'debts 1', 1, 0, '{}'), ('other', 'a', 1, 0, '7')"
     postgres.execute(f"INSERT INTO surefoot.notes (kind, name, version, updated, data) VALUES {rows}")
     agent = Agent(tools(sent := []), model=ScriptedModel([]), store=database)

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 from discarding import MARKER, PLAN, tools_that_read_ahead
 from mcp import Client, StdioServerParameters
+from support import until
 
 from surefoot import Agent, Approve, Budget, ToolContext, tool
 from surefoot.mcp_server.runs import Runs
@@ -308,3 +309,21 @@ def test_a_client_is_not_given_what_was_discarded():
         run = await call(client, "run", plan=PLAN)
         later = [await call(client, name, run_id=run["id"]) for name in ("follow", "result")]
         assert "salary" in str(run["updates"]) and MARKER not in str([run, later])
+
+
+def test_a_sleeping_run_says_when_it_wakes_and_only_a_clients_run_is_woken(skip):
+    agent, nap = Agent(store=":memory:"), "import time\ntime.sleep(3600)\nanswer(1)"
+    other = agent.run(plan=nap)
+
+    async def session():
+        runs = Runs(agent)
+        waking = asyncio.create_task(runs.keep_waking())
+        async with Client(server_of(runs, lambda *_: [])) as client:
+            run = await call(client, "run", plan=nap)
+            assert run["wakes_at"] and "sleeps" in run["next"]
+            skip(3600)
+            await asyncio.to_thread(until, lambda: agent.get(run["id"]).answer == 1)
+        waking.cancel()
+
+    asyncio.run(session())
+    assert agent.get(other.id).status == "waiting"

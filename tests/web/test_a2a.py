@@ -148,3 +148,15 @@ def test_a_client_of_version_0_3_is_served(api):
 def test_a_malformed_call_gets_400(api, body):
     response = api.post(f"{api.root}a2a", content=body)
     assert (response.status_code, response.json()["error"]["code"]) == (400, -32700)
+
+
+def test_a_sleeping_task_is_working_and_its_stream_lasts_until_it_ends(talk, agent, skip):
+    async def conversation(caller):
+        saying = asyncio.create_task(caller.say("<<import time\ntime.sleep(3600)\nanswer(1)>>"))
+        await asyncio.to_thread(until, lambda: any(run.wakes_at for run in agent.runs(1)))
+        working = await caller.client.list_tasks(t.ListTasksRequest(status=t.TaskState.TASK_STATE_WORKING))
+        assert "sleeps until" in words(working.tasks[0])
+        skip(3600)
+        assert (await saying).status.state == t.TaskState.TASK_STATE_COMPLETED
+
+    talk(conversation, streaming=True)

@@ -130,3 +130,31 @@ def test_the_command_is_stopped_killed_and_started_again(tmp_path):
     journal = Agent(store=tmp_path / ".surefoot/runs.db").events(run["id"])
     approval, _ = (each for each in journal if each.kind == "decided")
     assert (approval.decision, approval.by.endswith(" (--yes)")) == ("approve", True)
+
+
+NAP = "import time\ntime.sleep(3600)\nsend('a')\ntime.sleep(3600)\nanswer(1)"
+
+
+def test_two_servers_wake_a_run_that_fell_asleep_before_they_started(tmp_path, skip):
+    office = Office()
+    first, second = (Agent(office.tools, store=tmp_path / "runs.db") for _ in range(2))
+    run = first.run(plan=NAP)
+    skip(3600)
+    with serving(create_app(first, token=TOKEN)) as api, serving(create_app(second, token=TOKEN)):
+        until(lambda: office.sent and first.get(run.id).wakes_at)
+        [listed] = api.get("runs").json()["runs"]
+        assert listed["wakes_at"] == first.get(run.id).to_dict()["wakes_at"]
+        skip(3600)
+        assert api.get(f"runs/{run.id}", params={"wait": PATIENCE}).json()["answer"] == 1
+    assert office.sent == ["a"]
+
+
+def test_a_sleeper_that_the_server_cannot_run_is_told_of_once_and_holds_up_no_other(tmp_path, skip, caplog):
+    foreign = Agent(Office().tools, store=tmp_path / "runs.db").run(plan=NAP)
+    agent = Agent(store=tmp_path / "runs.db")
+    with serving(create_app(agent, token=TOKEN)):
+        for _ in range(2):
+            agent.run(plan="import time\ntime.sleep(3600)\nanswer(1)")
+            skip(3600)
+            until(lambda: agent.runs()[0].status == "done")
+    assert caplog.text.count(f"Run {foreign.id} was not woken") == 1

@@ -35,7 +35,7 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Exit status: 0 done, 1 failed, 2 bad usage or input, 3 waiting for a person, 130 interrupted.",
+    epilog="Exit status: 0 done, 1 failed, 2 bad usage or input, 3 waiting for a person or a time, 130 interrupted.",
 )
 
 

@@ -3,6 +3,7 @@
 The answer goes to stdout. Progress, open requests and how to go on all go to stderr.
 """
 
+import time
 from collections.abc import Callable, Set
 from contextlib import suppress
 
@@ -15,7 +16,7 @@ from surefoot.cli.streams import Streams
 from surefoot.decisions import Approve
 from surefoot.engine.session import yes_covers
 from surefoot.errors import RunBusy, StoreError
-from surefoot.formatting import brief_notes, duration, spending, whole_call
+from surefoot.formatting import brief_notes, duration, moment, spending, whole_call
 from surefoot.journal.store import Store
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
@@ -27,6 +28,7 @@ Conclusion = Callable[[Invocation, Run, Set[str]], Status]
 _STATUSES = {"done": Status.DONE, "waiting": Status.WAITING}
 _STYLES = {"done": "green", "waiting": "yellow"}
 _MOST_REQUESTS = 20
+_LOOK_SECONDS = 0.5  # Between looks at a run that sleeps.
 
 
 class Driver:
@@ -39,16 +41,17 @@ class Driver:
         self._agent = agent
         self._runtime = runtime = runtime_of(agent)
         self._asks = invocation.streams.can_ask and not only_plans
+        self._sits_out = invocation.streams.is_terminal and not (invocation.as_json or only_plans)
         self._left: set[str] = set()  # The requests that the person has seen and left for later.
         self._display = runtime.watcher = _display(invocation.streams, runtime.store, shows_plans and not only_plans)
 
     def drive(self, begin: Callable[[], Run], conclude: Conclusion | None = None) -> Status:
-        """Call `begin`, resume after each decision, and report with `conclude`, by default `report_outcome`."""
+        """Call `begin`, resume after each decision or sleep, and report with `conclude` or `report_outcome`."""
         invocation, agent, display = self._invocation, self._agent, self._display
         try:
             with display.watching():
                 run = self._with_standing_yes(begin())
-            while run.status == "waiting" and self._ask(run):
+            while run.status == "waiting" and (self._ask(run) or self._sit_out(run)):
                 with display.watching():
                     run = self._with_standing_yes(agent.resume(run.id))
         except KeyboardInterrupt:
@@ -89,6 +92,16 @@ class Driver:
                     settled |= requests.settle(self._invocation, self._agent, run, request)
                     self._asks = True
         return settled
+
+    def _sit_out(self, run: Run) -> bool:
+        """At a terminal, wait until the run's sleep ends or another process moves it. Gives whether it waited."""
+        if not (self._sits_out and run.wakes_at):
+            return False
+        self._invocation.streams.say(f"Waiting to go on with run {run.id}. Ctrl-C leaves it asleep.", "yellow")
+        runtime = self._runtime
+        while (now := runtime.store.summary(run.id)).owned or (now.wakes_at and runtime.still_waits(now)):
+            time.sleep(_LOOK_SECONDS)
+        return True
 
 
 def resume_run(invocation: Invocation, run_id: str) -> Status:
@@ -191,9 +204,8 @@ def _report_interruption(invocation: Invocation, run: Run) -> Status:
 
 def _summary(run: Run) -> str:
     state = run._state
-    status = {"done": "is done", "waiting": "waits for a person", "cancelled": "was cancelled"}.get(
-        run.status, run.status
-    )
+    waits = "is asleep" if run.wakes_at and not run.pending else "waits for a person"
+    status = {"done": "is done", "waiting": waits, "cancelled": "was cancelled"}.get(run.status, run.status)
     steps = counted(sum(bool(step.attempts) for step in state.steps.values()), "step")
     return f"Run {run.id} {status}: {steps} in {duration(state.seconds)}, {spending(run.usage)}."
 
@@ -233,6 +245,8 @@ def _say_how_to_go_on(invocation: Invocation, run: Run) -> None:
         advice = f"Approve it and go on with: {invocation.command_line('resume', run.id, '--yes')}"
     elif run.pending:
         advice = f"Decide, and then go on with: {resume}"
+    elif run.wakes_at:
+        advice = f"It is due at {moment(run.wakes_at)}. Unless a server or worker wakes it, go on then with: {resume}"
     else:
         advice = f"{'When that is put right, go' if run.error else 'Go'} on with: {resume}"
     invocation.streams.say(advice)

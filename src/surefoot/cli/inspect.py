@@ -86,14 +86,15 @@ def runs(
     streams, store = invocation.streams, runtime_of(invocation.reader()).store
     found = store.runs(last)
     if invocation.as_json:
-        names = ("id", "goal", "title", "status", "started", "interrupted")
+        names = ("id", "goal", "title", "status", "started", "interrupted", "wakes_at")
         streams.put_value([{name: getattr(run, name) for name in names} for run in found])
         return Status.DONE
     if not found:
         streams.say(f"There are no runs in {store.name}.")
     for run in found:
         title = " ".join(run.goal.split()) or run.title
-        status, cut = "interrupted" if run.interrupted else run.status, "..." * (len(title) > _TITLE_WIDTH)
+        status = "interrupted" if run.interrupted else "asleep" if run.asleep else run.status
+        cut = "..." * (len(title) > _TITLE_WIDTH)
         streams.put(f"{run.id}  {status:<11}  {moment(run.started)}  {title[:_TITLE_WIDTH]}{cut}")
     if any(run.interrupted for run in found):
         streams.say(f"No process has an interrupted run. Go on with: {invocation.command_line('resume', 'RUN')}")

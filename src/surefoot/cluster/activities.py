@@ -71,7 +71,7 @@ class RunActivity:
             await asyncio.wait(tasks, timeout=5)
 
     async def take(self, run_id: str, needs: Needs, due: float) -> float | None:
-        """When the run is next due, as a time stamp, or None if it has ended or waits for a person."""
+        """When the run is next due, as a time stamp, or None if it has ended or waits only for a person."""
         while summary := await self._once_free(run_id):
             if self._is_draining:
                 return NOW
@@ -116,7 +116,7 @@ class RunActivity:
             del self._sessions[session]
             resting.cancel()
         if session.state.status != "running":
-            return None
+            return session.state.wakes_at.timestamp() if session.state.wakes_at else None
         seq, due = resting.result() if resting.done() else (0, NOW)
         return due if seq == session.state.seq else NOW  # Or else it was not idle after all.
 

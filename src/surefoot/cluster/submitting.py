@@ -52,7 +52,7 @@ class Submitter:
         await asyncio.wrap_future(link.soon(link.wake(run_id, needs)))
 
     async def hand_over(self, session: Session) -> None:
-        """Until the run has ended or waits for a person. If this is cancelled or drained, the run still goes on."""
+        """Until the run has ended or waits. If this is cancelled or drained, the run still goes on."""
         try:
             while not await session.journal.release():
                 pass

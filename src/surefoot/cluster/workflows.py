@@ -23,7 +23,7 @@ _UNTIL_IT_IS_DONE: dict[str, Any] = {
 
 @workflow.defn(name="surefoot-run", sandboxed=False)
 class RunWorkflow:
-    """It lives while the run can move. One that waits for a person has none, until it is resumed."""
+    """It lives while the run can move or sleeps. One that waits only for a person has none, until it is resumed."""
 
     def __init__(self) -> None:
         self._needs: Needs | None = None

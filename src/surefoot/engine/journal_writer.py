@@ -139,10 +139,13 @@ class JournalWriter:
         events, heard, sync = self._unsaved, self._heard, self._must_sync
         self._unsaved, self._heard, self._must_sync = [], 0, False
         run_id, status, asking, writes = state.id, state.status, bool(state.pending), bool(events or renews)
+        wakes_at = state.wakes_at
 
         def work() -> list[e.Event]:
             if writes:
-                store.append(run_id, lease, events, status, sync=sync, asking=asking, collected=heard)
+                store.append(
+                    run_id, lease, events, status, sync=sync, asking=asking, wakes_at=wakes_at, collected=heard
+                )
             return then() if then else store.posted(run_id) if store.has_posted(run_id) else []
 
         is_long = any(type(each) is e.StepFinished and state.whole(each.step).size > _LARGE for each in events)
@@ -227,13 +230,15 @@ class JournalWriter:
         """Store what can be, and let go of the run, even if the loop ends now. Work that goes on can record nothing."""
         store, state, lease = self._store, self._state, self.lease
         events, heard = ([], 0) if self.failure else (self._unsaved, self._heard)
-        status, asking, sync = state.status, bool(state.pending), self._must_sync
+        status, asking, wakes_at, sync = state.status, bool(state.pending), state.wakes_at, self._must_sync
         self.fail(RunBusy(f"This process has let go of run {state.id}."))
 
         def abandon() -> None:
             with suppress(SurefootError):
                 if events:
-                    store.append(state.id, lease, events, status, sync=sync, asking=asking, collected=heard)
+                    store.append(
+                        state.id, lease, events, status, sync=sync, asking=asking, wakes_at=wakes_at, collected=heard
+                    )
             with suppress(SurefootError):
                 store.release(state.id, lease, self.is_queued, force=True)
             lease.drop()

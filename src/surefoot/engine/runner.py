@@ -226,7 +226,7 @@ def _note_interruption(session: Session) -> None:
             note_doubt(session, step, step.error)
             ask_about(session, step, who_is_inside(step))
     if state.pending and not state.waiting:
-        session.record(e.RunWaiting(), sync=True)
+        session.record(e.RunWaiting(until=session.wakes_at), sync=True)
 
 
 async def _has_left(run_id: str) -> None:

@@ -149,6 +149,8 @@ def _unexpected_end(case: Case, run: Run) -> str:
         return f"The run should be {case.status}, but it answered {preview(run.answer)}."
     if run.pending:
         return f"The run waits for a person ({run.pending[0].kind}): {clip(run.pending[0].message, 400)}"
+    if run.wakes_at:
+        return "The run waits in a long time.sleep, which an evaluation does not sit out."
     return f"The run {'failed' if run.status == 'failed' else f'is {run.status}'}: {clip(run.error or '', 600)}"
 
 

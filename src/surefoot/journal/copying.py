@@ -6,7 +6,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.journal.tables import Database, TableStore
 
-_RUN = "id, goal, title, key, status, asking, started, updated, seq"
+_RUN = "id, goal, title, key, status, asking, wakes, started, updated, seq"
 _PARTS = {
     "events": ("seq, time, kind, data, checksum", "seq"),
     "blobs": ("hash, data", "hash"),

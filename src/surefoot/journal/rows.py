@@ -124,18 +124,19 @@ class Reader:
 
 # Listing and searching runs
 
-SUMMARY = "id, goal, status, started, updated, title, number, seq, owner, expires"
+SUMMARY = "id, goal, status, started, updated, title, number, seq, asking, wakes, owner, expires"
 QUEUED = -1.0  # In place of the end of a lease, for a run that was left to a cluster.
 
 
 def summary_of(row: Sequence[Any], now: float) -> Summary:
-    run_id, goal, status, started, updated, title, number, seq, owner, expires = row
+    run_id, goal, status, started, updated, title, number, seq, asking, wakes, owner, expires = row
     owned = False
     with suppress(ValueError, TypeError):  # One damaged run must not hide the others. Reading it names the damage.
         owned = living(owner) is not None and expires > now
     started, updated = datetime.fromtimestamp(started, UTC), datetime.fromtimestamp(updated, UTC)
     queued = status == "running" and expires == QUEUED
-    return Summary(run_id, goal, status, started, updated, title or title_of(goal), number, seq, owned, queued)
+    title, wakes_at = title or title_of(goal), None if wakes is None else datetime.fromtimestamp(wakes, UTC)
+    return Summary(run_id, goal, status, started, updated, title, number, seq, owned, queued, bool(asking), wakes_at)
 
 
 def conditions(

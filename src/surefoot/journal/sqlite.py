@@ -52,6 +52,7 @@ class SqliteStore(TableStore):
         *,
         sync: bool,
         asking: bool = False,
+        wakes_at: datetime | None = None,
         collected: int = 0,
     ) -> None:
         rows, blobs = to_rows(events)
@@ -60,8 +61,9 @@ class SqliteStore(TableStore):
             if rows and rows[0].seq != seq + 1:
                 raise taken_over(run_id)
             self._insert(database, number, rows, time.time() + self.lease_seconds)
-            if before != [status, asking]:  # Setting them writes their indexes, even with no change.
-                database.execute("UPDATE runs SET status = ?, asking = ? WHERE number = ?", (status, asking, number))
+            after = [status, asking, wakes_at and wakes_at.timestamp()]
+            if before != after:  # Setting them writes their indexes, even with no change.
+                database.execute("UPDATE runs SET status = ?, asking = ?, wakes = ? WHERE number = ?", (*after, number))
             if collected:
                 oldest = "SELECT rowid FROM inbox WHERE run = ? ORDER BY rowid LIMIT ?"
                 database.execute(f"DELETE FROM inbox WHERE rowid IN ({oldest})", (number, collected))
@@ -258,6 +260,8 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "DELETE FROM notes WHERE kind = 'shape'",  # They were shared by all scopes, and their keys may be data.
         "ALTER TABLE notes ADD COLUMN run TEXT",
         "CREATE INDEX notes_by_run ON notes (run) WHERE run IS NOT NULL",
+        "ALTER TABLE runs ADD COLUMN wakes REAL",
+        "CREATE INDEX runs_by_wakes ON runs (wakes) WHERE wakes IS NOT NULL",
     ],
 ]
 

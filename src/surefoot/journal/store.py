@@ -35,10 +35,17 @@ class Summary:
     seq: int  # Of its last event.
     owned: bool  # By a process that is alive, as far as can be told, and whose lease has not expired.
     queued: bool = False  # It is running, and has been left for a cluster's workers to take.
+    asking: bool = False  # A request was open when its owner last appended.
+    wakes_at: datetime | None = None  # The end of the long sleep in which it waits.
 
     @property
     def interrupted(self) -> bool:
         return self.status == "running" and not (self.owned or self.queued)
+
+    @property
+    def asleep(self) -> bool:
+        """Whether it waits for a time, and for no person."""
+        return self.wakes_at is not None and not self.asking
 
 
 class Store(Protocol):
@@ -71,11 +78,13 @@ class Store(Protocol):
         *,
         sync: bool,
         asking: bool = False,
+        wakes_at: datetime | None = None,
         collected: int = 0,
     ) -> None:
         """Raises RunBusy unless `lease` owns the run and the first event's `seq` is next. It renews the lease.
 
-        With `sync`, these events and all before them survive a loss of power. `asking` is whether a request is open.
+        With `sync`, these events and all before them survive a loss of power. `asking` is whether a request is open,
+        and `wakes_at` is when its sleep ends.
         `collected` of the events are the oldest posted ones, which leave the inbox in the same transaction.
         """
 
@@ -126,6 +135,9 @@ class Store(Protocol):
         Each of the `words` must be in the goal or the title, in any case, or be the start of the id.
         With `asking`, only the runs that had an open request when their owner last appended.
         """
+
+    def due(self, now: datetime) -> list[Summary]:
+        """The runs whose sleep has ended by then, earliest first. A cluster's are left to its own timers."""
 
     def summary(self, run_id: str) -> Summary: ...
 

@@ -166,6 +166,9 @@ class TableStore(ABC):
         where, values = conditions(before, statuses, encodable(words), asking, self._containing)
         return self._summaries(f"{where} ORDER BY number DESC LIMIT ?", *values, NO_LIMIT if limit is None else limit)
 
+    def due(self, now: datetime) -> list[Summary]:
+        return self._summaries("WHERE wakes <= ? AND coalesce(expires, 0) != ? ORDER BY wakes", now.timestamp(), QUEUED)
+
     def summary(self, run_id: str) -> Summary:
         if not (found := self._summaries("WHERE id = ?", encodable(run_id))):
             raise self._no_run(run_id)
@@ -217,11 +220,11 @@ class TableStore(ABC):
         number, seq, owner, expires = row
         return RunRow(number, seq, living(owner), expires)
 
-    def _owned(self, database: Database, run_id: str, lease: Lease) -> tuple[int, int, str, int]:
-        query = f"SELECT number, seq, status, asking FROM runs WHERE id = ? AND token = ?{self._LOCKING}"
+    def _owned(self, database: Database, run_id: str, lease: Lease) -> tuple[int, int, str, int, float | None]:
+        query = f"SELECT number, seq, status, asking, wakes FROM runs WHERE id = ? AND token = ?{self._LOCKING}"
         if (row := database.execute(query, (run_id, lease.token)).fetchone()) is None:
             raise taken_over(run_id)
-        return row[0], row[1], row[2], row[3]
+        return row[0], row[1], row[2], row[3], row[4]
 
     def _insert(self, database: Database, number: int, rows: Sequence[Row], expires: float | None = None) -> None:
         database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", [(number, *row) for row in rows])

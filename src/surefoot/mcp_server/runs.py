@@ -48,7 +48,7 @@ class Runs:
         return found
 
     def _is_own(self, run_id: str) -> bool:
-        return _MARK.items() <= RunState(self.runtime.store.load(run_id, limit=1)).start.command.items()
+        return _is_marked(RunState(self.runtime.store.load(run_id, limit=1)))
 
     def newest(self) -> Iterator[Summary]:
         before = None
@@ -68,13 +68,24 @@ class Runs:
             raise SurefootError(f"{_MOST_RUNS} runs are under way, which is the limit. Wait for one, or cancel one.")
 
     async def go_on(self, run_id: str) -> None:
-        """Resume a run, if it was interrupted or something has been decided. That decides nothing."""
-        if (state := await in_thread(self._resumable, run_id)) is None:
-            return
+        """Resume a run that was interrupted, has slept enough or has had a decision. That decides nothing."""
+        if (state := await in_thread(self._resumable, run_id)) is not None:
+            self._require_room()
+            await self._reopen(state)
+
+    async def keep_waking(self) -> None:
+        await self._background.keep_waking(self._wake, _MOST_RUNS)
+
+    async def _wake(self, state: RunState) -> None:
+        if _is_marked(state):
+            await self._reopen(state)
+
+    async def _reopen(self, state: RunState) -> None:
         # Other settings could bring a tool of the same name that asks for no approval, or works on another folder.
         if readable(state.start.command) != readable(self.runtime.setup.secrets.scrub(self.runtime.command)):
-            raise SurefootError(f"Run {run_id} has other settings than this server. A person can `surefoot resume` it.")
-        self._require_room()
+            raise SurefootError(
+                f"Run {state.id} has other settings than this server. A person can `surefoot resume` it."
+            )
         with suppress(RunBusy):
             await self._background.start(self.runtime.reopen(state, Watcher()))
 
@@ -129,6 +140,10 @@ class Runs:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await asyncio.gather(*self._cancels, self._background.drain(), return_exceptions=True)
+
+
+def _is_marked(state: RunState) -> bool:
+    return _MARK.items() <= state.start.command.items()
 
 
 def is_for_client(asked: e.Requested, state: RunState) -> bool:

@@ -115,7 +115,7 @@ async def serve(runs: Runs, advice: Advice, stdin: BinaryIO, stdout: TextIO) -> 
     with suppress(NotImplementedError):  # On Windows, the input is closed instead.
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop)
-    server = server_of(runs, advice)
+    server, waking = server_of(runs, advice), asyncio.create_task(runs.keep_waking())
     try:
         with scope:
             async with stdio_server(cast(Any, lines()), anyio.wrap_file(stdout)) as (received, sent):
@@ -123,4 +123,5 @@ async def serve(runs: Runs, advice: Advice, stdin: BinaryIO, stdout: TextIO) -> 
     except* BrokenPipeError:
         pass  # The client has gone.
     finally:
+        waking.cancel()
         await runs.stop(_GRACE_SECONDS)

@@ -135,6 +135,8 @@ class ClientTools:
         view = {"id": run.id, "status": run.status, "error": run.error, **_answer(run.answer, offset)}
         if run.notes:
             view["notes"] = brief_notes(run.notes)
+        if run.wakes_at:
+            view["wakes_at"] = run.wakes_at
         view["pending"] = [self._request(run, each) for each in run.pending]
         if any("commands" in each for each in view["pending"]):
             view["next"] = (
@@ -143,6 +145,8 @@ class ClientTools:
             )
         elif run.pending:
             view["next"] = "Put the question to the user, and pass the answer to reply."
+        elif run.wakes_at:
+            view["next"] = "It sleeps until wakes_at. Tell the user, and call follow after that. Do not start it again."
         elif run.status in ("running", "waiting"):
             view["next"] = "Call follow."
         return view

@@ -47,6 +47,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "notes": list(map(legible, brief_notes(state.tool_notes))),
         "error": clip(finish.error, 8000) if finish and finish.error else None,
         "delay": clip(last.reason, 2000) if isinstance(last, e.RunDelayed) else None,
+        "wakes_at": state.wakes_at and state.wakes_at.isoformat(),
         "not_undone": [{"step": s.id, "why": clip(s.undo_error, 300)} for s in steps if s.undo_error][:_REQUESTS],
         "requests": requests(state, _REQUESTS),
         "waiting": len(state.pending),

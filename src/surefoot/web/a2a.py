@@ -29,6 +29,7 @@ from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import StoreError, SurefootError
 from surefoot.events import Status
 from surefoot.journal.store import NoSuchRun, Summary
+from surefoot.narration import sleeping
 from surefoot.plan.problems import Unsound
 from surefoot.remote.parts import data_in, parts_of, text_in, text_part
 from surefoot.run import Request as Pending
@@ -36,6 +37,7 @@ from surefoot.run import Run
 from surefoot.text import encodable
 from surefoot.tools.annotations import annotation
 from surefoot.util.blocking import in_thread
+from surefoot.web.following import is_still
 from surefoot.web.schemas import Json, NewDecision, Refusal
 from surefoot.web.service import Served, Service
 
@@ -268,7 +270,7 @@ class _Handler(RequestHandler):
         yield (task := await self._task(run_id, 0, objection))
         ids: dict[str, Any] = {"task_id": run_id, "context_id": task.context_id}
         if task.status.state == STATES["running"]:
-            async for news in self._service.followers.news(run_id, seen, until=["waiting"]):
+            async for news in self._service.followers.news(run_id, seen, until=is_still):
                 if isinstance(news, e.StepStarted):
                     line = said(run_id, task.context_id, str(news.seq), news.title or news.tool)
                     yield t.TaskStatusUpdateEvent(status=t.TaskStatus(state=STATES["running"], message=line), **ids)
@@ -283,7 +285,7 @@ class _Handler(RequestHandler):
         return [
             run.id
             for run in sorted(self._store.runs(), key=lambda run: run.updated, reverse=True)
-            if params.status in (t.TaskState.TASK_STATE_UNSPECIFIED, STATES[run.status])
+            if params.status in (t.TaskState.TASK_STATE_UNSPECIFIED, STATES["running" if run.asleep else run.status])
             and params.context_id in ("", contexts.get(run.id, run.id))
             and run.updated >= since
         ]
@@ -344,7 +346,7 @@ def task_of(run: Run, context: str) -> t.Task:
     status = t.TaskStatus(state=t.TaskState.TASK_STATE_WORKING if run.status == "waiting" and not request else state)
     if run._state.active_at:
         status.timestamp.FromDatetime(run._state.active_at)
-    if words := _question(run, request) if request else run.error:
+    if words := _question(run, request) if request else run.error or (run.wakes_at and sleeping(run.wakes_at)):
         status.message.CopyFrom(said(run.id, context, request.id if request else "end", words))
     goal = text_part(run.goal or run._state.start.plan or "")
     first = t.Message(

@@ -122,7 +122,7 @@ async def follow_run(
     seen = after if last_event_id is None else last_event_id
 
     async def messages() -> AsyncIterator[bytes]:
-        async for news in service.followers.news(run_id, seen, until=() if follow else ("running", "waiting")):
+        async for news in service.followers.news(run_id, seen, until=lambda _: not follow):
             if not isinstance(news, Draft):
                 yield _message(news, brief).encode()
             elif drafts:
@@ -213,7 +213,7 @@ def page_of(found: Sequence[Summary], limit: int) -> tuple[Sequence[Summary], st
 
 
 def listed(summary: Summary) -> Any:
-    names = ("id", "title", "status", "interrupted", "started", "updated")
+    names = ("id", "title", "status", "interrupted", "started", "updated", "wakes_at")
     return readable({name: getattr(summary, name) for name in names} | {"goal": summary.goal[:_LONGEST_GOAL]})
 
 

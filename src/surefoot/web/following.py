@@ -1,7 +1,7 @@
 """Following runs as they go. A follower reads the journal at its own pace, so a slow one holds up nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +25,11 @@ class Draft:
 
     scope: str
     text: str
+
+
+def is_still(run: Summary) -> bool:
+    """Whether it has ended or needs a person. One that only sleeps will go on by itself."""
+    return run.status != "running" and not run.asleep
 
 
 class Followers:
@@ -65,8 +70,8 @@ class Followers:
                     async with asyncio.timeout(_POLL_SECONDS - _GATHER_SECONDS):
                         await wakeup.wait()
 
-    async def news(self, run_id: str, after: int, until: Collection[e.Status] = ()) -> AsyncIterator[e.Event | Draft]:
-        """The events after this one, and drafts of a plan, until the run has ended or has one of these statuses."""
+    async def news(self, run_id: str, after: int, until: Callable[[Summary], bool]) -> AsyncIterator[e.Event | Draft]:
+        """The events after this one, and drafts of a plan, until the run has ended or `until` holds."""
         draft = None
         async for summary in self.summaries(run_id):
             async for batch in self._unseen(run_id, after, summary.seq):
@@ -75,7 +80,7 @@ class Followers:
                     after = event.seq
             if draft is not (draft := self.drafts.get(run_id)) and draft:
                 yield draft
-            if summary.status in until or summary.status not in ("running", "waiting"):
+            if until(summary) or summary.status not in ("running", "waiting"):
                 return
 
     async def _unseen(self, run_id: str, after: int, last: int) -> AsyncIterator[list[e.Event]]:
@@ -100,7 +105,7 @@ class Followers:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 async for summary in self.summaries(run_id):
-                    if summary.status != "running":
+                    if is_still(summary):
                         return
 
     @contextmanager

@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from surefoot.background import OtherTools
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
 from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import RunBusy, StoreError, SurefootError
@@ -77,6 +78,7 @@ class _Known(BaseModel):
     status: Status
     interrupted: bool = Field(description="It is running, but no live process has it. Resume it.")
     started: datetime
+    wakes_at: datetime | None = Field(description="When it goes on by itself, if it is waiting in a long sleep.")
 
 
 class Run(_Known):
@@ -147,7 +149,7 @@ class Error(BaseModel):
 # JSON responses and errors
 
 
-_STATUSES = {NoSuchRun: 404, NoSuchRequest: 404, Settled: 409, RunBusy: 409, StoreError: 503}
+_STATUSES = {NoSuchRun: 404, NoSuchRequest: 404, Settled: 409, RunBusy: 409, OtherTools: 409, StoreError: 503}
 _FAULTS_NAMED = 5
 
 

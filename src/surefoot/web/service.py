@@ -9,15 +9,15 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from surefoot.agent import Agent
-from surefoot.background import BackgroundRuns
+from surefoot.background import BackgroundRuns, require_own_tools
 from surefoot.decisions import Decision
 from surefoot.engine.state import RunState
-from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import KeyTaken, Summary
 from surefoot.plan.problems import Unsound
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
+from surefoot.util import clock
 from surefoot.util.blocking import in_thread
 from surefoot.web.following import Followers, Notifier
 from surefoot.web.schemas import Refusal
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 1.0
 
 
 class Service:
-    """Starts, resumes and stops a server's runs, within its limit, and recovers those left unfinished."""
+    """Starts, resumes and stops a server's runs, within its limit, and takes up those left unfinished or asleep."""
 
     def __init__(self, agent: Agent, max_runs: int) -> None:
         self.agent = agent
@@ -37,7 +37,7 @@ class Service:
         self.background = BackgroundRuns(self.runtime)
         self.is_stopping = False
         self._max_runs = max_runs
-        self._recovery: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
 
     # Acting on runs
 
@@ -102,16 +102,9 @@ class Service:
             await self.background.start(self.runtime.reopen(state, Notifier(self.followers)))
 
     async def _own(self, run_id: str) -> RunState:
-        """Load a run, if it was given this server's tools. Others of the same names may work on another folder."""
+        """Load a run, if it was given this server's tools."""
         state = await in_thread(self.runtime.load, run_id)
-        theirs, ours = state.start.command, self.runtime.command
-        for name in SOURCES_OF_TOOLS:
-            if name in theirs and not _is_within(theirs[name], ours.get(name)):
-                raise Refusal(
-                    409,
-                    f"Run {state.id} was started with other tools than this server's (the setting {name} differs). "
-                    f"Use the command for it, as in: surefoot resume {state.id}",
-                )
+        require_own_tools(self.runtime, state)
         return state
 
     def _require_room(self) -> None:
@@ -140,12 +133,14 @@ class Service:
             await self.stop()
 
     def open(self) -> None:
-        self._recovery = self._recovery or asyncio.create_task(self._recover())
+        if not self._chores:
+            waking = self.background.keep_waking(self._go_on, self._max_runs)
+            self._chores = [asyncio.create_task(self._recover()), asyncio.create_task(waking)]
 
     async def stop(self) -> None:
         self.is_stopping = True
-        if self._recovery:
-            self._recovery.cancel()
+        for chore in self._chores:
+            chore.cancel()
         try:
             await self.background.drain()
         finally:
@@ -179,13 +174,8 @@ class Service:
     def _can_go_on(self, summary: Summary) -> bool:
         if summary.status != "waiting":
             return summary.status == "running" and not summary.queued
-        return not self.runtime.still_waits(summary)
-
-
-def _is_within(theirs: object, ours: object) -> bool:
-    if isinstance(theirs, list) and isinstance(ours, list):
-        return all(each in ours for each in theirs)
-    return not theirs or theirs == ours
+        is_due = summary.wakes_at is not None and summary.wakes_at <= clock.now()  # It is for `keep_waking`.
+        return not (is_due or self.runtime.still_waits(summary))
 
 
 async def _service(request: Request) -> Service:

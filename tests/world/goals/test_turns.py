@@ -243,3 +243,19 @@ def test_bad_input_is_named_and_adds_nothing(call, message):
     with pytest.raises(SurefootError, match=message):
         call(goals)
     assert goals.all() == []
+
+
+def test_a_served_goal_goes_on_when_its_sleep_ends(skip):
+    goals = Goals(Agent(store=":memory:"))
+    goal = goals.add(plan="import time\ntime.sleep(3600)\nanswer(1)")
+
+    async def served():
+        serving = asyncio.create_task(goals.aserve())
+        await until_async(lambda: goals.get(goal).status == "waiting")
+        skip(3600)
+        await until_async(lambda: goals.get(goal).status == "done")
+        goals.stop()
+        await serving
+
+    asyncio.run(served())
+    assert goals.get(goal).run.answer == 1

@@ -36,6 +36,8 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "DELETE FROM notes WHERE kind = 'shape'",
         "ALTER TABLE notes ADD COLUMN run text",
         "CREATE INDEX notes_by_run ON notes (run) WHERE run IS NOT NULL",
+        "ALTER TABLE runs ADD COLUMN wakes float8",
+        "CREATE INDEX runs_by_wakes ON runs (wakes) WHERE wakes IS NOT NULL",
     ],
 ]
 

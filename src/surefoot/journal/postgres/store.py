@@ -21,7 +21,7 @@ _NOW = "extract(epoch FROM clock_timestamp())::float8"
 # One statement, so one round trip, and a process that is paused holds no lock.
 _APPEND = qualified(f"""
 WITH run AS (
-    UPDATE runs SET seq = seq + %(count)s, status = %(status)s, asking = %(asking)s,
+    UPDATE runs SET seq = seq + %(count)s, status = %(status)s, asking = %(asking)s, wakes = %(wakes)s,
         updated = {_NOW}, expires = {_NOW} + %(lease)s
     WHERE id = %(id)s AND token = %(token)s AND seq = coalesce(%(after)s::bigint, seq) RETURNING number
 ), events AS (
@@ -62,6 +62,7 @@ class PostgresStore(TableStore):
         *,
         sync: bool,
         asking: bool = False,
+        wakes_at: datetime | None = None,
         collected: int = 0,
     ) -> None:
         rows, blobs = to_rows(events)
@@ -78,6 +79,7 @@ class PostgresStore(TableStore):
             "lease": self.lease_seconds,
             "status": status,
             "asking": int(asking),
+            "wakes": wakes_at and wakes_at.timestamp(),
             "collected": collected,
         }
         attempts = 0

@@ -39,7 +39,7 @@ class OpenGoal:
     entry: Entry
     session: Session | None = None
     task: asyncio.Task[Any] | None = None
-    held_at: int | None = None  # Its run waits for a person, and had this many events when it stopped.
+    held_at: int | None = None  # Its run waits or sleeps, and had this many events when it stopped.
     retry_at: float = 0.0  # By the loop's clock, after an outage.
     outages: int = 0
     is_looked_ahead: bool = False
@@ -84,7 +84,7 @@ class Agenda:
     def choose(self, now: float) -> OpenGoal | None:
         """The goal whose turn it is.
 
-        One that waits for a person keeps its turn against those of its own priority, unless they are pre-emptive.
+        One that waits or sleeps keeps its turn against those of its own priority, unless they are pre-emptive.
         """
         bar = max((each.entry.rank for each in self.begun if each.held_at is not None), default=-1)
         ready = (each for each in (*self.begun, *self.heads) if each.held_at is None and each.retry_at <= now)
@@ -291,7 +291,7 @@ class Scheduler:
                 assert goal.entry.run
                 try:
                     run = await self._in_thread(self._store.summary, goal.entry.run)
-                    if run.seq != goal.held_at:
+                    if run.seq != goal.held_at or (run.wakes_at and run.wakes_at <= clock.now()):
                         goal.held_at = ELSEWHERE if run.owned else None
                 except NoSuchRun:
                     goal.held_at = None

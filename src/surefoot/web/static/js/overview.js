@@ -47,6 +47,7 @@ export function drawOutcome(run) {
   return [
     run.error && notice(run.status === "failed" ? "failed" : "cancelled", h(".prose", run.error)),
     run.delay && notice("waiting", h(".prose", run.delay)),
+    run.wakes_at && notice("waiting", h(".prose", `The run sleeps until ${moment(run.wakes_at)}.`)),
     standing.length > 0 && notice("waiting", h("strong", "These changes could not be undone"), standing),
     run.answer &&
       h("section.answer", { "aria-label": "Answer" }, h("h2", isDone ? "Answer" : "Best attempt"), value(run.answer)),
