@@ -48,6 +48,9 @@ class RunStarted(Event):
     recalled: dict[str, Any] = field(default_factory=dict)
     misdeclared: list[str] = field(default_factory=list)  # Tools known by then not to return what they declare.
     trace: str | None = None  # The W3C traceparent of the run's first span, which a resume's spans go under.
+    scope: str | None = None  # Whose run it is, such as a customer's id.
+    conversation: str | None = None  # The id, within its scope, of the conversation that it is a turn of.
+    turn: int = 0
 
 
 @dataclass(kw_only=True, slots=True)

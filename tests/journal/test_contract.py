@@ -1,8 +1,11 @@
 """What every store must do. A new kind of store joins by adding its location to the `store` fixture."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from itertools import count
+from random import Random
 
 import pytest
 
@@ -10,7 +13,8 @@ from surefoot import RunBusy, SurefootError
 from surefoot import events as e
 from surefoot.journal import open_store
 from surefoot.journal.leases import Lease
-from surefoot.journal.store import KeyTaken, NoSuchRun
+from surefoot.journal.notes import memory_prefix
+from surefoot.journal.store import KeyTaken, NoSuchRun, TurnTaken
 
 NOON = datetime(2030, 1, 1, 12, 0, 0, 123456, UTC)
 
@@ -348,3 +352,103 @@ def test_sleeping_runs_are_due_in_the_order_of_their_times_until_they_go_on(stor
     assert (late.id, late.asleep, store.summary("asks").asleep) == ("late", False, False)
     store.append("early", leases["early"], [at(3)], "running", sync=False)
     assert [run.id for run in store.due(NOON + timedelta(hours=2))] == ["late"]
+
+
+# Scopes and conversations
+
+NAMES = [
+    None,
+    "",
+    "a",
+    "A",
+    "a/b",
+    "a\0b",
+    "\ud800",
+    "\2d800",
+    "\1a %_?",
+    "é",
+    "e\u0301",
+    Random(0).randbytes(9000).hex(),
+]
+
+
+def turn(store, run_id, scope, conversation=None, number=0, status="done", key=None, **more):
+    lease, start = Lease.new(), e.RunStarted(scope=scope, conversation=conversation, turn=number, **more)
+    store.create(run_id, f"goal of {run_id}", lease, [at(1, start, run_id)], key)
+    store.append(run_id, lease, [at(2, run_id=run_id)], status, sync=False)
+    store.release(run_id, lease)
+
+
+def test_any_text_names_a_scope_or_a_conversation_of_its_own(store):
+    for number, name in enumerate(NAMES):
+        turn(store, f"scope{number}", name, "chat", 1)
+        turn(store, f"chat{number}", "shop", name, 1)
+    for number, name in enumerate(NAMES):
+        assert [(run.id, run.scope, run.turn) for run in store.runs(scope=name)] == [(f"scope{number}", name, 1)]
+        assert [(run.id, run.conversation) for run in store.runs(conversation=name)] == [(f"chat{number}", name)]
+    assert [each.id for each in store.conversations("shop")] == NAMES[:0:-1]
+    assert [run.id for run in store.runs(scope="a", conversation="chat")] == ["scope2"]
+    for number, name in list(enumerate(NAMES))[1:]:
+        assert store.erase(name) == [f"scope{number}"]
+
+
+def test_a_run_with_memory_and_no_scope_has_its_memorys(store):
+    turn(store, "run", None, memory="ann")
+    assert store.summary("run").scope == "ann"
+
+
+@pytest.mark.parametrize("scope", [None, "ann"])
+def test_one_run_gets_each_turn(store, scope):
+    def send(run_id):
+        for number in count(1):
+            with suppress(TurnTaken):
+                turn(store, run_id, scope, "chat", number, key=run_id)
+                return
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(send, "abcdef"))
+    assert sorted(run.turn for run in store.runs()) == [1, 2, 3, 4, 5, 6]
+    with pytest.raises(KeyTaken):
+        turn(store, "again", scope, "chat", 1, key="a")
+
+
+def test_conversations_are_listed_by_their_last_turns(store):
+    assert store.conversations("ann") == []
+    for run_id, name, number, status in [("a1", "a", 1, "done"), ("b1", "b", 1, "failed"), ("a2", "a", 2, "waiting")]:
+        turn(store, run_id, "ann", name, number, status)
+    turn(store, "alone", "ann")
+    turn(store, "foreign", None, "a", 3)
+    first, second = store.conversations("ann")
+    assert (first.id, first.turns, first.goal, first.status) == ("a", 2, "goal of a1", "waiting")
+    assert (second.id, second.turns, second.goal, second.status) == ("b", 1, "goal of b1", "failed")
+    assert (store.conversations("ann", 1), store.conversations("ann", 5, first.number)) == ([first], [second])
+    assert [each.turns for each in store.conversations(None)] == [1]
+
+
+def test_prune_keeps_the_turns_before_one_that_stays(store):
+    for number, status in enumerate(["done", "done", "waiting", "done"], 1):
+        turn(store, f"open{number}", None, "chat", number, status)
+        turn(store, f"over{number}", "ann", "chat", number)
+    assert store.prune(datetime.now(UTC) + timedelta(days=1)) == ["over1", "over2", "over3", "open4", "over4"]
+
+
+def test_erase_takes_all_of_a_scope_or_nothing(store):
+    assert store.erase("ann") == []
+    for scope in ("ann", "anna", "ann/a"):
+        turn(store, scope, scope, "chat", 1, "waiting", key=scope)
+        store.notes.put(f"skill/{scope}", "name", 1)
+        store.notes.put(f"{memory_prefix(scope)}fact", "name", 1, words=["fig"])
+        store.notes.put("task", scope, 1, run=scope)
+    kinds = store.notes.kinds("")
+    store.acquire("ann", lease := Lease.new())
+    with pytest.raises(RunBusy, match="Nothing was erased"):
+        store.erase("ann")
+    with pytest.raises(SurefootError, match="A scope is text"):
+        store.erase(None)
+    assert (len(store.runs()), store.notes.kinds("")) == (3, kinds)
+    store.release("ann", lease)
+    assert store.erase("ann") == ["ann"]
+    assert set(kinds) - set(store.notes.kinds("")) == {"skill/ann", "memory/ann/fact"}
+    assert [note.name for note in store.notes.all("task")] == [run.id for run in store.runs()] == ["ann/a", "anna"]
+    assert len(store.notes.search("memory/anna/fact", ["fig"], 5)) == 1
+    turn(store, "anew", "ann", "chat", 1, key="ann")

@@ -11,7 +11,9 @@ import pytest
 from journal.make_fixture import FORMATS, tools
 
 from surefoot import Agent, Approve, StoreError, SurefootError, tool
+from surefoot import events as e
 from surefoot.journal import sqlite
+from surefoot.journal.rows import to_rows
 from surefoot.testing import ScriptedModel
 
 
@@ -186,3 +188,14 @@ def test_a_large_value_that_is_passed_on_is_stored_once(tmp_path):
     agent = Agent([echo], store=tmp_path / "runs.db")
     assert agent.run(plan="x = 'ab' * 500_000\nfor _ in range(5):\n    x = echo(x)\nanswer(x)").status == "done"
     assert query(tmp_path / "runs.db", "SELECT count(*) FROM blobs") == [1]
+
+
+@pytest.mark.parametrize("scope", ["Zoë", "🍐" * 100], ids=["short", "set apart"])
+def test_a_run_of_the_first_format_takes_the_scope_of_its_memory(path, scope):
+    [row], blobs = to_rows([e.RunStarted(seq=1, memory=scope)])
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE events SET data = ?, checksum = ? WHERE run = 1 AND seq = 1", row[-2:])
+        database.executemany("INSERT INTO blobs VALUES (1, ?, ?)", blobs.items())
+    store = sqlite.SqliteStore(path)
+    assert [(run.number, run.scope) for run in store.runs(scope=scope)] == [(1, scope)]
+    assert [run.number for run in store.runs(scope=None)] == [2]

@@ -77,15 +77,19 @@ def test_migrations_apply_once_and_a_newer_format_is_refused(postgres, database,
 
 
 def test_a_store_of_the_first_format_loses_its_shared_shapes_and_nothing_else(postgres, database):
+    Agent(store=database, memory="Zoë").run(plan="answer(1)")
     make(database)
     postgres.execute(
+        "DELETE FROM surefoot.notes; "
         "ALTER TABLE surefoot.notes DROP run; UPDATE surefoot.format SET version = 1; "
-        "ALTER TABLE surefoot.runs DROP wakes"
+        "ALTER TABLE surefoot.runs DROP wakes, DROP scope, DROP scope_key, DROP conversation, DROP conversation_key, "
+        "DROP turn"
     )
     rows = "('shape', 'debts 1', 1, 0, '{}'), ('other', 'a', 1, 0, '7')"
     postgres.execute(f"INSERT INTO surefoot.notes (kind, name, version, updated, data) VALUES {rows}")
     agent = Agent(tools(sent := []), model=ScriptedModel([]), store=database)
-    waiting, _ = agent.runs()
+    waiting, _, remembered = agent.runs()
+    assert [(run.id, run.scope) for run in agent._store.runs(scope="Zoë")] == [(remembered.id, "Zoë")]
     agent.decide(waiting.id, waiting.pending[0].id, Approve())
     assert (agent.resume(waiting.id).status, sent, agent._store.notes.kinds("")) == ("done", ["two"], ["other"])
 

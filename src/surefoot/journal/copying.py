@@ -6,7 +6,10 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.journal.tables import Database, TableStore
 
-_RUN = "id, goal, title, key, status, asking, wakes, started, updated, seq"
+_RUN = (
+    "id, goal, title, key, status, asking, wakes, scope, scope_key, conversation, conversation_key, turn, "
+    "started, updated, seq"
+)
 _PARTS = {
     "events": ("seq, time, kind, data, checksum", "seq"),
     "blobs": ("hash, data", "hash"),
@@ -42,8 +45,8 @@ def _copy_run(source: TableStore, target: TableStore, run_id: str) -> bool:
             query = "SELECT checksum FROM events JOIN runs ON run = number WHERE id = ? AND events.seq = ?"
             if tuple(new.execute(query, (run_id, run[-1])).fetchone() or ()) != parts["events"][-1][-1:]:
                 raise SurefootError(
-                    f"Run {run_id} has gone on since it was copied, or {target.name} has another with its id or key. "
-                    "Copy into an empty store."
+                    f"Run {run_id} has gone on since it was copied, or {target.name} has another with its id, key or "
+                    "turn. Copy into an empty store."
                 )
             return False
         number = target._run(new, run_id).number

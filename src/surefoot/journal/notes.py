@@ -3,7 +3,11 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
+from urllib.parse import quote
 
+from surefoot.journal.scopes import escaped
+
+MEMORY = "memory/"
 Entry = tuple[str, str, Any, Collection[str]]  # A kind, a name, a value, and the words by which it is found.
 
 
@@ -29,7 +33,7 @@ class Notes(Protocol):
     ) -> bool:
         """Durably. With `version`, only if the note still has that one, where 0 means that there is none.
 
-        With `run`, the note is deleted when that run is pruned.
+        With `run`, the note is deleted when that run is pruned or erased.
         """
 
     def put_many(self, entries: Iterable[Entry], *, drop: Iterable[tuple[str, str]] = ()) -> int:
@@ -56,9 +60,14 @@ class Notes(Protocol):
         """Whether there was one."""
 
 
+def memory_prefix(scope: str) -> str:
+    """What every kind of note in a scope's memory starts with."""
+    return f"{MEMORY}{quote(scope, safe='', errors='surrogatepass')}/"
+
+
 def skill_kinds(scope: str | None) -> list[str]:
     """The kinds of notes that a scope reads, of which it writes the first. With no scope, skills are shared."""
-    return ["skill"] if scope is None else [f"skill/{scope}", "skill"]
+    return ["skill"] if scope is None else [f"skill/{escaped(scope)}", "skill"]
 
 
 def skill_notes(notes: Notes, scope: str | None) -> list[Note]:

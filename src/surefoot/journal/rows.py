@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 from surefoot.events import KINDS, Event, Status
 from surefoot.journal.leases import living
-from surefoot.journal.store import Summary
+from surefoot.journal.scopes import key_of, unescaped
+from surefoot.journal.store import Filter, Summary
 from surefoot.values.codec import decode, encode, revive
 
 _LARGE = 1000
@@ -124,19 +125,23 @@ class Reader:
 
 # Listing and searching runs
 
-SUMMARY = "id, goal, status, started, updated, title, number, seq, asking, wakes, owner, expires"
+SUMMARY = (
+    "id, goal, status, started, updated, title, number, seq, asking, wakes, scope, conversation, turn, owner, expires"
+)
 QUEUED = -1.0  # In place of the end of a lease, for a run that was left to a cluster.
 
 
 def summary_of(row: Sequence[Any], now: float) -> Summary:
-    run_id, goal, status, started, updated, title, number, seq, asking, wakes, owner, expires = row
+    run_id, goal, status, started, updated, title, number, seq, *rest = row
+    asking, wakes, scope, conversation, turn, owner, expires = rest
     owned = False
     with suppress(ValueError, TypeError):  # One damaged run must not hide the others. Reading it names the damage.
         owned = living(owner) is not None and expires > now
     started, updated = datetime.fromtimestamp(started, UTC), datetime.fromtimestamp(updated, UTC)
     queued = status == "running" and expires == QUEUED
     title, wakes_at = title or title_of(goal), None if wakes is None else datetime.fromtimestamp(wakes, UTC)
-    return Summary(run_id, goal, status, started, updated, title, number, seq, owned, queued, bool(asking), wakes_at)
+    more = bool(asking), wakes_at, unescaped(scope), unescaped(conversation), turn or 0
+    return Summary(run_id, goal, status, started, updated, title, number, seq, owned, queued, *more)
 
 
 def conditions(
@@ -144,6 +149,8 @@ def conditions(
     statuses: Collection[Status],
     words: str,
     asking: bool,
+    scope: Filter,
+    conversation: Filter,
     containing: Callable[[str], tuple[str, list[str]]],
 ) -> tuple[str, list[object]]:
     """A WHERE clause and its values."""
@@ -152,6 +159,10 @@ def conditions(
     if before is not None:
         clauses.append("number < ?")
         values.append(before)
+    for column, text in (("scope_key", scope), ("conversation_key", conversation)):
+        if text is not ...:
+            clauses.append(f"{column} = ?")
+            values.append(key_of(text))
     if statuses:
         clauses.append(f"status IN ({', '.join('?' * len(statuses))})")
         values += statuses

@@ -15,8 +15,9 @@ from surefoot.events import Event, Status
 from surefoot.journal.committer import Committer
 from surefoot.journal.leases import Lease
 from surefoot.journal.rows import any_case, cases_of, like, to_rows
+from surefoot.journal.scopes import fill_scopes
 from surefoot.journal.table_notes import SqliteNotes
-from surefoot.journal.tables import Database, TableStore, taken_over
+from surefoot.journal.tables import Database, TableStore, not_wiped, taken_over
 
 _LARGEST_IDLE_LOG = 2_000_000  # SQLite keeps its log at its largest size until it is told otherwise.
 
@@ -94,6 +95,18 @@ class SqliteStore(TableStore):
         with self._using() as database:
             database.executescript("PRAGMA incremental_vacuum")
         self._shrink_log()
+
+    def _wipe(self) -> None:
+        with self._writing() as database:  # The index of words only marks what is deleted.
+            database.execute("INSERT INTO note_words (note_words) VALUES ('delete-all')")
+            database.execute(
+                "INSERT INTO note_words (rowid, words) SELECT number, words FROM notes WHERE words NOTNULL"
+            )
+        with self._using() as database:
+            database.execute("VACUUM")  # Rows that moved between pages may have left copies in those still in use.
+            is_blocked, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if is_blocked:
+            raise not_wiped(self.name, "another connection is in the middle of reading it")
 
     def _now(self, database: Database) -> float:
         return time.time()
@@ -262,6 +275,15 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "CREATE INDEX notes_by_run ON notes (run) WHERE run IS NOT NULL",
         "ALTER TABLE runs ADD COLUMN wakes REAL",
         "CREATE INDEX runs_by_wakes ON runs (wakes) WHERE wakes IS NOT NULL",
+        "ALTER TABLE runs ADD COLUMN scope TEXT",
+        "ALTER TABLE runs ADD COLUMN scope_key TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE runs ADD COLUMN conversation TEXT",
+        "ALTER TABLE runs ADD COLUMN conversation_key TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE runs ADD COLUMN turn INTEGER",
+        "CREATE INDEX runs_by_scope ON runs (scope_key, number)",
+        "CREATE UNIQUE INDEX runs_by_turn ON runs (conversation_key, scope_key, turn)",
+        "UPDATE notes SET run = CAST(name AS TEXT) WHERE kind = 'a2a-task'",
+        """UPDATE notes SET run = replace(data, '"', '') WHERE kind = 'a2a-context'""",
     ],
 ]
 
@@ -343,9 +365,12 @@ def _migrate(connection: sqlite3.Connection, path: Path | None, version: int) ->
     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
     connection.execute("BEGIN IMMEDIATE")
     with connection:
-        for migration in MIGRATIONS[_version(connection, path) :]:  # Another process may have got here first.
+        version = _version(connection, path)  # Another process may have got here first.
+        for migration in MIGRATIONS[version:]:
             for statement in migration:
                 connection.execute(statement)
+        if version == 1:
+            fill_scopes(connection.execute)
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
     empty_log(connection)

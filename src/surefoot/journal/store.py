@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from types import EllipsisType
 from typing import Protocol, TypeVar
 
 from surefoot.errors import SurefootError
@@ -13,6 +14,7 @@ from surefoot.journal.leases import Lease
 from surefoot.journal.notes import Notes
 
 T = TypeVar("T")
+Filter = str | EllipsisType | None  # `...` takes any, and None only those that have none.
 
 
 class NoSuchRun(SurefootError):
@@ -21,6 +23,10 @@ class NoSuchRun(SurefootError):
 
 class KeyTaken(SurefootError):
     """Another run was started with the same idempotency key."""
+
+
+class TurnTaken(SurefootError):
+    """Another run is that turn of the conversation."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,9 @@ class Summary:
     queued: bool = False  # It is running, and has been left for a cluster's workers to take.
     asking: bool = False  # A request was open when its owner last appended.
     wakes_at: datetime | None = None  # The end of the long sleep in which it waits.
+    scope: str | None = None
+    conversation: str | None = None
+    turn: int = 0
 
     @property
     def interrupted(self) -> bool:
@@ -46,6 +55,16 @@ class Summary:
     def asleep(self) -> bool:
         """Whether it waits for a time, and for no person."""
         return self.wakes_at is not None and not self.asking
+
+
+@dataclass(frozen=True)
+class ConversationSummary:
+    id: str
+    turns: int
+    goal: str  # Of its first turn.
+    status: Status  # This and the rest are of its last turn.
+    updated: datetime
+    number: int
 
 
 class Store(Protocol):
@@ -58,7 +77,10 @@ class Store(Protocol):
     def notes(self) -> Notes: ...
 
     def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event], key: str | None = None) -> None:
-        """Add a run with its first events, owned by `lease`. With `key`, durably, or it raises KeyTaken."""
+        """Add a run with its first events, owned by `lease`. With `key`, durably, or it raises KeyTaken.
+
+        Its scope, conversation and turn are those of the first event. Raises TurnTaken if another run has all three.
+        """
 
     def keyed(self, key: str) -> str | None:
         """The id of the run that was created with this key."""
@@ -129,12 +151,19 @@ class Store(Protocol):
         statuses: Collection[Status] = (),
         words: str = "",
         asking: bool = False,
+        scope: Filter = ...,
+        conversation: Filter = ...,
     ) -> list[Summary]:
         """Newest first, from below the number `before`.
 
         Each of the `words` must be in the goal or the title, in any case, or be the start of the id.
         With `asking`, only the runs that had an open request when their owner last appended.
         """
+
+    def conversations(
+        self, scope: str | None, limit: int | None = None, before: int | None = None
+    ) -> list[ConversationSummary]:
+        """A scope's, by when their last turns began, latest first, from below the number `before`."""
 
     def due(self, now: datetime) -> list[Summary]:
         """The runs whose sleep has ended by then, earliest first. A cluster's are left to its own timers."""
@@ -145,7 +174,14 @@ class Store(Protocol):
         """The id of the one run whose id starts so."""
 
     def prune(self, before: datetime) -> list[str]:
-        """Delete the runs that ended before this time, and give their ids."""
+        """Delete the runs that ended before this time, and give their ids. A turn stays while a later one does."""
+
+    def erase(self, scope: str) -> list[str]:
+        """Delete a scope's runs and notes, wipe what is left of them from the store's files, and give the runs' ids.
+
+        Raises RunBusy, and deletes nothing, if one has a live owner. Raises StoreError if they are deleted but cannot
+        yet be wiped: erasing again finishes that. It rewrites the store, so it must not be given to `soon`.
+        """
 
     def close(self) -> None: ...
 

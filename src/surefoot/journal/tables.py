@@ -4,16 +4,19 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import wraps
+from itertools import dropwhile
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from surefoot.errors import RunBusy, StoreError, SurefootError
-from surefoot.events import Event, Status
+from surefoot.events import Event, RunStarted, Status
 from surefoot.journal.committer import Committer, at_once
 from surefoot.journal.leases import Lease, living
+from surefoot.journal.notes import memory_prefix, skill_kinds
 from surefoot.journal.rows import QUEUED, SUMMARY, Reader, Row, conditions, summary_of, title_of, to_rows
-from surefoot.journal.store import KeyTaken, NoSuchRun, Summary
+from surefoot.journal.scopes import escaped, key_of, unescaped
+from surefoot.journal.store import ConversationSummary, Filter, KeyTaken, NoSuchRun, Summary, TurnTaken
 from surefoot.text import encodable
 from surefoot.util.blocking import in_thread
 
@@ -21,6 +24,11 @@ P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S", bound="Patient")
 NO_LIMIT = 2**62
+_TURNS = "FROM runs AS turns WHERE turns.conversation_key = runs.conversation_key AND turns.scope_key = runs.scope_key"
+_CONVERSATIONS = f"""
+SELECT conversation, (SELECT count(*) {_TURNS}), (SELECT goal {_TURNS} ORDER BY turn LIMIT 1), status, updated, number
+FROM runs WHERE scope_key = ? AND conversation_key != '' AND number < ? AND turn = (SELECT max(turn) {_TURNS})
+ORDER BY number DESC LIMIT ?"""
 
 
 class Database(Protocol):
@@ -63,13 +71,19 @@ class TableStore(ABC):
     @patient
     def create(self, run_id: str, goal: str, lease: Lease, events: Sequence[Event], key: str | None = None) -> None:
         rows, blobs = to_rows(events)
-        title = None if goal.strip() else encodable(title_of(getattr(events[0], "plan", None) or ""))
+        start = events[0] if isinstance(events[0], RunStarted) else RunStarted()
+        title = None if goal.strip() else encodable(title_of(start.plan or ""))
+        scope, conversation = start.memory if start.scope is None else start.scope, start.conversation
+        turn = None if conversation is None else start.turn  # NULLs never clash in the unique index.
+        place = escaped(scope), key_of(scope), escaped(conversation), key_of(conversation), turn
         with self._writing(sync=key is not None) as database:
             now = self._now(database)
+            owner = lease.token, str(lease), now + self.lease_seconds
             made = database.execute(
-                "INSERT INTO runs (id, goal, title, key, status, started, updated, seq, token, owner, expires) "
-                "VALUES (?, ?, ?, ?, 'running', ?, ?, 0, ?, ?, ?) ON CONFLICT DO NOTHING",
-                (run_id, encodable(goal), title, key, now, now, lease.token, str(lease), now + self.lease_seconds),
+                "INSERT INTO runs (id, goal, title, key, status, started, updated, seq, token, owner, expires, "
+                "scope, scope_key, conversation, conversation_key, turn) "
+                "VALUES (?, ?, ?, ?, 'running', ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (run_id, encodable(goal), title, key, now, now, *owner, *place),
             )
             if made.rowcount:
                 number = self._run(database, run_id).number
@@ -77,7 +91,9 @@ class TableStore(ABC):
                 self._keep(database, number, blobs)
                 return
             query = "SELECT id, token FROM runs WHERE id = ? OR key = ?"
-            other, token = database.execute(query, (run_id, key)).fetchone()
+            other, token = database.execute(query, (run_id, key)).fetchone() or (None, None)
+        if other is None:
+            raise TurnTaken(f"Conversation {conversation!r:.80} already has a turn {turn}.")
         if other != run_id:
             raise KeyTaken(f"Run {other} was started with the same key.")
         if token != lease.token:
@@ -162,9 +178,29 @@ class TableStore(ABC):
         statuses: Collection[Status] = (),
         words: str = "",
         asking: bool = False,
+        scope: Filter = ...,
+        conversation: Filter = ...,
     ) -> list[Summary]:
-        where, values = conditions(before, statuses, encodable(words), asking, self._containing)
-        return self._summaries(f"{where} ORDER BY number DESC LIMIT ?", *values, NO_LIMIT if limit is None else limit)
+        where, values = conditions(before, statuses, encodable(words), asking, scope, conversation, self._containing)
+        # With "+ 0" it cannot choose to walk back through all of a scope's runs in search of one conversation's.
+        order = "number + 0" if isinstance(conversation, str) else "number"
+        return self._summaries(f"{where} ORDER BY {order} DESC LIMIT ?", *values, NO_LIMIT if limit is None else limit)
+
+    @patient
+    def conversations(
+        self, scope: str | None, limit: int | None = None, before: int | None = None
+    ) -> list[ConversationSummary]:
+        if self._is_missing:
+            return []
+        bounds = (NO_LIMIT if each is None else each for each in (before, limit))
+        with self._using() as database:
+            rows = database.execute(_CONVERSATIONS, (key_of(scope), *bounds)).fetchall()
+        return [
+            ConversationSummary(
+                unescaped(name) or "", turns, goal, status, datetime.fromtimestamp(updated, UTC), number
+            )
+            for name, turns, goal, status, updated, number in rows
+        ]
 
     def due(self, now: datetime) -> list[Summary]:
         return self._summaries("WHERE wakes <= ? AND coalesce(expires, 0) != ? ORDER BY wakes", now.timestamp(), QUEUED)
@@ -199,19 +235,51 @@ class TableStore(ABC):
         with self._writing() as database:
             now = self._now(database)
             ended = database.execute(
-                "SELECT number, id, owner, expires FROM runs "
+                "SELECT number, id, owner, expires, conversation_key, scope_key FROM runs "
                 f"WHERE updated < ? AND status IN ('done', 'failed', 'cancelled') ORDER BY number{self._LOCKING}",
                 (before.timestamp(),),
             ).fetchall()
-            old = [(number, run_id) for number, run_id, owner, until in ended if not (living(owner) and until > now)]
-            numbers = [(number,) for number, _ in old]
-            for table, column in (("events", "run"), ("blobs", "run"), ("inbox", "run"), ("runs", "number")):
-                database.executemany(f"DELETE FROM {table} WHERE {column} = ?", numbers)
-            database.executemany("DELETE FROM notes WHERE run = ?", [(run_id,) for _, run_id in old])
+            old = {number: run_id for number, run_id, owner, until, *_ in ended if not (living(owner) and until > now)}
+            turns = "SELECT number FROM runs WHERE conversation_key = ? AND scope_key = ? ORDER BY turn DESC"
+            for keys in {row[-2:] for row in ended if row[-2]}:
+                latest_first = [row[0] for row in database.execute(turns, keys)]
+                for number in list(dropwhile(old.__contains__, latest_first)):
+                    old.pop(number, None)
+            self._delete(database, old)
         self._after_deleting()
-        return [run_id for _, run_id in old]
+        return list(old.values())
+
+    def erase(self, scope: str) -> list[str]:
+        if not isinstance(scope, str):
+            raise SurefootError(f"A scope is text, not {scope!r:.80}.")
+        if self._is_missing:
+            return []
+        erased = self._delete_scope(scope)
+        self._wipe()  # Even with none, as an earlier prune or erase may have left traces.
+        return erased
+
+    @patient
+    def _delete_scope(self, scope: str) -> list[str]:
+        with self._writing(sync=True) as database:
+            query = f"SELECT number, id, owner, expires FROM runs WHERE scope_key = ? ORDER BY number{self._LOCKING}"
+            runs, now = database.execute(query, (key_of(scope),)).fetchall(), self._now(database)
+            for _, run_id, owner, until in runs:
+                if (lease := living(owner)) and until > now:
+                    raise RunBusy(
+                        f"Nothing was erased, as run {run_id} is being run by {lease.holder}. Cancel it first."
+                    )
+            self._delete(database, {number: run_id for number, run_id, *_ in runs})
+            kinds = skill_kinds(scope)[0], memory_prefix(scope), f"{memory_prefix(scope)}\x7f"
+            database.execute("DELETE FROM notes WHERE kind = ? OR kind >= ? AND kind < ?", kinds)
+        return [run_id for _, run_id, *_ in runs]
 
     # Within a transaction
+
+    def _delete(self, database: Database, ids: dict[int, str]) -> None:
+        """The runs with these numbers, and their notes."""
+        for table, column in (("events", "run"), ("blobs", "run"), ("inbox", "run"), ("runs", "number")):
+            database.executemany(f"DELETE FROM {table} WHERE {column} = ?", [(number,) for number in ids])
+        database.executemany("DELETE FROM notes WHERE run = ?", [(run_id,) for run_id in ids.values()])
 
     def _run(self, database: Database, run_id: str, lock: bool = False) -> RunRow:
         query = f"SELECT number, seq, owner, expires FROM runs WHERE id = ?{self._LOCKING if lock else ''}"
@@ -283,6 +351,10 @@ class TableStore(ABC):
         """A moment to wipe the copies of what was deleted."""
 
     @abstractmethod
+    def _wipe(self) -> None:
+        """Leave no copy of anything that has been deleted, however long that takes, or raise `not_wiped`."""
+
+    @abstractmethod
     def _now(self, database: Database) -> float:
         """By the clock that all who share the store agree on."""
 
@@ -306,6 +378,10 @@ def _settles(recorded: Event, posted: Event) -> bool:
     """Whether something that the poster had not seen has closed the same request."""
     request = getattr(posted, "request", None)
     return recorded.kind == "run_finished" or (request is not None and getattr(recorded, "request", "") == request)
+
+
+def not_wiped(store: str, cause: str) -> StoreError:
+    return StoreError(f"The scope is deleted, but the files of {store} may still hold it, as {cause}. Erase it again.")
 
 
 def taken_over(run_id: str) -> RunBusy:

@@ -2,13 +2,12 @@
 
 import hashlib
 from dataclasses import KW_ONLY, dataclass
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from surefoot.errors import SurefootError
-from surefoot.journal.notes import Notes
+from surefoot.journal.notes import MEMORY, Notes, memory_prefix
 
 _LONGEST_SCOPE = 100
-_ROOT = "memory/"
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Namespace:
 
     def kind(self, name: str, untrusted: bool = False) -> str:
         """The scope's name for a kind of note. What is untrusted is apart, so it never passes for what is trusted."""
-        return f"{_ROOT}{quote(self.scope, safe='')}/{'untrusted-' * untrusted}{name}"
+        return f"{memory_prefix(self.scope)}{'untrusted-' * untrusted}{name}"
 
     def kinds(self, name: str, untrusted: bool) -> list[str]:
         """The kinds that a reader sees, with or without what is untrusted."""
@@ -63,7 +62,7 @@ class Namespace:
 
 def scopes(notes: Notes) -> list[str]:
     """The scopes that have memories."""
-    return sorted({unquote(kind.split("/")[1]) for kind in notes.kinds(_ROOT)})
+    return sorted({unquote(kind.split("/")[1]) for kind in notes.kinds(MEMORY)})
 
 
 def key(*texts: str) -> str:

@@ -215,7 +215,7 @@ class _Handler(RequestHandler):
         run_id, _ = await self._service.start(goal, plan, after, key=key)
         if context:
             await self._note(run_id, context=context)
-            await in_thread(self._store.notes.put, _CONTEXTS, context, run_id)
+            await in_thread(self._store.notes.put, _CONTEXTS, context, run_id, run=run_id)
         return run_id
 
     async def _reply(self, message: t.Message, digest: str) -> str:
@@ -298,7 +298,7 @@ class _Handler(RequestHandler):
                 found = self._store.notes.get(_TASKS, run_id)
                 old: dict[str, str] = found.value if found else {"context": run_id}
                 if (new := old | changes) != old:
-                    self._store.notes.put(_TASKS, run_id, new)
+                    self._store.notes.put(_TASKS, run_id, new, run=run_id)
                 return new
 
         return await in_thread(updated)

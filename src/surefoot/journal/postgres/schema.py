@@ -6,6 +6,7 @@ from typing import Any
 from psycopg import Connection
 
 from surefoot.errors import StoreError
+from surefoot.journal.scopes import fill_scopes
 
 SCHEMA = "surefoot"
 _LOCK = 0x53555245  # "SURE"
@@ -38,6 +39,27 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "CREATE INDEX notes_by_run ON notes (run) WHERE run IS NOT NULL",
         "ALTER TABLE runs ADD COLUMN wakes float8",
         "CREATE INDEX runs_by_wakes ON runs (wakes) WHERE wakes IS NOT NULL",
+        "ALTER TABLE runs ADD COLUMN scope text",
+        "ALTER TABLE runs ADD COLUMN scope_key text NOT NULL DEFAULT ''",
+        "ALTER TABLE runs ADD COLUMN conversation text",
+        "ALTER TABLE runs ADD COLUMN conversation_key text NOT NULL DEFAULT ''",
+        "ALTER TABLE runs ADD COLUMN turn bigint",
+        "CREATE INDEX runs_by_scope ON runs (scope_key, number)",
+        "CREATE UNIQUE INDEX runs_by_turn ON runs (conversation_key, scope_key, turn)",
+        "UPDATE notes SET run = encode(name, 'escape') WHERE kind = 'a2a-task'",
+        """UPDATE notes SET run = replace(data, '"', '') WHERE kind = 'a2a-context'""",
+        # The planner's statistics hold sample values, out of an erase's reach. Setting a type drops those there are.
+        *(
+            f"ALTER TABLE {table} ALTER {column} TYPE {kind}; ALTER TABLE {table} ALTER {column} SET STATISTICS 0"
+            for table, column, kind in (
+                *(("runs", column, "text") for column in ("goal", "title", "key", "scope", "conversation")),
+                *((table, "data", "text") for table in ("events", "blobs", "inbox", "notes")),
+                ("notes", "kind", 'text COLLATE "C"'),
+                ("notes", "name", "bytea"),
+                ("notes", "words", "text"),
+            )
+        ),
+        "ALTER INDEX note_words ALTER 1 SET STATISTICS 0",
     ],
 ]
 
@@ -60,6 +82,8 @@ def prepare(connection: Connection[Any], name: str) -> None:
         for migration in MIGRATIONS[version:]:
             for statement in migration:
                 connection.execute(statement)
+        if version == 1:
+            fill_scopes(lambda query, values: connection.execute(query.replace("?", "%s"), values))
         connection.execute("UPDATE format SET version = %s", (len(MIGRATIONS),))
 
 

@@ -1,6 +1,7 @@
 """The store on PostgreSQL. Every commit is flushed, and leases go by the server's clock."""
 
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,14 +11,20 @@ from typing import Any, TypeVar
 from surefoot.events import Event, Status
 from surefoot.journal.committer import Committer
 from surefoot.journal.leases import Lease
+from surefoot.journal.postgres.schema import SCHEMA
 from surefoot.journal.postgres.server import Connection, Listener, Server, qualified
 from surefoot.journal.rows import any_case, like, to_rows
 from surefoot.journal.table_notes import PostgresNotes
-from surefoot.journal.tables import Database, TableStore, patient, taken_over
+from surefoot.journal.tables import Database, TableStore, not_wiped, patient, taken_over
 from surefoot.values.codec import decode, encode
 
 T = TypeVar("T")
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
+_WIPE_SECONDS = 30.0  # To wait for the transactions that can still see what was deleted.
+_OLDER_TRANSACTION = (
+    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND usesysid IS NOT NULL "
+    "AND age(backend_xmin) >= age(?::xid)"
+)
 # One statement, so one round trip, and a process that is paused holds no lock.
 _APPEND = qualified(f"""
 WITH run AS (
@@ -112,6 +119,24 @@ class PostgresStore(TableStore):
 
     def _patiently(self, work: Callable[[], T]) -> T:
         return self._server.patiently(work)
+
+    @patient
+    def _wipe(self) -> None:
+        """A plain VACUUM leaves the bytes where they are. A full one copies the rows that anyone can still see."""
+        Calls(self).prune()
+        with self._using() as database:
+            [deleted] = database.execute("SELECT (txid_current() & 4294967295)::text").fetchone()
+            deadline = time.monotonic() + _WIPE_SECONDS
+            while database.execute(_OLDER_TRANSACTION, (deleted,)).fetchone():
+                if time.monotonic() > deadline:
+                    raise not_wiped(self.name, "an older transaction is still open on the server")
+                time.sleep(0.05)
+            for table in (f"{SCHEMA}.{name}" for name in ("runs", "events", "blobs", "inbox", "notes")):
+                database.execute(f"VACUUM FULL {table}")
+                # It only warns one who is not the owner, and says nothing of the rows that it kept.
+                is_rewritten = "SELECT 1 FROM pg_class WHERE oid = ?::regclass AND age(relfrozenxid) < age(?::xid)"
+                if not database.execute(is_rewritten, (table, deleted)).fetchone():
+                    raise not_wiped(self.name, f"this role does not own {table}, or a replica holds on to its old rows")
 
     def _now(self, database: Database) -> float:
         return float(database.execute(f"SELECT {_NOW}").fetchone()[0])
