@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from plan_generator import Generator, World
+from plan_generator import FullGenerator, Generator, World
 from shop_tools import ROWS, fresh_shop
 from views.orchard import REORDER, agent_with, read
 from world.acting.town import Town
@@ -14,6 +14,7 @@ from surefoot import Agent, Approve, Edit
 from surefoot import events as e
 from surefoot.testing import call
 from surefoot.views import NAMES, Reading, mermaid, view
+from surefoot.views.graph import graph as graph_of
 
 
 def edges(reading, scope=""):
@@ -53,6 +54,35 @@ def test_values_and_order_make_the_edges_and_a_loop_is_one_node():
             "x = sales()\nif len('a'):\n    x = picture()\nanswer(x)",
             {"if -> picture", "sales -> answer", "picture -> answer"},
         ),
+        ("def f(x):\n    return echo(x)\nanswer(f(sales()))", {"sales -> echo", "echo -> answer"}),
+        ("def f(x=sales()):\n    return echo(x)\nanswer(f())", {"sales -> echo", "echo -> answer"}),
+        ("def f():\n    return echo(x)\nx = sales()\nanswer(f())", {"sales -> echo", "echo -> answer"}),
+        ("def f():\n    x = sales()\nx = 1\nf()\nanswer(echo(x))", {"sales .. answer", "echo -> answer"}),
+        ("def f():\n    global x\n    x = sales()\nf()\nanswer(echo(x))", {"sales -> echo", "echo -> answer"}),
+        ("def f(a):\n    a.append(sales())\nb = []\nf(b)\nanswer(echo(b))", {"sales -> echo", "echo -> answer"}),
+        (
+            "def f(x):\n    def g():\n        return echo(x)\n    return g\nh = f(sales())\nanswer(h())",
+            {"sales -> echo", "echo -> answer"},
+        ),
+        (
+            "def f(x):\n    return stock(x)\nanswer(list(map(f, list_items())))",
+            {"list_items -> stock", "stock -> answer"},
+        ),
+        (
+            "def d(f):\n    def w(x):\n        return echo(f(x))\n    return w\n"
+            "@d\ndef g(x):\n    return stock(x)\nanswer(g('fig'))",
+            {"stock -> echo", "echo -> answer"},
+        ),
+        ("def f(x):\n    if x:\n        return 1\n    return 2\nanswer(f(sales()))", {"sales -> answer"}),
+        ("n = 0\nwhile stock('fig'):\n    n += 1\nanswer(n)", {"stock -> answer"}),
+        (
+            "match sales():\n    case x:\n        echo(x)\nanswer(1)",
+            {"sales -> match", "sales -> echo", "match -> echo", "echo .. answer"},
+        ),
+        ("try:\n    x = sales()\nfinally:\n    echo(1)\nanswer(x)", {"sales -> answer", "echo .. answer"}),
+        ("if stock('fig'):\n    raise ValueError('no')\nanswer(1)", {"stock -> if", "if -> raise", "if .. answer"}),
+        ("sales()\ntime.sleep(0)\nanswer(echo(1))", {"sales .. sleep", "sleep .. echo", "echo -> answer"}),
+        ("with io.StringIO() as f:\n    f.write(str(sales()))\n    answer(f.getvalue())", {"sales -> answer"}),
         ("if sales():\n    echo(1)\nanswer(1)", {"sales -> if", "if -> echo", "echo .. answer"}),
     ],
 )
@@ -117,7 +147,7 @@ def test_a_solvers_actions_wait_only_for_those_that_they_need():
 
 def assert_agrees_with_the_journal(reading):
     """Every step is drawn once, and none started before one that the graph says it waits for had ended."""
-    graph, steps = view(reading, "graph"), reading.state.steps
+    graph, steps = graph_of(reading, "", 0, size=100_000), reading.state.steps
     nodes = {node["id"]: node for node in graph["nodes"]}
     counted = sum(node.get("count", 0) for node in nodes.values() if node["state"] != "discarded")
     assert counted == sum(step.status != "discarded" for step in steps.values())
@@ -135,12 +165,47 @@ def test_the_graphs_of_the_shops_plans_agree_with_their_journals():
             assert earlier.end_seq < later.start_seq, row["plan"]
 
 
-def test_any_generated_plan_can_be_drawn():
+@pytest.mark.parametrize("generator", [Generator, FullGenerator])
+def test_any_generated_plan_can_be_drawn(generator):
     drawn = 0
     for seed in range(40):
         agent = Agent(World().tools(), store=":memory:")
-        drawn += len(assert_agrees_with_the_journal(Reading(agent.events(agent.run(plan=Generator(seed).plan()).id))))
+        drawn += len(assert_agrees_with_the_journal(Reading(agent.events(agent.run(plan=generator(seed).plan()).id))))
     assert drawn > 10
+
+
+def drawn_steps(reading):
+    nodes = view(reading, "graph")["nodes"]
+    return [(node["name"], node["state"], node.get("count")) for node in nodes if node["kind"] == "step"]
+
+
+def test_each_call_of_a_function_is_drawn_and_recursion_is_a_loop():
+    reading = read("def f(x):\n    return echo(x)\na = f(sales())\nb = f(2)\nanswer(f(b))")
+    pairs = [(earlier.id, later.id) for earlier, later in assert_agrees_with_the_journal(reading)]
+    assert pairs == [("1.3", "1.2/1.3:14"), ("1.2/1.4:8", "1.2/1.5:11")]
+    reading = read("def f(n):\n    return echo(n) + f(n - 1) if n else 0\nanswer(f(3))")
+    assert drawn_steps(reading) == [("echo", "done", 3)]
+    assert view(reading, "graph")["nodes"][0]["loop"] == "each call of f"
+
+
+def test_calls_that_multiply_are_drawn_in_bounded_work():
+    lines = ["def f0():\n    return 1", *(f"def f{n + 1}():\n    return " + f"f{n}() + " * 9 + "1" for n in range(30))]
+    assert edges(read("\n".join(lines) + "\nanswer(echo(1) or f30())")) == {"echo -> answer"}
+
+
+def test_a_function_of_an_earlier_plan_is_drawn_in_the_plan_that_calls_it():
+    agent = agent_with("def f(x):\n    return echo(x)\nreplan('go')", "answer(f(sales()))")
+    reading = Reading(agent.events(agent.run("Go").id))
+    assert edges(reading) == {"replan .. Plan 2", "Plan 2 -> sales", "sales -> echo", "echo -> answer"}
+    assert states(reading) == [[None, "done", "done"], ["done"]]
+
+
+def test_a_patch_is_drawn_in_the_one_call_that_it_stands_for():
+    plan = "def f(x):\n    y = echo(x)[0]\n    return y\na = f([1])\nb = f([])\nanswer([a, b])"
+    agent = agent_with(plan, "y = sales()\ncarry_on()")
+    reading = Reading(agent.events(agent.run("Go").id))
+    assert drawn_steps(reading) == [("echo", "done", 1), ("echo", "failed", 1), ("sales", "done", 1)]
+    assert "sales -> answer" in edges(reading)
 
 
 def staged(plan, *happenings):

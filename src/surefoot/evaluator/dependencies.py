@@ -14,7 +14,7 @@ from surefoot.evaluator.tasks import Frame, Key, SortedByKey, Task, Tasks
 from surefoot.plan.aliases import Group
 from surefoot.plan.effects import Change, Footprint, Footprints, Mutation
 from surefoot.plan.parse import access_path
-from surefoot.plan.sites import Access, Site
+from surefoot.plan.sites import Access, Obstacle, Site
 from surefoot.tools.arguments import resource_of
 from surefoot.values.codec import SCALARS
 from surefoot.values.sets import FrozenPlanSet, PlanSet
@@ -94,6 +94,12 @@ class Dependencies:
         self._barriers: SortedByKey[Task] = SortedByKey()  # Those that a later change must wait for.
         self._asserts: SortedByKey[Task] = SortedByKey()
         self._fences: SortedByKey[Task] = SortedByKey()
+        self._obstacles: dict[Obstacle, SortedByKey[Task]] = {
+            "anything": self.tasks.unfinished,
+            "fence": self._fences,
+            "check": self._asserts,
+            "barrier": self._barriers,
+        }
         self._by_group: Holders = defaultdict(SortedByKey)  # All that may change an object of a group.
         self._any_of_group: Holders = defaultdict(SortedByKey)  # Of those, the ones that cannot say which object.
         self._inserting: Holders = defaultdict(SortedByKey)
@@ -246,7 +252,7 @@ class Dependencies:
             tasks.wait_since(task.region.guarded_from)  # An error caught there would skip this change.
 
     def _clash(self, access: Access, claims: list[Claim], key: Key) -> Task | None:
-        lines = [self._fences, self._barriers if access.changes else None, None if access.early else self._asserts]
+        lines: list[SortedByKey[Task] | None] = [self._obstacles[each] for each in access.waits_for]
         for claim in claims if self._by_prefix else ():
             if claim.resource is None:
                 overlapping = (each for each in self._by_prefix if _overlap(each, claim.prefix))

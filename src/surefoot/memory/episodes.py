@@ -14,6 +14,7 @@ from surefoot.engine.state import PlanRecord, RunState, StepRecord
 from surefoot.errors import SurefootError
 from surefoot.journal.notes import Entry
 from surefoot.memory.scope import Namespace
+from surefoot.plan.program import outermost
 from surefoot.plan.sites import ENDINGS
 from surefoot.util.ranking import likeness, terms
 from surefoot.values.preview import call_text, clip
@@ -219,14 +220,17 @@ def _part_that_worked(state: RunState, ran: Sequence[PlanRecord]) -> tuple[str, 
         end, text = plan.end, plan.accepted.text
         if end is None or end.ending not in ("replan", "give_up", "failed") or (body := _statements(text)) is None:
             break
-        failed_at = end.place["line"] if end.ending == "failed" and end.place else len(text)
+        at = end.place
+        failed_at = outermost(at.get("iteration", ""), at["plan"], at["line"])[1] if at else len(text)
         kept = 0
         while kept < len(body) and (body[kept].end_lineno or 0) < failed_at and not _may_end(body[kept]):
             kept += 1
         if kept and kept < len(body) and body[kept].lineno > (line := body[kept - 1].end_lineno or 0):
             lines += text.split("\n")[:line]
-            own = (step for step in state.steps.values() if step.is_in("") and step.call.plan == end.number)
-            steps += [step for step in own if step.call.line <= line and step.status == "done" and not step.undo]
+            for step in state.steps.values():
+                number, reached_from = outermost(step.id, step.call.plan, step.call.line)
+                if step.is_in("") and number == end.number and reached_from <= line:
+                    steps += [step] if step.status == "done" and not step.undo else []
             last = next(filter(None, map(_bound, body[kept - 1 :: -1])), last)
         if end.ending != "replan" or kept < len(body) - 1:
             break

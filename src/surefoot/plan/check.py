@@ -104,7 +104,7 @@ def check(text: str, scope: ToolScope, limits: Limits, setting: CheckContext, *,
     return Checked(plan, setting.number, found, checker.sites, lowered)
 
 
-def _simplified(node: ast.stmt, is_top: bool) -> ast.stmt:
+def simplified(node: ast.stmt, is_top: bool) -> ast.stmt:
     """A statement that means the same as a simpler one is read as that, so that nothing else need know it."""
     match node:
         case ast.With([ast.withitem(ast.Call(ast.Name("StringIO") | ast.Attribute(_, "StringIO")) as made, target)]):
@@ -536,7 +536,7 @@ class _Checker(_ExpressionChecker):
     def block(self, block: list[ast.stmt], previous_end: int) -> None:
         inherited = self._title
         for index, statement in enumerate(block):
-            block[index] = statement = _simplified(statement, is_top=block is self._plan.body)
+            block[index] = statement = simplified(statement, is_top=block is self._plan.body)
             self._title = self._plan.title(statement, previous_end) or inherited
             if not self._statement(statement):
                 self._refuse(statement)

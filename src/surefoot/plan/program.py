@@ -17,6 +17,17 @@ CALL = re.compile(r"(?<=/)(?:(\d+)\.)?\d+:\d+")
 _LATER_PASS = re.compile(r"/[1-9]\d*(/\d+)*$")
 
 
+def calls_in(path: str) -> list[tuple[int, ...]]:
+    """The calls of functions in a step's id or a place's iteration, the outermost first: plan, line and column."""
+    found = CALL.finditer(path.rpartition(">")[2])
+    return [tuple(map(int, re.split("[.:]", each[0]))) for each in found if each[1]]
+
+
+def outermost(path: str, plan: int, line: int) -> tuple[int, ...]:
+    """The plan and line, outside any function, from which this line was reached by that path."""
+    return [*calls_in(path), (plan, line)][0][:2]
+
+
 @dataclass(frozen=True)
 class Place:
     """A statement, in one pass of the loops and one call of the functions around it."""

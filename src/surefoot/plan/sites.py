@@ -3,12 +3,15 @@
 import ast
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 
 Fault = tuple[str, str]  # A problem's code and message.
+# Earlier work that can hold a step back. A barrier is any that could still fail, short of a change that only awaits its
+# result. A check is an `assert` or a `raise`.
+Obstacle = Literal["anything", "fence", "check", "barrier"]
 CLOCK_STEP, RANDOM_STEP, SLEEP_STEP = "now", "random", "sleep"
 
 
@@ -21,6 +24,15 @@ class Access:
     early: bool = False  # It is cheap and harmless, so it may start before it is known to be needed.
     untrusted: frozenset[str] = frozenset()  # The untrusted tools that its result may come from.
     is_fence: bool = False  # It waits for all earlier steps, and all later ones wait for it.
+
+    @property
+    def waits_for(self) -> tuple[Obstacle, ...]:
+        """What it waits for besides its arguments and earlier changes to its resources, as run and as drawn."""
+        if self.is_fence:
+            return ("anything",)
+        if self.changes:
+            return "fence", "check", "barrier"
+        return ("fence",) if self.early else ("fence", "check")
 
     @classmethod
     def of_tool(cls, tool: Tool, ordered: bool = False) -> "Access":

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from surefoot.engine.session import Situation
 from surefoot.engine.state import PlanRecord, StepRecord
 from surefoot.evaluator.natives import Native
 from surefoot.models.prompting import paragraphs
+from surefoot.plan.program import calls_in
 from surefoot.values.codec import same
 from surefoot.values.preview import call_text, clip, preview
 
@@ -84,11 +86,19 @@ def _unnamed(situation: Situation, steps: Sequence[StepRecord]) -> list[StepReco
     if not place:
         return []
     own = (step for step in steps if step.is_in(scope) and step.status in ("done", "reused"))
-    since = (step for step in own if step.call.plan == place["plan"] and step.call.line >= place["line"])
+    since = (step for step in own if _is_from(step, place))
     last = [step for step in since if step.id not in plan.end.ahead][-_UNNAMED:]
     return [
         step for step in last if plan.end.place or not any(same(step.result, each) for each in situation.names.values())
     ]
+
+
+def _is_from(step: StepRecord, place: dict[str, Any]) -> bool:
+    """Whether a step was taken from this place on, in the same call of any function around it."""
+    calls, path = calls_in(place.get("iteration", "")), [*calls_in(step.id), (step.call.plan, step.call.line)]
+    if path[: len(calls)] != calls:
+        return False
+    return bool(path[len(calls)][0] == place["plan"] and path[len(calls)][1] >= place["line"])
 
 
 def _names(situation: Situation, size: int) -> str:

@@ -26,10 +26,13 @@ class StepwisePlanner:
 def split_after_first_step(checked: Checked) -> tuple[str, str]:
     """The text through the first statement that takes a step, and the rest. A step's result always gets a name."""
     body, lines = checked.plan.body, list(checked.plan.lines)
+    acting: set[str] = set()  # The functions that take steps.
     for index, statement in enumerate(body[:-1]):
         end = statement.end_lineno or statement.lineno
-        takes_step = any(node in checked.sites for node in walk(statement))
-        if takes_step and body[index + 1].lineno > end and not always_leaves(body[: index + 1]):
+        takes_step = any(node in checked.sites or getattr(node, "id", "") in acting for node in walk(statement))
+        if takes_step and isinstance(statement, ast.FunctionDef):
+            acting.add(statement.name)
+        elif takes_step and body[index + 1].lineno > end and not always_leaves(body[: index + 1]):
             if ending_of(body[index + 1]) == "replan":
                 break
             if isinstance(statement, ast.Expr) and statement.col_offset == 0:

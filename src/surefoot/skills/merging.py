@@ -23,8 +23,8 @@ from surefoot.limits import Limits
 from surefoot.plan.calls import NOT_LITERAL, literal
 from surefoot.plan.check import CheckContext, check
 from surefoot.plan.library import EXCEPTIONS
-from surefoot.plan.lowering import always_leaves, blocks, ending_of, statements
-from surefoot.plan.parse import bound_names, dotted, walk
+from surefoot.plan.lowering import always_leaves, blocks, ending_of, lower, statements
+from surefoot.plan.parse import bound_names, declared, dotted, local_names, walk
 from surefoot.plan.program import Place, Program
 from surefoot.plan.sites import StepForms, ToolScope
 from surefoot.skills import trees
@@ -109,8 +109,15 @@ class _Merger:
                 raise NotRepeatable(f"plan {ended.accepted.number} failed as a whole")
             stopped, body = self._statement(end.place), self._bodies[following.number]
             kept, shown = self._shown(stopped, end)
+            rest = [each for plan in plans[index + 1 :] for each in self._bodies[plan.accepted.number]]
+            around = [each for each in trees.functions_in(self._body) if stopped in walk(*each.body)]
+            own = {name for function in around for name in local_names(function)}
+            if following.patches and around:
+                self._require_general(body, around[-1], rest)
+            elif not following.patches and index >= first:
+                self._require_movable(rest, stopped, around, own)
             if following.author not in PEOPLE:
-                rest = [each for plan in plans[index + 1 :] for each in self._bodies[plan.accepted.number]]
+                names = {name: value for name, value in names.items() if name not in own}
                 always = isinstance(end, Ended) and stopped in self._bodies[end.place.plan]
                 body[:0] = copies.trace(body, rest, names | shown, list(shown), always)
             if index < first:
@@ -121,6 +128,33 @@ class _Merger:
             self._join(stopped, end, ended, _without_carry_on(body) if following.patches else body)
         _drop_unreachable(self._body)
         return Merged(trees.written(self._body), copies.cautions)
+
+    def _require_general(self, patch: list[ast.stmt], function: ast.FunctionDef, rest: list[ast.stmt]) -> None:
+        """A patch stood for one call of a function. Merged, it is there for every call."""
+        made = _variables(patch) - local_names(function) - declared(function)
+        if clash := made & trees.names_read([*self._body, *rest[len(patch) :]]):
+            raise NotRepeatable(f"a patch in {function.name}() binds {min(clash)}, which is also used outside it")
+        uses = Uses(patch, self._catalog)
+        known = {*COMMON, *(node.value for node in walk(function) if isinstance(node, ast.Constant))}
+        for node in uses.literals():
+            use = uses.first(node)
+            is_new = node.value not in known and use.role not in ("index", "key", "message")
+            if is_new and (use.tool or _is_particular(node.value)):
+                raise NotRepeatable(f"a patch in {function.name}() has {node.value!r}, which may suit one call only")
+
+    def _require_movable(
+        self, later: list[ast.stmt], stopped: ast.stmt, around: list[ast.FunctionDef], own: set[str]
+    ) -> None:
+        """Later plans must mean where the earlier one stopped what they meant at the top, after it."""
+        for node in trees.nodes_of(self._body):
+            if isinstance(node, ast.Try) and node.finalbody and (around or stopped in walk(node)):
+                raise NotRepeatable("a `finally` ran between two plans, and would run after both")
+        if not around:
+            return
+        shared = {name for function in trees.functions_in(later) for name in declared(function, (ast.Global,))}
+        reached = trees.names_read(trees.functions_in(self._body)) | declared(around[-1])
+        if clash := (trees.names_read(later) | _variables(later)) & own | _variables(later) & reached | shared:
+            raise NotRepeatable(f"a plan stopped inside {around[-1].name}(), where {min(clash)} means something else")
 
     def _endings(self) -> Iterator[tuple[Ended | Failed, dict[str, object]]]:
         """The ending of each plan but the last, with the names that the next one found."""
@@ -137,7 +171,8 @@ class _Merger:
         return self._places[place.plan, place.line, place.column]
 
     def _acts(self, statement: ast.stmt) -> bool:
-        return trees.takes_steps(walk(statement), self._catalog)
+        functions = {each.name for body in self._bodies.values() for each in trees.functions_in(body)}
+        return trees.takes_steps(walk(statement), self._catalog) or bool(functions & trees.names_read([statement]))
 
     def _shown(self, stopped: ast.stmt, end: Ended | Failed) -> tuple[list[ast.stmt], dict[str, object]]:
         """Statements that name what an ending was given, as the ending is to go; and those values by name."""
@@ -206,6 +241,10 @@ class _Merger:
         return None
 
 
+def _variables(body: list[ast.stmt]) -> set[str]:
+    return {name for name in bound_names(*body) if name.isidentifier()}  # A title is held as a name.
+
+
 def _blocks_in(body: list[ast.stmt]) -> list[list[ast.stmt]]:
     return [body, *(block for statement in statements(body) for block in blocks(statement))]
 
@@ -215,8 +254,16 @@ def _without_carry_on(block: list[ast.stmt]) -> list[ast.stmt]:
     for index, statement in enumerate(block):
         if ending_of(statement) == "carry_on":
             return [*block[:index], *[ast.Pass()] * all(map(trees.is_title, block[:index]))]
-        if isinstance(statement, ast.If | ast.Try) and "carry_on" in map(ending_of, statements([statement])):
-            for inner in blocks(statement):
+        if isinstance(statement, ast.If | ast.Try | ast.Match) and "carry_on" in map(
+            ending_of, statements([statement])
+        ):
+            arms = blocks(statement)
+            if isinstance(statement, ast.Try) and arms.pop() and block[index + 1 :]:
+                raise NotRepeatable("a patch carries on from inside a `try` that has a `finally`")
+            if isinstance(statement, ast.Match) and len(lower([statement])[0].blocks) > len(arms):  # No case may fit.
+                arms.append([ast.Pass()])
+                statement.cases.append(ast.match_case(ast.MatchAs(), None, arms[-1]))
+            for inner in arms:
                 is_guarded = isinstance(statement, ast.Try) and inner is statement.body
                 inner[:] = _without_carry_on(inner + ([] if is_guarded else deepcopy(block[index + 1 :])))
             return block[: index + 1]
@@ -283,12 +330,21 @@ class Copies:
         self._bound: dict[str, str] = {}  # The name that each place has been given.
         self._note(state.start.goal)
         self._earlier: list[ast.stmt] = []
+        self._functions: dict[str, ast.stmt] = {}  # Those of the earlier plans.
 
     def note_written(self, text: str) -> None:
         self._earlier = trees.statements_of(text)
+        self._functions |= {each.name: each for each in trees.functions_in(self._earlier)}
         for node in trees.nodes_of(self._earlier):
             if isinstance(node, ast.Constant):
                 self._note(node.value)
+
+    def _with_functions(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        """The statements, and the functions of earlier plans that they may call."""
+        found, left = list(body), dict(self._functions)
+        for statement in found:
+            found += [left.pop(name) for name in sorted(trees.names_read([statement]) & left.keys())]
+        return found
 
     def _note(self, value: Any) -> None:
         self._own.add(value)
@@ -303,26 +359,33 @@ class Copies:
         `rest` is this plan with all that follow it, and `shown` are the names that were given to `replan`.
         With `always`, the plan before it could not have ended otherwise.
         """
-        names = {name: names[name] for name in (*shown, *names) if name not in self._state.start.inputs}
+        given = {*self._state.start.inputs, *self._functions}
+        names = {name: names[name] for name in (*shown, *names) if name not in given}
         self._names, self._lines, self._guarded = names, dict[str, None](), dict[str, None]()
         self._places: defaultdict[Any, list[_Place]] = defaultdict(list)
         for name, value in names.items():
             for leaf, path in islice(_leaves(value, ()), _MOST_VALUES):
                 self._places[leaf].append(_Place(name, path))
-        self._whole_lists(body)
-        uses = Uses(body, self._catalog)
-        found = {node: self._traced(node, uses, shown) for node in uses.literals()}
-        trees.substitute(body, {node: new for node, new in found.items() if new})
+        hidden = {name for function in trees.functions_in(body) for name in local_names(function)}
+        self._whole_lists(body, hidden)
+        uses, own = Uses(self._with_functions(body), self._catalog), set(trees.nodes_of(body))
+        found = {node: new for node in uses.literals() if node in own and (new := self._traced(node, uses, shown))}
+        for node, new in found.items():
+            if uses.is_fixed(node) or hidden & trees.names_read([new]):
+                raise NotRepeatable(f"the planner copied {node.value!r} to a place where it cannot be read again")
+        trees.substitute(body, found, self._namer)
         lines = [each for line in self._lines for each in trees.statements_of(line)]
         self._unread(lines + rest, shown, always)
         return [*map(self._guard, self._guarded), *lines]
 
-    def _whole_lists(self, body: list[ast.stmt]) -> None:
+    def _whole_lists(self, body: list[ast.stmt], hidden: set[str]) -> None:
         lists = {name: value for name, value in self._names.items() if type(value) is list and value}
         for node in trees.nodes_of(body) if lists else ():
             if isinstance(node, ast.List) and (value := literal(node)) is not NOT_LITERAL:
                 name = next((name for name in lists if lists[name] == value), None)
                 if name and not all(leaf in self._own for leaf, _ in _leaves(value, ())):
+                    if name in hidden:
+                        raise NotRepeatable(f"the planner copied {name} to a place where it cannot be read again")
                     node.elts = [ast.Starred(trees.expression(name), ast.Load())]
 
     def _traced(self, node: ast.Constant, uses: Uses, shown: Sequence[str]) -> ast.expr | None:
@@ -385,6 +448,7 @@ class Copies:
 
     def _unread(self, later: list[ast.stmt], shown: Sequence[str], always: bool) -> None:
         """What the planner saw and did not use, it may have worked something out from."""
+        later = self._with_functions(later)
         uses = Uses(later, self._catalog)
         literals = [each.value for each in uses.literals() if uses.first(each).role not in ("index", "message")]
         numbers = [each for each in literals if not isinstance(each, str) and each not in (*COMMON, *self._own)]

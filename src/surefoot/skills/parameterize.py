@@ -113,7 +113,7 @@ class _Parameterizer:
                 source = quoted[name] if name in quoted and self._is_in_quotes(node, start) else name
                 holes[node].append((start, end, trees.hole(source, form * is_padded)))
         replacements |= {node: trees.spliced(str(node.value), each) for node, each in holes.items()}
-        trees.substitute(self._body, replacements)
+        trees.substitute(self._body, replacements, self._namer)
         for name, safe in quoted.items():
             self._body[:0] = trees.statements_of(f"""{safe} = {name}.replace("'", "''")""")
         return parameters
@@ -168,6 +168,8 @@ class _Parameterizer:
             elif isinstance(node.value, str) and self._uses.first(node).role != "key":
                 value.within += [(node, *span) for span in self._find_within(node, value)]
         if not any(self._counts(use, value) for use in self._all_uses(value)):
+            return False
+        if any(map(self._uses.is_fixed, [*value.whole, *(node for node, *_ in value.within)])):
             return False
         self._taken_words.update(index for span in value.spans for index in range(*span))
         for node, start, end in [*value.within, *((node, 0, len(str(node.value))) for node in value.whole)]:
@@ -256,9 +258,7 @@ class _Parameterizer:
         for statement in self._body:
             match statement:
                 case ast.Assign([ast.Name(name) as target], ast.Constant() as given) if value.whole.get(given) == "{}":
-                    same = [
-                        node for node in self._uses.nodes if name in (getattr(node, "id", 0), getattr(node, "arg", 0))
-                    ]
+                    same = [node for node in self._uses.nodes if name in trees.names_on(node)]
                     binds = (
                         node for node in same if not isinstance(getattr(node, "ctx", node), ast.Load | ast.keyword)
                     )

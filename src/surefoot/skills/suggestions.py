@@ -86,7 +86,8 @@ def _pieces(state: RunState, limits: Limits, steps: StepForms) -> Iterator[_Piec
                 node for node in trees.nodes_of(part) if isinstance(node, ast.Call) and trees.tool_of(node, catalog)
             ]
             needs_earlier = not trees.names_read(part).isdisjoint(_bound(body[:start]) - _bound(part[:1]))
-            if len(calls) > 1 and not block_exits(part) and not needs_earlier and not skill.cautions:
+            is_called = trees.names_read(part) >= {each.name for each in part if isinstance(each, ast.FunctionDef)}
+            if len(calls) > 1 and is_called and not block_exits(part) and not needs_earlier and not skill.cautions:
                 yield _Piece(skill, part, catalog, range(start, end), False)
 
 
@@ -131,7 +132,7 @@ def _skill(pieces: Sequence[_Piece]) -> Skill:
             kind = "string" if isinstance(node.value, str) else "integer" if type(node.value) is int else "number"
             parameters.append(Parameter(namer(uses.first(node).name), kind, node.value))
             replacements[node] = trees.expression(parameters[-1].name)
-    trees.substitute(body, replacements)
+    trees.substitute(body, replacements, namer)
     later = trees.names_read(trees.statements_of(source.plan)[piece.span.stop :])
     made = [name for each in body if isinstance(each, ast.Assign) for name in sorted(bound_names(each))]
     results = list(dict.fromkeys(name for name in made if name in later)) or made[-1:] or ["None"]

@@ -2,14 +2,16 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.limits import Limits
 from surefoot.plan import library
+from surefoot.plan.check import simplified
 from surefoot.plan.lowering import blocks
-from surefoot.plan.parse import children, dotted, parse, walk
+from surefoot.plan.parse import children, defaults_by_name, dotted, given_to, local_names, parameters, parse, walk
 from surefoot.plan.sites import ENDINGS
 from surefoot.tools.arguments import bind
 from surefoot.tools.catalog import Catalog
@@ -20,7 +22,7 @@ COMMON = (0, 1, 2, 100)  # Numbers that a plan may hold for reasons of its own.
 _PROSE = re.compile(r"subject|body|message|msg|text|title|note|comment|content|summary|description|reason|reply")
 _SQL = re.compile(r"\s*\(*(select|with|from|insert|update|delete)\s", re.IGNORECASE)
 _SQL_CLAUSE = re.compile(r"(?is)\b(?:where|set|having)\s.*(?:[=<>]|like\s+'|\bin\s*\()|\bvalues\s*\(")
-_CALLING = (ast.Call, ast.keyword)
+_TITLE_APART = re.compile(r"^( *#.*\n)\n(?= *(?:def |@))", re.MULTILINE)  # `unparse` puts a blank line before a `def`.
 _TAKE_KEYS = {"get", "pop", "setdefault", "itemgetter", "fromkeys"}
 _TAKE_FORMATS = {"strftime", "strptime", "split", "rsplit", "partition", "strip", "format"}
 
@@ -31,9 +33,15 @@ def titled(text: str, limits: Limits) -> list[ast.stmt]:
 
     def add_titles(block: list[ast.stmt], previous_end: int) -> None:
         for statement in block[:]:
-            if title := plan.title(statement, previous_end):
+            top = ast.copy_location(ast.Pass(), [*getattr(statement, "decorator_list", ()), statement][0])
+            if title := plan.title(top, previous_end):
                 block.insert(block.index(statement), ast.Expr(ast.Name(f"# {title}", ast.Store())))
             previous_end = statement.end_lineno or statement.lineno
+            if (plain := simplified(statement, is_top=False)) is not statement:  # A `with`, which needs no block.
+                inner, index = blocks(plain)[0], block.index(statement)
+                add_titles(inner, statement.lineno)
+                block[index : index + 1] = inner
+                continue
             for inner in blocks(statement):
                 add_titles(inner, statement.lineno)
 
@@ -47,7 +55,8 @@ def is_title(statement: ast.stmt) -> bool:
 
 def written(body: list[ast.stmt]) -> str:
     try:
-        return ast.unparse(ast.fix_missing_locations(ast.Module(body, []))) + "\n"
+        text = ast.unparse(ast.fix_missing_locations(ast.Module(body, [])))
+        return _TITLE_APART.sub(r"\1", text) + "\n"
     except (ValueError, RecursionError):
         raise SurefootError(
             "The plan, or an f-string in it, is nested too deeply to be rewritten as a skill."
@@ -66,16 +75,61 @@ def nodes_of(body: Sequence[ast.stmt]) -> list[ast.AST]:
     return walk(ast.Module(list(body), []))
 
 
-def names_read(body: Sequence[ast.stmt]) -> set[str]:
-    nodes = nodes_of(body)
-    added_to = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
-    return {node.id for node in nodes if type(node) is ast.Name and (type(node.ctx) is ast.Load or node in added_to)}
+def functions_in(body: Sequence[ast.stmt]) -> list[ast.FunctionDef]:
+    return [node for node in nodes_of(body) if isinstance(node, ast.FunctionDef)]
 
 
-def substitute(body: list[ast.stmt], replacements: Mapping[ast.AST, ast.expr]) -> None:
+def names_read(body: Sequence[ast.AST]) -> set[str]:
+    """The names that it reads, less those that belong to its functions."""
+    found: set[str] = set()
+    nodes = list(body)
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef):
+            found |= names_read(node.body) - local_names(node)
+            nodes += [node.args, *node.decorator_list]
+            continue
+        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            found.add(node.target.id)
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
+            found.add(node.id)
+        nodes += children(node)
+    return found
+
+
+def _values_of(pattern: ast.AST) -> list[ast.expr]:
+    """What a pattern compares with, if it does no more than that."""
+    options = pattern.patterns if isinstance(pattern, ast.MatchOr) else [pattern]
+    values = [each.value for each in options if isinstance(each, ast.MatchValue)]
+    return values if len(values) == len(options) else []
+
+
+def substitute(body: list[ast.stmt], replacements: Mapping[Any, ast.expr], namer: Callable[[str], str]) -> None:
+    """Replace constants. A name in a `case` would match anything, so that comparison moves to the case's guard."""
+    tests: list[ast.expr] = []
+
     class Substitution(ast.NodeTransformer):
         def visit_Constant(self, node: ast.Constant) -> ast.AST:
             return replacements.get(node, node)
+
+        def visit_match_case(self, node: ast.match_case) -> ast.AST:
+            node.pattern = self.visit(node.pattern)
+            guards = [*tests, *([self.visit(node.guard)] if node.guard else [])]
+            tests.clear()
+            node.guard = ast.BoolOp(ast.And(), guards) if guards[1:] else next(iter(guards), None)
+            node.body = list(map(self.visit, node.body))
+            return node
+
+        def visit_MatchValue(self, node: ast.MatchValue | ast.MatchOr) -> ast.AST:
+            values = _values_of(node)
+            if replacements.keys().isdisjoint(walk(*values)):
+                return node
+            name, values = namer("matched"), list(map(self.visit, values))
+            test, other = (ast.In(), ast.Tuple(values, ast.Load())) if values[1:] else (ast.Eq(), values[0])
+            tests.append(ast.Compare(expression(name), [test], [other]))
+            return ast.MatchAs(None, name)
+
+        def visit_MatchOr(self, node: ast.MatchOr) -> ast.AST:
+            return self.visit_MatchValue(node)
 
         def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
             self.generic_visit(node)
@@ -125,14 +179,19 @@ def special_names(catalog: Catalog) -> set[str]:
     return {*catalog.reserved, *library.RESERVED, "after", "dry_run", "returns"}
 
 
+def names_on(node: ast.AST) -> set[str]:
+    """The names that this one node reads or binds."""
+    return {name for field in ("id", "arg", "name", "asname", "rest") if (name := getattr(node, field, None))}
+
+
 class Namer:
     """Gives names that none of these texts has."""
 
     def __init__(self, texts: Iterable[str], catalog: Catalog) -> None:
         self._taken = special_names(catalog) | {spelling.partition(".")[0] for spelling in catalog.spellings}
         for node in (node for text in texts for node in walk(ast.parse(text))):
-            if isinstance(node, ast.Name | ast.arg | ast.alias | ast.ExceptHandler):
-                self._taken |= {getattr(node, field, None) or "" for field in ("id", "arg", "name", "asname")}
+            if not isinstance(node, ast.keyword):
+                self._taken |= names_on(node)
 
     def __call__(self, *wanted: str) -> str:
         """The first of these that is free, or else the first with a number."""
@@ -167,6 +226,7 @@ class Uses:
     def __init__(self, body: Sequence[ast.stmt], catalog: Catalog) -> None:
         self.nodes = nodes_of(body)
         self.parents = {child: node for node in self.nodes for child in children(node)}
+        self._functions = functions_in(body)
         self._catalog = catalog
         self._found: dict[ast.AST, list[Use]] = {}
         self._reads: dict[str, list[ast.AST]] = {}
@@ -181,6 +241,16 @@ class Uses:
         )
         ordered = sorted(found, key=lambda node: (getattr(node, "lineno", 0), getattr(node, "col_offset", 0)))
         return [node for node in ordered if self.first(node).role != "form"]
+
+    def is_fixed(self, node: ast.AST) -> bool:
+        """Whether it stands in a pattern where nothing but a constant can: as a key, or in one of several shapes."""
+        while not isinstance(parent := self.parents[node], ast.stmt):
+            if isinstance(parent, ast.MatchMapping) and node in parent.keys:
+                return True
+            if isinstance(parent, ast.MatchOr) and not _values_of(parent):
+                return True
+            node = parent
+        return False
 
     def is_piece(self, node: ast.AST) -> bool:
         """Whether it is a piece of an f-string."""
@@ -211,7 +281,9 @@ class Uses:
         """Where the value goes, through the names that it is given."""
         if node not in self._found:
             found = list(self._follow(node, True, set())) or [Use("other")]
-            is_direct = found[0].role == "argument" and found[0].is_whole and type(self.parents[node]) in _CALLING
+            call = self.parents[above] if isinstance(above := self.parents[node], ast.keyword) else above
+            is_direct = found[0].role == "argument" and found[0].is_whole and isinstance(call, ast.Call)
+            is_direct = is_direct and not self._called(call)
             self._found[node] = [replace(found[0], is_direct=True)] if is_direct else found
         return self._found[node]
 
@@ -225,7 +297,7 @@ class Uses:
                 yield Use("index" if isinstance(getattr(node, "value", None), int) else "key")
             case ast.UnaryOp() if isinstance(above := self.parents[parent], ast.Subscript) and parent is above.slice:
                 yield Use("index")
-            case ast.Dict(keys) if node in keys:
+            case ast.Dict(keys) | ast.MatchMapping(keys) if node in keys:
                 yield Use("key")
             case ast.Slice():
                 yield Use("count", "count")
@@ -234,6 +306,20 @@ class Uses:
                 yield Use("compared", next(filter(None, fields), ""), is_whole=whole)
             case ast.Assert(_, message) if node is message:
                 yield Use("message")
+            case ast.Raise():
+                yield Use("message")
+            case ast.Match():
+                yield Use("compared", is_whole=whole)
+            case ast.MatchValue():
+                yield Use("compared", self._matched_field(parent), is_whole=whole)
+            case ast.arguments() if isinstance(function := self.parents[parent], ast.FunctionDef | ast.Lambda):
+                name = next(name for name, default in defaults_by_name(function).items() if default is node)
+                yield from self._follow_name(name, whole, seen)
+            case ast.Return():
+                innermost = next(each for each in reversed(self._functions) if parent in walk(each))
+                yield from self._follow_name(innermost.name, whole, seen)
+            case ast.Expr() | ast.arg() if isinstance(node, ast.Constant):  # A docstring or an annotation.
+                yield Use("form")
             case ast.FormattedValue(_, _, form) if node is form:
                 yield Use("form")
             case ast.keyword():
@@ -247,8 +333,20 @@ class Uses:
             case ast.expr():
                 yield from self._follow(parent, False, seen)
 
+    def _matched_field(self, pattern: ast.AST) -> str:
+        while not isinstance(parent := self.parents[pattern], ast.Match):
+            if isinstance(parent, ast.MatchMapping):
+                key = next(key for key, each in zip(parent.keys, parent.patterns, strict=True) if each is pattern)
+                return str(getattr(key, "value", ""))
+            pattern = parent
+        return _field(parent.subject)
+
+    def _called(self, call: ast.AST) -> list[ast.FunctionDef]:
+        """The plan's own functions that have the name which is called."""
+        return [each for each in self._functions if isinstance(call, ast.Call) and each.name == dotted(call.func)]
+
     def _follow_name(self, name: str, whole: bool, seen: set[str]) -> Iterator[Use]:
-        if name not in seen and len(seen) < 8:
+        if name not in seen and len(seen) < 32:
             seen.add(name)
             for read in self._reads.get(name, ()):
                 yield from self._follow(read, whole, seen)
@@ -257,7 +355,14 @@ class Uses:
         assert isinstance(call, ast.Call)
         called = call.func.attr if isinstance(call.func, ast.Attribute) else dotted(call.func)
         named = {each.arg: each.value for each in call.keywords if each.arg}
-        if tool := tool_of(call, self._catalog):
+        if functions := self._called(call):
+            if node is call.func:  # What the function returns.
+                yield from self._follow(call, whole, seen)
+            for function in functions if node is not call.func else ():
+                given = given_to(function, call)
+                for name in (name for name in parameters(function) if given is None or given.get(name) is node):
+                    yield from self._follow_name(name, whole and given is not None, seen)
+        elif tool := tool_of(call, self._catalog):
             bound = bind(tool, call.args, named)[0]
             yield Use("argument", next((name for name in bound if bound[name] is node), ""), tool, whole)
         elif called in ("replan", "give_up", "print"):

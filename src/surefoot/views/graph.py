@@ -19,7 +19,7 @@ def graph(reading: Reading, scope: str, offset: int, size: int = _NODES) -> Data
         part
         for part in parts
         if not (part.node.kind == "plan" and part.node.plan == plans[0])
-        and not (part.state == "not reached" and part.node.plan < last)
+        and not (part.state == "not reached" and part.node.taker < last)
     ]
     drawn_now, page = paged(drawn, offset, size)
     here = {part.node.index for part in drawn_now}

@@ -3,10 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 
 from surefoot.engine.state import PlanRecord, StepRecord
 from surefoot.narration import state_of
-from surefoot.plan.sites import Access
+from surefoot.plan.program import calls_in
+from surefoot.plan.sites import Access, Obstacle
 from surefoot.values.preview import call_text
 from surefoot.views.outline import Node, outline
 from surefoot.views.reading import Reading
@@ -66,17 +69,31 @@ def _network(reading: Reading, scope: str) -> list[Part]:
 
 def _planned(reading: Reading, scope: str, steps: Sequence[StepRecord]) -> list[Part]:
     parts = [Part(node) for node in outline(reading, scope)]
-    by_place = {(part.node.plan, part.node.line, part.node.name): part for part in parts if part.node.kind == "step"}
+    by_place: defaultdict[tuple[int, int, str], list[Part]] = defaultdict(list)
+    for part in parts:
+        if part.node.kind == "step":
+            by_place[part.node.plan, part.node.line, part.node.name].append(part)
     plans = reading.plans(scope)
     for step in steps:
         call = step.call
         if call.plan <= len(plans) and plans[call.plan - 1].void:
             continue
-        if (part := by_place.get(place := (call.plan, call.line, call.tool))) is None:  # Its plan is being written.
-            node = Node(len(parts), "step", *place, call_text(call.tool, call.arguments), call.title)
-            parts.append(part := by_place.setdefault(place, Part(node)))
-        part.steps.append(step)
+        if not (there := by_place[place := (call.plan, call.line, call.tool)]):  # Its plan is being written.
+            node = Node(len(parts), "step", *place, call_text(call.tool, call.arguments), call.title, taker=call.plan)
+            there.append(Part(node))
+            parts += there
+        _in_call(there, step.id)[0].steps.append(step)
     return parts
+
+
+def _in_call(parts: list[Part], path: str) -> list[Part]:
+    """Of the parts that one place has, those that are drawn for the calls most like the ones in this path."""
+    if len(parts) < 2:
+        return parts
+    calls = set(calls_in(path))
+    fits = [(len(calls & part.node.calls), -len(part.node.calls)) for part in parts]
+    best = max(fits)
+    return [part for part, fit in zip(parts, fits, strict=True) if fit == best]
 
 
 def _by_turns(scope: str, steps: Sequence[StepRecord]) -> list[Part]:
@@ -104,7 +121,7 @@ def _settle(reading: Reading, scope: str, parts: list[Part]) -> None:
             programs.append([plan])
     by_plan: defaultdict[int, list[Part]] = defaultdict(list)
     for part in parts:
-        by_plan[part.node.plan].append(part)
+        by_plan[part.node.taker].append(part)
     for program in programs:
         own = sorted((part for plan in program for part in by_plan[plan.accepted.number]), key=lambda p: p.node.index)
         _mark_ends(program, own)
@@ -135,6 +152,7 @@ def _mark_ends(program: Sequence[PlanRecord], parts: Sequence[Part]) -> None:
         if place := end.place or end.reached:
             at = place["plan"], place["line"], place["column"]
             there = [part for part in parts if part.node.statement == at and part.node.kind != "plan"]
+            there = _in_call(there, place.get("iteration", ""))
             if there and (end.reached or not any(part.state in ("failed", "denied") for part in there)):
                 there[-1].state = "done" if end.ending in ("answer", "replan") else "failed"
 
@@ -157,7 +175,8 @@ def _freedom(reading: Reading, scope: str, parts: list[Part]) -> dict[int, int]:
 
 def _connect(reading: Reading, parts: list[Part], freedom: dict[int, int]) -> None:
     """Gives each node the fewest edges that say all that it waits for, from the accesses that the evaluator obeys."""
-    changes = checks = starts = unreached = 0
+    changes = starts = unreached = 0
+    obstacles: dict[Obstacle, int] = {"anything": -1, "fence": 0, "check": 0, "barrier": -1}
     on: defaultdict[str | None, int] = defaultdict(int)  # The changes to each resource. None may be any.
     for part in parts:
         node, bit = part.node, 1 << part.node.index
@@ -167,10 +186,9 @@ def _connect(reading: Reading, parts: list[Part], freedom: dict[int, int]) -> No
             clashing |= on.get(resource, 0)
         access = _access(reading, part)
         is_change = node.kind == "step" and access.changes
-        if is_change:
-            waits = (~changes | clashing) & ~freedom.get(node.index, 0)
-        elif node.kind == "step":
-            waits = (clashing if access.prefixes else 0) | (0 if access.early else checks)
+        if node.kind == "step":
+            waits = reduce(or_, map(obstacles.__getitem__, access.waits_for), clashing if access.prefixes else 0)
+            waits &= ~freedom.get(node.index, 0)
         else:
             waits = -1 if node.kind == "ending" or (node.kind == "plan" and not node.needs) else 0
         earlier = bit - 1 if node.kind == "plan" else node.earlier
@@ -183,10 +201,12 @@ def _connect(reading: Reading, parts: list[Part], freedom: dict[int, int]) -> No
                 part.before |= 1 << index | parts[index].before
         if is_change:
             changes |= bit
+            obstacles["barrier"] &= ~bit
             for resource in resources:
                 on[resource] |= bit
         starts |= bit * (node.kind == "plan")
-        checks |= bit * (node.kind == "check")
+        obstacles["check"] |= bit * (node.kind == "check")
+        obstacles["fence"] |= bit * access.is_fence
         unreached |= bit * (part.state == "not reached")
 
 
@@ -194,7 +214,7 @@ def _access(reading: Reading, part: Part) -> Access:
     """What a part's steps may touch. The journal notes only the tools that were used, so it fills in the rest."""
     changes = any(step.changes for step in part.steps)
     access = part.node.access or Access(changes, ("",), early=not changes)
-    if part.node.name != "delegate":
+    if not part.node.picks_tools:
         return access
     inside = (inner for step in part.steps for inner in reading.steps.get(f"{step.id}>", ()))
     return replace(access, changes=any(inner.changes for inner in inside), prefixes=("",))

@@ -1,5 +1,6 @@
 """The views of plans: their text with each line beside the state of its steps, and what each new plan changed."""
 
+import ast
 from collections import defaultdict
 from difflib import SequenceMatcher
 from textwrap import dedent
@@ -7,7 +8,8 @@ from textwrap import dedent
 from surefoot import events as e
 from surefoot.engine.state import PlanRecord, StepRecord
 from surefoot.narration import heading, plan_name
-from surefoot.plan.lowering import statements
+from surefoot.plan.parse import walk
+from surefoot.plan.program import outermost
 from surefoot.values.preview import clip
 from surefoot.views.network import Part, leading_state, network, tally
 from surefoot.views.outline import parsed
@@ -184,13 +186,14 @@ def _replaced(plans: list[PlanRecord], plan: e.PlanAccepted) -> list[str]:
         return lines_in(previous.accepted.text)
     if not (place := plan.patches or previous.end.place):
         return [] if previous.end.ending == "replan" else lines_in(previous.accepted.text)
-    old = parsed(plans[place["plan"] - 1].accepted.text)
+    number, line = outermost("" if plan.patches else place.get("iteration", ""), place["plan"], place["line"])
+    old = parsed(plans[number - 1].accepted.text)
     if not plan.patches:  # What ran before the failure stands, so the rest is what is rewritten.
-        start = max((each.lineno for each in old.body if each.lineno <= place["line"]), default=1)
+        start = max((each.lineno for each in old.body if each.lineno <= line), default=1)
         return lines_in(old.text)[start - 1 :]
     at = place["line"], place["column"]
-    for each in statements(old.body):
-        if (each.lineno, each.col_offset) == at:
+    for each in walk(*old.body):
+        if isinstance(each, ast.stmt) and (each.lineno, each.col_offset) == at:
             return lines_in(dedent("\n".join(old.lines[each.lineno - 1 : each.end_lineno])))
     return []
 

@@ -2,7 +2,6 @@
 
 import ast
 import asyncio
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -15,12 +14,12 @@ from surefoot import events as e
 from surefoot.engine.jobs import UNMET
 from surefoot.engine.session import Situation
 from surefoot.engine.signals import Denied
-from surefoot.engine.state import StepRecord
+from surefoot.engine.state import StepRecord, label_of
 from surefoot.engine.threads import invoke
 from surefoot.plan.check import Checked
 from surefoot.plan.lowering import always_leaves, blocks, ending_of
-from surefoot.plan.parse import Comprehension, walk
-from surefoot.plan.program import Place, Program
+from surefoot.plan.parse import Comprehension, operands, walk
+from surefoot.plan.program import Place, Program, calls_in, outermost
 from surefoot.protocols import NoPlan
 from surefoot.util import backoff
 from surefoot.util.english import counted
@@ -248,16 +247,31 @@ def failed_action(
     """The statement that failed and its step, if running it again would repeat no other change or model call."""
     if end.cause != "step" or end.place is None:
         return None
-    statement = program.statement(Place(**end.place))
+    statement = program.statement(failed_at := Place(**end.place))
+    if end.cleaned_up or (ending_of(statement) and calls_in(failed_at.iteration)):  # Its names are gone.
+        return None
     nodes = walk(statement)
     sites = [program.sites[node] for node in nodes if node in program.sites]
     others = [site for site in sites if site.tool is None or site.access.changes] or sites
     if blocks(statement) or len(others) != 1 or any(isinstance(node, Comprehension | ast.Lambda) for node in nodes):
         return None
+    if not _is_repeatable(nodes, program):
+        return None
     ahead, place = set(end.ahead), (others[0].plan, others[0].line)
     own = (step for step in run_steps if step.is_in(end.scope) and (step.call.plan, step.call.line) == place)
+    own = (step for step in own if calls_in(step.id) == calls_in(failed_at.iteration))
     last = max((step for step in own if step.id not in ahead), key=lambda step: step.call.seq, default=None)
     return (statement, last) if last and last.status == "failed" and last.call.tool == others[0].name else None
+
+
+def _is_repeatable(nodes: list[ast.AST], program: Program) -> bool:
+    """Whether the functions that a statement calls, and its steps' arguments, do nothing but give values."""
+    footprints = program.footprints
+    names = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+    given = [each for node in nodes if isinstance(node, ast.Call) and node in program.sites for each in operands(node)]
+    return all(footprints.of(node).only_reads for node in (*names, *given)) and not any(
+        footprints.aliases.of(name).iterator for name in names
+    )
 
 
 async def patch(mender: Mender, statement: ast.stmt, step: StepRecord) -> Mend | None:
@@ -271,7 +285,7 @@ async def patch(mender: Mender, statement: ast.stmt, step: StepRecord) -> Mend |
     if may_drop and grounded and index is not None and grounded.table.is_done(index, mender.state):
         return Mend("carry_on()\n", "mender", "resumed", "The action's effects hold all the same, so the plan goes on.")
     if action not in mender.spent and (bridge := await _bridge_to(mender, action, grounded, index)) is not None:
-        lines = [*mender.lines(bridge), ast.unparse(statement), *([] if ending_of(statement) else ["carry_on()"])]
+        lines = [*mender.lines(bridge), ast.unparse(statement), *([] if always_leaves([statement]) else ["carry_on()"])]
         if not bridge:
             return Mend(_text(lines), "mender", "resumed", "The action had no effect and still applies. Trying again.")
         return Mend(_text(lines), "mender", "mended", f"Mended with {counted(len(bridge), 'new action')}.")
@@ -322,7 +336,7 @@ async def finish(mender: Mender, program: Program, goal: Goal) -> Mend | None:
     """Add the missing actions to a plan that came to its answer with the goal unmet."""
     last = program.body[-1]
     has_one_ending = sum(bool(ending_of(node)) for line in program.body for node in walk(line)) == 1  # type: ignore[arg-type]
-    if not (has_one_ending and ending_of(last)) or any(node in program.sites for node in walk(last)):
+    if not (has_one_ending and ending_of(last)) or program.footprints.of(last).steps:
         return None
     recent = [plan.end.cause for plan in mender.situation.plans[-_TRIES:] if plan.end]
     if recent == ["goal"] * _TRIES or not isinstance(found := await mender.solve(goal), Solved):
@@ -343,10 +357,11 @@ async def repaired(mender: Mender, grounded: GroundPlan) -> Mend | None:
     if (actions := await _sound_actions(mender, grounded)) is None:
         return None
     checked = mender.situation.check(accepted.text)
-    places = [re.match(r"(\d+)\.(\d+)", step.removeprefix(grounded.scope)) for step in grounded.steps]
-    lines = [int(place[2]) if place and int(place[1]) == accepted.number else 0 for place in places]
+    places = [outermost(step, *map(int, label_of(step).split(".")[:2])) for step in grounded.steps]
+    lines = [line if plan == accepted.number else 0 for plan, line in places]
     body = checked.plan.body
-    homes = [next((each for each in body if each.lineno <= line <= (each.end_lineno or 0)), None) for line in lines]
+    run = [each for each in body if not isinstance(each, ast.FunctionDef)]
+    homes = [next((each for each in run if each.lineno <= line <= (each.end_lineno or 0)), None) for line in lines]
     added: defaultdict[ast.stmt, list[Action]] = defaultdict(list)  # Before each of these.
     removed: list[ast.stmt] = []
     for edit, first, last, start, end in SequenceMatcher(None, grounded.actions, actions, False).get_opcodes():
@@ -391,7 +406,8 @@ def _gap(body: list[ast.stmt], homes: Sequence[ast.stmt | None], place: int) -> 
         return homes[place] if place == 0 or homes[place - 1] is not homes[place] else None
     if not homes:
         return body[-1]
-    return None if (last := homes[-1]) is None or always_leaves([last]) else body[body.index(last) + 1]
+    after = body.index(homes[-1]) + 1 if homes[-1] else 0
+    return body[after] if after and not always_leaves(body[:after]) else None
 
 
 def _edited(
@@ -402,7 +418,8 @@ def _edited(
         return None
     has_acted = bool(mender.run.last_changes)  # An added call could then be taken for a mistaken repeat.
     for index, statement in reversed(list(enumerate(body))):
-        top, floor = statement.lineno - 1, (body[index - 1].end_lineno or 0) if index else 0
+        first = [*getattr(statement, "decorator_list", ()), statement][0]
+        top, floor = first.lineno - 1, (body[index - 1].end_lineno or 0) if index else 0
         while top > floor and lines[top - 1].startswith("#"):  # Its title.
             top -= 1
         calls = [f"again({call})" if has_acted else call for call in mender.lines(added.get(statement, []))]
