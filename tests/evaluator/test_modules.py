@@ -233,6 +233,26 @@ def test_what_is_refused_names_the_way_to_write_it(text, fix):
     assert fix in message
 
 
+@pytest.mark.parametrize(
+    ("line", "use", "answer"),
+    [
+        ("from heapq import heappush", "heappush(x, 1) or x", [1, 2]),
+        ("from random import choice", "choice(x)", 2),
+        ("from uuid import uuid4", "uuid4().version", 4),
+        ("from time import sleep", "sleep(0)", None),
+    ],
+)
+@pytest.mark.parametrize("head", ["def f(x): return", "f = lambda x:"])
+def test_an_imported_name_means_the_same_within_a_function(line, use, answer, head):
+    run = Agent(store=":memory:").run(plan=f"{line}\n{head} {use}\nanswer(f([2]))")
+    assert (run.status, run.answer) == ("done", answer)
+
+
+def test_a_module_that_is_not_allowed_is_refused_within_a_function():
+    [problem] = Agent(store=":memory:").check("import requests\ndef f():\n    return requests\nanswer(f())")
+    assert problem.code == "unsupported-import"
+
+
 def test_a_later_plan_uses_what_an_earlier_one_imported():
     assert problems("heappush(h, os.path.join(p.name, 'a'))\nhq.heappop(h)", "h", "hq", "os", "p", "Path") == []
     assert problems("x = p.anything", "p", "namedtuple") == []

@@ -484,7 +484,8 @@ class _ExpressionChecker:
     def _deferred(self, *code: ast.AST) -> AbstractContextManager[None]:
         """The names for code that runs later. By then they may have other shapes, and more may be bound."""
         used = {each.id for each in walk(*code) if isinstance(each, ast.Name)}
-        unknown = {name for name in used - self._bound - _LIBRARY_NAMES if not self._scope.tools.get(name)}
+        others = used - self._bound - _LIBRARY_NAMES - self._unavailable.keys()
+        unknown = {name for name in others if not self._scope.tools.get(name)}
         later = unknown and unknown & self._ever_bound
         return self._local(later | (used & self._shapes.names.keys() & self._bound))
 
