@@ -58,6 +58,8 @@ def mutated_plan(data: bytes, size: int, seed: int) -> bytes:
                 f"(lambda x: {first})",
                 f"[{first} for x in {second}]",
                 f"({first} for x in {second})",
+                f"(lambda *x, y={second}, **z: {first})({arguments})",
+                f"getattr({first}, {chance.choice(_ATTRIBUTES)!r})",
                 f"[{arguments}]",
             ]
         )

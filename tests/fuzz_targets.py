@@ -75,7 +75,9 @@ def plans(text):
             evaluation.deliver(call, Outcome(decode(encode(next(iter(call.arguments.values()), 1)))))
     if isinstance(evaluation.end, Failed):
         # Those would be the evaluator's own slips, passed off as the plan's.
-        assert not any(word in str(type(evaluation.end.error)) for word in ("greenlet", "Unbound", "SystemError"))
+        error = evaluation.end.error
+        assert not any(word in str(type(error)) for word in ("greenlet", "SystemError"))
+        assert not isinstance(error, UnboundLocalError) or "def " in text or "lambda" in text
     for value in scope.names.values():
         _assert_harmless(value, [500])
         preview(value)
@@ -117,6 +119,14 @@ def seeds(target):
             "x = {}\nfor y in [1, 2]:\n    if read(y):\n        x[y] = write(y)\n        break\nassert x, x",
             "x = []\ny = lambda x: read(x)\nx.append([y(x) for x in (1, 2)])\nx, *y = x",
             "try:\n    x = read(f'{1:>2}')\nexcept Exception as y:\n    x = y",
+            "def y(x, *a, b=1, **c):\n    if x:\n        return y(read(x) - 1)\n    return [a, b, c]\nx = y(2)",
+            "def y(x):\n    def z():\n        nonlocal x\n        x = [x]\n        return x\n    return z\nx = y(1)()",
+            "@functools.cache\ndef y(z):\n    global x\n    x = write(z)\ny(1)",
+            "x = [1, 2]\nwhile x:\n    y = read(x[0])\n    del x[0]\nelse:\n    del y",
+            "try:\n    raise ValueError(1) from None\nexcept ValueError as y:\n    raise\nfinally:\n    x = write(1)",
+            "match read([1]):\n    case [int(x), *y] if x:\n        pass\n    case {'a': x, **y}:\n        pass",
+            "match date(2025, 1, 2):\n    case date(year=x, day=2) as y:\n        x = getattr(y, 'month', type(x))",
+            "time.sleep(0)\nx = random.choice([1, 2])\ny = uuid.uuid4()",
         ]
     if target == "replies":
         forms = ["{}", "So:\n```python\n{}\n```\nDone.", "<think>\n{}\n</think>~~~\nanswer(1)\\nx"]

@@ -62,13 +62,13 @@ class _Answer(BaseException):
     pass
 
 
-def under_cpython(text):
+def under_cpython(text, world=None):
     """How the plan ends, with what, and the world afterwards."""
 
     def answer(value):
         raise _Answer(copy.deepcopy(value))
 
-    world = World()
+    world = world or World()
     names = {each.name: each.function for each in world.tools()}
     names |= {"answer": answer, "defaultdict": defaultdict, "Counter": Counter}
     try:

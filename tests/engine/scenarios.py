@@ -15,6 +15,7 @@ class Scenario:
         self.seed = seed
         self._random = random.Random(seed)
         self._tags = 0
+        self._is_full = seed % 3 == 2  # It also has functions, `while`, `finally`, sleeps and chance.
         self.approve = self._pick("never", "never", "writes", "plan")
         self.step_budget = self._pick(None, None, None, 5)
         self.undo = self._chance(0.25)
@@ -101,6 +102,8 @@ class Scenario:
         def suite(header, loop=loop):
             return [header, *(f"    {line}" for line in self._block(depth + 1, loop))]
 
+        if self._is_full and depth < 2 and self._chance(0.4):
+            return self._full_statement(depth, loop, suite)
         if depth > 1 or self._chance(0.75):
             return [self._simple(loop)]
         index = f"i{depth}"
@@ -108,6 +111,34 @@ class Scenario:
             lambda: suite(f"if {self._value()} % 2:") + suite("else:"),
             lambda: suite(f"for {index} in range(2):", f"{loop} {{{index}}}"),
             lambda: ["try:", f'    decline("{self._pick(*ACCOUNTS)}", "caught")', *suite("except ValueError:")],
+        )
+
+    def _full_statement(self, depth, loop, suite):
+        index, function, account = f"i{depth}", f"f{self._tag()}", self._pick(*ACCOUNTS)
+        inner = f"{loop} {{{index}}}"
+
+        def called_twice():
+            header, *body = suite(f"def {function}({index}):", inner)
+            calls = self._pick(f"x = sum([{function}(0), {function}(1)])", f"{function}(0); {function}(1)")
+            return [header, "    global x, y, z", *body, f"    return {self._value()}", calls]
+
+        def cleaned_up():
+            body = [f'    decline("{account}", "caught")', "finally:", f"    {self._change(account, '2', loop)}"]
+            return ["try:", *(f"    {line}" for line in ["try:", *body]), *suite("except ValueError:")]
+
+        def drawn():
+            """What is drawn differs from run to run, but a run that drew again would not find its own entry."""
+            draw = self._pick("random.randrange(10**12)", "uuid.uuid4().int")
+            return [f"drawn = {draw}", f'assert keep(f"{self._tag()}{loop}", drawn) == drawn']
+
+        return self._pick(
+            called_twice,
+            called_twice,
+            lambda: [f"{index} = 0", *suite(f"while {index} < 2:", inner), f"    {index} += 1"],
+            lambda: ["try:", f"    {self._change(account, '3', loop)}", *suite("finally:")],
+            cleaned_up,
+            drawn,
+            lambda: ["time.sleep(0.01)"],
         )
 
     def _simple(self, loop):

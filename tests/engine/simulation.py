@@ -138,6 +138,7 @@ class World:
             tool(self.label, resource="account:{account}", effect="idempotent"),
             tool(self.decline, resource="account:{account}"),
             tool(self.mail),
+            tool(self.keep, effect="idempotent"),
         ]
 
     def reset(self, scenario, facts, luck):
@@ -205,6 +206,13 @@ class World:
 
     async def mail(self, tag: str, amount: int) -> int:
         return await self._effect("mail", amount, tag)
+
+    async def keep(self, tag: str, number: int) -> int:
+        """Gives the first number that it was given for this tag."""
+        kept = self.facts.results.setdefault(tag, number)
+        self.boundary()
+        await self.pause()
+        return kept
 
     async def refund(self, arguments, result):
         await self._effect(arguments["account"], -arguments["amount"], _undoing(arguments["tag"]))

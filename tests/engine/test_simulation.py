@@ -8,9 +8,10 @@ from engine.simulation import NoFlushes, NoIntents, Simulation
 # Short runs that between them have each mode of approval, a patch, a new plan, nested work, a budget and an undo.
 SEEDS = [13, 15, 21, 25, 28]
 REPEAT = 3  # Its patch in a loop goes back to its author as a possible repeat.
+FULL = [167, 206, 275]  # Between them: `def`, `while`, `finally`, a sleep, `random` and `uuid4`.
 
 
-@pytest.mark.parametrize("seed", [*SEEDS, REPEAT])
+@pytest.mark.parametrize("seed", [*SEEDS, REPEAT, *FULL])
 def test_no_crash_repeats_or_loses_a_write_or_changes_the_answer(seed):
     crashes = list(Simulation().crashes(seed))
     assert len(crashes) > 15

@@ -1,5 +1,7 @@
 """What may start while other steps are still out, and what must wait."""
 
+from textwrap import indent
+
 import pytest
 from stepper import Stepper
 
@@ -91,6 +93,63 @@ def test_independent_reads_start_together(text):
 )
 def test_changes_to_different_resources_start_together(text):
     assert start(text).running == ["put(0)", "put(1)", "put(2)"]
+
+
+@pytest.mark.parametrize("name", ["read", "put"])
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "f(0)\nf(1)\nf(2)",
+        "x = [f(0), f(1), f(2)]",
+        "x = {i: f(i) for i in range(3)}",
+        "answer([f(i) for i in range(3)])",
+        "x = []\nfor i in range(3):\n    x.append(f(i))",
+        "x, i = [], 0\nwhile i < 3:\n    x.append(f(i))\n    i += 1",
+        "def g(*given):\n    return f(*given)\nx = [g(i) for i in range(3)]",
+        "def g(i):\n    if i:\n        g(i - 1)\n    f(i)\ng(2)",
+        "def g(ids):\n    out = []\n    for i in ids:\n        out.append(f(i))\n    return out\ng([0, 1])\ng([2])",
+        "def g(row):\n    row['n'] = f(row['id'])\nfor row in [{'id': i} for i in range(3)]:\n    g(row)",
+        "def main():\n    return [f(i) for i in range(3)]\nanswer(main())",
+    ],
+)
+def test_calls_of_a_function_overlap_as_its_lines_would(name, calls):
+    running = start(f"def f(i):\n    return {name}(i)\n{calls}").running
+    assert running == [f"{name}(0)", f"{name}(1)", f"{name}(2)"]
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("put(i)", "put"),
+        ("r = put(i)\nreturn {'i': i, 'r': r}", "put"),
+        ("if i < 0:\n    raise ValueError(i)\nreturn put(i)", "put"),
+        ("seen[i] = put(i)", "put"),
+        ("global count\ncount += read(i)", "read"),
+        ("r = read(i)\nif not r:\n    raise ValueError(i)\nreturn r", "read"),
+        ("try:\n    return read(i)\nexcept ValueError:\n    return None\nfinally:\n    i = 0", "read"),
+        ("match read(i):\n    case {'n': n}:\n        return n", "read"),
+        ("out = []\nwhile i is not None:\n    page = read(i)\n    out += page[0]\n    i = page[1]\nreturn out", "read"),
+    ],
+)
+def test_a_call_that_waits_within_its_function_does_not_hold_up_the_next(body, name):
+    text = f"seen, count = {{}}, 0\ndef f(i):\n{indent(body, '    ')}\nx = [f(i) for i in range(3)]"
+    assert start(text).running == [f"{name}(0)", f"{name}(1)", f"{name}(2)"]
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("def f():\n    put(0)\nf()\nlook(0)", "put(0)"),
+        ("def f(i):\n    return put(i)['id']\nf(0)\nf(1)", "put(0)"),
+        ("def f():\n    if read(0):\n        return\n    read(1)\nf()", "read(0)"),
+        ("def f():\n    global x\n    x = read(0)\nx = 1\nf()\nread(x)", "read(0)"),
+        ("def f(x):\n    x.append(read(0))\ny = []\nf(y)\nread(y)", "read(0)"),
+        ("i = 0\nwhile read(i):\n    i += 1", "read(0)"),
+        ("try:\n    put(0)\nfinally:\n    put(1)", "put(0)"),
+    ],
+)
+def test_what_depends_on_a_function_a_while_or_a_try_waits_for_it(text, first):
+    assert start(text).running == [first]
 
 
 @pytest.mark.parametrize(
