@@ -1,11 +1,10 @@
 """The public face. Each blocking method waits for its async twin, so there is one engine under both."""
 
-import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, get_args, overload
 
 from surefoot import events as e
 from surefoot.as_tool import as_function
@@ -22,18 +21,33 @@ from surefoot.plan.problems import Problem
 from surefoot.plan.taint import Flow
 from surefoot.protocols import Watcher
 from surefoot.run import Run, run_of
-from surefoot.runtime import HasRuntime, Runtime, flows_in, person
+from surefoot.runtime import HasRuntime, Runtime, checked_name, flows_in, person
 from surefoot.strategies import Strategy, spelled
+from surefoot.streams import events_of
 from surefoot.team import Specialist
+from surefoot.tools.context import Context
 from surefoot.tools.result_types import Expected
 from surefoot.tools.toolbox import Embedder
 from surefoot.util.blocking import in_thread, wait_for
 
 if TYPE_CHECKING:
     from surefoot.cluster.settings import Cluster
+    from surefoot.conversations.api import Conversation
     from surefoot.memory.api import Memories
     from surefoot.skills.api import Skills
     from surefoot.world.api import World
+
+T = TypeVar("T")
+
+
+class RunOptions(TypedDict, total=False):
+    plan: str | None
+    after: str | Run | None
+    dry_run: bool
+    scope: str | None
+    deps: Any
+    attachments: Iterable[Any]
+    history: Iterable[Any]
 
 
 class Agent(HasRuntime):
@@ -44,7 +58,7 @@ class Agent(HasRuntime):
         model: A name such as "anthropic:MODEL" or "local", or a Pydantic AI model. A list is a model and its
             fall-backs, and a dict gives one for each role. By default, one is chosen from the environment.
         store: Where runs are recorded: a SQLite file, ":memory:" or a postgresql:// URL.
-        instructions: Standing instructions, which the planner and the executors are shown.
+        instructions: What the planner and executors are always shown, or a function that gives it for a Context.
         approve: Which plans wait for a person: "never", "writes" (those with changes) or "plan" (all of them).
         strategy: How to plan: "plan", "stepwise", "tasks", "react", "tree", "graph", "auto", a Tree or a Graph.
         specialists: Agents that a plan can hand tasks to.
@@ -58,6 +72,9 @@ class Agent(HasRuntime):
         world: A world model, to prove, watch and mend plans.
         memory: True, the name of a scope or a Memory, to learn from earlier runs.
         cluster: Temporal's address or a Cluster, to have workers advance the runs.
+        deps: A function of a scope that gives a run's deps where nobody passes them, as on a server or a worker.
+        tool_filter: A function of a run's Context that gives the tools which it may use, or their names.
+        hooks: Objects or functions that are called before and after each tool call, model call and run.
     """
 
     def __init__(
@@ -66,7 +83,7 @@ class Agent(HasRuntime):
         *,
         model: Any = None,
         store: str | os.PathLike[str] = DEFAULT_LOCATION,
-        instructions: str = "",
+        instructions: str | Callable[[Context[Any]], Any] = "",
         approve: e.Approval = "never",
         strategy: Strategy = "plan",
         specialists: Iterable[Specialist] = (),
@@ -80,6 +97,9 @@ class Agent(HasRuntime):
         world: "World | None" = None,
         memory: Memory | str | bool | None = None,
         cluster: "str | Cluster | None" = None,
+        deps: Callable[[Any], Any] | None = None,
+        tool_filter: Callable[[Context[Any]], Any] | None = None,
+        hooks: Iterable[Any] = (),
     ) -> None:
         if approve not in get_args(e.Approval):
             raise SurefootError(f'approve is "never", "writes" or "plan", not {approve!r:.80}.')
@@ -97,6 +117,9 @@ class Agent(HasRuntime):
             embeddings=embeddings,
             world=world,
             memory=memory,
+            deps=deps,
+            tool_filter=tool_filter,
+            hooks=hooks,
         )
         self._store = self._setup.store
         submitter = None
@@ -104,7 +127,9 @@ class Agent(HasRuntime):
             from surefoot.cluster.submitting import Submitter
 
             submitter = Submitter(cluster, self._setup)
-        self._runtime = Runtime(self._setup, approve, strategy, amounts, bool(undo_on_failure), submitter)
+        self._runtime = Runtime(
+            self._setup, approve, strategy, amounts, bool(undo_on_failure), submitter, deps is not None
+        )
 
     @property
     def memory(self) -> "Memories":
@@ -124,6 +149,10 @@ class Agent(HasRuntime):
 
     # Starting
 
+    @overload
+    def run(self, goal: str | None = None, *, returns: type[T], **options: Unpack[RunOptions]) -> Run[T]: ...
+    @overload
+    def run(self, goal: str | None = None, *, returns: Any = None, **options: Unpack[RunOptions]) -> Run[Any]: ...
     def run(
         self,
         goal: str | None = None,
@@ -132,14 +161,27 @@ class Agent(HasRuntime):
         returns: Any = None,
         after: str | Run | None = None,
         dry_run: bool = False,
-    ) -> Run:
+        scope: str | None = None,
+        deps: Any = None,
+        attachments: Iterable[Any] = (),
+        history: Iterable[Any] = (),
+    ) -> Run[Any]:
         """Pursue a goal, or run a written plan, until it ends or must wait. A failed run is returned.
 
-        `returns` is a type for the answer. `after` is an earlier run that the goal may refer to.
-        With `dry_run`, reads are made and changes are only listed, as steps that are "skipped".
+        `returns` is a type for the answer. `after` is an earlier run that the goal may refer to, and `history` has
+        messages from another system. With `dry_run`, reads are made and changes are only listed, as "skipped" steps.
+        `scope` says whose run it is. `deps` are live objects for its tools, and are never stored.
+        `attachments` are paths, Attachments or Images, which the plan finds bound by name.
         """
-        return wait_for(self.arun(goal, plan=plan, returns=returns, after=after, dry_run=dry_run))
+        options = {"after": after, "dry_run": dry_run, "scope": scope, "attachments": attachments, "history": history}
+        return wait_for(self._start(goal, self._runtime.watcher, plan=plan, returns=returns, deps=deps, **options))
 
+    @overload
+    async def arun(self, goal: str | None = None, *, returns: type[T], **options: Unpack[RunOptions]) -> Run[T]: ...
+    @overload
+    async def arun(
+        self, goal: str | None = None, *, returns: Any = None, **options: Unpack[RunOptions]
+    ) -> Run[Any]: ...
     async def arun(
         self,
         goal: str | None = None,
@@ -148,11 +190,16 @@ class Agent(HasRuntime):
         returns: Any = None,
         after: str | Run | None = None,
         dry_run: bool = False,
-    ) -> Run:
+        scope: str | None = None,
+        deps: Any = None,
+        attachments: Iterable[Any] = (),
+        history: Iterable[Any] = (),
+    ) -> Run[Any]:
         """As `run`, on your event loop."""
-        return await self._start(goal, plan, returns, after, dry_run, self._runtime.watcher)
+        given = {"scope": scope, "deps": deps, "attachments": attachments, "history": history}
+        return await self._start(goal, self._runtime.watcher, plan, returns, after=after, dry_run=dry_run, **given)
 
-    async def stream(
+    def stream(
         self,
         goal: str | None = None,
         *,
@@ -160,25 +207,28 @@ class Agent(HasRuntime):
         returns: Any = None,
         after: str | Run | None = None,
         dry_run: bool = False,
-    ) -> AsyncIterator[e.Event]:
-        """As `arun`, but gives each event once it is recorded. Closing it early leaves a run that can be resumed."""
-        queue: asyncio.Queue[e.Event | None] = asyncio.Queue()
-        running = asyncio.create_task(self._start(goal, plan, returns, after, dry_run, _Feed(queue.put_nowait)))
-        running.add_done_callback(lambda _: queue.put_nowait(None))
-        try:
-            while event := await queue.get():
-                yield event
-            running.result()
-        finally:
-            if running.cancel():
-                await asyncio.wait([running])
+        scope: str | None = None,
+        deps: Any = None,
+        attachments: Iterable[Any] = (),
+        history: Iterable[Any] = (),
+    ) -> AsyncGenerator[e.Event, None]:
+        """As `arun`, but gives each event once it is recorded, and the words of a text answer as they are written.
 
-    async def _start(
-        self, goal: str | None, plan: str | None, returns: Any, after: str | Run | None, dry_run: bool, watcher: Watcher
-    ) -> Run:
-        expected = None if returns is None else Expected.of(returns)
-        session = await self._runtime.begin(goal, plan, watcher, expected=expected, after=after, dry_run=dry_run)
+        Closing it early leaves a run that can be resumed.
+        """
+        given = {"scope": scope, "deps": deps, "attachments": attachments, "history": history}
+        return events_of(lambda to: self._start(goal, to, plan, returns, after=after, dry_run=dry_run, **given))
+
+    async def _start(self, goal: str | None, watcher: Watcher, plan: str | None, returns: Any, **options: Any) -> Run:
+        expected = _expected(returns)
+        session = await self._runtime.begin(goal, plan, watcher, expected=expected, **options)
         return await self._runtime.advance(session, expected)
+
+    def conversation(self, id: str, *, scope: str | None = None) -> "Conversation":
+        """The chat with this id in this scope. It begins with its first message, and any process can go on with it."""
+        from surefoot.conversations.api import Conversation
+
+        return Conversation(self._runtime, id, scope)
 
     def as_tool(
         self, name: str = "surefoot", description: str | None = None, *, is_async: bool = False
@@ -206,16 +256,29 @@ class Agent(HasRuntime):
 
     # Going on
 
-    def resume(self, run_id: str, *, returns: Any = None) -> Run:
+    @overload
+    def resume(self, run_id: str, *, returns: type[T], deps: Any = None) -> Run[T]: ...
+    @overload
+    def resume(self, run_id: str, *, returns: Any = None, deps: Any = None) -> Run[Any]: ...
+    def resume(self, run_id: str, *, returns: Any = None, deps: Any = None) -> Run[Any]:
         """Go on from where the run stopped, in any process. Raises RunBusy if a live one has it.
 
         In a new process, give `returns` again to have the answer as an instance of that type.
+        A run that began with `deps` needs them again.
         """
-        return wait_for(self.aresume(run_id, returns=returns))
+        return wait_for(self.aresume(run_id, returns=returns, deps=deps))
 
-    async def aresume(self, run_id: str, *, returns: Any = None) -> Run:
+    @overload
+    async def aresume(self, run_id: str, *, returns: type[T], deps: Any = None) -> Run[T]: ...
+    @overload
+    async def aresume(self, run_id: str, *, returns: Any = None, deps: Any = None) -> Run[Any]: ...
+    async def aresume(self, run_id: str, *, returns: Any = None, deps: Any = None) -> Run[Any]:
         """As `resume`, on your event loop."""
-        return await self._runtime.resume(run_id, None if returns is None else Expected.of(returns))
+        return await self._runtime.resume(run_id, _expected(returns), deps)
+
+    def stream_resume(self, run_id: str, *, returns: Any = None, deps: Any = None) -> AsyncGenerator[e.Event, None]:
+        """As `aresume`, but gives what `stream` gives. The run goes on if you stop reading."""
+        return events_of(partial(self._runtime.resume, run_id, _expected(returns), deps), outlives_reader=True)
 
     def wake(self) -> list[Run]:
         """Resume the runs whose long `time.sleep` has ended, and give them as they then stand.
@@ -245,14 +308,14 @@ class Agent(HasRuntime):
         """As `cancel`, on your event loop."""
         return await self._runtime.cancel(run_id, by)
 
-    def undo(self, run_id: str, *, by: str | None = None) -> Run:
+    def undo(self, run_id: str, *, by: str | None = None, deps: Any = None) -> Run:
         """Take back a run's changes, newest first, cancelling it if need be. `not_undone` lists those that stand."""
-        return wait_for(self.aundo(run_id, by=by))
+        return wait_for(self.aundo(run_id, by=by, deps=deps))
 
-    async def aundo(self, run_id: str, *, by: str | None = None) -> Run:
+    async def aundo(self, run_id: str, *, by: str | None = None, deps: Any = None) -> Run:
         """As `undo`, on your event loop."""
         runtime = self._runtime
-        return await runtime.advance(await runtime.begin_undo(run_id, by, runtime.watcher))
+        return await runtime.advance(await runtime.begin_undo(run_id, by, runtime.watcher, deps))
 
     # Looking back
 
@@ -264,19 +327,15 @@ class Agent(HasRuntime):
         """As `get`, on your event loop."""
         return await in_thread(self.get, run_id)
 
-    def runs(self, limit: int | None = None) -> list[Run]:
-        """Newest first."""
+    def runs(self, limit: int | None = None, *, scope: str | None = None) -> list[Run]:
+        """Newest first: all of them, or those of one scope."""
         if limit is not None and (type(limit) is not int or not 0 <= limit < 2**63):
             raise SurefootError(f"limit is a whole number, 0 or more, not {limit!r:.80}.")
-        load = partial(approvals.load, self._store)
-        return [
-            Run(each.id, each.goal, each.status, each.started, each.interrupted, partial(load, each.id))
-            for each in self._store.runs(limit)
-        ]
+        return self._runtime.runs(limit, **({} if scope is None else {"scope": checked_name(scope, "A scope")}))
 
-    async def aruns(self, limit: int | None = None) -> list[Run]:
+    async def aruns(self, limit: int | None = None, *, scope: str | None = None) -> list[Run]:
         """As `runs`, on your event loop. A run's steps and requests are read when first used; `aget` reads them now."""
-        return await in_thread(self.runs, limit)
+        return await in_thread(self.runs, limit, scope=scope)
 
     def events(self, run_id: str) -> list[e.Event]:
         """The run's journal."""
@@ -296,14 +355,14 @@ class Agent(HasRuntime):
         await replay.replay(state, self._setup.limits, self._setup.vocabulary.steps)
         return run_of(state)
 
-    def fork(self, run_id: str, step_id: str) -> Run:
+    def fork(self, run_id: str, step_id: str, *, deps: Any = None) -> Run:
         """A new run that keeps what came before this step, and does that step and the rest anew, changes too."""
-        return wait_for(self.afork(run_id, step_id))
+        return wait_for(self.afork(run_id, step_id, deps=deps))
 
-    async def afork(self, run_id: str, step_id: str) -> Run:
+    async def afork(self, run_id: str, step_id: str, *, deps: Any = None) -> Run:
         """As `fork`, on your event loop."""
         runtime = self._runtime
-        return await runtime.advance(await runtime.begin_fork(run_id, step_id, runtime.watcher))
+        return await runtime.advance(await runtime.begin_fork(run_id, step_id, runtime.watcher, deps))
 
     def prune(self, older_than: timedelta) -> list[str]:
         """Delete the runs that ended longer ago than this, and give their ids."""
@@ -315,10 +374,17 @@ class Agent(HasRuntime):
         """As `prune`, on your event loop."""
         return await in_thread(self.prune, older_than)
 
+    def erase(self, *, scope: str) -> list[str]:
+        """Delete all that the store has of a scope, leaving no byte, and give the ids of its runs.
 
-class _Feed(Watcher):
-    def __init__(self, receive: Callable[[e.Event], None]) -> None:
-        self._receive = receive
+        Raises RunBusy, and deletes nothing, while one of them is at work.
+        """
+        return self._store.erase(checked_name(scope, "A scope"))
 
-    def event(self, event: e.Event) -> None:
-        self._receive(event)
+    async def aerase(self, *, scope: str) -> list[str]:
+        """As `erase`, on your event loop."""
+        return await in_thread(self.erase, scope=scope)
+
+
+def _expected(returns: Any) -> Expected | None:
+    return None if returns is None else Expected.of(returns)

@@ -9,6 +9,7 @@ from surefoot.engine.misdeclared import MisdeclaredHook, with_misdeclared
 from surefoot.engine.session import Session, Setup
 from surefoot.errors import SurefootError
 from surefoot.executors.registry import FORMS, STEPS
+from surefoot.hooks import Hooks, UserHooks
 from surefoot.journal import open_store
 from surefoot.journal.store import is_postgres
 from surefoot.limits import Limits
@@ -16,6 +17,7 @@ from surefoot.memory.scope import Memory, settings_of
 from surefoot.models.roles import Roles
 from surefoot.plan.sites import ToolScope, reserved_names
 from surefoot.protocols import Planner, RunHook, ToolTransport, WorldModel
+from surefoot.run_setups import Choice, RunSetups
 from surefoot.skills.hooks import MemoryHook, RecalledPlanHook, SkillTools, opening
 from surefoot.strategies import Graph, Tree, parsed
 from surefoot.team import Critic, Specialist
@@ -37,7 +39,7 @@ def assemble(
     tools: Iterable[Callable[..., Any]],
     model: Any,
     store: str | os.PathLike[str],
-    instructions: str,
+    instructions: str | Choice,
     specialists: Iterable[Specialist],
     judge: Any,
     limits: Limits | None,
@@ -46,11 +48,14 @@ def assemble(
     embeddings: str | Embedder | None,
     world: "World | None" = None,
     memory: Memory | str | bool | None = None,
+    deps: Choice | None = None,
+    tool_filter: Choice | None = None,
+    hooks: Iterable[Any] = (),
 ) -> Setup:
     if type(max_parallel) is not int or max_parallel < 1:
         raise SurefootError(f"max_parallel must be a whole number above 0, not {max_parallel!r:.80}.")
-    if not isinstance(instructions, str):
-        raise SurefootError(f"instructions must be text, not {instructions!r:.80}.")
+    if not (isinstance(instructions, str) or callable(instructions)):
+        raise SurefootError(f"instructions must be text or a function of a run's context, not {instructions!r:.80}.")
     if not isinstance(limits, Limits | None):
         raise SurefootError(f"limits must be a Limits, such as Limits(steps=100_000), not {limits!r:.80}.")
     team = _team(specialists)
@@ -80,7 +85,7 @@ def assemble(
         if name not in STEPS and not catalog.named(name):
             raise SurefootError(f"The critic is to review the results of {name!r:.80}, but no tool has that name.")
     judges = [reviewer.judge] if reviewer and not callable(reviewer.judge) else []
-    with_skills = SkillTools()
+    with_skills, users_hooks = SkillTools(), Hooks(hooks, vault)
     return Setup(
         catalog=catalog,
         vocabulary=ToolScope(subsets[0], steps, dict(zip(team, subsets[1:], strict=True))),
@@ -89,17 +94,18 @@ def assemble(
         models=Roles(model, vault.values),
         secrets=vault,
         limits=limits or Limits(),
-        instructions=instructions,
+        instructions=instructions if isinstance(instructions, str) else "",
         max_parallel=max_parallel,
         scope=memories.scope if memories else None,
         toolbox=Toolbox(embeddings),
         planner=_planner_for,
         steps=STEPS,
-        hooks=list(_hooks(acting, reviewer, memories is not None)),
+        hooks=list(_hooks(acting, reviewer, memories is not None, users_hooks)),
+        for_run=RunSetups(deps, None if isinstance(instructions, str) else instructions, tool_filter),
         transport=_remote_calls if is_postgres(journal.name) and any(each.queue for each in catalog) else None,
         for_scope=lambda setup, scope: with_skills(with_misdeclared(setup), scope),
         opening=opening,
-        parts=[part for part in (acting, memories, reviewer) if part is not None],
+        parts=[part for part in (acting, memories, reviewer, users_hooks) if part is not None],
         other_models=[model for model in (*judges, *(each.model for each in team.values())) if model is not None],
     )
 
@@ -124,9 +130,10 @@ def _planner_for(text: str) -> Planner[Session]:
     return model.ModelPlanner()
 
 
-def _hooks(acting: "WorldModel | None", critic: Critic | None, has_memory: bool) -> Iterator[HookMaker]:
+def _hooks(acting: "WorldModel | None", critic: Critic | None, has_memory: bool, users: Hooks) -> Iterator[HookMaker]:
     """In the order of their say. A run gets only those that it can need, so that the others cost its steps nothing."""
     yield trace_of
+    yield _turn_hook
     if acting:
         from surefoot.world.acting import WorldHook
 
@@ -141,6 +148,16 @@ def _hooks(acting: "WorldModel | None", critic: Critic | None, has_memory: bool)
     yield MisdeclaredHook
     if has_memory:
         yield MemoryHook
+    if any(users.by_moment.values()):
+        yield partial(UserHooks, users)
+
+
+def _turn_hook(session: Session) -> RunHook[Session] | None:
+    if not (session.state.start.after or session.state.start.turn > 1) or session.state.start.background:
+        return None
+    from surefoot.conversations.turns import TurnHook
+
+    return TurnHook(session)
 
 
 class _MissingWorld(RunHook[Session]):

@@ -39,7 +39,10 @@ class RunStarted(Event):
     dry_run: bool = False
     undo_on_failure: bool = False
     after: str | None = None
-    background: str = ""  # What the planner is told of that earlier run.
+    background: str = ""  # In stores of format 1, what the planner is told of that earlier run.
+    history: list[list[str]] = field(default_factory=list)  # Messages from another system: who spoke, and what.
+    attachments: dict[str, str] = field(default_factory=dict)  # The file's name, for each input that is one.
+    has_deps: bool = False  # It cannot go on without them.
     inputs: dict[str, Any] = field(default_factory=dict)  # Names that the first plan finds bound.
     untrusted: list[str] = field(default_factory=list)  # The untrusted tools that the background may come from.
     command: dict[str, Any] = field(default_factory=dict)  # Where the command found its tools, for `resume`.
@@ -51,6 +54,55 @@ class RunStarted(Event):
     scope: str | None = None  # Whose run it is, such as a customer's id.
     conversation: str | None = None  # The id, within its scope, of the conversation that it is a turn of.
     turn: int = 0
+
+
+@dataclass(kw_only=True, slots=True)
+class TurnOpened(Event):
+    """What a run takes over from the one that it follows."""
+
+    kind = "turn_opened"
+    after: str
+    parts: list[list[Any]] = field(default_factory=list)  # The run and `seq` of each event with an older part.
+    entries: list[list[Any]] = field(default_factory=list)  # The rest of the planner's transcript.
+    inputs: dict[str, Any] = field(default_factory=dict)  # `previous`, if there is an answer.
+    # For each name that is still bound: the run that has its value, and the untrusted tools that it may come from.
+    names: dict[str, list[Any]] = field(default_factory=dict)
+    untrusted: list[str] = field(default_factory=list)  # The untrusted tools whose results the planner has seen.
+    unfinished: dict[str, int] = field(default_factory=dict)  # Earlier runs that may go on, each told up to a `seq`.
+    pause: float = 0.0  # Seconds since the earlier run was last at work.
+
+
+@dataclass(kw_only=True, slots=True)
+class NamesRecalled(Event):
+    """The values of the names that a plan takes from earlier runs."""
+
+    kind = "names_recalled"
+    values: dict[str, Any]
+
+
+@dataclass(kw_only=True, slots=True)
+class Steered(Event):
+    """A message has come while the run is at work. No further step starts until the planner has seen it."""
+
+    kind = "steered"
+    text: str
+    by: str
+    message_key: str | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class AnswerDelta(Event):
+    """The next words of an answer that is text. Only streams have it, and the journal does not."""
+
+    kind = "answer_delta"
+    text: str
+
+
+@dataclass(kw_only=True, slots=True)
+class AnswerReset(Event):
+    """The words so far are not the answer after all, as when a model's call is tried again. Only streams have it."""
+
+    kind = "answer_reset"
 
 
 @dataclass(kw_only=True, slots=True)
@@ -163,6 +215,27 @@ class ModelReplied(Event):
 
 
 @dataclass(kw_only=True, slots=True)
+class PlannerTold(Event):
+    """More of the transcript that a planner reads. `key` is that of the model call which it leads to."""
+
+    kind = "planner_told"
+    scope: str = ""
+    key: str
+    entries: list[list[Any]]
+    untrusted: list[str] = field(default_factory=list)  # The untrusted tools whose words it may hold.
+
+
+@dataclass(kw_only=True, slots=True)
+class TranscriptFolded(Event):
+    """All but the last `kept` entries of a transcript have given way to a summary."""
+
+    kind = "transcript_folded"
+    scope: str = ""
+    kept: int
+    summary: list[Any]
+
+
+@dataclass(kw_only=True, slots=True)
 class Reviewed(Event):
     """The critic's verdict. With no lesson, it agrees."""
 
@@ -212,6 +285,7 @@ class PlanAccepted(Event):
     patches: dict[str, Any] | None = None  # The place of the statement that it replaces.
     untrusted: list[str] = field(default_factory=list)  # The untrusted tools whose results its writer had seen.
     remainder: str = ""  # What a stepwise planner meant to do next.
+    heard: int = 0  # How many of the messages that have steered the run its writer had seen.
 
 
 @dataclass(kw_only=True, slots=True)
@@ -254,6 +328,7 @@ class StepReached(Event):
     effect: str = "read"  # Or "idempotent", "write" or "built-in".
     resource: str | None = None
     key: str = ""
+    planned: dict[str, Any] | None = None  # The arguments that its plan gave, if a hook or a person has changed them.
 
 
 @dataclass(kw_only=True, slots=True)
@@ -390,6 +465,8 @@ class Decided(Event):
     decision: Literal["approve", "deny", "edit", "reply", "happened", "did_not_happen"]
     value: Any = None
     by: str
+    in_words: bool = False  # It is a message in a conversation, which may or may not answer the question.
+    message_key: str | None = None
 
 
 @dataclass(kw_only=True, slots=True)

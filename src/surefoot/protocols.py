@@ -13,7 +13,7 @@ holds these and so cannot be imported here.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -24,7 +24,7 @@ from surefoot.engine.state import PlanRecord, RunState, StepRecord
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.journal.store import Store
 from surefoot.limits import Limits
-from surefoot.models.base import Request
+from surefoot.models.base import Completion, Request
 from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.program import Program
 from surefoot.plan.sites import StepForm, ToolScope
@@ -53,6 +53,7 @@ class Goal:
     untrusted: Sources = CLEAN  # What the goal, background and inputs may derive from.
     recalled: Mapping[str, Any] = field(default_factory=dict)  # Its first plan, as `RunStarted.recalled` has it.
     carries: Sources = CLEAN  # See `Job.carries`.
+    carried: Mapping[str, Sources] = field(default_factory=dict)  # The names of earlier runs, each with its sources.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class SituationOf(Generic[S]):
     aim: Goal
     key: str  # Its model calls' keys start so.
     plans: Sequence[PlanRecord]
+    program: Program | None  # The last that ran.
     names: Mapping[str, Any]
     setting: CheckContext
     advice: Sequence[str]  # From people and from hooks.
@@ -70,6 +72,7 @@ class SituationOf(Generic[S]):
     reject: Callable[[str, str, Sequence[str]], None]  # Records, under a key, a text that goes back and its problems.
     tools: ToolScope
     limits: Limits
+    speak: Callable[[str], None] | None = None  # Give it the words so far of a plan that only answers.
 
     def check(self, text: str, whole: bool = True) -> Checked:
         return check(text, self.tools, self.limits, self.setting, whole=whole)
@@ -188,6 +191,8 @@ class RunQueue(Protocol[S_contra]):
 class Watcher:
     """Follows a run for a person or a client. It is called on the run's loop, so it must be quick."""
 
+    wants_words = False  # It is also given those of an answer, as they are written.
+
     def event(self, event: e.Event) -> None:
         """Called once the event is in the store."""
 
@@ -219,7 +224,15 @@ class RunHook(Generic[S]):
     Whatever it decides must be in the journal, or follow from that, as the next process gets a new hook.
     """
 
+    reviews_answer = False  # It may change or refuse one, whose words must then be held back.
+
     # The run
+
+    async def before_work(self) -> None:
+        """Called each time that the run's goal is taken up."""
+
+    async def before_finish(self, finished: e.RunFinished) -> None:
+        """Called before the run's end is recorded. It may change that."""
 
     def on_event(self, event: e.Event) -> None:
         """Called as soon as the run's state has the event, which is before the store does."""
@@ -231,6 +244,10 @@ class RunHook(Generic[S]):
         """Called when the process lets go of the run, in whatever state."""
 
     # Planning
+
+    async def recall(self, names: Collection[str]) -> dict[str, Any]:
+        """The values of these names of earlier runs."""
+        return {}
 
     async def next_plan(self, situation: SituationOf[S], program: Program | None) -> Proposal | None:
         """A plan that spares asking the planner. `program` is the last that ran. NoPlan gives up the goal."""
@@ -274,6 +291,24 @@ class RunHook(Generic[S]):
     def earlier_key(self, job: Job) -> str | None:
         """The idempotency key of an earlier call that this one must share."""
         return None
+
+    async def before_call(self, job: Job) -> Job:
+        """Called before a tool's step is recorded or approved. It may amend the arguments, or raise Refused."""
+        return job
+
+    async def after_call(self, job: Job, returned: Returned) -> Returned:
+        """Called before a tool's result is recorded."""
+        return returned
+
+    async def after_failure(self, job: Job, error: str) -> None:
+        """Called once a tool's step has failed for good."""
+
+    async def before_model(self, role: str, request: Request) -> Request:
+        return request
+
+    async def after_model(self, role: str, request: Request, reply: Completion) -> Completion:
+        """Called before a reply is recorded."""
+        return reply
 
     async def around_call(self, job: Job, call: Callable[[], Awaitable[None]]) -> None:
         """`call` makes a tool's attempts, once its step is approved."""

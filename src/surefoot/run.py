@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, cast
+
+from typing_extensions import TypeVar
 
 from surefoot.engine.state import RequestRecord, RunState, StepRecord
 from surefoot.events import RequestKind, Status
@@ -14,6 +16,7 @@ from surefoot.values.codec import plain, readable
 from surefoot.values.preview import call_text, preview
 from surefoot.values.types import ordinary
 
+Answer = TypeVar("Answer", default=Any, covariant=True)
 # Control characters and changes of direction, with which a tool's words could disguise what is being asked.
 _HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -49,7 +52,7 @@ class Request:
     untrusted: dict[str, list[str]] = field(default_factory=dict)  # Guarded arguments, and what they may derive from.
 
 
-class Run:
+class Run(Generic[Answer]):
     """All the work on one goal, as it stood when it was read."""
 
     def __init__(
@@ -76,12 +79,22 @@ class Run:
         return self._load()
 
     @cached_property
-    def answer(self) -> Any:
+    def answer(self) -> Answer:
         """What the plan gave to `answer`, as an instance of `returns` if that was given."""
         finish = self._state.finish
         if finish and finish.status == "done" and self._convert and not self._state.start.dry_run:
-            return self._convert(plain(finish.answer))
-        return ordinary(finish.answer) if finish else None
+            return cast(Answer, self._convert(plain(finish.answer)))
+        return cast(Answer, ordinary(finish.answer) if finish else None)
+
+    @property
+    def scope(self) -> str | None:
+        """Whose run it is."""
+        return self._state.scope
+
+    @property
+    def conversation(self) -> str | None:
+        """The id of the conversation that it is a turn of."""
+        return self._state.start.conversation
 
     @property
     def error(self) -> str | None:
@@ -129,7 +142,19 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields as JSON data."""
-        names = ("id", "goal", "status", "interrupted", "started", "error", "plan", "notes", "not_undone", "wakes_at")
+        names: tuple[str, ...] = (
+            "id",
+            "goal",
+            "status",
+            "interrupted",
+            "started",
+            "error",
+            "plan",
+            "notes",
+            "not_undone",
+            "wakes_at",
+        )
+        names += ("scope", "conversation")
         data = {name: getattr(self, name) for name in names}
         data["answer"] = self._state.finish.answer if self._state.finish else None
         data |= {

@@ -23,13 +23,15 @@ def run(
 ) -> Status:
     """Pursue a goal, or run a written plan."""
     from surefoot.cli.driver import Driver
+    from surefoot.conversations.turns import first_plan_problems
     from surefoot.runtime import runtime_of
+    from surefoot.util.blocking import wait_for
 
     if plan is None and not (goal or "").strip():
         raise SurefootError('Give a goal, as in surefoot run "Which product sold best?" --dir data, or --plan FILE.')
     text = None if plan is None else invocation.read_plan(plan)
     agent = invocation.agent()
-    if text is not None and (problems := runtime_of(agent).problems(text, after)):
+    if text is not None and (problems := wait_for(first_plan_problems(runtime_of(agent), text, after))):
         invocation.streams.say(f"error: The plan has {counted(len(problems), 'problem')}, so nothing was run.", "red")
         for problem in problems:
             invocation.streams.say(f"  {problem}")

@@ -78,9 +78,7 @@ def decide(setup: Setup, run_id: str, request_id: str, decision: Decision, by: s
             fitting = " or ".join(kind.__name__ for kind in FITTING[asked.about])
             raise SurefootError(f"Request {request_id} ({asked.about}) takes {fitting}, not {type(decision).__name__}.")
         try:
-            value = setup.secrets.scrub(
-                plain(_value(setup.for_scope(setup, state.start.memory), state, asked, decision))
-            )
+            value = setup.secrets.scrub(plain(_value(setup.for_scope(setup, state.scope), state, asked, decision)))
         except (NotAValue, ValueError) as error:
             raise SurefootError(f"Request {request_id} cannot take this: {setup.secrets.describe(error)}") from None
         decided = e.Decided(request=request_id, decision=NAMES[type(decision)], value=value, by=by)

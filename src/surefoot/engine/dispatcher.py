@@ -51,6 +51,11 @@ class Dispatcher:
         self._session.listeners.add(self._try_again)
         self._advance()
 
+    def is_first(self, step_id: str) -> bool:
+        """Whether all that stands before this step in its plan has finished."""
+        call = self._awaited.get(step_id)
+        return bool(call and self._evaluation and self._evaluation.is_first(call))
+
     async def idle(self) -> None:
         """Until the evaluation has ended, or can go no further without a person."""
         while not self._idle.is_set():

@@ -13,7 +13,7 @@ from surefoot.evaluator.calls import Ended, Failed
 from surefoot.limits import LimitExceeded
 from surefoot.plan.program import Program
 from surefoot.values.codec import frozen
-from surefoot.values.preview import clip, preview
+from surefoot.values.preview import clip, display, preview, shared_out
 
 FAILURES = frozenset({"failed", "rejected"})
 _IDLE_PLANS = 3
@@ -32,7 +32,7 @@ def ending_event(end: Ended | Failed, program: Program, state: RunState, scope: 
             event.answer = first
         else:
             event.reason = clip(first, 2000) if isinstance(first, str) else preview(first)
-            event.shown = [preview(value, max(_SHOWN // len(values), 100)) for value in values[:100]]
+            event.shown = [display(value, size) for value, size in shared_out(values[:100], _SHOWN)]
         return event
     error, place = end.error, end.place
     message = clip(_message(error), 2000)

@@ -4,6 +4,7 @@ import builtins
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -54,6 +55,8 @@ class Job:
     key: str = ""
     after: Sequence[str] = ()  # Steps of its plan that a world model says it must follow.
     admit: Callable[[], Awaitable[bool]] | None = None  # Asked before each attempt. If not, it has settled the step.
+    planned: dict[str, Any] | None = None  # What its plan gave, if `arguments` have been changed since.
+    speak: Callable[[str], None] | None = None  # If its result is to be the run's answer: give it the words so far.
     nested: Nested[Any] | None = field(init=False, default=None)
     changes: bool = field(init=False, default=False)
 
@@ -90,7 +93,14 @@ class Job:
             effect=tool.effect if tool else "built-in",
             resource=resource_of(tool, self.arguments) if tool else None,
             key=self.key if self.changes else "",
+            planned=self.planned,
         )
+
+    def amended(self, arguments: dict[str, Any]) -> "Job":
+        """A copy, as the dispatcher knows this one by its plan's arguments."""
+        job = copy(self)
+        job.arguments, job.planned = arguments, self.arguments if self.planned is None else self.planned
+        return job
 
 
 def idempotency_key(run_id: str, step_id: str) -> str:
@@ -109,7 +119,7 @@ def locate(state: RunState, scope: str, call: Call, others: Mapping[str, Job], p
         if step_id in state.steps:
             step = state.whole(step_id)
             is_own = step.status != "discarded" and (end is None or step.call.seq > end.seq)
-            if is_own and step.call.tool == name and same(step.call.arguments, arguments):
+            if is_own and step.call.tool == name and same(step.planned, arguments):
                 return step_id
         elif (other := others.get(step_id)) is None or (other.name == name and same(other.arguments, arguments)):
             return step_id

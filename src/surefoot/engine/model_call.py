@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import asdict, astuple, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from surefoot import events as e
 from surefoot.engine.session import Session
@@ -20,26 +20,39 @@ OnText = Callable[[str], None]
 _LONG_REPLY = 10_000  # Characters.
 
 
+class Listener(NamedTuple):
+    """Each of these is given a reply so far, which starts afresh on a retry."""
+
+    by_line: OnText | None = None
+    by_piece: OnText | None = None
+
+
 async def ask_model(
-    session: Session, key: str, role: str, compose: Compose, *, model: Any = None, on_text: OnText | None = None
+    session: Session,
+    key: str,
+    role: str,
+    compose: Compose,
+    *,
+    model: Any = None,
+    listener: Listener = Listener(),  # noqa: B008
 ) -> Completion:
-    """`key` says which call of the run this is. `on_text` gets the reply so far, which starts afresh on a retry."""
+    """`key` says which call of the run this is."""
     if key not in session.state.replies:
         if model is None and session.state.start.plan is not None and not session.setup.models.has(role):
             raise ModelError('This step needs a model, and none is named. Name one, such as "local".')
         async with session.slots:
-            await _ask_in_turn(session, key, role, compose, session.setup.models.chain(role, model), on_text)
+            await _ask_in_turn(session, key, role, compose, session.setup.models.chain(role, model), listener)
     reply = session.state.replies[key]
     calls = [ToolCall(**call) for call in reply.calls]
     return Completion(reply.text, calls=calls, cut_off=reply.cut_off, native=reply.native)
 
 
 async def _ask_in_turn(
-    session: Session, key: str, role: str, compose: Compose, chain: list[Candidate], on_text: OnText | None
+    session: Session, key: str, role: str, compose: Compose, chain: list[Candidate], listener: Listener
 ) -> None:
     for candidate, fall_back in zip(chain, [*chain[1:], None], strict=True):
         try:
-            await _ask(session, key, role, compose, candidate, on_text)
+            await _ask(session, key, role, compose, candidate, listener)
             return
         except ModelError as error:
             reason = session.setup.secrets.scrub(str(error))
@@ -51,13 +64,16 @@ async def _ask_in_turn(
 
 
 async def _ask(
-    session: Session, key: str, role: str, compose: Compose, candidate: Candidate, on_text: OnText | None
+    session: Session, key: str, role: str, compose: Compose, candidate: Candidate, listener: Listener
 ) -> None:
     model, scrub = candidate.model, session.setup.secrets.scrub
-    if isinstance(model, HostedModel) and "window" not in vars(model):
-        await in_thread(getattr, model, "window")  # The first look imports the provider's library.
+    await learn_window(model)
     request = await compose(model)
-    messages = [replace(message, text=scrub(message.text)) for message in request.messages]
+    for hook in session.hooks:
+        request = await hook.before_model(role, replace(request, key=key))
+    messages = [
+        each if (text := scrub(each.text)) is each.text else replace(each, text=text) for each in request.messages
+    ]
     offers = [ToolOffer(each.name, scrub(each.description), scrub(each.parameters)) for each in request.tools]
     request = replace(request, system=scrub(request.system), messages=messages, tools=offers, key=key)
 
@@ -65,7 +81,7 @@ async def _ask(
         await session.before_acting()
         session.budget.afford("model_calls", "tokens", "cost")
         try:
-            return await model.complete(request, _Reply(on_text, scrub).receive if on_text else None)
+            return await model.complete(request, _Reply(listener, scrub).receive if any(listener) else None)
         except ModelError as error:
             if used := error.usage:
                 _, tokens_in, tokens_out, cost = astuple(used)
@@ -84,6 +100,8 @@ async def _ask(
             for hook in session.hooks:
                 around.enter_context(hook.around_model_call(key, request))
             reply = await candidate.retries.call(attempt, on_wait)
+        for hook in session.hooks:
+            reply = await hook.after_model(role, request, reply)
         usage = reply.usage
         replied = e.ModelReplied(
             key=key,
@@ -103,6 +121,11 @@ async def _ask(
         _require_price(model, reply)
 
 
+async def learn_window(model: Model) -> None:
+    if isinstance(model, HostedModel) and "window" not in vars(model):
+        await in_thread(getattr, model, "window")  # The first look imports the provider's library.
+
+
 def _require_price(model: Model, reply: Completion) -> None:
     """Only a reply shows whether the provider reports its cost. That reply is kept for when the run goes on."""
     if model.is_scripted:
@@ -113,10 +136,10 @@ def _require_price(model: Model, reply: Completion) -> None:
 
 
 class _Reply:
-    """Passes on the text so far as each line ends or begins. It is read afresh, so a long one goes less often."""
+    """Passes on the text so far. By line, that is as each ends or begins, and less often for a long one."""
 
-    def __init__(self, on_text: OnText, scrub: Callable[[str], str]) -> None:
-        self._on_text = on_text
+    def __init__(self, listener: Listener, scrub: Callable[[str], str]) -> None:
+        self._listener = listener
         self._scrub = scrub
         self._text = io.StringIO()
         self._due = 0
@@ -124,7 +147,10 @@ class _Reply:
 
     def receive(self, piece: str) -> None:
         self._text.write(piece)
+        by_line, by_piece = self._listener
+        if by_piece:
+            by_piece(self._text.getvalue())
         is_news, self._line_has_ended = self._line_has_ended or "\n" in piece, piece.endswith("\n")
-        if is_news and (length := self._text.tell()) >= self._due:
+        if by_line and is_news and (length := self._text.tell()) >= self._due:
             self._due = length + length // 20 if length > _LONG_REPLY else 0
-            self._on_text(self._scrub(self._text.getvalue()))
+            by_line(self._scrub(self._text.getvalue()))

@@ -17,6 +17,7 @@ from surefoot.engine.repeats import Repeats
 from surefoot.engine.session import Session, Situation
 from surefoot.engine.signals import Denied
 from surefoot.engine.speculation import Speculation
+from surefoot.engine.state import STEERED
 from surefoot.engine.tool_snapshot import note_tools
 from surefoot.plan.check import check
 from surefoot.plan.taint import CLEAN, Sources
@@ -70,6 +71,8 @@ class PlanLoop:
 
     async def _plan(self, end: e.PlanEnded | None) -> None:
         start, scope = self._state.start, self._goal.scope
+        if scope and self._state.is_steered:  # It is for the run's own planner.
+            raise Denied(STEERED)
         if end and end.ending == "edited":
             decided = self._state.requests[f"plan:{scope}{end.number}"].decided
             assert decided
@@ -80,7 +83,7 @@ class PlanLoop:
             await self._accept_text(start.plan, WRITER)
         elif self._asks_editor():
             await self._plan_or_get_help()
-        elif await self._take_hooks_plan():
+        elif not self._state.is_steered and await self._take_hooks_plan():
             pass
         elif recalled and scope and end:  # It is for the plan that called the skill to deal with.
             raise Denied(end.reason) if end.ending == "denied" or end.cause == "denial" else Unreached(end.reason)
@@ -120,6 +123,8 @@ class PlanLoop:
             try:
                 if not helped and self._asks_editor() and (end := self._plans[-1].end):
                     raise NoPlan(f"Your plan was not run. {end.reason} {_TO_EDITOR}")
+                if self._state.is_steered and (stuck := self._state.requests.get(f"{key}{len(helped)}")):
+                    self._session.record(e.RequestWithdrawn(request=stuck.asked.request))
                 if why := self._stalled():
                     raise NoPlan(why)
                 return await self._ask_planner(f"{self._goal.scope}plan{len(self._plans) + 1}.{len(helped)}")
@@ -136,7 +141,8 @@ class PlanLoop:
         ]
         if self._goal.scope:
             return stall(plans)
-        helped = max((each.decided.seq for each in self._state.decisions("stuck:") if each.decided), default=0)
+        heard = [*filter(None, (each.decided for each in self._state.decisions("stuck:"))), *self._state.steering]
+        helped = max((each.seq for each in heard), default=0)
         plans = [plan for plan in plans if plan.accepted.seq > helped]
         for hook in self._session.hooks:
             if why := hook.why_stuck(plans):
@@ -149,11 +155,12 @@ class PlanLoop:
             session.budget.afford("replans")
         with Speculation(session, self._runner) as drafts:
             for tries in count():
+                heard = 0 if self._goal.scope else len(self._state.steering)
                 situation = self._situation(f"{key}.{tries}", drafts.offer)
                 proposal = await session.setup.planner(strategy).propose(situation)
                 if all([await hook.accepts(situation, proposal, tries) for hook in session.hooks]):
                     break
-        await self._accept(proposal, strategy, self._seen_untrusted())
+        await self._accept(proposal, strategy, self._seen_untrusted(), heard)
 
     def _situation(self, key: str, draft: Callable[[str], None]) -> Situation:
         session, advice = self._session, []
@@ -166,6 +173,7 @@ class PlanLoop:
             aim=self._goal,
             key=key,
             plans=self._plans,
+            program=self._runner.timeline.program,
             names=self._runner.timeline.names.names,
             setting=self._runner.setting(),
             advice=advice,
@@ -173,25 +181,22 @@ class PlanLoop:
             reject=self._reject,
             tools=session.setup.vocabulary,
             limits=session.setup.limits,
+            speak=session.speech.say if session.speech and self._may_speak() else None,
         )
+
+    def _may_speak(self) -> bool:
+        return not self._goal.scope and self._session.may_speak and self._state.start.approve != "plan"
 
     def _reject(self, key: str, text: str, problems: Sequence[str]) -> None:
         if key not in self._state.rejected:
             self._session.record(e.PlanRejected(scope=self._goal.scope, key=key, text=text, problems=list(problems)))
 
     def _seen_untrusted(self) -> Sources:
-        """Any result or error may have reached the planner, as may what a tool says of its own data."""
-        setup, scope = self._session.setup, self._goal.scope
-        used = {step.call.tool for step in self._state.steps.values() if step.attempts and self._was_shown(step.call)}
-        used |= {tool.name for tool in setup.vocabulary.tools if tool.briefing}
-        tools = (setup.catalog.named(name) for name in used)
-        earlier = (name for plan in self._state.plans[scope] for name in plan.accepted.untrusted)
-        return self._goal.untrusted.union((tool.name for tool in tools if tool and tool.untrusted), earlier)
-
-    def _was_shown(self, call: e.StepReached) -> bool:
-        """A read that the plan being written has started is not yet known to its writer."""
-        end = self._plans[-1].end if self._plans else None
-        return end is not None and call.seq < end.seq and call.step.startswith(self._goal.scope)
+        """What its transcript holds, and what a tool says of its own data."""
+        scope = self._goal.scope
+        briefed = (tool.name for tool in self._session.setup.vocabulary.tools if tool.briefing and tool.untrusted)
+        told = (each.untrusted for each in self._state.transcripts[scope] if isinstance(each, e.PlannerTold))
+        return self._goal.untrusted.union(briefed, *told, *(plan.accepted.untrusted for plan in self._plans))
 
     async def _accept_text(self, text: str, author: str, seen: Sources = CLEAN) -> None:
         """`seen` is what the writer of a recalled plan had seen."""
@@ -201,16 +206,22 @@ class PlanLoop:
             problems = [str(problem) for problem in checked.problems]
             self._reject(f"{self._goal.scope}written{len(self._plans) + 1}", text, problems)
             raise Unreached("The plan does not pass the check: " + "; ".join(problems))
-        is_apart = _words(text).isdisjoint(self._goal.inputs) and not (self._goal.scope and self._goal.recalled)
+        is_apart = _words(text).isdisjoint([*self._goal.inputs, *self._goal.carried]) and not (
+            self._goal.scope and self._goal.recalled
+        )
         untrusted = seen if is_apart else seen | self._goal.untrusted
         if self._plans and self._plans[-1].void:  # An edit keeps most of the text that it was made from.
             untrusted = untrusted.union(self._plans[-1].accepted.untrusted)
         await self._accept(Proposal(checked), author, untrusted)
 
-    async def _accept(self, proposal: Proposal, author: str, untrusted: Sources) -> None:
+    async def _accept(self, proposal: Proposal, author: str, untrusted: Sources, heard: int = 0) -> None:
         session, runner, checked = self._session, self._runner, proposal.checked
         failure = runner.timeline.plans[-1].end if checked.is_patch else None
         words = _words(checked.plan.text)
+        if wanted := words.intersection(runner.timeline.unrecalled(self._goal.carried)):
+            for hook in session.hooks:
+                if values := await hook.recall(wanted):
+                    session.record(e.NamesRecalled(values=values))
         note_tools(session, (site.tool for site in checked.sites.values() if site.tool))
         accepted = e.PlanAccepted(
             scope=self._goal.scope,
@@ -221,6 +232,7 @@ class PlanLoop:
             patches=failure.place if failure else None,
             untrusted=sorted(untrusted),
             remainder=proposal.remainder,
+            heard=heard,
         )
         session.record(*proposal.events, *runner.discards(checked), accepted, commit=True)
         await runner.timeline.catch_up(checked)

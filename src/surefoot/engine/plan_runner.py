@@ -17,7 +17,7 @@ from surefoot.engine.replay import Timeline
 from surefoot.engine.reruns import Rules
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
-from surefoot.engine.state import VOID, PlanRecord, StepRecord
+from surefoot.engine.state import STEERED, VOID, PlanRecord, StepRecord
 from surefoot.engine.step_runner import drop_open_steps, settle_changes
 from surefoot.evaluator.calls import Call, Failed
 from surefoot.evaluator.evaluation import Evaluation
@@ -47,13 +47,17 @@ class PlanRunner:
         self._novelty = Novelty(session.state, aim.scope)
         self._misdeclared = Misdeclared(session.state, setup.catalog, aim.scope)
         self._reaches_web = 0 < sum(tool._destination is not None for tool in setup.catalog) < len(setup.catalog)
-        self._guards = any(tool.untrusted for tool in setup.catalog) or bool(aim.untrusted or aim.recalled)
+        self._guards = any(tool.untrusted for tool in setup.catalog) or bool(
+            aim.untrusted or aim.recalled or any(aim.carried.values())
+        )
 
-    def setting(self) -> CheckContext:
-        """The context in which the next plan is checked."""
+    def setting(self, with_carried: bool = True) -> CheckContext:
+        """The context in which the next plan is checked. A draft cannot wait for an earlier run's names."""
         ran = [plan.end for plan in self.timeline.plans if plan.end]
         place = ran[-1].place if ran and ran[-1].may_patch else None
-        setting = CheckContext(len(self._plans) + 1, self.timeline.names.names, misdeclared=self._misdeclared.names())
+        names = self.timeline.names.names
+        names = {**dict.fromkeys(self.timeline.unrecalled(self._goal.carried)), **names} if with_carried else names
+        setting = CheckContext(len(self._plans) + 1, names, misdeclared=self._misdeclared.names())
         return program.for_patch(Place(**place), setting) if place and (program := self.timeline.program) else setting
 
     def setting_details(self) -> dict[str, Any]:
@@ -75,7 +79,11 @@ class PlanRunner:
         program = self.timeline.program
         assert program
         authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}
-        flows = Flows(program, authors) if self._guards else None
+        flows = Flows(program, authors, inputs=self._goal.carried) if self._guards else None
+        approval = self._state.requests.get(f"plan:{self.scope}{plan.accepted.number}")
+        if self._state.is_steered and approval and not approval.decided:
+            await self._end_unrun(plan, "denied", STEERED, e.RequestWithdrawn(request=approval.asked.request))
+            return
         if await self._may_repeat(plan, program, flows):
             return
         for hook in self._session.hooks:
@@ -99,6 +107,9 @@ class PlanRunner:
         drop_open_steps(self._session, self.scope)
         if self._state.start.dry_run and (isinstance(evaluation.end, Failed) or end.ending == "replan"):
             self._end_rehearsal(end)
+        if end.ending == "answer" and self._state.is_steered and not self.scope:
+            end.ending, end.cause, end.shown = "replan", "steered", [preview(end.answer, 4000)]
+            end.reason, end.answer = "A new message came before this answer was given:", None
         for hook in self._session.hooks:
             if end.ending == "answer":
                 await hook.check_goal(self._goal, end)
@@ -216,8 +227,15 @@ class PlanRunner:
         elif tool is None:
             job.untrusted = flows.into(site) if flows else frozenset()
             job.expected = self._goal.expected
+            if not self.scope and self._session.may_speak and site in program.answering and not call.in_try:
+                job.speak = partial(self._speak, job.id)
             job.asks_for_changes = self._author(site.plan).asks_per_change and self._state.start.approve != "never"
         return job
+
+    def _speak(self, step_id: str, text: str) -> None:
+        """An answer may report changes, so none of it goes out before they are made."""
+        if self._session.speech and self.dispatcher.is_first(step_id) and not self._state.is_steered:
+            self._session.speech.say(text)
 
     def _private_seen(self, number: int) -> Sources:
         """What a plan's writer had seen, and may have copied into it. A briefing counts once a page may have spoken."""

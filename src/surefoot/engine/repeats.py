@@ -9,7 +9,7 @@ A call has one of three fates:
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Protocol
 
@@ -54,6 +54,8 @@ class Changes:
     def add(self, step: StepRecord, use: Use | None = None) -> None:
         key = frozenset(step.call.arguments), use.computed if use else frozenset()
         self._groups[step.call.tool].setdefault(key, _Group(*key)).steps.append(step)
+        if (planned := step.call.planned) is not None:  # A later plan may write either form.
+            self.add(replace(step, call=replace(step.call, arguments=planned, planned=None)), use)
 
     @property
     def has_any(self) -> bool:
@@ -87,7 +89,7 @@ class Changes:
         return name, frozen({key: value for key, value in full.items() if key not in ignored})
 
     def is_same(self, name: str, arguments: Mapping[str, Any], step: StepRecord) -> bool:
-        return name == step.call.tool and self.signature(name, arguments) == self.signature(name, step.call.arguments)
+        return name == step.call.tool and self.signature(name, arguments) == self.signature(name, step.planned)
 
 
 class Rerun:
@@ -219,7 +221,7 @@ class Repeats:
     def _has_change_since(self, source: StepRecord) -> bool:
         """Other calls of its tool in its own plan do not count, as a plan that repeats one may repeat them all."""
         for step in reversed(self.state.steps.values()):
-            if step is source:
+            if step.id == source.id:
                 break
             if step.changes and step.finished and (step.call.tool != source.call.tool or step.call.seq > self.since):
                 return True

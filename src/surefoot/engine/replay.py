@@ -1,7 +1,7 @@
-"""Going back over a run: replaying it, forking it, and telling a follow-up about it."""
+"""Going back over a run: replaying it and forking it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -20,8 +20,8 @@ from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.program import Place, Program
 from surefoot.plan.sites import StepForms, ToolScope
 from surefoot.util.english import suggest
-from surefoot.values.codec import encode, for_plan, same
-from surefoot.values.preview import clip, preview
+from surefoot.values.codec import for_plan, same, size_of
+from surefoot.values.preview import preview
 
 _NOT_COPIED = (
     *(e.RunWaiting, e.RunResumed, e.CancelAsked, e.RunFinished),
@@ -79,6 +79,7 @@ def fork_events(events: Sequence[e.Event], step_id: str) -> list[e.Event]:
         return isinstance(event, e.ToolsNoted) or (event.seq <= plan_cut and subject not in state.steps)
 
     kept = [replace(event) for event in events if is_kept(event)]
+    kept[0] = replace(events[0], conversation=None, turn=0)  # type: ignore[call-arg]
     for each in (state.steps[event.step] for event in kept if isinstance(event, e.StepStarted)):
         if each.unsettled or each.undo in ("done", "started"):
             why = "is in doubt" if each.unsettled else "has been undone"
@@ -113,37 +114,12 @@ def without_discarded(events: list[e.Event]) -> list[e.Event]:
             return event
         if isinstance(event, e.StepReached):
             call = state.steps[event.step].call if event.step in gone else None
-            return replace(event, arguments=call.arguments if call else {}, resource=call.resource if call else None)
+            return replace(
+                event, arguments=call.arguments if call else {}, resource=call.resource if call else None, planned=None
+            )
         return replace(event, **{name: blank for name, blank in _BLANKS.items() if getattr(event, name, None)})
 
     return list(map(blanked, events)) if gone else events
-
-
-def follow_up(state: RunState) -> dict[str, Any]:
-    """What a run that comes after this one starts with."""
-    if state.finish is None:
-        raise SurefootError(f"Run {state.id} is {state.status}. A follow-up needs a run that has ended.")
-    ran = [plan.accepted.text for plan in state.plans[""] if not plan.void]
-    lines = [
-        f"Goal: {clip(state.start.goal, 4000)}",
-        *(f"```python\n{clip(text.strip(), 2000)}\n```" for text in ran[-3:]),
-    ]
-    done = state.finish.status == "done"
-    lines.append(
-        f"Answer: {preview(state.finish.answer, 2000)}"
-        if done
-        else f"It ended with: {clip(state.finish.error or '', 1000)}"
-    )
-    earlier = state.start.background[-8000:]
-    noted = (name for name, note in state.tools.items() if note["untrusted"])
-    return {
-        "after": state.id,
-        "background": "\n".join(filter(None, [earlier, *lines])),
-        "inputs": {"previous": state.finish.answer} if done else {},
-        "untrusted": sorted(
-            {*state.start.untrusted, *noted, *(name for plan in state.plans[""] for name in plan.accepted.untrusted)}
-        ),
-    }
 
 
 class Timeline:
@@ -157,26 +133,35 @@ class Timeline:
         limits: Limits,
         inputs: Mapping[str, Any],
         strict: bool = True,
+        ended_only: bool = False,
     ) -> None:
         self.program: Program | None = None
         self.names = first_scope(inputs, state)
-        self._inputs = inputs
+        self._inputs = inputs  # It grows as earlier runs' names are recalled.
+        self._bound_inputs = set(inputs)
         self._state = state
         self._scope = scope
         self._vocabulary = vocabulary
         self._limits = limits
-        self._strict = strict
+        self._strict, self._ended_only = strict, ended_only
         self._included: list[int] = []
         self._evaluated = True
 
     @property
     def plans(self) -> list[PlanRecord]:
-        return [plan for plan in self._state.plans[self._scope] if not plan.void]
+        plans = self._state.plans[self._scope]
+        return [plan for plan in plans if not plan.void and (plan.end or not self._ended_only)]
 
     async def catch_up(self, checked: Checked | None = None) -> Ended | Failed | None:
         """`checked` is the newest plan, if that has been checked already. Gives its end, if that had to be replayed."""
         plans = self.plans
         numbers = [plan.accepted.number for plan in plans]
+        for name in self._inputs.keys() - self._bound_inputs:
+            self.names.names[name], self.names.data = (
+                for_plan(value := self._inputs[name]),
+                self.names.data + size_of(value),
+            )
+            self._bound_inputs.add(name)
         if numbers != self._included:
             if numbers[:-1] == self._included and plans and self._evaluated and not plans[-1].accepted.patches:
                 self.program = Program.of(checked or self.check(plans[-1]), self.program)
@@ -187,6 +172,10 @@ class Timeline:
             return None
         self._evaluated = True
         return await self._replay(self.program)
+
+    def unrecalled(self, carried: Iterable[str]) -> list[str]:
+        """Those of earlier runs' names that this one has neither bound nor yet taken up."""
+        return [name for name in carried if name not in self._bound_inputs and name not in self.names.names]
 
     def note_evaluated(self) -> None:
         self._evaluated = True
@@ -245,7 +234,7 @@ async def run_through(evaluation: Evaluation) -> list[Call]:
 
 def first_scope(inputs: Mapping[str, Any], state: RunState) -> Scope:
     scope = Scope(for_plan(dict(inputs)))
-    scope.data = size = len(encode(dict(inputs)))
+    scope.data = size = size_of(dict(inputs))
     scope.recorded_sizes = lambda: [size, *(outcome_of(s).size for s in state.steps.values() if s.status in SETTLED)]
     return scope
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from surefoot import events as e
 from surefoot.engine.repeats import Changes, Repeats, Rerun
-from surefoot.engine.state import REPEATED, PlanRecord, RunState, StepRecord, label_of, lineage, scope_of
+from surefoot.engine.state import REPEATED, STEERED, PlanRecord, RunState, StepRecord, label_of, lineage, scope_of
 from surefoot.plan.alignment import ALL, Line, Use, align, index_of, lines_of, spliced
 from surefoot.plan.check import Checked
 from surefoot.plan.program import CALL, Place
@@ -116,7 +116,7 @@ class Rules:
             is_read = step.finished and not step.types and (call.effect == "read" or call.tool == "think")
             is_fresh = step.id in ahead or (has_slipped and call.plan == end.number)
             if is_read and is_fresh and step.is_in(self._scope) and step.id not in taken:
-                reads[self._first.earlier.signature(call.tool, call.arguments)].append(step)
+                reads[self._first.earlier.signature(call.tool, step.planned)].append(step)
         return reads
 
 
@@ -197,7 +197,7 @@ class _Comparison:
     def _tries_again(self) -> bool:
         failure, failed = self._failure, self._failed
         line = None if self._failed_at is None else self._earlier[self._failed_at]
-        if failure.ending == "edited" or (failed and REPEATED in failed.types):
+        if failure.ending == "edited" or (failed and (REPEATED in failed.types or failed.error == STEERED)):
             return True  # Nothing went wrong in the world.
         if failure.ending != "failed" or failure.cause == "goal":
             return False

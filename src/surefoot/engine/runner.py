@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
+from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.jobs import idempotency_key
@@ -17,7 +18,7 @@ from surefoot.engine.state import NOT_STARTED, OPEN, RunState, StepRecord
 from surefoot.engine.step_runner import ask_about, call_hook, drop_open_steps, note_doubt, settle, who_is_inside
 from surefoot.engine.threads import keys_under_way
 from surefoot.engine.tool_call import Fault
-from surefoot.errors import RunBusy, StoreError
+from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.models.base import ModelError
 from surefoot.protocols import Goal, Watcher
 from surefoot.tools.result_types import Expected
@@ -52,12 +53,21 @@ async def begin(
 
 
 async def take_over(
-    setup: Setup, state: RunState, watcher: Watcher, *first: e.Event, announce: Announce = None, is_queued: bool = False
+    setup: Setup,
+    state: RunState,
+    watcher: Watcher,
+    *first: e.Event,
+    announce: Announce = None,
+    is_queued: bool = False,
+    deps: Any = None,
+    cancels: bool = False,
 ) -> Session:
     """Become the owner of a stored run. Raises RunBusy if it has a live one."""
     store = setup.store
     await _has_left(state.id)
-    session = Session(await store.soon(partial(setup.for_scope, setup, state.start.memory)), state, watcher)
+    with suppress(*[SurefootError] * bool(cancels or state.cancel or announce)):  # Those call no tool here.
+        setup = await setup.for_run(setup, state.start, deps)
+    session = Session(await store.soon(partial(setup.for_scope, setup, state.scope)), state, watcher)
     session.journal.is_queued = is_queued
     async with _closed_on_error(session):
         stalled = await session.journal.claim(partial(store.acquire, state.id, session.journal.lease))
@@ -153,10 +163,16 @@ def _has_news(session: Session, decided_before: int) -> bool:
 
 
 async def _pursue(session: Session, expected: Expected | None) -> None:
-    state, start = session.state, session.state.start
+    for hook in session.hooks:
+        await hook.before_work()
+    state, start, opened = session.state, session.state.start, session.state.opened
     expected = expected or (None if start.returns is None else Expected(start.returns))
     aim = Goal(start.goal, "", start.background, start.inputs, expected, frozenset(start.untrusted), start.recalled)
-    aim = replace(aim, carries=frozenset(["an earlier run"])) if start.after else aim
+    if start.after or start.history or start.attachments:
+        aim = replace(aim, carries=frozenset(["an attachment" if start.attachments else "an earlier run"]))
+    if opened:
+        carried = {name: frozenset(sources) for name, (_, sources) in opened.names.items()}
+        aim = replace(aim, untrusted=frozenset(opened.untrusted), carried=carried)
     try:
         finished = e.RunFinished(status="done", answer=await PlanLoop(session, aim).answer())
     except Rehearsed as rehearsed:
@@ -176,6 +192,8 @@ async def _pursue(session: Session, expected: Expected | None) -> None:
             if not (step.changes or step.has_effect) and step.status != "discarded":
                 session.record(e.StepDropped(step=step.id, status="discarded"))
         finished.error = " ".join(filter(None, [finished.error, *_leave_in_doubt(session)])) or None
+    for hook in session.hooks:
+        await hook.before_finish(finished)
     # A flush is slow, and a run that has only read loses nothing if its end must be worked out again.
     session.record(finished, commit=True, sync=any(step.changes for step in state.steps.values()))
 

@@ -1,7 +1,7 @@
 """What the engine works with: an agent's `Setup`, and the `Session` of a run while this process holds its lease."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -12,8 +12,9 @@ from weakref import WeakKeyDictionary, proxy
 
 from surefoot import events as e
 from surefoot.engine.journal_writer import JournalWriter
-from surefoot.engine.signals import Halt, Suspended
-from surefoot.engine.state import RequestRecord, RunState
+from surefoot.engine.signals import Denied, Halt, Suspended
+from surefoot.engine.speech import Speech
+from surefoot.engine.state import STEERED, RequestRecord, RunState
 from surefoot.engine.threads import RunThreads, ThreadLimits
 from surefoot.limits import Limits
 from surefoot.models.roles import Roles
@@ -21,6 +22,7 @@ from surefoot.plan.sites import ToolScope
 from surefoot.protocols import BuiltinStep, Planner, RunHook, SituationOf, Store, ToolTransport, Watcher
 from surefoot.team import Specialist
 from surefoot.tools.catalog import Catalog
+from surefoot.tools.context import Context
 from surefoot.tools.secrets import Secrets
 from surefoot.tools.tool import Tool
 from surefoot.tools.toolbox import Toolbox
@@ -52,15 +54,18 @@ class Setup:
     limits: Limits
     instructions: str
     max_parallel: int
-    scope: str | None  # That of the runs which this agent begins.
+    scope: str | None  # That of its run; or of the runs which this agent begins, unless they are given one.
 
     planner: Callable[[str], Planner["Session"]]  # By the name of its strategy.
     steps: Mapping[str, BuiltinStep["Session"]]
     hooks: Sequence[Callable[["Session"], "RunHook[Session] | None"]]  # Each is called when a process takes a run.
     transport: Callable[["Session"], ToolTransport] | None
+    # The setup of one run, with its context, and with the instructions and the tools that a user's functions choose.
+    for_run: "Callable[[Setup, e.RunStarted, Any], Awaitable[Setup]]"
     # These two may read the store. One gives a setup with the tools that a scope has now, one a run's first events.
     for_scope: "Callable[[Setup, str | None], Setup]"
     opening: "Callable[[Setup, e.RunStarted], list[e.Event]]"
+    context: Context = field(default_factory=Context)
     parts: Sequence[object] = ()  # The optional parts, for each other to find.
     other_models: Sequence[Any] = ()  # Those that specialists and optional parts name.
     _shared: WeakKeyDictionary[asyncio.AbstractEventLoop, Shared] = field(default_factory=WeakKeyDictionary)
@@ -101,6 +106,7 @@ class Session:
         self.setup = setup
         self.state = state
         self.watcher = watcher
+        self.speech = Speech(state.id, setup.secrets, watcher) if watcher.wants_words else None
         self.watcher_error: BaseException | None = None  # It stops the run as Ctrl-C would.
         self.is_new = is_new  # Its first events are yet to be stored.
         self.journal = JournalWriter(setup.store, state, self._tell_hooks, self._tell_watcher, self._heed)
@@ -127,6 +133,8 @@ class Session:
     def _tell_watcher(self, event: e.Event) -> None:
         try:
             if self.watcher_error is None:
+                if self.speech:
+                    self.speech.before(event)
                 self.watcher.event(event)
         except BaseException as error:
             self.watcher_error = error
@@ -141,6 +149,13 @@ class Session:
     def _tell_listeners(self) -> None:
         for listener in list(self.listeners):
             listener()
+
+    @property
+    def may_speak(self) -> bool:
+        """Whether an answer's words may go out as they are written, with nothing left that could take them back."""
+        start = self.state.start
+        is_text = start.returns in (None, {"type": "string"}) and not start.dry_run
+        return bool(self.speech) and is_text and not any(hook.reviews_answer for hook in self.hooks)
 
     def record_from_thread(self, event: Callable[[], e.Event | None]) -> None:
         """Record what `event` gives when it is called on the run's loop, if that is still worth it by then."""
@@ -190,11 +205,13 @@ class Session:
 
     async def sleep_until(self, when: datetime) -> None:
         """Raises Suspended if that is far off, or once the run is being drained."""
-        if when - clock.now() > HELD_WAIT:
+        if when - clock.now() > HELD_WAIT and not self.state.is_steered:
             self.wakes_at = min(when, self.wakes_at or when)
             raise Suspended
         while (left := (when - clock.now()).total_seconds()) > 0:
             self.hold_if_draining()
+            if self.state.is_steered:
+                raise Denied(STEERED)
             await asyncio.sleep(min(left, 1))
 
     # People

@@ -67,7 +67,7 @@ class Speculation:
 
     def _check(self, text: str) -> Checked:
         setup = self._session.setup
-        return check(text, setup.vocabulary, setup.limits, self._runner.setting(), whole=False)
+        return check(text, setup.vocabulary, setup.limits, self._runner.setting(with_carried=False), whole=False)
 
 
 def _with_body(text: str) -> str:

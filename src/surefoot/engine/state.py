@@ -45,10 +45,13 @@ from surefoot.models.base import Usage
 from surefoot.values.codec import size_of
 
 OPEN = frozenset({"running", "retrying", "waiting", "in_doubt"})
-_FROM_OUTSIDE = frozenset({"decided", "cancel_asked", "undo_asked", "run_delayed"})  # No time was spent running.
+_FROM_OUTSIDE = frozenset(
+    {"decided", "cancel_asked", "undo_asked", "run_delayed", "steered"}
+)  # No time was spent running.
 NO_EFFECT = "NoEffect"  # The type of error of a step that the world has refuted.
 VOID = frozenset({"denied", "edited", "unsound", "repeats"})  # Endings of a plan that never ran.
 REPEATED = "surefoot.Repeated"  # Among the types of a step that went back to its author.
+STEERED = "A new message came before this step began."
 NOT_STARTED = "It had not been started."  # The error of an attempt or an undo that was recorded, and then stopped.
 _LABEL = re.compile(r"[^/~]*")
 
@@ -100,6 +103,11 @@ class StepRecord:
         return self.call.step
 
     @property
+    def planned(self) -> dict[str, Any]:
+        """Its arguments as its plan gave them."""
+        return self.call.arguments if self.call.planned is None else self.call.planned
+
+    @property
     def size(self) -> int:
         """About how many bytes its result takes."""
         if self._size is None and self.result is not None:
@@ -147,8 +155,13 @@ class RunState:
         self.finish: e.RunFinished | None = None
         self.cancel: e.CancelAsked | None = None
         self.fork: e.RunForked | None = None
+        self.opened: e.TurnOpened | None = None
+        self.transcripts: defaultdict[str, list[e.PlannerTold | e.TranscriptFolded]] = defaultdict(list)  # By scope.
+        self.steering: list[e.Steered] = []
+        self.heard = 0  # How many of those the writer of the run's latest plan had seen.
         self.undoing = False
         self.waiting = False
+        self.waiting_since = 0
         self.wakes_at: datetime | None = None  # While it waits in a long sleep.
         self.strategy = ""
         self.strategy_since = 0
@@ -186,6 +199,16 @@ class RunState:
     @property
     def id(self) -> str:
         return self.start.run_id
+
+    @property
+    def scope(self) -> str | None:
+        """Whose run it is."""
+        return self.start.scope or self.start.memory
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether a message has come that the planner has yet to see."""
+        return len(self.steering) > self.heard
 
     @property
     def status(self) -> e.Status:
@@ -248,6 +271,25 @@ class RunState:
     def _run_started(self, event: e.RunStarted) -> None:
         self.start, self.budget, self.strategy = event, dict(event.budget), event.strategy
 
+    def _turn_opened(self, event: e.TurnOpened) -> None:
+        """From here on, `start` is as if the run had begun with these."""
+        start, self.opened = self.start, event
+        untrusted = {*start.untrusted, *event.untrusted, *(tool for _, tools in event.names.values() for tool in tools)}
+        self.start = replace(start, after=event.after, inputs=event.inputs | start.inputs, untrusted=sorted(untrusted))
+
+    def _names_recalled(self, event: e.NamesRecalled) -> None:
+        self.start.inputs.update(event.values)
+
+    def _planner_told(self, event: e.PlannerTold) -> None:
+        self.transcripts[event.scope].append(event)
+
+    def _transcript_folded(self, event: e.TranscriptFolded) -> None:
+        self.transcripts[event.scope].append(event)
+
+    def _steered(self, event: e.Steered) -> None:
+        self.steering.append(event)
+        self.decided += 1
+
     def _run_resumed(self, event: e.RunResumed) -> None:
         self.waiting, self.wakes_at = False, None
         if not self.has_ended:
@@ -272,7 +314,7 @@ class RunState:
                 self.requests.pop(f"plan:{scope}{len(plans)}", None)
 
     def _run_waiting(self, event: e.RunWaiting) -> None:
-        self.waiting, self.wakes_at = True, event.until
+        self.waiting, self.waiting_since, self.wakes_at = True, event.seq, event.until
         self.unanswered.clear()
 
     def _cancel_asked(self, event: e.CancelAsked) -> None:
@@ -317,6 +359,7 @@ class RunState:
 
     def _plan_accepted(self, event: e.PlanAccepted) -> None:
         self.plans[event.scope].append(plan := PlanRecord(event))
+        self.heard = max(self.heard, event.heard)
         self.replans += event.number > 1 and not (plan.author.is_person or plan.author.is_solver)
         for step in [step for step in self.hidden.values() if event.patches and step.status != "discarded"]:
             if step.is_in(event.scope):  # The patch may yet reach it.
@@ -404,7 +447,7 @@ class RunState:
         plan = step.id.rpartition(">")[0], step.call.plan
         first = self._first_hidden.get(plan, inf)
         self._first_hidden[plan] = min(first, step.end_seq or inf)
-        call = replace(step.call, arguments={}, resource=None) if step.call.seq > first else step.call
+        call = replace(step.call, arguments={}, resource=None, planned=None) if step.call.seq > first else step.call
         self.hidden[step.id], self.steps[step.id] = step, replace(step, call=call, result=None, error=None, notes=())
 
     def _observed(self, event: e.Observed) -> None:

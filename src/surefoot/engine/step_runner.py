@@ -17,11 +17,11 @@ from surefoot.engine.jobs import SETTLED, Job, idempotency_key, outcome_of, type
 from surefoot.engine.repeats import Repeats, question
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Suspended
-from surefoot.engine.state import NOT_STARTED, OPEN, REPEATED, StepRecord
+from surefoot.engine.state import NOT_STARTED, OPEN, REPEATED, STEERED, StepRecord
 from surefoot.engine.threads import Turns, keys_under_way
 from surefoot.engine.tool_call import Fault, Prepared, call_here, context_of, describe, hook_here, kept
 from surefoot.engine.tool_snapshot import note_tools
-from surefoot.errors import RunBusy, StoreError
+from surefoot.errors import Refused, RunBusy, StoreError
 from surefoot.evaluator.calls import Outcome
 from surefoot.journal.leases import Lease
 from surefoot.protocols import NotStarted, RemoteCall, Returned
@@ -42,7 +42,9 @@ async def perform(session: Session, job: Job) -> Outcome:
     steps = session.state.steps
     if (step := steps.get(job.id)) and step.unsettled and (step.call.effect == "write" or step.id in session.changes):
         await settle(session, step)
-    if step is None or step.status not in SETTLED:
+    if session.state.is_steered and (step is None or (step.status == "waiting" and not step.held)):
+        stop_for_message(session, job)
+    elif step is None or step.status not in SETTLED:
         is_settled = step is None and job.repeats and await _settled_by_the_past(session, job, job.repeats)
         job.key = (step and step.call.key) or job.key or _key(session, job)
         if not is_settled and not (session.state.start.dry_run and _skipped(session, job)):
@@ -51,6 +53,12 @@ async def perform(session: Session, job: Job) -> Outcome:
         if hook.holds_back(steps[job.id]):
             await hook.review_result(job, steps[job.id])
     return outcome_of(steps[job.id])
+
+
+def stop_for_message(session: Session, job: Job) -> None:
+    """As a denial does, it ends the plan at this step, and nothing after it is changed."""
+    _reach(session, job)
+    session.record(e.StepFailed(step=job.id, error=STEERED, denied=True))
 
 
 def _key(session: Session, job: Job) -> str:
@@ -88,21 +96,27 @@ def _skipped(session: Session, job: Job) -> bool:
 
 
 async def _use_tool(session: Session, job: Job) -> None:
-    assert job.tool
-    if job.tool.name not in session.state.tools:
-        note_tools(session, [job.tool])
+    tool = job.tool
+    assert tool
+    if tool.name not in session.state.tools:
+        note_tools(session, [tool])
     try:
+        if step := session.state.steps.get(job.id):
+            job = job if step.call.planned is None else job.amended(step.call.arguments)
+        else:
+            for hook in session.hooks:
+                job = await hook.before_call(job)
         first = prepared(session, job)
-    except ArgumentError as error:
+    except (ArgumentError, Refused) as error:
         _fail(session, job, error)
         return
     objection = egress.objection(session, job)
-    if job.tool.approval or job.suspect or objection or (job.changes and job.asks_for_changes):
+    if tool.approval or job.suspect or objection or (job.changes and job.asks_for_changes):
         _reach(session, job)
         suspect = {argument: sorted(sources) for argument, sources in job.suspect.items()}
         notes = "".join(f" {name!r} may derive from untrusted {' and '.join(by)}." for name, by in suspect.items())
         message = f"Run {call_text(job.name, job.arguments)}?{notes} {objection or ''}".rstrip()
-        details = {"untrusted": suspect, "routine": not (job.tool.approval or suspect or objection)}
+        details = {"untrusted": suspect, "routine": not (tool.approval or suspect or objection)}
         decided = session.decision(f"step:{job.id}", "step", message, step=job.id, details=details)
         if decided.decision == "deny":
             return
@@ -147,18 +161,22 @@ async def settle_changes(session: Session, scope: str) -> None:
         else:
             call = step.call
             job = Job(step.id, call.tool, tool, call.arguments, call.title, call.plan, call.line, key=call.key)
+            job.planned = call.planned
             await call_tool(session, job, prepared(session, job))
 
 
-def drop_open_steps(session: Session, scope: str, status: Literal["discarded", "cancelled"] = "discarded") -> None:
-    """Nothing will come back for these, or for what they asked. A change in doubt stays so."""
-    state = session.state
-    for request in list(state.pending.values()):
+def drop_requests(session: Session, scope: str) -> None:
+    for request in list(session.state.pending.values()):
         asked = request.asked
         waiting = asked.details.get("before") if asked.about == "in_doubt" else asked.step
         if waiting and waiting.startswith(scope):
             session.record(e.RequestWithdrawn(request=asked.request))
-    for step in list(state.steps.values()):
+
+
+def drop_open_steps(session: Session, scope: str, status: Literal["discarded", "cancelled"] = "discarded") -> None:
+    """Nothing will come back for these, or for what they asked. A change in doubt stays so."""
+    drop_requests(session, scope)
+    for step in list(session.state.steps.values()):
         if step.status in OPEN and not step.unsettled and step.id.startswith(scope):
             session.record(e.StepDropped(step=step.id, status="in_doubt" if step.held and step.changes else status))
 
@@ -202,6 +220,9 @@ async def _call_until_settled(session: Session, job: Job, first: Prepared) -> No
                 return
             session.may_act()
             if job.id not in steps or not steps[job.id].attempts:
+                if session.state.is_steered:
+                    stop_for_message(session, job)
+                    return
                 session.budget.afford("steps")
             ready = prepared(session, job) if retry else first
             session.record(job.event(e.StepStarted), commit=_is_remote(session, tool), sync=job.changes)
@@ -339,7 +360,11 @@ async def _call_and_record(
             raise asyncio.CancelledError from None
         else:
             await _record_failure(session, job, tool, fault, may_retry)
+        for hook in session.hooks if session.state.steps[job.id].status == "failed" else ():
+            await hook.after_failure(job, fault.message)
         return fault.after
+    for hook in session.hooks:
+        returned = await hook.after_call(job, returned)
     finish(session, job, returned)
     return None
 

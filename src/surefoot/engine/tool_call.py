@@ -17,7 +17,7 @@ from surefoot.engine.threads import OwnThread, invoke
 from surefoot.errors import Refused, Retry
 from surefoot.protocols import Returned
 from surefoot.tools.arguments import is_async
-from surefoot.tools.context import Declined, Question, ToolContext
+from surefoot.tools.context import Declined, Question, ToolContext, takes_context
 from surefoot.tools.failures import Effect, effect_of, failure_in, is_transient, is_unsure
 from surefoot.tools.names import digest
 from surefoot.tools.secrets import Secrets
@@ -158,9 +158,8 @@ async def hook_here(
 
 async def _hook(tool: Tool, hook: str, operands: list[Any], context: ToolContext, thread: OwnThread | None) -> Any:
     function = getattr(tool, hook)
-    return await within_timeout(
-        tool, partial(function, *map(plain, operands)), context, iscoroutinefunction(function), thread
-    )
+    call = partial(function, *map(plain, operands), **({"context": context} if takes_context(function) else {}))
+    return await within_timeout(tool, call, context, iscoroutinefunction(function), thread)
 
 
 def kept(name: str, result: Any, secrets: Secrets) -> Returned:
@@ -178,7 +177,8 @@ def describe(session: Session, error: BaseException) -> str:
 
 
 def context_of(session: Session, step: str, key: str = "") -> ToolContext:
-    return ToolContext(key, session.state.id, step, session.setup.secrets.get, StepLine(session, step))
+    setup = session.setup
+    return ToolContext(key, session.state.id, step, setup.secrets.get, StepLine(session, step), setup.context)
 
 
 class StepLine:

@@ -51,6 +51,9 @@ class Evaluation:
         """Whether `advance` has stopped only to give others a turn."""
         return self._tasks.paused is not None
 
+    def is_first(self, call: Call) -> bool:
+        return call.waiter is not None and self._tasks.unfinished.before(call.waiter.key) is None
+
     def deliver(self, call: Call, outcome: Outcome) -> None:
         """Hands over the outcome of a step. The next `advance` goes on from it."""
         if call.waiter is not None:

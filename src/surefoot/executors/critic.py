@@ -16,7 +16,7 @@ from surefoot.errors import RunBusy, StoreError
 from surefoot.executors.typed import ATTEMPTS, read_value, shown
 from surefoot.models.base import Message, Model, ModelError, Request
 from surefoot.models.prompting import Room, paragraphs, prompt
-from surefoot.planners.progress import steps_text
+from surefoot.planners.reports import steps_text
 from surefoot.protocols import Goal, NoPlan, Proposal, RunHook
 from surefoot.team import Critic, Review
 from surefoot.tools.result_types import Expected
@@ -49,6 +49,8 @@ _SHORT_VERDICT = {  # For models that decode under a schema, which are small, an
 
 class CriticHook(RunHook[Session]):
     """Has the critic review the run's own plans, its answer and chosen results."""
+
+    reviews_answer = True
 
     def __init__(self, critic: Critic, session: Session) -> None:
         self._critic = critic

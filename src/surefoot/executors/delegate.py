@@ -4,20 +4,21 @@ import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from surefoot.engine.jobs import Job, overlap
-from surefoot.engine.model_call import ask_model
+from surefoot.engine.model_call import Listener, ask_model
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Repeated, Suspended
 from surefoot.engine.step_runner import perform
 from surefoot.evaluator.calls import Outcome
-from surefoot.executors.conversation import AGAIN, FIND_TOOLS, HAND_OFF, Conversation, Turn, real_arguments
+from surefoot.executors.delegate_requests import AGAIN, FINAL, FIND_TOOLS, HAND_OFF, Talk, Turn, real_arguments
 from surefoot.executors.remote_task import RemoteTask
 from surefoot.executors.routing import Worker, first_worker, worker_named
 from surefoot.executors.typed import ATTEMPTS, expected_of, read_value
 from surefoot.models.base import Completion, ToolCall
-from surefoot.models.prompting import without_reasoning
+from surefoot.models.prompting import spoken_so_far, without_reasoning
 from surefoot.tools.arguments import resource_of
 from surefoot.tools.tool import Tool
 from surefoot.util.english import suggest
@@ -53,15 +54,15 @@ class _Loop:
         self._untrusted, self._carries = job.untrusted, job.carries
         peers = [name for name, each in session.setup.specialists.items() if name != worker.name and not each.url]
         task, values = job.arguments["task"], job.arguments.get("values", [])
-        self._talk = Conversation(session, worker, task, values, expected_of(job), peers)
+        self._talk = Talk(session, job, worker, task, values, expected_of(job), peers)
 
     async def result(self) -> Any:
         session, turn, misfits, idle = self._session, 0, 0, 0
         while turn < session.setup.limits.delegate_turns:
             talk, turn = self._talk, turn + 1
-            reply = await ask_model(
-                session, f"{self._job.id}>turn{turn}", "executor", talk.request, model=talk.worker.model
-            )
+            listener = Listener(by_piece=partial(self._speak, talk) if talk.speaks else None)
+            key = f"{self._job.id}>turn{turn}"
+            reply = await ask_model(session, key, "executor", talk.request, model=talk.worker.model, listener=listener)
             if reply.calls and not reply.cut_off:
                 idle = 0 if await self._act(replace(reply, calls=reply.calls[:_MOST_CALLS]), turn) else idle + 1
                 if idle == _IDLE_TURNS:
@@ -70,12 +71,22 @@ class _Loop:
                 raise CannotDo(clip(refusal[1].strip(), 1000) or "The executor gave no reason.")
             else:
                 try:
-                    return read_value(reply, talk.expected)
+                    text = without_reasoning(reply.text).lstrip()
+                    return read_value(replace(reply, text=text.removeprefix(FINAL)), talk.expected)
                 except ValueError as error:
                     if (misfits := misfits + 1) == ATTEMPTS:
                         raise ValueError(f"The executor gave no fitting result in {ATTEMPTS} tries. {error}") from None
                     talk.turns.append(Turn(Completion(reply.text), retort=f"{error} Reply again."))
         raise CannotDo(f"The executor had no result after {turn} turns, the limit delegate_turns.")
+
+    def _speak(self, talk: Talk, reply: str) -> None:
+        """Calls may follow words. So these go out only if they are marked as final, or cannot report a change."""
+        assert self._job.speak
+        text, tools = spoken_so_far(reply), talk.worker.tools
+        is_harmless = all(tool.effect == "read" for tool in tools) and (talk.turns or not tools)
+        is_unclear = FINAL.startswith(text) or "CANNOT".startswith(text.lstrip("*_ ")[:6])
+        if text.startswith(FINAL) or (is_harmless and not is_unclear):
+            self._job.speak(text.removeprefix(FINAL).lstrip())
 
     async def _act(self, reply: Completion, turn: int) -> bool:
         """Carry out a reply's calls, and say whether anything new came of them."""
@@ -102,7 +113,7 @@ class _Loop:
         talk.turns.append(Turn(reply, [results[number] for number in sorted(results)], "" if news else _NOTHING_NEW))
         return news
 
-    def _step(self, number: str, call: ToolCall, talk: Conversation) -> Job | None:
+    def _step(self, number: str, call: ToolCall, talk: Talk) -> Job | None:
         """The step for a call, if it is one. After anything untrusted, any argument may derive from that."""
         if not isinstance(arguments := call.arguments, dict):
             return None
@@ -139,7 +150,7 @@ class _Loop:
         is_uncertain = job.id in self._session.state.uncertain
         return f"Error: {type(error).__name__}: {error}" + " (It may have taken effect all the same.)" * is_uncertain
 
-    def _other_call(self, call: ToolCall, talk: Conversation) -> str:
+    def _other_call(self, call: ToolCall, talk: Talk) -> str:
         """What the model is told of a call that is not a step."""
         if not isinstance(call.arguments, dict):
             return "Error: the arguments must be one JSON object."
@@ -157,7 +168,7 @@ class _Loop:
         tools = talk.worker.tools
         return f"Error: no tool is named {call.name!r:.80}.{suggest(call.name, map(tools.wire_name, tools), 'Tools')}"
 
-    def _hand_off(self, talk: Conversation, to: str, note: str) -> None:
+    def _hand_off(self, talk: Talk, to: str, note: str) -> None:
         """Give a peer the task and the note, and no transcript. Nobody gets it twice, so it cannot go in a circle."""
         giver = talk.worker.name or "A colleague"
         self._talk = replace(

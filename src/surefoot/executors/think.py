@@ -3,7 +3,7 @@
 from typing import Any
 
 from surefoot.engine.jobs import Job
-from surefoot.engine.model_call import ask_model
+from surefoot.engine.model_call import Listener, ask_model
 from surefoot.engine.session import Session
 from surefoot.executors.typed import (
     ATTEMPTS,
@@ -16,7 +16,7 @@ from surefoot.executors.typed import (
     too_long,
 )
 from surefoot.models.base import Message, Model, Request
-from surefoot.models.prompting import Room, paragraphs, prompt
+from surefoot.models.prompting import Room, paragraphs, prompt, spoken_so_far
 
 _INPUT_SHARE = 0.9  # The rest is for a second try.
 _BYTES_A_TOKEN = 4
@@ -26,6 +26,8 @@ async def think(session: Session, job: Job) -> Any:
     """Run a `think` step."""
     expected, values = expected_of(job), job.arguments.get("values", [])
     misfit = reason = ""
+    speak = None if expected else job.speak
+    listener = Listener(by_piece=speak and (lambda text: speak(spoken_so_far(text))))
 
     async def compose(model: Model) -> Request:
         room = Room(model, whole_window=True)
@@ -44,7 +46,7 @@ async def think(session: Session, job: Job) -> Any:
         return Request(system, [task, *again] if reason else [task], json_schema=schema_of(expected))
 
     for attempt in range(ATTEMPTS):
-        reply = await ask_model(session, f"{job.id}>think{attempt}", "executor", compose)
+        reply = await ask_model(session, f"{job.id}>think{attempt}", "executor", compose, listener=listener)
         try:
             return read_value(reply, expected)
         except ValueError as error:

@@ -10,6 +10,7 @@ from surefoot import events as e
 from surefoot import narration
 from surefoot.agent import Agent
 from surefoot.background import BackgroundRuns
+from surefoot.conversations.turns import first_plan_problems
 from surefoot.decisions import Reply
 from surefoot.engine.replay import without_discarded
 from surefoot.engine.state import RunState
@@ -58,7 +59,7 @@ class Runs:
 
     async def start(self, goal: str | None, plan: str | None, after: str | None, dry_run: bool) -> str:
         after = await self.own(after) if after else None
-        if plan is not None and (problems := await in_thread(self.runtime.problems, plan, after)):
+        if plan is not None and (problems := await first_plan_problems(self.runtime, plan, after)):
             raise SurefootError("\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)]))
         self._require_room()
         return await self._background.start(self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run))

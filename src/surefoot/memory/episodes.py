@@ -114,7 +114,13 @@ def episode_of(session: "Session", merged: Callable[[], str]) -> Episode:
     plan = reached = ""
     steps: list[StepRecord] = []
     # A plan that goes on from another run, or that was given values, makes no sense by itself.
-    if not (state.start.after or state.start.inputs or any(each.accepted.author in _NO_EXAMPLE for each in ran)):
+    if not (
+        state.start.after
+        or state.start.inputs
+        or state.start.history
+        or state.steering
+        or any(each.accepted.author in _NO_EXAMPLE for each in ran)
+    ):
         plan, steps = _whole(state, ran, merged) if is_done else _part_that_worked(state, ran)
     if not steps or len(plan) > _LONGEST_PLAN:  # A direct reply would only be copied.
         plan, steps = "", []

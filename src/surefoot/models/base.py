@@ -74,6 +74,7 @@ class Request:
     json_schema: dict[str, Any] | None = None
     temperature: float | None = None
     max_tokens: int | None = None
+    is_continued: bool = False  # A later request may begin with all of this one, so it is worth caching to its end.
     key: str = ""  # Which call of its run this is. It is not sent to a provider.
 
 
@@ -111,6 +112,7 @@ class Model(ABC):
     window: int = 100_000  # Tokens of prompt and reply together.
     refuses_overflow: bool = False  # It is known to refuse a prompt past its window, and never to shorten one.
     small: bool = False  # It wants short prompts and a grammar.
+    sees: bool = True  # It may be shown images, as far as is known before it is asked.
     is_scripted = False
     trained_for: Mapping[str, str] | None = None  # The tools that it knows by heart, each with its fingerprint.
 

@@ -166,8 +166,7 @@ class Client:
         if self._declines_storage:
             settings["openai_store"] = False
         if not any("cache" in key for theirs in own for key in theirs):
-            # Writing to a cache costs extra, and only a conversation with tools is sent again.
-            settings["cache"] = {"messages": bool(request.tools)}
+            settings["cache"] = {"messages": request.is_continued}  # Writing to a cache costs extra.
         headers = [theirs.get("extra_headers", {}) for theirs in own]
         if not (self._pool or self._owns_model) and all(theirs == headers[0] for theirs in headers):
             # This object has one pool for all event loops, and a connection fails on any loop but its own.

@@ -56,6 +56,18 @@ class HostedModel(Model):
 
         return window_of(self._source, self._access, self._assumed_window) or Model.window
 
+    @cached_property
+    def sees(self) -> bool:  # type: ignore[override]
+        """The first look blocks, as Pydantic AI loads."""
+        with _LOADING:
+            from pydantic_ai.models import infer_model_profile
+
+            from surefoot.models.client import members_of
+
+        source = self._source
+        profiles = [infer_model_profile(source)] if isinstance(source, str) else [m.profile for m in members_of(source)]
+        return any(profile.get("supports_image_input", True) for profile in profiles)
+
     async def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Completion:
         loop = asyncio.get_running_loop()
         client = self._clients.get(loop) or await in_thread(self._client_for, loop)

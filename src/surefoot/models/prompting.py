@@ -49,6 +49,12 @@ def without_reasoning(reply: str) -> str:
     return _REASONING_END.sub("", reply, 1) if "</" in reply else reply
 
 
+def spoken_so_far(reply: str) -> str:
+    """The words of a reply that is still being written, less its reasoning and what may be the start of that."""
+    text = without_reasoning(reply).strip() if "<" in reply else reply.strip()
+    return re.sub(r"<\w{0,9}\Z", "", text).rstrip()
+
+
 def _is_quoted(text: str, at: int) -> bool:
     line = text[text.rfind("\n", 0, at) + 1 : at]
     return "(" in line and ('"' in line or "'" in line)
@@ -60,10 +66,12 @@ class Room:
     A request that shows previews has a limit in bytes too, to keep it cheap. One with `whole_window` has none.
     """
 
-    def __init__(self, model: Model, *, whole_window: bool = False) -> None:
-        self._name = model.name
+    def __init__(self, model: Model | None, *, whole_window: bool = False) -> None:
+        """With no model it has the usual window, and what must be whole need not fit."""
+        self.is_bound = model is not None
+        self._name, window = (model.name, model.window) if model else ("", Model.window)
         self._bytes: float = math.inf if whole_window else _MOST_BYTES
-        self.tokens: float = model.window - min(model.window // 4, 8000)  # The rest is for the reply.
+        self.tokens: float = window - min(window // 4, 8000)  # The rest is for the reply.
 
     def part(self, share: float) -> "Room":
         """A room of its own, with this share of what is left."""
@@ -122,6 +130,10 @@ class Room:
     def share_of(self, text: str) -> float:
         size, tokens = _measure(text)
         return max(size / max(self._bytes, 1), tokens / max(self.tokens, 1))
+
+
+def tokens_in(text: str, images: int = 0) -> int:
+    return math.ceil(_measure(text)[1]) + images * _TOKENS_AN_IMAGE
 
 
 def _measure(text: str) -> tuple[int, float]:

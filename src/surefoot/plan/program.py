@@ -9,7 +9,7 @@ from functools import cached_property
 from surefoot.plan.check import CheckContext, Checked
 from surefoot.plan.effects import Footprints
 from surefoot.plan.lowering import Block, blocks, ending_of, lower
-from surefoot.plan.parse import Patch, bound_names, local_names, walk
+from surefoot.plan.parse import Patch, bound_names, dotted, local_names, walk
 from surefoot.plan.sites import Site
 
 # In a step's id: a call of a function on the way to it, by its plan and by where it ends. A lambda's has no plan.
@@ -84,6 +84,20 @@ class Program:
             start = next(index for index, line in enumerate(self.body) if self._patched[-1] in walk(line))
         changes = (change for statement in self.body[start:] for change in self.footprints.of(statement).changes)
         return any(not (change.site.form and change.site.form.approved_apart) for change in changes)
+
+    @cached_property
+    def answering(self) -> set[Site]:
+        """The sites whose result is the answer just as it is, with no statement in between."""
+        found = set()
+        for _, block, statement in self._statements():
+            match statement:
+                case ast.Expr(ast.Call(ast.Name("answer"), [ast.Name(name)])) if index := block.index(statement):
+                    before = block[index - 1]
+                    if isinstance(before, ast.Assign) and dotted(before.targets[0]) == name:
+                        found.add(self.sites.get(before.value))
+                case ast.Expr(ast.Call(ast.Name("answer"), [value])):
+                    found.add(self.sites.get(value))
+        return set(filter(None, found))
 
     def writer_of(self, statement: ast.stmt | None, step_id: str = "") -> int:
         """The number of this plan, or of the patch that has the statement or has called the function around a step."""

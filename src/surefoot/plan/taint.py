@@ -68,6 +68,7 @@ class Flows:
     `authors` gives, for a plan's number, the untrusted tools whose results its writer had seen.
 
     `sources_of` gives what a site's results count as. Another function follows other data than the untrusted.
+    `inputs` gives the sources of names that the first plan finds bound.
     """
 
     def __init__(
@@ -75,6 +76,7 @@ class Flows:
         program: Program,
         authors: Mapping[int, Sources],
         sources_of: Callable[[Site], Sources] = lambda site: site.access.untrusted,
+        inputs: Mapping[str, Sources] | None = None,
     ) -> None:
         self._sources_of = sources_of
         self._sites = program.sites
@@ -91,18 +93,22 @@ class Flows:
         # Stored code may mean another variable of such a name than its caller does, or may rebind it for the caller.
         self._local, self._shared = _scoped_names(program)
         self._ever: defaultdict[str, Sources] = defaultdict(frozenset)  # All that is ever bound to those names.
+        self._looked_at: defaultdict[ast.AST, Sources] = defaultdict(frozenset)  # By statement.
+        self._statement: ast.AST = ast.Pass()
         self._in_try = False
         self._returned = CLEAN
         self._unsettled = True
         while self._unsettled:
             self._unsettled = False
-            self._names: Names = {}
+            anywhere = {name: sources for name, sources in (inputs or {}).items() if sources}
             for each in program.chain:
+                self._names: Names = dict(anywhere)  # The plan before it may have stopped at any line.
                 self._control = authors.get(each.number, CLEAN)  # What decides whether this point is reached.
                 self._seen = CLEAN  # All that the statement at hand has looked at.
                 self._stopped = CLEAN  # What may have ended the plan or raised before this point.
-                self._watchers: list[Names] = []
+                self._watchers: list[Names] = [anywhere]
                 self._block(each.lowered)
+            self._left, self._watchers = anywhere, []
             for node in list(self._code):
                 self._go_through(node)
 
@@ -111,6 +117,18 @@ class Flows:
         reaching = self._reaching[site]
         return reaching[argument] | reaching[None]
 
+    def of_name(self, name: str) -> Sources:
+        """What a name may hold, wherever the last plan stopped."""
+        self._names = self._left
+        return self._held(ast.Name(name))
+
+    def of_statement(self, node: ast.AST) -> Sources:
+        """What may decide whether it runs, and what its error or its values may hold."""
+        return self._looked_at[node]
+
+    def of_result(self, site: Site) -> Sources:
+        return CLEAN if site.form and site.form.trusted else self.carried(site) | self._sources_of(site)
+
     def seen_by(self, plan: int) -> Sources:
         return self._authors.get(plan, CLEAN)
 
@@ -118,6 +136,10 @@ class Flows:
         """What a step's arguments may be made from, as against what may decide whether it is taken."""
         reaching = self._reaching[site]
         return reaching[_ANY] if _ANY in reaching else reaching[None]
+
+    def of_argument(self, site: Site, name: str) -> Sources:
+        reaching = self._reaching[site]
+        return reaching[name] if name in reaching else self.carried(site)
 
     def guarded(self) -> list[Flow]:
         found = [
@@ -133,6 +155,8 @@ class Flows:
     def _block(self, block: Block) -> None:
         for statement in block:
             self._control |= self._stopped
+            self._statement = statement.node
+            self._looked_at[statement.node] |= self._control
             match statement:
                 case Simple():
                     self._simple(statement)
@@ -286,6 +310,7 @@ class Flows:
     def _value(self, node: ast.AST) -> Sources:
         sources = self._sources(node)
         self._seen |= sources
+        self._looked_at[self._statement] |= sources
         return sources
 
     def _sources(self, node: ast.AST) -> Sources:
@@ -397,7 +422,7 @@ class Flows:
         reaching[_ANY] |= everything
         if site.tool:
             bound = bind(site.tool, positional[:star], named)[0]
-            for argument in site.tool.guarded:
+            for argument in {*site.tool.guarded, *site.tool._parameters.schemas}:
                 reaching[argument] |= bound.get(argument, unpacked.union(*positional[star:]))
         else:
             reaching[None] |= everything
@@ -421,6 +446,7 @@ class Flows:
             self._unsettled |= known != self._code.get(node)
             self._code[node] = known
             self._seen |= each.seen
+            self._looked_at[self._statement] |= each.seen
             self._stopped |= each.stops
             for name in bound_names(node) if isinstance(node, ast.GeneratorExp) else ():
                 self._set(name, self._names.get(name, CLEAN) | each.result)
@@ -432,6 +458,7 @@ class Flows:
         code = self._code[node]
         self._names, self._control, self._in_try = _joined([code.names, self._ever]), code.given, code.in_try
         self._seen = self._stopped = self._returned = CLEAN
+        self._statement = node
         if site := self._sites.get(node):
             self._reaching[site][None] |= code.given
             result = self._sources_of(site)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from surefoot.engine.model_call import ask_model
+from surefoot.engine.model_call import Listener, ask_model
 from surefoot.engine.session import Situation
 from surefoot.models.base import Completion
 from surefoot.plan.check import Checked
 from surefoot.plan.lowering import always_leaves
-from surefoot.planners.replies import blocks_in, plan_in, plan_so_far
+from surefoot.planners.replies import answer_so_far, blocks_in, plan_in, plan_so_far
 from surefoot.planners.requests import Ask, planning_request
 from surefoot.protocols import NoPlan, Proposal
 from surefoot.values.preview import clip
@@ -33,11 +33,15 @@ class ModelPlanner:
 async def sound_plan(situation: Situation, ask: Ask, streams: bool) -> Checked:
     """Ask the model for a plan until one passes the check. With `streams`, its reads start as it is written."""
     rejected: list[tuple[str, str]] = []
-    on_text = (lambda reply: situation.draft(plan_so_far(reply))) if streams else None
+    speak = situation.speak
+    listener = Listener(
+        by_line=(lambda reply: situation.draft(plan_so_far(reply))) if streams else None,
+        by_piece=speak and (lambda reply: speak(answer_so_far(reply))),
+    )
     for attempt in range(_ATTEMPTS):
         key = f"{situation.key}.{attempt}"
-        compose = partial(planning_request, situation, replace(ask, rejected=tuple(rejected)))
-        reply = await ask_model(situation.session, key, "planner", compose, on_text=on_text)
+        compose = partial(planning_request, situation, replace(ask, key=key, rejected=tuple(rejected)))
+        reply = await ask_model(situation.session, key, "planner", compose, listener=listener)
         checked, problems = read_plan(situation, reply)
         if checked and not problems:
             return checked

@@ -6,7 +6,7 @@ from surefoot.engine.session import Situation
 from surefoot.memory.recall import recall
 from surefoot.models.base import ModelError
 from surefoot.models.prompting import Room, paragraphs
-from surefoot.planners.progress import progress_text
+from surefoot.planners.transcript import in_brief
 from surefoot.protocols import NoPlan, Proposal
 from surefoot.util.blocking import in_thread
 
@@ -18,12 +18,12 @@ class ReactPlanner:
 
     async def propose(self, situation: Situation) -> Proposal:
         aim, last = situation.aim, situation.plans[-1] if situation.plans else None
-        helped = any(each.startswith("A person") for each in situation.advice)
+        helped = any(each.startswith("A person") for each in situation.advice) or situation.session.state.is_steered
         if last and last.end and last.accepted.author == "react" and last.end.cause == "step" and not helped:
             # The loop has seen every error for itself, so another would fare no better.
             return proposal_of(situation, f"give_up({last.end.reason.partition(': ')[2]!r})\n")
         lessons = (await recall(situation)).lessons_text(_PROGRESS // 3)
-        context = paragraphs(lessons, aim.background, progress_text(situation, _PROGRESS), *situation.advice[-3:])
+        context = paragraphs(lessons, await in_brief(situation, _PROGRESS), *situation.advice[-3:])
         context = await within_window(situation, context)
         arguments = (
             repr(aim.goal) + (f", {context!r}" if context else "") + (", returns=Answer" if aim.expected else "")

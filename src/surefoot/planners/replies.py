@@ -5,13 +5,15 @@ import json
 import re
 import textwrap
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 from surefoot.models.prompting import without_reasoning
+from surefoot.values.codec import joined
 
 _OPENING = re.compile(r"(?:^[ \t]*|(?<=[:.!] ))(`{3,}|~{3,})[ \t]*([\w+-]*)[ \t]*\n", re.MULTILINE)
 _LANGUAGES = ("", "py", "python", "python3", "plan")
-_ENDING = re.compile(r"\b(?:answer|replan|give_up|carry_on) ?\(|^\s*(?:continue|break)\b", re.MULTILINE)
+_ENDING = re.compile(r"\b(?:answer|replan|give_up|carry_on) ?\(|^\s*(?:continue|break)\b|^return\b", re.MULTILINE)
 _CODE = re.compile(
     r"""[ \t]*(?:[\w.]+(?:\[[^\]\n]*\])*(?:,[ \t]*\*?\w+)*(?::[ \t]*[\w\[\], |]+?)?[ \t]*[-+*/|]?=(?!=)
     |[\w.]+\(|[\[(]|(?:for|if|elif|while|with|def|class|try)\b.*:
@@ -21,6 +23,7 @@ _CODE = re.compile(
 _TOKEN = re.compile(
     r"""(?:\#(?:(?!\\n).)*|\"\"\".*?\"\"\"|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|(\\r\\n|\\n|\\t)"""
 )
+_DIRECT_ANSWER = re.compile(r'''\s*(?:#.*\s+)*answer\(\s*(f?)("""|\'\'\'|"(?=[^"])|'(?=[^']))''')
 _TAG = re.compile(r"</?(?:think|thinking|reasoning)>")
 _LEADING_REASONING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)", re.DOTALL)
 _LONGEST_LINE = 2000  # That is looked at to tell code from prose.
@@ -52,6 +55,25 @@ def plan_so_far(reply: str) -> str:
     plan = found[-1]
     is_in_block = not plan.closed and plan.text.rstrip().rpartition("\n")[2].startswith((" ", "\t"))
     return f"{plan.text}...\n" if is_in_block and _begins_statement(begun) else plan.text
+
+
+def answer_so_far(reply: str) -> str:
+    """The words that have been written of a plan which does nothing but answer with a text."""
+    text = _LEADING_REASONING.sub("", reply)
+    opening = _OPENING.search(text)
+    found = _DIRECT_ANSWER.match(text) or (opening and _DIRECT_ANSWER.match(text, opening.end()))
+    if not found:
+        return ""
+    quote, fields = found[2], "{}" if found[1] else ""
+    # Up to its end, a field of an f-string, or an escape that is not yet whole.
+    character = rf"[^\\{quote[0]}{fields}]+|\\(?:u[0-9a-fA-F]{{4}}|U[0-9a-fA-F]{{8}}|x[0-9a-fA-F]{{2}}|[^uUxN0-7])"
+    inner_quotes = rf"|{quote[0]}{{1,2}}(?=[^{quote[0]}\\{fields}])" if len(quote) == 3 else ""
+    body = re.compile(f"(?:{character}{inner_quotes})*").match(text, found.end())
+    with warnings.catch_warnings(), suppress(SyntaxError, ValueError):
+        warnings.simplefilter("ignore")
+        words = ast.literal_eval(f"{quote}{body[0] if body else ''}{quote}")
+        return joined(re.sub("[\ud800-\udbff]\\Z", "", words))
+    return ""
 
 
 def _begins_statement(line: str) -> bool:

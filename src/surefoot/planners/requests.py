@@ -1,7 +1,7 @@
 """The request that asks a model for a plan. What changes least comes first, so that providers can cache it."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -13,7 +13,7 @@ from surefoot.memory.recall import recall
 from surefoot.memory.result_shapes import shape_lines
 from surefoot.models.base import Message, Model, Request
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
-from surefoot.planners.progress import progress_text
+from surefoot.planners.transcript import Transcript, in_brief
 from surefoot.protocols import WorldModel
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.signatures import fingerprint, signatures
@@ -23,7 +23,7 @@ from surefoot.util.blocking import in_thread
 from surefoot.values.preview import clip
 
 _TOOLS_SHARE = 0.55
-_MOST_PROGRESS = 60_000
+_MOST_BRIEFING = 30_000
 _SMALL_PROGRESS = 1500
 _SMALL_CATALOG = 50
 TRAINED_REPLY_TOKENS = 400
@@ -37,19 +37,28 @@ class Ask:
     """What is wanted of the model, beyond the situation."""
 
     note: str = ""
+    key: str = (
+        ""  # Of the model call, if its reply is the plan. Any other is an aside, which the transcript leaves out.
+    )
     rejected: Sequence[tuple[str, str]] = ()  # Earlier replies, each with what was wrong with it.
     system: str | None = None  # In place of the planner's own prompt. The reply is then not a plan.
     more_names: Collection[str] = ()
     temperature: float | None = None
     one_step: bool = False  # Only its first step will run, so a world model can say which actions that may be.
 
+    @property
+    def is_aside(self) -> bool:
+        return not self.key
+
+    @property
+    def problems(self) -> str:
+        return self.rejected[-1][1] if self.rejected else ""
+
 
 async def planning_request(situation: Situation, ask: Ask, model: Model) -> Request:
     """The request for a plan, in the form that suits the model."""
     if model.trained_for is not None and ask.system is None:
-        request = _for_trained_model(
-            situation, model, ask.rejected, [_advice(situation), _expected(situation), ask.note]
-        )
+        request = await _for_trained_model(situation, ask, model)
     elif model.small and ask.system is None:
         request = await _for_small_model(situation, ask, model)
     else:
@@ -69,39 +78,49 @@ async def _in_full(situation: Situation, ask: Ask, model: Model) -> Request:
     # The tools' share does not depend on the goal, so that the same tools give the same prefix.
     listing = setup.toolbox.listing(catalog)
     has_share = listing is not None and room.fits(listing, _TOOLS_SHARE)
-    goal = room.whole(f"# Goal\n{aim.goal or 'Finish what the plan below set out to do.'}", "the goal")
-    closing = room.take(_closing(situation) if wants_plan else "")
-    if has_share and room.fits(listing or "", 0.7):
-        shown = list(catalog)
-        all_tools, some_tools = room.take(f"# Tools\n{listing or 'There are none.'}"), ""
-    else:
-        shown = await _retrieved(situation, ask)
-        all_tools, some_tools = "", room.fit(partial(_some_tools, catalog, shown, wants_plan), _TOOLS_SHARE)
-    expected = room.clipped(_expected(situation), 0.2)
-    note = room.clipped(ask.note, 0.5)
-    repair = _repair(room, *ask.rejected[-1]) if ask.rejected else []
-    advice = room.clipped(_advice(situation), 0.15)
+    room.take(aim.goal if room.fits(aim.goal) else "")
+    shows_all = has_share and room.fits(listing or "", 0.7)
+    shown = list(catalog) if shows_all else await _retrieved(situation, ask)
+    all_tools = f"# Tools\n{listing or 'There are none.'}" if shows_all else ""
+    system = paragraphs(rules, all_tools, world_rules, specialists, instructions)
     recalled = await recall(situation)
     held = paragraphs(await _briefing(situation, shown), recalled.holdings)
-    briefing = room.clipped(_section("What the tools hold", held), 0.4)
-    past = room.fit(recalled.text, 0.2)
-    choices = room.fit(world.choices, 0.25) if world and ask.one_step else ""
-    facts = room.fit(world.facts, 0.4) if world else ""
-    background = room.clipped(_section("An earlier run, which the goal may refer to", aim.background), 0.3)
-    progress = room.fit(lambda size: _section("Progress", progress_text(situation, min(size, _MOST_PROGRESS))), 0.95)
-    setting = paragraphs(some_tools, briefing, past, background)
-    task = paragraphs(setting, goal, expected, progress, facts, advice, closing, note, choices)
-    system = paragraphs(rules, all_tools, world_rules, specialists, instructions)
-    return Request(system, [Message("user", task), *repair])
+
+    def extras(known: str, own: Room) -> tuple[str, str]:
+        def new(text: str) -> str:
+            return "" if text in known else text
+
+        def fit(render: Callable[[int], str], share: float) -> str:
+            return own.take(new(own.part(1).fit(lambda size: render(min(size, _MOST_BRIEFING)), share)))
+
+        closing = own.take(_closing(situation) if wants_plan and not ask.problems else "")
+        unseen = [] if shows_all else [tool for tool in shown if new(signatures(catalog, [tool]))]
+        some_tools = fit(partial(_some_tools, catalog, unseen, wants_plan), _TOOLS_SHARE) if unseen else ""
+        expected = own.clipped(_expected(situation), 0.2) if situation.aim.expected and not situation.plans else ""
+        note = "" if ask.is_aside else own.clipped(ask.note, 0.5)
+        repair = own.fit(lambda size: prompt("planners", "repair", problems=clip(ask.problems, size)), 0.3)
+        advice = own.clipped(_advice([each for each in situation.advice if new(clip(each, 1500))]), 0.15)
+        briefing = fit(partial(clip, _section("What the tools hold", held)), 0.4)
+        past = fit(recalled.text, 0.2)
+        choices = own.fit(world.choices, 0.25) if world and ask.one_step and not ask.problems else ""
+        facts = own.fit(lambda size: world.facts(min(size, _MOST_BRIEFING)), 0.4) if world and not ask.problems else ""
+        if ask.problems:
+            return paragraphs(some_tools), paragraphs(advice, repair)
+        return paragraphs(some_tools, briefing, past), paragraphs(expected, facts, advice, closing, note, choices)
+
+    whole = Room(model, whole_window=True)
+    whole.take(system)
+    aside = whole.clipped(ask.note, 0.4) if ask.is_aside else ""
+    transcript = await Transcript.of(situation)
+    transcript.extend(ask.key or situation.key, whole, extras)
+    *messages, last = await transcript.messages(
+        sees=not any(each.images for each in transcript.entries) or await in_thread(getattr, model, "sees")
+    )
+    return Request(system, [*messages, replace(last, text=paragraphs(last.text, aside))], is_continued=not aside)
 
 
 def _section(heading: str, text: str) -> str:
     return text and f"# {heading}\n{text}"
-
-
-def _repair(room: Room, reply: str, problems: str) -> list[Message]:
-    told = room.fit(lambda size: prompt("planners", "repair", problems=clip(problems, size)), 0.3)
-    return [Message("assistant", room.clipped(reply, 0.3) or "..."), Message("user", told or "Try again.")]
 
 
 async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Request:
@@ -122,8 +141,8 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
     if acting := setup.part(WorldModel):
         world = await acting.briefing(situation.session)
         briefing = paragraphs(briefing, world.facts(_SMALL_PROGRESS), world.choices(_SMALL_PROGRESS) * ask.one_step)
-    past = [clip(recalled.lessons_text(600), 600), clip(aim.background, 600)]
-    progress = paragraphs(*past, progress_text(situation, _SMALL_PROGRESS), _advice(situation), _expected(situation))
+    lessons, so_far = clip(recalled.lessons_text(600), 600), await in_brief(situation, _SMALL_PROGRESS, ask.key)
+    progress = paragraphs(lessons, so_far, _advice(situation.advice), _expected(situation))
     share = 1.0
     while True:
         room = Room(model)
@@ -136,7 +155,7 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
             instructions=setup.instructions,
             briefing=room.clipped(briefing, 0.6 * share),
             progress="\n".join(filter(None, told)),
-            names=[*situation.names, *ask.more_names],
+            names=[*situation.setting.names, *ask.more_names],
             rejected=[(reply, clip(problems, 400)) for reply, problems in ask.rejected],
         )
         for example in recalled.to_imitate() if share == 1 and not situation.plans else ():
@@ -204,8 +223,8 @@ def _expected(situation: Situation) -> str:
     return f"The answer must be {expected.annotation}, with records as dicts. returns=Answer stands for this type."
 
 
-def _advice(situation: Situation) -> str:
-    lines = [f"- {clip(each, 1500)}" for each in situation.advice[-6:]]
+def _advice(advice: Sequence[str]) -> str:
+    lines = [f"- {clip(each, 1500)}" for each in advice[-6:]]
     return "\n".join(["Heed this advice:", *lines]) if lines else ""
 
 
@@ -231,18 +250,17 @@ def trained_request_for(goal: str, instructions: str, mistake: str = "", notes: 
     )
 
 
-def _for_trained_model(
-    situation: Situation, model: Model, rejected: Sequence[tuple[str, str]], notes: Sequence[str]
-) -> Request:
+async def _for_trained_model(situation: Situation, ask: Ask, model: Model) -> Request:
     """The request for a trained model at this point of a run."""
     setup, aim, known = situation.session.setup, situation.aim, model.trained_for or {}
     if strange := tuple(each.name for each in setup.vocabulary.tools if known.get(each.name) != fingerprint(each)):
         _warn(model.name, strange)
-    mistake, progress = rejected[-1][1] if rejected else "", progress_text(situation, _MOST_NOTE)
+    mistake, progress = ask.problems, await in_brief(situation, _MOST_NOTE, ask.key)
+    notes = [_advice(situation.advice), _expected(situation), ask.note]
     end = situation.plans[-1].end if situation.plans else None
     if end and end.ending == "failed" and not any(step.changes for step in situation.session.state.steps.values()):
         mistake, progress = mistake or end.reason, ""  # It can start afresh, as it learned to.
-    request = trained_request_for(aim.goal, setup.instructions, mistake, [aim.background, progress, *notes])
+    request = trained_request_for(aim.goal, setup.instructions, mistake, [progress, *notes])
     Room(model).whole(request.system + request.messages[0].text, "the goal with the instructions")
     return request
 

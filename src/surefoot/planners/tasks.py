@@ -10,9 +10,11 @@ from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning
 from surefoot.planners.react import proposal_of, within_window
 from surefoot.planners.requests import Ask, planning_request
+from surefoot.planners.transcript import in_brief
 from surefoot.protocols import NoPlan, Proposal
 
 _ATTEMPTS = 3
+_EARLIER = 6000  # Characters of the runs before, for the executor that writes the response.
 _MOST_SUBTASKS = 40
 _WORDS = r"(\S.*(?:\n(?:  |\t).*)*)"  # With the lines that are indented under it.
 _ITEM = re.compile(r"^ ?(?:\*\*)?(?:step |task )?\d+[.):](?:\*\*)?[ \t]+" + _WORDS, re.MULTILINE | re.IGNORECASE)
@@ -38,7 +40,8 @@ class TasksPlanner:
             text = without_reasoning(reply.text).strip()
             subtasks = _ITEM.findall(text) or _BULLET.findall(text)
             if not reply.cut_off and len(subtasks) <= _MOST_SUBTASKS and (subtasks or _NONE.search(text)):
-                context = await within_window(situation, paragraphs(situation.aim.background, *situation.advice[-3:]))
+                earlier = await in_brief(situation, _EARLIER) if situation.session.state.start.after else ""
+                context = await within_window(situation, paragraphs(earlier, *situation.advice[-3:]))
                 return proposal_of(situation, _plan_text(situation, subtasks, context))
             note = f"Your last reply was cut off, or was not a numbered list of at most {_MOST_SUBTASKS} subtasks."
             situation.reject(key, reply.text, [note])

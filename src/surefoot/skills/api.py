@@ -52,7 +52,7 @@ class Skills:
         if isinstance(run, Suggestion):
             return self._keep(replace(run.skill, name=name), overwrite)
         setup, state = self._runtime.setup, self._runtime.load_own(run)
-        if setup.scope is None and (scope := state.start.memory) is not None:
+        if setup.scope is None and (scope := state.scope) is not None:
             fix = f"Save it with --scope (memory={scope!r}). To share it, then export it and load it with no scope."
             raise SurefootError(f"Run {state.id} belongs to the scope {scope!r}, and may hold its data. {fix}")
         skill = skill_of(state, name, setup.limits, setup.vocabulary.steps)
@@ -170,5 +170,5 @@ class Skills:
         store, scope = self._runtime.store, self._runtime.setup.scope
         recent = (each for each in store.runs(_RECENT, statuses=["done"]) if each.seq <= _LONGEST_RUN)
         states = (RunState(store.load(each.id)) for each in recent)
-        own = (state for state in states if state.start.memory == scope)
+        own = (state for state in states if state.scope == scope)
         return suggestions(own, self._runtime.setup.limits, self._runtime.setup.vocabulary.steps, self.list())

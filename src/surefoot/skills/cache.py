@@ -73,7 +73,9 @@ def request_key(setup: Setup, started: e.RunStarted) -> str:
 
 def is_written_blind(state: RunState) -> bool:
     """Whether its plan was written from the goal, before any result or earlier run was seen."""
-    return len(state.plans[""]) == 1 and not state.start.after and not state.start.inputs
+    return len(state.plans[""]) == 1 and not (
+        state.start.after or state.start.inputs or state.start.history or state.steering
+    )
 
 
 def learn(session: Session) -> None:

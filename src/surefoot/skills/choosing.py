@@ -45,7 +45,7 @@ def opening(setup: Setup, started: e.RunStarted) -> list[e.Event]:
         return [started]
     past = _similar(setup, started) if is_auto else []
     strategy, reason = _strategy(past) if is_auto else (started.strategy, "")
-    if not started.after:  # Its words may refer to that run.
+    if not (started.after or started.conversation or started.history or started.attachments):  # It may refer to them.
         direct = is_auto and _by_skill(setup, started, past)
         reason = direct or _by_cache(setup, started) or (is_auto and _by_solver(setup, started, past)) or reason
     return [started, e.StrategyChanged(strategy=strategy, reason=reason)] if reason else [started]
@@ -69,7 +69,11 @@ def _similar(setup: Setup, started: e.RunStarted) -> list[_Outcome]:
     for run_id in (run_id for score, run_id in sorted(scored, key=lambda pair: -pair[0]) if score >= _ALIKE):
         try:
             start = RunState(setup.store.load(run_id, limit=1)).start
-            if start.memory == started.memory and not start.dry_run and setup.store.summary(run_id).seq <= _LONGEST_RUN:
+            if (
+                (start.scope, start.memory) == (started.scope, started.memory)
+                and not start.dry_run
+                and setup.store.summary(run_id).seq <= _LONGEST_RUN
+            ):
                 found += _outcomes(RunState(setup.store.load(run_id)))
         except NoSuchRun:
             continue

@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import re
 import string
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -339,8 +340,7 @@ def _context_parameter(function: Callable[..., Any]) -> Parameter | None:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # Some built-in functions have no signature.
         return None
-    hints = (ToolContext, "ToolContext", "surefoot.ToolContext")
-    return next((each for each in parameters if each.annotation in hints), None)
+    return next((each for each in parameters if re.search(r"\bToolContext\b", str(each.annotation))), None)
 
 
 class _FunctionCaller:

@@ -1,11 +1,33 @@
-"""What a running tool may know about its step."""
+"""What a user's functions may know about a run, and a tool about its step."""
 
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from inspect import signature
+from typing import Any, Generic, Protocol
+
+from typing_extensions import TypeVar
 
 from surefoot.errors import SurefootError
+
+Deps = TypeVar("Deps", default=Any)
+
+
+@dataclass(frozen=True)
+class Context(Generic[Deps]):
+    """Whose run it is, and the live objects that it was given. Hooks get it, as do functions that choose for a run."""
+
+    run_id: str = ""
+    scope: str | None = None
+    conversation: str | None = None
+    deps: Deps = field(default=None, repr=False)  # type: ignore[assignment]
+
+
+def takes_context(function: Callable[..., Any]) -> bool:
+    with suppress(TypeError, ValueError):  # A built-in may have no signature.
+        return "context" in list(signature(function).parameters)[2:]
+    return False
 
 
 class Question(BaseException):
@@ -35,15 +57,25 @@ class Line(Protocol):
         """The reply. Raises Declined, or Question if there is no decision yet."""
 
 
-class ToolContext:
+class ToolContext(Generic[Deps]):
     """Filled in for a tool's parameter of this type. The planner never sees it.
 
     `key` is the same on every attempt at a step, in any process: pass it to services as an idempotency key.
+    `scope`, `conversation` and `deps` are the run's. `ToolContext[Session]` gives `deps` that type.
     """
 
     def __init__(
-        self, key: str, run_id: str, step_id: str, secret: Callable[[str], str], line: Line | None = None
+        self,
+        key: str,
+        run_id: str,
+        step_id: str,
+        secret: Callable[[str], str],
+        line: Line | None = None,
+        run: Context[Deps] = Context(),
     ) -> None:
+        self.scope = run.scope
+        self.conversation = run.conversation
+        self.deps = run.deps
         self.key = key
         self.run_id = run_id
         self.step_id = step_id

@@ -55,6 +55,7 @@ class Interface:
 
     slots: tuple[Slot, ...]
     fixed: frozenset[str]  # Names that a plan may not set, even through **kwargs.
+    needs_deps: bool = False  # It takes a `ToolContext` that names the type of its deps.
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,11 @@ def inspect_function(function: Any, name: str) -> Inspected:
             with _blaming(name, parameter.name):
                 slots.append(_slot(parameter, scope, notes.get(parameter.name, "")))
     fixed |= {slot.name for slot in slots if slot.hint is ToolContext}
+    contexts = (str(signature.parameters[slot.name].annotation) for slot in slots if slot.hint is ToolContext)
+    needs_deps = any(re.search(r"ToolContext\[(?![^\]]*\b(None|NoneType|Optional|Any)\b)", each) for each in contexts)
+    interface = Interface(tuple(slots), frozenset(fixed), needs_deps)
     result = function if inspect.isclass(function) else signature.return_annotation
-    return Inspected(
-        description, _parameters(name, slots), _returns(result, scope), Interface(tuple(slots), frozenset(fixed))
-    )
+    return Inspected(description, _parameters(name, slots), _returns(result, scope), interface)
 
 
 def _layers(function: Any) -> Iterator[Any]:
@@ -216,7 +218,7 @@ def _slot(parameter: Parameter, scope: _Scope, description: str) -> Slot:
 def _is_context(hint: Any) -> bool:
     if typing.get_origin(hint) in (Annotated, typing.Union, types.UnionType):
         return any(map(_is_context, typing.get_args(hint)))
-    return hint is ToolContext
+    return (typing.get_origin(hint) or hint) is ToolContext
 
 
 def _is_field(value: object) -> bool:

@@ -78,6 +78,13 @@ class Secrets:
         parts = value if isinstance(value, list | tuple | set | frozenset) else ()
         return next(filter(None, map(self.mark_in, parts)), None)
 
+    def scrub_start(self, text: str) -> str:
+        """The start of a text that is still being written, scrubbed, and less any end that a secret may begin with."""
+        text = self.scrub(text)
+        tail = text[-max(map(len, self._marks), default=1) :]
+        held = (len(tail) - at for at in range(len(tail)) if any(form.startswith(tail[at:]) for form in self._marks))
+        return text[: len(text) - next(held, 0)]
+
     def describe(self, error: BaseException) -> str:
         """An error's text, fit to be recorded."""
         try:

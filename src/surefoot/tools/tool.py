@@ -108,6 +108,11 @@ class Tool:
         slots = self._interface.slots if self._interface else ()
         return Parameters.of(self.parameters, [slot.name for slot in slots if slot.kind is Parameter.KEYWORD_ONLY])
 
+    @property
+    def _needs_deps(self) -> bool:
+        """Whether it takes a `ToolContext` that names the type of its deps."""
+        return self._interface is not None and self._interface.needs_deps
+
     @cached_property
     def _result(self) -> Shape:
         return Shape.of(self.returns)

@@ -188,7 +188,7 @@ def examples_from(store: Store, scope: str | None = None) -> Iterator[Example]:
             continue
         try:
             state = RunState(store.load(summary.id))
-            whole = merged(state, Limits(), FORMS) if state.start.memory == scope and _teaches(state) else None
+            whole = merged(state, Limits(), FORMS) if state.scope == scope and _teaches(state) else None
         except SurefootError:
             continue
         if whole is None or whole.cautions:  # Such a plan has facts in it that were copied from that day's results.
@@ -212,6 +212,8 @@ def _teaches(state: RunState) -> bool:
     return not (
         start.after
         or start.inputs
+        or start.history
+        or state.steering
         or start.returns
         or start.recalled
         or any(plan.accepted.untrusted for plan in state.plans[""])

@@ -10,6 +10,7 @@ from fastapi import Depends, Request
 
 from surefoot.agent import Agent
 from surefoot.background import BackgroundRuns, require_own_tools
+from surefoot.conversations.turns import first_plan_problems
 from surefoot.decisions import Decision
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, StoreError, SurefootError
@@ -52,7 +53,7 @@ class Service:
         """Start a run, and give its id and whether it is new. A key that has been used gives its earlier run."""
         runtime, scrub = self.runtime, self.runtime.setup.secrets.scrub
         while not (earlier := key and await in_thread(self.store.keyed, key)):
-            if plan is not None and (problems := await in_thread(runtime.problems, plan, after)):
+            if plan is not None and (problems := await first_plan_problems(runtime, plan, after)):
                 raise Unsound(problems)
             self._require_room()
             with suppress(KeyTaken):

@@ -37,6 +37,7 @@ class LocalModel(Model):
     """
 
     small = True
+    sees = False
 
     def __init__(self, source: str | None = None) -> None:
         require("local", "mistralrs", "huggingface_hub", purpose="The local model", otherwise=_OTHER_MODELS)

@@ -154,6 +154,8 @@ def acting_of(session: Session) -> Acting:
 class WorldHook(RunHook[Session]):
     """Has a run's plans simulated, its actions monitored, and its failures mended."""
 
+    reviews_answer = True  # The goal may turn out not to hold.
+
     def __init__(self, session: Session) -> None:
         self._acting = acting_of(session)
         self._session = session

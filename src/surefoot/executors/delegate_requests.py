@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from surefoot import events as e
+from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.executors.routing import Worker
 from surefoot.executors.typed import (
@@ -27,7 +29,9 @@ from surefoot.executors.typed import (
 )
 from surefoot.models.base import Completion, Message, Model, Request, ToolCall, ToolOffer
 from surefoot.models.prompting import Room, paragraphs, prompt, roster
+from surefoot.models.transcript import CHANGE, RESULT, SUMMARY_SHARE, Entry, Gist, fold_point, summary
 from surefoot.tools.arguments import Parameters
+from surefoot.tools.catalog import Catalog
 from surefoot.tools.names import aliases, digest, wire_form
 from surefoot.tools.result_types import Expected
 from surefoot.tools.signatures import card_of
@@ -37,6 +41,8 @@ from surefoot.util.json_schema import Schema, definitions_of, forms_of, properti
 from surefoot.values.preview import clip, preview
 
 HAND_OFF, FIND_TOOLS, AGAIN = "hand_off", "find_tools", "again"
+FINAL = "RESULT:"
+_MARK_FINAL = f'Begin your last reply, and no other, with "{FINAL}". A person reads it as you write it.'
 _AGAIN = "Only for a call that was held back as a repeat: make that change once more."
 _HAND_OFF = "Give the task to a peer who is better placed, with a note of what you have done and found."
 _FIND_TOOLS = "Look for more tools, by what they do."
@@ -45,9 +51,7 @@ _TASK_SHARE = 0.7
 _TOOLS_SHARE = 0.55
 _MOST_OFFERS, _SMALL_OFFERS = 100, 8
 WRAPPING = " " * 200  # Stands for what a provider puts around a tool, or a call and its result.
-_SUMMARY_SHARE = 0.15
-_TURN_SHARE = 0.75
-_KEPT_SHARE = 0.4  # Of the room, for the turns that outlast a summary. The rest is left to grow into.
+_TURN_SHARE = 0.7
 _LONGEST_RECORD = 2000  # Characters of one call's result in a summary.
 _LONGEST_NAME = 64
 _ACCEPTED_NAME = re.compile(rf"[a-zA-Z0-9_.-]{{1,{_LONGEST_NAME}}}")  # Anthropic's rule for a parameter.
@@ -83,27 +87,27 @@ class Turn:
         return self._shown[key]
 
 
-def transcript(turns: Sequence[Turn], room: Room, images: int) -> tuple[str, list[Message]]:
-    """A summary of the turns that are left out, and the messages of the others. `images` is how many may be shown."""
+def _folded(turns: Sequence[Turn], room: Room, images: int) -> tuple[int, list[Message]]:
+    """How many turns are left out, and the messages of the others. `images` is how many may be shown."""
     forms = [turn.within(room, images) for turn in turns]
-
-    def fit(start: int, end: int, share: float) -> bool:
-        kept, most = forms[start:end], share * (1 - _SUMMARY_SHARE) * room.tokens
-        return sum(each.tokens for each in kept) <= most and sum(each.images for each in kept) <= share * images
-
+    # An image counts as its share of the most that a request may have.
+    sizes = [max(form.tokens, form.images / max(images, 1) * room.tokens * (1 - SUMMARY_SHARE)) for form in forms]
     start = 0
     for end in range(1, len(forms) + 1):
-        if not fit(start, end, 1):
-            start = next((index for index in range(start, end) if fit(index, end, _KEPT_SHARE)), end - 1)
-    summary = room.fit(partial(_summary, turns[:start]), _SUMMARY_SHARE) if start else ""
-    return summary, [message for form in forms[start:] for message in form.messages]
+        start += fold_point(sizes[start:end], room.tokens * (1 - SUMMARY_SHARE), range(end - start))
+    return start, [message for form in forms[start:] for message in form.messages]
 
 
-def _summary(turns: Sequence[Turn], size: int) -> str:
+def _summary(turns: Sequence[Turn], tools: Catalog, room: Room) -> Entry:
+    def gist(call: ToolCall, result: Any) -> Gist:
+        is_change = (tool := tools.by_wire_name(call.name)) is not None and tool.effect != "read"
+        text = f"{clip(call.name, 64)} {preview(call.arguments, 600)} gave {preview(result, _LONGEST_RECORD)}"
+        return Gist(CHANGE if is_change else RESULT, text)
+
     counts = Counter(clip(call.name, 64) for turn in turns for call in turn.reply.calls).most_common(5)
     calls = ", ".join(f"{name} ({count})" for name, count in counts) or "nothing"
-    heading = prompt("executors", "turns_left_out", turns=len(turns), calls=calls)
-    return f"{heading}\n{_record(turns, size - len(heading), _LONGEST_RECORD)}"
+    gists = [gist(*each) for turn in turns for each in zip(turn.reply.calls, turn.results, strict=False)]
+    return summary(prompt("executors", "turns_left_out", turns=len(turns), calls=calls), gists, room)
 
 
 def _record(turns: Sequence[Turn], size: int, longest: int) -> str:
@@ -233,10 +237,11 @@ def _mended(schema: Any, root: Schema, hoisted: Schema | None) -> Any:
 
 
 @dataclass
-class Conversation:
+class Talk:
     """One worker's conversation about a task."""
 
     session: Session
+    job: Job
     worker: Worker
     task: str
     values: Sequence[Any]
@@ -245,19 +250,31 @@ class Conversation:
     turns: list[Turn] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)  # What the model has asked to find tools for.
 
+    @property
+    def speaks(self) -> bool:
+        return self.job.speak is not None and self.expected is None
+
     async def request(self, model: Model) -> Request:
         room = Room(model, whole_window=True)
         system = room.whole(paragraphs(prompt("executors", "delegate"), self.worker.instructions), "the instructions")
-        form = room.whole(form_of(self.expected), "the type in returns=")
+        form = room.whole(_MARK_FINAL if self.speaks else form_of(self.expected), "the type in returns=")
         images = take_images(room, self.values)
         task = task_text(self.task, self.values)
         if (overrun := room.share_of(task) / _TASK_SHARE) > 1:
             raise too_long("delegate", task, model, overrun)
         room.take(task)
         offers = await self._offers(room, _SMALL_OFFERS if model.small else _MOST_OFFERS)
-        summary, history = transcript(self.turns, room, MOST_IMAGES - len(images))
-        opening = Message("user", paragraphs(task, form, summary), images)
-        return Request(system, [opening, *history], offers, json_schema=schema_of(self.expected))
+        start, history = _folded(self.turns, room, MOST_IMAGES - len(images))
+        folded = self._fold(start, room) if start else ""
+        opening = Message("user", paragraphs(task, form, folded), images)
+        return Request(system, [opening, *history], offers, json_schema=schema_of(self.expected), is_continued=True)
+
+    def _fold(self, start: int, room: Room) -> str:
+        entry, scope = _summary(self.turns[:start], self.worker.tools, room), f"{self.job.id}>"
+        known = self.session.state.transcripts[scope]
+        if not any(isinstance(each, e.TranscriptFolded) and each.summary[1] == entry.text for each in known):
+            self.session.record(e.TranscriptFolded(scope=scope, kept=len(self.turns) - start, summary=entry.stored))
+        return entry.text
 
     async def _offers(self, room: Room, most: int) -> list[ToolOffer]:
         """All the worker's tools if they fit, and otherwise the likeliest, with a way to ask for others."""
