@@ -1,4 +1,4 @@
-"""`compute`: fuller Python, without tools. Each step has a Monty process of its own, with no files or network."""
+"""`compute`: heavy Python, without tools. Each step has a Monty process of its own, with no files or network."""
 
 import ast
 import asyncio
