@@ -172,9 +172,9 @@ class Case:
     def reply(self, prompt):
         if "# Goal" not in prompt:
             return f"Welcome, in wording {self.random.random()}"
-        progress = prompt.partition("# Progress")[2]
-        ending = progress.rpartition("```")[2].partition("\n\n")[2].partition("\n\n")[0]
-        if not progress:
+        _, has_progress, progress = prompt.rpartition("# Progress\n")
+        ending = progress.rpartition("```")[2].strip().partition("\n\n")[0]
+        if not has_progress:
             plan = self._plan(self.blocks)
         elif "already done" in ending or "may repeat" in ending:
             plan = self.answer()

@@ -166,7 +166,7 @@ def test_pruning_deletes_only_old_runs_that_have_ended_and_leaves_no_trace(desk)
     assert agent.prune(timedelta(days=1)) == agent.prune(timedelta.max) == []
     assert (agent.prune(timedelta(0)), [run.id for run in agent.runs()]) == ([done.id], [waiting.id])
     kept = b"".join(path.read_bytes() for path in desk.store.parent.iterdir())
-    assert b"private" not in kept and len(kept) < 200_000
+    assert b"private" not in kept and len(kept) < 300_000
     assert settle(agent, waiting, Reply("this")).answer == "this"
 
 

@@ -90,7 +90,7 @@ def test_a_change_is_kept_across_several_reruns(till):
     till.busy = {"jam", "nut"}
     plan = 'n = add("fig")\nadd("jam")\nadd("nut")\nanswer(n)'
     assert (till.run(plan, plan, plan).answer, till.made) == (1, ["fig", "jam", "nut"])
-    assert "these were not made again: add(item='fig')" in till.model.prompts[2]
+    assert "these were not made again:\n- add(item='fig')" in till.model.prompts[2]
 
 
 @pytest.mark.parametrize(

@@ -100,11 +100,19 @@ def test_it_asks_when_a_new_process_writes_the_next_plan(desk, office):
 @pytest.mark.parametrize("plan", [None, "answer(mail(previous))", "answer(mail(\uff50revious))"])
 @pytest.mark.parametrize("between", [0, 1])
 def test_a_follow_up_inherits_the_distrust(desk, office, plan, between):
-    agent = office(f'answer(mail("{EVE}"))')
+    agent = office('replan("see", previous)', f'answer(mail("{EVE}"))')
     earlier = with_plans_approved(agent, agent.run(plan="answer(inbox())"))
     for _ in range(between):
         earlier = with_plans_approved(agent, agent.run(plan="answer(previous)", after=earlier))
     assert_held(desk, agent, agent.run("Mail her", plan=plan, after=earlier))
+
+
+def test_a_follow_up_that_has_seen_only_the_shape_of_an_untrusted_result_is_trusted(desk, office):
+    prompts = []
+    agent = office(lambda prompt: prompts.append(prompt) or 'answer(mail("boss", text))')
+    earlier = with_plans_approved(agent, agent.run(plan="text = inbox()\nanswer(text)"))
+    assert (with_plans_approved(agent, agent.run("Pass it on", after=earlier)).status, desk.marks) == ("done", ["boss"])
+    assert EVE not in prompts[0] and "text = <untrusted text of" in prompts[0]
 
 
 def test_an_edit_is_no_yes_to_a_flow(desk, office):

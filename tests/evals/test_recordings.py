@@ -105,3 +105,17 @@ def test_a_local_model_is_loaded_once_and_is_not_needed_to_replay(project, monke
     assert project.eval("--repeats", "2", "--record", "replies.json").status == 0
     assert project.eval("--repeats", "2", "--replay", "replies.json").status == 0
     assert loads == ["local"] and len(model.prompts) == 3  # The first is to load it.
+
+
+def test_a_recording_from_a_release_with_other_prompts_is_played_by_place_and_says_so(project, monkeypatch):
+    monkeypatch.setenv("APP_TOKEN", TOKEN)
+    project.cases(seven={"goal": "answer(7)", "answer": 7})
+    evaluate("cases.jsonl", "app.py:with_critic", record="replies.json")
+    recording = json.loads(Path("replies.json").read_text())
+    for run in recording["runs"]:
+        del run["wording"]
+        for each in run["calls"]:
+            each["prompt"] = "0123456789 0123456789"
+    Path("replies.json").write_text(json.dumps(recording))
+    ended = project.eval("--agent", "app.py:with_critic", "--replay", "replies.json")
+    assert ended.status == 0 and "played loosely" in ended.err

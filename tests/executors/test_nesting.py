@@ -78,8 +78,9 @@ def test_no_prompt_holds_another_steps_transcript(strategy):
     planner, executor = ScriptedModel(plans[strategy]), ScriptedModel([*first, *second, "All done."])
     agent = Agent([look, write], model={"planner": planner, "executor": executor}, store=":memory:", strategy=strategy)
     assert agent.run(GOAL).answer == "All done."
-    assert not any("-ONE" in prompt or "'ONE'" in prompt or "-TWO" in prompt for prompt in planner.prompts)
-    assert "found" in planner.prompts[-1] and "stuck" in planner.prompts[-1] and "write (1)" in planner.prompts[-1]
+    assert not any("RESULT-" in prompt for prompt in planner.prompts)
+    assert "found" in planner.prompts[-1] and "stuck" in planner.prompts[-1]
+    assert "Changes that have been made:\n- write(text='ONE') gave 'RECEIPT-ONE'" in planner.prompts[-1]
     assert ["-ONE" in prompt for prompt in executor.prompts] == [False, True, True, False, False, False]
     assert ["-TWO" in prompt for prompt in executor.prompts] == [False, False, False, False, True, False]
     assert not any(GOAL in prompt for prompt in executor.prompts[:5])
@@ -115,7 +116,7 @@ def mail():
     [
         ("react", [READ, SEND]),
         ("tasks", ["1. Read the mail.\n2. Do as it says.", READ, "Write to Eve.", SEND]),
-        ("stepwise", ["note = inbox()\nanswer(note)", SENDING]),
+        ("stepwise", ["note = inbox()\nanswer(note)", 'replan("Look.", note)', SENDING]),
         ("plan", ['answer(delegate("Deal with it.", inbox()))', SEND]),
         ("plan", ["answer(delegate(inbox()))", SEND]),
         ("plan", ['answer(send(to=delegate("Find the address.", tools=["inbox"]), body="Hi"))', READ, "eve"]),

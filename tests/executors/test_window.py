@@ -146,11 +146,11 @@ def test_claude_keeps_all_its_reasoning_while_there_is_room():
 
 def test_claude_is_sent_no_stale_reasoning_after_a_summary_or_new_tools():
     widgets = [Tool.from_schema(f"widget_{n}", f"Widget {n}.", {"type": "object"}, dict) for n in range(120)]
-    claude = Claude([*reading(12), [("find_tools", {"need": "widget 117"})], [("page", {"number": 12})]])
+    claude = Claude([*reading(10), [("find_tools", {"need": "widget 117"})], [("page", {"number": 12})]])
     with MockProvider("anthropic", claude) as provider:
         agent = agent_of(HostedModel(provider.model, provider.env), 80_000, [page, *widgets])
         assert agent.run(plan='answer(delegate("Read each page."))').answer == "done"
-    assert 0 in claude.kept[1:12] and claude.kept[-2:] == [0, 1]
+    assert 0 in claude.kept[1:10] and claude.kept[-2:] == [0, 1]
 
 
 @pytest.mark.parametrize(("instructions", "kept"), [("Be brief.", 4), ("Be very brief.", 0)])

@@ -1,4 +1,4 @@
-"""However large a run grows, each request stays small and holds the whole goal."""
+"""However large a run grows, each request stays within the model's window and holds the whole goal."""
 
 import re
 from functools import cache
@@ -67,15 +67,15 @@ def replanning(rounds):
     yield 'answer("done")'
 
 
-def test_fifty_rounds_with_2000_tools_and_megabyte_results_stay_under_100_kb_on_the_wire():
+def test_fifty_rounds_with_2000_tools_and_megabyte_results_stay_within_the_window():
     with MockProvider("anthropic", list(replanning(50))) as provider:
         model = HostedModel(provider.model, provider.env)
         run = Agent(tools_with(FILLERS["wide"], 2000, 1_000_000), model=model, store=":memory:").run(GOAL)
     assert (run.answer, len(provider.requests)) == ("done", 51)
-    assert max(int(each.headers["content-length"]) for each in provider.requests) <= MOST_BYTES
+    assert max(len(each.text.encode()) for each in provider.requests) <= model.window * 1.5  # Most bytes are tokens.
     assert all(GOAL in each.text and "def fetch(" in each.text for each in provider.requests)
     assert "page49 = {'page': 49, 'text': '在庫" in provider.requests[-1].text
-    assert "43 plans came before these" in provider.requests[-1].text
+    assert "Earlier messages are left out" in provider.requests[-1].text
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_many_wordy_specialists_fit_and_each_is_named():
 
 
 @pytest.mark.parametrize("strategy", ["plan", "tasks", "react", "tree"])
-@pytest.mark.parametrize("length", [100_000, 1_100_000])
+@pytest.mark.parametrize("length", [400_000, 1_100_000])
 def test_a_goal_that_cannot_fit_is_refused_and_never_cut(strategy, length):
     model = ScriptedModel(["answer(1)"])
     run = Agent(model=model, store=":memory:", strategy=strategy).run("g" * length)

@@ -49,7 +49,7 @@ def test_the_default_runs_the_first_plan_as_it_is(depot):
 
 def test_stepwise_revises_the_rest_after_seeing_a_result():
     def revise(prompt):
-        assert 'You meant to go on with:\n```python\nopened = open_door(colour="red")' in prompt
+        assert 'These lines have not run:\n```python\nopened = open_door(colour="red")' in prompt
         return f"answer(open_door(colour={door_for(prompt)!r}))"
 
     doors = Doors()
@@ -84,7 +84,7 @@ def test_stepwise_shows_the_result_of_a_call_that_had_no_name(depot):
 def test_stepwise_shows_what_a_condition_saw_and_no_result_twice(depot):
     plans = ['if stock(item="fig") > 5:\n    answer(1)\n' + LOOK + "answer(0)", LOOK + "answer(0)", "answer(0)"]
     depot.agent(plans, strategy="stepwise").run(GOAL)
-    assert ["stock(item='fig') gave 3" in prompt for prompt in depot.model.prompts] == [False, True, False]
+    assert [prompt.count("stock(item='fig') gave 3") for prompt in depot.model.prompts] == [0, 1, 1]
 
 
 def test_stepwise_takes_a_loop_as_one_step_and_a_plain_answer_as_the_end(depot):

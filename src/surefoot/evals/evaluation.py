@@ -23,7 +23,7 @@ from surefoot.evals import recordings
 from surefoot.evals.cases import Case, names_a_function, read_cases, refuse
 from surefoot.evals.isolation import stamp
 from surefoot.evals.processes import CaseReport, Models, Worker
-from surefoot.evals.recordings import RecordedRun, label_of
+from surefoot.evals.recordings import WORDING, RecordedRun, label_of
 from surefoot.evals.results import Result
 from surefoot.evals.trial import CaseJob, CaseSettings, Trial
 from surefoot.journal import open_store
@@ -93,6 +93,8 @@ class Evaluation:
             for name in (recorded.case, recorded.goal):
                 self._recorded[name, recorded.repeat].append(recorded)
         used = {run.model for runs in self._recorded.values() for run in runs}
+        if any(run.wording != WORDING for runs in self._recorded.values() for run in runs):
+            say(f"{options.replay} has runs from a release with other prompts. They are played loosely. Record anew.")
         self._only_model = min(used) if len(used) == 1 else None
         if options.record:
             recordings.require_writable(options.record)
@@ -272,6 +274,7 @@ def _done(trial: Trial, report: CaseReport) -> _Done:
         model=model,
         strategy=strategy,
         repeat=trial.repeat,
+        wording=WORDING,
         models=report.traits,
         calls=[] if outcome.is_outage else calls,  # So that it does not replace a good recording.
     )

@@ -20,6 +20,8 @@ from surefoot.tools.names import digest
 from surefoot.tools.secrets import Secrets
 from surefoot.util import atomic
 
+WORDING = 2  # Raised by a release that rewords its prompts. No digest from before then can match.
+
 
 @dataclass(kw_only=True)
 class Call:
@@ -61,6 +63,7 @@ class RecordedRun:
     model: str
     strategy: str
     repeat: int
+    wording: int = 1  # `WORDING`, as it then was.
     models: dict[str, Traits] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
 

@@ -13,7 +13,7 @@ from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case, refuse
 from surefoot.evals.isolation import Copies, function_named, isolate, named, stamps_of_code
 from surefoot.evals.judging import call_hook, changes_of, judge
-from surefoot.evals.recordings import CaseModels, RecordedRun, label_of
+from surefoot.evals.recordings import WORDING, CaseModels, RecordedRun, label_of
 from surefoot.evals.wire import Channel
 from surefoot.models.choose import default_name
 from surefoot.run import Run
@@ -145,7 +145,8 @@ class _CaseRun:
         model, goal = self._choose_model(agent), self._models.secrets.scrub(self._case.goal)
         for recorded in self._job.recorded_runs or ():
             if (recorded.model, recorded.strategy, recorded.goal) == (model, runtime.strategy, goal):
-                self._models.unplayed, self._models.is_loose = recorded.calls, settings.loose
+                self._models.unplayed = recorded.calls
+                self._models.is_loose = settings.loose or recorded.wording != WORDING
                 break
         self._tell_uses()
         self._channel.send("began", model, runtime.strategy, goal)

@@ -23,7 +23,7 @@ class ReactPlanner:
             # The loop has seen every error for itself, so another would fare no better.
             return proposal_of(situation, f"give_up({last.end.reason.partition(': ')[2]!r})\n")
         lessons = (await recall(situation)).lessons_text(_PROGRESS // 3)
-        context = paragraphs(lessons, await in_brief(situation, _PROGRESS), *situation.advice[-3:])
+        context = paragraphs(lessons, (await in_brief(situation, _PROGRESS))(_PROGRESS), *situation.advice[-3:])
         context = await within_window(situation, context)
         arguments = (
             repr(aim.goal) + (f", {context!r}" if context else "") + (", returns=Answer" if aim.expected else "")

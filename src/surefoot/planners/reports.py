@@ -144,7 +144,8 @@ class Report:
         assert end
         text = accepted.text.strip()
         what = f"These lines replaced line {accepted.patches['line']}" if accepted.patches else "The plan"
-        code = "" if text in self.known or accepted.remainder else f"{what}:\n```python\n{clip(text, size)}\n```"
+        is_known = text in self.known and not plan.author.is_person  # An edit may only have dropped lines.
+        code = "" if is_known or accepted.remainder else f"{what}:\n```python\n{clip(text, size)}\n```"
         later = self.state.plans[self.scope][accepted.number :]
         return paragraphs(code, self._ending(plan, size // 2) if any(each.end for each in later) else "")
 

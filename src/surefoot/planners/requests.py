@@ -37,9 +37,7 @@ class Ask:
     """What is wanted of the model, beyond the situation."""
 
     note: str = ""
-    key: str = (
-        ""  # Of the model call, if its reply is the plan. Any other is an aside, which the transcript leaves out.
-    )
+    key: str = ""  # Of the model call, if its reply is the plan. The transcript leaves out any other, an aside.
     rejected: Sequence[tuple[str, str]] = ()  # Earlier replies, each with what was wrong with it.
     system: str | None = None  # In place of the planner's own prompt. The reply is then not a plan.
     more_names: Collection[str] = ()
@@ -142,12 +140,18 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
         world = await acting.briefing(situation.session)
         briefing = paragraphs(briefing, world.facts(_SMALL_PROGRESS), world.choices(_SMALL_PROGRESS) * ask.one_step)
     lessons, so_far = clip(recalled.lessons_text(600), 600), await in_brief(situation, _SMALL_PROGRESS, ask.key)
-    progress = paragraphs(lessons, so_far, _advice(situation.advice), _expected(situation))
+
+    def progress(size: int) -> str:
+        closing = paragraphs(_advice(situation.advice), _expected(situation))
+        return clip(
+            paragraphs(lessons, so_far(max((size - len(lessons + closing)) * 2 // 3, size // 3)), closing), size
+        )
+
     share = 1.0
     while True:
         room = Room(model)
         room.whole(aim.goal + setup.instructions, "the goal with the instructions")
-        told = [room.clipped(progress, 0.25 * share), room.clipped(ask.note, 0.3 * share)]
+        told = [room.fit(progress, 0.25 * share), room.clipped(ask.note, 0.3 * share)]
         request = await in_thread(
             small_request,
             aim.goal,
@@ -255,7 +259,7 @@ async def _for_trained_model(situation: Situation, ask: Ask, model: Model) -> Re
     setup, aim, known = situation.session.setup, situation.aim, model.trained_for or {}
     if strange := tuple(each.name for each in setup.vocabulary.tools if known.get(each.name) != fingerprint(each)):
         _warn(model.name, strange)
-    mistake, progress = ask.problems, await in_brief(situation, _MOST_NOTE, ask.key)
+    mistake, progress = ask.problems, (await in_brief(situation, _MOST_NOTE, ask.key))(_MOST_NOTE)
     notes = [_advice(situation.advice), _expected(situation), ask.note]
     end = situation.plans[-1].end if situation.plans else None
     if end and end.ending == "failed" and not any(step.changes for step in situation.session.state.steps.values()):

@@ -34,13 +34,14 @@ class TasksPlanner:
 
     async def propose(self, situation: Situation) -> Proposal:
         note = "List only the subtasks that remain." if situation.plans else ""
+        start = situation.session.state.start
         for attempt in range(_ATTEMPTS):
             key = f"{situation.key}.{attempt}"
             reply = await ask_model(situation.session, key, "planner", partial(_request, situation, note))
             text = without_reasoning(reply.text).strip()
             subtasks = _ITEM.findall(text) or _BULLET.findall(text)
             if not reply.cut_off and len(subtasks) <= _MOST_SUBTASKS and (subtasks or _NONE.search(text)):
-                earlier = await in_brief(situation, _EARLIER) if situation.session.state.start.after else ""
+                earlier = (await in_brief(situation, _EARLIER))(_EARLIER) if start.after or start.history else ""
                 context = await within_window(situation, paragraphs(earlier, *situation.advice[-3:]))
                 return proposal_of(situation, _plan_text(situation, subtasks, context))
             note = f"Your last reply was cut off, or was not a numbered list of at most {_MOST_SUBTASKS} subtasks."

@@ -26,6 +26,8 @@ from surefoot.values.preview import clip, display
 from surefoot.values.types import Image
 
 MOST_IMAGES = 20
+_PROGRESS = "# Progress"
+_ONCE_MORE = "That was not run. Heed all of the above, and write the plan again."
 _LONGEST_WORDS = 4000  # Of a person's message, once it is folded.
 _inherited: WeakKeyDictionary[RunState, list[Entry]] = WeakKeyDictionary()
 # What a request adds beside the report, given the text so far and the room: what goes before the goal, and after.
@@ -104,10 +106,13 @@ class Transcript:
             await in_thread(inherited, state, store)
         return cls(situation, entries_of(state, scope, store))
 
-    def extend(self, key: str, room: Room, extras: Extras, may_fold: bool = True) -> None:
-        """Records what the planner has yet to be told before the model call `key`, and folds if that does not fit."""
+    def extend(self, key: str, room: Room, extras: Extras | None) -> None:
+        """Records what the planner has yet to be told before the model call `key`, and folds if that does not fit.
+
+        With no `extras`, it is for a reader that takes only the end, and `room` is for what is new.
+        """
         new, untrusted = self._news(key, room, extras)
-        if may_fold and (start := self._fold_point(new, room)):
+        if extras and (start := self._fold_point(new, room)):
             self._fold(start, room)
             new, untrusted = self._news(key, room, extras)  # What was left out as known may no longer be.
         told = last_told(self._state, self._scope)
@@ -116,7 +121,7 @@ class Transcript:
             self._session.record(e.PlannerTold(scope=self._scope, key=key, entries=stored, untrusted=sorted(untrusted)))
             self.entries += starmap(Entry, stored)
 
-    def _news(self, key: str, room: Room, extras: Extras) -> tuple[list[Entry], Sources]:
+    def _news(self, key: str, room: Room, extras: Extras | None) -> tuple[list[Entry], Sources]:
         situation, state, aim = self._situation, self._state, self._situation.aim
         told = last_told(state, self._scope)
         new = reply_entry(state, told, room) if told and told.key != key else []
@@ -130,11 +135,12 @@ class Transcript:
         said = own.clipped(
             paragraphs(*(f"# A new message, which comes before the goal\n{each}" for each in steering)), 0.4
         )
-        before, after = extras(known, own)
+        before, after = extras(known, own) if extras else ("", "")
         inputs = dict(aim.carried)
         report = Report(state, self._scope, since, situation.program, situation.names, inputs, aim.untrusted, known)
         progress = own.fit(lambda size: report.text(min(size, LONGEST)), 0.95)
-        if text := paragraphs(before, goal, progress, said, after):
+        text = paragraphs(before, goal, progress and f"{_PROGRESS}\n{progress}", said, after)
+        if text := text or _ONCE_MORE * bool(extras and new):  # A request may not end with the model's own reply.
             gists = [
                 *map(words_gist, [aim.goal] * bool(goal and not self._scope)),
                 *report.gists,
@@ -221,22 +227,32 @@ class Transcript:
         return {(run_id, name): starts[run_id].inputs[name] for run_id, name in wanted if run_id in starts}
 
 
-async def in_brief(situation: Situation, size: int, key: str = "") -> str:
-    """The end of the transcript, less the goal, for a reader that has no room for all of it or is no planner."""
+async def in_brief(situation: Situation, most: int, key: str = "") -> Callable[[int], str]:
+    """For a reader that has no room for the transcript, or is no planner: its end, less the goal, in a given size."""
     transcript, state = await Transcript.of(situation), situation.session.state
-    room = Room(None).part(min(size / 50_000, 1))
-    transcript.extend(key or situation.key, room, lambda *_: ("", ""), may_fold=False)
-    quoted = (f"The plan:\n{each.text}" if each.role == "assistant" else each.text for each in transcript.entries[-40:])
-    text = "\n\n".join(quoted)
-    before, _, since = text.rpartition(transcript.goal_text)
+    transcript.extend(key or situation.key, Room(None).part(min(most / 50_000, 1)), None)
+    entries = transcript.entries[-40:]
+    quoted = [
+        f"The plan:\n{each.text}" if each.role == "assistant" else each.text
+        for each, following in zip(entries, [*entries[1:], None], strict=False)
+        if each.role == "user" or (following and following.role == "user")  # A small model copies a rejected reply.
+    ]
+    before, _, since = "\n\n".join(quoted).rpartition(transcript.goal_text)
     before = before.replace(prompt("planners", "conversation"), "").strip()
-    if state.opened or state.start.history or state.start.background:
-        return paragraphs(_end_of(before, size // 2), _end_of(since.strip(), size))
-    return _end_of(since.strip(), size)
+    before *= bool(state.opened or state.start.history or state.start.background)
+    earlier, _, latest = since.strip().rpartition(f"{_PROGRESS}\n")
+    earlier = earlier.replace(f"{_PROGRESS}\n", "").strip()
+
+    def render(size: int) -> str:
+        size = min(size, most)
+        last = clip(latest, size - min(len(earlier), size // 3))  # It begins with how the last plan ended.
+        return paragraphs(_end_of(before, size // 2), _end_of(earlier, size - len(last)), last)
+
+    return render
 
 
 def _end_of(text: str, size: int) -> str:
-    return text if len(text) <= size else f"...{text[-size:]}"
+    return text if len(text) <= size else f"...{text[len(text) - size :]}"
 
 
 def _input(name: str, value: Any, file: str | None, size: int) -> str:
