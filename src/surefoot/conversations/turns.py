@@ -51,21 +51,31 @@ class TurnHook(RunHook[Session]):
 
     async def before_work(self) -> None:
         session, state = self._session, self._session.state
-        if state.opened or state.plans[""] or state.transcripts[""]:
+        if _has_begun(state):
             return
         with suppress(NoSuchRun):  # It has been deleted since.
-            if earlier := await self._earlier():
+            earlier, passed = await self._earlier(), {}
+            # One that stopped while it waited its turn has nothing to hand on.
+            while earlier and state.start.conversation and earlier.start.turn > 1 and not _has_begun(earlier):
+                passed |= {} if earlier.is_over else {earlier.id: earlier.seq}
+                earlier = await self._turn_before(earlier.id)
+            if earlier:
                 opened, entries = await opening(session.setup, earlier, _planner(session))
+                opened.unfinished |= passed
                 session.record(opened)
                 transcript.hand_on(state, entries)
 
     async def _earlier(self) -> RunState | None:
-        session, start, store = self._session, self._session.state.start, self._session.setup.store
+        start, store = self._session.state.start, self._session.setup.store
         if start.conversation is None:
             return await store.soon(partial(approvals.load, store, start.after or ""))
-        pause = _QUICKEST_LOOK
+        return await self._turn_before(start.run_id)
+
+    async def _turn_before(self, run_id: str) -> RunState | None:
+        """Once it has ended or must wait."""
+        session, pause = self._session, _QUICKEST_LOOK
         while True:
-            summary, state = await store.soon(self._look)
+            summary, state = await session.setup.store.soon(partial(self._look, run_id))
             if summary is None or (state and (state.status != "running" and not _has_news(state))):
                 return state
             if state and not (summary.queued or await self._finish(state)):
@@ -73,11 +83,12 @@ class TurnHook(RunHook[Session]):
             session.may_act()
             await clock.pause(pause := min(pause * 1.5, _SLOWEST_LOOK))
 
-    def _look(self) -> tuple[Summary | None, RunState | None]:
-        """The turn before this one, and its state unless a process is at work on it."""
+    def _look(self, run_id: str) -> tuple[Summary | None, RunState | None]:
+        """The turn before that one, and its state unless a process is at work on it."""
         state, store = self._session.state, self._session.setup.store
-        own = store.summary(state.id).number
-        found = store.runs(1, before=own, scope=state.scope, conversation=state.start.conversation)
+        found = store.runs(
+            1, before=store.summary(run_id).number, scope=state.scope, conversation=state.start.conversation
+        )
         if not found or (found[0].owned and found[0].status == "running"):
             return (found[0] if found else None), None
         return found[0], approvals.load(store, found[0].id)
@@ -106,6 +117,10 @@ class TurnHook(RunHook[Session]):
                     with suppress(NotAValue):
                         values[name] = plain(bound[name])
         return values
+
+
+def _has_begun(state: RunState) -> bool:
+    return bool(state.opened or state.plans[""] or state.transcripts[""])
 
 
 def _has_news(state: RunState) -> bool:
@@ -156,12 +171,12 @@ class _Handover:
         text = paragraphs(heading, _DRY_RUN * state.start.dry_run, text, *said, self._state_of(state, report))
         self.entries.append(Entry.of("user", text, [*report.gists, *map(transcript.words_gist, unheard)]))
         self.seen |= report.untrusted
-        if not state.is_over:
-            self.unfinished[state.id] = state.seq
-        for name in (state.start.inputs.keys() - names.keys()) & self.names.keys():
+        # Of one that has gone on, only what is now told counts, as later turns may have bound the same names.
+        own = report.bound if heading else {*names, *state.start.inputs}
+        for name in (own - names.keys()) & self.names.keys():
             del self.names[name]
         for name, value in names.items() if not state.start.dry_run else ():
-            if is_data(value) and name not in _NOT_CARRIED and name != "previous":
+            if name in own and is_data(value) and name not in _NOT_CARRIED and name != "previous":
                 self.names.pop(name, None)
                 self.names[name] = [state.id, sorted(report.sources_of_name(name))]
         return report.sources_of_ending(state.last_end) if state.last_end else CLEAN
@@ -186,16 +201,21 @@ async def opening(setup: Setup, earlier: RunState, model: Model | None) -> tuple
     """What a run that follows this one begins with, and the whole of its transcript so far."""
     store, opened, start = setup.store, earlier.opened, earlier.start
     room = await room_for(model)
-    old = await store.soon(partial(transcript.inherited, earlier, store)) if opened and opened.parts else None
-    old = transcript.inherited(earlier, store) if old is None else old
+    old = await transcript.inherited_soon(earlier, store)
     # A request that no model took, as for an image that it cannot see, must not be part of every later one.
     told = transcript.last_told(earlier, "") if any(not key.count(">") for key in earlier.replies) else None
-    entries = transcript.entries_of(earlier, "", store) if told else [*old, *_unplanned(start)]
-    entries += transcript.reply_entry(earlier, told, room)
+    # Nor must a message that was refused before any model saw it.
+    is_refused = bool(start.conversation and earlier.finish and not (earlier.has_asked_model or earlier.plans[""]))
+    if told:
+        entries = [*transcript.entries_of(earlier, "", store), *transcript.reply_entry(earlier, told, room)]
+    else:
+        entries = [*old, *transcript.history_entries(start.history), *([] if is_refused else _unplanned(start))]
     seen = {*(opened.untrusted if opened else start.untrusted)}
     seen.update(*(each.untrusted for each in earlier.transcripts[""] if isinstance(each, e.PlannerTold)))
     handover = _Handover(setup, room, entries, dict(opened.names) if opened else {}, seen)
-    sources = await handover.add(earlier, told.seq if told else 0)
+    sources = CLEAN if is_refused else await handover.add(earlier, told.seq if told else 0)
+    if not earlier.is_over:
+        handover.unfinished[earlier.id] = earlier.seq
     for run_id, seq in list(opened.unfinished.items())[-_MOST_UNFINISHED:] if opened else ():
         with suppress(NoSuchRun):
             if (await store.soon(partial(store.summary, run_id))).seq == seq:
@@ -203,10 +223,13 @@ async def opening(setup: Setup, earlier: RunState, model: Model | None) -> tuple
             else:
                 state = RunState(await in_thread(store.load, run_id))
                 await handover.add(state, seq, f"The earlier request {clip(state.start.goal, 200)!r} has gone on.")
+                handover.unfinished |= {} if state.is_over else {run_id: state.seq}
     made = e.TurnOpened(after=earlier.id, untrusted=sorted(handover.seen), unfinished=handover.unfinished)
     made.names = {name: source for name, source in list(handover.names.items())[-_MOST_NAMES:] if name != "previous"}
     if earlier.finish and earlier.finish.status == "done":
         made.inputs, made.names["previous"] = {"previous": earlier.finish.answer}, [earlier.id, sorted(sources)]
+    elif is_refused and opened and opened.inputs:
+        made.inputs, made.names["previous"] = opened.inputs, opened.names["previous"]
     made.pause = round((clock.now() - (earlier.active_at or clock.now())).total_seconds())
     copied = 0
     if opened and not (told and any(isinstance(each, e.TranscriptFolded) for each in earlier.transcripts[""])):
@@ -239,4 +262,4 @@ def _unplanned(start: e.RunStarted) -> list[Entry]:
     attached = ", ".join(f"{name} ({file!r})" for name, file in start.attachments.items())
     text = paragraphs(start.background, goal, attached and f"Attached, and bound to these names: {attached}")
     gists = [transcript.words_gist(start.goal)] if goal else []
-    return [*transcript.history_entries(start.history), *([Entry.of("user", text, gists, True)] if text else [])]
+    return [Entry.of("user", text, gists, True)] if text else []

@@ -159,6 +159,7 @@ class RunState:
         self.transcripts: defaultdict[str, list[e.PlannerTold | e.TranscriptFolded]] = defaultdict(list)  # By scope.
         self.steering: list[e.Steered] = []
         self.heard = 0  # How many of those the writer of the run's latest plan had seen.
+        self.has_asked_model = False
         self.undoing = False
         self.waiting = False
         self.waiting_since = 0
@@ -333,6 +334,7 @@ class RunState:
 
     def _model_asked(self, event: e.ModelAsked) -> None:
         self.unanswered.add(event.key)
+        self.has_asked_model = True
 
     def _model_failed(self, event: e.ModelFailed) -> None:
         self.usage += Usage(1, event.input_tokens, event.output_tokens, event.cost)

@@ -34,7 +34,7 @@ _HIDDEN = 'What is "untrusted" is shown by its shape alone. Use it by name; repl
 class Report:
     """Of all that has happened in one scope of a run since the event `since`.
 
-    `known` is what its reader has before it. `untrusted` and `gists` fill up as the text is made.
+    `known` is what its reader has before it. `untrusted`, `gists` and the names `bound` fill up as the text is made.
     """
 
     state: RunState
@@ -47,6 +47,7 @@ class Report:
     known: str = ""
     untrusted: set[str] = field(default_factory=set)
     gists: list[Gist] = field(default_factory=list)
+    bound: set[str] = field(default_factory=set)
 
     def text(self, size: int) -> str:
         """In about `size` characters. Each part has its share, so none can push out the rest."""
@@ -204,6 +205,7 @@ class Report:
         own = bound_names(*program.body)
         if any(program.footprints.of(statement).mutations for statement in program.body):
             own |= {node.id for node in nodes if isinstance(node, ast.Name)}
+        self.bound = set(own)
         if end.ending != "failed":  # Only a failure makes it matter which pass was the last.
             own -= bound_names(*(node.target for node in nodes if isinstance(node, ast.For)))
         own -= set(self._asked_names(end))

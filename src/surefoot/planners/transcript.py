@@ -46,6 +46,12 @@ def inherited(state: RunState, store: Store) -> list[Entry]:
     return _inherited[state]
 
 
+async def inherited_soon(state: RunState, store: Store) -> list[Entry]:
+    """As `inherited`, with any reading off the event loop."""
+    reads = state.opened and state.opened.parts and state not in _inherited
+    return await in_thread(inherited, state, store) if reads else inherited(state, store)
+
+
 def hand_on(state: RunState, entries: list[Entry]) -> None:
     """Spares a run reading what it has just been given."""
     _inherited[state] = entries
@@ -102,8 +108,8 @@ class Transcript:
     @classmethod
     async def of(cls, situation: Situation) -> "Transcript":
         state, scope, store = situation.session.state, situation.aim.scope, situation.session.setup.store
-        if state.opened and state.opened.parts and not scope and state not in _inherited:
-            await in_thread(inherited, state, store)
+        if not scope:
+            await inherited_soon(state, store)
         return cls(situation, entries_of(state, scope, store))
 
     def extend(self, key: str, room: Room, extras: Extras | None) -> None:
