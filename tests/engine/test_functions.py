@@ -125,3 +125,46 @@ def test_paging_that_is_killed_goes_on_from_the_page_that_it_was_at(desk):
     killed(lambda: agent(fatal=100).run(plan=PAGING))
     assert resume_latest(agent()).answer == list(range(200))
     assert Counter(desk.marks) == Counter(map(str, range(200)))
+
+
+@pytest.mark.parametrize("patch", ["add(x)", "return add(x)"])
+def test_a_rerun_does_not_repeat_what_a_patch_made_in_a_function(patch):
+    plan = 'def sell(x):\n    return add(x)\nsell("jam")\nadd("nut")'
+    assert outcome(plan, f"{patch}\ncarry_on()", plan, busy=["jam", "nut"])[1].split().count("jam") == 1
+
+
+@pytest.mark.parametrize(
+    ("start", "loop"),
+    [
+        ('q = ["fig", "jam", "fig"]\ndef take():\n    return q.pop(0)', "while q:\n    add(take())"),
+        ('q = ["fig", "jam", "fig"]\ndef take(z):\n    return z.pop(0)', "while q:\n    add(take(q))"),
+        ('q = iter(["fig", "jam", "fig"])', "for x in q:\n    add(x)"),
+    ],
+)
+def test_the_rest_of_a_queue_is_no_rerun(start, loop):
+    assert outcome(f"{start}\n{loop}", loop) != ("done", "fig", False)
+
+
+def test_an_error_that_is_raised_after_its_handler_is_still_cleaned_up():
+    plan = 'add("hold")\nerr = None\ntry:\n    add("jam")\nexcept Exception as e:\n    add("free")\n    err = e\n'
+    plan += "if err:\n    raise err"
+    assert outcome(plan, plan) == ("failed", "hold free", True)
+
+
+PAY = "def pay(to, n):\n    add(to, n)\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (PAY + 'pay("a", 40)\npay("jam", 9)', 'pay("a", 35)\npay("jam", 9)'),
+        ('add("a", 40)\nadd("jam", 9)', PAY + 'pay("a", 35)\npay("jam", 9)'),
+    ],
+)
+def test_an_edited_amount_is_questioned_as_it_is_inline(first, second):
+    assert outcome(first, second) == ("failed", "a 40", True)
+
+
+def test_a_change_in_a_function_is_meant_again_where_its_tool_is_called():
+    first = 'def sell():\n    add("fig")\nsell()\nreplan("look")'
+    assert outcome(first, 'def sell():\n    again(add("fig"))\nsell()')[:2] == ("done", "fig fig")

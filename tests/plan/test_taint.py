@@ -145,3 +145,19 @@ def test_a_flow_names_its_line():
     (flow,) = flows("x = 1\nsend(u)")
     assert flow == Flow(3, "send", "to", ("inbox",))
     assert str(flow) == "line 3: send's 'to' may derive from untrusted inbox"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def g():\n    def inner():\n        send(inbox())\n    inner()\ng()",
+        "def g():\n    def inner():\n        return inbox()\n    return inner()\nsend(g())",
+    ],
+)
+def test_a_function_within_a_function_is_followed(text):
+    assert agent.flows(f"{text}\nanswer(0)")
+
+
+def test_what_an_error_holds_is_the_same_object():
+    text = "a = []\ntry:\n    raise ValueError(a)\nexcept ValueError as e:\n    e.args[0].append(inbox())\nsend(a[0])"
+    assert agent.flows(f"{text}\nanswer(0)")

@@ -27,6 +27,7 @@ class Rules:
         self._plans = state.plans[scope]
         self._first = first
         self._check = check
+        self._checked: defaultdict[str, list[Checked]] = defaultdict(list)  # By scope.
         self._lines: dict[tuple[str, int], list[Line]] = {}
         self._uses: dict[tuple[str, int], dict[str, Use]] = {}
         self._rules: dict[tuple[int, bool], Repeats] = {}
@@ -43,7 +44,9 @@ class Rules:
 
     def lines(self, number: int, scope: str | None = None) -> list[Line]:
         if (key := (self._scope if scope is None else scope, number)) not in self._lines:
-            self._lines[key] = lines_of(self._check(self._state.plans[key[0]][number - 1]))
+            checked = self._checked[key[0]]
+            checked += map(self._check, self._state.plans[key[0]][len(checked) : number])
+            self._lines[key] = lines_of(checked[number - 1], checked[: number - 1])
             self._uses[key] = _uses(self._lines[key])
         return self._lines[key]
 
@@ -191,8 +194,13 @@ class _Comparison:
         return None if "?" in found or found == own else self._scope + found
 
     def _keeps_changes(self) -> bool:
-        finished = (self._labels(step) for step in self._changes if step.finished or step.source)
-        return all(labels and self._aligned.firm.issuperset(labels) for labels in finished)
+        finished = [step for step in self._changes if step.finished or step.source]
+        first = min((line.place.plan for line in self._earlier), default=0)
+        # A patch for one call of a function has no place in the text, though that call has.
+        unplaced = {label_of(step.id) for step in finished} - self._uses.keys()
+        if any(int(label.partition(".")[0]) > first for label in unplaced):
+            return False
+        return all(labels and self._aligned.firm.issuperset(labels) for labels in map(self._labels, finished))
 
     def _tries_again(self) -> bool:
         failure, failed = self._failure, self._failed
@@ -268,15 +276,18 @@ class _Comparison:
                 steps = by_label[old.site.label]
                 given = [{key: frozen(value) for key, value in step.call.arguments.items()} for step in steps]
                 telling = [key for key in old.per_pass if len({each.get(key) for each in given}) == len(given)]
-                writes: dict[Hashable, StepRecord] = {
+                writes = {
                     (key, arguments[key]): self._rule.state.steps[step.source or step.id]
                     for step, arguments in zip(steps, given, strict=True)
                     for key in arguments.keys() & (telling or old.per_pass or arguments)
                     if step.has_effect
                 }
                 paired = later[index : index + 1] if len(later) >= len(earlier) else []
-                for new in later if old.per_pass else paired:
-                    edited[new.site.label].update(writes)
+                edited[old.site.label].update(writes.items())  # The later plan may call the function that it is in.
+                for new in later:
+                    is_whole = old.per_pass or new in paired
+                    shared = (each for each in writes.items() if is_whole or each[0][0] in new.per_pass)
+                    edited[new.site.label].update(shared)
         return edited
 
 

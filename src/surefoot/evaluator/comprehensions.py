@@ -252,6 +252,7 @@ def _generator(c: Compiler, node: ast.GeneratorExp) -> Code:
 
     def generator(frame: Frame) -> Lazy:
         items = text.start(0, items_of(frame), Frame({}, text.locals, frame, frame.path, frame.passes))
+        c.meter.spend(4000)
         return c.meter.made_small(Lazy(items, "generator", is_metered=True), 1000)
 
     return generator

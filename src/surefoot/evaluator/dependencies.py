@@ -133,7 +133,8 @@ class Dependencies:
     def pace(self) -> None:
         """Keep a long loop from running ever further ahead."""
         unfinished = self.tasks.unfinished
-        while len(unfinished.keys) > _MOST_PARKED and not self.first:
+        most = _MOST_PARKED // (1 + self.tasks.current.depth)  # Within a call, each has a stack.
+        while len(unfinished.keys) > most and not self.first:
             self.tasks.wait_for(unfinished.items[0])
 
     # Names and objects

@@ -9,7 +9,7 @@ from surefoot.evaluator.compiler import Compiler, Scope
 from surefoot.evaluator.dependencies import Dependencies
 from surefoot.evaluator.limits import Meter
 from surefoot.evaluator.step_calls import Recorded, StepCalls, path_text
-from surefoot.evaluator.tasks import Raised
+from surefoot.evaluator.tasks import Raised, is_cleaned_up
 from surefoot.limits import Limits
 from surefoot.plan.program import Program
 
@@ -111,7 +111,7 @@ class Evaluation:
         if isinstance(error, Ending):
             self.end = self.end or Ended(error.ending, error.values, place)
         else:
-            self.end = self.end or Failed(error, place, raised.is_cleaned_up)
+            self.end = self.end or Failed(error, place, is_cleaned_up(raised.error))
         self.close()
         if not self._draft:
             self._dependencies.names.cut((), (inf,), settle=True)

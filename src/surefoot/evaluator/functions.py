@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, Self
 
 from surefoot.evaluator.compiler import Code, Compiler, Mode, Scope, lazily, work_of
-from surefoot.evaluator.limits import ticks
+from surefoot.evaluator.limits import current_meter, ticks
 from surefoot.evaluator.natives import Opaque
 from surefoot.evaluator.step_calls import arguments_of
 from surefoot.evaluator.tasks import Frame, Locals, Path
@@ -120,9 +120,11 @@ class Source:
         if missing := [each for each in dict.fromkeys([*positional, *self.by_name]) if each not in variables]:
             raise TypeError(f"{name}() is missing the argument {missing[0]!r}")
         if given.vararg:
-            variables[given.vararg.arg] = tuple(operands[len(positional) :])
+            current_meter().spend(30 * len(operands))
+            variables[given.vararg.arg] = current_meter().made(tuple(operands[len(positional) :]), 16 * len(operands))
         if given.kwarg:
-            variables[given.kwarg.arg] = extra
+            current_meter().spend(400 * len(extra))
+            variables[given.kwarg.arg] = current_meter().made(extra)
         return variables
 
 

@@ -52,7 +52,7 @@ def closure(c: Compiler, node: FunctionNode, body_of: Callable[[Compiler, Any], 
     values = c.operands(list(defaults.values()))
 
     def make(frame: Frame) -> Any:
-        c.meter.spend(600)
+        c.meter.spend(4000)
         return c.meter.made_small(Closure(c.scope, source, frame, dict(zip(defaults, values(frame), strict=True))), 600)
 
     return make

@@ -144,13 +144,12 @@ class Pattern:
         return "".join([*parts, string[end:]]), len(parts) // 2
 
     def _matches(self, string: str, most: int, *span: int) -> Lazy:
-        with _timed() as seconds:
-            found = islice(self._compiled.finditer(string, *span[:2], timeout=seconds), max(most, 0) if most else None)
-            matches: list[Any] = []
-            for match in found:  # All at once, as the time-out would otherwise run on while the plan waits.
-                matches.append(match)
-                current_meter().spend(300)
-                current_meter().grew(matches, 2)
+        self._bound_parts(string, 3 * ITEM)
+        with _timed() as seconds:  # All at once, as the time-out would otherwise run on while the plan waits.
+            found = self._compiled.finditer(string, *span[:2], timeout=seconds)
+            matches = list(islice(found, max(most, 0) if most else None))
+        current_meter().spend(300 * len(matches))
+        current_meter().grew(matches, 2 * len(matches))
         return Lazy(matches, "finditer", len(matches))
 
 

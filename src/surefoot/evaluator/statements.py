@@ -2,8 +2,6 @@
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from copy import copy
-from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -20,7 +18,7 @@ from surefoot.evaluator.matching import Captures, matcher
 from surefoot.evaluator.natives import Native, format_value, imported, kinds_of, library_value
 from surefoot.evaluator.operators import BINARY, HARMLESS, NUMBERS
 from surefoot.evaluator.step_calls import path_text
-from surefoot.evaluator.tasks import LIMITS, Frame, Raised, Region, Reraised, Task
+from surefoot.evaluator.tasks import LIMITS, Frame, Raised, Region, Reraised, Task, is_cleaned_up, mark_cleaned_up
 from surefoot.evaluator.variables import assign, delete, is_library_name, item, near_name, store
 from surefoot.plan import library
 from surefoot.plan.lowering import Definition, ending_of
@@ -269,14 +267,13 @@ def _raise(c: Compiler, node: ast.Raise) -> Code:
     values_of = c.operands(list(filter(None, (node.exc, node.cause))))
 
     def throw(frame: Frame) -> None:
-        handled, values = frame.handling, values_of(frame)
-        error = values[0] if values else handled.error if handled else RuntimeError("No active exception to reraise")
+        values, task = values_of(frame), c.tasks.current
+        error = values[0] if values else task.handling or RuntimeError("No active exception to reraise")
         error = error() if type(error) is Native and error.kind and issubclass(error.kind, BaseException) else error
         if not isinstance(error, Exception):
             raise TypeError("only an Exception can be raised")
-        task = c.tasks.current
-        if handled and handled.is_cleaned_up:
-            task.cleaned_up = error
+        if is_cleaned_up(task.handling):
+            mark_cleaned_up(error)
         task.blamed = None
         raise error
 
@@ -492,13 +489,25 @@ def _try(c: Compiler, node: ast.Try) -> Code:
 
     def finally_(frame: Frame) -> Any:
         leaving, raised = attempt(frame)
-        if (own := last(frame)) or raised is None:
-            if raised and not isinstance(raised.error, Exception):
-                raise _pass_on(c, raised)  # Not even `return` gets round a denial or an ending.
-            return own or leaving
-        raise _pass_on(c, replace(raised, is_cleaned_up=True) if cleans_up else raised)
+        if raised is None:
+            return last(frame) or leaving
+        # Not even `return` gets round a denial or an ending.
+        if (own := _handling(c, raised.error, cleans_up, last, frame)) and isinstance(raised.error, Exception):
+            return own
+        raise _pass_on(c, raised)
 
     return finally_
+
+
+def _handling(c: Compiler, error: BaseException, cleans_up: bool, body: Code, frame: Frame) -> Any:
+    task = c.tasks.current
+    outer, task.handling = task.handling, error if isinstance(error, Exception) else task.handling
+    if cleans_up:
+        mark_cleaned_up(error)
+    try:
+        return body(frame)
+    finally:
+        task.handling = outer
 
 
 def _handled(c: Compiler, node: ast.Try) -> Code:
@@ -513,9 +522,8 @@ def _handled(c: Compiler, node: ast.Try) -> Code:
             if kinds is None or _catches(kinds_of(kinds(frame)), raised.error):
                 if handler.name:
                     c.dependencies.bind(handler.name, raised.error, frame)
-                inner, changes = copy(frame), c.footprints.of(c.footprints.iteration(handler)).changes
-                inner.handling = replace(raised, is_cleaned_up=True) if changes else raised
-                return body(inner)
+                changes = c.footprints.of(c.footprints.iteration(handler)).changes
+                return _handling(c, raised.error, bool(changes), body, frame)
         raise _pass_on(c, raised)
 
     return handle

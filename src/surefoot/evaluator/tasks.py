@@ -93,7 +93,15 @@ class Raised:
     error: BaseException
     statement: ast.stmt | None
     path: Path
-    is_cleaned_up: bool = False  # A handler or a `finally` has made changes on its account.
+
+
+def mark_cleaned_up(error: BaseException) -> None:
+    """Notes that a handler or a `finally` makes changes on its account. The plan may keep it, and raise it later."""
+    vars(error)["cleaned_up"] = True
+
+
+def is_cleaned_up(error: BaseException | None) -> bool:
+    return hasattr(error, "cleaned_up")
 
 
 @dataclass(slots=True, eq=False)
@@ -106,10 +114,9 @@ class Frame:
     path: Path = ()
     passes: float = 1  # The product of the lengths of the loops around it.
     is_tail: bool = False  # Its caller has nothing left to do but store what it returns.
-    handling: Raised | None = None  # The error that a bare `raise` means.
 
     def at(self, path: Path, passes: float) -> "Frame":
-        return Frame(self.variables, self.locals, self.outer, path, passes, self.is_tail, self.handling)
+        return Frame(self.variables, self.locals, self.outer, path, passes, self.is_tail)
 
     def home(self, name: str) -> "Frame":
         """The frame that has a name."""
@@ -149,7 +156,7 @@ class Task:
     __slots__ = (
         *("claims", "cut_off", "done", "forks", "frame", "key", "lines", "node", "parked", "position"),
         *("region", "relaxed", "resumer", "stackless", "statement", "vague", "value", "waiters", "where"),
-        *("blamed", "cleaned_up", "depth", "is_decided", "work", "worker"),
+        *("blamed", "depth", "handling", "is_decided", "work", "worker"),
     )
 
     def __init__(self, position: Key, node: ast.AST | None, frame: Frame, region: Region) -> None:
@@ -161,7 +168,7 @@ class Task:
         self.statement: ast.stmt | None = None
         self.where: Path = ()
         self.blamed: BaseException | None = None  # The error for which those two have been set.
-        self.cleaned_up: BaseException | None = None  # One that a handler has raised after making changes.
+        self.handling: BaseException | None = None  # The error that a bare `raise` means.
         self.depth = 0  # Of the calls that it is in.
         self.forks = 0
         self.parked = False  # At some time.
@@ -185,7 +192,7 @@ class Task:
         return (*self.position, self.forks + 0.5)
 
     def raised(self, error: BaseException) -> Raised:
-        return Raised(error.with_traceback(None), self.statement, self.where, error is self.cleaned_up)
+        return Raised(error.with_traceback(None), self.statement, self.where)
 
     def join(self, line: "SortedByKey[Task]") -> None:
         line.put(self.key, self)
@@ -224,6 +231,9 @@ class Tasks:
         parent.forks += 1
         task = Task((*parent.position, parent.forks), node, frame, region or parent.region)
         task.statement, task.where, task.depth, task.work = parent.statement, parent.where, parent.depth, work
+        task.handling = parent.handling
+        if task.depth:  # Its key and its stack grow with the calls that it is in.
+            self._meter.spend(30_000 * (task.depth > 1) + 2000 * len(task.position))
         if region:
             region.end = task.key
         if after:
@@ -333,8 +343,7 @@ class Tasks:
             self.current = previous
             return
         if task.worker is None:
-            new = self._shallow if task.depth else greenlet
-            task.worker = self._idle.pop() if self._idle else new(self._serve)
+            task.worker = self._idle.pop() if self._idle else self._shallow(self._serve)
         self._switch(task.worker, previous)
 
     def _switch(self, worker: greenlet, previous: Task) -> None:

@@ -44,6 +44,7 @@ _MAPPINGS = words("Counter OrderedDict defaultdict dict subtract update")
 _TANGLES = (
     words("accumulate from_iterable fromkeys groupby popitem prod quantiles repeat starmap sum")
     | library.ENTANGLING
+    | library.EXCEPTIONS
     | (library.IN_PLACE_METHODS - words("_heapify _heappop _heappush _shuffle"))
 )
 _ITERATORS = library.LAZY | library.STATEFUL
@@ -159,6 +160,7 @@ class Aliases:
         plain = [node for node in nodes if type(node) is Definition and not node.node.decorator_list]
         self.functions = {each.node.name: each for each in plain if bindings[each.node.name] == 1}
         self._result = Group()  # Of the function at hand.
+        self._raised = Group()
         in_place = any(store.operator for statement in statements for store in statement.stores)
         if renamed or in_place or any(type(node) not in _INERT and self._may_change_or_defer(node) for node in nodes):
             for name, own in renamed:
@@ -230,6 +232,10 @@ class Aliases:
             group = self._value(value)
             if type(statement.node) is ast.Return:
                 _unite(self._result, group)
+            elif type(statement.node) is ast.Raise:
+                _unite(self._raised, group)
+        if type(statement.node) is ast.ExceptHandler:
+            _unite(self._raised, *(self.name(name) for name, _ in statement.names))
 
     def _assign(self, target: ast.expr, group: Group) -> None:
         if isinstance(target, ast.Tuple | ast.List):
@@ -311,7 +317,7 @@ class Aliases:
                 group = self._value(owner)
                 method = self._as_value(name, None if self._is_library(owner) else group)
                 method.sources.append(group)
-                if name in library.STATEFUL_METHODS:
+                if name in library.STATEFUL_METHODS or name == "args":
                     return _tangle(method, group)
                 return _unite(method, group.inside) if self._has_records else method
         for child in parts(node):

@@ -8,6 +8,7 @@ from typing import Any
 
 from surefoot.plan import calls, library
 from surefoot.plan.check import Checked
+from surefoot.plan.effects import Footprints
 from surefoot.plan.lowering import blocks, ending_of
 from surefoot.plan.parse import (
     Comprehension,
@@ -52,7 +53,7 @@ class Line:
     calls: Sequence[Use]  # Its other calls, each under the label that it has in the ids of a function's steps.
     reads: set[str]
     binds: set[str]
-    changes: set[str]  # The names whose objects it changes.
+    changes: set[str]  # At the top level: the names whose objects it may change, or that its functions may bind.
 
     def alone(self) -> "Line":
         """As it is within one pass, with nothing around it."""
@@ -76,9 +77,9 @@ class _Around:
         return replace(self, text=(*self.text, text), in_loop=True, per_pass=self.per_pass | names)
 
 
-def lines_of(plan: Checked) -> list[Line]:
+def lines_of(plan: Checked, earlier: Sequence[Checked] = ()) -> list[Line]:
     """A function's lines depend on what it is given further down, so they are read until that is all known."""
-    reader = _Reader(plan)
+    reader = _Reader(plan, earlier)
     while True:
         known = reader.known()
         lines = list(reader.block(plan.plan.body, _Around()))
@@ -103,8 +104,11 @@ def index_of(lines: Sequence[Line], place: Place) -> int | None:
 
 
 class _Reader:
-    def __init__(self, plan: Checked) -> None:
+    def __init__(self, plan: Checked, earlier: Sequence[Checked]) -> None:
         self._plan = plan
+        sites = {node: site for each in (*earlier, plan) for node, site in each.sites.items()}
+        self._footprints = Footprints(plan.lowered, [line for each in earlier for line in each.lowered], sites)
+        self._holders = self._footprints.aliases.holders()
         self._origins: defaultdict[str, set[str]] = defaultdict(set)  # By name: the steps that have a say in it.
         self.functions: dict[str, ast.FunctionDef] = {}
         self._computed: set[tuple[str, str]] = set()  # The parameters that are given more than a constant or a pass.
@@ -135,7 +139,7 @@ class _Reader:
                 [use for use in uses if ":" in use.site.label],
                 _read_names(nodes) | (bound if isinstance(statement, ast.AugAssign) else set()),
                 bound,
-                changed,
+                set() if around.text else self._altered_by(statement),
             )
             self._derive(bound | changed, self._origins_of(nodes))
             is_per_pass = isinstance(statement, ast.Assign) and self._is_per_pass(statement.value, around)
@@ -149,6 +153,13 @@ class _Reader:
                 elif isinstance(statement, ast.Try) and not number:
                     within = replace(within, in_try=True)
                 yield from self.block(inner, within)
+
+    def _altered_by(self, statement: ast.stmt) -> set[str]:
+        footprint = self._footprints.of(statement)
+        groups = {each.group.root for each in footprint.mutations if not each.inserts}
+        aliases = self._footprints.aliases
+        iterators = (name for name in _read_names(walk(statement)) if aliases.reach(aliases.name(name)).iterator)
+        return footprint.rebinds.union(iterators, *(self._holders.get(group, ()) for group in groups))
 
     def _uses(self, node: ast.AST, around: _Around, line: str) -> Iterator[Use]:
         """In the order in which they are called."""
@@ -269,7 +280,7 @@ def _uses_up_names(lines: Sequence[Line]) -> bool:
     for line in lines:
         found |= line.reads - own
         own |= line.binds
-    return any(found & (line.binds | line.changes) for line in lines)
+    return any(found & (line.binds | line.changes) or line.changes - own for line in lines)
 
 
 def align(earlier: Sequence[Line], later: Sequence[Line], failed: int | None, starts_afresh: bool) -> Alignment:

@@ -53,6 +53,7 @@ _MOST_PROBLEMS = 100
 _LIBRARY_NAMES = library.BUILTINS | library.EXCEPTIONS | set(library.MODULES) | set(library.UNQUALIFIED) | {"__name__"}
 _WORDS = set(library.FURTHER) - set(library.CORE)  # Alone, each is likelier a variable that was never set.
 _RESIZERS = library.MUTATORS - {"setdefault", "update", "subtract"}  # Those may touch only keys that are there.
+_AGAIN = "again() takes one call of a tool. Write again(tool(...)) where the tool is called, in a function too."
 
 
 @dataclass(frozen=True)
@@ -459,7 +460,7 @@ class _ExpressionChecker:
             if isinstance(inner, ast.Call) and inner in self.sites:
                 self.sites[inner].again = True
             else:
-                self._report(node, "wrong-type", "again() takes one call of a tool. Write again(tool(...)).")
+                self._report(node, "wrong-type", _AGAIN)
         return None
 
     def _site(self, node: ast.expr, name: str, access: Access, tool: Tool | None = None) -> Site:
@@ -484,10 +485,38 @@ class _ExpressionChecker:
     def _deferred(self, *code: ast.AST) -> AbstractContextManager[None]:
         """The names for code that runs later. By then they may have other shapes, and more may be bound."""
         used = {each.id for each in walk(*code) if isinstance(each, ast.Name)}
+        for later_import in self._imports:
+            if not (used - self._bound - self._unavailable.keys()).isdisjoint(map(imported_name, later_import.names)):
+                self._import(later_import)
         others = used - self._bound - _LIBRARY_NAMES - self._unavailable.keys()
         unknown = {name for name in others if not self._scope.tools.get(name)}
         later = unknown and unknown & self._ever_bound
         return self._local(later | (used & self._shapes.names.keys() & self._bound))
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        """Notes what each name means. One that cannot be used is a problem only where it is used."""
+        for alias in node.names:
+            name = imported_name(alias)
+            module, member = imported_from(node, alias)
+            self._modules.pop(name, None)
+            self._unavailable.pop(name, None)
+            if member == "*":
+                if module in library.MODULES and module != "typing":
+                    self._report(node, "unsupported-import", "`import *` is not allowed. Name what you need.")
+            elif module not in library.MODULES or (member and member not in library.MODULES[module]):
+                self._unavailable[name] = problems.import_refusal(module, member)
+            elif member and member in library.RECORDED.get(module, ()):
+                self._recorded[name], self._unavailable[name] = (module, member), problems.recorded_refusal(name)
+            elif member in library.IN_PLACE:
+                self._in_place[name], self._unavailable[name] = member, problems.in_place_refusal(member)
+            else:
+                self._bound.add(name)
+                if (path := f"{module}.{member}" if member else module) in library.MODULES:
+                    self._modules[name] = path
+
+    @cached_property
+    def _imports(self) -> list[ast.ImportFrom]:
+        return [each for each in self._plan.body if isinstance(each, ast.ImportFrom)]
 
     @cached_property
     def _ever_bound(self) -> set[str]:
@@ -715,27 +744,6 @@ class _Checker(_ExpressionChecker):
         self.block(node.orelse, node.lineno)
         self.block(node.finalbody, node.lineno)
         self._shapes.forget(changed)
-
-    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        """Notes what each name means. One that cannot be used is a problem only where it is used."""
-        for alias in node.names:
-            name = imported_name(alias)
-            module, member = imported_from(node, alias)
-            self._modules.pop(name, None)
-            self._unavailable.pop(name, None)
-            if member == "*":
-                if module in library.MODULES and module != "typing":
-                    self._report(node, "unsupported-import", "`import *` is not allowed. Name what you need.")
-            elif module not in library.MODULES or (member and member not in library.MODULES[module]):
-                self._unavailable[name] = problems.import_refusal(module, member)
-            elif member and member in library.RECORDED.get(module, ()):
-                self._recorded[name], self._unavailable[name] = (module, member), problems.recorded_refusal(name)
-            elif member in library.IN_PLACE:
-                self._in_place[name], self._unavailable[name] = member, problems.in_place_refusal(member)
-            else:
-                self._bound.add(name)
-                if (path := f"{module}.{member}" if member else module) in library.MODULES:
-                    self._modules[name] = path
 
     def _ending(self, name: str, call: ast.Call) -> None:
         self._report_all(call, calls.form_faults(name, ENDINGS[name], call))

@@ -429,6 +429,7 @@ class Flows:
         return CLEAN if site.form and site.form.trusted else everything | self._sources_of(site)
 
     def _pass(self, function: Definition, arguments: Names) -> None:
+        self._unsettled |= function not in self._code  # Its body has yet to be followed.
         code = self._code.setdefault(function, _Code())
         before, code.arguments = code.arguments, _joined([code.arguments, arguments])
         self._unsettled |= code.arguments != before
