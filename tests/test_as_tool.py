@@ -5,7 +5,7 @@ import pytest
 from langchain_core.tools import tool as langchain_tool
 from pydantic_ai.models.test import TestModel as CallsEveryTool
 
-from surefoot import Agent, SurefootError, tool
+from surefoot import Agent, SurefootError, ToolContext, tool
 from surefoot.testing import ScriptedModel
 
 
@@ -43,3 +43,33 @@ def test_a_name_that_providers_refuse_is_refused():
 def test_a_sleeping_run_is_not_said_to_wait_for_a_person():
     said = agent_of("import time\ntime.sleep(3600)\nanswer(1)").as_tool()("Wait an hour")
     assert "sleeps until" in said and "person" not in said
+
+
+def whose(context: ToolContext) -> list:
+    return [context.scope, context.deps]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("wrap", [lambda function: function, langchain_tool, ai.Tool])
+def test_as_another_agent_s_tool_it_has_that_run_s_scope_and_deps(is_async, wrap):
+    inner = Agent([whose], model=ScriptedModel(lambda _: "answer(whose())"), store=":memory:", memory=True)
+    outer = agent_of(tools=[wrap(inner.as_tool("inner", is_async=is_async))])
+    for who in ("ann", "bob"):
+        assert (
+            outer.run(plan="answer(inner('Who?'))", scope=who, deps=who.upper()).answer == f'["{who}", "{who.upper()}"]'
+        )
+    assert [run.scope for run in inner.runs()] == ["bob", "ann"]
+
+
+def test_a_scope_of_its_own_does_not_get_the_caller_s_deps():
+    inner = agent_of("answer(whose())", "answer(whose())", tools=[whose])
+    assert inner.as_tool(scope="ann", deps=1)("Who?") == '["ann", 1]'
+    outer = agent_of(tools=[inner.as_tool("inner", scope="staff")])
+    assert outer.run(plan="answer(inner('Who?'))", scope="ann", deps=1).answer == '["staff", null]'
+
+
+def test_a_run_that_a_tool_starts_stays_in_its_scope():
+    inner = agent_of(tools=[whose])
+    outer = agent_of(tools=[tool(lambda: inner.run(plan="answer(whose())").answer, name="nested")])
+    assert outer.run(plan="answer(nested())", scope="ann").answer == ["ann", None]
+    assert inner.run(plan="answer(whose())").answer == outer.run(plan="answer(nested())").answer == [None, None]

@@ -1,10 +1,11 @@
 """Waking the runs whose sleep has ended."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
-from surefoot import Agent, Reply, tool
+from surefoot import Agent, Reply, ToolContext, tool
 from surefoot.testing import ScriptedModel
 
 NAP = "import time\nsend('before')\ntime.sleep(3600)\nsend('after')\nanswer(1)"
@@ -72,3 +73,15 @@ def test_a_run_that_waits_for_a_person_and_a_time_goes_on_for_either(skip, is_pe
         assert (run.status, run.wakes_at, agent.wake()) == ("waiting", None, [])
         agent.decide(run.id, "q1", Reply(6))
     assert agent.resume(run.id).answer == 7
+
+
+def test_each_scope_s_run_is_woken_with_its_own_deps(tmp_path, skip, caplog):
+    def whose(context: ToolContext) -> list:
+        return [context.scope, context.deps]
+
+    make = partial(Agent, [whose], model=ScriptedModel([]), store=tmp_path / "runs.db", memory=True)
+    for scope in ("ann", "bob"):
+        make().run(plan="import time\ntime.sleep(3600)\nanswer(whose())", scope=scope, deps=object())
+    skip(3600)
+    assert make().wake() == [] and caplog.text.count("began with deps") == 2
+    assert sorted(run.answer for run in make(deps=str.upper).wake()) == [["ann", "ANN"], ["bob", "BOB"]]

@@ -231,10 +231,19 @@ class Agent(HasRuntime):
         return Conversation(self._runtime, id, scope)
 
     def as_tool(
-        self, name: str = "surefoot", description: str | None = None, *, is_async: bool = False
+        self,
+        name: str = "surefoot",
+        description: str | None = None,
+        *,
+        is_async: bool = False,
+        scope: str | None = None,
+        deps: Any = None,
     ) -> Callable[[str], Any]:
-        """This agent as a plain function from a goal to text, for LangChain, Pydantic AI, AutoGen and the like."""
-        return as_function(self.arun, self._setup.catalog, name, description, is_async)
+        """This agent as a plain function from a goal to text, for LangChain, Pydantic AI, AutoGen and the like.
+
+        Its runs have this `scope` and `deps`. As another Agent's tool, they are by default those of the calling run.
+        """
+        return as_function(self._runtime, scope, deps, name, description, is_async)
 
     # Checking
 
@@ -283,7 +292,8 @@ class Agent(HasRuntime):
     def wake(self) -> list[Run]:
         """Resume the runs whose long `time.sleep` has ended, and give them as they then stand.
 
-        Call it from your own scheduler. A run with other tools than this agent's, or of another scope, is left asleep.
+        Call it from your own scheduler. A run with other tools than this agent's is left asleep, as is another
+        scope's if this agent's memory names one.
         """
         return wait_for(self.awake())
 
@@ -375,11 +385,13 @@ class Agent(HasRuntime):
         return await in_thread(self.prune, older_than)
 
     def erase(self, *, scope: str) -> list[str]:
-        """Delete all that the store has of a scope, leaving no byte, and give the ids of its runs.
+        """Delete a scope's runs, memory, goals and undo records, leaving no byte in the store, and give the runs' ids.
 
         Raises RunBusy, and deletes nothing, while one of them is at work.
         """
-        return self._store.erase(checked_name(scope, "A scope"))
+        from surefoot.erasing import erase
+
+        return erase(self._setup, checked_name(scope, "A scope"))
 
     async def aerase(self, *, scope: str) -> list[str]:
         """As `erase`, on your event loop."""

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.narration import sleeping
 from surefoot.run import Run
-from surefoot.tools.tool import Tool
+from surefoot.runtime import Runtime
+from surefoot.tools.context import calling_run
 from surefoot.util.blocking import wait_for
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
@@ -17,8 +18,9 @@ _PARAMETER = "Args:\n    goal: The whole task in plain words, with every name, i
 
 
 def as_function(
-    run: Callable[[str], Coroutine[Any, Any, Run]],
-    catalog: Iterable[Tool],
+    runtime: Runtime,
+    scope: str | None,
+    deps: Any,
     name: str,
     description: str | None,
     is_async: bool,
@@ -26,8 +28,14 @@ def as_function(
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
         raise SurefootError(f"A tool's name is up to 64 ASCII letters, digits and underscores, not {name!r:.80}.")
     if description is None:
-        tools = clip(", ".join(each.name for each in catalog), 600)
+        tools = clip(", ".join(each.name for each in runtime.setup.catalog), 600)
         description = f"Plan and carry out a task of several steps{tools and f', using these tools: {tools}'}."
+
+    async def run(goal: str) -> Run:
+        outer = calling_run.get()
+        inherited = outer.deps if outer and scope in (None, outer.scope) and not runtime.makes_deps else None
+        given = inherited if deps is None else deps
+        return await runtime.advance(await runtime.begin(goal, None, runtime.watcher, scope=scope, deps=given))
 
     def pursue(goal: str) -> str:
         return _outcome(wait_for(run(goal)))

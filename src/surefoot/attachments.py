@@ -45,7 +45,7 @@ def _attached(given: Iterable[Any], taken: Collection[str]) -> dict[str, tuple[s
     found: dict[str, tuple[str, Any]] = {}
     room = LARGEST
     for count, each in enumerate(given, 1):
-        file = _read(each, room)
+        file = read_attachment(each, room)
         if (room := room - len(file.data)) < 0 or count > MOST:
             raise SurefootError(f"With {file.name!r}, the attachments pass the limit of {MOST} files or 20 MB.")
         name = stem = identifier(re.sub(r"\W+", "_", PurePath(file.name).stem.lower()).strip("_")[:40] or "file")
@@ -55,7 +55,7 @@ def _attached(given: Iterable[Any], taken: Collection[str]) -> dict[str, tuple[s
     return found
 
 
-def _read(given: Any, room: int) -> Attachment:
+def read_attachment(given: Any, room: int) -> Attachment:
     if isinstance(given, Image):
         return Attachment("image" + (mimetypes.guess_extension(given.media_type) or ""), given.data, given.media_type)
     if isinstance(given, Attachment) and isinstance(given.name, str) and isinstance(given.data, bytes):

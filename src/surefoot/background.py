@@ -4,19 +4,23 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import partial
 
 from surefoot.engine.session import Session
 from surefoot.engine.state import RunState
 from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
 from surefoot.errors import RunBusy, StoreError, SurefootError
+from surefoot.memory.scope import Memory
 from surefoot.run import Run
+from surefoot.run_setups import FunctionFailed
 from surefoot.runtime import Runtime
 from surefoot.util import clock
 from surefoot.util.blocking import in_thread
 
 _log = logging.getLogger("surefoot")
 _LOOK_SECONDS = 1.0  # Between a server's looks for runs that are due.
+_RETRY = timedelta(seconds=30)  # After a user's function has failed, as when its database is away.
 _MOST_WOKEN = 100  # At once, by one call of `wake_due`.
 
 
@@ -67,12 +71,14 @@ class BackgroundRuns:
         """For ever, hand each run whose sleep has ended to `go_on`, while fewer than `most` are under way."""
         store = self._runtime.store
         left: set[tuple[str, int]] = set()  # So that another agent's run is tried only once for each sleep.
+        retries: dict[str, datetime] = {}
         while True:
+            retries = {run_id: when for run_id, when in retries.items() if when > clock.now()}
             with suppress(StoreError):
                 due = [(run.id, run.seq) for run in await store.soon(partial(store.due, clock.now())) if not run.owned]
                 left.intersection_update(due)
                 for run_id, seq in due:
-                    if (run_id, seq) in left or self.under_way >= most:
+                    if (run_id, seq) in left or run_id in retries or self.under_way >= most:
                         continue
                     try:
                         if state := await in_thread(_load_if_due, self._runtime, run_id):
@@ -81,7 +87,10 @@ class BackgroundRuns:
                     except (RunBusy, StoreError):
                         continue
                     except SurefootError as error:
-                        left.add((run_id, seq))
+                        if isinstance(error, FunctionFailed):
+                            retries[run_id] = clock.now() + _RETRY
+                        else:
+                            left.add((run_id, seq))
                         _log.warning("Run %s was not woken: %s", run_id, error)
             await clock.pause(_LOOK_SECONDS)
 
@@ -119,7 +128,9 @@ async def wake_due(runtime: Runtime) -> list[Run]:
 
 def _load_if_due(runtime: Runtime, run_id: str) -> RunState | None:
     """None if another process has woken it since it was listed."""
-    state = runtime.load_own(run_id)
+    # An agent whose memory names one person may have that person's keys in its tools.
+    serves_all = runtime.makes_deps or runtime.setup.scope in (None, Memory.scope)
+    state = runtime.load(run_id) if serves_all else runtime.load_own(run_id)
     require_own_tools(runtime, state)
     return state if state.wakes_at and state.wakes_at <= clock.now() else None
 

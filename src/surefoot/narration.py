@@ -38,6 +38,11 @@ def heading(plan: e.PlanAccepted) -> str:
     return f"{plan_name(plan.scope, plan.number)}, {author}{patch}"
 
 
+def followed(state: RunState) -> str | None:
+    """The run before this one, by `after=` or in its conversation."""
+    return state.opened.after if state.opened else state.start.after
+
+
 def state_of(step: StepRecord) -> str:
     return "undone" if step.undo == "done" else step.status.replace("_", " ")
 
@@ -74,6 +79,10 @@ def remarks(event: e.Event, state: RunState) -> list[str]:
             return [f"Skill {call_text(event.recalled['name'], event.inputs)}"]
         case e.RunForked():
             return [f"Forked from run {event.source}, just before step {event.step}."]
+        case e.Steered():
+            return [f"{event.by} said: {clip(event.text, 300)}"]
+        case e.TranscriptFolded():
+            return ["The oldest turns were folded into a summary, to fit the model's window."]
         case e.RunWaiting() if event.until:
             return [sleeping(event.until)]
         case e.ModelDelayed():

@@ -16,11 +16,13 @@ from surefoot.engine.tool_snapshot import require_same_tools
 from surefoot.errors import RunBusy, SurefootError
 from surefoot.hooks import Hooks
 from surefoot.journal.store import Store, Summary
+from surefoot.memory.scope import Memory
 from surefoot.plan.check import CheckContext, Checked, check
 from surefoot.plan.program import Program
 from surefoot.plan.taint import Flow, Flows
 from surefoot.protocols import RunQueue, Watcher
 from surefoot.run import Run, run_of
+from surefoot.tools.context import calling_run
 from surefoot.tools.result_types import Expected
 from surefoot.util import clock
 from surefoot.util.blocking import in_thread
@@ -65,7 +67,9 @@ class Runtime:
         return RunState(self.store.load(self.find(run)))
 
     def scope_for(self, given: str | None) -> str | None:
-        """The scope of a new run: the one that it is given, or else that of the agent's memory."""
+        """The scope of a new run: the one that it is given, that of the run whose tool starts it, or its memory's."""
+        if given is None and (outer := calling_run.get()) and outer.scope != Memory.scope:
+            given = outer.scope
         return self.setup.scope if given is None else checked_name(given, "A scope")
 
     def load_own(self, run: str | Run, scope: str | None = None) -> RunState:
@@ -101,7 +105,7 @@ class Runtime:
     # Taking a run
 
     def require_deps(self, deps: Any, who: str) -> None:
-        if deps is None and not self.makes_deps:
+        if deps is None and not (self.makes_deps or self.submitter):
             raise SurefootError(f"{who} needs deps. Give them as deps=, or give the agent a function of the scope.")
 
     async def begin(

@@ -1,14 +1,19 @@
 """Prompts and the live display."""
 
+import asyncio
+import io
 from pathlib import Path
 
 import pytest
+from support import until
 
 from surefoot import Agent
-from surefoot.cli.live import Board
+from surefoot.cli.live import Board, LiveDisplay
+from surefoot.cli.streams import Streams
 from surefoot.engine.state import RunState
 from surefoot.formatting import visible
 from surefoot.loading import load_tools
+from surefoot.testing import ScriptedModel
 
 ORDER = "order('fig', 20)\nanswer('ordered')\n"
 FETCH = """
@@ -120,3 +125,20 @@ def test_a_tall_plan_shows_the_work_in_hand(surefoot, height):
     assert len(window) <= height and any("failed 301 | explode()" in row for row in window)
     summary = [row.plain for row in board.summary(30, 30)]
     assert len(summary) < 30 and any("failed 301 | explode()" in row for row in summary)
+
+
+def test_an_answer_s_words_are_on_the_screen_while_it_is_written(monkeypatch):
+    screen = io.StringIO()
+
+    class Slow(ScriptedModel):
+        async def complete(self, request, on_text=None):
+            on_text("It left \x1b[2Jtoday and")
+            await asyncio.to_thread(until, lambda: "today" in screen.getvalue())
+            return await super().complete(request)
+
+    monkeypatch.setenv("TERM", "xterm")
+    agent = Agent(model=Slow(["It left today."]), store=":memory:")
+    display = agent._runtime.watcher = LiveDisplay(Streams(io.StringIO(), screen), agent._store)
+    with display.watching():
+        assert agent.run(plan="answer(think('Where is it?'))").answer == "It left today."
+    assert "\x1b[2J" not in screen.getvalue()

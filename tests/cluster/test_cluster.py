@@ -492,3 +492,70 @@ def test_a_timer_wakes_a_sleeping_run(make, monkeypatch):
         run = agent.run(plan="import time\ntime.sleep(2)\nanswer(1)")
         until(lambda: agent.get(run.id).answer == 1)
     assert [event.until is not None for event in agent.events(run.id) if event.kind == "run_waiting"] == [True]
+
+
+# Scopes and conversations
+
+
+@tool(effect="read")
+def whose(context: ToolContext[str]) -> list:
+    return [context.scope, context.conversation, context.deps]
+
+
+WHOSE = [whose, tool(whose, name="far_whose", queue="far")]
+
+
+def test_runs_and_steps_have_their_scope_and_the_worker_s_deps(make):
+    with pytest.raises(SurefootError, match="whose needs deps"):
+        cluster.Worker(make(WHOSE))
+    with everywhere(make(WHOSE, deps=str.upper)):
+        agent = make(WHOSE)
+        for who in ("ann", "bob"):
+            run = agent.run(plan="answer([whose(), far_whose()])", scope=who)
+            assert run.answer == [[who, None, who.upper()]] * 2
+
+
+def test_workers_take_a_conversation_s_turns_with_its_functions_and_hooks(make):
+    replies = ["me = far_whose()\nanswer('Hello')", "answer(me + [ask('Which?')])", "answer(whose())", "answer('Bye')"]
+    model, seen = ScriptedModel(replies), []
+    options = {
+        "deps": str.upper,
+        "instructions": lambda context: f"Call them {context.deps}.",
+        "tool_filter": lambda _: ["far_whose"],
+        "hooks": [lambda call: seen.append((call.moment, call.context.deps))],
+    }
+    chat = make(WHOSE, model=ScriptedModel([]), **options).conversation(uuid.uuid4().hex, scope="ann")
+
+    async def words(text):
+        return "".join([event.text async for event in chat.stream(text) if event.kind == "answer_delta"])
+
+    with everywhere(make(WHOSE, model=model, **options)):
+        assert asyncio.run(words("Hi")) == "Hello"
+        assert [seen.count((moment, "ANN")) for moment in ("before_run", "before_tool", "after_run")] == [1, 1, 1]
+        assert chat.send("Who am I?").status == "waiting"
+        assert chat.send("The red one").answer == ["ann", chat.id, "ANN", "The red one"]
+        assert chat.send("And now?").answer == "Bye"  # Its first plan names a tool that it does not have.
+    assert all("Call them ANN." in prompt for prompt in model.prompts)
+
+
+def test_messages_that_come_at_once_are_taken_in_order_by_a_worker_with_one_slot(make):
+    model = ScriptedModel(["n = 1\nanswer(n)", *["n = n + 1\nanswer(n)"] * 5])
+    chat = make(model=ScriptedModel([])).conversation(uuid.uuid4().hex)
+
+    async def together():
+        return await asyncio.wait_for(asyncio.gather(*(chat.asend("More") for _ in range(6))), 60)
+
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(asyncio.run, together())
+        until(lambda: len(chat.runs) == 6)
+        with cluster.Worker(make(model=model), slots=1):
+            assert [run.answer for run in sent.result()] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_worker_that_lacks_a_hook_leaves_the_run_to_one_that_has_it(make):
+    agent = make(hooks=[lambda call: None])
+    with cluster.Worker(make()):
+        run_id = submit(agent, "answer(increment(1))")
+        assert said(agent, run_id, "the hook before_tool is missing")
+    with cluster.Worker(agent):
+        assert still(agent, run_id).answer == 2

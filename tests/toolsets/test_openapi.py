@@ -489,3 +489,28 @@ def test_bad_input_is_named(tmp_path, text, options, cause):
     (tmp_path / "api.yaml").write_text(text)
     with pytest.raises(SurefootError, match=cause):
         openapi_tools(tmp_path / "api.yaml", **{"base_url": "http://127.0.0.1"} | options)
+
+
+def test_each_run_has_its_own_headers_which_are_secret_and_no_cookie_is_kept(api):
+    agent = api.agent(headers=lambda context: {"Authorization": f"Bearer {context.deps}", "X-Note": context.scope})
+    api.script = [(200, {"Set-Cookie": "visit=1"}, b'["key-of-ann for customer-ann"]'), (401, {}, b"bad key-of-bob")]
+    ann = agent.run(plan='answer(listPets(X_Note="other"))', scope="customer-ann", deps="key-of-ann")
+    bob = agent.run(plan="answer(listPets())", scope="customer-bob", deps="key-of-bob")
+    sent = [[each.headers[name] for name in ("authorization", "x-note", "cookie")] for each in api.seen]
+    assert sent == [["Bearer key-of-ann", "customer-ann", None], ["Bearer key-of-bob", "customer-bob", None]]
+    assert ann.answer == ["[secret authorization] for customer-ann"] and "bad [secret authorization]" in bob.error
+    assert "key-of" not in repr([agent.events(run.id) for run in (ann, bob)])
+
+
+@pytest.mark.parametrize(
+    ("headers", "cause"),
+    [
+        (lambda context: {}[context.scope], "KeyError"),
+        (lambda _: None, "must give a dict"),
+        (lambda _: {"X-Key": "private\r\nHost: other"}, "one line"),
+        (lambda _: {"X-Key": None}, "one line"),
+    ],
+)
+def test_nothing_is_sent_without_a_run_s_headers(api, headers, cause):
+    run = api.agent(headers=headers).run(plan='answer(addPet("Rex"))', scope="ann")
+    assert (run.status, api.seen) == ("failed", []) and cause in run.error and "private" not in run.error

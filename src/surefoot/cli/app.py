@@ -110,6 +110,8 @@ def _switch(*names: str, help: str) -> Any:
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or the start of it.")]
 RequestId = Annotated[str | None, Argument(metavar="REQUEST", help="Such as q1. Not needed if there is only one.")]
 After = Annotated[str | None, _flag("--after", "RUN", "An earlier run that this one may refer to.")]
+Attach = _list("--attach", "FILE", "A file for the plan, such as a log or an image. - is standard input. Repeatable.")
+Conversation = _text("--conversation", "ID", "A conversation's id. Its runs know all that came before in it.")
 DryRun = Annotated[bool, Option("--dry-run", help="Do the reads, and list the changes that would follow.")]
 Resume = Annotated[bool, Option("--resume", help="Go on with the run at once.")]
 
@@ -133,7 +135,7 @@ SHARED: dict[str, Any] = {
     ),
     "limits": _list("--limit", "NAME=N", "Change a limit that an error has named. Repeatable."),
     "memory": _switch("--memory/--no-memory", help="Learn from earlier runs, and remember this one."),
-    "scope": _text("--scope", "NAME", "Whose memory to use. For a run, it turns memory on."),
+    "scope": _text("--scope", "NAME", "Whose runs and memory. For a run it turns memory on, unless --no-memory."),
     "yes": _switch("--yes", "-y", help="Approve plans. What a tool's own rules ask about still waits."),
     "json": _switch("--json", help="Print JSON to stdout."),
 }

@@ -1,4 +1,4 @@
-"""The commands that run no step: they look at plans, tools and runs, and copy or prune a store."""
+"""The commands that run no step: they look at plans, tools and runs, and copy, prune or erase what is stored."""
 
 import os
 import re
@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
-from surefoot.cli.app import TOOLS, RunId, Status, app, takes
+from surefoot.cli.app import TOOLS, Conversation, RunId, Status, app, takes
 from surefoot.errors import SurefootError
 from surefoot.util.english import counted
 
@@ -74,23 +74,29 @@ def _tool_data(tool: "Tool", catalog: "Catalog") -> object:
 
 
 @app.command()
-@takes("store", "json")
+@takes("scope", "store", "json")
 def runs(
     invocation: "Invocation",
     last: Annotated[int | None, Option("--last", "-n", metavar="N", min=1, max=10**9, help="Only the newest.")] = None,
+    conversation: Conversation = None,
 ) -> Status:
     """List the runs, newest first."""
+    from surefoot.cli.invocation import memory_of
     from surefoot.formatting import moment
     from surefoot.runtime import runtime_of
 
     streams, store = invocation.streams, runtime_of(invocation.reader()).store
-    found = store.runs(last)
+    filters: dict[str, Any] = {} if invocation.scope is None else {"scope": invocation.scope}
+    if conversation is not None:  # An id is one scope's, which may be that of the settings' memory.
+        memory = memory_of(invocation.settings())
+        filters = {"scope": memory.scope if memory else None, "conversation": conversation} | filters
+    found = store.runs(last, **filters)
     if invocation.as_json:
-        names = ("id", "goal", "title", "status", "started", "interrupted", "wakes_at")
+        names = ("id", "goal", "title", "status", "started", "interrupted", "wakes_at", "scope", "conversation")
         streams.put_value([{name: getattr(run, name) for name in names} for run in found])
         return Status.DONE
     if not found:
-        streams.say(f"There are no runs in {store.name}.")
+        streams.say(f"There are no {'such ' * bool(filters)}runs in {store.name}.")
     for run in found:
         title = " ".join(run.goal.split()) or run.title
         status = "interrupted" if run.interrupted else "asleep" if run.asleep else run.status
@@ -207,4 +213,19 @@ def prune(
     invocation.streams.say(f"Deleted {counted(len(pruned), 'run')}.")
     if invocation.as_json:
         invocation.streams.put_json(pruned)
+    return Status.DONE
+
+
+@app.command()
+@takes("dir", "store", "json")
+def erase(invocation: "Invocation", scope: Annotated[str, Option(metavar="NAME", help="Whose data.")]) -> Status:
+    """Delete a scope's runs, conversations, memory, skills, goals and undo records, for good."""
+    from surefoot import erasing
+    from surefoot.runtime import checked_name, runtime_of
+
+    setup, folder = runtime_of(invocation.reader()).setup, invocation.settings().get("dir", "")
+    erased = erasing.erase(setup, checked_name(scope, "A scope"), [folder])
+    invocation.streams.say(f"Erased the scope {scope!r} from {setup.store.name}, with {counted(len(erased), 'run')}.")
+    if invocation.as_json:
+        invocation.streams.put_json(erased)
     return Status.DONE

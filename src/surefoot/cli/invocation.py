@@ -19,7 +19,7 @@ from surefoot.journal.store import without_password
 from surefoot.limits import Budget, Limits
 from surefoot.memory.scope import Memory
 from surefoot.run import Run
-from surefoot.runtime import runtime_of
+from surefoot.runtime import checked_name, runtime_of
 from surefoot.team import Critic
 from surefoot.text import decode, read_text
 
@@ -60,7 +60,9 @@ class Invocation:
         self.as_json = bool(json)
         flags["budget"] = config.amounts(budget, "--budget tokens=50000") if budget else None
         flags["limits"] = config.amounts(limits, "--limit steps=100000") if limits else None
-        if (scope := flags.pop("scope", None)) is not None and flags.get("memory") is not False:
+        scope = flags.pop("scope", None)
+        self.scope = None if scope is None else checked_name(scope, "A scope")
+        if scope is not None and flags.get("memory") is not False:
             flags["memory"] = {"scope": scope}
         self.store_flag: str | None = flags.get("store")
         self._flags = config.settings_of({name: value for name, value in flags.items() if value not in (None, [])})

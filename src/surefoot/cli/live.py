@@ -33,6 +33,8 @@ _KEPT_ROWS = 150
 class LiveDisplay(Display):
     """The display for a terminal. Other threads only queue their news, so no slow screen or store holds up a run."""
 
+    wants_words = True
+
     def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
         super().__init__(streams, store, shows_plans)
         self._board = Board()
@@ -40,6 +42,15 @@ class LiveDisplay(Display):
         self._lines: deque[str] = deque()
         self._draft: str | None = None
         self._download = (0, 0)
+        self._words = ""  # Of the answer so far. They pass with the board, and stdout then gets the whole.
+
+    def event(self, event: e.Event) -> None:
+        if isinstance(event, e.AnswerDelta):
+            self._words += event.text
+        elif isinstance(event, e.AnswerReset):
+            self._words = ""
+        else:
+            super().event(event)
 
     def _in_turn(self, action: Callable[[], None]) -> None:
         self._queue.append(action)
@@ -64,7 +75,7 @@ class LiveDisplay(Display):
     def watching(self) -> Iterator[None]:
         stop = threading.Event()
         painter = threading.Thread(target=self._paint_until, args=[stop], name="surefoot-display", daemon=True)
-        self._streams.relay = self._lines.append
+        self._streams.relay, self._words = self._lines.append, ""
         painter.start()
         try:
             with notices_to(self):
@@ -87,11 +98,19 @@ class LiveDisplay(Display):
             while not stop.wait(_FRAME_SECONDS):
                 self._catch_up()
                 width, height = console.size
-                rows = [*self._board.window(width, max(height - 3, 1)), self._footer(time.monotonic() - began, width)]
+                words = self._answer_rows(width, height * 2 // 3 - 2)
+                board = self._board.window(width, max(height - 3 - len(words), 1))
+                rows = [*board, *words, self._footer(time.monotonic() - began, width)]
                 for row in rows:
                     row.truncate(width, overflow="ellipsis" if console.encoding.startswith("utf") else "crop")
                 live.update(Group(*rows), refresh=True)
             live.update(Group())
+
+    def _answer_rows(self, width: int, most: int) -> list[Text]:
+        if not self._words or most < 1:
+            return []
+        lines = lines_of(self._words)[-most:]
+        return [Text(piece) for line in lines for piece in chop_cells(line, max(width, 2)) or [""]][-most:]
 
     def _catch_up(self) -> None:
         with suppress(StoreError):  # What could not be read is tried again for the next frame.

@@ -1,10 +1,24 @@
 """The commands that move a run: run, plan, resume, fork, undo and cancel."""
 
+import re
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from surefoot.cli.app import ACTING, AGENT, PLANNING, TOOLS, After, DryRun, RunId, Status, app, takes
+from surefoot.cli.app import (
+    ACTING,
+    AGENT,
+    PLANNING,
+    TOOLS,
+    After,
+    Attach,
+    Conversation,
+    DryRun,
+    RunId,
+    Status,
+    app,
+    takes,
+)
 from surefoot.errors import SurefootError
 from surefoot.util.english import counted
 
@@ -19,9 +33,12 @@ def run(
     goal: Annotated[str | None, Argument(metavar="GOAL", help="What is wanted, in words.")] = None,
     plan: Annotated[str | None, Option(metavar="FILE", help="Run this written plan. - is standard input.")] = None,
     after: After = None,
+    conversation: Conversation = None,
+    attach: Attach = None,
     dry_run: DryRun = False,
 ) -> Status:
-    """Pursue a goal, or run a written plan."""
+    """Pursue a goal, or run a written plan. What is piped in is attached, under the name stdin."""
+    from surefoot.cli.attaching import NAME, attachments_of
     from surefoot.cli.driver import Driver
     from surefoot.conversations.turns import first_plan_problems
     from surefoot.runtime import runtime_of
@@ -29,14 +46,25 @@ def run(
 
     if plan is None and not (goal or "").strip():
         raise SurefootError('Give a goal, as in surefoot run "Which product sold best?" --dir data, or --plan FILE.')
+    if conversation is not None and (plan is not None or after or dry_run):
+        raise SurefootError("A message to a conversation takes none of --plan, --after and --dry-run.")
+    if plan == "-" and "-" in (attach or ()):
+        raise SurefootError("Standard input can be the plan or an attachment, not both. Put one of them in a file.")
     text = None if plan is None else invocation.read_plan(plan)
-    agent = invocation.agent()
-    if text is not None and (problems := wait_for(first_plan_problems(runtime_of(agent), text, after))):
+    takes_piped = text is None or (plan != "-" and bool(re.search(rf"\b{NAME}\b", text)))
+    files = attachments_of(attach or [], invocation.streams, takes_piped)
+    agent, scope = invocation.agent(), invocation.scope
+    if conversation is not None:
+        chat = agent.conversation(conversation, scope=scope)
+        return Driver(invocation, agent).drive(lambda: chat.send(goal or "", attachments=files))
+    if text is not None and (problems := wait_for(first_plan_problems(runtime_of(agent), text, after, files, scope))):
         invocation.streams.say(f"error: The plan has {counted(len(problems), 'problem')}, so nothing was run.", "red")
         for problem in problems:
             invocation.streams.say(f"  {problem}")
         return Status.BAD_INPUT
-    return Driver(invocation, agent).drive(lambda: agent.run(goal, plan=text, after=after, dry_run=dry_run))
+    return Driver(invocation, agent).drive(
+        lambda: agent.run(goal, plan=text, after=after, dry_run=dry_run, scope=scope, attachments=files)
+    )
 
 
 @app.command()
@@ -45,14 +73,19 @@ def plan(
     invocation: "Invocation",
     goal: Annotated[str, Argument(metavar="GOAL", help="What is wanted, in words.")],
     after: After = None,
+    attach: Attach = None,
 ) -> Status:
     """Write and check a plan, and print it. No step runs."""
+    from surefoot.cli.attaching import attachments_of
     from surefoot.cli.driver import Driver, report_plan
 
     if not goal.strip():
         raise SurefootError("The goal is empty. Say what the plan is to do.")
+    files = attachments_of(attach or [], invocation.streams, takes_piped=True)
     agent = invocation.agent(approve="plan")
-    return Driver(invocation, agent, only_plans=True).drive(lambda: agent.run(goal, after=after), report_plan)
+    return Driver(invocation, agent, only_plans=True).drive(
+        lambda: agent.run(goal, after=after, scope=invocation.scope, attachments=files), report_plan
+    )
 
 
 @app.command()

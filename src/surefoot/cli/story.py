@@ -7,7 +7,7 @@ from surefoot import events as e
 from surefoot.cli.streams import numbered
 from surefoot.engine.state import RequestRecord, RunState, StepRecord, scope_of
 from surefoot.formatting import duration, moment, spending, whole, whole_call
-from surefoot.narration import heading, plan_name, remarks, state_of, time_of, verdict
+from surefoot.narration import followed, heading, plan_name, remarks, state_of, time_of, verdict
 from surefoot.util.english import counted
 from surefoot.values.preview import call_text, preview
 
@@ -56,10 +56,16 @@ class Story:
         start = self._state.start
         yield f"Run {self._state.id}: {self._state.status}{' (a dry run)' * start.dry_run}"
         yield f"Started: {moment(start.time)}"
+        if self._state.scope:
+            yield f"Scope: {self._state.scope}"
+        if start.conversation:
+            yield f"Conversation: {start.conversation}, turn {start.turn}"
         if start.goal:
             yield f"Goal: {start.goal}"
-        if start.after:
-            yield f"Follows: run {start.after}"
+        for name, file in start.attachments.items():
+            yield f"Attached: {file}, as {name}"
+        if after := followed(self._state):
+            yield f"Follows: run {after}"
         if models := dict.fromkeys(reply.model for reply in self._state.replies.values()):
             yield f"Models: {', '.join(models)}"
 

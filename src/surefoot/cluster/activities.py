@@ -30,9 +30,10 @@ from surefoot.journal.leases import Lease
 from surefoot.journal.postgres.store import Calls, PostgresStore
 from surefoot.journal.store import NoSuchRun, Summary
 from surefoot.protocols import Watcher
+from surefoot.run_setups import RunSetups
 from surefoot.runtime import Runtime
 from surefoot.tools.arguments import prepare
-from surefoot.tools.context import Declined, Question, ToolContext
+from surefoot.tools.context import Context, Declined, Question, ToolContext
 from surefoot.tools.signatures import fingerprint
 from surefoot.tools.tool import Tool
 from surefoot.util import clock
@@ -157,11 +158,12 @@ class CallActivity:
             return
         tool, lease = self._tool_for(request), Lease.new()
         try:
+            run = await self._on_engine(self._context_of(name.partition("/")[0], tool))
             async with self._setup.slots_of(tool) or nullcontext():
                 if self.is_draining or not await in_thread(self._calls.take, name, request["token"], lease):
                     return
                 self._metrics.taken("step", tool.queue or "", request["at"])
-                outcome = await self._attend(name, tool, request, lease)
+                outcome = await self._attend(name, tool, request, lease, run)
             await self._leave(name, outcome)
         finally:
             lease.drop()
@@ -176,9 +178,15 @@ class CallActivity:
             raise SurefootError(f"the tool {name!r} has no {hook} function.")
         return tool
 
-    async def _attend(self, name: str, tool: Tool, request: dict[str, Any], lease: Lease) -> Outcome:
+    async def _context_of(self, run_id: str, tool: Tool) -> Context:
+        """It is made before the call is taken, so a worker that has no deps for it leaves it to another."""
+        start = RunState(await in_thread(self._setup.store.load, run_id, limit=1)).start
+        start.has_deps &= tool._sees_context
+        return await cast(RunSetups, self._setup.for_run).context(self._setup, start)
+
+    async def _attend(self, name: str, tool: Tool, request: dict[str, Any], lease: Lease, run: Context) -> Outcome:
         line = _Line(request, self._setup.secrets.scrub)
-        context = ToolContext(request["key"], name.partition("/")[0], request["step"], self._setup.secrets.get, line)
+        context = ToolContext(request["key"], run.run_id, request["step"], self._setup.secrets.get, line, run)
         call = self._on_engine(self._outcome(tool, request, context, lease))
         try:
             while (await asyncio.wait([call], timeout=_RENEW_SECONDS))[1]:

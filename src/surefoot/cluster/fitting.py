@@ -1,17 +1,23 @@
 """Whether a worker has what a run was meant to have, and telling the run's readers when none takes it."""
 
+from typing import cast
+
 from surefoot import events as e
 from surefoot.cluster.workflows import Needs
 from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState
 from surefoot.engine.tool_snapshot import require_same_tools
 from surefoot.errors import SurefootError
+from surefoot.hooks import Hooks
 from surefoot.journal.store import Store
 from surefoot.protocols import WorldModel
+from surefoot.run_setups import RunSetups
 from surefoot.team import Critic
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
 from surefoot.util import clock
+
+_FUNCTION = "the function for "
 
 
 def equipment(setup: Setup) -> Needs:
@@ -31,16 +37,20 @@ def equipment(setup: Setup) -> Needs:
         "the critic": setup.part(Critic) is not None,
         "the world model": setup.part(WorldModel) is not None,
     }
+    functions, hooks = cast(RunSetups, setup.for_run), setup.part(Hooks)
+    things |= {_FUNCTION + name: bool(getattr(functions, name)) for name in ("deps", "instructions", "tool_filter")}
+    for moment, given in hooks.by_moment.items() if hooks else ():
+        things[f"{_FUNCTION}the hook {moment}"] = bool(given) and moment != "before_run"  # The submitter fires that.
     return {name: digest(ascii(thing))[:12] for name, thing in things.items() if thing}
 
 
 def require_fit(state: RunState, needs: Needs, setup: Setup, folder: str | None) -> None:
-    """Once a run has a plan, only the tools that it has used must stay as they were."""
+    """Once a run has a plan, only its functions and the tools that it has used must stay."""
     if state.cancel:
         return
     if (wanted := state.start.command.get("dir")) and folder and wanted != folder:
         raise SurefootError(f"it works on the folder {wanted}, and this worker on {folder}.")
-    if not state.plans[""]:
+    if needs := {name: each for name, each in needs.items() if not state.plans[""] or name.startswith(_FUNCTION)}:
         has = equipment(setup)
         faults = [
             f"{name} {'differs' if name in has else 'is missing'}" for name in needs if needs[name] != has.get(name)

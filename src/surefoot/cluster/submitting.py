@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from surefoot import events as e
 from surefoot.cluster.settings import Cluster, require_extra
 from surefoot.engine.session import Session, Setup
+from surefoot.engine.speech import Speech
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
 from surefoot.journal.store import is_postgres
@@ -62,7 +63,8 @@ class Submitter:
         await self.follow(session.state, session.watcher, lambda: session.is_draining)
 
     async def follow(self, state: RunState, watcher: Watcher, gives_up: Callable[[], bool] = lambda: False) -> None:
-        """Brings `state` up to date as it goes."""
+        """Brings `state` up to date as it goes. The store is all that it sees, so an answer comes in one piece."""
+        speech = Speech(state.id, self._setup.secrets, watcher) if watcher.wants_words else None
         minding = None
         told: set[str] = set()
         try:
@@ -71,6 +73,8 @@ class Submitter:
                 is_owned, is_still, events = await in_thread(self._look, state.id, state.seq)
                 for event in events:
                     state.apply(event)
+                    if speech:
+                        speech.before(event)
                     watcher.event(event)
                     if isinstance(event, e.RunDelayed):
                         told.add(event.reason)

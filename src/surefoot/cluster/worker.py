@@ -60,6 +60,11 @@ class Worker:
             require_queue_name(queue)
             if queue not in (known := self._named | {cluster.queue}):
                 raise SurefootError(f"No tool names the queue {queue!r}.{suggest(queue, sorted(known), 'There are')}")
+        for each in runtime.setup.catalog:
+            if each._needs_deps and (each.queue or cluster.queue) in self._queues and not runtime.makes_deps:
+                raise SurefootError(
+                    f"The tool {each.name} needs deps, so a worker needs Agent(deps=function_of_scope)."
+                )
         self._setup = runtime.setup
         self._slots = slots
         self._name = f"Worker {os.getpid()} on {socket.gethostname()}"

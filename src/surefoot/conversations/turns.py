@@ -4,13 +4,14 @@ A turn costs the same however many came before. It reads the one journal before 
 stay in the runs that sealed them, and a name's value in the run that bound it, until a plan uses the name.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from surefoot import events as e
+from surefoot.attachments import attach
 from surefoot.engine import approvals, runner
 from surefoot.engine.model_call import learn_window
 from surefoot.engine.replay import Timeline
@@ -249,11 +250,14 @@ async def room_for(model: Model | None) -> Room:
     return Room(None, whole_window=True)
 
 
-async def first_plan_problems(runtime: Runtime, text: str, after: str | None) -> list[Problem]:
+async def first_plan_problems(
+    runtime: Runtime, text: str, after: str | None, attachments: Iterable[Any] = (), scope: str | None = None
+) -> list[Problem]:
     """All that is wrong with a new run's written plan. That of a follow-up finds the earlier names bound."""
-    earlier = None if after is None else await in_thread(runtime.load_own, after)
+    earlier = None if after is None else await in_thread(runtime.load_own, after, scope)
     names = list((await opening(runtime.setup, earlier, None))[0].names) if earlier else []
-    return (await in_thread(runtime.checked, text, CheckContext(names=names))).problems
+    attach(started := e.RunStarted(goal="", plan=text), attachments, runtime.setup)
+    return (await in_thread(runtime.checked, text, CheckContext(names=[*names, *started.inputs]))).problems
 
 
 def _unplanned(start: e.RunStarted) -> list[Entry]:

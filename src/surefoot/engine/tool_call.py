@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from inspect import isasyncgen, iscoroutinefunction, isgenerator
@@ -17,7 +18,7 @@ from surefoot.engine.threads import OwnThread, invoke
 from surefoot.errors import Refused, Retry
 from surefoot.protocols import Returned
 from surefoot.tools.arguments import is_async
-from surefoot.tools.context import Declined, Question, ToolContext, takes_context
+from surefoot.tools.context import Declined, Question, ToolContext, calling_run, takes_context
 from surefoot.tools.failures import Effect, effect_of, failure_in, is_transient, is_unsure
 from surefoot.tools.names import digest
 from surefoot.tools.secrets import Secrets
@@ -81,6 +82,7 @@ async def within_timeout(
     tool: Tool, call: Callable[[], Any], context: ToolContext, is_async: bool = False, thread: OwnThread | None = None
 ) -> Any:
     """Call a tool's function, or its `undo` or `reconcile`. The context is told if the call is given up."""
+    token = calling_run.set(context._run)
     try:
         if tool.timeout is None:
             return await invoke(call, is_async=is_async, key=context.key, thread=thread)
@@ -94,6 +96,9 @@ async def within_timeout(
     except asyncio.CancelledError:
         context._cancel()
         raise
+    finally:
+        with suppress(ValueError):  # The garbage collector may close this from another task.
+            calling_run.reset(token)
 
 
 def _copied_at_once(call: Callable[[], Any]) -> Any:

@@ -33,9 +33,10 @@ Report = Callable[[str], Awaitable[None]]
 class Runs:
     """Starts, follows, resumes and cancels runs for a client."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, scope: str | None = None) -> None:
         self.agent = agent
         self.runtime = runtime_of(agent)
+        self._scope = self.runtime.scope_for(scope)
         self.is_stopping = False
         self._background = BackgroundRuns(self.runtime)
         self._cancels: set[asyncio.Task[object]] = set()
@@ -45,11 +46,16 @@ class Runs:
         """A run's whole id. Raises unless a client started it."""
         found = await in_thread(self.runtime.find, run_id)
         if not await in_thread(self._is_own, found):
-            raise SurefootError(f"Run {found} was not started through MCP, so it cannot be used from here.")
+            raise SurefootError(
+                f"Run {found} was not started through MCP in this scope, so it cannot be used from here."
+            )
         return found
 
     def _is_own(self, run_id: str) -> bool:
-        return _is_marked(RunState(self.runtime.store.load(run_id, limit=1)))
+        return self._serves(RunState(self.runtime.store.load(run_id, limit=1)))
+
+    def _serves(self, state: RunState) -> bool:
+        return _MARK.items() <= state.start.command.items() and state.scope in (None, self._scope)
 
     def newest(self) -> Iterator[Summary]:
         before = None
@@ -59,10 +65,12 @@ class Runs:
 
     async def start(self, goal: str | None, plan: str | None, after: str | None, dry_run: bool) -> str:
         after = await self.own(after) if after else None
-        if plan is not None and (problems := await first_plan_problems(self.runtime, plan, after)):
+        if plan is not None and (problems := await first_plan_problems(self.runtime, plan, after, scope=self._scope)):
             raise SurefootError("\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)]))
         self._require_room()
-        return await self._background.start(self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run))
+        return await self._background.start(
+            self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run, scope=self._scope)
+        )
 
     def _require_room(self) -> None:
         if self._background.under_way >= _MOST_RUNS:
@@ -78,7 +86,7 @@ class Runs:
         await self._background.keep_waking(self._wake, _MOST_RUNS)
 
     async def _wake(self, state: RunState) -> None:
-        if _is_marked(state):
+        if self._serves(state):
             await self._reopen(state)
 
     async def _reopen(self, state: RunState) -> None:
@@ -141,10 +149,6 @@ class Runs:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await asyncio.gather(*self._cancels, self._background.drain(), return_exceptions=True)
-
-
-def _is_marked(state: RunState) -> bool:
-    return _MARK.items() <= state.start.command.items()
 
 
 def is_for_client(asked: e.Requested, state: RunState) -> bool:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any, Generic, Protocol
@@ -22,6 +23,10 @@ class Context(Generic[Deps]):
     scope: str | None = None
     conversation: str | None = None
     deps: Deps = field(default=None, repr=False)  # type: ignore[assignment]
+
+
+# The run whose tool is being called. A run that the tool starts belongs to the same scope.
+calling_run: ContextVar[Context[Any] | None] = ContextVar("calling_run", default=None)
 
 
 def takes_context(function: Callable[..., Any]) -> bool:
@@ -73,6 +78,7 @@ class ToolContext(Generic[Deps]):
         line: Line | None = None,
         run: Context[Deps] = Context(),
     ) -> None:
+        self._run = run
         self.scope = run.scope
         self.conversation = run.conversation
         self.deps = run.deps

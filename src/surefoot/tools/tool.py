@@ -2,16 +2,18 @@
 
 import math
 import string
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from inspect import Parameter
-from typing import Any, Literal, NoReturn, TypedDict, Unpack, get_args, overload
+from typing import Any, Concatenate, Generic, Literal, NoReturn, Self, TypedDict, Unpack, get_args, overload
+
+from typing_extensions import ParamSpec, TypeVar
 
 from surefoot.errors import SurefootError
 from surefoot.tools.adapters import described
 from surefoot.tools.arguments import ArgumentError, Parameters, prepare
-from surefoot.tools.context import ToolContext
+from surefoot.tools.context import ToolContext, takes_context
 from surefoot.tools.functions import Interface, inspect_function, name_of, needs_instance
 from surefoot.tools.names import is_queue_name
 from surefoot.tools.shapes import Shape
@@ -19,6 +21,9 @@ from surefoot.util.english import suggest
 from surefoot.util.json_schema import Schema
 
 Effect = Literal["read", "idempotent", "write"]
+P = ParamSpec("P", default=...)
+Bound = ParamSpec("Bound", default=...)
+R = TypeVar("R", default=Any, covariant=True)
 
 
 class Options(TypedDict, total=False):
@@ -43,7 +48,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tool:
+class Tool(Generic[P, R]):
     """Something that a plan can call. Make one with `@tool` or `Tool.from_schema`; calling it calls its function."""
 
     name: str  # What plans call it. By default, the function's name.
@@ -73,6 +78,8 @@ class Tool:
     _interface: Interface | None = None  # None for a tool made from a schema.
     # For a tool of the public web: from arguments to the host and the address, if a plan chooses those freely.
     _destination: Callable[[dict[str, Any]], tuple[str, str] | None] | None = None
+    # Given a scope and the ids of its runs, deletes what the tool keeps of them.
+    _erase: Callable[[str, Collection[str]], None] | None = None
     _compiled: dict[str, Any] = field(default_factory=dict, init=False)  # Validators, built on first use.
 
     def __post_init__(self) -> None:
@@ -89,12 +96,19 @@ class Tool:
         cls, name: str, description: str, parameters: Schema, function: Callable[..., Any], **options: Unpack[Options]
     ) -> "Tool":
         """A tool whose arguments are checked against a JSON Schema and passed unchanged: `function(**arguments)`."""
-        return cls(name, description or "", parameters, function, **_known(name, options))
+        return Tool(name, description or "", parameters, function, **_known(name, options))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self.function(*args, **kwargs)
+        return result
 
-    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...  # type: ignore[overload-overlap]
+    @overload
+    def __get__(
+        self: "Tool[Concatenate[Any, Bound], R]", instance: object, owner: type | None = None
+    ) -> "Tool[Bound, R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         """On a method, `shop.refund` is a tool that is bound to `shop`."""
         if not needs_instance(self.function) or (instance is None and not isinstance(self.function, classmethod)):
             return self
@@ -113,6 +127,13 @@ class Tool:
         """Whether it takes a `ToolContext` that names the type of its deps."""
         return self._interface is not None and self._interface.needs_deps
 
+    @property
+    def _sees_context(self) -> bool:
+        """Whether any of its functions may be given a `ToolContext`."""
+        hooks = filter(None, (self.undo, self.reconcile, self.verify))
+        slots = self._interface.slots if self._interface else None
+        return slots is None or any(slot.hint is ToolContext for slot in slots) or any(map(takes_context, hooks))
+
     @cached_property
     def _result(self) -> Shape:
         return Shape.of(self.returns)
@@ -120,7 +141,11 @@ class Tool:
 
 @overload
 def tool(
-    function: Callable[..., Any],
+    function: Callable[P, R], /, *, name: str | None = ..., description: str | None = ..., **options: Unpack[Options]
+) -> Tool[P, R]: ...
+@overload
+def tool(
+    function: object,
     /,
     *,
     name: str | None = ...,
@@ -130,15 +155,15 @@ def tool(
 @overload
 def tool(
     *, name: str | None = ..., description: str | None = ..., **options: Unpack[Options]
-) -> Callable[[Callable[..., Any]], Tool]: ...
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
-    function: Callable[..., Any] | None = None,
+    function: Any = None,
     /,
     *,
     name: str | None = None,
     description: str | None = None,
     **options: Unpack[Options],
-) -> Tool | Callable[[Callable[..., Any]], Tool]:
+) -> Any:
     """Make a tool from a function's type hints and docstring, or a copy of a tool with other options."""
     if function is None:
         return lambda function: tool(function, name=name, description=description, **options)
@@ -164,7 +189,7 @@ def tool(
 def adapt(foreign: Any, /, *, deps: Any = None, **options: Unpack[Options]) -> list[Tool]:
     """The tools of a LangChain tool or toolkit, a Pydantic AI tool or toolset, or a list of these.
 
-    Each gets `options`. A Pydantic AI tool finds `deps` in its RunContext.
+    Each gets `options`. A Pydantic AI tool finds `deps` in its RunContext, or with none given, those of the run.
     """
     tools = []
     for each in foreign if isinstance(foreign, list | tuple) else [foreign]:

@@ -37,8 +37,8 @@ def code_tools(
     return [
         tool(viewer.search_code, effect="read", briefing=viewer.briefing),
         tool(viewer.read_lines, effect="read"),
-        tool(editor.replace_text, undo=writer.undo, reconcile=writer.reconcile),
-        tool(editor.create_file, undo=writer.undo, reconcile=writer.reconcile),
+        writer.tool(editor.replace_text),
+        writer.tool(editor.create_file),
         tool(viewer.show_diff, effect="read"),
     ]
 

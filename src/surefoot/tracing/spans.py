@@ -20,6 +20,7 @@ from surefoot.engine.session import Session
 from surefoot.engine.state import RunState, scope_of
 from surefoot.models.base import Request
 from surefoot.protocols import RunHook
+from surefoot.tools.names import digest
 from surefoot.tracing import conventions as c
 from surefoot.tracing.conventions import Attributes
 
@@ -98,7 +99,7 @@ class Spans(RunHook[Session]):
             start, caller = self._state.start, self._caller.get_span_context()
             first = trace.get_current_span(_CARRIER.extract({"traceparent": start.trace or ""}))
             is_resumed = first.get_span_context().is_valid
-            attributes = {"gen_ai.agent.name": "surefoot", "gen_ai.conversation.id": start.run_id}
+            attributes = {"gen_ai.agent.name": "surefoot", "gen_ai.conversation.id": _conversation_id(start)}
             attributes |= c.model_attributes(start.model) if start.model else {}
             self._root = self._start("invoke_agent", "surefoot", first if is_resumed else self._caller, attributes)
             if is_resumed and caller.is_valid:
@@ -211,6 +212,12 @@ class Spans(RunHook[Session]):
     def _decided(self, event: e.Decided) -> None:
         self._run().add_event("decided", {"surefoot.request.id": event.request, "surefoot.decision": event.decision})
 
+    def _steered(self, event: e.Steered) -> None:
+        self._run().add_event("steered")
+
+    def _transcript_folded(self, event: e.TranscriptFolded) -> None:
+        self._run().add_event("folded")
+
     # Models
 
     def _model_asked(self, event: e.ModelAsked) -> None:
@@ -283,6 +290,11 @@ class Spans(RunHook[Session]):
 
     def _undo_ended(self, event: e.UndoEnded) -> None:
         self._run().add_event("undo", {"gen_ai.tool.call.id": event.step, "surefoot.undone": event.error is None})
+
+
+def _conversation_id(start: e.RunStarted) -> str:
+    """A digest, as an id means nothing without its scope, and either may name a person."""
+    return digest(ascii([start.scope, start.conversation]))[:32] if start.conversation else start.run_id
 
 
 def _current(span: Span) -> AbstractContextManager[object]:

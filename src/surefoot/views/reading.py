@@ -91,7 +91,7 @@ class Reading:
                 step = None
         if isinstance(step, str):
             self.history[step].append(event)
-        if not isinstance(event, e.Decided | e.CancelAsked | e.UndoAsked):
+        if not isinstance(event, e.Decided | e.Steered | e.CancelAsked | e.UndoAsked):
             self._last_own = event
 
     def _break_off(self, event: e.Event) -> None:

@@ -178,6 +178,12 @@ def _words(reading: Reading, event: e.Event) -> str:
             return f"{event.model}, as {event.role}"
         case e.ModelReplied():
             return f"{event.model}: {counted(event.input_tokens, 'token')} in, {event.output_tokens:,} out"
+        case e.TurnOpened():
+            return f"follows run {event.after}"
+        case e.NamesRecalled():
+            return ", ".join(event.values)
+        case e.PlannerTold():
+            return counted(len(event.entries), "message")
         case e.PlanAccepted():
             return heading(event)
         case e.PlanEnded():

@@ -8,7 +8,7 @@ from surefoot import events as e
 from surefoot.engine.runner import undoable
 from surefoot.engine.state import RequestRecord, RunState
 from surefoot.formatting import brief_notes, legible, visible, whole
-from surefoot.narration import state_of
+from surefoot.narration import followed, state_of
 from surefoot.tools.annotations import annotation
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
@@ -38,7 +38,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "started": start.time.isoformat(),
         "seconds": state.seconds,
         "dry_run": start.dry_run,
-        "after": start.after,
+        "after": followed(state),
         "fork": state.fork and {"run": state.fork.source, "step": state.fork.step},
         "usage": asdict(state.usage) | {"models": list(dict.fromkeys(each.model for each in state.replies.values()))},
         "states": dict(Counter(map(state_of, steps))),

@@ -140,3 +140,13 @@ def test_what_is_missing_or_wrong_is_named(on_the_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(SurefootError, match="needs Chromium or Chrome"):
         browser_tools()
+
+
+def test_no_scope_has_another_s_cookies_or_page(browser, site):
+    agent = Agent(browser, store=":memory:")
+    visit, cookies = f"page = browser.navigate({site.url!r})\n", "browser.evaluate('() => document.cookie')"
+    agent.run(plan=visit + "answer(browser.evaluate(\"() => document.cookie = 'who=ann'\"))", scope="ann")
+    assert agent.run(plan="answer(browser.evaluate('() => location.href'))", scope="bob").answer == "about:blank"
+    page, of_bob = agent.run(plan=f"{visit}answer([page, {cookies}])", scope="bob").answer
+    assert "Full name" in page and of_bob == ""
+    assert agent.run(plan=f"answer({cookies})", scope="ann").answer == "who=ann"

@@ -23,7 +23,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from support import until
 
-from surefoot import Agent, Deny, Refused, Reply
+from surefoot import Agent, Deny, Refused, Reply, SurefootError
 from surefoot.toolsets.mcp import mcp_tools
 
 READ = types.ToolAnnotations(read_only_hint=True)
@@ -296,3 +296,38 @@ def test_a_wrong_key_or_no_sign_in_is_named(site, caplog, monkeypatch):
     keyed, alone = (each.message for each in caplog.records if each.name == "surefoot")
     assert "'keyed' did not start: it refused the key in its headers, with HTTP 401" in keyed
     assert "'alone' did not start" in alone and site.log == []
+
+
+def test_each_scope_has_its_own_session(site):
+    agent = agent_for(site, protocol="legacy")
+    plan = "answer(site.header('mcp-session-id'))"
+    ann, bob, nobody, ann_again = (agent.run(plan=plan, scope=scope).answer for scope in ("ann", "bob", None, "ann"))
+    assert len({ann, bob, nobody}) == 3 and ann_again == ann
+    agent.erase(scope="ann")
+    assert agent.run(plan=plan, scope="ann").answer not in (None, ann, bob, nobody)
+
+
+@pytest.mark.parametrize("protocol", ["auto", "legacy"])
+def test_each_run_has_its_own_headers_which_are_secret(site, protocol):
+    async def headers(context):
+        return {"Authorization": f"Bearer {context.deps}", "X-Who": context.scope}
+
+    site.tokens = ["key-to-list", "key-of-ann", "key-of-bob"]
+    settings = {"url": site.url, "protocol": protocol, "headers": {"Authorization": "Bearer key-to-list"}}
+    agent = Agent(mcp_tools({"site": settings}, headers=headers), store=site.store)
+    plan = "answer([site.header('x-who'), site.header('authorization')])"
+
+    async def together():
+        return await asyncio.gather(*(agent.arun(plan=plan, scope=who, deps=f"key-of-{who}") for who in customers))
+
+    customers = ("ann", "bob", "eve")
+    ann, bob, eve = asyncio.run(together())
+    assert [ann.answer, bob.answer] == [[who, "Bearer [secret authorization]"] for who in ("ann", "bob")]
+    assert eve.status == "failed" and site.log == []  # Nobody was signed in for her.
+    assert "key-of" not in repr([agent.events(run.id) for run in (ann, bob, eve)])
+
+
+@pytest.mark.parametrize("headers", [dict, {"third": dict}, {"one": {"X-Key": "k"}}])
+def test_a_function_for_headers_must_name_its_server(site, headers):
+    with pytest.raises(SurefootError, match="one, two"):
+        mcp_tools({"one": {"url": site.url}, "two": {"url": site.url}}, headers=headers)

@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain_core import tools as lc
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import ensure_config
 
 from surefoot.errors import Refused, SurefootError
 from surefoot.tools.adapters.common import (
@@ -32,14 +33,14 @@ def _adapted(foreign: lc.BaseTool) -> Foreign:
     async def call_async(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         call = _Call(foreign, context, arguments)
         with call.refusals():
-            message = await call.tool.ainvoke(call.request)
+            message = await call.tool.ainvoke(call.request, call.config)
         return call.result(message)
 
     def call_sync(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         call = _Call(foreign, context, arguments)
         try:
             with call.refusals():
-                message = call.tool.invoke(call.request)
+                message = call.tool.invoke(call.request, call.config)
         except NotImplementedError:  # An async class must still define `_run`, and does so by raising this.
             if isinstance(foreign, lc.StructuredTool | lc.Tool) or type(foreign)._arun is lc.BaseTool._arun:
                 raise
@@ -78,6 +79,9 @@ class _Call:
 
     def __init__(self, foreign: lc.BaseTool, context: ToolContext, arguments: dict[str, Any]) -> None:
         self.request = {"type": "tool_call", "name": foreign.name, "id": context.key or "call", "args": arguments}
+        self.config = ensure_config()
+        # As one object, since LangChain copies text and numbers from here into its traces.
+        self.config["configurable"] = {**self.config["configurable"], "surefoot": context}
         self.tool = foreign.model_copy()
         self._values: list[Any] = []
         self._began = False

@@ -4,8 +4,9 @@ import asyncio
 import atexit
 import inspect
 import typing
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import pydantic_ai as ai
@@ -30,6 +31,7 @@ from surefoot.values.preview import call_text
 from surefoot.values.types import Image, mapped
 
 _CLOSING_SECONDS = 5
+_IDLE_SECONDS = 600  # Until a toolset that was entered for one scope or run is left.
 
 
 def pydantic_ai_tools(value: Any, deps: Any) -> list[Foreign]:
@@ -146,21 +148,37 @@ def _no_model(*_: Any) -> NoReturn:
     raise SurefootError("A tool that Surefoot calls has no ctx.model. Give it a model through deps.")
 
 
+@dataclass
+class _Entered:
+    toolset: asyncio.Future[ai.AbstractToolset[Any]]
+    calls: int = 0  # Under way.
+    is_used: bool = True  # Since the last look.
+
+
 class _Source:
-    """A toolset, which is entered once on each event loop and stays so, since it may hold a connection or a session."""
+    """A toolset, which stays entered, since it may hold a connection or a session.
+
+    It is entered once for each event loop and scope, and for each run whose deps it may be made from.
+    """
 
     def __init__(self, toolset: ai.AbstractToolset[Any], deps: Any) -> None:
         self._toolset = toolset
         self._deps = deps
         self._model = FunctionModel(_no_model)
-        self._entered: dict[asyncio.AbstractEventLoop, asyncio.Future[ai.AbstractToolset[Any]]] = {}
+        self._entered: dict[tuple[object, ...], _Entered] = {}
         self._holders: set[asyncio.Task[None]] = set()
 
-    def _context(self, **fields: Any) -> ai.RunContext[Any]:
-        return ai.RunContext(deps=self._deps, model=self._model, usage=ai.RunUsage(), **fields)
+    def _context(self, step: ToolContext = NO_RUN, **fields: Any) -> ai.RunContext[Any]:
+        deps = step.deps if self._deps is None else self._deps
+        return ai.RunContext(deps=deps, model=self._model, usage=ai.RunUsage(), **fields)
 
-    def advice(self, error: Exception) -> str:
-        lacks_deps = self._deps is None and isinstance(error, AttributeError | TypeError) and "NoneType" in str(error)
+    def advice(self, error: Exception, deps: Any = None) -> str:
+        lacks_deps = (
+            self._deps is None
+            and deps is None
+            and isinstance(error, AttributeError | TypeError)
+            and "NoneType" in str(error)
+        )
         return ". If it needs ctx.deps, give them: surefoot.adapt(tools, deps=...)." if lacks_deps else ""
 
     async def tools(self) -> list[ai.ToolsetTool[Any]]:
@@ -170,8 +188,15 @@ class _Source:
         return list(tools.values())
 
     async def call(self, name: str, arguments: dict[str, Any], step: ToolContext, approved: bool) -> Any:
-        context = self._context(tool_name=name, tool_call_id=step.key, run_id=step.run_id, tool_call_approved=approved)
-        toolset = await self._open()
+        context = self._context(
+            step, tool_name=name, tool_call_id=step.key, run_id=step.run_id, tool_call_approved=approved
+        )
+        async with self._open(step) as toolset:
+            return await self._call(toolset, name, arguments, context)
+
+    async def _call(
+        self, toolset: ai.AbstractToolset[Any], name: str, arguments: dict[str, Any], context: ai.RunContext[Any]
+    ) -> Any:
         if (tool := (await toolset.get_tools(context)).get(name)) is None:
             raise Refused(f"{self._toolset.label} no longer offers {name}.")
         try:
@@ -193,26 +218,34 @@ class _Source:
         except ai.CallDeferred:
             raise SurefootError(f"{name} deferred its result, which Surefoot cannot wait for.") from None
         except (AttributeError, TypeError) as error:
-            if advice := self.advice(error):
+            if advice := self.advice(error, context.deps):
                 raise SurefootError(f"{error}{advice}") from error
             raise
 
-    async def _open(self) -> ai.AbstractToolset[Any]:
+    @asynccontextmanager
+    async def _open(self, step: ToolContext) -> AsyncIterator[ai.AbstractToolset[Any]]:
         if type(self._toolset) is ai.FunctionToolset:
-            return self._toolset
+            yield self._toolset
+            return
         loop = asyncio.get_running_loop()
-        if (entered := self._entered.get(loop)) is None:
-            entered = self._entered[loop] = loop.create_future()
-            self._holders.add(holder := loop.create_task(self._hold(entered)))
+        key = loop, step.scope, step.run_id if self._deps is None and step.deps is not None else None
+        if (entry := self._entered.get(key)) is None:
+            entry = self._entered[key] = _Entered(loop.create_future())
+            self._holders.add(holder := loop.create_task(self._hold(key, self._context(step))))
             holder.add_done_callback(self._holders.discard)
-        return await asyncio.shield(entered)
+        entry.calls += 1
+        try:
+            yield await asyncio.shield(entry.toolset)
+        finally:
+            entry.calls, entry.is_used = entry.calls - 1, True
 
-    async def _hold(self, entered: "asyncio.Future[ai.AbstractToolset[Any]]") -> None:
-        """Keep the toolset entered until the loop ends.
+    async def _hold(self, key: tuple[object, ...], context: ai.RunContext[Any]) -> None:
+        """Keep the toolset entered until the loop ends, or its scope or run no longer uses it.
 
         It has a task of its own, as a toolset must be left by the task that entered it.
         """
-        loop, context, holder = entered.get_loop(), self._context(), asyncio.current_task()
+        entry, loop, holder = self._entered[key], asyncio.get_running_loop(), asyncio.current_task()
+        entered = entry.toolset
         assert holder
 
         def close() -> None:
@@ -224,13 +257,17 @@ class _Source:
         try:
             async with await self._toolset.for_run(context) as toolset:
                 entered.set_result(await toolset.for_run_step(context))
-                await loop.create_future()
+                while entry.calls or entry.is_used or not any(key[1:]):
+                    entry.is_used = False
+                    await asyncio.sleep(_IDLE_SECONDS)
+                del self._entered[key]  # No call may begin while it is being left.
         except Exception as error:
             if not entered.done():
                 entered.set_exception(error)
         finally:
             entered.cancel()
-            del self._entered[loop]
+            if self._entered.get(key) is entry:
+                del self._entered[key]
             atexit.unregister(close)
 
 

@@ -40,7 +40,7 @@ def folder_tools(
         tool(reader.list_files, effect="read"),
         tool(reader.search_files, effect="read"),
         tool(reader.read_file, effect="read"),
-        tool(writer.write_file, undo=writer.undo, reconcile=writer.reconcile),
+        writer.tool(writer.write_file),
         tool(Queries(worker).sql, effect="read", briefing=Briefing(worker)),
-        tool(Charts(writer, folder.limits).chart, undo=writer.undo, reconcile=writer.reconcile),
+        writer.tool(Charts(writer, folder.limits).chart),
     ]

@@ -13,7 +13,7 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
@@ -28,6 +28,7 @@ from surefoot.errors import SurefootError
 from surefoot.text import Decoded, decoded, encoding_notes, encoding_of
 from surefoot.tools.context import ToolContext
 from surefoot.tools.names import digest
+from surefoot.tools.tool import Tool, tool
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.folder.protection import PRIVATE, folded
 from surefoot.util import atomic
@@ -196,6 +197,7 @@ class _Record:
     state: Literal["begun", "written", "undone"] = "begun"
     run: str = ""
     time: int = 0
+    scope: str = ""  # A digest of it.
 
     @property
     def result(self) -> Written:
@@ -271,6 +273,13 @@ class Writer:
         records.sort(key=lambda record: -record.time)
         return {record.path: self._backup(record.id) if record.before else None for record in records}
 
+    def erase(self, scope: str, run_ids: Collection[str]) -> None:
+        erase_records(self._folder.root, scope, run_ids)
+
+    def tool(self, function: Callable[..., Any]) -> Tool:
+        """The tool for a function that writes with `save`."""
+        return replace(tool(function, undo=self.undo, reconcile=self.reconcile), _erase=self.erase)
+
     def _target(self, name: str) -> Path:
         path = self._folder.locate(name, to_write=True)
         if name.endswith(("/", "\\")) or (os.path.lexists(path) and not path.is_file()):
@@ -286,7 +295,17 @@ class Writer:
         if earlier and earlier.state != "undone" and (earlier.path, earlier.after, before) == (name, after, after):
             return earlier  # The same step again: its backup must not be replaced by what it wrote.
         missing = [self._folder.name(parent) for parent in path.parents if not parent.exists()]
-        record = _Record(id, name, len(data), before, after, missing, run=context.run_id, time=time.time_ns())
+        record = _Record(
+            id,
+            name,
+            len(data),
+            before,
+            after,
+            missing,
+            run=context.run_id,
+            time=time.time_ns(),
+            scope=digest(context.scope) if context.scope else "",
+        )
         for private in (self._records().parent, self._records()):
             _make_folder(private, 0o700)
         try:
@@ -331,10 +350,7 @@ class Writer:
         self._backup(record.id).unlink(missing_ok=True)
 
     def _records(self) -> Path:
-        records = self._folder.root / PRIVATE / "undo"
-        if Path(os.path.realpath(records)) != records:
-            raise SurefootError(f"{PRIVATE}/undo leads elsewhere through a link. Make it a real folder.")
-        return records
+        return _records_in(self._folder.root)
 
     def _backup(self, id: str) -> Path:
         return self._records() / f"{id}.old"
@@ -349,6 +365,29 @@ class Writer:
             return None
         except (ValueError, TypeError):
             raise SurefootError(f"{PRIVATE}/undo/{id}.json is damaged. Check the written file yourself.") from None
+
+
+def _records_in(root: Path) -> Path:
+    records = root / PRIVATE / "undo"
+    if Path(os.path.realpath(records)) != records:
+        raise SurefootError(f"{PRIVATE}/undo leads elsewhere through a link. Make it a real folder.")
+    return records
+
+
+def erase_records(root: Path, scope: str, run_ids: Collection[str]) -> None:
+    """Delete the records and old copies of a scope's writes, those of its pruned runs too. The written files stay."""
+    runs, mark = set(run_ids), digest(scope)
+    with _LOCK:
+        for file in _records_in(root).glob("*.json"):
+            try:
+                record = _Record(**json.loads(file.read_bytes()))
+                if record.scope == mark or record.run in runs:
+                    file.with_suffix(".old").unlink(missing_ok=True)
+                    file.unlink()
+            except (FileNotFoundError, ValueError, TypeError):
+                continue  # It is gone, or too damaged to say whose it is.
+            except OSError as error:
+                raise SurefootError(f"The runs are erased, but not {file}: {error.strerror}. Erase again.") from None
 
 
 def _id(key: str) -> str:

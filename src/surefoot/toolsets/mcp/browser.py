@@ -42,7 +42,7 @@ _TARGET = (
     """ "text=Next" or 'role=button[name="Save"]'"""
 )
 _DESCRIPTIONS = {"target": _TARGET, "paths": "The files to upload, by their paths in the folder"}
-_SNAPSHOT_LINK = re.compile(r"^- \[Snapshot\]\((?:.*[/\\])?(page-[\w-]+\.yml)\)$", re.MULTILINE)
+_SNAPSHOT_LINK = re.compile(r"^- \[Snapshot\]\((?:.*[/\\])?(tmp\w+[/\\]page-[\w-]+\.yml)\)$", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[\d*m")
 # Errors that come before the page is touched. Any other, such as a time-out, may come after the click.
 _UNTOUCHED = re.compile(r'Error: (The tool|Tool) "\w+" (can only be used when|does not handle the modal state)')
@@ -58,7 +58,7 @@ def tools_of_browser(hosts: Iterable[str] | None, headless: bool, uploads: Folde
     require_switches(headless=headless)
     scratch = _Scratch()
     settings = scratch.path / "settings.json"
-    settings.write_text(json.dumps(_settings(hosts, headless, scratch.path)), encoding="utf-8")
+    settings.write_text(json.dumps(_settings(hosts, headless)), encoding="utf-8")
     program = [found] if (found := shutil.which("playwright-mcp")) else [_npx(), "--yes", _PACKAGE]
     values = {
         "command": program[0],
@@ -67,7 +67,9 @@ def tools_of_browser(hosts: Iterable[str] | None, headless: bool, uploads: Folde
         "start_timeout": 180,  # npx may have to download it.
         "overrides": {"*": {"parse_json": False}},
     }
-    listed = tools_of_all([Entry("browser", values, "the browser toolset", scratch.path)], _refuse)
+    # Snapshots are named by their time, so in one folder a scope could be given another's.
+    entry = Entry("browser", values, "the browser toolset", scratch.path, folder_variable="PLAYWRIGHT_MCP_OUTPUT_DIR")
+    listed = tools_of_all([entry], _refuse)
     named = {tool.name.removeprefix("browser.browser_"): tool for tool in listed}
     wanted = [*_TOOLS, "file_upload"] if uploads else _TOOLS
     return [_adapted(name, named, scratch, uploads) for name in wanted if name in named]
@@ -99,7 +101,7 @@ def _npx() -> str:
     return shutil.which("npx") or _refuse("The browser needs Node.js 20 or later, and npx is not on the PATH.")
 
 
-def _settings(hosts: Iterable[str] | None, headless: bool, scratch: Path) -> dict[str, Any]:
+def _settings(hosts: Iterable[str] | None, headless: bool) -> dict[str, Any]:
     chromium = next(filter(None, map(shutil.which, (*_BROWSERS, _MAC_CHROME))), None)
     if chromium is None:
         _refuse("The browser needs Chromium or Chrome, and neither is on the PATH. Install one.")
@@ -116,7 +118,6 @@ def _settings(hosts: Iterable[str] | None, headless: bool, scratch: Path) -> dic
     launch = {"executablePath": chromium, "headless": headless, "chromiumSandbox": not is_root, "args": flags}
     return {
         "browser": {"browserName": "chromium", "isolated": True, "launchOptions": launch},
-        "outputDir": str(scratch / "output"),
         "outputMaxSize": 50_000_000,
         "timeouts": {"action": 15_000},  # Its own 5 s are too few on a busy machine.
         "codegen": "none",
@@ -131,10 +132,10 @@ def _adapted(name: str, named: dict[str, Tool], scratch: _Scratch, uploads: Fold
         if uploads and "paths" in arguments:
             arguments["paths"] = [await in_thread(scratch.copy, uploads, each) for each in arguments["paths"]]
         try:
-            return _value(name, await tool.function(context, **arguments), scratch.path / "output")
+            return _value(name, await tool.function(context, **arguments), scratch.path)
         except ToolError as error:
             if name == "navigate" and re.search(r"net::ERR_(?!ABORTED)", str(error)):
-                await _error_page(named["evaluate"])
+                await _error_page(named["evaluate"], context)
             text = _COLOUR.sub("", str(error)).removeprefix("### Error\n").strip()
             kind = Rejected if _did_nothing(name, text.partition("\n")[0]) else type(error)
             raise kind(text) from None
@@ -164,14 +165,14 @@ def _did_nothing(name: str, error: str) -> bool:
     return name != "fill_form" and bool(_NO_TARGET.match(error))  # It may have filled the fields before that one.
 
 
-async def _error_page(evaluate: Tool) -> None:
+async def _error_page(evaluate: Tool, context: ToolContext) -> None:
     """Wait for Chromium's error page.
 
     It comes after the failure is reported, and would interrupt the next navigation.
     """
     for _ in range(20):
         with suppress(ToolError):
-            if "chrome-error:" in await evaluate(function="() => location.protocol"):
+            if "chrome-error:" in await evaluate(context, function="() => location.protocol"):
                 return
         await asyncio.sleep(0.1)
 

@@ -10,6 +10,7 @@ import logging
 import math
 import os
 import threading
+import time
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -233,6 +234,7 @@ def explain(error: BaseException, launch: Launch) -> str:
 
 T = TypeVar("T")
 _STOP_SECONDS = 8
+_IDLE_SECONDS = 60
 _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # By process id, as a fork does not bring the thread along.
 _living: set[Connection] = set()
@@ -251,7 +253,18 @@ class Server:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.held: dict[str, tuple[Connection, Call, list[Any]]] = {}  # By the key of a step that waits for a reply.
+        self.used_at = -math.inf
         self._connection: Connection | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        connection = self._connection
+        is_busy = connection is not None and (connection.switchboard.calls or not connection.started.is_set())
+        return not (is_busy or self.held) and time.monotonic() - self.used_at > _IDLE_SECONDS
+
+    def close(self) -> None:
+        if connection := self._connection:
+            connection.task.get_loop().call_soon_threadsafe(connection.retire)
 
     async def connect(self) -> Connection:
         """The connection, after starting the server if it is not running. See the connection's `failure`."""
@@ -261,6 +274,7 @@ class Server:
             _watch(connection, weakref.finalize(self, loop.call_soon_threadsafe, connection.close))
         if not connection.started.is_set():
             await connection.started.wait()
+        self.used_at = time.monotonic()
         return connection
 
 

@@ -24,6 +24,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from surefoot.errors import SurefootError
 from surefoot.text import path_of, read_text
 from surefoot.tools.secrets import Secrets
+from surefoot.toolsets.headers import HeaderFunction, is_sendable
 from surefoot.toolsets.options import texts
 from surefoot.util.english import suggest
 
@@ -59,6 +60,8 @@ class Entry:
     origin: str  # The file, for errors.
     workspace: Path
     inputs: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    header_function: HeaderFunction | None = None
+    folder_variable: str = ""  # Names to each of its processes a folder of its own.
 
 
 def read_servers(
@@ -86,6 +89,19 @@ def read_servers(
         if name not in found:
             raise SurefootError(f"The settings have no server {name!r}.{suggest(name, found)}")
     return [found[name] for name in names]
+
+
+def with_header_functions(entries: list[Entry], given: HeaderFunction | Mapping[str, HeaderFunction]) -> list[Entry]:
+    """One service's token must not go to another, so a function is for one server."""
+    remote = [entry.name for entry in entries if "url" in entry.values]
+    if callable(given) and len(remote) == 1:
+        given = {remote[0]: given}
+    if not (isinstance(given, Mapping) and all(name in remote and callable(each) for name, each in given.items())):
+        raise SurefootError(
+            "headers takes {SERVER: function of a run's context}, or the function alone if just one server has a url. "
+            f"Those that have: {', '.join(remote) or 'none'}."
+        )
+    return [replace(entry, header_function=given.get(entry.name)) for entry in entries]
 
 
 def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
@@ -235,6 +251,7 @@ _SERVER: Rules = {
     "oauth": ("a table, or false", lambda value: isinstance(value, Mapping | bool)),
     "type": ('"stdio", "http" or "sse"', lambda value: value in _TRANSPORTS),
     "protocol": _one_of("auto", "legacy"),
+    "shared": _FLAG,
     "disabled": _FLAG,
     "enabled": _FLAG,
     "tools": _TEXTS,
@@ -300,6 +317,7 @@ class Launch:
     command: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     cwd: str = ""
+    folder_variable: str = ""
     url: str = ""
     sse: bool = False  # The transport that came before streamable HTTP.
     headers: dict[str, str] = field(default_factory=dict)
@@ -314,7 +332,7 @@ def launch_of(entry: Entry, answers: dict[str, str]) -> Launch:
     values, fill = entry.values, _Filler(entry, answers)
     launch = Launch(entry.name, Secrets(), values.get("start_timeout", 60), values.get("protocol", "auto"))
     (_as_program if "command" in values else _as_address)(launch, values, fill)
-    launch.secrets = Secrets(fill.secrets)
+    launch.secrets, launch.folder_variable = Secrets(fill.secrets), entry.folder_variable
     return launch
 
 
@@ -371,7 +389,7 @@ def _as_address(launch: Launch, values: dict[str, Any], fill: "_Filler") -> None
     fill.note("url", launch.url)
     launch.sse = values["type"] == "sse" if "type" in values else parts.path.rstrip("/").endswith("/sse")
     for name, value in fill.pairs(values.get("headers", {})).items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[\t -~]*", value.strip()):
+        if not is_sendable(name, value.strip()):
             raise SurefootError(f"its header {name!r:.80} may hold only printable ASCII, on one line.")
         launch.headers[name] = value.strip()
         fill.note(name, value)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any, TypedDict
 
@@ -25,6 +26,7 @@ from surefoot.toolsets.mcp import results
 from surefoot.toolsets.mcp.connection import Connection, Server, every, explain, submit
 from surefoot.toolsets.mcp.questions import Call, Interview
 from surefoot.toolsets.mcp.results import Rejected, ToolError, error_text
+from surefoot.toolsets.mcp.scopes import ScopedServers
 from surefoot.toolsets.mcp.settings import Entry, launch_of, log
 from surefoot.toolsets.mcp.transports import HttpError
 from surefoot.util.english import suggest
@@ -53,13 +55,13 @@ def tools_of_all(entries: list[Entry], on_failure: Callable[[str], None] = log.w
         if (connection := start.result()).failure:
             on_failure(connection.failure)
         else:
-            found += _tools_of(entry, server, connection)
+            found += _tools_of(entry, ScopedServers(entry, server), connection)
     return found
 
 
-def _tools_of(entry: Entry, server: Server, connection: Connection) -> list[Tool]:
+def _tools_of(entry: Entry, servers: ScopedServers, connection: Connection) -> list[Tool]:
     listed = {each.name: each for each in connection.tools if not _needs_tasks(each)}
-    own = _resource_tools(server) if connection.has_resources else {}
+    own = _resource_tools(servers) if connection.has_resources else {}
     names = list(dict.fromkeys([*listed, *own]))
     overrides: dict[str, dict[str, Any]] = entry.values.get("overrides", {})
     for key in ("overrides", "tools"):
@@ -76,13 +78,13 @@ def _tools_of(entry: Entry, server: Server, connection: Connection) -> list[Tool
             options |= overrides[pattern] if _matches(name, [pattern]) else {}
         parse_json = options.pop("parse_json", True)
         try:
-            made = _tool(server, listed[name], parse_json) if name in listed else own[name]
+            made = _tool(servers, listed[name], parse_json) if name in listed else own[name]
             _try_schemas(made)
         except (SurefootError, TypeError, AttributeError) as error:
             log.warning("The MCP server %r has a tool, %r, that cannot be used: %s", entry.name, name, error)
             continue
         try:
-            found.append(tool(made, name=f"{entry.name}.{name}", **options))
+            found.append(tool(replace(made, _erase=servers.erase), name=f"{entry.name}.{name}", **options))
         except SurefootError as error:
             raise SurefootError(f"{entry.origin}: {entry.name}.overrides: {error}") from None
     return found
@@ -109,13 +111,14 @@ def _needs_tasks(listed: types.Tool) -> bool:
     return listed.execution is not None and listed.execution.task_support == "required"
 
 
-def _tool(server: Server, listed: types.Tool, parse_json: bool) -> Tool:
-    secrets = server.launch.secrets
+def _tool(servers: ScopedServers, listed: types.Tool, parse_json: bool) -> Tool:
     parameters, defaults = _with_defaults_optional(listed.input_schema)
 
     async def call(context: ToolContext = NO_RUN, /, **arguments: Any) -> Any:
         require_finite(arguments)
         given = _as_json(with_numbers(defaults | arguments, parameters))
+        server = await servers.of(context)
+        secrets = server.launch.secrets
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
             context.progress(secrets.scrub(message or ""), progress, total)
@@ -130,7 +133,7 @@ def _tool(server: Server, listed: types.Tool, parse_json: bool) -> Tool:
     hints = listed.annotations or types.ToolAnnotations()
     return Tool.from_schema(
         listed.name,
-        secrets.scrub(listed.description or listed.title or ""),
+        servers.launch.secrets.scrub(listed.description or listed.title or ""),
         parameters,
         call,
         returns=results.declared(listed.output_schema),
@@ -168,12 +171,14 @@ def _as_json(arguments: dict[str, Any]) -> Any:
     return converted
 
 
-def _resource_tools(server: Server) -> dict[str, Tool]:
-    scrub = server.launch.secrets.scrub
+def _resource_tools(servers: ScopedServers) -> dict[str, Tool]:
+    async def scrubbed(send: Send, context: ToolContext, convert: Callable[[Any], Any]) -> Any:
+        server = await servers.of(context)
+        return server.launch.secrets.scrub(convert(await exchange(server, send, context)))
 
     async def list_resources(context: ToolContext = NO_RUN) -> list[Resource]:
         """List the documents that read_resource can read. In a uri with {braces}, fill those parts in."""
-        return scrub(await exchange(server, _list_resources, context))  # type: ignore[no-any-return]
+        return await scrubbed(_list_resources, context, list)  # type: ignore[no-any-return]
 
     async def read_resource(uri: str, context: ToolContext = NO_RUN) -> Any:
         """Read a document of this server."""
@@ -183,7 +188,7 @@ def _resource_tools(server: Server) -> dict[str, Tool]:
         async def send(client: Client, **replies: Any) -> Any:
             return await client.session.read_resource(uri, allow_input_required=True, **replies)
 
-        return scrub(results.contents_of(await exchange(server, send, context)))
+        return await scrubbed(send, context, results.contents_of)
 
     # The protocol gives a server no way to say that a resource is closed.
     reads = tool(list_resources), tool(read_resource)

@@ -3,9 +3,10 @@
 import os
 import re
 import sys
+import tempfile
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import AbstractContextManager, aclosing, asynccontextmanager
+from contextlib import AbstractContextManager, ExitStack, aclosing, asynccontextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -66,8 +67,12 @@ async def to_program(launch: Launch, stderr: Stderr) -> AsyncIterator[Any]:
     if os.name == "posix":  # On Windows the SDK's job object does the supervisor's work.
         # Twice the grace is less than the SDK waits before it kills the supervisor.
         command = supervisor.supervised(command, grace=0.8, reports=True)
-    parameters = StdioServerParameters(command=command[0], args=command[1:], env=launch.env, cwd=launch.cwd)
-    with open(stderr.pipe(), "w") as errors:
+    with ExitStack() as stack, open(stderr.pipe(), "w") as errors:
+        env = dict(launch.env)
+        if launch.folder_variable:
+            folder = tempfile.TemporaryDirectory(dir=launch.cwd, ignore_cleanup_errors=True)
+            env[launch.folder_variable] = stack.enter_context(folder)
+        parameters = StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=launch.cwd)
         async with stdio_client(parameters, errors) as streams:
             errors.close()
             yield streams

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from surefoot.errors import SurefootError
 from surefoot.tools.tool import Effect, Options, Tool
+from surefoot.toolsets.headers import HeaderFunction
 from surefoot.toolsets.openapi.document import Access, Document
 from surefoot.toolsets.openapi.operation import Operation
 from surefoot.toolsets.openapi.transport import SAFE_METHODS
@@ -29,7 +30,7 @@ def openapi_tools(
     name: str | None = None,
     base_url: str | None = None,
     auth: str | Mapping[str, str] | None = None,
-    headers: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | HeaderFunction | None = None,
     only: str | Iterable[str] | None = None,
     paging: bool = True,
     **options: Unpack[Options],
@@ -37,20 +38,22 @@ def openapi_tools(
     """A tool for each operation of a document, which is a path, a URL or a dict. Each gets `options`.
 
     With `name`, they are `name.operation`. `auth` names the secret to sign in with, or one for each security scheme.
-    In `headers`, `${NAME}` stands for a secret. `only` holds the operations to keep, by name or glob.
+    In `headers`, `${NAME}` stands for a secret. It may also be a function of a run's Context, and what that gives
+    is kept secret. `only` holds the operations to keep, by name or glob.
     With `paging`, the headers that tell of more pages reach the plan as `_paging`.
     """
     for label, value in {"name": name, "base_url": base_url}.items():
         if not isinstance(value, str | None):
             raise SurefootError(f"{label} must be text, not {value!r:.80}.")
-    for label, table in {"auth": {} if isinstance(auth, str) else auth, "headers": headers}.items():
+    function, fixed = (headers, None) if callable(headers) else (None, headers)
+    for label, table in {"auth": {} if isinstance(auth, str) else auth, "headers": fixed}.items():
         if not isinstance(table, Mapping | None) or not all(isinstance(each, str) for each in (table or {}).values()):
             raise SurefootError(f"{label} must map names to text.")
     if not isinstance(paging, bool):
         raise SurefootError(f"paging must be True or False, not {paging!r:.80}.")
     source = Document(document)
     with _blaming(source, "its paths or security schemes"):
-        access = Access(source, base_url, auth, headers or {})
+        access = Access(source, base_url, auth, fixed or {}, function)
         operations = _operations(source)
     tools = []
     for own_name in _chosen(operations, only, source):

@@ -15,6 +15,7 @@ import yaml
 from surefoot.errors import SurefootError
 from surefoot.text import decode, read_text
 from surefoot.tools.context import ToolContext
+from surefoot.toolsets.headers import HeaderFunction
 from surefoot.toolsets.openapi.transport import LARGEST_BODY, Parameter, tls_context
 from surefoot.util.english import suggest
 from surefoot.util.json_schema import Schema, inherited, properties_of, referent, with_subschemas
@@ -228,8 +229,14 @@ class Access:
     """Where an API is, and how its requests are signed."""
 
     def __init__(
-        self, document: Document, base_url: str | None, auth: str | Mapping[str, str] | None, headers: Mapping[str, str]
+        self,
+        document: Document,
+        base_url: str | None,
+        auth: str | Mapping[str, str] | None,
+        headers: Mapping[str, str],
+        header_function: HeaderFunction | None,
     ) -> None:
+        self.header_function = header_function
         self._document = document
         self._base_url = base_url
         declared = (document.data.get("components") or {}).get("securitySchemes") or {}

@@ -10,6 +10,7 @@ from surefoot.tools.adapters.common import NO_RUN
 from surefoot.tools.arguments import Parameters
 from surefoot.tools.context import ToolContext
 from surefoot.tools.services import BadRequest, require_finite, with_numbers
+from surefoot.toolsets.headers import headers_for, secrets_in
 from surefoot.toolsets.openapi import paging
 from surefoot.toolsets.openapi.document import Access, Document
 from surefoot.toolsets.openapi.transport import (
@@ -40,6 +41,7 @@ class Operation:
         self._path = "/" + path.partition("#")[0].removeprefix("/")
         self._address = access.address(given, item)
         self._credentials = access.credentials(given)
+        self._header_function = access.header_function
         self._key_header = None if method in SAFE_METHODS else "Idempotency-Key"
         self._parameters: dict[str, Parameter] = {}  # By the argument's name.
         self._media_type: str | None = None  # The body's.
@@ -163,9 +165,11 @@ class Operation:
             url, parts = self._request(context, sent)
         except (ValueError, TypeError, SurefootError) as error:
             raise BadRequest(str(error)) from None
-        body, response = await exchange(self._method, url, **parts)
+        parts["headers"] |= (own := await headers_for(self._header_function, context))
+        secrets = secrets_in(own, context.scope)
+        body, response = await exchange(self._method, url, secrets, **parts)
         has_more = self._shows_paging and paging.has_more(response, body, sent)
-        headers = paging.headers_of(response, self._next_call(response, arguments)) if has_more else {}
+        headers = secrets.scrub(paging.headers_of(response, self._next_call(response, arguments))) if has_more else {}
         if self._wraps and arguments.get(paging.ARGUMENT):
             return paging.with_headers({"items": body}, headers)
         if not has_more or paging.counts_pages(sent):

@@ -13,6 +13,7 @@ from urllib.parse import quote
 import httpx2
 
 from surefoot.errors import Retry
+from surefoot.tools.secrets import Secrets
 from surefoot.tools.services import LONGEST_WAIT, BadRequest, ServerError, asked_wait, is_rate_limit, parse_float
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
@@ -47,7 +48,7 @@ def is_json(media_type: str) -> bool:
     return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
 
 
-async def exchange(method: str, url: str, **parts: Any) -> tuple[Any, httpx2.Response]:
+async def exchange(method: str, url: str, secrets: Secrets, **parts: Any) -> tuple[Any, httpx2.Response]:
     """A success's body as a value, and the response. `parts` are httpx's: headers, content, files."""
     what = f"{method} {url.partition('?')[0]}"
     # A client for each call: a kept connection that the server has closed would leave a write in doubt for nothing.
@@ -70,18 +71,18 @@ async def exchange(method: str, url: str, **parts: Any) -> tuple[Any, httpx2.Res
             request = response.next_request
     status, is_change = response.status_code, method not in SAFE_METHODS
     if is_change and "location" in response.headers and (status == 303 or (status in (201, 202) and not body)):
-        return {"location": response.headers["location"]}, response  # It is done, and says where to look.
+        return {"location": secrets.scrub(response.headers["location"])}, response  # Done, and where to look.
     if not response.is_success:
-        raise _failure(f"{what} gave HTTP {status}", response, body)
+        raise _failure(f"{what} gave HTTP {status}", response, secrets.scrub(body), secrets)
     if fault:
         made = "so the change was made, " if is_change else ""
         raise type(fault)(f"{what} gave HTTP {status}, {made}but its reply {fault}")
-    return _value(response, body), response
+    return secrets.scrub(_value(response, body)), response
 
 
-def _failure(subject: str, response: httpx2.Response, body: bytes) -> Exception:
+def _failure(subject: str, response: httpx2.Response, body: bytes, secrets: Secrets) -> Exception:
     said = f"a redirect to {response.headers.get('location')}, not followed" if response.is_redirect else ""
-    said = said or clip(" ".join(body[:100_000].decode(errors="replace").split()), 1000)
+    said = secrets.scrub(said) or clip(" ".join(body[:100_000].decode(errors="replace").split()), 1000)
     message, status, wait = f"{subject}{said and f': {said}'}", response.status_code, asked_wait(response, said)
     if wait > LONGEST_WAIT:
         return HttpError(f"{message} (It asks for a wait of {wait:,.0f} s.)", status)

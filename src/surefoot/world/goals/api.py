@@ -28,7 +28,7 @@ _LONGEST_KEY = 400
 class Goal:
     """A goal as it stood when it was read.
 
-    `status` is queued, running, suspended, waiting, done, failed or cancelled; or pruned, if that is unknown.
+    `status` is queued, running, suspended, waiting, done, failed or cancelled; or pruned or erased, if that is unknown.
     """
 
     id: int
@@ -37,6 +37,7 @@ class Goal:
     status: str
     rule: str | None  # The condition that brought it about.
     _run: Callable[[], Run | None] = field(repr=False, compare=False)
+    scope: str | None = None
 
     @cached_property
     def run(self) -> Run | None:
@@ -80,10 +81,12 @@ class Goals:
         plan: str | None = None,
         priority: Priority = "normal",
         key: str | None = None,
+        scope: str | None = None,
     ) -> Goal:
         """Queue words for a planner, facts to `achieve` for the solver, or a written `plan`. It is then on disk.
 
-        With a `key` that was used before, nothing is added, and that goal is returned.
+        With a `key` that was used before, nothing is added, and that goal is returned. `scope` is that of its
+        run, whose deps come from the agent's function. Each scope has its own keys.
         """
         given = [each for each in (goal, achieve, plan) if each is not None]
         if len(given) != 1 or (achieve is None and not (isinstance(given[0], str) and given[0].strip())):
@@ -95,7 +98,10 @@ class Goals:
             raise SurefootError('achieve needs at least one fact, such as "at(p1, shop)".')
         if plan is not None:
             self._check(plan)
-        entry = self._queue.append(scrubbed(self._runtime, Entry(priority_of(priority), goal, facts, plan, key)))
+        scope = self._runtime.scope_for(scope)
+        key = key if key is None or scope == self._runtime.setup.scope else ascii([scope, key])
+        entry = Entry(priority_of(priority), goal, facts, plan, key, scope=scope)
+        entry = self._queue.append(scrubbed(self._runtime, entry))
         self._wake()
         return self._goal(entry)
 
@@ -103,9 +109,9 @@ class Goals:
         """The goal with this id, as it stands now."""
         return self._goal(self._entry(goal))
 
-    def all(self) -> list[Goal]:
-        """All the goals, oldest first, with those that have ended."""
-        return [self._goal(entry) for entry in self._queue.after(0)]
+    def all(self, *, scope: str | None = None) -> list[Goal]:
+        """All the goals or those of one scope, oldest first, with those that have ended."""
+        return [self._goal(entry) for entry in self._queue.after(0) if scope in (None, entry.scope)]
 
     def cancel(self, goal: int | Goal) -> Goal:
         """Take a goal off the queue, or stop its run for good. One that has ended stays as it is."""
@@ -207,7 +213,15 @@ class Goals:
         return entry
 
     def _goal(self, entry: Entry) -> Goal:
-        return Goal(entry.id, entry.text, entry.priority, self._status(entry), entry.rule, partial(self._run, entry))
+        return Goal(
+            entry.id,
+            entry.text,
+            entry.priority,
+            self._status(entry),
+            entry.rule,
+            partial(self._run, entry),
+            entry.scope,
+        )
 
     def _status(self, entry: Entry) -> str:
         if entry.ended or entry.run is None:

@@ -43,6 +43,7 @@ class Entry:
     run: str | None = None
     begun: bool = False  # A run that is only planning ahead has not.
     ended: str | None = None
+    scope: str | None = None
     id: int = 0
     version: int = 0
 
@@ -128,6 +129,20 @@ class Queue:
     def _put(self, entry: Entry) -> bool:
         value = {name: each for name, each in asdict(entry).items() if name not in ("id", "version")}
         return self._notes.put("goal", f"{self._name}/{entry.id}", value, version=entry.version)
+
+
+def erase_goals(notes: Notes, scope: str) -> bool:
+    """Blank a scope's goals in every queue, and give whether it had any. They keep their numbers."""
+    found = False
+    for note in notes.all("goal"):
+        if note.value.get("scope") != scope:
+            continue
+        found, (name, _, number) = True, note.name.rpartition("/")
+        queue = Queue(notes, name)
+        while (entry := queue._read(int(number))) and entry.scope == scope:
+            if queue.update(Entry(entry.priority, ended="erased", id=entry.id, version=entry.version)) and entry.key:
+                notes.delete("goal_key", f"{name}/{entry.key}")
+    return found
 
 
 def lease_record(store: Store, name: str) -> dict[str, Any]:

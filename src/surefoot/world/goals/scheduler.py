@@ -380,7 +380,9 @@ class Scheduler:
             if run:
                 session = await self._runtime.reopen(run, watcher)
             else:
-                session = await self._runtime.begin(entry.words, entry.written, watcher, key=entry.token)
+                session = await self._runtime.begin(
+                    entry.words, entry.written, watcher, key=entry.token, scope=entry.scope
+                )
         except RunBusy:
             assert run
             await self._update(goal, replace(entry, run=run.id, begun=True))
