@@ -1,11 +1,14 @@
 """Waking the runs whose sleep has ended."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from support import until
 
 from surefoot import Agent, Reply, ToolContext, tool
+from surefoot.background import BackgroundRuns
 from surefoot.testing import ScriptedModel
 
 NAP = "import time\nsend('before')\ntime.sleep(3600)\nsend('after')\nanswer(1)"
@@ -85,3 +88,21 @@ def test_each_scope_s_run_is_woken_with_its_own_deps(tmp_path, skip, caplog):
     skip(3600)
     assert make().wake() == [] and caplog.text.count("began with deps") == 2
     assert sorted(run.answer for run in make(deps=str.upper).wake()) == [["ann", "ANN"], ["bob", "BOB"]]
+
+
+def test_a_server_tries_again_when_the_function_for_deps_has_failed(make, skip, caplog):
+    sessions = {"ann": "live"}
+    agent = make(deps=lambda scope: sessions[scope])
+    run, runtime = agent.run(plan=NAP, scope="ann"), agent._runtime
+    sessions.clear()
+    skip(3600)
+
+    async def serve():
+        waking = asyncio.create_task(BackgroundRuns(runtime).keep_waking(lambda state: agent.aresume(state.id), 10))
+        await asyncio.to_thread(until, lambda: "function for deps failed" in caplog.text)
+        sessions["ann"] = "live"
+        skip(60)
+        await asyncio.to_thread(until, lambda: agent.get(run.id).status == "done")
+        waking.cancel()
+
+    asyncio.run(serve())

@@ -13,7 +13,7 @@ from discarding import MARKER, PLAN, tools_that_read_ahead
 from mcp import Client, StdioServerParameters
 from support import until
 
-from surefoot import Agent, Approve, Budget, ToolContext, tool
+from surefoot import Agent, Approve, Budget, SurefootError, ToolContext, tool
 from surefoot.mcp_server.runs import Runs
 from surefoot.mcp_server.server import server_of
 from surefoot.testing import ScriptedModel
@@ -327,3 +327,16 @@ def test_a_sleeping_run_says_when_it_wakes_and_only_a_clients_run_is_woken(skip)
 
     asyncio.run(session())
     assert agent.get(other.id).status == "waiting"
+
+
+def test_a_server_neither_lists_nor_opens_another_scope_s_runs(tmp_path):
+    ann, bob = (Runs(Agent(store=tmp_path / "runs.db"), scope) for scope in ("ann", "bob"))
+
+    async def session():
+        run_id = await ann.start(None, "answer(1)", None, False)
+        await ann.stop(60)
+        with pytest.raises(SurefootError, match="in this scope"):
+            await bob.own(run_id)
+
+    asyncio.run(session())
+    assert ([run.scope for run in ann.newest()], list(bob.newest())) == (["ann"], [])

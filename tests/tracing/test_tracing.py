@@ -228,3 +228,13 @@ def test_the_command_goes_on_without_exporting(monkeypatch, variables, warning):
     with exporting(said.append):
         assert isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
     assert [warning in line for line in said] == ([True] if warning else [])
+
+
+def test_a_conversation_s_turns_share_an_id_that_names_nobody(finished):
+    agent = Agent(model=ScriptedModel(lambda _: "answer('Lilac Lane')"), store=":memory:")
+    for scope in ("annabel", "annabel", "roberta"):
+        agent.conversation("about-the-lamp", scope=scope).send("Where is my parcel?", deps="key-of-theirs")
+    first, second, other = (s.attributes["gen_ai.conversation.id"] for s in finished() if s.name.startswith("invoke"))
+    assert first == second != other
+    exported = "".join(span.to_json() for span in finished())
+    assert not any(word in exported for word in ("annabel", "lamp", "parcel", "Lilac", "key-of"))

@@ -9,10 +9,12 @@ from decimal import Decimal
 import pytest
 from views.orchard import DOT, MARKUP, REORDER, agent_with, marked_plan, read
 
-from surefoot import Approve, Image
+from surefoot import Agent, Approve, Image
 from surefoot import events as e
 from surefoot.cli import main
+from surefoot.testing import ScriptedModel
 from surefoot.views import NAMES, NotInRun, Reading, mermaid, report, requests, view
+from surefoot.views.steps import entry
 from surefoot.views.values import shown
 
 
@@ -177,3 +179,13 @@ def test_the_command_writes_a_report_and_a_graph(tmp_path, capfd):
     ]:
         status, out, error = show(*flags)
         assert (status, out) == (2, "") and words in error
+
+
+def test_a_turn_links_to_the_one_before_and_its_log_does_not_repeat_the_transcript():
+    agent = Agent(model=ScriptedModel(["street = 'Lilac Lane'\nanswer(1)", "answer(len(street))"]), store=":memory:")
+    chat = agent.conversation("c")
+    first, second = chat.send("Note my street"), chat.send("How long is it?")
+    reading = Reading(agent.events(second.id))
+    assert view(reading, "summary")["after"] == first.id
+    log = repr([entry(reading, event) for event in reading.events])
+    assert "names_recalled" in log.replace(" ", "_") and "Lilac" not in log

@@ -80,6 +80,8 @@ class RunActivity:
                 break
             state = RunState(await in_thread(self._store.load, run_id))
             require_fit(state, needs, self._setup, self._folder)
+            if not (state.opened or state.cancel) and await in_thread(self._is_behind, summary):
+                return time.time() + _IDLE_SECONDS  # Waiting here, it could hold the slot that the earlier turn needs.
             ready_at = max(due, state.active_at.timestamp() if state.active_at else 0)
             watcher = Counting(self._metrics, state) if self._counts else Watcher()
             try:
@@ -89,6 +91,13 @@ class RunActivity:
             except RunBusy:
                 continue  # Another process has it now. If that one dies, this is still the run's only turn.
         return None
+
+    def _is_behind(self, run: Summary) -> bool:
+        """Whether the turn before it in its conversation is at work, or waits for a worker."""
+        if run.turn <= 1:
+            return False
+        earlier = self._store.runs(1, before=run.number, scope=run.scope, conversation=run.conversation)
+        return any(each.status == "running" and not each.interrupted for each in earlier)
 
     async def _once_free(self, run_id: str) -> Summary | None:
         """The owner may be its submitter, a worker that has died, or one that only Temporal took for dead."""

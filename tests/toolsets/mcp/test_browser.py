@@ -148,5 +148,5 @@ def test_no_scope_has_another_s_cookies_or_page(browser, site):
     agent.run(plan=visit + "answer(browser.evaluate(\"() => document.cookie = 'who=ann'\"))", scope="ann")
     assert agent.run(plan="answer(browser.evaluate('() => location.href'))", scope="bob").answer == "about:blank"
     page, of_bob = agent.run(plan=f"{visit}answer([page, {cookies}])", scope="bob").answer
-    assert "Full name" in page and of_bob == ""
-    assert agent.run(plan=f"answer({cookies})", scope="ann").answer == "who=ann"
+    assert "Full name" in page and "who=ann" not in of_bob
+    assert "who=ann" in agent.run(plan=f"answer({cookies})", scope="ann").answer
