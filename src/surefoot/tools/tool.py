@@ -103,7 +103,7 @@ class Tool(Generic[P, R]):
         return result
 
     @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...  # type: ignore[overload-overlap]
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
     @overload
     def __get__(
         self: "Tool[Concatenate[Any, Bound], R]", instance: object, owner: type | None = None
@@ -140,7 +140,7 @@ class Tool(Generic[P, R]):
 
 
 @overload
-def tool(
+def tool(  # type: ignore[overload-overlap]
     function: Callable[P, R], /, *, name: str | None = ..., description: str | None = ..., **options: Unpack[Options]
 ) -> Tool[P, R]: ...
 @overload

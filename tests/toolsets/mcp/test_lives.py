@@ -29,7 +29,7 @@ def test_servers_that_do_not_start_are_named_and_the_rest_work(plain, caplog):
         "plain": plain.entry(),
     }
     assert Agent(mcp_tools(servers), store=":memory:").run(plan="answer(plain.put())").answer == "put"
-    said = {message.split("'")[1]: message for message in caplog.messages}
+    said = {message.split("'")[1]: message for name, _, message in caplog.record_tuples if name == "surefoot"}
     assert said.keys() == servers.keys() - {"plain"}
     assert said["crashes"].endswith("noise | Bad key [secret KEY] | (It exited with status 1.)")
     assert len(said["crashes"]) < 500
