@@ -31,8 +31,9 @@ def _spoken(messages: Iterable[Any]) -> list[tuple[str, str]]:
 
 
 def _said(message: Any, tools: dict[Any, str]) -> Iterator[tuple[str, str]]:
-    if hasattr(message, "parts"):
-        yield from _parts(message.parts)
+    is_stored = isinstance(message, Mapping) and message.get("kind") in ("request", "response")  # As JSON.
+    if isinstance(parts := message.get("parts") if is_stored else getattr(message, "parts", None), list | tuple):
+        yield from _parts(part if isinstance(part, Mapping) else getattr(part, "__dict__", {}) for part in parts)
         return
     data = message.model_dump() if hasattr(message, "model_dump") else message
     if isinstance(data, Mapping) and data.get("type") in ("function_call", "function_call_output", "reasoning"):
@@ -51,17 +52,18 @@ def _said(message: Any, tools: dict[Any, str]) -> Iterator[tuple[str, str]]:
         yield "assistant", f"(called {function.get('name')} with {_text(function.get('arguments'))})"
 
 
-def _parts(parts: Iterable[Any]) -> Iterator[tuple[str, str]]:
+def _parts(parts: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
+    """Those of a Pydantic AI message."""
     for part in parts:
-        match getattr(part, "part_kind", ""):
+        match part.get("part_kind"):
             case "user-prompt":
-                yield "user", _text(part.content)
+                yield "user", _text(part.get("content"))
             case "text":
-                yield "assistant", part.content
+                yield "assistant", _text(part.get("content"))
             case "tool-call" | "builtin-tool-call":
-                yield "assistant", f"(called {part.tool_name} with {_text(part.args)})"
+                yield "assistant", f"(called {part.get('tool_name')} with {_text(part.get('args'))})"
             case "tool-return" | "builtin-tool-return" | "retry-prompt":
-                yield f"tool {part.tool_name or ''}".strip(), _text(part.content)
+                yield f"tool {part.get('tool_name') or ''}".strip(), _text(part.get("content"))
 
 
 def _text(content: Any) -> str:
@@ -73,7 +75,7 @@ def _text(content: Any) -> str:
 
 
 def _kind(piece: Any) -> str:
-    kind = piece.get("type") if isinstance(piece, Mapping) else getattr(piece, "kind", None)
+    kind = piece.get("type", piece.get("kind")) if isinstance(piece, Mapping) else getattr(piece, "kind", None)
     return kind if isinstance(kind, str) and any(each in kind for each in _MEDIA) else ""
 
 

@@ -242,7 +242,7 @@ def test_a_kill_at_any_event_loses_no_turn_and_repeats_no_write(tmp_path):
             if child.wait() == 0:
                 break
             assert child.status < 0
-        elsewhere(lambda: talk(Shop(folder)))  # noqa: B023
+        elsewhere(lambda: talk(Shop(folder)))
     assert dies_at > 30
 
 

@@ -55,7 +55,7 @@ class TurnHook(RunHook[Session]):
         if _has_begun(state):
             return
         with suppress(NoSuchRun):  # It has been deleted since.
-            earlier, passed = await self._earlier(), {}
+            earlier, passed = await self._earlier(), dict[str, int]()
             # One that stopped while it waited its turn has nothing to hand on.
             while earlier and state.start.conversation and earlier.start.turn > 1 and not _has_begun(earlier):
                 passed |= {} if earlier.is_over else {earlier.id: earlier.seq}
@@ -182,6 +182,24 @@ class _Handover:
                 self.names[name] = [state.id, sorted(report.sources_of_name(name))]
         return report.sources_of_ending(state.last_end) if state.last_end else CLEAN
 
+    async def add_older(self, earlier: RunState, opened: e.TurnOpened) -> None:
+        """Tells of the runs before `earlier` that have gone on, or have been undone, since it was opened."""
+        store, start = self.setup.store, earlier.start
+        watched: dict[str, int | None] = dict(list(opened.unfinished.items())[-_MOST_UNFINISHED:])
+        if start.conversation:
+            find = partial(store.runs, scope=earlier.scope, conversation=start.conversation, updated_after=opened.time)
+            watched = {each.id: None for each in await store.soon(find) if each.turn < start.turn} | watched
+        for run_id, seq in watched.items():
+            with suppress(NoSuchRun):
+                if seq and (await store.soon(partial(store.summary, run_id))).seq == seq:
+                    self.unfinished[run_id] = seq
+                    continue
+                state = RunState(await in_thread(store.load, run_id))
+                if seq or any(step.undo for step in state.steps.values()):
+                    heading = f"The earlier request {clip(state.start.goal, 200)!r} has gone on."
+                    await self.add(state, seq or state.seq, heading)
+                    self.unfinished |= {} if state.is_over else {run_id: state.seq}
+
     def _state_of(self, state: RunState, report: Report) -> str:
         finish, end = state.finish, state.last_end
         if finish is None:
@@ -210,21 +228,15 @@ async def opening(setup: Setup, earlier: RunState, model: Model | None) -> tuple
     if told:
         entries = [*transcript.entries_of(earlier, "", store), *transcript.reply_entry(earlier, told, room)]
     else:
-        entries = [*old, *transcript.history_entries(start.history), *([] if is_refused else _unplanned(start))]
+        entries = [*old, *([] if is_refused else _unplanned(start))]
     seen = {*(opened.untrusted if opened else start.untrusted)}
     seen.update(*(each.untrusted for each in earlier.transcripts[""] if isinstance(each, e.PlannerTold)))
     handover = _Handover(setup, room, entries, dict(opened.names) if opened else {}, seen)
     sources = CLEAN if is_refused else await handover.add(earlier, told.seq if told else 0)
     if not earlier.is_over:
         handover.unfinished[earlier.id] = earlier.seq
-    for run_id, seq in list(opened.unfinished.items())[-_MOST_UNFINISHED:] if opened else ():
-        with suppress(NoSuchRun):
-            if (await store.soon(partial(store.summary, run_id))).seq == seq:
-                handover.unfinished[run_id] = seq
-            else:
-                state = RunState(await in_thread(store.load, run_id))
-                await handover.add(state, seq, f"The earlier request {clip(state.start.goal, 200)!r} has gone on.")
-                handover.unfinished |= {} if state.is_over else {run_id: state.seq}
+    if opened:
+        await handover.add_older(earlier, opened)
     made = e.TurnOpened(after=earlier.id, untrusted=sorted(handover.seen), unfinished=handover.unfinished)
     made.names = {name: source for name, source in list(handover.names.items())[-_MOST_NAMES:] if name != "previous"}
     if earlier.finish and earlier.finish.status == "done":

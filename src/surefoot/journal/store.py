@@ -153,11 +153,13 @@ class Store(Protocol):
         asking: bool = False,
         scope: Filter = ...,
         conversation: Filter = ...,
+        updated_after: datetime | None = None,
     ) -> list[Summary]:
         """Newest first, from below the number `before`.
 
         Each of the `words` must be in the goal or the title, in any case, or be the start of the id.
         With `asking`, only the runs that had an open request when their owner last appended.
+        With `updated_after`, only those that have had an event since then.
         """
 
     def conversations(

@@ -180,8 +180,11 @@ class TableStore(ABC):
         asking: bool = False,
         scope: Filter = ...,
         conversation: Filter = ...,
+        updated_after: datetime | None = None,
     ) -> list[Summary]:
         where, values = conditions(before, statuses, encodable(words), asking, scope, conversation, self._containing)
+        if updated_after:
+            where, values = f"{where} AND updated > ?", [*values, updated_after.timestamp()]
         # With "+ 0" it cannot choose to walk back through all of a scope's runs in search of one conversation's.
         order = "number + 0" if isinstance(conversation, str) else "number"
         return self._summaries(f"{where} ORDER BY {order} DESC LIMIT ?", *values, NO_LIMIT if limit is None else limit)

@@ -23,7 +23,7 @@ _CODE = re.compile(
 _TOKEN = re.compile(
     r"""(?:\#(?:(?!\\n).)*|\"\"\".*?\"\"\"|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|(\\r\\n|\\n|\\t)"""
 )
-_DIRECT_ANSWER = re.compile(r'''\s*(?:#.*\s+)*answer\(\s*(f?)("""|\'\'\'|"(?=[^"])|'(?=[^']))''')
+_DIRECT_ANSWER = re.compile(r'''\s*(?:#.*\s+)*answer\(\s*("""|\'\'\'|"(?=[^"])|'(?=[^']))''')
 _TAG = re.compile(r"</?(?:think|thinking|reasoning)>")
 _LEADING_REASONING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)", re.DOTALL)
 _LONGEST_LINE = 2000  # That is looked at to tell code from prose.
@@ -58,16 +58,19 @@ def plan_so_far(reply: str) -> str:
 
 
 def answer_so_far(reply: str) -> str:
-    """The words that have been written of a plan which does nothing but answer with a text."""
+    """The words that have been written of a plan which does nothing but answer with a text.
+
+    An f-string is held back, as a later field may make the very change that its first words report.
+    """
     text = _LEADING_REASONING.sub("", reply)
     opening = _OPENING.search(text)
     found = _DIRECT_ANSWER.match(text) or (opening and _DIRECT_ANSWER.match(text, opening.end()))
     if not found:
         return ""
-    quote, fields = found[2], "{}" if found[1] else ""
-    # Up to its end, a field of an f-string, or an escape that is not yet whole.
-    character = rf"[^\\{quote[0]}{fields}]+|\\(?:u[0-9a-fA-F]{{4}}|U[0-9a-fA-F]{{8}}|x[0-9a-fA-F]{{2}}|[^uUxN0-7])"
-    inner_quotes = rf"|{quote[0]}{{1,2}}(?=[^{quote[0]}\\{fields}])" if len(quote) == 3 else ""
+    quote = found[1]
+    # Up to its end, or an escape that is not yet whole.
+    character = rf"[^\\{quote[0]}]+|\\(?:u[0-9a-fA-F]{{4}}|U[0-9a-fA-F]{{8}}|x[0-9a-fA-F]{{2}}|[^uUxN0-7])"
+    inner_quotes = rf"|{quote[0]}{{1,2}}(?=[^{quote[0]}\\])" if len(quote) == 3 else ""
     body = re.compile(f"(?:{character}{inner_quotes})*").match(text, found.end())
     with warnings.catch_warnings(), suppress(SyntaxError, ValueError):
         warnings.simplefilter("ignore")

@@ -35,14 +35,15 @@ Extras = Callable[[str, Room], tuple[str, str]]
 
 
 def inherited(state: RunState, store: Store) -> list[Entry]:
-    """What earlier runs have left. It may read the store. The parts of runs that have been deleted are gone."""
+    """What earlier runs or another system have left. It may read the store. Deleted runs' parts are gone."""
     if state not in _inherited:
         stored = []
         for run_id, seq in state.opened.parts if state.opened else ():
             with suppress(NoSuchRun):
                 [part] = store.load(run_id, seq - 1, 1)
                 stored += part.entries if isinstance(part, e.TurnOpened) else []
-        _inherited[state] = list(starmap(Entry, [*stored, *(state.opened.entries if state.opened else ())]))
+        stored += state.opened.entries if state.opened else ()
+        _inherited[state] = [*starmap(Entry, stored), *_history_entries(state.start.history)]
     return _inherited[state]
 
 
@@ -87,7 +88,7 @@ def words_gist(text: str) -> Gist:
     return Gist(WORDS, f"The user said: {clip(text, _LONGEST_WORDS)}")
 
 
-def history_entries(history: Iterable[Sequence[str]]) -> list[Entry]:
+def _history_entries(history: Iterable[Sequence[str]]) -> list[Entry]:
     """Messages from another system. They are quoted, as its assistant's plain words are no example for a planner."""
     entries = []
     for speaker, text in history:
@@ -131,7 +132,6 @@ class Transcript:
         situation, state, aim = self._situation, self._state, self._situation.aim
         told = last_told(state, self._scope)
         new = reply_entry(state, told, room) if told and told.key != key else []
-        new += history_entries(state.start.history) if told is None and not self._scope else []
         known, own = text_of([*self.entries, *new]), room.part(1 if told is None else 0.6)
         goal, images = self._goal(own, known) if told is None else ("", [])
         if told and own.is_bound:  # It must have room beside whatever is kept.
