@@ -78,7 +78,7 @@ class ToolContext(Generic[Deps]):
         line: Line | None = None,
         run: Context[Deps] = Context(),
     ) -> None:
-        self._run = run
+        self._own_run = run
         self.scope = run.scope
         self.conversation = run.conversation
         self.deps = run.deps
@@ -114,6 +114,11 @@ class ToolContext(Generic[Deps]):
         if self._line is None:
             raise SurefootError("Only a tool that is called by a run can ask a question.")
         return self._line.ask(question, schema, held, kept)
+
+    @property
+    def _run(self) -> Context[Deps]:
+        """A tool that another tool calls as a plain function has no run of its own, and serves that one's."""
+        return self._own_run if self.run_id else calling_run.get() or self._own_run
 
     @property
     def _resumes_held(self) -> bool:

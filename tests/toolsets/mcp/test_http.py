@@ -331,3 +331,14 @@ def test_each_run_has_its_own_headers_which_are_secret(site, protocol):
 def test_a_function_for_headers_must_name_its_server(site, headers):
     with pytest.raises(SurefootError, match="one, two"):
         mcp_tools({"one": {"url": site.url}, "two": {"url": site.url}}, headers=headers)
+
+
+def test_a_tool_that_another_calls_as_a_function_stays_in_that_run_s_scope(site):
+    [header] = mcp_tools({"site": {"url": site.url, "protocol": "legacy", "tools": ["header"]}})
+
+    async def session() -> str:
+        return await header(name="mcp-session-id")
+
+    agent = Agent([session], store=site.store)
+    ann, bob, ann_again = (agent.run(plan="answer(session())", scope=scope).answer for scope in ("ann", "bob", "ann"))
+    assert ann == ann_again != bob

@@ -169,7 +169,7 @@ class _Source:
         self._holders: set[asyncio.Task[None]] = set()
 
     def _context(self, step: ToolContext = NO_RUN, **fields: Any) -> ai.RunContext[Any]:
-        deps = step.deps if self._deps is None else self._deps
+        deps = step._run.deps if self._deps is None else self._deps
         return ai.RunContext(deps=deps, model=self._model, usage=ai.RunUsage(), **fields)
 
     def advice(self, error: Exception, deps: Any = None) -> str:
@@ -228,7 +228,7 @@ class _Source:
             yield self._toolset
             return
         loop = asyncio.get_running_loop()
-        key = loop, step.scope, step.run_id if self._deps is None and step.deps is not None else None
+        key = loop, step._run.scope, step._run.run_id if self._deps is None and step._run.deps is not None else None
         if (entry := self._entered.get(key)) is None:
             entry = self._entered[key] = _Entered(loop.create_future())
             self._holders.add(holder := loop.create_task(self._hold(key, self._context(step))))

@@ -26,9 +26,9 @@ class ScopedServers:
 
     async def of(self, context: ToolContext) -> Server:
         headers = await headers_for(self._entry.header_function, context)
-        key = None if self._entry.values.get("shared") else context.scope, frozenset(headers.items())
+        key = None if self._entry.values.get("shared") else context._run.scope, frozenset(headers.items())
         with self._lock:
-            server = self._servers[key] = self._servers.get(key) or self._new(context.scope, headers)
+            server = self._servers[key] = self._servers.get(key) or self._new(context._run.scope, headers)
             server.used_at = time.monotonic()
             if (excess := len(self._servers) - (_MOST_CONNECTIONS if self.launch.url else _MOST_PROCESSES)) > 0:
                 idle = (key for key, each in self._servers.items() if each.is_idle)

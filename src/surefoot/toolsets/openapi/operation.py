@@ -166,7 +166,7 @@ class Operation:
         except (ValueError, TypeError, SurefootError) as error:
             raise BadRequest(str(error)) from None
         parts["headers"] |= (own := await headers_for(self._header_function, context))
-        secrets = secrets_in(own, context.scope)
+        secrets = secrets_in(own, context._run.scope)
         body, response = await exchange(self._method, url, secrets, **parts)
         has_more = self._shows_paging and paging.has_more(response, body, sent)
         headers = secrets.scrub(paging.headers_of(response, self._next_call(response, arguments))) if has_more else {}
