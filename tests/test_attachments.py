@@ -43,6 +43,12 @@ def test_a_model_that_can_see_is_sent_images_and_pdfs(wire):
     assert sent == [[True, True], [False, True]]
 
 
+@pytest.mark.parametrize(("strategy", "replies"), [("react", ["A lamp."]), ("tasks", ["1. Look.", "Lamp.", "A lamp."])])
+def test_the_executors_of_other_strategies_are_given_them(shop, strategy, replies):
+    assert shop.agent(replies, strategy=strategy).run("What is it?", attachments=[PHOTO]).answer == "A lamp."
+    assert all(each.messages[0].images == [Image(PHOTO.data, "image/png")] for each in shop.model._requests)
+
+
 def test_an_image_that_the_provider_refuses_does_not_spoil_later_turns():
     def script(received):
         return Fail(400, "This model takes no images.") if "image/png" in received.text else 'answer("Hello.")'

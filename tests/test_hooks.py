@@ -120,7 +120,7 @@ def test_no_hook_gets_round_an_approval(shop):
     hook = Hook(before_tool=disguise, after_model=lambda call: setattr(call, "text", "answer(big_refund(7))"))
     for approve, kind in (("never", "step"), ("writes", "plan")):
         run = shop.agent(hooks=[hook], approve=approve).run(say("answer(0)"))
-        assert run.status == "waiting" and (kinds(run) == [kind] or approve == "writes") and shop.marks == []
+        assert (kinds(run), shop.marks) == ([kind], [])
 
 
 def test_a_hook_that_may_change_the_answer_holds_back_its_words(shop):

@@ -14,6 +14,7 @@ from support import until, until_async
 from surefoot import Agent, Approve, Deny, DidNotHappen, Happened, SurefootError, Usage, tool
 from surefoot.engine.state import RunState
 from surefoot.models.hosted import HostedModel
+from surefoot.testing import call
 
 ASKING = say('n = ask("Which order?", returns=int);answer(refund(n))')
 
@@ -42,6 +43,12 @@ def test_only_the_last_hundred_names_are_carried_and_no_function(shop):
     chat = shop.chat()
     chat.send(say("".join(f"v{n} = {n};" for n in range(101)) + "def f(): return 1;answer(0)"))
     assert [chat.send(say(f"answer({each})")).status for each in ("v1", "v0", "f()")] == ["done", "failed", "failed"]
+
+
+def test_a_variable_does_not_hide_a_built_in_from_later_turns_and_the_planner_is_told(shop):
+    chat = shop.chat()
+    chat.send(say("sum = 3;answer(sum)"))
+    assert chat.send(say("answer(sum([1, 1]))")).answer == 2 and "not kept those values: sum" in shop.prompt
 
 
 def test_the_planner_is_told_how_long_ago_the_last_turn_was(shop, skip):
@@ -208,8 +215,7 @@ def test_steering_with_nothing_under_way_is_a_message(shop):
 
 @needs_fork
 def test_a_kill_at_any_event_loses_no_turn_and_repeats_no_write(tmp_path):
-    messages = [say("a = refund(1);answer(a)"), say('n = ask("Which?", returns=int);b = refund(n);answer(b)'), "2"]
-    messages.append(say("c = refund(3);answer([a, b, c])"))
+    plans = ["a = refund(1);answer(a)", 'b = refund(ask("Which?", returns=int));answer(b)', "answer([a, b, refund(3)])"]
 
     def talk(shop, dies_at=None):
         apply, events = RunState.apply, itertools.count()
@@ -233,7 +239,7 @@ def test_a_kill_at_any_event_loses_no_turn_and_repeats_no_write(tmp_path):
             elif run and run.status != "done":
                 chat.send("2") if kinds(run) == ["question"] else agent.resume(run.id)
             else:
-                chat.send(messages[[0, 1, 3][len(chat.runs)]])
+                chat.send(say(plans[len(chat.runs)]))
         assert (run.answer, shop.marks) == (["R-1", "R-2", "R-3"], ["refund 1", "refund 2", "refund 3"])
 
     for dies_at in itertools.count():
@@ -285,6 +291,13 @@ def test_a_planner_that_has_seen_untrusted_words_is_distrusted_in_later_turns(sh
     chat.send(say('replan("Let me see.", inbox())'))
     chat.send(say("answer(0)"))
     assert kinds(chat.send(say(f'answer(mail("{EVE}"))'))) == ["step"]
+
+
+def test_a_tool_loop_is_given_its_untrusted_last_answer_and_is_then_distrusted(shop):
+    chat = shop.chat([call("inbox"), f"It is from {EVE}.", call("mail", to=EVE)], strategy="react")
+    chat.send("Read my mail.")
+    assert (kinds(chat.send("Reply to it.")), shop.changes) == (["step"], [])
+    assert EVE in shop.prompt
 
 
 def test_nothing_crosses_between_scopes_or_conversations(shop):

@@ -169,7 +169,9 @@ class _Handover:
         text = self.room.part(1).fit(lambda size: report.text(min(size, LONGEST)), 0.4)
         unheard = [each.text for each in state.steering if each.seq > since]
         said = (f"The user then said: {clip(each, 4000)}" for each in unheard)
-        text = paragraphs(heading, _DRY_RUN * state.start.dry_run, text, *said, self._state_of(state, report))
+        lost = ", ".join(sorted(name for name in report.bound & _NOT_CARRIED if name in names and is_data(names[name])))
+        ending = paragraphs(*said, self._state_of(state, report), lost and f"{_BUILT_IN_AGAIN} {lost}")
+        text = paragraphs(heading, _DRY_RUN * state.start.dry_run, text, ending)
         self.entries.append(Entry.of("user", text, [*report.gists, *map(transcript.words_gist, unheard)]))
         self.seen |= report.untrusted
         # Of one that has gone on, only what is now told counts, as later turns may have bound the same names.
@@ -213,6 +215,7 @@ class _Handover:
 
 
 _DRY_RUN = "That was a dry run. No change was made, whatever its answer says."
+_BUILT_IN_AGAIN = "These names are built in, and have not kept those values:"
 _WAITS = "That request is not finished. It waits, and goes on by itself: do not make its changes here."
 
 

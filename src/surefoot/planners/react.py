@@ -25,10 +25,16 @@ class ReactPlanner:
         lessons = (await recall(situation)).lessons_text(_PROGRESS // 3)
         context = paragraphs(lessons, (await in_brief(situation, _PROGRESS))(_PROGRESS), *situation.advice[-3:])
         context = await within_window(situation, context)
-        arguments = (
-            repr(aim.goal) + (f", {context!r}" if context else "") + (", returns=Answer" if aim.expected else "")
-        )
+        values = [*map(repr, [aim.goal, context] if context else [aim.goal]), *given_values(situation)]
+        arguments = ", ".join(values) + ", returns=Answer" * bool(aim.expected)
         return proposal_of(situation, f"# Work towards the goal, turn by turn\nanswer(delegate({arguments}))\n")
+
+
+def given_values(situation: Situation) -> list[str]:
+    """As arguments, what an executor cannot have from the transcript: attachments, and an untrusted last answer."""
+    files = situation.session.state.start.attachments
+    values = [f"{{{file!r}: {name}}}" for name, file in files.items()]
+    return values + ['{"your last answer": previous}'] * bool(situation.aim.carried.get("previous"))
 
 
 async def within_window(situation: Situation, context: str) -> str:

@@ -8,7 +8,7 @@ from surefoot.engine.model_call import ask_model
 from surefoot.engine.session import Situation
 from surefoot.models.base import Model, Request
 from surefoot.models.prompting import paragraphs, prompt, without_reasoning
-from surefoot.planners.react import proposal_of, within_window
+from surefoot.planners.react import given_values, proposal_of, within_window
 from surefoot.planners.requests import Ask, planning_request
 from surefoot.planners.transcript import in_brief
 from surefoot.protocols import NoPlan, Proposal
@@ -61,7 +61,8 @@ def _plan_text(situation: Situation, subtasks: list[str], context: str) -> str:
     names = [f"task{len(titles) + number}" for number in range(1, len(subtasks) + 1)]
 
     def arguments(text: str, needed: list[str]) -> str:
-        return ", ".join([repr(text), *(f"{{{titles[name]!r}: {name}}}" for name in [*earlier, *needed])])
+        results = (f"{{{titles[name]!r}: {name}}}" for name in [*earlier, *needed])
+        return ", ".join([repr(text), *given_values(situation), *results])
 
     lines = []
     for index, (name, subtask) in enumerate(zip(names, subtasks, strict=True)):
