@@ -82,6 +82,13 @@ def test_methods_change_what_they_are_given_and_the_journal_has_only_the_changed
     assert agent.replay(run.id).answer == "R-91!"
 
 
+def test_the_next_turn_knows_the_answer_that_the_user_was_given(shop):
+    chat = shop.chat(hooks=[Hook(after_run=lambda call: setattr(call, "answer", "Ask a colleague."))])
+    for _ in range(2):
+        chat.send(say("answer(1)"))
+    assert "A hook made that answer: 'Ask a colleague.'" in shop.prompt
+
+
 def test_a_plain_function_changes_nothing(shop):
     def meddle(call):
         getattr(call, "arguments", {}).clear()

@@ -392,6 +392,12 @@ def test_any_text_names_a_scope_or_a_conversation_of_its_own(store):
         assert store.erase(name) == [f"scope{number}"]
 
 
+def test_runs_are_found_by_when_they_were_last_updated(store):
+    turn(store, "run", None)
+    updated, second = store.summary("run").updated, timedelta(seconds=1)
+    assert [len(store.runs(updated_after=when)) for when in (updated - second, updated + second)] == [1, 0]
+
+
 def test_a_run_with_memory_and_no_scope_has_its_memorys(store):
     turn(store, "run", None, memory="ann")
     assert store.summary("run").scope == "ann"

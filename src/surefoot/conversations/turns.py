@@ -33,7 +33,7 @@ from surefoot.protocols import RunHook, Watcher
 from surefoot.runtime import Runtime
 from surefoot.util import clock
 from surefoot.util.blocking import in_thread
-from surefoot.values.codec import plain
+from surefoot.values.codec import plain, same
 from surefoot.values.preview import clip
 from surefoot.values.types import NotAValue
 
@@ -208,6 +208,8 @@ class _Handover:
             questions = [each.asked for each in state.pending.values()]
             waits = clip(" ".join(each.message for each in questions), 2000) if not report.used else ""
             return f"{_WAITS} It has asked: {waits}" if waits else _WAITS
+        if finish.status == "done" and end and end.ending == "answer" and not same(end.answer, finish.answer):
+            return f"A hook made that answer: {report.shown(finish.answer, report.sources_of_ending(end), 2000)}"
         if finish.status == "done" or (end and end.reason and end.reason == finish.error):
             return ""
         report.untrusted |= report.used

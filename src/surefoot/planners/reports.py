@@ -117,7 +117,7 @@ class Report:
         is_own = argument is not None and step.is_in(self.scope)
         return self._flows.of_argument(site, argument or "") if is_own else self._flows.of_result(site)
 
-    def _shown(self, value: Any, sources: Sources, size: int) -> str:
+    def shown(self, value: Any, sources: Sources, size: int) -> str:
         if not sources:
             return self._say(display(value, size, self._said[-2 * LONGEST :]))
         self._hides = True
@@ -132,7 +132,7 @@ class Report:
 
     def _call(self, step: StepRecord, size: int) -> str:
         arguments = {
-            name: _Words(self._shown(value, sources, size)) if (sources := self._sources_of_step(step, name)) else value
+            name: _Words(self.shown(value, sources, size)) if (sources := self._sources_of_step(step, name)) else value
             for name, value in step.call.arguments.items()
         }
         return call_text(step.call.tool, arguments, size)
@@ -158,9 +158,7 @@ class Report:
             hidden = CLEAN if sources <= self.seen else sources
             how = "It would have answered" if self.state.start.dry_run else "It answered"
             is_written = isinstance(end.answer, str) and len(end.answer) > 80 and repr(end.answer)[1:-1] in self._said
-            return (
-                f"{how} as written." if is_written else f"{how}: {self._shown(end.answer, hidden, min(size, _WHOLE))}"
-            )
+            return f"{how} as written." if is_written else f"{how}: {self.shown(end.answer, hidden, min(size, _WHOLE))}"
         if end.ending not in ("denied", "edited") and STEERED not in reason and end.cause != "denial":
             self.untrusted |= sources
         if end.ending == "replan":
@@ -212,7 +210,7 @@ class Report:
         names = [name for name, value in self.names.items() if name in own and is_data(value)]
         shown, others = names[-_MOST_NAMES:], names[:-_MOST_NAMES]
         lines = [
-            f"{name} = {self._shown(value, self.sources_of_name(name), share)}"
+            f"{name} = {self.shown(value, self.sources_of_name(name), share)}"
             for name, (value, share) in zip(shown, _bounded((self.names[name] for name in shown), size), strict=True)
         ]
         lines += [f"Also bound: {clip(', '.join(others), size // 10)}"] if others else []
@@ -229,7 +227,7 @@ class Report:
         ]
         new = [step for step in unnamed if len(text := display(step.result, _WHOLE)) < 20 or text not in self._said]
         lines = [
-            f"- {self._call(step, 200)} gave {self._shown(value, self._sources_of_step(step), share)}"
+            f"- {self._call(step, 200)} gave {self.shown(value, self._sources_of_step(step), share)}"
             for step, (value, share) in zip(
                 new, _bounded((step.result for step in new), size - 100 * len(new)), strict=True
             )
@@ -271,10 +269,10 @@ class Report:
             if step.finished and step.result is not None and step.undo != "done":
                 is_named = any(type(each) is type(step.result) and each == step.result for each in self.names.values())
                 room = min(share, 200) if is_named else share
-                line += f" gave {self._shown(step.result, self._sources_of_step(step), room)}"
+                line += f" gave {self.shown(step.result, self._sources_of_step(step), room)}"
             elif step.status in ("failed", "denied") and step.error and step.error not in self._said:
                 line += (
-                    f": {self._shown(_Words(step.error), self._sources_of_step(step) if step.attempts else CLEAN, 300)}"
+                    f": {self.shown(_Words(step.error), self._sources_of_step(step) if step.attempts else CLEAN, 300)}"
                 )
             lines.append(line)
         if any(step.finished or (step.has_effect and not step.source) for step in steps):
@@ -290,7 +288,7 @@ class Report:
                 continue
             step = self.state.steps.get(asked.step or "")
             if asked.about == "question" and decided.decision == "reply" and step and step.status != "denied":
-                question = self._shown(asked.message, self._sources_of_step(step, "question"), 300)
+                question = self.shown(asked.message, self._sources_of_step(step, "question"), 300)
                 lines.append(f"Asked {question}, a person said: {display(decided.value, 2000)}")
         self.gists += [Gist(WORDS, line) for line in lines]
         return clip("\n".join(lines), size)
