@@ -1,5 +1,6 @@
 """The second promise: every later release opens, whole, the stores and skill files of every earlier one."""
 
+import asyncio
 import gzip
 import json
 from datetime import date
@@ -112,3 +113,19 @@ def test_runs_with_reused_steps_replay_and_go_on(release, tmp_path, done, goal, 
         agent.decide(run.id, run.pending[0].id, Approve())
         agent.resume(run.id)
     assert (agent.replay(run.id).answer, done) == (answer, changes)
+
+
+def test_a_waiting_follow_up_goes_on_with_the_background_that_0_1_0_gave_it():
+    def as_then(started):
+        started.after, started.background, started.inputs = "gone", "Goal: Count the figs\nAnswer: 3", {"previous": 3}
+
+    async def begin(runtime):
+        return await runtime.advance(await runtime.begin("Pay for them", None, runtime.watcher, prepare=as_then))
+
+    def last_plan(prompt):
+        return "answer(previous)" if prompt.count("Count the figs") == 1 else "answer(0)"
+
+    agent = replanned.agent_of(":memory:", done := [], ['pay(previous)\nreplan("More.")', last_plan, last_plan])
+    run = asyncio.run(begin(agent._runtime))
+    agent.decide(run.id, run.pending[0].id, Approve())
+    assert (agent.resume(run.id).answer, agent.run("And?", after=run).answer, done) == (3, 3, ["paid 3"])
