@@ -7,7 +7,7 @@ from support import unavailable
 from surefoot import Agent
 from surefoot.testing import ScriptedModel
 
-if not all(map(find_spec, ["fastapi", "uvicorn", "sse_starlette", "a2a"])):
+if not all(map(find_spec, ["fastapi", "uvicorn", "sse_starlette", "a2a", "ag_ui"])):
 
     def pytest_pycollect_makemodule():
         unavailable("the extra web is not installed")
@@ -40,6 +40,17 @@ def api(agent):
 
     with serving(create_app(agent, token=TOKEN, rate=10_000)) as client:
         yield client
+
+
+@pytest.fixture
+def speaking(tmp_path):
+    """A server whose planner is a Speaker."""
+    from web.helpers import TOKEN, Speaker, serving
+
+    from surefoot.web import create_app
+
+    with serving(create_app(Agent(model=(speaker := Speaker()), store=tmp_path / "runs.db"), token=TOKEN)) as client:
+        yield client, speaker
 
 
 @pytest.fixture(autouse=True)

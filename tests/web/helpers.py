@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import queue
 import threading
 from contextlib import contextmanager
 
@@ -10,6 +11,8 @@ import uvicorn
 from support import until
 
 from surefoot import ToolContext, tool
+from surefoot.models.base import Completion, Usage
+from surefoot.testing import ScriptedModel
 from surefoot.web.server import address_of, listen
 
 TOKEN = "a-token-for-tests"
@@ -55,11 +58,39 @@ class Office:
         self.tools = [echo, send, pay, mail, hold, flaky]
 
 
+class Retract(str):
+    """An answer that takes the place of the one that was begun."""
+
+
+class Speaker(ScriptedModel):
+    """A planner that writes an answer in the pieces that a test gives it."""
+
+    def __init__(self):
+        super().__init__([])
+        self.pieces = queue.Queue()
+
+    def finish(self, last):
+        self.pieces.put(last)
+        self.pieces.put(None)
+
+    async def complete(self, request, on_text=None):
+        on_text(text := 'answer("')
+        while (piece := await asyncio.to_thread(self.pieces.get, timeout=PATIENCE)) is not None:
+            text = f'answer("{piece}' if isinstance(piece, Retract) else text + piece
+            if not isinstance(piece, Retract):
+                on_text(piece)
+        return Completion(text + '")', Usage(1, 1, 1))
+
+
 class Client(httpx.Client):
     def start(self, wait=PATIENCE, **body):
         response = self.post("runs", json=body, params={"wait": wait})
         assert response.status_code == 201, response.text
         return response.json()
+
+    def say(self, conversation, text, wait=PATIENCE, headers=None, **body):
+        url = f"conversations/{conversation}/messages"
+        return self.post(url, json={"text": text, **body}, params={"wait": wait}, headers=headers)
 
     def still(self, run):
         return self.get(f"runs/{run['id']}", params={"wait": PATIENCE}).json()

@@ -9,13 +9,13 @@ from a2a import types as t
 from a2a.client import ClientConfig, create_client
 from a2a.helpers import get_data_parts, get_message_text, new_data_part
 from a2a.utils import errors
-from support import until
-from web.helpers import AUTHORIZED, PATIENCE
+from support import until, until_async
+from web.helpers import AUTHORIZED, PATIENCE, Retract
 
 
 class Caller:
     def __init__(self, client):
-        self.client, self.updates = client, []
+        self.client, self.updates, self.chunks = client, [], []
 
     async def say(self, content, task=None, **more):
         """The task, as the responses alone leave it."""
@@ -26,7 +26,13 @@ class Caller:
             if response.HasField("task"):
                 task = response.task
             elif response.HasField("artifact_update"):
-                task.artifacts.append(response.artifact_update.artifact)
+                update = response.artifact_update
+                self.chunks.append(update.artifact.parts[0].text)
+                if update.append:
+                    task.artifacts[0].parts[0].text += self.chunks[-1]
+                else:
+                    del task.artifacts[:]
+                    task.artifacts.append(update.artifact)
             else:
                 task.status.CopyFrom(response.status_update.status)
                 self.updates.append(get_message_text(task.status.message))
@@ -35,7 +41,7 @@ class Caller:
 
 @pytest.fixture
 def talk(api):
-    def run(conversation, **config):
+    def run(conversation, api=api, **config):
         async def main():
             async with httpx.AsyncClient(headers=AUTHORIZED, timeout=PATIENCE, verify=False) as http:
                 client = await create_client(api.root, ClientConfig(httpx_client=http, **config))
@@ -86,6 +92,7 @@ def test_only_a_plain_yes_to_what_was_shown_approves(talk, api, office):
     async def conversation(caller):
         task = await caller.say(new_data_part({"plan": "pay('one')\npay('two')\npay('three')\npay('4')\nanswer(1)"}))
         assert '{"to": "one"}' in words(task)
+        assert task.status.message.metadata["request"]["arguments"]["to"] == "one"
         assert "not a decision" in words(await caller.say("yes, but to someone else", task))
         api.decide({"id": task.id}, "approve")
         assert "was not taken as a reply" in words(await caller.say("yes", task))
@@ -116,6 +123,33 @@ def test_a_context_holds_follow_ups_and_a_repeated_message_starts_nothing(talk):
     talk(conversation, streaming=False)
 
 
+def test_a_context_is_a_conversation_that_takes_files(talk, agent):
+    async def conversation(caller):
+        first = await caller.say("<<n = echo(20)\nanswer(n)>>")
+        await caller.say("<<answer(n + 1)>>", context_id=first.context_id)
+        file = t.Part(raw=b"a lamp", filename="list.txt")
+        last = await caller.say(file, context_id=first.context_id)
+        assert [run.answer for run in agent.conversation(first.context_id).runs[:2]] == [20, 21]
+        assert list(agent.events(last.id)[0].inputs.values()) == ["a lamp"]
+
+    talk(conversation, streaming=False)
+
+
+@pytest.mark.parametrize("ending", ["there", Retract("Sorry")])
+def test_an_answer_comes_in_chunks_as_it_is_written(talk, speaking, ending):
+    api, speaker = speaking
+
+    async def conversation(caller):
+        saying = asyncio.create_task(caller.say("Hi"))
+        for piece in ("Hello", " "):
+            speaker.pieces.put(piece)
+            await until_async(lambda piece=piece: caller.chunks[-1:] == [piece])
+        speaker.finish(ending)
+        assert (await saying).artifacts[0].parts[0].text == ("Hello there" if ending == "there" else "Sorry")
+
+    talk(conversation, api, streaming=True)
+
+
 def test_cancelling_the_cards_and_errors(talk):
     async def conversation(caller):
         client, task = caller.client, await caller.say("<<answer(ask('Well?'))>>")
@@ -128,7 +162,7 @@ def test_cancelling_the_cards_and_errors(talk):
         with pytest.raises(errors.TaskNotFoundError):
             await client.get_task(t.GetTaskRequest(id="nobody"))
         with pytest.raises(errors.ContentTypeNotSupportedError):
-            await caller.say(t.Part(raw=b"a file"))
+            await caller.say(t.Part(url="http://127.0.0.1/a-file"))
         with pytest.raises(errors.InvalidParamsError, match="Give the goal"):
             await caller.say(" ")
         card = await client.get_extended_agent_card(t.GetExtendedAgentCardRequest())

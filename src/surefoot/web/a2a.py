@@ -1,9 +1,9 @@
-"""Serving A2A with the official SDK. A task is a run, so it has the same id and outlives the server."""
+"""Serving A2A with the official SDK. A task is a run, with the same id, and a context is a conversation."""
 
 import hashlib
 import json
+import mimetypes
 import re
-import threading
 import uuid
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
@@ -15,15 +15,16 @@ from a2a.server.context import ServerCallContext
 from a2a.server.events import Event
 from a2a.server.request_handlers.request_handler import RequestHandler, validate_request_params
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
-from a2a.server.routes import DefaultServerCallContextBuilder, create_jsonrpc_routes
+from a2a.server.routes import create_jsonrpc_routes
 from a2a.utils import errors
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, DEFAULT_LIST_TASKS_PAGE_SIZE, TransportProtocol
 from a2a.utils.task import apply_history_length, validate_page_size
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
-from pydantic import ValidationError
 
 from surefoot import events as e
+from surefoot.attachments import Attachment
+from surefoot.conversations.mailbox import Message
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Happened, Reply
 from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import StoreError, SurefootError
@@ -37,31 +38,30 @@ from surefoot.run import Run
 from surefoot.text import encodable
 from surefoot.tools.annotations import annotation
 from surefoot.util.blocking import in_thread
-from surefoot.web.following import is_still
-from surefoot.web.schemas import Json, NewDecision, Refusal
-from surefoot.web.service import Served, Service
+from surefoot.web.following import Words, is_still
+from surefoot.web.requests import reply_or_decision, request_json
+from surefoot.web.schemas import Json, Refusal
+from surefoot.web.scoped import ScopedService, Served
 
 _PATH = "/a2a"
 _PARSE_ERROR = -32700
 _LONGEST_WAIT = 3600
-# Notes in the store: by task, its context and what it was last asked and told; by context, its latest task.
-_TASKS, _CONTEXTS = "a2a-task", "a2a-context"
+_TASKS = "a2a-task"  # Notes in the store of what each task was last asked and told.
 
 
-def add_a2a(app: FastAPI, service: Service) -> None:
+def add_a2a(app: FastAPI) -> None:
     @app.get(AGENT_CARD_WELL_KNOWN_PATH, include_in_schema=False)
-    async def card(request: Request, _: Served) -> Json:
+    async def card(request: Request) -> Json:
         return Json(agent_card_to_dict(_card(request)))
 
-    [route] = create_jsonrpc_routes(_Handler(service), _PATH, _Contexts(), enable_v0_3_compat=True)
-
     @app.post(_PATH, include_in_schema=False, response_model=None)
-    async def call(request: Request, _: Served) -> Any:
+    async def call(request: Request, service: Served) -> Any:
         try:  # The SDK repeats parts of a request in its answer, and fails on those that it cannot write.
             JSONResponse(await request.json())
         except (ValueError, RecursionError):
             error = {"code": _PARSE_ERROR, "message": "The body is not JSON, with UTF-8 text and finite numbers."}
             return Json({"jsonrpc": "2.0", "id": None, "error": error}, 400)
+        [route] = create_jsonrpc_routes(_Handler(service, request), _PATH, enable_v0_3_compat=True)
         return await route.endpoint(request)
 
 
@@ -88,15 +88,6 @@ def _card(request: Request) -> t.AgentCard:
     )
 
 
-class _Contexts(DefaultServerCallContextBuilder):
-    """Gives the handler the HTTP request of each call."""
-
-    def build(self, request: Request) -> ServerCallContext:
-        context = super().build(request)
-        context.state["request"] = request
-        return context
-
-
 @contextmanager
 def _a2a_errors() -> Iterator[None]:
     try:
@@ -112,12 +103,11 @@ def _a2a_errors() -> Iterator[None]:
 
 
 class _Handler(RequestHandler):
-    """The A2A methods, over the service."""
+    """The A2A methods, for one request."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: ScopedService, request: Request) -> None:
         self._service = service
-        self._store = service.store
-        self._notes_lock = threading.Lock()
+        self._request = request
 
     @validate_request_params
     async def on_message_send(self, params: t.SendMessageRequest, context: ServerCallContext) -> t.Task:
@@ -140,7 +130,7 @@ class _Handler(RequestHandler):
     ) -> AsyncGenerator[Event]:
         with _a2a_errors():
             await self._require_open(params.id, errors.UnsupportedOperationError)
-            self._service.followers.require_room()
+            self._service.require_room_to_listen()
             async for event in self._updates(params.id):
                 yield event
 
@@ -153,7 +143,7 @@ class _Handler(RequestHandler):
     async def on_cancel_task(self, params: t.CancelTaskRequest, context: ServerCallContext) -> t.Task:
         with _a2a_errors():
             await self._require_open(params.id, errors.TaskNotCancelableError)
-            await self._service.agent.acancel(params.id, by="A2A")
+            await self._service.cancel(params.id, "A2A")
             return await self._task(params.id)
 
     async def on_list_tasks(self, params: t.ListTasksRequest, context: ServerCallContext) -> t.ListTasksResponse:
@@ -165,18 +155,19 @@ class _Handler(RequestHandler):
             found, start = await in_thread(self._matching, params), int(token)
             tasks = []
             for run_id in found[start : start + size]:
-                run, note = await self._service.get(run_id), await self._note(run_id)
-                tasks.append(apply_history_length(task_of(run, note["context"]), params))
+                run = await self._service.get(run_id)
+                tasks.append(apply_history_length(task_of(run, await in_thread(self._context, run)), params))
         following = str(start + size) if start + size < len(found) else ""
         return t.ListTasksResponse(tasks=tasks, next_page_token=following, page_size=size, total_size=len(found))
 
     async def on_get_extended_agent_card(
         self, params: t.GetExtendedAgentCardRequest, context: ServerCallContext
     ) -> t.AgentCard:
-        card, setup = _card(context.state["request"]), self._service.runtime.setup
-        for tool in setup.catalog:
-            name, about = (encodable(setup.secrets.scrub(text)) for text in (tool.name, tool.description or tool.name))
-            card.skills.append(t.AgentSkill(id=f"tool:{name}", name=name, description=about, tags=[tool.effect]))
+        card = _card(self._request)
+        with _a2a_errors():
+            for tool in (await self._service.tools())["tools"]:
+                name, about = encodable(tool["name"]), encodable(tool["description"] or tool["name"])
+                card.skills.append(t.AgentSkill(id=f"tool:{name}", name=name, description=about, tags=[tool["effect"]]))
         return card
 
     async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
@@ -193,30 +184,20 @@ class _Handler(RequestHandler):
         message = params.message
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
-        if any(part.WhichOneof("content") not in ("text", "data") for part in message.parts):
-            raise errors.ContentTypeNotSupportedError("A message may hold text and data, but no file.")
-        self._service.followers.require_room()
+        if any(part.HasField("url") or (part.HasField("raw") and message.task_id) for part in message.parts):
+            raise errors.ContentTypeNotSupportedError("A file must come as bytes, in a message that starts a task.")
+        self._service.require_room_to_listen()
         digest = hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()
         if message.task_id:
             return message.task_id, await self._reply(message, digest)
-        key = f"a2a:{digest}"
-        return await in_thread(self._store.keyed, key) or await self._start(message, key), ""
-
-    async def _start(self, message: t.Message, key: str) -> str:
-        """Start a run for a message. A new task in an old context is a follow-up."""
-        context, after = message.context_id, None
-        with suppress(NoSuchRun):
-            latest = await in_thread(self._store.notes.get, _CONTEXTS, context)
-            earlier = await self._summary(latest.value if latest else context)
-            after = None if earlier.status in ("running", "waiting") else earlier.id
         goal, plan = wanted_by(list(message.parts))
-        if plan is None and not goal.strip():
+        files = [_file(part) for part in message.parts if part.HasField("raw")]
+        if plan is None and not goal.strip() and not files:
             raise errors.InvalidParamsError("message.parts: Give the goal as text.")
-        run_id, _ = await self._service.start(goal, plan, after, key=key)
-        if context:
-            await self._note(run_id, context=context)
-            await in_thread(self._store.notes.put, _CONTEXTS, context, run_id, run=run_id)
-        return run_id
+        sent = Message(goal, attachments=files, key=f"a2a:{digest}", plan=plan)
+        # A message that is sent again must come to the context that it began.
+        run_id, _ = await self._service.send(message.context_id or digest[:32], sent)
+        return run_id, ""
 
     async def _reply(self, message: t.Message, digest: str) -> str:
         """Take a message as a decision, or give why it is none.
@@ -227,9 +208,9 @@ class _Handler(RequestHandler):
         if note.get("heard") == digest:
             return ""
         await self._require_open(run_id, errors.UnsupportedOperationError)
-        if message.context_id not in ("", note["context"]):
-            raise errors.InvalidParamsError("message.contextId: The task is in another context.")
         run = await self._service.get(run_id)
+        if message.context_id not in ("", await in_thread(self._context, run)):
+            raise errors.InvalidParamsError("message.contextId: The task is in another context.")
         objection = "That was not taken as a reply, as the task now asks something else."
         for request in (each for each in run.pending if each.id == note.get("shown")):
             try:
@@ -257,54 +238,55 @@ class _Handler(RequestHandler):
     async def _task(self, run_id: str, wait: float = 0, objection: str = "") -> t.Task:
         run: Run = await self._service.get(run_id, wait)
         request = asked_in(run)
-        note = await (self._note(run_id, shown=request.id) if request else self._note(run_id))
-        task = task_of(run, note["context"])
+        if request:
+            await self._note(run_id, shown=request.id)
+        task = task_of(run, await in_thread(self._context, run))
         if request and objection:
-            words = f"{objection}\n\n{task.status.message.parts[0].text}"
-            task.status.message.CopyFrom(said(run_id, task.context_id, uuid.uuid4().hex, words))
+            message = task.status.message
+            message.message_id, message.parts[0].text = (
+                uuid.uuid4().hex,
+                f"{encodable(objection)}\n\n{message.parts[0].text}",
+            )
         return task
 
     async def _updates(self, run_id: str, objection: str = "") -> AsyncGenerator[Event]:
-        """The task, a line for each step that starts, and then how it ends or what it asks."""
+        """The task, a line for each step that starts, its answer as it is written, and how it ends or what it asks."""
         seen = (await self._summary(run_id)).seq
         yield (task := await self._task(run_id, 0, objection))
         ids: dict[str, Any] = {"task_id": run_id, "context_id": task.context_id}
         if task.status.state == STATES["running"]:
-            async for news in self._service.followers.news(run_id, seen, until=is_still):
+            sent = ""
+            async for news in self._service.news(run_id, seen, is_still, with_words=True):
                 if isinstance(news, e.StepStarted):
                     line = said(run_id, task.context_id, str(news.seq), news.title or news.tool)
                     yield t.TaskStatusUpdateEvent(status=t.TaskStatus(state=STATES["running"], message=line), **ids)
+                elif isinstance(news, Words):
+                    yield t.TaskArtifactUpdateEvent(**_chunk(sent, sent := news.text), **ids)
             task = await self._task(run_id, 0, objection)
-            for artifact in task.artifacts:  # A task that had ended already came with its own.
-                yield t.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **ids)
+            if sent or task.artifacts:  # A task that had ended already came with its own.
+                last = _chunk(sent, (await self._service.get(run_id)).answer if task.artifacts else "")
+                yield t.TaskArtifactUpdateEvent(last_chunk=True, **last, **ids)
         yield t.TaskStatusUpdateEvent(status=task.status, **ids)
 
     def _matching(self, params: t.ListTasksRequest) -> list[str]:
-        contexts = {note.name: note.value["context"] for note in self._store.notes.all(_TASKS)}
         since = params.status_timestamp_after.ToDatetime(UTC)
         return [
             run.id
-            for run in sorted(self._store.runs(), key=lambda run: run.updated, reverse=True)
+            for run in sorted(self._service.runs(), key=lambda run: run.updated, reverse=True)
             if params.status in (t.TaskState.TASK_STATE_UNSPECIFIED, STATES["running" if run.asleep else run.status])
-            and params.context_id in ("", contexts.get(run.id, run.id))
             and run.updated >= since
+            and (not params.context_id or params.context_id == self._context(run))
         ]
 
+    def _context(self, run: Run | Summary) -> str:
+        """A task that release 0.1.0 stored has its context in its note."""
+        return run.conversation or self._service.note(_TASKS, run.id).get("context", run.id)
+
     async def _note(self, run_id: str, **changes: str) -> dict[str, str]:
-        """A task's note, after saving these changes to it."""
-
-        def updated() -> dict[str, str]:
-            with self._notes_lock:
-                found = self._store.notes.get(_TASKS, run_id)
-                old: dict[str, str] = found.value if found else {"context": run_id}
-                if (new := old | changes) != old:
-                    self._store.notes.put(_TASKS, run_id, new, run=run_id)
-                return new
-
-        return await in_thread(updated)
+        return await in_thread(self._service.note, _TASKS, run_id, **changes)
 
     async def _summary(self, run_id: str) -> Summary:
-        return await in_thread(self._store.summary, run_id)
+        return await in_thread(self._service.summary, run_id)
 
     async def _require_open(self, run_id: str, error: type[errors.A2AError]) -> None:
         if (status := (await self._summary(run_id)).status) not in ("running", "waiting"):
@@ -348,14 +330,31 @@ def task_of(run: Run, context: str) -> t.Task:
         status.timestamp.FromDatetime(run._state.active_at)
     if words := _question(run, request) if request else run.error or (run.wakes_at and sleeping(run.wakes_at)):
         status.message.CopyFrom(said(run.id, context, request.id if request else "end", words))
+    for part in parts_of(request_json(run, request))[1:] if request else ():
+        status.message.metadata.fields["request"].CopyFrom(part.data)
     goal = text_part(run.goal or run._state.start.plan or "")
     first = t.Message(
         message_id=f"{run.id}-goal", task_id=run.id, context_id=context, role=t.Role.ROLE_USER, parts=[goal]
     )
     task = t.Task(id=run.id, context_id=context, status=status, history=[first])
     if run.status == "done":
-        task.artifacts.append(t.Artifact(artifact_id="answer", name="answer", parts=parts_of(run.answer)))
+        task.artifacts.append(_artifact(run.answer))
     return task
+
+
+def _artifact(answer: Any) -> t.Artifact:
+    return t.Artifact(artifact_id="answer", name="answer", parts=parts_of(answer))
+
+
+def _chunk(sent: str, answer: Any) -> dict[str, Any]:
+    """What makes the artifact this answer: the words to append, or else all of it, to replace what was sent."""
+    appends = bool(sent) and isinstance(answer, str) and answer.startswith(sent)
+    return {"artifact": _artifact(answer[len(sent) :] if appends else answer), "append": appends}
+
+
+def _file(part: t.Part) -> Attachment:
+    name = part.filename or "file" + (mimetypes.guess_extension(part.media_type) or "")
+    return Attachment(name, part.raw, part.media_type or None)
 
 
 def said(run_id: str, context: str, name: str, words: str) -> t.Message:
@@ -390,12 +389,7 @@ def wanted_by(parts: list[t.Part]) -> tuple[str, str | None]:
 def readings(parts: list[t.Part], request: Pending) -> list[Decision]:
     """What a reply may mean, the most literal first. Only a plain yes approves: "yes, but ..." does not."""
     for data in data_in(parts):
-        if not (isinstance(data, dict) and "decision" in data):
-            return [Reply(data)]
-        try:
-            return [NewDecision.model_validate(data).made()]
-        except ValidationError:
-            return [Reply(data)]
+        return [reply_or_decision(data, request.kind)]
     text = text_in(parts)
     word = re.sub(r"[\s_]+", " ", text.lower()).strip(" .!")
     if request.kind != "question":

@@ -1,10 +1,10 @@
-"""The routes under /api/v1."""
+"""The routes for runs, under /api/v1."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.security import HTTPBearer
@@ -13,20 +13,22 @@ from sse_starlette import EventSourceResponse
 from surefoot import events as e
 from surefoot.engine import approvals
 from surefoot.journal.rows import payload
-from surefoot.journal.store import NoSuchRun, Store, Summary
+from surefoot.journal.store import ConversationSummary, NoSuchRun, Store, Summary
 from surefoot.run import run_of
 from surefoot.runtime import flows_in
 from surefoot.util.blocking import in_thread
 from surefoot.values.codec import readable
 from surefoot.views import requests as drawn
 from surefoot.web import schemas
-from surefoot.web.following import Draft
+from surefoot.web.following import Draft, with_deltas
+from surefoot.web.requests import decision_of, request_json, run_json
 from surefoot.web.schemas import Json, Refusal, as_json
-from surefoot.web.service import RunId, Served, Service
+from surefoot.web.scoped import RunId, ScopedService, Served
 
+Listed = TypeVar("Listed", Summary, ConversationSummary)
 PREFIX = "/api/v1"
 _LARGEST_NUMBER = 10**15
-_STALLED_SECONDS = 60  # A listener that reads nothing for this long is dropped. It can come back where it left off.
+STALLED_SECONDS = 60  # A listener that reads nothing for this long is dropped. It can come back where it left off.
 _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": schemas.Error, "description": "`detail` names the field, the limit or the cause."},
     503: {"model": schemas.Error, "description": "The server is stopping, or its store cannot be used."},
@@ -35,25 +37,33 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
 Wait = Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the run to end or to need a person.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Cursor = Annotated[int | None, Query(ge=0, le=_LARGEST_NUMBER, description="The `next` of the page before.")]
+Key = Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)]
+
+
+def guarded_router() -> APIRouter:
+    """The guard has checked who calls by the time that a route runs. The scheme is for the OpenAPI document."""
+    return APIRouter(prefix=PREFIX, responses=_ERRORS, dependencies=[Depends(HTTPBearer(auto_error=False))])
+
 
 public = APIRouter(prefix=PREFIX, responses=_ERRORS)
-# The guard has checked the token by now. This is for the OpenAPI document.
-router = APIRouter(prefix=PREFIX, responses=_ERRORS, dependencies=[Depends(HTTPBearer(auto_error=False))])
+router = guarded_router()
 
 
-async def _run(service: Service, run_id: str, wait: float = 0, status: int = 200, **more: Any) -> Json:
+async def _run(service: ScopedService, run_id: str, wait: float = 0, status: int = 200, **more: Any) -> Json:
     run = await service.get(run_id, wait)
-    return await in_thread(lambda: Json(run.to_dict() | more, status))
+    return await in_thread(lambda: Json(run_json(run) | more, status))
 
 
-def _located(response: Json, request: Request, run_id: str) -> Json:
+async def started(service: ScopedService, request: Request, run_id: str, wait: float, is_new: bool = True) -> Json:
+    response = await _run(service, run_id, wait, 201 if is_new else 200)
     response.headers["Location"] = f"{request.scope.get('root_path', '')}{PREFIX}/runs/{run_id}"
     return response
 
 
 @public.get("/health", response_model=schemas.Health)
-async def health(service: Served) -> Json:
+async def health(request: Request) -> Json:
     """Whether the server can take runs. It needs no token."""
+    service = request.app.state.service
     service.require_not_stopping()
     if not await in_thread(service.has_store):
         raise Refusal(503, "The store cannot be read.")
@@ -66,20 +76,14 @@ async def health(service: Served) -> Json:
     response_model=schemas.Run,
     responses={200: {"model": schemas.Run, "description": "The run that this Idempotency-Key started before."}},
 )
-async def start_run(
-    service: Served,
-    request: Request,
-    body: schemas.NewRun,
-    key: Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)] = None,
-    wait: Wait = 0,
-) -> Json:
+async def start_run(service: Served, request: Request, body: schemas.NewRun, key: Key = None, wait: Wait = 0) -> Json:
     """Pursue a goal, or run a written plan."""
     if body.plan is None and not (body.goal or "").strip():
         raise Refusal(422, "goal: Give a goal, or a written plan as plan.")
     if wait:
-        service.followers.require_room()
-    run_id, is_new = await service.start(body.goal, body.plan, body.after, body.dry_run, key and f"api:{key}")
-    return _located(await _run(service, run_id, wait, 201 if is_new else 200), request, run_id)
+        service.require_room_to_listen()
+    run_id, is_new = await service.start(body.goal, body.plan, body.after, body.dry_run, key)
+    return await started(service, request, run_id, wait, is_new)
 
 
 @router.get("/runs", response_model=schemas.Runs)
@@ -91,14 +95,14 @@ def list_runs(
     cursor: Cursor = None,
 ) -> Json:
     """Newest first, with those of other processes. Each goal is cut at 1,000 characters."""
-    found, following = page_of(service.store.runs(limit + 1, before=cursor, statuses=set(status or ()), words=q), limit)
+    found, following = page_of(service.runs(limit + 1, before=cursor, statuses=set(status or ()), words=q), limit)
     return Json({"runs": list(map(listed, found)), "next": following})
 
 
 @router.get("/runs/{run_id}", response_model=schemas.Run)
 async def get_run(service: Served, run_id: RunId, wait: Wait = 0) -> Json:
     if wait:
-        service.followers.require_room()
+        service.require_room_to_listen()
     return await _run(service, run_id, wait)
 
 
@@ -114,21 +118,25 @@ async def follow_run(
     after: Annotated[int, Query(ge=0, le=_LARGEST_NUMBER, description="As Last-Event-ID, which wins.")] = 0,
     follow: Annotated[bool, Query(description="Stay until the run has ended.")] = True,
     drafts: Annotated[bool, Query(description="Also send a plan as it is written, in events with no id.")] = False,
+    deltas: Annotated[bool, Query(description="Also send a text answer as it is written, likewise.")] = False,
     brief: Annotated[bool, Query(description="Leave out all but run_id, seq, time, kind and step.")] = False,
 ) -> EventSourceResponse:
     """The run's journal, as server-sent events."""
-    service.followers.require_room()
+    service.require_room_to_listen()
 
     seen = after if last_event_id is None else last_event_id
 
     async def messages() -> AsyncIterator[bytes]:
-        async for news in service.followers.news(run_id, seen, until=lambda _: not follow):
-            if not isinstance(news, Draft):
+        async for news in with_deltas(run_id, service.news(run_id, seen, lambda _: not follow, deltas)):
+            if isinstance(news, e.AnswerDelta | e.AnswerReset):
+                if deltas:
+                    yield f"event: {news.kind}\ndata: {as_json(readable(payload(news)))}\n\n".encode()
+            elif not isinstance(news, Draft):
                 yield _message(news, brief).encode()
             elif drafts:
                 yield f"event: draft\ndata: {as_json(asdict(news))}\n\n".encode()
 
-    return EventSourceResponse(messages(), sep="\n", send_timeout=_STALLED_SECONDS)
+    return EventSourceResponse(messages(), sep="\n", send_timeout=STALLED_SECONDS)
 
 
 def _message(event: e.Event, brief: bool) -> str:
@@ -138,22 +146,22 @@ def _message(event: e.Event, brief: bool) -> str:
 
 
 @router.get("/inbox", response_model=schemas.Inbox)
-def inbox(_: Served, request: Request, limit: Limit = 100, cursor: Cursor = None) -> Json:
+def inbox(service: Served, request: Request, limit: Limit = 100, cursor: Cursor = None) -> Json:
     """All that waits for a person, newest run first. `limit` counts runs."""
-    return Json(request.app.state.inbox.page(limit, cursor))
+    return Json(request.app.state.inbox.page(service.runs(limit + 1, before=cursor, asking=True), limit))
 
 
 @router.post("/runs/{run_id}/requests/{request_id}", response_model=schemas.Run)
 async def decide(service: Served, run_id: RunId, request_id: str, body: schemas.NewDecision, wait: Wait = 0) -> Json:
     """Record a decision, and go on with the run. Whoever comes second gets 409."""
-    notice = await service.decide(run_id, request_id, body.made(), body.by)
+    notice = await service.decide(run_id, request_id, decision_of(body), body.by)
     return await (_run(service, run_id, notice=notice) if notice else _run(service, run_id, wait))
 
 
 @router.post("/runs/{run_id}/cancel", response_model=schemas.Run)
 async def cancel_run(service: Served, run_id: RunId, body: schemas.Actor | None = None) -> Json:
     """Stop a run for good. One that is done or has failed gives 409."""
-    run = await service.agent.acancel(run_id, by=body.by if body else None)
+    run = await service.cancel(run_id, body.by if body else None)
     if run.status in ("done", "failed"):
         raise Refusal(409, f"Run {run_id} has already ended ({run.status}). To take back its changes, undo it.")
     return await _run(service, run_id)
@@ -176,45 +184,39 @@ async def undo_run(service: Served, run_id: RunId, body: schemas.Actor | None = 
 @router.post("/runs/{run_id}/fork", status_code=201, response_model=schemas.Run)
 async def fork_run(service: Served, request: Request, run_id: RunId, body: schemas.Fork, wait: Wait = 0) -> Json:
     """A new run that keeps what came before a step, and does that step and the rest anew, changes too."""
-    forked = await service.fork(run_id, body.step)
-    return _located(await _run(service, forked, wait, 201), request, forked)
+    return await started(service, request, await service.fork(run_id, body.step), wait)
 
 
 @router.post("/check", response_model=schemas.Verdict)
-def check_plan(service: Served, body: schemas.Check) -> Json:
+async def check_plan(service: Served, body: schemas.Check) -> Json:
     """All that is wrong with a plan. Nothing runs."""
-    runtime, setting = service.runtime, None
-    if body.run is not None and body.request is not None:
-        state = approvals.load(service.store, runtime.find(body.run))
-        setting = approvals.edit_setting(approvals.open_request(state, body.request))
-    elif body.run is not None or body.request is not None:
+    if (body.run is None) != (body.request is None):
         raise Refusal(422, "run, request: Give both or neither.")
-    checked = runtime.checked(body.plan, setting)
-    return Json({"problems": list(map(asdict, checked.problems)), "flows": list(map(str, flows_in(checked)))})
+    checked = await service.check(body.plan, body.run, body.request)
+    flows = await in_thread(flows_in, checked)
+    return Json({"problems": list(map(asdict, checked.problems)), "flows": list(map(str, flows))})
 
 
 @router.get("/tools", response_model=schemas.Tools)
-def list_tools(service: Served) -> Json:
-    """What the server was started with. No request can change that."""
-    setup, approve = service.runtime.setup, "never" if service.runtime.yes else service.runtime.approve
-    tools = [{"name": tool.name, "description": tool.description, "effect": tool.effect} for tool in setup.catalog]
-    return Json(setup.secrets.scrub({"tools": tools, "model": setup.models.name, "approve": approve}))
+async def list_tools(service: Served) -> Json:
+    """What the server was started with, as far as the scope may use it. No request can change that."""
+    return Json(await service.tools())
 
 
 # Pages of runs and requests
 
 
-_LONGEST_GOAL = 1000
+LONGEST_GOAL = 1000
 
 
-def page_of(found: Sequence[Summary], limit: int) -> tuple[Sequence[Summary], str | None]:
+def page_of(found: Sequence[Listed], limit: int) -> tuple[Sequence[Listed], str | None]:
     """From up to one more than the limit: the page, and the cursor for the next."""
     return found[:limit], str(found[limit - 1].number) if len(found) > limit else None
 
 
 def listed(summary: Summary) -> Any:
-    names = ("id", "title", "status", "interrupted", "started", "updated", "wakes_at")
-    return readable({name: getattr(summary, name) for name in names} | {"goal": summary.goal[:_LONGEST_GOAL]})
+    names = ("id", "title", "status", "interrupted", "started", "updated", "wakes_at", "scope", "conversation")
+    return readable({name: getattr(summary, name) for name in names} | {"goal": summary.goal[:LONGEST_GOAL]})
 
 
 class Inbox:
@@ -225,8 +227,8 @@ class Inbox:
         # The page asks every second, and most runs that wait have not changed since.
         self._requests = lru_cache(maxsize=500)(self._read)
 
-    def page(self, limit: int, before: int | None) -> dict[str, Any]:
-        summaries, cursor = page_of(self._store.runs(limit + 1, before=before, asking=True), limit)
+    def page(self, found: Sequence[Summary], limit: int) -> dict[str, Any]:
+        summaries, cursor = page_of(found, limit)
         requests = []
         for summary in summaries:
             with suppress(NoSuchRun):
@@ -236,11 +238,6 @@ class Inbox:
 
     def _read(self, run_id: str, title: str, version: int) -> list[Any]:
         state = approvals.load(self._store, run_id)
-        run = {"run_id": run_id, "goal": state.start.goal[:_LONGEST_GOAL], "title": title}
-        entries = []
-        for request, view in zip(run_of(state).pending, drawn(state), strict=True):
-            asked = state.pending[request.id].asked
-            fitting = [approvals.NAMES[kind] for kind in approvals.FITTING[request.kind]]
-            more = {"asked": asked.time, "decisions": fitting, "details": asked.details}
-            entries.append(readable(run | vars(request) | more) | {"view": view})  # The view is for the page alone.
-        return entries
+        run, known = run_of(state), {"run_id": run_id, "goal": state.start.goal[:LONGEST_GOAL], "title": title}
+        views = zip(run.pending, drawn(state), strict=True)  # They are for the page alone.
+        return [known | request_json(run, request) | {"view": view} for request, view in views]

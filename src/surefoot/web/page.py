@@ -16,7 +16,7 @@ from surefoot.events import StepDropped, StepReused
 from surefoot.journal.store import Store
 from surefoot.web.api import PREFIX
 from surefoot.web.schemas import Json, Refusal
-from surefoot.web.service import RunId
+from surefoot.web.scoped import RunId
 
 if TYPE_CHECKING:
     from surefoot.views import Reading

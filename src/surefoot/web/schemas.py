@@ -1,9 +1,11 @@
 """The API's request and response bodies, from which its OpenAPI document is made, and the status of each error."""
 
 import json
-from collections.abc import Mapping
+from base64 import b64decode
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI
@@ -11,15 +13,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from surefoot.attachments import MOST, Attachment
 from surefoot.background import OtherTools
-from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
 from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.events import Approval, RequestKind, Status
 from surefoot.journal.store import NoSuchRun
 from surefoot.models.base import Usage
 from surefoot.plan.problems import Problem, Unsound
-from surefoot.run import Request, Step
+from surefoot.run import Step
 from surefoot.values.preview import clip
 
 DecisionName = Literal["approve", "deny", "edit", "reply", "happened", "did_not_happen"]
@@ -37,24 +39,33 @@ class NewRun(_Body):
     dry_run: bool = Field(False, description="Make the reads, and only list the changes.")
 
 
+class File(_Body):
+    name: str = Field(min_length=1, max_length=255)
+    data: str = Field(description="Its bytes, in base64.")
+    media_type: str | None = Field(None, max_length=255, description="By default, what its name says.")
+
+
+def attachment(name: str, data: str, media_type: str | None) -> Attachment:
+    try:
+        return Attachment(name, b64decode("".join(data.split()), validate=True), media_type)
+    except ValueError:
+        raise Refusal(422, f"The data of the attachment {name!r:.80} is not base64.") from None
+
+
+class NewMessage(_Body):
+    text: str = ""
+    attachments: list[File] = Field([], max_length=MOST)
+    history: list[dict[str, Any]] = Field([], description="OpenAI-style messages from elsewhere, for the first turn.")
+    steer: bool = Field(False, description="Give it to the turn that is under way, if there is one.")
+
+
 class Actor(_Body):
-    by: str | None = Field(None, max_length=200, description="Who, for the journal. By default the server's user.")
+    by: str | None = Field(None, max_length=200, description="Who, for the journal. It counts only with the token.")
 
 
 class NewDecision(Actor):
     decision: DecisionName
     value: Any = Field(None, description="Feedback for deny, a plan for edit, the reply, or a result for happened.")
-
-    def made(self) -> Decision:
-        made: dict[DecisionName, Decision] = {
-            "approve": Approve(),
-            "deny": Deny("" if self.value is None else self.value),
-            "edit": Edit(self.value),
-            "reply": Reply(self.value),
-            "happened": Happened(self.value),
-            "did_not_happen": DidNotHappen(),
-        }
-        return made[self.decision]
 
 
 class Fork(_Body):
@@ -79,6 +90,22 @@ class _Known(BaseModel):
     interrupted: bool = Field(description="It is running, but no live process has it. Resume it.")
     started: datetime
     wakes_at: datetime | None = Field(description="When it goes on by itself, if it is waiting in a long sleep.")
+    scope: str | None
+    conversation: str | None
+
+
+class OpenRequest(BaseModel):
+    id: str
+    kind: RequestKind
+    message: str
+    plan: str | None
+    step: str | None
+    tool: str | None
+    arguments: dict[str, Any] | None
+    untrusted: dict[str, list[str]]
+    asked: datetime
+    decisions: list[DecisionName] = Field(description="Those that fit it.")
+    details: dict[str, Any] = Field(description="Of a question, `returns` is the JSON Schema of its reply.")
 
 
 class Run(_Known):
@@ -86,7 +113,7 @@ class Run(_Known):
     error: str | None
     plan: str | None
     steps: list[Step]
-    pending: list[Request]
+    pending: list[OpenRequest]
     usage: Usage
     notes: list[str] = Field(description="What a reader of the answer should know, such as how a table was read.")
     not_undone: dict[str, str]
@@ -103,21 +130,38 @@ class Runs(BaseModel):
     next: Cursor
 
 
-class InboxRequest(BaseModel):
+class Said(BaseModel):
+    role: Literal["user", "assistant"]
+    text: str
+
+
+class Turn(Run):
+    messages: list[Said] = Field(description="Its message, its questions, what the user said later, and its answer.")
+
+
+class Conversation(BaseModel):
+    id: str
+    turns: list[Turn]
+    next: Cursor
+
+
+class ListedConversation(BaseModel):
+    id: str
+    turns: int
+    goal: str = Field(description="Its first message.")
+    status: Status = Field(description="Of its last turn.")
+    updated: datetime
+
+
+class Conversations(BaseModel):
+    conversations: list[ListedConversation]
+    next: Cursor
+
+
+class InboxRequest(OpenRequest):
     run_id: str
     goal: str
     title: str
-    id: str
-    kind: RequestKind
-    message: str
-    plan: str | None
-    step: str | None
-    tool: str | None
-    arguments: dict[str, Any] | None
-    untrusted: dict[str, list[str]]
-    asked: datetime
-    decisions: list[DecisionName] = Field(description="Those that fit it.")
-    details: dict[str, Any] = Field(description="Of a question, `returns` is the JSON Schema of its reply.")
 
 
 class Inbox(BaseModel):
@@ -191,7 +235,11 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: object, cause: RequestValidationError) -> Json:
-        return error(422, " ".join(map(_fault, cause.errors()[:_FAULTS_NAMED])))
+        return error(422, in_words(cause.errors()))
+
+
+def in_words(faults: Iterable[Mapping[str, Any]]) -> str:
+    return " ".join(map(_fault, islice(faults, _FAULTS_NAMED)))
 
 
 def _fault(fault: Mapping[str, Any]) -> str:

@@ -1,22 +1,16 @@
-"""What the server does to runs. It is the library's methods, except that each returns at once and the run goes on."""
+"""The runs that a server has under way, of every scope. Routes reach them only through `scoped.py`."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Annotated
-
-from fastapi import Depends, Request
+from typing import Any
 
 from surefoot.agent import Agent
 from surefoot.background import BackgroundRuns, require_own_tools
-from surefoot.conversations.turns import first_plan_problems
-from surefoot.decisions import Decision
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, StoreError, SurefootError
-from surefoot.journal.store import KeyTaken, Summary
-from surefoot.plan.problems import Unsound
-from surefoot.run import Run
+from surefoot.journal.store import Summary
 from surefoot.runtime import runtime_of
 from surefoot.util import clock
 from surefoot.util.blocking import in_thread
@@ -38,77 +32,35 @@ class Service:
         self.background = BackgroundRuns(self.runtime)
         self.is_stopping = False
         self._max_runs = max_runs
-        self._chores: list[asyncio.Task[None]] = []
+        self._chores: set[asyncio.Task[None]] = set()
+        self._is_open = False
 
     # Acting on runs
 
-    async def start(
-        self,
-        goal: str | None,
-        plan: str | None = None,
-        after: str | None = None,
-        dry_run: bool = False,
-        key: str | None = None,
-    ) -> tuple[str, bool]:
-        """Start a run, and give its id and whether it is new. A key that has been used gives its earlier run."""
-        runtime, scrub = self.runtime, self.runtime.setup.secrets.scrub
-        while not (earlier := key and await in_thread(self.store.keyed, key)):
-            if plan is not None and (problems := await first_plan_problems(runtime, plan, after)):
-                raise Unsound(problems)
-            self._require_room()
-            with suppress(KeyTaken):
-                opening = runtime.begin(goal, plan, Notifier(self.followers), key, after=after, dry_run=dry_run)
-                return await self.background.start(opening), True
-        start = RunState(await in_thread(self.store.load, earlier, limit=1)).start
-        asked = scrub(goal or ""), scrub(plan), after and await in_thread(runtime.find, after), dry_run
-        if asked != (start.goal, start.plan, start.after, start.dry_run):
-            raise Refusal(422, f"Idempotency-Key: It started run {start.run_id}, with another request. Use a new key.")
-        return start.run_id, False
-
-    async def decide(self, run_id: str, request_id: str, decision: Decision, by: str | None) -> str | None:
-        """Record a decision and go on with the run. Gives the reason if this server cannot go on with it."""
-        await self.agent.adecide(run_id, request_id, decision, by=by)
-        self.followers.notify(run_id)
-        try:
-            await self._go_on(await self._own(run_id))
-        except RunBusy:
-            pass  # Its owner hears of the decision before letting go.
-        except SurefootError as error:
-            return f"The decision is recorded. {error}"
-        return None
-
     async def resume(self, run_id: str) -> None:
-        state = await self._own(run_id)
-        self._require_room()
-        await self._go_on(state)
+        state = await self.own(run_id)
+        self.require_room()
+        await self.go_on(state)
 
-    async def undo(self, run_id: str, by: str | None) -> None:
-        await self._own(run_id)
-        self._require_room()
-        await self.background.start(self.runtime.begin_undo(run_id, by, Notifier(self.followers)))
+    async def take_up(self, run_id: str) -> None:
+        """Go on with a run if it has something new to do and no owner. An owner hears of that before letting go."""
+        summary = await in_thread(self.store.summary, run_id)
+        if await in_thread(self._can_go_on, summary):
+            with suppress(RunBusy):
+                await self.go_on(await self.own(run_id))
 
-    async def fork(self, run_id: str, step_id: str) -> str:
-        await self._own(run_id)
-        self._require_room()
-        return await self.background.start(self.runtime.begin_fork(run_id, step_id, Notifier(self.followers)))
-
-    async def get(self, run_id: str, wait: float = 0) -> Run:
-        if wait:
-            await self.followers.until_still(run_id, wait)
-        return await self.agent.aget(run_id)
-
-    async def _go_on(self, state: RunState) -> None:
+    async def go_on(self, state: RunState) -> None:
         if not state.is_over:
             self.require_not_stopping()
             await self.background.start(self.runtime.reopen(state, Notifier(self.followers)))
 
-    async def _own(self, run_id: str) -> RunState:
+    async def own(self, run_id: str) -> RunState:
         """Load a run, if it was given this server's tools."""
         state = await in_thread(self.runtime.load, run_id)
         require_own_tools(self.runtime, state)
         return state
 
-    def _require_room(self) -> None:
+    def require_room(self) -> None:
         self.require_not_stopping()
         if self.background.under_way >= self._max_runs:
             raise Refusal(429, f"Too many runs are under way: the limit is {self._max_runs}. Try again shortly.")
@@ -127,16 +79,22 @@ class Service:
 
     @asynccontextmanager
     async def lifespan(self, _: object) -> AsyncIterator[None]:
-        self.open()
+        await self.open()
         try:
             yield
         finally:
             await self.stop()
 
-    def open(self) -> None:
-        if not self._chores:
-            waking = self.background.keep_waking(self._go_on, self._max_runs)
-            self._chores = [asyncio.create_task(self._recover()), asyncio.create_task(waking)]
+    async def open(self) -> None:
+        if not self._is_open:
+            self._is_open = True
+            self.add_chore(self._recover())
+            self.add_chore(self.background.keep_waking(self.go_on, self._max_runs))
+
+    def add_chore(self, work: Coroutine[Any, Any, None]) -> None:
+        """Have some work done in the background, unless the server stops first."""
+        self._chores.add(chore := asyncio.create_task(work))
+        chore.add_done_callback(self._chores.discard)
 
     async def stop(self) -> None:
         self.is_stopping = True
@@ -177,17 +135,3 @@ class Service:
             return summary.status == "running" and not summary.queued
         is_due = summary.wakes_at is not None and summary.wakes_at <= clock.now()  # It is for `keep_waking`.
         return not (is_due or self.runtime.still_waits(summary))
-
-
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    service.open()  # An app that is mounted is not told when the server starts.
-    return service
-
-
-async def _run_id(run_id: str, service: "Served") -> str:
-    return await in_thread(service.runtime.find, run_id)
-
-
-Served = Annotated[Service, Depends(_service)]
-RunId = Annotated[str, Depends(_run_id)]
