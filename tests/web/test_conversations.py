@@ -43,10 +43,11 @@ def test_a_message_that_is_sent_again_counts_once(api, agent):
     assert len(agent.conversation("again").runs) == 1
 
 
-def test_a_message_steers_the_turn_that_is_under_way(api, office):
+def test_a_message_steers_the_turn_that_is_under_way(api, agent, office):
     run = api.say("steered", "<<hold('steered')\nsend('too late')\nanswer(1)>>", wait=0).json()
     until(lambda: "steered" in office.entered)
     assert api.say("steered", "<<answer('stopped')>>", wait=0, steer=True).json()["id"] == run["id"]
+    until(lambda: any(event.kind == "steered" for event in agent.events(run["id"])))
     office.opened.add("steered")
     assert (api.still(run)["answer"], "too late" in office.sent) == ("stopped", False)
 

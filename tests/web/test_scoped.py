@@ -140,13 +140,13 @@ def test_ids_keys_names_and_deps_are_each_scopes_own(user):
 def test_tools_skills_and_memory_are_the_scopes_own(user, agent, office):
     assert [each["name"] for each in user("guest").get("tools").json()["tools"]] == ["whose"]
     own = agent_at(agent._store.name, office, memory="eve")
-    own.memory.add("The parrot's password is Zanzibar.")
+    own.memory.add_document("The parrot's password is Zanzibar.", source="notes")
     own.skills.save(own.run("Greet the parrot", plan="answer(echo('hello'))"), "greet")
     for scope in ("eve", "fay"):
         client = user(f"{scope}+staff")
         assert client.post("runs", json={"plan": "answer(greet())"}).is_success == (scope == "eve")
-        run = client.start(goal="What is the parrot's password? <<answer(1)>>")
-        assert ("Zanzibar" in client.get(f"runs/{run['id']}/events").text) == (scope == "eve")
+        found = client.start(plan="answer(memory.search('parrot'))")["answer"]
+        assert ("Zanzibar" in str(found)) == (scope == "eve")
 
 
 def test_by_default_a_caller_may_neither_approve_nor_call_tools_directly(user, agent, office):

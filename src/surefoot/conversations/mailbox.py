@@ -135,4 +135,5 @@ class Mailbox:
 
 def is_as_stored(runtime: Runtime, text: str, stored: str) -> bool:
     """Whether a request that is sent again says what it said at first. That cannot be told if a hook may rewrite it."""
-    return bool(runtime.setup.part(Hooks)) or runtime.setup.secrets.scrub(text) == stored
+    hooks = runtime.setup.part(Hooks)
+    return bool(hooks and hooks.may_change("before_run")) or runtime.setup.secrets.scrub(text) == stored
