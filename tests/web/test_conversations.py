@@ -1,14 +1,16 @@
 """Messages, their answers as they are written, and reading a conversation back."""
 
+import threading
 from base64 import b64encode
 
 import pytest
 from crowd import talk_through_a_kill
 from support import until
-from web.helpers import TOKEN, Retract, serving
+from web.helpers import PATIENCE, TOKEN, Retract, serving
 
 from surefoot import Agent
 from surefoot.testing import ScriptedModel
+from surefoot.views import NAMES
 from surefoot.web import create_app
 
 
@@ -52,12 +54,39 @@ def test_a_message_steers_the_turn_that_is_under_way(api, agent, office):
     assert (api.still(run)["answer"], "too late" in office.sent) == ("stopped", False)
 
 
+def test_a_message_that_comes_too_late_to_steer_begins_the_next_turn(tmp_path):
+    ending, may_end = threading.Event(), threading.Event()
+
+    def hook(call):
+        if call.moment == "after_run":
+            ending.set()
+            may_end.wait(PATIENCE)
+
+    agent = Agent(model=ScriptedModel(["answer(1)", "answer(2)"]), store=tmp_path / "runs.db", hooks=[hook])
+    with serving(create_app(agent, token=TOKEN)) as api:
+        api.say("c", "First", wait=0)
+        assert ending.wait(PATIENCE)
+        api.say("c", "Second", wait=0, steer=True)
+        may_end.set()
+        until(lambda: [run.answer for run in agent.conversation("c").runs] == [1, 2])
+    assert [run.goal for run in agent.conversation("c").runs] == ["First", "Second"]
+
+
 def test_attachments_and_history_reach_the_planner(tmp_path):
     model = ScriptedModel(["answer(len(notes))"])
     with serving(create_app(Agent(model=model, store=tmp_path / "runs.db"), token=TOKEN)) as api:
         history = [{"role": "user", "content": "My lamp is green"}]
         run = api.say("c", "Count", attachments=[file("notes.txt", b"ab " * 500_000)], history=history).json()
     assert run["answer"] == 1_500_000 and "My lamp is green" in model.prompts[0]
+
+
+def test_the_page_can_draw_turns(api):
+    api.say("drawn", "<<n = echo(1)\nanswer(n)>>")
+    run = api.say("drawn", "<<answer(ask(f'{n} and {len(notes)}?'))>>", attachments=[file("notes.txt", b"ab")]).json()
+    assert api.say("drawn", "<<answer(echo(n))>>", steer=True).json()["answer"] == 1
+    for path in ("report", *(f"views/{name}" for name in NAMES)):
+        assert api.get(f"runs/{run['id']}/{path}").status_code in (200, 404), path
+    assert "steered" in api.get(f"runs/{run['id']}/views/events").text
 
 
 @pytest.mark.parametrize(

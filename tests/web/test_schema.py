@@ -25,7 +25,7 @@ def test_no_request_gets_a_500_or_an_answer_that_the_document_does_not_describe(
     checks.load_all_checks()
     wanted = [checks.not_a_server_error, checks.status_code_conformance, checks.response_schema_conformance]
     operations = [each.ok() for each in schema.get_all_operations()]
-    assert len(operations) >= 13
+    assert len(operations) >= 16
     examples = int(os.environ.get("SUREFOOT_TEST_EXAMPLES", "5"))
 
     def try_out(operation):

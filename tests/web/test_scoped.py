@@ -11,7 +11,7 @@ from support import until
 from web.conftest import planner
 from web.helpers import AUTHORIZED, TOKEN, client_of, serving
 
-from surefoot import Agent, SurefootError, ToolContext, tool
+from surefoot import Agent, Reply, SurefootError, ToolContext, tool
 from surefoot.testing import ScriptedModel
 from surefoot.web import Caller, create_app
 from surefoot.web.scoped import service_for
@@ -66,17 +66,17 @@ async def identify(request):
     return name and Caller(scope, name.title(), may_approve=bool(is_staff), may_plan=bool(is_staff))
 
 
-def agent_at(store, office, **more):
+def agent_at(store, office, memory=True):
     def tool_filter(context):
-        return [whose] if context.scope == "guest" else [*office.tools, whose]
+        return [whose] if context.scope == "guest" else [*office.tools, whose, "memory.search"]
 
     tools, model = [*office.tools, whose], ScriptedModel(planner)
-    return Agent(tools, model=model, store=store, deps=deps_of, tool_filter=tool_filter, **more)
+    return Agent(tools, model=model, store=store, deps=deps_of, tool_filter=tool_filter, memory=memory)
 
 
 @pytest.fixture(scope="module")
 def agent(office, tmp_path_factory):
-    return agent_at(tmp_path_factory.mktemp("scoped") / "runs.db", office, memory=True)
+    return agent_at(tmp_path_factory.mktemp("scoped") / "runs.db", office)
 
 
 @pytest.fixture(scope="module")
@@ -145,8 +145,8 @@ def test_tools_skills_and_memory_are_the_scopes_own(user, agent, office):
     for scope in ("eve", "fay"):
         client = user(f"{scope}+staff")
         assert client.post("runs", json={"plan": "answer(greet())"}).is_success == (scope == "eve")
-        found = client.start(plan="answer(memory.search('parrot'))")["answer"]
-        assert ("Zanzibar" in str(found)) == (scope == "eve")
+        found = client.post("runs?wait=60", json={"plan": "answer(memory.search('parrot'))"})
+        assert ("Zanzibar" in found.text) == (scope == "eve")
 
 
 def test_by_default_a_caller_may_neither_approve_nor_call_tools_directly(user, agent, office):
@@ -205,3 +205,18 @@ def test_a_new_server_gives_a_run_that_it_wakes_the_deps_of_its_scope(tmp_path, 
     skip(3600)
     with serving(create_app(agent_at(tmp_path / "runs.db", office), identify=identify)) as api:
         assert api.get(f"runs/{run['id']}?wait=60", headers=ada).json()["answer"] == "session of ada"
+
+
+def test_while_deps_cannot_be_had_no_message_is_taken_and_a_resume_is_tried_again(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("surefoot.web.service._FUNCTION_RETRY_SECONDS", 0.01)
+    sessions = {"ada": "session of ada"}
+    agent = Agent([whose], model=ScriptedModel(planner), store=tmp_path / "runs.db", deps=sessions.__getitem__)
+    asking, decided = (agent.conversation(id, scope="ada").send("<<ask('Well?')\nanswer(whose())>>") for id in "ab")
+    agent.decide(decided.id, "q1", Reply("Yes"))
+    sessions.clear()
+    with serving(create_app(agent, identify=identify)) as api:
+        assert "function for deps failed" in api.say("a", "Yes", headers={"X-User": "ada"}).json()["detail"]
+        until(lambda: "was not resumed" in caplog.text)
+        sessions["ada"] = "new session"
+        until(lambda: agent.get(decided.id).answer == "new session")
+    assert len(agent.get(asking.id).pending) == 1

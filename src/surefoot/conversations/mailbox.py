@@ -72,6 +72,8 @@ class Mailbox:
                 if state and state.start.has_deps:
                     runtime.require_deps(message.deps, f"Conversation {self.id!r}")
                 if state and (posted := self._posted(state, message, key)):
+                    # If the run could not go on, as for want of deps, it must not be given the message.
+                    await runtime.setup.for_run(runtime.setup, state.start, message.deps)
                     if await in_thread(approvals.post, store, state, *posted):
                         return Admitted(state.id)
                     continue

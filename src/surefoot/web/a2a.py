@@ -253,7 +253,7 @@ class _Handler(RequestHandler):
         """The task, a line for each step that starts, its answer as it is written, and how it ends or what it asks."""
         seen = (await self._summary(run_id)).seq
         yield (task := await self._task(run_id, 0, objection))
-        ids: dict[str, Any] = {"task_id": run_id, "context_id": task.context_id}
+        ids: dict[str, Any] = {"task_id": task.id, "context_id": task.context_id}
         if task.status.state == STATES["running"]:
             sent = ""
             async for news in self._service.news(run_id, seen, is_still, with_words=True):

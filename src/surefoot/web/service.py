@@ -11,6 +11,7 @@ from surefoot.background import BackgroundRuns, require_own_tools
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import Summary
+from surefoot.run_setups import FunctionFailed
 from surefoot.runtime import runtime_of
 from surefoot.util import clock
 from surefoot.util.blocking import in_thread
@@ -19,6 +20,7 @@ from surefoot.web.schemas import Refusal
 
 log = logging.getLogger("surefoot.web")
 _RETRY_SECONDS = 1.0
+_FUNCTION_RETRY_SECONDS = 30.0  # After a user's function has failed, as when its database is not up yet.
 
 
 class Service:
@@ -112,7 +114,11 @@ class Service:
         except StoreError as error:
             log.error("No run was resumed: %s", error)
             return
-        while left := [summary for summary in left if not await self._recovered(summary.id)]:
+        await self._keep_recovering([summary.id for summary in left])
+
+    async def _keep_recovering(self, left: list[str], delay: float = 0) -> None:
+        await clock.pause(delay)
+        while left := [run_id for run_id in left if not await self._recovered(run_id)]:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _recovered(self, run_id: str) -> bool:
@@ -128,6 +134,8 @@ class Service:
             return False
         except SurefootError as error:
             log.warning("Run %s was not resumed: %s", run_id, error)
+            if isinstance(error, FunctionFailed):
+                self.add_chore(self._keep_recovering([run_id], _FUNCTION_RETRY_SECONDS))
         return True
 
     def _can_go_on(self, summary: Summary) -> bool:
