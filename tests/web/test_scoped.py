@@ -211,7 +211,7 @@ def test_while_deps_cannot_be_had_no_message_is_taken_and_a_resume_is_tried_agai
     monkeypatch.setattr("surefoot.web.service._FUNCTION_RETRY_SECONDS", 0.01)
     sessions = {"ada": "session of ada"}
     agent = Agent([whose], model=ScriptedModel(planner), store=tmp_path / "runs.db", deps=sessions.__getitem__)
-    asking, decided = (agent.conversation(id, scope="ada").send("<<ask('Well?')\nanswer(whose())>>") for id in "ab")
+    asking, decided = (agent.conversation(id, scope="ada").send("<<answer(ask('Well?') and whose())>>") for id in "ab")
     agent.decide(decided.id, "q1", Reply("Yes"))
     sessions.clear()
     with serving(create_app(agent, identify=identify)) as api:
