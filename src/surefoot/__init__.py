@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from surefoot.agent import Agent
     from surefoot.attachments import Attachment
     from surefoot.conversations.api import Conversation
-    from surefoot.decisions import Approve, Deny, DidNotHappen, Edit, Happened, Reply
+    from surefoot.decisions import Approve, Change, Deny, DidNotHappen, Edit, Happened, Reply
     from surefoot.errors import Refused, Retry, RunBusy, StoreError, SurefootError
     from surefoot.hooks import ModelCall, RunCall, ToolCall
     from surefoot.limits import Budget, Limits
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from surefoot.run import Request, Run, Step
     from surefoot.strategies import Graph, Tree
     from surefoot.team import Critic, Review, Specialist
-    from surefoot.tools.context import Context, ToolContext
+    from surefoot.tools.context import Context, Preview, ToolContext
     from surefoot.tools.tool import Tool, adapt, tool
     from surefoot.toolsets.code import code_tools
     from surefoot.toolsets.folder import FolderLimits, folder_tools
@@ -34,7 +34,7 @@ _HOMES = {
     "conversations.api": "Conversation",
     "attachments": "Attachment",
     "hooks": "ModelCall RunCall ToolCall",
-    "decisions": "Approve Deny DidNotHappen Edit Happened Reply",
+    "decisions": "Approve Change Deny DidNotHappen Edit Happened Reply",
     "errors": "Refused Retry RunBusy StoreError SurefootError",
     "limits": "Budget Limits",
     "memory.scope": "Memory",
@@ -46,7 +46,7 @@ _HOMES = {
     "team": "Critic Review Specialist",
     "toolsets.openapi": "openapi_tools",
     "toolsets.code": "code_tools",
-    "tools.context": "Context ToolContext",
+    "tools.context": "Context Preview ToolContext",
     "toolsets.folder": "FolderLimits folder_tools",
     "toolsets.mcp": "browser_tools mcp_tools",
     "toolsets.shell": "shell_tools",
@@ -56,9 +56,9 @@ _HOMES = {
 }
 
 __all__ = [
-    "Agent", "Approve", "Attachment", "Budget", "Context", "Conversation", "Critic", "Deny", "DidNotHappen", "Edit",
-    "Flow", "FolderLimits", "Graph", "Happened", "Image", "Limits", "Memory", "ModelCall", "Problem", "Refused",
-    "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "RunCall", "Specialist", "Step", "StoreError",
+    "Agent", "Approve", "Attachment", "Budget", "Change", "Context", "Conversation", "Critic", "Deny", "DidNotHappen",
+    "Edit", "Flow", "FolderLimits", "Graph", "Happened", "Image", "Limits", "Memory", "ModelCall", "Preview", "Problem",
+    "Refused", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "RunCall", "Specialist", "Step", "StoreError",
     "SurefootError", "Tool", "ToolCall", "ToolContext", "Tree", "Usage", "adapt", "browser_tools", "code_tools",
     "folder_tools", "mcp_tools", "openapi_tools", "shell_tools", "tool", "web_tools",
 ]  # fmt: skip

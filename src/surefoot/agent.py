@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, get_args, overload
@@ -10,7 +11,7 @@ from surefoot import events as e
 from surefoot.as_tool import as_function
 from surefoot.assembly import assemble
 from surefoot.background import wake_due
-from surefoot.decisions import Decision
+from surefoot.decisions import Change, Decision
 from surefoot.engine import approvals, replay
 from surefoot.engine.replay import without_discarded
 from surefoot.errors import SurefootError
@@ -25,7 +26,7 @@ from surefoot.runtime import HasRuntime, Runtime, checked_name, flows_in, person
 from surefoot.strategies import Strategy, spelled
 from surefoot.streams import events_of
 from surefoot.team import Specialist
-from surefoot.tools.context import Context
+from surefoot.tools.context import Context, takes_two
 from surefoot.tools.result_types import Expected
 from surefoot.tools.toolbox import Embedder
 from surefoot.util.blocking import in_thread, wait_for
@@ -59,7 +60,9 @@ class Agent(HasRuntime):
             fall-backs, and a dict gives one for each role. By default, one is chosen from the environment.
         store: Where runs are recorded: a SQLite file, ":memory:" or a postgresql:// URL.
         instructions: What the planner and executors are always shown, or a function that gives it for a Context.
-        approve: Which plans wait for a person: "never", "writes" (those with changes) or "plan" (all of them).
+        approve: What waits for a yes: "never", "writes" (each change set) or "plan" (each plan too, before its reads).
+            A function of the changes and a Context is a policy: it gives Approve(), Deny(), or None to ask a person.
+        fresh_for: Seconds for which the reads behind an approved change set are good. With None, they always are.
         strategy: How to plan: "plan", "stepwise", "tasks", "react", "tree", "graph", "auto", a Tree or a Graph.
         specialists: Agents that a plan can hand tasks to.
         critic: A function, a model or a Critic that reviews plans and answers.
@@ -84,7 +87,8 @@ class Agent(HasRuntime):
         model: Any = None,
         store: str | os.PathLike[str] = DEFAULT_LOCATION,
         instructions: str | Callable[[Context[Any]], Any] = "",
-        approve: e.Approval = "never",
+        approve: e.Approval | Callable[[list[Change], Context[Any]], Any] = "never",
+        fresh_for: float | None = 60,
         strategy: Strategy = "plan",
         specialists: Iterable[Specialist] = (),
         critic: Any = None,
@@ -101,8 +105,13 @@ class Agent(HasRuntime):
         tool_filter: Callable[[Context[Any]], Any] | None = None,
         hooks: Iterable[Any] = (),
     ) -> None:
-        if approve not in get_args(e.Approval):
-            raise SurefootError(f'approve is "never", "writes" or "plan", not {approve!r:.80}.')
+        policy = approve if callable(approve) else None
+        if not (takes_two(policy) if policy else approve in get_args(e.Approval)):
+            forms = '"never", "writes", "plan" or a function of the changes and the context'
+            raise SurefootError(f"approve is {forms}, not {approve!r:.80}.")
+        if fresh_for is not None and not (type(fresh_for) in (int, float) and fresh_for >= 0):
+            raise SurefootError(f"fresh_for is a number of seconds or None, not {fresh_for!r:.80}.")
+        approve = "writes" if callable(approve) else approve
         strategy, amounts = spelled(strategy), {} if budget is None else limits_of(budget)
         self._setup = assemble(
             tools=tools,
@@ -121,6 +130,7 @@ class Agent(HasRuntime):
             tool_filter=tool_filter,
             hooks=hooks,
         )
+        self._setup = replace(self._setup, policy=policy, fresh_for=fresh_for)
         self._store = self._setup.store
         submitter = None
         if cluster is not None:

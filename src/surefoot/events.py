@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 RequestKind = Literal["plan", "step", "question", "in_doubt", "budget", "stuck"]
 Status = Literal["running", "waiting", "done", "failed", "cancelled"]
 Approval = Literal["never", "writes", "plan"]
+POLICY = "policy"  # Who has decided, if it was the agent's `approve` function.
 _NEVER = datetime.fromtimestamp(0, UTC)
 
 
@@ -309,6 +310,7 @@ class PlanEnded(Event):
     cause: str = ""  # Of a failure: "step", "assert", "denial", "answer", "goal" or "expression".
     ahead: list[str] = field(default_factory=list)  # Steps that started early and were not reached.
     progress: bool = False
+    changes: list[dict[str, Any]] = field(default_factory=list)  # In a dry run, those that it would have made.
 
 
 # Steps
@@ -454,6 +456,17 @@ class Requested(Event):
     step: str | None = None
     plan: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    # The fields of each `Change`, with what is known of its unknown arguments. With None, a yes is to the whole plan.
+    changes: list[dict[str, Any]] | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class ApprovalExpired(Event):
+    """The reads behind an approved change set have grown old, and are made again before anything is done."""
+
+    kind = "approval_expired"
+    key: str
+    compared: list[str] = field(default_factory=list)  # Those that cannot be discarded, by their steps' ids.
 
 
 @dataclass(kw_only=True, slots=True)
@@ -467,6 +480,10 @@ class Decided(Event):
     by: str
     in_words: bool = False  # It is a message in a conversation, which may or may not answer the question.
     message_key: str | None = None
+
+    def _denial(self, what: str) -> str:
+        feedback = f": {self.value}" if self.value else "."
+        return f"{'The policy' if self.by == POLICY else 'A person'} denied {what}{feedback}"
 
 
 @dataclass(kw_only=True, slots=True)

@@ -1,24 +1,24 @@
 """A run, its steps and its open requests, as they stood when they were read."""
 
-import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Generic, cast
 
 from typing_extensions import TypeVar
 
+from surefoot.decisions import Change
 from surefoot.engine.state import RequestRecord, RunState, StepRecord
 from surefoot.events import RequestKind, Status
 from surefoot.models.base import Usage
+from surefoot.util.english import visible
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import call_text, preview
 from surefoot.values.types import ordinary
 
 Answer = TypeVar("Answer", default=Any, covariant=True)
-# Control characters and changes of direction, with which a tool's words could disguise what is being asked.
-_HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +50,12 @@ class Request:
     tool: str | None = None  # That step's tool.
     arguments: dict[str, Any] | None = None  # That step's real arguments.
     untrusted: dict[str, list[str]] = field(default_factory=dict)  # Guarded arguments, and what they may derive from.
+    changes: list[Change] = field(default_factory=list)  # What a yes would cover, in the plan's order.
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields as JSON data."""
+        result: dict[str, Any] = readable(vars(self) | {"changes": list(map(vars, self.changes))})
+        return result
 
 
 class Run(Generic[Answer]):
@@ -119,6 +125,15 @@ class Run(Generic[Answer]):
         """The requests that wait for a person."""
         return [_request(request, self._state) for request in self._state.pending.values()]
 
+    @cached_property
+    def changes(self) -> list[Change]:
+        """Of a dry run, the changes that it would have made."""
+        ends = sorted(
+            (plan.end for plans in self._state.plans.values() for plan in plans if plan.end), key=attrgetter("seq")
+        )
+        found = {change["step"]: change for end in ends for change in end.changes}
+        return [Change._of(change | {"id": str(number)}) for number, change in enumerate(found.values(), 1)]
+
     @property
     def wakes_at(self) -> datetime | None:
         """When it can go on by itself, if it waits in a long `time.sleep`."""
@@ -133,7 +148,12 @@ class Run(Generic[Answer]):
     def notes(self) -> list[str]:
         """What its tools want a reader of the answer to know, such as what was assumed in reading a table."""
         calls = (call_text(step.call.tool, step.call.arguments) for step in self._state.uncertain.values())
-        return [*self._state.tool_notes, *(f"{call} failed, but may have taken effect." for call in calls)]
+        notes = [*self._state.tool_notes, *(f"{call} failed, but may have taken effect." for call in calls)]
+        steps = self._state.steps.values() if self._state.has_left_out else ()
+        skipped = (step for step in steps if step.changes and step.status == "skipped")
+        return notes + [
+            f"{call_text(step.call.tool, step.call.arguments)} was not made. {step.error}" for step in skipped
+        ]
 
     @property
     def not_undone(self) -> dict[str, str]:
@@ -159,7 +179,8 @@ class Run(Generic[Answer]):
         data["answer"] = self._state.finish.answer if self._state.finish else None
         data |= {
             "steps": list(map(vars, self.steps)),
-            "pending": list(map(vars, self.pending)),
+            "pending": [request.to_dict() for request in self.pending],
+            "changes": list(map(vars, self.changes)),
             "usage": asdict(self.usage),
         }
         result: dict[str, Any] = readable(data)
@@ -203,10 +224,11 @@ def _request(request: RequestRecord, state: RunState) -> Request:
     return Request(
         id=asked.request,
         kind=asked.about,
-        message=_HIDDEN.sub(lambda found: ascii(found[0])[1:-1], asked.message),
+        message=visible(asked.message),
         plan=asked.plan,
         step=asked.step,
         tool=call.tool if call else None,
         arguments=call.arguments if call else None,
         untrusted=asked.details.get("untrusted", {}),
+        changes=list(map(Change._of, asked.changes or ())),
     )

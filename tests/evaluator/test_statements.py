@@ -6,7 +6,7 @@ import pytest
 from plan_generator import World, under_cpython
 from stepper import Stepper
 
-from surefoot import Agent
+from surefoot import Agent, tool
 from surefoot.evaluator.calls import Ended
 
 
@@ -40,3 +40,13 @@ def test_a_long_sort_is_stable_as_in_python(reverse):
     names = {"random": random}
     exec(f"{make}found = {order}", names)
     assert Agent(store=":memory:").run(plan=f"{make}answer({order})").answer == names["found"]
+
+
+def test_a_function_has_its_name():
+    assert Agent(store=":memory:").run(plan="def f():\n    pass\nanswer(f.__name__)").answer == "f"
+
+
+@pytest.mark.parametrize("start", ["def each(send):\n    return send(1)", "send = lambda x: x\nsend(1)"])
+def test_a_function_that_hides_a_tool_is_refused_and_does_not_call_it(start):
+    [problem] = Agent([tool(lambda x: x, name="send")], store=":memory:").check(f"{start}\nanswer(0)")
+    assert "another name" in problem.message

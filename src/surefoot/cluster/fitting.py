@@ -25,7 +25,7 @@ def equipment(setup: Setup) -> Needs:
     things: dict[str, object] = {
         f"the tool {each.name!r}": (
             *(fingerprint(each), each.effect, each.resource, each.queue),
-            *(each.approval, each.untrusted, sorted(each.guarded)),
+            *("function" if callable(each.approval) else each.approval, each.untrusted, sorted(each.guarded)),
         )
         for each in setup.catalog
     }

@@ -1,17 +1,23 @@
 """Recording a person's decision from any process. One that does not fit is refused, and the run stays as it was."""
 
+import ast
 import getpass
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
 from surefoot import events as e
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
 from surefoot.engine.session import Setup
-from surefoot.engine.state import RunState
+from surefoot.engine.state import RunState, StepRecord, scope_of
+from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.errors import SurefootError
 from surefoot.journal.store import Store
 from surefoot.limits import Budget, limits_of
 from surefoot.plan.check import CheckContext, check
+from surefoot.plan.parse import dotted, tidy, walk
+from surefoot.tools.arguments import literal_problem, unknown_argument
 from surefoot.tools.result_types import Expected
 from surefoot.util import clock
 from surefoot.values.codec import plain
@@ -78,12 +84,17 @@ def decide(setup: Setup, run_id: str, request_id: str, decision: Decision, by: s
             fitting = " or ".join(kind.__name__ for kind in FITTING[asked.about])
             raise SurefootError(f"Request {request_id} ({asked.about}) takes {fitting}, not {type(decision).__name__}.")
         try:
-            value = setup.secrets.scrub(plain(_value(setup.for_scope(setup, state.scope), state, asked, decision)))
+            event = decided(setup.for_scope(setup, state.scope), state, asked, decision, by)
         except (NotAValue, ValueError) as error:
             raise SurefootError(f"Request {request_id} cannot take this: {setup.secrets.describe(error)}") from None
-        decided = e.Decided(request=request_id, decision=NAMES[type(decision)], value=value, by=by)
-        if post(setup.store, state, request_id, decided):
+        if post(setup.store, state, request_id, event):
             return
+
+
+def decided(setup: Setup, state: RunState, asked: e.Requested, decision: Decision, by: str) -> e.Decided:
+    """Raises ValueError or NotAValue if it does not fit the request."""
+    value = setup.secrets.scrub(plain(_value(setup, state, asked, decision)))
+    return e.Decided(request=asked.request, decision=NAMES[type(decision)], value=value, by=by)
 
 
 def open_request(state: RunState, request_id: str) -> e.Requested:
@@ -102,7 +113,9 @@ def _value(setup: Setup, state: RunState, asked: e.Requested, decision: Decision
         case Deny(feedback):
             return _text(feedback, "feedback")
         case Happened(result):
-            return result
+            return result if asked.details.get("undo") else _result(setup, state, state.steps[asked.step or ""], result)
+        case Approve(only, arguments) if only is not None or arguments is not None:
+            return _choices(setup, state, asked, only, arguments or {})
         case Edit(text):
             if problems := check(_text(text, "a plan"), setup.vocabulary, setup.limits, edit_setting(asked)).problems:
                 raise ValueError("the plan does not pass the check: " + "; ".join(map(str, problems)))
@@ -114,6 +127,69 @@ def _value(setup: Setup, state: RunState, asked: e.Requested, decision: Decision
         case Reply(value):
             return _text(value, "advice")
     return None
+
+
+def ids_in(given: Any) -> list[str]:
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise ValueError(f"`only` is a list of the changes' ids, not {given!r:.80}.")
+    return [str(getattr(each, "id", each)) for each in given]
+
+
+def _choices(setup: Setup, state: RunState, asked: e.Requested, only: Any, amendments: Any) -> dict[str, Any] | None:
+    if not asked.changes:
+        raise ValueError("it has no changes to choose among or to amend.")
+    if not isinstance(amendments, Mapping) or not all(isinstance(each, Mapping) for each in amendments.values()):
+        raise ValueError("`arguments` has, for the id of each change to amend, a dict of the new values.")
+    changes = {change["id"]: change for change in asked.changes}
+    chosen = dict.fromkeys(changes if only is None else ids_in(only))
+    amended = {str(number): plain(dict(values)) for number, values in amendments.items() if values}
+    for number in (*chosen, *amended):
+        if number not in changes:
+            raise ValueError(f"it has no change {number!r:.80}. Its changes are numbered from 1 to {len(changes)}.")
+    for number, values in amended.items():
+        name = changes[number]["tool"]
+        tool = setup.catalog.named(name) or noted_scope(state, setup.vocabulary.steps).find(name)
+        if tool is None or changes[number]["done"] or number not in chosen:
+            raise ValueError(f"change {number} is {'left out' if number not in chosen else 'not one to amend'}.")
+        for parameter, value in values.items():
+            if parameter not in tool._parameters.schemas and not tool._parameters.open:
+                raise ValueError(unknown_argument(tool, str(parameter)))
+            if problem := literal_problem(tool, parameter, value):
+                raise ValueError(problem[1])
+    is_all = all(number in chosen or change["done"] for number, change in changes.items())
+    return ({} if is_all else {"only": list(chosen)}) | ({"arguments": amended} if amended else {}) or None
+
+
+def _result(setup: Setup, state: RunState, step: StepRecord, result: Any) -> Any:
+    """That of a change which a person says has happened."""
+    tool = setup.catalog.named(step.call.tool)
+    expected = Expected(tool.returns) if tool and tool.returns else None
+    if result is not None:
+        try:
+            return expected.validate(plain(result)) if expected else result
+        except ValueError as error:
+            raise ValueError(f"that is not what {step.call.tool} returns. {error}") from None
+    if _is_used(state, step, by_any=expected is not None):
+        with suppress(ValueError):
+            if expected:
+                return expected.validate(None)
+        raise ValueError(f"the plan uses the result of {step.call.tool}, so give that too: Happened(result).")
+    return None
+
+
+def _is_used(state: RunState, step: StepRecord, by_any: bool) -> bool:
+    """Whether its call is more than a statement of its own. Unless `by_any`, to be the answer does not count."""
+    plans, call = state.plans.get(scope_of(step.id), []), step.call
+    if not 0 < call.plan <= len(plans) or call.tool not in state.tools:
+        return False
+    nodes = walk(ast.parse(tidy(plans[call.plan - 1].accepted.text)))
+    unused: set[ast.AST] = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    passing = ("again",) if by_any else ("again", "answer")
+    for node in nodes:
+        if node in unused and isinstance(node, ast.Call) and dotted(node.func) in passing:
+            unused.update(node.args)
+    calls = (node for node in nodes if isinstance(node, ast.Call) and node.lineno == call.line)
+    return any(dotted(node.func) == state.tools[call.tool]["spelling"] and node not in unused for node in calls)
 
 
 def edit_setting(asked: e.Requested) -> CheckContext:

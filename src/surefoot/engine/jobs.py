@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from surefoot import events as e
 from surefoot.engine.repeats import Repeats
@@ -36,6 +36,14 @@ class Nested(ABC, Generic[S]):
     async def perform(self, session: S, job: "Job") -> Any: ...
 
 
+class Admitting(Protocol):
+    """See `Gate`."""
+
+    waiting: dict[str, "Job"]
+
+    async def admit(self, job: "Job") -> "Job | None": ...
+
+
 @dataclass(slots=True)
 class Job:
     id: str
@@ -48,7 +56,9 @@ class Job:
     suspect: Mapping[str, Sources] = field(default_factory=dict)  # Guarded arguments, and what they may derive from.
     untrusted: Sources = CLEAN  # What a built-in step's arguments may derive from.
     carries: Sources = CLEAN  # The tools, other than the web's, whose data its arguments may hold.
-    asks_for_changes: bool = False  # No plan that a person has approved covers it.
+    asks_for_changes: bool = False  # Each change that it is or holds needs a yes.
+    is_shown_whole: bool = False  # It is a built-in step whose arguments say which changes it makes.
+    gate: "Admitting | None" = None
     repeats: Repeats | None = None  # None if it comes from a solver, which sees the world.
     again: bool = False  # Its author says that it is meant, however like an earlier change it is.
     expected: Expected | None = None  # The type of the run's answer.
@@ -66,6 +76,16 @@ class Job:
         elif self.tool:
             self.changes = self.tool.effect != "read"
 
+    @property
+    def is_routine(self) -> bool:
+        """Whether it needs a yes just because it is a change."""
+        return self.asks_for_changes and (self.changes or self.is_shown_whole)
+
+    @property
+    def needs_a_look(self) -> bool:
+        """Whether it may need a person's yes, whatever else does."""
+        return bool(self.tool and not self.nested and (self.tool.approval or self.suspect or self.carries))
+
     @classmethod
     def of(cls, call: Call) -> "Job":
         site = call.site
@@ -74,7 +94,8 @@ class Job:
     def inner(self, number: str, tool: Tool, arguments: dict[str, Any], repeats: Repeats | None) -> "Job":
         """A step within this one."""
         job = Job(f"{self.id}>{number}", tool.name, tool, plain(arguments), self.title, self.plan, self.line)
-        job.asks_for_changes, job.carries, job.repeats = self.asks_for_changes, self.carries, repeats
+        job.asks_for_changes = self.asks_for_changes and not self.is_shown_whole
+        job.carries, job.repeats, job.gate = self.carries, repeats, self.gate
         return job
 
     def inner_repeats(self, is_fixed: bool) -> Repeats | None:

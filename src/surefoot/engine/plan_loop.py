@@ -74,9 +74,9 @@ class PlanLoop:
         if scope and self._state.is_steered:  # It is for the run's own planner.
             raise Denied(STEERED)
         if end and end.ending == "edited":
-            decided = self._state.requests[f"plan:{scope}{end.number}"].decided
-            assert decided
-            await self._accept_text(decided.value, EDITOR)
+            approval = self._state.approval_of(scope, end.number)
+            assert approval and approval.decided
+            await self._accept_text(approval.decided.value, EDITOR)
         elif (recalled := self._goal.recalled) and end is None:
             await self._accept_text(recalled["plan"], recalled["by"], frozenset(recalled["untrusted"]))
         elif start.plan is not None and not scope and end is None:

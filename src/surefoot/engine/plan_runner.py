@@ -1,14 +1,17 @@
 """Running the accepted plans of one goal: approval first, then the steps, then the record of how each plan ended."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from surefoot import events as e
 from surefoot.authors import MODEL, Author
-from surefoot.engine import egress
+from surefoot.engine import asking, egress
+from surefoot.engine.change_sets import described, foresee
 from surefoot.engine.dispatcher import Dispatcher
 from surefoot.engine.endings import Novelty, ending_event, refuse_answer
+from surefoot.engine.gate import Gate
 from surefoot.engine.jobs import Job
 from surefoot.engine.misdeclared import Misdeclared
 from surefoot.engine.rehearsal import Rehearsal
@@ -17,7 +20,7 @@ from surefoot.engine.replay import Timeline
 from surefoot.engine.reruns import Rules
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
-from surefoot.engine.state import STEERED, VOID, PlanRecord, StepRecord
+from surefoot.engine.state import LEFT_OUT, STEERED, VOID, PlanRecord, StepRecord
 from surefoot.engine.step_runner import drop_open_steps, settle_changes
 from surefoot.evaluator.calls import Call, Failed
 from surefoot.evaluator.evaluation import Evaluation
@@ -26,10 +29,12 @@ from surefoot.plan.program import Place, Program
 from surefoot.plan.sites import CLOCK_STEP, RANDOM_STEP
 from surefoot.plan.taint import Flows, Sources
 from surefoot.protocols import Goal
-from surefoot.values.codec import plain
-from surefoot.values.preview import call_text, clip, preview
+from surefoot.values.codec import encode, plain
+from surefoot.values.preview import preview
+from surefoot.values.types import MARK, NeedsResult
 
 _GRACE_SECONDS = 1.0
+_LEFT_OUT = "Some changes were left out on purpose. Do not make them. Give the ending, and say what was not done."
 
 
 class PlanRunner:
@@ -46,6 +51,9 @@ class PlanRunner:
         self._rules = Rules(session.state, aim.scope, first, partial(self.timeline.check, strict=False))
         self._novelty = Novelty(session.state, aim.scope)
         self._misdeclared = Misdeclared(session.state, setup.catalog, aim.scope)
+        self._gate: Gate
+        self._names_found: list[str] = []  # Before the latest plan bound any.
+        self._is_approved_whole = False
         self._reaches_web = 0 < sum(tool._destination is not None for tool in setup.catalog) < len(setup.catalog)
         self._guards = any(tool.untrusted for tool in setup.catalog) or bool(
             aim.untrusted or aim.recalled or any(aim.carried.values())
@@ -80,7 +88,9 @@ class PlanRunner:
         assert program
         authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}
         flows = Flows(program, authors, inputs=self._goal.carried) if self._guards else None
-        approval = self._state.requests.get(f"plan:{self.scope}{plan.accepted.number}")
+        approval = self._state.approval_of(self.scope, plan.accepted.number)
+        self._is_approved_whole = approval is not None and approval.asked.changes is None
+        self._names_found = self.setting_details()["names"] if self._state.start.approve != "never" else []
         if self._state.is_steered and approval and not approval.decided:
             await self._end_unrun(plan, "denied", STEERED, e.RequestWithdrawn(request=approval.asked.request))
             return
@@ -90,14 +100,17 @@ class PlanRunner:
             if objection := await hook.before_plan(plan, program, partial(self._rehearsal, program, flows)):
                 await self._end_unrun(plan, "unsound", objection.reason, *objection.events)
                 return
-        if self._needs_approval(plan, program) and not await self._approved(plan, program, flows):
+        if not await self._may_begin(plan, program, flows):
             return
+        await asking.read_again(self._session, self.scope, program.number)
         with ExitStack() as around:
             for hook in self._session.hooks:
                 around.enter_context(hook.around_plan(plan, program))
             evaluation = self._start(program, flows, draft=False)
             await self.dispatcher.idle()
         if evaluation.end is None:
+            if self._gate.waiting and self._gate.decided == self._state.decided:
+                await self._ask(plan, program, flows)
             raise Suspended
         self.timeline.note_evaluated()
         end = ending_event(evaluation.end, program, self._state, self.scope, plan.accepted.number)
@@ -105,8 +118,12 @@ class PlanRunner:
         await self.dispatcher.close(_GRACE_SECONDS if may_replan else 0)
         await settle_changes(self._session, self.scope)
         drop_open_steps(self._session, self.scope)
-        if self._state.start.dry_run and (isinstance(evaluation.end, Failed) or end.ending == "replan"):
-            self._end_rehearsal(end)
+        if self._state.start.dry_run:
+            end.changes = await self._change_set(program, flows)
+            if isinstance(evaluation.end, Failed) or end.ending == "replan":
+                self._end_rehearsal(end)
+        elif self._state.has_left_out and not self.scope:
+            self._end_without_some(end, isinstance(evaluation.end, Failed) and evaluation.end.error)
         if end.ending == "answer" and self._state.is_steered and not self.scope:
             end.ending, end.cause, end.shown = "replan", "steered", [preview(end.answer, 4000)]
             end.reason, end.answer = "A new message came before this answer was given:", None
@@ -124,7 +141,7 @@ class PlanRunner:
 
     async def _may_repeat(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
         """If so, it has ended unrun, so that its author is asked once, and before any of its changes."""
-        number, approval = plan.accepted.number, self._state.requests.get(f"plan:{self.scope}{plan.accepted.number}")
+        number, approval = plan.accepted.number, self._state.approval_of(self.scope, plan.accepted.number)
         rule, names = self._rule(number), (site.name for site in program.sites.values())
         if rule is None or not (rule.is_patch or any(map(rule.earlier.has, names))):
             return False
@@ -159,38 +176,87 @@ class PlanRunner:
 
     # Approval
 
-    def _needs_approval(self, plan: PlanRecord, program: Program) -> bool:
-        start = self._state.start
-        if start.approve == "never" or plan.author.approves:
-            return False
-        return start.approve == "plan" or (program.changes and not start.dry_run and not plan.author.asks_per_change)
-
-    async def _approved(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
-        session, accepted = self._session, plan.accepted
-        key = f"plan:{self.scope}{accepted.number}"
-        notes = [str(flow) for flow in flows.guarded()] if flows else []
-        message = "Run this plan? It changes the world." if program.changes else "Run this plan?"
-        if place := accepted.patches:
-            message = f"Run these lines in place of line {place['line']}, and then the rest of the plan?"
-        if self._goal.recalled and accepted.number == 1 and self._goal.inputs:  # Its text does not show them.
-            values = (f"{name}={preview(value, 2000)}" for name, value in self._goal.inputs.items())
-            message += f" It has {', '.join(values)}."
-        if (rule := self._rule(accepted.number)) and rule.rerun and not place:
-            made = [step.call for step in rule.rerun.changes if step.changes and (step.finished or step.source)]
-            calls = clip(", ".join(call_text(call.tool, call.arguments) for call in made[:50]), 2000)
-            message += calls and f" These are done already, and will not be made again: {calls}."
-        details = self.setting_details() | {"flows": notes}
-        request = session.request(key, "plan", message, plan=accepted.text, details=details)
-        if request.decided is None and self._state.start.approve != "plan":
-            await self._read_ahead(program, flows)  # Its reads need no yes.
-        if (decided := request.decided) is None:
-            raise Suspended
-        if decided.decision == "approve":
+    async def _may_begin(self, plan: PlanRecord, program: Program, flows: Flows | None) -> bool:
+        """Mostly a plan just begins, and is asked about when it comes to a change. False if it has ended unrun."""
+        start, number = self._state.start, plan.accepted.number
+        if not (self._state.approval_of(self.scope, number) or plan.author.approves or start.approve == "never"):
+            if start.yes and (start.approve == "plan" or (program.changes and not start.dry_run)):
+                self._session.request(f"plan:{self.scope}{number}", "plan", "Run this plan?", plan=plan.accepted.text)
+            elif start.approve == "plan":
+                self._gate = Gate(self._session, plan.accepted.seq)
+                await self._ask(plan, program, flows, is_first=True)
+        if (approval := self._state.approval_of(self.scope, number)) is None:
             return True
-        ending = "edited" if decided.decision == "edit" else "denied"
-        feedback = f": {decided.value}" if ending == "denied" and decided.value else "."
-        await self._end_unrun(plan, ending, f"A person {ending} the plan{feedback}")
-        return False
+        if (decided := approval.decided) is None:
+            raise Suspended
+        if decided.decision == "edit":
+            await self._end_unrun(plan, "edited", "A person edited the plan.")
+        elif decided.decision == "deny":
+            await self._end_unrun(plan, "denied", decided._denial("the plan"))
+        return decided.decision == "approve"
+
+    def _asks_for_changes(self, job: Job, writer: int) -> bool:
+        """To write a plan in place of another is to approve its own calls. In stores of format 1, so was any yes."""
+        start = self._state.start
+        if start.approve == "never" or start.yes or (self._author(writer).approves and job.tool and not job.nested):
+            return start.dry_run
+        return not self._is_approved_whole
+
+    async def _change_set(self, program: Program, flows: Flows | None) -> list[dict[str, Any]]:
+        sites, private = {site.label: site for site in program.sites.values()}, self._private(program)
+
+        def job_for(call: Call) -> Job:
+            own = replace(call, site=sites[call.site.label], statement=None)  # A rehearsal may have its own tree.
+            return self._with_rules(Job.of(own), own, program, flows, private)
+
+        rehearsal, gate = partial(Rehearsal, self._session, self._goal, program, self._rule), self._gate
+        calls = await foresee(self._session, rehearsal, job_for, gate.waiting, gate.rulings)
+        rule, done = self._rule(self._plans[-1].accepted.number), []
+        if rule and rule.rerun and not (rule.is_patch or asking.requests_of(self._session, self.scope)):
+            done = [self._state.whole(step.source or step.id) for step in rule.rerun.changes if step.changes]
+        return await described(self._session, calls, gate.rulings, [step for step in done if step.finished])
+
+    async def _ask(self, plan: PlanRecord, program: Program, flows: Flows | None, is_first: bool = False) -> None:
+        """Until a plan has done anything that lasts, the request is about the plan, which can then be edited.
+
+        What needs a person is always asked as steps, as a program may well approve every plan.
+        """
+        session, accepted = self._session, plan.accepted
+        if any(request.decided is None for request in asking.requests_of(session, self.scope)):
+            return
+        changes = await self._change_set(program, flows)
+        if not (changes or is_first) or self._state.is_steered:
+            return
+        since = max(accepted.seq, self._state.fork.seq if self._state.fork else 0)
+        own = [step for step in self._state.steps_in(self.scope) if step.call.seq > since]
+        has_acted = any((step.changes and step.attempts) or step.call.tool == "ask" for step in own)
+        is_routine = any(job.is_routine and ">" not in job.id[len(self.scope) :] for job in self._gate.waiting.values())
+        is_routine &= not any(change.get("needs_person") for change in changes)
+        is_whole = is_first or (is_routine and not has_acted and not plan.author.asks_per_change)
+        is_alone = len(changes) == 1 and not is_whole
+        asked = e.Requested(
+            request="",
+            key=f"{'plan' if is_whole else 'changes'}:{self.scope}{accepted.number}",
+            about="plan" if is_whole else "step",
+            message=asking.message_for(session, changes, is_alone) if changes else "",
+            changes=changes,
+        )
+        if is_alone:
+            asked.step, asked.details = changes[0]["step"], {"untrusted": changes[0]["untrusted"]}
+        if is_whole:
+            asked.plan, asked.message = accepted.text, f"{self._about(plan, is_first)}\n{asked.message}".strip()
+            asked.details = self.setting_details() | {"flows": [str(flow) for flow in flows.guarded()] if flows else []}
+            asked.details["names"] = self._names_found
+        await asking.ask(session, self.scope, asked)
+
+    def _about(self, plan: PlanRecord, is_first: bool) -> str:
+        words = ["Run this plan?"] * is_first
+        if place := plan.accepted.patches:
+            words = [f"Run these lines in place of line {place['line']}, and then the rest of the plan?"]
+        if self._goal.recalled and plan.accepted.number == 1 and self._goal.inputs:  # Its text does not show them.
+            values = (f"{name}={preview(value, 2000)}" for name, value in self._goal.inputs.items())
+            words.append(f"It has {', '.join(values)}.")
+        return " ".join(words)
 
     # Steps
 
@@ -201,25 +267,33 @@ class PlanRunner:
             self._session.setup.limits,
             partial(self.dispatcher.recorded, program.number),
             draft,
+            self._state.has_left_out,
         )
-        seen = {number: self._private_seen(number) for number in range(1, len(self._plans) + 2) if self._reaches_web}
-        private = Flows(program, seen, egress.private_sources) if self._reaches_web else None
-        self.dispatcher.start(evaluation, partial(self._job, program, flows, private, draft))
+        self._gate = Gate(self._session, self._plans[-1].accepted.seq if self._plans else 0)
+        self.dispatcher.start(evaluation, partial(self._job, program, flows, self._private(program), draft))
         return evaluation
 
+    def _private(self, program: Program) -> Flows | None:
+        seen = {number: self._private_seen(number) for number in range(1, len(self._plans) + 2) if self._reaches_web}
+        return Flows(program, seen, egress.private_sources) if self._reaches_web else None
+
     def _job(self, program: Program, flows: Flows | None, private: Flows | None, draft: bool, call: Call) -> Job | None:
-        site, tool = call.site, call.site.tool
+        tool = call.site.tool
         if draft and self._guards and tool and tool.guarded:
             return None
         job = Job.of(call)
         for hook in self._session.hooks:
             if not hook.prepare_step(job, draft):
                 return None
-        job.repeats = self._rule(writer := program.writer_of(call.statement, call.id))
+        job = self._with_rules(job, call, program, flows, private)
+        return None if draft and job.carries and (job.nested or (tool and tool._destination)) else job
+
+    def _with_rules(self, job: Job, call: Call, program: Program, flows: Flows | None, private: Flows | None) -> Job:
+        site, tool, writer = call.site, call.site.tool, program.writer_of(call.statement, call.id)
+        job.repeats, job.gate = self._rule(writer), self._gate
+        job.asks_for_changes = self._asks_for_changes(job, writer)
         if private and (tool is None or tool._destination or job.nested):
             job.carries = private.carried(site) | private.seen_by(writer)
-            if draft and (job.nested or (tool and tool._destination)) and job.carries:
-                return None
         if flows and tool:
             given = (name for name in tool.guarded if name in call.arguments)
             job.suspect = {name: sources for name in given if (sources := flows.into(site, name))}
@@ -229,7 +303,8 @@ class PlanRunner:
             job.expected = self._goal.expected
             if not self.scope and self._session.may_speak and site in program.answering and not call.in_try:
                 job.speak = partial(self._speak, job.id)
-            job.asks_for_changes = self._author(site.plan).asks_per_change and self._state.start.approve != "never"
+            job.is_shown_whole = bool(site.form and site.form.shown_whole and site.access.changes)
+            job.is_shown_whole &= not self._state.start.dry_run
         return job
 
     def _speak(self, step_id: str, text: str) -> None:
@@ -265,6 +340,21 @@ class PlanRunner:
                 "rehearsed",
                 f"The dry run cannot tell what would follow. It stopped at {end.reason}",
             )
+
+    def _end_without_some(self, end: e.PlanEnded, error: object) -> None:
+        """An answer must not claim the changes that were left out. With no model to write another, notes name them."""
+        since = self._plans[-2].end.seq if len(self._plans) > 1 and self._plans[-2].end else 0
+        steps = (step for step in self._state.steps.values() if step.error == LEFT_OUT and step.status == "skipped")
+        is_cut = isinstance(error, NeedsResult)
+        if not (is_cut or (end.ending == "answer" and any(step.call.seq > since for step in steps))):
+            return
+        start = self._state.start
+        if start.plan is None or start.model or self._session.setup.models.name:
+            end.ending, end.cause, end.may_patch = "replan", "left_out", False
+            end.reason, end.answer = _LEFT_OUT, None
+        elif is_cut or (self._goal.expected and MARK in encode(end.answer)):
+            end.ending, end.answer = "rehearsed", None
+            end.reason = "It has no answer, as that needs the result of a change that was left out."
 
     def _check_answer(self, end: e.PlanEnded, plan: PlanRecord) -> None:
         has_steps = any(step_id.startswith(self.scope) for step_id in self._state.steps)

@@ -29,20 +29,23 @@ class Rehearsal:
         self._scope = aim.scope
         self._rule_for = rule_for
 
-    async def run(self, stand_in: Callable[[Call], Outcome]) -> Ended | Failed | None:
-        timeline = self._timeline
+    async def run(self, stand_in: Callable[[Call], Outcome], lenient: bool = False) -> Ended | Failed | None:
+        timeline, state = self._timeline, self._session.state
+        lists_skipped = lenient
         if any(plan.accepted.names for plan in timeline.plans if plan.accepted.number >= self.program.number):
             await timeline.catch_up()
         self.program = timeline.program or self.program
 
         def outcome(call: Call) -> Outcome:
-            if known := recorded(self._session.state, self._scope, self.program.number, call):
+            known = recorded(state, self._scope, self.program.number, call)
+            if known and not (lists_skipped and state.start.dry_run and state.steps[call.id].status == "skipped"):
                 return known
             rule = self._rule_for(self.program.writer_of(call.statement, call.id))
             source = rule and rule.source(Job.of(call), peek=True)
             return outcome_of(source) if source else stand_in(call)
 
-        evaluation = Evaluation(self.program, timeline.names, self._session.setup.limits, outcome)
+        lenient |= state.has_left_out
+        evaluation = Evaluation(self.program, timeline.names, self._session.setup.limits, outcome, lenient=lenient)
         await run_through(evaluation)
         return evaluation.end
 

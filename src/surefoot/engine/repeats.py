@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 from surefoot.engine.state import REPEATED, RunState, StepRecord, label_of
 from surefoot.plan.alignment import ALL, Use
+from surefoot.tools.arguments import with_defaults
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import frozen
@@ -83,9 +84,7 @@ class Changes:
 
     def signature(self, name: str, arguments: Mapping[str, Any], ignored: Collection[str] = ()) -> Hashable:
         """Equal for calls that the tool could not tell apart."""
-        schemas = tool._parameters.schemas if (tool := self.catalog.named(name)) else {}
-        full = {key: each["default"] for key, each in schemas.items() if isinstance(each, dict) and "default" in each}
-        full.update(arguments)
+        full = with_defaults(tool, arguments) if (tool := self.catalog.named(name)) else arguments
         return name, frozen({key: value for key, value in full.items() if key not in ignored})
 
     def is_same(self, name: str, arguments: Mapping[str, Any], step: StepRecord) -> bool:

@@ -49,11 +49,12 @@ async def replay(state: RunState, limits: Limits, steps: StepForms) -> None:
     end = await timeline.catch_up()
     if isinstance(end, Ended) and end.ending == "answer":
         converted = state.start.returns is not None
-        matches = recorded.cause in ("answer", "goal") or (
+        matches = recorded.cause in ("answer", "goal", "steered", "left_out") or (
             recorded.ending == "answer" and (converted or same(end.values[0], recorded.answer))
         )
     else:
-        matches = recorded.ending in ("rehearsed", end.ending if isinstance(end, Ended) else "failed")
+        own = end.ending if isinstance(end, Ended) else "failed"
+        matches = recorded.ending in ("rehearsed", own) or recorded.cause == "left_out"
     if not matches:
         raise SurefootError(f"The replay of run {state.id} ends otherwise than its journal says: {preview(end)}")
 
@@ -210,7 +211,7 @@ class Timeline:
             earlier = partial(recorded, self._state, self._scope, 0, copy(call))
             return recorded(self._state, self._scope, program.number, call) or earlier()
 
-        evaluation = Evaluation(program, self.names, self._limits, outcome)
+        evaluation = Evaluation(program, self.names, self._limits, outcome, lenient=self._state.has_left_out)
         wanted = await run_through(evaluation)
         if evaluation.end is None:
             step = f"step {wanted[0].id} ({wanted[0].site.name})" if wanted else "a step"

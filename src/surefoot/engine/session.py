@@ -65,6 +65,8 @@ class Setup:
     # These two may read the store. One gives a setup with the tools that a scope has now, one a run's first events.
     for_scope: "Callable[[Setup, str | None], Setup]"
     opening: "Callable[[Setup, e.RunStarted], list[e.Event]]"
+    policy: Callable[..., Any] | None = None  # It may decide on a change set in a person's place.
+    fresh_for: float | None = None  # Seconds for which a read is good, once a yes has been waited for.
     context: Context = field(default_factory=Context)
     parts: Sequence[object] = ()  # The optional parts, for each other to find.
     other_models: Sequence[Any] = ()  # Those that specialists and optional parts name.
@@ -155,6 +157,7 @@ class Session:
         """Whether an answer's words may go out as they are written, with nothing left that could take them back."""
         start = self.state.start
         is_text = start.returns in (None, {"type": "string"}) and not start.dry_run
+        is_text &= not self.state.has_left_out
         return bool(self.speech) and is_text and not any(hook.reviews_answer for hook in self.hooks)
 
     def record_from_thread(self, event: Callable[[], e.Event | None]) -> None:
@@ -261,7 +264,8 @@ Situation = SituationOf[Session]
 
 def yes_covers(asked: e.Requested) -> bool:
     """Whether `--yes` settles a request. It never does one that asks for a person by name."""
-    return asked.about == "plan" or bool(asked.details.get("routine"))
+    is_routine = asked.changes and not any(change.get("needs_person") for change in asked.changes)
+    return asked.about == "plan" or bool(is_routine or asked.details.get("routine"))
 
 
 class Spending:

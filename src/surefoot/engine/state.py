@@ -24,7 +24,7 @@ A step's status moves so. "Open" is any of waiting, running, retrying and in_dou
 | waiting            | Decided: deny                              | denied                         |
 | running            | StepDropped or Requested, with no outcome  | in_doubt                       |
 | in_doubt           | Decided: happened; did not happen          | done; retrying                 |
-| waiting            | StepDropped, in a dry run or as needless   | skipped                        |
+| waiting            | StepDropped: dry run, left out or needless | skipped                        |
 | any but a change's | StepDropped, as its plan never reached it  | discarded                      |
 | open               | StepDropped, as the run was cancelled      | cancelled                      |
 | done               | Reviewed with a lesson; StepRefuted        | failed                         |
@@ -52,6 +52,7 @@ NO_EFFECT = "NoEffect"  # The type of error of a step that the world has refuted
 VOID = frozenset({"denied", "edited", "unsound", "repeats"})  # Endings of a plan that never ran.
 REPEATED = "surefoot.Repeated"  # Among the types of a step that went back to its author.
 STEERED = "A new message came before this step began."
+LEFT_OUT = "It was left out when the changes were approved."
 NOT_STARTED = "It had not been started."  # The error of an attempt or an undo that was recorded, and then stopped.
 _LABEL = re.compile(r"[^/~]*")
 
@@ -146,6 +147,7 @@ class PlanRecord:
 class RequestRecord:
     asked: e.Requested
     decided: e.Decided | None = None
+    expired: e.ApprovalExpired | None = None
 
 
 class RunState:
@@ -162,7 +164,8 @@ class RunState:
         self.has_asked_model = False
         self.undoing = False
         self.waiting = False
-        self.waiting_since = 0
+        self.waiting_since = self.resumed_at = 0
+        self.has_left_out = False  # Only some of a change set were approved.
         self.wakes_at: datetime | None = None  # While it waits in a long sleep.
         self.strategy = ""
         self.strategy_since = 0
@@ -255,6 +258,11 @@ class RunState:
     def unsettled(self, scope: str = "") -> list[StepRecord]:
         return [step for step in self.steps.values() if step.unsettled and step.id.startswith(scope)]
 
+    def approval_of(self, scope: str, number: int) -> RequestRecord | None:
+        """The latest request that is about a plan as a whole."""
+        keys = (key for key in reversed(self.requests) if key.partition("#")[0] == f"plan:{scope}{number}")
+        return self.requests.get(next(keys, ""))
+
     def decisions(self, prefix: str) -> list[RequestRecord]:
         """The settled requests whose keys start so, in order."""
         return [request for key, request in self.requests.items() if key.startswith(prefix) and request.decided]
@@ -292,7 +300,7 @@ class RunState:
         self.decided += 1
 
     def _run_resumed(self, event: e.RunResumed) -> None:
-        self.waiting, self.wakes_at = False, None
+        self.waiting, self.wakes_at, self.resumed_at = False, None, event.seq
         if not self.has_ended:
             self.finish = None
         calls, (tokens, cost) = len(self.unanswered), self.largest_call
@@ -313,6 +321,9 @@ class RunState:
         for scope, plans in self.plans.items():
             if plans and plans[-1].end is None:
                 self.requests.pop(f"plan:{scope}{len(plans)}", None)
+        for key, each in list(self.requests.items()):
+            if each.asked.changes is not None and each.decided and each.decided.decision == "approve":
+                del self.requests[key]
 
     def _run_waiting(self, event: e.RunWaiting) -> None:
         self.waiting, self.waiting_since, self.wakes_at = True, event.seq, event.until
@@ -379,6 +390,8 @@ class RunState:
     def _step_started(self, event: e.StepStarted) -> None:
         step = self.steps.setdefault(event.step, StepRecord(event))
         self.steps_taken += not step.attempts
+        if event.planned is not None:  # It may have been amended since it was reached.
+            step.call = replace(step.call, arguments=event.arguments, planned=event.planned, resource=event.resource)
         step.status, step.error, step.started = "running", None, step.started or event.time
         step.attempts, step.start_seq, step.holder = step.attempts + 1, event.seq, None
         step.question_before, step.question, step.held = (step.question, step.held), None, False
@@ -481,6 +494,10 @@ class RunState:
             if "held" in event.details:
                 step.question, step.held = event.key, event.details["held"]
 
+    def _approval_expired(self, event: e.ApprovalExpired) -> None:
+        if request := self.requests.get(event.key):  # A fork may have left it out.
+            request.expired = event
+
     def _request_withdrawn(self, event: e.RequestWithdrawn) -> None:
         self._withdraw(event.request)
 
@@ -494,7 +511,9 @@ class RunState:
         request.decided = event
         self.decided += 1
         asked = request.asked
-        if asked.about == "budget" and event.decision != "deny":
+        if asked.changes and event.decision == "approve":
+            self.has_left_out |= "only" in (event.value or {})
+        elif asked.about == "budget" and event.decision != "deny":
             self.budget |= event.value
         elif asked.about == "in_doubt" and asked.step:
             step, happened = self.steps[asked.step], event.decision == "happened"
@@ -510,8 +529,7 @@ class RunState:
             else:
                 step.status = "retrying"
         elif asked.step and event.decision == "deny" and "held" not in asked.details:  # A tool that asked is told.
-            feedback = f": {event.value}" if event.value else "."
-            self._end(asked.step, event, "denied", f"A person denied this step{feedback}")
+            self._end(asked.step, event, "denied", event._denial("this step"))
 
     def _undo_asked(self, event: e.UndoAsked) -> None:
         self.undoing = True

@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 from surefoot import events as e
 from surefoot.decisions import DidNotHappen, Happened
-from surefoot.engine import egress
 from surefoot.engine.jobs import SETTLED, Job, idempotency_key, outcome_of, type_names
 from surefoot.engine.repeats import Repeats, question
 from surefoot.engine.session import Session
@@ -31,7 +30,7 @@ from surefoot.tools.tool import Tool
 from surefoot.util import backoff
 from surefoot.values.codec import encode, plain
 from surefoot.values.preview import call_text
-from surefoot.values.types import MARK
+from surefoot.values.types import MARK, marked_steps
 
 _FIRST_WAIT = 0.1
 _LONGEST_WAIT = 30.0
@@ -47,7 +46,7 @@ async def perform(session: Session, job: Job) -> Outcome:
     elif step is None or step.status not in SETTLED:
         is_settled = step is None and job.repeats and await _settled_by_the_past(session, job, job.repeats)
         job.key = (step and step.call.key) or job.key or _key(session, job)
-        if not is_settled and not (session.state.start.dry_run and _skipped(session, job)):
+        if not is_settled and not _skipped(session, job):
             await (_use_tool(session, job) if job.tool and not job.nested else _run_built_in(session, job))
     for hook in session.hooks:
         if hook.holds_back(steps[job.id]):
@@ -88,10 +87,18 @@ async def _settled_by_the_past(session: Session, job: Job, rule: Repeats) -> boo
 
 
 def _skipped(session: Session, job: Job) -> bool:
-    if not (job.changes or MARK in encode(job.arguments)):
-        return False
+    """In a dry run no change is made. In any run, no step is taken that needs the result of a skipped one."""
+    state, reason = session.state, None
+    if state.start.dry_run and (job.changes or MARK in encode(job.arguments)):
+        if job.gate and ">" in job.id and job.changes:
+            job.gate.waiting[job.id] = job
+    else:
+        marked = map(state.steps.get, marked_steps(encode(job.arguments))) if state.has_left_out else ()
+        if (needed := next((step for step in marked if step and step.status == "skipped"), None)) is None:
+            return False
+        reason = f"It needs the result of step {needed.id}, which was not taken."
     _reach(session, job)
-    session.record(e.StepDropped(step=job.id, status="skipped"))
+    session.record(e.StepDropped(step=job.id, status="skipped", reason=reason))
     return True
 
 
@@ -110,15 +117,13 @@ async def _use_tool(session: Session, job: Job) -> None:
     except (ArgumentError, Refused) as error:
         _fail(session, job, error)
         return
-    objection = egress.objection(session, job)
-    if tool.approval or job.suspect or objection or (job.changes and job.asks_for_changes):
-        _reach(session, job)
-        suspect = {argument: sorted(sources) for argument, sources in job.suspect.items()}
-        notes = "".join(f" {name!r} may derive from untrusted {' and '.join(by)}." for name, by in suspect.items())
-        message = f"Run {call_text(job.name, job.arguments)}?{notes} {objection or ''}".rstrip()
-        details = {"untrusted": suspect, "routine": not (tool.approval or suspect or objection)}
-        decided = session.decision(f"step:{job.id}", "step", message, step=job.id, details=details)
-        if decided.decision == "deny":
+    if job.gate and (job.is_routine or job.needs_a_look):
+        if (admitted := await job.gate.admit(job)) is None:
+            return
+        try:
+            job, first = admitted, first if admitted is job else prepared(session, admitted)
+        except ArgumentError as error:
+            _fail(session, job, error)
             return
     call: Callable[[], Awaitable[None]] = partial(call_tool, session, job, first)
     for hook in session.hooks:
@@ -128,6 +133,8 @@ async def _use_tool(session: Session, job: Job) -> None:
 
 async def _run_built_in(session: Session, job: Job) -> None:
     if (step := session.state.steps.get(job.id)) is None or not step.attempts:
+        if job.gate and job.is_routine and not await job.gate.admit(job):
+            return
         session.budget.afford("steps")
         session.record(job.event(e.StepStarted))
     try:
@@ -169,7 +176,8 @@ def drop_requests(session: Session, scope: str) -> None:
     for request in list(session.state.pending.values()):
         asked = request.asked
         waiting = asked.details.get("before") if asked.about == "in_doubt" else asked.step
-        if waiting and waiting.startswith(scope):
+        waiting = asked.details["scope"] if asked.changes is not None else waiting
+        if waiting is not None and waiting.startswith(scope):
             session.record(e.RequestWithdrawn(request=asked.request))
 
 

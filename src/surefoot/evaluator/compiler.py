@@ -37,6 +37,8 @@ class Mode(Enum):
 class Compiler:
     """What the rules need: the parts of one evaluation, and where in the plan the code at hand stands."""
 
+    lenient = False  # See `Evaluation`.
+
     def __init__(
         self,
         rules: Mapping[type, Rule],

@@ -24,9 +24,18 @@ class Evaluation:
     `recorded` gives the outcome of a step that has already run, which is all that resuming takes.
 
     A `draft` is the start of a plan that is still being written. It asks only for reads, and leaves `scope` as it was.
+    One that is `lenient` passes over the statements that need a result which is not known.
     """
 
-    def __init__(self, program: Program, scope: Scope, limits: Limits, recorded: Recorded, draft: bool = False) -> None:
+    def __init__(
+        self,
+        program: Program,
+        scope: Scope,
+        limits: Limits,
+        recorded: Recorded,
+        draft: bool = False,
+        lenient: bool = False,
+    ) -> None:
         self.end: Ended | Failed | None = None
         self._program = program
         self._scope = scope
@@ -37,6 +46,7 @@ class Evaluation:
         self._tasks = self._dependencies.tasks
         self._step_calls = StepCalls(self._dependencies, self._meter, recorded)
         self._compiler = Compiler(_RULES, program, scope, self._dependencies, self._meter, self._step_calls)
+        self._compiler.lenient = lenient
         if draft:
             self._dependencies.keep_open()
         self._tasks.start(self._run)

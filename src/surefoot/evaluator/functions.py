@@ -109,7 +109,7 @@ class Source:
         variables = dict(zip(positional, operands, strict=False))
         extra = {keyword: value for keyword, value in named.items() if keyword not in self.by_name}
         if len(operands) > len(positional) and not given.vararg:
-            raise TypeError(f"{name}() takes {len(positional)} positional arguments but {len(operands)} were given")
+            raise TypeError(f"{name}() takes {len(positional)} by position, but is given {len(operands)}")
         if extra and not given.kwarg:
             raise TypeError(f"{name}() got an unexpected keyword argument {next(iter(extra))!r:.80}")
         for keyword in named.keys() - extra.keys():

@@ -39,7 +39,7 @@ from surefoot.plan.library import words
 from surefoot.plan.parse import imported_from, imported_name
 from surefoot.util.english import suggest
 from surefoot.values.sets import FrozenPlanSet, PlanSet
-from surefoot.values.types import Record, Row
+from surefoot.values.types import Record, Row, Unknown
 
 _NO_OWNER: Any = object()
 _RUN = 16_384  # Items that are sorted at once.
@@ -366,8 +366,12 @@ def attribute(owner: Any, name: str) -> Any:
 
 
 def _further_attribute(owner: Any, kind: str, name: str) -> Any:
+    if type(owner) is Unknown:
+        return Native(name, owner.derived)
     if name == library.TYPE_NAME:
         return _type_of(owner).kind.__name__
+    if name == "__name__" and kind == "function":
+        return owner.name
     if type(owner) is Native:
         return _member_of(owner, name)
     if name in library.IN_PLACE_METHODS:

@@ -1,7 +1,7 @@
 """Compiles statements, and forks a task for each one that later ones may pass."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -23,7 +23,7 @@ from surefoot.evaluator.variables import assign, delete, is_library_name, item, 
 from surefoot.plan import library
 from surefoot.plan.lowering import Definition, ending_of
 from surefoot.plan.parse import Patch, makes_new_value, operands
-from surefoot.values.types import Unknown
+from surefoot.values.types import NeedsResult, Unknown
 
 # How a statement leaves its block: "break", "continue", "carry_on", or a tuple of the value that it returns.
 Exit = str | tuple[Any] | None
@@ -91,6 +91,8 @@ def _passable(c: Compiler, node: ast.stmt) -> Code:
         code = RULES[type(node)](c, node)
     else:
         code = _in_order(c.serial, [node])
+    is_guard = footprint.exits or (c.lenient and footprint.asserts)
+    code = _or_skipped(c, code, footprint.binds) if c.lenient and not is_guard else code
     is_placed, spend, needed = c.function is None, c.meter.spend, footprint.needed_first
 
     def placed(frame: Frame) -> Exit:
@@ -117,7 +119,21 @@ def _passable(c: Compiler, node: ast.stmt) -> Code:
             dependencies.before_returning(footprint)
         return placed(frame)
 
-    return returning if type(node) is ast.Return else placed if footprint.exits else passable
+    return returning if type(node) is ast.Return else placed if is_guard else passable
+
+
+def _or_skipped(c: Compiler, code: Code, binds: Iterable[str]) -> Code:
+    """Code that is passed over if it needs a result which is not known. What it would bind is then unknown too."""
+
+    def attempt(frame: Frame) -> Any:
+        try:
+            return code(frame)
+        except NeedsResult as need:
+            for name in binds:
+                c.dependencies.bind(name, need.unknown, frame)
+            return None
+
+    return attempt
 
 
 # Simple statements
@@ -321,7 +337,7 @@ def _match(c: Compiler, node: ast.Match) -> Code:
 
     def choose(frame: Frame) -> Any:
         if type(subject := subject_of(frame)) is Unknown:
-            bool(subject)  # It ends a rehearsal.
+            len(subject)  # It raises NeedsResult.
         c.meter.spend(500 * len(cases))
         for fits, guard, body in cases:
             captures: Captures = {}
@@ -406,6 +422,8 @@ def _passes(c: Compiler, node: ast.For | ast.While) -> Passes:
 def _passes_with_steps(c: Compiler, node: ast.For | ast.While) -> Passes:
     iteration, tasks, body = c.footprints.iteration(node), c.tasks, block(c, node.body)
     footprint = c.footprints.of(iteration)
+    if c.lenient and isinstance(node, ast.For):  # A check that cannot be made takes the rest of its pass with it.
+        body = _or_skipped(c, body, footprint.binds)
     # With no way out of it, a pass forks its own statements and never waits, so it needs no task of its own.
     needs_task = footprint.steps and footprint.exits == {"continue"}
     bind, test = (assign(c, node.target), None) if isinstance(node, ast.For) else (None, c.code(node.test))

@@ -88,7 +88,9 @@ STEPS = {
     ),
     "timed": _step(
         "simple.timed",
-        StepForm("timed(schedule, **values)", "schedule", options=None, check=_check_timed, suggested=False),
+        StepForm(
+            "timed(schedule, **values)", "schedule", options=None, check=_check_timed, shown_whole=True, suggested=False
+        ),
     ),
     "ask": _step(
         "simple.ask",

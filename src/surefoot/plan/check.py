@@ -412,6 +412,10 @@ class _ExpressionChecker:
         if path in self._reserved:
             return self._built_in(path, node)
         if path and (tool := self._scope.tools.get(path)):
+            if node in self._own_calls:
+                self._report(
+                    node, "unsupported-name", f"A call of {path!r} is a step. Give your function another name."
+                )
             self._arguments(node)
             names, faults = calls.fit(tool, node)
             self._report_all(node, faults)
@@ -517,6 +521,23 @@ class _ExpressionChecker:
     @cached_property
     def _imports(self) -> list[ast.ImportFrom]:
         return [each for each in self._plan.body if isinstance(each, ast.ImportFrom)]
+
+    @cached_property
+    def _own_calls(self) -> set[ast.AST]:
+        """The calls that Python would make to a parameter or a named lambda. Other variables do not hide a tool."""
+        if "def" not in self._plan.text and "lambda" not in self._plan.text:
+            return set()
+        nodes = walk(*self._plan.body)
+        named = bound_names(
+            *(each for each in nodes if isinstance(each, ast.Assign) and type(each.value) is ast.Lambda)
+        )
+        scopes = [
+            (named, nodes),
+            *((set(parameters(each)), walk(each)) for each in nodes if isinstance(each, Function)),
+        ]
+        return {
+            each for own, inside in scopes for each in inside if isinstance(each, ast.Call) and dotted(each.func) in own
+        }
 
     @cached_property
     def _ever_bound(self) -> set[str]:

@@ -66,6 +66,7 @@ class StepForm:
     deterministic: bool = False  # The same arguments give the same result.
     trusted: bool = False  # Its result is trusted whatever it was given.
     approved_apart: bool = False  # Its changes are made by plans of its own, and approved there.
+    shown_whole: bool = False  # Its arguments say which changes it makes, so it is approved as one.
     suggested: bool = True  # It is offered in place of a misspelled name.
 
     def arguments(self, operands: list[Any], named: dict[str, Any], returns: dict[str, Any] | None) -> dict[str, Any]:

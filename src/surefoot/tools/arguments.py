@@ -166,6 +166,14 @@ def prepare(tool: Callee, arguments: dict[str, Any], context: ToolContext) -> Ca
     return caller.call(values, context)
 
 
+def with_defaults(tool: Callee, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """In the order of its parameters."""
+    schemas = tool._parameters.schemas
+    optional = {name: each["default"] for name, each in schemas.items() if isinstance(each, dict) and "default" in each}
+    full = optional | dict(arguments)
+    return {name: full[name] for name in schemas if name in full} | full
+
+
 def literal_problem(tool: Callee, parameter: str, value: Any) -> tuple[str, str] | None:
     """The code and message of the reason for which `prepare` would refuse this value, whatever the others are."""
     if not _takes(tool, parameter):

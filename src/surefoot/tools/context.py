@@ -6,7 +6,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from inspect import signature
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, NamedTuple, Protocol
 
 from typing_extensions import TypeVar
 
@@ -27,6 +27,26 @@ class Context(Generic[Deps]):
 
 # The run whose tool is being called. A run that the tool starts belongs to the same scope.
 calling_run: ContextVar[Context[Any] | None] = ContextVar("calling_run", default=None)
+
+
+@dataclass(frozen=True)
+class PreviewContext(Context[Deps]):
+    """For a `preview` function. Those of one change set are called in order, and share `notes`."""
+
+    notes: dict[Any, Any] = field(default_factory=dict)  # Such as a file's text after the changes so far.
+
+
+class Preview(NamedTuple):
+    """What a `preview` function may give in place of a sentence."""
+
+    summary: str = ""
+    diff: str | None = None
+
+
+def takes_two(function: Callable[..., Any]) -> bool:
+    with suppress(TypeError, ValueError):
+        return bool(signature(function).bind(None, None))
+    return False
 
 
 def takes_context(function: Callable[..., Any]) -> bool:

@@ -13,7 +13,7 @@ from typing_extensions import ParamSpec, TypeVar
 from surefoot.errors import SurefootError
 from surefoot.tools.adapters import described
 from surefoot.tools.arguments import ArgumentError, Parameters, prepare
-from surefoot.tools.context import ToolContext, takes_context
+from surefoot.tools.context import ToolContext, takes_context, takes_two
 from surefoot.tools.functions import Interface, inspect_function, name_of, needs_instance
 from surefoot.tools.names import is_queue_name
 from surefoot.tools.shapes import Shape
@@ -30,7 +30,8 @@ class Options(TypedDict, total=False):
     returns: Schema | None
     effect: Effect
     resource: str | None
-    approval: bool
+    approval: bool | Callable[[dict[str, Any], Any], Any]
+    preview: Callable[..., Any] | None
     timeout: float | None
     retries: int
     max_parallel: int | None
@@ -59,7 +60,9 @@ class Tool(Generic[P, R]):
     returns: Schema | None = None  # The JSON Schema of its result. By default, from the type hint.
     effect: Effect = "write"  # Or "read", if it changes nothing, or "idempotent", if it is safe to repeat.
     resource: str | None = None  # What a call touches, such as "order:{id}". None is anything.
-    approval: bool = False  # Ask a person before each call.
+    # Ask a person before each call, or before those for which a function of the arguments and a Context is true.
+    approval: bool | Callable[[dict[str, Any], Any], Any] = False
+    preview: Callable[..., Any] | None = None  # From arguments, and a context if it takes one, to a change's words.
     timeout: float | None = None  # Seconds for one call.
     retries: int = 2  # Further attempts, where its effect allows them.
     max_parallel: int | None = None  # The most calls at once.
@@ -246,7 +249,11 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "returns": ("a JSON Schema or None", lambda value: value is None or _is_schema(value)),
     "effect": ('"read", "idempotent" or "write"', lambda value: value in get_args(Effect)),
     "resource": ('a template such as "order:{id}"', lambda value: value is None or isinstance(value, str)),
-    "approval": _FLAG,
+    "approval": (
+        "True, False or a function of the arguments and the context",
+        lambda value: isinstance(value, bool) or (callable(value) and takes_two(value)),
+    ),
+    "preview": ("a function or None", lambda value: value is None or callable(value)),
     "timeout": (
         "a number of seconds above 0, or None",
         lambda value: value is None or (type(value) in (int, float) and 0 < value < math.inf),

@@ -23,6 +23,9 @@ def stem(word: str) -> str:
     return _DOUBLED.sub(r"\1", _ENDING.sub("", _ENDING.sub("", plain)))
 
 
+_HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
 def singular(noun: str) -> str:
     """The singular of a regular noun."""
     return re.sub(r"(?<=ss)es$|(?<=[xh])es$|(?<![su])s$", "", re.sub(r"ies$", "y", noun))
@@ -61,3 +64,8 @@ def suggest(
     if listed_as and options:
         return f" {listed_as}: {', '.join(options[:20])}{', ...' if len(options) > 20 else ''}."
     return ""
+
+
+def visible(text: str) -> str:
+    """With escapes for control characters and changes of direction, by which words could disguise what is asked."""
+    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)

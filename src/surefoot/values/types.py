@@ -1,11 +1,12 @@
 """The types of value that Surefoot adds to Python's own, and helpers that walk a value.
 
 A `Record` or a `Row` is what a plan gets for a model, a dataclass or a named tuple: a dict or a tuple that remembers
-what it was. A `Secret` is never stored or shown. An `Unknown` stands for a result in a dry run.
+what it was. A `Secret` is never stored or shown. An `Unknown` stands for a result that has not come.
 """
 
 import hmac
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -226,25 +227,33 @@ class Secret:
         raise TypeError("a secret cannot be put into text; pass it as it is to a tool that takes one")
 
 
-# Dry runs
+# Results that are not known
 
 MARK = "<result of step "
 
 
+def marked_steps(text: str) -> list[str]:
+    """The ids of the steps whose unknown results have been put into a text."""
+    return re.findall(rf"{MARK}([^\s<>]*(?:>\d[^\s<>]*)*)>", text)
+
+
 class NeedsResult(Uncatchable):
-    """Ends a dry run that can go no further."""
+    """What follows depends on a result that is not known."""
+
+    def __init__(self, unknown: "Unknown", message: str = "") -> None:
+        super().__init__(message or f"What follows depends on the result of step {unknown._step}.")
+        self.unknown = unknown
 
 
 class Unknown:
-    """In a dry run, the result of a change that was not made.
+    """The result of a step that has not been taken: in a rehearsal or a dry run, or because it was left out.
 
-    It can be stored, passed on and put into text. Anything that would depend on its value ends the dry run.
+    It can be stored, passed on, computed with and put into text. A choice that depends on it is made by `guess`.
+    Without that, and for anything else that needs its value, it raises NeedsResult.
     """
 
-    __hash__ = None  # type: ignore[assignment]
-
-    def __init__(self, step: str) -> None:
-        self._step = step
+    def __init__(self, step: str, guess: Callable[[str], bool] | None = None) -> None:
+        self._step, self._guess = step, guess
 
     def __repr__(self) -> str:
         return f"{MARK}{self._step}>"
@@ -252,10 +261,21 @@ class Unknown:
     def __format__(self, specification: str) -> str:
         return repr(self)
 
-    def __getitem__(self, key: Any) -> "Unknown":
+    def __bool__(self) -> bool:
+        return self._guess(self._step) if self._guess else self._stop()
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(self)
+
+    def derived(self, *_: Any, **__: Any) -> Any:
         return self
 
     def _stop(self, *_: Any) -> NoReturn:
-        raise NeedsResult(f"What follows depends on the result of step {self._step}.")
+        if self._guess:
+            self._guess(self._step)  # What follows is then uncertain.
+        raise NeedsResult(self)
 
-    __bool__ = __iter__ = __len__ = __contains__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _stop
+    __getitem__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = __round__ = derived
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = derived
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = derived
+    __iter__ = __len__ = __hash__ = __int__ = __float__ = __index__ = __setitem__ = _stop

@@ -55,7 +55,7 @@ class Simulation:
                 goal_from(self._world, call.arguments["facts"], self.state)
         except SurefootError as error:
             self.fault, self.repairable = self.fault or f"line {site.line}: {error}", False
-        return Outcome(error=NeedsResult("What this step does cannot be told beforehand."))
+        return Outcome(error=NeedsResult(Unknown(call.id), "What this step does cannot be told beforehand."))
 
     def _take(self, call: Call) -> Outcome:
         site, action = call.site, self._world._domain.action_for(call.site.name, call.arguments)
