@@ -13,7 +13,7 @@ from surefoot.web.schemas import DecisionName, NewDecision, Refusal, in_words
 
 
 def request_json(run: Run, request: Request) -> dict[str, Any]:
-    """In the form of `schemas.OpenRequest`."""
+    """In the form of `schemas.Request`."""
     asked = run._state.pending[request.id].asked
     fitting = [approvals.NAMES[kind] for kind in approvals.FITTING[request.kind]]
     data: dict[str, Any] = readable(

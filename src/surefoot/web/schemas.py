@@ -94,7 +94,7 @@ class _Known(BaseModel):
     conversation: str | None
 
 
-class OpenRequest(BaseModel):
+class Request(BaseModel):
     id: str
     kind: RequestKind
     message: str
@@ -113,7 +113,7 @@ class Run(_Known):
     error: str | None
     plan: str | None
     steps: list[Step]
-    pending: list[OpenRequest]
+    pending: list[Request]
     usage: Usage
     notes: list[str] = Field(description="What a reader of the answer should know, such as how a table was read.")
     not_undone: dict[str, str]
@@ -158,7 +158,7 @@ class Conversations(BaseModel):
     next: Cursor
 
 
-class InboxRequest(OpenRequest):
+class InboxRequest(Request):
     run_id: str
     goal: str
     title: str
