@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import aclosing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -209,7 +210,7 @@ class Agent(HasRuntime):
         given = {"scope": scope, "deps": deps, "attachments": attachments, "history": history}
         return await self._start(goal, self._runtime.watcher, plan, returns, after=after, dry_run=dry_run, **given)
 
-    def stream(
+    async def stream(
         self,
         goal: str | None = None,
         *,
@@ -227,7 +228,10 @@ class Agent(HasRuntime):
         Closing it early leaves a run that can be resumed.
         """
         given = {"scope": scope, "deps": deps, "attachments": attachments, "history": history}
-        return events_of(lambda to: self._start(goal, to, plan, returns, after=after, dry_run=dry_run, **given))
+        work = partial(self._start, goal, plan=plan, returns=returns, after=after, dry_run=dry_run, **given)
+        async with aclosing(events_of(work)) as events:
+            async for event in events:
+                yield event
 
     async def _start(self, goal: str | None, watcher: Watcher, plan: str | None, returns: Any, **options: Any) -> Run:
         expected = _expected(returns)

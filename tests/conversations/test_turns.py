@@ -184,7 +184,7 @@ def test_a_decision_that_nobody_took_up_is_acted_on_before_the_next_turn(shop, d
 def test_steering_stops_the_steps_that_have_not_begun(shop):
     def pack(number: int) -> None:
         shop.mark("pack")
-        until(lambda: agent._runtime.load(chat.runs[0]).steering)
+        until(lambda: agent.get(chat.runs[0].id)._state.steering)  # It is stored, but its run may not have heard yet.
 
     agent = shop.agent([echo, "answer(refund(2))"], pack)
     chat = agent.conversation("c")

@@ -14,6 +14,7 @@ from surefoot.engine.state import RunState, StepRecord
 from surefoot.errors import StoreError
 from surefoot.protocols import RunHook
 from surefoot.tools.catalog import Catalog
+from surefoot.tools.failures import failure_in
 from surefoot.tools.names import digest
 from surefoot.tools.tool import Tool
 from surefoot.util.blocking import in_thread
@@ -27,19 +28,18 @@ class Misdeclared:
 
     def __init__(self, state: RunState, catalog: Catalog, scope: str) -> None:
         self._state, self._catalog, self._scope = state, catalog, scope
-        self._names = frozenset(state.start.misdeclared)
+        self.names = frozenset(state.start.misdeclared)
         self._read_to = 0
 
-    def names(self) -> frozenset[str]:
-        """As of its last plan's end, or its own start. Which steps end while a plan is being written is chance."""
+    async def catch_up(self) -> None:
+        """To its last plan's end, or its own start. Which steps end while a plan is being written is chance."""
         state = self._state
         owner = state.steps.get(self._scope.removesuffix(">"))
         ends = (plan.end.seq for plan in state.plans[self._scope] if plan.end)
         if (now := max(ends, default=owner.call.seq if owner else 0)) > self._read_to:
-            steps = (step for step in state.steps.values() if self._read_to < step.end_seq <= now)
-            self._names |= {tool.name for tool in _contradicted(steps, self._catalog)}
+            steps = [step for step in state.steps.values() if self._read_to < step.end_seq <= now]
+            self.names |= {tool.name for tool in await _found_in(steps, self._catalog)}
             self._read_to = now
-        return self._names
 
 
 class MisdeclaredHook(RunHook[Session]):
@@ -56,11 +56,7 @@ class MisdeclaredHook(RunHook[Session]):
             if (tool := setup.catalog.named(step.call.tool)) and tool.name not in setup.vocabulary.misdeclared
             if not isinstance(tool.function, Nested)  # A skill is its scope's own.
         ]
-        if len(steps) > _FEW_STEPS:
-            tools = await in_thread(_contradicted, steps, setup.catalog)
-        else:
-            tools = _contradicted(steps, setup.catalog)
-        if tools:
+        if tools := await _found_in(steps, setup.catalog):
             with suppress(StoreError):  # The run's own record is whole.
                 await in_thread(setup.store.notes.put_many, [(_KIND, _key(tool), tool.name, ()) for tool in tools])
 
@@ -74,12 +70,16 @@ def with_misdeclared(setup: Setup) -> Setup:
     return replace(setup, vocabulary=replace(setup.vocabulary, misdeclared=names)) if names else setup
 
 
+async def _found_in(steps: list[StepRecord], catalog: Catalog) -> set[Tool]:
+    return await in_thread(_contradicted, steps, catalog) if len(steps) > _FEW_STEPS else _contradicted(steps, catalog)
+
+
 def _contradicted(steps: Iterable[StepRecord], catalog: Catalog) -> set[Tool]:
     found = set()
     for step in steps:
         tool = catalog.named(step.call.tool)
         if tool and tool not in found and step.status == "done" and tool._result.is_contradicted_by(step.result):
-            found.add(tool)
+            found.update([] if failure_in(step.result) else [tool])  # An error says nothing of its results.
     return found
 
 

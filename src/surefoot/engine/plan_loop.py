@@ -59,7 +59,7 @@ class PlanLoop:
                 elif end and (end.ending == "stopped" or (end.ending == "give_up" and not self._is_borrowed())):
                     raise Unreached(end.reason)
                 else:
-                    await self._runner.timeline.catch_up()
+                    await self._runner.catch_up()
                     await self._plan(end)
         finally:
             await self._runner.dispatcher.close()

@@ -59,13 +59,17 @@ class PlanRunner:
             aim.untrusted or aim.recalled or any(aim.carried.values())
         )
 
+    async def catch_up(self) -> None:
+        await self.timeline.catch_up()
+        await self._misdeclared.catch_up()
+
     def setting(self, with_carried: bool = True) -> CheckContext:
         """The context in which the next plan is checked. A draft cannot wait for an earlier run's names."""
         ran = [plan.end for plan in self.timeline.plans if plan.end]
         place = ran[-1].place if ran and ran[-1].may_patch else None
         names = self.timeline.names.names
         names = {**dict.fromkeys(self.timeline.unrecalled(self._goal.carried)), **names} if with_carried else names
-        setting = CheckContext(len(self._plans) + 1, names, misdeclared=self._misdeclared.names())
+        setting = CheckContext(len(self._plans) + 1, names, misdeclared=self._misdeclared.names)
         return program.for_patch(Place(**place), setting) if place and (program := self.timeline.program) else setting
 
     def setting_details(self) -> dict[str, Any]:
@@ -83,7 +87,7 @@ class PlanRunner:
 
     async def run(self, plan: PlanRecord) -> None:
         """Raises Suspended if it waits for a person."""
-        await self.timeline.catch_up()
+        await self.catch_up()
         program = self.timeline.program
         assert program
         authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}

@@ -306,6 +306,9 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
     assert job.tool
     if job.changes or session.journal.owes:
         await session.before_acting(or_else=not_started(job.id))
+        if session.state.is_steered and session.state.steps[job.id].attempts == 1:  # It came with that commit.
+            stop_for_message(session, job)
+            return None
     if session.transport and session.transport.takes(job.tool):
         remote = session.transport.call(job.tool, session.state.steps[job.id], ready[1])
         return await _attempt_elsewhere(session, job, remote, may_retry)
