@@ -7,15 +7,17 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, repeat
 from pathlib import Path
+from typing import Any
 
 import regex
 
 from surefoot.errors import SurefootError
 from surefoot.text import decoded
-from surefoot.tools.context import ToolContext
+from surefoot.tools.context import Preview, PreviewContext, ToolContext
 from surefoot.tools.faults import clipped, listed
 from surefoot.tools.tool import Tool, tool
-from surefoot.toolsets.folder.files import LINE, Match, Reader, Writer, Written, read_bytes
+from surefoot.toolsets.folder.diffs import LINE, unified
+from surefoot.toolsets.folder.files import Match, Reader, Writer, Written, read_bytes
 from surefoot.toolsets.folder.paths import Folder
 from surefoot.toolsets.options import FolderLimits, Paths
 
@@ -37,8 +39,8 @@ def code_tools(
     return [
         tool(viewer.search_code, effect="read", briefing=viewer.briefing),
         tool(viewer.read_lines, effect="read"),
-        writer.tool(editor.replace_text),
-        writer.tool(editor.create_file),
+        writer.tool(editor.replace_text, editor.preview_replacing),
+        writer.tool(editor.create_file, editor.preview_creating),
         tool(viewer.show_diff, effect="read"),
     ]
 
@@ -48,8 +50,6 @@ def code_tools(
 _FILES_TO_NAME = 60
 _LONGEST_MATCH = 500
 _SECONDS_A_LINE = 2
-_CONTEXT = 3
-_MOST_LINE_PAIRS = 25_000_000  # difflib's time grows with the product of the two sides' lengths.
 
 
 class Viewer:
@@ -124,53 +124,20 @@ class Viewer:
         for side in filter(None, sides):
             if side.exists():
                 self._limits._check("text_bytes", side.stat().st_size, f"The size of {name!r}", "Name another path.")
-        before, after = (read_bytes(name, side) if side else b"" for side in sides)
-        if before == after:
+        before, after = (side and read_bytes(name, side) for side in sides)
+        if (before or b"") == (after or b""):
             return ""
         try:
-            hunks = "".join(
-                _hunks(*(LINE.findall(decoded(side, self._folder.encoding).text) for side in (before, after)))
-            )
+            texts = (None if side is None else decoded(side, self._folder.encoding).text for side in (before, after))
+            return "".join(unified(name, *texts))
         except SurefootError:
             return f"Binary file {name} differs\n"
-        old, new = (f"{mark}/{name}" if side else "/dev/null" for mark, side in zip("ab", sides, strict=True))
-        return f"--- {old}\n+++ {new}\n{hunks}"
 
 
 def _around(line: str, place: int) -> str:
     """The part of a line around a match. Minified code has lines of any length."""
     start = max(0, place - 100) if len(line) > _LONGEST_MATCH else 0
     return ("…" if start else "") + clipped(line[start:], _LONGEST_MATCH)
-
-
-def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
-    skipped = max(0, _shared_start(before, after) - _CONTEXT)
-    before, after = before[skipped:], after[skipped:]
-    if (unchanged := _shared_start(before[::-1], after[::-1]) - 2 * _CONTEXT) > 0:
-        before, after = before[:-unchanged], after[:-unchanged]
-    # Past the limit, lines that are very common, such as empty ones, are not used to align the sides.
-    matcher = difflib.SequenceMatcher(None, before, after, autojunk=len(before) * len(after) > _MOST_LINE_PAIRS)
-    for group in matcher.get_grouped_opcodes(_CONTEXT):
-        first, last = group[0], group[-1]
-        old, new = _span(skipped + first[1], skipped + last[2]), _span(skipped + first[3], skipped + last[4])
-        yield f"@@ -{old} +{new} @@\n"
-        for kind, old_start, old_end, new_start, new_end in group:
-            yield from _marked(" " if kind == "equal" else "-", before[old_start:old_end])
-            yield from _marked("+", [] if kind == "equal" else after[new_start:new_end])
-
-
-def _shared_start(one: list[str], other: list[str]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
-
-
-def _span(start: int, end: int) -> str:
-    return f"{start + 1 if end > start else start},{end - start}"
-
-
-def _marked(mark: str, lines: list[str]) -> Iterator[str]:
-    for line in lines:
-        yield mark + line + ("" if line.endswith(("\r", "\n")) else "\n\\ No newline at end of file\n")
 
 
 # Edits, which change the bytes asked for and no others
@@ -200,24 +167,12 @@ class Editor:
 
     def replace_text(self, path: str, old: str, new: str, every: bool = False, *, context: ToolContext) -> Written:
         """Replace an exact piece of a file. `old` must occur just once, unless `every` is true."""
-        if not old:
-            raise SurefootError("The text to replace is empty. Give a piece of the file, or use create_file.")
-        if _LINE_END.split(old) == _LINE_END.split(new):
-            raise SurefootError("The old and the new text are the same, so there is nothing to change.")
-        self._writer.encoded(new)
+        self._check_pieces(old, new)
         self._folder.file(path)
 
-        def require_room(size: int) -> None:
-            self._folder.limits._check("text_bytes", size, f"The size of {path!r}", "Split the file.")
-
         def edited(file: Path) -> bytes:
-            require_room(file.stat().st_size)
-            text, encoding, _ = self._reader.text(path, file, context)
-            encode = _encoder(path, text, encoding, read_bytes(path, file))
-            pattern = re.compile(_ANY_LINE_END.join(map(re.escape, _LINE_END.split(old))))
-            count = _occurrences(path, text, old, pattern, every)
-            require_room(len(text) + count * (len(new) - len(old)))
-            return encode(pattern.sub(_replacer(text, new), text))
+            self._require_room(path, file.stat().st_size)
+            return self._replaced(read_bytes(path, file), path, old, new, every, context)
 
         return self._writer.save(path, edited, context)
 
@@ -225,11 +180,52 @@ class Editor:
         """Make a new file."""
 
         def content(file: Path) -> bytes:
-            if file.exists() and file.stat().st_size:
-                raise SurefootError(f"{path!r} exists already. Change it with replace_text.")
-            return self._writer.encoded(text)
+            return self._created(path, text, file.exists() and file.stat().st_size > 0)
 
         return self._writer.save(path, content, context)
+
+    def preview_replacing(self, arguments: dict[str, Any], context: PreviewContext) -> Preview:
+        path, old, new, every = (arguments[name] for name in ("path", "old", "new", "every"))
+
+        def edited(data: bytes | None) -> bytes:
+            self._check_pieces(old, new)
+            if data is None:
+                raise SurefootError(f"There is no file {path!r}.")
+            return self._replaced(data, path, old, new, every)
+
+        preview = self._writer.previews.of_text("replace_text", path, context, edited, (old + "\n", new + "\n"))
+        return preview._replace(summary=preview.summary + "  (every occurrence)" * every)
+
+    def preview_creating(self, arguments: dict[str, Any], context: PreviewContext) -> Preview:
+        path, text = arguments["path"], arguments["text"]
+        return self._writer.previews.of_text(
+            "create_file", path, context, lambda data: self._created(path, text, bool(data)), ("", text)
+        )
+
+    def _check_pieces(self, old: str, new: str) -> None:
+        if not old:
+            raise SurefootError("The text to replace is empty. Give a piece of the file, or use create_file.")
+        if _LINE_END.split(old) == _LINE_END.split(new):
+            raise SurefootError("The old and the new text are the same, so there is nothing to change.")
+        self._writer.encoded(new)
+
+    def _require_room(self, path: str, size: int) -> None:
+        self._folder.limits._check("text_bytes", size, f"The size of {path!r}", "Split the file.")
+
+    def _replaced(
+        self, data: bytes, path: str, old: str, new: str, every: bool, context: ToolContext | None = None
+    ) -> bytes:
+        text, encoding, _ = self._reader.decode(path, data, context)
+        encode = _encoder(path, text, encoding, data)
+        pattern = re.compile(_ANY_LINE_END.join(map(re.escape, _LINE_END.split(old))))
+        count = _occurrences(path, text, old, pattern, every)
+        self._require_room(path, len(text) + count * (len(new) - len(old)))
+        return encode(pattern.sub(_replacer(text, new), text))
+
+    def _created(self, path: str, text: str, exists: bool) -> bytes:
+        if exists:
+            raise SurefootError(f"{path!r} exists already. Change it with replace_text.")
+        return self._writer.encoded(text)
 
 
 def _occurrences(path: str, text: str, old: str, pattern: re.Pattern[str], every: bool) -> int:

@@ -36,11 +36,12 @@ def folder_tools(
 
     folder = Folder(path, limits or FolderLimits(), allow, protect, encoding)
     reader, writer, worker = Reader(folder), Writer(folder), Worker(folder)
+    charts = Charts(writer, folder.limits)
     return [
         tool(reader.list_files, effect="read"),
         tool(reader.search_files, effect="read"),
         tool(reader.read_file, effect="read"),
-        writer.tool(writer.write_file),
+        writer.tool(writer.write_file, writer.preview),
         tool(Queries(worker).sql, effect="read", briefing=Briefing(worker)),
-        writer.tool(Charts(writer, folder.limits).chart),
+        writer.tool(charts.chart, charts.preview),
     ]

@@ -11,11 +11,11 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
 
 from surefoot.errors import SurefootError
-from surefoot.tools.context import ToolContext
+from surefoot.tools.context import PreviewContext, ToolContext
 from surefoot.tools.faults import clipped, listed, shown
 from surefoot.toolsets.folder.files import Writer, Written
 from surefoot.toolsets.options import FolderLimits
-from surefoot.util.english import suggest
+from surefoot.util.english import counted, suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,6 +76,12 @@ class Charts:
         if all(math.isnan(value) for values in series.values() for value in values):
             raise SurefootError("The rows hold no numbers to draw. Check the query that made them.")
         return self._writer.save(path, _picture(places, series, kind, x, title, ending), context)
+
+    def preview(self, arguments: dict[str, Any], context: PreviewContext) -> str:
+        path, kind, x, y, title = (arguments[name] for name in ("path", "kind", "x", "y", "title"))
+        drawn = f"a {kind} chart of {y!r} by {x!r}, from {counted(len(arguments['rows']), 'row')}"
+        fate = self._writer.previews.of_picture(path, context)
+        return f"chart({path!r})  {drawn}{f', titled {title!r}' * bool(title)}  ({fate})"
 
 
 def _column(rows: list[dict[str, Any]], name: str) -> list[Any]:

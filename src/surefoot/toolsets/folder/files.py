@@ -9,7 +9,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import shutil
 import threading
 import time
@@ -26,14 +25,14 @@ from typing_extensions import TypedDict
 from surefoot.decisions import DidNotHappen, Happened
 from surefoot.errors import SurefootError
 from surefoot.text import Decoded, decoded, encoding_notes, encoding_of
-from surefoot.tools.context import ToolContext
+from surefoot.tools.context import Preview, PreviewContext, ToolContext
 from surefoot.tools.names import digest
 from surefoot.tools.tool import Tool, tool
+from surefoot.toolsets.folder.diffs import LINE
 from surefoot.toolsets.folder.paths import Folder
+from surefoot.toolsets.folder.previews import Previews
 from surefoot.toolsets.folder.protection import PRIVATE, folded
 from surefoot.util import atomic
-
-LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 class Match(TypedDict):
@@ -127,7 +126,9 @@ class Reader:
     def text(self, name: str, path: Path, context: ToolContext | None = None) -> Decoded:
         """A file's text. A guessed encoding is noted in `context`."""
         self._limits._check("table_bytes", path.stat().st_size, f"The size of {name!r}", "Split the file.")
-        data = read_bytes(name, path)
+        return self.decode(name, read_bytes(name, path), context)
+
+    def decode(self, name: str, data: bytes, context: ToolContext | None = None) -> Decoded:
         try:
             found = decoded(data, self._folder.encoding)
         except SurefootError as error:
@@ -209,10 +210,17 @@ class Writer:
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
+        self.previews = Previews(folder)
 
     def write_file(self, path: str, text: str, *, context: ToolContext) -> Written:
         """Save text as a file, replacing any file at that path."""
         return self.save(path, self.encoded(text), context)
+
+    def preview(self, arguments: dict[str, Any], context: PreviewContext) -> Preview:
+        path, text = arguments["path"], arguments["text"]
+        return self.previews.of_text(
+            "write_file", path, context, lambda _: self.encoded(text), ("", text), overwrites=True
+        )
 
     def encoded(self, text: str) -> bytes:
         try:
@@ -228,7 +236,7 @@ class Writer:
             if context.cancelled:
                 raise SurefootError(f"Cancelled before {name!r} was written.")
             try:
-                path = self._target(name)
+                path = self._folder.target(name)
                 record = self._write(context, path, data(path) if callable(data) else data)
             except OSError as error:
                 raise SurefootError(f"Cannot write {name!r}: {error.strerror}. Nothing was changed.") from None
@@ -276,17 +284,9 @@ class Writer:
     def erase(self, scope: str, run_ids: Collection[str]) -> None:
         erase_records(self._folder.root, scope, run_ids)
 
-    def tool(self, function: Callable[..., Any]) -> Tool:
+    def tool(self, function: Callable[..., Any], preview: Callable[..., Any]) -> Tool:
         """The tool for a function that writes with `save`."""
-        return replace(tool(function, undo=self.undo, reconcile=self.reconcile), _erase=self.erase)
-
-    def _target(self, name: str) -> Path:
-        path = self._folder.locate(name, to_write=True)
-        if name.endswith(("/", "\\")) or (os.path.lexists(path) and not path.is_file()):
-            raise SurefootError(f"{name!r} is not a file. Give a file's path, such as notes/a.txt.")
-        if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-            raise SurefootError(f"{name!r} is read-only. Write to another path.")
-        return path
+        return replace(tool(function, undo=self.undo, reconcile=self.reconcile, preview=preview), _erase=self.erase)
 
     def _write(self, context: ToolContext, path: Path, data: bytes) -> _Record:
         id = _id(context.key)

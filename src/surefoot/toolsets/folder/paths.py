@@ -74,6 +74,15 @@ class Folder:
         near = suggest(name, (known for known, _ in islice(self.walk(), 2_000)), any_case=True)
         raise SurefootError(f"There is no file {name!r}.{near or ' Call list_files to see the files.'}")
 
+    def target(self, name: str) -> Path:
+        """Where the file `name` would be written."""
+        path = self.locate(name, to_write=True)
+        if name.endswith(("/", "\\")) or (os.path.lexists(path) and not path.is_file()):
+            raise SurefootError(f"{name!r} is not a file. Give a file's path, such as notes/a.txt.")
+        if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+            raise SurefootError(f"{name!r} is read-only. Write to another path.")
+        return path
+
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 

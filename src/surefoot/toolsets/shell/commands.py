@@ -3,6 +3,7 @@
 import os
 import pickle
 import selectors
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,13 +12,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from typing_extensions import TypedDict
 
 from surefoot.errors import Refused, SurefootError
-from surefoot.tools.context import ToolContext
+from surefoot.tools.context import Preview, PreviewContext, ToolContext
+from surefoot.tools.faults import clipped
 from surefoot.tools.tool import Tool, tool
 from surefoot.toolsets.folder.paths import Folder
+from surefoot.toolsets.folder.previews import AFTER_COMMAND
 from surefoot.toolsets.options import require_variable_names, texts
 from surefoot.toolsets.shell.keeper import Job
 from surefoot.toolsets.shell.sandbox import Sandbox, holding
@@ -33,6 +37,7 @@ _UNATTENDED = {
 }
 _BASH = shutil.which("bash", path=os.defpath)
 _LAST_WORDS = 1_500
+_LONGEST_SHOWN = 400
 _LONGEST_ARGUMENT = 131_071  # Linux's limit.
 
 
@@ -75,8 +80,24 @@ class Shell:
             plain = tool(function, repeatable=True, approval=self._sandbox is None, untrusted=not is_sealed)
             # What can reach the network can be steered by any of its arguments.
             guarded = guarded if is_sealed else list(plain.parameters["properties"])
-            made.append(tool(plain, description=plain.description + where, guarded=guarded))
+            made.append(tool(plain, description=plain.description + where, guarded=guarded, preview=self._preview))
         return made
+
+    def _preview(self, arguments: dict[str, Any], context: PreviewContext) -> Preview:
+        """The command as one would type it. One that does not fit on a line is also given whole, as the diff."""
+        context.notes[AFTER_COMMAND] = True
+        typed = shlex.join(arguments["command"]) if "command" in arguments else arguments["script"]
+        inputs = {f"${number}": word for number, word in enumerate(arguments.get("args", ()), 1)}
+        inputs |= {"stdin": arguments["stdin"]} if arguments["stdin"] else {}
+        given = ", ".join(f"{name}={text!r}" for name, text in inputs.items())
+        line = f"`{typed}`" + f" with {given}" * bool(given)
+        if self._sandbox is None:
+            walls = "with NO sandbox"
+        else:
+            walls = f"in a sandbox with {'the' if self._sandbox.network else 'no'} network"
+        is_whole = len(line) <= _LONGEST_SHOWN and "\n" not in line
+        summary = f"{clipped(line, _LONGEST_SHOWN)}  (in {self._folder.root}, {walls})"
+        return Preview(summary, None if is_whole else "\n".join(filter(None, [typed, given and f"# with {given}"])))
 
     def run_command(self, command: list[str], stdin: str = "", *, context: ToolContext) -> Finished:
         """Run a program with its arguments, which no shell reads: ["grep", "-r", "--", word]."""
