@@ -17,7 +17,7 @@ def request_json(run: Run, request: Request) -> dict[str, Any]:
     asked = run._state.pending[request.id].asked
     fitting = [approvals.NAMES[kind] for kind in approvals.FITTING[request.kind]]
     data: dict[str, Any] = readable(
-        vars(request) | {"asked": asked.time, "decisions": fitting, "details": asked.details}
+        request.to_dict() | {"asked": asked.time, "decisions": fitting, "details": asked.details}
     )
     return data
 
