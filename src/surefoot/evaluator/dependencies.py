@@ -133,7 +133,7 @@ class Dependencies:
     def pace(self) -> None:
         """Keep a long loop from running ever further ahead."""
         unfinished = self.tasks.unfinished
-        most = _MOST_PARKED // (1 + self.tasks.current.depth)  # Within a call, each has a stack.
+        most = _MOST_PARKED // 6 if self.tasks.current.depth > 1 else _MOST_PARKED  # Within calls, each has a stack.
         while len(unfinished.keys) > most and not self.first:
             self.tasks.wait_for(unfinished.items[0])
 

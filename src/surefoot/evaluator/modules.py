@@ -475,6 +475,7 @@ def _lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
             as_key((*operands, *named.values()))
             return cached(*operands, **named)
 
+        current_meter().spend(100_000)  # A cache takes a kilobyte or two, and lasts.
         cached = functools.lru_cache(size, typed)(call)
         return look_up
 
