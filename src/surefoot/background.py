@@ -128,8 +128,8 @@ async def wake_due(runtime: Runtime) -> list[Run]:
 
 def _load_if_due(runtime: Runtime, run_id: str) -> RunState | None:
     """None if another process has woken it since it was listed."""
-    # An agent whose memory names one person may have that person's keys in its tools.
-    serves_all = runtime.makes_deps or runtime.setup.scope in (None, Memory.scope)
+    # An agent that is one person's may have that person's keys in its tools.
+    serves_all = runtime.makes_deps or runtime.scope_for(None) in (None, Memory.scope)
     state = runtime.load(run_id) if serves_all else runtime.load_own(run_id)
     require_own_tools(runtime, state)
     return state if state.wakes_at and state.wakes_at <= clock.now() else None

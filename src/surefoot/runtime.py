@@ -46,6 +46,7 @@ class Runtime:
     watcher: Watcher = field(default_factory=Watcher)
     command: dict[str, Any] = field(default_factory=dict)
     yes: str | None = None  # Who approves, beforehand, the plans of the runs that it begins.
+    scope: str | None = None  # Of the runs that are given none. Without it, that is memory's.
     _expected: dict[str, Expected] = field(default_factory=dict)  # For the runs that wait.
 
     @property
@@ -67,10 +68,10 @@ class Runtime:
         return RunState(self.store.load(self.find(run)))
 
     def scope_for(self, given: str | None) -> str | None:
-        """The scope of a new run: the one that it is given, that of the run whose tool starts it, or its memory's."""
+        """The scope of a new run: the one that it is given, that of the run whose tool starts it, or the default."""
         if given is None and (outer := calling_run.get()) and outer.scope != Memory.scope:
             given = outer.scope
-        return self.setup.scope if given is None else checked_name(given, "A scope")
+        return (self.scope or self.setup.scope) if given is None else checked_name(given, "A scope")
 
     def load_own(self, run: str | Run, scope: str | None = None) -> RunState:
         """A run to build on. What one scope's run holds must not come into another's prompts or memory."""

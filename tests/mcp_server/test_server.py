@@ -330,7 +330,7 @@ def test_a_sleeping_run_says_when_it_wakes_and_only_a_clients_run_is_woken(skip)
 
 
 def test_a_server_neither_lists_nor_opens_another_scope_s_runs(tmp_path):
-    ann, bob = (Runs(Agent(store=tmp_path / "runs.db"), scope) for scope in ("ann", "bob"))
+    ann, bob = (Runs(Agent(store=tmp_path / "runs.db", memory=scope)) for scope in ("ann", "bob"))
 
     async def session():
         run_id = await ann.start(None, "answer(1)", None, False)

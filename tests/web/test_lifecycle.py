@@ -158,3 +158,12 @@ def test_a_sleeper_that_the_server_cannot_run_is_told_of_once_and_holds_up_no_ot
             skip(3600)
             until(lambda: agent.runs()[0].status == "done")
     assert caplog.text.count(f"Run {foreign.id} was not woken") == 1
+
+
+def test_the_commands_scope_is_that_of_its_runs_even_with_no_memory(tmp_path):
+    (tmp_path / "tools.py").write_text(TOOLS)
+    with (
+        command(tmp_path, "--port", "0", "--scope", "ann", "--no-memory") as process,
+        client_of(process.stdout.readline().strip()) as api,
+    ):
+        assert api.start(plan="answer(1)")["scope"] == "ann"

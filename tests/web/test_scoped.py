@@ -220,3 +220,11 @@ def test_while_deps_cannot_be_had_no_message_is_taken_and_a_resume_is_tried_agai
         sessions["ada"] = "new session"
         until(lambda: agent.get(decided.id).answer == "new session")
     assert len(agent.get(asking.id).pending) == 1
+
+
+def test_a_key_never_gives_the_run_of_another_scopes_server(tmp_path):
+    statuses = []
+    for scope in ("ann", "ann", "bob"):
+        with serving(create_app(Agent(store=tmp_path / "runs.db", memory=scope), token=TOKEN)) as api:
+            statuses.append(api.post("runs", json={"plan": "answer(1)"}, headers={"Idempotency-Key": "1"}).status_code)
+    assert statuses == [201, 200, 422]

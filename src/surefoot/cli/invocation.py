@@ -105,7 +105,8 @@ class Invocation:
 
     def served_agent(self) -> Agent:
         """The agent for a server. Its --yes covers the runs that it starts, and no others in its store."""
-        runtime_of(agent := self.agent()).yes = self.yes
+        runtime = runtime_of(agent := self.agent())
+        runtime.yes, runtime.scope = self.yes, self.scope
         return agent
 
     def tool_config(self) -> ToolConfig:

@@ -68,7 +68,7 @@ def mcp(invocation: "Invocation") -> Status:
 
     server.refuse_recursion()
     stdin = server.reserve_stdin()
-    runs = Runs(invocation.served_agent(), invocation.scope)
+    runs = Runs(invocation.served_agent())
     # The person's terminal is in another folder than ours, so commands name the store. A URL may hold a key.
     invocation.store_flag = None if "://" in invocation.store else invocation.store
     asyncio.run(server.serve(runs, partial(ways, invocation), stdin, invocation.streams.out))

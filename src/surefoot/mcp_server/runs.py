@@ -33,10 +33,10 @@ Report = Callable[[str], Awaitable[None]]
 class Runs:
     """Starts, follows, resumes and cancels runs for a client."""
 
-    def __init__(self, agent: Agent, scope: str | None = None) -> None:
+    def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self.runtime = runtime_of(agent)
-        self._scope = self.runtime.scope_for(scope)
+        self._scope = self.runtime.scope_for(None)
         self.is_stopping = False
         self._background = BackgroundRuns(self.runtime)
         self._cancels: set[asyncio.Task[object]] = set()
@@ -65,12 +65,10 @@ class Runs:
 
     async def start(self, goal: str | None, plan: str | None, after: str | None, dry_run: bool) -> str:
         after = await self.own(after) if after else None
-        if plan is not None and (problems := await first_plan_problems(self.runtime, plan, after, scope=self._scope)):
+        if plan is not None and (problems := await first_plan_problems(self.runtime, plan, after)):
             raise SurefootError("\n".join(["The plan does not pass the check, so nothing ran.", *map(str, problems)]))
         self._require_room()
-        return await self._background.start(
-            self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run, scope=self._scope)
-        )
+        return await self._background.start(self.runtime.begin(goal, plan, Watcher(), after=after, dry_run=dry_run))
 
     def _require_room(self) -> None:
         if self._background.under_way >= _MOST_RUNS:

@@ -142,6 +142,7 @@ class ScopedService:
                 return await self._service.background.start(opening), True
         start = RunState(await in_thread(self._store.load, earlier, limit=1)).start
         is_same = (runtime.setup.secrets.scrub(plan), after, dry_run) == (start.plan, start.after, start.dry_run)
+        is_same &= runtime.scope_for(self._scope) in (None, start.scope or start.memory)  # Servers may share a store.
         if not (is_same and is_as_stored(runtime, goal or "", start.goal)):
             raise Refusal(422, f"Idempotency-Key: It started run {start.run_id}, with another request. Use a new key.")
         return start.run_id, False
