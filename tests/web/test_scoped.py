@@ -179,10 +179,14 @@ def test_the_token_sees_every_scope_or_chooses_one(user):
     assert user("ida").get("runs", headers={"Surefoot-Scope": "hal"}).status_code == 403
 
 
-def test_refusals_and_faults_of_the_hosts_functions_let_nothing_through(user, office, monkeypatch):
+def test_refusals_and_faults_of_the_hosts_functions_let_nothing_through(user, office, monkeypatch, caplog):
     banned = user("banned").get("runs")
     assert (banned.status_code, banned.json(), banned.headers["X-Why"]) == (402, {"detail": "Pay first."}, "debt")
-    assert "no such account" in user("gone").say("c", "<<answer(1)>>").json()["detail"]
+    gone, message = user("gone"), {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "Hi"}]}
+    by_a2a = gone.post(f"{gone.root}a2a", json=rpc("SendMessage", message=message))
+    for response in (gone.say("c", "<<answer(1)>>"), gone.get("tools"), by_a2a):
+        assert response.status_code == 503 and "no such account" not in response.text
+    assert "no such account" in caplog.text
     assert user("gone").get("conversations/c").status_code == 404
     with pytest.raises(SurefootError, match="A caller's scope"):
         Caller(None)
@@ -215,7 +219,7 @@ def test_while_deps_cannot_be_had_no_message_is_taken_and_a_resume_is_tried_agai
     agent.decide(decided.id, "q1", Reply("Yes"))
     sessions.clear()
     with serving(create_app(agent, identify=identify)) as api:
-        assert "function for deps failed" in api.say("a", "Yes", headers={"X-User": "ada"}).json()["detail"]
+        assert api.say("a", "Yes", headers={"X-User": "ada"}).status_code == 503
         until(lambda: "was not resumed" in caplog.text)
         sessions["ada"] = "new session"
         until(lambda: agent.get(decided.id).answer == "new session")

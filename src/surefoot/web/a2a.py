@@ -40,7 +40,7 @@ from surefoot.tools.annotations import annotation
 from surefoot.util.blocking import in_thread
 from surefoot.web.following import Words, is_still
 from surefoot.web.requests import reply_or_decision, request_json
-from surefoot.web.schemas import Json, Refusal
+from surefoot.web.schemas import Json, Refusal, for_caller
 from surefoot.web.scoped import ScopedService, Served
 
 _PATH = "/a2a"
@@ -97,8 +97,9 @@ def _a2a_errors() -> Iterator[None]:
     except StoreError as error:
         raise errors.InternalError(str(error)) from None
     except (SurefootError, Unsound) as error:
-        if isinstance(error, Refusal) and error.status in (429, 503):
-            raise HTTPException(error.status, str(error), {"Retry-After": "1"}) from None
+        told = for_caller(error) if isinstance(error, SurefootError) else error
+        if isinstance(told, Refusal) and told.status in (429, 503):
+            raise HTTPException(told.status, str(told), {"Retry-After": "1"}) from None
         raise errors.InvalidParamsError(encodable(str(error))) from None
 
 

@@ -1,6 +1,7 @@
 """The API's request and response bodies, from which its OpenAPI document is made, and the status of each error."""
 
 import json
+import logging
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -22,6 +23,7 @@ from surefoot.journal.store import NoSuchRun
 from surefoot.models.base import Usage
 from surefoot.plan.problems import Problem, Unsound
 from surefoot.run import Step
+from surefoot.run_setups import FunctionFailed
 from surefoot.values.preview import clip
 
 DecisionName = Literal["approve", "deny", "edit", "reply", "happened", "did_not_happen"]
@@ -222,9 +224,20 @@ def error(status: int, detail: str, **more: Any) -> Json:
     return Json({"detail": detail, **more}, status, headers.get(status))
 
 
+def for_caller(error: SurefootError) -> SurefootError:
+    """An error as a caller may read it. What the host's own function raised is for the host's log alone."""
+    if not isinstance(error, FunctionFailed):
+        return error
+    logging.getLogger("surefoot.web").error("%s", error)
+    return Refusal(
+        503, "The server's function for deps, instructions or tools failed, and its log says why. Try later."
+    )
+
+
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(SurefootError)
     async def refused(_: object, cause: SurefootError) -> Json:
+        cause = for_caller(cause)
         known = (status for kind, status in _STATUSES.items() if isinstance(cause, kind))
         return error(cause.status if isinstance(cause, Refusal) else next(known, 422), str(cause))
 

@@ -31,7 +31,7 @@ from surefoot.runtime import Runtime
 from surefoot.util.blocking import in_thread
 from surefoot.web.callers import Identity
 from surefoot.web.following import News, Notifier
-from surefoot.web.schemas import Refusal
+from surefoot.web.schemas import Refusal, for_caller
 from surefoot.web.service import Service
 
 log = logging.getLogger("surefoot.web")
@@ -210,7 +210,7 @@ class ScopedService:
         except RunBusy:
             pass  # Its owner hears of the decision before letting go.
         except SurefootError as error:
-            return f"The decision is recorded. {error}"
+            return f"The decision is recorded. {for_caller(error)}"
         return None
 
     async def cancel(self, run_id: str, by: str | None) -> Run:
