@@ -116,6 +116,8 @@ def test_files_and_history_come_with_a_first_message(api, agent):
     parts = [{"type": "text", "text": "<<answer(document + chr(0xd800))>>"}, {"type": "document", "source": source}]
     assert events(post(api, "files", "Earlier words", parts))[-1]["result"] == "a lamp?"
     assert agent.events(agent.conversation("files").runs[0].id)[0].history == [["user", "Earlier words"]]
+    source["value"] = b64encode(b"a rug").decode()
+    assert events(post(api, "files", "Earlier words", parts))[-1]["result"] == "a rug?"
     parts[1]["source"] = {"type": "url", "value": "http://127.0.0.1/a-file"}
     assert "Send a file as data" in post(api, "by-address", parts).json()["detail"]
     assert "must be a user's" in post(api, "empty").json()["detail"]

@@ -67,7 +67,8 @@ def _message(given: ui.RunAgentInput) -> Message | None:
     parts = [ui.TextPart(text=last.content)] if isinstance(last.content, str) else last.content
     text = "\n\n".join(part.text for part in parts if isinstance(part, ui.TextPart))
     files = [_file(part) for part in parts if not isinstance(part, ui.TextPart)]
-    key = hashlib.sha256(ascii([last.id, text]).encode()).hexdigest()  # A message that is edited keeps its id.
+    digests = [hashlib.sha256(file.data).hexdigest() for file in files]
+    key = hashlib.sha256(ascii([last.id, text, *digests]).encode()).hexdigest()  # An edited message keeps its id.
     return Message(text, attachments=files, history=spoken[:-1], key=f"ag-ui:{key}")
 
 
