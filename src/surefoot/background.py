@@ -126,11 +126,15 @@ async def wake_due(runtime: Runtime) -> list[Run]:
     return list(filter(None, await asyncio.gather(*(woken(run.id) for run in due))))
 
 
+def load_unasked(runtime: Runtime, run_id: str) -> RunState:
+    """A run to go on with, though nobody has asked. One person's agent may have that person's keys in its tools."""
+    serves_all = runtime.makes_deps or runtime.scope_for(None) in (None, Memory.scope)
+    return runtime.load(run_id) if serves_all else runtime.load_own(run_id)
+
+
 def _load_if_due(runtime: Runtime, run_id: str) -> RunState | None:
     """None if another process has woken it since it was listed."""
-    # An agent that is one person's may have that person's keys in its tools.
-    serves_all = runtime.makes_deps or runtime.scope_for(None) in (None, Memory.scope)
-    state = runtime.load(run_id) if serves_all else runtime.load_own(run_id)
+    state = load_unasked(runtime, run_id)
     require_own_tools(runtime, state)
     return state if state.wakes_at and state.wakes_at <= clock.now() else None
 

@@ -80,6 +80,17 @@ def test_a_run_whose_tools_are_gone_is_left_with_a_warning(caplog, tmp_path):
     assert first.resume(run.id).status == "done"
 
 
+def test_one_persons_server_leaves_anothers_run_but_one_for_many_callers_resumes_it(caplog, tmp_path):
+    ann, bob = (Agent(Office().tools, store=tmp_path / "runs.db", memory=who) for who in ("ann", "bob"))
+    run = bob.run(plan="answer(pay('x'))")
+    bob.decide(run.id, "q1", Approve())
+    with serving(create_app(ann, token=TOKEN)):
+        until(lambda: "belongs to another scope" in caplog.text)
+    assert bob.get(run.id).status == "waiting"
+    with serving(create_app(ann, identify=lambda request: None)):
+        until(lambda: bob.get(run.id).status == "done")
+
+
 @contextmanager
 def command(folder, *flags, token=TOKEN):
     words = [sys.executable, "-m", "surefoot", "serve", "--tools", "tools.py", "--yes", *flags]

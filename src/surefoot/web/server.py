@@ -45,7 +45,7 @@ def build(
     runtime.setup.check_models()
     if token and len(token) >= _SHORTEST_HIDDEN:
         runtime.setup.secrets._hide(TOKEN_VARIABLE, token)
-    service = Service(agent, max_runs)
+    service = Service(agent, max_runs, has_callers=identify is not None)
     app = FastAPI(
         title="Surefoot",
         version=version("surefoot"),

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from surefoot.agent import Agent
-from surefoot.background import BackgroundRuns, require_own_tools
+from surefoot.background import BackgroundRuns, load_unasked, require_own_tools
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.journal.store import Summary
@@ -26,7 +26,7 @@ _FUNCTION_RETRY_SECONDS = 30.0  # After a user's function has failed, as when it
 class Service:
     """Starts, resumes and stops a server's runs, within its limit, and takes up those left unfinished or asleep."""
 
-    def __init__(self, agent: Agent, max_runs: int) -> None:
+    def __init__(self, agent: Agent, max_runs: int, has_callers: bool) -> None:
         self.agent = agent
         self.runtime = runtime_of(agent)
         self.store = self.runtime.store
@@ -34,6 +34,7 @@ class Service:
         self.background = BackgroundRuns(self.runtime)
         self.is_stopping = False
         self._max_runs = max_runs
+        self._has_callers = has_callers  # The host application gives requests their scopes, so it serves them all.
         self._chores: set[asyncio.Task[None]] = set()
         self._is_open = False
 
@@ -127,6 +128,8 @@ class Service:
             summary = await in_thread(self.store.summary, run_id)
             if not await in_thread(self._can_go_on, summary):
                 return True
+            if not self._has_callers:
+                await in_thread(load_unasked, self.runtime, run_id)
             if summary.owned or self.background.under_way >= self._max_runs:
                 return False
             await self.resume(run_id)
