@@ -21,7 +21,7 @@ SETTINGS = {
     "cluster": "Temporal's address, or [a table](../cluster.md#starting-one)",
     "memory": "`true`, or a table like [`Memory`](library.md#memory)",
     "instructions": "Standing instructions, for the planner and the executors",
-    "approve": '[Which plans ask first](../safety.md#people): `"writes"`, `"plan"` or `"never"`',
+    "approve": '[What asks first](../approvals.md): `"writes"`, `"plan"` or `"never"`',
     "strategy": "The name of a [strategy](../strategies.md#strategies)",
     "critic": "`true`, or a table like [`Critic`](library.md#critic)",
     "undo_on_failure": "`true` to [take back](../safety.md#undo) the changes of a run that fails",

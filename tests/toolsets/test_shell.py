@@ -216,9 +216,9 @@ def test_with_no_working_sandbox_each_command_needs_approval(folder, tmp_path, m
     assert ("No permissions" if bwrap else "not installed") in caplog.text
     run = agent.run(plan='run_script("echo > one")\nanswer(run_script("echo > two"))')
     assert (run.status, (folder / "one").exists()) == ("waiting", False)
-    agent.decide(run.id, run.pending[0].id, Approve())
-    [request] = agent.resume(run.id).pending
-    assert request.arguments["script"] == "echo > two"
+    assert [change.needs_person for change in run.pending[0].changes] == [True, True]
+    agent.decide(run.id, run.pending[0].id, Approve(only=[1]))
+    agent.resume(run.id)
     assert (folder / "one").exists() and not (folder / "two").exists()
 
 

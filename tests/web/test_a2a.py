@@ -88,9 +88,25 @@ def test_steps_are_told_as_they_start(talk, office):
     talk(conversation)
 
 
-def test_only_a_plain_yes_to_what_was_shown_approves(talk, api, office):
+def test_all_changes_are_shown_and_data_chooses_among_them(talk, office):
     async def conversation(caller):
-        task = await caller.say(new_data_part({"plan": "pay('one')\npay('two')\npay('three')\npay('4')\nanswer(1)"}))
+        task = await caller.say(new_data_part({"plan": "pay('a1')\npay('a2' + 'x' * 500)\npay('a3')\nanswer(1)"}))
+        assert "a2" + "x" * 500 in words(task)
+        assert len(task.status.message.metadata["request"]["changes"]) == 3
+        task = await caller.say(new_data_part({"decision": "approve", "only": [9]}), task)
+        assert "no change '9'" in words(task)
+        await caller.say(new_data_part({"decision": "approve", "only": [1, 3], "arguments": {"3": {"to": "a4"}}}), task)
+        assert [each for each in office.sent if each.startswith("paid a")] == ["paid a1", "paid a4"]
+
+    talk(conversation, streaming=False)
+
+
+def test_only_a_plain_yes_to_what_was_shown_approves(talk, api, office):
+    # Each name hangs on the payment before, so each is asked alone.
+    plan = "last = None\nfor name in ('one', 'two', 'three', '4'):\n    last = pay(name + str(last)[4:])\nanswer(1)"
+
+    async def conversation(caller):
+        task = await caller.say(new_data_part({"plan": plan}))
         assert '{"to": "one"}' in words(task)
         assert task.status.message.metadata["request"]["arguments"]["to"] == "one"
         assert "not a decision" in words(await caller.say("yes, but to someone else", task))

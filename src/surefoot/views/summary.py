@@ -1,10 +1,12 @@
 """A run at a glance: where it stands, what it has cost, what it waits for, and what can be done with it."""
 
+import re
 from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 from surefoot import events as e
+from surefoot.decisions import Change
 from surefoot.engine.runner import undoable
 from surefoot.engine.state import RequestRecord, RunState
 from surefoot.formatting import brief_notes, legible, visible, whole
@@ -63,6 +65,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
 
 
 _ARGUMENT = 100_000  # Characters. What is approved must be what was shown, so a longer one is marked as cut.
+_LISTED = re.compile(r"\n +\d+  .*")  # A change's line in a message.
 
 
 def requests(state: RunState, most: int | None = None) -> list[Data]:
@@ -85,6 +88,9 @@ def _request(state: RunState, request: RequestRecord) -> Data:
         "is_from_tool": "held" in details,  # The words are the tool's own.
         "is_undo": bool(details.get("undo")),
     }
+    if asked.changes:
+        data["message"] = clip(_LISTED.sub("", asked.message), 20_000)
+        data["changes"] = [_change(Change._of(each)) for each in asked.changes]
     if asked.about == "stuck":
         plans = state.plans.get("", [])
         data["plan"] = plans[-1].accepted.text if plans else ""
@@ -103,6 +109,12 @@ def _request(state: RunState, request: RequestRecord) -> Data:
             data["arguments"] = [_argument(name, value) for name, value in step.call.arguments.items()]
         data["untrusted"] = origins(state, step, details.get("untrusted", {}))
     return data
+
+
+def _change(change: Change) -> Data:
+    facts = {name: getattr(change, name) for name in ("id", "summary", "diff", "warnings", "unknown", "certain")}
+    facts |= {"done": change.done, "may_repeat": change.may_repeat, "undoable": change.undoable}
+    return facts | {"arguments": [_argument(name, value) for name, value in change.arguments.items()]}
 
 
 def _argument(name: str, value: Any) -> Data:

@@ -38,6 +38,7 @@ from surefoot.run import Run
 from surefoot.text import encodable
 from surefoot.tools.annotations import annotation
 from surefoot.util.blocking import in_thread
+from surefoot.util.english import visible
 from surefoot.web.following import Words, is_still
 from surefoot.web.requests import reply_or_decision, request_json
 from surefoot.web.schemas import Json, Refusal, for_caller
@@ -369,8 +370,10 @@ def _question(run: Run, request: Pending) -> str:
     """A request in words, with all that the decision rests on. Its message alone cuts long arguments short."""
     details = run._state.pending[request.id].asked.details
     lines = [request.message, request.plan, *details.get("flows", ())]
-    if request.kind == "step":
+    if request.kind == "step" and not request.changes:
         lines.append(f"Its arguments: {text_part(request.arguments).text}")
+    for change in (each for each in request.changes if not each.done):
+        lines += [f"Change {change.id}, {change.tool}: {visible(text_part(change.arguments).text)}", change.diff]
     if request.kind == "question" and details["returns"].get("type") != "string":
         lines.append(f"Reply with JSON of the type {annotation(details['returns'])}.")
     return "\n\n".join(line.strip() for line in (*lines, _HOW.get(request.kind)) if line)

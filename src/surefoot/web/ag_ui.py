@@ -16,8 +16,9 @@ from sse_starlette import EventSourceResponse
 from surefoot import events as e
 from surefoot.attachments import Attachment
 from surefoot.conversations.mailbox import Message
-from surefoot.decisions import Decision, Deny
+from surefoot.decisions import Approve, Decision, Deny
 from surefoot.engine import approvals
+from surefoot.engine.state import RequestRecord
 from surefoot.errors import SurefootError
 from surefoot.journal.store import Summary
 from surefoot.remote.parts import text_part
@@ -95,10 +96,22 @@ async def _answer(service: ScopedService, thread: str, entry: ui.ResumeEntry) ->
         return run.id, request_id, Deny() if is_open and Deny in approvals.FITTING[known.asked.about] else None
     decision = _decision(entry.payload, known.asked.about)
     # An input that is sent again, as after a lost connection, only reads the run anew.
-    is_repeat = known.decided and decision == decision_of(
-        {"decision": known.decided.decision, "value": known.decided.value}
-    )
-    return run.id, request_id, None if is_repeat else decision
+    return run.id, request_id, None if _is_recorded(decision, known) else decision
+
+
+def _is_recorded(decision: Decision, request: RequestRecord) -> bool:
+    if not (decided := request.decided):
+        return False
+    if decided.decision != "approve":
+        return decision == decision_of({"decision": decided.decision, "value": decided.value})
+    ids = {change["id"] for change in request.asked.changes or () if not change["done"]}
+
+    def choices(yes: Approve) -> tuple[set[str], dict[str, Any]]:
+        amended = {number: values for number, values in (yes.arguments or {}).items() if values}
+        return ids if yes.only is None else ids.intersection(map(str, yes.only)), amended
+
+    recorded = Approve(**decided.value) if ids and decided.value else Approve()
+    return isinstance(decision, Approve) and choices(decision) == choices(recorded)
 
 
 def _decision(payload: Any, kind: e.RequestKind) -> Decision:
@@ -197,7 +210,10 @@ class _Reply:
 def _interrupt(run: Run, request: Request) -> ui.Interrupt:
     data = _sendable(request_json(run, request))
     is_question = request.kind == "question"
-    decision = {"decision": {"enum": data["decisions"]}, "value": {}}
+    decision: dict[str, Any] = {"decision": {"enum": data["decisions"]}, "value": {}}
+    if request.changes:
+        decision["only"] = {"type": "array", "items": {"enum": [change.id for change in request.changes]}}
+        decision["arguments"] = {"type": "object", "additionalProperties": {"type": "object"}}
     schema = {"type": "object", "properties": decision, "required": ["decision"]}
     return ui.Interrupt(
         id=f"{run.id}:{request.id}",

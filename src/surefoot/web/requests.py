@@ -16,10 +16,8 @@ def request_json(run: Run, request: Request) -> dict[str, Any]:
     """In the form of `schemas.Request`."""
     asked = run._state.pending[request.id].asked
     fitting = [approvals.NAMES[kind] for kind in approvals.FITTING[request.kind]]
-    data: dict[str, Any] = readable(
-        request.to_dict() | {"asked": asked.time, "decisions": fitting, "details": asked.details}
-    )
-    return data
+    more: dict[str, Any] = readable({"asked": asked.time, "decisions": fitting, "details": asked.details})
+    return request.to_dict() | more
 
 
 def run_json(run: Run) -> dict[str, Any]:
@@ -31,8 +29,12 @@ def decision_of(given: NewDecision | dict[str, Any]) -> Decision:
         body = NewDecision.model_validate(given)
     except ValidationError as error:
         raise Refusal(422, in_words({**each, "loc": ("body", *each["loc"])} for each in error.errors())) from None
+    if body.decision != "approve" and (body.only, body.arguments) != (None, None):
+        raise Refusal(422, f"decision: Only approve takes `only` and `arguments`, and this is {body.decision}.")
+    if body.decision == "approve" and isinstance(body.value, dict | list):  # To ignore it would approve too much.
+        raise Refusal(422, "value: To choose among changes, put `only` and `arguments` beside `decision`.")
     made: dict[DecisionName, Decision] = {
-        "approve": Approve(),
+        "approve": Approve(body.only, body.arguments),
         "deny": Deny("" if body.value is None else body.value),
         "edit": Edit(body.value),
         "reply": Reply(body.value),

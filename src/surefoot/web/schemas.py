@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from surefoot.attachments import MOST, Attachment
 from surefoot.background import OtherTools
+from surefoot.decisions import Change
 from surefoot.engine.approvals import NoSuchRequest, Settled
 from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.events import Approval, RequestKind, Status
@@ -68,6 +69,8 @@ class Actor(_Body):
 class NewDecision(Actor):
     decision: DecisionName
     value: Any = Field(None, description="Feedback for deny, a plan for edit, the reply, or a result for happened.")
+    only: list[str | int] | None = Field(None, description="With approve: the ids of the changes to make.")
+    arguments: dict[str, dict[str, Any]] | None = Field(None, description="With approve: new values, by a change's id.")
 
 
 class Fork(_Body):
@@ -105,6 +108,7 @@ class Request(BaseModel):
     tool: str | None
     arguments: dict[str, Any] | None
     untrusted: dict[str, list[str]]
+    changes: list[Change] = Field(description="What a yes would cover, in the plan's order.")
     asked: datetime
     decisions: list[DecisionName] = Field(description="Those that fit it.")
     details: dict[str, Any] = Field(description="Of a question, `returns` is the JSON Schema of its reply.")
@@ -116,6 +120,7 @@ class Run(_Known):
     plan: str | None
     steps: list[Step]
     pending: list[Request]
+    changes: list[Change] = Field(description="Of a dry run, the changes that it would have made.")
     usage: Usage
     notes: list[str] = Field(description="What a reader of the answer should know, such as how a table was read.")
     not_undone: dict[str, str]

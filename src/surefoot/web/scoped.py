@@ -18,7 +18,7 @@ from fastapi import Depends, Request
 from surefoot import events as e
 from surefoot.conversations.mailbox import Admitted, Mailbox, Message, is_as_stored
 from surefoot.conversations.turns import first_plan_problems
-from surefoot.decisions import Decision, Deny, Edit
+from surefoot.decisions import Approve, Decision, Deny, Edit
 from surefoot.engine import approvals
 from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import RunState
@@ -201,7 +201,7 @@ class ScopedService:
         run = await self.get(run_id)
         if not (isinstance(decision, Deny) or self.may_settle(approvals.open_request(run._state, request_id).about)):
             raise Refusal(403, f"Request {request_id} waits for someone who may approve. You may only deny it.")
-        if isinstance(decision, Edit):
+        if isinstance(decision, Edit) or (isinstance(decision, Approve) and decision.arguments):
             self._require_may_plan()
         await self._service.agent.adecide(run.id, request_id, decision, by=self.identity.name or by)
         self._service.followers.notify(run.id)
@@ -234,7 +234,7 @@ class ScopedService:
 
     def _require_may_plan(self) -> None:
         if not self.identity.may_plan:
-            raise Refusal(403, "You may not write or edit plans, fork or undo. Say what you want in words.")
+            raise Refusal(403, "You may not write or edit plans, amend changes, fork or undo. Say what you want in words.")
 
     def _watcher(self) -> Notifier:
         return Notifier(self._service.followers)

@@ -21,26 +21,50 @@ export function requestTitle(request) {
 
 export function requestFacts(request, toStep) {
   return [
-    request.kind === "step" && !request.is_from_tool
+    request.kind === "step" && !request.is_from_tool && !request.changes
       ? h("p", "Run ", h("code", request.tool), " with these arguments?")
       : h(".prose", request.message),
     request.is_from_tool && h("p.quiet", "Asked by ", h("code", request.tool)),
     request.title && h("p.quiet", request.title),
-    request.arguments?.length > 0 &&
-      h(
-        "dl.record.arguments",
-        request.arguments.map((each) => argument(each, request)),
-      ),
+    request.changes?.map((each) => change(each, request)),
+    !request.changes && argumentList(request.arguments, request),
     origins(request.untrusted ?? [], toStep),
-    request.flows.map((flow) => notice("failed", `${capital(flow)}. That step will ask again.`)),
+    request.flows.map((flow) => notice("failed", `${capital(flow)}.`)),
     request.spent?.map(({ name, used, limit }) =>
       h("p.quiet", `${capital(name.replace("_", " "))}: ${number(used)} used, of ${number(limit ?? used)}`),
     ),
   ];
 }
 
+const LONG = 200; // Characters of an argument, beyond which a summary may have cut it.
+
+function change(each, request) {
+  const remarks = each.done
+    ? ["done already, and not made again"]
+    : [
+        !each.certain && "may not come",
+        each.may_repeat && "may repeat an earlier change",
+        !each.undoable && "cannot be undone",
+      ].filter(Boolean);
+  const isOpen = Boolean(request.step) || (!each.diff && each.arguments.some(({ text }) => text.length > LONG));
+  return h(
+    ".proposed-change",
+    h("code.literal", `${each.id}  ${each.summary}`),
+    remarks.length > 0 && h("p.quiet", capital(remarks.join("; "))),
+    each.warnings.map((warning) => notice("failed", warning)),
+    each.diff && h("code.literal.diff", each.diff),
+    each.arguments.length > 0 &&
+      h("details", { open: isOpen }, h("summary", "Arguments"), argumentList(each.arguments, request)),
+  );
+}
+
+function argumentList(given, request) {
+  const items = given?.map((each) => argument(each, request));
+  return items?.length > 0 && h("dl.record.arguments", items);
+}
+
 function argument({ name, text, is_cut: isCut }, request) {
-  const isSuspect = request.untrusted.some((each) => each.argument === name);
+  const isSuspect = request.untrusted?.some((each) => each.argument === name);
   const cut = isCut && notice("waiting", `This is cut short. See all of it with: surefoot show ${request.run}`);
   return h("", { class: isSuspect && "tone-bad" }, h("dt", name), h("dd", h("code.literal", text), cut));
 }
