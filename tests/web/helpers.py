@@ -52,7 +52,7 @@ class Office:
             return name
 
         @tool
-        def flaky() -> None:
+        def flaky() -> dict:
             raise TimeoutError("no reply")
 
         self.tools = [echo, send, pay, mail, hold, flaky]

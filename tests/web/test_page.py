@@ -18,6 +18,7 @@ from views.orchard import MARKUP, REORDER, TOOLS, agent_with, marked_plan
 
 from surefoot import Agent, Approve, Budget
 from surefoot.testing import ScriptedModel, call
+from surefoot.toolsets.folder import folder_tools
 from surefoot.views import Reading, report
 
 TOKEN = "a-token-for-the-tests"
@@ -179,6 +180,23 @@ def test_a_plan_is_edited_and_approved_then_undone_and_forked(page, site):
     expect(page.locator(".overview")).to_contain_text(f"Forked from{run.id}")
     expect(page.locator(".answer .prose")).to_have_text("edited")
     assert ("fig", 102) in orchard.orders
+
+
+def test_each_change_is_shown_as_text_with_its_diff_and_warnings(page, site, tmp_path):
+    (tmp_path / "a.txt").write_text("old\n")
+    plan = f"m = read_mail()\nwrite_file('a.txt', {MARKUP!r})\nsend_mail(m['from'], body='x' * 500 + 'end')\nanswer(1)"
+    agent = Agent([*TOOLS, *folder_tools(tmp_path)], store=site.store, approve="writes")
+    run = agent.run("Show it all", plan=plan)
+    site.open(page, "/inbox")
+    write, mail = ((request := card(page, "Show it all")).locator(".proposed-change").nth(n) for n in (0, 1))
+    expect(write).to_contain_text("write_file('a.txt')  +1 -1")
+    expect(write.locator(".diff")).to_contain_text(f"-old\n+{MARKUP}")
+    expect(mail).to_contain_text("'to' may derive from untrusted read_mail")
+    expect(mail.locator("dd", has_text="x" * 500 + "end")).to_be_visible()
+    assert page.locator("#injected, img[src=x]").count() == 0
+    press(request, "Approve")
+    expect(request.get_by_role("button", name="Approve")).to_have_count(0)
+    assert (agent.resume(run.id).answer, (tmp_path / "a.txt").read_text()) == (1, MARKUP)
 
 
 def test_a_doubt_is_settled(page, site):

@@ -72,7 +72,8 @@ def test_its_result_is_untrusted(local, home):
 
 def test_it_counts_as_a_change(local, agent):
     before = len(agent.runs())
-    assert local(approve="writes").run(plan=plan("answer(1)")).pending[0].kind == "plan"
+    [change] = local(approve="writes").run(plan=plan("answer(1)")).pending[0].changes
+    assert change.tool == "far.send" and "answer(1)" in change.summary
     assert local().run(plan=plan("answer(1)"), dry_run=True).steps[-1].status == "skipped"
     assert "tools= cannot narrow" in local().run(plan=plan("answer(1)", ", tools=['echo']")).error
     assert len(agent.runs()) == before

@@ -106,6 +106,7 @@ def test_of_two_people_deciding_one_wins_and_the_other_is_told(api, agent, offic
 def test_a_doubt_is_settled(api):
     run = api.start(plan="answer(flaky())")
     assert run["pending"][0]["kind"] == "in_doubt"
+    assert [api.decide(run, "happened", value=value).status_code for value in (None, "done")] == [422, 422]
     assert api.decide(run, "happened", value={"id": 7}).json()["answer"] == {"id": 7}
 
 

@@ -234,7 +234,7 @@ class ScopedService:
 
     def _require_may_plan(self) -> None:
         if not self.identity.may_plan:
-            raise Refusal(403, "You may not write or edit plans, amend changes, fork or undo. Say what you want in words.")
+            raise Refusal(403, "You may not write or edit plans or changes, fork or undo. Say what you want in words.")
 
     def _watcher(self) -> Notifier:
         return Notifier(self._service.followers)
