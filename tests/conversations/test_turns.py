@@ -205,6 +205,20 @@ def test_steering_withdraws_what_a_waiting_turn_has_asked(shop, approve, name):
     assert (run.answer, run.pending, shop.changes) == ("Left as it is.", [], [])
 
 
+def test_a_message_that_comes_as_a_turn_ends_is_heard_in_that_turn(shop):
+    def late(call):
+        if call.moment == "after_run" and not steering.ident:
+            steering.start()
+            until(lambda: agent._runtime.load(chat.runs[0]).steering)
+
+    agent = shop.agent(["answer(1)", "answer(2)"], hooks=[late])
+    chat = agent.conversation("c")
+    steering = threading.Thread(target=chat.steer, args=["To Leeds."])
+    run = chat.send("Send it.")
+    steering.join()
+    assert (run.answer, len(chat.runs)) == (2, 1)
+
+
 def test_steering_with_nothing_under_way_is_a_message(shop):
     chat = shop.chat()
     assert [chat.steer(say(f"answer({n})")).answer for n in (1, 2)] == [1, 2]

@@ -52,7 +52,7 @@ class PlanLoop:
                 end = self._plans[-1].end if self._plans else None
                 if self._plans and end is None:
                     await self._runner.run(self._plans[-1])
-                elif end and end.ending == "answer":
+                elif end and end.ending == "answer" and (self._goal.scope or not self._state.is_steered):
                     return end.answer
                 elif end and end.ending == "rehearsed":
                     raise Rehearsed(end.reason)

@@ -194,6 +194,8 @@ async def _pursue(session: Session, expected: Expected | None) -> None:
         finished.error = " ".join(filter(None, [finished.error, *_leave_in_doubt(session)])) or None
     for hook in session.hooks:
         await hook.before_finish(finished)
+    if state.is_steered and finished.status == "done" and state.last_end and state.last_end.ending == "answer":
+        return  # A message has come at the last moment, and the planner is to see it.
     # A flush is slow, and a run that has only read loses nothing if its end must be worked out again.
     session.record(finished, commit=True, sync=any(step.changes for step in state.steps.values()))
 
