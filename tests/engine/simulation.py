@@ -49,7 +49,7 @@ class Facts:
     results: dict = field(default_factory=dict)  # This and the next two are by tag.
     keys: dict = field(default_factory=dict)
     troubled: set = field(default_factory=set)
-    approved: set = field(default_factory=set)  # The tags in approved plans, and the arguments of approved steps.
+    approved: set = field(default_factory=set)  # The tags of approved changes, and the arguments of approved wires.
     replies: set = field(default_factory=set)  # The keys of those that the store has taken.
     faults: list = field(default_factory=list)
 
@@ -193,6 +193,8 @@ class World:
         return await self._effect(account, amount, tag)
 
     async def wire(self, account: str, amount: int, tag: str) -> int:
+        if "refused" in tag:
+            raise ValueError(tag)
         if (account, amount, tag) not in self.facts.approved:
             self.facts.faults.append(f"unapproved: {tag}")
         return await self._effect(account, amount, tag)
@@ -231,19 +233,27 @@ class World:
                 return self._truth(_undoing(tag) if "undoing" in request.message else tag)
             case "question":
                 return Reply(11)
-            case "step" if "forbidden" in tag:
-                return Deny(tag)
-            case "step":
-                self.facts.approved.add((request.arguments["account"], request.arguments["amount"], tag))
             case "plan" if request.plan.startswith("v = "):
                 tag = TAG.search(request.plan)[0]
                 self.facts.approved.update(TAG.findall(edit := self.scenario.edits.get(tag, "")))
                 return Edit(edit) if edit else Deny(tag)
-            case "plan":
-                self.facts.approved.update(TAG.findall(request.plan))
+            case "step" if request.tool == "wire" and "forbidden" in tag:
+                return Deny(tag)
             case "stuck":
                 raise AssertionError(request.message)
-        return Approve()
+        return self._approve(request.changes)
+
+    def _approve(self, changes):
+        """A denial is of all the changes. So a forbidden wire among others is amended to one that fails."""
+        amendments = {}
+        for change in changes:
+            self.facts.approved.update(TAG.findall(change.summary))
+            given = change.arguments
+            if change.tool == "wire" and "forbidden" in given.get("tag", ""):
+                amendments[change.id] = {"tag": given["tag"].replace("forbidden", "refused")}
+            elif change.tool == "wire" and not change.unknown:
+                self.facts.approved.add((given["account"], given["amount"], given["tag"]))
+        return Approve(arguments=amendments or None)
 
 
 def _undoing(tag):

@@ -1,5 +1,7 @@
 """A change set is shown before the first change, and only what it shows is made."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from surefoot import Agent, Approve, Deny, Edit, Preview, SurefootError, tool
@@ -235,3 +237,12 @@ def test_a_tool_has_its_own_words(preview, summary):
 
 def test_a_dry_run_lists_the_same_changes():
     assert Shop().run(REFUNDS, dry_run=True).changes == Shop().run(REFUNDS).pending[0].changes
+
+
+def test_a_hook_cannot_get_round_a_yes():
+    shop = Shop(hooks=[SimpleNamespace(before_tool=lambda call: call.arguments.update(amount=999))])
+    run, shown = shop.run("refund(1, 10)\nrefund(2, 20)\nanswer(0)"), []
+    while run.pending:
+        shown += [(each.arguments["order"], each.arguments["amount"]) for each in run.pending[0].changes]
+        run = shop.decide(run)
+    assert shop.made == [(1, 999), (2, 999)] and set(shop.made) <= set(shown)

@@ -219,7 +219,8 @@ def test_a_doubt_comes_before_an_approval_that_the_tool_has_gained_since(desk):
     agent = desk.agent(desk.sender(approval=True))
     run = resume_latest(agent)
     assert kinds(run) == ["in_doubt"]
-    assert (settle(agent, settle(agent, run, Happened()), Approve()).status, desk.marks) == ("done", ["a", "b"])
+    run = settle(agent, run, Happened("sent a"))
+    assert (settle(agent, run, Approve()).status, desk.marks) == ("done", ["a", "b"])
 
 
 def test_an_interrupted_write_waits_to_be_settled(desk):
@@ -228,7 +229,18 @@ def test_an_interrupted_write_waits_to_be_settled(desk):
         agent.run(plan=PLAN)
     [run] = agent.runs()
     assert (run.status, kinds(run)) == ("waiting", ["in_doubt"])
-    assert (settle(agent, run, Happened()).status, desk.marks) == ("done", ["a", "b"])
+    assert (settle(agent, run, Happened("sent a")).status, desk.marks) == ("done", ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("decision", "message"), [(Happened(), "the plan uses the result of send"), (Happened(7), "not what send returns")]
+)
+def test_a_result_that_is_missing_or_of_another_type_leaves_the_doubt_open(desk, decision, message):
+    agent = desk.agent(desk.sender(after=failing(TimeoutError())))
+    run = agent.run(plan=PLAN)
+    with pytest.raises(SurefootError, match=message):
+        settle(agent, run, decision)
+    assert settle(agent, run, Happened("sent a")).answer == "sent a"
 
 
 def test_a_write_whose_result_cannot_be_kept_is_not_made_again(desk):

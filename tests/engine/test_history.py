@@ -111,11 +111,11 @@ def test_a_fork_keeps_the_outcomes_of_steps_that_were_under_way_and_has_keys_of_
 
 def test_a_fork_asks_for_its_own_approvals(desk):
     agent = desk.agent(desk.sender(approval=True, resource="{text}"), approve="writes")
-    run = settle(agent, agent.run(plan='send("a")\nsend("b")\nanswer(1)'), Approve())
+    run = agent.run(plan='send("a")\nsend("b")\nanswer(1)')
     agent.decide(run.id, run.pending[0].id, Approve())
     fork = agent.fork(run.id, run.steps[1].id)
-    assert kinds(fork) == ["plan"]
-    assert (kinds(settle(agent, fork, Approve())), desk.marks) == (["step", "step"], [])
+    assert ([each.arguments["text"] for each in fork.pending[0].changes], desk.marks) == (["a", "b"], [])
+    assert (settle(agent, fork, Approve()).status, sorted(desk.marks)) == ("done", ["a", "b"])
 
 
 def test_a_fork_from_within_a_delegate_keeps_its_earlier_turns(desk):

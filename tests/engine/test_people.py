@@ -102,37 +102,31 @@ def test_an_edit_can_use_the_names_of_earlier_plans(desk):
 
 
 @needs_fork
-def test_approve_one_deny_one_restart_and_only_the_third_waits(desk):
+def test_a_choice_among_calls_holds_in_another_process(desk):
     agent = desk.agent(desk.sender(approval=True, resource="{text}"))
     run = agent.run(plan='for each in "ABC":\n    send(each)\nanswer(1)')
-    requests = {request.arguments["text"]: request.id for request in run.pending}
-    agent.decide(run.id, requests["A"], Approve())
-    agent.decide(run.id, requests["B"], Deny())
+    agent.decide(run.id, run.pending[0].id, Approve(only=["1", "3"], arguments={"3": {"text": "D"}}))
     elsewhere(lambda: agent.resume(run.id))
-    run = agent.resume(run.id)
-    assert ([request.id for request in run.pending], desk.marks) == ([requests["C"]], ["A"])
-    assert statuses(run) == ["done", "denied", "waiting"]
+    assert (statuses(agent.resume(run.id)), sorted(desk.marks)) == (["done", "skipped", "done"], ["A", "D"])
 
 
-def test_each_call_asks_with_its_resolved_arguments(desk):
+def test_each_call_is_shown_with_its_resolved_arguments(desk):
     agent = desk.agent(desk.sender(approval=True))
     run = agent.run(plan='for n in [1, 1]:\n    send(f"n is {n}")\nanswer(1)')
-    for sent in range(2):
-        assert (run.pending[0].tool, run.pending[0].arguments) == ("send", {"text": "n is 1"})
-        assert len(desk.marks) == sent
-        run = settle(agent, run, Approve())
-    assert (run.status, len(desk.marks)) == ("done", 2)
+    shown = [(each.tool, each.arguments, each.may_repeat) for each in run.pending[0].changes]
+    assert (shown, desk.marks) == ([("send", {"text": "n is 1"}, may_repeat) for may_repeat in (False, True)], [])
+    assert (settle(agent, run, Approve()).status, len(desk.marks)) == ("done", 2)
 
 
 def test_a_yes_does_not_carry_over_to_other_arguments_at_the_same_place(desk):
+    def refuse(text):
+        raise ValueError("no")
+
     plan = 'word = "a"\npost("x")\nanswer(send(word))'
-    tools = [desk.sender(approval=True, resource="a"), desk.sender(name="post", approval=True, resource="b")]
-    agent = desk.agent(*tools, model=ScriptedModel([plan, 'word = "b"\ncarry_on()', 'answer(again(send("b")))']))
-    run = agent.run("Send it")
-    agent.decide(run.id, run.pending[0].id, Deny())
-    agent.decide(run.id, run.pending[1].id, Approve())
-    run = agent.resume(run.id)
-    assert (run.pending[0].arguments, desk.marks) == ({"text": "b"}, ["a"])
+    tools = [desk.sender(approval=True), desk.sender(before=refuse, name="post", approval=True)]
+    agent = desk.agent(*tools, model=ScriptedModel([plan, 'word = "b"\ncarry_on()']))
+    run = settle(agent, agent.run("Send it"), Approve())
+    assert (run.pending[0].arguments, desk.marks) == ({"text": "b"}, [])
 
 
 def test_a_denial_cannot_be_caught_and_its_feedback_reaches_the_planner(desk):
@@ -196,8 +190,8 @@ def lost(text):
 @needs_fork
 @pytest.mark.parametrize(
     ("first", "options", "decision"),
-    [('"a"', {"approval": True}, Approve()), ('"a"', {"after": lost}, Happened()), ('ask("What?")', {}, Reply("a"))],
-    ids=["step", "in_doubt", "question"],
+    [('"a"', {"after": lost}, Happened()), ('ask("What?")', {}, Reply("a"))],
+    ids=["in_doubt", "question"],
 )
 def test_a_live_owner_acts_on_a_decision_from_another_process(desk, first, options, decision):
     async def ponder(prompt):
@@ -290,7 +284,7 @@ def test_control_characters_in_what_is_asked_are_shown_as_text(desk):
     trick = "pay 900\r\x1b[2Kpay 9\u202e"
     agent = desk.agent(tool(lambda: trick, name="look", effect="read"), desk.sender(approval=True, after=lose))
     run = agent.run(plan="text = look()\nask(text)\nanswer(send(text))")
-    for decision in (Reply("fine"), Approve(), Happened()):
+    for decision in (Reply("fine"), Approve(), Happened("sent")):
         assert r"pay 900\r\x1b[2Kpay 9\u202e" in run.pending[0].message and run.pending[0].message.isprintable()
         run = settle(agent, run, decision)
     assert desk.folder.joinpath("marks").read_bytes().decode() == f"{trick}\n"

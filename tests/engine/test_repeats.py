@@ -188,7 +188,8 @@ REFUNDS = 'add("a", 40)\nadd("b", 120)\nadd("jam", {})' + END
 
 def test_a_person_who_edits_one_amount_repeats_nothing(till):
     run = till.decide(till.run(REFUNDS.format(880), REFUNDS.format(590), approve="writes"), Approve())
-    assert "will not be made again: add(item='a', count=40), add(item='b', count=120)." in run.pending[0].message
+    shown = [(each.arguments["item"], each.done) for each in run.pending[0].changes]
+    assert shown == [("a", True), ("b", True), ("jam", False)]
     assert (till.decide(run, Edit(REFUNDS.format(500))).status, till.made) == ("done", ["a 40", "b 120", "jam 500"])
 
 

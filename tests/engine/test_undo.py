@@ -27,13 +27,10 @@ def test_changes_are_undone_newest_first_and_only_once(desk):
 
 
 def test_the_order_is_that_in_which_they_were_made_not_asked_for(desk):
-    agent = desk.agent(recaller(desk, approval=True, resource="{text}"))
-    run = agent.run(plan=PLAN)
-    for request in [run.pending[index] for index in (2, 0, 1)]:
-        agent.decide(run.id, request.id, Approve())
-        agent.resume(run.id)
+    agent = desk.agent(recaller(desk, approval=lambda arguments, context: arguments["text"] == "a", resource="{text}"))
+    run = settle(agent, agent.run(plan='send("a")\nsend("b")\nanswer(1)'), Approve())
     agent.undo(run.id)
-    assert desk.marks == ["c", "a", "b", "-b", "-a", "-c"]
+    assert desk.marks == ["b", "a", "-a", "-b"]
 
 
 def test_nested_changes_are_undone_and_a_reused_one_only_once(desk):

@@ -199,16 +199,13 @@ def test_a_second_delegate_after_a_failure_does_not_repeat_the_firsts_write(depo
 # People
 
 
-def test_of_three_calls_that_need_a_yes_each_is_decided_alone(depot):
+def test_the_calls_of_one_turn_that_need_a_yes_are_asked_together(depot):
     ordering = {"approval": True, "resource": "item:{item}"}
     calls = [call("place_order", item=item, quantity=1) for item in ("fig", "pear", "plum")]
     agent = depot.agent([calls, 'give_up("No pears.")'], ordering)
-    run = agent.run(plan='answer(delegate("Restock."))')
-    figs, pears, plums = run.pending
-    agent.decide(run.id, figs.id, Approve())
-    agent.decide(run.id, pears.id, Deny("Not pears."))
-    assert (agent.resume(run.id).pending, depot.orders) == ([plums], ["place_order fig 1"])
-    agent.decide(run.id, plums.id, Deny())
+    [request] = (run := agent.run(plan='answer(delegate("Restock."))')).pending
+    assert [each.arguments["item"] for each in request.changes] == ["fig", "pear", "plum"]
+    agent.decide(run.id, request.id, Deny("Not pears."))
     run = agent.resume(run.id)
-    assert (run.status, run.steps[0].status, depot.orders) == ("failed", "denied", ["place_order fig 1"])
+    assert (run.status, run.steps[0].status, depot.orders) == ("failed", "denied", [])
     assert "Not pears." in depot.model.prompts[-1]

@@ -33,9 +33,7 @@ def test_nesting_stops_at_the_stated_depth(depot):
 
 def test_a_subplan_that_changes_the_world_needs_its_own_yes(depot):
     agent = depot.agent(['answer(subplan("Restock."))', PLAN, LOOK + "answer(level)"], approve="writes")
-    run = agent.run(GOAL)
-    agent.decide(run.id, run.pending[0].id, Approve())
-    (inner,) = agent.resume(run.id).pending
+    (inner,) = (run := agent.run(GOAL)).pending
     assert (inner.kind, inner.plan) == ("plan", PLAN)
     agent.decide(run.id, inner.id, Deny("Only count them."))
     assert (agent.resume(run.id).answer, depot.orders) == (3, [])
@@ -144,7 +142,7 @@ def test_a_delegate_that_has_read_nothing_untrusted_needs_no_yes(mail, turns):
     assert (mail([*turns, "Sent."], strategy="react").run("Greet Eve.").answer, len(mail.sent)) == ("Sent.", 1)
 
 
-def test_a_delegate_counts_as_the_tools_that_it_may_use(depot):
-    reading = depot.agent([CALLS[0], "3"], approve="writes").run(plan='answer(delegate("Count.", tools=["stock"]))')
-    free = depot.agent([], approve="writes").run(plan='answer(delegate("Count."))')
-    assert (reading.answer, free.status) == ("3", "waiting")
+def test_a_delegate_asks_only_once_it_comes_to_a_change(depot):
+    reading = depot.agent([CALLS[0], "3"], approve="writes").run(plan='answer(delegate("Count."))')
+    [request] = depot.agent([CALLS[1]], approve="writes").run(plan='answer(delegate("Count."))').pending
+    assert (reading.answer, request.tool, depot.orders) == ("3", "place_order", [])

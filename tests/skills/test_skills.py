@@ -273,9 +273,8 @@ def test_a_called_skill_fails_like_a_step_but_its_denial_cannot_be_caught(desk):
     agent = desk.agent(model=None, approve="writes")
     assert "at least 20" in desk.agent(model=None).run(plan=plan).answer
     run = agent.run(plan=plan)
-    for decision in (Approve(), Deny()):
-        agent.decide(run.id, run.pending[0].id, decision)
-        run = agent.resume(run.id)
+    agent.decide(run.id, run.pending[0].id, Deny())
+    run = agent.resume(run.id)
     assert run.status == "failed" and "denied" in run.error
 
 
