@@ -80,7 +80,7 @@ def fill(store):
     agent.cancel(agent.run("Cancel", plan="answer(pay(1))").id, by="ana")
     agent.run("Wait for an answer", plan="answer(ask('How many?', returns=int) + stock('fig'))")
     agent.run("Wait in doubt", plan="ring()\nanswer('rung')")
-    half = agent.run("Wait for a yes", plan="first = pay(2)\nanswer(first + pay(3))")
+    half = agent.run("Wait for a yes", plan="first = pay(2)\nanswer(first + pay(first + 1))")
     agent.decide(half.id, half.pending[0].id, Approve(), by="ana")
     agent.resume(half.id)
     careful = agent_of(store, ["answer(order('date', 2))"], approve="writes")

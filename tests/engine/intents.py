@@ -88,7 +88,7 @@ class Case:
         self.meant = [Effect(name, luck.choice(SUBJECTS[name])) for name in runs for _ in range(luck.randint(1, 3))]
         self.text = luck.choice(COMPUTED)
         self.blocks = self._blocks(self.meant)
-        self.by_person = luck.random() < 0.25
+        self.by_person, self.edited = luck.random() < 0.25, None
         self.troubles, self.made, self.probed = {}, [], set()
         for number in range(luck.choice([1, 1, 2])):
             if luck.random() < 0.3:
@@ -258,7 +258,8 @@ class Case:
             )
         if request.kind == "stuck":
             return Edit(self.answer()) if request.plan else None
-        return Edit(request.plan) if self.styles else Approve()
+        is_own, self.edited = request.plan == self.edited, request.plan  # After its patch, the rest is still asked.
+        return Edit(request.plan) if self.styles and request.plan and not is_own else Approve()
 
     def run(self):
         approve = "writes" if self.by_person else "never"

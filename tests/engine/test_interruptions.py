@@ -13,7 +13,6 @@ from support import until
 
 from surefoot import Agent, Approve, Reply, StoreError, ToolContext, tool
 from surefoot.journal.committer import Committer
-from surefoot.testing import ScriptedModel
 
 
 @pytest.fixture
@@ -41,17 +40,13 @@ def cancelled_while_storing(agent, kind, work):
     agent._store.append = append
 
 
-def test_an_approval_that_comes_while_the_plan_still_reads_is_acted_on(path):
+def test_a_decision_that_comes_while_the_plan_still_reads_is_acted_on(path):
     def look():
         until(lambda: agent.runs()[0].pending)
-        agent.decide(agent.runs()[0].id, "q1", Approve())
+        agent.decide(agent.runs()[0].id, "q1", Reply("yes"))
 
-    def pay():
-        return "paid"
-
-    tools = [tool(look, effect="read", resource="none"), pay]
-    agent = Agent(tools, model=ScriptedModel(["answer(pay())"]), approve="writes", store=path)
-    assert agent.run(plan='paid = subplan("Pay")\nlook()\nanswer(paid)').answer == "paid"
+    agent = Agent([tool(look, effect="read")], store=path)
+    assert agent.run(plan='look()\nanswer(ask("Pay?"))').answer == "yes"
 
 
 def test_a_tool_goes_on_from_its_question_after_an_attempt_that_never_began(path):

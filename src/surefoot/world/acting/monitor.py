@@ -104,7 +104,7 @@ class Monitor:
         watch, index = self._places.get(job.id, (None, 0))
         pacer = watch and watch.pacer
         if watch and pacer and not watch.halted.done():
-            held: asyncio.Future[Any] = asyncio.ensure_future(pacer.hold(index))
+            held: asyncio.Future[Any] = asyncio.ensure_future(pacer.hold(index, job.gate.waiting if job.gate else ()))
             try:
                 await asyncio.wait([held, watch.halted], return_when=asyncio.FIRST_COMPLETED)
                 if held.done():

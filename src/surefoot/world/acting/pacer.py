@@ -1,7 +1,7 @@
 """Keeps a world's schedule while a plan of its actions runs, by holding each action until its time has come."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
@@ -38,8 +38,11 @@ class Pacer:
         self._timer.released += (place for place, record in enumerate(records) if record and record.attempts)
         self._timer.catch_up(records)
 
-    async def hold(self, index: int) -> None:
-        """Wait until this action may start. It is cancelled if the plan is given up."""
+    async def hold(self, index: int, at_gate: Sized) -> None:
+        """Wait until this action may start. It is cancelled if the plan is given up.
+
+        The calls `at_gate` wait for a yes, which is not asked for until this one has stopped too.
+        """
         released = asyncio.ensure_future(self._released[self._past + index].wait())
         try:
             while not released.done():
@@ -49,7 +52,7 @@ class Pacer:
                 finally:
                     pause.cancel()
                 self._session.hold_if_draining()
-                if not released.done() and self._waits_for_a_person():
+                if not released.done() and (self._state.pending or at_gate) and self._all_wait():
                     raise Suspended
         finally:
             released.cancel()
@@ -74,12 +77,12 @@ class Pacer:
             self._active.add(place)
             self._released[place].set()
 
-    def _waits_for_a_person(self) -> bool:
+    def _all_wait(self) -> bool:
         steps = self._state.steps
         statuses = {place: step.status for place in self._active if (step := steps.get(self._ids[place]))}
         self._active -= {place for place, status in statuses.items() if status in ("done", "reused", "skipped")}
         all_wait = all(statuses.get(place) in ("waiting", "in_doubt") for place in self._active)
-        return bool(self._active and self._state.pending) and all_wait and not self._timer.waits_for_time
+        return bool(self._active) and all_wait and not self._timer.waits_for_time
 
 
 def _past(session: Session, rules: Schedule, grounded: GroundPlan) -> list[StepRecord]:
