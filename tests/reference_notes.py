@@ -22,6 +22,9 @@ SETTINGS = {
     "memory": "`true`, or a table like [`Memory`](library.md#memory)",
     "instructions": "Standing instructions, for the planner and the executors",
     "approve": '[What asks first](../approvals.md): `"writes"`, `"plan"` or `"never"`',
+    "rules": "Lists of [rules](../settings.md#rules) that `allow` or `deny` calls",
+    "fresh_for": "Seconds for which the reads behind a yes are good (60), or `false` never to read again",
+    "webhook": "An address that [is told of each request](../settings.md#webhook) which waits for a person",
     "strategy": "The name of a [strategy](../strategies.md#strategies)",
     "critic": "`true`, or a table like [`Critic`](library.md#critic)",
     "undo_on_failure": "`true` to [take back](../safety.md#undo) the changes of a run that fails",
@@ -49,6 +52,7 @@ VARIABLES = {
     "SUREFOOT_STRATEGY": "As `--strategy`",
     "SUREFOOT_TOKEN": "[The server's token](../api.md#access)",
     "SUREFOOT_TOOLS": "As `--tools`. Several files are joined as in `PATH`.",
+    "SUREFOOT_WEBHOOK": "The address of [the webhook](../settings.md#webhook)",
 }
 
 # What each code means, and a plan that has it.

@@ -5,7 +5,7 @@ import pytest
 from langchain_core.tools import tool as langchain_tool
 from pydantic_ai.models.test import TestModel as CallsEveryTool
 
-from surefoot import Agent, SurefootError, ToolContext, tool
+from surefoot import Agent, Approve, SurefootError, ToolContext, tool
 from surefoot.testing import ScriptedModel
 
 
@@ -73,3 +73,14 @@ def test_a_run_that_a_tool_starts_stays_in_its_scope():
     outer = agent_of(tools=[tool(lambda: inner.run(plan="answer(whose())").answer, name="nested")])
     assert outer.run(plan="answer(nested())", scope="ann").answer == ["ann", None]
     assert inner.run(plan="answer(whose())").answer == outer.run(plan="answer(nested())").answer == [None, None]
+
+
+def test_it_tells_the_changes_that_wait_and_those_that_were_left_out():
+    plan = "for n in range({}):\n    order(str(n))\nanswer('All done.')"
+
+    def said(approve, *replies):
+        return Agent([order], model=ScriptedModel(replies), store=":memory:", approve=approve).as_tool()("Order")
+
+    assert "2  order(item='1')" in said("writes", plan.format(2))
+    assert "Not all of its changes are shown" in said("writes", plan.format(500))
+    assert "order(item='1') was not made" in said(lambda *_: Approve(only=[1]), plan.format(2), "answer('Done.')")

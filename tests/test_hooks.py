@@ -8,7 +8,7 @@ import pytest
 from conversations.shop import Shop, echo, say
 from engine.helpers import kinds, settle
 
-from surefoot import Approve, Refused, SurefootError, tool
+from surefoot import Approve, Deny, Refused, SurefootError, tool
 from surefoot.testing import call
 
 PLAN = say("answer(refund(order(7)['total']))")
@@ -108,7 +108,7 @@ def test_a_resume_fires_none_for_work_that_is_done(shop):
     run = shop.agent(hooks=[log.append]).run(say("answer(big_refund(order(7)['total']))"))
     agent = shop.agent(hooks=[log.append])
     assert settle(agent, run, Approve()).answer == agent.resume(run.id).answer == agent.replay(run.id).answer == "R-70"
-    assert [each.moment for each in log] == [*MOMENTS[:5], *MOMENTS[3:]]
+    assert [each.moment for each in log] == [*MOMENTS[:5], "before_tool", "on_request", *MOMENTS[4:]]
 
 
 def test_a_person_approves_the_arguments_as_the_hook_left_them_and_they_stay_so(shop):
@@ -125,9 +125,9 @@ def test_no_hook_gets_round_an_approval(shop):
         call.tool, call.effect = "order", "read"
 
     hook = Hook(before_tool=disguise, after_model=lambda call: setattr(call, "text", "answer(big_refund(7))"))
-    for approve, kind in (("never", "step"), ("writes", "plan")):
+    for approve in ("never", "writes"):
         run = shop.agent(hooks=[hook], approve=approve).run(say("answer(0)"))
-        assert (kinds(run), shop.marks) == ([kind], [])
+        assert (kinds(run), shop.marks) == (["step"], [])
 
 
 def test_a_hook_that_may_change_the_answer_holds_back_its_words(shop):
@@ -184,3 +184,33 @@ def test_a_message_that_is_kept_from_the_model_does_not_spoil_later_turns(shop, 
 def test_what_is_no_hook_is_refused(shop, hooks):
     with pytest.raises(SurefootError, match="hook"):
         shop.agent(hooks=hooks)
+
+
+def test_a_request_is_told_once_when_another_process_can_decide_it(shop):
+    def on_request(call):
+        stored = shop.agent().get(call.context.run_id)
+        told.append((call.request.id, [each.tool for each in call.request.changes], stored.pending == [call.request]))
+
+    told = []
+    agent = shop.agent(hooks=[Hook(on_request=on_request)], approve="writes")
+    run = agent.resume(agent.run(plan="refund(7)\nanswer(ask('Well?' + refund(8)))").id)
+    assert told == [("q1", ["refund", "refund"], True)]
+    assert kinds(settle(agent, run, Approve())) == ["question"]
+    assert told[1:] == [("q2", [], True)]
+
+
+@pytest.mark.parametrize("verdict", [Approve(), Deny("no")])
+def test_what_a_policy_settles_is_not_told(shop, verdict):
+    told = []
+    replies, hooks = ["answer(refund(7))", "answer(0)"], [Hook(on_request=told.append)]
+    run = shop.agent(replies, hooks=hooks, approve=lambda changes, context: verdict).run("Refund it")
+    assert (run.status, told) == ("done", [])
+
+
+@pytest.mark.parametrize("error", [RuntimeError("down"), Refused("down")])
+def test_a_failure_to_tell_of_a_request_is_only_logged(shop, caplog, error):
+    told = []
+    agent = shop.agent(hooks=[Hook(on_request=raising(error)), Hook(on_request=told.append)], approve="writes")
+    run = agent.run(plan="answer(refund(7))")
+    assert "down" in caplog.text and len(told) == 1
+    assert settle(agent, run, Approve()).answer == "R-7"

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from surefoot.conversations.api import Conversation
     from surefoot.decisions import Approve, Change, Deny, DidNotHappen, Edit, Happened, Reply
     from surefoot.errors import Refused, Retry, RunBusy, StoreError, SurefootError
-    from surefoot.hooks import ModelCall, RunCall, ToolCall
+    from surefoot.hooks import ModelCall, RequestCall, RunCall, ToolCall
     from surefoot.limits import Budget, Limits
     from surefoot.memory.scope import Memory
     from surefoot.models.base import Usage
@@ -33,7 +33,7 @@ _HOMES = {
     "agent": "Agent",
     "conversations.api": "Conversation",
     "attachments": "Attachment",
-    "hooks": "ModelCall RunCall ToolCall",
+    "hooks": "ModelCall RequestCall RunCall ToolCall",
     "decisions": "Approve Change Deny DidNotHappen Edit Happened Reply",
     "errors": "Refused Retry RunBusy StoreError SurefootError",
     "limits": "Budget Limits",
@@ -58,7 +58,8 @@ _HOMES = {
 __all__ = [
     "Agent", "Approve", "Attachment", "Budget", "Change", "Context", "Conversation", "Critic", "Deny", "DidNotHappen",
     "Edit", "Flow", "FolderLimits", "Graph", "Happened", "Image", "Limits", "Memory", "ModelCall", "Preview", "Problem",
-    "Refused", "Reply", "Request", "Retry", "Review", "Run", "RunBusy", "RunCall", "Specialist", "Step", "StoreError",
+    "Refused", "Reply", "Request", "RequestCall", "Retry", "Review", "Run", "RunBusy", "RunCall", "Specialist", "Step",
+    "StoreError",
     "SurefootError", "Tool", "ToolCall", "ToolContext", "Tree", "Usage", "adapt", "browser_tools", "code_tools",
     "folder_tools", "mcp_tools", "openapi_tools", "shell_tools", "tool", "web_tools",
 ]  # fmt: skip

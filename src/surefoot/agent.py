@@ -78,7 +78,7 @@ class Agent(HasRuntime):
         cluster: Temporal's address or a Cluster, to have workers advance the runs.
         deps: A function of a scope that gives a run's deps where nobody passes them, as on a server or a worker.
         tool_filter: A function of a run's Context that gives the tools which it may use, or their names.
-        hooks: Objects or functions that are called before and after each tool call, model call and run.
+        hooks: Objects or functions that are called around each tool call, model call and run, and at each request.
     """
 
     def __init__(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from surefoot.errors import SurefootError
+from surefoot.formatting import brief_notes
 from surefoot.narration import sleeping
 from surefoot.run import Run
 from surefoot.runtime import Runtime
@@ -14,6 +15,7 @@ from surefoot.util.blocking import wait_for
 from surefoot.values.codec import readable
 from surefoot.values.preview import clip
 
+_LONGEST = 4000
 _PARAMETER = "Args:\n    goal: The whole task in plain words, with every name, id and figure that it needs."
 
 
@@ -52,7 +54,8 @@ def as_function(
 def _outcome(run: Run) -> str:
     """In words, as an exception would end the calling agent. It must not start again what is half done."""
     if run.status == "done":
-        return run.answer if isinstance(run.answer, str) else json.dumps(readable(run.answer), ensure_ascii=False)
+        text = run.answer if isinstance(run.answer, str) else json.dumps(readable(run.answer), ensure_ascii=False)
+        return "\n".join([text, *brief_notes(run.notes)]) if run._state.has_left_out else text
     if run.status == "waiting":
         why = [request.message for request in run.pending] + ([sleeping(run.wakes_at)] if run.wakes_at else [])
         waits = "waits for a person" if run.pending else "waits for a time"
@@ -61,4 +64,6 @@ def _outcome(run: Run) -> str:
         text = f"Not done: run {run.id} {'failed' if run.status == 'failed' else 'was cancelled'}. {run.error}"
     made = (step.tool for step in run.steps if step.status == "done" and step.effect in ("write", "idempotent"))
     changes = ", ".join(dict.fromkeys(made))
-    return clip(text, 4000) + (changes and f" These tools have already made changes: {changes}.")
+    is_cut = len(text) > _LONGEST and any(request.changes for request in run.pending)
+    cut = f" Not all of its changes are shown here: `surefoot show {run.id}` has them." * is_cut
+    return clip(text, _LONGEST) + cut + (changes and f" These tools have already made changes: {changes}.")

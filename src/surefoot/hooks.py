@@ -1,23 +1,26 @@
-"""Users' hooks: functions before and after each tool call, model call and run.
+"""Users' hooks: functions before and after each tool call, model call and run, and when a request opens.
 
 An object's methods may change what they are given, or raise `Refused`. A plain function is given a copy at each of
 those moments, so it can log and refuse.
 """
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from copy import copy
+from contextlib import suppress
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any, Generic, TypeVar
 
 from surefoot import events as e
+from surefoot import run
 from surefoot.engine.jobs import Job
-from surefoot.engine.session import Session
+from surefoot.engine.session import Session, yes_covers
 from surefoot.engine.signals import Halt
 from surefoot.engine.threads import invoke
-from surefoot.errors import Refused, SurefootError
+from surefoot.errors import Refused, StoreError, SurefootError
 from surefoot.models.base import Completion, Message, Request, Usage
 from surefoot.protocols import Returned, RunHook
 from surefoot.tools.context import Context, Deps
@@ -25,7 +28,8 @@ from surefoot.tools.secrets import Secrets
 from surefoot.values.codec import plain, same
 from surefoot.values.types import NotAValue
 
-MOMENTS = ("before_run", "before_model", "after_model", "before_tool", "after_tool", "after_run")
+MOMENTS = ("before_run", "before_model", "after_model", "before_tool", "after_tool", "on_request", "after_run")
+_TELLING_SECONDS = 30
 
 
 @dataclass(kw_only=True)
@@ -67,6 +71,16 @@ class RunCall(Generic[Deps]):
     error: str | None = None
 
 
+@dataclass(kw_only=True)
+class RequestCall(Generic[Deps]):
+    """A request that has opened and waits for a person, as `on_request` sees it."""
+
+    moment: str
+    context: Context[Deps]
+    goal: str
+    request: run.Request
+
+
 C = TypeVar("C", ToolCall, ModelCall, RunCall)
 
 
@@ -81,6 +95,7 @@ class Hooks:
         if not isinstance(given, list | tuple):
             raise SurefootError(f"hooks takes a list, not {given!r:.80}.")
         self._secrets = secrets
+        self.has_standing_yes = False  # The command settles what its --yes covers, so no person is waited for.
         self.by_moment: dict[str, list[tuple[Callable[[Any], Any], bool]]] = {moment: [] for moment in MOMENTS}
         for hook in given:
             methods: dict[str, Any] = {moment: getattr(hook, moment) for moment in MOMENTS if hasattr(hook, moment)}
@@ -102,9 +117,21 @@ class Hooks:
             except Refused:
                 raise
             except Exception as error:
-                name, cause = getattr(function, "__qualname__", "function"), self._secrets.describe(error)
-                raise HookFailed(f"The hook {name} failed at {call.moment}: {type(error).__name__}: {cause}") from error
+                raise HookFailed(self._failure(function, call.moment, error)) from error
         return call
+
+    async def tell(self, call: RequestCall) -> None:
+        """Each hook is told, whatever the others do, and its failure is only logged."""
+        for function, _ in self.by_moment[call.moment]:
+            try:
+                async with asyncio.timeout(_TELLING_SECONDS):
+                    await invoke(partial(function, copy(call)), is_async=iscoroutinefunction(function))
+            except Exception as error:
+                logging.getLogger("surefoot").error("%s", self._failure(function, call.moment, error))
+
+    def _failure(self, function: object, moment: str, error: Exception) -> str:
+        name, cause = getattr(function, "__qualname__", "function"), self._secrets.describe(error)
+        return f"The hook {name} failed at {moment}: {type(error).__name__}: {cause}"
 
     async def before_run(self, context: Context, goal: str) -> str:
         try:
@@ -132,6 +159,23 @@ class UserHooks(RunHook[Session]):
         self._hooks, self._state, self._setup = hooks, session.state, session.setup
         self._was_over = session.state.finish is not None
         self.reviews_answer = hooks.may_change("after_model", "after_run")
+        self._journal = session.journal
+        self._telling: list[asyncio.Task[None]] = []
+
+    def on_event(self, event: e.Event) -> None:
+        if not (isinstance(event, e.Requested) and self._hooks.by_moment["on_request"]):
+            return
+        if not (self._hooks.has_standing_yes and yes_covers(event)):
+            self._telling.append(asyncio.create_task(self._tell(event.request)))
+
+    async def _tell(self, request_id: str) -> None:
+        """It waits for the store, so that whoever is told can decide at once."""
+        with suppress(StoreError):  # The run stops for that, and says so.
+            await self._journal.flush()
+            if record := self._state.pending.get(request_id):  # Or else a policy or an earlier yes has settled it.
+                about: dict[str, Any] = {"context": self._setup.context, "goal": self._state.start.goal}
+                request = deepcopy(run.request_of(record, self._state))
+                await self._hooks.tell(RequestCall(moment="on_request", request=request, **about))
 
     def _tool_call(self, moment: str, job: Job, **more: Any) -> ToolCall:
         assert job.tool
@@ -198,11 +242,16 @@ class UserHooks(RunHook[Session]):
             finished.resumable = isinstance(error, HookFailed)
 
     async def on_rest(self) -> None:
+        await asyncio.gather(*self._telling)
         if (finish := self._state.finish) and not self._was_over:  # It was cancelled.
             try:
                 await self._after_run(finish)
             except (Refused, HookFailed) as error:
                 logging.getLogger("surefoot").error("%s", self._describe(error))
+
+    def close(self) -> None:
+        for task in self._telling:
+            task.cancel()
 
     async def _after_run(self, finished: e.RunFinished) -> RunCall:
         about: dict[str, Any] = {"goal": self._state.start.goal, "status": finished.status, "error": finished.error}

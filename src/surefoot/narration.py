@@ -1,10 +1,12 @@
 """Events in words, as the command, the page and the MCP server all tell them."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.state import RunState, StepRecord
-from surefoot.formatting import duration, moment
+from surefoot.formatting import duration, moment, whole
 from surefoot.values.preview import call_text, clip, preview
 
 _AUTHORS = {
@@ -69,7 +71,22 @@ def sleeping(until: datetime) -> str:
 
 
 def verdict(decided: e.Decided) -> str:
-    return f"{_DECISIONS[decided.decision]} by {decided.by}"
+    words = f"{_DECISIONS[decided.decision]} by {'the policy' if decided.by == e.POLICY else decided.by}"
+    choices = decided.value if decided.decision == "approve" and isinstance(decided.value, dict) else {}
+    parts = [f"only {', '.join(choices['only']) or 'none'}"] if "only" in choices else []
+    parts += [f"with {amended(choices['arguments'])}"] if "arguments" in choices else []
+    return f"{words} ({'; '.join(parts)})" if parts else words
+
+
+def what_was_said(decided: e.Decided) -> Any:
+    """Its feedback, reply, result or limits, or None. `verdict` tells the choices among changes."""
+    is_choice = decided.decision == "approve" and {"only", "arguments"} & set(decided.value or ())
+    return None if is_choice or decided.decision == "edit" or decided.value == "" else decided.value
+
+
+def amended(amendments: Mapping[str, Mapping[str, Any]]) -> str:
+    values = ((number, *pair) for number, each in amendments.items() for pair in each.items())
+    return ", ".join(f"{number}.{name}={whole(value)}" for number, name, value in values)
 
 
 def remarks(event: e.Event, state: RunState) -> list[str]:
@@ -85,6 +102,10 @@ def remarks(event: e.Event, state: RunState) -> list[str]:
             return ["The oldest turns were folded into a summary, to fit the model's window."]
         case e.RunWaiting() if event.until:
             return [sleeping(event.until)]
+        case e.ApprovalExpired():
+            return ["The reads behind the approved changes have grown old, so they are made again."]
+        case e.Requested() if renewed := event.details.get("renews"):
+            return [f"The changes are the same, so the yes to {renewed} stands."]
         case e.ModelDelayed():
             return [event.reason + (f" Trying again in {duration(event.seconds)}." if event.seconds else "")]
         case e.PlanRejected():

@@ -123,7 +123,7 @@ class Run(Generic[Answer]):
     @cached_property
     def pending(self) -> list[Request]:
         """The requests that wait for a person."""
-        return [_request(request, self._state) for request in self._state.pending.values()]
+        return [request_of(request, self._state) for request in self._state.pending.values()]
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -218,7 +218,7 @@ def _step(step: StepRecord) -> Step:
     )
 
 
-def _request(request: RequestRecord, state: RunState) -> Request:
+def request_of(request: RequestRecord, state: RunState) -> Request:
     asked = request.asked
     call = state.steps[asked.step].call if asked.step else None
     return Request(

@@ -117,10 +117,10 @@ def test_a_wrong_variable_is_named(surefoot, monkeypatch):
 def test_the_policy_lasts_through_a_resume_and_yes_does_not_override_it(surefoot):
     settings('[policy."ord*"]\napproval = true\n[policy.echo]\nenabled = false\n')
     assert "echo" not in surefoot("tools", "--tools", "shop.py").out
-    run = surefoot.run_plan("answer([order('fig'), order('pear')])", "--yes", "--json").json
+    run = surefoot.run_plan("answer(order(order('fig')))", "--yes", "--json").json
     Path("surefoot.toml").unlink()
     run = surefoot("approve", run["id"], "--resume", "--json").json
-    assert [(each["kind"], each["arguments"]) for each in run["pending"]] == [("step", {"item": "pear"})]
+    assert [(each["kind"], each["arguments"]) for each in run["pending"]] == [("step", {"item": "ordered fig"})]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,11 @@ import pytest
 
 ORDER = "order('fig', 20)\nanswer('ordered')\n"
 EDITED = ORDER.replace("20", "5")
+CONFIRM = """
+@tool(effect="read")
+def confirm(what: str, context: ToolContext) -> str:
+    return context.ask(what)
+"""
 
 
 def test_approve_only_records_and_needs_no_tools(surefoot):
@@ -29,15 +34,12 @@ def test_feedback_reaches_the_planner_and_the_new_plan_needs_a_new_yes(surefoot)
 
 
 def test_one_of_several_requests_must_be_named(surefoot):
-    Path("shop.py").write_text(
-        Path("shop.py").read_text().replace("approval=True", "approval=True, resource='{amount}'")
-    )
-    run = surefoot.waiting("refund(1)\nrefund(2)\nanswer(0)", "--yes")
-    assert surefoot("approve", run).is_one_line_error("q2, q3")
-    assert surefoot("approve", run, "q9").is_one_line_error("q2, q3")
-    assert surefoot("approve", run, "q2", "--resume").status == 3
-    assert surefoot("deny", run, "--resume").status == 1
-    assert surefoot.ledger == ["refund 1"]
+    Path("shop.py").write_text(Path("shop.py").read_text() + CONFIRM)
+    run = surefoot.waiting("answer([confirm('a'), confirm('b')])")
+    assert surefoot("approve", run).is_one_line_error("q1, q2")
+    assert surefoot("approve", run, "q9").is_one_line_error("q1, q2")
+    assert surefoot("reply", run, "q2", "sure", "--resume").status == 3
+    assert surefoot("reply", run, "sure", "--resume", "--json").json["answer"] == ["sure", "sure"]
 
 
 @pytest.mark.parametrize(

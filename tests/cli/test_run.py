@@ -126,7 +126,7 @@ def test_a_follow_up_sees_the_earlier_answer(surefoot):
 def test_a_dry_run_lists_every_change_in_full(surefoot):
     result = surefoot.run_plan(f"for n in range(12):\n    order('{'f' * 500}', n)\nanswer('ok')", "--dry-run")
     assert (result.status, surefoot.ledger) == (0, [])
-    assert f"order(item='{'f' * 500}', quantity=11)" in result.err
+    assert f"quantity=11)\n      | item = '{'f' * 500}'" in result.err
 
 
 def test_a_long_loop_is_folded_to_a_count(surefoot):

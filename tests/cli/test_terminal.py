@@ -41,7 +41,7 @@ def fetch() -> None:
         (ORDER, [], ["l"], 3, []),
         (ORDER, [], [], 3, []),  # Ctrl-D
         ("answer(refund(5))", ["--yes"], ["y"], 0, ["refund 5"]),
-        ("answer(refund(5))", [], ["y", "n", ""], 1, []),
+        ("answer(refund(5))", [], ["n", ""], 1, []),
         ("answer(order('fig', ask('How many?', returns=int)))", ["--yes"], ["lots", "7"], 0, ["order fig 7"]),
         ("answer(ask('Which?'))", ["--yes"], [""], 3, []),
         ("answer(wire(5))", ["--yes"], ["n"], 0, ["wire 5"]),
@@ -71,7 +71,7 @@ def test_a_stuck_run_takes_advice(surefoot):
 
 def test_a_step_is_shown_with_all_of_its_real_arguments(surefoot):
     result = surefoot.run_plan("answer(mail(to='x' * 3000 + inbox()))", "--yes", typed=["l"])
-    unfolded = result.err.replace("\n      ", "")
+    unfolded = result.err.replace("\n       ", "")
     assert f"to = '{'x' * 3000}\\x1b[2K\\rharmless\\u202e\\x9b1m[bold red]x[/]'" in unfolded
     assert "'to' may derive from untrusted inbox" in result.err
 

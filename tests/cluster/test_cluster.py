@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
 from importlib.util import find_spec
+from types import SimpleNamespace
 from urllib.request import urlopen
 
 import pytest
@@ -559,3 +560,40 @@ def test_a_worker_that_lacks_a_hook_leaves_the_run_to_one_that_has_it(make):
         assert said(agent, run_id, "the hook before_tool is missing")
     with cluster.Worker(agent):
         assert still(agent, run_id).answer == 2
+
+
+def test_workers_apply_a_policy_previews_approval_functions_and_fresh_reads(make):
+    def amount() -> int:
+        return amounts[-1]
+
+    def pay(amount: int) -> None:
+        paid.append(amount)
+
+    amounts, paid, told = [5], [], []
+    rules = {"approval": lambda given, _: given["amount"] > 10, "preview": lambda given: f"Pay {given['amount']}"}
+    tools = [tool(amount, effect="read", queue="far"), tool(pay, queue="far", **rules)]
+    hook = SimpleNamespace(on_request=lambda call: told.append(call.request.changes[0].summary))
+    agent = make(tools, approve=lambda changes, context: Approve(), fresh_for=0, hooks=[hook])
+
+    def approved(run):
+        agent.decide(run.id, run.pending[0].id, Approve())
+        return agent.resume(run.id)
+
+    with everywhere(agent):
+        run = agent.run(plan="answer(pay(amount()))")
+        assert ([each.by for each in agent.events(run.id) if each.kind == "decided"], paid) == (["policy"], [5])
+        amounts.append(50)
+        run = agent.run(plan="answer(pay(amount()))")
+        amounts.append(70)
+        run = approved(run)
+        assert ("no longer: Pay 50" in run.pending[0].message, paid) == (True, [5])
+        assert (approved(run).status, paid, told) == ("done", [5, 70], ["Pay 50", "Pay 70"])
+
+
+def test_a_worker_that_lacks_the_policy_leaves_the_run_to_one_that_has_it(make, ledger):
+    agent = make(approve=lambda changes, context: Approve())
+    with cluster.Worker(make()):
+        run_id = submit(agent, f"answer(write({ledger!r}, 'a'))")
+        assert said(agent, run_id, "(the policy) is missing")
+    with cluster.Worker(agent):
+        assert still(agent, run_id).answer == "a"

@@ -9,7 +9,7 @@ import uuid
 from datetime import datetime
 from pathlib import Path
 
-from surefoot import Agent, Critic, ToolContext, folder_tools, tool
+from surefoot import Agent, Critic, Deny, ToolContext, folder_tools, tool
 from surefoot.testing import ScriptedModel, call
 
 SENT = []
@@ -85,6 +85,13 @@ agent = Agent(
 
 def with_critic():
     return Agent(TOOLS, model=ScriptedModel(reply), critic=Critic(plans=False), secrets=["APP_TOKEN"])
+
+
+def with_policy():
+    def policy(changes, context):
+        return Deny() if any(change.arguments.get("to") == "all" for change in changes) else None
+
+    return Agent(TOOLS, model=ScriptedModel(reply), approve=policy)
 
 
 def reset(case):

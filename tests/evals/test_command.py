@@ -187,3 +187,15 @@ def test_an_agent_that_is_used_on_import_or_made_in_a_tool_is_isolated_too(proje
     assert project.eval("--agent", "early.py:agent", "--plans").status == 0
     assert Path("data/notes.txt").read_text() == "as it was"
     assert not list(Path().glob("*.db")) and not Path(".surefoot").exists()
+
+
+def test_a_policy_has_its_say_and_each_call_that_needs_a_person_takes_a_reply(project):
+    project.cases(
+        approved={"goal": "Go.", "plan": 'answer(send("ann"))', "answer": 1},
+        denied={"goal": 'answer("spared")', "plan": 'answer(send("all"))', "changes": []},
+        both={"goal": "Go.", "plan": "wipe()\nwipe()\nanswer(0)", "replies": [True, True], "answer": 0},
+        short={"goal": "Go.", "plan": "wipe()\nwipe()\nanswer(0)", "replies": [True], "status": "waiting"},
+    )
+    ended = project.eval("--agent", "app.py:with_policy", "--plans", "--json")
+    assert [each["reason"] for name, each in ended.results.items() if name != "denied"] == [""] * 3
+    assert (ended.results["denied"]["changes"], project.lines("wiped.txt")) == ([], ["wiped"] * 2)

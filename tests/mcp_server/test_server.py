@@ -340,3 +340,13 @@ def test_a_server_neither_lists_nor_opens_another_scope_s_runs(tmp_path):
 
     asyncio.run(session())
     assert ([run.scope for run in ann.newest()], list(bob.newest())) == (["ann"], [])
+
+
+def test_a_client_is_shown_the_changes_and_told_of_those_that_do_not_fit():
+    @served(*guarded_tools([]), approve="writes")
+    async def _(client, agent):
+        rehearsed = await call(client, "run", plan="answer(send('me'))", dry_run=True)
+        assert [each["summary"] for each in rehearsed["changes"]] == ["send(to='me')"]
+        [request] = (await call(client, "run", plan="for n in range(500):\n    send(str(n))\nanswer(0)"))["pending"]
+        assert request["changes"][1]["arguments"] == {"to": "1"}
+        assert len(request["changes"]) + request["changes_not_listed"] == 500

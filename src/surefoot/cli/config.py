@@ -3,8 +3,10 @@
 import math
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from surefoot.errors import SurefootError
@@ -12,7 +14,7 @@ from surefoot.text import read_text
 from surefoot.util.english import suggest
 
 FILE = "surefoot.toml"
-_IN_ENVIRONMENT = ("model", "store", "cluster", "dir", "tools", "mcp", "strategy", "approve", "budget")
+_IN_ENVIRONMENT = ("model", "store", "cluster", "dir", "tools", "mcp", "strategy", "approve", "budget", "webhook")
 VARIABLES = {f"SUREFOOT_{key.upper()}": key for key in _IN_ENVIRONMENT}
 Settings = dict[str, Any]
 Reader = Callable[[Any, str], Any]  # From a value and its key to the value as it is kept.
@@ -255,6 +257,40 @@ _rule = _table(
 )
 
 
+def _pattern(value: Any, key: str) -> Any:
+    if isinstance(value, dict) and value:
+        return _table(min=_amount, max=_amount)(value, key)
+    return _of_type((str, int, float, bool), "text, a number, true, false, or a table with min or max")(value, key)
+
+
+def _command(value: Any, key: str) -> Any:
+    with suppress(ValueError):
+        if shlex.split(_text(value, key)):
+            return value
+    raise SurefootError(f'{key} must be the first words of a command, such as "git status", not {value!r:.80}.')
+
+
+def _call_rule(value: Any, key: str) -> Any:
+    rule = _table(tool=_text, command=_command, arguments=_by_name(_pattern), reason=_text)(value, key)
+    if ("tool" in rule) == ("command" in rule):
+        raise SurefootError(f"Each rule of {key} needs either a tool or a command.")
+    return rule
+
+
+def _fresh_for(value: Any, key: str) -> Any:
+    """Read `fresh_for`. TOML has no None, so false stands for that."""
+    if value is not False and not (type(value) in (int, float) and 0 <= value < math.inf):
+        raise SurefootError(f"{key} must be a number of seconds, or false never to read again, not {value!r:.80}.")
+    return value
+
+
+def _webhook(value: Any, key: str) -> Any:
+    hook = _table(url=_text, secret=_secret_name)({"url": value} if isinstance(value, str) else value, key)
+    if not re.match(r"https?://[^/\s]", hook.get("url", "")):
+        raise SurefootError(f"{key} needs a url that starts with http:// or https://.")
+    return hook
+
+
 def _models_by_role(value: Any, key: str) -> Any:
     by_role = _table(planner=_models, executor=_models, critic=_models)
     return (by_role if isinstance(value, dict) else _models)(value, key)
@@ -304,6 +340,9 @@ _SETTINGS = _table(
     memory=_memory,
     instructions=_text,
     approve=_one_of("never", "writes", "plan"),
+    rules=_table(allow=_several(_call_rule), deny=_several(_call_rule)),
+    fresh_for=_fresh_for,
+    webhook=_webhook,
     strategy=_strategy,
     critic=_critic,
     undo_on_failure=_switch,

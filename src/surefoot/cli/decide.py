@@ -19,6 +19,11 @@ def approve(
     invocation: "Invocation",
     run: RunId,
     request: RequestId = None,
+    only: Annotated[list[str] | None, Option(metavar="IDS", help="Make only these changes, such as 1,3-5.")] = None,
+    amend: Annotated[
+        list[str] | None,
+        Option("--set", metavar="ID.ARGUMENT=JSON", help="Amend a change, as in 2.amount=20. Repeatable."),
+    ] = None,
     edit: Annotated[bool, Option("--edit", help="Change the plan in $EDITOR, and approve that.")] = False,
     plan: Annotated[str | None, Option(metavar="FILE", help="Approve this plan in its place.")] = None,
     happened: Annotated[bool, Option("--happened", help="The change in doubt took effect.")] = False,
@@ -26,12 +31,13 @@ def approve(
     did_not_happen: Annotated[bool, Option("--did-not-happen", help="It had no effect, so it may run.")] = False,
     resume: Resume = False,
 ) -> Status:
-    """Approve a plan, a step or more budget, or settle a doubt."""
-    from surefoot.cli.requests import decide_by_editing, from_json
+    """Approve changes, a plan or more budget, or settle a doubt."""
+    from surefoot.cli.changes import amendments_in, from_json, ids_in
+    from surefoot.cli.requests import decide_by_editing
     from surefoot.decisions import Approve, DidNotHappen, Edit, Happened
 
-    if edit + (plan is not None) + happened + did_not_happen > 1:
-        raise SurefootError("Give only one of --edit, --plan, --happened and --did-not-happen.")
+    if bool(only or amend) + edit + (plan is not None) + happened + did_not_happen > 1:
+        raise SurefootError("Give only one of --edit, --plan, --happened, --did-not-happen, and --only or --set.")
     if result is not None and not happened:
         raise SurefootError("--result is what a change in doubt returned. Give it with --happened.")
     found, asked = _find(invocation, run, request)
@@ -39,7 +45,8 @@ def approve(
         _require_fit(invocation, found, asked, Edit)
         decide_by_editing(invocation, invocation.agent(found, acts=False), found, asked)
         return _conclude(invocation, found, asked, resume)
-    decision: Decision = Approve()
+    chosen = ids_in(",".join(only), asked.changes) if only else None
+    decision: Decision = Approve(chosen, amendments_in(amend) if amend else None)
     if plan is not None:
         decision = Edit(invocation.read_plan(plan))
     elif happened:
@@ -116,10 +123,11 @@ def _require_fit(invocation: "Invocation", run: "Run", request: "Request", kind:
 
 
 def _decide(invocation: "Invocation", run: "Run", request: "Request", decision: "Decision", resume: bool) -> Status:
-    from surefoot.decisions import Edit
+    from surefoot.decisions import Approve, Edit, Happened
 
     _require_fit(invocation, run, request, type(decision))
-    agent = invocation.agent(run, acts=False) if isinstance(decision, Edit) else invocation.reader(run)
+    needs_tools = isinstance(decision, Edit | Happened) or (isinstance(decision, Approve) and decision.arguments)
+    agent = invocation.agent(run, acts=False) if needs_tools else invocation.reader(run)
     agent.decide(run.id, request.id, decision)
     return _conclude(invocation, run, request, resume)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Set
 from contextlib import suppress
 
 from surefoot.agent import Agent
-from surefoot.cli import requests
+from surefoot.cli import changes, requests
 from surefoot.cli.app import Status
 from surefoot.cli.display import Display, PlainDisplay
 from surefoot.cli.invocation import Invocation
@@ -17,6 +17,7 @@ from surefoot.decisions import Approve
 from surefoot.engine.session import yes_covers
 from surefoot.errors import RunBusy, StoreError
 from surefoot.formatting import brief_notes, duration, moment, spending, whole_call
+from surefoot.hooks import Hooks
 from surefoot.journal.store import Store
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
@@ -40,6 +41,8 @@ class Driver:
         self._invocation = invocation
         self._agent = agent
         self._runtime = runtime = runtime_of(agent)
+        if hooks := runtime.setup.part(Hooks):
+            hooks.has_standing_yes = bool(invocation.yes)
         self._asks = invocation.streams.can_ask and not only_plans
         self._sits_out = invocation.streams.is_terminal and not (invocation.as_json or only_plans)
         self._left: set[str] = set()  # The requests that the person has seen and left for later.
@@ -165,7 +168,11 @@ def report_plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
         streams.put_json(run.to_dict())
     else:
         streams.put_text(request.plan or "")
-    for flow in requests.details(run, request)["flows"]:
+    if request.changes:
+        streams.say(f"As far as can be told with no read, it will make {changes.count(request.changes)}:", "bold")
+        shown = changes.changes_of(run._state.pending[request.id].asked)
+        changes.show(streams, shown, requests.see_more(invocation, run))
+    for flow in requests.details(run, request).get("flows", ()):
         streams.say(f"note: {flow}")
     streams.say(f"The plan passes the check, and no step has run. {spending(run.usage)}.")
     if invocation.store != ":memory:":
@@ -211,10 +218,13 @@ def _summary(run: Run) -> str:
 
 
 def _list_skipped(invocation: Invocation, run: Run) -> None:
-    skipped = [step for step in run.steps if step.status == "skipped"]
-    invocation.streams.say(f"This was a dry run. {counted(len(skipped), 'step')} would follow{':' if skipped else '.'}")
-    for step in skipped:
-        invocation.streams.quote(whole_call(step.tool, step.arguments), f"  {step.id}  ")
+    streams, listed = invocation.streams, {change.step for change in run.changes}
+    streams.say(f"This was a dry run. It would make {changes.count(run.changes)}{':' if listed else '.'}", "bold")
+    changes.show(streams, run.changes, requests.see_more(invocation, run))
+    if others := [step for step in run.steps if step.status == "skipped" and step.id not in listed]:
+        streams.say(f"It also left out {counted(len(others), 'step')}:")
+    for step in others:
+        streams.quote(whole_call(step.tool, step.arguments), f"  {step.id}  ")
 
 
 def _list_not_undone(invocation: Invocation, run: Run) -> None:
@@ -229,7 +239,7 @@ def _list_pending(invocation: Invocation, run: Run, seen: Set[str]) -> None:
         if request.id in seen:
             streams.say(f"{requests.title(request)} is left open.")
         else:
-            requests.describe(streams, run, request, with_plan=request.plan not in seen)
+            requests.describe(invocation, run, request, with_plan=request.plan not in seen)
         if invocation.store != ":memory:":
             for way in requests.ways(invocation, run, request):
                 streams.say(f"    {way}", "dim")

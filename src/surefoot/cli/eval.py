@@ -84,6 +84,7 @@ def _terms(invocation: "Invocation", cases: str, agent: str | None, replays: boo
     if agent is None:
         settings, portable = invocation.settings(), copy.copy(invocation)
         del portable.streams
+        portable._defaults = {name: each for name, each in portable._defaults.items() if name != "webhook"}
         # A replay needs no provider's key, even one that is listed among the secrets.
         build = partial(portable.agent, acts=not replays)
         return CaseSettings(file=file, build=build, source=settings, folder=settings.get("dir"), **terms)

@@ -70,7 +70,8 @@ def tools(invocation: "Invocation") -> Status:
 
 def _tool_data(tool: "Tool", catalog: "Catalog") -> object:
     names = ("name", "description", "parameters", "returns", "effect", "resource", "approval", "untrusted", "guarded")
-    return {name: getattr(tool, name) for name in names} | {"spelling": catalog.spelling(tool)}
+    data = {name: getattr(tool, name) for name in names} | {"spelling": catalog.spelling(tool)}
+    return data | ({"approval": "function"} if callable(tool.approval) else {})
 
 
 @app.command()
@@ -118,7 +119,7 @@ def show(
     as_mermaid: Annotated[bool, Option("--mermaid", help="Print the graph as Mermaid text.")] = False,
 ) -> Status:
     """Tell why each step ran, with what, and what came of it."""
-    from surefoot.cli import requests
+    from surefoot.cli import changes, requests
     from surefoot.cli.story import Story
     from surefoot.journal.rows import payload
 
@@ -142,8 +143,12 @@ def show(
     events = [event for event in reader.events(found.id) if event.seq <= found._state.seq]  # It may be running now.
     for line in Story(found._state, events).lines():
         streams.put(line)
+    if found.changes:
+        streams.put(f"It would make {changes.count(found.changes)}:")
+    for change_line in changes.lines(found.changes):
+        streams.put(change_line.margin + change_line.text)
     for request in found.pending:
-        streams.put(f"{requests.title(request)}: {request.message}")
+        streams.put(f"{requests.title(request)}: {'its changes are above.' if request.changes else request.message}")
         for way in requests.ways(invocation, found, request):
             streams.put(f"    {way}")
     if found.interrupted:

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 from surefoot.agent import Agent
 from surefoot.cli import config
 from surefoot.cli.config import Settings, picked
+from surefoot.cli.rules import Rules
 from surefoot.cli.streams import Streams
 from surefoot.cli.tool_config import ToolConfig, limits_of, load_tool_config
+from surefoot.cli.webhook import Webhook
 from surefoot.cluster.settings import cluster_of
 from surefoot.engine.approvals import current_user
 from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
@@ -39,6 +41,8 @@ _KEPT = (
     "secrets",
     "limits",
     "encoding",
+    "rules",
+    "fresh_for",
 )
 
 
@@ -120,22 +124,30 @@ class Invocation:
         """
         settings = config.merged(self.settings(run), config.settings_of(changes))
         tool_config = load_tool_config(settings)
+        approve = settings.get("approve", "writes")
+        # Whoever wants to see every plan is shown those too whose changes the rules allow.
+        rules = Rules(settings, approves=(run._state.start.approve if run else approve) != "plan")
+        options = picked(settings, "instructions", "strategy", "undo_on_failure", "max_parallel", "embeddings")
+        if "fresh_for" in settings:
+            options["fresh_for"] = None if settings["fresh_for"] is False else settings["fresh_for"]
         agent = Agent(
             tool_config.tools,
             model=settings.get("model"),
             store=settings["store"] if "store" in changes else self.store,
             cluster=cluster_of(settings.get("cluster")),
             memory=memory_of(settings),
-            approve=settings.get("approve", "writes"),
+            approve=rules if rules.rules else approve,
+            hooks=[Webhook(**settings["webhook"])] if acts and "webhook" in settings else [],
             specialists=tool_config.specialists,
             world=tool_config.world,
             critic=_critic(settings.get("critic")),
             budget=Budget(**settings.get("budget", {})),
             limits=limits_of(Limits, settings),
             secrets=settings.get("secrets", ()) if acts else _secrets_at_hand(settings),
-            **picked(settings, "instructions", "strategy", "undo_on_failure", "max_parallel", "embeddings"),
+            **options,
         )
         runtime = runtime_of(agent)
+        runtime.approve = approve
         runtime.setup.secrets.hide_provider_keys()
         runtime.command = picked(settings, *_KEPT)
         return agent

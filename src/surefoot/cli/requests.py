@@ -1,6 +1,5 @@
 """A waiting run's requests at the terminal: describing them, prompting for decisions, and editing a plan."""
 
-import json
 import os
 import shlex
 import subprocess
@@ -10,17 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.agent import Agent
-from surefoot.cli import config
+from surefoot.cli import changes, config
+from surefoot.cli.changes import from_json
 from surefoot.cli.invocation import Invocation
 from surefoot.cli.streams import Streams
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
+from surefoot.engine import approvals
 from surefoot.errors import StoreError, SurefootError
 from surefoot.formatting import lines_of, whole
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.store import is_postgres
+from surefoot.narration import amended
 from surefoot.run import Request, Run
+from surefoot.runtime import runtime_of
 from surefoot.text import read_text
 from surefoot.tools.annotations import annotation
+from surefoot.values.types import NotAValue
 
 # For each kind of request: the commands that settle it, each with what follows the request's id.
 _WAYS = {
@@ -42,19 +46,24 @@ _KINDS = {
 
 
 def title(request: Request) -> str:
-    return f"Request {request.id} ({_KINDS[request.kind]})"
+    about = f"{changes.count(request.changes)} to approve" if request.changes else _KINDS[request.kind]
+    return f"Request {request.id} ({about})"
 
 
 def details(run: Run, request: Request) -> dict[str, Any]:
     return run._state.pending[request.id].asked.details
 
 
-def describe(streams: Streams, run: Run, request: Request, with_plan: bool = True) -> None:
-    """Show all that the decision rests on. Nothing is cut short, so what is approved is what was shown."""
+def describe(invocation: Invocation, run: Run, request: Request, with_plan: bool = True) -> None:
+    """Show all that the decision rests on. What is too long to show says so, and how to see it."""
+    streams = invocation.streams
     more = details(run, request)
     streams.say(f"{title(request)}:", "bold yellow")
     if request.plan is not None and with_plan:
         streams.show_plan(request.plan)
+    if request.changes:
+        _describe_changes(invocation, run, request)
+        return
     if request.step and request.kind != "question":
         call = run._state.steps[request.step].call
         titled = f" ({call.title})" if call.title else ""
@@ -72,11 +81,31 @@ def describe(streams: Streams, run: Run, request: Request, with_plan: bool = Tru
         streams.quote(f"The answer is JSON of the type {annotation(more['returns'])}.", "  ")
 
 
+def _describe_changes(invocation: Invocation, run: Run, request: Request) -> None:
+    streams, asked = invocation.streams, run._state.pending[request.id].asked
+    before, after = changes.around(run.id, asked)
+    for line in lines_of(before) if before else ():
+        streams.quote(line, "  ", is_prose=True)
+    streams.say(f"Run {run.id} will make {changes.count(request.changes)}:", "bold")
+    changes.show(streams, changes.changes_of(asked), see_more(invocation, run))
+    for flow in asked.details.get("flows", ()):
+        streams.quote(f"Take care: {flow}. That step will ask again.", "  ", style="bold red")
+    for line in lines_of(after) if after else ():
+        streams.quote(line, "  ", style="yellow")
+
+
+def see_more(invocation: Invocation, run: Run) -> str | None:
+    """How to see changes whole. If there is no later way, they are never cut."""
+    return None if invocation.store == ":memory:" else f"To see it: {invocation.command_line('show', run.id)}"
+
+
 def ways(invocation: Invocation, run: Run, request: Request) -> list[str]:
     """The commands with which a person can settle this request."""
-    return [
-        invocation.command_line(verb, run.id, request.id, *filter(None, [rest])) for verb, rest in _WAYS[request.kind]
-    ]
+    first, *others = _WAYS[request.kind]
+    choices = [("approve", "--only IDS")] * (len(request.changes) > 1)
+    choices += [("approve", "--set ID.ARGUMENT=JSON")] * bool(request.changes)
+    found = (first, *choices, *others)
+    return [invocation.command_line(verb, run.id, request.id, *filter(None, [rest])) for verb, rest in found]
 
 
 def reply_to(run: Run, request: Request, text: str) -> Reply:
@@ -93,13 +122,6 @@ def reply_to(run: Run, request: Request, text: str) -> Reply:
         return Reply(from_json(text))
     except SurefootError:
         return Reply(text)  # It may be one of a choice of words. If not, the run says which type it wants.
-
-
-def from_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise SurefootError(f"""{text!r:.80} is not JSON. Write it like 42, "text" or {{"id": 7}}.""") from None
 
 
 def _wants_text(run: Run, request: Request) -> bool:
@@ -121,7 +143,8 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
     """Prompt for a decision and record it. Gives False if it is left for later, and raises EOFError at Ctrl-D."""
     streams = invocation.streams
     streams.say()
-    describe(streams, run, request)
+    describe(invocation, run, request)
+    amendments: changes.Amendments = {}
     while True:
         try:
             if request.kind == "question":
@@ -132,8 +155,14 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
                 return False
             elif choice == "edit":
                 decide_by_editing(invocation, agent, run, request)
+            elif choice == "view":
+                _view(streams, run, request)
+                continue
+            elif choice == "amend":
+                amendments = _amended(streams, agent, run, request, amendments)
+                continue
             else:
-                agent.decide(run.id, request.id, _decision(streams, run, request, choice))
+                agent.decide(run.id, request.id, _decision(streams, run, request, choice, amendments))
         except StoreError:
             raise
         except SurefootError as error:
@@ -145,7 +174,12 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
 
 def _choose(streams: Streams, request: Request) -> str:
     """Prompt for one of a request's choices. Enter alone chooses nothing, so a stray key cannot approve."""
-    choices = _CHOICES[request.kind] | {"later": "later"}
+    choices = dict(_CHOICES[request.kind])
+    if len(request.changes) > 1:
+        choices = {"yes": "", "some": "some"} | choices | {"yes": "make them all", "no": "deny them"}
+    if request.changes:
+        choices |= {"amend": "amend an argument", "view": "view whole"}
+    choices["later"] = "later"
     menu = "  ".join(f"[{word[0]}] {meaning}" for word, meaning in choices.items())
     while True:
         typed = streams.ask(f"{menu}:").lower()
@@ -153,8 +187,32 @@ def _choose(streams: Streams, request: Request) -> str:
             return chosen
 
 
-def _decision(streams: Streams, run: Run, request: Request, choice: str) -> Decision:
+def _view(streams: Streams, run: Run, request: Request) -> None:
+    shown = changes.changes_of(run._state.pending[request.id].asked)
+    if len(shown) > 1 and (typed := streams.ask("Which changes, such as 1,3-5 (nothing, for all):")):
+        shown = [shown[int(number) - 1] for number in changes.ids_in(typed, shown)]
+    changes.show(streams, shown)
+
+
+def _amended(
+    streams: Streams, agent: Agent, run: Run, request: Request, earlier: changes.Amendments
+) -> changes.Amendments:
+    """Prompt for one more amendment. It is checked at once, and recorded with the yes."""
+    amendments = changes.amendments_in([streams.ask("ID.ARGUMENT=JSON, such as 1.amount=20:")], earlier)
+    setup, state = runtime_of(agent).setup, run._state
+    try:
+        approvals.decided(setup, state, state.pending[request.id].asked, Approve(arguments=amendments), "")
+    except (NotAValue, ValueError) as error:
+        raise SurefootError(f"That cannot be amended so: {setup.secrets.describe(error)}") from None
+    streams.quote(f"A yes now has {amended(amendments)}.", "  ", style="yellow")
+    return amendments
+
+
+def _decision(streams: Streams, run: Run, request: Request, choice: str, amendments: changes.Amendments) -> Decision:
     match request.kind, choice:
+        case _, "some":
+            only = changes.ids_in(streams.ask("The changes to make, such as 1,3-5:"), request.changes)
+            return Approve(only, {number: amendments[number] for number in amendments.keys() & only})
         case "in_doubt", "yes":
             result = streams.ask("Its result, as JSON (nothing, if it has none):")
             return Happened(from_json(result) if result else None)
@@ -168,7 +226,7 @@ def _decision(streams: Streams, run: Run, request: Request, choice: str) -> Deci
             return reply_to(run, request, streams.ask("New limits, such as tokens=50000:"))
         case _, "advise":
             return reply_to(run, request, streams.ask("Your advice:"))
-    return Approve()
+    return Approve(arguments=amendments or None)
 
 
 # Editing a plan

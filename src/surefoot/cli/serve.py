@@ -9,6 +9,7 @@ from surefoot.cli.app import ACTING, AGENT, Status, app, takes
 
 if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
+    from surefoot.run import Request, Run
 
 
 @app.command()
@@ -60,7 +61,6 @@ def mcp(invocation: "Invocation") -> Status:
     A client can run a goal or a plan, follow it and read the result. It cannot approve anything.
     """
     import asyncio
-    from functools import partial
 
     from surefoot.cli.requests import ways
     from surefoot.mcp_server import server
@@ -71,7 +71,11 @@ def mcp(invocation: "Invocation") -> Status:
     runs = Runs(invocation.served_agent())
     # The person's terminal is in another folder than ours, so commands name the store. A URL may hold a key.
     invocation.store_flag = None if "://" in invocation.store else invocation.store
-    asyncio.run(server.serve(runs, partial(ways, invocation), stdin, invocation.streams.out))
+
+    def advice(run: "Run", request: "Request") -> list[str]:
+        return ways(invocation, run, request) + [invocation.command_line("show", run.id)] * bool(request.changes)
+
+    asyncio.run(server.serve(runs, advice, stdin, invocation.streams.out))
     return Status.DONE
 
 

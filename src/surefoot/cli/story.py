@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from surefoot import events as e
+from surefoot.cli import changes
 from surefoot.cli.streams import numbered
 from surefoot.engine.state import RequestRecord, RunState, StepRecord, scope_of
-from surefoot.formatting import duration, moment, spending, whole, whole_call
-from surefoot.narration import followed, heading, plan_name, remarks, state_of, time_of, verdict
+from surefoot.formatting import duration, lines_of, moment, spending, whole, whole_call
+from surefoot.narration import followed, heading, plan_name, remarks, state_of, time_of, verdict, what_was_said
 from surefoot.util.english import counted
 from surefoot.values.preview import call_text, preview
 
@@ -90,6 +91,8 @@ class Story:
         is_asked = any(request.decided is None for request in requests)
         text = whole_call(call.tool, call.arguments) if is_asked else call_text(call.tool, call.arguments, _VALUE)
         yield f"    call:   {text}"
+        if call.planned is not None:
+            yield f"    amends: {call_text(call.tool, call.planned, _VALUE)}"
         for request in requests:
             for name, sources in request.asked.details.get("untrusted", {}).items():
                 yield f"    note:   {name!r} may derive from untrusted {' and '.join(sources)}"
@@ -105,12 +108,29 @@ class Story:
 
     def _aside(self, event: e.Event) -> Iterator[str]:
         match event:
+            case e.Requested() if event.changes and (request := self._requests.get(event.request)):
+                yield from self._change_set(request)
             case e.Requested(step=None) if request := self._requests.get(event.request):
                 yield f"  {event.message} Request {_settlement(request)}"
             case e.CancelAsked() | e.UndoAsked():
                 yield f"{event.by} asked to {event.kind.removesuffix('_asked')} it, at {moment(event.time)}."
             case _:
                 yield from (f"  {line}" for line in remarks(event, self._state))
+
+    def _change_set(self, request: RequestRecord) -> Iterator[str]:
+        """While it is open, all of it. Later, long values are cut as those of steps are."""
+        shown = changes.changes_of(request.asked)
+        yield f"  Request {_settlement(request)}"
+        if "renews" not in request.asked.details:
+            see_more = "--jsonl has all of it." if request.decided else None
+            yield from (f"  {line.margin}{line.text}" for line in changes.lines(shown, see_more))
+        for words in filter(None, changes.around(self._state.id, request.asked)):
+            yield from (f"    {line}" for line in lines_of(words))
+        choices = request.decided.value if request.decided and request.decided.decision == "approve" else None
+        if choices and "only" in choices:
+            kept = set(choices["only"])
+            left_out = (change for change in shown if change.id not in kept and not change.done)
+            yield from (f"    left out: {change.id}  {change.summary}" for change in left_out)
 
     def _closing(self) -> Iterator[str]:
         state = self._state
@@ -128,7 +148,7 @@ def _settlement(request: RequestRecord) -> str:
     name = f"{asked.request} ({asked.about.replace('_', ' ')})"
     if decided is None:
         return f"{name} has waited since {moment(asked.time)}"
-    says_more = decided.value not in (None, "") and decided.decision != "edit"
-    return f"{name} was {verdict(decided)} at {moment(decided.time)}" + (
-        f": {whole(decided.value)}" if says_more else ""
-    )
+    if renewed := asked.details.get("renews"):
+        return f"{name} had the same changes after fresh reads, so the yes to {renewed} stood: {verdict(decided)}"
+    said = "" if (value := what_was_said(decided)) is None else f": {whole(value)}"
+    return f"{name} was {verdict(decided)} at {moment(decided.time)}{said}"

@@ -55,7 +55,7 @@ class Streams:
                 self._err.write(text + end)
                 self._err.flush()
 
-    def quote(self, text: str, margin: str, is_prose: bool = False) -> None:
+    def quote(self, text: str, margin: str, is_prose: bool = False, style: str = "") -> None:
         """Say a line behind a margin, folded so that no part of it can pass for a line of its own."""
         pieces = [visible(text)]
         if self.is_terminal:
@@ -65,7 +65,7 @@ class Streams:
             line, room = pieces[0], max(self.console.width - len(margin), 2)
             pieces = list(map(str, Text(line).wrap(self.console, room))) if is_prose else chop_cells(line, room) or [""]
         for number, piece in enumerate(pieces):
-            self.say(f"{' ' * len(margin) if number else margin}{piece}")
+            self.say(f"{' ' * len(margin) if number else margin}{piece}", style)
 
     def show_plan(self, text: str) -> None:
         for margin, line in numbered(text):

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from surefoot.cli.config import FILE, Settings, picked
+from surefoot.cli.rules import Rules
 from surefoot.errors import SurefootError
 from surefoot.loading import ToolsFile, load_tools
 from surefoot.team import Specialist
@@ -39,7 +40,10 @@ def load_tool_config(settings: Settings) -> ToolConfig:
 
     shared = [*from_files(settings), *_from_folder(settings), *_from_services(settings)]
     everything = list(dict.fromkeys([*shared, *(each for file in files.values() for each in file.tools)]))
-    ruled = _with_policy(everything, settings)
+    rules = Rules(settings)
+    for pattern in (rule.tool for rule in rules.rules if rule.tool):
+        _matching(pattern, everything, "rules")
+    ruled = {each: rules.applied_to(changed) for each, changed in _with_policy(everything, settings).items()}
     taken: set[Tool] = set()
     specialists = []
     for name, each in team.items():

@@ -39,6 +39,8 @@ def equipment(setup: Setup) -> Needs:
     }
     functions, hooks = cast(RunSetups, setup.for_run), setup.part(Hooks)
     things |= {_FUNCTION + name: bool(getattr(functions, name)) for name in ("deps", "instructions", "tool_filter")}
+    things[f"{_FUNCTION}approval (the policy)"] = setup.policy is not None and getattr(setup.policy, "identity", True)
+    things |= {f"{_FUNCTION}approval of {each.name!r}": callable(each.approval) for each in setup.catalog}
     for moment, given in hooks.by_moment.items() if hooks else ():
         things[f"{_FUNCTION}the hook {moment}"] = bool(given) and moment != "before_run"  # The submitter fires that.
     return {name: digest(ascii(thing))[:12] for name, thing in things.items() if thing}

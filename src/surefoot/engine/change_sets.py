@@ -228,11 +228,11 @@ class _Previews:
 def in_words(run_id: str, changes: list[dict[str, Any]]) -> str:
     count = sum(not change["done"] for change in changes)
     width = len(str(len(changes)))
-    lines = (f"  {change['id']:>{width}}  {_line(change)}" for change in changes)
+    lines = (f"  {change['id']:>{width}}  {in_a_line(change)}" for change in changes)
     return "\n".join([f"Run {run_id} will make {counted(count, 'change')}:", *lines])
 
 
-def _line(change: dict[str, Any]) -> str:
+def in_a_line(change: dict[str, Any]) -> str:
     if change["done"]:
         return f"{change['summary']}  (done already, and not made again)"
     flags = {

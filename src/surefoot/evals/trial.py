@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from surefoot.agent import Agent
 from surefoot.decisions import Approve, Decision, Deny, Reply
+from surefoot.engine.session import yes_covers
 from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case, refuse
 from surefoot.evals.isolation import Copies, function_named, isolate, named, stamps_of_code
@@ -16,7 +18,7 @@ from surefoot.evals.judging import call_hook, changes_of, judge
 from surefoot.evals.recordings import WORDING, CaseModels, RecordedRun, label_of
 from surefoot.evals.wire import Channel
 from surefoot.models.choose import default_name
-from surefoot.run import Run
+from surefoot.run import Request, Run
 from surefoot.runtime import runtime_of
 from surefoot.tools.arguments import takes_extra
 from surefoot.tools.catalog import Catalog
@@ -136,9 +138,10 @@ class _CaseRun:
         self._is_bad_input, self._doing = True, "Making the agent"
         agent = settings.build()
         self._models.secrets = agent._setup.secrets
-        # Plans are approved, as by --yes, and a run that is stuck fails.
+        # Changes are approved, as by --yes, once a policy has had its say. A run that is stuck fails.
         runtime = runtime_of(agent)
-        runtime.approve, runtime.strategy = "never", trial.strategy or runtime.strategy
+        runtime.approve = "writes" if runtime.setup.policy else "never"
+        runtime.strategy = trial.strategy or runtime.strategy
         if self._job.others:
             self._validate(agent, *self._job.others)
         self._check = self._check_of(self._case)  # Its file may note the state that the case starts in.
@@ -212,17 +215,27 @@ class _CaseRun:
 
 def _with_replies(agent: Agent, run: Run, case: Case) -> Run:
     """Settle the run's questions and approvals with the case's replies. With none left, it stays waiting."""
-    for value in case.replies:
-        if not (request := next((each for each in run.pending if each.kind in ("question", "step")), None)):
-            break
-        decision: Decision = Reply(value)
-        if request.kind == "step":
-            if not isinstance(value, bool):
-                raise SurefootError(f"The run asks for a yes, so its reply must be true or false: {request.message}")
-            decision = Approve() if value else Deny()
-        agent.decide(run.id, request.id, decision, by="the case")
+    replies = deque(case.replies)
+    while found := next(filter(None, (_settled(run, each, replies) for each in run.pending)), None):
+        agent.decide(run.id, *found, by="the case")
         run = agent.resume(run.id)
     return run
+
+
+def _settled(run: Run, request: Request, replies: deque[Any]) -> tuple[str, Decision] | None:
+    """Each change that needs a person takes a reply of its own, though they are asked together."""
+    if yes_covers(run._state.pending[request.id].asked):
+        return request.id, Approve()
+    wanted = [change.id for change in request.changes if change.needs_person] or [""]
+    if request.kind not in ("question", "step") or len(replies) < len(wanted):
+        return None
+    if request.kind == "question":
+        return request.id, Reply(replies.popleft())
+    given = {number: replies.popleft() for number in wanted}
+    if not all(isinstance(value, bool) for value in given.values()):
+        raise SurefootError(f"The run asks for a yes, so its reply must be true or false: {request.message}")
+    only = [change.id for change in request.changes if given.get(change.id, True)]
+    return request.id, Approve() if all(given.values()) else Approve(only) if any(given.values()) else Deny()
 
 
 def _misnamed(case: Case, catalog: Catalog) -> list[str]:

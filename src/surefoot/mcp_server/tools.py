@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from surefoot.decisions import Change
 from surefoot.engine.state import RunState
 from surefoot.errors import SurefootError
-from surefoot.formatting import brief_notes
+from surefoot.formatting import brief_notes, whole
 from surefoot.mcp_server.runs import CLIENT, Report, Runs, is_for_client
 from surefoot.models.prompting import prompt
 from surefoot.run import Request, Run, run_of
@@ -24,6 +25,7 @@ from surefoot.values.preview import clip, preview
 _WAIT = 45.0  # Many clients give up on a call after a minute.
 _ANSWER_LENGTH = 50_000
 _MOST_LINES = 50
+_CHANGES_LENGTH = 20_000
 Seconds = Annotated[float, Field(ge=0, le=3600, description="How long to wait for the run. It goes on either way.")]
 Count = Annotated[int, Field(ge=0)]
 Advice = Callable[[Run, Request], list[str]]
@@ -135,13 +137,14 @@ class ClientTools:
         view = {"id": run.id, "status": run.status, "error": run.error, **_answer(run.answer, offset)}
         if run.notes:
             view["notes"] = brief_notes(run.notes)
+        view |= _changes(run.changes)
         if run.wakes_at:
             view["wakes_at"] = run.wakes_at
         view["pending"] = [self._request(run, each) for each in run.pending]
         if any("commands" in each for each in view["pending"]):
             view["next"] = (
-                "Only a person may decide. Show the user each request and its commands, which you must not run "
-                "yourself. Then call follow. Do not start the run again."
+                "Only a person may decide. Show the user each request, its changes and its commands, which you must "
+                "not run yourself. Then call follow. Do not start the run again."
             )
         elif run.pending:
             view["next"] = "Put the question to the user, and pass the answer to reply."
@@ -153,12 +156,27 @@ class ClientTools:
 
     def _request(self, run: Run, request: Request) -> dict[str, Any]:
         asked = run._state.pending[request.id].asked
-        view = {name: value for name, value in vars(request).items() if value}
+        view = {name: value for name, value in vars(request).items() if value} | _changes(request.changes)
+        view["message"] = clip(request.message, _CHANGES_LENGTH)
         if request.arguments and len(str(request.arguments)) > 4000:
             view["arguments"] = preview(request.arguments, 4000)
         if is_for_client(asked, run._state):
             return view | {"returns": asked.details["returns"]}
         return view | {"commands": self._advice(run, request)}
+
+
+def _changes(changes: list[Change]) -> dict[str, Any]:
+    """As many as a client's model has room for. What is cut or left out is marked."""
+    listed, room = [], _CHANGES_LENGTH
+    for change in changes:
+        data = vars(change) | {"diff": change.diff and clip(change.diff, 4000)}
+        if len(whole(change.arguments)) > 4000:
+            data["arguments"] = preview(change.arguments, 4000)
+        listed.append(data)
+        if (room := room - len(whole(data))) < 0:
+            break
+    more = len(changes) - len(listed)
+    return ({"changes": listed} if listed else {}) | ({"changes_not_listed": more} if more else {})
 
 
 def _answer(answer: Any, offset: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from surefoot import events as e
 from surefoot.engine.state import RunState, StepRecord, scope_of
 from surefoot.journal.rows import payload
 from surefoot.models.base import Usage
-from surefoot.narration import heading, plan_name, progress_text, remarks, state_of, verdict
+from surefoot.narration import heading, plan_name, progress_text, remarks, state_of, verdict, what_was_said
 from surefoot.util.english import counted
 from surefoot.values.preview import call_text, clip, preview
 from surefoot.views.reading import ModelCall, NotInRun, Reading
@@ -191,7 +191,6 @@ def _words(reading: Reading, event: e.Event) -> str:
         case e.Requested():
             return event.message
         case e.Decided():
-            says_more = event.value not in (None, "") and event.decision != "edit"
-            return verdict(event) + f": {preview(event.value, 200)}" * says_more
+            return verdict(event) + ("" if (said := what_was_said(event)) is None else f": {preview(said, 200)}")
     fields = ((name, value) for name, value in payload(event).items() if name != "step" and value not in (None, ""))
     return " ".join(remarks(event, reading.state)) or ", ".join(f"{k}={preview(v, 100)}" for k, v in fields)

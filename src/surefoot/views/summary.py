@@ -81,7 +81,7 @@ def _request(state: RunState, request: RequestRecord) -> Data:
         "goal": clip(state.start.goal, 300),
         "id": asked.request,
         "kind": asked.about,
-        "message": clip(asked.message, 20_000),
+        "message": asked.message if asked.changes else clip(asked.message, 20_000),
         "asked": asked.time.isoformat(),
         "plan": asked.plan,
         "flows": details.get("flows", []),

@@ -1,0 +1,120 @@
+"""A change set at the terminal: showing it, and reading a person's choices among its changes."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from surefoot import events as e
+from surefoot.cli.streams import Streams
+from surefoot.decisions import Change
+from surefoot.engine.change_sets import in_a_line, in_words
+from surefoot.errors import SurefootError
+from surefoot.formatting import lines_of, whole
+from surefoot.util.english import counted
+
+Amendments = dict[str, dict[str, Any]]
+_SHORT_VALUE, _LONG_VALUE, _DIFF_LINES = 400, 4000, 60
+_FEW = 10  # More changes may scroll off the screen, so their totals follow them.
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class Line(NamedTuple):
+    margin: str
+    text: str
+    style: str = ""
+
+
+def changes_of(asked: e.Requested) -> list[Change]:
+    """With what is known of the unknown arguments, as a yes covers that too."""
+    return [
+        replace(Change._of(each), arguments=each["arguments"] | each.get("unknown", {})) for each in asked.changes or ()
+    ]
+
+
+def around(run_id: str, asked: e.Requested) -> tuple[str, str]:
+    """What a request's message says before its changes, and after them."""
+    before, listed, after = asked.message.partition(in_words(run_id, asked.changes or []))
+    return (before.strip(), after.strip()) if listed else ("", asked.message.partition("\n")[2])
+
+
+def lines(changes: Sequence[Change], see_more: str | None = None) -> Iterator[Line]:
+    """Every change has its line. With `see_more`, which says how to see all, long values and diffs are cut."""
+    width = max((len(change.id) for change in changes), default=0)
+    margin = " " * (width + 4)
+    for change in changes:
+        text = in_a_line(vars(change) | {"warnings": []})
+        yield Line(f"  {change.id:>{width}}  ", text, "dim" if change.done else "")
+        for warning in change.warnings:
+            yield Line(margin, f"Take care: {warning}", "bold red")
+        if change.needs_person and not change.warnings:
+            yield Line(margin, "Only a person can approve this.", "yellow")
+        yield from _details(change, margin, see_more)
+    if len(to_make := [change for change in changes if not change.done]) > _FEW:
+        totals = ", ".join(f"{count:,} of {name}" for name, count in Counter(each.tool for each in to_make).items())
+        warned = ", ".join(each.id for each in to_make if each.warnings)
+        yield Line("  ", f"In all: {totals}.{warned and f' Take care with {warned}.'}", "bold")
+
+
+def _details(change: Change, margin: str, see_more: str | None) -> Iterator[Line]:
+    is_call, is_cut = change.summary.startswith(f"{change.tool}("), False
+    for name, value in change.arguments.items():
+        text = whole(value)
+        is_told = len(text) <= _SHORT_VALUE and (name in change.unknown or (see_more and not is_call))
+        if (is_call and f"{name}={text}" in change.summary) or is_told or (see_more and change.diff):
+            continue
+        is_cut |= (is_long := bool(see_more) and len(text) > _LONG_VALUE)
+        more = f"... and {counted(len(text) - _LONG_VALUE, 'more character')}"
+        yield Line(f"{margin}| ", f"{name} = {text[:_LONG_VALUE] + more if is_long else text}")
+    diff = lines_of(change.diff) if change.diff else []
+    for line in diff[: _DIFF_LINES if see_more else None]:
+        is_cut |= (is_long := bool(see_more) and len(line) > _SHORT_VALUE)
+        yield Line(f"{margin}| ", f"{line[:_SHORT_VALUE]}..." if is_long else line, _DIFF_STYLES.get(line[:1], ""))
+    if see_more and len(diff) > _DIFF_LINES:
+        is_cut = True
+        yield Line(margin, f"... and {counted(len(diff) - _DIFF_LINES, 'more line')}", "bold yellow")
+    if is_cut:
+        yield Line(margin, f"Change {change.id} is not shown whole. {see_more}", "bold yellow")
+
+
+def show(streams: Streams, changes: Sequence[Change], see_more: str | None = None) -> None:
+    for line in lines(changes, see_more):
+        streams.quote(line.text, line.margin, style=line.style)
+
+
+def count(changes: Sequence[Change]) -> str:
+    return counted(sum(not change.done for change in changes), "change")
+
+
+def ids_in(text: str, changes: Sequence[Change]) -> list[str]:
+    """Parse a choice such as "1,3-5"."""
+    if not changes:
+        raise SurefootError("This request has no changes to choose among.")
+    chosen: list[str] = []
+    for part in re.split(r"\s*,\s*|\s+", text.strip()):
+        if not (found := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", part)):
+            raise SurefootError(f"{text!r:.80} is not a choice of changes. Write it like 1,3-5.")
+        first, last = int(found[1]), int(found[2] or found[1])
+        if not 1 <= first <= last <= len(changes):
+            raise SurefootError(f"There is no change {part}. They are numbered from 1 to {len(changes)}.")
+        chosen += map(str, range(first, last + 1))
+    return chosen
+
+
+def amendments_in(texts: Iterable[str], earlier: Amendments | None = None) -> Amendments:
+    """Parse amendments such as "2.amount=20"."""
+    amendments = dict(earlier or {})
+    for text in texts:
+        if not (found := re.fullmatch(r"\s*([0-9]+)\.([^=]+?)\s*=(.*)", text, re.DOTALL)):
+            raise SurefootError(f"{text!r:.80} is not an amendment. Write it as ID.ARGUMENT=JSON, like 2.amount=20.")
+        amendments[found[1]] = amendments.get(found[1], {}) | {found[2]: from_json(found[3])}
+    return amendments
+
+
+def from_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise SurefootError(f"""{text!r:.80} is not JSON. Write it like 42, "text" or {{"id": 7}}.""") from None

@@ -1,0 +1,128 @@
+"""Change sets at the command: seeing them, choosing among them, and the audit."""
+
+from pathlib import Path
+
+import pytest
+
+ORDERS = "for n in range(1, 6):\n    order('fig', n)\nanswer('ordered')\n"
+STOCK = """
+from pathlib import Path
+from surefoot import tool
+
+@tool(effect="read")
+def wanted() -> int:
+    return int(Path("wanted.txt").read_text())
+"""
+
+
+def figs(*amounts):
+    return [f"order fig {amount}" for amount in amounts]
+
+
+def test_each_change_has_a_numbered_line_with_its_flags(surefoot):
+    result = surefoot.run_plan("mail(order('fig', stock('pear')))\nanswer(0)")
+    assert "will make 2 changes:\n  1  order(item='fig', quantity=4)\n" in result.err
+    assert "  2  mail(to=<known after 1>)  (cannot be undone)\n" in result.err
+    assert "--only IDS" in result.err and "--set ID.ARGUMENT=JSON" in result.err
+    assert [each["unknown"] for each in surefoot.latest["pending"][0]["changes"]] == [[], ["to"]]
+
+
+def test_no_change_is_lost_among_many(surefoot):
+    result = surefoot.run_plan("refund(9)\nfor n in range(300):\n    order('fig', n)\nanswer(0)")
+    assert all(f"quantity={n})" in result.err for n in range(300))
+    assert "In all: 1 of refund, 300 of order." in result.err
+
+
+def test_a_long_value_says_that_it_is_cut_and_can_be_seen_whole(surefoot):
+    item = "x" * 5000 + "\x1b[2Kmiddle" + "x" * 5000
+    result = surefoot.run_plan("order('x' * 5000 + '\\x1b[2K' + 'mid' + 'dle' + 'x' * 5000)\nanswer(0)")
+    run = surefoot.latest["id"]
+    assert f"Change 1 is not shown whole. To see it: surefoot show {run}" in result.err
+    assert f"item = {item!r}" in surefoot("show", run).out
+    assert repr(item) in surefoot("resume", run, typed=["v", "l"]).err.replace("\n       ", "")
+
+
+def test_a_diff_is_in_colour_and_can_be_seen_whole(surefoot):
+    Path("data").mkdir()
+    Path("data/a.txt").write_text("old\n")
+    plan = "write_file('a.txt', ''.join(f'line {n}\\r!\\n' for n in range(200)))\nanswer(0)"
+    cut, whole = surefoot.run_plan(plan, "--dir", "data", typed=["v", "l"]).err.split("view whole", 1)
+    assert "\x1b[31m     | -old" in cut and "\x1b[32m     | +line 0" in cut and "\r" not in cut.split("Request")[1]
+    assert "not shown whole" in cut and "+line 199" not in cut and "+line 199" in whole
+
+
+@pytest.mark.parametrize(
+    ("typed", "made"),
+    [
+        (["s", "1,3-4"], figs(1, 3, 4)),
+        (["s", "", "s", "9", "s", "4-2", "s", "2"], figs(2)),
+        (["a", "2.quantity=20", "y"], figs(1, 20, 3, 4, 5)),
+        (["a", "2.quantity=20", "a", '2.quantity="many"', "a", "3.quantity=30", "s", "1-2"], figs(1, 20)),
+    ],
+)
+def test_a_person_chooses_at_the_prompt(surefoot, typed, made):
+    result = surefoot.run_plan(ORDERS, typed=typed)
+    assert (result.status, surefoot.ledger) == (0, made), result.err
+
+
+def test_flags_choose_and_the_audit_tells_it(surefoot):
+    run = surefoot.waiting(ORDERS)
+    result = surefoot("approve", run, "--only", "1,4-5", "--set", "4.quantity=40", "--resume", "--json")
+    assert (result.status, surefoot.ledger, len(result.json["notes"])) == (0, figs(1, 40, 5), 2)
+    told = surefoot("show", run).out
+    assert "approved by ada (only 1, 4, 5; with 4.quantity=40)" in told
+    assert "left out: 2  order(item='fig', quantity=2)" in told
+    assert "call:   order(item='fig', quantity=40)\n    amends: order(item='fig', quantity=4)" in told
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--only", "6"], "no change 6"),
+        (["--only", "1-999999999"], "from 1 to 5"),
+        (["--only", ""], "1,3-5"),
+        (["--set", "quantity=1"], "ID.ARGUMENT=JSON"),
+        (["--set", "1.quantity=many"], "not JSON"),
+        (["--set", '1.quantity="many"'], "quantity"),
+        (["--set", "1.quantiy=2"], "quantiy"),
+        (["--only", "1", "--set", "2.quantity=2"], "left out"),
+        (["--only", "1", "--edit"], "only one"),
+    ],
+)
+def test_a_bad_choice_leaves_the_request_open(surefoot, flags, words):
+    run = surefoot.waiting(ORDERS)
+    assert surefoot("approve", run, *flags).is_one_line_error(words)
+    assert (len(surefoot.latest["pending"]), surefoot.ledger) == (1, [])
+
+
+def test_a_result_that_a_person_gives_is_checked_against_the_tool(surefoot):
+    run = surefoot.waiting("answer(wire(5))", "--yes")
+    assert surefoot("approve", run, "--happened", "--result", "[1]").is_one_line_error("not what wire returns")
+
+
+@pytest.mark.parametrize(
+    ("fresh_for", "now", "made", "words"),
+    [
+        ("0", "2", figs(2), "so the yes to q1 stood: approved by ada"),
+        ("0", "9", [], "no longer: order(item='fig', quantity=2)"),
+        ("false", "9", figs(2), "approved by ada"),
+    ],
+)
+def test_old_reads_are_made_again(surefoot, fresh_for, now, made, words):
+    Path("surefoot.toml").write_text(f"fresh_for = {fresh_for}")
+    Path("stock.py").write_text(STOCK)
+    Path("wanted.txt").write_text("2")
+    run = surefoot.waiting("order('fig', wanted())\nanswer(0)", "--tools", "stock.py")
+    Path("wanted.txt").write_text(now)
+    surefoot("approve", run, "--resume")
+    told = surefoot("show", run).out
+    assert surefoot.ledger == made and words in told
+    assert ("have grown old" in told) == (fresh_for == "0")
+
+
+def test_a_dry_run_and_a_plan_list_changes_in_the_same_form(surefoot):
+    line = "\n  5  order(item='fig', quantity=5)\n"
+    assert line in surefoot.run_plan(ORDERS, "--dry-run").err
+    assert line in surefoot("show", surefoot.latest["id"]).out
+    assert line in surefoot("plan", "Order", "--tools", "shop.py", "--model", surefoot.model(ORDERS).model).err
+    assert surefoot.ledger == []
