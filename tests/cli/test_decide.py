@@ -6,10 +6,15 @@ import pytest
 
 ORDER = "order('fig', 20)\nanswer('ordered')\n"
 EDITED = ORDER.replace("20", "5")
-CONFIRM = """
-@tool(effect="read")
-def confirm(what: str, context: ToolContext) -> str:
-    return context.ask(what)
+LOST = """
+import threading
+
+both = threading.Barrier(2)
+
+@tool(resource="{number}")
+def lost(number: int) -> None:
+    both.wait(30)
+    raise ConnectionResetError
 """
 
 
@@ -34,12 +39,12 @@ def test_feedback_reaches_the_planner_and_the_new_plan_needs_a_new_yes(surefoot)
 
 
 def test_one_of_several_requests_must_be_named(surefoot):
-    Path("shop.py").write_text(Path("shop.py").read_text() + CONFIRM)
-    run = surefoot.waiting("answer([confirm('a'), confirm('b')])")
-    assert surefoot("approve", run).is_one_line_error("q1, q2")
-    assert surefoot("approve", run, "q9").is_one_line_error("q1, q2")
-    assert surefoot("reply", run, "q2", "sure", "--resume").status == 3
-    assert surefoot("reply", run, "sure", "--resume", "--json").json["answer"] == ["sure", "sure"]
+    Path("shop.py").write_text(Path("shop.py").read_text() + LOST)
+    run = surefoot.waiting("lost(1)\nlost(2)\nanswer(0)", "--yes")
+    assert surefoot("approve", run).is_one_line_error("q2, q3")
+    assert surefoot("approve", run, "q9").is_one_line_error("q2, q3")
+    assert surefoot("approve", run, "q2", "--happened", "--resume").status == 3
+    assert surefoot("approve", run, "--happened", "--resume").status == 0
 
 
 @pytest.mark.parametrize(
