@@ -124,7 +124,7 @@ class Viewer:
         for side in filter(None, sides):
             if side.exists():
                 self._limits._check("text_bytes", side.stat().st_size, f"The size of {name!r}", "Name another path.")
-        before, after = (side and read_bytes(name, side) for side in sides)
+        before, after = (read_bytes(name, side) if side else None for side in sides)
         if (before or b"") == (after or b""):
             return ""
         try:

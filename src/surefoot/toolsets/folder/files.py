@@ -236,6 +236,7 @@ class Writer:
             if context.cancelled:
                 raise SurefootError(f"Cancelled before {name!r} was written.")
             try:
+                self._folder.protection.refresh()
                 path = self._folder.target(name)
                 record = self._write(context, path, data(path) if callable(data) else data)
             except OSError as error:

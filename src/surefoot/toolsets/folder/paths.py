@@ -53,8 +53,6 @@ class Folder:
             raise SurefootError(f"{name!r} leads outside the folder. Give a path inside it.")
         if PRIVATE in map(str.casefold, path.relative_to(self.root).parts) or _belongs_to_store(path):
             raise SurefootError(f"{name!r} is reserved for Surefoot's own records. Use another path.")
-        if to_write:
-            self.protection.refresh()
         # A link passes on its own name's protection, as well as its target's.
         ways = {path, Path(os.path.abspath(spelled)), Path(os.path.realpath(spelled.parent), spelled.name)}
         levels = {self.protection.level(self.name(way)) for way in ways if self.root in way.parents}
@@ -75,7 +73,7 @@ class Folder:
         raise SurefootError(f"There is no file {name!r}.{near or ' Call list_files to see the files.'}")
 
     def target(self, name: str) -> Path:
-        """Where the file `name` would be written."""
+        """Where the file `name` would be written, by the protection as it was last refreshed."""
         path = self.locate(name, to_write=True)
         if name.endswith(("/", "\\")) or (os.path.lexists(path) and not path.is_file()):
             raise SurefootError(f"{name!r} is not a file. Give a file's path, such as notes/a.txt.")

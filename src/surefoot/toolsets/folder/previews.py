@@ -9,7 +9,7 @@ from surefoot.tools.context import Preview, PreviewContext
 from surefoot.toolsets.folder.diffs import unified
 from surefoot.toolsets.folder.paths import Folder
 
-AFTER_COMMAND = "surefoot: after a command"  # A key of a context's notes. The others are paths.
+AFTER_COMMAND = "surefoot: after a command"  # A key of a context's notes. Each file's path is another.
 _LARGEST = 1_000_000  # Bytes of a file that is compared.
 _PICTURE = b"\0\0\0picture"  # Stands for one that is not yet drawn.
 
@@ -38,7 +38,7 @@ class Previews:
         Where the file cannot be compared, the diff is that of `pieces`: the old and the new text in the call itself.
         """
         try:
-            path = self._folder.target(name)
+            path = self._target(name, context)
             before = self._held(path, context)
             context.notes[path] = after = make(before)
             lines = unified(self._folder.name(path), self._text(before), self._text(after))
@@ -54,10 +54,16 @@ class Previews:
 
     def of_picture(self, name: str, context: PreviewContext) -> str:
         """What becomes of the file."""
-        path = self._folder.target(name)
+        path = self._target(name, context)
         exists = path in context.notes or path.exists()
         context.notes[path] = _PICTURE
         return "replaces the file" if exists else "new file"
+
+    def _target(self, name: str, context: PreviewContext) -> Path:
+        if self not in context.notes:  # Once a set is enough, as the write itself looks again.
+            context.notes[self] = True
+            self._folder.protection.refresh()
+        return self._folder.target(name)
 
     def _held(self, path: Path, context: PreviewContext) -> bytes | None:
         held: bytes | None = context.notes.get(path)

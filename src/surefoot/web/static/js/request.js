@@ -16,7 +16,8 @@ const TITLES = {
 };
 
 export function requestTitle(request) {
-  return [mark(request.kind === "in_doubt" ? "in doubt" : "waiting"), h("h2", TITLES[request.kind] ?? "Decide")];
+  const title = request.kind === "step" && request.changes?.length > 1 ? "Approve steps" : TITLES[request.kind];
+  return [mark(request.kind === "in_doubt" ? "in doubt" : "waiting"), h("h2", title ?? "Decide")];
 }
 
 export function requestFacts(request, toStep) {
