@@ -97,7 +97,7 @@ def test_a_replaced_function_is_the_one_called():
         ({"timeout": math.nan}, "timeout must be"),
         ({"retries": -1}, "retries must be"),
         ({"max_parallel": 0}, "max_parallel must be"),
-        ({"approval": "no"}, "True or False"),
+        ({"approval": "no"}, "True, False or a function"),
         ({"undo": "cancel"}, "undo must be"),
         ({"name": ""}, "name must be"),
     ],
