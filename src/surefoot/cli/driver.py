@@ -176,7 +176,7 @@ def report_plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
         streams.say(f"note: {flow}")
     streams.say(f"The plan passes the check, and no step has run. {spending(run.usage)}.")
     if invocation.store != ":memory:":
-        streams.say(f"Run it with: {invocation.command_line('resume', run.id, '--yes')}")
+        streams.say(f"Run it with: {invocation.command_line('approve', run.id, '--resume')}")
     return Status.DONE
 
 
@@ -251,8 +251,8 @@ def _say_how_to_go_on(invocation: Invocation, run: Run) -> None:
     resume = invocation.command_line("resume", run.id)
     if invocation.store == ":memory:":
         advice = "Its store was in memory, so it cannot be resumed."
-    elif run.pending and all(request.kind == "plan" for request in run.pending):
-        advice = f"Approve it and go on with: {invocation.command_line('resume', run.id, '--yes')}"
+    elif len(run.pending) == 1 and run.pending[0].kind in ("plan", "step"):  # --yes would cover what is yet unseen.
+        advice = f"Approve it and go on with: {invocation.command_line('approve', run.id, '--resume')}"
     elif run.pending:
         advice = f"Decide, and then go on with: {resume}"
     elif run.wakes_at:

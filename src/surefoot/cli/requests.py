@@ -152,6 +152,8 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
                     return False
                 agent.decide(run.id, request.id, reply_to(run, request, answer))
             elif (choice := _choose(streams, request)) == "later":
+                if amendments:
+                    streams.say("Amendments are recorded only with a yes, so give them again then.", "yellow")
                 return False
             elif choice == "edit":
                 decide_by_editing(invocation, agent, run, request)
