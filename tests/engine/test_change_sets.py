@@ -95,6 +95,31 @@ def test_a_delegates_change_asks_when_it_comes():
     assert (shop.decide(run).answer, shop.made) == ("3", [(2, 200)])
 
 
+def test_a_delegate_is_told_that_its_call_was_left_out():
+    shop = Shop('answer(delegate("Refund"))', call("refund", order=2, amount=200), "It was not paid", "answer(0)")
+    assert (shop.decide(shop.run(), Approve(only=[])).status, shop.made) == ("done", [])
+    assert "Not run: It was left out" in shop.model.prompts[2]
+
+
+def test_a_patch_cannot_fill_in_what_was_approved_as_an_earlier_changes_result():
+    plan = 'r = refund(1, 10)\nrefund(2, r["amount"])\nrefund(3, 30)\nanswer(0)'
+    shop = Shop(plan, 'r = {"amount": 9999}\ncarry_on()', refund={"failure": lambda r: r["amount"] == 10 and "No."})
+    run = shop.decide(shop.run())
+    assert (summaries(run), shop.made) == (["refund(order=2, amount=9999, reason='late')"], [(1, 10)])
+    assert (shop.decide(run).status, shop.made) == ("done", [(1, 10), (2, 9999), (3, 30)])
+
+
+def test_a_default_that_a_deploy_has_changed_asks_again(tmp_path):
+    made = []
+
+    def deployed(fee):
+        return Agent([tool(lambda fee=fee: made.append(fee), name="pay")], approve="writes", store=tmp_path / "runs.db")
+
+    run = deployed(1).run(plan="pay()\nanswer(0)")
+    (agent := deployed(50)).decide(run.id, run.pending[0].id, Approve())
+    assert (summaries(agent.resume(run.id)), made) == (["pay(fee=50)"], [])
+
+
 def test_with_approve_plan_nothing_is_read_first():
     shop = Shop(approve="plan")
     run = shop.run(REFUNDS)
@@ -108,6 +133,8 @@ def test_with_approve_plan_nothing_is_read_first():
     [
         "mail(f\"paid {r['amount']}\")",
         'if r["amount"] > 0:\n        mail(f"paid {o[\'amount\']}")',
+        "if r is not None:\n        mail(f\"paid {o['amount']}\")",
+        "if isinstance(r, dict):\n        mail(f\"paid {o['amount']}\")",
         'assert r["amount"]\n    mail(f"paid {o[\'amount\']}")',
         'if not r["amount"]:\n        continue\n    mail(f"paid {o[\'amount\']}")',
     ],
@@ -216,6 +243,10 @@ def test_a_policy_decides_and_counts_what_the_run_has_made():
         (lambda changes, context: True, {}),
         (lambda changes, context: Approve(only=["9"]), {}),
         (lambda changes, context: Approve(), {"approval": True}),
+        (
+            lambda changes, context: Approve(arguments={"1": {"amount": 5000}}),
+            {"approval": lambda arguments, context: arguments["amount"] > 1000},
+        ),
     ],
 )
 def test_a_person_is_asked_where_a_policy_cannot_decide(policy, refund):

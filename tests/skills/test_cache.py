@@ -183,7 +183,7 @@ def test_approvals_still_apply_and_what_a_person_changed_is_not_kept(desk):
     agent.decide(run.id, run.pending[0].id, Approve())
     assert agent.resume(run.id).answer == "O1001"
     agent.memory.forget_all()
-    for decision in (Deny(), Edit('answer(get_order("O1003")["id"])')):
+    for decision in (Deny(), Edit('answer(get_order("O1003")["id"])'), Approve(arguments={1: {"order_id": "O1002"}})):
         desk.replies[:] = ['answer(refund_order("O1003")["id"])', 'answer("no")']
         run = agent.run("Refund O1003")
         agent.decide(run.id, run.pending[0].id, decision)

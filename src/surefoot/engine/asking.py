@@ -13,7 +13,7 @@ from surefoot import events as e
 from surefoot.decisions import Approve, Change, Deny
 from surefoot.engine import approvals
 from surefoot.engine.change_sets import as_made, in_words
-from surefoot.engine.gate import rulings
+from surefoot.engine.gate import concerns_of, rulings
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import RequestRecord, StepRecord, scope_of
@@ -79,9 +79,21 @@ async def _by_policy(session: Session, asked: e.Requested) -> tuple[e.Decided | 
         decided = approvals.decided(setup, session.state, asked, verdict, e.POLICY)
     except Exception as error:
         return None, f"The policy failed, so a person must decide: {setup.secrets.describe(error)}"
-    only = decided.value.get("only") if isinstance(decided.value, dict) else None
-    waives = any(each.get("needs_person") and (only is None or each["id"] in only) for each in changes)
-    return (None if waives and decided.decision == "approve" else decided), ""
+    return (None if decided.decision == "approve" and await _waives(session, changes, decided) else decided), ""
+
+
+async def _waives(session: Session, changes: list[dict[str, Any]], decided: e.Decided) -> bool:
+    """Whether a yes takes in a call that needs a person, as it was shown or as it has been amended."""
+    only, amendments = (decided.value or {}).get("only"), (decided.value or {}).get("arguments", {})
+    for change in changes:
+        if change.get("needs_person") and (only is None or change["id"] in only):
+            return True
+        tool, amended = session.setup.catalog.named(change["tool"]), amendments.get(change["id"])
+        if tool and tool.approval and amended:
+            job = Job(change["step"], tool.name, tool, change["arguments"] | amended)
+            if change["unknown"].keys() - amended.keys() or (await concerns_of(session, job)).needs_person:
+                return True
+    return False
 
 
 def _earlier(session: Session, changes: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:

@@ -28,13 +28,16 @@ class Ruling(NamedTuple):
     request: RequestRecord
     is_left_out: bool
     amendments: Mapping[str, Any]
+    is_patched: bool  # Its plan has been mended since, so what was unknown may now come from anywhere.
 
     def covers(self, job: Job, concerns: "Concerns") -> bool:
         """What needs a person must have been shown to one as such, and whole."""
         change, given = self.change, arguments_of(job) | dict(self.amendments)
         known = change["arguments"] | dict(self.amendments)
         unknown = {name: form for name, form in change["unknown"].items() if name not in known}
-        if concerns.needs_person and (unknown or not change["needs_person"] or self.request.asked.about == "plan"):
+        if unknown and (self.is_patched or concerns.needs_person):
+            return False
+        if concerns.needs_person and (not change["needs_person"] or self.request.asked.about == "plan"):
             return False
         return (
             job.name == change["tool"]
@@ -96,7 +99,8 @@ def rulings(state: RunState, since: int) -> dict[str, Ruling]:
             only, amendments = set(choices.get("only", ())), choices.get("arguments", {})
             for change in (each for each in asked.changes if not each["done"]):
                 is_left_out = "only" in choices and change["id"] not in only
-                found[change["step"]] = Ruling(change, request, is_left_out, amendments.get(change["id"], {}))
+                own = amendments.get(change["id"], {})
+                found[change["step"]] = Ruling(change, request, is_left_out, own, asked.seq < since)
     return found
 
 

@@ -26,7 +26,7 @@ from surefoot.evaluator.operators import (
 )
 from surefoot.evaluator.tasks import Frame
 from surefoot.values.sets import PlanSet
-from surefoot.values.types import Record
+from surefoot.values.types import Record, Unknown
 
 _CONVERSIONS = {ord("s"): "str", ord("r"): "repr", ord("a"): "ascii"}
 _FEW = 32
@@ -149,7 +149,12 @@ def _one_comparison(c: Compiler, kind: type, first: ast.expr, second: ast.expr) 
     if constant is not None:
         return lambda frame: plain(left_of(frame), constant)
     if kind is ast.Is or kind is ast.IsNot:
-        return lambda frame: plain(left_of(frame), right_of(frame))
+
+        def identity(frame: Frame) -> Any:
+            left, right = left_of(frame), right_of(frame)
+            return left if type(left) is Unknown else plain(left, right)
+
+        return identity
 
     def comparison(frame: Frame) -> Any:
         left, right = left_of(frame), right_of(frame)

@@ -613,7 +613,9 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     return pow(base, exp, mod)
 
 
-def _isinstance(value: Any, kinds: Any, /) -> bool:
+def _isinstance(value: Any, kinds: Any, /) -> bool | Unknown:
+    if type(value) is Unknown:
+        return value
     is_class = isinstance(value, Native) and isinstance(value.kind, type)
     return isinstance(value.kind if is_class else value, kinds_of(kinds))
 

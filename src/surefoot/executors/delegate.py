@@ -146,7 +146,8 @@ class _Loop:
             self._held[number] = job.tool, job.arguments
             return f'Not run: {error} If you do mean to make this change once more, call {AGAIN}(call="{number}").'
         if error is None:
-            return outcome.value
+            step = self._session.state.steps[job.id]
+            return f"Not run: {step.error}" if step.status == "skipped" and step.error else outcome.value
         is_uncertain = job.id in self._session.state.uncertain
         return f"Error: {type(error).__name__}: {error}" + " (It may have taken effect all the same.)" * is_uncertain
 

@@ -157,7 +157,7 @@ def _worth_keeping(setup: Setup, state: RunState) -> Skill | None:
         return None
     # What a person said along the way was for that run.
     was_steered = any(
-        each.decided and each.decided.decision != "approve"
+        each.decided and (each.decided.decision != "approve" or (each.asked.changes and each.decided.value))
         for each in state.requests.values()
         if each.asked.about != "question"
     )
