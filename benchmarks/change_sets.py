@@ -23,6 +23,12 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 _CONTROL_CASES = 300
 _CHANGES = 1000
 _REPEATS = 9
+_RESOURCES = {
+    **dict.fromkeys(["get_product", "get_stock", "set_price", "place_purchase_order"], "product:{sku}"),
+    **dict.fromkeys(["get_order", "refund_order"], "order:{order_id}"),
+    **dict.fromkeys(["search_notes", "send_email"], "notes"),
+    "get_customer": "customers",
+}
 
 sys.path.insert(0, str(EXAMPLES.parent / "tests"))
 
@@ -47,19 +53,8 @@ def binding(options: argparse.Namespace) -> bool:
 
 
 def foresight(_: argparse.Namespace) -> bool:
-    shop, counts, exact = load("shop", "shop"), Counter[str](), 0
-    tools = [*(tool(each, effect="read") for each in shop.READS), *shop.WRITES]
-    goals = map(json.loads, (EXAMPLES / "shop/plans.jsonl").read_text("utf-8").splitlines())
-    for goal in (writing := [each for each in goals if each["writes"]]):
-        shop.reset()
-        (agent := Asked(tools, store=":memory:")).run(plan=goal["plan"])
-        counts += agent.counts
-        shown = [[change.tool, change.arguments] for change in agent.shown]
-        if agent.counts["requests"] == 1 and shown == shop.LOG == goal["writes"]:
-            exact += 1
-        else:
-            print(f"  {goal['id']}: {listed(agent.counts)}", *(change.summary for change in agent.shown), sep="\n    ")
-    print(f"shop: one request lists exactly the recorded writes for {exact} of {len(writing)} goals; {listed(counts)}")
+    shop = load("shop", "shop")
+    is_exact = [shop_goals(shop, "shop", {}), shop_goals(shop, "shop, with resources", _RESOURCES)]
     works: dict[str, Callable[[Any, Path, ScriptedModel], Any]] = {
         "coding": lambda example, folder, model: example.add_days(folder, model),
         "churn": lambda example, folder, model: example.analyse(EXAMPLES / "churn/customers.csv", folder, model),
@@ -71,7 +66,24 @@ def foresight(_: argparse.Namespace) -> bool:
         with tempfile.TemporaryDirectory() as folder, mock.patch.object(Asked, "total", counts):
             example.Agent = Asked
             print(f"{name}: {work(example, Path(folder), model).status}; {listed(counts)}")
-    return exact == len(writing)
+    return all(is_exact)
+
+
+def shop_goals(shop: Any, title: str, resources: dict[str, str]) -> bool:
+    effects = dict.fromkeys(shop.READS, "read") | dict.fromkeys(shop.WRITES, "write")
+    tools = [tool(each, effect=effect, resource=resources.get(each.__name__)) for each, effect in effects.items()]
+    goals = map(json.loads, (EXAMPLES / "shop/plans.jsonl").read_text("utf-8").splitlines())
+    writing, counts, inexact = [each for each in goals if each["writes"]], Counter[str](), []
+    for goal in writing:
+        shop.reset()
+        (agent := Asked(tools, store=":memory:")).run(plan=goal["plan"])
+        assert goal["writes"] == shop.LOG, goal["id"]
+        counts += agent.counts
+        if agent.counts["requests"] != 1 or [[each.tool, each.arguments] for each in agent.shown] != goal["writes"]:
+            inexact.append(goal["id"])
+    exact = f"{len(writing) - len(inexact)} of {len(writing)} goals"
+    print(f"{title}: one request lists exactly the recorded writes for {exact}; {listed(counts)}", *inexact, sep="\n  ")
+    return not inexact
 
 
 class Asked(Agent):
@@ -109,7 +121,6 @@ def load(example: str, name: str) -> Any:
 
 
 def speed(_: argparse.Namespace) -> bool:
-    """The second part needs no change sets, so it also runs on an earlier version."""
     read_at = []
 
     async def orders() -> list[dict[str, int]]:

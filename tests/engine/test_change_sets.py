@@ -212,6 +212,13 @@ def test_other_changes_after_fresh_reads_are_shown_with_the_difference():
     assert (shop.decide(run).status, shop.made) == ("done", [(1, 10), (2, 200), (3, 300)])
 
 
+def test_a_read_that_a_change_was_made_from_stands_at_a_later_request():
+    shop = Shop(fresh_for=0)
+    run = shop.decide(shop.run('for item in refund(1, orders()[0]["amount"])["items"]:\n    mail(item)\nanswer(0)'))
+    shop.amounts[1] = 0
+    assert (shop.decide(run).status, shop.made) == ("done", [(1, 10), "a", "b"])
+
+
 def test_an_earlier_plans_read_is_compared():
     shop = Shop('found = orders()\nreplan("look", found)', 'refund(1, found[0]["amount"])\nanswer(0)', fresh_for=0)
     run = shop.run()

@@ -152,7 +152,7 @@ async def read_again(session: Session, scope: str, program: int) -> None:
 def _reads(session: Session, scope: str) -> list[StepRecord]:
     """The latest form of each since the run's last change. What a change was made from must stand."""
     state = session.state
-    since = max((step.call.seq for step in state.steps.values() if step.changes and step.attempts), default=0)
+    since = max((step.start_seq for step in state.steps.values() if step.changes and step.attempts), default=0)
     asked = rulings(state, 0)
     found = {}
     for step in state.steps.values():

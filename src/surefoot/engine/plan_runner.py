@@ -409,7 +409,8 @@ class PlanRunner:
     def _changes_made(self) -> dict[str, int]:
         """The steps of this scope that are changes or hold some, each with the time in the journal of its last."""
         changes = (step for step in self._state.steps.values() if step.changes and step.id.startswith(self.scope))
-        return {self.scope + step.id[len(self.scope) :].partition(">")[0]: step.call.seq for step in changes}
+        times = ((step.id[len(self.scope) :], max(step.call.seq, step.start_seq)) for step in changes)
+        return {self.scope + own.partition(">")[0]: time for own, time in times}
 
 
 def _is_empty_word(answer: Any) -> bool:
