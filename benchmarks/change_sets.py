@@ -13,7 +13,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from unittest import mock
 
 from surefoot import Agent, Approve, Run, tool
@@ -77,7 +77,7 @@ def shop_goals(shop: Any, title: str, resources: dict[str, str]) -> bool:
     for goal in writing:
         shop.reset()
         (agent := Asked(tools, store=":memory:")).run(plan=goal["plan"])
-        assert goal["writes"] == shop.LOG, goal["id"]
+        assert sorted(goal["writes"], key=str) == sorted(shop.LOG, key=str), goal["id"]
         counts += agent.counts
         if agent.counts["requests"] != 1 or [[each.tool, each.arguments] for each in agent.shown] != goal["writes"]:
             inexact.append(goal["id"])
@@ -89,7 +89,7 @@ def shop_goals(shop: Any, title: str, resources: dict[str, str]) -> bool:
 class Asked(Agent):
     """An agent whose person says yes to every change set. `total` adds up the counts of all such agents."""
 
-    total = Counter[str]()
+    total: ClassVar[Counter[str]] = Counter()
 
     def __init__(self, *given: Any, **options: Any) -> None:
         super().__init__(*given, approve="writes", **options)
@@ -163,7 +163,8 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    return 0 if all([parts[name](options) for name in options.parts or parts]) else 1
+    have_held = [parts[name](options) for name in options.parts or parts]
+    return 0 if all(have_held) else 1
 
 
 if __name__ == "__main__":

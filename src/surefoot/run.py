@@ -10,7 +10,7 @@ from typing import Any, Generic, cast
 from typing_extensions import TypeVar
 
 from surefoot.decisions import Change
-from surefoot.engine.state import RequestRecord, RunState, StepRecord
+from surefoot.engine.state import LEFT_OUT, RequestRecord, RunState, StepRecord
 from surefoot.events import RequestKind, Status
 from surefoot.models.base import Usage
 from surefoot.util.english import visible
@@ -150,7 +150,7 @@ class Run(Generic[Answer]):
         calls = (call_text(step.call.tool, step.call.arguments) for step in self._state.uncertain.values())
         notes = [*self._state.tool_notes, *(f"{call} failed, but may have taken effect." for call in calls)]
         steps = self._state.steps.values() if self._state.has_left_out else ()
-        skipped = (step for step in steps if step.changes and step.status == "skipped")
+        skipped = (step for step in steps if (step.changes or step.error == LEFT_OUT) and step.status == "skipped")
         return notes + [
             f"{call_text(step.call.tool, step.call.arguments)} was not made. {step.error}" for step in skipped
         ]

@@ -273,6 +273,13 @@ def test_a_tool_has_its_own_words(preview, summary):
     assert summaries(Shop(refund={"preview": preview}).run("refund(1, 10)\nanswer(0)")) == [summary]
 
 
+def test_a_schedule_does_not_get_past_a_policy_and_can_be_left_out():
+    shop = Shop(approve=at_most(100))
+    run = shop.run('timed("refund(order=1, amount=500)")\nanswer(0)')
+    assert (run.status, shop.made) == ("waiting", [])
+    assert ("was not made" in shop.decide(run, Approve(only=[])).notes[0], shop.made) == (True, [])
+
+
 def test_a_dry_run_lists_the_same_changes():
     assert Shop().run(REFUNDS, dry_run=True).changes == Shop().run(REFUNDS).pending[0].changes
 

@@ -4,7 +4,7 @@ import asyncio
 from datetime import timedelta
 
 import pytest
-from engine.helpers import kinds, settle, statuses
+from engine.helpers import settle, statuses
 
 from surefoot import Approve, Happened, Limits, Reply, SurefootError, ToolContext, tool
 from surefoot.models.base import Completion, Model

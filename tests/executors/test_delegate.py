@@ -5,7 +5,7 @@ from unittest.mock import Mock
 import pytest
 from depot import CALLS
 
-from surefoot import Agent, Approve, Deny, Limits, Tool, tool
+from surefoot import Agent, Deny, Limits, Tool, tool
 from surefoot.models.base import ToolCall
 from surefoot.testing import ScriptedModel, call
 

@@ -86,9 +86,10 @@ async def _waives(session: Session, changes: list[dict[str, Any]], decided: e.De
     """Whether a yes takes in a call that needs a person, as it was shown or as it has been amended."""
     only, amendments = (decided.value or {}).get("only"), (decided.value or {}).get("arguments", {})
     for change in changes:
-        if change.get("needs_person") and (only is None or change["id"] in only):
-            return True
         tool, amended = session.setup.catalog.named(change["tool"]), amendments.get(change["id"])
+        is_opaque = change["tool"] in session.setup.steps  # A policy would not count the calls in a schedule's text.
+        if (change.get("needs_person") or is_opaque) and (only is None or change["id"] in only):
+            return True
         if tool and tool.approval and amended:
             job = Job(change["step"], tool.name, tool, change["arguments"] | amended)
             if change["unknown"].keys() - amended.keys() or (await concerns_of(session, job)).needs_person:
