@@ -291,3 +291,19 @@ def test_a_hook_cannot_get_round_a_yes():
         shown += [(each.arguments["order"], each.arguments["amount"]) for each in run.pending[0].changes]
         run = shop.decide(run)
     assert shop.made == [(1, 999), (2, 999)] and set(shop.made) <= set(shown)
+
+
+def test_a_diff_that_no_longer_holds_is_shown_again():
+    shop = Shop(refund={"preview": lambda arguments: Preview("Pay", f"-{shop.amounts[1]}")}, fresh_for=0)
+    run = shop.run("refund(1, 10)\nanswer(0)")
+    shop.amounts[1] = 11
+    assert (shop.decide(run).pending[0].changes[0].diff, shop.made) == ("-11", [])
+
+
+def test_a_preview_does_not_build_on_a_change_that_may_not_come():
+    def preview(arguments, context):
+        context.notes["orders"] = [*context.notes.get("orders", []), arguments["order"]]
+        return str(context.notes["orders"])
+
+    plan = 'if refund(1, 10)["ok"]:\n    refund(2, 10)\nelse:\n    refund(3, 10)\nanswer(0)'
+    assert summaries(Shop(refund={"preview": preview}).run(plan)) == ["[1]", "[1, 2]", "[1, 3]"]

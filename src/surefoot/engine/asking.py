@@ -52,8 +52,8 @@ async def ask(session: Session, scope: str, asked: e.Requested) -> None:
 
 
 def message_for(session: Session, changes: list[dict[str, Any]], is_alone: bool) -> str:
-    if is_alone:
-        return " ".join([f"Run {changes[0]['summary'].rstrip('.')}?", *changes[0]["warnings"]])
+    if is_alone and changes[0]["summary"].startswith(f"{changes[0]['tool']}("):
+        return " ".join([f"Run {changes[0]['summary']}?", *changes[0]["warnings"]])
     return in_words(session.state.id, changes)
 
 
@@ -135,7 +135,9 @@ async def read_again(session: Session, scope: str, program: int) -> None:
         if not has_waited or any(step and (step.attempts or step.status == "skipped") for step in steps):
             return
         reads, now = _reads(session, scope), clock.now()
-        if not any((now - (step.ended or now)).total_seconds() >= fresh_for for step in reads):
+        times = [step.ended or now for step in reads]
+        times += [last.asked.time] * any(each.get("diff") for each in last.asked.changes or ())  # A diff is a read too.
+        if not times or (now - min(times)).total_seconds() < fresh_for:
             return
         since = state.plans[scope][program - 2].end.seq if program > 1 else 0  # type: ignore[union-attr]
         own = [step for step in reads if step.is_in(scope) and step.call.seq > since and _AGAIN not in step.id]

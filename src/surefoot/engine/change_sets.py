@@ -48,7 +48,11 @@ class Foreseen:
 
     job: Job
     unknown: frozenset[str] = frozenset()
-    certain: bool = True
+    branch: object = None  # If it rests on a guess, the way of guessing that first led to it.
+
+    @property
+    def certain(self) -> bool:
+        return self.branch is None
 
 
 async def foresee(
@@ -103,7 +107,7 @@ class _Attempt:
         if self._own in text:
             unknown = frozenset(name for name, value in job.arguments.items() if self._own in encode(value))
             job.arguments = job.arguments | {name: self._in_words(job.arguments[name]) for name in unknown}
-        self.calls[call.id] = Foreseen(job, unknown, not self.guesses)
+        self.calls[call.id] = Foreseen(job, unknown, self._guess if self.guesses else None)
         return Outcome(Unknown(f"{call.id} {self._own}", self._decide))
 
     def _needs_left_out(self, text: str) -> bool:
@@ -155,7 +159,7 @@ async def described(
         if not is_asked or (ruling and ruling.covers(job, concerns)):
             continue
         given, key = arguments_of(job), signature(job.name, job.arguments)
-        words = Preview() if each.unknown else await previews.of(job, given)
+        words = Preview() if each.unknown else await previews.of(job, given, each.branch)
         numbers[job.id] = str(len(changes) + 1)
         changes.append(
             {
@@ -207,13 +211,15 @@ class _Previews:
     """Tools' own words for their calls. Where those fail, the plain call stands in their place."""
 
     def __init__(self, session: Session) -> None:
-        self._context = PreviewContext(**vars(session.setup.context))
+        self._contexts: dict[object, PreviewContext] = {None: PreviewContext(**vars(session.setup.context))}
         self._hung: set[str] = set()
 
-    async def of(self, job: Job, arguments: dict[str, Any]) -> Preview:
+    async def of(self, job: Job, arguments: dict[str, Any], branch: object) -> Preview:
         if not (job.tool and (function := job.tool.preview)) or job.name in self._hung:
             return Preview()
-        call = partial(function, plain(arguments), *[self._context] * takes_two(function))
+        if branch not in self._contexts:  # One branch must not build on another's changes.
+            self._contexts[branch] = replace(self._contexts[None], notes=dict(self._contexts[None].notes))
+        call = partial(function, plain(arguments), *[self._contexts[branch]] * takes_two(function))
         try:
             async with asyncio.timeout(_PREVIEW_SECONDS) as deadline:
                 words = await invoke(call, is_async=iscoroutinefunction(function))
