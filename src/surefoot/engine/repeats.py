@@ -98,7 +98,7 @@ class Rerun:
         self, steps: Iterable[StepRecord], earlier_id: Callable[[str], str | None], caught: Collection[str] = ()
     ) -> None:
         self.changes = [step for step in steps if step.has_effect]
-        self.last_change = max((step.call.seq for step in self.changes), default=0)
+        self.last_change = max((max(step.call.seq, step.start_seq) for step in self.changes), default=0)
         self.earlier_id = earlier_id  # Of the step that one of the later plan stands for.
         self.caught = caught  # The failed steps that the earlier plan went on from.
 
