@@ -149,6 +149,13 @@ def test_what_needs_a_change_that_is_left_out_is_skipped_and_the_rest_is_made(bo
     shop.agent.replay(run.id)
 
 
+def test_a_later_request_lists_nothing_that_needs_a_change_which_was_left_out():
+    shop = Shop()
+    loop = 'for item in refund(2, 10)["items"]:\n    mail(item)\n    refund(4, refund(3, r["amount"])["amount"])'
+    run = shop.decide(shop.run(f"r = refund(1, 10)\n{loop}\nanswer(0)"), Approve(only=[2]))
+    assert summaries(run) == ["mail(text='a')", "mail(text='b')"]
+
+
 def test_a_model_is_asked_for_the_ending_once_changes_are_left_out():
     shop = Shop(REFUNDS, 'answer("Only the first")')
     run = shop.decide(shop.run(), Approve(only=["1"]))

@@ -96,12 +96,14 @@ class _Attempt:
         self.guesses = 0
         self._state, self._job_for, self._guess, self._decided = session.state, job_for, guess, decided
         self._asked: Counter[str] = Counter()
+        self._skipped: set[str] = set()
         self._own = secrets.token_hex(8)  # No text from outside can then pass for a stand-in, and so go unseen.
         self._marks = re.compile(rf"{MARK}(\S*) {self._own}>")
 
     def stand_in(self, call: Call) -> Outcome:
         text, ruling = encode(call.arguments), self._decided.get(call.id)
         if (ruling and ruling.is_left_out) or self._needs_left_out(text):
+            self._skipped.add(call.id)
             return Outcome(Unknown(call.id))
         job, unknown = self._job_for(call), frozenset[str]()
         if self._own in text:
@@ -113,7 +115,7 @@ class _Attempt:
     def _needs_left_out(self, text: str) -> bool:
         if not self._state.has_left_out:
             return False
-        return any(step in self._decided or step in self._state.steps for step in marked_steps(text))
+        return any(step in self._skipped or step in self._state.steps for step in marked_steps(text))
 
     def _decide(self, step: str) -> bool:
         self.guesses += 1
