@@ -125,3 +125,12 @@ def test_a_wildcard_stands_for_one_plain_thing(pattern, value, is_allowed):
 def test_a_rule_that_could_never_match_is_an_error(surefoot, rule, words):
     rules(f"deny = [{rule}]")
     assert surefoot.run_plan("answer(0)").is_one_line_error(words)
+
+
+@pytest.mark.parametrize("way", ["./", "x/../", "../data/", "{folder}/"])
+def test_a_denied_path_is_denied_however_it_is_spelled(surefoot, way):
+    (folder := Path("data").resolve()).mkdir()
+    rules('deny = [{tool = "write_file", arguments = {path = "books/*"}}]')
+    path = f"{way.format(folder=folder)}books/a.txt"
+    result = surefoot.run_plan(f"answer(write_file({path!r}, 'x'))", "--dir", "data", "--yes")
+    assert "A rule forbids" in result.err and not (folder / "books").exists()

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 from inspect import iscoroutinefunction
+from itertools import islice
 from typing import Any
 
 from surefoot.cli.config import FILE, Settings, number
@@ -22,6 +23,7 @@ from surefoot.tools.arguments import unknown_argument
 from surefoot.tools.tool import Tool, tool
 
 _SHELL_TOOLS = ("run_command", "run_script")
+_DEEPEST = 200  # Parts of a path before a folder begins.
 # One command, whose words no shell expands.
 _PLAIN_SCRIPT = re.compile(r"""(?:[A-Za-z0-9_@%+=:,./ -]|'[^'\0-\x1f]*'|"[^"$`\\!\0-\x1f]*")+""")
 # What could turn one command, path or address into several, or lead out of a folder.
@@ -126,7 +128,9 @@ def _is_denied(value: Any, pattern: Any) -> bool:
         return any(_is_denied(each, pattern) for each in value)
     if not isinstance(pattern, str):
         return _is_within(value, pattern)
-    forms = (text := str(value).strip().casefold(), posixpath.normpath(text))
+    forms = [text := str(value).strip().casefold(), path := posixpath.normpath(text)]
+    if path.startswith(("/", "../")):  # It may lead back into the tool's folder, at any of its parts.
+        forms += [path[slash.end() :] for slash in islice(re.finditer("/", path), _DEEPEST)]
     return any(form == pattern.casefold() or fnmatchcase(form, pattern.casefold()) for form in forms)
 
 
