@@ -88,3 +88,14 @@ def test_a_command_is_shown_as_it_will_run(agent, folder):
 def test_a_long_command_hides_neither_its_end_nor_where_it_runs(agent):
     [change] = changes(agent, 'run_script("true " * 1000 + "; echo end")')
     assert change.summary.endswith("with NO sandbox)") and change.diff.endswith("; echo end")
+
+
+def test_a_name_cannot_add_lines_to_its_diff(agent):
+    [change] = changes(agent, r'write_file("a\n+false", "true\n")')
+    assert change.diff.splitlines() == ["--- /dev/null", r"+++ b/a\n+false", "@@ -0,0 +1,1 @@", "+true"]
+
+
+def test_a_write_that_changes_only_the_encoding_says_so(agent, folder):
+    (folder / "a").write_text("café\n", "utf-16")
+    [change] = changes(agent, r'write_file("a", "café\n")')
+    assert change.summary == "write_file('a')  +0 -0  (only its encoding changes)"

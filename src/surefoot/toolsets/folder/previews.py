@@ -41,12 +41,14 @@ class Previews:
             path = self._target(name, context)
             before = self._held(path, context)
             context.notes[path] = after = make(before)
-            lines = unified(self._folder.name(path), self._text(before), self._text(after))
+            old, new = self._text(before), self._text(after)
+            lines = unified(_on_one_line(self._folder.name(path)), old, new)
             remark = "new file" if before is None else "no change" if before == after else ""
+            remark = remark or "only its encoding changes" * (old == new)
         except (SurefootError, OSError) as error:
             if isinstance(error, _NoDiff) and overwrites:
                 context.notes[path] = make(None)
-            lines = unified(repr(name)[1:-1], *pieces)
+            lines = unified(_on_one_line(name), *pieces)
             remark = str(error) if isinstance(error, _NoDiff) else f"expected to fail: {error}"
         added, removed = (sum(line.startswith(mark) for line in lines[2:]) for mark in "+-")
         remarks = "; ".join(filter(None, [remark, context.notes.get(AFTER_COMMAND) and "a command comes first"]))
@@ -78,3 +80,8 @@ class Previews:
             return None if data is None else decoded(data, self._folder.encoding).text
         except SurefootError:
             raise _NoDiff("a binary file, which is not compared") from None
+
+
+def _on_one_line(name: str) -> str:
+    """So that no part of a file's name can pass for a line of its diff."""
+    return repr(name)[1:-1]
