@@ -27,6 +27,8 @@ def test_some_changes_are_approved_and_one_is_amended(api, office):
         ("approve", {"only": "1"}, "only"),
         ("approve", {"arguments": {"1": {"to": 5}}}, "'to'"),
         ("approve", {"value": {"only": ["1"]}}, "beside `decision`"),
+        ("approve", {"value": "1"}, "beside `decision`"),
+        ("approve", {"value": False}, "beside `decision`"),
         ("deny", {"only": ["1"]}, "Only approve"),
     ],
 )

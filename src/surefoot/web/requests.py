@@ -31,8 +31,8 @@ def decision_of(given: NewDecision | dict[str, Any]) -> Decision:
         raise Refusal(422, in_words({**each, "loc": ("body", *each["loc"])} for each in error.errors())) from None
     if body.decision != "approve" and (body.only, body.arguments) != (None, None):
         raise Refusal(422, f"decision: Only approve takes `only` and `arguments`, and this is {body.decision}.")
-    if body.decision == "approve" and isinstance(body.value, dict | list):  # To ignore it would approve too much.
-        raise Refusal(422, "value: To choose among changes, put `only` and `arguments` beside `decision`.")
+    if body.decision == "approve" and body.value not in (None, ""):  # To ignore it could approve too much.
+        raise Refusal(422, "value: Approve takes none. To choose, put `only` and `arguments` beside `decision`.")
     made: dict[DecisionName, Decision] = {
         "approve": Approve(body.only, body.arguments),
         "deny": Deny("" if body.value is None else body.value),
