@@ -65,7 +65,7 @@ def test_a_plan_with_changes_waits_and_resumes_from_anywhere(surefoot, tmp_path,
     result = surefoot.run_plan(ORDER, "--store", store, "--json")
     run = result.json["id"]
     assert (result.status, surefoot.ledger) == (3, [])
-    assert f"surefoot approve {run} --resume --store '{store}'" in result.err
+    assert f"surefoot approve {run} q1 --resume --store '{store}'" in result.err
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     assert surefoot("resume", run[:5], "--store", store).status == 3

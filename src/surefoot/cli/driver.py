@@ -176,7 +176,7 @@ def report_plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
         streams.say(f"note: {flow}")
     streams.say(f"The plan passes the check, and no step has run. {spending(run.usage)}.")
     if invocation.store != ":memory:":
-        streams.say(f"Run it with: {invocation.command_line('approve', run.id, '--resume')}")
+        streams.say(f"Run it with: {invocation.command_line('approve', run.id, request.id, '--resume')}")
     return Status.DONE
 
 
@@ -252,7 +252,9 @@ def _say_how_to_go_on(invocation: Invocation, run: Run) -> None:
     if invocation.store == ":memory:":
         advice = "Its store was in memory, so it cannot be resumed."
     elif len(run.pending) == 1 and run.pending[0].kind in ("plan", "step"):  # --yes would cover what is yet unseen.
-        advice = f"Approve it and go on with: {invocation.command_line('approve', run.id, '--resume')}"
+        # It names the request, as another may be open by the time that it is typed.
+        approve = invocation.command_line("approve", run.id, run.pending[0].id, "--resume")
+        advice = f"Approve it and go on with: {approve}"
     elif run.pending:
         advice = f"Decide, and then go on with: {resume}"
     elif run.wakes_at:
