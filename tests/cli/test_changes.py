@@ -65,6 +65,11 @@ def test_a_person_chooses_at_the_prompt(surefoot, typed, made):
     assert (result.status, surefoot.ledger) == (0, made), result.err
 
 
+def test_the_whole_view_tells_of_amendments(surefoot):
+    result = surefoot.run_plan(ORDERS, typed=["a", "2.quantity=20", "v", "2", "l"])
+    assert "A yes now has 2.quantity=20" in result.err.partition("Which changes")[2]
+
+
 def test_flags_choose_and_the_audit_tells_it(surefoot):
     run = surefoot.waiting(ORDERS)
     result = surefoot("approve", run, "--only", "1,4-5", "--set", "4.quantity=40", "--resume", "--json")

@@ -159,6 +159,7 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
                 decide_by_editing(invocation, agent, run, request)
             elif choice == "view":
                 _view(streams, run, request)
+                _say_amendments(streams, amendments)
                 continue
             elif choice == "amend":
                 amendments = _amended(streams, agent, run, request, amendments)
@@ -206,8 +207,13 @@ def _amended(
         approvals.decided(setup, state, state.pending[request.id].asked, Approve(arguments=amendments), "")
     except (NotAValue, ValueError) as error:
         raise SurefootError(f"That cannot be amended so: {setup.secrets.describe(error)}") from None
-    streams.quote(f"A yes now has {amended(amendments)}.", "  ", style="yellow")
+    _say_amendments(streams, amendments)
     return amendments
+
+
+def _say_amendments(streams: Streams, amendments: changes.Amendments) -> None:
+    if amendments:
+        streams.quote(f"A yes now has {amended(amendments)}.", "  ", style="yellow")
 
 
 def _decision(streams: Streams, run: Run, request: Request, choice: str, amendments: changes.Amendments) -> Decision:
