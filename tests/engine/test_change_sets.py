@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from surefoot import Agent, Approve, Deny, Edit, Preview, SurefootError, tool
+from surefoot import Agent, Approve, Deny, Edit, Preview, SurefootError, folder_tools, tool
 from surefoot.testing import ScriptedModel, call
 
 REFUNDS = 'for o in orders():\n    refund(o["id"], o["amount"])\nanswer("ok")'
@@ -314,3 +314,39 @@ def test_a_preview_does_not_build_on_a_change_that_may_not_come():
 
     plan = 'if refund(1, 10)["ok"]:\n    refund(2, 10)\nelse:\n    refund(3, 10)\nanswer(0)'
     assert summaries(Shop(refund={"preview": preview}).run(plan)) == ["[1]", "[1, 2]", "[1, 3]"]
+
+
+def test_choices_stand_when_fresh_reads_ask_again():
+    shop = Shop(fresh_for=0)
+    run = shop.run(REFUNDS)
+    shop.amounts[4] = 40
+    run = shop.decide(run, Approve(only=[2, 3], arguments={2: {"amount": 1}}))
+    assert [each.arguments["amount"] for each in run.pending[0].changes] == [1, 30, 40]
+    assert (shop.decide(run).status, shop.made) == ("done", [(2, 1), (3, 30), (4, 40)])
+
+
+@pytest.mark.parametrize("decision", [Approve(), Approve(only=[2])])
+def test_no_text_is_lost_that_a_diff_did_not_show(tmp_path, decision):
+    (file := tmp_path / "a.txt").write_text("old\n")
+    agent = Agent(folder_tools(tmp_path), approve="writes", store=":memory:")
+    run = agent.run(plan='write_file("a.txt", "x\\n")\nwrite_file("a.txt", "x\\ny\\n")\nanswer(1)')
+    if decision.only is None:
+        file.write_text("precious\n")
+    before = file.read_text()
+    agent.decide(run.id, "q1", decision)
+    assert f"-{before}" in agent.resume(run.id).pending[0].changes[0].diff
+    assert file.read_text() == before
+
+
+def test_a_default_that_a_deploy_has_changed_asks_again_and_says_why(tmp_path):
+    def agent(default):
+        def refund(order: int, fee: float = default) -> None:
+            pytest.fail("It was not approved.")
+
+        return Agent([refund], approve="writes", store=tmp_path / "runs.db")
+
+    run = agent(0.0).run(plan="refund(1)\nanswer(1)")
+    with pytest.raises(SurefootError, match="finite"):
+        agent(0.0).decide(run.id, "q1", Approve(arguments={1: {"fee": float("nan")}}))
+    agent(0.0).decide(run.id, "q1", Approve())
+    assert "is not what q1 approved: refund(order=1, fee=0.0)" in agent(50.0).resume(run.id).pending[0].message

@@ -5,6 +5,7 @@ import getpass
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields
+from decimal import Decimal
 from typing import Any
 
 from surefoot import events as e
@@ -154,10 +155,18 @@ def _choices(setup: Setup, state: RunState, asked: e.Requested, only: Any, amend
         for parameter, value in values.items():
             if parameter not in tool._parameters.schemas and not tool._parameters.open:
                 raise ValueError(unknown_argument(tool, str(parameter)))
+            if not _is_finite(value):
+                raise ValueError(f"{parameter} must be a finite number, not {value!r:.80}.")
             if problem := literal_problem(tool, parameter, value):
                 raise ValueError(problem[1])
     is_all = all(number in chosen or change["done"] for number, change in changes.items())
     return ({} if is_all else {"only": list(chosen)}) | ({"arguments": amended} if amended else {}) or None
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float | Decimal) or Decimal(value).is_finite()
 
 
 def _result(setup: Setup, state: RunState, step: StepRecord, result: Any) -> Any:

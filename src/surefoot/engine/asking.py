@@ -13,7 +13,7 @@ from surefoot import events as e
 from surefoot.decisions import Approve, Change, Deny
 from surefoot.engine import approvals
 from surefoot.engine.change_sets import as_made, in_words
-from surefoot.engine.gate import concerns_of, rulings
+from surefoot.engine.gate import Ruling, concerns_of, rulings
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import RequestRecord, StepRecord, scope_of
@@ -41,7 +41,9 @@ async def ask(session: Session, scope: str, asked: e.Requested) -> None:
     last = next(reversed(requests_of(session, scope)), None)
     decided, note = None, ""
     if last and last.expired and last.decided and not (note := _differences(session, last, asked)):
-        decided, asked.details["renews"] = last.decided, last.asked.request
+        decided, asked.details["renews"] = replace(last.decided, value=None), last.asked.request
+    elif not note:
+        note = _mismatches(session, asked)
     if decided is None and session.setup.policy and asked.changes:
         decided, failure = await _by_policy(session, asked)
         note = f"{note}\n{failure}".strip()
@@ -110,9 +112,9 @@ def _earlier(session: Session, changes: list[dict[str, Any]]) -> Iterator[dict[s
         plans = state.plans[ruling.request.asked.details["scope"]]
         is_open = step_id not in state.steps or state.steps[step_id].status in ("waiting", "retrying")
         is_current = plans[-1].accepted.patches or plans[-1].accepted.seq < ruling.request.asked.seq
-        if step_id not in listed and is_open and is_current and not (plans[-1].end or ruling.is_left_out):
-            arguments = ruling.change["arguments"] | dict(ruling.amendments)
-            yield ruling.change | {"id": next(numbers), "arguments": arguments}
+        is_void = plans[-1].end or ruling.is_left_out or ruling.request.expired
+        if step_id not in listed and is_open and is_current and not is_void:
+            yield _as_approved(ruling) | {"id": next(numbers)}
 
 
 # Fresh reads
@@ -135,10 +137,10 @@ async def read_again(session: Session, scope: str, program: int) -> None:
         if not has_waited or any(step and (step.attempts or step.status == "skipped") for step in steps):
             return
         reads, now = _reads(session, scope), clock.now()
-        times = [step.ended or now for step in reads]
-        times += [last.asked.time] * any(each.get("diff") for each in last.asked.changes or ())  # A diff is a read too.
-        if not times or (now - min(times)).total_seconds() < fresh_for:
-            return
+        if not any((now - (step.ended or now)).total_seconds() >= fresh_for for step in reads):
+            reads = []
+            if not any(each.get("diff") for each in last.asked.changes or ()):  # Those are always made again.
+                return
         since = state.plans[scope][program - 2].end.seq if program > 1 else 0  # type: ignore[union-attr]
         own = [step for step in reads if step.is_in(scope) and step.call.seq > since and _AGAIN not in step.id]
         own = [step for step in own if not step.source]
@@ -175,10 +177,15 @@ def _again(session: Session, step: StepRecord, request: RequestRecord) -> Job:
 
 def _differences(session: Session, last: RequestRecord, asked: e.Requested) -> str:
     """In words. Empty if the yes that has expired is a yes to this request as well."""
-    old, new = ([each for each in request.changes or () if not each["done"]] for request in (last.asked, asked))
+    own = [each for each in rulings(session.state, 0).values() if each.request is last]
+    old = [_as_approved(each) for each in own if not each.is_left_out]
+    new = [each for each in asked.changes or () if not each["done"]]
+    if len(old) < len(own):  # What needs a change that was left out has gone with it.
+        steps = {each["step"] for each in new}
+        old = [each for each in old if each["step"] in steps or (each["certain"] and not each["unknown"])]
     lines = [f"  no longer: {each['summary']}" for each in _lacking(old, new)]
     lines += [f"  new: {each['id']}  {each['summary']}" for each in _lacking(new, old)]
-    if not lines and [(each["id"], _shown(each)) for each in old] != [(each["id"], _shown(each)) for each in new]:
+    if not lines and list(map(_shown, old)) != list(map(_shown, new)):
         lines.append("  The changes come in another order.")
     for step in map(session.state.whole, last.expired.compared if last.expired else ()):
         now = session.state.whole(_again(session, step, last).id)
@@ -190,6 +197,24 @@ def _differences(session: Session, last: RequestRecord, asked: e.Requested) -> s
     more = [f"  There are {len(lines) - _MOST_LISTED:,} more differences."] * (len(lines) > _MOST_LISTED)
     heading = f"The reads were made again. Since {last.asked.request} was approved:"
     return "\n".join([heading, *lines[:_MOST_LISTED], *more])
+
+
+def _mismatches(session: Session, asked: e.Requested) -> str:
+    """Which of its changes had a yes that does not fit them, as after a deploy."""
+    earlier = rulings(session.state, session.state.seq)
+    pairs = ((each, earlier[each["step"]]) for each in asked.changes or () if each["step"] in earlier)
+    lines = [
+        f"Change {each['id']} is not what {ruling.request.asked.request} approved: {ruling.change['summary']}"
+        for each, ruling in pairs
+        if not (each["done"] or ruling.change["unknown"]) and each["summary"] != ruling.change["summary"]
+    ]
+    return "\n".join(lines[:_MOST_LISTED])
+
+
+def _as_approved(ruling: Ruling) -> dict[str, Any]:
+    change = ruling.change
+    unknown = {name: form for name, form in change["unknown"].items() if name not in ruling.amendments}
+    return change | {"arguments": change["arguments"] | dict(ruling.amendments), "unknown": unknown}
 
 
 def _shown(change: dict[str, Any]) -> Any:

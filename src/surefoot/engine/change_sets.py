@@ -102,13 +102,15 @@ class _Attempt:
 
     def stand_in(self, call: Call) -> Outcome:
         text, ruling = encode(call.arguments), self._decided.get(call.id)
-        if (ruling and ruling.is_left_out) or self._needs_left_out(text):
+        if self._needs_left_out(text):
             self._skipped.add(call.id)
             return Outcome(Unknown(call.id))
         job, unknown = self._job_for(call), frozenset[str]()
         if self._own in text:
             unknown = frozenset(name for name, value in job.arguments.items() if self._own in encode(value))
             job.arguments = job.arguments | {name: self._in_words(job.arguments[name]) for name in unknown}
+        if ruling and ruling.leaves_out(job):
+            return Outcome(Unknown(call.id))
         self.calls[call.id] = Foreseen(job, unknown, self._guess if self.guesses else None)
         return Outcome(Unknown(f"{call.id} {self._own}", self._decide))
 
@@ -160,22 +162,25 @@ async def described(
         is_asked = job.is_routine or (concerns.needs_person and not each.unknown)
         if not is_asked or (ruling and ruling.covers(job, concerns)):
             continue
-        given, key = arguments_of(job), signature(job.name, job.arguments)
-        words = Preview() if each.unknown else await previews.of(job, given, each.branch)
+        amended = dict(ruling.amendments) if ruling and ruling.request.expired and ruling.is_about(job) else {}
+        given, unknown = arguments_of(job) | amended, each.unknown - amended.keys()
+        key = signature(job.name, given)
+        words = Preview() if unknown else await previews.of(job, given, each.branch)
         numbers[job.id] = str(len(changes) + 1)
         changes.append(
             {
                 "id": numbers[job.id],
                 "step": job.id,
                 "tool": job.name,
-                "arguments": {name: value for name, value in given.items() if name not in each.unknown},
-                "unknown": {name: value for name, value in given.items() if name in each.unknown},
+                "arguments": {name: value for name, value in given.items() if name not in unknown},
+                "unknown": {name: value for name, value in given.items() if name in unknown},
+                "amended": amended,  # Under an earlier request, whose yes has expired.
                 "certain": each.certain,
-                "summary": words.summary or _call(job.name, given, each.unknown, numbers),
+                "summary": words.summary or _call(job.name, given, unknown, numbers),
                 "diff": words.diff,
                 "undoable": bool(job.tool and (job.tool.undo or not job.changes)),
                 "done": False,
-                "may_repeat": job.changes and not each.unknown and key in seen,
+                "may_repeat": job.changes and not unknown and key in seen,
                 "needs_person": concerns.needs_person,
                 "warnings": concerns.warnings,
                 "untrusted": {name: sorted(sources) for name, sources in job.suspect.items()},

@@ -30,22 +30,31 @@ class Ruling(NamedTuple):
     amendments: Mapping[str, Any]
     is_patched: bool  # Its plan has been mended since, so what was unknown may now come from anywhere.
 
+    def is_about(self, job: Job) -> bool:
+        """Whether a call agrees with all that was shown of this change."""
+        given, known = arguments_of(job) | dict(self.amendments), self.change["arguments"] | dict(self.amendments)
+        return (
+            job.name == self.change["tool"]
+            and given.keys() == known.keys() | self._unknown.keys()
+            and all(same(given[name], value) for name, value in known.items())
+            and all(_fits(given[name], form) for name, form in self._unknown.items())
+        )
+
     def covers(self, job: Job, concerns: "Concerns") -> bool:
         """What needs a person must have been shown to one as such, and whole."""
-        change, given = self.change, arguments_of(job) | dict(self.amendments)
-        known = change["arguments"] | dict(self.amendments)
-        unknown = {name: form for name, form in change["unknown"].items() if name not in known}
-        if unknown and (self.is_patched or concerns.needs_person):
+        if self.request.expired or (self._unknown and (self.is_patched or concerns.needs_person)):
             return False
-        if concerns.needs_person and (not change["needs_person"] or self.request.asked.about == "plan"):
+        if concerns.needs_person and (not self.change["needs_person"] or self.request.asked.about == "plan"):
             return False
-        return (
-            job.name == change["tool"]
-            and set(concerns.warnings) <= set(change["warnings"])
-            and given.keys() == known.keys() | unknown.keys()
-            and all(same(given[name], value) for name, value in known.items())
-            and all(_fits(given[name], form) for name, form in unknown.items())
-        )
+        return set(concerns.warnings) <= set(self.change["warnings"]) and self.is_about(job)
+
+    def leaves_out(self, job: Job) -> bool:
+        """A yes may expire, but not a no. Fresh reads can bring another change to its place, though."""
+        return self.is_left_out and (not self.request.expired or self.is_about(job))
+
+    @property
+    def _unknown(self) -> dict[str, Any]:
+        return {name: form for name, form in self.change["unknown"].items() if name not in self.amendments}
 
 
 class Concerns(NamedTuple):
@@ -74,7 +83,7 @@ class Gate:
         if ruling and (decided := ruling.request.decided) and decided.decision == "deny":
             session.record(*reached, e.StepFailed(step=job.id, error=decided._denial("this step"), denied=True))
             return None
-        if ruling and ruling.is_left_out:
+        if ruling and ruling.leaves_out(job):
             session.record(*reached, e.StepDropped(step=job.id, status="skipped", reason=LEFT_OUT))
             return None
         if ruling and ruling.covers(job, concerns):
@@ -92,14 +101,14 @@ def rulings(state: RunState, since: int) -> dict[str, Ruling]:
     found = {}
     for request in state.requests.values():
         asked, decided = request.asked, request.decided
-        if not (asked.changes and decided) or request.expired:
+        if not (asked.changes and decided):
             continue
         if decided.decision == "approve" or (decided.decision == "deny" and asked.seq > since):
             choices = decided.value if isinstance(decided.value, dict) else {}
             only, amendments = set(choices.get("only", ())), choices.get("arguments", {})
             for change in (each for each in asked.changes if not each["done"]):
                 is_left_out = "only" in choices and change["id"] not in only
-                own = amendments.get(change["id"], {})
+                own = change.get("amended", {}) | amendments.get(change["id"], {})
                 found[change["step"]] = Ruling(change, request, is_left_out, own, asked.seq < since)
     return found
 
