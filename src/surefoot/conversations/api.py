@@ -24,7 +24,8 @@ class Conversation:
 
     def __init__(self, runtime: Runtime, id: str, scope: str | None) -> None:
         self._mailbox = Mailbox(runtime, id, scope)
-        self.id, self.scope = self._mailbox.id, self._mailbox.scope
+        self.id: str = self._mailbox.id
+        self.scope: str | None = self._mailbox.scope
         self._runtime = runtime
 
     def __repr__(self) -> str:
