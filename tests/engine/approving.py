@@ -18,6 +18,7 @@ from surefoot.models.base import Completion, Model
 
 LIMIT = 50  # A larger wire needs a person.
 INVENTED = 10**6  # An amount that a patch puts in the place of a result.
+CUT_SHORT = ("failed", "denied", "edited", "repeats")  # The endings of a plan that give a reason.
 MOST_REQUESTS = 60
 
 # `@` becomes a number that no other statement has. Each may use `r`, the result of an earlier change.
@@ -240,7 +241,7 @@ class Case:
             later = [each for each in journal if each.seq > since]
             is_noted = any(f"tag={tag!r}" in note for note in run.notes)
             has_expired = any(each.kind == "approval_expired" for each in later)
-            was_cut = any(each.kind == "plan_ended" and each.ending in ("failed", "denied", "edited") for each in later)
+            was_cut = any(each.kind == "plan_ended" and each.ending in CUT_SHORT for each in later)
             if not (is_noted or has_expired or was_cut):
                 yield tag
 

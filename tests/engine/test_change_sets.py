@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from surefoot import Agent, Approve, Deny, Edit, Preview, SurefootError, folder_tools, tool
+from surefoot import Agent, Approve, Deny, Edit, Preview, Reply, SurefootError, folder_tools, tool
 from surefoot.testing import ScriptedModel, call
 
 REFUNDS = 'for o in orders():\n    refund(o["id"], o["amount"])\nanswer("ok")'
@@ -224,6 +224,15 @@ def test_a_read_that_a_change_was_made_from_stands_at_a_later_request():
     run = shop.decide(shop.run('for item in refund(1, orders()[0]["amount"])["items"]:\n    mail(item)\nanswer(0)'))
     shop.amounts[1] = 0
     assert (shop.decide(run).status, shop.made) == ("done", [(1, 10), "a", "b"])
+
+
+def test_a_patch_that_is_denied_after_fresh_reads_leaves_a_run_that_can_go_on():
+    plan = 'found = orders()\nfee = 1 / 0\nrefund(1, found[0]["amount"])\nanswer(0)'
+    shop = Shop(plan, "fee = 0\ncarry_on()", "answer(ask('Now what?'))", fresh_for=0)
+    run = shop.run()
+    shop.amounts[1] = 5
+    run = shop.decide(shop.decide(run), Deny("no"))
+    assert (shop.decide(run, Reply("stop")).answer, shop.made) == ("stop", [])
 
 
 def test_an_earlier_plans_read_is_compared():

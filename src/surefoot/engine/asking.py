@@ -120,7 +120,7 @@ def _earlier(session: Session, changes: list[dict[str, Any]]) -> Iterator[dict[s
 # Fresh reads
 
 
-async def read_again(session: Session, scope: str, program: int) -> None:
+async def read_again(session: Session, scope: str) -> None:
     """If a yes has waited and nothing has been done on it, it expires with the old reads that it rests on.
 
     The reads of the plan at hand are discarded, so that it makes them anew. Those of earlier plans, or of steps within
@@ -141,7 +141,7 @@ async def read_again(session: Session, scope: str, program: int) -> None:
             reads = []
             if not any(each.get("diff") for each in last.asked.changes or ()):  # Those are always made again.
                 return
-        since = state.plans[scope][program - 2].end.seq if program > 1 else 0  # type: ignore[union-attr]
+        since = max((plan.end.seq for plan in state.plans[scope] if plan.end), default=0)  # A patch may yet be denied.
         own = [step for step in reads if step.is_in(scope) and step.call.seq > since and _AGAIN not in step.id]
         own = [step for step in own if not step.source]
         others = [step.id for step in reads if step not in own]

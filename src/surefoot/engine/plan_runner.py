@@ -106,7 +106,7 @@ class PlanRunner:
                 return
         if not await self._may_begin(plan, program, flows):
             return
-        await asking.read_again(self._session, self.scope, program.number)
+        await asking.read_again(self._session, self.scope)
         with ExitStack() as around:
             for hook in self._session.hooks:
                 around.enter_context(hook.around_plan(plan, program))
