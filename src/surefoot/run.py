@@ -1,6 +1,6 @@
 """A run, its steps and its open requests, as they stood when they were read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -149,11 +149,7 @@ class Run(Generic[Answer]):
         """What its tools want a reader of the answer to know, such as what was assumed in reading a table."""
         calls = (call_text(step.call.tool, step.call.arguments) for step in self._state.uncertain.values())
         notes = [*self._state.tool_notes, *(f"{call} failed, but may have taken effect." for call in calls)]
-        steps = self._state.steps.values() if self._state.has_left_out else ()
-        skipped = (step for step in steps if (step.changes or step.error == LEFT_OUT) and step.status == "skipped")
-        return notes + [
-            f"{call_text(step.call.tool, step.call.arguments)} was not made. {step.error}" for step in skipped
-        ]
+        return [*notes, *_not_as_planned(self._state)]
 
     @property
     def not_undone(self) -> dict[str, str]:
@@ -199,6 +195,20 @@ def run_of(state: RunState, convert: Callable[[Any], Any] | None = None, interru
     run = Run(state.id, state.start.goal, state.status, state.start.time, interrupted, lambda: state, convert)
     vars(run)["_state"] = state
     return run
+
+
+def _not_as_planned(state: RunState) -> Iterator[str]:
+    """The changes that an answer may claim, but that were left out, amended, or lost to fresh reads."""
+    requests = [each for each in state.requests.values() if each.asked.changes]
+    for step in state.steps.values() if requests else ():
+        call = step.call
+        if state.has_left_out and (step.changes or step.error == LEFT_OUT) and step.status == "skipped":
+            yield f"{call_text(call.tool, call.arguments)} was not made. {step.error}"
+        elif step.changes and step.finished and call.planned is not None:
+            made = call_text(call.tool, call.arguments)
+            yield f"{call_text(call.tool, call.planned)} was amended, and made as {made}."
+    if state.finish and requests and requests[-1].expired:
+        yield f"The changes of {requests[-1].asked.request} were not made, as fresh reads no longer lead to them."
 
 
 def _step(step: StepRecord) -> Step:

@@ -359,3 +359,50 @@ def test_a_default_that_a_deploy_has_changed_asks_again_and_says_why(tmp_path):
         agent(0.0).decide(run.id, "q1", Approve(arguments={1: {"fee": float("nan")}}))
     agent(0.0).decide(run.id, "q1", Approve())
     assert "is not what q1 approved: refund(order=1, fee=0.0)" in agent(50.0).resume(run.id).pending[0].message
+
+
+def test_a_read_about_something_else_is_made_ahead_to_show_the_changes_after_it():
+    amounts, made = {1: 10, 2: 200}, []
+
+    def refund(order: int, amount: int) -> None:
+        made.append((order, amount))
+        amounts[2] = 7
+
+    agent = Agent(
+        [tool(lambda order: amounts[order], name="due", effect="read"), refund], approve="writes", store=":memory:"
+    )
+    run = agent.run(plan="for n in (1, 2):\n    refund(n, due(n))\nrefund(3, due(1))\nanswer(0)")
+    assert [each.arguments.get("amount") for each in run.pending[0].changes] == [10, 200, None]
+    agent.decide(run.id, "q1", Approve())
+    assert (agent.resume(run.id).pending[0].arguments, made) == ({"order": 2, "amount": 7}, [(1, 10)])
+
+
+def test_notes_tell_of_an_amendment_and_of_changes_that_fresh_reads_took_away():
+    shop = Shop(fresh_for=0)
+    run = shop.decide(shop.run(REFUNDS), Approve(arguments={2: {"amount": 2}}))
+    assert run.notes == ["refund(order=2, amount=200) was amended, and made as refund(order=2, amount=2)."]
+    run = shop.run(REFUNDS)
+    shop.amounts.clear()
+    assert "fresh reads no longer lead" in shop.decide(run).notes[0]
+
+
+def test_a_long_schedule_hides_no_change():
+    schedule = "\n".join(f"refund(order={n}, amount={99999 if n == 20 else 1})" for n in range(40))
+    assert "99999" in Shop().run(f"timed({schedule!r})\nanswer(0)").pending[0].changes[0].diff
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        'paid = [n for n in range(3) if refund(n, 10)["ok"]]',
+        'def pay(n):\n    if not refund(n, 10)["ok"]:\n        return 0\n    return 1\nx = [pay(n) for n in range(3)]',
+    ],
+)
+def test_leaving_one_out_of_a_comprehension_or_a_function_keeps_the_rest(start):
+    shop = Shop()
+    shop.decide(shop.run(f"{start}\nanswer(0)"), Approve(only=[2, 3]))
+    assert shop.made == [(1, 10), (2, 10)]
+
+
+def test_text_that_is_made_from_an_unknown_result_is_unknown():
+    assert Shop().run('r = refund(1, 10)\nmail(f"paid {r}".upper())\nanswer(0)').pending[0].changes[1].unknown

@@ -17,7 +17,7 @@ from surefoot.engine.gate import Ruling, concerns_of, rulings
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import RequestRecord, StepRecord, scope_of
-from surefoot.engine.step_runner import perform
+from surefoot.engine.step_runner import perform_all
 from surefoot.engine.threads import invoke
 from surefoot.util import clock
 from surefoot.values.codec import frozen, plain, same
@@ -149,9 +149,7 @@ async def read_again(session: Session, scope: str) -> None:
         session.record(e.ApprovalExpired(key=last.asked.key, compared=others), *dropped, commit=True)
     assert last.expired
     jobs = [_again(session, state.whole(step_id), last) for step_id in last.expired.compared]
-    for ended in await asyncio.gather(*(perform(session, job) for job in jobs), return_exceptions=True):
-        if isinstance(ended, BaseException):
-            raise ended
+    await perform_all(session, jobs)
 
 
 def _reads(session: Session, scope: str) -> list[StepRecord]:

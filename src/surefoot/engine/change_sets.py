@@ -1,25 +1,27 @@
 """Foreseeing a plan's changes, with their real arguments, and putting them into words.
 
 The plan is rehearsed with stand-ins for the results that are not yet known. Where it branches on one, it is rehearsed
-each way, and what follows is uncertain.
+each way, and what follows is uncertain. A read that waits behind a change about something else is made ahead, only to
+tell what is to come: the plan still makes its own, and the gate asks again if that leads elsewhere.
 """
 
 import asyncio
 import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
 
 from surefoot.engine.gate import LATER, Ruling, arguments_of, concerns_of
-from surefoot.engine.jobs import Job
+from surefoot.engine.jobs import Job, outcome_of
 from surefoot.engine.rehearsal import Rehearsal
 from surefoot.engine.repeats import Changes
 from surefoot.engine.session import Session
-from surefoot.engine.state import StepRecord, lineage
+from surefoot.engine.state import OPEN, StepRecord, lineage
+from surefoot.engine.step_runner import perform_all
 from surefoot.engine.threads import invoke
 from surefoot.errors import Uncatchable
 from surefoot.evaluator.calls import Call, Failed, Outcome
@@ -34,6 +36,8 @@ from surefoot.values.types import MARK, Unknown, marked_steps
 # How each rehearsal answers the first, second and later question about one result. Together they follow `elif`s.
 _GUESSES: tuple[Callable[[int], bool], ...] = (lambda _: True, lambda _: False, lambda n: n == 2, lambda n: n == 3)
 _MOST_GUESSES = 5000
+_MOST_ROUNDS = 4  # Of reads that are made ahead, each of which may lead to more.
+_SOME_STEP = "<known after an earlier step>"
 _PREVIEW_SECONDS = 2
 _LONGEST_VALUE, _LONGEST_SUMMARY, _LONGEST_DIFF = 400, 2000, 200_000
 
@@ -65,8 +69,12 @@ async def foresee(
     """In the plan's order. `waiting` has the calls that the real evaluation has come to, at any depth."""
     found: dict[str, Foreseen] = {}
     for guess in _GUESSES:
-        attempt = _Attempt(session, job_for, guess, decided)
-        end = await rehearsal().run(attempt.stand_in, lenient=True)
+        for rounds_left in reversed(range(_MOST_ROUNDS if waiting and not session.state.start.dry_run else 1)):
+            attempt = _Attempt(session, job_for, guess, decided)
+            end = await rehearsal().run(attempt.stand_in, lenient=True)
+            if not (rounds_left and (reads := attempt.worth_reading())):
+                break
+            await perform_all(session, reads)
         is_endless = isinstance(end, Failed) and isinstance(end.error, _Endless | LimitExceeded)
         for step_id, each in attempt.calls.items():
             if each.certain or not is_endless:
@@ -97,7 +105,10 @@ class _Attempt:
         self._state, self._job_for, self._guess, self._decided = session.state, job_for, guess, decided
         self._asked: Counter[str] = Counter()
         self._skipped: set[str] = set()
-        self._own = secrets.token_hex(8)  # No text from outside can then pass for a stand-in, and so go unseen.
+        self._readable: dict[str, Job] = {}
+        self._named: set[Hashable] | None = set()  # The values in the changes so far, unless some are unknown.
+        self._has_read_ahead = False
+        self._own = str(10**18 + secrets.randbelow(10**18))  # So that no text can pass for a stand-in, and go unseen.
         self._marks = re.compile(rf"{MARK}(\S*) {self._own}>")
 
     def stand_in(self, call: Call) -> Outcome:
@@ -111,8 +122,34 @@ class _Attempt:
             job.arguments = job.arguments | {name: self._in_words(job.arguments[name]) for name in unknown}
         if ruling and ruling.leaves_out(job):
             return Outcome(Unknown(call.id))
-        self.calls[call.id] = Foreseen(job, unknown, self._guess if self.guesses else None)
+        if call.site.access.changes:
+            self._named = None if unknown or not job.tool or self._named is None else self._named
+            if self._named is not None:
+                self._named.update(_values(job.arguments))
+        elif not (unknown or self.guesses) and (result := self._read_ahead(job)):
+            return result
+        self.calls[call.id] = Foreseen(job, unknown, self._guess if self.guesses or self._has_read_ahead else None)
         return Outcome(Unknown(f"{call.id} {self._own}", self._decide))
+
+    def _read_ahead(self, job: Job) -> Outcome | None:
+        """Only a read that names things of its own, and none that an earlier change names."""
+        values = set(_values(job.arguments))
+        if not job.tool or job.nested or job.needs_a_look or not (values and self._named) or values & self._named:
+            return None
+        step_id = f"{job.id}~ahead{self._state.asked}"
+        if (step := self._state.steps.get(step_id)) is None or step.status in OPEN:
+            self._readable[job.id] = Job(step_id, job.name, job.tool, job.arguments, job.title, job.plan, job.line)
+        elif step.status == "done" and same(step.planned, job.arguments):
+            self._has_read_ahead = True
+            return outcome_of(step)
+        return None
+
+    def worth_reading(self) -> list[Job]:
+        """The reads that could be made ahead, if one has a say in a change or a choice."""
+        changes = (each for each in self.calls.values() if each.unknown and each.job.changes)
+        marks = {mark for each in changes for mark in LATER.findall(encode(each.job.arguments))}
+        has_say = (f"<known after {step}>" in marks or f"{step} {self._own}" in self._asked for step in self._readable)
+        return list(self._readable.values()) if any(has_say) else []
 
     def _needs_left_out(self, text: str) -> bool:
         if not self._state.has_left_out:
@@ -128,7 +165,8 @@ class _Attempt:
 
     def _in_words(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self._marks.sub(r"<known after \1>", value)
+            words = self._marks.sub(r"<known after \1>", value)
+            return _SOME_STEP if self._own in words else words
         if isinstance(value, list | tuple):
             return list(map(self._in_words, value))
         if isinstance(value, dict) and self._own not in encode(list(value)):
@@ -136,11 +174,19 @@ class _Attempt:
         return f"<known after {found[1]}>" if (found := self._marks.search(encode(value))) else value
 
 
+def _values(value: Any) -> Iterator[Hashable]:
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _values(each)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
 def _merged(first: Foreseen, second: Foreseen) -> Foreseen:
     """What two rehearsals agree on."""
     one, other = first.job.arguments, second.job.arguments
     if differing := {name for name in one.keys() & other.keys() if not same(one[name], other[name])}:
-        first.job.arguments = one | dict.fromkeys(differing, "<known after an earlier step>")
+        first.job.arguments = one | dict.fromkeys(differing, _SOME_STEP)
     return replace(first, unknown=first.unknown | differing)
 
 
@@ -165,7 +211,7 @@ async def described(
         amended = dict(ruling.amendments) if ruling and ruling.request.expired and ruling.is_about(job) else {}
         given, unknown = arguments_of(job) | amended, each.unknown - amended.keys()
         key = signature(job.name, given)
-        words = Preview() if unknown else await previews.of(job, given, each.branch)
+        words = Preview() if unknown and job.tool else await previews.of(job, given, each.branch)
         numbers[job.id] = str(len(changes) + 1)
         changes.append(
             {
@@ -222,6 +268,8 @@ class _Previews:
         self._hung: set[str] = set()
 
     async def of(self, job: Job, arguments: dict[str, Any], branch: object) -> Preview:
+        if job.is_shown_whole:  # A summary would cut its text short.
+            return Preview("", "\n".join(map(str, arguments.values())))
         if not (job.tool and (function := job.tool.preview)) or job.name in self._hung:
             return Preview()
         if branch not in self._contexts:  # One branch must not build on another's changes.

@@ -229,7 +229,7 @@ class Repeats:
     def _is_stale(self, read: StepRecord, since: int) -> bool:
         resource, last = read.call.resource, self.state.last_changes
         rivals = [next(reversed(last.values()), None)] if resource is None else [last.get(resource), last.get(None)]
-        return read.call.effect == "read" and any(step and step.call.seq > since for step in rivals)
+        return read.call.effect == "read" and any(step and step.start_seq > since for step in rivals)
 
 
 def _has_same_subject(job: NewCall, step: StepRecord) -> bool:

@@ -54,6 +54,13 @@ async def perform(session: Session, job: Job) -> Outcome:
     return outcome_of(steps[job.id])
 
 
+async def perform_all(session: Session, jobs: list[Job]) -> None:
+    """Side by side. One that must wait does not cut the others short."""
+    for ended in await asyncio.gather(*(perform(session, job) for job in jobs), return_exceptions=True):
+        if isinstance(ended, BaseException):
+            raise ended
+
+
 def stop_for_message(session: Session, job: Job) -> None:
     """As a denial does, it ends the plan at this step, and nothing after it is changed."""
     _reach(session, job)

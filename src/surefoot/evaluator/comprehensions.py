@@ -16,6 +16,7 @@ from surefoot.plan.effects import Forecast
 from surefoot.plan.lowering import Statement
 from surefoot.plan.parse import Comprehension, bound_names, elements, walk
 from surefoot.values.sets import PlanSet
+from surefoot.values.types import NeedsResult
 
 _FEW = 20  # Passes. A loop with no more is not worth a forecast of its steps.
 _FOUND = "<found>"  # Among a comprehension's variables, what it has collected.
@@ -47,6 +48,20 @@ def _locals(c: Compiler, node: Comprehension) -> Locals:
 
 
 def _test(c: Compiler, clause: ast.comprehension) -> Code | None:
+    """An item is left out if a lenient evaluation cannot tell."""
+    if (test := _all_tests(c, clause)) is None or not c.lenient:
+        return test
+
+    def lenient(frame: Frame) -> bool:
+        try:
+            return bool(test(frame))
+        except NeedsResult:
+            return False
+
+    return lenient
+
+
+def _all_tests(c: Compiler, clause: ast.comprehension) -> Code | None:
     tests = list(map(c.code, clause.ifs))
     return (lambda frame: all(test(frame) for test in tests)) if len(tests) > 1 else tests[0] if tests else None
 

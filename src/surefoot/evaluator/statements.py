@@ -251,7 +251,12 @@ def _function_body(c: Compiler, node: ast.FunctionDef) -> Code:
     body, tasks = block(c, node.body), c.tasks
 
     def call(frame: Frame) -> Any:
-        leaving = body(frame)
+        try:
+            leaving = body(frame)
+        except NeedsResult as need:
+            if not c.lenient:
+                raise
+            return need.unknown
         return leaving[0] if type(leaving) is tuple else None
 
     def call_and_come_back(frame: Frame) -> Any:
