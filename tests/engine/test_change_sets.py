@@ -406,3 +406,11 @@ def test_leaving_one_out_of_a_comprehension_or_a_function_keeps_the_rest(start):
 
 def test_text_that_is_made_from_an_unknown_result_is_unknown():
     assert Shop().run('r = refund(1, 10)\nmail(f"paid {r}".upper())\nanswer(0)').pending[0].changes[1].unknown
+
+
+def test_an_amendment_that_outlives_its_yes_needs_a_person_as_any_call_would():
+    shop = Shop(refund={"approval": lambda arguments, context: arguments["amount"] > 500}, fresh_for=0)
+    run = shop.run(REFUNDS)
+    shop.amounts[4] = 40
+    run = shop.decide(run, Approve(arguments={1: {"amount": 900}}))
+    assert [each.needs_person for each in run.pending[0].changes] == [True, False, False, False]

@@ -210,6 +210,8 @@ async def described(
             continue
         amended = dict(ruling.amendments) if ruling and ruling.request.expired and ruling.is_about(job) else {}
         given, unknown = arguments_of(job) | amended, each.unknown - amended.keys()
+        if amended and not concerns.needs_person:
+            concerns = await concerns_of(session, job.amended(given), not unknown)
         key = signature(job.name, given)
         words = Preview() if unknown and job.tool else await previews.of(job, given, each.branch)
         numbers[job.id] = str(len(changes) + 1)
