@@ -1,6 +1,8 @@
 """Random plans that lean on what is hard to run in parallel, and CPython as the judge of what they mean."""
 
+import ast
 import copy
+import itertools
 import random
 from collections import Counter, defaultdict
 
@@ -58,6 +60,13 @@ class World:
         return phases
 
 
+_MOST_CALLS = 600
+
+
+class _Endless(BaseException):
+    pass
+
+
 class _Answer(BaseException):
     pass
 
@@ -71,8 +80,20 @@ def under_cpython(text, world=None):
     world = world or World()
     names = {each.name: each.function for each in world.tools()}
     names |= {"answer": answer, "defaultdict": defaultdict, "Counter": Counter}
+    tree, calls = ast.parse(text), itertools.count()
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
+        node.body.insert(0, ast.parse("_count_call()").body[0])
+
+    def count_call():
+        """Recursion that goes on in a `finally` would take for ever to reach Python's own limit and come back."""
+        if next(calls) > _MOST_CALLS:
+            raise _Endless
+
+    names["_count_call"] = count_call
     try:
-        exec(text, names)
+        exec(compile(tree, "plan", "exec"), names)
+    except _Endless:
+        return "error", ("RecursionError", names), world
     except _Answer as ended:
         return "answer", ended.args[0], world
     except Exception as error:
