@@ -73,7 +73,7 @@ def test_the_whole_view_tells_of_amendments(surefoot):
 def test_flags_choose_and_the_audit_tells_it(surefoot):
     run = surefoot.waiting(ORDERS)
     result = surefoot("approve", run, "--only", "1,4-5", "--set", "4.quantity=40", "--resume", "--json")
-    assert (result.status, surefoot.ledger, len(result.json["notes"])) == (0, figs(1, 40, 5), 2)
+    assert (result.status, surefoot.ledger, len(result.json["notes"])) == (0, figs(1, 40, 5), 3)
     told = surefoot("show", run).out
     assert "approved by ada (only 1, 4, 5; with 4.quantity=40)" in told
     assert "left out: 2  order(item='fig', quantity=2)" in told
