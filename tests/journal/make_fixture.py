@@ -29,7 +29,8 @@ def make(store):
     replies = [
         "size = send(page(1))\nshare = size / 0\nanswer({'size': size, 'share': (share, datetime.date(2030, 1, 1))})",
         "share = 0.5\ncarry_on()",
-        "first = send('one')\nsizes = [len(page(n)) for n in range(2)]\nanswer([first, sizes, send(think('Say two'))])",
+        "first = send('one')\nsizes = [len(page(n)) for n in range(2)]\n"
+        "answer([first, sizes, send(think('Say two', first))])",
         "two",
     ]
     agent = Agent(tools([]), model=ScriptedModel(replies), store=store)
