@@ -9,7 +9,7 @@ class Author(NamedTuple):
     is_person: bool = False
     is_solver: bool = False  # It works from a world model, with no model call.
     approves: bool = False  # Writing the plan was the yes to it.
-    asks_per_change: bool = False  # Its plan shows nothing to approve, so each change asks for itself.
+    is_editable: bool = True  # If not, its text says nothing of what it will do, and only its changes are shown.
     sees_world: bool = False  # So it knows whether a call is needed, and is not asked about repeats.
     orders_steps: bool = False  # It says which steps wait for which.
     counts_if_run: bool = True  # Towards a run's being stuck, as does the next.
@@ -21,7 +21,7 @@ MODEL = Author()
 AUTHORS = {
     WRITER: Author(is_person=True),
     EDITOR: Author(is_person=True, approves=True),
-    "react": Author(asks_per_change=True),
+    "react": Author(is_editable=False),
     "solver": Author(is_solver=True, sees_world=True, orders_steps=True),
     "mender": Author(is_solver=True, sees_world=True, counts_if_run=False, counts_if_unrun=False),
     "repair": Author(is_solver=True, counts_if_unrun=False),

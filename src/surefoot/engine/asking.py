@@ -13,7 +13,7 @@ from surefoot import events as e
 from surefoot.decisions import Approve, Change, Deny
 from surefoot.engine import approvals
 from surefoot.engine.change_sets import as_made, in_words
-from surefoot.engine.gate import Ruling, concerns_of, rulings
+from surefoot.engine.gate import choices, concerns_of, rulings
 from surefoot.engine.jobs import Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import RequestRecord, StepRecord, scope_of
@@ -86,11 +86,10 @@ async def _by_policy(session: Session, asked: e.Requested) -> tuple[e.Decided | 
 
 async def _waives(session: Session, changes: list[dict[str, Any]], decided: e.Decided) -> bool:
     """Whether a yes takes in a call that needs a person, as it was shown or as it has been amended."""
-    only, amendments = (decided.value or {}).get("only"), (decided.value or {}).get("arguments", {})
-    for change in changes:
-        tool, amended = session.setup.catalog.named(change["tool"]), amendments.get(change["id"])
+    for change, is_left_out, amended in choices(changes, decided):
+        tool = session.setup.catalog.named(change["tool"])
         is_opaque = change["tool"] in session.setup.steps  # A policy would not count the calls in a schedule's text.
-        if (change.get("needs_person") or is_opaque) and (only is None or change["id"] in only):
+        if (change.get("needs_person") or is_opaque) and not is_left_out:
             return True
         if tool and tool.approval and amended:
             job = Job(change["step"], tool.name, tool, change["arguments"] | amended)
@@ -114,7 +113,7 @@ def _earlier(session: Session, changes: list[dict[str, Any]]) -> Iterator[dict[s
         is_current = plans[-1].accepted.patches or plans[-1].accepted.seq < ruling.request.asked.seq
         is_void = plans[-1].end or ruling.is_left_out or ruling.request.expired
         if step_id not in listed and is_open and is_current and not is_void:
-            yield _as_approved(ruling) | {"id": next(numbers)}
+            yield ruling.as_approved | {"id": next(numbers)}
 
 
 # Fresh reads
@@ -142,10 +141,10 @@ async def read_again(session: Session, scope: str) -> None:
             if not any(each.get("diff") for each in last.asked.changes or ()):  # Those are always made again.
                 return
         since = max((plan.end.seq for plan in state.plans[scope] if plan.end), default=0)  # A patch may yet be denied.
-        own = [step for step in reads if step.is_in(scope) and step.call.seq > since and _AGAIN not in step.id]
-        own = [step for step in own if not step.source]
-        others = [step.id for step in reads if step not in own]
-        dropped = (e.StepDropped(step=step.id, status="discarded") for step in own)
+        later = (step for step in reads if step.is_in(scope) and step.call.seq > since)
+        own = dict.fromkeys(step.id for step in later if _AGAIN not in step.id and not step.source)
+        others = [step.id for step in reads if step.id not in own]
+        dropped = (e.StepDropped(step=step_id, status="discarded") for step_id in own)
         session.record(e.ApprovalExpired(key=last.asked.key, compared=others), *dropped, commit=True)
     assert last.expired
     jobs = [_again(session, state.whole(step_id), last) for step_id in last.expired.compared]
@@ -176,7 +175,7 @@ def _again(session: Session, step: StepRecord, request: RequestRecord) -> Job:
 def _differences(session: Session, last: RequestRecord, asked: e.Requested) -> str:
     """In words. Empty if the yes that has expired is a yes to this request as well."""
     own = [each for each in rulings(session.state, 0).values() if each.request is last]
-    old = [_as_approved(each) for each in own if not each.is_left_out]
+    old = [each.as_approved for each in own if not each.is_left_out]
     new = [each for each in asked.changes or () if not each["done"]]
     if len(old) < len(own):  # What needs a change that was left out has gone with it.
         steps = {each["step"] for each in new}
@@ -207,12 +206,6 @@ def _mismatches(session: Session, asked: e.Requested) -> str:
         if not (each["done"] or ruling.change["unknown"]) and each["summary"] != ruling.change["summary"]
     ]
     return "\n".join(lines[:_MOST_LISTED])
-
-
-def _as_approved(ruling: Ruling) -> dict[str, Any]:
-    change = ruling.change
-    unknown = {name: form for name, form in change["unknown"].items() if name not in ruling.amendments}
-    return change | {"arguments": change["arguments"] | dict(ruling.amendments), "unknown": unknown}
 
 
 def _shown(change: dict[str, Any]) -> Any:

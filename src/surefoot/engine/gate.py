@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from inspect import iscoroutinefunction
@@ -30,9 +30,14 @@ class Ruling(NamedTuple):
     amendments: Mapping[str, Any]
     is_patched: bool  # Its plan has been mended since, so what was unknown may now come from anywhere.
 
+    @property
+    def as_approved(self) -> dict[str, Any]:
+        """The change with its amendments."""
+        return self.change | {"arguments": self.change["arguments"] | dict(self.amendments), "unknown": self._unknown}
+
     def is_about(self, job: Job) -> bool:
         """Whether a call agrees with all that was shown of this change."""
-        given, known = arguments_of(job) | dict(self.amendments), self.change["arguments"] | dict(self.amendments)
+        given, known = arguments_of(job) | dict(self.amendments), self.as_approved["arguments"]
         return (
             job.name == self.change["tool"]
             and given.keys() == known.keys() | self._unknown.keys()
@@ -104,13 +109,19 @@ def rulings(state: RunState, since: int) -> dict[str, Ruling]:
         if not (asked.changes and decided):
             continue
         if decided.decision == "approve" or (decided.decision == "deny" and asked.seq > since):
-            choices = decided.value if isinstance(decided.value, dict) else {}
-            only, amendments = set(choices.get("only", ())), choices.get("arguments", {})
-            for change in (each for each in asked.changes if not each["done"]):
-                is_left_out = "only" in choices and change["id"] not in only
-                own = change.get("amended", {}) | amendments.get(change["id"], {})
+            for change, is_left_out, amendments in choices(asked.changes, decided):
+                own = change.get("amended", {}) | amendments
                 found[change["step"]] = Ruling(change, request, is_left_out, own, asked.seq < since)
     return found
+
+
+def choices(changes: list[dict[str, Any]], decided: e.Decided) -> Iterator[tuple[dict[str, Any], bool, dict[str, Any]]]:
+    """Each change that is yet to be made, whether the decision leaves it out, and the arguments that it amends."""
+    chosen = decided.value if isinstance(decided.value, dict) else {}
+    only, amendments = set(chosen.get("only", ())), chosen.get("arguments", {})
+    for change in changes:
+        if not change["done"]:
+            yield change, "only" in chosen and change["id"] not in only, amendments.get(change["id"], {})
 
 
 def arguments_of(job: Job) -> dict[str, Any]:

@@ -236,7 +236,7 @@ class PlanRunner:
         has_acted = any((step.changes and step.attempts) or step.call.tool == "ask" for step in own)
         is_routine = any(job.is_routine and ">" not in job.id[len(self.scope) :] for job in self._gate.waiting.values())
         is_routine &= not any(change.get("needs_person") for change in changes)
-        is_whole = is_first or (is_routine and not has_acted and not plan.author.asks_per_change)
+        is_whole = is_first or (is_routine and not has_acted and plan.author.is_editable)
         is_alone = len(changes) == 1 and not is_whole
         asked = e.Requested(
             request="",
