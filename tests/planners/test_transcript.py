@@ -149,3 +149,14 @@ def test_no_request_ends_with_the_models_own_reply():
     model = ScriptedModel(lambda _: "answer(1)")
     Agent(model=model, store=":memory:", critic=Critic(lambda *_: next(reviews, None))).run("Count.")
     assert len(model._requests) == 3 and {request.messages[-1].role for request in model._requests} == {"user"}
+
+
+def test_json_text_that_a_plan_has_parsed_is_shown_once():
+    @tool(effect="read")
+    def order(number: int) -> str:
+        return json.dumps({"number": number, "status": f"STATE-{number}"})
+
+    plan = 'first = json.loads(order(1))\nrest = [json.loads(order(n)) for n in (2, 3)]\nreplan("Look.")'
+    model = ScriptedModel([plan, 'answer("done")'])
+    Agent([order], model=model, store=":memory:").run("Read.")
+    assert [model.prompts[-1].count(f"STATE-{n}") for n in (1, 2, 3)] == [1, 1, 1]

@@ -38,6 +38,7 @@ from surefoot.plan import library
 from surefoot.plan.library import words
 from surefoot.plan.parse import imported_from, imported_name
 from surefoot.util.english import suggest
+from surefoot.values.prose import in_words
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 from surefoot.values.types import Record, Row, Unknown
 
@@ -76,9 +77,9 @@ _GLANCING = (
     | _STRIPPING
     | _HARMLESS
     | words(
-        "appendleft bool callable endswith fullmatch getattr hasattr insert isinstance match move_to_end next "
-        "partition pop popitem popleft print remove removeprefix removesuffix rpartition search startswith str.format "
-        "str.format_map type"
+        "appendleft bool callable endswith fullmatch getattr hasattr in_words insert isinstance match move_to_end "
+        "next partition pop popitem popleft print remove removeprefix removesuffix rpartition search startswith "
+        "str.format str.format_map type"
     )
 )
 
@@ -533,7 +534,7 @@ def library_value(name: str) -> Any:
     if name in library.UNQUALIFIED:
         return member(library.UNQUALIFIED[name], name)
     if name in library.BUILTINS or name in library.EXCEPTIONS:
-        return _wrapped(name, {"set": PlanSet, "frozenset": FrozenPlanSet}.get(name) or getattr(builtins, name))
+        return _wrapped(name, _OWN_BUILTINS.get(name) or getattr(builtins, name))
     raise NameError(f"name {name!r} is not defined")
 
 
@@ -625,6 +626,12 @@ def _print(*values: Any, **options: Any) -> None:
         _modules().stateful.print_to(*values, **options)
 
 
+def _in_words(value: Any, /) -> str:
+    meter, value = current_meter(), gathered(value) if type(value) in (Lazy, range) else value
+    meter.spend(20 * meter.weigh(value))
+    return in_words(value)
+
+
 class _Object:
     """What `object()` gives. Python's own prints its address."""
 
@@ -693,6 +700,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "sort": _sort,
 }
 
+_OWN_BUILTINS: dict[str, Callable[..., Any]] = {"set": PlanSet, "frozenset": FrozenPlanSet, "in_words": _in_words}
 _OWN: dict[str, Callable[..., Any]] = {
     "accumulate": lambda iterable, func=None, *, initial=None: itertools.accumulate(
         iterable, func or _add, initial=initial

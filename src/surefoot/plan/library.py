@@ -9,7 +9,7 @@ _FIRST_BUILTINS = words(
     "abs all any ascii bin bool bytes chr dict divmod enumerate filter float format frozenset hex int isinstance iter "
     "len list map max min next oct ord pow print range repr reversed round set sorted str sum tuple zip"
 )
-BUILTINS = _FIRST_BUILTINS | words("callable getattr hasattr issubclass object slice type")
+BUILTINS = _FIRST_BUILTINS | words("callable getattr hasattr in_words issubclass object slice type")
 
 EXCEPTIONS = words(
     "ArithmeticError AssertionError AttributeError BaseException ConnectionError Exception FileExistsError "

@@ -20,6 +20,7 @@ from surefoot.plan.sites import Site
 from surefoot.plan.taint import CLEAN, Flows, Sources
 from surefoot.tools.shapes import Shape
 from surefoot.values.preview import call_text, clip, display, preview, shared_out
+from surefoot.values.prose import parsed
 
 LONGEST = 32_000  # Characters of one report.
 _WHOLE = 12_000  # A value that was not asked for is shown whole up to this size.
@@ -220,12 +221,9 @@ class Report:
         """The results that no name has shown. A fan-out's are too many to be worth a line each."""
         done = [step for step in steps if step.status in ("done", "reused") and step.is_in(self.scope)]
         done = [step for step in done if not step.changes and step.call.tool != "ask" and step.result is not None]
-        counts, held = Counter(label_of(step.id) for step in done), list(self.names.values())
+        counts = Counter(label_of(step.id) for step in done)
         few = [step for step in done if counts[label_of(step.id)] <= _MOST_READS][-_MOST_READS:]
-        unnamed = [
-            step for step in few if not any(type(each) is type(step.result) and each == step.result for each in held)
-        ]
-        new = [step for step in unnamed if len(text := display(step.result, _WHOLE)) < 20 or text not in self._said]
+        new = [step for step in few if not self._is_named(step.result) and not self._is_said(step.result)]
         lines = [
             f"- {self._call(step, 200)} gave {self.shown(value, self._sources_of_step(step), share)}"
             for step, (value, share) in zip(
@@ -233,6 +231,13 @@ class Report:
             )
         ]
         return "\n".join(["Its calls gave:", *lines]) if lines and size > 100 else ""
+
+    def _is_named(self, result: Any) -> bool:
+        forms = result, parsed(result)
+        return any(type(each) is type(form) and each == form for each in self.names.values() for form in forms)
+
+    def _is_said(self, result: Any) -> bool:
+        return any(len(text := display(form, _WHOLE)) >= 20 and text in self._said for form in (result, parsed(result)))
 
     def _changes(self, steps: Sequence[StepRecord], size: int) -> str:
         changes = [step for step in steps if step.changes]
@@ -267,8 +272,7 @@ class Report:
         for step in shown:
             line = self._call(step, min(share, 1500))
             if step.finished and step.result is not None and step.undo != "done":
-                is_named = any(type(each) is type(step.result) and each == step.result for each in self.names.values())
-                room = min(share, 200) if is_named else share
+                room = min(share, 200) if self._is_named(step.result) else share
                 line += f" gave {self.shown(step.result, self._sources_of_step(step), room)}"
             elif step.status in ("failed", "denied") and step.error and step.error not in self._said:
                 line += (

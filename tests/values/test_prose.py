@@ -1,0 +1,51 @@
+import datetime
+from decimal import Decimal
+
+import pytest
+
+from surefoot import Agent, tool
+from surefoot.values.prose import in_words
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ("as it is\n", "as it is\n"),
+        (0.1 + 0.2, "0.3"),
+        (Decimal("42.50"), "42.50"),
+        (datetime.date(2027, 3, 1), "2027-03-01"),
+        ([], "none"),
+        (["a.txt", "b.txt"], "a.txt, b.txt"),
+        (["Lima, Peru", "Oslo"], "Lima, Peru; Oslo"),
+        ({"result": {"files": ["a.txt"]}}, "a.txt"),
+        ({"sent": False}, "sent: no"),
+        ({"error": "no such file"}, "error: no such file"),
+        ({"card_42": 3}, "card_42: 3"),
+        ({"order_id": 7, "isPaid": True, "userID": None}, "order id: 7; is paid: yes; user ID: none"),
+        ('{"total": 3, "tags": ["x", "y"]}', "total: 3; tags: x, y"),
+        ("[not JSON]", "[not JSON]"),
+        ([{"id": 1, "name": "lamp"}, {"id": 2, "name": "rug"}], "\n\n- id: 1; name: lamp\n- id: 2; name: rug\n\n"),
+        ({"id": 1, "items": [{"n": 1}, {"n": 2}]}, "\n\n- id: 1\n- items:\n  - n: 1\n  - n: 2\n\n"),
+    ],
+)
+def test_a_value_reads_as_a_person_would_write_it(value, words):
+    assert in_words(value) == words
+
+
+def test_a_plan_answers_in_words_with_a_result_that_it_has_not_seen():
+    @tool(effect="write")
+    def book(room: str):
+        return {"booking_id": 7, "rooms": [room]}
+
+    agent = Agent([book], approve="never")
+    plan = """answer(f"Booked ({in_words(book('a'))}), on days {in_words(day for day in range(2))}.")"""
+    assert agent.run(plan=plan).answer == "Booked (booking id: 7; rooms: a), on days 0, 1."
+    assert agent.run(plan=plan, dry_run=True).answer.startswith("Booked (<result of step")
+
+
+def test_a_name_of_the_users_own_hides_it():
+    @tool(effect="read")
+    def in_words(number: int) -> str:
+        return "seven"
+
+    assert Agent([in_words]).run(plan="answer(in_words(7))").answer == "seven"
