@@ -19,7 +19,8 @@ from surefoot.world.pddl.reader import read_world
 from surefoot.world.solving import QUICK_SEARCH_NODES, solve
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Unsolvable
 from surefoot.world.solving.repair import repair
-from surefoot.world.solving.search import Meter, TaskSpace, TooLarge, best_first
+from surefoot.world.solving.search import Meter, TooLarge, best_first
+from surefoot.world.solving.tasks import TaskSpace
 from surefoot.world.state import State, exact, plain
 from surefoot.world.validation import Verdict, earliest_times, simulate, simulate_timed
 from surefoot.world.vocabulary import unknown

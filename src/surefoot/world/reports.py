@@ -6,7 +6,8 @@ from surefoot.world.api import World
 from surefoot.world.logic import Const
 from surefoot.world.pddl.plans import decomposition_lines, read_steps
 from surefoot.world.solving.outcomes import Allowance, Solved
-from surefoot.world.solving.search import Meter, TaskSpace, best_first, decomposition_of
+from surefoot.world.solving.search import Meter, best_first
+from surefoot.world.solving.tasks import TaskSpace, decomposition_of
 from surefoot.world.state import plain
 from surefoot.world.validation import Verdict, deorder, simulate, simulate_timed
 

@@ -12,7 +12,8 @@ from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants,
 from surefoot.world.solving import engines
 from surefoot.world.solving.lowering import Unsuited
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
-from surefoot.world.solving.search import Meter, StateSpace, TaskSpace, TooLarge, actions_of, best_first
+from surefoot.world.solving.search import Meter, StateSpace, TooLarge, best_first
+from surefoot.world.solving.tasks import TaskSpace, actions_of
 from surefoot.world.state import State, format_value
 from surefoot.world.validation import earliest_times, simulate, simulate_timed
 

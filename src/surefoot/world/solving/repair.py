@@ -9,7 +9,8 @@ from surefoot.world.domain import Domain
 from surefoot.world.solving import QUICK_SEARCH_NODES, checked, solve
 from surefoot.world.solving.lowering import Unsuited
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
-from surefoot.world.solving.search import Meter, StateSpace, TaskSpace, TooLarge, actions_of, best_first
+from surefoot.world.solving.search import Meter, StateSpace, TooLarge, best_first
+from surefoot.world.solving.tasks import TaskSpace, actions_of
 from surefoot.world.state import State
 from surefoot.world.validation import simulate
 
