@@ -81,6 +81,13 @@ def memory(processes: "Iterable[psutil.Process]") -> int:
     return total
 
 
+def own_memory() -> int:
+    """The resident bytes of this process."""
+    import psutil
+
+    return psutil.Process().memory_info().rss
+
+
 def _kill(processes: "Iterable[psutil.Process]") -> None:
     import psutil
 

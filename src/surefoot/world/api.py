@@ -48,6 +48,8 @@ class World:
     the settings of every solve in it, and `schedule` holds its deadlines and other rules of time.
     """
 
+    _files: tuple[str, str] | None = None  # The text of the domain and the problem that it was loaded from.
+
     def __init__(
         self,
         tools: Iterable[Callable[..., Any]],
@@ -122,11 +124,8 @@ class World:
     def _solved(self, goal: Any, settings: Mapping[str, Any]) -> Solved:
         state = self._present()
         effort = _effort(self._effort, settings)
-        return _plan_of(
-            solve(
-                self._domain, state, self._wanted(goal, state), effort, search_first=not self._domain.vocabulary.closed
-            )
-        )
+        files = self._files if goal is None and not self._observer else None
+        return _plan_of(solve(self._domain, state, self._wanted(goal, state), effort, files=files))
 
     def _repaired(self, actions: Plan, goal: Any, settings: Mapping[str, Any]) -> Solved:
         state, steps = self._present(), read_steps(_as_lines(actions))
@@ -210,8 +209,11 @@ def load(
     `tools` is a list named after the actions, or a dict from actions' names to tools.
     """
     files = str(path_of(domain_path)), str(path_of(problem_path))
-    domain, initial, goal = read_world(read_text(files[0]), read_text(files[1]), files)
-    return World._of(domain if tools is None else bind(domain, tools), initial, goal, observe, **settings)
+    texts = read_text(files[0]), read_text(files[1])
+    domain, initial, goal = read_world(*texts, files)
+    world = World._of(domain if tools is None else bind(domain, tools), initial, goal, observe, **settings)
+    world._files = texts
+    return world
 
 
 def machine(

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from fractions import Fraction
@@ -78,11 +77,6 @@ class State:
         """The changes that turn this state into the other."""
         keys = {**self._delta, **other._delta} if self._base is other._base else self.values | other.values
         return {key: other.get(key) for key in keys if self.get(key) != other.get(key)}
-
-    @property
-    def footprint(self) -> int:
-        """About how many bytes it holds beyond what it shares."""
-        return sys.getsizeof(self._delta) + 400
 
     def lines(self) -> list[str]:
         return sorted(format_fact(key, value) for key, value in self.values.items())

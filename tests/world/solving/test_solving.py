@@ -14,7 +14,7 @@ from world.samples import FILES, act, delivery, paths, puzzle, sample
 
 from surefoot import SurefootError
 from surefoot.world import SolveStopped, Unsolvable, World, load
-from surefoot.world.solving import Effort, Solved, Stopped, solve
+from surefoot.world.solving import Effort, Solved, Stopped, engines, solve
 from surefoot.world.validation import deorder, simulate
 
 
@@ -93,6 +93,56 @@ def test_a_limit_is_never_called_unsolvable(engine, limit, cause, downward, scra
         load(*puzzle(tmp_path)).solve(engine=engine, **limit)
     assert caught.value.cause == cause
     assert "unsolvable" not in str(caught.value)
+
+
+GROWING = """
+import psutil
+from surefoot.world import SolveStopped, World, action
+
+@action(effects="for c in cell: level(c) += step")
+def fill(step: bool): ...
+
+@action(effects="level(cell) += 1")
+def add(cell: str): ...
+
+cells = [f"c{n}" for n in range(300)]
+world = World([fill, add], facts={"level": dict.fromkeys(cells, 1000)}, objects={"cell": cells})
+before = psutil.Process().memory_info().rss
+try:
+    world.solve("level(c0) < 0", engine="search", megabytes=40, seconds=300)
+except SolveStopped as stop:
+    print(stop.cause, (psutil.Process().memory_info().rss - before) / 2**20 <= 40)
+"""
+
+
+def test_the_memory_limit_counts_all_that_a_search_holds():
+    assert subprocess.run([sys.executable, "-c", GROWING], capture_output=True, text=True).stdout == "memory True\n"
+
+
+def test_files_that_fast_downward_reads_are_not_translated(downward, scratch, tmp_path, monkeypatch):
+    world = load(*_one_step(tmp_path, "(:init (here a))"))
+    monkeypatch.delattr(engines, "translate")
+    assert world.solve() == ["(go a b)"]
+
+
+def test_files_that_fast_downward_refuses_are_translated(downward, scratch, tmp_path):
+    found = load(*_one_step(tmp_path, "(:init (and (here a)))"))._solved(None, {})
+    assert (found.engine, str(found.actions)) == ("downward", "((go a b),)")
+
+
+def test_another_goal_or_state_than_that_of_the_files_is_the_one_solved(downward, scratch, tmp_path):
+    files = _one_step(tmp_path, "(:init (here a))")
+    assert load(*files).solve("here(c)", engine="downward") == ["(go a c)"]
+    assert load(*files, observe=lambda: ["here(c)"]).solve(engine="downward") == ["(go c b)"]
+
+
+def _one_step(folder, init):
+    (folder / "d").write_text(
+        """(define (domain d) (:predicates (here ?x))
+           (:action Go :parameters (?a ?b) :precondition (here ?a) :effect (and (not (here ?a)) (here ?b))))"""
+    )
+    (folder / "p").write_text(f"(define (problem p) (:domain d) (:objects A b c) {init} (:goal (here b)))")
+    return folder / "d", folder / "p"
 
 
 def test_an_action_with_countless_groundings_stops_at_the_limit():

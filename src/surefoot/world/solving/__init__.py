@@ -32,9 +32,9 @@ def solve(
     goal: Goal,
     effort: Effort | None = None,
     avoid: Collection[Action] = (),
-    search_first: bool = True,
+    files: engines.Files | None = None,
 ) -> Outcome:
-    """Find a plan that takes none of `avoid`. Without `search_first`, Fast Downward gets even the smallest problem."""
+    """Find a plan that takes none of `avoid`. `files` is the PDDL that says this very problem, if some does."""
     allowance = Allowance(effort or Effort())
     rules = domain.without(avoid) if avoid else domain
     if allowance.effort.optimal:
@@ -43,7 +43,7 @@ def solve(
         rules = replace(rules, metric=None)
     rules = _without_counters(rules, goal)
     obstacle = ""
-    for attempt in _attempts(rules, goal, allowance.effort, search_first):
+    for attempt in _attempts(rules, goal, allowance.effort, files):
         try:
             found = attempt(rules, state, goal, allowance)
             return checked(domain, state, goal, found) if isinstance(found, Solved) else _proved(domain, state, goal)
@@ -56,20 +56,23 @@ def solve(
     return Stopped(obstacle, "incomplete")
 
 
-def _attempts(domain: Domain, goal: Goal, effort: Effort, search_first: bool) -> Iterator[Attempt]:
+def _attempts(domain: Domain, goal: Goal, effort: Effort, files: engines.Files | None) -> Iterator[Attempt]:
     """The solvers to try, in order."""
     to_the_limit = partial(search, greedy=not effort.optimal, nodes=None)
+    classical = not goal.tasks and not domain.concurrent
+    downward_first = classical and files is not None and engines.is_installed("downward")
+    if files and downward_first and effort.engine in (None, "downward"):
+        yield partial(engines.downward_on_files, files)
     if effort.engine:
         if effort.engine != "search":
             engines.require(effort.engine)
         named: dict[str, Attempt] = {"downward": engines.downward, "aries": engines.aries, "search": to_the_limit}
         yield named[effort.engine]
         return
-    classical = not goal.tasks and not domain.concurrent
-    if classical and not search_first and engines.is_installed("downward"):
+    if downward_first:
         yield engines.downward
     yield partial(search, greedy=False, nodes=QUICK_SEARCH_NODES)
-    if classical and (search_first or not engines.is_installed("downward")):
+    if classical and not downward_first:
         yield engines.downward
     if domain.concurrent and not domain.events and not goal.tasks:
         yield _one_at_a_time

@@ -1,4 +1,4 @@
-"""The external planners, Fast Downward and Aries, each run as a process on PDDL that is written for it."""
+"""The external planners, Fast Downward and Aries, each run as a process within the limits of the solve."""
 
 import os
 import shutil
@@ -6,28 +6,34 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from importlib.util import find_spec
 from pathlib import Path
-
-import psutil
+from typing import TYPE_CHECKING
 
 from surefoot.errors import SurefootError
 from surefoot.util import extras, supervisor
-from surefoot.world.actions import Goal, TimedAction
+from surefoot.world.actions import BadAction, Goal, TimedAction
 from surefoot.world.domain import Domain
+from surefoot.world.logic import FALSE, TRUE
 from surefoot.world.pddl.plans import read_steps
 from surefoot.world.solving.lowering import Unsuited
 from surefoot.world.solving.outcomes import ENGINES, Allowance, Impossible, Solved
 from surefoot.world.solving.translation import Translation, translate
 from surefoot.world.state import State, simplest
 
+if TYPE_CHECKING:
+    import psutil
+
+Files = tuple[str, str]  # The text of a domain and of a problem.
+_NAMES = ("domain.pddl", "problem.pddl")
 _EXTRAS = {"downward": ("downward", "up_fast_downward"), "aries": ("symbolic", "unified_planning", "up_aries")}
 # Fast Downward's exit codes, from its driver/returncodes.py.
 _PROVED = (10, 11)
-_GAVE_UP, _UNSUPPORTED = 12, 34
+_INCONCLUSIVE = (12, 34)  # The search gave up, or does not take the problem.
 _OUT_OF_MEMORY = (20, 22, 24)
 # LAMA's first search. Its alias `lama-first` is the same with every cost taken as 1.
 _LAMA = (
@@ -35,7 +41,7 @@ _LAMA = (
     "let(hff, eval_modify_costs(ff(), cost_type={0}),"
     "lazy_greedy([hff, hlm], preferred=[hff, hlm], cost_type={0}, reopen_closed=false)))"
 )
-_POLL, _MEMORY_POLL = 0.01, 0.1
+_POLL, _FAMILY_POLL = 0.005, 0.1
 
 
 @dataclass(frozen=True)
@@ -63,26 +69,67 @@ def _missing(engine: str) -> str:
 
 def downward(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
     """Solve a classical problem with Fast Downward."""
+    _check_classical(domain, goal)
+    if missing := _missing("downward"):
+        raise Unsuited(f"For larger problems, {missing}")
+    problem = translate(domain, state, goal, allowance, for_aries=False)
+    invariants = not (problem.symbols.valued or _may_add_what_holds(domain))
+    ended = _run_downward(problem.files, allowance, invariants, "plusone" if problem.has_costs else "one")
+    return Impossible("") if ended.status in _PROVED else _solved("downward", ended, problem)
+
+
+def downward_on_files(
+    files: Files, domain: Domain, state: State, goal: Goal, allowance: Allowance
+) -> Solved | Impossible:
+    """Give Fast Downward the user's own files, so that it takes the time and finds the plan that `lama-first` does.
+
+    It reads less PDDL than we do, and what it refuses is left to `downward`.
+    """
+    _check_classical(domain, goal)
+    if domain.vocabulary.numbers & domain.changing:
+        raise Unsuited("Fast Downward takes no numbers that change.", minor=True)
+    sound = not _may_add_what_holds(domain)  # If not, a plan will still be validated, but a proof cannot be.
+    ended = _run_downward(files, allowance, invariants=sound or not allowance.effort.optimal, costs="one")
+    if ended.status in _PROVED and (sound or allowance.effort.optimal):
+        return Impossible("")
+    if not ended.status and ended.plan is not None:
+        with suppress(BadAction):
+            return Solved(tuple(domain.action(step.action) for step in read_steps(ended.plan.splitlines())), "downward")
+    raise Unsuited("Fast Downward found no plan in the files as they are written.", minor=True)
+
+
+def _check_classical(domain: Domain, goal: Goal) -> None:
     if goal.tasks or domain.concurrent or domain.metric:
         raise Unsuited("Fast Downward takes no tasks, durative actions or metrics other than action costs.", minor=True)
+
+
+def _may_add_what_holds(domain: Domain) -> bool:
+    """Whether Fast Downward's invariants are unsafe: it can then take two facts for exclusive, and miss plans."""
+    return any(
+        effect.when != TRUE or (effect.value != FALSE and (effect.value != TRUE or effect.target in schema.needs))
+        for schema in domain.schemas.values()
+        for effect in schema.effects
+    )
+
+
+def _run_downward(files: Files, allowance: Allowance, invariants: bool, costs: str) -> Ended:
+    """Run its translator and then its search. Its driver does no more, and is a third of a small problem's time."""
     spec = find_spec("up_fast_downward")  # Importing it would import unified-planning, which takes 2 s.
-    if not spec or not spec.origin:
-        raise Unsuited(f"For larger problems, {_missing('downward')}")
-    problem = translate(domain, state, goal, allowance, for_aries=False)
-    driver = Path(spec.origin).parent / "downward" / "fast-downward.py"
-    first = "astar(lmcut())" if allowance.effort.optimal else _LAMA.format("plusone" if problem.has_costs else "one")
-    # Its translator can take two facts for exclusive when an action adds what is already true, and then "proves" a
-    # solvable problem unsolvable. So it may look for invariants only where no action can do that.
-    translator = ["--translate-options", "--invariant-generation-max-candidates", "0"] * problem.may_add_what_holds
-    # LM-cut takes no conditional effects or axioms, and with them a greedy search that ends proves nothing.
-    for configuration in (first, "astar(blind())"):
-        options = ["--sas-file", "task.sas", "--plan-file", "plan", *problem.files, "--search", configuration]
-        ended = _run([sys.executable, str(driver), *options, *translator], problem.files, allowance)
-        if ended.status not in (_GAVE_UP, _UNSUPPORTED):
-            break
+    assert spec and spec.origin
+    programs = Path(spec.origin).parent / "downward" / "builds" / "release" / "bin"
+    translator = [sys.executable, "-S", "-m", "fast_downward.translate", *_NAMES, "--sas-file", "task"]
+    translator += ["--invariant-generation-max-candidates", "0"] * (not invariants)
+    with _folder_with(files) as folder:
+        ended = _run(translator, folder, allowance, variables={"PYTHONPATH": str(programs)})
+        # LM-cut takes no conditional effects or axioms, and with them a greedy search that ends proves nothing.
+        searches = ["astar(lmcut())" if allowance.effort.optimal else _LAMA.format(costs), "astar(blind())"]
+        for search in () if ended.status else searches:
+            command = [str(programs / "downward"), "--search", search, "--internal-plan-file", "plan"]
+            if (ended := _run(command, folder, allowance, reads=folder / "task")).status not in _INCONCLUSIVE:
+                break
     if ended.status in _OUT_OF_MEMORY:
         allowance.check(float("inf"))
-    return Impossible("") if ended.status in _PROVED else _solved("downward", ended, problem)
+    return ended
 
 
 def aries(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
@@ -93,8 +140,10 @@ def aries(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Sol
         raise SurefootError("Aries cannot prove that a plan is optimal. Leave the engine unnamed.")
     problem = translate(domain, state, goal, allowance, for_aries=True)
     worker = Path(__file__).with_name("aries_worker.py")
-    command = [sys.executable, "-P", str(worker), *problem.files, "plan", str(allowance.seconds_left + 1)]
-    return _solved("aries", _run(command, problem.files, allowance), problem)
+    command = [sys.executable, "-P", str(worker), *_NAMES, "plan", str(allowance.seconds_left + 1)]
+    with _folder_with(problem.files) as folder:
+        ended = _run(command, folder, allowance, variables={"no_grpc_proxy": "127.0.0.1"})  # Its server is local.
+    return _solved("aries", ended, problem)
 
 
 def _solved(engine: str, ended: Ended, problem: Translation) -> Solved:
@@ -112,50 +161,58 @@ def _solved(engine: str, ended: Ended, problem: Translation) -> Solved:
     return Solved(actions, engine, tuple(times))
 
 
-def _run(command: Sequence[str], files: Mapping[str, str], allowance: Allowance) -> Ended:
-    """Run an engine in a folder of its own, within the limits, so that nothing is left behind."""
-    allowance.check()
+@contextmanager
+def _folder_with(files: Files) -> Iterator[Path]:
+    """A folder for an engine to work in, so that nothing is left behind."""
     try:
         folder = Path(tempfile.mkdtemp(prefix="surefoot-solve-"))
         try:
-            for name, text in files.items():
+            for name, text in zip(_NAMES, files, strict=True):
                 (folder / name).write_text(text, encoding="utf-8")
-            status = _supervise(command, folder, allowance)
-            if status:
-                allowance.check()  # An engine that ran out of time by its own clock has not failed.
-            plan = (folder / "plan").read_text("utf-8") if (folder / "plan").exists() else None
-            said = [(folder / name).read_text("utf-8", "replace").strip() for name in ("errors", "log")]
-            return Ended(status, plan, (said[0] or said[1]).rpartition("\n")[2][:300])
+            yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
         raise SurefootError(f"Cannot run the solver: {error}. Check the folder for temporary files.") from None
 
 
-def _supervise(command: Sequence[str], folder: Path, allowance: Allowance) -> int:
-    # Aries logs to a temporary file, and talks to its own server on this machine.
-    environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder)) | {"no_grpc_proxy": "127.0.0.1"}
+def _run(
+    command: Sequence[str],
+    folder: Path,
+    allowance: Allowance,
+    reads: Path | str = os.devnull,
+    variables: Mapping[str, str] | None = None,
+) -> Ended:
+    allowance.check()
+    environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder)), **(variables or {})}
     environment["PYTHONHASHSEED"] = "0"  # The same problem gets the same plan.
-    with open(folder / "log", "wb") as log, open(folder / "errors", "wb") as errors:
+    with open(reads, "rb") as given, open(folder / "log", "wb") as log, open(folder / "errors", "wb") as errors:
         process = subprocess.Popen(
             supervisor.supervised(command, scratch=str(folder)),
             cwd=folder,
-            stdin=subprocess.DEVNULL,
+            stdin=given,
             stdout=log,
             stderr=errors,
             env=environment,
             start_new_session=True,
         )
+    if status := _wait(process, allowance):
+        allowance.check()  # An engine that ran out of time by its own clock has not failed.
+    plan = (folder / "plan").read_text("utf-8") if (folder / "plan").exists() else None
+    said = [(folder / name).read_text("utf-8", "replace").strip() for name in ("errors", "log")]
+    return Ended(status, plan, (said[0] or said[1]).rpartition("\n")[2][:300])
+
+
+def _wait(process: "subprocess.Popen[bytes]", allowance: Allowance) -> int:
     family: set[psutil.Process] = set()
     try:
-        next_look = time.monotonic() + _MEMORY_POLL
+        next_look = time.monotonic() + _FAMILY_POLL  # Listing a family is slow, and weighing it is quick.
         while process.poll() is None:
             time.sleep(_POLL)
-            allowance.check()
             if time.monotonic() > next_look:
                 family |= supervisor.descendants(process.pid)
-                allowance.check(supervisor.memory(family))
-                next_look = time.monotonic() + _MEMORY_POLL
+                next_look = time.monotonic() + _FAMILY_POLL
+            allowance.check(supervisor.memory(family))
         return process.returncode
     finally:
         supervisor.end(process, family | supervisor.descendants(process.pid) if process.poll() is None else family)

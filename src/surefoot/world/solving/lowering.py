@@ -6,7 +6,7 @@ argument, read through a hidden parameter, and whatever depends on nothing that 
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -175,7 +175,7 @@ class Symbols:
                 types = (self.type_name(self._around(column) or set()) for column in symbol.columns)
                 yield name, " ".join(f"?x{place} - {each}" for place, each in enumerate(types))
 
-    def initial(self, fill: bool) -> Iterator[str]:
+    def initial(self, fill: bool, product: Callable[[Sequence[Any]], Iterator[Any]]) -> Iterator[str]:
         """The initial facts. `fill` gives every function a value everywhere, as Aries needs."""
         for symbol in self._symbols.values():
             for value in sorted({each for column in symbol.columns for each in column} - {_ROOT}, key=rank):
@@ -185,11 +185,11 @@ class Symbols:
         for name, symbol in self._symbols.items():
             rows = dict(symbol.rows)
             if symbol.kind == "variable":
-                columns = [sorted(column - {_ROOT}, key=rank) for column in symbol.columns[:-1]]
-                rows = {(*row, rows.get(row)): True for row in itertools.product(*columns)}
+                columns = [column - {_ROOT} for column in symbol.columns[:-1]]
+                rows = {(*row, rows.get(row)): True for row in product(columns)}
             elif symbol.kind == "function" and fill:
-                columns = [sorted(self._around(column) or self._objects, key=rank) for column in symbol.columns]
-                rows = {row: rows.get(row, 0) for row in itertools.product(*columns)}
+                ranges = [self._around(column) or self._objects for column in symbol.columns]
+                rows = {row: rows.get(row, 0) for row in product(ranges)}
             for row in sorted(rows, key=lambda row: [*map(rank, row)]):
                 atom = f"({' '.join([name, *map(self.object, row)])})"
                 yield f"(= {atom} {rows[row]})" if symbol.kind == "function" else atom
@@ -254,7 +254,7 @@ class Lowering:
         ranges = [self.symbols.range_of(each) for each in over]
         of_kind = all_of(*(Fact(each.kind, (Var(each.name),)) for each in over if each.kind and each.choices is None))
         if self._for_aries:
-            for row in self._product(ranges):
+            for row in self.product(ranges):
                 yield scope, dict(zip((each.name for each in over), row, strict=True)), of_kind
         else:
             inner = Scope(scope)
@@ -311,7 +311,7 @@ class Lowering:
     def _defined(self, term: Expr, scope: Scope) -> str:
         if isinstance(term, Fact) and term.name in self.symbols.numbers:
             args = [self.term(arg, scope) for arg in term.args]
-            if all(self._state.get((term.name, *row)) is not None for row in self._product(map(scope.range, args))):
+            if all(self._state.get((term.name, *row)) is not None for row in self.product(map(scope.range, args))):
                 return YES
             return self.has_value(term, scope)
         if isinstance(term, Var | Const):
@@ -416,10 +416,10 @@ class Lowering:
             raise self.unsuited(expr)
         names = sorted(free(expr))
         variables = list(map(Var, names))
-        rows = self._product(map(scope.range, variables))
+        rows = self.product(map(scope.range, variables))
         return variables, {row: expr.value(self._state, dict(zip(names, row, strict=True))) for row in rows}
 
-    def _product(self, ranges: Iterator[Range] | Sequence[Range]) -> Iterator[tuple[Any, ...]]:
+    def product(self, ranges: Iterator[Range] | Sequence[Range]) -> Iterator[tuple[Any, ...]]:
         columns = [sorted(each, key=rank) for each in ranges]
         if math.prod(map(len, columns)) > _MOST_ROWS:
             raise Unsuited(f"An engine would need a table of more than {_MOST_ROWS:,} rows.")

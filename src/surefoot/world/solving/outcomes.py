@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from surefoot.errors import SurefootError
+from surefoot.util import supervisor
 from surefoot.world.actions import Action, TimedAction
 
 ENGINES = {"downward": "Fast Downward", "aries": "Aries", "search": "the built-in search"}
 Cause = Literal["time", "memory", "cancelled", "incomplete"]
+_MEMORY_POLL = 0.02
+_HEADROOM = 0.9  # Memory grows between two looks, and by a leap when a hash table doubles.
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Effort:
     megabytes: float = 2048
     engine: str | None = None
     cancel: threading.Event | None = None
+    baseline: int | None = None  # For a part of a solve: the bytes that this process held when the whole began.
 
     def __post_init__(self) -> None:
         for name in ("seconds", "megabytes"):
@@ -76,11 +80,16 @@ class SolveStopped(NoPlan):
 
 
 class Allowance:
-    """The time and memory left to a solve, shared by all its attempts. Its checks raise `SolveStopped`."""
+    """The time and memory left to a solve, shared by all its attempts. Its checks raise `SolveStopped`.
+
+    Memory is measured, not estimated: it is what this process has grown by, and all that an engine's processes hold.
+    """
 
     def __init__(self, effort: Effort) -> None:
         self.effort = effort
         self._deadline = time.monotonic() + effort.seconds
+        self._next_look = time.monotonic() + _MEMORY_POLL
+        self._baseline, self._grown = effort.baseline, 0
 
     @property
     def seconds_left(self) -> float:
@@ -88,16 +97,23 @@ class Allowance:
 
     def share(self, fraction: float) -> Effort:
         """An effort with this much of the time that is left."""
-        return replace(self.effort, seconds=max(self.seconds_left * fraction, 0.001))
+        return replace(self.effort, seconds=max(self.seconds_left * fraction, 0.001), baseline=self._baseline)
 
-    def check(self, held: float = 0) -> None:
-        """Raise if the solve is cancelled or past a limit. `held` is the memory in use, in bytes."""
+    def check(self, elsewhere: float = 0) -> None:
+        """Raise if the solve is cancelled or past a limit. `elsewhere` is the bytes that an engine holds."""
         effort = self.effort
         if effort.cancel and effort.cancel.is_set():
             raise SolveStopped("The solve was cancelled.", "cancelled")
         if self.seconds_left <= 0:
             raise SolveStopped(f"The solve reached its time limit of {effort.seconds:g} s with no plan yet.", "time")
-        if held > effort.megabytes * 2**20:
+        if time.monotonic() > self._next_look:
+            self._look()
+        if self._grown + elsewhere > effort.megabytes * 2**20 * _HEADROOM:
             raise SolveStopped(
                 f"The solve reached its memory limit of {effort.megabytes:g} MB with no plan yet.", "memory"
             )
+
+    def _look(self) -> None:
+        held = supervisor.own_memory()
+        self._baseline = min(self._baseline or held, held)
+        self._grown, self._next_look = held - self._baseline, time.monotonic() + _MEMORY_POLL

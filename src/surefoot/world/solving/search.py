@@ -19,7 +19,6 @@ from surefoot.world.state import Number, State
 Node = TypeVar("Node", bound=Hashable)
 Move = TypeVar("Move", covariant=True)
 _ROWS_A_NODE = 20  # Matching this many rows takes about as long as making a node.
-_BYTES_A_ROW = 150
 
 
 class TooLarge(Exception):
@@ -27,22 +26,19 @@ class TooLarge(Exception):
 
 
 class Meter:
-    """Counts a search's nodes and memory against its limits."""
+    """Counts a search's work against its limits."""
 
     def __init__(self, allowance: Allowance, nodes: int | None) -> None:
         self._allowance, self._nodes = allowance, nodes
-        self._rows = self._pending = self._held = 0
+        self._rows = 0
 
     def spend(self, rows: int) -> None:
         self._rows += rows
-        self._pending += rows
         if self._nodes is not None and self._rows > self._nodes * _ROWS_A_NODE:
             raise TooLarge
-        self._allowance.check(self._held + self._pending * _BYTES_A_ROW)
+        self._allowance.check()
 
-    def keep(self, footprint: int) -> None:
-        self._held += footprint
-        self._pending = 0
+    def keep(self) -> None:
         self.spend(_ROWS_A_NODE)
 
 
@@ -54,7 +50,6 @@ class Space(Protocol, Generic[Node, Move]):
 
     def moves(self, node: Node) -> Iterator[tuple[Move, Node, Number]]: ...
     def is_end(self, node: Node) -> bool: ...
-    def footprint(self, node: Node) -> int: ...
     def estimate(self, node: Node) -> Number:
         """An admissible heuristic: no more than the cost from here to an end."""
 
@@ -77,7 +72,7 @@ def best_first(space: Space[Node, Move], greedy: bool) -> list[Move] | None:
         turn = next(ticket)
         for move, after, price in space.moves(node):
             known = reached.get(after)
-            space.meter.keep(0 if known else space.footprint(after))
+            space.meter.keep()
             if known is None or (not greedy and cost + price < known[0]):
                 reached[after] = cost + price, (move, trail)
                 rank = space.priority(after, turn) if greedy else (cost + price + space.estimate(after), turn)
@@ -116,9 +111,6 @@ class StateSpace:
 
     def is_end(self, node: State) -> bool:
         return self._goal.holds(node)
-
-    def footprint(self, node: State) -> int:
-        return node.footprint
 
     def estimate(self, node: State) -> Number:
         return 0

@@ -1,7 +1,6 @@
 """The search space of a hierarchical problem, and the decomposition that a path through it stands for."""
 
 import math
-import sys
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -80,9 +79,6 @@ class TaskSpace:
 
     def is_end(self, node: TaskNode) -> bool:
         return not node.agenda and node.followed == len(self._follow) and self._goal.holds(node.state)
-
-    def footprint(self, node: TaskNode) -> int:
-        return node.state.footprint + sys.getsizeof(node.agenda) + 600
 
     def _actions_left(self, agenda: Sequence[Pending]) -> float:
         return sum(self._fewest.get(each.call[0], math.inf) for each in agenda)

@@ -52,21 +52,13 @@ class Translation:
         self.has_costs = not for_aries and any(schema.cost != Const(1) for schema in self._schemas)
         self.files = self._files(domain, goal)
 
-    @property
-    def may_add_what_holds(self) -> bool:
-        effects = ((effect, schema) for schema in self._schemas for effect in schema.effects)
-        return bool(self.symbols.valued) or any(
-            effect.when != TRUE or (effect.value != FALSE and (effect.value != TRUE or effect.target in schema.needs))
-            for effect, schema in effects
-        )
-
-    def _files(self, domain: Domain, goal: Goal) -> dict[str, str]:
+    def _files(self, domain: Domain, goal: Goal) -> tuple[str, str]:
         symbols, costed = self.symbols, self.has_costs
         # The symbols are made as they are used, so they are declared last.
         body = self._operators((*domain.methods, goal.tasks) if goal.tasks else ())
         wanted, events = self._goal(goal), [self._event(*each) for each in domain.events]
         never = self._lower.call(symbols.table({}, 0), (), Scope())
-        initial = [*symbols.initial(fill=self._for_aries), *events, *["(= (total-cost) 0)"] * costed]
+        initial = [*symbols.initial(self._for_aries, self._lower.product), *events, *["(= (total-cost) 0)"] * costed]
         predicates = [f"({name} {typed})" for name, typed in symbols.signatures("predicate", "variable")]
         functions = [f"({name} {typed})" for name, typed in symbols.signatures("function")] + ["(total-cost)"] * costed
         domain_parts = [
@@ -85,8 +77,8 @@ class Translation:
             f"(:goal {wanted})",
             "(:metric minimize (total-cost))" * costed,
         ]
-        files = {"domain.pddl": domain_parts, "problem.pddl": problem_parts}
-        return {name: "\n".join([*parts, ")"]).replace(NO, never) for name, parts in files.items()}
+        domain_text, problem_text = ("\n".join([*parts, ")"]) for parts in (domain_parts, problem_parts))
+        return domain_text.replace(NO, never), problem_text.replace(NO, never)
 
     def _operators(self, methods: Sequence[Method]) -> list[str]:
         scopes = [self._scope(schema.parameters, schema.needs) for schema in self._schemas]
