@@ -19,7 +19,7 @@ from surefoot.views.values import shown
 
 
 def everything(reading):
-    places = {"steps": "=", "step": next(iter(reading.state.steps), None)}
+    places = {"steps": "=", "result": None, "step": next(iter(reading.state.steps), None)}
     return {name: view(reading, name, places.get(name, "")) for name in NAMES if places.get(name, "") is not None}
 
 

@@ -152,7 +152,7 @@ def assert_agrees_with_the_journal(reading):
     counted = sum(node.get("count", 0) for node in nodes.values() if node["state"] != "discarded")
     assert counted == sum(step.status != "discarded" for step in steps.values())
     assert all(edge["from"] < edge["to"] for edge in graph["edges"])
-    for name in set(NAMES) - {"step"}:
+    for name in set(NAMES) - {"step", "result"}:
         json.dumps(view(reading, name, "=" * (name == "steps")), allow_nan=False)
     single = {key: steps[node["to"]["step"]] for key, node in nodes.items() if "step" in node.get("to", ())}
     return [(single[x["from"]], single[x["to"]]) for x in graph["edges"] if x["from"] in single and x["to"] in single]

@@ -29,6 +29,7 @@ YES = {"messageId": "m", "role": "ROLE_USER", "taskId": "RUN", "parts": [{"text"
 RESUME = [{"interruptId": "RUN:q1", "status": "resolved", "payload": True}]
 # Each way in which a route's body can name a run.
 BODIES = {
+    "/api/v1/markdown": [{"text": "*a*"}],
     "/api/v1/runs": [{"plan": "answer(previous)", "after": "RUN"}],
     "/api/v1/runs/{run_id}/requests/{request_id}": [{"decision": "approve"}],
     "/api/v1/runs/{run_id}/cancel": [{}],

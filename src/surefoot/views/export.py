@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from html import escape
 from importlib.resources import files
 from itertools import count
-from typing import Any
+from typing import Any, get_args
 
 from surefoot.formatting import html_page, legible
 from surefoot.narration import heading, state_of, step_line
@@ -17,9 +17,12 @@ from surefoot.values.preview import clip, preview
 from surefoot.views.graph import graph
 from surefoot.views.index import view
 from surefoot.views.reading import Reading
+from surefoot.views.results import Form, exported
 from surefoot.views.values import Data
 
 _ROOM = 12_000_000  # Characters of views. What does not fit is left out, and the report says so where it is wanted.
+_Key = tuple[str, str, int]  # A view, the part of the run, and an offset.
+_FORMS: dict[str, Form] = {f"as {form}": form for form in get_args(Form)}
 _PLAIN_STEPS = 200
 _TABS = ("text", "graph", "timeline")
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./([\w-]+\.js)";$', re.MULTILINE)
@@ -31,7 +34,7 @@ def report(reading: Reading) -> str:
     licence = f"/*\n{_asset('vendor/dagre.LICENSE.txt')}*/"
     script = "\n".join([licence, _asset("vendor/dagre.min.js"), "const modules = {};", *_modules("report.js", set())])
     script = re.sub(r"[^\0-\x7f]", lambda found: json.dumps(found[0])[1:-1], script)  # No pipe can garble ASCII.
-    style = "\n".join(_asset(f"css/{name}.css") for name in ("base", "run", "charts"))
+    style = "\n".join(_asset(f"css/{name}.css") for name in ("base", "run", "values", "charts"))
     allowed = f"script-src {_digest(script)}; style-src {_digest(style)}; img-src data:"
     views = "{" + ",".join(_views(reading)) + "}"
     for character in "<>&":  # So that nothing in the data can end its element.
@@ -71,26 +74,49 @@ def _views(reading: Reading) -> Iterator[str]:
     queue = deque((name, "", 0) for name in ("summary", *_TABS, "changes", "events"))
     queue += [("steps", f"={state}", 0) for state in ("", *dict.fromkeys(map(state_of, reading.state.steps.values())))]
     queue += [("step", step_id, 0) for step_id in troubled[:100]]
+    values: deque[_Key] = deque()  # More of the steps' values, which comes last.
     seen, room = set(), _ROOM
-    while queue and room > 0:
-        if (key := queue.popleft()) not in seen:
+    while (queue or values) and room > 0:
+        if (key := (queue or values).popleft()) not in seen:
             seen.add(key)
-            data = view(reading, *key)
-            member = f"{json.dumps('|'.join(map(str, key)))}:{json.dumps(data, separators=(',', ':'))}"
+            name, at, offset = key
+            form = _FORMS.get(name)
+            data: Data = {"text": exported(reading, at, form)} if form else view(reading, *key)
+            member = f"{json.dumps(f'{name}|{at}|{offset}')}:{json.dumps(data, separators=(',', ':'))}"
+            if form and len(member) > room // 2:
+                continue
             room -= len(member)
             yield member
             queue += _links(data)
+            for shown in (data, *map(data.get, ("answer", "arguments", "result", "chart")), *data.get("charts", ())):
+                if isinstance(shown, dict) and "source" in shown:
+                    (queue if name == "summary" else values).extend(_more_of(shown))
             if (page := data.get("page")) and page["offset"] + page["size"] < page["total"]:
                 queue.append((*key[:2], page["offset"] + page["size"]))
 
 
-def _links(data: Any) -> Iterator[tuple[str, str, int]]:
+def _more_of(shown: Data, at: str = "") -> Iterator[_Key]:
+    """What the page may ask about a value: its exports, its next page, and the same for the tables and lists in it."""
+    at = at or shown["source"]["at"]
+    word, sign, step = at.partition("@")
+    own = "/".join([word, *map(str, shown.get("path", ()))]) + sign + step
+    forms = shown["source"]["forms"] if "source" in shown else ["csv"] * (shown["kind"] == "table")
+    yield from ((f"as {form}", own, 0) for form in forms)
+    if shown["kind"] == "chart":
+        yield "result", own, 0
+    if "total" in shown and (end := shown["offset"] + len(shown.get("rows") or shown["fields"])) < shown["total"]:
+        yield "result", own, end
+    for field in shown.get("fields", ()):
+        yield from _more_of(field["value"], at)
+
+
+def _links(data: Any) -> Iterator[_Key]:
     if isinstance(data, dict):
         for name, at in (data["to"] if isinstance(data.get("to"), dict) else {}).items():
             yield name, at, 0
         if data.get("inside"):
             yield from ((tab, data["inside"], 0) for tab in _TABS)
-        data = [item for key, item in data.items() if key not in ("arguments", "result", "answer", "history")]
+        data = [item for key, item in data.items() if key not in ("arguments", "result", "answer", "fields", "rows")]
     for item in data if isinstance(data, list) else ():
         if isinstance(item, dict | list):
             yield from _links(item)

@@ -12,7 +12,8 @@ from surefoot.narration import heading, plan_name, progress_text, remarks, state
 from surefoot.util.english import counted
 from surefoot.values.preview import call_text, clip, preview
 from surefoot.views.reading import ModelCall, NotInRun, Reading
-from surefoot.views.values import Data, paged, shown
+from surefoot.views.results import chart_of, result
+from surefoot.views.values import Data, paged
 
 _STEPS = 100
 _HISTORY = 50
@@ -105,8 +106,9 @@ def step(reading: Reading, at: str, _offset: int) -> Data:
         "place": f"Plan {call.plan}, line {call.line}" if reading.is_planned(scope) else "",
         "parent": scope[:-1],
         "inside": f"{at}>" if reading.holds_work(record) else None,
-        "arguments": shown(call.arguments) if call.arguments else None,
-        "result": shown(record.result) if (record.finished or record.source) else None,
+        "arguments": result(reading, f"arguments@{at}") if call.arguments else None,
+        "result": result(reading, f"result@{at}") if (record.finished or record.source) else None,
+        "chart": chart_of(reading, record),
         "error": record.error and clip(record.error, 8000),
         "progress": progress_of(reading, record),
         "reuses": record.source,

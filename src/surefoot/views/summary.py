@@ -11,9 +11,11 @@ from surefoot.values.preview import clip
 from surefoot.views.cards import requests
 from surefoot.views.plans import count_changes
 from surefoot.views.reading import Reading
-from surefoot.views.values import Data, shown
+from surefoot.views.results import chart_of, result
+from surefoot.views.values import Data
 
 _REQUESTS = 20
+_CHARTS = 12
 
 
 def summary(reading: Reading, _at: str, _offset: int) -> Data:
@@ -39,7 +41,8 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "usage": asdict(state.usage) | {"models": list(dict.fromkeys(each.model for each in state.replies.values()))},
         "states": dict(Counter(map(state_of, steps))),
         "changes": count_changes(reading),
-        "answer": shown(finish.answer) if finish and has_answer else None,
+        "answer": result(reading, "answer") if has_answer else None,
+        "charts": _charts(reading),
         "notes": list(map(legible, brief_notes(state.tool_notes))),
         "error": clip(finish.error, 8000) if finish and finish.error else None,
         "delay": clip(last.reason, 2000) if isinstance(last, e.RunDelayed) else None,
@@ -53,3 +56,9 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
             "undo": len(standing) if not state.undoing else 0,
         },
     }
+
+
+def _charts(reading: Reading) -> list[Data]:
+    """The latest chart of each path, of those that have not been undone."""
+    steps = (step for step in reading.state.steps.values() if step.finished and step.undo != "done")
+    return list({chart["text"]: chart for step in steps if (chart := chart_of(reading, step))}.values())[-_CHARTS:]

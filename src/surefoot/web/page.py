@@ -6,20 +6,21 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from surefoot.engine.replay import without_discarded
 from surefoot.events import StepDropped, StepReused
+from surefoot.formatting import legible
 from surefoot.journal.store import Store
+from surefoot.views import NAMES, NotInRun, Reading, report, view
+from surefoot.views.results import Form, exported
+from surefoot.views.values import shown
 from surefoot.web.api import PREFIX
 from surefoot.web.schemas import Json, Refusal
-from surefoot.web.scoped import RunId
-
-if TYPE_CHECKING:
-    from surefoot.views import Reading
+from surefoot.web.scoped import RunId, service_for
 
 _STATIC = Path(__file__).with_name("static")
 _KEPT_READINGS = 8
@@ -43,9 +44,7 @@ class _Readings:
         self._lock = threading.Lock()
 
     @contextmanager
-    def of(self, run_id: str) -> Iterator["Reading"]:
-        from surefoot.views import Reading
-
+    def of(self, run_id: str) -> Iterator[Reading]:
         with self._lock:
             reading = self._kept.pop(run_id, None)
             news = self._store.load(run_id, after=reading.seq) if reading else []
@@ -58,6 +57,15 @@ class _Readings:
             if len(self._kept) > _KEPT_READINGS:
                 self._kept.popitem(last=False)
             yield reading
+
+
+@contextmanager
+def _reading(request: Request, run_id: str) -> Iterator[Reading]:
+    try:
+        with request.app.state.readings.of(run_id) as reading:
+            yield reading
+    except NotInRun as error:
+        raise Refusal(404, str(error)) from None
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
@@ -76,21 +84,26 @@ async def static(request: Request, path: str) -> Response:
 def get_view(
     request: Request, run_id: RunId, name: str, at: str = "", offset: Annotated[int, Query(ge=0, le=10**9)] = 0
 ) -> Json:
-    from surefoot.views import NAMES, NotInRun, view
-
     if name not in NAMES:
         raise Refusal(404, f"There is no view {name!r:.80}. There are: {', '.join(NAMES)}.")
-    with request.app.state.readings.of(run_id) as reading:
-        try:
-            return Json(view(reading, name, at=at, offset=offset))
-        except NotInRun as error:
-            raise Refusal(404, str(error)) from None
+    with _reading(request, run_id) as reading:
+        return Json(view(reading, name, at=at, offset=offset))
+
+
+@router.get(PREFIX + "/runs/{run_id}/export")
+def get_export(request: Request, run_id: RunId, at: str = "answer", form: Form = "json") -> Json:
+    with _reading(request, run_id) as reading:
+        return Json({"text": exported(reading, at, form)})
+
+
+@router.post(PREFIX + "/markdown", dependencies=[Depends(service_for)])
+def draw_markdown(text: Annotated[str, Body(embed=True)]) -> Json:
+    """An answer as far as it has been written, as the page shows it."""
+    return Json(legible(shown(text, is_prose=True)))
 
 
 @router.get(PREFIX + "/runs/{run_id}/report")
 def get_report(request: Request, run_id: RunId) -> Response:
-    from surefoot.views import report
-
-    with request.app.state.readings.of(run_id) as reading:
+    with _reading(request, run_id) as reading:
         text = report(reading).encode(errors="replace")
     return Response(text, 200, {"Content-Disposition": f'attachment; filename="run-{run_id}.html"'}, "text/html")

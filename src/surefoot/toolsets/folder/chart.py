@@ -5,6 +5,7 @@ import math
 import re
 import textwrap
 import threading
+from collections.abc import Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import PurePosixPath
@@ -62,26 +63,44 @@ class Charts:
         ending = PurePosixPath(path).suffix.lower()[1:]
         if ending not in ("png", "jpg", "jpeg", "svg", "pdf"):
             raise SurefootError(f"Cannot save a chart as {path!r}. End the path in .png, .jpg, .svg or .pdf.")
-        names = [y] if isinstance(y, str) else y
-        if not rows:
-            raise SurefootError("There are no rows to draw. Check the query that made them.")
-        if not 1 <= len(names) <= (most := 1 if kind == "pie" else _MOST_SERIES):
-            raise SurefootError(f"A {kind} chart takes at least one y column and at most {most}.")
-        self._limits._check("chart_points", len(rows) * len(names), "The number of points", "Aggregate the rows.")
-        places = _places(_column(rows, x), kind)
-        if isinstance(places[0], str):
-            count = len(set(places)) if kind == "scatter" else len(places)
-            self._limits._check("chart_labels", count, "The number of labels", "Aggregate, or draw a line chart.")
-        series = {name: _numbers(name, _column(rows, name)) for name in names}
-        if all(math.isnan(value) for values in series.values() for value in values):
-            raise SurefootError("The rows hold no numbers to draw. Check the query that made them.")
-        return self._writer.save(path, _picture(places, series, kind, x, title, ending), context)
+        return self._writer.save(path, _drawn(rows, x, y, kind, title, ending, self._limits), context)
 
     def preview(self, arguments: dict[str, Any], context: PreviewContext) -> str:
         path, kind, x, y, title = (arguments[name] for name in ("path", "kind", "x", "y", "title"))
         drawn = f"a {kind} chart of {y!r} by {x!r}, from {counted(len(arguments['rows']), 'row')}"
         fate = self._writer.previews.of_picture(path, context)
         return f"chart({path!r})  {drawn}{f', titled {title!r}' * bool(title)}  ({fate})"
+
+
+def is_chart(arguments: Mapping[str, Any], result: Any) -> bool:
+    """Whether a call was one of this tool, under whichever name it was given."""
+    is_written = isinstance(result, dict) and result.keys() == Written.__required_keys__
+    return is_written and {"rows", "x", "y"} <= arguments.keys()
+
+
+def redrawn(arguments: Mapping[str, Any]) -> bytes:
+    """A call's chart as a PNG, drawn anew from its arguments. No file is read: that may be any other by now."""
+    kind, title = arguments.get("kind", "bar"), arguments.get("title", "")
+    return _drawn(arguments["rows"], arguments["x"], arguments["y"], kind, title, "png", FolderLimits())
+
+
+def _drawn(
+    rows: list[dict[str, Any]], x: str, y: str | list[str], kind: Kind, title: str, ending: str, limits: FolderLimits
+) -> bytes:
+    names = [y] if isinstance(y, str) else y
+    if not rows:
+        raise SurefootError("There are no rows to draw. Check the query that made them.")
+    if not 1 <= len(names) <= (most := 1 if kind == "pie" else _MOST_SERIES):
+        raise SurefootError(f"A {kind} chart takes at least one y column and at most {most}.")
+    limits._check("chart_points", len(rows) * len(names), "The number of points", "Aggregate the rows.")
+    places = _places(_column(rows, x), kind)
+    if isinstance(places[0], str):
+        count = len(set(places)) if kind == "scatter" else len(places)
+        limits._check("chart_labels", count, "The number of labels", "Aggregate, or draw a line chart.")
+    series = {name: _numbers(name, _column(rows, name)) for name in names}
+    if all(math.isnan(value) for values in series.values() for value in values):
+        raise SurefootError("The rows hold no numbers to draw. Check the query that made them.")
+    return _picture(places, series, kind, x, title, ending)
 
 
 def _column(rows: list[dict[str, Any]], name: str) -> list[Any]:

@@ -31,7 +31,10 @@ export function svg(selector, ...parts) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, parts);
 }
 
-/** Gives an element new children by changing those it has, so that focus, scrolling and a click under way survive. */
+/**
+ * Gives an element new children by changing those it has, so that focus, scrolling and a click under way survive.
+ * An element with `data-own` looks after itself, and is left alone for as long as its `data-key` is the same.
+ */
 export function patch(parent, ...parts) {
   morphChildren(parent, h("", parts));
 }
@@ -44,6 +47,7 @@ function morphChildren(old, fresh) {
     const there = present[index];
     if (!there) old.append(node);
     else if (there.nodeName !== node.nodeName || there.dataset?.key !== node.dataset?.key) there.replaceWith(node);
+    else if (node.dataset?.own !== undefined) return;
     else if (node.nodeType === Node.ELEMENT_NODE) morph(there, node);
     else if (there.data !== node.data) there.data = node.data;
   });

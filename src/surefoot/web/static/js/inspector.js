@@ -55,7 +55,7 @@ export function origins(untrusted, to) {
   );
 }
 
-export function drawStep(step, actions) {
+export function drawStep(step, actions, values) {
   const stepLink = (id) => h("a.id", { href: link({ step: id }) }, id);
   return [
     head(h("h2", step.tool), h("p.quiet", [`Step ${step.id}`, step.place].filter(Boolean).join(" · "))),
@@ -78,8 +78,9 @@ export function drawStep(step, actions) {
     origins(step.untrusted, (id) => link({ step: id })),
     step.error && notice(step.state, h(".prose", step.error)),
     step.not_undone && notice("failed", `It was not undone: ${step.not_undone}`),
-    part("Arguments", step.arguments ? value(step.arguments) : h("p.quiet", "None")),
-    step.result && part("Result", value(step.result)),
+    step.chart && part("Chart", value(step.chart, values)),
+    part("Arguments", step.arguments ? value(step.arguments, values) : h("p.quiet", "None")),
+    step.result && part("Result", value(step.result, values)),
     part("History", h("ol.history", step.history.map(happening))),
     h(".inline", step.inside && h("a.button", { href: scopeLink(step.inside) }, "Open the nested work"), actions),
   ];

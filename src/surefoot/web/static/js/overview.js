@@ -38,7 +38,7 @@ export function drawOverview(run, { status = run.status, actions, toRun }) {
   ];
 }
 
-export function drawOutcome(run) {
+export function drawOutcome(run, values) {
   const isDone = run.status === "done";
   const standing = run.not_undone.map(({ step, why }) =>
     h("p", h("a", { href: link({ step }) }, `Step ${step}`), `: ${why}`),
@@ -50,7 +50,9 @@ export function drawOutcome(run) {
     run.wakes_at && notice("waiting", h(".prose", `The run sleeps until ${moment(run.wakes_at)}.`)),
     standing.length > 0 && notice("waiting", h("strong", "These changes could not be undone"), standing),
     run.answer &&
-      h("section.answer", { "aria-label": "Answer" }, h("h2", isDone ? "Answer" : "Best attempt"), value(run.answer)),
+      h("section.answer", { "aria-label": "Answer" }, h("h2", isDone ? "Answer" : "Best attempt"), value(run.answer, values)),
+    run.charts.length > 0 &&
+      h("section.answer", { "aria-label": "Charts" }, h("h2", "Charts"), run.charts.map((each) => value(each, values))),
     run.notes.length > 0 &&
       h("section.answer.notes", { "aria-label": "Notes" }, h("h2", "Notes"), h("ul", notes)),
   ];

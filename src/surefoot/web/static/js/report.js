@@ -26,7 +26,11 @@ function drawRequests(element, run) {
   patch(element, run.requests.map(card));
 }
 
-const screen = new RunScreen({ view, drawRequests });
+const values = {
+  page: (_, at, offset) => view("result", at, offset),
+  whole: async (_, at, form) => (await view(`as ${form}`, at, 0)).text,
+};
+const screen = new RunScreen({ view, drawRequests, values });
 const main = document.getElementById("main");
 main.className = "";
 main.replaceChildren(screen.element);

@@ -25,7 +25,7 @@ export class Missing extends Error {}
 export class RunScreen {
   /**
    * `source.view(name, at, offset)` gives a promise of a view, and `source.drawRequests(element, run)` fills that.
-   * A live source also has `controls(run)`, `stepActions(step)` and `draft(scope)`.
+   * `source.values` is as `value` in values.js takes it. A live source also has `controls(run)`, `stepActions(step)` and `draft(scope)`.
    */
   constructor(source) {
     this.source = source;
@@ -75,7 +75,7 @@ export class RunScreen {
     const { run, tab } = this.loaded;
     patch(this.overview, drawOverview(run, this.source.controls?.(run) ?? {}));
     this.source.drawRequests(this.requests, run);
-    patch(this.outcome, drawOutcome(run));
+    patch(this.outcome, drawOutcome(run, this.source.values));
     const tabLink = ([name, { label }]) =>
       h(
         "a",
@@ -110,7 +110,8 @@ export class RunScreen {
       if (wasOpen && hadFocus) this.opener?.focus();
       return;
     }
-    const draw = kind === "step" ? (step) => drawStep(step, this.source.stepActions?.(step)) : drawSteps;
+    const { stepActions, values } = this.source;
+    const draw = kind === "step" ? (step) => drawStep(step, stepActions?.(step), values) : drawSteps;
     patch(
       this.inspector,
       h("", { "data-key": key }, details instanceof Missing ? drawMissing(details.message) : draw(details)),

@@ -6,8 +6,10 @@ import { h, keep } from "./dom.js";
 import { empty } from "./marks.js";
 import { runLink } from "./place.js";
 import { Missing, RunScreen } from "./run.js";
+import { servedValues } from "./served.js";
 import { dialog } from "./shell.js";
 import { tell } from "./toast.js";
+import { save } from "./values.js";
 import { counted } from "./words.js";
 
 const BETWEEN_READS = 40; // Milliseconds, at the least.
@@ -32,6 +34,7 @@ export function runScreen(id, signal, onWaiting) {
       keep(parent, summary.requests, requestKey, (request) => requestCard(request, update)),
     stepActions: (step) => h("button.button", { onclick: () => fork(step) }, "Fork from this step"),
     controls,
+    values: servedValues,
   });
 
   async function read() {
@@ -121,9 +124,7 @@ export function runScreen(id, signal, onWaiting) {
 
   async function saveReport() {
     try {
-      const url = URL.createObjectURL(await (await send(runPath(id, "report"))).blob());
-      h("a", { href: url, download: `surefoot-${run.id}.html` }).click();
-      setTimeout(() => URL.revokeObjectURL(url), 60000);
+      save(await (await send(runPath(id, "report"))).blob(), `surefoot-${run.id}.html`);
     } catch (error) {
       tell(error.message, "failed");
     }

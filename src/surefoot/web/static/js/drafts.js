@@ -1,0 +1,45 @@
+// What a person has typed and not yet sent. It outlasts a reload, Back, and a restart of the server or the browser.
+
+const PREFIX = `surefoot.draft ${location.pathname} `;
+const KEPT = 7 * 24 * 3600 * 1000; // Milliseconds.
+
+/** A tab's own draft comes first, so that two tabs do not overwrite each other. Storage may be full or forbidden. */
+function inStores(action) {
+  return ["sessionStorage", "localStorage"].map((name) => {
+    try {
+      return action(window[name]);
+    } catch {
+      return undefined;
+    }
+  });
+}
+
+const read = (store, name) => JSON.parse(store.getItem(PREFIX + name));
+
+/** The draft of this name, which is any JSON value, or undefined. */
+export function readDraft(name) {
+  return inStores((store) => read(store, name)).find(Boolean)?.value;
+}
+
+export function saveDraft(name, value) {
+  inStores((store) => store.setItem(PREFIX + name, JSON.stringify({ value, time: Date.now() })));
+}
+
+/** Forgets a draft that has been sent or given up. One that another tab has written since then stays. */
+export function dropDraft(name) {
+  const own = JSON.stringify(readDraft(name));
+  inStores((store) => JSON.stringify(read(store, name)?.value) === own && store.removeItem(PREFIX + name));
+}
+
+/** Gives a field its draft, if there is one, and saves all that is typed into it. Gives the field. */
+export function drafted(field, name) {
+  const property = field.matches("[type=checkbox], [type=radio]") ? "checked" : "value";
+  field[property] = readDraft(name) ?? field[property];
+  field.addEventListener("input", () => saveDraft(name, field[property]));
+  return field;
+}
+
+inStores((store) => {
+  for (const key of Object.keys(store))
+    if (key.startsWith(PREFIX) && Date.now() - JSON.parse(store.getItem(key)).time > KEPT) store.removeItem(key);
+});
