@@ -235,7 +235,7 @@ def test_a_step_to_approve_a_question_and_a_budget(page, site):
     press(budget, "Set a limit")
     for run, answer in [(mail, "sent"), (asked, "dayTuecrates9007199254740993"), (short, "7")]:
         page.evaluate("id => location.hash = `/runs/${id}`", run.id)
-        expect(page.locator(".answer")).to_have_text(f"Answer{answer}")
+        expect(page.locator(".answer .shown")).to_have_text(answer)
 
 
 def test_of_two_who_decide_the_slower_is_told_and_a_run_can_be_resumed_and_cancelled(page, site):
