@@ -3,6 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 from support import unavailable
+from web.browsing import browser, page, site  # noqa: F401
 
 from surefoot import Agent
 from surefoot.testing import ScriptedModel
