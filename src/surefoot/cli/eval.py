@@ -28,7 +28,7 @@ Texts = list[str] | None
 @takes(*TOOLS, "critic", "instructions", "budget", "limits", "memory", "scope", "json")
 def evaluate(
     invocation: "Invocation",
-    cases: Annotated[str, Argument(metavar="CASES", help="JSON Lines: a goal on each, and what should come of it.")],
+    cases: Annotated[str, Argument(metavar="CASES", help="JSON Lines: a goal or turns, and what to expect.")],
     agent: Annotated[
         Text, Option(metavar="FILE.py:NAME", help="Your own Agent, in place of tools and settings.")
     ] = None,

@@ -130,8 +130,8 @@ def _cases(file: str, sandbox: "Sandbox") -> "list[Case]":
     def fault(case: "Case") -> str:
         if case.changes and sandbox.rehearses:
             return "it expects changes, which training makes only on --test-tools."
-        if case.check or case.replies:
-            return "a check or replies need `surefoot eval`, which can score the model afterwards."
+        if case.check or case.replies or case.turns:
+            return "turns, a check or replies need `surefoot eval`, which can score the model afterwards."
         return ""
 
     cases = read_cases(file)

@@ -29,6 +29,7 @@ def evaluate(
     strategy: str | Iterable[str] = (),
     repeats: int = 1,
     only: str | Iterable[str] = (),
+    plans: bool = False,
     setup: str | None = None,
     free: str | Iterable[str] = (),
     timeout: float = 300,
@@ -45,7 +46,7 @@ def evaluate(
     require_reference(agent)
     build = partial(agent_named, agent)
     settings = CaseSettings(
-        file=_path(cases), build=build, source=agent, setup=setup, free=_texts(free), timeout=timeout
+        file=_path(cases), build=build, source=agent, plans=plans, setup=setup, free=_texts(free), timeout=timeout
     )
     options = Options(
         models=_texts(model),

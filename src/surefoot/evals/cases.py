@@ -1,10 +1,10 @@
-"""Cases in JSON Lines: a goal, and what should come of it."""
+"""Cases in JSON Lines: a goal or a conversation, and what should come of it."""
 
 import json
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,16 +27,18 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """One line of a cases file, as a check or a set-up function is given it."""
+    """One line of a cases file, or one of its turns, as a check or a set-up function is given it."""
 
     id: str
-    goal: str
+    goal: str  # Of a conversation, its messages, one on each line.
+    turns: tuple["Case", ...] = ()  # Of a conversation.
     has_answer: bool = False  # Whether the line gives one, which may be null.
     answer: Any = None
     tolerance: float = 0.0  # How far a number may be off.
     changes: tuple[Change, ...] | None = None  # Pairs of a tool and its arguments. None leaves them unchecked.
     free: tuple[str, ...] = ()  # Arguments that are not compared.
     status: str = "done"  # How the run must end.
+    has_status: bool = False  # Whether the line gives one.
     check: str | None = None  # FILE.py:NAME.
     replies: tuple[Any, ...] = ()  # To the run's questions and approvals, in order.
     timeout: float | None = None  # In seconds.
@@ -119,6 +121,10 @@ def _is_change(value: object) -> bool:
     return False
 
 
+def _is_turn(value: object) -> bool:
+    return isinstance(value, str | dict)
+
+
 def _list_of(holds: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, list) and all(map(holds, value))
 
@@ -127,6 +133,10 @@ _CHANGES = ('a list of [tool, arguments] pairs, like [["set_price", {"sku": "A",
 _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "id": ("text or a whole number", lambda value: _is_text(value) or type(value) is int),
     "goal": ("text that is not empty", _is_text),
+    "turns": (
+        'a list like ["Hello.", {"goal": "...", "answer": 4}]',
+        lambda value: value and _list_of(_is_turn)(value),
+    ),
     "answer": ("any value", lambda _: True),
     "tolerance": ("a number, 0 or more", lambda value: type(value) in (int, float) and 0 <= value < math.inf),
     "changes": _CHANGES,
@@ -141,29 +151,53 @@ _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "plan": ("text", _is_text),
     "data": ("any value", lambda _: True),
 }
+_RUN_KEYS = ("goal", "answer", "status", "replies", "plan")
+_TURN_KEYS = (*_RUN_KEYS, "changes", "writes", "check", "tolerance", "free", "data")
 
 
 def _case(row: dict[str, Any], line: int, must_check: bool) -> Case:
-    row = {key: value for key, value in row.items() if value is not None or key == "answer" or key not in _KEYS}
+    fields = _fields(row, _KEYS)
+    fields |= {"id": str(fields.get("id", f"line-{line}")), "line": line}
+    turns = [_turn(number, each) for number, each in enumerate(fields.pop("turns", ()), 1)]
+    if must_check and not any(each.keys() & {"answer", "check", "changes", "status"} for each in (fields, *turns)):
+        raise SurefootError("it checks nothing. Give it an answer, changes, a check or a status.")
+    if turns:
+        shared = {key: value for key, value in fields.items() if key not in ("changes", "check")}
+        fields["turns"] = tuple(Case(**shared | each) for each in turns)
+        fields["goal"] = "\n".join(each["goal"] for each in turns)
+    return Case(**fields)
+
+
+def _turn(number: int, given: str | dict[str, Any]) -> dict[str, Any]:
+    try:
+        return _fields({"goal": given} if isinstance(given, str) else given, _TURN_KEYS)
+    except SurefootError as error:
+        raise SurefootError(f"in turn {number}, {error}") from None
+
+
+def _fields(row: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """The fields of `Case` that a line or a turn gives. Raises for all its faults together."""
+    row = {key: value for key, value in row.items() if value is not None or key == "answer" or key not in known}
     faults = []
     for key, value in row.items():
         if key not in _KEYS:
-            fix = suggest(key, _KEYS) or f' Use: {", ".join(_KEYS)}. Your own values go under "data".'
+            fix = suggest(key, known) or f' Use: {", ".join(known)}. Your own values go under "data".'
             faults.append(f"there is no key {key!r:.80}.{fix}")
+        elif key not in known:
+            faults.append(f"{key} belongs to the whole case.")
+        elif key in _RUN_KEYS and "turns" in row and "turns" in known:
+            faults.append(f"{key} belongs in one of its turns.")
         elif not _KEYS[key][1](value):
             faults.append(f"{key} must be {_KEYS[key][0]}, not {json.dumps(value):.80}.")
-    if "goal" not in row:
+    if not row.keys() & {"goal", "turns"}:
         faults.append("it has no goal.")
     if "changes" in row and "writes" in row:
         faults.append("writes is another name for changes: give one of them.")
     if not faults and "answer" in row and row.get("status", "done") != "done":
         faults.append(f"a run that is {row['status']} has no answer: drop the answer or the status.")
-    if must_check and not faults and not row.keys() & {"answer", "check", "changes", "writes", "status"}:
-        faults.append("it checks nothing. Give it an answer, changes, a check or a status.")
     if faults:
         raise SurefootError(" Also, ".join(faults))
     if (changes := row.pop("writes", row.get("changes"))) is not None:
         row["changes"] = [Change(tool, arguments[0] if arguments else {}) for tool, *arguments in changes]
     row |= {key: tuple(row[key]) for key in ("changes", "free", "replies", "tags") if key in row}
-    row["id"] = str(row.get("id", f"line-{line}"))
-    return Case(**row, has_answer="answer" in row, line=line)
+    return row | {"has_answer": "answer" in row, "has_status": "status" in row}

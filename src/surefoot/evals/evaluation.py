@@ -310,8 +310,14 @@ def _chosen(settings: CaseSettings, only: Sequence[str]) -> list[Case]:
             )
         wanted |= found
     cases = [case for case in cases if case.id in wanted]
-    refuse(settings.file, [(case.line, "it has no plan to run.") for case in cases if settings.plans and not case.plan])
+    for_plans = cases if settings.plans else []
+    refuse(settings.file, [(case.line, fault) for case in for_plans for fault in _without_plan(case)])
     return cases
+
+
+def _without_plan(case: Case) -> list[str]:
+    parts = {f"turn {number}": turn for number, turn in enumerate(case.turns, 1)} or {"it": case}
+    return [f"{name} has no plan to run." for name, part in parts.items() if not part.plan]
 
 
 def _make_store(path: str, source: str | None) -> str:

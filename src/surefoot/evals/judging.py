@@ -35,10 +35,12 @@ def judge(
     free: Collection[str] = (),
     check: Callable[..., Any] | None = None,
     folder: Path | None = None,
+    made: Sequence[Step] | None = None,
 ) -> Verdict:
     """Judge a run by its case.
 
     `tools` give their parameters' order and defaults. `check` is the function that the case names, loaded.
+    `made` are the changes to judge, if they are not just those of the run.
     """
     # A model that cannot be reached has not given up.
     if run.status != case.status or (run._state.finish and run._state.finish.resumable):
@@ -47,7 +49,8 @@ def judge(
     if case.has_answer and not same_answer(case.answer, run.answer, case.tolerance):
         faults.append(f"Expected {preview(case.answer)}, but the answer is {preview(run.answer)}.")
     if case.changes is not None:
-        faults += _wrong_changes(case, run, {each.name: each for each in tools}, {*free, *case.free})
+        made = changes_of(run) if made is None else made
+        faults += _wrong_changes(case, made, {each.name: each for each in tools}, {*free, *case.free})
     if case.check and not faults:
         faults += _objections(case, run, check, folder)
     return Verdict(not faults, " ".join(faults))
@@ -154,7 +157,7 @@ def _unexpected_end(case: Case, run: Run) -> str:
     return f"The run {'failed' if run.status == 'failed' else f'is {run.status}'}: {clip(run.error or '', 600)}"
 
 
-def _wrong_changes(case: Case, run: Run, tools: Mapping[str, Tool], free: set[str]) -> list[str]:
+def _wrong_changes(case: Case, made: Sequence[Step], tools: Mapping[str, Tool], free: set[str]) -> list[str]:
     def fits(change: Change, step: Step) -> bool:
         if change.tool != step.tool:
             return False
@@ -171,7 +174,6 @@ def _wrong_changes(case: Case, run: Run, tools: Mapping[str, Tool], free: set[st
         names = tools[change.tool]._parameters.schemas if change.tool in tools else ()
         return call_text(change.tool, _by_name(change, names))
 
-    made = changes_of(run)
     missing, extra = unpaired(case.changes or (), made, fits)
     lists = {
         "Not done": [shown(change) for change in missing],

@@ -47,11 +47,12 @@ class Traits:
     small: bool = False
     trained_for: dict[str, str] | None = None
     refuses_overflow: bool = False
+    is_scripted: bool = False
 
     @classmethod
     def of(cls, model: Model) -> "Traits":
         trained_for = None if model.trained_for is None else dict(model.trained_for)
-        return cls(model.window, model.small, trained_for, model.refuses_overflow)
+        return cls(model.window, model.small, trained_for, model.refuses_overflow, model.is_scripted)
 
 
 @dataclass(kw_only=True)

@@ -3,12 +3,13 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from surefoot.agent import Agent
+from surefoot.conversations.mailbox import Message
 from surefoot.decisions import Approve, Decision, Deny, Reply
 from surefoot.engine.session import yes_covers
 from surefoot.errors import SurefootError
@@ -18,10 +19,11 @@ from surefoot.evals.judging import call_hook, changes_of, judge
 from surefoot.evals.recordings import WORDING, CaseModels, RecordedRun, label_of
 from surefoot.evals.wire import Channel
 from surefoot.models.choose import default_name
-from surefoot.run import Request, Run
+from surefoot.run import Request, Run, Step
 from surefoot.runtime import runtime_of
 from surefoot.tools.arguments import takes_extra
 from surefoot.tools.catalog import Catalog
+from surefoot.util.blocking import wait_for
 from surefoot.util.english import suggest
 from surefoot.values.codec import plain, readable
 
@@ -108,7 +110,7 @@ class _CaseRun:
         self._models.secrets.hide_provider_keys()
         self._is_bad_input = True  # Whether an error now would be the same for every case.
         self._doing = ""
-        self._check: Callable[..., Any] | None = None
+        self._checks: dict[str | None, Callable[..., Any] | None] = {}
 
     def outcome(self) -> Outcome:
         isolate(self._copies, self._models.resolve)
@@ -144,7 +146,8 @@ class _CaseRun:
         runtime.strategy = trial.strategy or runtime.strategy
         if self._job.others:
             self._validate(agent, *self._job.others)
-        self._check = self._check_of(self._case)  # Its file may note the state that the case starts in.
+        # A check's file may note the state that the case starts in.
+        self._checks = {each.check: self._check_of(each) for each in (self._case, *self._case.turns)}
         model, goal = self._choose_model(agent), self._models.secrets.scrub(self._case.goal)
         for recorded in self._job.recorded_runs or ():
             if (recorded.model, recorded.strategy, recorded.goal) == (model, runtime.strategy, goal):
@@ -162,13 +165,13 @@ class _CaseRun:
     def _validate(self, agent: Agent, cases: Sequence[Case], models: Sequence[str]) -> None:
         """Raise for the faults in the input that show only once the user's code is loaded."""
         catalog, faults = agent._setup.catalog, []
-        for case in cases:
+        for case in (part for whole in cases for part in (whole, *whole.turns)):
             faults += [(case.line, fault) for fault in _misnamed(case, catalog)]
             try:
                 self._check_of(case)
             except SurefootError as error:
                 faults.append((case.line, str(error)))
-        refuse(os.path.relpath(self._settings.file), faults)
+        refuse(os.path.relpath(self._settings.file), list(dict.fromkeys(faults)))
         for name in self._settings.free:
             if fault := _unknown_argument(name, catalog):
                 raise SurefootError(fault)
@@ -190,27 +193,57 @@ class _CaseRun:
         return label_of(roles.name or "none")
 
     def _run(self, agent: Agent) -> Outcome:
-        case, settings = self._case, self._settings
-        self._is_bad_input, self._doing = False, "The run"
-        started = time.monotonic()
-        run = _with_replies(agent, agent.run(case.goal, plan=case.plan if settings.plans else None), case)
+        """Run the case's goal, or its turns as far as the first that fails."""
+        case, seconds = self._case, 0.0
+        made: dict[tuple[str, str], Step] = {}
+        self._is_bad_input = False
+        for number, turn in enumerate(case.turns or [case], 1):
+            self._doing, started = "The run", time.monotonic()
+            run = _with_replies(agent, self._begin(agent, turn), turn)
+            seconds += time.monotonic() - started
+            # A message that answers a question goes on with the run of the turn before.
+            new = {(run.id, step.id): step for step in changes_of(run) if (run.id, step.id) not in made}
+            made |= new
+            expected = replace(turn, status="waiting") if number < len(case.turns) and _may_ask(turn, run) else turn
+            miss = self._missing_reply(run)
+            if reason := miss or self._judge(agent, expected, run, new.values()):
+                reason = f"Turn {number}: {reason}" if case.turns else reason
+                break
+        if case.turns and not reason:
+            reason = self._judge(agent, replace(case, status=run.status), run, made.values())
         finish = run._state.finish
-        outcome = Outcome(
-            seconds=time.monotonic() - started,
+        return Outcome(
+            reason=reason,
+            seconds=seconds,
             status=run.status,
             answer=readable(plain(run.answer)),
             plan=run.plan,
-            changes=[[step.tool, readable(step.arguments)] for step in changes_of(run)],
+            changes=[[step.tool, readable(step.arguments)] for step in made.values()],
             is_outage=bool(finish and finish.resumable),
+            is_unrecorded=bool(miss),
         )
+
+    def _begin(self, agent: Agent, turn: Case) -> Run:
+        plan = turn.plan if self._settings.plans else None
+        if not self._case.turns:
+            return agent.run(turn.goal, plan=plan)
+        return wait_for(agent.conversation("case")._take(Message(turn.goal, plan=plan), runtime_of(agent).watcher))
+
+    def _missing_reply(self, run: Run) -> str:
+        """Why the recording could not serve the run, if it could not."""
         discarded = {step.id for step in run.steps if step.status == "discarded"}
-        if misses := [why for at, why in self._models.misses.items() if at.rpartition(">")[0] not in discarded]:
-            outcome.reason, outcome.is_unrecorded = misses[0], True
-        else:
-            self._doing = f"The check {case.check}"
-            check, tools = self._check, agent._setup.catalog
-            outcome.reason = judge(case, run, tools=tools, free=settings.free, check=check, folder=self._folder).reason
-        return outcome
+        misses, self._models.misses = self._models.misses, {}
+        return next((why for at, why in misses.items() if at.rpartition(">")[0] not in discarded), "")
+
+    def _judge(self, agent: Agent, case: Case, run: Run, made: Iterable[Step]) -> str:
+        self._doing = f"The check {case.check}"
+        check, tools, free = self._checks.get(case.check), agent._setup.catalog, self._settings.free
+        return judge(case, run, tools=tools, free=free, check=check, folder=self._folder, made=list(made)).reason
+
+
+def _may_ask(turn: Case, run: Run) -> bool:
+    """Whether the run waits for an answer that the next message can give, and the turn expects no other end."""
+    return not (turn.has_status or turn.has_answer) and any(each.kind == "question" for each in run.pending)
 
 
 def _with_replies(agent: Agent, run: Run, case: Case) -> Run:
