@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic_ai.exceptions import UserError
 
+from benchmarks.outside import gold
 from benchmarks.outside.bfcl import Bfcl
-from benchmarks.outside.contenders import CONTENDERS
 from benchmarks.outside.report import tables
-from benchmarks.outside.running import Contest, run
+from benchmarks.outside.running import CONTENDERS, Contest, run
 from benchmarks.outside.tau import Tau
 from surefoot import SurefootError
 
@@ -45,6 +45,9 @@ def _parser() -> argparse.ArgumentParser:
         if name == "tau":
             each.add_argument("--customer-model", metavar="PROVIDER:NAME", help="--model, at --url, by default")
             each.add_argument("--customer-url", metavar="URL")
+    each = commands.add_parser("gold", help="run BFCL's gold calls as plans, with no model")
+    each.add_argument("folder", type=Path, help="BFCL's checkout")
+    each.add_argument("--cases", metavar="3,7,21-39", help="all by default")
     commands.add_parser("table", help="print saved results side by side").add_argument("out", type=Path)
     return parser
 
@@ -71,6 +74,10 @@ def main(arguments: list[str] | None = None) -> int:
     parser = _parser()
     given = parser.parse_args(arguments)
     try:
+        if given.command == "gold":
+            outcome = gold.run(given.folder, chosen(given.cases, Bfcl(given.folder).numbers))
+            print(outcome)
+            return int(bool(outcome.wrong))
         if given.command != "table" and not asyncio.run(run(_contest(given))):
             return 1
         print(tables(given.out))

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+MOST_CALLS = 20  # Of the model in one turn, as in BFCL.
+
 
 @dataclass(frozen=True)
 class ToolSpec:

@@ -11,11 +11,14 @@ from pydantic_ai import direct
 from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, TextPart, UserPromptPart
 from pydantic_ai.models import Model
 
-from benchmarks.outside.contenders import CONTENDERS, MOST_CALLS
-from benchmarks.outside.episode import Log
+from benchmarks.outside.episode import MOST_CALLS, Log
 from benchmarks.outside.metering import Metered, Stopped, connect, tapped_client
 from benchmarks.outside.report import transcript
+from benchmarks.outside.with_loop import Loop
+from benchmarks.outside.with_surefoot import Surefoot
 from surefoot.util import atomic
+
+CONTENDERS = {"loop": Loop, "surefoot": Surefoot}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,40 +1,16 @@
-"""The two agents. Each is made for one conversation, and replies to one message at a time."""
+"""The contender that is Surefoot."""
 
 import json
-
-import pydantic_ai
-from pydantic_ai.models import Model
+from typing import Any
 
 from benchmarks.outside.episode import Episode, Log
 from surefoot import Agent, Tool
-
-pydantic_ai.BANNER_ENABLED = False  # With it goes its look for a newer version.
-MOST_CALLS = 20  # Of the model in one turn, as in BFCL.
-
-
-class Loop:
-    """Pydantic AI's own loop. One reply may hold many calls, which run in the order written."""
-
-    def __init__(self, episode: Episode, model: Model, log: Log) -> None:
-        tools = [
-            pydantic_ai.Tool.from_schema(
-                log.function(episode, each.name), each.name, each.description, each.parameters, sequential=True
-            )
-            for each in episode.tools
-        ]
-        self._agent = pydantic_ai.Agent(model, tools=tools, instructions=episode.policy or None, retries=MOST_CALLS)
-        self._history: list[pydantic_ai.ModelMessage] = []
-
-    async def reply(self, message: str) -> str:
-        result = await self._agent.run(message, message_history=self._history)
-        self._history = result.all_messages()
-        return result.output
 
 
 class Surefoot:
     """A Surefoot conversation, with default settings and no approvals."""
 
-    def __init__(self, episode: Episode, model: Model, log: Log) -> None:
+    def __init__(self, episode: Episode, model: Any, log: Log) -> None:
         self._agent = surefoot_agent(episode, model, log)
         self._chat = self._agent.conversation("benchmark")
         self._log = log
@@ -62,7 +38,7 @@ class Surefoot:
                         break
 
 
-def surefoot_agent(episode: Episode, model: Model | None, log: Log) -> Agent:
+def surefoot_agent(episode: Episode, model: Any, log: Log) -> Agent:
     tools = [
         Tool.from_schema(
             each.name,
@@ -76,6 +52,3 @@ def surefoot_agent(episode: Episode, model: Model | None, log: Log) -> Agent:
         for each in episode.tools
     ]
     return Agent(tools, model=model, instructions=episode.policy, approve="never", store=":memory:")
-
-
-CONTENDERS = {"loop": Loop, "surefoot": Surefoot}
