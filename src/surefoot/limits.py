@@ -8,7 +8,11 @@ from surefoot.errors import SurefootError
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The limits on one plan. Whatever passes one of these is stopped, with the limit named."""
+    """The limits on one plan. Whatever passes one of these is stopped, with the limit named.
+
+    Three grow with the results that a plan gets: `seconds` by 1 ms for each and 1 s for each MB, `memory_mb` by 20
+    times their size, and `value_mb` by 10 times.
+    """
 
     steps: int = 25_000  # In one plan.
     seconds: float = 1.0  # Of work by the plan's own expressions, counted and not timed. Results add to it.

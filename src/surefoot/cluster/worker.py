@@ -43,6 +43,10 @@ class Worker:
 
     It has at most `slots` runs at once, and as many steps from each queue. `metrics` is an address such as
     "127.0.0.1:9464", at which Prometheus can read. Use `run`, or `with` to have it work in the background.
+
+    Beside Temporal's own, the metrics are `surefoot_queue_delay_seconds`, `surefoot_runs_total`,
+    `surefoot_steps_total`, `surefoot_doubts_total`, `surefoot_tokens_total`, `surefoot_cost_microdollars_total` and
+    `surefoot_refusals_total`, which counts work that was left to another worker.
     """
 
     def __init__(

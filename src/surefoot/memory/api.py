@@ -83,7 +83,10 @@ class Memories:
         return [found[place][1] for place in best_first(scores)[:limit]]
 
     def follow(self, start: Value, path: Sequence[str], *, infer: bool = True, untrusted: bool = False) -> list[Found]:
-        """Where these relations lead from `start`. With `infer`, mined rules stand in for missing facts."""
+        """Where these relations lead from `start`. With `infer`, mined rules stand in for missing facts.
+
+        "^works at" goes from object to subject, and "*" by any relation. Names match whatever their case.
+        """
         return PathQuery(Graph(self._facts, untrusted), self._namespace, infer).answers(start, path)
 
     def rules(self, *, untrusted: bool = False) -> list[Rule]:

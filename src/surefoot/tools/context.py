@@ -37,7 +37,11 @@ class PreviewContext(Context[Deps]):
 
 
 class Preview(NamedTuple):
-    """What a `preview` function may give in place of a sentence."""
+    """What a `preview` function may give in place of a sentence.
+
+    Such a function may also take a context. Those of one change set are called in order and share the dict
+    `context.notes`, so that each can allow for the changes before it.
+    """
 
     summary: str = ""
     diff: str | None = None

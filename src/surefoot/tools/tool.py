@@ -75,7 +75,8 @@ class Tool(Generic[P, R]):
     briefing: Callable[[str], str] | None = None  # From the goal to text for the planner, such as a table's columns.
     examples: tuple[str | dict[str, Any], ...] = ()  # Calls to show the planner.
     limits: tuple[str, ...] = ()  # What it cannot do, in words for the planner.
-    verify: Callable[[dict[str, Any], Any], Any] | None = None  # From arguments and result, may reject that result.
+    # From arguments and result, gives None or True to accept that result, and False or a reason to fail the step.
+    verify: Callable[[dict[str, Any], Any], Any] | None = None
     # From a result to a message, if it says that nothing happened. None is the usual rule, and False is no rule.
     failure: Callable[[Any], Any] | Literal[False] | None = None
     _interface: Interface | None = None  # None for a tool made from a schema.
@@ -98,7 +99,11 @@ class Tool(Generic[P, R]):
     def from_schema(
         cls, name: str, description: str, parameters: Schema, function: Callable[..., Any], **options: Unpack[Options]
     ) -> "Tool":
-        """A tool whose arguments are checked against a JSON Schema and passed unchanged: `function(**arguments)`."""
+        """A tool whose arguments are checked against a JSON Schema and passed unchanged: `function(**arguments)`.
+
+        Defaults are not filled in, and a `$ref` to another document is never fetched, so that part goes unchecked.
+        A function that wants its context starts with `(context: ToolContext, /, **arguments)`.
+        """
         return Tool(name, description or "", parameters, function, **_known(name, options))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -193,6 +198,8 @@ def adapt(foreign: Any, /, *, deps: Any = None, **options: Unpack[Options]) -> l
     """The tools of a LangChain tool or toolkit, a Pydantic AI tool or toolset, or a list of these.
 
     Each gets `options`. A Pydantic AI tool finds `deps` in its RunContext, or with none given, those of the run.
+    That context has no model or messages, and a toolset is listed only once. A LangChain tool finds the step's
+    ToolContext in `config["configurable"]["surefoot"]`. For both, the call's id is the step's idempotency key.
     """
     tools = []
     for each in foreign if isinstance(foreign, list | tuple) else [foreign]:

@@ -22,7 +22,8 @@ def mcp_tools(
     warning on the logger "surefoot". A server stops when its tools are dropped or the process ends.
 
     Each scope has a connection or a process of its own. `headers` is a function of a run's Context, or one for each
-    server by its name. What it gives is sent with that run's calls, and kept secret.
+    server by its name. What it gives is sent with that run's calls in place of OAuth, and kept secret. Other headers
+    mean another connection, so do not give a value that differs each time. The tools are listed without them.
     """
     if not (entries := with_header_functions(read_servers(settings, only, folder), headers or {})):
         return []

@@ -37,10 +37,19 @@ def openapi_tools(
 ) -> list[Tool]:
     """A tool for each operation of a document, which is a path, a URL or a dict. Each gets `options`.
 
-    With `name`, they are `name.operation`. `auth` names the secret to sign in with, or one for each security scheme.
-    In `headers`, `${NAME}` stands for a secret. It may also be a function of a run's Context, and what that gives
-    is kept secret. `only` holds the operations to keep, by name or glob.
-    With `paging`, the headers that tell of more pages reach the plan as `_paging`.
+    An operation's parameters and the fields of its body are the tool's arguments. If the body is no plain object, or
+    a field has a parameter's name, it is the one argument `body`. References between schemas are followed for about
+    100 fields, and what lies beyond is neither shown nor checked. A call's time-out is 60 seconds by default.
+
+    Args:
+        name: With it, the tools are named `name.operationId`.
+        base_url: Takes the place of the document's first server.
+        auth: The name of a secret, or one for each security scheme. It holds a key, a token or `user:password`.
+        headers: Sent with every request, where `${NAME}` stands for a secret. It may also be a function of a run's
+            Context, and what that gives is kept secret.
+        only: The operations to keep, by name or glob.
+        paging: Whether the headers that tell of more pages reach the plan as `_paging`. A call that gives a page
+            number or an offset gets no such sign, so it must count on until a page is empty.
     """
     for label, value in {"name": name, "base_url": base_url}.items():
         if not isinstance(value, str | None):

@@ -27,9 +27,16 @@ def shell_tools(
 ) -> list["Tool"]:
     """Tools that run commands in a sandbox, which can write only in this folder and has no network and no keys.
 
-    Where bubblewrap is missing or does not work, or `sandbox` is false, each command needs a person's approval.
-    Commands get the variables in `env` and the named `secrets`, and may also read the paths in `readable`.
     `allow` and `protect` are as for `folder_tools`.
+
+    Args:
+        timeout: Seconds after which a command is killed, and its step fails with its last output.
+        output_bytes: How much of each stream is kept, from its start and its end.
+        network: Gives commands this machine's whole network, private addresses included.
+        sandbox: If it is false, or bubblewrap does not work, each command needs a person's approval.
+        env: Variables to set. Of yours, commands get only PATH, the locale, the time zone and your user name.
+        secrets: Names of variables to pass on. Their values are kept out of results, unless a command disguises them.
+        readable: Paths outside the folder that commands may read.
     """
     # Here, as the keeper imports this package for every command.
     from surefoot.toolsets import options

@@ -25,8 +25,14 @@ def web_tools(
 ) -> list[Tool]:
     """A tool that fetches a page as text and, if `search` names a provider, one that searches. Both are untrusted.
 
-    `search` is "searxng" (at `search_url`), "brave" or "tavily"; `search_key` names the variable that holds its key.
-    Private addresses are refused, but for those in `allow_private`. With `hosts`, only those sites can be fetched.
+    Args:
+        search: "brave" (with BRAVE_API_KEY), "tavily" (with TAVILY_API_KEY), or "searxng" with its JSON format on.
+        search_url: The provider's address, which may be private. SearXNG needs it.
+        search_key: The name of another variable that holds the provider's key.
+        allow_private: True, or the private addresses that may be fetched, such as ["localhost:8000", "10.0.0.0/8"].
+        hosts: The only sites that may be fetched, each with its subdomains.
+        timeout: Seconds for one try, with up to 10 redirects.
+        page_bytes: A reply that is larger than this once it is unpacked is refused.
     """
     require_amounts(timeout=timeout, page_bytes=page_bytes)
     private = allow_private if isinstance(allow_private, bool) else texts("allow_private", allow_private)
