@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from world.samples import paths, puzzle
@@ -27,6 +29,22 @@ def test_what_solve_prints_validate_accepts(name, command, tmp_path, no_engines)
     assert (status, out.startswith("valid, with cost ")) == (0, True)
 
 
+def test_solve_starts_without_the_slow_imports():
+    code = (
+        "import atexit, sys; from surefoot.cli import main;"
+        "slow = {'typer', 'pydantic', 'asyncio', 'surefoot.agent'};"
+        "atexit.register(lambda: print(slow & {*sys.modules}, file=sys.stderr)); main()"
+    )
+    command = [sys.executable, "-c", code, "solve", "--seconds=300", *paths("tanks"), "--json"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert (json.loads(ended.stdout)["status"], ended.stderr.splitlines()[-1]) == ("solved", "set()")
+
+
+def test_solve_prints_the_same_when_typer_reads_its_flags(command, no_engines):
+    words = ["solve", *paths("lift"), "--optimal", "--json", "--engine", "search", "--megabytes", "900"]
+    assert command(*words, "--timeout", "50") == command(*words, "--seconds", "50")
+
+
 def test_an_invalid_plan_is_named_and_can_be_repaired(command, tmp_path, no_engines):
     (tmp_path / "plan").write_text("; mine\n(move ground top)\n(open-doors first)\n")
     said = "invalid at step 2 of 2, on line 3: (open-doors first) needs (lift-at first).\n"
@@ -51,6 +69,8 @@ def test_unsolvable_and_out_of_time_are_told_apart(command, tmp_path, no_engines
         (["solve", *paths("lift")[::-1]], "lift-problem.pddl, line 1: Expected (domain NAME)"),
         (["solve", *paths("lift"), "--engine", "fd"], "There is no engine 'fd'"),
         (["solve", *paths("lift"), "--seconds", "0"], "above 0"),
+        (["solve", *paths("lift"), "--seconds", "soon"], "--seconds"),
+        (["solve", paths("lift")[0]], "PROBLEM"),
         (["solve", *paths("cellar"), "--optimal"], "not supported for durative actions"),
         (["validate", *paths("lift"), "absent.plan"], "Cannot read absent.plan"),
     ],

@@ -16,6 +16,12 @@ _INTERRUPTED = 130  # Status.INTERRUPTED, which Ctrl-C may come too early to imp
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command, and exit with its status."""
     try:
+        words = sys.argv[1:] if arguments is None else arguments
+        if words and words[0] == "solve":
+            from surefoot.cli.solving import solve_directly
+
+            if (status := solve_directly(words[1:])) is not None:
+                sys.exit(status)
         from surefoot.cli.app import app
 
         for module in _COMMANDS:

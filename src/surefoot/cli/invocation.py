@@ -2,20 +2,18 @@
 
 import os
 import shlex
-import sys
 from typing import TYPE_CHECKING, Any
 
 from surefoot.agent import Agent
 from surefoot.cli import config
 from surefoot.cli.config import Settings, picked
 from surefoot.cli.rules import Rules
-from surefoot.cli.streams import Streams
+from surefoot.cli.streams import Streams, read_plan
 from surefoot.cli.tool_config import ToolConfig, limits_of, load_tool_config
 from surefoot.cli.webhook import Webhook
 from surefoot.cluster.settings import cluster_of
 from surefoot.engine.approvals import current_user
 from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
-from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.store import without_password
 from surefoot.limits import Budget, Limits
@@ -23,7 +21,6 @@ from surefoot.memory.scope import Memory
 from surefoot.run import Run
 from surefoot.runtime import checked_name, runtime_of
 from surefoot.team import Critic
-from surefoot.text import decode, read_text
 
 if TYPE_CHECKING:
     from surefoot.skills.api import Skills
@@ -85,14 +82,7 @@ class Invocation:
         store = ["--store", shlex.quote(without_password(self.store_flag))] if self.store_flag else []
         return " ".join(["surefoot", *words, *store])
 
-    @staticmethod
-    def read_plan(source: str) -> str:
-        if source != "-":
-            return read_text(os.path.expanduser(source))
-        try:
-            return decode(sys.stdin.buffer.read() if sys.stdin else b"")
-        except SurefootError as error:
-            raise SurefootError(f"Cannot read the plan on standard input: {error}") from None
+    read_plan = staticmethod(read_plan)
 
     def get(self, run_id: str) -> Run:
         return self.reader().get(run_id)

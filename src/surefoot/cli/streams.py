@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from surefoot.errors import SurefootError
 from surefoot.formatting import json_text, lines_of, visible
-from surefoot.values.codec import readable
+from surefoot.text import decode, read_text
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -89,6 +89,8 @@ class Streams:
 
     def put_value(self, value: Any) -> None:
         """Print as JSON a value that may hold dates, bytes and the like."""
+        from surefoot.values.codec import readable
+
         self.put_json(readable(value))
 
     def put_text(self, text: str) -> None:
@@ -104,6 +106,16 @@ class Streams:
                 os.dup2(nowhere.fileno(), self.out.fileno())
             if not isinstance(error, BrokenPipeError):
                 raise SurefootError(f"Cannot write the output: {error.strerror}. Send it elsewhere.") from None
+
+
+def read_plan(source: str) -> str:
+    """The text of a file, or for - of standard input."""
+    if source != "-":
+        return read_text(os.path.expanduser(source))
+    try:
+        return decode(sys.stdin.buffer.read() if sys.stdin else b"")
+    except SurefootError as error:
+        raise SurefootError(f"Cannot read the plan on standard input: {error}") from None
 
 
 def numbered(text: str) -> list[tuple[str, str]]:

@@ -66,26 +66,11 @@ def solve(
     megabytes: Annotated[float, Option(metavar="N", help="Give up at this much memory.")] = 2048,
 ) -> Status:
     """Solve a PDDL or HDDL problem, and print the plan in the competitions' format."""
-    from surefoot.world import NoPlan, SolveStopped, load
-    from surefoot.world.reports import plan_file, plan_record
-    from surefoot.world.solving.outcomes import ENGINES
+    from surefoot.cli import solving
 
-    streams = invocation.streams
-    world = load(domain, problem, optimal=optimal, engine=engine, seconds=seconds, megabytes=megabytes)
-    try:
-        found = world._solved(None, {}) if repair is None else world._repaired(invocation.read_plan(repair), None, {})
-    except NoPlan as error:
-        streams.say(str(error), "red")
-        if invocation.as_json:
-            cause = error.cause if isinstance(error, SolveStopped) else None
-            streams.put_json({"status": "stopped" if cause else "unsolvable", "cause": cause, "reason": str(error)})
-        return Status.FAILED
-    if invocation.as_json:
-        streams.put_json(plan_record(world, found))
-    else:
-        streams.put_text(plan_file(world, found))
-    streams.say(f"Solved by {ENGINES[found.engine]}.", "green")
-    return Status.DONE
+    settings = {"optimal": optimal, "engine": engine, "seconds": seconds, "megabytes": megabytes}
+    is_solved = solving.solve(invocation.streams, domain, problem, invocation.as_json, repair, **settings)
+    return Status.DONE if is_solved else Status.FAILED
 
 
 @app.command()

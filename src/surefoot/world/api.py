@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from surefoot.errors import SurefootError
 from surefoot.text import path_of, read_text
 from surefoot.tools.tool import Tool
-from surefoot.util.blocking import wait_for
 from surefoot.world.actions import Action, BadAction, Decomposition, Goal, TimedAction
 from surefoot.world.builder import STATE, MethodText, Tools, Transition, as_list, bind, build, kinds_in, machine_actions
 from surefoot.world.domain import Domain
@@ -139,6 +138,8 @@ class World:
     def _present(self) -> State:
         if not self._observer:
             return self._initial
+        from surefoot.util.blocking import wait_for  # It brings asyncio, which `surefoot solve` has no time for.
+
         seen = self._observer()
         return self._domain.observed(wait_for(_awaited(seen)) if inspect.isawaitable(seen) else seen, self._initial)
 
