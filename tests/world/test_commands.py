@@ -32,7 +32,7 @@ def test_what_solve_prints_validate_accepts(name, command, tmp_path, no_engines)
 def test_solve_starts_without_the_slow_imports():
     code = (
         "import atexit, sys; from surefoot.cli import main;"
-        "slow = {'typer', 'pydantic', 'asyncio', 'surefoot.agent'};"
+        "slow = {'typer', 'pydantic', 'asyncio', 'surefoot.tools'};"
         "atexit.register(lambda: print(slow & {*sys.modules}, file=sys.stderr)); main()"
     )
     command = [sys.executable, "-c", code, "solve", "--seconds=300", *paths("tanks"), "--json"]

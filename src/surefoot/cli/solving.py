@@ -4,6 +4,8 @@ Typer and Pydantic take about as long to import as Fast Downward takes to solve 
 command on thousands. So a well-formed call comes straight here. Typer gets all others, and gives help and errors.
 """
 
+import atexit
+import gc
 import getopt
 from collections.abc import Sequence
 from typing import Any
@@ -46,6 +48,7 @@ def solve_directly(arguments: Sequence[str]) -> int | None:
         options = {flag[2:]: flag[2:] in _SWITCHES or _VALUES[flag[2:]](value) for flag, value in flags}
     except (getopt.GetoptError, ValueError):
         return None
+    atexit.register(gc.freeze)  # Nothing is worth collecting then, and it takes a twentieth of a small solve.
     with open_streams() as streams:
         try:
             return 0 if solve(streams, domain, problem, **options) else 1

@@ -32,13 +32,17 @@ _PR_SET_CHILD_SUBREAPER = 36
 # The owner's side.
 
 
-def supervised(command: Sequence[str], *, grace: float = 0, scratch: str = "", reports: bool = False) -> list[str]:
+def supervised(
+    command: Sequence[str], *, grace: float = 0, scratch: str = "", reports: bool = False, after: Sequence[str] = ()
+) -> list[str]:
     """The command line that runs `command` under a supervisor. Start it in a new session.
 
     The program gets the supervisor's streams, folder and environment, and `grace` seconds between SIGTERM and SIGKILL.
     The folder `scratch` is removed if the owner has gone. With `reports`, stderr ends with how the program ended.
+    `after` is a command to run first, which must succeed.
     """
-    return [sys.executable, "-I", "-S", __file__, str(os.getpid()), str(grace), scratch, str(reports), *command]
+    settings = [str(os.getpid()), str(grace), scratch, str(reports), str(len(after))]
+    return [sys.executable, "-I", "-S", __file__, *settings, *after, *command]
 
 
 def stop(process: "subprocess.Popen[bytes]") -> None:
@@ -211,19 +215,30 @@ def _children() -> list[tuple[int, int]]:
     return found
 
 
-def _main(owner: int, grace: float, scratch: str, reports: bool, command: list[str]) -> int | str:
-    try:
-        if sys.platform == "win32":  # It has no signals or process groups, and a parent's id outlives the parent.
-            import _winapi
+def _run_on_windows(command: list[str], owner: int) -> tuple[int, bool]:
+    """It has no signals or process groups, and a parent's id outlives the parent. Gives also whether the owner went."""
+    assert sys.platform == "win32"
+    import _winapi
 
-            child = subprocess.Popen(command)
-            handles = [_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid) for pid in (child.pid, owner)]
-            is_abandoned = _winapi.WaitForMultipleObjects(handles, False, _winapi.INFINITE) != _winapi.WAIT_OBJECT_0
-            child.kill()
-            code = child.wait()
-        else:
-            code = run(command, Watch(owner), grace=grace, hands_over=True)
-            is_abandoned = os.getppid() != owner
+    child = subprocess.Popen(command)
+    handles = [_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid) for pid in (child.pid, owner)]
+    is_abandoned = _winapi.WaitForMultipleObjects(handles, False, _winapi.INFINITE) != _winapi.WAIT_OBJECT_0
+    child.kill()
+    return child.wait(), is_abandoned
+
+
+def _main(owner: int, grace: float, scratch: str, reports: bool, first: list[str], last: list[str]) -> int | str:
+    watch = None if sys.platform == "win32" else Watch(owner)
+    code: int | None
+    try:
+        for command in filter(None, (first, last)):
+            if watch:
+                code = run(command, watch, grace=grace, hands_over=command is last)
+                is_abandoned = os.getppid() != owner
+            else:
+                code, is_abandoned = _run_on_windows(command, owner)
+            if code != 0 or is_abandoned:
+                break
     except OSError as error:
         return f"Cannot run {command[0]}: {error.strerror}."
     if scratch and is_abandoned:
@@ -237,4 +252,6 @@ def _main(owner: int, grace: float, scratch: str, reports: bool, command: list[s
 
 
 if __name__ == "__main__":
-    sys.exit(_main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3], sys.argv[4] == "True", sys.argv[5:]))
+    _, _owner, _grace, _scratch, _reports, _count, *_words = sys.argv
+    _first, _last = _words[: int(_count)], _words[int(_count) :]
+    sys.exit(_main(int(_owner), float(_grace), _scratch, _reports == "True", _first, _last))

@@ -9,17 +9,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from surefoot.world.api import Slot, World, load, machine
-from surefoot.world.builder import action, method, transition
 from surefoot.world.solving.outcomes import NoPlan, SolveStopped, Unsolvable
 from surefoot.world.validation import Verdict
 
 if TYPE_CHECKING:
+    from surefoot.world.builder import action, method, transition
     from surefoot.world.goals import Goal, Goals, rule
     from surefoot.world.timing import Inconsistent, Schedule, fast_forward
 
-# They bring the engine with them.
+# They bring the engine or the tools with them, which `surefoot solve` has no time for.
 _LAZY = dict.fromkeys(["Inconsistent", "Schedule", "fast_forward"], "timing")
 _LAZY |= dict.fromkeys(["Goal", "Goals", "rule"], "goals")
+_LAZY |= dict.fromkeys(["action", "method", "transition"], "builder")
 
 __all__ = [
     "Goal",

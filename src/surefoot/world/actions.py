@@ -4,13 +4,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
-from surefoot.tools.tool import Tool
 from surefoot.world.logic import Binding, Const, Effect, Expr, Parameter, Recorder, changes, first_unmet
 from surefoot.world.matching import Matcher
 from surefoot.world.state import Changes, Number, State, Value, format_value, plain
+
+if TYPE_CHECKING:
+    from surefoot.tools.tool import Tool
 
 DURATION = "duration"  # The variable by which a durative action's effects know how long it took.
 ROOT = "__top"  # As the competition's tools call the task that stands for a problem's own network.
@@ -47,7 +49,7 @@ class Schema:
     duration: Expr | None = None
     ending: Ending | None = None
     lisp: bool = False
-    tool: Tool | None = None
+    tool: "Tool | None" = None
     passed_as: Mapping[str, str] = field(default_factory=dict)  # Its parameters' names to the tool's.
     spellings: Mapping[Value, Value] = field(default_factory=dict)  # PDDL ignores case, and a tool may not.
 
@@ -90,7 +92,7 @@ class Action:
         return self.schema.name
 
     @property
-    def tool(self) -> Tool | None:
+    def tool(self) -> "Tool | None":
         return self.schema.tool
 
     @property

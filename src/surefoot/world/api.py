@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
 from surefoot.text import path_of, read_text
-from surefoot.tools.tool import Tool
 from surefoot.world.actions import Action, BadAction, Decomposition, Goal, TimedAction
-from surefoot.world.builder import STATE, MethodText, Tools, Transition, as_list, bind, build, kinds_in, machine_actions
 from surefoot.world.domain import Domain
 from surefoot.world.pddl.plans import Step, read_decomposition, read_steps, timed_lines
 from surefoot.world.pddl.reader import read_world
@@ -24,7 +22,9 @@ from surefoot.world.state import State, exact, plain
 from surefoot.world.validation import Verdict, earliest_times, simulate, simulate_timed
 from surefoot.world.vocabulary import unknown
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Tools and asyncio are imported where they are used, so that `surefoot solve` starts quickly.
+    from surefoot.tools.tool import Tool
+    from surefoot.world.builder import MethodText, Tools, Transition
     from surefoot.world.timing import Schedule
 
 Observer = Callable[[], Any]
@@ -57,10 +57,12 @@ class World:
         objects: Mapping[str, Iterable[Any]] | None = None,
         observe: Observer | None = None,
         goal: Any = None,
-        methods: Sequence[MethodText] = (),
+        methods: Sequence["MethodText"] = (),
         functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] = (),
         **settings: Any,
     ) -> None:
+        from surefoot.world.builder import as_list, build
+
         domain, initial = build(tools, facts, objects, as_list(methods), functions, observe is not None)
         wanted = None if goal is None else domain.goal(goal, None if observe else initial)
         self._hold(domain, initial, wanted, observe, settings)
@@ -87,7 +89,7 @@ class World:
         self._effort = _effort(Effort(), settings)
 
     @property
-    def tools(self) -> list[Tool]:
+    def tools(self) -> list["Tool"]:
         """The tools that carry out its actions."""
         return [schema.tool for schema in self._domain.schemas.values() if schema.tool]
 
@@ -138,7 +140,7 @@ class World:
     def _present(self) -> State:
         if not self._observer:
             return self._initial
-        from surefoot.util.blocking import wait_for  # It brings asyncio, which `surefoot solve` has no time for.
+        from surefoot.util.blocking import wait_for
 
         seen = self._observer()
         return self._domain.observed(wait_for(_awaited(seen)) if inspect.isawaitable(seen) else seen, self._initial)
@@ -201,7 +203,7 @@ def load(
     domain_path: str | os.PathLike[str],
     problem_path: str | os.PathLike[str],
     *,
-    tools: Tools | None = None,
+    tools: "Tools | None" = None,
     observe: Observer | None = None,
     **settings: Any,
 ) -> World:
@@ -212,18 +214,28 @@ def load(
     files = str(path_of(domain_path)), str(path_of(problem_path))
     texts = read_text(files[0]), read_text(files[1])
     domain, initial, goal = read_world(*texts, files)
-    world = World._of(domain if tools is None else bind(domain, tools), initial, goal, observe, **settings)
+    if tools is not None:
+        from surefoot.world.builder import bind
+
+        domain = bind(domain, tools)
+    world = World._of(domain, initial, goal, observe, **settings)
     world._files = texts
     return world
 
 
 def machine(
-    transitions: Iterable[Transition], *, start: Any = None, variables: Mapping[str, Any] | None = None, **options: Any
+    transitions: Iterable["Transition"],
+    *,
+    start: Any = None,
+    variables: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> World:
     """Make a world from a state machine, whose variable `state` moves along these transitions.
 
     It takes `World`'s options too.
     """
+    from surefoot.world.builder import STATE, as_list, kinds_in, machine_actions
+
     if start is None and not options.get("observe"):
         raise SurefootError("A machine needs `start`, or an observer that returns {'state': ...}.")
     if not isinstance(variables, Mapping | None) or "facts" in options:
@@ -251,6 +263,8 @@ def _plan_of(outcome: Outcome) -> Solved:
 
 
 def _as_lines(actions: Plan) -> list[str]:
+    from surefoot.world.builder import as_list
+
     lines = actions.splitlines() if isinstance(actions, str) else as_list(actions)
     for each in lines:
         if not isinstance(each, str):

@@ -41,7 +41,7 @@ _LAMA = (
     "let(hff, eval_modify_costs(ff(), cost_type={0}),"
     "lazy_greedy([hff, hlm], preferred=[hff, hlm], cost_type={0}, reopen_closed=false)))"
 )
-_POLL, _FAMILY_POLL = 0.005, 0.1
+_POLL, _FAMILY_POLL = 0.01, 0.15
 
 
 @dataclass(frozen=True)
@@ -117,15 +117,15 @@ def _run_downward(files: Files, allowance: Allowance, invariants: bool, costs: s
     spec = find_spec("up_fast_downward")  # Importing it would import unified-planning, which takes 2 s.
     assert spec and spec.origin
     programs = Path(spec.origin).parent / "downward" / "builds" / "release" / "bin"
-    translator = [sys.executable, "-S", "-m", "fast_downward.translate", *_NAMES, "--sas-file", "task"]
+    translator = [sys.executable, "-S", "-m", "fast_downward.translate", *_NAMES, "--sas-file", "input"]
     translator += ["--invariant-generation-max-candidates", "0"] * (not invariants)
+    # LM-cut takes no conditional effects or axioms, and with them a greedy search that ends proves nothing.
+    searches = ["astar(lmcut())" if allowance.effort.optimal else _LAMA.format(costs), "astar(blind())"]
     with _folder_with(files) as folder:
-        ended = _run(translator, folder, allowance, variables={"PYTHONPATH": str(programs)})
-        # LM-cut takes no conditional effects or axioms, and with them a greedy search that ends proves nothing.
-        searches = ["astar(lmcut())" if allowance.effort.optimal else _LAMA.format(costs), "astar(blind())"]
-        for search in () if ended.status else searches:
+        for search, after in zip(searches, (translator, []), strict=True):
             command = [str(programs / "downward"), "--search", search, "--internal-plan-file", "plan"]
-            if (ended := _run(command, folder, allowance, reads=folder / "task")).status not in _INCONCLUSIVE:
+            ended = _run(command, folder, allowance, {"PYTHONPATH": str(programs)}, after)
+            if ended.status not in _INCONCLUSIVE:
                 break
     if ended.status in _OUT_OF_MEMORY:
         allowance.check(float("inf"))
@@ -142,7 +142,7 @@ def aries(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Sol
     worker = Path(__file__).with_name("aries_worker.py")
     command = [sys.executable, "-P", str(worker), *_NAMES, "plan", str(allowance.seconds_left + 1)]
     with _folder_with(problem.files) as folder:
-        ended = _run(command, folder, allowance, variables={"no_grpc_proxy": "127.0.0.1"})  # Its server is local.
+        ended = _run(command, folder, allowance, {"no_grpc_proxy": "127.0.0.1"})  # Its server is local.
     return _solved("aries", ended, problem)
 
 
@@ -180,15 +180,21 @@ def _run(
     command: Sequence[str],
     folder: Path,
     allowance: Allowance,
-    reads: Path | str = os.devnull,
-    variables: Mapping[str, str] | None = None,
+    variables: Mapping[str, str],
+    after: Sequence[str] = (),
 ) -> Ended:
+    """Run a program on the folder's file `input`, which the command `after` may write first."""
+    (folder / "input").touch()
     allowance.check()
-    environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder)), **(variables or {})}
+    environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder)), **variables}
     environment["PYTHONHASHSEED"] = "0"  # The same problem gets the same plan.
-    with open(reads, "rb") as given, open(folder / "log", "wb") as log, open(folder / "errors", "wb") as errors:
+    with (
+        open(folder / "input", "rb") as given,
+        open(folder / "log", "wb") as log,
+        open(folder / "errors", "wb") as errors,
+    ):
         process = subprocess.Popen(
-            supervisor.supervised(command, scratch=str(folder)),
+            supervisor.supervised(command, scratch=str(folder), after=after),
             cwd=folder,
             stdin=given,
             stdout=log,
@@ -208,11 +214,11 @@ def _wait(process: "subprocess.Popen[bytes]", allowance: Allowance) -> int:
     try:
         next_look = time.monotonic() + _FAMILY_POLL  # Listing a family is slow, and weighing it is quick.
         while process.poll() is None:
-            time.sleep(_POLL)
+            time.sleep(_POLL if family else _POLL / 10)  # A small problem is soon over.
             if time.monotonic() > next_look:
                 family |= supervisor.descendants(process.pid)
                 next_look = time.monotonic() + _FAMILY_POLL
-            allowance.check(supervisor.memory(family))
+            allowance.check(supervisor.memory(family) if family else 0)
         return process.returncode
     finally:
         supervisor.end(process, family | supervisor.descendants(process.pid) if process.poll() is None else family)

@@ -99,16 +99,16 @@ class Allowance:
         """An effort with this much of the time that is left."""
         return replace(self.effort, seconds=max(self.seconds_left * fraction, 0.001), baseline=self._baseline)
 
-    def check(self, elsewhere: float = 0) -> None:
-        """Raise if the solve is cancelled or past a limit. `elsewhere` is the bytes that an engine holds."""
+    def check(self, engine: float | None = None) -> None:
+        """Raise if the solve is cancelled or past a limit. `engine` is the bytes of one that is being waited for."""
         effort = self.effort
         if effort.cancel and effort.cancel.is_set():
             raise SolveStopped("The solve was cancelled.", "cancelled")
         if self.seconds_left <= 0:
             raise SolveStopped(f"The solve reached its time limit of {effort.seconds:g} s with no plan yet.", "time")
-        if time.monotonic() > self._next_look:
+        if engine is None and time.monotonic() > self._next_look:
             self._look()
-        if self._grown + elsewhere > effort.megabytes * 2**20 * _HEADROOM:
+        if self._grown + (engine or 0) > effort.megabytes * 2**20 * _HEADROOM:
             raise SolveStopped(
                 f"The solve reached its memory limit of {effort.megabytes:g} MB with no plan yet.", "memory"
             )
