@@ -17,7 +17,7 @@ from surefoot.world.reports import plan_file, plan_record
 from surefoot.world.solving.outcomes import ENGINES
 
 _SWITCHES = ("json", "optimal")
-_VALUES = {"repair": str, "engine": str, "seconds": float, "megabytes": float}
+_VALUES: dict[str, Any] = {"repair": str, "engine": str, "seconds": float, "megabytes": float}
 
 
 def solve(
@@ -45,7 +45,7 @@ def solve_directly(arguments: Sequence[str]) -> int | None:
     """Solve and give the exit status, or give None if the arguments are for Typer to read."""
     try:
         flags, (domain, problem) = getopt.gnu_getopt(list(arguments), "", [*_SWITCHES, *(f"{n}=" for n in _VALUES)])
-        options = {flag[2:]: flag[2:] in _SWITCHES or _VALUES[flag[2:]](value) for flag, value in flags}
+        options: dict[str, Any] = {flag[2:]: flag[2:] in _SWITCHES or _VALUES[flag[2:]](value) for flag, value in flags}
     except (getopt.GetoptError, ValueError):
         return None
     atexit.register(gc.freeze)  # Nothing is worth collecting then, and it takes a twentieth of a small solve.

@@ -215,28 +215,22 @@ def _children() -> list[tuple[int, int]]:
     return found
 
 
-def _run_on_windows(command: list[str], owner: int) -> tuple[int, bool]:
-    """It has no signals or process groups, and a parent's id outlives the parent. Gives also whether the owner went."""
-    assert sys.platform == "win32"
-    import _winapi
-
-    child = subprocess.Popen(command)
-    handles = [_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid) for pid in (child.pid, owner)]
-    is_abandoned = _winapi.WaitForMultipleObjects(handles, False, _winapi.INFINITE) != _winapi.WAIT_OBJECT_0
-    child.kill()
-    return child.wait(), is_abandoned
-
-
 def _main(owner: int, grace: float, scratch: str, reports: bool, first: list[str], last: list[str]) -> int | str:
-    watch = None if sys.platform == "win32" else Watch(owner)
-    code: int | None
+    watch: Watch | None = None
     try:
         for command in filter(None, (first, last)):
-            if watch:
+            if sys.platform == "win32":  # It has no signals or process groups, and a parent's id outlives the parent.
+                import _winapi
+
+                child = subprocess.Popen(command)
+                handles = [_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid) for pid in (child.pid, owner)]
+                is_abandoned = _winapi.WaitForMultipleObjects(handles, False, _winapi.INFINITE) != _winapi.WAIT_OBJECT_0
+                child.kill()
+                code = child.wait()
+            else:
+                watch = watch or Watch(owner)
                 code = run(command, watch, grace=grace, hands_over=command is last)
                 is_abandoned = os.getppid() != owner
-            else:
-                code, is_abandoned = _run_on_windows(command, owner)
             if code != 0 or is_abandoned:
                 break
     except OSError as error:
