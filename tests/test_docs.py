@@ -11,33 +11,23 @@
 In a `console` block, RUN is the id of the run that was last printed, and times may differ.
 """
 
-import os
 import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tomllib
 from functools import cache
-from pathlib import Path
 
 import pytest
 import reference
 import surface
+from manual import BLOCK, ENVIRONMENT, ROOT, pages_in, run_examples, save_files
 
 from surefoot.cli.config import settings_of
 
-ROOT = Path(__file__).parent.parent
-PATTERNS = ("README.md", "docs/**/*.md", "examples/**/README.md", "benchmarks/README.md")
-PAGES = [page for pattern in PATTERNS for page in sorted(ROOT.glob(pattern))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
-BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+PAGES = pages_in(ROOT)
 RUN_ID = re.compile(r"\b[0-9a-f]{12}\b")
 TIME = re.compile(r"\b[\d.]+ m?s\b|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("SUREFOOT_")} | {
-    "ANTHROPIC_API_KEY": "made-up-and-never-sent",
-    "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-}
 
 
 @cache
@@ -54,22 +44,11 @@ def blocks_of(page, *languages):
     return [text for language, _, text in BLOCK.findall(text_of(page)) if language in languages]
 
 
-def save_files(page, folder):
-    for _, name, text in BLOCK.findall(text_of(page)):
-        if name:
-            (folder / name).write_text(text, encoding="utf-8")
-
-
 @pages_with("^```python$")
 def test_python_examples_run(page, tmp_path):
-    examples = EXAMPLE.findall(text_of(page))
-    save_files(page, tmp_path)
-    script = tmp_path / "examples.py"
-    script.write_text("print('\\0', end='')\n".join(code for code, _ in examples), encoding="utf-8")
-    ended = subprocess.run([sys.executable, script], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stderr
-    for (_, shown), printed in zip(examples, ended.stdout.split("\0"), strict=True):
-        assert not shown or printed == shown
+    save_files(text_of(page), tmp_path)
+    for shown, printed in run_examples(text_of(page), tmp_path):
+        assert printed == shown
 
 
 def matches(shown, printed):
@@ -80,7 +59,7 @@ def matches(shown, printed):
 
 @pages_with("^```console$")
 def test_shell_examples_run(page, tmp_path):
-    save_files(page, tmp_path)
+    save_files(text_of(page), tmp_path)
     shutil.copytree(ROOT / "examples/data", tmp_path / "examples/data")
     run_id = None
     for command, shown in re.findall(

@@ -1,6 +1,6 @@
-"""Keeps a store and a skill file as this release writes them: `python tests/compatibility/release.py`.
+"""Keeps this release's store, skill file and manual: `PYTHONPATH=tests python tests/compatibility/release.py`.
 
-Run it once for each release. What a released version has left in releases/ is never changed.
+Run it once for each release. What a released version has left in releases/ and manuals/ is never changed.
 """
 
 import gzip
@@ -12,12 +12,15 @@ from dataclasses import asdict, fields
 from importlib.metadata import version
 from pathlib import Path
 
+import manual
+
 from surefoot import Agent, Approve, Deny, Retry, tool
 from surefoot.testing import ScriptedModel
 from surefoot.values.codec import readable
 from surefoot.world import Goals, World, action
 
 RELEASES = Path(__file__).with_name("releases")
+MANUALS = Path(__file__).with_name("manuals")
 PLANS = {
     "Count the fig crates": 'answer(stock("fig"))',
     "Order 5 of plum": 'answer(order("plum", 5))',
@@ -130,5 +133,13 @@ def keep(folder):
         (folder / "runs.db.gz").write_bytes(gzip.compress(store.read_bytes(), mtime=0))
 
 
+def keep_manual(root, file):
+    """Its pages that have Python examples."""
+    pages = {page.relative_to(root).as_posix(): page.read_text("utf-8") for page in manual.pages_in(root)}
+    kept = {name: text for name, text in pages.items() if "```python" in text}
+    file.write_bytes(gzip.compress(json.dumps(kept).encode(), mtime=0))
+
+
 if __name__ == "__main__":
     keep(RELEASES / version("surefoot"))
+    keep_manual(manual.ROOT, MANUALS / f"{version('surefoot')}.json.gz")

@@ -45,7 +45,7 @@ def by_goal(agent):
 
 
 def test_this_version_has_left_a_store():
-    assert (RELEASES / version("surefoot")).is_dir(), "run: python tests/compatibility/release.py"
+    assert (RELEASES / version("surefoot")).is_dir(), "run: PYTHONPATH=tests python tests/compatibility/release.py"
 
 
 def test_everything_reads_as_it_did(release, agent):
