@@ -126,8 +126,15 @@ def _spec(owner: str, document: dict[str, Any]) -> ToolSpec:
     name = document["name"]
     reads = owner == "MathAPI" or name in _READS or name.startswith(_READ_PREFIXES) or name.endswith("_login_status")
     repeatable = not reads and (owner in _REPEATABLE_CLASSES or any(word in name for word in _SESSION_WORDS))
-    returns = _schema(document["response"]) if document.get("response", {}).get("properties") else None
+    returns = _fields(_schema(document["response"])) if document.get("response", {}).get("properties") else None
     return ToolSpec(name, document["description"], _schema(document["parameters"]), reads, repeatable, returns)
+
+
+def _fields(part: Any) -> Any:
+    """A schema's names and types without its prose, as a function's return annotation gives them."""
+    if not isinstance(part, dict):
+        return part
+    return {key: _fields(value) for key, value in part.items() if key != "description" or isinstance(value, dict)}
 
 
 def _schema(part: Any) -> Any:

@@ -126,3 +126,15 @@ def test_the_fingerprint_follows_types_and_not_words():
     assert of() == of(description="Words", title="A", default="x")
     assert len({of(), of("b"), of("description"), of(required="a"), of(type="integer"), of(enum=["x"])}) == 6
     assert fingerprint(find) == fingerprint(tool(find, description="Other", effect="write"))
+
+
+def test_an_opening_that_descriptions_share_stands_once_above_its_tools():
+    opening = "This is a part of the billing service, whose amounts are all in cents. "
+    described = {"pay": f"{opening}Pay a bill.", "bill": f"{opening}Print one.", "void": f"{opening}Pass it over."}
+    described |= {"mail": "Send a mail.", "zip": "Send it packed."}
+    tools = [tool(lambda: None, name=name, description=text, effect="read") for name, text in described.items()]
+    assert [line.strip(' ":') for line in signatures(Catalog(tools)).splitlines()] == [
+        *("def mail()", "Send a mail.", "def zip()", "Send it packed."),
+        f"# Of the next 3 tools: {opening.strip()}",
+        *("def bill()", "Print one.", "def pay()", "Pay a bill.", "def void()", "Pass it over."),
+    ]

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from os.path import commonprefix
 from typing import Any
 
 from surefoot.tools.annotations import Writer, annotation, literal
@@ -39,18 +41,37 @@ _JSON_TYPES = {
     list: {"array"},
     dict: {"object"},
 }
+_SHARED_OPENING = 60  # Characters. A shorter one is cheaper to repeat than to look up.
+_WHOLE_SENTENCES = re.compile(r".*[.!?:]\s+", re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\b[A-Z])[.!?](?=\s+[^a-z\s])|。")
 
 
 def signatures(catalog: Catalog, tools: Iterable[Tool] | None = None, compact: bool = False) -> str:
     """Stubs for `tools` (default: all), in the order of their spellings, after the records that they use.
 
-    `compact` is for small models: each description's first sentence, and no notes on parameters or fields.
+    Every request pays for them, so an opening that several descriptions share stands once, above its tools.
+    `compact` is for small models: each description's first sentence, and no notes.
     """
-    records = _Records(compact)
-    chosen = sorted(catalog if tools is None else tools, key=catalog.spelling)
-    stubs = "\n".join(_stub(tool, catalog.spelling(tool), records, compact) for tool in chosen)
-    return "\n".join([_RECORDS_HEADING, *records.lines, "", stubs]) if records.used else stubs
+    records, lines = _Records(compact), []
+    for opening, group in _by_opening(sorted(catalog if tools is None else tools, key=catalog.spelling)):
+        lines += [f"# Of the next {len(group)} tools: {_one_line(opening)}"] if opening else []
+        lines += (
+            _stub(tool, catalog.spelling(tool), records, tool.description.removeprefix(opening)) for tool in group
+        )
+    return "\n".join([_RECORDS_HEADING, *records.lines, "", *lines] if records.used else lines)
+
+
+def _by_opening(tools: list[Tool]) -> list[tuple[str, list[Tool]]]:
+    """The tools by the first sentences that their descriptions share. Those that share none come first."""
+    alike: defaultdict[str, list[Tool]] = defaultdict(list)
+    for tool in tools:
+        alike[tool.description[:_SHARED_OPENING]].append(tool)
+    groups: defaultdict[str, list[Tool]] = defaultdict(list, {"": []})
+    for group in alike.values():
+        shared = _WHOLE_SENTENCES.match(commonprefix([tool.description for tool in group]))  # noqa: RUF071
+        groups[shared[0] if shared and len(group) > 2 and len(shared[0]) >= _SHARED_OPENING else ""] += group
+    place = {tool.name: index for index, tool in enumerate(tools)}
+    return [(opening, sorted(group, key=lambda tool: place[tool.name])) for opening, group in groups.items()]
 
 
 def card_of(tool: Tool, spelling: str) -> list[str]:
@@ -172,11 +193,11 @@ def _part(schema: Any) -> tuple[str, list[str]]:
     return digest(ascii(text)), list(dict.fromkeys(re.findall(r'"\$ref": "([^"]*)"', text)))
 
 
-def _stub(tool: Tool, spelling: str, records: _Records, compact: bool) -> str:
-    python = tool._interface is not None
+def _stub(tool: Tool, spelling: str, records: _Records, description: str) -> str:
+    python, compact = tool._interface is not None, records.compact
     writer = _SharingWriter(tool.parameters, python, records)
     head = f"def {spelling}({', '.join(_parameters(tool, writer))})"
-    lines = [_first_sentence(tool.description)] if compact else tool.description.splitlines()
+    lines = [_first_sentence(description)] if compact else description.splitlines()
     if not compact:
         for name, schema in tool._parameters.schemas.items():
             lines += writer.notes(schema, tool._parameters.spellings[name])
