@@ -38,7 +38,7 @@ def test_a_model_resolves_to_itself():
 def test_local_models():
     from surefoot.models.local import LocalModel
 
-    if not find_spec("mistralrs"):
+    if not find_spec("xllamacpp"):
         unavailable("install the extra `local`")
     assert isinstance(resolve("local"), LocalModel)
     assert resolve("local:some/repo").name == LocalModel("some/repo").name
@@ -115,4 +115,4 @@ def test_the_table_of_providers_agrees_with_pydantic_ai():
 def test_resolving_loads_no_sdk():
     code = "import sys, surefoot.models.roles as c; c.resolve('ollama:x'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"pydantic_ai", "openai", "anthropic", "mistralrs"} & set(loaded)
+    assert not {"pydantic_ai", "openai", "anthropic", "xllamacpp"} & set(loaded)

@@ -7,9 +7,6 @@ from typing import Any, Literal
 
 from surefoot.values.types import Image
 
-# A grammar may hold this rule, and put `ended` wherever a reply is certainly over. A local model then saves memory.
-ENDED_RULE = 'ended: ""'
-
 
 @dataclass(frozen=True)
 class Usage:
@@ -75,6 +72,7 @@ class Request:
     temperature: float | None = None
     max_tokens: int | None = None
     is_continued: bool = False  # A later request may begin with all of this one, so it is worth caching to its end.
+    standing: int = 0  # The first so many messages hold nobody's data, so a local model may keep them on disk.
     key: str = ""  # Which call of its run this is. It is not sent to a provider.
 
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from surefoot.models.base import ENDED_RULE
 from surefoot.planners.grammar_rules import INTEGER, NUMBER, Rules, either, exactly, listed, lit, maybe, repeat
 from surefoot.planners.grammar_sql import Table, queries_tables, query_rule
 from surefoot.tools.catalog import Catalog
@@ -98,7 +97,7 @@ class _PlanRules:
             start = either(f"{step} {then}", self._ending(first, may_replan=False))
         else:
             start = self._rest(0, 0)
-        return f"start: {start} ended\n{ENDED_RULE}\n{self._rules}{TERMINALS}"
+        return f"start: {start}\n{self._rules}{TERMINALS}"
 
     def _rest(self, made: int, written: int) -> str:
         """What may follow `written` statements, of which `made` named a result."""

@@ -8,7 +8,6 @@ A form that needs a value of some shape is offered only once a name holds one, s
 import json
 from collections.abc import Callable, Iterable
 
-from surefoot.models.base import ENDED_RULE
 from surefoot.planners import grammar_rules
 from surefoot.planners.goal_wording import allows_for_absence, foresees_absence, wanted, wanted_field, wanted_layout
 from surefoot.planners.grammar import MAX_STATEMENTS, TERMINALS, arguments, indent, result_names
@@ -363,7 +362,7 @@ class _TypedRules:
         first = [self._rest(0, 0).replace("::_", "::0x0"), f"{lit('give_up(')} STRING {lit(')')}"]
         if may_guess and not wanted(self._goal):
             first.append(f"{lit('answer(')} STRING {lit(')')}")
-        return f"start: {either(*first)} ended\n{ENDED_RULE}\n{self._values.rules}{TERMINALS}"
+        return f"start: {either(*first)}\n{self._values.rules}{TERMINALS}"
 
     def _rest(self, made: int, written: int) -> str:
         values = self._values

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from surefoot.attachments import is_visible
 from surefoot.engine.session import Situation
 from surefoot.engine.tool_call import describe
 from surefoot.memory.api import memory_of
@@ -165,6 +166,8 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
         for example in recalled.to_imitate() if share == 1 and not situation.plans else ():
             turns = [Message("user", f"Goal: {example.goal}"), Message("assistant", example.plan)]
             request = replace(request, messages=[*request.messages[:-1], *turns, request.messages[-1]])
+        if images := [value for value in aim.inputs.values() if model.sees and is_visible(value)]:
+            request = replace(request, messages=[*request.messages[:-1], replace(request.messages[-1], images=images)])
         text = request.system + "".join(message.text for message in request.messages)
         if Room(model).fits(text):
             return request

@@ -17,6 +17,7 @@ from surefoot.errors import SurefootError
 from surefoot.evals.cases import Case
 from surefoot.models.base import Message, Model, ModelError, Request
 from surefoot.models.local import LocalModel, host, hub, memory, sources, weights
+from surefoot.models.local.model import PACKAGES
 from surefoot.models.local.notices import size
 from surefoot.tools.names import digest
 from surefoot.tools.signatures import fingerprint
@@ -56,7 +57,7 @@ class PretrainedModel:
     """The model that training starts from. `name` is a Hugging Face repository or a folder."""
 
     def __init__(self, name: str) -> None:
-        require("train", "torch", "peft", "trl", "mistralrs", "huggingface_hub", purpose="Training")
+        require("train", "torch", "peft", "trl", *PACKAGES, purpose="Training")
         self.source = sources.settle(name.removeprefix("local:"))
 
     @cached_property

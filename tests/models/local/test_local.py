@@ -1,4 +1,4 @@
-"""The local model's processes, downloads and fallback, with a stand-in for mistralrs and a hub on loopback."""
+"""The local model's processes, downloads and fallback, with a stand-in for llama.cpp and a hub on loopback."""
 
 import asyncio
 import hashlib
@@ -15,60 +15,66 @@ import pytest
 from support import unavailable
 
 from surefoot.errors import SurefootError
-from surefoot.models.base import ENDED_RULE, Message, ModelError, Request, ToolCall, ToolOffer
+from surefoot.models.base import Message, ModelError, Request, ToolCall, ToolOffer
 from surefoot.models.local import LocalModel, host, memory, notices_to
-from surefoot.models.local.model import order_for
+from surefoot.models.local.model import PACKAGES, order_for
 from surefoot.models.local.sources import DEFAULT, FALLBACK
+from surefoot.values.types import Image
 
-# It echoes the last message. A model's config.json can make it misbehave.
+# It echoes the last message. A word in a model's vocabulary can make it misbehave.
 STAND_IN = """
-import itertools, json, os, pathlib, sys, time
+import itertools, json, os, pathlib, threading, time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace as Bag
 
-ChatCompletionRequest, ModelDType = Bag, Bag(BF16=0, F32=1)
-Which = Bag(Plain=lambda folder, **files: (pathlib.Path(folder), files))
+llama_load_mode = Bag(LLAMA_LOAD_MODE_NONE=0)
 
-class Runner:
-    def __init__(self, which, **options):
+def CommonParams():
+    return Bag(model=Bag(), mmproj=Bag(), cpuparams=Bag(), cpuparams_batch=Bag())
+
+class Routes(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"default_generation_settings": {"n_ctx": 100}, "chat_template": ""}).encode())
+
+class Server:
+    def __init__(self, options):
         print("Chatter on stdout")
-        folder, files = which
-        config = (folder / "config.json").read_text()
-        if "dies" in config:
+        model = pathlib.Path(options.model.path).read_bytes()
+        if b"dies" in model:
             os.kill(os.getpid(), 9)
-        if "hogs" in config:
+        if b"hogs" in model:
             sum(itertools.repeat(0))  # Never lets go of the interpreter's lock.
-        if target := files.get("write_uqff"):
-            pathlib.Path(target).write_text("weights")
-            pathlib.Path(target).with_name("config.json").write_text(config)
+        http = HTTPServer(("127.0.0.1", 0), Routes)
+        threading.Thread(target=http.handle_request).start()
+        self.listening_address = f"http://127.0.0.1:{http.server_port}"
 
-    def tokenize_text(self, text, *options):
-        return text.split()
-
-    def send_chat_completion_request(self, request):
-        text = request.messages[-1]["content"]
-        if text == "bloat":
-            sys.modules["surefoot.models.local.memory"].used = lambda: 10**15
-        if text.strip() == "who":
-            text = str(os.getpid())
+    def handle_chat_completions(self, request, receive):
+        text = request["messages"][-1]["content"]
         if text == "die":
             os.kill(os.getpid(), 9)
-        if "x1e" in (request.grammar or "") and "<tool_call>" not in request.grammar:
-            text = "broken off\\x1e\\x1e"
         for piece in itertools.cycle(text) if text == "endless" else text:
-            yield Bag(choices=[Bag(delta=Bag(content=piece), finish_reason=None)])
+            if receive({"choices": [{"delta": {"content": piece}, "finish_reason": None}]}):
+                return
             time.sleep(0.001)
-        usage = Bag(prompt_tokens=5, completion_tokens=len(text))
-        yield Bag(choices=[Bag(delta=Bag(content=""), finish_reason="stop")], usage=usage)
+        usage = {"prompt_tokens": 5, "completion_tokens": len(text)}
+        receive([{"choices": [{"delta": {}, "finish_reason": "stop"}]}, {"choices": [], "usage": usage}])
 """
 REVISION = "a" * 40
+SIZES = ("num_hidden_layers", "num_attention_heads", "hidden_size", "intermediate_size", "max_position_embeddings")
 
 
-def model_files(**config):
+def model_files(word="works", model_type="llama"):
+    config = {"model_type": model_type, "rms_norm_eps": 1e-5, **dict.fromkeys(SIZES, 100)}
+    tokenizer = {"model": {"type": "BPE", "vocab": {word: 0}}, "added_tokens": [], "pre_tokenizer": None}
+    embeddings = {"dtype": "F16", "shape": [1000, 1000], "data_offsets": [0, 2_000_000]}
+    header = json.dumps({"model.embed_tokens.weight": embeddings}).encode()
     return {
         "config.json": json.dumps(config).encode(),
-        "tokenizer.json": b"{}",
+        "tokenizer.json": json.dumps(tokenizer).encode(),
         "tokenizer_config.json": b"{ }",
-        "model.safetensors": bytes(2_000_000),
+        "model.safetensors": len(header).to_bytes(8, "little") + header + bytes(2_000_000),
     }
 
 
@@ -107,12 +113,12 @@ def forget_loaded_models():
 
 @pytest.fixture(autouse=True)
 def hub(tmp_path, monkeypatch):
-    if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
+    if not all(map(importlib.util.find_spec, PACKAGES)):
         unavailable("install the extra 'local'")
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.models, server.sizes, server.asked = {}, {}, []
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    (tmp_path / "mistralrs.py").write_text(STAND_IN)
+    (tmp_path / "xllamacpp.py").write_text(STAND_IN)
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.delenv("HF_TOKEN", raising=False)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
@@ -178,7 +184,7 @@ def test_a_listener_takes_the_place_of_stderr(hub, capfd):
 def test_the_default_gives_way_to_the_smaller_model(hub, capfd, cause):
     hub.models[FALLBACK] = model_files()
     if cause != "cannot be had":
-        hub.models[DEFAULT] = model_files(dies=True)
+        hub.models[DEFAULT] = model_files("dies")
     if cause == "of memory, and":
         hub.sizes[DEFAULT, "model.safetensors"] = 10**15
     model = LocalModel()
@@ -207,10 +213,11 @@ def test_a_damaged_copy_is_made_again(folder, tmp_path, capfd):
     model = LocalModel(folder())
     ask(model, "Hello")
     forget_loaded_models()
-    [copy] = (tmp_path / "cache").rglob("*.uqff")
-    copy.write_text("weighs")
+    [copy] = (tmp_path / "cache").rglob("*.gguf")
+    whole = copy.read_bytes()
+    copy.write_bytes(whole[:-1] + b"x")
     assert ask(model, "Again").text == "Again"
-    assert copy.read_text() == "weights"
+    assert copy.read_bytes() == whole
     assert "damaged" in capfd.readouterr().err
 
 
@@ -223,16 +230,14 @@ def test_what_is_no_model_is_refused_at_once(tmp_path):
     (tmp_path / "config.json").write_text("{}")
     with pytest.raises(SurefootError, match=r"lacks tokenizer\.json, \*\.safetensors"):
         LocalModel(str(tmp_path))
-    with pytest.raises(SurefootError, match="neither a folder nor"):
+    with pytest.raises(SurefootError, match=r"neither a folder, a \.gguf file nor"):
         LocalModel(str(tmp_path / "absent"))
 
 
-def test_the_model_outlasts_a_long_prompt_a_cancel_and_its_own_death(folder):
-    model = LocalModel(folder(max_position_embeddings=100))
+def test_the_model_outlasts_a_cancel_and_its_own_death(folder):
+    model = LocalModel(folder())
 
     async def story():
-        with pytest.raises(ModelError, match="too long for the local model's 100 tokens"):
-            await model.complete(saying("word " * 100))
         started = asyncio.Event()
         endless = asyncio.create_task(model.complete(saying("endless"), lambda piece: started.set()))
         await started.wait()
@@ -246,25 +251,19 @@ def test_the_model_outlasts_a_long_prompt_a_cancel_and_its_own_death(folder):
     asyncio.run(story())
 
 
-def test_a_reply_is_broken_off_at_its_end_once_most_of_its_prompt_has_been_kept(folder):
-    model, grammar = LocalModel(folder()), f"start: /.+/ ended\n{ENDED_RULE}"
-
-    def reply(system, text, grammar=grammar):
-        return asyncio.run(model.complete(Request(system * 50, [Message("user", text)], grammar=grammar)))
-
-    assert reply("rules ", "one").text == "one"
-    second = reply("rules ", "two")
-    assert (second.text, second.cut_off, second.usage.input_tokens) == ("broken off", False, 5)
-    assert reply("others ", "three").text == "three"
-    assert reply("rules ", "four", grammar="start: /.+/").text == "four"
+def test_a_kind_of_model_that_cannot_be_converted_runs_from_a_gguf_file(folder, tmp_path):
+    with pytest.raises(ModelError, match=r"its type is mamba, and not one of llama, .*name a \.gguf file"):
+        ask(LocalModel(folder(model_type="mamba")), "Hello")
+    (tmp_path / "mamba.gguf").write_text("GGUF")
+    assert ask(LocalModel(str(tmp_path / "mamba.gguf")), "Hello").text == "Hello"
 
 
-def test_a_worker_is_kept_until_it_has_grown_too_large(folder):
-    model = LocalModel(folder())
-    first, second, bloat, third = (ask(model, text).text for text in ("who", "who", "bloat", "who"))
-    assert (second, bloat) == (first, "bloat")
-    assert third != first
-    assert not psutil.pid_exists(int(first))
+def test_a_model_that_turns_out_not_to_see_refuses_an_image(hub):
+    hub.models["acme/tiny"] = model_files()
+    model = LocalModel("acme/tiny")
+    with pytest.raises(ModelError, match="cannot see images"):
+        asyncio.run(model.complete(Request("", [Message("user", "What is this?", [Image(b"PNG")])])))
+    assert not model.sees
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
@@ -273,7 +272,7 @@ def test_no_process_outlives_a_killed_parent_even_while_the_runtime_is_busy(fold
         "import asyncio, sys; from surefoot.models.base import *; from surefoot.models.local import LocalModel;"
         "asyncio.run(LocalModel(sys.argv[1]).complete(Request('', [Message('user', 'Hello')])))"
     )
-    with subprocess.Popen([sys.executable, "-c", script, folder(hogs=True)], stderr=subprocess.PIPE) as parent:
+    with subprocess.Popen([sys.executable, "-c", script, folder(word="hogs")], stderr=subprocess.PIPE) as parent:
         assert parent.stderr.readline().startswith(b"Quantising")
         children = psutil.Process(parent.pid).children(recursive=True)
         psutil.wait_procs(children, timeout=0.3)  # Lets the worker get stuck.

@@ -2,18 +2,21 @@
 
 import ast
 import asyncio
+import io
 import json
 import os
 
+import PIL.Image
 import pytest
 from planners import test_typed_grammar
 from support import unavailable
 
-from surefoot.models.base import ENDED_RULE, Message, ModelError, Request, ToolOffer
-from surefoot.models.local import LocalModel
+from surefoot.models.base import Message, ModelError, Request, ToolOffer
+from surefoot.models.local import LocalModel, host, sources, weights
 from surefoot.planners.small import small_request
 from surefoot.tools.catalog import Catalog
 from surefoot.toolsets.folder import folder_tools
+from surefoot.values.types import Image
 
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Zürich"]}}, "required": ["city"]}
 
@@ -82,10 +85,32 @@ def test_the_typed_grammar_is_understood(model):
     assert reply.text.startswith(("r1 = ", "give_up("))
 
 
-def test_a_reply_ends_and_is_counted_alike_whether_or_not_it_is_broken_off(model):
-    grammar = f'start: "done" ended\n{ENDED_RULE}'
-    first, second = (ask(model, "Read this. " * 10 + word, grammar=grammar) for word in ("one", "two"))
-    assert (second.text, second.cut_off, second.usage.input_tokens) == ("done", False, first.usage.input_tokens)
+def test_only_the_standing_part_of_a_prompt_is_saved_and_a_damaged_save_is_made_again(model):
+    source = model.name.removeprefix("local:")
+    prompts = weights.folder_for(source) / "prompts"
+    standing = [Message("user", "Say one word."), Message("assistant", "Word.")]
+
+    def reply(text):
+        request = Request("Be brief.", [*standing, Message("user", text)], standing=2, max_tokens=4)
+        return asyncio.run(model.complete(request)).text
+
+    first = reply("My secret is a very long one. " * 5)
+    saved = max(prompts.iterdir(), key=os.path.getmtime)
+    size = saved.stat().st_size
+    saved.write_bytes(saved.read_bytes()[: size // 2])
+    host.release(source)
+    reply("Hello.")
+    assert saved.stat().st_size == size
+    ask(model, "Something else.", max_tokens=1)
+    assert reply("My secret is a very long one. " * 5) == first
+
+
+def test_a_model_that_can_see_is_shown_an_image(model):
+    PIL.Image.new("RGB", (64, 64), "blue").save(picture := io.BytesIO(), "PNG")
+    question = Message("user", "What colour is this?", [Image(picture.getvalue())])
+    request = Request("", [question], json_schema={"enum": ["red", "green", "blue"]})
+    assert asyncio.run(LocalModel(sources.SEEING).complete(request)).text == '"blue"'
+    host.release(sources.SEEING)
 
 
 def test_a_plan_for_a_table_parses_and_ends(model, tmp_path):

@@ -1,7 +1,7 @@
 """Keeps one model loaded in a child process, and gives it one job at a time.
 
-mistralrs holds the interpreter's lock while it loads, logs to stdout, and cannot be interrupted. In a child, none of
-that reaches the caller, and running out of memory ends only the child.
+llama.cpp logs to the terminal, and cannot be interrupted while it loads. In a child, neither reaches the caller, and
+running out of memory ends only the child.
 """
 
 import atexit
@@ -39,15 +39,15 @@ class _Failed(Exception):
 class _Child:
     """A worker process, under a supervisor."""
 
-    def __init__(self, *arguments: str) -> None:
+    def __init__(self, source: str) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the child.
         self.process = subprocess.Popen(
-            # The worker cannot see for itself that this process has gone, while mistralrs is busy.
-            supervisor.supervised([sys.executable, "-P", "-m", "surefoot.models.local.worker", *arguments]),
+            # The worker cannot see for itself that this process has gone, while a model loads.
+            supervisor.supervised([sys.executable, "-P", "-m", "surefoot.models.local.worker", source]),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1", "RUST_LOG": "error", "NO_COLOR": "1"},
+            env={**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1", "NO_COLOR": "1", "GGML_NO_BACKTRACE": "1"},
             start_new_session=True,  # Ctrl-C is the caller's to handle.
         )
         atexit.register(self._kill)
@@ -132,8 +132,6 @@ class Host:
         notes = self._child.notes()
         while (note := next(notes))["kind"] == "text":
             job.deliver(note)
-        if note["bloated"]:
-            self._unload()
         return note
 
     def _load(self, job: Job) -> None:
@@ -159,21 +157,19 @@ class Host:
             sources.remember_failure(cause)  # Not sooner: if neither can be had, the default deserves the next try.
 
     def _load_source(self, source: str, job: Job, listener: notices.Listener) -> None:
-        # Two children, so that the memory that quantising takes goes back to the system.
-        prepared = self._start(job, listener, "prepare", source)
-        loaded = self._start(job, listener, "serve", prepared["folder"])
+        loaded = self._start(source, job, listener)
         if source == sources.DEFAULT:
             sources.forget_failure()
         self._source = source  # A restart keeps to the same model.
         with self._lock:
             self._ready = {**loaded, "source": source}
 
-    def _start(self, job: Job, listener: notices.Listener, *arguments: str) -> Note:
+    def _start(self, source: str, job: Job, listener: notices.Listener) -> Note:
         self._unload()
         with self._lock:
             if job.withdrawn:
                 raise _Failed("Cancelled.")
-            self._child = _Child(*arguments)
+            self._child = _Child(source)
         notes = self._child.notes()
         while True:
             match next(notes):

@@ -1,4 +1,4 @@
-"""Downloads from Hugging Face, into its usual cache. It runs in the worker."""
+"""Downloads from Hugging Face, into its usual cache."""
 
 import fnmatch
 import json
@@ -11,7 +11,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.models.local.notices import size
 
-_WANTED = ("model*.safetensors*", "config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja")
+_WANTED = ("model*.safetensors*", "*config.json", "tokenizer.json", "chat_template.*")
 _TIMEOUT = 5  # Seconds to wait for word of a model.
 
 
@@ -53,6 +53,11 @@ def cache() -> Path:
     from huggingface_hub import constants
 
     return Path(constants.HF_HUB_CACHE).absolute()
+
+
+def cached_config(repository: str) -> Path | None:
+    """A model's config.json, if it has been downloaded."""
+    return next(_snapshots(repository).glob("*/config.json"), None)
 
 
 def find(repository: str) -> Download:

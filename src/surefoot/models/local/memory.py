@@ -11,10 +11,6 @@ def free() -> int:
     return min(psutil.virtual_memory().available, *container_room())
 
 
-def used() -> int:
-    return psutil.Process().memory_info().rss
-
-
 def container_room(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> list[int]:
     """What the limits of this process's control groups leave. Cached files give way, so they do not count as used."""
     rooms = [sys.maxsize]

@@ -4,18 +4,21 @@ Tool calling is built on that, so it works with any chat template.
 """
 
 import asyncio
+import base64
 import contextlib
 import json
 import uuid
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any
 
-from surefoot.models.base import ENDED_RULE, Completion, Message, Model, ModelError, Request, ToolCall, ToolOffer, Usage
+from surefoot.models.base import Completion, Message, Model, ModelError, Request, ToolCall, ToolOffer, Usage
 from surefoot.models.local import sources
 from surefoot.models.local.host import Job, host_for
 from surefoot.util.extras import require
+from surefoot.values.types import Image
 
-_OTHER_MODELS = 'Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or run a model in Ollama and name it as "ollama:MODEL".'
+PACKAGES = ("xllamacpp", "gguf", "llguidance", "huggingface_hub")
 CALLS_OPEN, _CALLS_CLOSE = "<tool_call>", "</tool_call>"
 _MAX_CALLS = 6  # In one reply. Small models repeat themselves until something stops them.
 _TOOL_USE = f"""\
@@ -33,22 +36,21 @@ _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separa
 class LocalModel(Model):
     """A model that runs on this machine.
 
-    `source` is a Hugging Face repository or a folder. None picks the default, or a smaller one if need be.
+    `source` is a Hugging Face repository, a folder or a GGUF file. None picks the default, or a smaller one if need be.
     """
 
     small = True
-    sees = False
 
     def __init__(self, source: str | None = None) -> None:
-        require("local", "mistralrs", "huggingface_hub", purpose="The local model", otherwise=_OTHER_MODELS)
+        require("local", *PACKAGES, purpose="The local model")
         self._source = sources.settle(source) if source else None
         self.name = f"local:{self._source or sources.DEFAULT}"
-        self.window = sources.window(self._source)
+        self.window, self.sees = sources.known(self._source)
         self.trained_for = sources.tools_of(self._source)
 
     async def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Completion:
-        if any(message.images for message in request.messages):
-            raise ModelError(f"{self.name} cannot see images: name a model that can.")
+        has_images = any(message.images for message in request.messages)
+        self._check_sight(has_images)
         text = ""
         shown = 0
 
@@ -59,7 +61,7 @@ class LocalModel(Model):
                 on_text(text[shown:])
                 shown = len(text)
 
-        end = await self._generate(order_for(request), receive)
+        end = await self._generate(order_for(request), has_images, receive)
         usage = Usage(1, end["input_tokens"], end["output_tokens"])
         if request.tools and text.startswith(CALLS_OPEN):
             return Completion("", usage, () if end["cut_off"] else read_calls(text), end["cut_off"])
@@ -67,7 +69,13 @@ class LocalModel(Model):
             on_text(text[shown:])
         return Completion(text, usage, cut_off=end["cut_off"])
 
-    async def _generate(self, order: dict[str, Any], receive: Callable[[str], None]) -> dict[str, Any]:
+    def _check_sight(self, has_images: bool) -> None:
+        if has_images and not self.sees:
+            raise ModelError(f"{self.name} cannot see images: name a model that can, such as local:{sources.SEEING}.")
+
+    async def _generate(
+        self, order: dict[str, Any], has_images: bool, receive: Callable[[str], None]
+    ) -> dict[str, Any]:
         loop = asyncio.get_running_loop()
         inbox: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
 
@@ -80,8 +88,9 @@ class LocalModel(Model):
         try:
             while True:
                 match await inbox.get():
-                    case {"kind": "ready", "source": source, "window": window}:
-                        self.name, self.window = f"local:{source}", window
+                    case {"kind": "ready", "source": source, "window": window, "sees": sees}:
+                        self.name, self.window, self.sees = f"local:{source}", window, sees
+                        self._check_sight(has_images)
                     case {"kind": "text", "text": piece}:
                         receive(piece)
                     case {"kind": "error", "message": message}:
@@ -96,6 +105,7 @@ def order_for(request: Request) -> dict[str, Any]:
     """A request in the form that the worker takes."""
     return {
         "messages": _messages(request),
+        "standing": request.standing and request.standing + bool(request.system),
         "grammar": _grammar(request),
         "temperature": request.temperature,
         "max_tokens": request.max_tokens,
@@ -113,21 +123,27 @@ def read_calls(text: str) -> list[ToolCall]:
     return [ToolCall(f"call_{uuid.uuid4().hex[:12]}", call["name"], call["arguments"]) for call in calls]
 
 
-def _messages(request: Request) -> list[dict[str, str]]:
+def _messages(request: Request) -> list[dict[str, Any]]:
     system = request.system
     if request.tools:
         tools = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools]
         system = f"{system}\n\n{_TOOL_USE.format(tools=_json(tools))}".lstrip()
-    turns = [{"role": "system", "content": system}] if system else []
-    for message in request.messages:
-        role = "assistant" if message.role == "assistant" else "user"
-        if turns and turns[-1]["role"] == role:  # Many templates insist that roles alternate.
-            turns[-1]["content"] += "\n" + _text(message)
-        else:
-            turns.append({"role": role, "content": _text(message)})
-    if request.tools and request.messages and request.messages[-1].answers:
-        turns[-1]["content"] += f"\n{_AFTER_RESULTS}"
+    turns = [_turn("system", system, ())] if system else []
+    # Many templates insist that roles alternate.
+    for is_assistant, group in groupby(request.messages, lambda message: message.role == "assistant"):
+        messages = list(group)
+        texts = list(map(_text, messages))
+        if request.tools and messages[-1] is request.messages[-1] and messages[-1].answers:
+            texts.append(_AFTER_RESULTS)
+        images = [image for message in messages for image in message.images]
+        turns.append(_turn("assistant" if is_assistant else "user", "\n".join(texts), images))
     return turns
+
+
+def _turn(role: str, text: str, images: Sequence[Image]) -> dict[str, Any]:
+    addresses = (f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}" for image in images)
+    shown = [{"type": "image_url", "image_url": {"url": address}} for address in addresses]
+    return {"role": role, "content": [*shown, {"type": "text", "text": text}] if shown else text}
 
 
 def _text(message: Message) -> str:
@@ -150,8 +166,7 @@ def _grammar(request: Request) -> str | None:
 def _calls_or_answer(tools: Sequence[ToolOffer], answer_schema: dict[str, Any] | None) -> str:
     calls = [f"{_json('{' + _json({'name': t.name})[1:-1] + ', ')} arguments_{i}" for i, t in enumerate(tools)]
     lines = [
-        f'start: {_json(CALLS_OPEN + "[")} call (", " call){{0,{_MAX_CALLS - 1}}} "]{_CALLS_CLOSE}" ended | answer',
-        ENDED_RULE,
+        f'start: {_json(CALLS_OPEN + "[")} call (", " call){{0,{_MAX_CALLS - 1}}} "]{_CALLS_CLOSE}" | answer',
         f'call: ({" | ".join(calls)}) "}}"',
         "answer: " + (r"/[^<\[{\s](.|\n)*/" if answer_schema is None else _json_rule(answer_schema)),
     ]

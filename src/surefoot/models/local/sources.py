@@ -10,28 +10,36 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from surefoot.errors import SurefootError
+from surefoot.models.local import hub
 
 DEFAULT = "Qwen/Qwen3-4B-Instruct-2507"
 FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SEEING = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # Models may allow more, but a longer prompt takes a CPU many minutes, and gigabytes for its attention cache.
 MAX_WINDOW = 8192
 
 _MODEL_FILES = ("config.json", "tokenizer.json", "*.safetensors")
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _REMEMBERED_SECONDS = 24 * 60 * 60
+_SEEING_TYPES = ("idefics3", "smolvlm")
+MODEL_FILE, VISION_FILE = "model.gguf", "mmproj.gguf"  # In a converted copy.
 NOTE = "surefoot.json"
 _FORMAT = 1  # It stands for the prompt too, which a trained model cannot do without.
 
 
 def settle(source: str) -> str:
-    """A repository's name as it is, or a folder's absolute path."""
+    """A repository's name as it is, or the absolute path of a folder or a GGUF file."""
     folder = Path(source).expanduser()
+    if folder.suffix == ".gguf" and folder.is_file():
+        return str(folder.absolute())
     if folder.is_dir():
         if lacking := [pattern for pattern in _MODEL_FILES if not any(folder.glob(pattern))]:
             raise SurefootError(f"{source} holds no model, as it lacks {', '.join(lacking)}: name a model's folder.")
         return str(folder.resolve())
     if not _REPOSITORY.fullmatch(source):
-        raise SurefootError(f"{source!r} is neither a folder nor a Hugging Face repository such as {FALLBACK}.")
+        raise SurefootError(
+            f"{source!r} is neither a folder, a .gguf file nor a Hugging Face repository such as {FALLBACK}."
+        )
     return source
 
 
@@ -46,15 +54,29 @@ def is_folder(source: str) -> bool:
     return Path(source).is_absolute()
 
 
-def window(source: str | None) -> int:
-    """The context window in tokens, as far as can be known without a download."""
-    if source is None or not is_folder(source):
-        return MAX_WINDOW
-    config = Path(source, "config.json")
+def is_gguf(source: str) -> bool:
+    return is_folder(source) and Path(source).is_file()
+
+
+def is_seeing(config: Mapping[str, object]) -> bool:
+    """Whether a model with this config.json can be shown images."""
+    return config.get("model_type") in _SEEING_TYPES
+
+
+def known(source: str | None) -> tuple[int, bool]:
+    """The context window in tokens, and whether the model sees, as far as can be known without a download."""
+    if source is None:
+        return MAX_WINDOW, False
+    if is_gguf(source):
+        return MAX_WINDOW, Path(source).with_name(VISION_FILE).exists()
+    if (path := Path(source, "config.json") if is_folder(source) else hub.cached_config(source)) is None:
+        return MAX_WINDOW, True
     try:
-        return min(MAX_WINDOW, int(json.loads(config.read_bytes()).get("max_position_embeddings", MAX_WINDOW)))
+        config = json.loads(path.read_bytes())
+        length = config.get("text_config", config).get("max_position_embeddings", MAX_WINDOW)
+        return min(MAX_WINDOW, int(length)), is_seeing(config)
     except (OSError, ValueError, TypeError, AttributeError) as error:
-        raise SurefootError(f"{config} cannot be read ({error}): copy the model again.") from None
+        raise SurefootError(f"{path} cannot be read ({error}): copy the model again.") from None
 
 
 def remember_failure(cause: str) -> None:

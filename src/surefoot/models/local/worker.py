@@ -1,4 +1,4 @@
-"""The child process: `prepare SOURCE` or `serve FOLDER`. It speaks JSON, a note a line, on stdin and stdout."""
+"""The child process that serves one model. It speaks JSON, a note a line, on stdin and stdout."""
 
 import json
 import os
@@ -14,15 +14,12 @@ from surefoot.models.local import runtime, weights
 Orders = queue.SimpleQueue[tuple[dict[str, Any], threading.Event]]
 
 
-def main(job: str, argument: str) -> None:
+def main(source: str) -> None:
     tell = _take_stdout()
     orders: Orders = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(orders,), daemon=True).start()
     try:
-        if job == "prepare":
-            tell(kind="ready", folder=str(weights.prepare(argument, tell)))
-        else:
-            _serve(runtime.Runtime(argument), orders, tell)
+        _serve(runtime.Runtime(weights.prepare(source, tell), weights.folder_for(source) / "prompts"), orders, tell)
     except (SurefootError, OSError) as error:
         tell(kind="error", message=str(error))
     os._exit(0)  # The listener still holds stdin, which would trip an orderly shutdown.
@@ -53,14 +50,14 @@ def _listen(orders: Orders) -> None:
 
 
 def _serve(model: runtime.Runtime, orders: Orders, tell: Callable[..., None]) -> None:
-    tell(kind="ready", window=model.window)
+    tell(kind="ready", window=model.window, sees=model.sees)
     while True:
         order, stop = orders.get()
         try:
             last = {"kind": "end", **model.generate(order, lambda text: tell(kind="text", text=text), stop)}
-        except SurefootError as error:
+        except (SurefootError, OSError) as error:
             last = {"kind": "error", "message": str(error)}
-        tell(**last, bloated=model.is_bloated())
+        tell(**last)
 
 
 if __name__ == "__main__":
