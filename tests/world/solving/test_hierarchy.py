@@ -1,3 +1,6 @@
+import itertools
+import random
+
 import pytest
 from support import json_lines, outside_data
 from world.samples import act, delivery, sample
@@ -5,6 +8,8 @@ from world.samples import act, delivery, sample
 from surefoot import SurefootError
 from surefoot.world import Unsolvable, World, load, method
 from surefoot.world.reports import plan_file
+from surefoot.world.solving import search
+from surefoot.world.solving.outcomes import Allowance, Effort
 
 METHODS = [
     method("deliver(parcel, to)", steps=["go(place(parcel))", "pick_up(parcel)", "go(to)", "drop(parcel)"]),
@@ -92,6 +97,88 @@ def test_a_decomposition_is_written_and_checked():
     assert world.validate(text.replace("already-hot", "light-it")).kind == "decomposition"
     with pytest.raises(SurefootError, match="uses the id 99"):
         world.validate(text.replace("root 0", "root 99"))
+
+
+def _hddl(folder, domain, problem):
+    (folder / "d").write_text(f"(define (domain d) {domain})")
+    (folder / "p").write_text(f"(define (problem p) (:domain d) {problem})")
+    return load(folder / "d", folder / "p")
+
+
+def _within(nodes, world):
+    return search(world._domain, world._initial, world._goal, Allowance(Effort()), greedy=True, nodes=nodes)
+
+
+def test_parameters_that_only_an_action_settles_are_not_guessed(tmp_path):
+    sizes = [f"s{n}" for n in range(40)]
+    world = _hddl(
+        tmp_path,
+        """(:predicates (size ?a) (next ?a ?b)) (:task shorten :parameters (?from ?unused))
+           (:method by-sawing :parameters (?a ?b ?c ?d ?x) :task (shorten ?a ?x) :subtasks (saw ?a ?b ?c ?d))
+           (:action saw :parameters (?a ?b ?c ?d) :precondition (and (size ?a) (next ?b ?a) (next ?c ?b) (next ?d ?c))
+            :effect (and (not (size ?a)) (size ?d)))""",
+        f"""(:objects {" ".join(sizes)})
+            (:htn :parameters (?a ?b ?x) :ordered-subtasks (and (shorten ?a ?x) (shorten ?b ?x)))
+            (:init (size s9) {" ".join(f"(next {a} {b})" for a, b in itertools.pairwise(sizes))})""",
+    )
+    found = _within(20, world)
+    assert str(found.actions) == "((saw s9 s8 s7 s6), (saw s6 s5 s4 s3))"
+    text = plan_file(world, found)
+    assert ("shorten s6 s0 -> by-sawing" in text, world.validate(text).valid) == (True, True)
+    assert world.validate(text.replace("shorten s6 s0", "shorten s6 s1")).kind == "decomposition"
+
+
+def test_a_choice_that_spoils_the_goal_is_dropped_before_the_later_tasks_are_tried(tmp_path):
+    parts = [f"p{n}" for n in range(12)]
+    world = _hddl(
+        tmp_path,
+        """(:types part colour) (:predicates (has ?p ?c)) (:task finish :parameters (?p - part))
+           (:method any :parameters (?p - part ?c - colour) :task (finish ?p) :subtasks (paint ?p ?c))
+           (:action paint :parameters (?p - part ?c - colour) :effect (has ?p ?c))""",
+        f"""(:objects {" ".join(parts)} - part blue green red - colour)
+            (:htn :ordered-subtasks (and {" ".join(f"(finish {each})" for each in parts)}))
+            (:goal (and {" ".join(f"(has {each} red)" for each in parts)}))""",
+    )
+    assert [each.args for each in _within(200, world).actions] == [(each, "red") for each in parts]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_open_parameters_give_the_plans_that_guessing_them_gives(seed, tmp_path):
+    """A method whose precondition mentions a parameter has it matched at once."""
+
+    def made(test):
+        chance = random.Random(seed)
+
+        def some(*names):
+            return f"({chance.choice(names)} {' '.join(chance.choices(['?x', '?y', '?z', 'a'], k=2))})"
+
+        methods = [
+            f"""(:method m{at} :parameters (?x ?y - object ?z - small) :task {some(task)}
+                 :precondition (and {test} {some("on") * chance.randint(0, 1)})
+                 :{chance.choice(["", "ordered-"])}subtasks (and {some(*below)} {some(*below)}))"""
+            for at, (task, below) in enumerate([("top", ["low", "put"]), ("low", ["put", "flip"])] * 3)
+        ]
+        return _hddl(
+            tmp_path,
+            f"""(:types small) (:constants a b - small c) (:predicates (on ?a ?b))
+                (:task top :parameters (?a ?b)) (:task low :parameters (?a ?b)) {" ".join(methods)}
+                (:action put :parameters (?a - small ?b) :precondition (not (on ?a ?b)) :effect (on ?a ?b))
+                (:action flip :parameters (?a ?b) :precondition (on ?a ?b)
+                 :effect (and (not (on ?a ?b)) (on ?b ?a)))""",
+            f"""(:htn :parameters (?x ?y ?z) :subtasks (top ?x ?y) :constraints (and {test}))
+                (:init (on a c) (on b a)) (:goal (and (on c {chance.choice("ab")}) (on b {chance.choice("bc")})))""",
+        )
+
+    def shortest(world):
+        try:
+            found = world._solved(None, {"engine": "search", "optimal": True})
+        except Unsolvable:
+            return None
+        assert guessed.validate(text := plan_file(world, found)) and lifted.validate(text) and "==>" in text
+        return len(found.actions)
+
+    lifted, guessed = made(""), made("(= ?x ?x) (= ?y ?y) (= ?z ?z)")
+    assert shortest(lifted) == shortest(guessed)
 
 
 def _replay_snake(problem, lines):

@@ -1,16 +1,24 @@
-"""The search space of a hierarchical problem, and the decomposition that a path through it stands for."""
+"""The search space of a hierarchical problem, and the decomposition that a path through it stands for.
+
+The search is lifted. A method's parameter that none of its conditions tests stays open until an action or a later
+method settles it. Guessing them all at once would multiply their ranges.
+"""
 
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from surefoot.world.actions import ROOT, Action, Call, Decomposition, Goal, Method, Part
 from surefoot.world.domain import Domain
-from surefoot.world.logic import Binding, Const, Var
-from surefoot.world.matching import Universe
+from surefoot.world.logic import Const, Var, free
+from surefoot.world.matching import Matcher, Universe
+from surefoot.world.solving.achievers import Achievers
 from surefoot.world.solving.search import Meter
+from surefoot.world.solving.unification import Open, Substitution, is_ground, renumbered, resolved, substituted, unified
 from surefoot.world.state import Number, State, rank
+
+_NEGLECT = 100  # A goal that no task is left to see to weighs as much as so many steps.
 
 
 class Pending(NamedTuple):
@@ -29,7 +37,61 @@ class TaskNode(NamedTuple):
     followed: int
 
 
-TaskMove = tuple[int, Action | tuple[Method, tuple[Call, ...]]]  # A place in the agenda, and what is done with it.
+class TaskMove(NamedTuple):
+    """What is done with a place in the agenda. `call` and the agenda `after` share their open arguments."""
+
+    place: int
+    done: Action | Method
+    call: Call
+    after: tuple[Pending, ...]
+
+
+class _Refinement(NamedTuple):
+    substitution: Substitution
+    calls: tuple[Call, ...]
+    labels: Sequence[str | None]
+
+
+class _Lifted:
+    """A method, with its parameters split into those that are matched when it is applied, and those left open."""
+
+    def __init__(self, method: Method) -> None:
+        self.method = method
+        computed = [arg for step in method.steps for arg in step.args if not isinstance(arg, Var)]
+        tested = {name for each in (*method.needs, *computed) for name in free(each)}
+        self.matched = [each for each in method.parameters if each.name in tested or not each.choices]
+        self.matcher = Matcher(self.matched, method.needs)
+        # Numbered below 0, which no agenda's are.
+        self.open = {
+            each.name: Open(-at, frozenset(each.choices))
+            for at, each in enumerate(method.parameters, 1)
+            if each.choices
+        }
+        place = {step: at for at, step in enumerate(method.sequence)}
+        self.waits = {step: sum(1 << place[step] - place[each] - 1 for each in method.waits[step]) for step in place}
+
+    def instances(self, call: Call, state: State, universe: Universe) -> list[tuple[Substitution, tuple[Call, ...]]]:
+        """The ways to break a call down in this state: what each settles, and its steps."""
+        terms: dict[str, Any] = dict(self.open)
+        head = [
+            terms.setdefault(pattern.name, term) if isinstance(pattern, Var) else pattern.value(state, {})
+            for pattern, term in zip(self.method.task.args, call[1:], strict=True)
+        ]
+        if (first := unified(call[1:], head, {})) is None:
+            return []
+        known = {each.name: resolved(terms[each.name], first) for each in self.matched if each.name in terms}
+        given = {name: term for name, term in known.items() if type(term) is not Open}
+        if not all(each.allows(given[each.name]) for each in self.matched if each.name in given):
+            return []
+        found = {}
+        for binding in self.matcher.matches(state, universe, given):
+            if (settled := unified(known.values(), map(binding.get, known), first)) is not None:
+                bound = {name: resolved(term, settled) for name, term in terms.items()} | binding
+                calls = tuple(
+                    (step.name, *(arg.value(state, bound) for arg in step.args)) for step in self.method.steps
+                )
+                found[(*calls, substituted(call, settled))] = settled, calls
+        return [found[key] for key in sorted(found, key=lambda calls: [_rank(each) for one in calls for each in one])]
 
 
 class TaskSpace:
@@ -58,11 +120,14 @@ class TaskSpace:
         self._follow = [(action.name, *action.args) for action in follow]
         self._places: dict[Call, list[int]] = {}
         for place, call in enumerate(self._follow):
-            self._places.setdefault(call, []).append(place)
+            for key in {call, call[:1]}:
+                self._places.setdefault(key, []).append(place)
         self._universe = Universe(lambda: domain.objects(then or state, goal), meter.spend)
-        self._methods: dict[str, list[Method]] = {}
-        for method in (*domain.methods, *filter(None, [goal.tasks])):
-            self._methods.setdefault(method.task.name, []).append(method)
+        self._methods: dict[str, list[_Lifted]] = {}
+        methods = (*domain.methods, *filter(None, [goal.tasks]))
+        self._achievers = Achievers(domain, goal, methods)
+        for method in methods:
+            self._methods.setdefault(method.task.name, []).append(_Lifted(method))
         self._fewest = self._fewest_actions()
         schemas = domain.schemas.values()
         self._fixed = {each.name: [need for need in each.needs if not domain.can_change(need)] for each in schemas}
@@ -74,7 +139,8 @@ class TaskSpace:
         fewest: dict[str, float] = dict.fromkeys(self._domain.schemas, 1)
         for _ in self._methods:
             for name, methods in self._methods.items():
-                fewest[name] = min(sum(fewest.get(step.name, math.inf) for step in each.steps) for each in methods)
+                ways = (each.method.steps for each in methods)
+                fewest[name] = min(sum(fewest.get(step.name, math.inf) for step in steps) for steps in ways)
         return fewest
 
     def is_end(self, node: TaskNode) -> bool:
@@ -88,7 +154,12 @@ class TaskSpace:
 
     def priority(self, node: TaskNode, turn: int) -> tuple[int, int]:
         """Least work left, so a task that keeps growing gives way. Then depth first, with methods in their order."""
-        return int(self._actions_left(node.agenda)) + len(node.agenda), -turn
+        neglected = self._out_of_reach(node, by_name=True)
+        return int(self._actions_left(node.agenda)) + len(node.agenda) + _NEGLECT * neglected.bit_count(), -turn
+
+    def _out_of_reach(self, node: TaskNode, by_name: bool = False) -> int:
+        lacking = self._achievers.lacking(node.state)
+        return lacking and lacking & ~self._achievers.may_add((each.call for each in node.agenda), by_name)
 
     def _is_hopeless(self, agenda: Sequence[Pending], followed: int) -> bool:
         if not self._exactly:
@@ -102,15 +173,16 @@ class TaskSpace:
             start = max((ends[-1 - bit] for bit in range(waits.bit_length()) if waits >> bit & 1), default=followed)
             if call[0] not in self._domain.schemas:
                 ends.append(start + int(self._fewest[call[0]]))
-            elif (at := bisect_left(places := self._places.get(call, []), start)) < len(places):
-                ends.append(places[at] + 1)
-            else:
+                continue
+            places = self._places.get(call if is_ground(call) else call[:1], [])
+            if (at := bisect_left(places, start)) == len(places):
                 return False
+            ends.append(places[at] + 1)
         return max(ends, default=0) <= len(self._follow)
 
     def _may_apply(self, call: Call, state: State) -> bool:
         """False for an action that fails on its types, or on facts that never change."""
-        if call[0] in self._fixed and call not in self._possible:
+        if call[0] in self._fixed and call not in self._possible and is_ground(call):
             action = Action(self._domain.schemas[call[0]], call[1:])
             typed = all(each.allows(arg) for each, arg in zip(action.schema.parameters, action.args, strict=True))
             self._possible[call] = typed and all(each.value(state, action.binding) for each in self._fixed[call[0]])
@@ -119,67 +191,94 @@ class TaskSpace:
     def moves(self, node: TaskNode) -> Iterator[tuple[TaskMove, TaskNode, Number]]:
         state, agenda, followed = node
         self.furthest = max(self.furthest, followed)
-        for index, entry in enumerate(agenda):
+        if followed == len(self._follow) and self._out_of_reach(node):
+            return
+        for place, entry in enumerate(agenda):
             if entry.waits:
                 continue
-            if entry.call[0] not in self._domain.schemas:
-                for method, calls, pending in self._refinements(entry, state):
+            for lifted in self._methods.get(entry.call[0], ()):
+                for settled, calls, labels in self._refinements(lifted, entry, state):
                     self.meter.spend(len(agenda))
-                    if not self._is_hopeless(longer := _replaced(agenda, index, pending), followed):
-                        yield (index, (method, calls)), TaskNode(state, longer, followed), 0
-            elif action := self._action(entry, node):
+                    steps = [Pending(calls[step], waits, labels[step]) for step, waits in lifted.waits.items()]
+                    after = _settled(_replaced(agenda, place, steps), settled)
+                    if not self._is_hopeless(after, followed):
+                        move = TaskMove(place, lifted.method, substituted(entry.call, settled), after)
+                        yield move, TaskNode(state, _canonical(after), followed), 0
+            for action, settled in self._actions(entry, node) if entry.call[0] in self._domain.schemas else ():
                 left = (self._then if followed + 1 == len(self._follow) else None) or action.apply(state)
-                after = TaskNode(left, _replaced(agenda, index, ()), min(followed + 1, len(self._follow)))
-                yield (index, action), after, action.cost(state)
+                after = _settled(_replaced(agenda, place, ()), settled)
+                move = TaskMove(place, action, (action.name, *action.args), after)
+                yield move, TaskNode(left, _canonical(after), min(followed + 1, len(self._follow))), action.cost(state)
 
-    def _action(self, entry: Pending, node: TaskNode) -> Action | None:
+    def _actions(self, entry: Pending, node: TaskNode) -> Iterator[tuple[Action, Substitution]]:
+        schema = self._domain.schemas[entry.call[0]]
         if node.followed < len(self._follow):
-            if entry.call != self._follow[node.followed]:
-                return None
-            if self._parts and self._parts[entry.label or ""].position != node.followed:
-                return None
+            is_elsewhere = self._parts and self._parts[entry.label or ""].position != node.followed
+            calls = [] if is_elsewhere else [self._follow[node.followed]]
         elif self._exactly:
-            return None
-        action = Action(self._domain.schemas[entry.call[0]], entry.call[1:])
-        return action if action.applies(node.state) else None
+            calls = []
+        elif is_ground(entry.call):
+            calls = [entry.call]
+        else:
+            names = [each.name for each in schema.parameters]
+            given = {name: term for name, term in zip(names, entry.call[1:], strict=True) if type(term) is not Open}
+            found = schema.matcher.matches(node.state, self._universe, given)
+            calls = sorted(
+                {(schema.name, *(each[n] for n in names)) for each in found}, key=lambda call: [*map(rank, call)]
+            )
+        for call in calls:
+            if (settled := unified(entry.call, call, {})) is not None and self._may_apply(call, node.state):
+                action = Action(schema, call[1:])
+                if action.applies(node.state):
+                    yield action, settled
 
-    def _refinements(self, entry: Pending, state: State) -> Iterator[tuple[Method, tuple[Call, ...], list[Pending]]]:
+    def _refinements(self, lifted: _Lifted, entry: Pending, state: State) -> Iterator[_Refinement]:
         part = self._parts[entry.label or ""] if self._parts else None
-        for method in self._methods.get(entry.call[0], ()):
-            given = _unified(method, entry.call, state)
-            if given is None or (part and part.method != method.name):
+        if part and part.method != lifted.method.name:
+            return
+        for settled, calls in lifted.instances(entry.call, state, self._universe):
+            if not all(self._may_apply(call, state) for call in calls):
                 continue
-            found = {
-                tuple((step.name, *(arg.value(state, binding) for arg in step.args)) for step in method.steps)
-                for binding in method.matcher.matches(state, self._universe, given)
-            }
-            for calls in sorted(found, key=lambda calls: [rank(each) for call in calls for each in call]):
-                if not all(self._may_apply(call, state) for call in calls):
-                    continue
-                for labels in self._labellings(part, method, calls) if part else [[None] * len(calls)]:
-                    place = {step: at for at, step in enumerate(method.sequence)}
-                    waits = [sum(1 << place[step] - place[each] - 1 for each in method.waits[step]) for step in place]
-                    yield method, calls, [Pending(calls[step], waits[at], labels[step]) for step, at in place.items()]
+            if not part:
+                yield _Refinement(settled, calls, [None] * len(calls))
+            elif len(part.children) == len(calls):
+                yield from self._labellings(part, lifted.method, settled, calls)
 
-    def _labellings(self, part: Part, method: Method, calls: tuple[Call, ...]) -> Iterator[Sequence[str | None]]:
+    def _labellings(
+        self, part: Part, method: Method, settled: Substitution, calls: tuple[Call, ...]
+    ) -> Iterator[_Refinement]:
         """Match a part's children to the method's steps. Equal ones pair up as written, or else by time."""
         parts = self._parts or {}
         for steps in dict.fromkeys((tuple(range(len(calls))), method.sequence)):
-            left, labels = list(part.children), {}
-            for step in steps:
-                if label := next((each for each in left if parts[each].call == calls[step]), None):
-                    labels[step] = left.pop(left.index(label))
-            if not left and len(labels) == len(calls):
-                yield [labels[step] for step in range(len(calls))]
+            partial: list[tuple[Substitution, dict[int, str]]] = [(settled, {})]
+            while partial:
+                so_far, labels = partial.pop()
+                if len(labels) == len(calls):
+                    yield _Refinement(so_far, calls, [labels[step] for step in range(len(calls))])
+                    continue
+                step, taken = steps[len(labels)], set(labels.values())
+                left = {parts[each].call: each for each in reversed(part.children) if each not in taken}
+                self.meter.spend(1)
+                for call, label in left.items():
+                    if len(call) == len(calls[step]) and (more := unified(calls[step], call, so_far)) is not None:
+                        partial.append((more, labels | {step: label}))
 
 
-def _unified(method: Method, call: Call, state: State) -> Binding | None:
-    binding: Binding = {}
-    for pattern, value in zip(method.task.args, call[1:], strict=True):
-        if (binding.setdefault(pattern.name, value) if isinstance(pattern, Var) else pattern.value(state, {})) != value:
-            return None
-    typed = all(each.allows(binding[each.name]) for each in method.parameters if each.name in binding)
-    return binding if typed else None
+def _rank(term: Any) -> tuple[int, Any]:
+    return (-1, term.number) if type(term) is Open else rank(term)
+
+
+def _settled(agenda: tuple[Pending, ...], substitution: Substitution) -> tuple[Pending, ...]:
+    return tuple(
+        each if is_ground(each.call) else each._replace(call=substituted(each.call, substitution)) for each in agenda
+    )
+
+
+def _canonical(agenda: tuple[Pending, ...]) -> tuple[Pending, ...]:
+    calls = renumbered([each.call for each in agenda])
+    return tuple(
+        each if each.call is call else each._replace(call=call) for each, call in zip(agenda, calls, strict=True)
+    )
 
 
 def _replaced(agenda: tuple[Pending, ...], index: int, new: Sequence[Pending]) -> tuple[Pending, ...]:
@@ -193,23 +292,34 @@ def _replaced(agenda: tuple[Pending, ...], index: int, new: Sequence[Pending]) -
 
 
 def actions_of(moves: Sequence[TaskMove]) -> list[Action]:
-    return [done for _, done in moves if isinstance(done, Action)]
+    return [move.done for move in moves if isinstance(move.done, Action)]
+
+
+def _ground_calls(moves: Sequence[TaskMove]) -> list[Call]:
+    """Each move's call, with the values that later moves gave its open arguments. Any will do for the others."""
+    calls: list[Call] = []
+    agenda: list[Call] = []
+    for place, done, call, after in reversed(moves):
+        values: Substitution = {term: min(term.values, key=rank) for term in call if type(term) is Open}
+        for entry, ground in zip(after, agenda, strict=True) if values else ():
+            values |= {term: value for term, value in zip(entry.call, ground, strict=True) if term in values}
+        calls.append(substituted(call, values))
+        agenda[place : place + (len(done.steps) if isinstance(done, Method) else 0)] = calls[-1:]
+    return calls[::-1]
 
 
 def decomposition_of(moves: Sequence[TaskMove]) -> Decomposition:
     parts: dict[str, Part] = {}
-    agenda: list[tuple[str, Call]] = [(ROOT, (ROOT,))]
+    agenda = [ROOT]
     made = position = 0
-    for index, done in moves:
-        label, call = agenda[index]
+    for (place, done, *_), call in zip(moves, _ground_calls(moves), strict=True):
+        label = agenda.pop(place)
         if isinstance(done, Action):
             parts[label] = Part(call, position)
             position += 1
-            del agenda[index]
         else:
-            method, calls = done
-            children = tuple(str(made + step) for step in range(len(calls)))
-            made += len(calls)
-            parts[label] = Part(call, None, method.name, children)
-            agenda[index : index + 1] = [(children[step], calls[step]) for step in method.sequence]
+            children = tuple(str(made + step) for step in range(len(done.steps)))
+            made += len(children)
+            parts[label] = Part(call, None, done.name, children)
+            agenda[place:place] = [children[step] for step in done.sequence]
     return parts
