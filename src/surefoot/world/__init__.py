@@ -15,12 +15,14 @@ from surefoot.world.validation import Verdict
 if TYPE_CHECKING:
     from surefoot.world.builder import action, method, transition
     from surefoot.world.goals import Goal, Goals, rule
+    from surefoot.world.perception import Vision
     from surefoot.world.timing import Inconsistent, Schedule, fast_forward
 
 # They bring the engine or the tools with them, which `surefoot solve` has no time for.
 _LAZY = dict.fromkeys(["Inconsistent", "Schedule", "fast_forward"], "timing")
 _LAZY |= dict.fromkeys(["Goal", "Goals", "rule"], "goals")
 _LAZY |= dict.fromkeys(["action", "method", "transition"], "builder")
+_LAZY |= {"Vision": "perception"}
 
 __all__ = [
     "Goal",
@@ -32,6 +34,7 @@ __all__ = [
     "SolveStopped",
     "Unsolvable",
     "Verdict",
+    "Vision",
     "World",
     "action",
     "fast_forward",
