@@ -1,10 +1,11 @@
 """Events in words, as the command, the page and the MCP server all tell them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from surefoot import events as e
+from surefoot.engine.runner import undoable
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.formatting import duration, moment, whole
 from surefoot.values.preview import call_text, clip, preview
@@ -49,12 +50,42 @@ def state_of(step: StepRecord) -> str:
     return "undone" if step.undo == "done" else step.status.replace("_", " ")
 
 
+def caveat_of(state: RunState) -> str | None:
+    """Why a run's status and answer are not the whole truth: "dry run", "undone" or "partly undone"."""
+    if state.start.dry_run:
+        return "dry run"
+    if not any(step.undo == "done" for step in state.steps.values()):
+        return None
+    return "undone" if all(step.undo == "done" for step in undoable(state)) else "partly undone"
+
+
+def standing(status: str, caveat: str | None) -> str:
+    """A status with its caveat. A run that has one is never just "done"."""
+    return status if not caveat else caveat if status == "done" else f"{status} ({caveat})"
+
+
+def answer_title(state: RunState) -> str:
+    """What its answer is: one that was undone or only rehearsed may claim changes that do not stand."""
+    if state.finish and state.finish.status != "done":
+        return "Best attempt"
+    return {None: "Answer", "dry run": "What it would answer"}.get(caveat_of(state), "Answer before the undo")
+
+
+def error_of(step: StepRecord) -> str | None:
+    return typed(step.error, step.types) if step.error and step.status in ("failed", "retrying") else step.error
+
+
+def typed(error: str, types: Sequence[str]) -> str:
+    """An error after its type, without which a KeyError is only its key."""
+    return error if not types or error.startswith(types[0]) else f"{types[0]}: {error}"
+
+
 def time_of(step: StepRecord) -> str:
     return duration((step.ended - step.started).total_seconds()) if step.started and step.ended else ""
 
 
 def step_line(step: StepRecord) -> str:
-    outcome = f": {clip(step.error, 300)}" if step.error else ""
+    outcome = f": {clip(error, 300)}" if (error := error_of(step)) else ""
     if step.status in ("done", "reused"):
         outcome = f" -> {preview(step.result, 100)}"
     call, time = call_text(step.call.tool, step.call.arguments), time_of(step)

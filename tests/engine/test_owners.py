@@ -207,7 +207,7 @@ def test_cancel_from_another_process_stops_what_it_can_and_reports_the_rest(desk
         until(lambda: len(desk.marks) == 3)
         run = agent.cancel(agent.runs()[0].id, by="ops")
         assert owner.wait() == 0
-    assert run.error == "Cancelled by ops. Step 1.2 (blocking) could not be stopped, and is still running."
+    assert run.error == "Cancelled by ops. Step 1.2 (blocking) could not be stopped, and was still running then."
     assert statuses(run) == ["cancelled"] * 3
     assert sorted(desk.marks) == ["blocking", "shell", "shell ended -9", "waiting"]
 

@@ -284,13 +284,18 @@ def test_runs_are_filtered_by_status_and_come_in_pages(store):
         ("\\", []),
         ("[ü*]", ["b2"]),
         ("ä*", []),
+        ("zahle apfel", ["b2"]),
+        ("za\u0308hle", ["b2"]),
+        ("ápples", ["a1"]),
+        ("cafe lodz ΟΔΟΣ", ["b2"]),
+        ("zehle", []),
         ("reorder", ["c3"]),
         ("' OR 1=1 -- \0 \ud800", []),
     ],
     ids=count(),
 )
-def test_a_search_takes_its_words_as_text_in_any_case(store, words, found):
-    goals = {"a1": "Count 10% of\nthe apples", "b2": "Zähle Äpfel [Ü*]", "c3": ""}
+def test_a_search_takes_its_words_as_text_whatever_their_case_and_accents(store, words, found):
+    goals = {"a1": "Count 10% of\nthe apples", "b2": "Zähle Äpfel [Ü*]\nCafe\u0301s Łódź οδός", "c3": ""}
     for run_id, goal in goals.items():
         store.create(run_id, goal, Lease.new(), [at(1, e.RunStarted(goal=goal, plan="# Reorder\nanswer(1)"), run_id)])
     assert ids(store.runs(words=words)) == found

@@ -75,7 +75,7 @@ def test_a_step_tells_of_each_attempt():
         "step started",
         "step finished",
     ]
-    assert step["history"][1]["text"] == "the line is busy (it is tried again)"
+    assert step["history"][1]["text"] == "Retry: the line is busy (it is tried again)"
 
 
 def test_a_step_to_approve_has_its_whole_arguments_and_their_origin():
@@ -87,7 +87,7 @@ def test_a_step_to_approve_has_its_whole_arguments_and_their_origin():
 
 
 def diffs(reading):
-    signs = {"added": "+", "removed": "-", "kept": " "}
+    signs = {"ran": "=", "added": "+", "removed": "-", "kept": " "}
     changes = view(reading, "changes")["changes"]
     return [(each["why"], [signs[line["change"]] + line["text"] for line in each["diff"]]) for each in changes]
 
@@ -99,11 +99,17 @@ def test_a_patch_is_compared_with_the_line_that_it_replaces():
     assert change["reasoning"] == "By the crate." and "crates of 24" in change["reason"]
 
 
+def test_a_replan_shows_a_changed_line_above_the_failure():
+    first = "rows = sales()\nitem = 'kiwi'\nb = stock(item)\nanswer(b)"
+    [(_, diff)] = diffs(read(None, first, first.replace("kiwi", "fig")))
+    assert diff == [" rows = sales()", "-item = 'kiwi'", "+item = 'fig'", " b = stock(item)", " answer(b)"]
+
+
 def test_a_rewrite_a_continuation_and_a_plan_sent_back():
     first = "a = sales()\nb = stock('kiwi')\nreplan('look', b)"
     reading = read(None, first, "b = stock('fig')\nreplan('look', b)", "answer(nothing)", "answer(b)")
     assert diffs(reading) == [
-        ("Plan 1 failed", ["-b = stock('kiwi')", "+b = stock('fig')", " replan('look', b)"]),
+        ("Plan 1 failed", ["=a = sales()", "-b = stock('kiwi')", "+b = stock('fig')", " replan('look', b)"]),
         ("It was refused before it ran", [" answer(nothing)"]),
         ("Plan 2 asked to look before going on", ["+answer(b)"]),
     ]

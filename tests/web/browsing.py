@@ -1,6 +1,7 @@
 """A real browser and a site for it. The browser lasts for one file, as Playwright keeps an event loop running."""
 
 import asyncio
+import re
 import shutil
 import socket
 import threading
@@ -107,7 +108,7 @@ def press(within, name):
 
 
 def tab(page, name):
-    (link := page.locator(".tabs a", has_text=name)).click()
+    (link := page.locator(".tabs a", has_text=re.compile(f"^{name}"))).click()
     expect(link).to_have_attribute("aria-current", "page")
 
 

@@ -63,7 +63,7 @@ def test_a_plan_is_edited_and_approved_then_undone_and_forked(page, site):
     expect(page.locator(".added").first).to_contain_text("order('fig', 102)")
     assert ("fig", 102) in orchard.orders and ("fig", 101) not in orchard.orders
     press(page, "Undo")
-    press(page, "Undo the changes")
+    press(page, "Undo 1 change")
     page.get_by_role("link", name="1 undone").click()
     assert ("fig", 102) not in orchard.orders
     page.locator(".steps a").click()

@@ -84,14 +84,16 @@ def runs(
     """List the runs, newest first."""
     from surefoot.cli.invocation import memory_of
     from surefoot.formatting import moment
+    from surefoot.narration import standing
     from surefoot.runtime import runtime_of
+    from surefoot.views.caveats import Caveats
 
     streams, store = invocation.streams, runtime_of(invocation.reader()).store
     filters: dict[str, Any] = {} if invocation.scope is None else {"scope": invocation.scope}
     if conversation is not None:  # An id is one scope's, which may be that of the settings' memory.
         memory = memory_of(invocation.settings())
         filters = {"scope": memory.scope if memory else None, "conversation": conversation} | filters
-    found = store.runs(last, **filters)
+    found, caveats = store.runs(last, **filters), Caveats(store)
     if invocation.as_json:
         names = ("id", "goal", "title", "status", "started", "interrupted", "wakes_at", "scope", "conversation")
         streams.put_value([{name: getattr(run, name) for name in names} for run in found])
@@ -100,7 +102,7 @@ def runs(
         streams.say(f"There are no {'such ' * bool(filters)}runs in {store.name}.")
     for run in found:
         title = " ".join(run.goal.split()) or run.title
-        status = "interrupted" if run.interrupted else "asleep" if run.asleep else run.status
+        status = standing("interrupted" if run.interrupted else "asleep" if run.asleep else run.status, caveats.of(run))
         cut = "..." * (len(title) > _TITLE_WIDTH)
         streams.put(f"{run.id}  {status:<11}  {moment(run.started)}  {title[:_TITLE_WIDTH]}{cut}")
     if any(run.interrupted for run in found):

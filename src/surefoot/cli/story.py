@@ -8,7 +8,20 @@ from surefoot.cli import changes
 from surefoot.cli.streams import numbered
 from surefoot.engine.state import RequestRecord, RunState, StepRecord, scope_of
 from surefoot.formatting import duration, lines_of, moment, spending, whole, whole_call
-from surefoot.narration import followed, heading, plan_name, remarks, state_of, time_of, verdict, what_was_said
+from surefoot.narration import (
+    answer_title,
+    caveat_of,
+    error_of,
+    followed,
+    heading,
+    plan_name,
+    remarks,
+    standing,
+    state_of,
+    time_of,
+    verdict,
+    what_was_said,
+)
 from surefoot.util.english import counted
 from surefoot.values.preview import call_text, preview
 
@@ -55,7 +68,7 @@ class Story:
 
     def _opening(self) -> Iterator[str]:
         start = self._state.start
-        yield f"Run {self._state.id}: {self._state.status}{' (a dry run)' * start.dry_run}"
+        yield f"Run {self._state.id}: {standing(self._state.status, caveat_of(self._state))}"
         yield f"Started: {moment(start.time)}"
         if self._state.scope:
             yield f"Scope: {self._state.scope}"
@@ -100,7 +113,7 @@ class Story:
         if step.source:
             yield f"    reuses: step {step.source}"
         if step.error:
-            yield f"    error:  {step.error}"
+            yield f"    error:  {error_of(step)}"
         elif (step.finished or step.source) and step.status != "discarded":
             yield f"    result: {preview(step.result, _VALUE)}"
         if step.undo_error:
@@ -138,7 +151,7 @@ class Story:
         if (finish := state.finish) and finish.error:
             yield f"{'Note' if finish.status == 'done' else 'Error'}: {finish.error}"
         if finish and (finish.answer is not None or not finish.error):
-            yield f"{'Answer' if finish.status == 'done' else 'Best attempt'}: {preview(finish.answer, 10 * _VALUE)}"
+            yield f"{answer_title(state)}: {preview(finish.answer, 10 * _VALUE)}"
         yield from (f"Note: {note}" for note in state.tool_notes)
         yield f"Used: {counted(state.steps_taken, 'step')} in {duration(state.seconds)}, {spending(state.usage)}"
 

@@ -24,7 +24,7 @@ from surefoot.models.base import Model, ModelError
 from surefoot.models.prompting import Room, paragraphs
 from surefoot.models.transcript import Entry
 from surefoot.plan import library
-from surefoot.plan.check import CheckContext
+from surefoot.plan.check import CheckContext, Checked
 from surefoot.plan.problems import Problem
 from surefoot.plan.taint import CLEAN, Sources
 from surefoot.planners import transcript
@@ -270,11 +270,17 @@ async def room_for(model: Model | None) -> Room:
 async def first_plan_problems(
     runtime: Runtime, text: str, after: str | None, attachments: Iterable[Any] = (), scope: str | None = None
 ) -> list[Problem]:
-    """All that is wrong with a new run's written plan. That of a follow-up finds the earlier names bound."""
+    return (await first_plan_checked(runtime, text, after, attachments, scope)).problems
+
+
+async def first_plan_checked(
+    runtime: Runtime, text: str, after: str | None, attachments: Iterable[Any] = (), scope: str | None = None
+) -> Checked:
+    """A new run's written plan, checked. That of a follow-up finds the earlier names bound."""
     earlier = None if after is None else await in_thread(runtime.load_own, after, scope)
     names = list((await opening(runtime.setup, earlier, None))[0].names) if earlier else []
     attach(started := e.RunStarted(goal="", plan=text), attachments, runtime.setup)
-    return (await in_thread(runtime.checked, text, CheckContext(names=[*names, *started.inputs]))).problems
+    return await in_thread(runtime.checked, text, CheckContext(names=[*names, *started.inputs]))
 
 
 def _unplanned(start: e.RunStarted) -> list[Entry]:

@@ -22,6 +22,7 @@ from surefoot.errors import RunBusy, StoreError, SurefootError
 from surefoot.models.base import ModelError
 from surefoot.protocols import Goal, Watcher
 from surefoot.tools.result_types import Expected
+from surefoot.tools.tool import Tool
 from surefoot.util import clock
 from surefoot.values.preview import call_text
 
@@ -261,7 +262,7 @@ def _finish_cancelled(session: Session) -> None:
         return  # A failure of the store or the watcher has stopped the run, and is raised next.
     notes = [f"Cancelled by {state.cancel.by}."]
     for step in _still_running(state):
-        notes.append(f"Step {step.id} ({step.call.tool}) could not be stopped, and is still running.")
+        notes.append(f"Step {step.id} ({step.call.tool}) could not be stopped, and was still running then.")
     drop_open_steps(session, "", "cancelled")
     notes += _leave_in_doubt(session)
     session.record(e.RunFinished(status="cancelled", error=" ".join(notes)), sync=True)
@@ -304,13 +305,21 @@ async def undo_changes(session: Session) -> None:
     session.record(e.UndoFinished(), sync=True)
 
 
+def why_it_stays(step: StepRecord, tool: Tool | None) -> str | None:
+    """The reason that an undo would not take this change back, if there is one."""
+    if not step.finished:
+        return f"{step.call.tool} failed, but may have taken effect."
+    if tool is None:
+        return f"{step.call.tool} is not among this agent's tools."
+    return None if tool.undo else f"{step.call.tool} has no undo function."
+
+
 async def _undo(session: Session, step: StepRecord) -> None:
     tool = session.setup.catalog.named(step.call.tool)
-    if tool is None or tool.undo is None or not step.finished:
-        why = "has no undo function" if tool else "is not among this agent's tools"
-        why = why if step.finished else "failed, but may have taken effect"
-        session.record(e.UndoEnded(step=step.id, error=f"{step.call.tool} {why}."))
+    if why := why_it_stays(step, tool):
+        session.record(e.UndoEnded(step=step.id, error=why))
         return
+    assert tool
     if not iscoroutinefunction(tool.undo):
         await session.threads.need_own()
     session.may_act()

@@ -487,7 +487,7 @@ async def reconcile(session: Session, step: StepRecord) -> Happened | DidNotHapp
 
 def who_is_inside(step: StepRecord) -> str:
     if step.call.key in keys_under_way():
-        return " Its function is still running."
+        return " Its function was still running when this was asked."
     if step.holder and (holder := Lease.parse(step.holder)).may_be_elsewhere:
         return f" It may still be made by {holder.holder}."
     return ""

@@ -5,7 +5,6 @@ A large value is kept apart under its hash, so that one which is passed on is st
 
 import hashlib
 import json
-import re
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 from surefoot.events import KINDS, Event, Status
 from surefoot.journal.leases import living
 from surefoot.journal.scopes import key_of, unescaped
+from surefoot.journal.search import folded, like
 from surefoot.journal.store import Filter, Summary
 from surefoot.values.codec import decode, encode, revive
 
@@ -151,7 +151,7 @@ def conditions(
     asking: bool,
     scope: Filter,
     conversation: Filter,
-    containing: Callable[[str], tuple[str, list[str]]],
+    containing: Callable[[str, str], tuple[str, list[str]]],
 ) -> tuple[str, list[object]]:
     """A WHERE clause and its values."""
     clauses = ["asking = 1" if asking else "1 = 1"]
@@ -166,26 +166,8 @@ def conditions(
     if statuses:
         clauses.append(f"status IN ({', '.join('?' * len(statuses))})")
         values += statuses
-    for word in dict.fromkeys(words.replace("\0", " ").split()):
-        match, patterns = containing(word)
-        in_text = " OR ".join([f"coalesce(title, goal) {match}"] * len(patterns))
+    for word in dict.fromkeys(folded(words).replace("\0", " ").split()):
+        in_text, patterns = containing("coalesce(title, goal)", word)
         clauses.append(f"({in_text} OR id LIKE ? ESCAPE '\\')")
-        values += [*patterns, f"{like(word.lower())}%"]
+        values += [*patterns, f"{like(word)}%"]
     return f"WHERE {' AND '.join(clauses)}", values
-
-
-def like(text: str) -> str:
-    """The LIKE pattern for just this text."""
-    return re.sub(r"[%_\\]", r"\\\g<0>", text)
-
-
-def cases_of(letter: str) -> str:
-    return "".join({form for form in (letter, letter.lower(), letter.upper()) if len(form) == 1})
-
-
-def any_case(word: str, escaped: Callable[[str], str]) -> str:
-    def any_of(letter: str) -> str:
-        cases = cases_of(letter)
-        return f"[{cases}]" if len(cases) > 1 else escaped(letter)
-
-    return "".join(map(any_of, word))

@@ -14,8 +14,9 @@ from surefoot.errors import StoreError
 from surefoot.events import Event, Status
 from surefoot.journal.committer import Committer
 from surefoot.journal.leases import Lease
-from surefoot.journal.rows import any_case, cases_of, like, to_rows
+from surefoot.journal.rows import to_rows
 from surefoot.journal.scopes import fill_scopes
+from surefoot.journal.search import folded, like
 from surefoot.journal.table_notes import SqliteNotes
 from surefoot.journal.tables import Database, TableStore, not_wiped, taken_over
 
@@ -111,11 +112,10 @@ class SqliteStore(TableStore):
     def _now(self, database: Database) -> float:
         return time.time()
 
-    def _containing(self, word: str) -> tuple[str, list[str]]:
-        if word.isascii():  # LIKE is the quicker, but knows the cases of ASCII only.
-            return "LIKE ? ESCAPE '\\'", [f"%{like(word)}%"]
-        # GLOB is five times as quick if a plain letter follows its first star.
-        return "GLOB ?", [f"*{_globbed(first)}{any_case(word[1:], _globbed)}*" for first in cases_of(word[0])]
+    def _containing(self, text: str, word: str) -> tuple[str, list[str]]:
+        # LIKE knows the cases of ASCII, so only other text has to go through Python.
+        is_other = f"length(CAST({text} AS BLOB)) > length({text})"
+        return f"{text} LIKE ? ESCAPE '\\' OR {is_other} AND instr(folded({text}), ?)", [f"%{like(word)}%", word]
 
     # Connections and transactions
 
@@ -203,10 +203,6 @@ def _transaction(database: sqlite3.Connection, begin: str) -> Iterator[None]:
     finally:
         if database.in_transaction:
             database.execute("RELEASE part")
-
-
-def _globbed(letter: str) -> str:
-    return f"[{letter}]" if letter in "*?[" else letter
 
 
 _stores: WeakSet[SqliteStore] = WeakSet()
@@ -298,6 +294,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
     )
     try:
         version = _version(connection, path)
+        connection.create_function("folded", 1, folded, deterministic=True)
         connection.execute("PRAGMA secure_delete = ON")  # What is deleted or replaced is overwritten.
         if version < len(MIGRATIONS):
             _migrate(connection, path, version)

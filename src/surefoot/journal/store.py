@@ -157,7 +157,8 @@ class Store(Protocol):
     ) -> list[Summary]:
         """Newest first, from below the number `before`.
 
-        Each of the `words` must be in the goal or the title, in any case, or be the start of the id.
+        Each of the `words` must be in the goal or the title, or be the start of the id.
+        Case and accents do not count.
         With `asking`, only the runs that had an open request when their owner last appended.
         With `updated_after`, only those that have had an event since then.
         """

@@ -362,8 +362,8 @@ class TableStore(ABC):
         """By the clock that all who share the store agree on."""
 
     @abstractmethod
-    def _containing(self, word: str) -> tuple[str, list[str]]:
-        """The operator and the patterns of which one finds this word in a text, in any case."""
+    def _containing(self, text: str, word: str) -> tuple[str, list[str]]:
+        """The condition that the SQL expression `text` has this word once it is folded, and the condition's values."""
 
     @abstractmethod
     def _using(self, run_id: str | None = None) -> AbstractContextManager[Database]:

@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any, get_args
 
 from surefoot.formatting import html_page, legible
-from surefoot.narration import heading, state_of, step_line
+from surefoot.narration import answer_title, caveat_of, heading, standing, state_of, step_line
 from surefoot.values.preview import clip, preview
 from surefoot.views.graph import graph
 from surefoot.views.index import view
@@ -91,6 +91,8 @@ def _views(reading: Reading) -> Iterator[str]:
             for shown in (data, *map(data.get, ("answer", "arguments", "result", "chart")), *data.get("charts", ())):
                 if isinstance(shown, dict) and "source" in shown:
                     (queue if name == "summary" else values).extend(_more_of(shown))
+            if name == "steps":
+                queue.append((name, data["other_order"], 0))
             if (page := data.get("page")) and page["offset"] + page["size"] < page["total"]:
                 queue.append((*key[:2], page["offset"] + page["size"]))
 
@@ -100,7 +102,7 @@ def _more_of(shown: Data, at: str = "") -> Iterator[_Key]:
     at = at or shown["source"]["at"]
     word, sign, step = at.partition("@")
     own = "/".join([word, *map(str, shown.get("path", ()))]) + sign + step
-    forms = shown["source"]["forms"] if "source" in shown else ["csv"] * (shown["kind"] == "table")
+    forms = shown["source"]["forms"] if "source" in shown else ["tsv", "csv"] * (shown["kind"] == "table")
     yield from ((f"as {form}", own, 0) for form in forms)
     if shown["kind"] == "chart":
         yield "result", own, 0
@@ -130,13 +132,17 @@ def _without_scripts(reading: Reading) -> Iterator[str]:
     """The report as plain HTML, for mail programs and CI servers. Where scripts run, they draw over it."""
     state = reading.state
     yield f"<h1>{_text(clip(state.start.goal, 10_000) or 'A written plan')}</h1>\n"
-    yield f"<p>Run {_text(state.id)}: {state.status}</p>\n"
+    yield f"<p>Run {_text(state.id)}: {standing(state.status, caveat_of(state))}</p>\n"
     if (finish := state.finish) and finish.error:
         yield f"<h2>Error</h2><pre>{_text(clip(finish.error, 8000))}</pre>\n"
     if finish and finish.answer is not None:
         answer = clip(finish.answer, 20_000) if isinstance(finish.answer, str) else preview(finish.answer, 20_000)
-        yield f"<h2>Answer</h2><pre>{_text(answer)}</pre>\n"
-    if notes := view(reading, "summary", "", 0)["notes"]:
+        yield f"<h2>{answer_title(state)}</h2><pre>{_text(answer)}</pre>\n"
+    summary = view(reading, "summary")
+    for chart in summary["charts"]:
+        if url := view(reading, "result", chart["source"]["at"]).get("url"):
+            yield f'<img src="{url}" alt="{_text(chart["text"])}">\n'
+    if notes := summary["notes"]:
         yield f"<h2>Notes</h2><ul>{''.join(f'<li>{_text(note)}</li>' for note in notes)}</ul>\n"
     for plan in reading.plans("")[-10:]:
         yield f"<h2>{_text(heading(plan.accepted))}</h2><pre>{_text(clip(plan.accepted.text, 20_000))}</pre>\n"

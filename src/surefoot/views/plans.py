@@ -1,6 +1,7 @@
 """The views of plans: their text with each line beside the state of its steps, and what each new plan changed."""
 
 import ast
+import re
 from collections import defaultdict
 from difflib import SequenceMatcher
 from textwrap import dedent
@@ -175,27 +176,43 @@ def _replan(reading: Reading, plan: e.PlanAccepted) -> Data:
         "shown": [clip(value, 600) for value in end.shown[:10]] if end else [],
         "reasoning": _reasoning(reading, plan, end.seq if end else 0),
         "reused": [step.id for step in reused[:20]],
-        "diff": _folded(_compare(_replaced(plans, plan), lines_in(plan.text))),
+        "diff": _folded(_diff(*_replaced(plans, plan), lines_in(plan.text))),
     }
 
 
-def _replaced(plans: list[PlanRecord], plan: e.PlanAccepted) -> list[str]:
-    """The lines that a plan takes the place of. After `replan(...)` it replaces none: it comes next."""
+def _replaced(plans: list[PlanRecord], plan: e.PlanAccepted) -> tuple[list[str], int]:
+    """The lines that a plan takes the place of, and how many of those had run. After `replan(...)` there are none."""
     previous = plans[plan.number - 2]
     if previous.void or not previous.end:
-        return lines_in(previous.accepted.text)
+        return lines_in(previous.accepted.text), 0
     if not (place := plan.patches or previous.end.place):
-        return [] if previous.end.ending == "replan" else lines_in(previous.accepted.text)
+        return [] if previous.end.ending == "replan" else lines_in(previous.accepted.text), 0
     number, line = outermost("" if plan.patches else place.get("iteration", ""), place["plan"], place["line"])
     old = parsed(plans[number - 1].accepted.text)
-    if not plan.patches:  # What ran before the failure stands, so the rest is what is rewritten.
+    if not plan.patches:
         start = max((each.lineno for each in old.body if each.lineno <= line), default=1)
-        return lines_in(old.text)[start - 1 :]
+        return lines_in(old.text), start - 1
     at = place["line"], place["column"]
     for each in walk(*old.body):
         if isinstance(each, ast.stmt) and (each.lineno, each.col_offset) == at:
-            return lines_in(dedent("\n".join(old.lines[each.lineno - 1 : each.end_lineno])))
-    return []
+            return lines_in(dedent("\n".join(old.lines[each.lineno - 1 : each.end_lineno]))), 0
+    return [], 0
+
+
+def _diff(old: list[str], ran: int, new: list[str]) -> list[tuple[str, str]]:
+    """A line that had run and is not written again has not been removed, as what it did stands. It is marked "ran"."""
+    lines = _compare(old, new)
+    added = {_start(line) for change, line in lines if change == "added"}
+    from_old = [at for at, (change, _) in enumerate(lines) if change != "added"]
+    for at in from_old[:ran]:
+        if lines[at][0] == "removed" and _start(lines[at][1]) not in added:
+            lines[at] = "ran", lines[at][1]
+    return lines
+
+
+def _start(line: str) -> str:
+    """The name that a line binds or calls, by which it is known again when the rest of it has changed."""
+    return re.split(r"[=(]", line, maxsplit=1)[0].strip()
 
 
 def _reasoning(reading: Reading, plan: e.PlanAccepted, since: int) -> str:
@@ -226,7 +243,7 @@ def _compare(old: list[str], new: list[str]) -> list[tuple[str, str]]:
 
 def _folded(lines: list[tuple[str, str]], keep_all: bool = False) -> list[Data]:
     """A diff with only the lines near a change, and no more than a screen or two of those."""
-    changed = [at for at, (change, _) in enumerate(lines) if change != "kept"]
+    changed = [at for at, (change, _) in enumerate(lines) if change in ("added", "removed")]
     near = {other for at in changed for other in range(at - _CONTEXT, at + _CONTEXT + 1)}
     wanted = [at for at in range(len(lines)) if keep_all or at in near or len(lines) <= 4 * _CONTEXT][:_SHOWN]
     drawn: list[Data] = []

@@ -21,9 +21,17 @@ from surefoot.values.types import Image, Row
 from surefoot.views.reading import NotInRun, Reading
 from surefoot.views.values import CONTAINERS, Data, grid, part_of, shown
 
-Form = Literal["text", "json", "csv"]
+Form = Literal["text", "json", "csv", "tsv"]
+# The first of a kind's forms is the one that is copied. A spreadsheet takes pasted cells apart at tabs.
+_FORMS: dict[str, list[Form]] = {
+    "table": ["tsv", "csv", "json"],
+    "list": ["tsv", "csv", "json"],
+    "record": ["json"],
+    "text": ["text"],
+    "code": ["text"],
+}
 _ADDRESS = re.compile(r"(answer|arguments|result|chart)((?:/\d{1,9}){0,50})(?:@(.+))?", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?")
+_NUMBER = re.compile(r"[-+]?(\d[\d,]*(\.\d*)?|\.\d+)([eE][-+]?\d+)?%?")
 # A spreadsheet may split a line at a semicolon or a tab, as its locale says, and so begin a cell within ours.
 _FORMULA = re.compile(r"(?:\A|(?<=[;\t\r\n]))(?=[ \0\xa0\ufeff\"]*[-+=@\uff0d\uff0b\uff1d\uff20])")
 
@@ -32,8 +40,7 @@ def result(reading: Reading, at: str, offset: int = 0) -> Data:
     """The value at an address as the page shows it, with what the page needs to ask for more of it."""
     value, is_prose, version = _find(reading, at)
     data = shown(value, is_prose, offset)
-    forms = ["text"] if isinstance(value, str) or "text" in data else ["json"] * ("fields" in data or "rows" in data)
-    forms = [] if data["kind"] == "image" else ["csv"] * (data["kind"] in ("table", "list")) + forms
+    forms = _FORMS.get(data["kind"], [])
     return data | {"source": {"run": reading.state.id, "at": at, "version": version, "forms": forms}}
 
 
@@ -48,8 +55,8 @@ def chart_of(reading: Reading, step: StepRecord) -> Data | None:
 def exported(reading: Reading, at: str, form: Form) -> str:
     """All of the value at an address."""
     value = _find(reading, at)[0]
-    if form == "csv":
-        return as_csv(value)
+    if form in ("csv", "tsv"):
+        return as_csv(value, "," if form == "csv" else "\t")
     return _as_text(value) if form == "text" else json.dumps(_data(value), ensure_ascii=False, indent=2)
 
 
@@ -100,12 +107,13 @@ def _as_text(value: Any) -> str:
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 
-def as_csv(value: Any) -> str:
+def as_csv(value: Any, delimiter: str = ",") -> str:
     """A table, or a list as one column. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if not (value and isinstance(value, CONTAINERS)):
         raise NotInRun("Only a table or a list can be saved as CSV.")
     names, rows = grid(value) or ([], map(list, value.items()) if isinstance(value, dict) else ([v] for v in value))
-    csv.writer(out := io.StringIO()).writerows(map(_inert, row) for row in [*[names] * bool(names), *rows])
+    writer = csv.writer(out := io.StringIO(), delimiter=delimiter)
+    writer.writerows(map(_inert, row) for row in ([names, *rows] if names else rows))
     return out.getvalue()
 
 

@@ -8,13 +8,24 @@ from surefoot import events as e
 from surefoot.engine.state import RunState, StepRecord, scope_of
 from surefoot.journal.rows import payload
 from surefoot.models.base import Usage
-from surefoot.narration import heading, plan_name, progress_text, remarks, state_of, verdict, what_was_said
+from surefoot.narration import (
+    error_of,
+    heading,
+    plan_name,
+    progress_text,
+    remarks,
+    state_of,
+    typed,
+    verdict,
+    what_was_said,
+)
 from surefoot.util.english import counted
 from surefoot.values.preview import call_text, clip, preview
 from surefoot.views.reading import ModelCall, NotInRun, Reading
 from surefoot.views.results import chart_of, result
 from surefoot.views.values import Data, paged
 
+SLOWEST = "slowest "
 _STEPS = 100
 _HISTORY = 50
 _ORIGINS = 5
@@ -61,7 +72,9 @@ def steps(reading: Reading, at: str, offset: int) -> Data:
     """A group of steps.
 
     `at` is a line ("2.7"), one tool on a line ("2.7:stock"), or a state ("=failed"). A line may follow a scope.
+    After `SLOWEST`, any of those is sorted by time, with the steps that have not ended first.
     """
+    is_sorted, at = at.startswith(SLOWEST), at.removeprefix(SLOWEST)
     if at.startswith("="):
         name = f"Steps: {at[1:]}" if at[1:] else "All steps"
         found = [step for step in reading.state.steps.values() if at[1:] in ("", state_of(step))]
@@ -75,18 +88,21 @@ def steps(reading: Reading, at: str, offset: int) -> Data:
         ]
     else:
         raise NotInRun(f"{at!r:.80} is not a group of steps.")
+    if is_sorted:
+        found.sort(key=lambda step: (step.status != "running", -(seconds_of(step) or 0)))
     listed, page = paged(found, offset, _STEPS)
-    return {"name": clip(name, 200), "steps": list(map(_listed, listed)), "page": page}
+    order = {"is_sorted": is_sorted, "other_order": at if is_sorted else SLOWEST + at}
+    return {"name": clip(name, 200), "steps": list(map(_listed, listed)), "page": page, **order}
 
 
 def _listed(step: StepRecord) -> Data:
-    has_result = step.finished or step.source
+    has_result, error = step.finished or step.source, error_of(step)
     return {
         "id": step.id,
         "to": {"step": step.id},
         "state": state_of(step),
         "call": call_text(step.call.tool, step.call.arguments, 100),
-        "outcome": clip(step.error, 120) if step.error else f"gave {preview(step.result, 100)}" if has_result else "",
+        "outcome": clip(error, 120) if error else f"gave {preview(step.result, 100)}" if has_result else "",
         "seconds": seconds_of(step),
     }
 
@@ -109,7 +125,7 @@ def step(reading: Reading, at: str, _offset: int) -> Data:
         "arguments": result(reading, f"arguments@{at}") if call.arguments else None,
         "result": result(reading, f"result@{at}") if (record.finished or record.source) else None,
         "chart": chart_of(reading, record),
-        "error": record.error and clip(record.error, 8000),
+        "error": clip(error_of(record) or "", 8000) or None,
         "progress": progress_of(reading, record),
         "reuses": record.source,
         "not_undone": record.undo_error and clip(record.undo_error, 2000),
@@ -169,7 +185,7 @@ def _words(reading: Reading, event: e.Event) -> str:
         case e.StepFinished():
             return event.error or f"gave {preview(event.result, 200)}"
         case e.StepFailed():
-            return event.error + " (it is tried again)" * event.retrying
+            return typed(event.error, event.types) + " (it is tried again)" * event.retrying
         case e.StepProgressed():
             return progress_text(event)
         case e.StepDropped():

@@ -4,10 +4,13 @@ from collections import Counter
 from dataclasses import asdict
 
 from surefoot import events as e
-from surefoot.engine.runner import undoable
-from surefoot.formatting import brief_notes, legible
-from surefoot.narration import followed, state_of
-from surefoot.values.preview import clip
+from surefoot.engine.runner import undoable, why_it_stays
+from surefoot.engine.state import RunState
+from surefoot.formatting import brief_notes
+from surefoot.narration import answer_title, caveat_of, followed, state_of
+from surefoot.run import run_of
+from surefoot.tools.catalog import Catalog
+from surefoot.values.preview import call_text, clip
 from surefoot.views.cards import requests
 from surefoot.views.plans import count_changes
 from surefoot.views.reading import Reading
@@ -16,6 +19,7 @@ from surefoot.views.values import Data
 
 _REQUESTS = 20
 _CHARTS = 12
+_LISTED = 50
 
 
 def summary(reading: Reading, _at: str, _offset: int) -> Data:
@@ -35,15 +39,17 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "activity": "Undoing" if state.undoing else asking and f"Asking {asking.asked.model} ({asking.asked.role})",
         "started": start.time.isoformat(),
         "seconds": state.seconds,
-        "dry_run": start.dry_run,
+        "caveat": caveat_of(state),
+        "rehearsed": _listing([change.summary for change in run_of(state).changes]) if start.dry_run else None,
         "after": followed(state),
         "fork": state.fork and {"run": state.fork.source, "step": state.fork.step},
         "usage": asdict(state.usage) | {"models": list(dict.fromkeys(each.model for each in state.replies.values()))},
         "states": dict(Counter(map(state_of, steps))),
         "changes": count_changes(reading),
         "answer": result(reading, "answer") if has_answer else None,
+        "answer_title": answer_title(state),
         "charts": _charts(reading),
-        "notes": list(map(legible, brief_notes(state.tool_notes))),
+        "notes": brief_notes(run_of(state).notes),
         "error": clip(finish.error, 8000) if finish and finish.error else None,
         "delay": clip(last.reason, 2000) if isinstance(last, e.RunDelayed) else None,
         "wakes_at": state.wakes_at and state.wakes_at.isoformat(),
@@ -56,6 +62,23 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
             "undo": len(standing) if not state.undoing else 0,
         },
     }
+
+
+def undo_preview(state: RunState, catalog: Catalog) -> Data:
+    """The changes that an undo with these tools would take back, and those that would stay, each with the reason."""
+    back, stay = [], []
+    for step in (step for step in undoable(state) if step.undo != "done"):
+        call = call_text(step.call.tool, step.call.arguments, 120)
+        if why := why_it_stays(step, catalog.named(step.call.tool)):
+            stay.append(f"{call}: {why}")
+        else:
+            back.append(call)
+    unsettled = [call_text(step.call.tool, step.call.arguments, 120) for step in state.unsettled()]
+    return {"back": _listing(back), "stay": _listing(stay), "unsettled": _listing(unsettled)}
+
+
+def _listing(lines: list[str]) -> Data:
+    return {"lines": [clip(line, 400) for line in lines[:_LISTED]], "total": len(lines)}
 
 
 def _charts(reading: Reading) -> list[Data]:

@@ -7,8 +7,10 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from heapq import nlargest
+from statistics import median
 
 from surefoot import events as e
 from surefoot.engine.state import StepRecord, scope_of
@@ -17,7 +19,7 @@ from surefoot.narration import state_of
 from surefoot.values.preview import call_text, clip
 from surefoot.views.network import Part, leading_state, network
 from surefoot.views.reading import Reading
-from surefoot.views.steps import trail
+from surefoot.views.steps import SLOWEST, trail
 from surefoot.views.values import Data, paged
 
 _OPEN = 2**62  # The `end_seq` of what has not ended.
@@ -40,6 +42,11 @@ class Span:
     step: StepRecord | None = None
     part: Part | None = None  # Without one, it holds up everything after it, as the planner does.
     critical: bool = False
+    is_slow: bool = False  # It stands out from those that share its row, and has a row of its own too.
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start).total_seconds()
 
 
 def spans_of(reading: Reading, scope: str, now: datetime) -> list[Span]:
@@ -119,6 +126,8 @@ def _waits_for(span: Span, other: Span) -> bool:
 Row = tuple[int, list[Span]]  # How deep it is nested, and what it shows.
 _ROWS = 150
 _UNFOLDED = 25  # More steps than this at one place in the text share a row.
+_SLOW_ROWS = 3
+_NOISE_SECONDS = 0.05
 _SLOTS = 300  # Across a shared row.
 _NESTED = 300  # In a run of no more steps than this, nested work is drawn under its step.
 _PAUSES_SHARE = 0.15
@@ -162,12 +171,20 @@ def _rows(reading: Reading, spans: list[Span], now: datetime, depth: int) -> Ite
         groups[(span.kind, id(span.part)) if is_folded else span].append(span)
     for group in groups.values():
         yield depth, group
+        yield from ((depth + 1, [replace(span, is_slow=True)]) for span in _slowest(group))
         step = group[0].step if len(group) == 1 and group[0].kind == "step" else None
         if step and len(reading.state.steps) <= _NESTED and reading.holds_work(step):
             inner = spans_of(reading, f"{step.id}>", now)
             if group[0].critical:
                 mark_critical(inner)
             yield from _rows(reading, inner, now, depth + 1)
+
+
+def _slowest(group: list[Span]) -> list[Span]:
+    """Those that took half as long again as the median, and more than a busy machine could account for."""
+    usual = median(span.seconds for span in group)
+    slowest = nlargest(_SLOW_ROWS, group, key=lambda span: span.seconds)
+    return [span for span in slowest if span.seconds > max(usual * 1.5, usual + _NOISE_SECONDS)]
 
 
 def _row(reading: Reading, axis: "_Axis", depth: int, group: list[Span]) -> Data:
@@ -178,13 +195,15 @@ def _row(reading: Reading, axis: "_Axis", depth: int, group: list[Span]) -> Data
         "name": clip(first.name, 200),
         "state": leading_state(span.state for span in group),
         "count": len(group),
+        "is_slow": first.is_slow,
         "critical": any(span.critical for span in group),
         "seconds": (max(span.end for span in group) - first.start).total_seconds(),
         "bars": _bars(axis, group),
     }
     if step and len(group) > 1:
         place = f"{scope_of(step.id)}{step.call.plan}.{step.call.line}:{step.call.tool}"
-        row["to"] = {"steps": place}
+        row["to"] = {"steps": SLOWEST + place}
+        row["detail"] = f"median {duration(median(span.seconds for span in group))}"
     elif step:
         row["to"] = {"step": step.id}
         if first.kind == "step":

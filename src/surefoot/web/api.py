@@ -89,6 +89,7 @@ async def start_run(service: Served, request: Request, body: schemas.NewRun, key
 @router.get("/runs", response_model=schemas.Runs)
 def list_runs(
     service: Served,
+    request: Request,
     q: Annotated[str, Query(max_length=200, description="Words of the goal, or the start of an id.")] = "",
     status: Annotated[list[e.Status] | None, Query()] = None,
     limit: Limit = 50,
@@ -96,7 +97,8 @@ def list_runs(
 ) -> Json:
     """Newest first, with those of other processes. Each goal is cut at 1,000 characters."""
     found, following = page_of(service.runs(limit + 1, before=cursor, statuses=set(status or ()), words=q), limit)
-    return Json({"runs": list(map(listed, found)), "next": following})
+    runs = [listed(each) | {"caveat": request.app.state.caveats.of(each)} for each in found]
+    return Json({"runs": runs, "next": following})
 
 
 @router.get("/runs/{run_id}", response_model=schemas.Run)
@@ -192,7 +194,7 @@ async def check_plan(service: Served, body: schemas.Check) -> Json:
     """All that is wrong with a plan. Nothing runs."""
     if (body.run is None) != (body.request is None):
         raise Refusal(422, "run, request: Give both or neither.")
-    checked = await service.check(body.plan, body.run, body.request)
+    checked = await service.check(body.plan, body.run, body.request, body.after)
     flows = await in_thread(flows_in, checked)
     return Json({"problems": list(map(asdict, checked.problems)), "flows": list(map(str, flows))})
 

@@ -16,11 +16,13 @@ from surefoot.events import StepDropped, StepReused
 from surefoot.formatting import legible
 from surefoot.journal.store import Store
 from surefoot.views import NAMES, NotInRun, Reading, report, view
+from surefoot.views.caveats import Caveats
 from surefoot.views.results import Form, exported
+from surefoot.views.summary import undo_preview
 from surefoot.views.values import shown
 from surefoot.web.api import PREFIX
 from surefoot.web.schemas import Json, Refusal
-from surefoot.web.scoped import RunId, service_for
+from surefoot.web.scoped import RunId, Served, service_for
 
 _STATIC = Path(__file__).with_name("static")
 _KEPT_READINGS = 8
@@ -31,6 +33,7 @@ router = APIRouter(include_in_schema=False)
 def add_page(app: FastAPI, store: Store) -> None:
     mimetypes.add_type("text/javascript", ".js")  # Some Windows registries say otherwise.
     app.state.readings = _Readings(store)
+    app.state.caveats = Caveats(store)
     app.state.files = StaticFiles(directory=_STATIC, check_dir=False)
     app.include_router(router)
 
@@ -94,6 +97,11 @@ def get_view(
 def get_export(request: Request, run_id: RunId, at: str = "answer", form: Form = "json") -> Json:
     with _reading(request, run_id) as reading:
         return Json({"text": exported(reading, at, form)})
+
+
+@router.get(PREFIX + "/runs/{run_id}/undo-preview")
+async def preview_undo(service: Served, run_id: RunId) -> Json:
+    return Json(legible(undo_preview(*await service.with_tools(run_id))))
 
 
 @router.post(PREFIX + "/markdown", dependencies=[Depends(service_for)])

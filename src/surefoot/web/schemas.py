@@ -81,6 +81,7 @@ class Check(_Body):
     plan: str
     run: str | None = Field(None, description="With `request`, it is checked as an edit of that request's plan.")
     request: str | None = None
+    after: str | None = Field(None, description="It is checked as a follow-up of this run, whose names are bound.")
 
 
 class Verdict(BaseModel):
@@ -130,6 +131,7 @@ class Run(_Known):
 class ListedRun(_Known):
     title: str = Field(description="The first line of its goal, or of its written plan.")
     updated: datetime
+    caveat: Literal["dry run", "undone", "partly undone"] | None = Field(description="Why its changes do not stand.")
 
 
 class Runs(BaseModel):
@@ -176,10 +178,22 @@ class Inbox(BaseModel):
     next: Cursor
 
 
+class Parameter(BaseModel):
+    name: str
+    type: str
+    required: bool
+    default: str | None = Field(description="As a plan would write it.")
+    description: str
+
+
 class Tool(BaseModel):
     name: str
+    spelling: str = Field(description="Its name in a plan.")
     description: str
     effect: str
+    parameters: list[Parameter]
+    returns: str | None = Field(description="The type of its result, if it declares one.")
+    undoable: bool
 
 
 class Tools(BaseModel):

@@ -17,7 +17,7 @@ from fastapi import Depends, Request
 
 from surefoot import events as e
 from surefoot.conversations.mailbox import Admitted, Mailbox, Message, is_as_stored
-from surefoot.conversations.turns import first_plan_problems
+from surefoot.conversations.turns import first_plan_checked, first_plan_problems
 from surefoot.decisions import Approve, Decision, Deny, Edit
 from surefoot.engine import approvals
 from surefoot.engine.session import Session, Setup
@@ -28,7 +28,9 @@ from surefoot.plan.check import Checked
 from surefoot.plan.problems import Unsound
 from surefoot.run import Run
 from surefoot.runtime import Runtime
+from surefoot.tools.catalog import Catalog
 from surefoot.util.blocking import in_thread
+from surefoot.views.tools import listed_tools
 from surefoot.web.callers import Identity
 from surefoot.web.following import News, Notifier
 from surefoot.web.schemas import Refusal, for_caller
@@ -106,23 +108,31 @@ class ScopedService:
         """The scope's tools, and how runs are planned and approved."""
         runtime = await self._in_scope()
         setup, approve = runtime.setup, "never" if runtime.yes else runtime.approve
-        tools = [{"name": tool.name, "description": tool.description, "effect": tool.effect} for tool in setup.catalog]
+        tools = await in_thread(listed_tools, setup.catalog)
         found: dict[str, Any] = setup.secrets.scrub({"tools": tools, "model": setup.models.name, "approve": approve})
         return found
 
-    async def check(self, plan: str, run_id: str | None, request_id: str | None) -> Checked:
+    async def check(self, plan: str, run_id: str | None, request_id: str | None, after: str | None) -> Checked:
+        if after is not None and run_id is None:
+            self._require_may_plan()
+            return await first_plan_checked(await self._in_scope(), plan, await self.find(after))
         setting = None
         if run_id is not None and request_id is not None:
             setting = approvals.edit_setting(approvals.open_request((await self.get(run_id))._state, request_id))
         self._require_may_plan()
         return await in_thread((await self._in_scope()).checked, plan, setting)
 
-    async def _in_scope(self) -> Runtime:
+    async def with_tools(self, run_id: str) -> tuple[RunState, Catalog]:
+        """A run, and the tools with which this server would go on with it."""
+        state = await self._service.own(await self.find(run_id))
+        return state, (await self._in_scope(state.scope)).setup.catalog
+
+    async def _in_scope(self, of_run: str | None = None) -> Runtime:
         """With the tools and skills that a run of the scope has. It is for reading, and begins nothing."""
-        if self._scope is None:
+        if (scope := self._scope or of_run) is None:
             return self._runtime
         setup: Setup = self._runtime.setup
-        return replace(self._runtime, setup=await setup.for_run(setup, e.RunStarted(scope=self._scope), None))
+        return replace(self._runtime, setup=await setup.for_run(setup, e.RunStarted(scope=scope), None))
 
     # Beginning
 

@@ -1,6 +1,5 @@
 """The store on PostgreSQL. Every commit is flushed, and leases go by the server's clock."""
 
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,8 @@ from surefoot.journal.committer import Committer
 from surefoot.journal.leases import Lease
 from surefoot.journal.postgres.schema import SCHEMA
 from surefoot.journal.postgres.server import Connection, Listener, Server, qualified
-from surefoot.journal.rows import any_case, like, to_rows
+from surefoot.journal.rows import to_rows
+from surefoot.journal.search import pattern_for
 from surefoot.journal.table_notes import PostgresNotes
 from surefoot.journal.tables import Database, TableStore, not_wiped, patient, taken_over
 from surefoot.values.codec import decode, encode
@@ -141,9 +141,9 @@ class PostgresStore(TableStore):
     def _now(self, database: Database) -> float:
         return float(database.execute(f"SELECT {_NOW}").fetchone()[0])
 
-    def _containing(self, word: str) -> tuple[str, list[str]]:
-        # ILIKE knows the cases of other letters only in some locales.
-        return ("ILIKE ?", [f"%{like(word)}%"]) if word.isascii() else ("~ ?", [any_case(word, re.escape)])
+    def _containing(self, text: str, word: str) -> tuple[str, list[str]]:
+        # ILIKE knows the cases of other letters only in some locales, and `unaccent` is an extension.
+        return f"{text} ~ ?", [pattern_for(word)]
 
     @contextmanager
     def _using(self, run_id: str | None = None) -> Iterator[Connection]:

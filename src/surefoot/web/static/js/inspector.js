@@ -95,7 +95,7 @@ function happening({ time, kind, text }) {
   );
 }
 
-export function drawSteps({ name, steps, page }) {
+export function drawSteps({ name, steps, page, is_sorted: isSorted, other_order: other }) {
   const row = (step) =>
     h(
       "a",
@@ -104,8 +104,12 @@ export function drawSteps({ name, steps, page }) {
       h("span", h("code", step.call), h("code.quiet", step.outcome)),
       h("span.time", duration(step.seconds)),
     );
+  const order = (label, isCurrent) =>
+    h("a", { href: link(isCurrent ? {} : { steps: other }), "aria-current": isCurrent && "true" }, label);
   return [
     head(h("h2", name)),
+    page.total > 1 &&
+      h("nav.filters", { "aria-label": "Order" }, order("In order", !isSorted), order("Slowest first", isSorted)),
     pager(page, "steps", "from"),
     steps.length ? h(".steps", steps.map(row)) : empty("No steps"),
   ];

@@ -13,6 +13,7 @@ const PATHS = {
   stopped: `${RING}M5.3 8h5.4`,
   idle: RING,
   undo: "M5.5 3L2.5 6l3 3M2.5 6h7a3.75 3.75 0 0 1 0 7.5H7",
+  rehearsed: "M1.5 8s2.4-4.5 6.5-4.5S14.5 8 14.5 8s-2.4 4.5-6.5 4.5S1.5 8 1.5 8M8 6.2a1.8 1.8 0 1 0 0 3.6a1.8 1.8 0 0 0 0-3.6",
   logo: "M2.5 12.5h3.7V8h3.6V3.5h3.7",
   close: "M4 4l8 8M12 4l-8 8",
   warning: "M8 2.2l6.3 11H1.7zM8 6.5v3M8 11.3v.01",
@@ -40,6 +41,8 @@ const LOOKS = {
   skipped: ["idle", "stopped"],
   discarded: ["idle", "stopped"],
   undone: ["undo", "undo"],
+  "partly undone": ["wait", "undo"],
+  "dry run": ["idle", "rehearsed"],
 };
 
 function look(state) {
@@ -60,6 +63,17 @@ export function mark(state) {
 
 export function pill(state) {
   return h("span.pill", { class: tone(state) }, icon(look(state)[1]), capital(state));
+}
+
+/** Where a run stands. One that was undone or only rehearsed is never just "done". */
+export function standing(status, caveat) {
+  return status === "done" ? pill(caveat ?? status) : [pill(status), caveat && h("span.tag", capital(caveat))];
+}
+
+/** Some lines of a longer list, which the server has cut. */
+export function listing({ lines, total }) {
+  const items = lines.map((line) => h("li", h("code", line)));
+  return h("ul.listing", { tabindex: 0 }, items, total > lines.length && h("li", `and ${number(total - lines.length)} more`));
 }
 
 /** A few words for steps that are folded into one: nothing, if there is one and it went as planned. */

@@ -39,9 +39,8 @@ export class RunScreen {
     this.element = h(".run", column, this.inspector);
     this.asked = 0;
     this.drawn = 0;
-    new ResizeObserver(() => this.loaded?.tab === "graph" && requestAnimationFrame(() => this.drawTab())).observe(
-      column,
-    );
+    const resized = () => this.loaded?.tab === "graph" && requestAnimationFrame(() => this.drawTab());
+    new ResizeObserver(resized).observe(column);
   }
 
   /** Reads the views that the address calls for, and draws them. Gives the run's summary. */
@@ -91,7 +90,7 @@ export class RunScreen {
     const { run, tab, scope, data } = this.loaded;
     const isLive = run.status === "running";
     const setting = { isLive, draft: isLive && this.source.draft?.(scope), redraw: () => this.drawTab() };
-    if (tab === "graph") setting.width = this.content.clientWidth;
+    if (tab === "graph") Object.assign(setting, { width: this.content.clientWidth, place: `${run.id} ${scope}` });
     const back = h("a", { href: link({ scope: null, offset: null }) }, "Back to the run");
     const drawn = data instanceof Missing ? empty(data.message, back) : TABS[tab].draw(data, setting);
     const before = this.content.firstChild;

@@ -3,7 +3,7 @@
 import { get, listen, poll, post, rest, runPath, send } from "./api.js";
 import { requestCard, requestKey } from "./deciding.js";
 import { h, keep } from "./dom.js";
-import { empty } from "./marks.js";
+import { empty, listing } from "./marks.js";
 import { runLink } from "./place.js";
 import { Missing, RunScreen } from "./run.js";
 import { servedValues } from "./served.js";
@@ -14,6 +14,15 @@ import { counted } from "./words.js";
 
 const BETWEEN_READS = 40; // Milliseconds, at the least.
 const ENDS_DRAFT = ["plan_accepted", "plan_rejected", "run_resumed", "run_finished"];
+
+/** The journal of a run whose process is gone still says that its steps are running. */
+function asInterrupted(data) {
+  const stopped = (state) => (["running", "retrying"].includes(state) ? "interrupted" : state);
+  return JSON.parse(JSON.stringify(data), (key, item) => {
+    if (key === "states") return Object.fromEntries(Object.entries(item).map(([state, n]) => [stopped(state), n]));
+    return key === "state" ? stopped(item) : key === "progress" ? null : item;
+  });
+}
 
 /** `onWaiting` is called when the number of its requests changes. */
 export function runScreen(id, signal, onWaiting) {
@@ -26,9 +35,12 @@ export function runScreen(id, signal, onWaiting) {
 
   const screen = new RunScreen({
     view: (name, at, offset) =>
-      get(runPath(id, "views", name), { at, offset }).catch((error) => {
-        throw error.status === 404 ? new Missing(error.message) : error;
-      }),
+      get(runPath(id, "views", name), { at, offset }).then(
+        (data) => (isInterrupted ? asInterrupted(data) : data),
+        (error) => {
+          throw error.status === 404 ? new Missing(error.message) : error;
+        },
+      ),
     draft: (scope) => (drafts.get(scope)?.until <= screen.loaded.run.seq ? null : drafts.get(scope)?.text),
     drawRequests: (parent, summary) =>
       keep(parent, summary.requests, requestKey, (request) => requestCard(request, update)),
@@ -122,6 +134,26 @@ export function runScreen(id, signal, onWaiting) {
     return asking("fork", "Fork from this step?", text, "Fork", { step: step.id })();
   }
 
+  /** The dialog promises only what the server's tools can take back. */
+  async function undo() {
+    const preview = await get(runPath(id, "undo-preview")).catch((error) => tell(error.message, "failed"));
+    if (!preview) return;
+    const { back, stay, unsettled } = preview;
+    const part = (changes, words) =>
+      changes.total > 0 && h("section", h("p", h("strong", counted(changes.total, "change")), words), listing(changes));
+    const isPossible = back.total + unsettled.total > 0;
+    const body = h(
+      ".stack",
+      isPossible && run.can.cancel && h("p", "The run is cancelled first."),
+      part(back, " will be taken back, newest first:"),
+      part(stay, " cannot be undone, and will stay:"),
+      part(unsettled, " may or may not have been made, which must be settled first:"),
+    );
+    const title = isPossible ? "Undo this run?" : "Nothing here can be undone";
+    const label = back.total ? `Undo ${counted(back.total, "change")}` : "Go on";
+    if (await dialog(title, body, isPossible && label)) await act("undo");
+  }
+
   async function saveReport() {
     try {
       save(await (await send(runPath(id, "report"))).blob(), `surefoot-${run.id}.html`);
@@ -133,15 +165,10 @@ export function runScreen(id, signal, onWaiting) {
   function controls({ id: whole, can, status, is_over: isOver }) {
     const button = (label, onclick, kind) => h("button.button", { class: kind, onclick, "data-key": label }, label);
     const isStopped = isInterrupted && !isOver;
-    const undo = `${counted(can.undo, "change")} will be taken back, newest first, where the tool has a way to.`;
     const actions = [
       (can.resume || isStopped) && button("Resume", () => act("resume"), "primary"),
       isOver && h("a.button", { href: `#/?after=${encodeURIComponent(whole)}` }, "Follow up"),
-      can.undo > 0 &&
-        button(
-          "Undo",
-          asking("undo", "Undo this run?", can.cancel ? `The run is cancelled, and ${undo}` : undo, "Undo the changes"),
-        ),
+      can.undo > 0 && button("Undo", undo),
       can.cancel &&
         button(
           "Cancel",

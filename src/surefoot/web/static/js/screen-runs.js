@@ -3,7 +3,7 @@
 import { get, poll } from "./api.js";
 import { composer } from "./composer.js";
 import { h, patch } from "./dom.js";
-import { empty, icon, pill } from "./marks.js";
+import { empty, icon, standing } from "./marks.js";
 import { link, readPlace, runLink } from "./place.js";
 import { ago, capital, moment } from "./words.js";
 
@@ -66,6 +66,13 @@ export function runsScreen(signal) {
     history.replaceState(null, "", link({ q: search.value.trim(), cursor: null }));
     onPlace();
   };
+  search.onkeydown = (event) => {
+    if (event.key !== "Escape" || !search.value) return;
+    event.preventDefault();
+    event.stopPropagation(); // The field keeps the focus, so that a new search is not read as shortcuts.
+    search.value = "";
+    search.oninput();
+  };
   document.title = "Surefoot";
   drawPlace();
   poll(1500, signal, load);
@@ -77,7 +84,7 @@ function row(run) {
   return h(
     "a",
     { href: runLink(run.id), "data-item": true },
-    h("span", pill(run.interrupted && run.status === "running" ? "interrupted" : run.status)),
+    h("span.standing", standing(run.interrupted ? "interrupted" : run.status, run.caveat)),
     h("span.title", run.title || "A written plan"),
     h("code.quiet", run.id),
     h("time.quiet", { title: moment(run.started) }, ago(run.started)),

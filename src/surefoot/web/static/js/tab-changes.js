@@ -6,7 +6,7 @@ import { empty, tone } from "./marks.js";
 import { link, pager } from "./place.js";
 import { counted, moment } from "./words.js";
 
-const SIGNS = { added: "+", removed: "−" };
+const SIGNS = { added: "+", removed: "−", ran: "✓" };
 const TONES = { added: "tone-good", removed: "tone-bad" };
 const FAILED = ["failed", "rejected", "unsound", "repeats", "sent back"];
 const STATES = { ...Object.fromEntries(FAILED.map((ending) => [ending, "failed"])), replan: "running" };
@@ -45,5 +45,6 @@ function change(each) {
 function line({ change: kind, text, count }) {
   if (kind === "gap") return h(".line.gap", counted(count, "more line"));
   const sign = h("span.gutter", SIGNS[kind] && { role: "img", "aria-label": kind }, SIGNS[kind]);
-  return h(`.line.diff.${kind}`, { class: TONES[kind] }, h(".row", sign, source(text)));
+  const aside = kind === "ran" && h("span.aside.time", "had run");
+  return h(`.line.diff.${kind}`, { class: TONES[kind] }, h(".row", sign, source(text), aside));
 }

@@ -8,19 +8,25 @@ import { duration } from "./words.js";
 const WIDTH = 244;
 const MARGIN = 24;
 const LEAST_ZOOM = 0.25;
-const LEAST_FIT = 0.75; // Below this the words cannot be read, so the graph scrolls instead.
+const LEGIBLE = 0.75; // A graph opens no smaller than this, and scrolls instead.
+const AROUND = 130; // Pixels of the window that the top bar and the tools take.
 
 let laidOut = { shape: null };
-let chosenZoom = null;
+let chosen = {}; // A zoom or "fit", and the graph that it is for.
 
-export function drawGraph(data, { width, redraw }) {
+export function drawGraph(data, { width, redraw, place }) {
   if (!data.nodes.length) return [trail(data.trail), empty("There is nothing to draw yet")];
   const graph = layout(data);
   const size = graph.graph();
-  const zoom = chosenZoom ?? Math.max(Math.min((width - 2) / size.width, 1), LEAST_FIT);
-  const zoomTo = (to) => () => {
-    chosenZoom = to && Math.min(Math.max(to, LEAST_ZOOM), 2);
+  const across = Math.min((width - 4) / size.width, 1);
+  const fit = Math.min(across, Math.max(innerHeight - AROUND, AROUND) / size.height);
+  const wanted = chosen.place === place ? chosen.zoom : Math.max(across, LEGIBLE);
+  const zoom = wanted === "fit" ? fit : wanted;
+  const zoomTo = (to) => (event) => {
+    chosen = { place, zoom: to === "fit" ? to : Math.min(Math.max(to, Math.min(LEAST_ZOOM, fit)), 2) };
+    const panel = event.target.closest(".panel");
     redraw();
+    if (to === "fit") panel.scrollIntoView({ block: "nearest" });
   };
   const drawing = h(
     ".drawing",
@@ -37,7 +43,7 @@ export function drawGraph(data, { width, redraw }) {
     ".toolbar",
     h("span.legend", key("data", "uses its value"), key("order", "only waits for it")),
     h("button.button.small", { onclick: zoomTo(zoom / 1.25), "aria-label": "Zoom out" }, icon("minus")),
-    h("button.button.small", { onclick: zoomTo(null) }, "Fit"),
+    h("button.button.small", { onclick: zoomTo("fit") }, "Fit"),
     h("button.button.small", { onclick: zoomTo(zoom * 1.25), "aria-label": "Zoom in" }, icon("plus")),
   );
   const canvas = h(".canvas", { tabindex: 0, role: "group", "aria-label": "Graph" }, frame);

@@ -50,6 +50,7 @@ function row(each, index, rows) {
     mark(each.state),
     h("strong", each.name),
     each.count > 1 && h("span.tag", `×${number(each.count)}`),
+    each.is_slow && h("span.tag.tone-wait", "slow"),
     h("code.about", each.detail),
     each.critical && h("span.unseen", "on the critical path"),
   );

@@ -58,7 +58,7 @@ function held(first, from, forms) {
 
   async function saveAs(form) {
     const name = `${run}-${at}`.replace(/[^\w.]+/g, "-");
-    const start = form === "csv" ? "\ufeff" : ""; // Without it, Excel does not read UTF-8.
+    const start = form === "csv" ? "\ufeff" : ""; // Without this mark, Excel does not read UTF-8.
     save(new Blob([start, await values.whole(run, at, form)]), `${name}.${form}`);
   }
 
@@ -76,9 +76,9 @@ function held(first, from, forms) {
     patch(body, drawn(isRaw ? { ...shown, markdown: null } : shown, shown === first ? from : { ...from, at }, paging));
     patch(
       buttons,
-      forms.length > 0 && button("Copy", copy, icon("copy")),
+      forms.length > 0 && button(first.source ? "Copy" : "Copy table", copy, icon("copy")),
       forms
-        .filter((form) => form !== "text")
+        .filter((form) => ["csv", "json"].includes(form))
         .map((form) => button(form.toUpperCase(), () => saveAs(form), icon("save"), { title: "Save all of it" })),
       shown.markdown && button("Plain text", () => (isRaw = !isRaw), { "aria-pressed": String(isRaw) }),
     );
@@ -137,7 +137,7 @@ function drawn(shown, from, paging) {
 /** A value inside another. A table has its own buttons, and so has whatever goes on for more pages. */
 function inner(shown, from) {
   if (!from.values || !(shown.kind === "table" || countOf(shown) < shown.total)) return drawn(shown, from);
-  const element = held(shown, from, shown.kind === "table" ? ["csv"] : []);
+  const element = held(shown, from, shown.kind === "table" ? ["tsv", "csv"] : []);
   Object.assign(element.dataset, { own: "", key: `${from.at} ${shown.path}` });
   return element;
 }
