@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -9,10 +10,12 @@ from pathlib import Path
 import pytest
 from support import until
 from views.orchard import MARKUP, REORDER, TOOLS, agent_with
-from web.browsing import expect, line, press, tab
+from web.browsing import TOKEN, expect, line, press, tab
 
 from surefoot import Agent, tool
 from surefoot import events as e
+from surefoot.journal import open_store
+from surefoot.journal.leases import Lease
 from surefoot.toolsets.folder import folder_tools
 from surefoot.views import Reading, report
 
@@ -130,6 +133,18 @@ def test_no_step_of_a_cancelled_run_is_said_to_be_running(page, site, monkeypatc
     expect(page.locator(".icon-running")).to_have_count(0)
 
 
+def test_no_step_of_a_run_whose_process_is_gone_is_said_to_be_running(page, site):
+    events = events_of(site, site.start("Echo", "answer(echo(1))"))
+    begun = events[: next(each.seq for each in events if isinstance(each, e.StepStarted))]
+    site.open(page, "/runs/left")
+    expect(page.get_by_text("There is no run")).to_be_visible()  # So the server is past resuming what it found.
+    with closing(open_store(site.store)) as store:
+        store.create("left", "Echo", lease := Lease.new(), [replace(each, run_id="left") for each in begun])
+        store.release("left", lease)
+    expect(line(page, "echo")).to_have_attribute("data-state", "interrupted")
+    expect(page.locator(".icon-running")).to_have_count(0)
+
+
 def test_a_replan_shows_the_line_that_changed_and_an_error_its_type(page, site, show):
     first = "rows = sales()\nitem = 'kiwi'\nanswer(stock(item))"
     show(site.start("Look it up", None, first, "item = 'fig'\nanswer(stock(item))"))
@@ -142,7 +157,7 @@ def test_a_replan_shows_the_line_that_changed_and_an_error_its_type(page, site, 
 # Typing
 
 
-def test_a_goal_and_its_plan_outlast_a_reload_back_and_a_closed_tab_until_they_are_sent(page, site):
+def test_a_goal_and_its_plan_outlast_a_reload_back_a_new_token_and_a_new_tab_until_they_are_sent(page, site):
     def assert_kept(page):
         expect(page.get_by_label("Goal", exact=True)).to_have_value("Half a thought")
         expect(page.get_by_label("Plan", exact=True)).to_have_value("answer(41)")
@@ -157,6 +172,10 @@ def test_a_goal_and_its_plan_outlast_a_reload_back_and_a_closed_tab_until_they_a
     assert_kept(page)
     page.get_by_role("link", name="Inbox").click()
     page.go_back()
+    assert_kept(page)
+    page.goto(f"{site.url}#token=of-an-earlier-start")
+    page.get_by_label("Token").fill(TOKEN)
+    page.keyboard.press("Enter")
     assert_kept(page)
     site.open(other := page.context.new_page())
     assert_kept(other)

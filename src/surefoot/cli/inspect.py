@@ -96,7 +96,7 @@ def runs(
     found, caveats = store.runs(last, **filters), Caveats(store)
     if invocation.as_json:
         names = ("id", "goal", "title", "status", "started", "interrupted", "wakes_at", "scope", "conversation")
-        streams.put_value([{name: getattr(run, name) for name in names} for run in found])
+        streams.put_value([{name: getattr(run, name) for name in names} | {"caveat": caveats.of(run)} for run in found])
         return Status.DONE
     if not found:
         streams.say(f"There are no {'such ' * bool(filters)}runs in {store.name}.")
