@@ -49,6 +49,7 @@ def test_what_only_looks_like_markup_keeps_its_characters(text):
 def test_plain_words_and_what_the_parser_would_drop_are_not_markdown():
     assert markdown("C:\\_a\n  b &amp; c") is None
     assert markdown("> " * 30 + "deep") is None
+    assert markdown("|a" * 200 + "\n" + "|-" * 200 + "\n" + "|a\n" * 100) is None
 
 
 def test_no_markdown_gives_an_element_that_runs_or_fetches():

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Node = str | dict[str, Any]
 _DEEPEST = 19  # The parser drops what is nested deeper.
+_MOST_TOKENS = 30_000  # A short text can make a huge table, as rows are filled up with empty cells.
 _PLAIN = {"root", "paragraph", "inline", "text", "softbreak", "hardbreak"}
 _LINKED = re.compile(r"https?://|mailto:", re.IGNORECASE)
 
@@ -26,11 +27,12 @@ def _parser() -> "MarkdownIt":
 
 
 def markdown(text: str) -> list[Node] | None:
-    """The elements of a text, or None if it has no markup and so is best shown as it is."""
+    """The elements of a text, or None if it is best shown as it is, with no markup or with too much."""
     from markdown_it.tree import SyntaxTreeNode
 
     tokens = _parser().parse(text)
-    if any(each.level >= _DEEPEST for token in tokens for each in (token, *(token.children or ()))):
+    levels = [each.level for token in tokens for each in (token, *(token.children or ()))]
+    if len(levels) > _MOST_TOKENS or max(levels, default=0) >= _DEEPEST:
         return None
     root = SyntaxTreeNode(tokens)
     return None if all(node.type in _PLAIN for node in root.walk()) else _children(root)

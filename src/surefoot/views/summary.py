@@ -46,7 +46,9 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "usage": asdict(state.usage) | {"models": list(dict.fromkeys(each.model for each in state.replies.values()))},
         "states": dict(Counter(map(state_of, steps))),
         "changes": count_changes(reading),
-        "answer": result(reading, "answer") if has_answer else None,
+        "answer": reading.kept("answer", finish and finish.seq, lambda: result(reading, "answer"))
+        if has_answer
+        else None,
         "answer_title": answer_title(state),
         "charts": _charts(reading),
         "notes": brief_notes(run_of(state).notes),
