@@ -71,9 +71,9 @@ export function composer() {
     } catch (error) {
       patch(trouble, notice("failed", error.problems ? "Nothing was run, as the plan has problems." : error.message));
       if (error.problems) editor.check();
+      isSending = false;
+      start.ariaDisabled = null;
     }
-    isSending = false;
-    start.ariaDisabled = null;
   }
 
   function follow(id) {
