@@ -14,7 +14,7 @@ from surefoot.runtime import runtime_of
 from surefoot.text import read_text
 from surefoot.util.english import counted
 from surefoot.world.acting import Acting
-from surefoot.world.acting.beliefs import action_of
+from surefoot.world.acting.beliefs import action_of, after
 from surefoot.world.actions import Action
 from surefoot.world.api import World
 from surefoot.world.state import State, changes_from_json
@@ -224,10 +224,10 @@ def _traces(events: Sequence[e.Event], world: World) -> Iterator[Trace]:
         if mark is None or mark.kind in _BREAKS or (run.fork and step.start_seq < run.fork.seq):
             continue
         if step.status == "done" and is_alone and (action := action_of(step, world)):
-            before, after = (states[bisect(times, seq) - 1] for seq in (step.start_seq, mark.seq))
+            around = [states[bisect(times, seq) - 1] for seq in (step.start_seq, mark.seq)]
             given = _arguments(step, action)
             taken = (action.name, *given.values())
-            yield Trace([before, after], [taken], objects=types, parameters={action.name: list(given)})
+            yield Trace(around, [taken], objects=types, parameters={action.name: list(given)})
 
 
 def _arguments(step: StepRecord, action: Action) -> dict[str, Any]:
@@ -252,8 +252,8 @@ def _beliefs(run: RunState, world: World) -> tuple[list[int], list[State]]:
     for entry in run.world_log:
         if isinstance(entry, e.Observed):
             times.append(entry.seq)
-            states.append(states[-1].updated(changes_from_json(entry.facts, entry.gone)))
+            states.append(states[-1].learned(changes_from_json(entry.facts, entry.gone)))
         elif isinstance(entry, StepRecord) and (action := action_of(entry, world)):
             times.append(max(entry.end_seq, times[-1]))
-            states.append(action.apply(states[-1]))
+            states.append(after(entry, action, states[-1], world))
     return times, states

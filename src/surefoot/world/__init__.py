@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.world.api import Slot, World, load, machine
 from surefoot.world.solving.outcomes import NoPlan, SolveStopped, Unsolvable
+from surefoot.world.state import UNKNOWN
 from surefoot.world.validation import Verdict
 
 if TYPE_CHECKING:
     from surefoot.world.builder import action, method, transition
     from surefoot.world.goals import Goal, Goals, rule
+    from surefoot.world.gym import Episode
     from surefoot.world.perception import Vision
     from surefoot.world.timing import Inconsistent, Schedule, fast_forward
 
@@ -22,9 +24,11 @@ if TYPE_CHECKING:
 _LAZY = dict.fromkeys(["Inconsistent", "Schedule", "fast_forward"], "timing")
 _LAZY |= dict.fromkeys(["Goal", "Goals", "rule"], "goals")
 _LAZY |= dict.fromkeys(["action", "method", "transition"], "builder")
-_LAZY |= {"Vision": "perception"}
+_LAZY |= {"Episode": "gym", "Vision": "perception"}
 
 __all__ = [
+    "UNKNOWN",
+    "Episode",
     "Goal",
     "Goals",
     "Inconsistent",

@@ -7,9 +7,10 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
-from surefoot.world.logic import Binding, Const, Effect, Expr, Parameter, Recorder, changes, first_unmet
-from surefoot.world.matching import Matcher
-from surefoot.world.state import Changes, Number, State, Value, format_value, plain
+from surefoot.world.logic import Binding, Const, Effect, Expr, Parameter, Recorder, View, changes, first_unmet
+from surefoot.world.matching import Matcher, Universe
+from surefoot.world.memo import Memo
+from surefoot.world.state import ANY, SENSED, UNKNOWN, Changes, Key, Number, State, Value, format_value, plain, rank
 
 if TYPE_CHECKING:
     from surefoot.tools.tool import Tool
@@ -52,10 +53,25 @@ class Schema:
     tool: "Tool | None" = None
     passed_as: Mapping[str, str] = field(default_factory=dict)  # Its parameters' names to the tool's.
     spellings: Mapping[Value, Value] = field(default_factory=dict)  # PDDL ignores case, and a tool may not.
+    senses: tuple[Effect, ...] = ()  # Their targets are known once it has been taken.
+    chance: Expr = field(default=Const(1))  # That one try works. `cost` is already divided by it.
+    tries: int | None = None
 
     @cached_property
     def matcher(self) -> Matcher:
         return Matcher(self.parameters, self.needs)
+
+    @cached_property
+    def grounding(self) -> Memo[Any]:
+        """The moves that searches have found for it."""
+        return Memo()
+
+    def applicable(self, state: Any, universe: Universe) -> list["Action"]:
+        """Its ground actions whose preconditions hold, in a stable order."""
+        names = [parameter.name for parameter in self.parameters]
+        rows = {tuple([each[name] for name in names]) for each in self.matcher.matches(state, universe)}
+        actions = [Action(self, row) for row in (sorted(rows, key=rank) if len(rows) > 1 else rows)]
+        return [each for each in actions if not each.unmet(state)] if self.ending else actions
 
     @property
     def all_effects(self) -> tuple[Effect, ...]:
@@ -74,9 +90,10 @@ class Schema:
 
     def expressions(self) -> Iterator[Expr]:
         yield from (*self.needs, self.cost, self.duration or Const(0))
+        yield from (each.sampler for each in self.parameters if each.sampler)
         if self.ending:
             yield from (*self.ending.during, *self.ending.needs, *(bound for _, bound in self.ending.bounds))
-        for effect in self.all_effects:
+        for effect in self.all_effects + self.senses:
             yield from (effect.target, effect.value, effect.when)
 
 
@@ -134,6 +151,22 @@ class Action:
     def apply(self, state: State) -> State:
         return state.updated(self.writes(state))
 
+    def sensed(self, after: View) -> list[Key]:
+        """What it senses, given the state that it leaves: facts, and the records of patterns such as `in(box, _)`."""
+        keys = []
+        for key, value in changes(self.schema.senses, after, self.binding).items():
+            if ANY in key[1:]:  # With no object named, what is found depends on the action's own.
+                key = (SENSED + key[0], *key[1:], *(self.args if set(key[1:]) == {ANY} else ()))
+            keys += [key] * (value is True)
+        return keys
+
+    def reveals(self, after: View) -> list[Key]:
+        """Those of the things that it senses that are not known yet."""
+        return [key for key in self.sensed(after) if is_unsensed(key, after)]
+
+    def chance(self, state: State) -> Number:
+        return self._amount("chance", self.schema.chance, state)
+
     def reads(self, state: State) -> Changes:
         return self.record_reads(state).seen
 
@@ -143,7 +176,7 @@ class Action:
         binding = self._lasting(state) if schema.ending else self.binding
         for expr in (*schema.needs, schema.cost, schema.duration or Const(0)):
             expr.value(view, binding)
-        changes(schema.effects, view, binding)
+        changes(schema.effects + schema.senses, view, binding)
         if schema.ending:
             first = changes(schema.effects, state, binding)
             later = Recorder(state.updated(first))
@@ -153,25 +186,29 @@ class Action:
             view.seen |= {key: value for key, value in later.seen.items() if key not in first}
         return view
 
-    def cost(self, state: State) -> Number:
+    def cost(self, state: View) -> Number:
         return self._amount("cost", self.schema.cost, state, self._lasting(state) if self.schema.ending else None)
 
-    def duration(self, state: State) -> Number:
+    def duration(self, state: View) -> Number:
         return self._amount("duration", self.schema.duration, state) if self.schema.duration else 0
 
-    def _amount(self, what: str, expr: Expr, state: State, binding: Binding | None = None) -> Number:
-        amount: Value = expr.value(state, binding or self.binding) or 0
-        if isinstance(amount, str) or amount < 0:
+    def _amount(self, what: str, expr: Expr, state: View, binding: Binding | None = None) -> Number:
+        amount: Any = expr.value(state, binding or self.binding) or 0
+        if isinstance(amount, str | tuple) or amount < 0:
             raise SurefootError(f"The {what} of {self} is {format_value(amount)}. It must be a number, 0 or more.")
-        return amount
+        return amount  # type: ignore[no-any-return]
 
-    def _lasting(self, state: State) -> Binding:
+    def _lasting(self, state: View) -> Binding:
         return {DURATION: self.duration(state), **self.binding}
 
     def __str__(self) -> str:
         return f"({' '.join([self.name, *map(str if self.schema.lisp else format_value, self.args)])})"
 
     __repr__ = __str__
+
+
+def is_unsensed(key: Key, state: View) -> bool:
+    return not state.get(key) if key[0].startswith(SENSED) else state.get(key) is UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -228,6 +265,7 @@ class Method:
 
     def expressions(self) -> Iterator[Expr]:
         yield from self.needs
+        yield from (each.sampler for each in self.parameters if each.sampler)
         for task in (self.task, *self.steps):
             yield from task.args
 

@@ -24,7 +24,7 @@ from surefoot.world.vocabulary import unknown
 
 if TYPE_CHECKING:  # Tools and asyncio are imported where they are used, so that `surefoot solve` starts quickly.
     from surefoot.tools.tool import Tool
-    from surefoot.world.builder import MethodText, Tools, Transition
+    from surefoot.world.builder import Affordance, MethodText, Tools, Transition
     from surefoot.world.timing import Schedule
 
 Observer = Callable[[], Any]
@@ -43,8 +43,10 @@ class Slot:
 class World:
     """A world model: what actions need and do, and what is true.
 
-    `observe` returns facts, which replace the given ones by name. `optimal`, `seconds`, `megabytes` and `engine` are
-    the settings of every solve in it, and `schedule` holds its deadlines and other rules of time.
+    `observe` returns facts, which replace the given ones by name. Facts of the names in `unknown` are unknown until
+    observed, and then remembered. `heuristic` estimates the cost that is left, and `affordances` gives chances of
+    success. `optimal`, `seconds`, `megabytes` and `engine` are the settings of every solve in it, and `schedule` holds
+    its deadlines and other rules of time.
     """
 
     _files: tuple[str, str] | None = None  # The text of the domain and the problem that it was loaded from.
@@ -59,11 +61,19 @@ class World:
         goal: Any = None,
         methods: Sequence["MethodText"] = (),
         functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] = (),
+        unknown: str | Iterable[str] = (),
+        heuristic: str | None = None,
+        affordances: "Affordance | None" = None,
         **settings: Any,
     ) -> None:
         from surefoot.world.builder import as_list, build
 
-        domain, initial = build(tools, facts, objects, as_list(methods), functions, observe is not None)
+        if not (affordances is None or callable(affordances)):
+            raise SurefootError(f"`affordances` is what learn_affordances returns, not {affordances!r:.80}.")
+        is_observed = observe is not None
+        domain, initial = build(
+            tools, facts, objects, as_list(methods), functions, is_observed, unknown, heuristic, affordances
+        )
         wanted = None if goal is None else domain.goal(goal, None if observe else initial)
         self._hold(domain, initial, wanted, observe, settings)
 
@@ -113,6 +123,13 @@ class World:
         """Make a faulty plan valid, keeping as many of its actions as are sound. A valid one comes back whole."""
         return self._lines(self._repaired(actions, goal, settings))
 
+    def applicable(self, usefulness: Callable[[str], float] | None = None) -> dict[str, float]:
+        """The actions that apply now, best first, each with its chance of success times its `usefulness`."""
+        state = self._present()
+        chances = {str(each): float(each.chance(state)) for each in self._domain.applicable(state)}
+        scores = {line: chance * (usefulness(line) if usefulness else 1) for line, chance in chances.items()}
+        return dict(sorted(scores.items(), key=lambda each: -each[1]))
+
     def timetable(self, actions: Plan) -> list[Slot]:
         """Give each action its earliest start time, so that independent ones overlap."""
         state = self._present()
@@ -143,7 +160,8 @@ class World:
         from surefoot.util.blocking import wait_for
 
         seen = self._observer()
-        return self._domain.observed(wait_for(_awaited(seen)) if inspect.isawaitable(seen) else seen, self._initial)
+        seen = wait_for(_awaited(seen)) if inspect.isawaitable(seen) else seen
+        return self._domain.observed(seen, self._initial).rebased()
 
     def _wanted(self, goal: Any, state: State) -> Goal:
         if goal is not None:

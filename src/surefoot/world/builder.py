@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields, replace
 from textwrap import dedent, indent
 from typing import Any
 
@@ -13,15 +13,29 @@ from surefoot.util.english import counted
 from surefoot.util.json_schema import choices_of, referent
 from surefoot.world.actions import Method, Schema, Task, chain
 from surefoot.world.domain import Domain
-from surefoot.world.logic import Const, Expr, Fact, Parameter, Var, conjuncts, constants, definedness, free, walk
+from surefoot.world.logic import (
+    Const,
+    Expr,
+    External,
+    Fact,
+    Op,
+    Parameter,
+    Var,
+    conjuncts,
+    constants,
+    definedness,
+    free,
+    walk,
+)
 from surefoot.world.python_parser import PythonParser
-from surefoot.world.state import State, exact
+from surefoot.world.state import ANY, State, exact, in_order
 from surefoot.world.vocabulary import ParsedFacts, Vocabulary, find, unknown, words_of
 
 Texts = str | Iterable[str]
 Amount = float | str
 _MOST_CHOICES = 1000
 STATE = "state"
+Affordance = Callable[[str, dict[str, Any], float], float]
 Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 
 
@@ -33,6 +47,14 @@ class ActionText:
     effects: tuple[str, ...]
     cost: Amount = 1
     duration: Amount | None = None
+    senses: tuple[str, ...] = ()
+    samples: Mapping[str, str] = field(default_factory=dict)
+    chance: Amount = 1
+    tries: int | None = None
+
+    def texts(self) -> Iterator[str]:
+        amounts = (each for each in (self.cost, self.duration, self.chance) if isinstance(each, str))
+        yield from (*self.needs, *self.effects, *self.senses, *self.samples.values(), *amounts)
 
 
 @dataclass(frozen=True)
@@ -44,6 +66,7 @@ class MethodText:
     steps: tuple[str, ...]
     choose: tuple[str, ...]
     order: tuple[tuple[int, int], ...]
+    samples: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,15 +77,39 @@ class DescribedTool(Tool):
 
 
 def action(
-    *, needs: Texts = (), effects: Texts = (), cost: Amount = 1, duration: Amount | None = None
+    *,
+    needs: Texts = (),
+    effects: Texts = (),
+    cost: Amount = 1,
+    duration: Amount | None = None,
+    senses: Texts = (),
+    samples: Mapping[str, str] | None = None,
+    chance: Amount = 1,
+    tries: int | None = None,
 ) -> Callable[[Callable[..., Any]], Tool]:
-    """Say what a tool needs and what it does, as Python expressions over its parameters and the world's facts."""
-    rules = ActionText(_texts(needs, "needs"), _texts(effects, "effects"), cost, duration)
+    """Say what a tool needs and what it does, as Python expressions over its parameters and the world's facts.
+
+    `senses` names the facts that are known after it. `samples` gives a parameter a call of one of the world's
+    functions, which yields values to try. `chance` is that of one try working, and `tries` the most in a row.
+    """
+    if not isinstance(chance, str) and not (type(chance) in (int, float) and 0 < chance <= 1):
+        raise SurefootError(f'chance is a number above 0 and up to 1, or text such as "grip(cup)", not {chance!r:.80}.')
+    if tries is not None and not (type(tries) is int and tries > 0):
+        raise SurefootError(f"tries is a whole number, 1 or more, not {tries!r:.80}.")
+    texts = _texts(needs, "needs"), _texts(effects, "effects")
+    rules = ActionText(*texts, cost, duration, _texts(senses, "senses"), _samples(samples), chance, tries)
 
     def describe(function: Callable[..., Any]) -> Tool:
         return _described(function, rules)
 
     return describe
+
+
+def _samples(given: Any) -> dict[str, str]:
+    calls = given.values() if isinstance(given, Mapping) else [] if given is None else [None]
+    if not all(isinstance(each, str) for each in calls):
+        raise SurefootError(f'`samples` gives parameters their samplers: {{"spot": "near(plate)"}}, not {given!r:.80}.')
+    return dict(given or {})
 
 
 def _as_tool(function: Callable[..., Any]) -> Tool:
@@ -84,10 +131,12 @@ def method(
     needs: Texts = (),
     choose: Texts = (),
     ordered: bool | Iterable[tuple[int, int]] = True,
+    samples: Mapping[str, str] | None = None,
 ) -> MethodText:
     """Describe one way to do a task such as "deliver(parcel, to)". The solver picks values for the names in `choose`.
 
     `ordered` is True for steps in sequence, False for any order, or pairs of positions: (0, 2) puts step 0 before 2.
+    `samples` is as an action's, and its names are chosen too.
     """
     listed = _texts(steps, "steps")
     order = (chain(len(listed)) if ordered else ()) if isinstance(ordered, bool) else tuple(as_list(ordered))
@@ -95,7 +144,8 @@ def method(
         if not isinstance(pair, tuple | list) or len(pair) != 2 or any(each not in range(len(listed)) for each in pair):
             raise SurefootError(f"Method {task}: `ordered` holds pairs of positions among its steps, not {pair!r:.80}.")
     chosen = tuple(name for each in _texts(choose, "choose") for name in words_of(each))
-    return MethodText(_texts(task, "task")[0], _texts(needs, "needs"), listed, chosen, order)
+    chosen += tuple(drawn := _samples(samples))
+    return MethodText(_texts(task, "task")[0], _texts(needs, "needs"), listed, chosen, order, drawn)
 
 
 def as_list(given: Any) -> list[Any]:
@@ -118,29 +168,45 @@ def build(
     methods: Sequence[MethodText],
     functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]],
     observed: bool,
+    hidden: Texts = (),
+    heuristic: str | None = None,
+    affordances: Affordance | None = None,
 ) -> tuple[Domain, State]:
     """Parse described tools, facts and methods into a domain and its initial state."""
     actions = _actions(tools)
     words, objects = Vocabulary(functions=_functions(functions)), kinds_in(objects)
+    texts = [text for _, rules in actions for text in rules.texts()]
+    texts += (text for each in methods if isinstance(each, MethodText) for text in (*each.needs, *each.steps))
+    for text in (*texts, *_texts(heuristic or (), "heuristic")):
+        with suppress(SurefootError):  # It is reported when it is parsed.
+            for name, count in PythonParser(words, (), learning=True).arities(text):
+                words.arities[name] = max(count, words.arities.get(name, 0))
+    words.arities |= dict.fromkeys(objects, 1)
     values = ParsedFacts(facts, words, learning=True).values
     for kind in objects.keys() & words.facts.keys():
         raise SurefootError(f"{kind!r} is both a kind of object and one of the facts. Rename one of them.")
-    state = State(values | ParsedFacts(objects, words, learning=True).values)
+    values |= ParsedFacts(objects, words, learning=True).values
+    for name in (hidden := _texts(hidden, "unknown")):
+        words.declare(name)
     given = frozenset(words.facts)
-    words.objects = dict.fromkeys(state.objects())
+    words.objects = dict.fromkeys(in_order(State(values).objects()))
     for each, rules in actions:
         with _about(f"Action {each.name}"):
             targets = {name for text in rules.effects for name in PythonParser(words, (), learning=True).targets(text)}
+            targets |= {text.strip() for text in rules.senses if text.strip().isidentifier()}
             for name in sorted(targets - set(each._parameters.real_names)):
                 words.use(name, 0)
-    schemas = {each.name: _schema(each, rules, words, objects) for each, rules in actions}
+    schemas = {each.name: _schema(each, rules, words, objects, affordances) for each, rules in actions}
     words.tasks = {name: len(schema.parameters) for name, schema in schemas.items()}
     heads = [_head(each, words, schemas) for each in methods]
     built = tuple(
         _method(each, head, heads[:at], words, objects)
         for at, (each, head) in enumerate(zip(methods, heads, strict=True))
     )
-    domain = Domain(words, schemas, built, given)
+    with _about("The heuristic"):
+        estimate = PythonParser(words, words.objects, is_heuristic=True).condition(heuristic) if heuristic else None
+    domain = Domain(words, schemas, built, given, kinds=frozenset(objects), is_observed=observed, heuristic=estimate)
+    domain = replace(domain, hidden=domain.sensed.union(hidden))
     variables = {effect.target.name for effect in domain.effects if not isinstance(effect.value, Const)}
     for name in sorted(objects.keys() & variables):
         raise SurefootError(f"{name!r} is both a kind of object and a variable. Rename one of them.")
@@ -150,7 +216,9 @@ def build(
         choice for each in schemas.values() for parameter in each.parameters for choice in parameter.choices or ()
     )
     words.objects |= dict.fromkeys((*constants(*domain.expressions()), *choices))
-    return domain, state
+    if domain.sensed:
+        words.objects.pop(ANY, None)
+    return domain, domain.state_of(values)
 
 
 def kinds_in(objects: Any) -> dict[str, list[Any]]:
@@ -190,7 +258,9 @@ def _about(subject: str) -> Iterator[None]:
         raise SurefootError(f"{subject}: {error}") from None
 
 
-def _schema(source: Tool, rules: ActionText, words: Vocabulary, kinds: Mapping[str, Any]) -> Schema:
+def _schema(
+    source: Tool, rules: ActionText, words: Vocabulary, kinds: Mapping[str, Any], affordances: Affordance | None
+) -> Schema:
     spellings = source._parameters.spellings
     every = {spellings[name]: _parameter(spellings[name], source, name) for name in source._parameters.schemas}
     choices = (choice for each in every.values() for choice in each.choices or ())
@@ -200,19 +270,62 @@ def _schema(source: Tool, rules: ActionText, words: Vocabulary, kinds: Mapping[s
         effects = tuple(effect for each in rules.effects for effect in parser.effects(each))
         cost = _amount(rules.cost, "cost", parser)
         duration = None if rules.duration is None else _amount(rules.duration, "duration", parser)
-    schema = Schema(source.name, (), needs + definedness(effects, cost, duration), effects, cost, duration, tool=source)
+        chance = _amount(rules.chance, "chance", parser)
+        every |= _sampled(every, rules.samples, parser)
+        senses = tuple(each for text in rules.senses for each in parser.sensed(text))
+        if senses and source.untrusted:
+            raise SurefootError("What is sensed is trusted, so a tool that is marked untrusted cannot have `senses`.")
+    needs += definedness(effects, cost, duration)
+    schema = Schema(source.name, (), needs, effects, cost, duration, tool=source, senses=senses, tries=rules.tries)
     # A parameter that the description never mentions, such as a message's text, is no business of the world's.
-    used = set[str]().union(*map(free, schema.expressions()))
+    used = set[str]().union(*map(free, (*schema.expressions(), chance)), rules.samples)
+    used.update(*(free(each.sampler) for each in every.values() if each.sampler))
     required = {spellings[name] for name in source._parameters.required}
     kept = [
         each for name, each in every.items() if name in used or (name in required and (each.choices or name in kinds))
     ]
-    return replace(
+    schema = replace(
         schema,
         parameters=tuple(kept),
         needs=(*_of_their_kinds(kept, kinds), *schema.needs),
         passed_as={each.name: source._parameters.real_names[each.name] for each in kept},
     )
+    return _with_chance(schema, chance, affordances)
+
+
+def _with_chance(schema: Schema, chance: Expr, affordances: Affordance | None) -> Schema:
+    """Make the cost that of trying until it works. An action with no chance does not apply."""
+    if affordances:
+        names = [each.name for each in schema.parameters]
+
+        def learned(declared: float, *args: Any) -> float:
+            arguments = {schema.passed_as[name]: arg for name, arg in zip(names, args, strict=True)}
+            return affordances(schema.name, arguments, declared)
+
+        chance = External("chance", learned, (chance, *map(Var, names)))
+    if chance == Const(1):
+        return schema
+    cost = Op("/", (schema.cost, chance))
+    if isinstance(schema.cost, Const) and isinstance(chance, Const) and chance.constant:
+        return replace(schema, chance=chance, cost=Const(cost.value(State(), {})))
+    needs = Op(">", (chance, Const(0))), Op("<=", (chance, Const(1)))
+    return replace(schema, chance=chance, cost=cost, needs=schema.needs + needs)
+
+
+def _sampled(
+    parameters: Mapping[str, Parameter], samples: Mapping[str, str], parser: PythonParser
+) -> dict[str, Parameter]:
+    """The parameters that have samplers. Each may depend on the other parameters, and on those sampled before it."""
+    found: dict[str, Parameter] = {}
+    for name, text in samples.items():
+        if name not in parameters:
+            raise SurefootError(f"`samples` names {name!r}, and the parameters are: {', '.join(parameters)}.")
+        if not isinstance(sampler := parser.condition(text), External):
+            raise SurefootError(f"A sampler is a call of one of the world's `functions`, and {text!r:.80} is not.")
+        if later := free(sampler) & (samples.keys() - found.keys()):
+            raise SurefootError(f"The sampler of {name} needs {min(later)}, so that must come first in `samples`.")
+        found[name] = replace(parameters[name], sampler=sampler)
+    return found
 
 
 def _of_their_kinds(parameters: Iterable[Parameter], kinds: Mapping[str, Any]) -> list[Expr]:
@@ -234,7 +347,7 @@ def _parameter(spelling: str, source: Tool, name: str) -> Parameter:
         if low is not None and high is not None and high - low <= _MOST_CHOICES:
             listed = range(int(low), int(high) + 1)
     choices = None if listed is None else tuple(each for each in map(exact, listed) if each is not None)
-    sort = {"string": str, "integer": int, "number": float}.get(kind) if isinstance(kind, str) else None
+    sort = {"string": str, "integer": int, "number": float, "array": tuple}.get(kind) if isinstance(kind, str) else None
     return Parameter(spelling, None, choices, sort)
 
 
@@ -271,6 +384,8 @@ def _method(given: MethodText, head: Task, earlier: list[Task], words: Vocabular
     parser = PythonParser(words, words.objects, (each.name for each in parameters), learning=True)
     with _about(f"Method {given.task}"):
         needs = conjuncts(*_of_their_kinds(parameters, kinds), *map(parser.condition, given.needs))
+        named = {each.name: each for each in parameters}
+        parameters = list((named | _sampled(named, given.samples, parser)).values())
         steps = tuple(map(parser.task, given.steps))
         number = 1 + sum(each.name == head.name for each in earlier)
         return Method(f"{head.name}_{number}", head, tuple(parameters), needs, steps, given.order)
@@ -278,7 +393,7 @@ def _method(given: MethodText, head: Task, earlier: list[Task], words: Vocabular
 
 def _check_sources(domain: Domain) -> None:
     """Refuse a fact that is neither given nor made by an action. With no observer it can only be a slip."""
-    known = domain.given | domain.changing
+    known = domain.given | domain.changing | domain.sensed
     for each in walk(*domain.expressions()):
         if isinstance(each, Fact) and each.name not in known:
             raise SurefootError(f"{unknown('fact', each.name, known)} List it in `facts`, or give an observer.")

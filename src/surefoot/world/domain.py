@@ -29,10 +29,23 @@ from surefoot.world.logic import (
     substituted,
     walk,
 )
-from surefoot.world.matching import Universe
+from surefoot.world.matching import Matcher, Universe
 from surefoot.world.pddl.parser import read_goal
 from surefoot.world.python_parser import NotPython, PythonParser
-from surefoot.world.state import Changes, Key, Number, State, Value, exact, format_fact, format_value, in_order, rank
+from surefoot.world.state import (
+    ANY,
+    SENSED,
+    UNKNOWN,
+    Changes,
+    Key,
+    Number,
+    State,
+    Value,
+    exact,
+    format_fact,
+    format_value,
+    in_order,
+)
 from surefoot.world.vocabulary import ParsedFacts, Vocabulary, find, unknown, unquoted, value_of, words_of
 
 
@@ -46,6 +59,10 @@ class Domain:
     given: frozenset[str] = frozenset()  # The names among the facts that the world was described with.
     events: tuple[tuple[Number, Key, Value | None], ...] = ()  # PDDL's timed initial literals, earliest first.
     metric: Expr | None = None  # What to minimise in the last state, where actions' costs do not say it.
+    hidden: frozenset[str] = frozenset()  # The names whose facts are unknown until observed, and then remembered.
+    kinds: frozenset[str] = frozenset()  # The names that were given as `objects`.
+    is_observed: bool = False
+    heuristic: Expr | None = None  # The user's estimate of the cost that is left.
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -56,6 +73,73 @@ class Domain:
         """The names of the facts that an action or a timed event can change."""
         written = (effect.target.name for effect in self.effects)
         return frozenset((*written, *(key[0] for _, key, _ in self.events)))
+
+    @cached_property
+    def sensed(self) -> frozenset[str]:
+        """The names of the facts that an action senses."""
+        return frozenset(each.target.name for schema in self.schemas.values() for each in schema.senses)
+
+    @cached_property
+    def optional(self) -> frozenset[str]:
+        """The variables that the rules let hold an object or nothing, such as `holding`. For them, None is a value."""
+        tests = [each for each in walk(*self.expressions()) if isinstance(each, Op)]
+        flags = {each.target.name for each in self.effects if each.value == Const(False)}
+        flags |= {test.args[0].name for test in tests if test.name == "not" and isinstance(test.args[0], Fact)}
+        named = {each.target.name for each in self.effects if not each.op and _is_object(each.value)}
+        pairs = [test.args for test in tests if test.name == "=="] + [
+            (each.target, each.value) for each in self.effects
+        ]
+        with_none = (each for pair in pairs if Const(None) in pair for each in pair)
+        return frozenset({each.name for each in with_none if isinstance(each, Fact)} | (flags & named))
+
+    @cached_property
+    def has_samplers(self) -> bool:
+        owners = (*self.schemas.values(), *self.methods)
+        return any(each.sampler for owner in owners for each in owner.parameters)  # type: ignore[attr-defined]
+
+    @cached_property
+    def positions(self) -> frozenset[str]:
+        """The names that some action moves on from one value to the next, again and again, as it uses nothing up."""
+        found: set[str] = set()
+        for schema in self.schemas.values():
+            results: dict[str, set[Expr]] = {}
+            for effect in schema.effects:
+                results.setdefault(effect.target.name, set()).add(effect.result)
+            flags = {name for name, (one, *others) in results.items() if not others and _is_flag(one)}
+            tested = {name for need in schema.needs for name in facts_in(need)}
+            read = tested.union(*(facts_in(effect.result) for effect in schema.effects))
+            found |= (results.keys() - flags) & read if flags.isdisjoint(tested) else set()
+        return frozenset(found)
+
+    @cached_property
+    def relative(self) -> frozenset[str]:
+        """The names of the facts that an action picks by the state, as in `lit(here)`."""
+        targets = (effect.target for effect in self.effects)
+        return frozenset(each.name for each in targets if any(map(self.can_change, each.args)))
+
+    @cached_property
+    def narrowed(self) -> dict[Schema, Matcher]:
+        """For the relaxation: the matchers of actions' fixed conditions, as they are made."""
+        return {}
+
+    @cached_property
+    def hopeful(self) -> "Domain":
+        """The same rules, under which a condition holds if only sensing could show that it does not."""
+        schemas = {name: replace(each, needs=tuple(map(self.hoped, each.needs))) for name, each in self.schemas.items()}
+        return replace(self, schemas=schemas)
+
+    def hoped(self, condition: Expr) -> Expr:
+        binds = isinstance(condition, Op) and condition.name == "==" and Var in map(type, condition.args)
+        return condition if binds or self.sensed.isdisjoint(facts_in(condition)) else Op("maybe", (condition,))
+
+    def state_of(self, values: Mapping[Key, Value | None]) -> State:
+        """A state of this world, in which the hidden facts that are not given are unknown."""
+        patterns: dict[str, set[Key]] = {name: set() for name in self.hidden}
+        for target in (each.target for schema in self.schemas.values() for each in schema.senses):
+            places = tuple(at for at, arg in enumerate(target.args, 1) if arg == Const(ANY))
+            if 0 < len(places) < len(target.args):
+                patterns[target.name].add(places)
+        return State(values, patterns)
 
     @cached_property
     def concurrent(self) -> bool:
@@ -96,16 +180,10 @@ class Domain:
                 found += [f"{schema.name}'s {each.name}" for each in guessed if Var(each.name) in operands]
         return found
 
-    def applicable(self, state: State, universe: Universe | None = None) -> list[Action]:
+    def applicable(self, state: State) -> list[Action]:
         """The ground actions whose preconditions hold, in a stable order."""
-        universe = universe or Universe(lambda: self.objects(state))
-        found = []
-        for schema in self.schemas.values():
-            names = [parameter.name for parameter in schema.parameters]
-            rows = {tuple([each[name] for name in names]) for each in schema.matcher.matches(state, universe)}
-            actions = [Action(schema, row) for row in sorted(rows, key=lambda row: [*map(rank, row)])]
-            found += [each for each in actions if not each.unmet(state)] if schema.ending else actions
-        return found
+        universe = Universe(lambda: self.objects(state))
+        return [action for schema in self.schemas.values() for action in schema.applicable(state, universe)]
 
     def action(self, source: str) -> Action:
         """Parse text such as `(stack a b)` into a ground action. Raises BadAction."""
@@ -165,15 +243,16 @@ class Domain:
     def goal(self, facts: Any, state: State | None) -> Goal:
         """Parse a goal from facts or tasks.
 
-        Without a state, a world described in Python does not know its objects yet, and takes any.
+        A world described in Python takes any objects if it has hidden facts, or if there is no state to list them.
         """
         if isinstance(facts, Mapping):
             return self.goal_of(ParsedFacts(facts, self.vocabulary).values)
         if not isinstance(facts, Iterable):
             raise SurefootError(f'A goal is a fact like "at(p1, shop)", or a list of them, not {facts!r:.80}.')
         texts = tuple(map(self._goal_text, [facts] if isinstance(facts, str) else facts))
-        objects = dict.fromkeys(self.objects(state or State()))
-        unseen = self.unseen(texts, objects) if state is None else {}
+        known = (*self.vocabulary.objects, *(state.objects() if state and not self.vocabulary.closed else ()))
+        objects: dict[Value, None] = dict.fromkeys(each for each in known if isinstance(each, str))
+        unseen = self.unseen(texts, objects) if state is None or self.hidden else {}
         parts = [part for each in texts for part in self._goal_parts(each, objects, unseen)]
         tasks = tuple(part for part in parts if isinstance(part, Task))
         if tasks and not self.methods:
@@ -183,6 +262,15 @@ class Domain:
             network = Method(ROOT, Task(ROOT, ()), (), (), tasks, chain(len(tasks)))
         conditions = conjuncts(*(part for part in parts if not isinstance(part, Task | Method)))
         return Goal(texts, conditions, network, self.vocabulary.closed)
+
+    def require_listed(self, goal: Goal, state: State) -> None:
+        """Raise if the goal has a new object in a place that the rules keep for a kind whose objects are listed."""
+        known, kinds = self.objects(state), self.kinds - self.hidden
+        places = (place for place in _places(self.expressions()) if isinstance(place[2], Var))
+        listed = {(name, at) for name, at, arg in places if arg.name in kinds}
+        for name, at, arg in _places(goal.expressions()):
+            if (name, at) in listed and isinstance(arg, Const) and arg.constant not in known:
+                raise SurefootError(unknown("object", arg.constant, known))
 
     def unseen(self, texts: Iterable[str], objects: Mapping[Value, None]) -> dict[str, None]:
         """The words that the world does not know, any of which may be an object that is yet to be observed."""
@@ -220,6 +308,7 @@ class Domain:
     def goal_of(self, values: Mapping[Key, Value | None]) -> Goal:
         """The goal that these facts have these values."""
         conditions: list[Expr] = []
+        values = {key: value for key, value in values.items() if value is not UNKNOWN}
         for key, value in values.items():
             fact = Fact(key[0], tuple(map(Const, key[1:])))
             is_flag = value is None or isinstance(value, bool)
@@ -247,17 +336,37 @@ class Domain:
     def observed(self, raw: Any, believed: State) -> State:
         """Apply what an observer returned to the believed state.
 
-        A dict replaces the names that it gives. A list replaces all but the given facts that nothing changes.
+        A dict replaces the names that it gives. A list replaces all but the given facts that nothing changes. Of a
+        hidden name, only the facts that are reported are replaced.
         """
         if isinstance(raw, State):
             return raw
-        report = ParsedFacts(raw, self.vocabulary)
+        report = ParsedFacts(raw, self.vocabulary, optional=self.optional)
         replaced = report.whole
         if report.listed:
             named = {key[0] for key, value in report.values.items() if value is not False}
             replaced = named | self.changing | (self.vocabulary.facts.keys() - self.given)
-        dropped: Changes = {key: None for name in replaced for key in believed.matching(name)}
+        dropped: Changes = {
+            key: None for name in replaced - self.hidden for key in believed.matching(name) + believed.unknowns(name)
+        }
         return believed.updated(dropped | report.values)
+
+    def after(self, action: Action, result: Any, state: State) -> State:
+        """The state once an action has really been taken, and its tool has returned `result`. Raises SurefootError.
+
+        A sensing tool may return its readings: a dict of facts, or the value of the one fact that it senses.
+        """
+        state = state.learned(action.writes(state))
+        if not action.schema.senses:
+            return state
+        keys, names = action.sensed(state), {each.target.name for each in action.schema.senses}
+        found: Changes = {key: True for key in keys if key[0].startswith(SENSED)}
+        if isinstance(result, Mapping) and action.tool and not action.tool.untrusted:
+            own = {key: value for key, value in result.items() if _name_in(key) in self.hidden}
+            found |= ParsedFacts(own, self.vocabulary, optional=self.optional).values
+        elif result is not None and not (self.is_observed or found) and len(keys) == len(names) == 1:
+            found[keys[0]] = exact(result)
+        return state.learned(found)
 
     def require_tools(self) -> None:
         if unbound := [name for name, schema in self.schemas.items() if not schema.tool]:
@@ -275,11 +384,28 @@ class Domain:
             needs += schema.ending.during + schema.ending.needs if schema.ending else ()
             head = f"{schema.tool.name if schema.tool else schema.name}({', '.join(p.name for p in schema.parameters)})"
             wanted = "; ".join(format_expr(each, {}) for each in dict.fromkeys(needs)) or "nothing"
-            lines.append(
-                f"{head} needs {wanted}. Effects: {'; '.join(map(format_effect, schema.all_effects)) or 'none'}."
-            )
+            does = "; ".join(map(format_effect, schema.all_effects)) or "none"
+            senses = f" Senses: {'; '.join(map(format_effect, schema.senses))}." if schema.senses else ""
+            lines.append(f"{head} needs {wanted}. Effects: {does}.{senses}")
         tasks = {method.task.name: format_expr(Fact(method.task.name, method.task.args), {}) for method in self.methods}
         return "\n".join(lines + [f"Tasks: {', '.join(tasks.values())}"] * bool(tasks))
+
+
+def _places(exprs: Iterable[Expr]) -> Iterator[tuple[str, int, Any]]:
+    facts = (each for each in walk(*exprs) if isinstance(each, Fact))
+    return ((fact.name, at, arg) for fact in facts for at, arg in enumerate(fact.args))
+
+
+def _name_in(key: Any) -> Any:
+    return key[0] if isinstance(key, tuple) and key else next(iter(words_of(str(key))), None)
+
+
+def _is_flag(value: Expr) -> bool:
+    return isinstance(value, Const) or (isinstance(value, Op) and value.name == "not")
+
+
+def _is_object(value: Expr) -> bool:
+    return isinstance(value, Var | Fact) or (isinstance(value, Const) and isinstance(value.constant, str | tuple))
 
 
 def _range(parameter: Parameter) -> str:
@@ -287,4 +413,6 @@ def _range(parameter: Parameter) -> str:
         return f"an object of type {parameter.kind}"
     if parameter.choices is not None:
         return f"one of {', '.join(map(format_value, parameter.choices[:20]))}{', ...' * (len(parameter.choices) > 20)}"
-    return {str: "text", int: "a whole number", float: "a number"}.get(parameter.sort or object, "an object")
+    return {str: "text", int: "a whole number", float: "a number", tuple: "a tuple"}.get(
+        parameter.sort or object, "an object"
+    )

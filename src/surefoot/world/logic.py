@@ -1,6 +1,7 @@
 """The expression trees of a world: conditions, terms and effects, whether written in Python or in PDDL.
 
-Each node evaluates itself with `value(view, binding)`. The functions below them walk, rewrite and print the trees.
+Each node evaluates itself with `value(view, binding)`, in Kleene's logic: whatever an unknown fact could decide is
+`UNKNOWN`, which counts as not holding. The functions below the nodes walk, rewrite and print the trees.
 """
 
 import itertools
@@ -12,7 +13,19 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from surefoot.errors import SurefootError
-from surefoot.world.state import Changes, Key, State, Value, exact, format_fact, format_value, in_order, plain, simplest
+from surefoot.world.state import (
+    UNKNOWN,
+    Changes,
+    Key,
+    State,
+    Value,
+    exact,
+    format_fact,
+    format_value,
+    in_order,
+    plain,
+    simplest,
+)
 
 Binding = dict[str, Any]
 _LISP = {"==": "=", "all": "forall", "any": "exists"}
@@ -23,7 +36,8 @@ class View(Protocol):
     """What an expression reads facts from: a `State` or a `Recorder`."""
 
     def get(self, key: Key) -> Value | None: ...
-    def matching(self, name: str) -> list[Key]: ...
+    def matching(self, name: str, places: tuple[int, ...] = (), wanted: tuple[Any, ...] = ()) -> list[Key]: ...
+    def unknowns(self, name: str) -> list[Key]: ...
 
 
 class Recorder:
@@ -39,22 +53,26 @@ class Recorder:
         self.seen.setdefault(key, value)
         return value
 
-    def matching(self, name: str) -> list[Key]:
+    def matching(self, name: str, places: tuple[int, ...] = (), wanted: tuple[Any, ...] = ()) -> list[Key]:
         self.listed.add(name)
-        return [key for key in self.state.matching(name) if self.get(key) is not None]
+        return [key for key in self.state.matching(name, places, wanted) if self.get(key) is not None]
+
+    def unknowns(self, name: str) -> list[Key]:
+        return [key for key in self.state.unknowns(name) if self.get(key) is UNKNOWN]
 
 
 @dataclass(frozen=True)
 class Parameter:
     """A variable of an action, a method or a quantifier.
 
-    It ranges over `choices`; without them, over what the fact `kind` holds of; without that, over any object.
+    It ranges over what `sampler` yields, or else `choices`, or else what the fact `kind` holds of, or else any object.
     """
 
     name: str
     kind: str | None = None
     choices: tuple[Value, ...] | None = None
-    sort: type | None = None  # str, int or float, where a tool's schema says so.
+    sort: type | None = None  # str, int, float or tuple, where a tool's schema says so.
+    sampler: "External | None" = None
 
     @cached_property
     def _allowed(self) -> frozenset[Value]:
@@ -63,8 +81,8 @@ class Parameter:
     def allows(self, value: Any) -> bool:
         if self.choices is not None:
             return value in self._allowed
-        if self.sort is None or value is None:
-            return value is not None
+        if self.sort is None:
+            return value is not None and value is not UNKNOWN
         return type(value) in ((int, Fraction) if self.sort is float else (self.sort,))
 
     def members(self, view: View, objects: Iterable[Value] = ()) -> Sequence[Value]:
@@ -102,12 +120,13 @@ class Fact:
         return (self.name, *[arg.value(view, binding) for arg in self.args])
 
     def value(self, view: View, binding: Binding) -> Any:
-        return view.get(self.key(view, binding))
+        key = self.key(view, binding)
+        return UNKNOWN if UNKNOWN in key else view.get(key)
 
 
 @dataclass(frozen=True, slots=True)
 class Op:
-    """An operator applied to arguments: logic, a comparison, arithmetic, "if" or "defined"."""
+    """An operator applied to arguments: logic, a comparison, arithmetic, "if", "defined", "maybe", "tuple" or "[]"."""
 
     name: str
     args: tuple["Expr", ...]
@@ -115,20 +134,35 @@ class Op:
     def value(self, view: View, binding: Binding) -> Any:
         name = self.name
         if name == "not":
-            return not self.args[0].value(view, binding)
-        if name == "and":
-            return all(arg.value(view, binding) for arg in self.args)
-        if name == "or":
-            return any(arg.value(view, binding) for arg in self.args)
+            inner = self.args[0].value(view, binding)
+            return inner if inner is UNKNOWN else not inner
+        if name in ("and", "or"):
+            return _decided(name == "or", (arg.value(view, binding) for arg in self.args))
         if name == "if":
-            return self.args[1 if self.args[0].value(view, binding) else 2].value(view, binding)
+            test = self.args[0].value(view, binding)
+            return test if test is UNKNOWN else self.args[1 if test else 2].value(view, binding)
         values = [arg.value(view, binding) for arg in self.args]
+        if UNKNOWN in values:
+            return name == "maybe" or UNKNOWN
+        if name == "maybe":
+            return values[0]
         if name == "==":
             left, right = values
             return left == right or ((left is None or left is False) and (right is None or right is False))
         if name == "defined":
             return values[0] is not None
         return calculate(name, values)
+
+
+def _decided(decisive: bool, values: Iterable[Any]) -> Any:
+    """The "or" of some values if True is `decisive`, and otherwise their "and"."""
+    result: Any = not decisive
+    for value in values:
+        if value is UNKNOWN:
+            result = UNKNOWN
+        elif bool(value) is decisive:
+            return decisive
+    return result
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,8 +175,13 @@ class Quantified:
         return ({**binding, self.over.name: each} for each in self.over.members(view))
 
     def value(self, view: View, binding: Binding) -> Any:
-        holds = all if self.name == "all" else any
-        return holds(self.body.value(view, inner) for inner in self.instances(view, binding))
+        decisive, over = self.name == "any", self.over
+        result = _decided(decisive, (self.body.value(view, inner) for inner in self.instances(view, binding)))
+        for key in view.unknowns(over.kind) if over.kind and result is not decisive else ():  # They may be members.
+            value = self.body.value(view, {**binding, over.name: key[1]}) if len(key) > 1 else UNKNOWN
+            if value is UNKNOWN or bool(value) is decisive:
+                return UNKNOWN
+        return result
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,15 +193,19 @@ class External:
     args: tuple["Expr", ...]
 
     def value(self, view: View, binding: Binding) -> Any:
-        values = [plain(arg.value(view, binding)) for arg in self.args]
-        if None in values:
-            return None
+        values = [arg.value(view, binding) for arg in self.args]
+        if UNKNOWN in values:
+            return UNKNOWN
+        return None if None in values else self.guarded(values, lambda: exact(self.function(*map(plain, values))))
+
+    def guarded(self, values: Sequence[Any], work: Callable[[], Any]) -> Any:
+        """Do some of a call's work, so that an error names the call."""
         try:
-            return exact(self.function(*values))
+            return work()
         except LookupError:  # A table that has no row for these objects.
             return None
         except Exception as error:
-            call = f"{self.name}({', '.join(map(repr, values))})"
+            call = f"{self.name}({', '.join(repr(plain(each)) for each in values)})"
             raise SurefootError(f"The world's function {call} failed: {type(error).__name__}: {error}") from error
 
 
@@ -185,14 +228,32 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 def calculate(name: str, values: Sequence[Any]) -> Any:
     """Apply an arithmetic or comparison operator. With an operand that is no number, the result has no value."""
-    if any(value is None or isinstance(value, str) for value in values):
-        return None
+    if name == "tuple":
+        return None if None in values else tuple(values)
+    for value in values:
+        if value is None or value is UNKNOWN or isinstance(value, str):
+            return UNKNOWN if UNKNOWN in values else None
+        if type(value) is tuple:
+            return _on_tuples(name, values)
     if name in COMPARISONS:
         return COMPARISONS[name](*values)
     try:
-        return simplest(ARITHMETIC[name](*values))
+        return None if name == "[]" else simplest(ARITHMETIC[name](*values))
     except ZeroDivisionError:
         return None
+
+
+def _on_tuples(name: str, values: Sequence[Any]) -> Any:
+    """Take an item of a tuple, or work on tuples as vectors. A number beside a tuple stands for each of its items."""
+    if name == "[]":
+        whole, index = values
+        return whole[index] if type(index) is int and -len(whole) <= index < len(whole) else None
+    sizes = {len(value) for value in values if type(value) is tuple}
+    if len(sizes) > 1 or name in COMPARISONS:
+        return None
+    columns = [value if type(value) is tuple else (value,) * max(sizes) for value in values]
+    items = tuple([calculate(name, row) for row in zip(*columns, strict=True)])
+    return None if None in items else items
 
 
 @dataclass(frozen=True)
@@ -225,10 +286,16 @@ def changes(effects: Iterable[Effect], view: View, binding: Binding) -> Changes:
     made: Changes = {}
     for effect in effects:
         for inner in bindings_of(effect.each, view, binding) if effect.each else (binding,):
-            if effect.when is not TRUE and not effect.when.value(view, inner):
+            when = True if effect.when is TRUE else effect.when.value(view, inner)
+            if not when and when is not UNKNOWN:
                 continue
             key, value = effect.target.key(view, inner), effect.value.value(view, inner)
-            if effect.op:
+            if UNKNOWN in key:  # It could be any of them.
+                made |= dict.fromkeys(view.matching(key[0]), UNKNOWN)
+            elif when is UNKNOWN:
+                if effect.op or view.get(key) != (None if value is False else value):
+                    made[key] = UNKNOWN
+            elif effect.op:
                 made[key] = calculate(effect.op, (made[key] if key in made else view.get(key), value))
             elif value is None or value is False:
                 made.setdefault(key, None)
@@ -306,9 +373,9 @@ def substituted(expr: Expr, binding: Binding) -> Expr:
 
 
 def constants(*exprs: Expr) -> Iterator[Value]:
-    """The objects that these name: any text, and any number that is an argument of a fact."""
+    """The objects that these name: any text or tuple, and any number that is an argument of a fact."""
     for expr in walk(*exprs):
-        if isinstance(expr, Const) and isinstance(expr.constant, str):
+        if isinstance(expr, Const) and isinstance(expr.constant, str | tuple):
             yield expr.constant
         elif isinstance(expr, Fact):
             yield from (arg.constant for arg in expr.args if isinstance(arg, Const) and arg.constant is not None)
@@ -350,14 +417,13 @@ def _why(condition: Expr, state: State, binding: Binding, lisp: bool) -> str:
         case Quantified("all", _, body):
             inner = next(each for each in condition.instances(state, binding) if not body.value(state, each))
             return _why(body, state, inner, lisp)
-        case Op("defined", (term,)):
+        case Op("defined", (term,)) if term.value(state, binding) is None:
             return f"a value for {format_expr(_valueless(term, state, binding), binding, lisp)}"
     recorder = Recorder(state)
     condition.value(recorder, binding)
-    values = [
-        format_fact(key, value) for key, value in recorder.seen.items() if value is not None and value is not True
-    ]
     words = format_expr(condition, binding, lisp)
+    seen = ((key, value) for key, value in recorder.seen.items() if value is not None and value is not True)
+    values = [format_fact(*each) for each in sorted(seen, key=lambda each: each[1] is not UNKNOWN)]
     return f"{words}, where {', '.join(values[:_MOST_VALUES])}" if values else words
 
 
@@ -383,6 +449,10 @@ def format_expr(expr: Expr, binding: Binding, lisp: bool = False) -> str:
         return f"({' '.join([_LISP.get(expr.name, expr.name) if isinstance(expr, Op) else expr.name, *words])})"
     if isinstance(expr, Fact | External) or expr.name in ("abs", "min", "max", "defined"):
         return f"{expr.name}({', '.join(words)})" if words else expr.name
+    if expr.name == "tuple":
+        return f"({', '.join(words)}{',' * (len(words) == 1)})"
+    if expr.name == "[]":
+        return f"({words[0]})[{words[1]}]" if isinstance(expr.args[0], Op) else f"{words[0]}[{words[1]}]"
     if expr.name == "if":
         return f"({words[1]} if {words[0]} else {words[2]})"
     if expr.name == "not" and isinstance(inner := expr.args[0], Op) and inner.name == "==":

@@ -1,20 +1,56 @@
 """Pattern matching: finds the bindings under which conditions hold, by joining facts as a database would."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any
 
-from surefoot.world.logic import Binding, Expr, Fact, Op, Parameter, Var, free
-from surefoot.world.state import State, Value
+from surefoot.errors import SurefootError
+from surefoot.world.logic import Binding, Expr, External, Fact, Op, Parameter, Var, View, free
+from surefoot.world.state import UNKNOWN, Value, exact, plain
+
+
+class Samples:
+    """What one solve has drawn from samplers: up to `count` values from each, for each set of arguments."""
+
+    def __init__(self, count: int = 8) -> None:
+        self.count = count
+        self.has_more = False  # Some sampler was cut off at that count.
+        self._drawn: dict[tuple[Any, ...], tuple[list[Value], Iterator[Any]]] = {}
+
+    def widen(self) -> None:
+        self.count, self.has_more = 4 * self.count, False
+
+    def of(self, sampler: External, view: View, binding: Binding) -> Sequence[Value]:
+        given = [arg.value(view, binding) for arg in sampler.args]
+        if None in given or UNKNOWN in given:
+            return ()
+        return sampler.guarded(given, lambda: self._draw(sampler.function, given)) or ()
+
+    def _draw(self, function: Callable[..., Any], given: list[Any]) -> list[Value]:
+        if (key := (function, *given)) not in self._drawn:
+            if not isinstance(values := function(*map(plain, given)), Iterable) or isinstance(values, str):
+                raise SurefootError(f"a sampler yields values, or returns a list of them, not {values!r:.80}")
+            self._drawn[key] = [], iter(values)
+        drawn, rest = self._drawn[key]
+        drawn.extend(map(exact, islice(rest, self.count - len(drawn))))  # type: ignore[arg-type]
+        self.has_more |= len(drawn) == self.count
+        return drawn
 
 
 class Universe:
-    """What an untyped parameter ranges over, and a meter for the work of matching."""
+    """What an untyped or sampled parameter ranges over, and a meter for the work of matching."""
 
-    def __init__(self, objects: Callable[[], Sequence[Value]], spend: Callable[[int], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        objects: Callable[[], Sequence[Value]],
+        spend: Callable[[int], None] = lambda _: None,
+        samples: Samples | None = None,
+    ) -> None:
         self.objects = cache(objects)
         self.spend = spend
+        self.samples = samples or Samples()
 
 
 @dataclass(frozen=True)
@@ -27,13 +63,15 @@ class _Step:
     known: tuple[int, ...] = ()
     term: Expr | None = None
 
-    def rows(self, state: State, binding: Binding, universe: Universe) -> Sequence[tuple[Any, ...]]:
+    def rows(self, state: View, binding: Binding, universe: Universe) -> Sequence[tuple[Any, ...]]:
         if self.fact:
             wanted = tuple([self.fact.args[place - 1].value(state, binding) for place in self.known])
             return state.matching(self.fact.name, self.known, wanted)
         if self.term:
             return [(self.term.value(state, binding),)]
         parameter = self.binds[0][1]
+        if parameter.sampler:
+            return [(each,) for each in universe.samples.of(parameter.sampler, state, binding)]
         ranged = parameter.choices is not None or parameter.kind is not None
         return [(each,) for each in parameter.members(state, () if ranged else universe.objects())]
 
@@ -46,22 +84,28 @@ class Matcher:
         self._conditions = [(condition, free(condition)) for condition in conditions]
         self._plans: dict[frozenset[str], tuple[list[Expr], list[_Step]]] = {}
 
-    def matches(self, state: State, universe: Universe, given: Binding | None = None) -> Iterator[Binding]:
+    def matches(self, state: View, universe: Universe, given: Binding | None = None) -> Iterator[Binding]:
         binding = dict(given or {})
-        bound = frozenset(binding)
-        if bound not in self._plans:
-            self._plans[bound] = self._plan(state, set(bound))
-        checks, steps = self._plans[bound]
+        checks, steps = self._planned(state, frozenset(binding))
         if all(check.value(state, binding) for check in checks):
             yield from _extend(steps, 0, state, binding, universe)
 
-    def guessed(self, state: State) -> list[Parameter]:
-        """The parameters that nothing narrows down."""
-        steps = self._plan(state, set())[1]
-        loose = [step.binds[0][1] for step in steps if not step.fact and not step.term]
-        return [parameter for parameter in loose if parameter.choices is None and parameter.kind is None]
+    def is_open(self, state: View) -> bool:
+        """Whether its matches depend on more than the state: on a sampler, or on which objects there are."""
+        return any(each.sampler for each in self._parameters.values()) or bool(self.guessed(state))
 
-    def _plan(self, state: State, bound: set[str]) -> tuple[list[Expr], list[_Step]]:
+    def _planned(self, state: View, bound: frozenset[str]) -> tuple[list[Expr], list[_Step]]:
+        if bound not in self._plans:
+            self._plans[bound] = self._plan(state, set(bound))
+        return self._plans[bound]
+
+    def guessed(self, state: View) -> list[Parameter]:
+        """The parameters that nothing narrows down."""
+        steps = self._planned(state, frozenset())[1]
+        loose = [step.binds[0][1] for step in steps if not step.fact and not step.term]
+        return [each for each in loose if each.choices is None and each.kind is None and not each.sampler]
+
+    def _plan(self, state: View, bound: set[str]) -> tuple[list[Expr], list[_Step]]:
         first = [condition for condition, names in self._conditions if names <= bound]
         steps = []
         while unbound := {name: each for name, each in self._parameters.items() if name not in bound}:
@@ -72,7 +116,11 @@ class Matcher:
             bound = after
         return first, steps
 
-    def _next_step(self, state: State, bound: set[str], unbound: dict[str, Parameter]) -> _Step:
+    def _next_step(self, state: View, bound: set[str], unbound: dict[str, Parameter]) -> _Step:
+        sampled = [(each, free(each.sampler)) for each in unbound.values() if each.sampler]
+        unbound = {name: each for name, each in unbound.items() if not each.sampler}
+        if not unbound:  # They come last, so that nothing is drawn for objects that are ruled out anyway.
+            return _Step(((0, next(each for each, names in sampled if names <= bound)),), ())
         joins: list[tuple[float, int, int, _Step]] = []
         for condition, _ in self._conditions:
             if isinstance(condition, Op) and condition.name == "==":
@@ -94,7 +142,7 @@ class Matcher:
         return _Step(((0, min(unbound.values(), key=lambda each: each.choices is None and each.kind is None)),), ())
 
 
-def _extend(steps: list[_Step], at: int, state: State, binding: Binding, universe: Universe) -> Iterator[Binding]:
+def _extend(steps: list[_Step], at: int, state: View, binding: Binding, universe: Universe) -> Iterator[Binding]:
     if at == len(steps):
         yield dict(binding)
         return

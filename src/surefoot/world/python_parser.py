@@ -27,7 +27,7 @@ from surefoot.world.logic import (
     calculate,
     negated,
 )
-from surefoot.world.state import Value, exact
+from surefoot.world.state import ANY, Value, exact
 from surefoot.world.vocabulary import CONSTANTS, QUOTED, Vocabulary, find, unknown
 
 _OPERATORS: dict[type, str] = {
@@ -42,6 +42,7 @@ _OPERATORS: dict[type, str] = {
     ast.Gt: ">",
     ast.GtE: ">=",
 }
+_MEMBERSHIP = (ast.In, ast.NotIn)
 _TOKEN = re.compile(rf"({QUOTED}|\w+(?:-+\w+)*|[=!<>+*/-]=|\S)")
 _LONGEST, _DEEPEST = 1_000_000, 60
 _EFFECTS = "An effect is fact(x), not fact(x), variable = value, += or -=, perhaps inside an if or a for."
@@ -65,7 +66,9 @@ class PythonParser:
         scope: Iterable[str] = (),
         learning: bool = False,
         unseen: Collection[str] = (),
+        is_heuristic: bool = False,
     ) -> None:
+        self._is_heuristic = is_heuristic  # It may ask what the goal wants of a fact.
         self._words, self._learning, self._unseen = vocabulary, learning, unseen
         self._objects = dict.fromkeys([*objects, *unseen]) if unseen else objects
         self._scope = list(scope)
@@ -99,6 +102,27 @@ class PythonParser:
             for node in ast.walk(statement):
                 if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
                     yield node.value.id
+
+    def arities(self, source: str) -> Iterator[tuple[str, int]]:
+        """How many arguments a rule gives each name, which decides whether a tuple among the facts is one or more."""
+        nodes = [node for statement in self._parse(source, effects=True) for node in ast.walk(statement)]
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        kinds = [node.iter for node in nodes if isinstance(node, ast.For | ast.comprehension)]
+        for test in (node for node in nodes if isinstance(node, ast.Compare)):
+            kinds += (each for op, each in zip(test.ops, test.comparators, strict=True) if type(op) in _MEMBERSHIP)
+        counts: dict[ast.AST, int | None] = {node.value: None for node in nodes if isinstance(node, ast.Subscript)}
+        counts |= dict.fromkeys(kinds, 1) | {call.func: len(call.args) for call in calls}
+        for node in nodes:
+            if isinstance(node, ast.Name) and (count := counts.get(node, 0)) is not None:
+                yield node.id, count
+
+    def sensed(self, source: str) -> list[Effect]:
+        """The facts that an action senses, as effects that would make them true. `_` stands for any object."""
+        self._objects = {*self._objects, ANY}
+        found = self.effects(source)
+        if any(each.value != TRUE for each in found):
+            raise SurefootError(f"`senses` names facts, such as inside(box, _), and not their values: {source!r:.200}.")
+        return found
 
     def _tree(self, source: str) -> ast.expr:
         match self._parse(" ".join(source.splitlines()), effects=False):
@@ -192,9 +216,9 @@ class PythonParser:
             case ast.UnaryOp(ast.Not(), operand):
                 return negated(self._expr(operand))
             case ast.UnaryOp(ast.USub(), operand):
-                return _arithmetic("-", Const(0), self._expr(operand))
+                return _folded("-", Const(0), self._expr(operand))
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return _arithmetic(_OPERATORS[type(op)], self._expr(left), self._expr(right))
+                return _folded(_OPERATORS[type(op)], self._expr(left), self._expr(right))
             case ast.IfExp(test, body, otherwise):
                 return Op("if", (self._expr(test), self._expr(body, thing), self._expr(otherwise, thing)))
             case ast.Compare(left, ops, rights):
@@ -203,12 +227,23 @@ class PythonParser:
                 return self._quantified(name, loop.elt, loop.generators)
             case ast.Call(ast.Name(name), args) if name in self._words.functions:
                 return External(name, self._words.functions[name], self._args(node))
+            case ast.Call(ast.Name("goal"), [fact]) if self._is_heuristic:
+                return Op("goal", (self._fact(fact),))
             case ast.Call(ast.Name("abs" | "min" | "max" as name), args) if name not in self._words.facts:
                 if (len(args) == 1) == (name == "abs") and args:
                     return Op(name, tuple(map(self._expr, args)))
+            case ast.Tuple(items) if items:
+                return _folded("tuple", *(self._expr(each, thing=True) for each in items))
+            case ast.Subscript(whole, index) if self._is_value(whole):
+                return _folded("[]", self._expr(whole, thing=True), self._expr(index))
             case ast.Call() | ast.Subscript():
                 return self._fact(node)
         return self._refuse(node, "Use facts, comparisons, arithmetic, and, or, not, all and any.")
+
+    def _is_value(self, node: ast.expr) -> bool:
+        """Whether brackets after it take an item, as in `pose[0]`, and not a fact's arguments, as in `road[a, b]`."""
+        name = self._head(node) or ""
+        return not isinstance(node, ast.Name) or name in self._scope or self._words.facts.get(name) == 0
 
     def _name(self, node: ast.Name, thing: bool) -> Expr:
         name = self._masked.get(node.id, node.id)
@@ -234,7 +269,7 @@ class PythonParser:
         if type(op) in _OPERATORS:
             return Op(_OPERATORS[type(op)], (self._expr(left), self._expr(right)))
         one = self._expr(left, thing=bool(self._unseen and find(self._head(right) or "", self._words.facts)))
-        if not isinstance(op, ast.In | ast.NotIn):
+        if type(op) not in _MEMBERSHIP:
             found = _equal(one, self._expr(right, thing=True))
         elif isinstance(right, ast.Tuple | ast.List | ast.Set):
             found = Op("or", tuple(_equal(one, self._expr(each, thing=True)) for each in right.elts))
@@ -320,10 +355,9 @@ def _is_too_deep(tree: ast.AST) -> bool:
     return bool(level)
 
 
-def _arithmetic(name: str, left: Expr, right: Expr) -> Expr:
-    if isinstance(left, Const) and isinstance(right, Const):
-        return Const(calculate(name, (left.constant, right.constant)))
-    return Op(name, (left, right))
+def _folded(name: str, *args: Expr) -> Expr:
+    values = [each.constant for each in args if isinstance(each, Const)]
+    return Const(calculate(name, values)) if len(values) == len(args) else Op(name, args)
 
 
 def _equal(left: Expr, right: Expr) -> Expr:

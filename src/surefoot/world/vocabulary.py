@@ -10,11 +10,12 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.util.english import counted, suggest
-from surefoot.world.state import Changes, Key, Number, Value, exact, simplest
+from surefoot.world.state import UNKNOWN, Changes, Key, Number, Value, exact, native, simplest
 
 _MOST_LISTED = 30
 QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _TOKEN = re.compile(rf"{QUOTED}|=+|[^\s(),=]+")
+_PIECE = re.compile(rf"{_TOKEN.pattern}|[(),]")
 _NUMBER = re.compile(r"[+-]?(\d{1,300}/0*[1-9]\d{0,300}|(\d{1,300}\.?\d{0,300}|\.\d{1,300})([eE][+-]?\d{1,3})?)")
 CONSTANTS: dict[str, Value | None] = {"true": True, "false": False, "none": None}
 
@@ -27,10 +28,16 @@ class Vocabulary:
     tasks: dict[str, int] = field(default_factory=dict)  # Actions too.
     objects: dict[Value, None] = field(default_factory=dict)
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    arities: dict[str, int] = field(default_factory=dict)  # As the rules' texts have them, before those are parsed.
     # The rest is PDDL's, where all is declared.
     closed: bool = False
     numbers: set[str] = field(default_factory=set)
     members: dict[str, tuple[Value, ...]] = field(default_factory=dict)
+
+    def declare(self, name: str) -> None:
+        if not name.isidentifier():
+            raise SurefootError(f"A fact's name must be a Python name, and {name!r:.80} is not.")
+        self.facts.setdefault(name, None)
 
     def use(self, name: str, count: int) -> None:
         """Check a fact's number of arguments, or learn it."""
@@ -63,8 +70,28 @@ def unknown(what: str, name: object, known: Iterable[Any]) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    """Split a fact or a call into words: the same for `(at p1 shop)`, `at(p1, shop)` and `at p1 shop`."""
-    return _TOKEN.findall(text)
+    """Split a fact or a call into words: the same for `(at p1 shop)`, `at(p1, shop)` and `at p1 shop`.
+
+    A tuple among its arguments is one word.
+    """
+    if "," not in text or (text.count("(") < 2 and "=" not in text):
+        return _TOKEN.findall(text)
+    words: list[str] = []
+    opened: list[list[Any]] = []  # For each bracket: its place in the text and in the words, and if it has a comma.
+    for piece in _PIECE.finditer(text):
+        if piece[0] == "(":
+            opened.append([piece.start(), len(words), False])
+        elif piece[0] == "," and opened:
+            opened[-1][2] = True
+        elif piece[0] == ")" and opened:
+            start, first, has_comma = opened.pop()
+            before = words[:first]
+            is_call = not before or text[start - 1].isalnum() or not (opened or before[-1] in ("=", "=="))
+            if has_comma and not is_call:
+                words[first:] = [text[start : piece.end()]]
+        elif piece[0] not in ",)":
+            words.append(piece[0])
+    return words
 
 
 def number(word: str) -> Number | None:
@@ -81,6 +108,8 @@ def unquoted(word: str) -> str:
 
 
 def value_of(word: str) -> Value | None:
+    if word.startswith("("):
+        return tuple(map(value_of, words_of(f"tuple{word}")[1:]))
     amount = number(word)
     return amount if amount is not None else CONSTANTS.get(word.lower(), unquoted(word))
 
@@ -88,11 +117,14 @@ def value_of(word: str) -> Value | None:
 class ParsedFacts:
     """Facts parsed from a dict, a list or an object: their `values`, and the names that they give `whole`.
 
-    While a world is being described (`learning`), they may bring new names.
+    While a world is being described (`learning`), they may bring new names. They are a sensor's readings if `optional`
+    is given, and None then means unknown, except for those names.
     """
 
-    def __init__(self, given: Any, vocabulary: Vocabulary, learning: bool = False) -> None:
-        self._words, self._learning = vocabulary, learning
+    def __init__(
+        self, given: Any, vocabulary: Vocabulary, learning: bool = False, optional: Collection[str] | None = None
+    ) -> None:
+        self._words, self._learning, self._optional = vocabulary, learning, optional
         self.values: Changes = {}
         self.whole: set[str] = set()
         if dataclasses.is_dataclass(given) and not isinstance(given, type):
@@ -115,7 +147,8 @@ class ParsedFacts:
         if isinstance(name, str) and len(words_of(name)) == 1:
             name = self._name(words_of(name)[0])
             self.whole.add(name)
-            for args, each in _rows(value):
+            count = self._words.facts[name]
+            for args, each in _rows(value, self._words.arities.get(name) if count is None else count):
                 self._set((name, *args), each)
         else:
             self._set(self._literal(name)[0], value)
@@ -137,9 +170,7 @@ class ParsedFacts:
 
     def _name(self, given: str) -> str:
         if self._learning:
-            if not given.isidentifier():
-                raise SurefootError(f"A fact's name must be a Python name, and {given!r:.80} is not.")
-            self._words.facts.setdefault(given, None)
+            self._words.declare(given)
         if name := find(given, self._words.facts):
             return name
         fix = "" if self._words.closed else " A fact that no action names must be listed in the world's `facts`."
@@ -147,13 +178,17 @@ class ParsedFacts:
 
     def _set(self, key: Key, given: Any) -> None:
         words, name, value = self._words, self._name(key[0]), exact(given)
-        if len(key) == 1 and words.facts[name] != 0 and (value is None or value is False):
-            return  # It holds of nothing, whatever its number of arguments.
+        if value is None and self._optional is not None and name not in self._optional:
+            value = UNKNOWN
+        if len(key) == 1 and words.facts[name] != 0 and (value is None or value is False or value is UNKNOWN):
+            if value is UNKNOWN:
+                self.values[name,] = value
+            return  # That goes for all arguments, whatever their number.
         words.use(name, len(key) - 1)
         args = [exact(arg) for arg in key[1:]]
         if words.closed:
             args = [self._object(arg) for arg in args]
-            if value is not None and (name in words.numbers) == isinstance(value, bool | str):
+            if value not in (None, UNKNOWN) and (name in words.numbers) == isinstance(value, bool | str):
                 wanted = "a number" if name in words.numbers else "True or False"
                 raise SurefootError(f"The fact {name!r} must be {wanted}, not {given!r:.80}.")
         self.values[name, *args] = value
@@ -164,20 +199,35 @@ class ParsedFacts:
         raise SurefootError(unknown("object", given, self._words.objects))
 
 
-def _rows(value: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def _rows(value: Any, count: int | None) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """Flatten one name's value into pairs of arguments and value.
 
-    A dict gives values by their arguments, and a list or set gives the arguments of which the fact is true.
+    A dict gives values by their arguments, and a list or set gives the arguments of which the fact is true. A tuple
+    is several arguments if the fact's `count` has room for them, and otherwise one object.
     """
-    if isinstance(value, Mapping):
-        for first, inner in value.items():
-            for rest, each in _rows(inner):
-                yield (*_arguments(first), *rest), each
-    elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        yield from ((_arguments(each), True) for each in value)
-    else:
+    if value is None or type(value) in (str, int, bool):
         yield (), value
+        return
+    value = native(value)
+    is_tuple = count == 0 and isinstance(value, tuple | list) and len(value) > 0
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            first = _arguments(key, None if count is None else count - _depth(inner))
+            for rest, each in _rows(inner, None if count is None else count - len(first)):
+                yield (*first, *rest), each
+    elif not isinstance(value, Iterable) or isinstance(value, str | bytes) or is_tuple:
+        yield (), value
+    else:
+        yield from ((_arguments(native(each), count), True) for each in value)
 
 
-def _arguments(given: Any) -> tuple[Any, ...]:
-    return tuple(given) if isinstance(given, tuple | list) else (given,)
+def _depth(value: Any) -> int:
+    """The fewest arguments that a dict's value stands for."""
+    if isinstance(value, dict):
+        return 1 + _depth(next(iter(value.values()), None))
+    return isinstance(value, list | set | frozenset)
+
+
+def _arguments(given: Any, room: int | None) -> tuple[Any, ...]:
+    is_several = isinstance(given, tuple | list) and (room is None or len(given) <= room or room > 1)
+    return tuple(given) if is_several else (given,)

@@ -203,7 +203,7 @@ def test_a_world_that_undoes_everything_ends_the_run():
     town = Town()
     town.after["drive v c"] += [lambda: (town.at.update(v="a"), town.place.update(p="b"))] * 999
     run = town.agent().run(plan=DELIVER)
-    assert run.status == "failed" and "no nearer" in run.error
+    assert run.status == "failed" and "changed nothing. The goal needs place(p) == d, where place(p) = b." in run.error
 
 
 def test_an_impossible_goal_goes_to_the_planner_and_can_be_caught():

@@ -81,12 +81,13 @@ class Acting(WorldModel):
             if simulation.answers
             else None
         )
-        if goal and not fault and (unmet := goal.unmet(simulation.state)):
+        if goal and not fault and (unmet := simulation.unmet(goal)):
             fault = f"it would end with the goal unmet, which needs {unmet}."
         simulated = e.PlanSimulated(scope=plan.accepted.scope, number=plan.accepted.number)
         if simulation.repairable:
             simulated.steps, simulated.actions = simulation.steps, list(map(str, actions))
-            if goal and goal.tasks:  # A method's order binds even where no fact does.
+            # A method's order binds even where no fact does, and what is sensed may make the next step needless.
+            if (goal and goal.tasks) or (plan.accepted.author == "solver" and not simulation.answers):
                 simulated.after = [[place - 1] if place else [] for place in range(len(actions))]
             else:
                 simulated.after = [sorted(earlier) for earlier in deorder(actions, start)]

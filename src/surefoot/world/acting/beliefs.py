@@ -1,6 +1,7 @@
 """A run's beliefs: what it has observed of the world, and what its steps have done since. Both are journaled."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from surefoot.engine.session import Session
 from surefoot.engine.signals import Halt
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
+from surefoot.errors import SurefootError
 from surefoot.tools.failures import is_transient
 from surefoot.world.acting.triangle_table import TriangleTable
 from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.api import World
-from surefoot.world.state import Changes, Key, State, changes_from_json, changes_to_json, format_fact
+from surefoot.world.state import UNKNOWN, Changes, Key, State, changes_from_json, changes_to_json, format_fact
 
 _TAKEN = frozenset({"done", "reused", "skipped", "running", "in_doubt"})
 _WAITS = (0.1, 0.4)  # Before looking again, after a transient error.
@@ -41,6 +43,11 @@ class GroundPlan:
     def table(self) -> TriangleTable:
         return TriangleTable(self.actions, self.start, self.goal)
 
+    @cached_property
+    def reveals(self) -> list[Key]:
+        """What its last action is to sense for the first time."""
+        return self.actions[-1].reveals(self.table.end) if self.actions else []
+
     def rest(self, run: RunState) -> list[int]:
         """The places of the actions that are still to be taken. One that has failed is among them."""
         steps = map(run.steps.get, self.steps)
@@ -55,11 +62,23 @@ def action_of(step: StepRecord, world: World) -> Action | None:
     return None
 
 
+def after(step: StepRecord, action: Action, state: State, world: World) -> State:
+    """The state once a step has taken effect. If its readings make no sense, the monitor has failed it."""
+    try:
+        return world._domain.after(action, step.result if step.status != "skipped" else None, state)
+    except SurefootError:
+        return action.apply(state)
+
+
 class Beliefs:
     """The state that one run takes the world to be in, rebuilt from its journal and updated by observing."""
 
     def __init__(self, session: Session, world: World) -> None:
         self.surprised = 0  # When the world last differed from what was believed, in the journal.
+        self._learned = 0  # How many plans had been simulated when a fact last became known for the first time.
+        self.looks: Counter[Key] = Counter()  # How often in a row each was sensed, and stayed unknown.
+        self._known: set[Key] = set()
+        self._plans: dict[str, GroundPlan] = {}
         self._session = session
         self._run = session.state
         self._world = world
@@ -80,13 +99,26 @@ class Beliefs:
         while self._read < len(log):
             entry, self._read = log[self._read], self._read + 1
             if isinstance(entry, e.Observed):
-                self._state = self._state.updated(changes_from_json(entry.facts, entry.gone))
+                self._believe(self._state.learned(changes := changes_from_json(entry.facts, entry.gone)), changes)
                 self.surprised = entry.seq
             elif isinstance(entry, e.PlanSimulated):
                 self._simulated[f"{entry.scope}{entry.number}"] = entry, self._state
             elif action := action_of(entry, self._world):
-                self._state = action.apply(self._state)
+                state = after(entry, action, self._state, self._world)
+                if sensed := action.reveals(action.apply(self._state)):
+                    self.looks.update(sensed)
+                    self.surprised = entry.end_seq
+                self._believe(state, [*action.writes(self._state), *sensed])
         return self._state
+
+    def _believe(self, state: State, changed: Collection[Key]) -> None:
+        self._state = state
+        known = {key for key in changed if state.get(key) is not UNKNOWN}
+        for key in known & self.looks.keys():
+            del self.looks[key]
+        if known - self._known:
+            self._known |= known
+            self._learned = len(self._simulated)
 
     def ahead(self) -> State:
         """The state as it will be when the actions under way have ended."""
@@ -107,10 +139,21 @@ class Beliefs:
         if (found := self.simulation(scope, number)) is None:
             return None
         key, domain = f"{scope}{number}", self._world._domain
+        if (latest := self._plans.get(scope)) and latest.key == key:
+            return latest
         start = self._simulated[key][1]
         goal = None if found.goal is None else domain.goal(found.goal, start)
-        actions, after = tuple(map(domain.action, found.actions)), tuple(map(frozenset, found.after))
-        return GroundPlan(key, scope, tuple(found.steps), actions, after, start, goal, found.seq)
+        actions, order = tuple(map(domain.action, found.actions)), tuple(map(frozenset, found.after))
+        self._plans[scope] = GroundPlan(key, scope, tuple(found.steps), actions, order, start, goal, found.seq)
+        return self._plans[scope]
+
+    def start_of(self, scope: str, number: int) -> State | None:
+        """The state from which a plan was simulated."""
+        return self._simulated[f"{scope}{number}"][1] if self.simulation(scope, number) else None
+
+    @property
+    def plans_since_learning(self) -> int:
+        return len(self._simulated) - self._learned
 
     async def observe(self) -> State:
         """Call the observer and give the new state. Steps that ask together share one look, begun after they asked."""

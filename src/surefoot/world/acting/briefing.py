@@ -32,10 +32,16 @@ class WorldBriefing:
             for kind in (True, False)
         ]
         lines = [line for group in groups for line in State(group).lines()]
-        return _listed("# What is true now\nAny fact that is not listed is false.", lines or ["Nothing."], size)
+        hidden = ", ".join(sorted(self.world._domain.hidden))
+        rest = f"is false, but those of {hidden} may be unknown" if hidden else "is false"
+        return _listed(f"# What is true now\nAny fact that is not listed {rest}.", lines or ["Nothing."], size)
 
     def choices(self, size: int) -> str:
-        calls = [call_of(action, self.catalog) for action in self.world._domain.applicable(self.state)]
+        chances = {action: action.chance(self.state) for action in self.world._domain.applicable(self.state)}
+        calls = [
+            call_of(action, self.catalog) + f"  # Works {float(chance):.0%} of the time." * (chance < 1)
+            for action, chance in sorted(chances.items(), key=lambda each: -each[1])
+        ]
         heading = "Of the world's actions, only these apply now. The first that you take must be one of them:"
         return _listed(heading, list(dict.fromkeys(calls)), size) if calls else "No action of the world applies now."
 

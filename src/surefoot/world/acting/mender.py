@@ -28,17 +28,19 @@ from surefoot.world.acting.beliefs import Beliefs, GroundPlan, action_of
 from surefoot.world.acting.briefing import call_of
 from surefoot.world.acting.monitor import lateness
 from surefoot.world.acting.triangle_table import TriangleTable, fault_in, needed
-from surefoot.world.actions import Action, Goal
+from surefoot.world.actions import Action, Goal, is_unsensed
 from surefoot.world.api import World
 from surefoot.world.solving import Effort, Impossible, Solved, Stopped, solve
+from surefoot.world.solving.exploring import explore
 from surefoot.world.solving.repair import finish_tasks, repair
-from surefoot.world.state import Changes, State, changes_from_json
+from surefoot.world.state import SENSED, Changes, State, changes_from_json, format_fact
 
 _TRIES = 6  # Of one action in a row, where the world is seen not to have changed.
 _BRIDGE_SECONDS = 5
-_IDLE_PLANS = 3 * _TRIES  # In a row, with no action done.
+_IDLE_ROUNDS = 3  # Of so many tries, in a row, with nothing changed.
+_LOOKS = 3  # At a fact that stays unknown.
 _LATE_PLANS = 3
-_NO_NEARER = 50  # Plans since the one that had the least left to do.
+_NO_NEARER = 50  # Plans since the one that had the least left to do, with nothing learned.
 _MOST_MENDS = 200
 
 
@@ -67,7 +69,7 @@ class Mender:
         self.run = situation.session.state
         self.scope = situation.aim.scope
         self.failures = self._failures()
-        self.spent = frozenset(action for action, steps in self.failures.items() if self._is_spent(steps))
+        self.spent = frozenset(action for action, steps in self.failures.items() if self._is_spent(action, steps))
 
     def _failures(self) -> dict[Action, list[StepRecord]]:
         """For each action whose tool has failed, its failures since it last worked."""
@@ -78,17 +80,20 @@ class Mender:
                 failed[:] = [*failed, step] if step.status == "failed" else []
         return {action: steps for steps in calls.values() if steps and (action := action_of(steps[-1], self.world))}
 
-    def _is_spent(self, failures: Sequence[StepRecord]) -> bool:
+    def _is_spent(self, action: Action, failures: Sequence[StepRecord]) -> bool:
         """Whether an action may not be tried again. A write may be only if a look has shown that it did not happen."""
         last = failures[-1]
-        is_blind = last.call.effect == "write" and self.world._observer is None
-        return len(failures) >= _TRIES or is_blind or last.finished or not last.attempts
+        tries = action.schema.tries
+        is_blind = last.call.effect == "write" and self.world._observer is None and (last.uncertain or not tries)
+        return len(failures) >= (tries or _TRIES) or is_blind or last.finished or not last.attempts
 
     async def back_off(self) -> None:
-        """Wait, if the action that has just failed had failed before."""
-        latest = max(self.failures.values(), key=lambda steps: steps[-1].end_seq, default=None)
-        if latest and 1 < len(latest) < _TRIES and latest[-1].end_seq > self.situation.plans[-1].accepted.seq:
-            await asyncio.sleep(backoff.delay(len(latest) - 1, 0.05, 5, jitter=0))
+        """Wait, if the action that has just failed had failed before, and was not expected to."""
+        action = max(self.failures, key=lambda action: self.failures[action][-1].end_seq, default=None)
+        if action is None or action in self.spent or action.chance(self.state) < 1:
+            return
+        if len(steps := self.failures[action]) > 1 and steps[-1].end_seq > self.situation.plans[-1].accepted.seq:
+            await asyncio.sleep(backoff.delay(len(steps) - 1, 0.05, 5, jitter=0))
 
     def lines(self, actions: Sequence[Action]) -> list[str]:
         return [call_of(action, self.situation.session.setup.catalog) for action in actions]
@@ -96,6 +101,12 @@ class Mender:
     async def solve(self, goal: Goal, start: State | None = None, **effort: Any) -> Solved | Impossible | Stopped:
         search = partial(solve, self.world._domain, start or self.state, goal, avoid=self.spent)
         return await self.run_solver(search, **effort)
+
+    async def solve_or_explore(self, goal: Goal) -> Solved | Impossible | Stopped:
+        if not (domain := self.world._domain).sensed:
+            return await self.solve(goal)
+        blind = {key for key, count in self.beliefs.looks.items() if count >= _LOOKS}
+        return await self.run_solver(partial(explore, domain, self.state, goal, avoid=self.spent, blind=blind))
 
     async def run_solver(
         self, search: Callable[[Effort], Solved | Impossible | Stopped], **changed: Any
@@ -141,10 +152,15 @@ async def plan_achieve(mender: Mender, goal: Goal) -> Mend:
     if end.ending == "denied" or end.cause == "denial":
         raise Denied(end.reason)
     if why := _stalled(mender):
-        raise NoPlan(f"{why} The last failure: {end.reason}")
+        lacks = f" The goal needs {unmet}." if (unmet := goal.unmet(mender.state)) else ""
+        raise NoPlan(f"{why}{lacks} The last {'plan' if end.ending == 'replan' else 'failure'}: {end.reason}")
+    if end.ending == "replan":
+        return await _afresh(mender, goal, "solved", "Solved")
     await mender.back_off()
     grounded = mender.beliefs.ground_plan(mender.scope, end.number)
     is_kept = grounded and plans[-1].accepted.author == "solver" and not lateness(mender.run, mender.scope, end.number)
+    if grounded and is_kept and grounded.goal is None:
+        return _explore_on(mender, grounded) or await _afresh(mender, goal, "afresh", "Solved afresh")
     if grounded and is_kept and (mend := _go_on(mender, grounded) or await _bridged(mender, grounded, goal)):
         return mend
     return await _afresh(mender, goal, "afresh", "Solved afresh")
@@ -158,6 +174,26 @@ def _go_on(mender: Mender, grounded: GroundPlan) -> Mend | None:
     if redone := len(set(kept) - set(rest)):
         return _plan(mender, actions, "redone", f"Redoing {counted(redone, 'action')} that the world has undone.")
     return _plan(mender, actions, "resumed", f"The plan still holds, with {counted(len(actions), 'action')} to go.")
+
+
+def _explore_on(mender: Mender, grounded: GroundPlan) -> Mend | None:
+    """The rest of a plan that explores, if it still applies and would still show something."""
+    actions, state = [grounded.actions[index] for index in grounded.rest(mender.run)], mender.state
+    if not (actions and mender.spent.isdisjoint(actions)) or fault_in(actions, state, None):
+        return None
+    for action in actions:
+        state = action.apply(state)
+    is_useful = any(is_unsensed(key, state) and key in grounded.reveals for key in actions[-1].sensed(state))
+    return _exploring(mender, actions) if is_useful else None
+
+
+def _exploring(mender: Mender, actions: Sequence[Action]) -> Mend:
+    state = mender.state
+    for action in actions:
+        state = action.apply(state)
+    shown = ", ".join(format_fact(key).removeprefix(SENSED) for key in actions[-1].reveals(state)[:3])
+    text = _text([*mender.lines(actions), f"replan({f'Looked for {shown}.'!r})"])
+    return Mend(text, "solver", "exploring", f"Exploring: {counted(len(actions), 'action')} to sense {shown}.")
 
 
 async def _bridged(mender: Mender, grounded: GroundPlan, goal: Goal) -> Mend | None:
@@ -175,8 +211,10 @@ async def _bridged(mender: Mender, grounded: GroundPlan, goal: Goal) -> Mend | N
 
 
 async def _afresh(mender: Mender, goal: Goal, about: str, verb: str) -> Mend:
-    found = await mender.solve(goal)
+    found = await mender.solve_or_explore(goal)
     if isinstance(found, Solved):
+        if found.explores:
+            return _exploring(mender, found.actions)
         if goal.tasks:
             found = await _without_repeats(mender, goal, found)
         if fault_in(found.actions, mender.state, goal):
@@ -230,11 +268,16 @@ def _stalled(mender: Mender) -> str | None:
     idle = plans[worked:]
     if sum(bool(lateness(run, scope, plan.accepted.number)) for plan in idle) >= _LATE_PLANS:
         return f"{_LATE_PLANS} plans in a row could not keep to the schedule."
-    if len(idle) >= _IDLE_PLANS:
-        return f"No progress: {_IDLE_PLANS} plans in a row got no action done."
+    most = _IDLE_ROUNDS * max(_TRIES, *(each.tries or 0 for each in mender.world._domain.schemas.values()), 0)
+    if len(idle) >= most:
+        return f"No progress: {most} plans in a row got no action done."
+    if (since := mender.beliefs.plans_since_learning) >= most and len(plans) >= most:
+        starts = (mender.beliefs.start_of(scope, plan.accepted.number) for plan in plans[-most:])
+        if all(each == mender.state for each in starts):
+            return f"No progress: {most} plans in a row changed nothing."
     lengths = [plan.accepted.text.count("\n") for plan in plans]
-    if len(plans) - lengths.index(min(lengths)) > _NO_NEARER:
-        return f"No progress: the goal is no nearer after {_NO_NEARER} plans."
+    if min(since, len(plans) - lengths.index(min(lengths))) > max(_NO_NEARER, most):
+        return f"No progress: the goal is no nearer after {max(_NO_NEARER, most)} plans."
     return None
 
 

@@ -16,11 +16,13 @@ from surefoot.errors import SurefootError
 from surefoot.plan.lowering import statements
 from surefoot.plan.program import Program
 from surefoot.values.codec import same
-from surefoot.world.acting.beliefs import Beliefs, GroundPlan
+from surefoot.world.acting.beliefs import Beliefs, GroundPlan, action_of
 from surefoot.world.acting.briefing import unmet_text
+from surefoot.world.acting.simulation import goal_in
 from surefoot.world.acting.triangle_table import altered_by, amounts_of, fault_in
-from surefoot.world.actions import BadAction
+from surefoot.world.actions import Action, BadAction, Goal, is_unsensed
 from surefoot.world.api import World
+from surefoot.world.solving.exploring import is_within_reach
 from surefoot.world.state import Changes, State, format_fact
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ class _Watch:
         self.halted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.assessed = grounded.seq
         self.unneeded: set[int] = set()
+        self.sought: Goal | None = None  # For a plan that explores: the goal, if that was out of reach.
 
     def halt(self, why: str) -> None:
         if not self.halted.done():
@@ -68,6 +71,9 @@ class Monitor:
         labels = {grounded.scope + program.sites[node].label for node in bare if node in program.sites}
         skippable = {index for index, step in enumerate(grounded.steps) if re.sub(r"[/~][^>]*$", "", step) in labels}
         watch = _Watch(grounded, accepted.author == "solver", skippable)
+        if watch.whole and grounded.goal is None:
+            goal = goal_in(self._world, session.state, grounded.scope, grounded.start)
+            watch.sought = goal if goal and not is_within_reach(self._world._domain, grounded.start, goal) else None
         if why := lateness(session.state, grounded.scope, accepted.number):
             watch.halt(why)
         elif (rules := self._world._schedule) is not None:
@@ -116,6 +122,8 @@ class Monitor:
         step, before = self._session.state.steps[job.id], self._expected.pop(job.id, None)
         if step.attempts:
             self._compare(step, before or {}, await self.beliefs.observe())
+            if step.status == "done" and step.result is not None and (action := action_of(step, self._world)):
+                self._check_readings(step, action)
         ok = step.status in ("done", "skipped")
         if watch and pacer:
             pacer.ended(index, ok)
@@ -134,6 +142,14 @@ class Monitor:
         elif before and step.uncertain and self._world._observer and len(unaltered) == len(before):
             self._session.record(e.StepFailed(step=step.id, error=step.error or "", types=step.types))
 
+    def _check_readings(self, step: StepRecord, action: Action) -> None:
+        try:
+            if action.schema.senses:
+                self._world._domain.after(action, step.result, self.beliefs.state)
+        except SurefootError as error:
+            why = self._session.setup.secrets.scrub(f"What it returned cannot be read as facts. {error}")
+            self._session.record(e.StepFailed(step=step.id, error=why, types=["TypeError"]))
+
     def earlier_key(self, job: Job) -> str | None:
         """The key of a failed idempotent call of this action. It may yet take effect, so its key is used again."""
         if job.tool is None or job.tool.effect != "idempotent":
@@ -149,7 +165,8 @@ class Monitor:
         session, beliefs = self._session, self.beliefs
         watch, index = self._places.get(job.id, (None, 0))
         step = session.state.steps.get(job.id)
-        state = await beliefs.observe()
+        is_dropped = watch and watch.grounded.goal is None and index in watch.unneeded
+        state = beliefs.state if is_dropped else await beliefs.observe()
         try:
             action = self._world._domain.action_for(job.name, job.arguments)
         except BadAction as error:
@@ -181,11 +198,18 @@ class Monitor:
             return index in watch.skippable and grounded.table.is_done(index, beliefs.state)
         if beliefs.surprised > watch.assessed:
             watch.assessed, state, rest = beliefs.surprised, beliefs.ahead(), grounded.rest(self._session.state)
-            kept = grounded.table.remainder(rest, state)
+            kept = [] if grounded.goal is None and self._has_learned(watch) else grounded.table.remainder(rest, state)
             watch.unneeded = set() if kept is None else set(rest) - set(kept)
             if kept is None and (fault := fault_in([grounded.actions[each] for each in rest], state, grounded.goal)):
                 watch.halt(f"the world has changed, and {unmet_text(*fault, self._session.setup.catalog)}")
         return index in watch.unneeded
+
+    def _has_learned(self, watch: _Watch) -> bool:
+        """Whether a plan that explores has served its purpose: it has nothing left to show, or the goal is in reach."""
+        state = self.beliefs.state
+        if not any(is_unsensed(key, state) for key in watch.grounded.reveals):
+            return True
+        return watch.sought is not None and is_within_reach(self._world._domain, state, watch.sought)
 
     def _refuse(self, job: Job, why: str, kind: str) -> bool:
         error = self._session.setup.secrets.scrub(why)

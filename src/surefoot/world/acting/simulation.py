@@ -18,7 +18,7 @@ from surefoot.values.preview import call_text
 from surefoot.values.types import MARK, NeedsResult, Unknown
 from surefoot.world.actions import Action, Goal
 from surefoot.world.api import World
-from surefoot.world.state import State
+from surefoot.world.state import UNKNOWN, State
 
 
 class Simulation:
@@ -35,6 +35,7 @@ class Simulation:
         self.repairable = True
         self.answers = False  # It could be followed all the way to an answer.
         self._world = world
+        self._sensed = False
         self._acts = {tool.name for tool in world.tools}
         self._raised: dict[BaseException, str] = {}
 
@@ -44,6 +45,10 @@ class Simulation:
         if isinstance(end, Failed) and end.error in self._raised:
             self.fault, self.repairable = self.fault or self._raised[end.error], False
 
+    def unmet(self, goal: Goal) -> str | None:
+        """What the goal would lack at the end, unless that depends on what will be sensed."""
+        return None if self._sensed and UNKNOWN in goal.reads(self.state).values() else goal.unmet(self.state)
+
     def _outcome(self, call: Call) -> Outcome:
         site = call.site
         if (site.name not in self._acts) if site.tool else not site.access.changes:
@@ -52,14 +57,23 @@ class Simulation:
             if site.tool and MARK not in encode(call.arguments):
                 return self._take(call)
             if site.name == "achieve" and MARK not in encode(call.arguments):
-                goal_from(self._world, call.arguments["facts"], self.state)
+                self._check_goal(call.arguments["facts"])
         except SurefootError as error:
             self.fault, self.repairable = self.fault or f"line {site.line}: {error}", False
         return Outcome(error=NeedsResult(Unknown(call.id), "What this step does cannot be told beforehand."))
 
+    def _check_goal(self, facts: Sequence[Any]) -> None:
+        """Raise if the facts are no goal. Earlier actions may bring objects to light, but none of a listed kind."""
+        if self.actions and (self._world._observer or self._sensed):
+            self._world._domain.require_listed(goal_from(self._world, facts, None), self.state)
+        else:
+            goal_from(self._world, facts, self.state)
+
     def _take(self, call: Call) -> Outcome:
         site, action = call.site, self._world._domain.action_for(call.site.name, call.arguments)
         assert action
+        if self._sensed and UNKNOWN in action.reads(self.state).values():
+            return Outcome(error=NeedsResult(Unknown(call.id), "It depends on what will be sensed."))
         if unmet := action.unmet(self.state):
             fault = f"line {site.line}: {call_text(site.name, call.arguments)} needs {unmet}."
             if call.in_try:  # The plan may have reckoned with that.
@@ -69,6 +83,7 @@ class Simulation:
         self.steps.append(call.id)
         self.actions.append(action)
         self.state = action.apply(self.state)
+        self._sensed |= bool(action.schema.senses)
         return Outcome(Unknown(call.id))
 
 

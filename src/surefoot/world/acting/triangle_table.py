@@ -39,11 +39,11 @@ class TriangleTable:
             self._before.append({key: state.get(key) for key in self.altered[-1]})
             suppliers |= dict.fromkeys(writes, index)
             state = state.updated(writes)
-        self._end = state
+        self.end = state
         self._add(len(actions), goal.reads(state) if goal else {}, suppliers)
 
     def _add(self, user: int, reads: Changes, suppliers: dict[Key, int]) -> None:
-        facts = ((key, value) for key, value in reads.items() if key[0] not in self._amounts)
+        facts = ((key, value) for key, value in reads.items() if not _is_amount(key, value, self._amounts))
         self._cells += [_Cell(suppliers.get(key, -1), user, key, value) for key, value in facts]
 
     def kernel(self, index: int) -> Changes:
@@ -63,7 +63,7 @@ class TriangleTable:
         """Whether what this action was to alter is already as it, or the whole plan, would leave it."""
         altered = self.altered[index]
         now = {key: state.get(key) for key in altered}
-        return now != self._before[index] and now in (altered, {key: self._end.get(key) for key in altered})
+        return now != self._before[index] and now in (altered, {key: self.end.get(key) for key in altered})
 
     def remainder(self, rest: Sequence[int], state: State, redo: bool = False) -> list[int] | None:
         """Those of `rest` that are still needed, or None if they no longer do. With `redo`, earlier ones may return."""
@@ -122,4 +122,11 @@ def amounts_of(actions: Sequence[Action]) -> set[str]:
 
 
 def altered_by(writes: Changes, state: State, amounts: set[str]) -> Changes:
-    return {key: value for key, value in writes.items() if key[0] not in amounts and state.get(key) != value}
+    return {
+        key: value for key, value in writes.items() if not _is_amount(key, value, amounts) and state.get(key) != value
+    }
+
+
+def _is_amount(key: Key, value: Value | None, amounts: set[str]) -> bool:
+    """A tuple is a place, however it was worked out."""
+    return key[0] in amounts and type(value) is not tuple

@@ -11,7 +11,7 @@ from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.journal.notes import Note
-from surefoot.world.acting.beliefs import action_of
+from surefoot.world.acting.beliefs import action_of, after
 from surefoot.world.api import World
 from surefoot.world.goals.queue import QueueLease, lease_record
 from surefoot.world.state import Changes, State, changes_from_json, changes_to_json
@@ -78,7 +78,7 @@ class SharedBeliefs:
             for place, step in enumerate(run.world_log[start:], start + 1):
                 if isinstance(step, StepRecord) and step.call.effect != "built-in":
                     if action := action_of(step, self._world):
-                        self.state = action.apply(self.state)
+                        self.state = after(step, action, self.state, self._world)
                     self._taken_in[run.id] = place
 
     def discard(self, news: Iterable[Note]) -> None:

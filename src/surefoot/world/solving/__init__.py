@@ -1,6 +1,7 @@
 """Solving: tries the built-in search and the engines in turn, and validates the plan that one of them returns."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -9,18 +10,22 @@ from surefoot.errors import SurefootError
 from surefoot.world.actions import Action, Goal, Schema, TimedAction
 from surefoot.world.domain import Domain
 from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants, facts_in, is_definedness, walk
+from surefoot.world.matching import Samples
 from surefoot.world.solving import engines
 from surefoot.world.solving.lowering import Unsuited
+from surefoot.world.solving.novelty import WidthSearch
 from surefoot.world.solving.outcomes import Allowance, Effort, Impossible, Outcome, Solved, SolveStopped, Stopped
+from surefoot.world.solving.relaxation import Relaxation
 from surefoot.world.solving.search import Meter, StateSpace, TooLarge, best_first
 from surefoot.world.solving.tasks import TaskSpace, actions_of
-from surefoot.world.state import State, format_value
+from surefoot.world.state import UNKNOWN, State, format_fact, format_value
 from surefoot.world.validation import earliest_times, simulate, simulate_timed
 
 __all__ = ["Effort", "Impossible", "Outcome", "Solved", "Stopped", "solve"]
 
 QUICK_SEARCH_NODES = 5_000  # Nodes: about as long as Fast Downward takes to start.
 _GREEDY_SEARCH_NODES = 100_000  # About as long as Aries takes to start.
+_MOST_SAMPLES = 2048
 _GAP = Fraction(1, 100)  # Between an action's end and the start of one that depends on it, as PDDL 2.1 asks.
 _MUST_OVERLAP = "No plan takes its actions one at a time, and there may be one in which they overlap."
 Attempt = Callable[[Domain, State, Goal, Allowance], Solved | Impossible]
@@ -43,7 +48,7 @@ def solve(
         rules = replace(rules, metric=None)
     rules = _without_counters(rules, goal)
     obstacle = ""
-    for attempt in _attempts(rules, goal, allowance.effort, files):
+    for attempt in _attempts(rules, state, goal, allowance.effort, files):
         try:
             found = attempt(rules, state, goal, allowance)
             return checked(domain, state, goal, found) if isinstance(found, Solved) else _proved(domain, state, goal)
@@ -56,9 +61,20 @@ def solve(
     return Stopped(obstacle, "incomplete")
 
 
-def _attempts(domain: Domain, goal: Goal, effort: Effort, files: engines.Files | None) -> Iterator[Attempt]:
+def _attempts(
+    domain: Domain, state: State, goal: Goal, effort: Effort, files: engines.Files | None
+) -> Iterator[Attempt]:
     """The solvers to try, in order."""
     to_the_limit = partial(search, greedy=not effort.optimal, nodes=None)
+    if what := _beyond_engines(domain, state):
+        if effort.engine not in (None, "search"):
+            raise SurefootError(f"Only the built-in search takes {what}. Leave the engine unnamed.")
+        if not (effort.engine or effort.optimal or domain.hidden or domain.has_samplers):
+            yield partial(search, greedy=False, nodes=QUICK_SEARCH_NODES)
+        yield _with_samples if domain.has_samplers else to_the_limit
+        return
+    if domain.heuristic and not (effort.engine or effort.optimal or goal.tasks):
+        yield partial(search, greedy=True, nodes=_GREEDY_SEARCH_NODES)
     classical = not goal.tasks and not domain.concurrent
     downward_first = classical and files is not None and engines.is_installed("downward")
     if files and downward_first and effort.engine in (None, "downward"):
@@ -82,14 +98,49 @@ def _attempts(domain: Domain, goal: Goal, effort: Effort, files: engines.Files |
     yield to_the_limit
 
 
+def _beyond_engines(domain: Domain, state: State) -> str | None:
+    """What the problem has that PDDL cannot say."""
+    if state.has_unknowns or domain.has_samplers:
+        return "samplers" if domain.has_samplers else "unknown facts"
+    if domain.vocabulary.closed:
+        return None
+    operators = {each.name for each in walk(*domain.expressions()) if isinstance(each, Op)}
+    has_tuples = operators & {"tuple", "[]"} or tuple in map(type, (*domain.vocabulary.objects, *state.objects()))
+    return "tuples" if has_tuples else None
+
+
+def _with_samples(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
+    """Search with more and more values from each sampler, as PDDLStream's incremental algorithm does."""
+    samples = Samples()
+    while samples.count <= _MOST_SAMPLES:
+        nodes = QUICK_SEARCH_NODES * samples.count // 2
+        with suppress(TooLarge):
+            found = search(domain, state, goal, allowance, not allowance.effort.optimal, nodes, samples)
+            if isinstance(found, Solved) or not samples.has_more:
+                return found
+        samples.widen()
+    raise Unsuited(f"No plan was found with {_MOST_SAMPLES:,} values from each sampler.")
+
+
 def search(
-    domain: Domain, state: State, goal: Goal, allowance: Allowance, greedy: bool, nodes: int | None
+    domain: Domain,
+    state: State,
+    goal: Goal,
+    allowance: Allowance,
+    greedy: bool,
+    nodes: int | None,
+    samples: Samples | None = None,
 ) -> Solved | Impossible:
     """Solve with the built-in search, within so many `nodes`."""
-    meter = Meter(allowance, nodes)
+    meter = Meter(allowance, nodes, samples)
     if goal.tasks:
         moves = best_first(TaskSpace(domain, state, goal, meter), greedy)
         actions = None if moves is None else actions_of(moves)
+    elif greedy:
+        universe = meter.universe(domain, state, goal)
+        actions = WidthSearch(
+            domain, state, universe, meter, Relaxation(domain, state, goal.conditions, universe)
+        ).plan()
     else:
         actions = best_first(StateSpace(domain, state, goal, meter), greedy)
     if actions is not None:
@@ -140,6 +191,8 @@ def _check_callable(actions: Sequence[Action]) -> None:
 
 def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
     """The outcome when a search has run out of states."""
+    if state.has_unknowns:
+        return Stopped(f"No plan follows from what is known.{_doubt(domain, state, goal)}", "incomplete")
     if loose := domain.open_numbers(state):
         return Stopped(
             f"No plan uses only the numbers that are mentioned for {loose[0]}. "
@@ -148,6 +201,15 @@ def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
         )
     wanted = "no way of doing the tasks works" if goal.tasks else "no actions lead to the goal"
     return Impossible(f"The problem is unsolvable: {wanted}.{_hint(domain, state, goal)}")
+
+
+def _doubt(domain: Domain, state: State, goal: Goal) -> str:
+    """Say what is unknown, or failing that what the goal lacks."""
+    names = {name for each in (*domain.expressions(), *goal.conditions) for name in facts_in(each)}
+    unknown = [format_fact(key, UNKNOWN) for name in sorted(names) for key in state.unknowns(name)]
+    return f" The goal needs {goal.unmet(state)}." * (not goal.holds(state)) + f" {', '.join(unknown[:6])}." * bool(
+        unknown
+    )
 
 
 def _hint(domain: Domain, state: State, goal: Goal) -> str:
@@ -163,7 +225,7 @@ def _hint(domain: Domain, state: State, goal: Goal) -> str:
         for each in schema.needs:
             if isinstance(each, Fact) and each.name not in domain.changing and not state.matching(each.name):
                 return f" {schema.name} needs {each.name}, which is true of nothing, and which no action changes."
-    return ""
+    return f" It needs {fault}." if (fault := goal.unmet(state)) else ""
 
 
 def _check_optimisable(domain: Domain, goal: Goal) -> None:
@@ -180,7 +242,7 @@ def _only_grows(expr: Expr, domain: Domain) -> bool:
         return all(effect.op == "+" for effect in domain.effects if effect.target.name == expr.name)
     if isinstance(expr, Op):
         return expr.name in ("+", "*") and all(_only_grows(arg, domain) for arg in expr.args)
-    return isinstance(expr, Const) and not isinstance(expr.constant, str) and (expr.constant or 0) >= 0
+    return isinstance(expr, Const) and isinstance(expr.constant, int | Fraction) and expr.constant >= 0
 
 
 # Easier problems whose plans are plans of the real one
@@ -193,12 +255,12 @@ def _without_counters(domain: Domain, goal: Goal) -> Domain:
     if not counters:
         return domain
     bare = _without_writes_to(counters, domain)
-    deciding = (*bare.expressions(), *goal.expressions(), domain.metric or TRUE)
+    deciding = (*bare.expressions(), *goal.expressions(), domain.metric or TRUE, domain.heuristic or TRUE)
     used = {name for each in deciding if not any(map(is_definedness, walk(each))) for name in facts_in(each)}
     used.update(
         name for each in effects for part in (*each.target.args, each.value, each.when) for name in facts_in(part)
     )
-    return _without_writes_to(counters - used, domain)
+    return _without_writes_to(counters - used, domain) if counters - used else domain
 
 
 def _without_writes_to(names: set[str], domain: Domain) -> Domain:

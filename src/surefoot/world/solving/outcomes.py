@@ -43,6 +43,7 @@ class Solved:
     actions: tuple[Action, ...]
     engine: str
     times: tuple[TimedAction, ...] | None = None
+    explores: bool = False  # It does not reach the goal, but senses something on which the next plan can build.
 
 
 @dataclass(frozen=True)

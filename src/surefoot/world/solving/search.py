@@ -1,8 +1,4 @@
-"""The built-in solver: best-first search over states, or over task networks.
-
-It has no heuristic to speak of, and is no rival to the engines. It settles small problems in less time than an engine
-takes to start, and takes what no engine can be told: Python functions of numbers that change.
-"""
+"""Best-first search over states or task networks, and the meter that holds any search to its limits."""
 
 import heapq
 import itertools
@@ -12,8 +8,10 @@ from typing import Any, Generic, Protocol, TypeVar
 from surefoot.errors import SurefootError
 from surefoot.world.actions import Action, Goal
 from surefoot.world.domain import Domain
-from surefoot.world.matching import Universe
+from surefoot.world.logic import Expr
+from surefoot.world.matching import Samples, Universe
 from surefoot.world.solving.outcomes import Allowance
+from surefoot.world.solving.successors import Successors
 from surefoot.world.state import Number, State
 
 Node = TypeVar("Node", bound=Hashable)
@@ -28,7 +26,8 @@ class TooLarge(Exception):
 class Meter:
     """Counts a search's work against its limits."""
 
-    def __init__(self, allowance: Allowance, nodes: int | None) -> None:
+    def __init__(self, allowance: Allowance, nodes: int | None, samples: Samples | None = None) -> None:
+        self._samples = samples
         self._allowance, self._nodes = allowance, nodes
         self._rows = 0
 
@@ -37,6 +36,9 @@ class Meter:
         if self._nodes is not None and self._rows > self._nodes * _ROWS_A_NODE:
             raise TooLarge
         self._allowance.check()
+
+    def universe(self, domain: Domain, state: State, goal: Goal) -> Universe:
+        return Universe(lambda: domain.objects(state, goal), self.spend, self._samples)
 
     def keep(self) -> None:
         self.spend(_ROWS_A_NODE)
@@ -68,7 +70,7 @@ def best_first(space: Space[Node, Move], greedy: bool) -> list[Move] | None:
         if cost > least:
             continue
         if space.is_end(node):
-            return _unwound(trail)
+            return unwound(trail)
         turn = next(ticket)
         for move, after, price in space.moves(node):
             known = reached.get(after)
@@ -80,7 +82,7 @@ def best_first(space: Space[Node, Move], greedy: bool) -> list[Move] | None:
     return None
 
 
-def _unwound(trail: Any) -> list[Any]:
+def unwound(trail: Any) -> list[Any]:
     moves = []
     while trail:
         move, trail = trail
@@ -92,18 +94,16 @@ class StateSpace:
     """The search space of a classical problem: the states that actions lead to."""
 
     def __init__(self, domain: Domain, state: State, goal: Goal, meter: Meter) -> None:
-        self.start, self.meter = state, meter
+        self.start, self.meter = state.rebased(), meter
         self._domain, self._goal = domain, goal
-        self._universe = Universe(lambda: domain.objects(state, goal), meter.spend)
+        self._successors = Successors(domain, state, meter.universe(domain, state, goal))
 
     def moves(self, node: State) -> Iterator[tuple[Action, State, Number]]:
-        for action in self._domain.applicable(node, self._universe):
-            after = action.apply(node)
-            yield action, after, self._price(action, node, after)
+        for action, writes, cost, _ in self._successors.of(node):
+            after = node.updated(writes)
+            yield action, after, self._price(action, node, after, metric) if (metric := self._domain.metric) else cost
 
-    def _price(self, action: Action, before: State, after: State) -> Number:
-        if not (metric := self._domain.metric):
-            return action.cost(before)
+    def _price(self, action: Action, before: State, after: State, metric: Expr) -> Number:
         price: Number = (metric.value(after, {}) or 0) - (metric.value(before, {}) or 0)
         if price < 0:
             raise SurefootError(f"{action} lowers the metric. An optimal solve is not supported for such a metric.")

@@ -122,7 +122,7 @@ class TaskSpace:
         for place, call in enumerate(self._follow):
             for key in {call, call[:1]}:
                 self._places.setdefault(key, []).append(place)
-        self._universe = Universe(lambda: domain.objects(then or state, goal), meter.spend)
+        self._universe = meter.universe(domain, then or state, goal)
         self._methods: dict[str, list[_Lifted]] = {}
         methods = (*domain.methods, *filter(None, [goal.tasks]))
         self._achievers = Achievers(domain, goal, methods)

@@ -1,0 +1,134 @@
+"""Planning in a partly known world: a plan for the goal if what is known allows one, or else a plan to learn more.
+
+| in turn                                   | a plan to                                                            |
+|-------------------------------------------|----------------------------------------------------------------------|
+| The known facts lead to the goal          | Reach it                                                             |
+| They would if unknown ones turned out well | Sense the first of those, as navigation by the free-space assumption |
+| Neither                                   | Sense the nearest thing that is unknown, as frontier exploration     |
+
+Each of those searches is cut short, since there is another to turn to. Only when all fail is one taken to its limits.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from surefoot.world.actions import Action, Goal
+from surefoot.world.domain import Domain
+from surefoot.world.logic import Expr, Op, Quantified, parts_of
+from surefoot.world.matching import Samples, Universe
+from surefoot.world.solving import checked, solve
+from surefoot.world.solving.novelty import WidthSearch
+from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, SolveStopped, Stopped
+from surefoot.world.solving.relaxation import Relaxation
+from surefoot.world.solving.search import Meter, TooLarge
+from surefoot.world.state import ANY, SENSED, UNKNOWN, Key, State
+
+_NODES = 20_000
+_HOPEFUL_NODES = 3_000  # With the unknown taken as open, there may be no end to the states.
+_SPARE = 300  # States that are not novel, so that a small problem is searched whole.
+_NOTHING = Goal((), ())
+
+
+def explore(
+    domain: Domain, state: State, goal: Goal, effort: Effort, avoid: Collection[Action], blind: Collection[Key]
+) -> Outcome:
+    """Find the next plan. It `explores` unless it reaches the goal. Sensing the `blind` keys has proved useless."""
+    explorer = _Explorer(domain.without(avoid) if avoid else domain, state.rebased(), goal, Allowance(effort), blind)
+    try:
+        for actions in explorer.attempts():
+            if actions is not None:
+                end = state
+                for action in actions:
+                    end = action.apply(end)
+                explores = not explorer.may_finish or bool(goal.tasks) or not goal.holds(end)
+                return replace(checked(domain, state, _NOTHING, Solved(tuple(actions), "search")), explores=explores)
+    except SolveStopped as stop:
+        return Stopped(str(stop), stop.cause)
+    found = solve(domain, state, goal, explorer.allowance.share(1), avoid)
+    return found if isinstance(found, Solved) else replace(found, reason=f"Nothing is left to sense. {found.reason}")
+
+
+def is_within_reach(domain: Domain, state: State, goal: Goal) -> bool:
+    """Whether the known facts may lead to the goal. It is quick, and errs only towards yes."""
+    return Relaxation(domain, state, goal.conditions, Universe(lambda: domain.objects(state, goal))).is_reachable
+
+
+def needs_every_object(domain: Domain, conditions: Sequence[Expr], holds: bool = True) -> bool:
+    """Whether a goal says something of all objects of a kind, of which more may yet be found."""
+    for each in conditions:
+        if isinstance(each, Quantified) and (each.name == "all") is holds and each.over.kind in domain.hidden:
+            return True
+        if needs_every_object(domain, parts_of(each), holds is not (isinstance(each, Op) and each.name == "not")):
+            return True
+    return False
+
+
+class _Explorer:
+    def __init__(self, domain: Domain, state: State, goal: Goal, allowance: Allowance, blind: Collection[Key]) -> None:
+        self.allowance = allowance
+        self.may_finish = not needs_every_object(domain, goal.conditions)
+        self._domain, self._state, self._goal, self._blind = domain, state, goal, blind
+        self._universe = Universe(lambda: domain.objects(state, goal), Meter(allowance, None).spend, Samples(32))
+
+    def attempts(self) -> Iterator[Sequence[Action] | None]:
+        """Plans, or None for each search that found none. If they run out, the goal is the solver's alone."""
+        domain, goal, is_new = self._domain, self._goal, self._is_worth_sensing
+        if not self.may_finish or goal.tasks or self.allowance.effort.optimal:
+            if self.may_finish and isinstance(solve(domain, self._state, goal, self.allowance.share(1 / 4)), Solved):
+                return
+            yield self._search(domain, None, is_new, spare=math.inf)
+            return
+        known = self._relaxed(domain, goal.conditions)
+        if known.is_reachable:
+            yield self._search(domain, known)
+        if doubts := self._first_doubts():
+            yield self._search(domain, None, lambda key: is_new(key) and any(_covers(key, each) for each in doubts))
+        yield self._search(domain, None, is_new)
+        yield self._search(domain, known, is_new, None, math.inf)
+
+    def _is_worth_sensing(self, key: Key) -> bool:
+        return key not in self._blind
+
+    def _relaxed(self, domain: Domain, conditions: tuple[Expr, ...]) -> Relaxation:
+        return Relaxation(domain, self._state, conditions, self._universe)
+
+    def _search(
+        self,
+        domain: Domain,
+        goal: Relaxation | None,
+        wanted: Callable[[Key], bool] | None = None,
+        nodes: int | None = _NODES,
+        spare: float = _SPARE,
+    ) -> list[Action] | None:
+        with suppress(TooLarge):
+            meter = Meter(self.allowance, nodes)
+            return WidthSearch(domain, self._state, self._universe, meter, goal, wanted).plan(spare)
+        return None
+
+    def _first_doubts(self) -> list[Key]:
+        """The first unknown facts that a plan would rely on, if every unknown condition held."""
+        domain = self._domain
+        while True:
+            hoped = self._relaxed(domain.hopeful, tuple(map(domain.hoped, self._goal.conditions)))
+            actions = self._search(domain.hopeful, hoped, nodes=_HOPEFUL_NODES) if hoped.is_reachable else None
+            if actions is None:
+                return []
+            state, blocked = self._state, None
+            for action in (Action(domain.schemas[each.name], each.args) for each in actions):
+                if blocked := None if action.applies(state) else action:
+                    break
+                state = action.apply(state)
+            reads = (blocked or self._goal).reads(state)
+            doubts = [key for key, value in reads.items() if value is UNKNOWN and key not in self._blind]
+            if doubts or not blocked:
+                return doubts
+            domain = domain.without([blocked])
+
+
+def _covers(sensed: Key, key: Key) -> bool:
+    """Whether sensing a fact or a pattern tells this fact."""
+    if sensed[0] != SENSED + key[0]:
+        return sensed == key
+    return all(given in (ANY, arg) for given, arg in zip(sensed[1:], key[1:], strict=False))

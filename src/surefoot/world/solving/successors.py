@@ -1,0 +1,60 @@
+"""Successor generation. Actions are grounded only as states are met, and each schema keeps that for later solves."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from surefoot.world.actions import Action, Schema
+from surefoot.world.domain import Domain
+from surefoot.world.logic import View
+from surefoot.world.matching import Universe
+from surefoot.world.state import UNKNOWN, Changes, Key, Number, State, Value
+
+
+class Move(NamedTuple):
+    """An action that applies, with what it would write, cost and sense."""
+
+    action: Action
+    writes: Changes
+    cost: Number
+    sensed: list[Key]
+
+
+class _Changed:
+    """A view with some changes made to it."""
+
+    def __init__(self, view: View, changes: Changes) -> None:
+        self._view, self._changes = view, changes
+
+    def get(self, key: Key) -> Value | None:
+        return self._changes[key] if key in self._changes else self._view.get(key)
+
+    def matching(self, name: str, places: tuple[int, ...] = (), wanted: tuple[Any, ...] = ()) -> list[Key]:
+        kept = [key for key in self._view.matching(name, places, wanted) if key not in self._changes]
+        return kept + State(self._changes).matching(name, places, wanted)
+
+    def unknowns(self, name: str) -> list[Key]:
+        return [key for key in self._view.unknowns(name) if self.get(key) is UNKNOWN]
+
+
+class Successors:
+    """The moves of one search."""
+
+    def __init__(self, domain: Domain, start: State, universe: Universe) -> None:
+        self._schemas = [
+            (None if each.ending or each.matcher.is_open(start) else each.grounding, partial(_moves, each, universe))
+            for each in domain.schemas.values()
+        ]
+
+    def of(self, state: State) -> Iterator[Move]:
+        for grounding, moves in self._schemas:
+            yield from grounding.of(state, moves) if grounding else moves(state)
+
+
+def _moves(schema: Schema, universe: Universe, view: Any) -> list[Move]:
+    moves = []
+    for action in schema.applicable(view, universe):
+        writes = action.writes(view)
+        sensed = action.sensed(_Changed(view, writes)) if schema.senses else []
+        moves.append(Move(action, writes, action.cost(view), sensed))
+    return moves

@@ -1,0 +1,232 @@
+"""Acting in worlds that are not yet known."""
+
+import numpy as np
+import pytest
+
+from surefoot import Agent, Approve, SurefootError, tool
+from surefoot.world import UNKNOWN, SolveStopped, World, action
+
+from .town import told
+
+
+def achieve(world, *facts, **options):
+    agent = Agent(world=world, store=":memory:", **options)
+    return agent, agent.run(plan=f"answer(achieve({', '.join(map(repr, facts))}))")
+
+
+def act(name, **rules):
+    return action(**rules)(tool(lambda: None, name=name))
+
+
+DOORS = {"hall": ["study", "kitchen"], "study": ["hall"], "kitchen": ["hall", "pantry"], "pantry": ["kitchen"]}
+
+
+class House:
+    """Rooms whose doors and contents are seen only from inside."""
+
+    def __init__(self):
+        self.here, self.place, self.calls = "hall", {"cup": "pantry", "pen": "study"}, []
+
+    def look(self):
+        seen = {thing: place for thing, place in self.place.items() if place in (self.here, "bag")}
+        return {"here": self.here, "door": {self.here: DOORS[self.here]}, "place": seen, "thing": list(seen)}
+
+    def world(self):
+        @action(needs="door(here, to)", effects="here = to", senses="door(to, _)")
+        def go(to: str):
+            self.here = to
+            self.calls.append(to)
+
+        @action(needs="place(thing) == here", effects="place(thing) = 'bag'")
+        def take(thing: str):
+            self.place[thing] = "bag"
+            self.calls.append(thing)
+
+        return World([go, take], observe=self.look, unknown=["place", "thing"])
+
+
+@pytest.mark.parametrize(
+    "needs", ["obstacle", "not obstacle", "obstacle != wall", "not (obstacle or stopped)", "gap < 3"]
+)
+@pytest.mark.parametrize("reading", [None, UNKNOWN])
+def test_a_missing_reading_satisfies_neither_a_condition_nor_its_negation(needs, reading):
+    seen = {"obstacle": reading, "gap": reading}
+    drive = act("drive", needs=needs, effects="through")
+    world = World([drive], facts=dict.fromkeys(seen), objects={"thing": ["wall"]}, observe=lambda: seen)
+    assert "is unknown" in world.validate(["(drive)"]).reason
+    _, run = achieve(world, "through")
+    assert (run.status, [step.tool for step in run.steps]) == ("failed", ["achieve"]) and "is unknown" in run.error
+
+
+@pytest.mark.parametrize("reading", [None, {"a": None}])
+@pytest.mark.parametrize("needs", ["not blocked('a')", "not any(True for each in blocked)"])
+def test_a_missing_reading_of_a_fact_with_arguments_lasts_until_the_next(needs, reading):
+    seen = {"blocked": reading}
+    world = World([act("drive", needs=needs, effects="through")], observe=lambda: seen)
+    with pytest.raises(SolveStopped, match="is unknown"):
+        world.solve("through")
+    unread = world._present()
+    assert world._domain.action("(drive)").applies(world._domain.observed({"blocked": []}, unread))
+
+
+def test_what_is_known_can_decide_a_condition_alone():
+    world = World([act("drive", needs="not obstacle or flying", effects="through")], observe=lambda: seen)
+    seen = {"obstacle": None, "flying": True}
+    assert world.solve("through") == ["(drive)"]
+
+
+def test_an_effect_on_an_unknown_condition_leaves_its_target_unknown():
+    press = act("press", effects="if wired:\n    lit")
+    world = World([press], facts={"wired": UNKNOWN, "lit": False})
+    assert not world.validate(["(press)"], "lit") and not world.validate(["(press)"], "not lit")
+
+
+@pytest.mark.parametrize("empty", ["holding == None", "not holding"])
+def test_none_is_a_value_for_a_variable_that_the_rules_let_hold_nothing(empty):
+    grab = act("grab", needs=empty, effects="holding = 'cup'")
+    assert World([grab], observe=lambda: {"holding": None}).solve("holding == cup") == ["(grab)"]
+
+
+def test_an_observer_may_return_numpy_values():
+    seen = {"pos": np.array([1, 2]), "clear": np.True_, "fuel": np.float32(2.5), "wall": np.array([[3, 2], [0, 0]])}
+    step = act("step", needs=["clear", "fuel > 1", "not wall(pos + (1, 0))"], effects="pos += (1, 0)")
+    world = World([step], observe=lambda: seen)
+    assert world.solve("pos == (2, 2)") == ["(step)"] and not world.validate(["(step)", "(step)"])
+
+
+def test_a_goal_may_name_what_has_not_been_seen():
+    house = House()
+    agent, run = achieve(house.world(), "place(cup) == 'bag'", "here == hall")
+    assert (run.status, house.place["cup"], house.here) == ("done", "bag", "hall")
+    assert told(agent, run)[0] == "exploring" and len(run.answer) == len(house.calls)
+    assert not any(step.status == "failed" for step in run.steps)
+
+
+def test_a_goal_about_every_object_waits_until_all_are_found():
+    house = House()
+    _, run = achieve(house.world(), "all(place(each) == 'bag' for each in thing)")
+    assert (run.status, set(house.place.values())) == ("done", {"bag"})
+
+
+def test_exploring_ends_when_nothing_is_left_to_sense():
+    house = House()
+    _, run = achieve(house.world(), "place(sock) == 'bag'")
+    assert run.status == "failed" and "Nothing is left to sense" in run.error and "place(sock) is unknown" in run.error
+    assert set(house.calls) == set(DOORS)
+
+
+def test_what_was_discovered_survives_from_process_to_process(tmp_path):
+    whole, house = House(), House()
+    achieve(whole.world(), "place(cup) == 'bag'", "place(pen) == 'bag'", "here == hall")
+
+    def agent():
+        return Agent(world=house.world(), store=tmp_path / "runs.db", approve="writes")
+
+    run = agent().run(plan="""answer(achieve("place(cup) == 'bag'", "place(pen) == 'bag'", "here == hall"))""")
+    while run.status == "waiting":
+        agent().decide(run.id, run.pending[0].id, Approve())
+        run = agent().resume(run.id)
+    assert (run.status, house.calls) == ("done", whole.calls)
+
+
+def boxes(count, answer):
+    looks = []
+
+    @action(senses="full(box)")
+    def look(box: str):
+        looks.append(box)
+        return answer(box)
+
+    @action(needs="full(box)", effects="rich")
+    def take(box: str): ...
+
+    @action(senses="raining")
+    def check_weather():
+        looks.append("weather")
+
+    return World([check_weather, look, take], objects={"box": [f"b{each:02}" for each in range(count)]}), looks
+
+
+@pytest.mark.parametrize("answer", [lambda box: box == "b57", lambda box: {"full": {box: box == "b57"}, "took": 3}])
+def test_a_tool_may_return_its_reading_and_learning_is_progress(answer):
+    world, looks = boxes(60, answer)
+    _, run = achieve(world, "rich")
+    assert (run.status, run.answer[-1], len(looks)) == ("done", "(take b57)", 58)
+
+
+def test_a_sensor_that_tells_nothing_is_given_up():
+    world, looks = boxes(2, lambda box: None if box == "b00" else True)
+    _, run = achieve(world, "rich")
+    assert (run.status, looks) == ("done", ["b00", "b00", "b00", "b01"])
+
+
+def test_a_reading_that_makes_no_sense_fails_its_step():
+    world, _ = boxes(1, lambda box: object)
+    run = Agent(world=world, store=":memory:").run(plan='look("b00")\nanswer(1)')
+    assert run.status == "failed"
+
+
+def test_a_written_plan_may_rely_on_what_it_will_sense():
+    for is_full in (True, False):
+        world, looks = boxes(1, lambda box, is_full=is_full: is_full)
+        run = Agent(world=world, store=":memory:").run(plan='look("b00")\ntake("b00")\nanswer(1)')
+        assert (run.status, looks) == ("done" if is_full else "failed", ["b00"])
+
+
+def test_it_heads_for_a_known_goal_through_unknown_ground():
+    walls, real = {(6, y) for y in range(-3, 3)}, {"pos": (0, 0)}
+    sides = [(1, 0), (0, 1), (-1, 0), (0, -1)]
+
+    @action(
+        needs=["side(way)", "not wall(pos + way)"],
+        effects="pos += way",
+        senses="for each in side:\n    wall(pos + each)",
+    )
+    def step(way: tuple[int, int]):
+        real["pos"] = real["pos"][0] + way[0], real["pos"][1] + way[1]
+
+    def look():
+        near = [(real["pos"][0] + x, real["pos"][1] + y) for x, y in sides]
+        return real | {"wall": {cell: cell in walls for cell in near}}
+
+    _, run = achieve(World([step], facts={"side": sides}, observe=look), "pos == (12, 0)")
+    assert (run.error, real["pos"]) == (None, (12, 0)) and len(run.answer) < 30
+
+
+def test_an_object_is_not_forgotten_when_no_fact_mentions_it():
+    real, jams = {"at": "base", "site": ["crater"], "drilled": False}, [RuntimeError("jam")]
+
+    @action(needs="at != to", effects="at = to")
+    def rove(to: str):
+        real["at"] = to
+
+    @action(needs="site(at)", effects="drilled")
+    def drill():
+        if jams:
+            raise jams.pop()
+        real["drilled"] = True
+
+    _, run = achieve(World([rove, drill], observe=lambda: real), "drilled", "at == base")
+    assert (run.status, real["at"]) == ("done", "base")
+
+
+def test_a_later_goal_may_name_what_an_earlier_action_brings_to_light():
+    real = {"near": [], "got": []}
+    reveal = action()(tool(lambda: real["near"].append("cup"), name="reveal"))
+    take = action(needs="near(thing)", effects="got(thing)")(tool(lambda thing: real["got"].append(thing), name="take"))
+    agent = Agent(world=World([reveal, take], observe=lambda: real), store=":memory:")
+    assert agent.run(plan='reveal()\nanswer(achieve("got(cup)"))').answer == ["(take cup)"]
+
+
+def test_an_action_that_changes_nothing_is_no_progress():
+    _, run = achieve(World([act("push", effects="x += 1")], observe=lambda: {"x": 0}), "x == 1")
+    assert run.status == "failed" and "changed nothing. The goal needs x == 1, where x = 0." in run.error
+
+
+def test_bad_descriptions_of_sensing_are_named():
+    with pytest.raises(SurefootError, match="not their values"):
+        World([act("look", senses="level = 3")])
+    with pytest.raises(SurefootError, match="untrusted"):
+        World([action(senses="open")(tool(lambda: None, name="browse", untrusted=True))])
+    with pytest.raises(SurefootError, match="must be a Python name"):
+        World([], unknown="wall(x)")

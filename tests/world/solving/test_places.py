@@ -1,0 +1,129 @@
+"""Tuples as objects, sampled parameters and heuristics."""
+
+import itertools
+import math
+import random
+
+import pytest
+
+from surefoot import Agent, SurefootError, tool
+from surefoot.world import SolveStopped, Unsolvable, World, action, method
+from surefoot.world.state import State
+
+
+@action(needs="link(here, to)", effects="here = to")
+def go(to: tuple[int, int]): ...
+
+
+@pytest.mark.parametrize(
+    "links",
+    [
+        {"link": [((0, 0), (0, 1)), ((0, 1), (-1, 1))], "here": (0, 0)},
+        {"link": {(0, 0): [(0, 1)], (0, 1): [(-1, 1)]}, "here": [0, 0]},
+        ["link((0, 0), (0, 1))", "(link (0, 1) (-1, 1))", "here = (0, 0)"],
+    ],
+)
+def test_tuples_are_objects_in_every_form_of_facts(links):
+    world = World([go], facts=links)
+    assert (plan := world.solve("here == (-1, 1)")) == ["(go (0, 1))", "(go (-1, 1))"]
+    assert world.validate(plan, "here[0] < 0") and world.validate(["go((0, 1))"], {"here": (0, 1)})
+    assert world.validate(plan[1:]).reason == "(go (-1, 1)) needs link(here, (-1, 1)), where here = (0, 0)."
+    with pytest.raises(Unsolvable):
+        world.solve("here == (5, 5)")
+
+
+def test_tuples_are_stored_exactly():
+    world = World([go], facts={"link": [((0.1, "a"), ((1, 2), 3))], "here": (0.1, "a")})
+    assert State.from_json(world._initial.to_json()) == world._initial
+    assert world.validate(world.solve("here == ((1, 2), 3)"))
+
+
+def around(centre):
+    luck = random.Random(0)
+    while True:
+        yield centre[0] + luck.uniform(-1, 1), centre[1] + luck.uniform(-1, 1)
+
+
+def table(radius, sampler=around, **options):
+    placed = {}
+
+    @action(
+        needs=[f"dist(spot, at(plate)) < {radius}", "all(at(o) == None or dist(spot, at(o)) > 0.02 for o in item)"],
+        effects="at(item) = spot",
+        samples={"spot": "around(at(plate))"},
+    )
+    def put(item: str, spot: tuple[float, float]):
+        placed[item] = spot
+
+    functions = {"around": sampler, "dist": math.dist}
+    facts = {"at": {"plate": (2, 2)}}
+    return World([put], facts=facts, objects={"item": ["cup", "fork"]}, functions=functions, **options), placed
+
+
+@pytest.mark.parametrize("radius", [1, 0.1])
+def test_a_sampler_is_drawn_from_until_its_values_pass_the_test(radius):
+    world, placed = table(radius)
+    run = Agent(world=world, store=":memory:").run(plan='answer(achieve("at(cup) != None", "at(fork) != None"))')
+    assert (run.status, len(run.answer)) == ("done", 2)
+    assert math.dist(*placed.values()) > 0.02 and all(math.dist(spot, (2, 2)) < radius for spot in placed.values())
+
+
+def test_only_a_sampler_that_ends_can_prove_that_there_is_no_plan():
+    with pytest.raises(SolveStopped, match="values from each sampler"):
+        table(0)[0].solve("at(cup) != None")
+    with pytest.raises(Unsolvable):
+        table(0, lambda centre: itertools.islice(around(centre), 20))[0].solve("at(cup) != None")
+
+
+def test_a_method_may_sample():
+    @action(needs="level > 20", effects="set")
+    def dial(level: int): ...
+
+    tune = method("tune()", steps="dial(level)", samples={"level": "levels()"})
+    assert World([dial], methods=[tune], functions={"levels": itertools.count}).solve("tune()") == ["(dial 21)"]
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        ({"c": "f()"}, "the parameters are: a, b"),
+        ({"a": "3"}, "one of the world's `functions`"),
+        ({"a": "f(b)", "b": "f()"}, "must come first"),
+        ({"a": "f()", "b": "f()"}, "a sampler yields values"),
+        (["a"], "gives parameters their samplers"),
+    ],
+)
+def test_bad_samplers_are_named(samples, message):
+    with pytest.raises(SurefootError, match=message):
+        put = action(effects="x = a + b", samples=samples)(tool(lambda a, b: None, name="put"))
+        World([put], functions={"f": lambda *_: 1}).solve("x == 2")
+
+
+def plane(**options):
+    asked = []
+
+    @action(needs=["side(way)", "is_free(pos + way)"], effects="pos += way")
+    def step(way: tuple[int, int]): ...
+
+    facts = {"pos": (0, 0), "side": [(1, 0), (0, 1), (-1, 0), (0, -1)]}
+    functions = {"is_free": lambda cell: asked.append(cell) or True, "dist": math.dist}
+    return World([step], facts=facts, functions=functions, engine="search", **options), asked
+
+
+def test_a_search_heads_for_its_goal_and_keeps_its_grounding():
+    world, asked = plane()
+    assert len(world.solve("pos == (40, 40)")) == 80 and len(asked) < 500
+    asked.clear()
+    assert len(world.solve("pos == (40, 40)")) == len(asked)  # Only the final check asks again.
+
+
+def test_the_users_heuristic_guides_the_search():
+    world, asked = plane(heuristic="2 * dist(pos, goal(pos))")
+    assert len(world.solve("pos == (-30, 30)")) == 60 and len(asked) < 400
+    world, asked = plane(heuristic="2 * (50 - pos[0])")
+    assert len(world.solve("pos[0] >= 50")) == 50 and len(asked) < 300
+
+
+def test_observed_facts_are_shared_by_the_states_of_a_search():
+    world = World([go], facts={"link": []}, observe=lambda: {"here": (0, 0), "link": [((0, 0), (0, 1))]})
+    assert len(world._domain.action("(go (0, 1))").apply(world._present()).delta) == 1
