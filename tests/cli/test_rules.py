@@ -134,3 +134,33 @@ def test_a_denied_path_is_denied_however_it_is_spelled(surefoot, way):
     path = f"{way.format(folder=folder)}books/a.txt"
     result = surefoot.run_plan(f"answer(write_file({path!r}, 'x'))", "--dir", "data", "--yes")
     assert "A rule forbids" in result.err and not (folder / "books").exists()
+
+
+def test_an_amendment_cannot_pass_a_denial(surefoot):
+    rules(NO_PEARS)
+    run = surefoot.waiting("order('fig')\nanswer(0)")
+    assert surefoot("approve", run, "--set", '1.item="pear"').is_one_line_error("A rule forbids", "They bruise.")
+    result = surefoot("resume", run, typed=["a", '1.item="pear"', "y"])
+    assert "They bruise." in result.err and surefoot.ledger == ["order fig 1"]
+
+
+def test_an_amendment_is_held_against_the_denials_once_the_rest_is_known(surefoot):
+    rules('deny = [{tool = "order", arguments = {item = "ordered*", quantity = {min = 10}}}]')
+    run = surefoot.waiting("order(order('fig'), 2)\nanswer(0)")
+    result = surefoot("approve", run, "--set", "2.quantity=50", "--resume")
+    assert "A rule forbids" in result.err and surefoot.ledger == ["order fig 1"]
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [("notes/new.txt", 0), ("notes/near", 0), ("notes/far", 3), ("notes/out/a.txt", 3), ("notes/books/a.txt", 1)],
+)
+def test_a_rule_on_a_path_goes_by_where_its_links_lead(surefoot, path, status):
+    for folder in ("notes", "src", "books"):
+        Path("data", folder).mkdir(parents=True)
+    for link, target in {"near": "a.txt", "far": "../src/a.txt", "out": "../src", "books": "../books"}.items():
+        Path("data/notes", link).symlink_to(target)
+    rule = '[{{tool = "write_file", arguments = {{path = "{}/*"}}}}]'.format
+    rules(f"allow = {rule('notes')}", f"deny = {rule('books')}")
+    assert surefoot.run_plan(f"write_file({path!r}, 'x')\nanswer(0)", "--dir", "data").status == status
+    assert not [*Path("data/src").iterdir(), *Path("data/books").iterdir()]

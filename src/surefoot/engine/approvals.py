@@ -159,6 +159,8 @@ def _choices(setup: Setup, state: RunState, asked: e.Requested, only: Any, amend
                 raise ValueError(f"{parameter} must be a finite number, not {value!r:.80}.")
             if problem := literal_problem(tool, parameter, value):
                 raise ValueError(problem[1])
+        if reason := setup.forbids(name, changes[number]["arguments"] | values):
+            raise ValueError(reason)
     is_all = all(number in chosen or change["done"] for number, change in changes.items())
     return ({} if is_all else {"only": list(chosen)}) | ({"arguments": amended} if amended else {}) or None
 

@@ -92,7 +92,11 @@ class Gate:
             session.record(*reached, e.StepDropped(step=job.id, status="skipped", reason=LEFT_OUT))
             return None
         if ruling and ruling.covers(job, concerns):
-            return job.amended(job.arguments | dict(ruling.amendments)) if ruling.amendments else job
+            job = job.amended(job.arguments | dict(ruling.amendments)) if ruling.amendments else job
+            if ruling.amendments and (reason := session.setup.forbids(job.name, arguments_of(job))):
+                session.record(*reached, e.StepFailed(step=job.id, error=reason, denied=True))
+                return None
+            return job
         if not (job.is_routine or concerns.needs_person):
             return job
         if reached:

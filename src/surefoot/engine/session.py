@@ -76,6 +76,11 @@ class Setup:
         """The optional part of this kind, if the agent has one."""
         return next((cast(T, each) for each in self.parts if isinstance(each, cast(type, kind))), None)
 
+    def forbids(self, tool: str, arguments: Mapping[str, Any]) -> str | None:
+        """Why nobody may amend a call to this, if the policy has a method `forbids` that says so."""
+        check = getattr(self.policy, "forbids", None)
+        return check(tool, arguments) if check else None
+
     def as_now(self) -> "Setup":
         """With the tools that the agent's own scope has now. It reads the store."""
         return self.for_scope(self, self.scope)
