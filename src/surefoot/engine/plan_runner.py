@@ -93,7 +93,8 @@ class PlanRunner:
         authors = {each.accepted.number: frozenset(each.accepted.untrusted) for each in self._plans}
         flows = Flows(program, authors, inputs=self._goal.carried) if self._guards else None
         approval = self._state.approval_of(self.scope, plan.accepted.number)
-        self._is_approved_whole = approval is not None and approval.asked.changes is None
+        forked = self._state.fork.seq if self._state.fork else 0  # A fork does not inherit a yes to unseen changes.
+        self._is_approved_whole = bool(approval and approval.asked.changes is None and approval.asked.seq > forked)
         self._names_found = self.setting_details()["names"] if self._state.start.approve != "never" else []
         if self._state.is_steered and approval and not approval.decided:
             await self._end_unrun(plan, "denied", STEERED, e.RequestWithdrawn(request=approval.asked.request))

@@ -80,7 +80,7 @@ def fork_events(events: Sequence[e.Event], step_id: str) -> list[e.Event]:
         return isinstance(event, e.ToolsNoted) or (event.seq <= plan_cut and subject not in state.steps)
 
     kept = [replace(event) for event in events if is_kept(event)]
-    kept[0] = replace(events[0], conversation=None, turn=0)  # type: ignore[call-arg]
+    kept[0] = replace(events[0], conversation=None, turn=0, yes=None)  # type: ignore[call-arg]
     for each in (state.steps[event.step] for event in kept if isinstance(event, e.StepStarted)):
         if each.unsettled or each.undo in ("done", "started"):
             why = "is in doubt" if each.unsettled else "has been undone"
