@@ -199,6 +199,9 @@ class Watcher:
     def draft(self, scope: str, text: str) -> None:
         """Called with the plan so far, while a model is writing it."""
 
+    def output(self, step: str, stream: str, text: str) -> None:
+        """Called on a tool's own thread, with what its command has just printed. It is not stored."""
+
 
 class Rehearsing(Protocol):
     """A plan that can be evaluated with stand-ins for the results that are not yet known."""

@@ -251,3 +251,6 @@ class _Line(StepLine):
     def progress(self, message: str, done: float | None, total: float | None) -> None:
         amounts = (None if amount is None else float(amount) for amount in (done, total))
         self.latest = [clip(self._scrub(str(message)), 300), *amounts]
+
+    def output(self, stream: str, text: str, is_last: bool) -> None:
+        """Nobody watches on a worker."""

@@ -194,6 +194,7 @@ class StepLine:
         self._step = step
         self._asked: list[str] = []
         self._reported_at = -math.inf
+        self._held: dict[str, str] = {}  # The end of each stream, while it may be the start of a secret.
         record = session.state.steps.get(step)
         last = session.state.requests.get(record.question) if record and record.question else None
         self.resumes_held = record is not None and record.held
@@ -208,6 +209,13 @@ class StepLine:
         text = clip(session.setup.secrets.scrub(str(message)), 300)
         event = e.StepProgressed(step=self._step, message=text, done=done, total=total)
         session.record_from_thread(lambda: event if session.state.steps[self._step].status == "running" else None)
+
+    def output(self, stream: str, text: str, is_last: bool) -> None:
+        secrets = self._session.setup.secrets
+        text = secrets.scrub(self._held.get(stream, "") + text)
+        safe = text if is_last else secrets.scrub_start(text)
+        self._held[stream] = text[len(safe) :]
+        self._session.watcher.output(self._step, stream, safe)
 
     def ask(self, question: str, schema: dict[str, Any] | None, held: bool = False, kept: Any = None) -> Any:
         # A reply is only ever given to the very question that it answered.

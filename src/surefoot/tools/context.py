@@ -82,6 +82,8 @@ class Line(Protocol):
 
     def progress(self, message: str, done: float | None, total: float | None) -> None: ...
 
+    def output(self, stream: str, text: str, is_last: bool) -> None: ...
+
     def ask(self, question: str, schema: dict[str, Any] | None, held: bool = False, kept: Any = None) -> Any:
         """The reply. Raises Declined, or Question if there is no decision yet."""
 
@@ -127,6 +129,11 @@ class ToolContext(Generic[Deps]):
     def note(self, text: str) -> None:
         """Tell the person who gets the answer something about this result, such as what was assumed in reading it."""
         self._notes.append(str(text))
+
+    def _output(self, stream: str, text: str, is_last: bool = False) -> None:
+        """Show whoever watches what a command prints, as it comes."""
+        if self._line:
+            self._line.output(stream, text, is_last)
 
     def _ask(self, question: str, schema: dict[str, Any] | None, held: bool = False, kept: Any = None) -> Any:
         """A person's reply. Until there is one the call ends here, and it is made again from its start.

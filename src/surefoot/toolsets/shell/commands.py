@@ -1,5 +1,6 @@
 """The tools that run a command or a script. Each starts a keeper, and gathers a bounded part of the output."""
 
+import codecs
 import os
 import pickle
 import selectors
@@ -8,9 +9,10 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -163,9 +165,11 @@ class Outcome:
 
 
 class _Output:
-    """The start and the end of a stream, as errors come last."""
+    """The start and the end of a stream, as errors come last. `show` is given all of it as it comes."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, show: Callable[[str, bool], None]) -> None:
+        self._show = show
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head_size, self._tail_size = most // 2, most - most // 2
         self._head, self._tail = bytearray(), bytearray()
         self._size = 0
@@ -176,6 +180,10 @@ class _Output:
         self._tail += data[room:]
         del self._tail[: -self._tail_size or None]
         self._size += len(data)
+        self._show(self._decoder.decode(data), False)
+
+    def close(self) -> None:
+        self._show(self._decoder.decode(b"", final=True), True)
 
     def __str__(self) -> str:
         missing = self._size - len(self._head) - len(self._tail)
@@ -199,8 +207,10 @@ def run(job: Job, timeout: float, output_bytes: int, context: ToolContext) -> Ou
         finally:
             os.close(writing)
         with process:
-            stdout, stderr = _Output(output_bytes), _Output(output_bytes)
+            stdout, stderr = (_Output(output_bytes, partial(context._output, name)) for name in ("stdout", "stderr"))
             _follow(process, job, report.fileno(), (stdout, stderr), time.monotonic() + timeout, context)
+        stdout.close()
+        stderr.close()
         verdict = report.read().decode()
     if not verdict:  # The engine takes this kind of error to leave the step in doubt.
         raise ConnectionAbortedError(f"The process that watched the command was lost. {str(stderr)[-300:]}".strip())
