@@ -5,12 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from mock_provider import MockProvider
+from terminal import Terminal
 
 from surefoot.cli import main
 from surefoot.models.providers import KEY_VARIABLES
@@ -91,6 +92,12 @@ class Shell:
         )
         self._monkeypatch.setenv("EDITOR", f"'{sys.executable}' -S 'my editor.py'")
 
+    def terminal(self, *arguments, **options):
+        """In a process of its own, at a real terminal."""
+        if os.name != "posix":
+            pytest.skip("needs a pseudo-terminal")
+        return self._stack.enter_context(closing(Terminal(*arguments, **options)))
+
     def start(self, *arguments, **streams):
         """In a process of its own, which hears Ctrl-C even if the tests run in the background."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -113,6 +120,7 @@ def surefoot(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name, value in {"TERM": "xterm", "COLUMNS": "100", "LINES": "24", "LOGNAME": "ada"}.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
     shutil.copy(Path(__file__).with_name("sample_tools.py"), "shop.py")
     with ExitStack() as stack:
         yield Shell(monkeypatch, stack)

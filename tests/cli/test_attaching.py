@@ -1,5 +1,6 @@
 """Attached files and piped input."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -49,3 +50,13 @@ def test_bad_attachments_start_no_run(surefoot, flags, size, cause):
     surefoot.model()
     assert surefoot("run", "Read it", *MODEL, *flags, stdin=b"x" * size).is_one_line_error(cause)
     assert surefoot("runs", "--json").json == []
+
+
+def test_input_that_a_written_plan_does_not_use_is_told_of_and_left_unread(surefoot):
+    Path("plan.py").write_text("answer(1)")
+    reading, writing = os.pipe()
+    os.write(writing, b"unused")
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        assert "piped in is not used" in surefoot.start("run", "--plan", "plan.py", stdin=pipe).communicate()[1]
+        assert pipe.read() == b"unused"

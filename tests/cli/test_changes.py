@@ -1,5 +1,6 @@
 """Change sets at the command: seeing them, choosing among them, and the audit."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -131,3 +132,16 @@ def test_a_dry_run_and_a_plan_list_changes_in_the_same_form(surefoot):
     assert line in surefoot("show", surefoot.latest["id"]).out
     assert line in surefoot("plan", "Order", "--tools", "shop.py", "--model", surefoot.model(ORDERS).model).err
     assert surefoot.ledger == []
+
+
+def test_a_yes_in_advance_builds_no_change_set(surefoot):
+    assert surefoot.run_plan(ORDERS, "--yes").status == 0
+    events = [json.loads(line) for line in surefoot("show", "--jsonl").out.splitlines()]
+    assert not any(event.get("changes") or event["kind"] == "run_waiting" for event in events)
+    assert [event["by"] for event in events if event["kind"] == "decided"] == ["ada (--yes)"]
+
+
+def test_a_fork_does_not_inherit_a_yes_in_advance(surefoot):
+    surefoot.run_plan("order('fig', stock('pear'))\nanswer(0)", "--yes")
+    step = surefoot.latest["steps"][0]["id"]
+    assert (surefoot("fork", "last", step).status, surefoot.ledger) == (3, figs(4))

@@ -144,3 +144,17 @@ def test_a_specialist_takes_the_tools_that_it_is_to_use(surefoot):
     settings('tools = "shop.py"\n[specialists.buyer]\ndescription = "Buys."\nuse = ["ord*"]\n')
     own, theirs = surefoot("tools").out.split("# Specialist buyer")
     assert "def order(" not in own and "def order(" in theirs
+
+
+@pytest.mark.parametrize("kind", ["file", "link to a key", "link out", "too long"])
+def test_the_planner_is_given_the_folder_s_agents_md_if_the_tools_could_read_it(surefoot, kind):
+    Path("data").mkdir()
+    place = {"link to a key": "data/.env", "link out": "mine.txt"}.get(kind, "data/AGENTS.md")
+    Path(place).write_text("Count in dozens." * (3000 if kind == "too long" else 1))
+    if kind.startswith("link"):
+        Path("data/AGENTS.md").symlink_to(Path(place).absolute())
+    provider = surefoot.model("answer('Hello')")
+    told = surefoot("run", "Greet", "--dir", "data", "--instructions", "Be brief.", "--model", provider.model).err
+    prompt = provider.requests[0].text
+    assert "Be brief." in prompt and ("dozens" in prompt) == (kind == "file")
+    assert ("The planner is given" if kind == "file" else "The planner is not given AGENTS.md") in told

@@ -49,7 +49,7 @@ def test_show_tells_why_each_step_ran(surefoot):
         "plan 2, line 2: Get help",
         "Step 2.2>1.1: done",
         "chosen by the executor of step 2.2",
-        "q1 (step) was approved by ada at 20",
+        "q2 (step) was approved by ada at 20",
         "result: 'refunded'",
         "Answer: 'Paid'",
         "4 model calls",

@@ -97,3 +97,15 @@ def test_a_terminal_shows_the_plan_as_it_is_written_and_then_asks(surefoot):
     finally:
         os.close(screen)
         os.close(terminal)
+
+
+def test_help_groups_the_commands(surefoot):
+    assert "Decide:\n  approve " in surefoot("--help").out
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("cha", "chat"), ("run --conv", "--conversation"), ("show l", "last")])
+def test_the_shell_can_complete_a_command(surefoot, monkeypatch, typed, offered):
+    monkeypatch.setenv("_SUREFOOT_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", f"surefoot {typed}")
+    monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
+    assert surefoot().out.split() == [offered]

@@ -21,7 +21,7 @@ import sys, time
 from surefoot import tool
 from surefoot.models.local.notices import listening
 
-screen = sys.stderr.buffer._streams._err
+screen = sys.stderr.buffer._streams.err
 
 @tool(effect="read", timeout=30, retries=0)
 def fetch() -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-_COMMANDS = ("run", "decide", "inspect", "skills", "memory", "eval", "train", "world", "serve")  # As --help lists them.
+_COMMANDS = ("run", "decide", "inspect", "skills", "memory", "eval", "train", "world", "serve")
 _INTERRUPTED = 130  # Status.INTERRUPTED, which Ctrl-C may come too early to import.
 
 

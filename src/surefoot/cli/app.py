@@ -1,17 +1,32 @@
 """The Typer application that commands are added to, with the exit statuses and the flags that commands share."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
+from typer.core import TyperGroup
 
-from surefoot.errors import Faults, SurefootError
+from surefoot.errors import SurefootError
 
 if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
+    from surefoot.cli.streams import Streams
+
+LAST = "last"  # Stands for the newest run's id.
+_GROUPS = {
+    "Start work": ("chat", "run", "plan", "skills"),
+    "Decide": ("approve", "deny", "reply"),
+    "Go on, or go back": ("resume", "fork", "undo", "cancel"),
+    "Look": ("runs", "show", "replay", "tools", "check"),
+    "Serve": ("serve", "mcp", "worker"),
+    "Measure and train": ("eval", "train"),
+    "World models": ("solve", "validate", "learn"),
+}
+_OTHERS = "Look after data and settings"
 
 
 class Status(IntEnum):
@@ -28,9 +43,20 @@ def _exit_with(status: Status, **_: Any) -> None:
     raise Exit(int(status))
 
 
+class _Grouped(TyperGroup):
+    """Its help lists the commands by what they are for."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        rest, width = dict(self.commands), max(map(len, self.commands))
+        groups = {title: [rest.pop(name) for name in names] for title, names in _GROUPS.items()}
+        for title, commands in (groups | {_OTHERS: list(rest.values())}).items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(200)) for each in commands])
+
+
 app = Typer(
+    cls=_Grouped,
     result_callback=_exit_with,
-    add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -39,12 +65,20 @@ app = Typer(
 )
 
 
-def takes(*names: str) -> Callable[[Callable[..., Status]], Callable[..., Status]]:
-    """Give a command these shared flags after its own. They reach it in its first parameter, an Invocation."""
+def takes(*names: str, as_given: bool = False) -> Callable[[Callable[..., Status]], Callable[..., Status]]:
+    """Give a command these shared flags after its own. They reach it in its first parameter, an Invocation.
+
+    With `as_given` that is a dict of them, for a command that has something to do before the engine is imported.
+    """
 
     def decorate(work: Callable[..., Status]) -> Callable[..., Status]:
         def command(**given: Any) -> Status:
-            with invoked(**{name: given.pop(name) for name in names}) as invocation:
+            from surefoot.cli.trust import trusted_settings
+
+            flags = {name: given.pop(name) for name in names}
+            if as_given:
+                return work(flags, **given)
+            with reporting() as streams, invoked(streams, trusted_settings(streams), flags) as invocation:
                 return work(invocation, **given)
 
         _, *own = inspect.signature(work).parameters.values()
@@ -58,19 +92,25 @@ def takes(*names: str) -> Callable[[Callable[..., Status]], Callable[..., Status
 
 
 @contextmanager
-def invoked(**flags: Any) -> Iterator["Invocation"]:
-    """Give a command its Invocation, and turn a SurefootError into a message and an exit status."""
-    from surefoot.cli.invocation import Invocation
+def reporting() -> Iterator["Streams"]:
+    """Give a command its streams, and turn a SurefootError into a message and an exit status."""
     from surefoot.cli.streams import open_streams, warnings_to
+
+    with open_streams() as streams, warnings_to(streams):
+        try:
+            yield streams
+        except SurefootError as error:
+            streams.say_error(error)
+            raise Exit(int(Status.BAD_INPUT)) from None
+
+
+@contextmanager
+def invoked(streams: "Streams", from_file: dict[str, Any], flags: dict[str, Any]) -> Iterator["Invocation"]:
+    from surefoot.cli.invocation import Invocation
     from surefoot.tracing.export import exporting
 
-    with open_streams() as streams, warnings_to(streams), exporting(streams.say):
-        try:
-            yield Invocation(streams, **flags)
-        except SurefootError as error:
-            for line in str(error).split("\n") if isinstance(error, Faults) else [error]:
-                streams.say(f"error: {line}", "red")
-            raise Exit(int(Status.BAD_INPUT)) from None
+    with exporting(streams.say):
+        yield Invocation(streams, from_file, **flags)
 
 
 def _print_version(wanted: bool) -> None:
@@ -107,9 +147,23 @@ def _switch(*names: str, help: str) -> Any:
     return Annotated[bool | None, Option(*names, help=help)]
 
 
-RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or the start of it.")]
+def _recent_runs(incomplete: str) -> list[str]:
+    """For the shell's completion. It reads no settings, as nobody could be asked whether to trust them."""
+    from surefoot.journal import DEFAULT_LOCATION, open_store
+
+    with suppress(SurefootError):
+        is_here = os.path.isfile(DEFAULT_LOCATION)
+        return [LAST, *(run.id for run in (open_store(DEFAULT_LOCATION).runs(20) if is_here else ()))]
+    return [LAST]
+
+
+RunId = Annotated[
+    str, Argument(metavar="RUN", help=f"A run's id, the start of it, or {LAST}.", autocompletion=_recent_runs)
+]
 RequestId = Annotated[str | None, Argument(metavar="REQUEST", help="Such as q1. Not needed if there is only one.")]
-After = Annotated[str | None, _flag("--after", "RUN", "An earlier run that this one may refer to.")]
+After = Annotated[
+    str | None, _flag("--after", "RUN", f"An earlier run, or {LAST}. This one knows it, and has its tools.")
+]
 Attach = _list("--attach", "FILE", "A file for the plan, such as a log or an image. - is standard input. Repeatable.")
 Conversation = _text("--conversation", "ID", "A conversation's id. Its runs know all that came before in it.")
 DryRun = Annotated[bool, Option("--dry-run", help="Do the reads, and list the changes that would follow.")]

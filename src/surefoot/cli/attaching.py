@@ -1,6 +1,8 @@
 """A run's attachments: the files that flags name, and what is piped in."""
 
 import os
+import select
+import stat
 import sys
 import threading
 from contextlib import suppress
@@ -21,14 +23,25 @@ def attachments_of(paths: list[str], streams: Streams, takes_piped: bool) -> lis
     found = [read_attachment(os.path.expanduser(path), LARGEST) for path in paths if path != "-"]
     waits = "-" in paths
     if sys.stdin and (waits or (takes_piped and not sys.stdin.isatty())):
-        data = _standard_input(streams, waits)
+        data = standard_input(streams, waits)
         if data or waits:
             kind = next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
             found.append(Attachment(NAME, data, kind))
     return found
 
 
-def _standard_input(streams: Streams, waits: bool) -> bytes:
+def has_piped_input() -> bool:
+    """Whether standard input is a pipe or a file that holds something. Nothing is read, so a shell's loop keeps it."""
+    with suppress(OSError, ValueError, AttributeError):
+        status = os.fstat(sys.stdin.fileno())
+        if stat.S_ISFIFO(status.st_mode) and hasattr(select, "poll"):
+            (poll := select.poll()).register(sys.stdin, select.POLLIN)
+            return any(found & select.POLLIN for _, found in poll.poll(0))
+        return stat.S_ISREG(status.st_mode) and status.st_size > 0
+    return False
+
+
+def standard_input(streams: Streams, waits: bool) -> bytes:
     """Under cron, CI or a parent process it may be open with nobody writing to it, so a thread does the reading."""
     pieces: SimpleQueue[bytes | OSError] = SimpleQueue()
     threading.Thread(target=_read_into, args=[pieces], name="surefoot-stdin", daemon=True).start()

@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.text import read_text
 from surefoot.util.english import suggest
 
 FILE = "surefoot.toml"
@@ -20,10 +19,7 @@ Settings = dict[str, Any]
 Reader = Callable[[Any, str], Any]  # From a value and its key to the value as it is kept.
 
 
-def from_file() -> Settings:
-    if not os.path.lexists(FILE):
-        return {}
-    text = read_text(FILE)
+def from_toml(text: str) -> Settings:
     try:
         return settings_of(tomllib.loads(re.sub(r"\r\n?", "\n", text)))
     except tomllib.TOMLDecodeError as error:

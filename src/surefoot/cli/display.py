@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from surefoot import events as e
+from surefoot.cli.command_output import CommandOutput
+from surefoot.cli.rules import SHELL_TOOLS
 from surefoot.cli.streams import Streams
 from surefoot.engine.state import RunState
 from surefoot.journal.store import Store
@@ -19,7 +21,10 @@ _BETWEEN_PROGRESS = timedelta(seconds=5)
 
 
 class Display(Watcher):
-    """The base of the progress displays. `shows_plans` is off when the plan is the command's output."""
+    """The display for a pipe or a log: a line for each plan, decision and step that ends, and commands' output.
+
+    `shows_plans` is off when the plan is the command's output.
+    """
 
     def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
         self.run_id: str | None = None
@@ -30,6 +35,10 @@ class Display(Watcher):
         self._state = RunState([])
         self._seq = 0
         self._began = datetime.now(UTC)
+        self._commands = CommandOutput(streams)
+        self._ended: Counter[tuple[str, str]] = Counter()  # By place in the plan, and state.
+        self._named = False
+        self._progressed: datetime | None = None
 
     def event(self, event: e.Event) -> None:
         self.run_id = event.run_id
@@ -51,26 +60,9 @@ class Display(Watcher):
         if event.time >= self._began:
             self._tell(event)
 
-    def _tell(self, event: e.Event) -> None:
-        for line in remarks(event, self._state):
-            self._streams.say(line)
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        yield
-
-    def close(self) -> None:
-        """Leave a record of where the run stands."""
-
-
-class PlainDisplay(Display):
-    """The display for a pipe or a log: a line for each plan, decision and step that ends."""
-
-    def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
-        super().__init__(streams, store, shows_plans)
-        self._ended: Counter[tuple[str, str]] = Counter()  # By place in the plan, and state.
-        self._named = False
-        self._progressed: datetime | None = None
+    def output(self, step: str, stream: str, text: str) -> None:
+        self._commands.add(step, stream, text)
+        self._in_turn(partial(self._commands.show, step))
 
     def _tell(self, event: e.Event) -> None:
         say = self._streams.say
@@ -82,23 +74,52 @@ class PlainDisplay(Display):
                 say(f"{heading(event)}:")
                 self._streams.show_plan(event.text)
                 self.shown.add(event.text)
-            case e.StepFinished() | e.StepFailed() | e.StepReused() | e.StepDropped():
-                step = self._state.steps[event.step]
-                place = ">".join(part.partition("/")[0] for part in step.id.split(">"))
-                self._ended[place, step.status] += 1
-                if self._ended[place, step.status] <= _LINES_OF_A_LOOP:
-                    say(step_line(step))
             case e.StepProgressed() if not self._progressed or event.time - self._progressed > _BETWEEN_PROGRESS:
                 self._progressed = event.time
                 say(f"{'running':<9} {event.step}  {progress_text(event)}")
             case e.Decided():
                 say(f"Request {event.request} was {verdict(event)}.")
-            case e.PlanEnded(scope=""):
-                self.close()
-        super()._tell(event)
+        self._tell_commands(event)
+        self._list_steps(event)
+        self._remark(event)
 
-    def close(self) -> None:
+    def _tell_commands(self, event: e.Event) -> bool:
+        """Gives whether the event is the start or the end of a command."""
+        if not isinstance(event, e.StepStarted | e.StepFinished | e.StepFailed | e.StepDropped):
+            return False
+        if (call := self._state.steps[event.step].call).tool not in SHELL_TOOLS:
+            return False
+        if isinstance(event, e.StepStarted):
+            return self._commands.begin(event.step, call.arguments)
+        return self._commands.end(event.step, event.result if isinstance(event, e.StepFinished) else None)
+
+    def _list_steps(self, event: e.Event) -> None:
+        if isinstance(event, e.StepFinished | e.StepFailed | e.StepReused | e.StepDropped):
+            step = self._state.steps[event.step]
+            place = ">".join(part.partition("/")[0] for part in step.id.split(">"))
+            self._ended[place, step.status] += 1
+            if self._ended[place, step.status] <= _LINES_OF_A_LOOP:
+                self._say_step(step_line(step))
+        elif isinstance(event, e.PlanEnded) and not event.scope:
+            self._count_the_rest()
+
+    def _say_step(self, line: str) -> None:
+        self._streams.say(line)
+
+    def _remark(self, event: e.Event) -> None:
+        for line in remarks(event, self._state):
+            self._streams.say(line)
+
+    def _count_the_rest(self) -> None:
         for (place, status), count in self._ended.items():
             if count > _LINES_OF_A_LOOP:
-                self._streams.say(f"{status:<9} {place}  and {counted(count - _LINES_OF_A_LOOP, 'more step')}")
+                self._say_step(f"{status:<9} {place}  and {counted(count - _LINES_OF_A_LOOP, 'more step')}")
         self._ended.clear()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        yield
+
+    def close(self) -> None:
+        """Leave a record of where the run stands."""
+        self._count_the_rest()

@@ -9,11 +9,14 @@ from contextlib import suppress
 
 from surefoot.agent import Agent
 from surefoot.cli import changes, requests
+from surefoot.cli.allowances import Allowances
 from surefoot.cli.app import Status
-from surefoot.cli.display import Display, PlainDisplay
+from surefoot.cli.display import Display
 from surefoot.cli.invocation import Invocation
+from surefoot.cli.story import Story
 from surefoot.cli.streams import Streams
 from surefoot.decisions import Approve
+from surefoot.engine.approvals import current_user
 from surefoot.engine.session import yes_covers
 from surefoot.errors import RunBusy, StoreError
 from surefoot.formatting import brief_notes, duration, moment, spending, whole_call
@@ -36,8 +39,16 @@ class Driver:
     """Runs an agent with a progress display, approves what --yes covers, and prompts the person for the rest."""
 
     def __init__(
-        self, invocation: Invocation, agent: Agent, only_plans: bool = False, shows_plans: bool = True
+        self,
+        invocation: Invocation,
+        agent: Agent,
+        only_plans: bool = False,
+        shows_plans: bool = True,
+        chat: Allowances | None = None,
     ) -> None:
+        """`chat` makes the run a turn of one, and holds what has been allowed in it."""
+        self._allowances = chat or Allowances("this command")
+        self._is_chat = chat is not None
         self._invocation = invocation
         self._agent = agent
         self._runtime = runtime = runtime_of(agent)
@@ -46,17 +57,27 @@ class Driver:
         self._asks = invocation.streams.can_ask and not only_plans
         self._sits_out = invocation.streams.is_terminal and not (invocation.as_json or only_plans)
         self._left: set[str] = set()  # The requests that the person has seen and left for later.
-        self._display = runtime.watcher = _display(invocation.streams, runtime.store, shows_plans and not only_plans)
+        shows_plans &= not (only_plans or self._is_chat)
+        self.display = runtime.watcher = _display(invocation.streams, runtime.store, shows_plans, self._is_chat)
+
+    def advance(self, begin: Callable[[], Run]) -> Run:
+        """Call `begin`, and resume after each decision or sleep."""
+        with self.display.watching():
+            run = self._with_standing_yes(begin())
+        while run.status == "waiting" and (self._ask(run) or self._sit_out(run)):
+            with self.display.watching():
+                run = self._with_standing_yes(self._agent.resume(run.id))
+        return run
+
+    @property
+    def seen(self) -> Set[str]:
+        return self.display.shown | self._left
 
     def drive(self, begin: Callable[[], Run], conclude: Conclusion | None = None) -> Status:
-        """Call `begin`, resume after each decision or sleep, and report with `conclude` or `report_outcome`."""
-        invocation, agent, display = self._invocation, self._agent, self._display
+        """Advance a run, and report with `conclude` or `report_outcome`."""
+        invocation, agent, display = self._invocation, self._agent, self.display
         try:
-            with display.watching():
-                run = self._with_standing_yes(begin())
-            while run.status == "waiting" and (self._ask(run) or self._sit_out(run)):
-                with display.watching():
-                    run = self._with_standing_yes(agent.resume(run.id))
+            run = self.advance(begin)
         except KeyboardInterrupt:
             if display.run_id is None:
                 raise
@@ -74,9 +95,10 @@ class Driver:
         display.close()
         if run.status == "failed" and run._state.replies and not self._runtime.setup.catalog:
             invocation.streams.say("This run had no tools. Give it some with --dir FOLDER or --tools FILE.py.")
-        return (conclude or report_outcome)(invocation, run, display.shown | self._left)
+        return (conclude or report_outcome)(invocation, run, self.seen)
 
     def _with_standing_yes(self, run: Run) -> Run:
+        """For a run that was not begun with --yes. One that was asks for nothing that it covers."""
         by = self._invocation.yes
         while by and (covered := [each.asked for each in run._state.pending.values() if yes_covers(each.asked)]):
             for asked in covered:
@@ -89,10 +111,17 @@ class Driver:
         settled = False
         with suppress(EOFError):
             for request in run.pending:
-                if self._asks and request.id not in self._left:
+                if self._allowances.cover(run, request):
+                    self._invocation.streams.say(f"As you have allowed, run {run.id} will make:", "dim")
+                    changes.show(self._invocation.streams, request.changes, requests.see_more(self._invocation, run))
+                    self._agent.decide(run.id, request.id, Approve(), by=f"{current_user()} (always allow)")
+                    settled = True
+                elif self._asks and request.id not in self._left:
                     self._left.add(request.id)
                     self._asks = False  # It stays so after Ctrl-D.
-                    settled |= requests.settle(self._invocation, self._agent, run, request)
+                    settled |= requests.settle(
+                        self._invocation, self._agent, run, request, self._allowances, self._is_chat
+                    )
                     self._asks = True
         return settled
 
@@ -100,7 +129,8 @@ class Driver:
         """At a terminal, wait until the run's sleep ends or another process moves it. Gives whether it waited."""
         if not (self._sits_out and run.wakes_at):
             return False
-        self._invocation.streams.say(f"Waiting to go on with run {run.id}. Ctrl-C leaves it asleep.", "yellow")
+        effect = "stops it" if self._is_chat else "leaves it asleep"
+        self._invocation.streams.say(f"Waiting to go on with run {run.id}. Ctrl-C {effect}.", "yellow")
         runtime = self._runtime
         while (now := runtime.store.summary(run.id)).owned or (now.wakes_at and runtime.still_waits(now)):
             time.sleep(_LOOK_SECONDS)
@@ -118,12 +148,12 @@ def resume_run(invocation: Invocation, run_id: str) -> Status:
     )
 
 
-def _display(streams: Streams, store: Store, shows_plans: bool) -> Display:
+def _display(streams: Streams, store: Store, shows_plans: bool, is_chat: bool) -> Display:
     if not streams.is_terminal:
-        return PlainDisplay(streams, store, shows_plans)
+        return Display(streams, store, shows_plans)
     from surefoot.cli.live import LiveDisplay
 
-    return LiveDisplay(streams, store, shows_plans)
+    return LiveDisplay(streams, store, shows_plans, is_chat)
 
 
 # Reporting
@@ -147,15 +177,45 @@ def report_outcome(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
     return _STATUSES.get(run.status, Status.FAILED)
 
 
-def put_answer(invocation: Invocation, run: Run) -> None:
+def report_turn(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
+    """Report a turn of a chat: its answer, and then what it took."""
+    streams = invocation.streams
+    if run.status != "done":
+        return report_outcome(invocation, run, seen)
+    put_answer(invocation, run, is_markdown=True)
+    if run.error:
+        streams.say(run.error)
+    used = run.usage
+    amounts = [duration(run._state.seconds), f"{used.input_tokens + used.output_tokens:,} tokens"]
+    streams.say(f"(run {run.id}: {', '.join(amounts + [f'${used.cost:,.4f}'] * bool(used.cost))})", "dim")
+    return Status.DONE
+
+
+def put_answer(invocation: Invocation, run: Run, is_markdown: bool = False) -> None:
     for note in brief_notes(run.notes):
         invocation.streams.say(f"note: {note}", "yellow")
     if invocation.as_json:
         invocation.streams.put_json(run.to_dict())
-    elif run.status == "done" and isinstance(run.answer, str):
-        invocation.streams.put_text(run.answer)
-    elif run.status == "done" and not run.error:  # A dry run may stop short of an answer.
-        invocation.streams.put_value(run.answer)
+    elif run.status == "done" and (isinstance(run.answer, str) or not run.error):  # A dry run may stop short of one.
+        invocation.streams.put_answer(run.answer, is_markdown)
+
+
+def tell_story(invocation: Invocation, agent: Agent, run: Run) -> None:
+    """Print all that a run has done and waits for. It may be running now, so later events are left out."""
+    streams = invocation.streams
+    events = [event for event in agent.events(run.id) if event.seq <= run._state.seq]
+    for line in Story(run._state, events).lines():
+        streams.put(line)
+    if run.changes:
+        streams.put(f"It would make {changes.count(run.changes)}:")
+    for change_line in changes.lines(run.changes):
+        streams.put(change_line.margin + change_line.text)
+    for request in run.pending:
+        streams.put(f"{requests.title(request)}: {'its changes are above.' if request.changes else request.message}")
+        for way in requests.ways(invocation, run, request):
+            streams.put(f"    {way}")
+    if run.interrupted:
+        streams.put(f"No process has this run. Go on with: {invocation.command_line('resume', run.id)}")
 
 
 def report_plan(invocation: Invocation, run: Run, seen: Set[str]) -> Status:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
-from surefoot.cli.app import TOOLS, Conversation, RunId, Status, app, takes
+from surefoot.cli.app import LAST, TOOLS, Conversation, RunId, Status, app, reporting, takes
 from surefoot.errors import SurefootError
 from surefoot.util.english import counted
 
@@ -82,7 +82,6 @@ def runs(
     conversation: Conversation = None,
 ) -> Status:
     """List the runs, newest first."""
-    from surefoot.cli.invocation import memory_of
     from surefoot.formatting import moment
     from surefoot.narration import standing
     from surefoot.runtime import runtime_of
@@ -90,9 +89,8 @@ def runs(
 
     streams, store = invocation.streams, runtime_of(invocation.reader()).store
     filters: dict[str, Any] = {} if invocation.scope is None else {"scope": invocation.scope}
-    if conversation is not None:  # An id is one scope's, which may be that of the settings' memory.
-        memory = memory_of(invocation.settings())
-        filters = {"scope": memory.scope if memory else None, "conversation": conversation} | filters
+    if conversation is not None:  # An id is one scope's.
+        filters = {"scope": invocation.own_scope, "conversation": conversation}
     found, caveats = store.runs(last, **filters), Caveats(store)
     if invocation.as_json:
         names = ("id", "goal", "title", "status", "started", "interrupted", "wakes_at", "scope", "conversation")
@@ -114,15 +112,14 @@ def runs(
 @takes("store", "json")
 def show(
     invocation: "Invocation",
-    run: RunId,
+    run: RunId = LAST,
     file: Annotated[str | None, Argument(metavar="[FILE]", help="Where --html or --mermaid writes.")] = None,
     as_lines: Annotated[bool, Option("--jsonl", help="Export the journal as JSON Lines.")] = False,
     as_html: Annotated[bool, Option("--html", help="Write a self-contained report.")] = False,
     as_mermaid: Annotated[bool, Option("--mermaid", help="Print the graph as Mermaid text.")] = False,
 ) -> Status:
     """Tell why each step ran, with what, and what came of it."""
-    from surefoot.cli import changes, requests
-    from surefoot.cli.story import Story
+    from surefoot.cli.driver import tell_story
     from surefoot.journal.rows import payload
 
     forms = {"--json": invocation.as_json, "--jsonl": as_lines, "--html": as_html, "--mermaid": as_mermaid}
@@ -130,7 +127,7 @@ def show(
         raise SurefootError(f"Give {given[0]} or {given[1]}, not both: each shows the run in a form of its own.")
     if file and not (as_html or as_mermaid):
         raise SurefootError(f"Give --html or --mermaid to say what to write to {file!r:.80}.")
-    streams, reader = invocation.streams, invocation.reader()
+    streams, reader, run = invocation.streams, invocation.reader(), invocation.id_of(run)
     if as_html or as_mermaid:
         return _draw(streams, reader.events(run), as_html, file)
     if as_lines:
@@ -142,19 +139,7 @@ def show(
     if invocation.as_json:
         streams.put_json(found.to_dict())
         return Status.DONE
-    events = [event for event in reader.events(found.id) if event.seq <= found._state.seq]  # It may be running now.
-    for line in Story(found._state, events).lines():
-        streams.put(line)
-    if found.changes:
-        streams.put(f"It would make {changes.count(found.changes)}:")
-    for change_line in changes.lines(found.changes):
-        streams.put(change_line.margin + change_line.text)
-    for request in found.pending:
-        streams.put(f"{requests.title(request)}: {'its changes are above.' if request.changes else request.message}")
-        for way in requests.ways(invocation, found, request):
-            streams.put(f"    {way}")
-    if found.interrupted:
-        streams.put(f"No process has this run. Go on with: {invocation.command_line('resume', found.id)}")
+    tell_story(invocation, reader, found)
     return Status.DONE
 
 
@@ -182,7 +167,7 @@ def replay(invocation: "Invocation", run: RunId) -> Status:
     """Evaluate a run again from its journal, with no tool or model."""
     from surefoot.cli.driver import put_answer
 
-    found = invocation.reader(invocation.get(run)).replay(run)
+    found = invocation.reader(recorded := invocation.get(run)).replay(recorded.id)
     invocation.streams.say(f"Run {found.id} replays as it was recorded ({found.status}), with no tool or model called.")
     put_answer(invocation, found)
     return Status.DONE
@@ -220,6 +205,17 @@ def prune(
     invocation.streams.say(f"Deleted {counted(len(pruned), 'run')}.")
     if invocation.as_json:
         invocation.streams.put_json(pruned)
+    return Status.DONE
+
+
+@app.command()
+@takes(as_given=True)
+def trust(_: object) -> Status:
+    """Let a cloned folder's surefoot.toml be used, as it now is."""
+    from surefoot.cli.trust import trust_file
+
+    with reporting() as streams:
+        streams.say(f"{trust_file()} is trusted until it changes.")
     return Status.DONE
 
 

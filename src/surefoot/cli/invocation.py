@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.agent import Agent
 from surefoot.cli import config
+from surefoot.cli.app import LAST
 from surefoot.cli.config import Settings, picked
 from surefoot.cli.rules import Rules
 from surefoot.cli.streams import Streams, read_plan
-from surefoot.cli.tool_config import ToolConfig, limits_of, load_tool_config
+from surefoot.cli.tool_config import PROJECT_NOTES, ToolConfig, limits_of, load_tool_config, project_notes
+from surefoot.cli.trust import require_own_store
 from surefoot.cli.webhook import Webhook
 from surefoot.cluster.settings import cluster_of
 from surefoot.engine.approvals import current_user
 from surefoot.engine.tool_snapshot import SOURCES_OF_TOOLS
+from surefoot.errors import SurefootError
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.store import without_password
 from surefoot.limits import Budget, Limits
@@ -49,6 +52,7 @@ class Invocation:
     def __init__(
         self,
         streams: Streams,
+        from_file: Settings,
         *,
         yes: bool | None = None,
         json: bool | None = None,
@@ -67,8 +71,10 @@ class Invocation:
             flags["memory"] = {"scope": scope}
         self.store_flag: str | None = flags.get("store")
         self._flags = config.settings_of({name: value for name, value in flags.items() if value not in (None, [])})
-        self._defaults = config.merged({"started_in": os.getcwd()}, config.from_file(), config.from_environment())
+        self._defaults = config.merged({"started_in": os.getcwd()}, from_file, config.from_environment())
         self.store: str = (self._defaults | self._flags).get("store") or os.path.abspath(DEFAULT_LOCATION)
+        if "store" not in self._defaults | self._flags:
+            require_own_store(DEFAULT_LOCATION)
 
     def settings(self, run: Run | None = None) -> Settings:
         """The settings in force.
@@ -76,6 +82,27 @@ class Invocation:
         Flags win over what a run was started with, that over the environment, and that over surefoot.toml.
         """
         return config.merged(self._defaults, run._state.start.command if run else {}, self._flags)
+
+    def follow(self, run: Run) -> None:
+        """Give new runs the tools and folder of an earlier one, unless flags say otherwise.
+
+        In the folder where that one began, surefoot.toml is as it is now, so a rule that was taken out stays out.
+        """
+        kept = run._state.start.command
+        if kept.get("started_in") != self._defaults["started_in"]:
+            self._defaults = config.merged(self._defaults, kept)
+            return
+        tools: Settings = picked(kept, "tools", "dir", "mcp") | {
+            "toolsets": {name: {} for name in kept.get("toolsets", ())}
+        }
+        others = picked(kept, "model", "instructions", "critic", "limits", "memory")
+        self._defaults = config.merged(others, self._defaults, tools)
+
+    @property
+    def own_scope(self) -> str | None:
+        """The scope of new runs, which may be that of the settings' memory."""
+        memory = memory_of(self.settings())
+        return self.scope or (memory.scope if memory else None)
 
     def command_line(self, *words: str) -> str:
         """A command for the user to type next."""
@@ -85,7 +112,20 @@ class Invocation:
     read_plan = staticmethod(read_plan)
 
     def get(self, run_id: str) -> Run:
-        return self.reader().get(run_id)
+        """The run with this id, or the start of it, or the newest."""
+        return self.reader().get(self.id_of(run_id))
+
+    def id_of(self, run_id: str) -> str:
+        if run_id != LAST:
+            return run_id
+        store = runtime_of(self.reader()).store
+        if not (found := store.runs(1, scope=... if self.scope is None else self.scope)):
+            raise SurefootError(f"There is no last run, as {store.name} has no {'such ' * bool(self.scope)}runs.")
+        return found[0].id
+
+    def last_turn(self, conversation: str) -> Run | None:
+        found = runtime_of(self.reader()).runs(1, scope=self.own_scope, conversation=conversation)
+        return found[0] if found else None
 
     def reader(self, run: Run | None = None, memory: Memory | None = None) -> Agent:
         """An agent with no tools or models, which runs none of the user's code."""
@@ -99,8 +139,7 @@ class Invocation:
 
     def served_agent(self) -> Agent:
         """The agent for a server. Its --yes covers the runs that it starts, and no others in its store."""
-        runtime = runtime_of(agent := self.agent())
-        runtime.yes, runtime.scope = self.yes, self.scope
+        runtime_of(agent := self.agent()).scope = self.scope
         return agent
 
     def tool_config(self) -> ToolConfig:
@@ -118,6 +157,10 @@ class Invocation:
         # Whoever wants to see every plan is shown those too whose changes the rules allow.
         rules = Rules(settings, approves=(run._state.start.approve if run else approve) != "plan")
         options = picked(settings, "instructions", "strategy", "undo_on_failure", "max_parallel", "embeddings")
+        if notes := project_notes(settings):
+            options["instructions"] = f"{options.get('instructions', '')}\n\n{notes}".lstrip()
+            if acts and hasattr(self, "streams"):  # A case of `eval` has none.
+                self.streams.say(f"The planner is given {os.path.join(settings['dir'], PROJECT_NOTES)}.", "dim")
         if "fresh_for" in settings:
             options["fresh_for"] = None if settings["fresh_for"] is False else settings["fresh_for"]
         agent = Agent(
@@ -137,7 +180,7 @@ class Invocation:
             **options,
         )
         runtime = runtime_of(agent)
-        runtime.approve = approve
+        runtime.approve, runtime.yes = approve, self.yes
         runtime.setup.secrets.hide_provider_keys()
         runtime.command = picked(settings, *_KEPT)
         return agent

@@ -15,6 +15,7 @@ from rich.live import Live
 from rich.text import Text
 
 from surefoot import events as e
+from surefoot.cli.command_output import MARGIN
 from surefoot.cli.display import Display
 from surefoot.cli.streams import Streams
 from surefoot.engine.state import RunState, StepRecord
@@ -35,11 +36,13 @@ class LiveDisplay(Display):
 
     wants_words = True
 
-    def __init__(self, streams: Streams, store: Store, shows_plans: bool = True) -> None:
+    def __init__(self, streams: Streams, store: Store, shows_plans: bool = True, is_chat: bool = False) -> None:
+        """In a chat, words are Markdown, and what stays on the screen is a line for each step."""
         super().__init__(streams, store, shows_plans)
+        self._is_chat = is_chat
         self._board = Board()
         self._queue: deque[Callable[[], None]] = deque()
-        self._lines: deque[str] = deque()
+        self._lines: deque[tuple[str, str]] = deque()
         self._draft: str | None = None
         self._download = (0, 0)
         self._words = ""  # Of the answer so far. They pass with the board, and stdout then gets the whole.
@@ -61,6 +64,20 @@ class LiveDisplay(Display):
         if isinstance(event, e.PlanAccepted | e.PlanRejected) and not event.scope:
             self._draft = None
 
+    def _tell(self, event: e.Event) -> None:
+        is_command = self._tell_commands(event)
+        if self._is_chat and not (is_command and isinstance(event, e.StepFinished)):
+            self._list_steps(event)
+        is_routine = isinstance(event, e.ApprovalExpired | e.Requested)  # If fresh reads differ, the request says so.
+        if not (self._is_chat and is_routine):
+            self._remark(event)
+
+    def _say_step(self, line: str) -> None:
+        room = max(self._streams.console.width - 2, 20)
+        if line.startswith("done") and len(line) > room:
+            line = f"{line[: room - 3]}..."
+        self._streams.quote(line, "  ", style="dim")
+
     def draft(self, scope: str, text: str) -> None:
         if not scope:
             self._queue.append(partial(setattr, self, "_draft", text))
@@ -75,7 +92,7 @@ class LiveDisplay(Display):
     def watching(self) -> Iterator[None]:
         stop = threading.Event()
         painter = threading.Thread(target=self._paint_until, args=[stop], name="surefoot-display", daemon=True)
-        self._streams.relay, self._words = self._lines.append, ""
+        self._streams.relay, self._words = lambda *line: self._lines.append(line), ""
         painter.start()
         try:
             with notices_to(self):
@@ -99,7 +116,9 @@ class LiveDisplay(Display):
                 self._catch_up()
                 width, height = console.size
                 words = self._answer_rows(width, height * 2 // 3 - 2)
+                words += [Text(f"{MARGIN}{line}") for line in self._commands.unfinished()[-2:]]
                 board = self._board.window(width, max(height - 3 - len(words), 1))
+                board = [] if self._is_chat and self._words else board
                 rows = [*board, *words, self._footer(time.monotonic() - began, width)]
                 for row in rows:
                     row.truncate(width, overflow="ellipsis" if console.encoding.startswith("utf") else "crop")
@@ -109,6 +128,10 @@ class LiveDisplay(Display):
     def _answer_rows(self, width: int, most: int) -> list[Text]:
         if not self._words or most < 1:
             return []
+        if self._is_chat:
+            from surefoot.cli.rendering import markdown_lines
+
+            return [line.copy() for line in markdown_lines(self._words, width)[-most:]]
         lines = lines_of(self._words)[-most:]
         return [Text(piece) for line in lines for piece in chop_cells(line, max(width, 2)) or [""]][-most:]
 
@@ -121,7 +144,7 @@ class LiveDisplay(Display):
             self._board.draft(self._draft)
             self._draft = None
         if lines := [self._lines.popleft() for _ in range(len(self._lines))]:
-            self._streams.console.out("\n".join(lines))
+            self._streams.console.print(Text("\n").join(Text(*line) for line in lines), soft_wrap=True)
 
     def _footer(self, seconds: float, width: int) -> Text:
         done, total = self._download
@@ -131,6 +154,7 @@ class LiveDisplay(Display):
         return Text(visible(f"{self._board.activity()}, {duration(seconds)}"), "dim")
 
     def close(self) -> None:
+        super().close()
         if not self._shows_plans:
             return
         # A plan that waits for a yes is shown with its request.

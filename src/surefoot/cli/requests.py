@@ -4,12 +4,14 @@ import os
 import shlex
 import subprocess
 import tempfile
+import textwrap
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from surefoot.agent import Agent
 from surefoot.cli import changes, config
+from surefoot.cli.allowances import Allowances, allowances_for
 from surefoot.cli.changes import from_json
 from surefoot.cli.invocation import Invocation
 from surefoot.cli.streams import Streams
@@ -139,11 +141,22 @@ _CHOICES = {
 }
 
 
-def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> bool:
-    """Prompt for a decision and record it. Gives False if it is left for later, and raises EOFError at Ctrl-D."""
+_KEYS = {"always": "w"}  # Any other choice is made by its first letter.
+
+
+def settle(
+    invocation: Invocation, agent: Agent, run: Run, request: Request, allowances: Allowances, is_brief: bool
+) -> bool:
+    """Prompt for a decision and record it. Gives False if it is left for later, and raises EOFError at Ctrl-D.
+
+    If it `is_brief`, changes are shown without their plan, which is then part of the whole view.
+    """
     streams = invocation.streams
+    hidden_plan = request.plan if is_brief and request.changes and run._state.start.approve != "plan" else None
+    streams.before_asking()
     streams.say()
-    describe(invocation, run, request)
+    describe(invocation, run, request, with_plan=hidden_plan is None)
+    offered = allowances_for(run, request)
     amendments: changes.Amendments = {}
     while True:
         try:
@@ -151,7 +164,7 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
                 if not (answer := streams.ask("Your answer (nothing, to leave it for later):")):
                     return False
                 agent.decide(run.id, request.id, reply_to(run, request, answer))
-            elif (choice := _choose(streams, request)) == "later":
+            elif (choice := _choose(streams, request, bool(offered) and not amendments)) == "later":
                 if amendments:
                     streams.say("Amendments are recorded only with a yes, so give them again then.", "yellow")
                 return False
@@ -159,11 +172,19 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
                 decide_by_editing(invocation, agent, run, request)
             elif choice == "view":
                 _view(streams, run, request)
+                if hidden_plan:
+                    streams.say("The plan:", "bold")
+                    streams.show_plan(hidden_plan)
                 _say_amendments(streams, amendments)
                 continue
             elif choice == "amend":
                 amendments = _amended(streams, agent, run, request, amendments)
                 continue
+            elif choice == "always":
+                if not allowances.confirm(streams, offered):
+                    continue
+                agent.decide(run.id, request.id, Approve())
+                allowances.add(offered)
             else:
                 agent.decide(run.id, request.id, _decision(streams, run, request, choice, amendments))
         except StoreError:
@@ -175,18 +196,22 @@ def settle(invocation: Invocation, agent: Agent, run: Run, request: Request) -> 
         return True
 
 
-def _choose(streams: Streams, request: Request) -> str:
+def _choose(streams: Streams, request: Request, offers_always: bool) -> str:
     """Prompt for one of a request's choices. Enter alone chooses nothing, so a stray key cannot approve."""
     choices = dict(_CHOICES[request.kind])
     if len(request.changes) > 1:
         choices = {"yes": "", "some": "some"} | choices | {"yes": "make them all", "no": "deny them"}
     if request.changes:
         choices |= {"amend": "amend an argument", "view": "view whole"}
+    if offers_always:
+        choices["always"] = "always allow this"
     choices["later"] = "later"
-    menu = "  ".join(f"[{word[0]}] {meaning}" for word, meaning in choices.items())
+    keys = {word: _KEYS.get(word, word[0]) for word in choices}
+    items = "  ".join(f"[{keys[word]}] {meaning}".replace(" ", "_") for word, meaning in choices.items())
+    menu = textwrap.fill(items, max(streams.console.width - 4, 25)).replace("_", " ")  # No choice is split.
     while True:
         typed = streams.ask(f"{menu}:").lower()
-        if chosen := next((word for word in choices if typed in (word, word[0])), None):
+        if chosen := next((word for word in choices if typed in (word, keys[word])), None):
             return chosen
 
 

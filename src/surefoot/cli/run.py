@@ -1,13 +1,15 @@
-"""The commands that move a run: run, plan, resume, fork, undo and cancel."""
+"""The commands that move a run: chat, run, plan, resume, fork, undo and cancel."""
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from surefoot.cli.app import (
     ACTING,
     AGENT,
+    LAST,
     PLANNING,
     TOOLS,
     After,
@@ -17,6 +19,8 @@ from surefoot.cli.app import (
     RunId,
     Status,
     app,
+    invoked,
+    reporting,
     takes,
 )
 from surefoot.errors import SurefootError
@@ -27,18 +31,51 @@ if TYPE_CHECKING:
 
 
 @app.command()
+@takes(*AGENT, "yes", as_given=True)
+def chat(
+    flags: dict[str, Any],
+    message: Annotated[str | None, Argument(metavar="MESSAGE", help="The first message.")] = None,
+    continues: Annotated[bool, Option("--continue", "-c", help="Go on with the latest conversation.")] = False,
+    conversation: Conversation = None,
+    attach: Attach = None,
+) -> Status:
+    """Talk to an agent, turn by turn.
+
+    With no terminal on standard input, what is piped in is attached to MESSAGE, or else each line is a message.
+    """
+    from surefoot.cli.editor import Editor
+    from surefoot.cli.trust import trusted_settings
+
+    with reporting() as streams:
+        if continues and conversation is not None:
+            raise SurefootError("Give --continue or --conversation, not both.")
+        from_file = trusted_settings(streams)
+        # The person types while the engine is imported and the tools are loaded.
+        with (
+            closing(Editor(streams, opens=streams.can_ask and not (message or "-" in (attach or ())))) as editor,
+            invoked(streams, from_file, flags) as invocation,
+        ):
+            from surefoot.cli.chat import Chat
+
+            return Chat(invocation, editor, conversation, continues).talk(message, attach or [])
+
+
+@app.command()
 @takes(*AGENT, "yes", "json")
 def run(
     invocation: "Invocation",
     goal: Annotated[str | None, Argument(metavar="GOAL", help="What is wanted, in words.")] = None,
     plan: Annotated[str | None, Option(metavar="FILE", help="Run this written plan. - is standard input.")] = None,
     after: After = None,
+    continues: Annotated[
+        bool, Option("--continue", "-c", help="Follow the last run, in its conversation if any.")
+    ] = False,
     conversation: Conversation = None,
     attach: Attach = None,
     dry_run: DryRun = False,
 ) -> Status:
     """Pursue a goal, or run a written plan. What is piped in is attached, under the name stdin."""
-    from surefoot.cli.attaching import NAME, attachments_of
+    from surefoot.cli.attaching import NAME, attachments_of, has_piped_input
     from surefoot.cli.driver import Driver
     from surefoot.conversations.turns import first_plan_problems
     from surefoot.runtime import runtime_of
@@ -46,6 +83,12 @@ def run(
 
     if plan is None and not (goal or "").strip():
         raise SurefootError('Give a goal, as in surefoot run "Which product sold best?" --dir data, or --plan FILE.')
+    if continues:
+        if after or conversation is not None:
+            raise SurefootError("--continue chooses what to follow, so it takes neither --after nor --conversation.")
+        last = invocation.get(LAST)
+        is_message = last.conversation and last.scope == invocation.own_scope and plan is None and not dry_run
+        conversation, after = (last.conversation, None) if is_message else (None, last.id)
     if conversation is not None and (plan is not None or after or dry_run):
         raise SurefootError("A message to a conversation takes none of --plan, --after and --dry-run.")
     if plan == "-" and "-" in (attach or ()):
@@ -53,6 +96,11 @@ def run(
     text = None if plan is None else invocation.read_plan(plan)
     takes_piped = text is None or (plan != "-" and bool(re.search(rf"\b{NAME}\b", text)))
     files = attachments_of(attach or [], invocation.streams, takes_piped)
+    if not (takes_piped or "-" in (plan, *(attach or ()))) and has_piped_input():
+        invocation.streams.say(f"What is piped in is not used, as the plan does not mention {NAME}.", "yellow")
+    after = _follow(invocation, after)
+    if conversation is not None and (turn := invocation.last_turn(conversation)):
+        invocation.follow(turn)
     agent, scope = invocation.agent(), invocation.scope
     if conversation is not None:
         chat = agent.conversation(conversation, scope=scope)
@@ -65,6 +113,14 @@ def run(
     return Driver(invocation, agent).drive(
         lambda: agent.run(goal, plan=text, after=after, dry_run=dry_run, scope=scope, attachments=files)
     )
+
+
+def _follow(invocation: "Invocation", after: str | None) -> str | None:
+    """The id of the run to follow, whose tools the new one is to have."""
+    if after is None:
+        return None
+    invocation.follow(earlier := invocation.get(after))
+    return earlier.id
 
 
 @app.command()
@@ -82,6 +138,7 @@ def plan(
     if not goal.strip():
         raise SurefootError("The goal is empty. Say what the plan is to do.")
     files = attachments_of(attach or [], invocation.streams, takes_piped=True)
+    after = _follow(invocation, after)
     agent = invocation.agent(approve="plan")
     return Driver(invocation, agent, only_plans=True).drive(
         lambda: agent.run(goal, after=after, scope=invocation.scope, attachments=files), report_plan
@@ -128,7 +185,7 @@ def undo(invocation: "Invocation", run: RunId) -> Status:
 @takes("store", "json")
 def cancel(invocation: "Invocation", run: RunId) -> Status:
     """Stop a run for good, whichever process has it."""
-    found = invocation.reader().cancel(run)
+    found = invocation.reader().cancel(invocation.id_of(run))
     if found.status in ("done", "failed"):
         raise SurefootError(
             f"Run {found.id} has already ended ({found.status}). "

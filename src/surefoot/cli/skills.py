@@ -34,7 +34,7 @@ def save(
     """Make one plan of a run. The values from its goal become parameters."""
     streams = invocation.streams
     skills = invocation.skills(None if run.startswith("s-") else invocation.get(run))
-    skill = skills.save(run, name, overwrite=overwrite)
+    skill = skills.save(invocation.id_of(run), name, overwrite=overwrite)
     streams.say(f"Saved the skill {skill._signature}:")
     streams.show_plan(skill.plan)
     for caution in skill.cautions:
@@ -71,7 +71,7 @@ def run(
                 f"{fault}. Write {' '.join(f'{each}=VALUE' for each in known) or 'none for this skill'}."
             )
         arguments[key] = known[key]._read(text) if key in known else text
-    agent = invocation.agent()
+    agent, after = invocation.agent(), after and invocation.id_of(after)
     return Driver(invocation, agent).drive(lambda: wait_for(agent.skills._run(name, arguments, None, after, dry_run)))
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
-from surefoot.errors import SurefootError
+from surefoot.errors import Faults, SurefootError
 from surefoot.formatting import json_text, lines_of, visible
 from surefoot.text import decode, read_text
 
@@ -26,25 +26,37 @@ class Streams:
 
     def __init__(self, out: TextIO, err: TextIO) -> None:
         self.out = out
-        self._err = err
+        self.err = err
         self._lock = threading.RLock()
         self.is_terminal = err.isatty() and os.environ.get("TERM") != "dumb"
         self.can_ask = err.isatty() and sys.stdin is not None and sys.stdin.isatty()
-        self.relay: Callable[[str], None] | None = None  # A live display must be the only one to write.
+        # It takes a line and its style. A live display or an open editor must be the only one to write.
+        self.relay: Callable[[str, str], None] | None = None
+        self.before_asking: Callable[[], None] = lambda: None
 
     @cached_property
     def console(self) -> "Console":
         from rich.console import Console
 
-        return Console(file=self._err, force_terminal=True, markup=False, emoji=False, highlight=False)
+        return Console(file=self.err, force_terminal=True, markup=False, emoji=False, highlight=False)
+
+    def take_keyboard(self) -> None:
+        """Read from the terminal from now on, if there is one, in place of a pipe that has been read."""
+        with suppress(OSError, AttributeError), open(os.ttyname(self.err.fileno())) as terminal:
+            os.dup2(terminal.fileno(), 0)
+            self.can_ask = True
 
     # Stderr
 
     def say(self, line: str = "", style: str = "") -> None:
         if relay := self.relay:
-            relay(visible(line))
+            relay(visible(line), style)
         else:
             self._write(visible(line), style)
+
+    def say_error(self, error: SurefootError) -> None:
+        for line in str(error).split("\n") if isinstance(error, Faults) else [error]:
+            self.say(f"error: {line}", "red")
 
     def _write(self, text: str, style: str = "", end: str = "\n") -> None:
         """Write to stderr. A run goes on even if nobody reads its progress any more."""
@@ -52,8 +64,8 @@ class Streams:
             if style and self.is_terminal:
                 self.console.out(text, style=style, end=end)
             else:
-                self._err.write(text + end)
-                self._err.flush()
+                self.err.write(text + end)
+                self.err.flush()
 
     def quote(self, text: str, margin: str, is_prose: bool = False, style: str = "") -> None:
         """Say a line behind a margin, folded so that no part of it can pass for a line of its own."""
@@ -73,7 +85,7 @@ class Streams:
 
     def ask(self, prompt: str) -> str:
         """Prompt for a line. Raises EOFError at Ctrl-D."""
-        self._write(visible(prompt), "bold", end=" ")
+        self._write("\n".join(lines_of(prompt)), "bold", end=" ")
         if not (line := sys.stdin.readline()):
             self.say()
             raise EOFError
@@ -92,6 +104,18 @@ class Streams:
         from surefoot.values.codec import readable
 
         self.put_json(readable(value))
+
+    def put_answer(self, answer: Any, is_markdown: bool = False) -> None:
+        """A program gets text as it is, and all else as JSON. A terminal gets rows as a table, and may get Markdown."""
+        from surefoot.values.codec import readable
+
+        data = answer if isinstance(answer, str) else readable(answer)
+        if self.out.isatty() and os.environ.get("TERM") != "dumb":
+            from surefoot.cli import rendering
+
+            if is_markdown if isinstance(data, str) else rendering.are_rows(data):
+                return self._emit(rendering.for_terminal(data))
+        return self.put_text(answer) if isinstance(answer, str) else self.put_json(data)
 
     def put_text(self, text: str) -> None:
         """Print text. It is escaped for a terminal, and a program gets it as it is."""

@@ -12,11 +12,15 @@ from surefoot.cli.rules import Rules
 from surefoot.errors import SurefootError
 from surefoot.loading import ToolsFile, load_tools
 from surefoot.team import Specialist
+from surefoot.text import read_text
 from surefoot.tools.tool import Tool, tool
 from surefoot.util.english import suggest
 
 if TYPE_CHECKING:
     from surefoot.world import World
+
+PROJECT_NOTES = "AGENTS.md"
+_LONGEST_NOTES = 32_768  # Bytes.
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,24 @@ def _from_folder(settings: Settings) -> Iterator[Tool]:
         from surefoot.toolsets.shell import shell_tools
 
         yield from shell_tools(folder, **toolsets["shell"], **guard)
+
+
+def project_notes(settings: Settings) -> str:
+    """The folder's AGENTS.md as instructions. It is found as the tools would find it, so no link leads to a key."""
+    if "dir" not in settings or not os.path.lexists(os.path.join(settings["dir"], PROJECT_NOTES)):
+        return ""
+    from surefoot.toolsets.folder.paths import Folder
+    from surefoot.toolsets.options import FolderLimits
+
+    try:
+        file = Folder(settings["dir"], FolderLimits(), **_guard(settings)).file(PROJECT_NOTES)
+        if file.stat().st_size > _LONGEST_NOTES:
+            raise SurefootError(f"It has over {_LONGEST_NOTES:,} bytes.")
+        text = read_text(file).strip()
+    except SurefootError as error:
+        logging.getLogger("surefoot").warning("The planner is not given %s. %s", PROJECT_NOTES, error)
+        return ""
+    return text and f"The folder's {PROJECT_NOTES} says:\n{text}"
 
 
 def _server_settings(settings: Settings) -> list[str]:
