@@ -17,7 +17,7 @@ from surefoot.world.acting import Acting
 from surefoot.world.acting.beliefs import action_of, after
 from surefoot.world.actions import Action
 from surefoot.world.api import World
-from surefoot.world.state import State, changes_from_json
+from surefoot.world.state import SENSED, UNKNOWN, State, changes_from_json
 from surefoot.world.vocabulary import ParsedFacts, Vocabulary, value_of, words_of
 
 if TYPE_CHECKING:
@@ -137,13 +137,14 @@ class Evidence:
         for (name, *key), value in (
             given if isinstance(given, State) else State(_AnyFacts(given).values)
         ).values.items():
-            if (name := name.lower()) in self._ignored:
+            if (name := name.lower()) in self._ignored or name.startswith(SENSED):
                 continue
             if isinstance(value, str):
                 self.variables.add(name)
             elif value is not True:
                 fix = f'If no action depends on it, leave it out with ignore=["{name}"].'
-                raise SurefootError(f"{name} holds a number, and only names, True and False are learned. {fix}")
+                held = "is unknown" if value is UNKNOWN else f"holds a {'tuple' if type(value) is tuple else 'number'}"
+                raise SurefootError(f"{name} {held}, and only names, True and False are learned. {fix}")
             atom = (name, *(str(each).lower() for each in (key if value is True else [*key, value])))
             if name not in self.predicates:
                 self.predicates[_name(name, "fact")] = len(atom) - 1
@@ -199,19 +200,27 @@ def observed_traces(agent: "Agent", runs: "Iterable[str | Run] | None" = None) -
 
     The journal holds how each look differed from what was expected, so the agent needs the world that those runs had.
     """
-    runtime = runtime_of(agent, "observed_traces")
-    world = acting.world if (acting := runtime.setup.part(Acting)) else None
+    world, recorded = recorded_runs(agent, runs, "observed_traces")
     if world is None or world._observer is None:
         raise SurefootError("To learn from runs, the agent needs the world that they had, with its `observe`.")
+    return [trace for run, events in recorded for trace in _traces(run, events, world)]
+
+
+def recorded_runs(
+    agent: "Agent", runs: "Iterable[str | Run] | None", caller: str
+) -> tuple[World | None, Iterator[tuple[RunState, Sequence[e.Event]]]]:
+    """An agent's world, and those of these runs, or of all, that really acted in it."""
+    runtime = runtime_of(agent, caller)
     given = agent.runs()[::-1] if runs is None else [runs] if isinstance(runs, str) else runs
-    return [trace for run in given for trace in _traces(runtime.store.load(runtime.find(run)), world)]
+    loaded = ((RunState(events), events) for events in map(runtime.store.load, map(runtime.find, given)))
+    acting = runtime.setup.part(Acting)
+    return acting.world if acting else None, (
+        each for each in loaded if each[0].world_log and not each[0].start.dry_run
+    )
 
 
-def _traces(events: Sequence[e.Event], world: World) -> Iterator[Trace]:
-    run = RunState(events)
-    if run.start.dry_run or not run.world_log:
-        return
-    times, states = _beliefs(run, world)
+def _traces(run: RunState, events: Sequence[e.Event], world: World) -> Iterator[Trace]:
+    times, states = beliefs_of(run, world)
     marks = [event for event in events if event.kind in _AFTER_A_LOOK + _BREAKS and _matters(event)]
     marked = [event.seq for event in marks]
     changes = sorted((step for step in run.steps.values() if step.changes and step.attempts), key=lambda s: s.start_seq)
@@ -246,7 +255,7 @@ def _matters(event: e.Event) -> bool:
     return not isinstance(event, e.StepStarted) or event.effect in ("idempotent", "write")
 
 
-def _beliefs(run: RunState, world: World) -> tuple[list[int], list[State]]:
+def beliefs_of(run: RunState, world: World) -> tuple[list[int], list[State]]:
     """What the run took the world to be, from each of these events on."""
     times, states = [0], [world._initial]
     for entry in run.world_log:

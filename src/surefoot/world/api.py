@@ -68,8 +68,6 @@ class World:
     ) -> None:
         from surefoot.world.builder import as_list, build
 
-        if not (affordances is None or callable(affordances)):
-            raise SurefootError(f"`affordances` is what learn_affordances returns, not {affordances!r:.80}.")
         is_observed = observe is not None
         domain, initial = build(
             tools, facts, objects, as_list(methods), functions, is_observed, unknown, heuristic, affordances

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from textwrap import dedent, indent
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from surefoot.errors import SurefootError
 from surefoot.tools.tool import Tool, tool
@@ -35,8 +35,16 @@ Texts = str | Iterable[str]
 Amount = float | str
 _MOST_CHOICES = 1000
 STATE = "state"
-Affordance = Callable[[str, dict[str, Any], float], float]
 Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+
+
+@runtime_checkable
+class Affordance(Protocol):
+    """A source of chances of success, such as `learn_affordances` makes. They may depend on the facts `given`."""
+
+    given: tuple[str, ...]
+
+    def chance(self, action: str, arguments: dict[str, Any], declared: float, given: Iterable[Any]) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -196,7 +204,10 @@ def build(
             targets |= {text.strip() for text in rules.senses if text.strip().isidentifier()}
             for name in sorted(targets - set(each._parameters.real_names)):
                 words.use(name, 0)
-    schemas = {each.name: _schema(each, rules, words, objects, affordances) for each, rules in actions}
+    schemas = {each.name: _schema(each, rules, words, objects) for each, rules in actions}
+    if not isinstance(affordances, Affordance | None):
+        raise SurefootError(f"`affordances` is what learn_affordances returns, not {affordances!r:.80}.")
+    schemas = {name: _with_chance(schema, affordances, words) for name, schema in schemas.items()}
     words.tasks = {name: len(schema.parameters) for name, schema in schemas.items()}
     heads = [_head(each, words, schemas) for each in methods]
     built = tuple(
@@ -258,9 +269,7 @@ def _about(subject: str) -> Iterator[None]:
         raise SurefootError(f"{subject}: {error}") from None
 
 
-def _schema(
-    source: Tool, rules: ActionText, words: Vocabulary, kinds: Mapping[str, Any], affordances: Affordance | None
-) -> Schema:
+def _schema(source: Tool, rules: ActionText, words: Vocabulary, kinds: Mapping[str, Any]) -> Schema:
     spellings = source._parameters.spellings
     every = {spellings[name]: _parameter(spellings[name], source, name) for name in source._parameters.schemas}
     choices = (choice for each in every.values() for choice in each.choices or ())
@@ -284,25 +293,32 @@ def _schema(
     kept = [
         each for name, each in every.items() if name in used or (name in required and (each.choices or name in kinds))
     ]
-    schema = replace(
+    return replace(
         schema,
+        chance=chance,
         parameters=tuple(kept),
         needs=(*_of_their_kinds(kept, kinds), *schema.needs),
         passed_as={each.name: source._parameters.real_names[each.name] for each in kept},
     )
-    return _with_chance(schema, chance, affordances)
 
 
-def _with_chance(schema: Schema, chance: Expr, affordances: Affordance | None) -> Schema:
+def parse_terms(texts: Texts, words: Vocabulary) -> list[Expr]:
+    """Parse facts and other expressions over the names that a world already has."""
+    return list(map(PythonParser(words, words.objects).condition, _texts(texts, "given")))
+
+
+def _with_chance(schema: Schema, affordances: Affordance | None, words: Vocabulary) -> Schema:
     """Make the cost that of trying until it works. An action with no chance does not apply."""
+    chance = schema.chance
     if affordances:
         names = [each.name for each in schema.parameters]
 
-        def learned(declared: float, *args: Any) -> float:
-            arguments = {schema.passed_as[name]: arg for name, arg in zip(names, args, strict=True)}
-            return affordances(schema.name, arguments, declared)
+        def learned(declared: float, *values: Any) -> float:
+            arguments = {schema.passed_as[name]: value for name, value in zip(names, values, strict=False)}
+            return affordances.chance(schema.name, arguments, declared, values[len(names) :])
 
-        chance = External("chance", learned, (chance, *map(Var, names)))
+        given = parse_terms(affordances.given, words)
+        chance = External("chance", learned, (chance, *map(Var, names), *given), takes_any=True)
     if chance == Const(1):
         return schema
     cost = Op("/", (schema.cost, chance))

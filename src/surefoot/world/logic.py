@@ -7,6 +7,7 @@ Each node evaluates itself with `value(view, binding)`, in Kleene's logic: whate
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -120,7 +121,7 @@ class Fact:
         return (self.name, *[arg.value(view, binding) for arg in self.args])
 
     def value(self, view: View, binding: Binding) -> Any:
-        key = self.key(view, binding)
+        key = self.key(view, binding) if self.args else (self.name,)
         return UNKNOWN if UNKNOWN in key else view.get(key)
 
 
@@ -191,12 +192,13 @@ class External:
     name: str
     function: Callable[..., Any]
     args: tuple["Expr", ...]
+    takes_any: bool = False  # It is called even with an argument that has no value, or is unknown.
 
     def value(self, view: View, binding: Binding) -> Any:
         values = [arg.value(view, binding) for arg in self.args]
-        if UNKNOWN in values:
-            return UNKNOWN
-        return None if None in values else self.guarded(values, lambda: exact(self.function(*map(plain, values))))
+        if not self.takes_any and (UNKNOWN in values or None in values):
+            return UNKNOWN if UNKNOWN in values else None
+        return self.guarded(values, lambda: exact(self.function(*map(plain, values))))
 
     def guarded(self, values: Sequence[Any], work: Callable[[], Any]) -> Any:
         """Do some of a call's work, so that an error names the call."""
@@ -248,6 +250,10 @@ def _on_tuples(name: str, values: Sequence[Any]) -> Any:
     if name == "[]":
         whole, index = values
         return whole[index] if type(index) is int and -len(whole) <= index < len(whole) else None
+    if name in ("+", "-") and type(values[0]) is type(values[1]) and len(values[0]) == len(values[1]):
+        with suppress(TypeError):  # The usual case, of two points on a lattice.
+            if type(sum(items := tuple(map(ARITHMETIC[name], *values)))) is int:
+                return items
     sizes = {len(value) for value in values if type(value) is tuple}
     if len(sizes) > 1 or name in COMPARISONS:
         return None

@@ -29,12 +29,12 @@ class _Tracer:
         return self._listed((State.unknowns, name))
 
     def _listed(self, question: Any) -> list[Key]:
-        keys = self.answers[question] = _answer(question, self._state)
+        keys = self.answers[question] = _listing(question, self._state)
         return list(keys)
 
 
-def _answer(question: Any, state: State) -> Any:
-    return state.get(question) if type(question[0]) is str else tuple(question[0](state, *question[1:]))
+def _listing(question: Any, state: State) -> tuple[Key, ...]:
+    return tuple(question[0](state, *question[1:]))
 
 
 class Memo(Generic[T]):
@@ -53,7 +53,7 @@ class Memo(Generic[T]):
         branches, answer, asked = self._top, None, []
         while type(node := branches.get(answer)) is list:
             question, branches = node
-            answer = _answer(question, state)
+            answer = state.get(question) if type(question[0]) is str else _listing(question, state)
             asked.append(question)
         if node:
             return node[0]  # type: ignore[no-any-return]

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import iscoroutinefunction
+from itertools import takewhile
 
 from surefoot import events as e
 from surefoot.engine.session import Session
@@ -74,7 +75,9 @@ class Beliefs:
     """The state that one run takes the world to be in, rebuilt from its journal and updated by observing."""
 
     def __init__(self, session: Session, world: World) -> None:
-        self.surprised = 0  # When the world last differed from what was believed, in the journal.
+        self._surprises: list[
+            tuple[int, Collection[Key]]
+        ] = []  # When the world differed from the beliefs, and in what.
         self._learned = 0  # How many plans had been simulated when a fact last became known for the first time.
         self.looks: Counter[Key] = Counter()  # How often in a row each was sensed, and stayed unknown.
         self._known: set[Key] = set()
@@ -100,14 +103,15 @@ class Beliefs:
             entry, self._read = log[self._read], self._read + 1
             if isinstance(entry, e.Observed):
                 self._believe(self._state.learned(changes := changes_from_json(entry.facts, entry.gone)), changes)
-                self.surprised = entry.seq
+                self._surprises.append((entry.seq, changes))
             elif isinstance(entry, e.PlanSimulated):
                 self._simulated[f"{entry.scope}{entry.number}"] = entry, self._state
             elif action := action_of(entry, self._world):
                 state = after(entry, action, self._state, self._world)
-                if sensed := action.reveals(action.apply(self._state)):
-                    self.looks.update(sensed)
-                    self.surprised = entry.end_seq
+                expected = action.apply(self._state)
+                self.looks.update(action.reveals(expected))
+                if sensed := expected.differences(state) if action.schema.senses else {}:
+                    self._surprises.append((entry.end_seq, sensed))
                 self._believe(state, [*action.writes(self._state), *sensed])
         return self._state
 
@@ -119,6 +123,11 @@ class Beliefs:
         if known - self._known:
             self._known |= known
             self._learned = len(self._simulated)
+
+    def surprises_since(self, seq: int) -> set[Key]:
+        """The facts that were seen or sensed to be other than believed, after that place in the journal."""
+        self.state  # noqa: B018 (It reads the log.)
+        return {key for _, keys in takewhile(lambda each: each[0] > seq, reversed(self._surprises)) for key in keys}
 
     def ahead(self) -> State:
         """The state as it will be when the actions under way have ended."""

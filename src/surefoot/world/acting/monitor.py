@@ -196,9 +196,12 @@ class Monitor:
         beliefs, grounded = self.beliefs, watch.grounded
         if not watch.whole:
             return index in watch.skippable and grounded.table.is_done(index, beliefs.state)
-        if beliefs.surprised > watch.assessed:
-            watch.assessed, state, rest = beliefs.surprised, beliefs.ahead(), grounded.rest(self._session.state)
-            kept = [] if grounded.goal is None and self._has_learned(watch) else grounded.table.remainder(rest, state)
+        surprises, watch.assessed = beliefs.surprises_since(watch.assessed), self._session.state.seq
+        if surprises and grounded.goal is None and self._has_learned(watch):
+            watch.unneeded = set(range(len(grounded.steps)))
+        elif surprises and (watch.unneeded or grounded.table.bears_on(surprises)):
+            state, rest = beliefs.ahead(), grounded.rest(self._session.state)
+            kept = grounded.table.remainder(rest, state)
             watch.unneeded = set() if kept is None else set(rest) - set(kept)
             if kept is None and (fault := fault_in([grounded.actions[each] for each in rest], state, grounded.goal)):
                 watch.halt(f"the world has changed, and {unmet_text(*fault, self._session.setup.catalog)}")

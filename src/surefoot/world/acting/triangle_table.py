@@ -5,11 +5,12 @@ from there, however the world came to be so. Amounts such as fuel need only be e
 whatever a kernel suggests is simulated before it is believed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 from surefoot.world.actions import Action, Goal
+from surefoot.world.logic import Quantified, walk
 from surefoot.world.state import Changes, Key, State, Value
 
 _MOST_PRUNED = 150  # Pruning takes time with the square of a plan's length.
@@ -30,6 +31,12 @@ class TriangleTable:
         self._cells: list[_Cell] = []
         self.altered: list[Changes] = []  # For each action, what it alters.
         self._before: list[Changes] = []
+        self._used: set[Key] = set()
+        schemas = {action.schema for action in actions}
+        parts = walk(*(goal.conditions if goal else ()), *(part for each in schemas for part in each.expressions()))
+        loops = [each.over for each in parts if isinstance(each, Quantified)]
+        loops += (over for schema in schemas for effect in schema.all_effects for over in effect.each)
+        self._kinds = {each.kind for each in loops}
         suppliers: dict[Key, int] = {}
         state = start
         for index, action in enumerate(actions):
@@ -40,11 +47,18 @@ class TriangleTable:
             suppliers |= dict.fromkeys(writes, index)
             state = state.updated(writes)
         self.end = state
+        self._used.update(suppliers)
         self._add(len(actions), goal.reads(state) if goal else {}, suppliers)
 
     def _add(self, user: int, reads: Changes, suppliers: dict[Key, int]) -> None:
+        self._used.update(reads)
         facts = ((key, value) for key, value in reads.items() if not _is_amount(key, value, self._amounts))
         self._cells += [_Cell(suppliers.get(key, -1), user, key, value) for key, value in facts]
+
+    def bears_on(self, keys: Iterable[Key]) -> bool:
+        """Whether a change to one of these facts could matter to the plan."""
+        names = {key[0] for key in self._used}
+        return any(key in self._used or key[0] in self._kinds or (len(key) == 1 and key[0] in names) for key in keys)
 
     def kernel(self, index: int) -> Changes:
         return {cell.key: cell.value for cell in self._cells if cell.supplier < index <= cell.user}
@@ -81,7 +95,7 @@ class TriangleTable:
         kept = []
         for index in rest:
             action = self._actions[index]
-            if not (self.is_done(index, state) or (drops_blocked and action.unmet(state))):
+            if not (self.is_done(index, state) or (drops_blocked and not action.applies(state))):
                 kept.append(index)
                 state = action.apply(state)
         return kept
@@ -105,10 +119,10 @@ def needed(actions: Sequence[Action], state: State, goal: Goal) -> list[int]:
     while place < len(kept) <= _MOST_PRUNED:
         trial, others = state, []
         for index in kept[place + 1 :]:
-            if not actions[index].unmet(trial):
+            if actions[index].applies(trial):
                 others.append(index)
                 trial = actions[index].apply(trial)
-        if goal.unmet(trial):
+        if not goal.holds(trial):
             state, place = actions[kept[place]].apply(state), place + 1
         else:
             kept[place:] = others

@@ -9,7 +9,7 @@ from functools import partial
 from surefoot.errors import SurefootError
 from surefoot.world.actions import Action, Goal, Schema, TimedAction
 from surefoot.world.domain import Domain
-from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants, facts_in, is_definedness, walk
+from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants, facts_in, free, is_definedness, walk
 from surefoot.world.matching import Samples
 from surefoot.world.solving import engines
 from surefoot.world.solving.lowering import Unsuited
@@ -191,6 +191,10 @@ def _check_callable(actions: Sequence[Action]) -> None:
 
 def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
     """The outcome when a search has run out of states."""
+    shared = [set(each.needs) for each in domain.schemas.values()]
+    for need in sorted(set.intersection(*shared) if shared else (), key=str):
+        if not (free(need) or domain.can_change(need)) and need.value(state, {}) is False:
+            return Impossible(f"No action applies, as each needs {Goal((), (need,), None, goal.lisp).unmet(state)}.")
     if state.has_unknowns:
         return Stopped(f"No plan follows from what is known.{_doubt(domain, state, goal)}", "incomplete")
     if loose := domain.open_numbers(state):

@@ -9,7 +9,8 @@ robot is. *Helpful* facts are those of a relaxed plan. Of the *others*, it matte
 | 1    | Its positions with its changed facts. Those with fewest come first.  |
 | 2    | Anything else, so that the search is complete                        |
 
-Within a rank the order is by goals left, and then by cost plus heuristic.
+Within a rank the order is by goals left, and then by cost plus heuristic. When rank 0 first runs out, the search begins
+again with more helpful facts: those that lead to the actions which it could not use, such as a key for a locked door.
 """
 
 import heapq
@@ -19,7 +20,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from surefoot.world.actions import Action, is_unsensed
+from surefoot.world.actions import Action, Schema, is_unsensed
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Expr, View
 from surefoot.world.matching import Universe
@@ -51,18 +52,33 @@ class WidthSearch:
         self._conditions = None if goal is None else goal.conditions
         self._progress = partial(_progress, self._conditions, distances(domain, goal.conditions) if goal else ())
         self._memo: Memo[tuple[float, float]] = Memo()
-        self._helpful = {each for each in (goal.helpful if goal else ()) if each[0][0] not in self._positions}
-        self._helpful_keys = {key for key, _ in self._helpful}
+        self._relaxation = goal or Relaxation(domain, self._start, (), universe)
+        self._used: set[tuple[Schema, tuple[Any, ...]]] = set()
+        self._helpful: set[tuple[Key, Any]] = set()
+        self._helpful_keys: set[Key] = set()
         self._contexts: dict[Any, Any] = {}
         self._cheapest: dict[Any, float] = {}
 
     def plan(self, spare: float = math.inf) -> list[Action] | None:
         """Search, taking up to `spare` states of the later ranks. With no such bound, None proves there is no plan."""
+        return self._plan(spare, may_widen=True)
+
+    def _helpful_facts(self) -> set[tuple[Key, Any]]:
+        return {each for each in self._relaxation.helpful if each[0][0] not in self._positions}
+
+    def _plan(self, spare: float, may_widen: bool) -> list[Action] | None:
+        self._helpful, self._contexts, self._cheapest = self._helpful_facts(), {}, {}
+        self._helpful_keys = {key for key, _ in self._helpful}
         ticket, start = itertools.count(), self._start
         first: list[Any] = [(self._memo.of(start, self._progress)[0], 0, 0, 0, start, 0, None)]
         later: list[Any] = []
         reached = {start: 0.0}
         for turn in itertools.count(1):
+            if may_widen and later and not first:
+                may_widen = False
+                self._relaxation.enable(self._used)
+                if self._helpful_facts() != self._helpful:
+                    return self._plan(spare, may_widen)
             if later and spare > 0 and (not first or (spare == math.inf and not turn % _FAIR_SHARE)):
                 spare -= 1
                 *_, state, cost, trail = heapq.heappop(later)
@@ -77,6 +93,7 @@ class WidthSearch:
             self._meter.keep()
             for action, writes, price, sensed in self._successors.of(state):
                 after, total = state.updated(writes), cost + float(price)
+                self._used.add((action.schema, action.args))
                 if self._wanted and any(is_unsensed(key, after) and self._wanted(key) for key in sensed):
                     unmet = self._memo.of(state, self._progress)[0]
                     heapq.heappush(first, (unmet, total, 0, next(ticket), None, total, (action, trail)))

@@ -5,6 +5,8 @@ Only what follows from an action's own arguments is tracked. A condition on a fa
 """
 
 import math
+from collections import deque
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -86,16 +88,30 @@ class Relaxation:
         self.helpful: set[tuple[Key, Any]] = set()
         self._domain, self._state, self._universe = domain, state, universe
         self._atoms: dict[_Atom, list[_Way]] = {}
-        self._waiting: list[_Atom] = []
+        self._waiting: deque[_Atom] = deque()
         self._ways: dict[Any, _Way] = {}
         self._costs: dict[_Atom, float] = {}
         with suppress(TooLarge):
-            goal = self._formula(all_of(*self.conditions), True)
-            for atom in self._waiting:
-                self._atoms[atom] = self._ways_to(atom)
-            self._settle()
+            self._solve([goal := self._formula(all_of(*self.conditions), True)])
             self.is_reachable = self._cost(goal) < math.inf
-            self._extract(goal)
+
+    def enable(self, used: Collection[tuple[Schema, tuple[Any, ...]]]) -> None:
+        """Add to `helpful` what leads to the actions that a search never got to use."""
+        with suppress(TooLarge):
+            wanted = []
+            for schema in self._domain.schemas.values():
+                for binding in self._bindings(schema, {}):
+                    args = tuple(binding.get(each.name) for each in schema.parameters)
+                    if None not in args and (schema, args) not in used:
+                        wanted.append(self._way(schema, TRUE, binding).needs)
+            self._solve(wanted)
+
+    def _solve(self, goals: list[_Formula]) -> None:
+        while self._waiting:
+            atom = self._waiting.popleft()
+            self._atoms[atom] = self._ways_to(atom)
+        self._settle()
+        self._extract([each for each in goals if self._cost(each) < math.inf])
 
     def _formula(self, expr: Expr, holds: bool) -> _Formula:
         match expr:
@@ -126,7 +142,7 @@ class Relaxation:
         for schema in self._domain.schemas.values():
             for effect in schema.all_effects:
                 if effect.target.name == atom.key[0] and (given := _unified(effect, atom)) is not None:
-                    found += [self._way(schema, effect, each) for each in self._bindings(schema, given)]
+                    found += [self._way(schema, effect.when, each) for each in self._bindings(schema, given)]
         return found
 
     def _bindings(self, schema: Schema, given: Binding) -> list[Binding]:
@@ -145,15 +161,15 @@ class Relaxation:
             narrowed = self._domain.narrowed[schema] = Matcher(listed, usable)
         return list(narrowed.matches(self._state, self._universe, given))
 
-    def _way(self, schema: Schema, effect: Effect, binding: Binding) -> _Way:
-        if (name := (schema, effect.when, *sorted(binding.items()))) not in self._ways:
+    def _way(self, schema: Schema, when: Expr, binding: Binding) -> _Way:
+        if (name := (schema, when, *sorted(binding.items()))) not in self._ways:
             if len(self._ways) > _MOST_WAYS:
                 raise TooLarge
 
             def ground(expr: Expr) -> Expr:
                 return simplified(substituted(expr, binding), self._state, self._domain.changing)
 
-            needs = self._formula(ground(all_of(*schema.needs, effect.when)), True)
+            needs = self._formula(ground(all_of(*schema.needs, when)), True)
             plain = (each for each in schema.effects if not each.op and isinstance(each.value, Const | Var))
             sets = ((_key(ground(each.target)), ground(each.value)) for each in plain)
             gives = [_Atom(key, _stored(value.constant)) for key, value in sets if key and isinstance(value, Const)]
@@ -177,8 +193,8 @@ class Relaxation:
         costs = map(self._cost, formula.parts)
         return min(costs, default=math.inf) if formula.is_or else sum(costs)
 
-    def _extract(self, goal: _Formula) -> None:
-        pending, seen = [goal] * self.is_reachable, set()
+    def _extract(self, pending: list[_Formula]) -> None:
+        seen = set()
         while pending:
             cost = self._cost(formula := pending.pop())
             if isinstance(formula, _Junction):
