@@ -85,7 +85,13 @@ class Domain:
         tests = [each for each in walk(*self.expressions()) if isinstance(each, Op)]
         flags = {each.target.name for each in self.effects if each.value == Const(False)}
         flags |= {test.args[0].name for test in tests if test.name == "not" and isinstance(test.args[0], Fact)}
-        named = {each.target.name for each in self.effects if not each.op and _is_object(each.value)}
+        things = {arg.name for _, _, arg in _places(self.expressions()) if isinstance(arg, Fact)}
+        named = {
+            effect.target.name
+            for schema in self.schemas.values()
+            for effect in schema.effects
+            if _is_object(effect.result, schema, things)
+        }
         pairs = [test.args for test in tests if test.name == "=="] + [
             (each.target, each.value) for each in self.effects
         ]
@@ -404,8 +410,14 @@ def _is_flag(value: Expr) -> bool:
     return isinstance(value, Const) or (isinstance(value, Op) and value.name == "not")
 
 
-def _is_object(value: Expr) -> bool:
-    return isinstance(value, Var | Fact) or (isinstance(value, Const) and isinstance(value.constant, str | tuple))
+def _is_object(value: Expr, schema: Schema, things: set[str]) -> bool:
+    """Whether a value is surely no flag or number. `things` are the variables that are arguments of facts."""
+    if isinstance(value, Var):
+        own = (each for each in schema.parameters if each.name == value.name)
+        return not any(each.sort in (int, float) or True in (each.choices or ()) for each in own)
+    if isinstance(value, Const):
+        return isinstance(value.constant, str | tuple)
+    return isinstance(value, Fact) and value.name in things
 
 
 def _range(parameter: Parameter) -> str:

@@ -430,6 +430,9 @@ def _why(condition: Expr, state: State, binding: Binding, lisp: bool) -> str:
     words = format_expr(condition, binding, lisp)
     seen = ((key, value) for key, value in recorder.seen.items() if value is not None and value is not True)
     values = [format_fact(*each) for each in sorted(seen, key=lambda each: each[1] is not UNKNOWN)]
+    if isinstance(condition, Op) and condition.name in ("==", *COMPARISONS):
+        bare = (each for each in condition.args if isinstance(each, Fact) and each.value(state, binding) is None)
+        values += (f"{format_fact(each.key(state, binding))} has no value" for each in bare)
     return f"{words}, where {', '.join(values[:_MOST_VALUES])}" if values else words
 
 

@@ -214,7 +214,10 @@ def _unpacked(data: Any) -> Any:
 
 def native(given: Any) -> Any:
     """A NumPy array or scalar as Python's own lists and numbers. Anything else stays as it is."""
-    return given.tolist() if hasattr(given, "__array__") and hasattr(given, "tolist") else given
+    if not (hasattr(given, "__array__") and hasattr(given, "tolist")):
+        return given
+    is_real = getattr(given.dtype, "kind", "") == "f"  # By its digits, so that a float32's 0.1 is one tenth too.
+    return (given.astype(str).astype(float) if is_real else given).tolist()
 
 
 def exact(given: Any) -> Value | None:

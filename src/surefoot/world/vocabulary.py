@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -208,6 +209,8 @@ def _rows(value: Any, count: int | None) -> Iterator[tuple[tuple[Any, ...], Any]
     if value is None or type(value) in (str, int, bool):
         yield (), value
         return
+    if count != 0 and getattr(getattr(value, "dtype", None), "kind", "") == "b" and value.ndim:  # A mask.
+        value = dict(zip(itertools.product(*map(range, value.shape)), value.flat, strict=True))
     value = native(value)
     is_tuple = count == 0 and isinstance(value, tuple | list) and len(value) > 0
     if isinstance(value, Mapping):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from surefoot import Agent, Approve, SurefootError, tool
-from surefoot.world import UNKNOWN, SolveStopped, World, action
+from surefoot.world import UNKNOWN, Goals, SolveStopped, World, action
 
 from .town import told
 
@@ -26,6 +26,7 @@ class House:
 
     def __init__(self):
         self.here, self.place, self.calls = "hall", {"cup": "pantry", "pen": "study"}, []
+        self.slips = []
 
     def look(self):
         seen = {thing: place for thing, place in self.place.items() if place in (self.here, "bag")}
@@ -34,7 +35,7 @@ class House:
     def world(self):
         @action(needs="door(here, to)", effects="here = to", senses="door(to, _)")
         def go(to: str):
-            self.here = to
+            self.here = self.here if self.slips and self.slips.pop() else to
             self.calls.append(to)
 
         @action(needs="place(thing) == here", effects="place(thing) = 'bag'")
@@ -87,6 +88,24 @@ def test_none_is_a_value_for_a_variable_that_the_rules_let_hold_nothing(empty):
     assert World([grab], observe=lambda: {"holding": None}).solve("holding == cup") == ["(grab)"]
 
 
+def test_none_is_unknown_for_a_flag_that_an_action_sets_to_its_argument():
+    @action(effects="valve = to")
+    def turn(to: bool): ...
+
+    world = World([turn, act("fill", needs="not valve", effects="full")], observe=lambda: {"valve": None})
+    assert world.solve("full") == ["(turn False)", "(fill)"]
+
+
+def test_a_boolean_array_is_a_mask():
+    seen = {"wall": np.array([[False, True], [False, False]]), "level": np.float32(0.1)}
+    for wall in ("wall({})", "wall(({}))"):
+        world = World(
+            [act("wait", needs=[wall.format("0, 1"), f"not {wall.format('1, 0')}", "level == 0.1"])],
+            observe=lambda: seen,
+        )
+        assert world.validate(["(wait)"])
+
+
 def test_an_observer_may_return_numpy_values():
     seen = {"pos": np.array([1, 2]), "clear": np.True_, "fuel": np.float32(2.5), "wall": np.array([[3, 2], [0, 0]])}
     step = act("step", needs=["clear", "fuel > 1", "not wall(pos + (1, 0))"], effects="pos += (1, 0)")
@@ -100,6 +119,30 @@ def test_a_goal_may_name_what_has_not_been_seen():
     assert (run.status, house.place["cup"], house.here) == ("done", "bag", "hall")
     assert told(agent, run)[0] == "exploring" and len(run.answer) == len(house.calls)
     assert not any(step.status == "failed" for step in run.steps)
+
+
+def test_an_action_that_had_no_effect_has_sensed_nothing():
+    house = House()
+    house.slips = [True] * 4
+    _, run = achieve(house.world(), "place(cup) == 'bag'")
+    assert (run.status, house.place["cup"]) == ("done", "bag")
+
+
+def test_a_dry_run_stops_where_it_would_have_to_look():
+    house = House()
+    run = Agent(world=house.world(), store=":memory:").run(
+        plan="""answer(achieve("place(cup) == 'bag'"))""", dry_run=True
+    )
+    assert (run.status, house.calls) == ("done", [])
+
+
+def test_a_queue_of_goals_shares_what_each_discovers():
+    house = House()
+    goals = Goals(Agent(world=house.world(), store=":memory:"))
+    for fact in ("all(place(each) != None for each in thing)", "place(pen) == 'bag'", "place(cup) == 'bag'"):
+        goals.add(achieve=fact)
+    assert [goal.status for goal in goals.run()] == ["done"] * 3
+    assert house.calls[-5:] == ["pen", "hall", "kitchen", "pantry", "cup"]
 
 
 def test_a_goal_about_every_object_waits_until_all_are_found():

@@ -1,7 +1,6 @@
 """A run's beliefs: what it has observed of the world, and what its steps have done since. Both are journaled."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from surefoot.tools.failures import is_transient
 from surefoot.world.acting.triangle_table import TriangleTable
 from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.api import World
-from surefoot.world.state import UNKNOWN, Changes, Key, State, changes_from_json, changes_to_json, format_fact
+from surefoot.world.state import SENSED, UNKNOWN, Changes, Key, State, changes_from_json, changes_to_json, format_fact
 
 _TAKEN = frozenset({"done", "reused", "skipped", "running", "in_doubt"})
 _WAITS = (0.1, 0.4)  # Before looking again, after a transient error.
@@ -79,7 +78,7 @@ class Beliefs:
             tuple[int, Collection[Key]]
         ] = []  # When the world differed from the beliefs, and in what.
         self._learned = 0  # How many plans had been simulated when a fact last became known for the first time.
-        self.looks: Counter[Key] = Counter()  # How often in a row each was sensed, and stayed unknown.
+        self.looks: dict[Key, list[StepRecord]] = {}  # The steps that have sensed each, and left it unknown.
         self._known: set[Key] = set()
         self._plans: dict[str, GroundPlan] = {}
         self._session = session
@@ -109,7 +108,8 @@ class Beliefs:
             elif action := action_of(entry, self._world):
                 state = after(entry, action, self._state, self._world)
                 expected = action.apply(self._state)
-                self.looks.update(action.reveals(expected))
+                for key in action.reveals(expected):
+                    self.looks.setdefault(key, []).append(entry)
                 if sensed := expected.differences(state) if action.schema.senses else {}:
                     self._surprises.append((entry.end_seq, sensed))
                 self._believe(state, [*action.writes(self._state), *sensed])
@@ -209,6 +209,12 @@ class Beliefs:
             if (step := steps.get(step_id)) and (step.status in _UNDER_WAY or step.end_seq > since)
         }
         return {key for _, keys in self._started.values() for key in keys}
+
+    def unsense(self, keys: Collection[Key]) -> None:
+        """Take back the records of patterns that an action was to sense, as it has turned out not to have worked."""
+        gone: Changes = {key: None for key in keys if key[0].startswith(SENSED)}
+        if gone:
+            self._session.record(e.Observed(**self._session.setup.secrets.scrub(changes_to_json(gone))))
 
     def _record(self, changes: Changes) -> None:
         scrub = self._session.setup.secrets.scrub

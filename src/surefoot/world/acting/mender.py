@@ -105,7 +105,8 @@ class Mender:
     async def solve_or_explore(self, goal: Goal) -> Solved | Impossible | Stopped:
         if not (domain := self.world._domain).sensed:
             return await self.solve(goal)
-        blind = {key for key, count in self.beliefs.looks.items() if count >= _LOOKS}
+        looks = self.beliefs.looks.items()
+        blind = {key for key, steps in looks if sum(step.status == "done" for step in steps) >= _LOOKS}
         return await self.run_solver(partial(explore, domain, self.state, goal, avoid=self.spent, blind=blind))
 
     async def run_solver(
@@ -199,7 +200,7 @@ def _exploring(mender: Mender, actions: Sequence[Action]) -> Mend:
 async def _bridged(mender: Mender, grounded: GroundPlan, goal: Goal) -> Mend | None:
     rest = grounded.rest(mender.run)
     remaining = [grounded.actions[index] for index in rest]
-    if not mender.spent.isdisjoint(remaining):
+    if mender.world._domain.sensed or not mender.spent.isdisjoint(remaining):  # The way back may be unknown.
         return None
     bridge = await mender.bridge(_expected_table(grounded, rest).kernel(0))
     if bridge is None or fault_in(actions := bridge + remaining, mender.state, goal):

@@ -23,7 +23,7 @@ _NEWS = "goal_news"
 def tell(setup: Setup, world: World, name: str, facts: Any) -> None:
     """Leave facts for whichever process has the lease, now or later."""
     report = ParsedFacts(facts, world._domain.vocabulary)
-    news = changes_to_json(report.values) | {"whole": sorted(report.whole)}
+    news = changes_to_json(report.values) | {"whole": sorted(report.whole - world._domain.hidden)}
     setup.store.notes.put(_NEWS, f"{name}/{time.time_ns():020}{uuid.uuid4().hex}", setup.secrets.scrub(news))
 
 
@@ -37,7 +37,9 @@ def believed(setup: Setup, world: World, name: str) -> State:
 
 
 def _told(state: State, news: Note) -> State:
-    dropped: Changes = {key: None for name in news.value["whole"] for key in state.matching(name)}
+    dropped: Changes = {
+        key: None for name in news.value["whole"] for key in state.matching(name) + state.unknowns(name)
+    }
     return state.updated(dropped | _unpacked(news.value))
 
 

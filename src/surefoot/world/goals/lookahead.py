@@ -102,7 +102,8 @@ class SharedActing(Acting):
 
     def solve_ahead(self, facts: list[str], state: State) -> None:
         self.close()
-        self._early_solve = _EarlySolve(self.world, facts, state)
+        if not self.world._domain.sensed:  # What the goal before it will sense cannot be foreseen.
+            self._early_solve = _EarlySolve(self.world, facts, state)
 
     def close(self) -> None:
         if self._early_solve:

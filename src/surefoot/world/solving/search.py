@@ -116,5 +116,4 @@ class StateSpace:
         return 0
 
     def priority(self, node: State, turn: int) -> tuple[int, int]:
-        """Fewest goals open, then nearest: a number that can grow for ever must not lead the search away."""
-        return sum(not each.value(node, {}) for each in self._goal.conditions), turn
+        return 0, turn
