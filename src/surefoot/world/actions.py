@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
@@ -262,6 +263,11 @@ class Method:
     @cached_property
     def sequence(self) -> tuple[int, ...]:
         return tuple(TopologicalSorter(dict(enumerate(self.waits))).static_order())
+
+    @property
+    def is_total(self) -> bool:
+        """Whether its steps have only one order."""
+        return all(first in self.waits[second] for first, second in pairwise(self.sequence))
 
     def expressions(self) -> Iterator[Expr]:
         yield from self.needs

@@ -6,7 +6,7 @@ from support import json_lines, outside_data
 from world.samples import act, delivery, sample
 
 from surefoot import SurefootError
-from surefoot.world import Unsolvable, World, load, method
+from surefoot.world import Unsolvable, World, load, method, solving
 from surefoot.world.reports import plan_file
 from surefoot.world.solving import search
 from surefoot.world.solving.outcomes import Allowance, Effort
@@ -140,6 +140,20 @@ def test_a_choice_that_spoils_the_goal_is_dropped_before_the_later_tasks_are_tri
             (:goal (and {" ".join(f"(has {each} red)" for each in parts)}))""",
     )
     assert [each.args for each in _within(200, world).actions] == [(each, "red") for each in parts]
+
+
+@pytest.mark.parametrize("needs", ["", "(begun b)"])
+def test_tasks_interleave_only_where_they_must(needs, tmp_path, no_engines, monkeypatch):
+    monkeypatch.setattr(solving, "QUICK_SEARCH_NODES", 0)
+    world = _hddl(
+        tmp_path,
+        f"""(:constants a b) (:predicates (begun ?x)) (:task do :parameters (?x))
+            (:method m :parameters (?x) :task (do ?x) :ordered-subtasks (and (begin ?x) (end ?x)))
+            (:action begin :parameters (?x) :effect (begun ?x))
+            (:action end :parameters (?x) :precondition (and (begun a) {needs}))""",
+        "(:htn :subtasks (and (do a) (do b)))",
+    )
+    assert world.solve()[1].startswith("(begin") == bool(needs)
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -93,6 +93,8 @@ def _attempts(
     if domain.concurrent and not domain.events and not goal.tasks:
         yield _one_at_a_time
     if not effort.optimal:
+        if goal.tasks and not all(each.is_total for each in (*domain.methods, goal.tasks)):
+            yield _without_interleaving
         yield partial(search, greedy=True, nodes=_GREEDY_SEARCH_NODES)
         yield engines.aries
     yield to_the_limit
@@ -148,6 +150,14 @@ def search(
     if domain.concurrent:
         raise Unsuited(_MUST_OVERLAP, minor=True)
     return Impossible("")
+
+
+def _without_interleaving(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved:
+    """Do unordered tasks one after another. Most need no interleaving, whose orders multiply every dead end."""
+    space = TaskSpace(domain, state, goal, Meter(allowance, _GREEDY_SEARCH_NODES), interleaves=False)
+    if (moves := best_first(space, greedy=True)) is None:
+        raise TooLarge
+    return Solved(tuple(actions_of(moves)), "search")
 
 
 def _one_at_a_time(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:

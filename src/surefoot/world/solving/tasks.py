@@ -58,7 +58,8 @@ class _Lifted:
     def __init__(self, method: Method) -> None:
         self.method = method
         computed = [arg for step in method.steps for arg in step.args if not isinstance(arg, Var)]
-        tested = {name for each in (*method.needs, *computed) for name in free(each)}
+        samplers = [each.sampler for each in method.parameters if each.sampler]
+        tested = {name for each in (*method.needs, *computed, *samplers) for name in free(each)}
         self.matched = [each for each in method.parameters if each.name in tested or not each.choices]
         self.matcher = Matcher(self.matched, method.needs)
         # Numbered below 0, which no agenda's are.
@@ -99,7 +100,8 @@ class TaskSpace:
 
     It finds a plan, or shows that the methods yield a given one. The plan must begin with `follow`, and if `exactly`,
     end there. With `parts` it must be broken down as they say. `then` is the state that `follow` is
-    known to have left, in place of the one that it should have.
+    known to have left, in place of the one that it should have. Unless it `interleaves`, unordered tasks are done
+    one after another, as written.
     """
 
     def __init__(
@@ -112,11 +114,12 @@ class TaskSpace:
         exactly: bool = False,
         parts: Decomposition | None = None,
         then: State | None = None,
+        interleaves: bool = True,
     ) -> None:
         self.start, self.meter = TaskNode(state, (Pending((ROOT,), 0, ROOT if parts else None),), 0), meter
         self.furthest = 0  # How much of `follow` some way of breaking the tasks down has explained.
         self._domain, self._goal, self._exactly, self._parts = domain, goal, exactly, parts
-        self._then = then
+        self._then, self._interleaves = then, interleaves
         self._follow = [(action.name, *action.args) for action in follow]
         self._places: dict[Call, list[int]] = {}
         for place, call in enumerate(self._follow):
@@ -193,7 +196,7 @@ class TaskSpace:
         self.furthest = max(self.furthest, followed)
         if followed == len(self._follow) and self._out_of_reach(node):
             return
-        for place, entry in enumerate(agenda):
+        for place, entry in enumerate(agenda if self._interleaves else agenda[:1]):
             if entry.waits:
                 continue
             for lifted in self._methods.get(entry.call[0], ()):
