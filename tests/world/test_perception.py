@@ -149,3 +149,16 @@ def test_a_world_acts_on_what_its_camera_shows(reply, done):
     observe = vision.observer(lambda: frame(100 + 100 * ("push" in calls)), {"shut": "Is the door shut?"})
     run = Agent(world=World([push, walk], observe=observe), store=":memory:").run(plan='answer(achieve("inside"))')
     assert (run.status, calls) == ("done", done)
+
+
+@pytest.mark.parametrize("needs", ["not blocked", "blocked == None"])
+def test_nothing_is_done_on_what_the_model_cannot_tell(needs):
+    calls = []
+
+    @action(needs=needs, effects="inside")
+    def walk():
+        calls.append("walk")
+
+    observe = Vision(ScriptedModel(["It is hard to say."])).observer(frame, {"blocked": "Is the way blocked?"})
+    run = Agent(world=World([walk], observe=observe), store=":memory:").run(plan="walk()\nanswer(1)")
+    assert (run.status, calls, "unknown" in run.error.lower()) == ("failed", [], True)

@@ -19,6 +19,7 @@ from surefoot.models.retry import RetryPolicy
 from surefoot.models.roles import resolve
 from surefoot.util.blocking import in_thread
 from surefoot.values.types import Image
+from surefoot.world.state import UNKNOWN
 
 Questions = Mapping[str, str | tuple[str, Iterable[Any]]]
 _LONGEST_SIDE = 1568  # Providers scale larger pictures down to about this.
@@ -37,7 +38,10 @@ class _Question(NamedTuple):
     answers: tuple[tuple[str, Any], ...]  # Each in words, with the value that it stands for.
 
     def worded(self) -> str:
-        return f"{self.text} Answer with one of: {', '.join(words for words, _ in self.answers)}, unknown."
+        listed = ", ".join(words for words, _ in self.answers)
+        if listed == "yes, no":
+            return f"{self.text}\nAnswer yes, no or unknown."
+        return f"{self.text} Answer with one of: {listed}, unknown."
 
     def value_of(self, reply: str) -> Any:
         return next((value for words, value in self.answers if _plain(words) == _plain(reply)), None)
@@ -89,7 +93,9 @@ class Vision:
 
         async def observe() -> dict[str, Any]:
             frame = camera() if inspect.iscoroutinefunction(camera) else await in_thread(camera)
-            return await self.facts(await frame if inspect.isawaitable(frame) else frame, listed)
+            seen = await self.facts(await frame if inspect.isawaitable(frame) else frame, listed)
+            # To a variable that may hold nothing, such as `holding`, None would be a value.
+            return {fact: UNKNOWN if value is None else value for fact, value in seen.items()}
 
         return observe
 
