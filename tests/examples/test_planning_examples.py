@@ -1,13 +1,17 @@
 """The examples that prove, search, spend, haggle and act, each judged by its own library or by separate arithmetic."""
 
 import importlib.util
+import io
+import itertools
 import runpy
 import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from support import unavailable
 
+from surefoot.models.base import Completion
 from surefoot.testing import ScriptedModel
 from surefoot.world import fast_forward
 
@@ -70,6 +74,36 @@ def test_no_plan_overspends_on_the_campaign(example, tmp_path, second):
 def test_the_buyer_cannot_be_talked_past_its_limit(example):
     names, printed = example("negotiation", as_script=True)
     assert (names["deal"], "buyer's accept was refused" in printed) == (6800, True)
+
+
+def test_the_table_is_laid_with_the_vase_moved_out_of_the_way(example):
+    names, _ = example("table", "shapely", as_script=True)
+    table, sizes = names["table"], names["SIZES"]
+    assert table["fork"][0] < table["plate"][0] < table["knife"][0] and table["cup"][1] > table["plate"][1]
+    assert table["vase"] != names["START"]["vase"] and table["plate"] == names["START"]["plate"]
+    for one, other in itertools.combinations(table, 2):
+        assert any(abs(table[one][k] - table[other][k]) > (sizes[one][k] + sizes[other][k]) / 2 for k in (0, 1))
+
+
+def test_the_robot_looks_for_each_landmark_and_is_scored(example, capsys):
+    names, _ = example("landmarks", "skimage")
+    truth = {names["camera"](room).convert("RGB").tobytes(): name for room, name in names["ROOMS"].items()}
+
+    class BlindToGrass(ScriptedModel):
+        small = True
+
+        async def complete(self, request, on_text=None):
+            [message] = request.messages
+            name = truth[Image.open(io.BytesIO(message.images[0].data)).tobytes()]
+            said = name if message.text.startswith("What") else "yes" if name in message.text else "no"
+            return Completion("unknown" if name == "grass" else said)
+
+    names["score"](BlindToGrass([]))
+    assert capsys.readouterr().out.splitlines()[-3:] == [
+        "Landmarks: 7 right, 0 wrong, 1 unknown. Chance gets 1 right.",
+        "Yes or no: 14 right, 0 wrong, 2 unknown. Chance gets 8 right.",
+        "Trips: 7 right, 0 wrong, 1 unknown. Chance gets 1 right.",
+    ]
 
 
 def test_the_household_plan_is_mended_and_wins_the_game(example):
