@@ -9,6 +9,7 @@ from surefoot.engine.runner import undoable
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.formatting import duration, moment, whole
 from surefoot.values.preview import call_text, clip, preview
+from surefoot.values.types import marked_as_left_out, marked_steps
 
 _AUTHORS = {
     "person": "given as text",
@@ -84,11 +85,17 @@ def time_of(step: StepRecord) -> str:
     return duration((step.ended - step.started).total_seconds()) if step.started and step.ended else ""
 
 
+def step_call(step: StepRecord, size: int = 200) -> str:
+    text = call_text(step.call.tool, step.call.arguments, size)
+    needs_left_out = step.status == "skipped" and step.error  # A dry run gives no reason for what it skips.
+    return str(marked_as_left_out(text, marked_steps(text))) if needs_left_out else text
+
+
 def step_line(step: StepRecord) -> str:
     outcome = f": {clip(error, 300)}" if (error := error_of(step)) else ""
     if step.status in ("done", "reused"):
         outcome = f" -> {preview(step.result, 100)}"
-    call, time = call_text(step.call.tool, step.call.arguments), time_of(step)
+    call, time = step_call(step), time_of(step)
     return f"{state_of(step):<9} {step.id}  {call}{outcome}{time and f' ({time})'}"
 
 

@@ -16,7 +16,7 @@ from surefoot.models.base import Usage
 from surefoot.util.english import visible
 from surefoot.values.codec import plain, readable
 from surefoot.values.preview import call_text, preview
-from surefoot.values.types import ordinary
+from surefoot.values.types import marked_as_left_out, ordinary
 
 Answer = TypeVar("Answer", default=Any, covariant=True)
 
@@ -149,7 +149,7 @@ class Run(Generic[Answer]):
         """What its tools want a reader of the answer to know, such as what was assumed in reading a table."""
         calls = (call_text(step.call.tool, step.call.arguments) for step in self._state.uncertain.values())
         notes = [*self._state.tool_notes, *(f"{call} failed, but may have taken effect." for call in calls)]
-        return [*notes, *_not_as_planned(self._state)]
+        return [*notes, *marked_as_left_out(list(_not_as_planned(self._state)), self._state.left_out)]
 
     @property
     def not_undone(self) -> dict[str, str]:

@@ -18,6 +18,7 @@ from surefoot.narration import (
     remarks,
     standing,
     state_of,
+    step_call,
     time_of,
     verdict,
     what_was_said,
@@ -102,7 +103,7 @@ class Story:
             yield f"    why:    chosen by the executor of step {scope[:-1]}"
         requests = self._requests_by_step[step.id]
         is_asked = any(request.decided is None for request in requests)
-        text = whole_call(call.tool, call.arguments) if is_asked else call_text(call.tool, call.arguments, _VALUE)
+        text = whole_call(call.tool, call.arguments) if is_asked else step_call(step, _VALUE)
         yield f"    call:   {text}"
         if call.planned is not None:
             yield f"    amends: {call_text(call.tool, call.planned, _VALUE)}"

@@ -31,7 +31,7 @@ from surefoot.plan.taint import Flows, Sources
 from surefoot.protocols import Goal
 from surefoot.values.codec import encode, plain
 from surefoot.values.preview import preview
-from surefoot.values.types import MARK, NeedsResult
+from surefoot.values.types import MARK, NeedsResult, marked_as_left_out
 
 _GRACE_SECONDS = 1.0
 _LEFT_OUT = "Some changes were left out on purpose. Do not make them. Give the ending, and say what was not done."
@@ -129,6 +129,7 @@ class PlanRunner:
                 self._end_rehearsal(end)
         elif self._state.has_left_out and not self.scope:
             self._end_without_some(end, isinstance(evaluation.end, Failed) and evaluation.end.error)
+            end.answer = marked_as_left_out(end.answer, self._state.left_out)
         if end.ending == "answer" and self._state.is_steered and not self.scope:
             end.ending, end.cause, end.shown = "replan", "steered", [preview(end.answer, 4000)]
             end.reason, end.answer = "A new message came before this answer was given:", None

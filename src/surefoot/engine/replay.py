@@ -22,6 +22,7 @@ from surefoot.plan.sites import StepForms, ToolScope
 from surefoot.util.english import suggest
 from surefoot.values.codec import for_plan, same, size_of
 from surefoot.values.preview import preview
+from surefoot.values.types import marked_as_left_out
 
 _NOT_COPIED = (
     *(e.RunWaiting, e.RunResumed, e.CancelAsked, e.RunFinished),
@@ -48,9 +49,9 @@ async def replay(state: RunState, limits: Limits, steps: StepForms) -> None:
         raise SurefootError(f"Run {state.id} was stopped before a plan ended, so there is no ending to replay to.")
     end = await timeline.catch_up()
     if isinstance(end, Ended) and end.ending == "answer":
-        converted = state.start.returns is not None
+        converted, answer = state.start.returns is not None, marked_as_left_out(end.values[0], state.left_out)
         matches = recorded.cause in ("answer", "goal", "steered", "left_out") or (
-            recorded.ending == "answer" and (converted or same(end.values[0], recorded.answer))
+            recorded.ending == "answer" and (converted or same(answer, recorded.answer))
         )
     else:
         own = end.ending if isinstance(end, Ended) else "failed"

@@ -238,6 +238,11 @@ class RunState:
     def tool_notes(self) -> list[str]:
         return list(dict.fromkeys(note for step in self.steps.values() for note in step.notes))
 
+    @property
+    def left_out(self) -> set[str]:
+        """The changes that a decision left out, and the steps that needed their results."""
+        return {step.id for step in self.steps.values() if step.status == "skipped"} if self.has_left_out else set()
+
     def whole(self, step_id: str) -> StepRecord:
         """With its values, even if they are hidden. Only a later plan that makes the same call may have those."""
         return self.hidden.get(step_id) or self.steps[step_id]

@@ -230,11 +230,19 @@ class Secret:
 # Results that are not known
 
 MARK = "<result of step "
+_MARKED = re.compile(rf"{MARK}([^\s<>]*(?:>\d[^\s<>]*)*)>")
 
 
 def marked_steps(text: str) -> list[str]:
     """The ids of the steps whose unknown results have been put into a text."""
-    return re.findall(rf"{MARK}([^\s<>]*(?:>\d[^\s<>]*)*)>", text)
+    return _MARKED.findall(text)
+
+
+def marked_as_left_out(value: Any, skipped: Collection[str]) -> Any:
+    """The same value, with words for a person where it has the unknown result of one of these steps."""
+    if isinstance(value, str):
+        return _MARKED.sub(lambda mark: "(left out)" if mark[1] in skipped else mark[0], value)
+    return mapped(value, lambda part: marked_as_left_out(part, skipped)) if skipped else value
 
 
 class NeedsResult(Uncatchable):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from surefoot.formatting import legible
+from surefoot.values.types import marked_as_left_out
 from surefoot.views.graph import graph
 from surefoot.views.plans import changes, text
 from surefoot.views.reading import NotInRun, Reading
@@ -26,5 +27,5 @@ def view(reading: Reading, name: str, at: str = "", offset: int = 0) -> Data:
     """
     if name not in _VIEWS:
         raise NotInRun(f"There is no view {name!r:.80}. The views are {', '.join(NAMES)}.")
-    data: Data = legible(_VIEWS[name](reading, at, max(offset, 0)))
+    data: Data = legible(marked_as_left_out(_VIEWS[name](reading, at, max(offset, 0)), reading.state.left_out))
     return data
