@@ -81,7 +81,8 @@ def test_a_step_tells_of_each_attempt():
 def test_a_step_to_approve_has_its_whole_arguments_and_their_origin():
     reading = read("mail = read_mail()\nsend_mail(to=mail['from'] + '\\u200b', body='x' * 9000)\nanswer(1)")
     [request] = requests(reading.state)
-    assert [each["text"] for each in request["arguments"]] == [r"'stranger@example.com\u200b'", repr("x" * 9000)]
+    [[row]] = [group["rows"] for group in request["groups"]]
+    assert [each["text"] for each in row["cells"]] == [r"stranger@example.com\u200b", "x" * 9000]
     origin = {"argument": "to", "tools": ["read_mail"], "steps": [{"step": "1.1", "call": "read_mail()"}]}
     assert request["untrusted"] == view(reading, "step", "1.2")["untrusted"] == [origin]
 

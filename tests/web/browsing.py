@@ -5,6 +5,7 @@ import re
 import shutil
 import socket
 import threading
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -87,12 +88,18 @@ class Site:
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    with serving(TOOLS, tmp_path_factory.mktemp("page")) as served:
+        yield served
+
+
+@contextmanager
+def serving(tools, folder):
     """Mounted under a prefix, as in a user's own app."""
-    uvicorn, store, model = needed("uvicorn"), str(tmp_path_factory.mktemp("page") / "runs.db"), Writer()
+    uvicorn, store, model = needed("uvicorn"), str(folder / "runs.db"), Writer()
     app = needed("fastapi").FastAPI()
     app.mount(
         "/agent",
-        needed("surefoot.web").create_app(Agent(TOOLS, model=model, store=store, approve="writes"), token=TOKEN),
+        needed("surefoot.web").create_app(Agent(tools, model=model, store=store, approve="writes"), token=TOKEN),
     )
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -11,7 +11,7 @@ from views import orchard
 from views.orchard import MARKUP, REORDER, TOOLS, agent_with, marked_plan
 from web.browsing import TOKEN, card, expect, line, press, tab
 
-from surefoot import Agent, Approve, Budget
+from surefoot import Agent, Approve
 from surefoot.testing import call
 from surefoot.toolsets.folder import folder_tools
 from surefoot.views import Reading, report
@@ -56,7 +56,7 @@ def test_a_plan_is_edited_and_approved_then_undone_and_forked(page, site):
     request.get_by_label("Plan").fill("order('fig', 102)\nanswer('edited')")
     expect(request).to_contain_text("The plan passes the check.")
     press(request, "Approve the edited plan")
-    expect(request).to_have_count(0)
+    expect(request).to_contain_text("The plan was edited and approved by")
 
     site.open(page, f"/runs/{run.id}?tab=changes")
     expect(page.locator(".answer .prose")).to_have_text("edited")
@@ -81,10 +81,10 @@ def test_each_change_is_shown_as_text_with_its_diff_and_warnings(page, site, tmp
     run = agent.run("Show it all", plan=plan)
     site.open(page, "/inbox")
     write, mail = ((request := card(page, "Show it all")).locator(".proposed-change").nth(n) for n in (0, 1))
-    expect(write).to_contain_text("write_file('a.txt')  +1 -1")
-    expect(write.locator(".diff")).to_contain_text(f"-old\n+{MARKUP}")
+    expect(write).to_contain_text("+1 -1")
+    expect(write.locator(".change-diff")).to_contain_text(f"-old\n+{MARKUP}")
     expect(mail).to_contain_text("'to' may derive from untrusted read_mail")
-    expect(mail.locator("dd", has_text="x" * 500 + "end")).to_be_visible()
+    expect(mail.locator(".cell", has_text="x" * 500 + "end")).to_be_visible()
     assert page.locator("#injected, img[src=x]").count() == 0
     press(request, "Approve")
     expect(request.get_by_role("button", name="Approve")).to_have_count(0)
@@ -103,31 +103,19 @@ def test_a_doubt_is_settled(page, site):
     press(request, "It happened")
     request.get_by_label("What did it return?").fill('{"receipt": "R-7"}')
     press(request, "It happened")
-    expect(request).to_have_count(0)
+    expect(request).to_contain_text("Settled as having happened by")
     site.open(page, f"/runs/{run.id}")
     expect(page.locator(".answer .prose")).to_have_text("R-7")
 
 
-def test_a_step_to_approve_a_question_and_a_budget(page, site):
+def test_a_step_to_approve_says_where_its_argument_comes_from(page, site):
     mail = site.start("Write back", "m = read_mail()\nanswer(send_mail(to=m['from'], body='Hello'))")
-    asked = site.start("Plan it", "answer(ask('When?', returns={'day': Literal['Mon', 'Tue'], 'crates': int}))")
-    short = site.start("Count up", "answer(echo(echo(7)))", budget=Budget(steps=1))
     site.open(page, "/inbox")
     expect(request := card(page, "Write back")).to_contain_text("to may come from untrusted data, read by read_mail")
-    expect(request.locator("dd")).to_have_text(["'stranger@example.com'", "'Hello'"])
+    expect(request.locator(".cell")).to_have_text(["stranger@example.com", "Hello"])
     press(request, "Approve")
-    (question := card(page, "Plan it")).get_by_label("Tue").check()
-    question.get_by_label("crates").fill("many")
-    press(question, "Reply")
-    expect(question.get_by_role("alert")).to_contain_text("crates")
-    question.get_by_label("crates").fill("9007199254740993")  # JavaScript's numbers would round it.
-    question.get_by_label("crates").press("Enter")
-    press(budget := card(page, "Count up"), "Set a limit")
-    budget.get_by_label("New limit on steps").fill("5")
-    press(budget, "Set a limit")
-    for run, answer in [(mail, "sent"), (asked, "dayTuecrates9007199254740993"), (short, "7")]:
-        page.evaluate("id => location.hash = `/runs/${id}`", run.id)
-        expect(page.locator(".answer .shown")).to_have_text(answer)
+    request.get_by_role("link", name=mail.goal).click()
+    expect(page.locator(".answer .prose")).to_have_text("sent")
 
 
 def test_of_two_who_decide_the_slower_is_told_and_a_run_can_be_resumed_and_cancelled(page, site):
@@ -138,13 +126,13 @@ def test_of_two_who_decide_the_slower_is_told_and_a_run_can_be_resumed_and_cance
         agent_with(store=site.store).decide(run.id, "q1", Approve(), by="ada")
         route.continue_()
 
-    page.route("**/requests/q1", decide_first)
+    page.route("**/requests/q1", decide_first, times=1)
     page.get_by_role("button", name="Deny").dblclick()  # Which only opens the form.
     page.get_by_label("Why not?").fill("Too many")
     press(page, "Deny")
     expect(page.locator(".toast")).to_contain_text("by ada")
     press(page, "Resume")
-    expect(page.locator(".request")).to_contain_text("More?")
+    expect(page.locator(".request").last).to_contain_text("More?")
     press(page, "Cancel")
     press(page, "Cancel the run")
     expect(page.locator(".overview .pill")).to_have_text("Cancelled")

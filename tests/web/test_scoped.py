@@ -32,6 +32,8 @@ BODIES = {
     "/api/v1/markdown": [{"text": "*a*"}],
     "/api/v1/runs": [{"plan": "answer(previous)", "after": "RUN"}],
     "/api/v1/runs/{run_id}/requests/{request_id}": [{"decision": "approve"}],
+    "/api/v1/page/runs/{run_id}/requests/{request_id}": [{"decision": "approve"}],
+    "/api/v1/page/runs/{run_id}/requests/{request_id}/amendment": [{"change": "1", "name": "to", "typed": "x"}],
     "/api/v1/runs/{run_id}/cancel": [{}],
     "/api/v1/runs/{run_id}/resume": [{}],
     "/api/v1/runs/{run_id}/undo": [{}],
@@ -111,7 +113,7 @@ def test_on_every_route_another_scopes_run_is_like_one_that_does_not_exist(app, 
         places = {"run_id": run_id, "conversation_id:path": chat, "request_id": "q1", "name": "summary"}
         url = ben.root + re.sub(r"{(.*?)}", lambda found: places[found[1]], path[1:])
         body = body and json.loads(json.dumps(body).replace("RUN", run_id).replace("CHAT", chat))
-        response = ben.request(method, url, json=body, params={"q": run_id, "follow": False})
+        response = ben.request(method, url, json=body, params={"q": run_id, "runs": run_id, "follow": False})
         return response.status_code, response.text.replace(run_id, "RUN").replace(chat, "CHAT")
 
     routes = [route for route in iter_route_contexts(app.routes) if route.path not in SHARED]

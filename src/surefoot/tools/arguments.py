@@ -174,12 +174,16 @@ def with_defaults(tool: Callee, arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: full[name] for name in schemas if name in full} | full
 
 
+def parameter_faults(tool: Callee, parameter: str, value: Any) -> list[Fault]:
+    """Those of one value, whatever the others are."""
+    if not _takes(tool, parameter):
+        return []
+    return _caller(tool).convert({parameter: value}, partial=True)[1].get(parameter, [])
+
+
 def literal_problem(tool: Callee, parameter: str, value: Any) -> tuple[str, str] | None:
     """The code and message of the reason for which `prepare` would refuse this value, whatever the others are."""
-    if not _takes(tool, parameter):
-        return None
-    faults = _caller(tool).convert({parameter: value}, partial=True)[1].get(parameter)
-    if not faults:
+    if not (faults := parameter_faults(tool, parameter, value)):
         return None
     mistyped = {fault.path for fault in faults if not fault.not_a_choice} - {f.path for f in faults if f.not_a_choice}
     return "wrong-type" if mistyped else "bad-enum", _misfit(tool, parameter, value, faults)

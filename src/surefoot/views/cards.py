@@ -1,35 +1,37 @@
-"""A request to a person, as its card shows it."""
+"""A request to a person, as its card shows it: what is asked, and what came of it."""
 
 import re
-from typing import Any
 
-from surefoot.decisions import Change
+from surefoot import events as e
+from surefoot.engine.gate import choices
 from surefoot.engine.state import RequestRecord, RunState
-from surefoot.formatting import legible, visible, whole
-from surefoot.tools.annotations import annotation
-from surefoot.values.codec import readable
-from surefoot.values.preview import clip
+from surefoot.formatting import legible
+from surefoot.values.preview import call_text, clip
+from surefoot.views.change_table import ChangeTable, cell
+from surefoot.views.forms import Form
 from surefoot.views.steps import origins
 from surefoot.views.values import Data
+from surefoot.views.wording import in_words, label
 
-_ARGUMENT = 100_000  # Characters. What is approved must be what was shown, so a longer one is marked as cut.
-_LISTED = re.compile(r"\n +\d+  .*")  # A change's line in a message.
+# The lines of a message that the table of its changes stands for.
+_LISTED = re.compile(r"^(?:Run \S+ will make [\d,]+ changes?:| +\d+  .*)(?:\n|\Z)", re.MULTILINE)
+_SAID = 2000  # Characters of a reply or a reason.
+_FRACTIONAL = ("cost", "seconds")
 
 
 def requests(state: RunState, most: int | None = None) -> list[Data]:
     """What waits for a person, with all that the decision rests on."""
-    found: list[Data] = legible([_request(state, each) for each in list(state.pending.values())[:most]])
-    return found
+    return [card(state, each) for each in list(state.pending.values())[:most]]
 
 
-def _request(state: RunState, request: RequestRecord) -> Data:
+def card(state: RunState, request: RequestRecord) -> Data:
     asked, details = request.asked, request.asked.details
     data: Data = {
         "run": state.id,
         "goal": clip(state.start.goal, 300),
         "id": asked.request,
         "kind": asked.about,
-        "message": asked.message if asked.changes else clip(asked.message, 20_000),
+        "message": clip(_message(state, asked), 20_000),
         "asked": asked.time.isoformat(),
         "plan": asked.plan,
         "flows": details.get("flows", []),
@@ -37,37 +39,77 @@ def _request(state: RunState, request: RequestRecord) -> Data:
         "is_undo": bool(details.get("undo")),
     }
     if asked.changes:
-        data["message"] = clip(_LISTED.sub("", asked.message), 20_000)
-        data["changes"] = [_change(Change._of(each)) for each in asked.changes]
+        data["groups"] = list(ChangeTable(asked.changes).groups())
     if asked.about == "stuck":
         plans = state.plans.get("", [])
         data["plan"] = plans[-1].accepted.text if plans else ""
     if asked.about == "plan":
         effects = {note["spelling"]: note["effect"] for note in state.tools.values()}
         data["changing"] = [name for name, effect in effects.items() if effect != "read"]
-    if details.get("returns") is not None:
-        data |= {"returns": readable(details["returns"]), "type": annotation(details["returns"])}
     if "spent" in details:
         spent = details["spent"].items()
-        data["spent"] = [{"name": name, "used": used, "limit": state.budget.get(name)} for name, used in spent]
-    if asked.step:
-        step = state.steps[asked.step]
+        data["spent"] = [{"name": label(name), "used": used, "limit": state.budget.get(name)} for name, used in spent]
+    if asked.step and (step := state.steps.get(asked.step)):
         data |= {"step": step.id, "tool": step.call.tool, "title": clip(step.call.title, 300)}
-        if step.call.effect != "built-in":
-            data["arguments"] = [_argument(name, value) for name, value in step.call.arguments.items()]
+        if step.call.effect != "built-in" and not asked.changes:
+            given = step.call.arguments.items()
+            data["arguments"] = [{"name": name, "label": label(name)} | cell(value) for name, value in given]
         data["untrusted"] = origins(state, step, details.get("untrusted", {}))
-    return data
+    if form := reply_form(asked):
+        data["form"] = form.data()
+    return dict(legible(data))
 
 
-def _change(change: Change) -> Data:
-    facts = {name: getattr(change, name) for name in ("id", "summary", "diff", "warnings", "unknown", "certain")}
-    facts |= {"done": change.done, "may_repeat": change.may_repeat, "undoable": change.undoable}
-    return facts | {"arguments": [_argument(name, value) for name, value in change.arguments.items()]}
+def _message(state: RunState, asked: e.Requested) -> str:
+    """Without the calls and figures that the card shows in words."""
+    if asked.changes:
+        alone = " ".join([f"Run {asked.changes[0]['summary']}?", *asked.changes[0].get("warnings", ())])
+        return _LISTED.sub("", asked.message.removeprefix(alone)).strip()
+    if asked.about == "in_doubt" and (step := state.steps.get(asked.step or "")):
+        return asked.message.replace(call_text(step.call.tool, step.call.arguments), f"“{label(step.call.tool)}”", 1)
+    return "The budget is used up." if asked.about == "budget" else asked.message
 
 
-def _argument(name: str, value: Any) -> Data:
-    """An argument to approve. Text keeps its line breaks. Any other character that cannot be seen is written out."""
-    is_prose = isinstance(value, str) and "\n" in value.strip()
-    text = value if is_prose else whole(value)
-    lines = clip(text, _ARGUMENT).split("\n")
-    return {"name": name, "text": "\n".join(map(visible, lines)), "is_cut": len(text) > _ARGUMENT}
+def reply_form(asked: e.Requested) -> Form | None:
+    if asked.about == "question":
+        return Form(asked.details["returns"], title="Your answer")
+    if asked.about == "stuck":
+        return Form({"type": "string"}, title="Advice for the planner")
+    if asked.about != "budget":
+        return None
+    limits = {
+        name: {
+            "type": "number" if name in _FRACTIONAL else "integer",
+            "title": f"New limit on {label(name).lower()}",
+            "exclusiveMinimum": round(used + 0.00005, 4) if name in _FRACTIONAL else used,
+        }
+        for name, used in asked.details["spent"].items()
+    }
+    return Form({"type": "object", "properties": limits, "required": list(limits)})
+
+
+def find_request(state: RunState, request_id: str) -> RequestRecord | None:
+    """One that is open or decided. A run forgets those that it has withdrawn."""
+    return next((each for each in state.requests.values() if each.asked.request == request_id), None)
+
+
+def outcome(state: RunState, request: RequestRecord | None) -> Data | None:
+    """Who decided what. None while the request is open."""
+    if request is None:
+        why = f"Cancelled by {state.cancel.by}." if state.cancel else state.finish and state.finish.error
+        return {"decision": "withdraw", "said": legible(clip(why or "", _SAID))}
+    if (decided := request.decided) is None:
+        return None
+    data: Data = {"decision": decided.decision, "by": decided.by, "time": decided.time.isoformat()}
+    if decided.decision == "approve" and (changes := request.asked.changes):
+        table, chosen = ChangeTable(changes), list(choices(changes, decided))
+        data["count"] = len(chosen)
+        data["left_out"] = [change["id"] for change, is_left_out, _ in chosen if is_left_out]
+        data["amended"] = {
+            change["id"]: {name: table.cell(change["tool"], name, value) for name, value in amended.items()}
+            for change, _, amended in chosen
+            if amended
+        }
+    elif decided.decision != "edit" and decided.value not in (None, ""):
+        data["said"] = clip(in_words(decided.value), _SAID)
+    return dict(legible(data))

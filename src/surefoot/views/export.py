@@ -34,7 +34,7 @@ def report(reading: Reading) -> str:
     licence = f"/*\n{_asset('vendor/dagre.LICENSE.txt')}*/"
     script = "\n".join([licence, _asset("vendor/dagre.min.js"), "const modules = {};", *_modules("report.js", set())])
     script = re.sub(r"[^\0-\x7f]", lambda found: json.dumps(found[0])[1:-1], script)  # No pipe can garble ASCII.
-    style = "\n".join(_asset(f"css/{name}.css") for name in ("base", "run", "values", "charts"))
+    style = "\n".join(_asset(f"css/{name}.css") for name in ("base", "run", "values", "charts", "cards"))
     allowed = f"script-src {_digest(script)}; style-src {_digest(style)}; img-src data:"
     views = "{" + ",".join(_views(reading)) + "}"
     for character in "<>&":  # So that nothing in the data can end its element.

@@ -42,6 +42,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "caveat": caveat_of(state),
         "rehearsed": _listing([change.summary for change in run_of(state).changes]) if start.dry_run else None,
         "after": followed(state),
+        "chat": start.conversation and {"id": start.conversation, "scope": start.scope},
         "fork": state.fork and {"run": state.fork.source, "step": state.fork.step},
         "usage": asdict(state.usage) | {"models": list(dict.fromkeys(each.model for each in state.replies.values()))},
         "states": dict(Counter(map(state_of, steps))),

@@ -1,6 +1,6 @@
 """The routes for conversations, under /api/v1. Each turn is a run, which the routes for runs follow and decide."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Request
 
@@ -8,6 +8,7 @@ from surefoot.conversations.mailbox import Message
 from surefoot.remote.parts import text_part
 from surefoot.run import Run
 from surefoot.values.codec import readable
+from surefoot.views.turns import messages, turn
 from surefoot.web import schemas
 from surefoot.web.api import LONGEST_GOAL, Cursor, Key, Limit, Wait, guarded_router, page_of, started
 from surefoot.web.requests import run_json
@@ -58,16 +59,23 @@ def get_conversation(
 
 
 def _messages(run: Run) -> list[dict[str, str]]:
-    state = run._state
-    said: list[tuple[int, str, Any]] = [(0, "user", run.goal)] if run.goal else []
-    steers = list(state.steering)
-    for question in (each for each in state.requests.values() if each.asked.about == "question"):
-        said.append((question.asked.seq, "assistant", question.asked.message))
-        if (decided := question.decided) and decided.decision == "reply":
-            said.append((decided.seq, "user", decided.value))
-            # A message that did not answer the question went on to steer the run.
-            steers = [each for each in steers if not (decided.in_words and each.text == decided.value)]
-    said += [(each.seq, "user", each.text) for each in steers]
-    if state.finish and run.status == "done" and state.finish.answer is not None:
-        said.append((state.finish.seq, "assistant", state.finish.answer))
-    return [{"role": role, "text": text_part(value).text} for _, role, value in sorted(said, key=lambda each: each[0])]
+    said = [(role, value) for _, role, value in messages(run._state)]
+    if (finish := run._state.finish) and run.status == "done" and finish.answer is not None:
+        said.append(("assistant", finish.answer))
+    return [{"role": role, "text": text_part(value).text} for role, value in said]
+
+
+# For the page, which keeps the turns that it has and reads only those that have changed
+
+
+@router.get("/page/conversations/{conversation_id:path}", include_in_schema=False)
+def list_turns(service: Served, conversation_id: str, limit: Annotated[int, Query(ge=1, le=100_000)] = 200) -> Json:
+    found = service.turns(conversation_id, limit + 1)
+    turns = [{"id": each.id, "seq": each.seq, "interrupted": each.interrupted} for each in reversed(found[:limit])]
+    return Json({"turns": turns, "has_more": len(found) > limit})
+
+
+@router.get("/page/turns", include_in_schema=False)
+def get_turns(service: Served, runs: Annotated[str, Query(max_length=4000)]) -> Json:
+    """`runs` are ids, with commas between."""
+    return Json({"turns": [turn(service.reading(run_id)) for run_id in runs.split(",")]})

@@ -20,6 +20,7 @@ from surefoot.conversations.mailbox import Admitted, Mailbox, Message, is_as_sto
 from surefoot.conversations.turns import first_plan_checked, first_plan_problems
 from surefoot.decisions import Approve, Decision, Deny, Edit
 from surefoot.engine import approvals
+from surefoot.engine.replay import without_discarded
 from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import RunState
 from surefoot.errors import RunBusy, SurefootError
@@ -30,6 +31,7 @@ from surefoot.run import Run
 from surefoot.runtime import Runtime
 from surefoot.tools.catalog import Catalog
 from surefoot.util.blocking import in_thread
+from surefoot.views import Reading
 from surefoot.views.tools import listed_tools
 from surefoot.web.callers import Identity
 from surefoot.web.following import News, Notifier
@@ -79,6 +81,15 @@ class ScopedService:
 
     def run(self, run_id: str) -> Run:
         return self._runtime.get(self.summary(run_id).id)
+
+    def reading(self, run_id: str) -> Reading:
+        return Reading(without_discarded(self._store.load(self.summary(run_id).id)))
+
+    def to_decide(self, run_id: str) -> tuple[RunState, Catalog]:
+        """A run, and the tools against which a decision on it is checked. They need not be the run's own."""
+        state = self.run(run_id)._state
+        setup: Setup = self._runtime.setup
+        return state, setup.for_scope(setup, state.scope).catalog
 
     async def get(self, run_id: str, wait: float = 0) -> Run:
         if wait:

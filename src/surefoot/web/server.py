@@ -19,7 +19,7 @@ from fastapi import Depends, FastAPI
 from surefoot.agent import Agent
 from surefoot.errors import SurefootError
 from surefoot.runtime import runtime_of
-from surefoot.web import ag_ui, api, conversations
+from surefoot.web import ag_ui, api, cards, conversations
 from surefoot.web.a2a import add_a2a
 from surefoot.web.access import TOKEN_VARIABLE, Guard, host_names, token_from
 from surefoot.web.callers import Identify
@@ -64,6 +64,7 @@ def build(
     app.include_router(api.public)
     app.include_router(api.router)
     app.include_router(conversations.router)
+    app.include_router(cards.router)
     app.include_router(ag_ui.router)
     add_a2a(app)
     add_page(app, runtime.store)

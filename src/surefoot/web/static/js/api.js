@@ -3,6 +3,7 @@
 import { remembered } from "./shell.js";
 
 const KEY = `token ${location.pathname}`; // Two apps may be mounted on one host.
+const BETWEEN_READS = 40; // Milliseconds, at the least.
 
 let token = remembered(KEY);
 
@@ -14,6 +15,7 @@ export class Refusal extends Error {
     super(typeof body.detail === "string" ? body.detail : `The server answered with status ${status}.`);
     this.status = status;
     this.problems = body.problems;
+    this.faults = body.faults;
   }
 }
 
@@ -55,9 +57,9 @@ export async function send(path, { headers, ...options } = {}) {
   return response;
 }
 
-export async function get(path, query = {}) {
+export async function get(path, query = {}, headers = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
-  return (await send(`${path}${given && "?"}${given}`)).json();
+  return (await send(`${path}${given && "?"}${given}`, { headers })).json();
 }
 
 export async function post(path, body = {}, headers = {}) {
@@ -71,9 +73,9 @@ export async function post(path, body = {}, headers = {}) {
 
 export const runPath = (id, ...rest) => ["runs", id, ...rest].map(encodeURIComponent).join("/");
 
-/** Hands on each server-sent event of a run after `seq`, until the stream closes. */
-export async function listen(id, seq, signal, receive) {
-  const response = await send(`${runPath(id, "events")}?brief=true&drafts=true`, {
+/** Hands on each server-sent event of a run after `seq`, until the stream closes. `also` is "drafts" or "deltas". */
+export async function listen(id, seq, signal, receive, also = "drafts") {
+  const response = await send(`${runPath(id, "events")}?brief=true&${also}=true`, {
     signal,
     headers: { "Last-Event-ID": seq },
   });
@@ -110,4 +112,20 @@ export async function poll(milliseconds, signal, action) {
     await action().catch(() => {});
     await rest(milliseconds, signal);
   }
+}
+
+/** Gives a function that asks for `action`. One is done at a time, and one more if it was asked for meanwhile. */
+export function coalesced(action, signal) {
+  let isStale = false;
+  let doing = null;
+  return () => {
+    isStale = true;
+    doing ??= (async () => {
+      while (isStale && !signal.aborted) {
+        isStale = false;
+        await Promise.all([action(), new Promise((resolve) => setTimeout(resolve, BETWEEN_READS))]);
+      }
+    })().finally(() => (doing = null));
+    return doing.catch(() => {});
+  };
 }

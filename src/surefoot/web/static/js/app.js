@@ -4,6 +4,7 @@ import { adoptToken, connection, get, hasToken, onNewToken, poll, useToken } fro
 import { h, patch } from "./dom.js";
 import { mark } from "./marks.js";
 import { readPlace } from "./place.js";
+import { chatScreen } from "./screen-chat.js";
 import { inboxScreen } from "./screen-inbox.js";
 import { runScreen } from "./screen-run.js";
 import { runsScreen } from "./screen-runs.js";
@@ -12,7 +13,11 @@ import { frame } from "./shell.js";
 
 const main = document.getElementById("main");
 const badge = h("span.badge");
-const links = { runs: h("a", { href: "#/" }, "Runs"), inbox: h("a", { href: "#/inbox" }, "Inbox", badge) };
+const links = {
+  chats: h("a", { href: "#/chats" }, "Chat"),
+  runs: h("a", { href: "#/" }, "Runs"),
+  inbox: h("a", { href: "#/inbox" }, "Inbox", badge),
+};
 const offline = h("span.offline", { role: "status" });
 let shown = { path: null, leave: new AbortController() };
 
@@ -23,9 +28,10 @@ function count({ requests, next }) {
 function show(path, make) {
   shown.leave.abort();
   const leave = new AbortController();
-  shown = { path, leave, ...make(leave.signal) };
+  shown = { path, of: readPlace().of, leave, ...make(leave.signal) };
   main.replaceChildren(shown.element);
   scrollTo(0, 0);
+  shown.onShown?.();
 }
 
 function askForToken(wasRefused) {
@@ -40,17 +46,24 @@ function askForToken(wasRefused) {
 function route() {
   if (adoptToken()) shown.path = null;
   if (!hasToken()) return askForToken(false);
-  const { path } = readPlace();
-  if (path === shown.path) return shown.onPlace?.();
-  const section = path === "/inbox" ? "inbox" : "runs";
+  const { path, of } = readPlace();
+  if (path === shown.path && of === shown.of) return shown.onPlace?.();
+  const chat = path.match(/^\/chats(?:\/(.*))?$/);
+  const section = chat ? "chats" : path === "/inbox" ? "inbox" : "runs";
   for (const [name, each] of Object.entries(links)) each.ariaCurrent = name === section ? "page" : null;
   show(path, (signal) => {
     if (section === "inbox") return inboxScreen(signal, count);
     const recount = () => get("inbox").then(count, () => {});
     poll(5000, signal, recount);
+    if (chat) return chatScreen(decoded(chat[1] ?? ""), of, signal, recount);
     const id = path.match(/^\/runs\/([^/]+)$/)?.[1];
     return id ? runScreen(id, signal, recount) : runsScreen(signal);
   });
+}
+
+/** An address that was typed may hold a bare percent sign. */
+function decoded(text) {
+  return new URLSearchParams(`_=${text.replace(/[+&]/g, encodeURIComponent)}`).get("_");
 }
 
 function goTo(id) {
@@ -60,10 +73,11 @@ function goTo(id) {
 }
 
 frame(
-  [h("nav.sections", { "aria-label": "Sections" }, links.runs, links.inbox), offline],
+  [h("nav.sections", { "aria-label": "Sections" }, Object.values(links)), offline],
   [
     { keys: ["n"], does: "A new goal", act: () => goTo("goal") },
     { keys: ["/"], does: "Search the runs", act: () => goTo("search") },
+    { keys: ["c"], does: "A new chat", act: () => links.chats.click() },
     { keys: ["i"], does: "The inbox", act: () => links.inbox.click() },
     { keys: ["Ctrl+Enter"], does: "Send what you have typed" },
   ],

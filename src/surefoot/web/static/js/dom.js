@@ -64,10 +64,3 @@ function morph(old, fresh) {
   for (const name of HANDLERS) old[name] = fresh[name];
   morphChildren(old, fresh);
 }
-
-/** Keeps one child for each item, made once, so that what a person has typed into it stays. */
-export function keep(parent, items, keyOf, make) {
-  const wanted = new Map(items.map((item) => [keyOf(item), item]));
-  for (const child of [...parent.children]) if (!wanted.delete(child.dataset.key)) child.remove();
-  for (const [key, item] of wanted) parent.appendChild(make(item)).dataset.key = key;
-}

@@ -95,7 +95,7 @@ function happening({ time, kind, text }) {
   );
 }
 
-export function drawSteps({ name, steps, page, is_sorted: isSorted, other_order: other }) {
+export function stepList(steps) {
   const row = (step) =>
     h(
       "a",
@@ -104,6 +104,10 @@ export function drawSteps({ name, steps, page, is_sorted: isSorted, other_order:
       h("span", h("code", step.call), h("code.quiet", step.outcome)),
       h("span.time", duration(step.seconds)),
     );
+  return h(".steps", steps.map(row));
+}
+
+export function drawSteps({ name, steps, page, is_sorted: isSorted, other_order: other }) {
   const order = (label, isCurrent) =>
     h("a", { href: link(isCurrent ? {} : { steps: other }), "aria-current": isCurrent && "true" }, label);
   return [
@@ -111,7 +115,7 @@ export function drawSteps({ name, steps, page, is_sorted: isSorted, other_order:
     page.total > 1 &&
       h("nav.filters", { "aria-label": "Order" }, order("In order", !isSorted), order("Slowest first", isSorted)),
     pager(page, "steps", "from"),
-    steps.length ? h(".steps", steps.map(row)) : empty("No steps"),
+    steps.length ? stepList(steps) : empty("No steps"),
   ];
 }
 

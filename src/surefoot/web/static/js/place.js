@@ -23,6 +23,11 @@ export function runLink(id, step) {
   return `#/runs/${encodeURIComponent(id)}${step ? `?step=${encodeURIComponent(step)}` : ""}`;
 }
 
+/** `scope` is whose conversation it is, if it is not of the server's own scope. */
+export function chatLink(id, scope) {
+  return `#/chats${id ? `/${encodeURIComponent(id)}` : ""}${scope ? `?of=${encodeURIComponent(scope)}` : ""}`;
+}
+
 export function scopeLink(scope) {
   return link({ scope, offset: null, step: null });
 }

@@ -19,6 +19,7 @@ function drawRequests(element, run) {
   const card = (request) =>
     h(
       "section.request",
+      { "data-own": true, "data-key": request.id },
       h("header", requestTitle(request)),
       requestFacts(request, (step) => link({ step })),
       requestPlan(request),

@@ -1,16 +1,17 @@
 // All that waits for a person, across runs.
 
 import { get, poll } from "./api.js";
-import { requestCard, requestKey } from "./deciding.js";
-import { h, keep, patch } from "./dom.js";
+import { Cards } from "./deciding.js";
+import { h, patch } from "./dom.js";
 import { empty } from "./marks.js";
 
-const MOST_CARDS = 100;
+const MOST_OPEN = 100;
 
 /** `onCount` is given each reading of the inbox. */
 export function inboxScreen(signal, onCount) {
-  const cards = h(".requests");
+  const list = h(".requests");
   const note = h("");
+  const cards = new Cards((card) => list.append(card), { onDecided: () => load().catch(() => {}), withRun: true });
   let asked = 0;
 
   async function load() {
@@ -18,18 +19,20 @@ export function inboxScreen(signal, onCount) {
     const inbox = await get("inbox");
     if (turn !== asked) return;
     onCount(inbox);
-    const requests = inbox.requests.slice(0, MOST_CARDS).map((each) => each.view);
-    keep(cards, requests, requestKey, (request) => requestCard(request, () => load().catch(() => {}), true));
+    const waiting = inbox.requests.map((each) => each.view);
+    const isShown = (request) => cards.has(request);
+    const kept = waiting.filter(isShown);
+    const added = waiting.filter((request) => !isShown(request)).slice(0, MOST_OPEN - kept.length);
+    cards.show([...kept, ...added]);
     patch(
       note,
-      !requests.length &&
-        empty("Nothing waits for you", "Plans and steps to approve, questions and doubts appear here, from every run."),
-      (inbox.next || inbox.requests.length > MOST_CARDS) &&
-        h("p.quiet", "More are waiting. They appear as these are settled."),
+      !waiting.length &&
+        empty("Nothing waits for you", "Changes to approve, questions and doubts appear here, from every run."),
+      (inbox.next || waiting.length > MOST_OPEN) && h("p.quiet", "More are waiting. They appear as these are settled."),
     );
   }
 
   document.title = "Inbox - Surefoot";
   poll(1000, signal, load);
-  return { element: h(".narrow", h("h1", "Inbox"), cards, note) };
+  return { element: h(".narrow", h("h1", "Inbox"), list, note) };
 }

@@ -1,10 +1,10 @@
 // A run as it goes on. An event only says that the views are stale; reading them again is also how the page catches up.
 
-import { get, listen, poll, post, rest, runPath, send } from "./api.js";
-import { requestCard, requestKey } from "./deciding.js";
-import { h, keep } from "./dom.js";
+import { coalesced, get, listen, poll, post, rest, runPath, send } from "./api.js";
+import { Cards } from "./deciding.js";
+import { h } from "./dom.js";
 import { empty, listing } from "./marks.js";
-import { runLink } from "./place.js";
+import { chatLink, runLink } from "./place.js";
 import { Missing, RunScreen } from "./run.js";
 import { servedValues } from "./served.js";
 import { dialog } from "./shell.js";
@@ -12,7 +12,6 @@ import { tell } from "./toast.js";
 import { save } from "./values.js";
 import { counted } from "./words.js";
 
-const BETWEEN_READS = 40; // Milliseconds, at the least.
 const ENDS_DRAFT = ["plan_accepted", "plan_rejected", "run_resumed", "run_finished"];
 
 /** The journal of a run whose process is gone still says that its steps are running. */
@@ -31,8 +30,12 @@ export function runScreen(id, signal, onWaiting) {
   let run = null;
   let isInterrupted = false;
   let isStale = false;
-  let reading = null;
 
+  const update = coalesced(() => {
+    isStale = false;
+    return read().catch(() => (isStale = true));
+  }, signal);
+  const cards = new Cards((card) => screen.requests.append(card), { onDecided: update });
   const screen = new RunScreen({
     view: (name, at, offset) =>
       get(runPath(id, "views", name), { at, offset }).then(
@@ -42,8 +45,7 @@ export function runScreen(id, signal, onWaiting) {
         },
       ),
     draft: (scope) => (drafts.get(scope)?.until <= screen.loaded.run.seq ? null : drafts.get(scope)?.text),
-    drawRequests: (parent, summary) =>
-      keep(parent, summary.requests, requestKey, (request) => requestCard(request, update)),
+    drawRequests: (_, summary) => cards.show(summary.requests),
     stepActions: (step) => h("button.button", { onclick: () => fork(step) }, "Fork from this step"),
     controls,
     values: servedValues,
@@ -65,18 +67,6 @@ export function runScreen(id, signal, onWaiting) {
       run = null;
       element.replaceChildren(empty(error.message, h("a", { href: "#/" }, "See all runs")));
     }
-  }
-
-  /** One read at a time, and one more if anything has happened meanwhile. */
-  function update() {
-    isStale = true;
-    reading ??= (async () => {
-      while (isStale && !signal.aborted) {
-        isStale = false;
-        await Promise.all([read(), new Promise((resolve) => setTimeout(resolve, BETWEEN_READS))]);
-      }
-    })().finally(() => (reading = null));
-    return reading.catch(() => (isStale = true));
   }
 
   function receive(kind, data) {
@@ -162,7 +152,7 @@ export function runScreen(id, signal, onWaiting) {
     }
   }
 
-  function controls({ id: whole, can, status, is_over: isOver }) {
+  function controls({ id: whole, can, chat, status, is_over: isOver }) {
     const button = (label, onclick, kind) => h("button.button", { class: kind, onclick, "data-key": label }, label);
     const isStopped = isInterrupted && !isOver;
     const actions = [
@@ -174,6 +164,7 @@ export function runScreen(id, signal, onWaiting) {
           "Cancel",
           asking("cancel", "Cancel this run?", "It stops for good. Changes that it has made stay.", "Cancel the run"),
         ),
+      chat && h("a.button", { href: chatLink(chat.id, chat.scope) }, "Open the chat"),
       button("Report", saveReport),
     ];
     return { actions, status: isStopped && status === "running" ? "interrupted" : status, toRun: runLink };

@@ -1,0 +1,57 @@
+"""Names and values in ordinary words, for people who do not read Python."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+from surefoot.formatting import visible, whole
+from surefoot.values.types import Row
+
+_BREAKS = re.compile(r"[_.\s]+|(?<=[a-z])(?=[A-Z][a-z])")
+
+
+def words_of(name: str) -> list[str]:
+    return [word if word.isupper() else word.lower() for word in _BREAKS.split(name) if word]
+
+
+def label(name: str) -> str:
+    """`order_id` and `orderId` both give "Order id"."""
+    text = " ".join(words_of(name)) or name
+    return visible(text[:1].upper() + text[1:])
+
+
+def in_words(value: Any) -> str:
+    """All of a value. Text keeps its line breaks, and any other character that cannot be seen is written out."""
+    if isinstance(value, str) and value.strip():
+        return "\n".join(map(visible, value.split("\n")))
+    return "\n".join(_lines(value))
+
+
+def _lines(value: Any) -> list[str]:
+    """A line for each part, so that no text within a list or a record can pass for two parts."""
+    value = value.by_name() if isinstance(value, Row) else value
+    if isinstance(value, dict) and value:
+        return [line for key, item in value.items() for line in _named(f"{_scalar(key)}:", item)]
+    if isinstance(value, list | tuple | set | frozenset) and value:
+        items = value if isinstance(value, list | tuple) else sorted(value, key=repr)
+        return [f"{' ' if n else '•'} {line}" for item in items for n, line in enumerate(_lines(item))]
+    return [_scalar(value)]
+
+
+def _named(name: str, value: Any) -> list[str]:
+    lines = _lines(value)
+    is_nested = isinstance(value, dict | list | tuple | set | frozenset) and value
+    return [name, *(f"  {line}" for line in lines)] if is_nested else [f"{name} {lines[0]}"]
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if value is None:
+        return "(none)"
+    if isinstance(value, str | dict | list | tuple | set | frozenset) and not value:
+        return "(empty)"
+    if isinstance(value, str):
+        return visible(value) if value.strip() else f'"{visible(value)}"'
+    return str(value) if isinstance(value, date | datetime | time | timedelta | Decimal) else visible(whole(value))
