@@ -188,13 +188,15 @@ def test_a_goal_and_its_plan_outlast_a_reload_back_a_new_token_and_a_new_tab_unt
     expect(page.get_by_label("Goal", exact=True)).not_to_have_value("Half a thought")
 
 
-def test_an_edit_may_use_the_answer_before(page, site):
+def test_an_edit_outlasts_a_reload_and_may_use_the_answer_before(page, site):
     before = site.start("Count", "answer(3)")
     agent = agent_with("order('fig', 1)\nanswer(1)", store=site.store, approve="writes")
     run = agent.run("Order that many", after=before.id)
     site.open(page, f"/runs/{run.id}")
     page.locator(".request").get_by_role("button", name="Edit").first.click()
     page.get_by_label("Plan", exact=True).fill("answer(previous)")
+    page.reload()
+    expect(page.get_by_label("Plan", exact=True)).to_have_value("answer(previous)")
     expect(page.locator(".findings")).to_have_text("The plan passes the check.")
 
 
@@ -323,6 +325,15 @@ def test_all_text_has_a_contrast_of_4_5_to_1_in_both_themes(page, site):
     look(".gate")
     site.open(page, "/inbox")
     look(".request")
+    press(page.locator(".request", has_text="When?"), "Reply")
+    look(".fault:visible")
+    site.model.replies += [f"order('fig', 33)\nanswer({MARKDOWN!r})"]
+    page.evaluate("location.hash = '/chats'")
+    page.get_by_label("Message", exact=True).fill("Order figs")
+    page.keyboard.press("Enter")
+    look(".turn .request")
+    press(page, "Approve")
+    look(".turn .answer")
     page.get_by_role("link", name="Runs").click()
     press(page, "Write a plan")
     page.keyboard.type("ordr(1)")
