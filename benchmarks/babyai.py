@@ -3,7 +3,7 @@
 python benchmarks/babyai.py [--seeds 100] [--first 10000] [--slip 0.15] [--level BossLevel]
 
 A slipped action does nothing, or with --stray is a turn or a step at random. The time is all of the processor's, from
-describing the world to the run's end: the environment, observing, planning and the journal.
+describing the world to the run's end: the environment, observing, planning and the journal, which is a file.
 """
 
 import argparse
@@ -84,11 +84,10 @@ if __name__ == "__main__":
     parser.add_argument("--slip", type=float, default=0)
     parser.add_argument("--stray", action="store_true")
     parser.add_argument("--level", choices=LEVELS, action="append")
-    parser.add_argument("--on-disk", action="store_true", help="keep the journal in a file, flushed before each action")
     options = parser.parse_args()
     totals = {"surefoot": Counter[str](), "bot": Counter[str]()}
     with tempfile.TemporaryDirectory() as folder:
         for level in options.level or LEVELS:
-            report(level, found := measure(level, options, f"{folder}/runs.db" if options.on_disk else ":memory:"))
+            report(level, found := measure(level, options, f"{folder}/runs.db"))
             totals = {name: totals[name] + found[name] for name in totals}
     report("All", totals)

@@ -1,20 +1,19 @@
 """BabyAI as a world: what the actions need and do, what the agent sees, and its mission as goals."""
 
+import math
+
 from minigrid.envs.babyai.core import verifier
 
 from surefoot.world import Episode, World, action
 
 AHEAD = "cell(pos + heading)"
+REMEMBERED = ["at", "kind", "colour", "is_open", "locked"]
 GOALS = {
     verifier.GoToInstr: f"any({AHEAD} == a for a in {{0}})",
     verifier.OpenInstr: "any(handled == a and is_open(a) for a in {0})",
     verifier.PickupInstr: "any(handled == a and holding == a for a in {0})",
-    verifier.PutNextInstr: "any(handled == a and any(beside(at(a), at(b)) for b in {1}) for a in {0})",
+    verifier.PutNextInstr: "any(handled == a and any(dist(at(a), at(b)) == 1 for b in {1}) for a in {0})",
 }
-
-
-def beside(one, other):
-    return abs(one[0] - other[0]) + abs(one[1] - other[1]) == 1
 
 
 def clauses(mission):
@@ -64,10 +63,10 @@ def describe(episode: Episode) -> tuple[World, str]:
     def do(code):
         """Take a step, and note the thing that it picked up, dropped or swung. A mission is about those events."""
         held, faced = env.carrying, env.grid.get(*env.front_pos)
-        before = faced and faced.encode()
+        was_open = getattr(faced, "is_open", False)
         episode.step(code)
-        last["handled"] = (held or faced) if held is not env.carrying else faced and before != faced.encode() and faced
-        last["handled"] = last["handled"] or None
+        has_changed = held is not env.carrying or was_open != getattr(faced, "is_open", False)
+        last["handled"] = (faced or held) if has_changed else None
 
     @action(effects="heading = (heading[1], -heading[0])", senses=AHEAD)
     def left():
@@ -115,7 +114,6 @@ def describe(episode: Episode) -> tuple[World, str]:
     def unlock(door: str, key: str):
         do(env.actions.toggle)
 
-    actions = [left, right, forward, pick_up, drop, swing, unlock]
-    remembered = ["at", "kind", "colour", "is_open", "locked", *phrases]
-    world = episode.world(actions, see, unknown=remembered, functions=[beside])
+    tools = [left, right, forward, pick_up, drop, swing, unlock]
+    world = episode.world(tools, see, unknown=[*REMEMBERED, *phrases], functions={"dist": math.dist})
     return world, "\n".join([*lines, "answer(True)"])

@@ -29,7 +29,7 @@ from surefoot.world.logic import (
     substituted,
     walk,
 )
-from surefoot.world.matching import Matcher, Universe
+from surefoot.world.matching import Universe
 from surefoot.world.pddl.parser import read_goal
 from surefoot.world.python_parser import NotPython, PythonParser
 from surefoot.world.state import (
@@ -102,41 +102,6 @@ class Domain:
     def has_samplers(self) -> bool:
         owners = (*self.schemas.values(), *self.methods)
         return any(each.sampler for owner in owners for each in owner.parameters)  # type: ignore[attr-defined]
-
-    @cached_property
-    def positions(self) -> frozenset[str]:
-        """The names that some action moves on from one value to the next, again and again, as it uses nothing up."""
-        found: set[str] = set()
-        for schema in self.schemas.values():
-            results: dict[str, set[Expr]] = {}
-            for effect in schema.effects:
-                results.setdefault(effect.target.name, set()).add(effect.result)
-            flags = {name for name, (one, *others) in results.items() if not others and _is_flag(one)}
-            tested = {name for need in schema.needs for name in facts_in(need)}
-            read = tested.union(*(facts_in(effect.result) for effect in schema.effects))
-            found |= (results.keys() - flags) & read if flags.isdisjoint(tested) else set()
-        return frozenset(found)
-
-    @cached_property
-    def relative(self) -> frozenset[str]:
-        """The names of the facts that an action picks by the state, as in `lit(here)`."""
-        targets = (effect.target for effect in self.effects)
-        return frozenset(each.name for each in targets if any(map(self.can_change, each.args)))
-
-    @cached_property
-    def narrowed(self) -> dict[Schema, Matcher]:
-        """For the relaxation: the matchers of actions' fixed conditions, as they are made."""
-        return {}
-
-    @cached_property
-    def hopeful(self) -> "Domain":
-        """The same rules, under which a condition holds if only sensing could show that it does not."""
-        schemas = {name: replace(each, needs=tuple(map(self.hoped, each.needs))) for name, each in self.schemas.items()}
-        return replace(self, schemas=schemas)
-
-    def hoped(self, condition: Expr) -> Expr:
-        binds = isinstance(condition, Op) and condition.name == "==" and Var in map(type, condition.args)
-        return condition if binds or self.sensed.isdisjoint(facts_in(condition)) else Op("maybe", (condition,))
 
     def state_of(self, values: Mapping[Key, Value | None]) -> State:
         """A state of this world, in which the hidden facts that are not given are unknown."""
@@ -404,10 +369,6 @@ def _places(exprs: Iterable[Expr]) -> Iterator[tuple[str, int, Any]]:
 
 def _name_in(key: Any) -> Any:
     return key[0] if isinstance(key, tuple) and key else next(iter(words_of(str(key))), None)
-
-
-def _is_flag(value: Expr) -> bool:
-    return isinstance(value, Const) or (isinstance(value, Op) and value.name == "not")
 
 
 def _is_object(value: Expr, schema: Schema, things: set[str]) -> bool:

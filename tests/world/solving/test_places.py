@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -127,3 +128,60 @@ def test_the_users_heuristic_guides_the_search():
 def test_observed_facts_are_shared_by_the_states_of_a_search():
     world = World([go], facts={"link": []}, observe=lambda: {"here": (0, 0), "link": [((0, 0), (0, 1))]})
     assert len(world._domain.action("(go (0, 1))").apply(world._present()).delta) == 1
+
+
+def random_world(luck):
+    flags, count = "abcde", luck.randint(3, 7)
+
+    def literals(most):
+        return [luck.choice(["", "not "]) + each for each in luck.sample(flags, luck.randint(1, most))]
+
+    def rules():
+        step = luck.choice([[], ["n += 1"], ["n -= 1"], ["if a:\n    n = 0"]])
+        return {"needs": [*literals(2), "-3 < n < 3"], "effects": literals(2) + step, "cost": luck.randint(0, 3)}
+
+    actions = [action(**rules())(tool(lambda: None, name=f"act{each}")) for each in range(count)]
+    facts = {each: luck.random() < 0.5 for each in flags} | {"n": 0}
+    return World(actions, facts=facts, engine="search"), [
+        *literals(2),
+        f"n {luck.choice(['==', '>='])} {luck.randint(-2, 2)}",
+    ]
+
+
+def test_the_width_search_finds_a_plan_exactly_when_there_is_one():
+    outcomes = []
+    for seed in range(150):
+        world, goal = random_world(random.Random(seed))
+        found = []
+        for optimal in (True, False):
+            with suppress(Unsolvable):
+                found.append(bool(world.validate(world.solve(goal, optimal=optimal), goal)))
+        assert found in ([], [True, True]), seed
+        outcomes.append(bool(found))
+    assert 20 < sum(outcomes) < 130
+
+
+def test_fuel_and_things_that_may_be_moved_do_not_swamp_a_search():
+    """A corridor with twelve things in it, of which one opens the door half way."""
+    asked = []
+
+    @action(needs=["next(here, to)", "not shut(to)", "fuel > 0"], effects=["here = to", "fuel -= 1"])
+    def walk(to: int): ...
+
+    @action(needs=["holding == None", "at(thing) == here"], effects=["holding = thing", "at(thing) = None"])
+    def take(thing: str): ...
+
+    @action(needs=["holding == thing", "is_fine(here)"], effects=["holding = None", "at(thing) = here"])
+    def leave(thing: str): ...
+
+    @action(needs=["fits(thing, door)", "holding == thing", "next(here, door)"], effects="not shut(door)")
+    def unlock(thing: str, door: int): ...
+
+    things = {f"t{each}": each for each in range(12)}
+    ways = [pair for each in range(60) for pair in ((each, each + 1), (each + 1, each))]
+    facts = {"here": 20, "fuel": 500, "next": ways, "at": things, "fits": [("t2", 30)], "shut": [30]}
+    functions = {"is_fine": lambda place: asked.append(place) or True}
+    world = World(
+        [walk, take, leave, unlock], facts=facts, objects={"thing": things}, functions=functions, engine="search"
+    )
+    assert len(world.solve("here == 60")) == 18 + 58 + 2 and len(asked) < 1000

@@ -206,7 +206,8 @@ def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
         if not (free(need) or domain.can_change(need)) and need.value(state, {}) is False:
             return Impossible(f"No action applies, as each needs {Goal((), (need,), None, goal.lisp).unmet(state)}.")
     if state.has_unknowns:
-        return Stopped(f"No plan follows from what is known.{_doubt(domain, state, goal)}", "incomplete")
+        fix = " No action has `senses`, so none was taken to find out." * (not domain.sensed)
+        return Stopped(f"No plan follows from what is known.{_doubt(domain, state, goal)}{fix}", "incomplete")
     if loose := domain.open_numbers(state):
         return Stopped(
             f"No plan uses only the numbers that are mentioned for {loose[0]}. "

@@ -19,6 +19,7 @@ from surefoot.world.domain import Domain
 from surefoot.world.logic import Expr, Op, Quantified, parts_of
 from surefoot.world.matching import Samples, Universe
 from surefoot.world.solving import checked, solve
+from surefoot.world.solving.analysis import analysis_of
 from surefoot.world.solving.novelty import WidthSearch
 from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, SolveStopped, Stopped
 from surefoot.world.solving.relaxation import Relaxation
@@ -85,6 +86,8 @@ class _Explorer:
             yield self._search(domain, known)
         if doubts := self._first_doubts():
             yield self._search(domain, None, lambda key: is_new(key) and any(_covers(key, each) for each in doubts))
+        if not domain.sensed <= (names := analysis_of(domain).relevant_to(goal.conditions)):
+            yield self._search(domain, None, lambda key: is_new(key) and (key[0] in names or key[0].startswith(SENSED)))
         yield self._search(domain, None, is_new)
         yield self._search(domain, known, is_new, None, math.inf)
 
@@ -111,8 +114,9 @@ class _Explorer:
         """The first unknown facts that a plan would rely on, if every unknown condition held."""
         domain = self._domain
         while True:
-            hoped = self._relaxed(domain.hopeful, tuple(map(domain.hoped, self._goal.conditions)))
-            actions = self._search(domain.hopeful, hoped, nodes=_HOPEFUL_NODES) if hoped.is_reachable else None
+            analysis = analysis_of(domain)
+            hoped = self._relaxed(analysis.hopeful, tuple(map(analysis.hoped, self._goal.conditions)))
+            actions = self._search(analysis.hopeful, hoped, nodes=_HOPEFUL_NODES) if hoped.is_reachable else None
             if actions is None:
                 return []
             state, blocked = self._state, None

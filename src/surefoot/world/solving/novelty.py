@@ -9,28 +9,34 @@ robot is. *Helpful* facts are those of a relaxed plan. Of the *others*, it matte
 | 1    | Its positions with its changed facts. Those with fewest come first.  |
 | 2    | Anything else, so that the search is complete                        |
 
-Within a rank the order is by goals left, and then by cost plus heuristic. When rank 0 first runs out, the search begins
-again with more helpful facts: those that lead to the actions which it could not use, such as a key for a locked door.
+Within a rank the order is by goals left, and then by cost plus heuristic. When rank 0 runs out, the search begins again
+with what it has learned. More facts are helpful: those that lead to the actions that it could not use, such as holding
+a key. And some others are *gates*, which count in rank 0: to change one opened up positions, as moving a crate does.
 """
 
 import heapq
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 from typing import Any
 
 from surefoot.world.actions import Action, Schema, is_unsensed
 from surefoot.world.domain import Domain
-from surefoot.world.logic import Expr, View
+from surefoot.world.logic import Expr, Fact, View, all_of, facts_in, walk
 from surefoot.world.matching import Universe
 from surefoot.world.memo import Memo
+from surefoot.world.solving.analysis import analysis_of
 from surefoot.world.solving.relaxation import Relaxation, distances
 from surefoot.world.solving.search import Meter, unwound
 from surefoot.world.solving.successors import Successors
 from surefoot.world.state import Key, State
 
 _MOST_CONTEXTS = 32  # Sets of helpful facts that are told apart. Later ones are told apart only by their size.
+_RESTARTS = 3
+_NEW_GATES = 3
 _FAIR_SHARE = 16  # One state in so many is of a later rank, as those of rank 0 may never run out.
 
 
@@ -48,37 +54,33 @@ class WidthSearch:
     ) -> None:
         self._start, self._meter, self._wanted = start.rebased(), meter, wanted
         self._successors = Successors(domain, self._start, universe)
-        self._positions, self._relative = domain.positions, domain.relative
-        self._conditions = None if goal is None else goal.conditions
-        self._progress = partial(_progress, self._conditions, distances(domain, goal.conditions) if goal else ())
+        analysis = analysis_of(domain)
+        self._positions, self._supplies = analysis.positions, analysis.supplies
+        self._ignored = analysis.relative | analysis.supplies
+        conditions = _with_coordinates_joined(goal.conditions, analysis.positions) if goal else None
+        self._progress = partial(_progress, conditions, distances(domain, goal.conditions) if goal else ())
         self._memo: Memo[tuple[float, float]] = Memo()
         self._relaxation = goal or Relaxation(domain, self._start, (), universe)
         self._used: set[tuple[Schema, tuple[Any, ...]]] = set()
-        self._helpful: set[tuple[Key, Any]] = set()
+        self._gates: set[Key] = set()
+        self._helpful = self._helpful_facts()
         self._helpful_keys: set[Key] = set()
         self._contexts: dict[Any, Any] = {}
         self._cheapest: dict[Any, float] = {}
 
-    def plan(self, spare: float = math.inf) -> list[Action] | None:
+    def plan(self, spare: float = math.inf, restarts: int = _RESTARTS) -> list[Action] | None:
         """Search, taking up to `spare` states of the later ranks. With no such bound, None proves there is no plan."""
-        return self._plan(spare, may_widen=True)
-
-    def _helpful_facts(self) -> set[tuple[Key, Any]]:
-        return {each for each in self._relaxation.helpful if each[0][0] not in self._positions}
-
-    def _plan(self, spare: float, may_widen: bool) -> list[Action] | None:
-        self._helpful, self._contexts, self._cheapest = self._helpful_facts(), {}, {}
-        self._helpful_keys = {key for key, _ in self._helpful}
+        self._helpful_keys, self._contexts, self._cheapest = {key for key, _ in self._helpful}, {}, {}
+        taken: list[State] = []
         ticket, start = itertools.count(), self._start
         first: list[Any] = [(self._memo.of(start, self._progress)[0], 0, 0, 0, start, 0, None)]
         later: list[Any] = []
         reached = {start: 0.0}
         for turn in itertools.count(1):
-            if may_widen and later and not first:
-                may_widen = False
-                self._relaxation.enable(self._used)
-                if self._helpful_facts() != self._helpful:
-                    return self._plan(spare, may_widen)
+            if restarts and later and not first:
+                if self._learn_from(taken):
+                    return self.plan(spare, restarts - 1)
+                restarts = 0
             if later and spare > 0 and (not first or (spare == math.inf and not turn % _FAIR_SHARE)):
                 spare -= 1
                 *_, state, cost, trail = heapq.heappop(later)
@@ -91,6 +93,7 @@ class WidthSearch:
             if cost > reached[state]:
                 continue
             self._meter.keep()
+            taken += [state] * bool(restarts)
             for action, writes, price, sensed in self._successors.of(state):
                 after, total = state.updated(writes), cost + float(price)
                 self._used.add((action.schema, action.args))
@@ -108,23 +111,50 @@ class WidthSearch:
                     heapq.heappush(later, (*rank, *entry))
         return None
 
-    def _rank(self, state: State, writes: Any, unmet: float, cost: float) -> tuple[int, float, int] | None:
-        """The order of a state among those of the later ranks, or None if it is of rank 0."""
+    def _helpful_facts(self) -> set[tuple[Key, Any]]:
+        return {each for each in self._relaxation.helpful if each[0][0] not in self._positions}
+
+    def _learn_from(self, states: list[State]) -> bool:
+        """Find more helpful facts and gates, once these states are all that rank 0 has. False if there are none."""
+        before = self._helpful, set(self._gates)
+        pioneers: dict[Any, tuple[State, list[Key]]] = {}  # The first state at each position, and its other changes.
+        for state in states:
+            positions, _, others = self._grouped(state)
+            pioneers.setdefault(frozenset(positions), (state, [key for key in others if len(key) > 1]))
+        changed = [(state, others) for state, others in pioneers.values() if others]
+        for action in self._relaxation.enable(self._used):
+            needs = [each for each in action.schema.needs if not self._positions.isdisjoint(facts_in(each))]
+            there = (keys for state, keys in changed if all(each.value(state, action.binding) for each in needs))
+            self._gates.update(next(there, ()) if needs else ())
+        opened = Counter(key for _, others in changed for key in others)
+        usual = 2 * median(opened.values() or [0])
+        self._gates.update(key for key, count in opened.most_common(_NEW_GATES) if count > usual)
+        self._helpful = self._helpful_facts()
+        return before != (self._helpful, self._gates)
+
+    def _grouped(self, state: State) -> tuple[list[Any], list[Any], list[Key]]:
+        """What has changed since the start: positions, helpful facts, and the keys of the others."""
         positions, helpful, others = [], [], []
         for fact in state.delta.items():
             if (name := fact[0][0]) in self._positions:
                 positions.append(fact)
             elif fact in self._helpful:
                 helpful.append(fact)
-            elif name not in self._relative:
+            elif name not in self._ignored:
                 others.append(fact[0])
+        return positions, helpful, others
+
+    def _rank(self, state: State, writes: Any, unmet: float, cost: float) -> tuple[int, float, int] | None:
+        """The order of a state among those of the later ranks, or None if it is of rank 0."""
+        positions, helpful, others = self._grouped(state)
+        helpful += self._gates.intersection(state.delta) if self._gates else ()
         if (context := self._contexts.get(met := (unmet, frozenset(helpful)))) is None:
             is_own = len(self._contexts) < _MOST_CONTEXTS
             context = self._contexts[met] = len(self._contexts) if is_own else (unmet, len(helpful))
         place = context, frozenset(positions)
         is_new = self._is_cheapest(place, cost) or not unmet
         for fact in writes.items():
-            is_new |= self._is_cheapest((context, fact), cost)
+            is_new |= fact[0][0] not in self._supplies and self._is_cheapest((context, fact), cost)
         is_new_beside_others = self._is_cheapest((place, frozenset(others)), cost)
         if is_new:
             return None
@@ -137,6 +167,14 @@ class WidthSearch:
             return False
         self._cheapest[feature] = cost
         return True
+
+
+def _with_coordinates_joined(conditions: tuple[Expr, ...], positions: frozenset[str]) -> tuple[Expr, ...]:
+    """Make one goal of those on variables such as `x` and `y`, since meeting one alone is no progress."""
+    facts = ([each for each in walk(condition) if isinstance(each, Fact)] for condition in conditions)
+    joins = [bool(own) and all(each.name in positions and not each.args for each in own) for own in facts]
+    others = (each for each, is_joined in zip(conditions, joins, strict=True) if not is_joined)
+    return (*others, all_of(*itertools.compress(conditions, joins)))
 
 
 def _progress(conditions: tuple[Expr, ...] | None, terms: tuple[Expr, ...], view: View) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from surefoot.world.actions import Schema
+from surefoot.world.actions import Action, Schema
 from surefoot.world.domain import Domain
 from surefoot.world.logic import (
     FALSE,
@@ -30,7 +30,8 @@ from surefoot.world.logic import (
     substituted,
     walk,
 )
-from surefoot.world.matching import Matcher, Universe
+from surefoot.world.matching import Universe
+from surefoot.world.solving.analysis import analysis_of
 from surefoot.world.solving.search import TooLarge
 from surefoot.world.state import Key, State
 
@@ -92,26 +93,29 @@ class Relaxation:
         self._ways: dict[Any, _Way] = {}
         self._costs: dict[_Atom, float] = {}
         with suppress(TooLarge):
-            self._solve([goal := self._formula(all_of(*self.conditions), True)])
-            self.is_reachable = self._cost(goal) < math.inf
+            self.is_reachable = all(self._reach(self._formula(each, True)) for each in self.conditions)
 
-    def enable(self, used: Collection[tuple[Schema, tuple[Any, ...]]]) -> None:
-        """Add to `helpful` what leads to the actions that a search never got to use."""
+    def enable(self, used: Collection[tuple[Schema, tuple[Any, ...]]]) -> list[Action]:
+        """Add to `helpful` what leads to the actions that a search never got to use. Gives those within reach."""
+        wanted = {}
         with suppress(TooLarge):
-            wanted = []
             for schema in self._domain.schemas.values():
                 for binding in self._bindings(schema, {}):
-                    args = tuple(binding.get(each.name) for each in schema.parameters)
+                    args: Any = tuple(binding.get(each.name) for each in schema.parameters)
                     if None not in args and (schema, args) not in used:
-                        wanted.append(self._way(schema, TRUE, binding).needs)
-            self._solve(wanted)
+                        wanted[Action(schema, args)] = self._way(schema, TRUE, binding).needs
+            self._reach(*wanted.values())
+        return [action for action, needs in wanted.items() if self._cost(needs) < math.inf]
 
-    def _solve(self, goals: list[_Formula]) -> None:
+    def _reach(self, *goals: _Formula) -> bool:
+        """Add the relaxed plans of these goals. False if none has one."""
         while self._waiting:
             atom = self._waiting.popleft()
             self._atoms[atom] = self._ways_to(atom)
         self._settle()
-        self._extract([each for each in goals if self._cost(each) < math.inf])
+        reached = [each for each in goals if self._cost(each) < math.inf]
+        self._extract(reached.copy())
+        return bool(reached)
 
     def _formula(self, expr: Expr, holds: bool) -> _Formula:
         match expr:
@@ -149,17 +153,7 @@ class Relaxation:
         """Bind the parameters that fixed facts or a list of choices narrow down. The others stay free."""
         if not all(each.allows(given[each.name]) for each in schema.parameters if each.name in given):
             return []
-        if (narrowed := self._domain.narrowed.get(schema)) is None:
-            fixed = [each for each in schema.needs if not self._domain.can_change(each)]
-            names = set[str]().union(*map(free, fixed))
-            listed = [
-                each
-                for each in schema.parameters
-                if not each.sampler and (each.choices or (each.name in names and each.sort in (str, None)))
-            ]
-            usable = [each for each in fixed if free(each) <= {each.name for each in listed}]
-            narrowed = self._domain.narrowed[schema] = Matcher(listed, usable)
-        return list(narrowed.matches(self._state, self._universe, given))
+        return list(analysis_of(self._domain).narrowing[schema].matches(self._state, self._universe, given))
 
     def _way(self, schema: Schema, when: Expr, binding: Binding) -> _Way:
         if (name := (schema, when, *sorted(binding.items()))) not in self._ways:
