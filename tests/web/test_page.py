@@ -81,7 +81,7 @@ def test_each_change_is_shown_as_text_with_its_diff_and_warnings(page, site, tmp
     run = agent.run("Show it all", plan=plan)
     site.open(page, "/inbox")
     write, mail = ((request := card(page, "Show it all")).locator(".proposed-change").nth(n) for n in (0, 1))
-    expect(write).to_contain_text("+1 -1")
+    expect(write).to_contain_text("Lines: 1 added, 1 removed")
     expect(write.locator(".change-diff")).to_contain_text(f"-old\n+{MARKUP}")
     expect(mail).to_contain_text("'to' may derive from untrusted read_mail")
     expect(mail.locator(".cell", has_text="x" * 500 + "end")).to_be_visible()

@@ -106,7 +106,9 @@ def _own_words(change: Stored) -> str:
     names = "|".join(map(re.escape, [*change["arguments"], *change.get("unknown", ())]))
     if re.fullmatch(rf"{tool}\((?:(?:{names})=.*)?\)", summary, re.DOTALL):
         return ""
-    return visible(re.sub(f"^{tool}{_SHORT_CALL}", "", summary))
+    if short := re.match(tool + _SHORT_CALL, summary):
+        summary = re.sub(r"^\+(\d+) -(\d+) ?", r"Lines: \1 added, \2 removed", summary[short.end() :])
+    return visible(summary)
 
 
 def _column(name: str, values: list[Any]) -> _Column:

@@ -4,8 +4,8 @@ import { h, patch } from "./dom.js";
 import { mark, notice } from "./marks.js";
 import { counted, number } from "./words.js";
 
-const AT_ONCE = 150; // Rows. The rest follow in later frames, out of sight below those.
-const LONG = 200; // Characters of a value that is folded away if a diff shows it.
+const FIRST = 40; // Rows that are drawn at once. The rest follow in later frames, out of sight below those.
+const BATCH = 1000;
 const DIFF_LINES = 2000; // Beyond this a diff has no colours.
 const SIGNS = { "+": "added", "-": "removed", "@": "hunk" };
 
@@ -87,14 +87,14 @@ export class ChangeTable {
     group.hasRemarks = group.rows.some((row) => row.done || row.remarks);
     Object.assign(group, { head: h("thead"), foot: h("tfoot") });
     const table = h("table", { "aria-label": group.title }, group.head, group.foot);
-    const add = (from) => {
-      for (const row of group.rows.slice(from, from + AT_ONCE)) {
+    const add = (from, to) => {
+      for (const row of group.rows.slice(from, to)) {
         group.foot.before((row.element = h("tbody.proposed-change")));
         if (from) this.redraw(group, row);
       }
-      if (from + AT_ONCE < group.rows.length) setTimeout(add, 30, from + AT_ONCE);
+      if (to < group.rows.length) requestAnimationFrame(() => setTimeout(add, 50, to, to + BATCH));
     };
-    add(0);
+    add(0, FIRST);
     const done = group.rows.filter((row) => row.done).length;
     return h(
       "section.change-group",
@@ -111,8 +111,14 @@ export class ChangeTable {
 
   /** A tick that cannot be changed still takes the focus, so that settling a card does not drop it. */
   drawTick(label, rows, isFixed) {
-    const onclick = (event) => (this.isOpen && !isFixed ? this.tick(rows, event.target.checked) : event.preventDefault());
-    const input = h("input", { type: "checkbox", "aria-label": label, "aria-disabled": (isFixed || !this.isOpen) && "true", onclick });
+    const onclick = (event) =>
+      this.isOpen && !isFixed ? this.tick(rows, event.target.checked) : event.preventDefault();
+    const input = h("input", {
+      type: "checkbox",
+      "aria-label": label,
+      "aria-disabled": (isFixed || !this.isOpen) && "true",
+      onclick,
+    });
     return h("label.chooser", input);
   }
 
@@ -146,7 +152,9 @@ export class ChangeTable {
     const below = [
       row.warnings?.map((warning) => notice("failed", warning)),
       row.cells.some((cell) => cell?.is_cut) && cutShort(),
-      isAmended && (row.words || row.diff) && h("p.quiet", "The description and any diff are of the change as it was proposed."),
+      isAmended &&
+        (row.words || row.diff) &&
+        h("p.quiet", "The description and any diff are of the change as it was proposed."),
       row.diff && diff(row.diff),
     ].filter(Boolean);
     const width = group.columns.length + group.hasWords + group.hasRemarks;
@@ -160,8 +168,14 @@ export class ChangeTable {
         ),
         h("td.lead.number", row.id),
         group.hasWords && h("td.words", row.words),
-        group.columns.map((column, index) => h("td", { class: column.is_amount && "number" }, this.drawCell(row, column, index))),
-        group.hasRemarks && h("td.remarks", remarks.map((text) => h("span.tag", { class: row.done && "tone-good" }, text))),
+        group.columns.map((column, index) =>
+          h("td", { class: column.is_amount && "number" }, this.drawCell(row, column, index)),
+        ),
+        group.hasRemarks &&
+          h(
+            "td.remarks",
+            remarks.map((text) => h("span.tag", { class: row.done && "tone-good" }, text)),
+          ),
       ),
       below.length > 0 && h("tr.below", h("td.lead", { colspan: 2 }), h("td", { colspan: width }, h(".stack", below))),
     ];
@@ -171,19 +185,34 @@ export class ChangeTable {
     const [proposed, amended] = [row.cells[index], this.cellOf(row, column, index)];
     if (!proposed) return null;
     const isAmended = amended !== proposed;
-    const looks = [amended.is_later && "later", proposed.is_suspect && "suspect", isAmended && "amended"];
+    const looks = {
+      later: amended.is_later,
+      suspect: proposed.is_suspect,
+      amended: isAmended,
+      long: isLong(amended.text),
+    };
     const mayAmend = this.live && !row.done && !proposed.is_fixed && !proposed.is_cut;
     const onclick = () => this.isOpen && !row.isOff && !String(getSelection()) && this.live.amend(row, column);
-    const does = { onclick, title: this.isOpen && `Change ${column.label.toLowerCase()}`, "aria-disabled": (row.isOff || !this.isOpen) && "true" };
+    const does = {
+      onclick,
+      title: this.isOpen && `Change ${column.label.toLowerCase()}`,
+      "aria-disabled": (row.isOff || !this.isOpen) && "true",
+    };
     const shown = h(
       mayAmend ? "button.cell" : "span.cell",
-      { class: looks.filter(Boolean).join(" ") },
+      {
+        class: Object.keys(looks)
+          .filter((name) => looks[name])
+          .join(" "),
+      },
       mayAmend && does,
       isAmended && proposed.text.length < 40 && [h("del", proposed.text), " "],
       amended.text,
     );
-    const isFolded = row.diff && amended.text.length > LONG;
-    return isFolded ? h("details", h("summary", counted(amended.text.length, "character")), shown) : shown;
+    const isFolded = row.diff && (looks.long || amended.text.includes("\n"));
+    return isFolded
+      ? h("details", h("summary", counted(amended.text.trimEnd().split("\n").length, "line")), shown)
+      : shown;
   }
 
   cellOf(row, column, index) {
@@ -212,20 +241,31 @@ export class ChangeTable {
   }
 }
 
+/** Such a value scrolls within its cell, or is folded away if a diff shows it. */
+export function isLong(text) {
+  return text.length > 200 || text.split("\n").length > 6;
+}
+
 /** Of numbers written in decimals. It is exact, as binary fractions would not be. */
 function sum(amounts) {
   const parts = amounts.map((text) => text.split("."));
   const places = parts.reduce((most, [, fraction = ""]) => Math.max(most, fraction.length), 0);
   const total = parts.reduce((so, [whole, fraction = ""]) => so + BigInt(whole + fraction.padEnd(places, "0")), 0n);
   const digits = Math.min(places, 100);
-  return new Intl.NumberFormat("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits }).format(`${total}e-${places}`);
+  return new Intl.NumberFormat("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits }).format(
+    `${total}e-${places}`,
+  );
 }
 
 function diff(text) {
   const lines = text.split(/(?<=\n)/);
   const isUnified = /^@@ /m.test(text) && lines.length <= DIFF_LINES;
   const body = isUnified ? lines.slice(lines[0].startsWith("--- ") ? 2 : 0) : [];
-  return h("code.change-diff", { tabindex: 0 }, isUnified ? body.map((line) => h("span", { class: SIGNS[line[0]] }, line)) : text);
+  return h(
+    "code.change-diff",
+    { tabindex: 0 },
+    isUnified ? body.map((line) => h("span", { class: SIGNS[line[0]] }, line)) : text,
+  );
 }
 
 export function cutShort() {

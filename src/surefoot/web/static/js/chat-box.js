@@ -12,7 +12,10 @@ const unsent = new Map(); // Files by draft. They are too large for the browser'
 /** `name` is the draft's. `chatOf(key)` gives a message's conversation, and `onSent` gets that and what was typed since. */
 export function chatBox({ name, chatOf, headers, onSent, onStop }) {
   const files = unsent.get(name) ?? unsent.set(name, []).get(name);
-  const text = drafted(h("textarea", { id: "message", rows: 1, "aria-label": "Message", placeholder: "Write a message", onkeydown }), name);
+  const text = drafted(
+    h("textarea", { id: "message", rows: 1, "aria-label": "Message", placeholder: "Write a message", onkeydown }),
+    name,
+  );
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: pick });
   const chips = h("ul.files");
   const trouble = h("", { role: "alert" });
@@ -42,7 +45,8 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
     patch(trouble);
     for (const file of given) {
       if (files.length >= MOST_FILES) refuse(file, `a message takes at most ${MOST_FILES} files`);
-      else if (files.reduce((sum, each) => sum + each.file.size, file.size) > MOST_BYTES) refuse(file, "a message takes at most 20 MB");
+      else if (files.reduce((sum, each) => sum + each.file.size, file.size) > MOST_BYTES)
+        refuse(file, "a message takes at most 20 MB");
       else {
         const each = { file, url: dataUrl(file) };
         files.push(each);
@@ -78,7 +82,11 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
         "li",
         each.picture ? h("img", { src: each.picture, alt: "" }) : icon("attach"),
         h("span", each.file.name),
-        h("button.button.plain", { onclick: () => discard(each), "aria-label": `Remove ${each.file.name}` }, icon("close")),
+        h(
+          "button.button.plain",
+          { onclick: () => discard(each), "aria-label": `Remove ${each.file.name}` },
+          icon("close"),
+        ),
       );
     patch(chips, files.map(chip));
   }
@@ -91,7 +99,10 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
       const attachments = await Promise.all(sent.map(attachment));
       const body = { text: typed.trim(), attachments, steer: isSteering };
       const key = keyFor([body.text, sent.map(({ file }) => [file.name, file.size])]);
-      await post(`conversations/${encodeURIComponent(chatOf(key))}/messages`, body, { ...headers, "Idempotency-Key": key });
+      await post(`conversations/${encodeURIComponent(chatOf(key))}/messages`, body, {
+        ...headers,
+        "Idempotency-Key": key,
+      });
       if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
       for (const each of [name, `${name} key`]) dropDraft(each);
       remove(sent);
@@ -129,9 +140,19 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
     text,
     h(
       ".inline",
-      h("button.button.plain", { onclick: () => picker.click(), title: "Or drop or paste them here" }, icon("attach"), "Attach files"),
+      h(
+        "button.button.plain",
+        { onclick: () => picker.click(), title: "Or drop or paste them here" },
+        icon("attach"),
+        "Attach files",
+      ),
       picker,
-      h(".actions", steer, stop, button("Send", () => send(false), "primary", "Enter. Shift+Enter begins a new line.")),
+      h(
+        ".actions",
+        steer,
+        stop,
+        button("Send", () => send(false), "primary", "Enter. Shift+Enter begins a new line."),
+      ),
     ),
   );
   const showBusy = (isBusy) => (steer.hidden = stop.hidden = !isBusy);

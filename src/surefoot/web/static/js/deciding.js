@@ -59,7 +59,8 @@ class Card {
     this.buttons = h(".decisions.inline", { role: "group", "aria-label": "Decision" });
     this.said = h("p.outcome-line", { role: "status", tabindex: -1 });
     this.trouble = h("", { role: "alert" });
-    const from = withRun && h("a.from", { href: runLink(request.run), "data-item": true }, request.goal || `Run ${request.run}`);
+    const from =
+      withRun && h("a.from", { href: runLink(request.run), "data-item": true }, request.goal || `Run ${request.run}`);
     const facts = isInChat && request.kind === "question" ? { ...request, message: "" } : request; // The chat has said it.
     this.element = h(
       "section.request",
@@ -116,11 +117,15 @@ class Card {
       const others = [going("Write the plan", "edit"), deciding("Try again", "approve"), deny];
       return this.asking("reply", this.request.form, "Send advice", ...others);
     }
-    if (kind === "budget") return [[], [deciding("Allow as much again", "approve", "primary"), going("Set a limit", "limit"), deny]];
+    if (kind === "budget")
+      return [[], [deciding("Allow as much again", "approve", "primary"), going("Set a limit", "limit"), deny]];
     if (kind === "in_doubt") {
       return [
         [h("p.quiet", "Look at the system that it acts on. If it did not happen, it is tried again.")],
-        [isUndo ? deciding("It happened", "happened") : going("It happened", "result"), deciding("It did not happen", "did_not_happen")],
+        [
+          isUndo ? deciding("It happened", "happened") : going("It happened", "result"),
+          deciding("It did not happen", "did_not_happen"),
+        ],
       ];
     }
     return [[], [this.approval(), kind === "plan" && going("Edit", "edit"), deny]];
@@ -133,10 +138,20 @@ class Card {
   approval() {
     const { chosen = [], wanted = [], amended } = this.table ?? {};
     const isPart = chosen.length < wanted.length;
-    const typedOf = ({ id }) => [id, Object.fromEntries(Object.entries(amended[id] ?? {}).map(([name, each]) => [name, each.typed]))];
-    const body = { decision: "approve", only: isPart ? chosen.map((row) => row.id) : null, amended: Object.fromEntries(chosen.map(typedOf)) };
+    const typedOf = ({ id }) => [
+      id,
+      Object.fromEntries(Object.entries(amended[id] ?? {}).map(([name, each]) => [name, each.typed])),
+    ];
+    const body = {
+      decision: "approve",
+      only: isPart ? chosen.map((row) => row.id) : null,
+      amended: Object.fromEntries(chosen.map(typedOf)),
+    };
     const label = isPart ? `Approve ${number(chosen.length)} of ${number(wanted.length)}` : "Approve";
-    return Object.assign(this.button(label, () => this.decide(body), "primary"), { disabled: isPart && !chosen.length });
+    return Object.assign(
+      this.button(label, () => this.decide(body), "primary"),
+      { disabled: isPart && !chosen.length },
+    );
   }
 
   deny() {
@@ -156,9 +171,17 @@ class Card {
   }
 
   edit() {
-    const send = this.button("Approve the edited plan", () => this.decide({ decision: "edit", typed: editor.field.value }), "primary");
+    const send = this.button(
+      "Approve the edited plan",
+      () => this.decide({ decision: "edit", typed: editor.field.value }),
+      "primary",
+    );
     const setting = { run: this.request.run, request: this.request.id };
-    const editor = planEditor(this.draft.edit ?? this.request.plan, setting, (isSound) => (send.disabled = isSound === false));
+    const editor = planEditor(
+      this.draft.edit ?? this.request.plan,
+      setting,
+      (isSound) => (send.disabled = isSound === false),
+    );
     editor.field.addEventListener("input", () => this.save({ edit: editor.field.value }));
     return [[editor.element], [send, this.back()]];
   }
@@ -167,7 +190,10 @@ class Card {
     const fields = form({ field, typed: this.draft[decision] ?? typed });
     fields.element.addEventListener("input", () => this.save({ [decision]: fields.typed() }));
     const send = () => this.decide({ decision, typed: fields.typed() }, fields);
-    return [[fields.element], [this.button(label, send, decision === "deny" ? "primary danger" : "primary"), ...others]];
+    return [
+      [fields.element],
+      [this.button(label, send, decision === "deny" ? "primary danger" : "primary"), ...others],
+    ];
   }
 
   back() {
@@ -176,7 +202,8 @@ class Card {
 
   /** The second half of a double click would land on whatever has taken the first button's place. */
   button(label, act, look) {
-    const onclick = (event) => event.detail < 2 && !this.isSending && !this.outcome && !this.buttons.ariaDisabled && act();
+    const onclick = (event) =>
+      event.detail < 2 && !this.isSending && !this.outcome && !this.buttons.ariaDisabled && act();
     return h("button.button", { class: look, onclick }, label);
   }
 
@@ -208,9 +235,15 @@ class Card {
 
   /** Finds out what has become of a request that no longer waits. */
   async look() {
-    const { outcome } = await get(this.path).catch((error) => ({ outcome: error.status === 404 && { decision: "withdraw" } }));
+    const { outcome } = await get(this.path).catch((error) => ({
+      outcome: error.status === 404 && { decision: "withdraw" },
+    }));
     if (!outcome) return;
-    if (this.isLate) tell(`Your decision came too late, and does not count. ${outcomeWords(this.request.kind, outcome)[1]}`, "waiting");
+    if (this.isLate)
+      tell(
+        `Your decision came too late, and does not count. ${outcomeWords(this.request.kind, outcome)[1]}`,
+        "waiting",
+      );
     this.settle(outcome);
   }
 
@@ -223,7 +256,10 @@ class Card {
     const [state, words] = outcomeWords(this.request.kind, outcome);
     element.classList.add("settled");
     element.querySelector("header .mark").replaceWith(mark(state));
-    this.said.append(mark(state), h("span", { title: `${words}${outcome.time ? `\n${moment(outcome.time)}` : ""}` }, words));
+    this.said.append(
+      mark(state),
+      h("span", { title: `${words}${outcome.time ? `\n${moment(outcome.time)}` : ""}` }, words),
+    );
     if (hadFocus) this.said.focus({ preventScroll: true });
     // What was typed stays, to be read and copied. Unlike `disabled`, this keeps the focus where it is.
     for (const field of this.fields.querySelectorAll("input, textarea")) field.readOnly = true;

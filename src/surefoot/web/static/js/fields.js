@@ -83,15 +83,24 @@ function moment(typed) {
 
 function choice({ options, is_optional: isOptional }, typed) {
   if (options.length > MOST_RADIOS) {
-    const control = h("select", [isOptional ? "No answer" : "Choose", ...options].map((text) => h("option", text)));
+    const control = h(
+      "select",
+      [isOptional ? "No answer" : "Choose", ...options].map((text) => h("option", text)),
+    );
     control.selectedIndex = (typed ?? -1) + 1;
     return { control, typed: () => (control.selectedIndex ? control.selectedIndex - 1 : null) };
   }
   const name = `choice-${++count}`;
   const texts = isOptional ? [...options, "No answer"] : options;
-  const inputs = texts.map((_, index) => h("input", { type: "radio", name, checked: index === (typed ?? options.length) }));
+  const inputs = texts.map((_, index) =>
+    h("input", { type: "radio", name, checked: index === (typed ?? options.length) }),
+  );
   return {
-    control: h(".choices", { role: "radiogroup" }, texts.map((text, index) => h("label", inputs[index], h("span", text)))),
+    control: h(
+      ".choices",
+      { role: "radiogroup" },
+      texts.map((text, index) => h("label", inputs[index], h("span", text))),
+    ),
     typed: () => [...options.keys()].find((index) => inputs[index].checked) ?? null,
   };
 }
@@ -113,7 +122,11 @@ function list({ item }, typed, name) {
 
   function add(given) {
     const part = make(item, given, `${name || "Item"} ${rows.length + 1}`);
-    const row = h(".form-row", part.element, h("button.button.plain", { onclick: remove, "aria-label": "Remove", title: "Remove" }, icon("close")));
+    const row = h(
+      ".form-row",
+      part.element,
+      h("button.button.plain", { onclick: remove, "aria-label": "Remove", title: "Remove" }, icon("close")),
+    );
     function remove() {
       const index = rows.indexOf(part);
       rows.splice(index, 1, ...(index < typed?.length ? [null] : [])); // The server knows its own rows by their places.
@@ -136,20 +149,29 @@ function list({ item }, typed, name) {
 function record(field, typed) {
   const parts = field.parts.map((part, index) => make(part, typed?.[index]));
   return {
-    control: h(".form-record", parts.map((part) => part.element)),
+    control: h(
+      ".form-record",
+      parts.map((part) => part.element),
+    ),
     typed: () => parts.map((part) => part.typed()),
     parts: () => parts,
   };
 }
 
 function either(field, typed, name) {
-  const parts = field.parts.map((part, index) => make({ ...part, label: "" }, index === typed?.branch ? typed.typed : null, name));
+  const parts = field.parts.map((part, index) =>
+    make({ ...part, label: "" }, index === typed?.branch ? typed.typed : null, name),
+  );
   const which = choice({ options: field.parts.map((part) => part.label) }, typed?.branch ?? 0);
   const show = () => parts.forEach((part, index) => (part.element.hidden = index !== which.typed()));
   which.control.oninput = show;
   show();
   return {
-    control: h(".form-record", which.control, parts.map((part) => part.element)),
+    control: h(
+      ".form-record",
+      which.control,
+      parts.map((part) => part.element),
+    ),
     typed: () => ({ branch: which.typed(), typed: parts[which.typed()]?.typed() }),
     parts: () => parts,
   };

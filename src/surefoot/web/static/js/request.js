@@ -1,6 +1,6 @@
 // What a waiting run asks, with all that the decision rests on, and what came of it.
 
-import { ChangeTable, cutShort } from "./change-table.js";
+import { ChangeTable, cutShort, isLong } from "./change-table.js";
 import { linesOf, source } from "./code.js";
 import { h } from "./dom.js";
 import { origins } from "./inspector.js";
@@ -55,21 +55,33 @@ export function outcomeWords(kind, { decision, by, count, left_out: leftOut = []
 export function requestFacts(request, toStep, table = request.groups && new ChangeTable(request.groups)) {
   const isBare = request.kind === "step" && !request.is_from_tool && !request.groups;
   return [
-    isBare ? h("p", "Run ", h("code", request.tool), " with these arguments?") : request.message && h(".prose", request.message),
+    isBare
+      ? h("p", "Run ", h("code", request.tool), " with these arguments?")
+      : request.message && h(".prose", request.message),
     request.is_from_tool && h("p.quiet", "Asked by ", h("code", request.tool)),
     request.title && h("p.quiet", request.title),
     table?.element,
-    request.arguments?.length > 0 && h("dl.arguments", request.arguments.map((each) => argument(each, request))),
+    request.arguments?.length > 0 &&
+      h(
+        "dl.arguments",
+        request.arguments.map((each) => argument(each, request)),
+      ),
     request.arguments?.some((each) => each.is_cut) && cutShort(),
     origins(request.untrusted ?? [], toStep),
     request.flows.map((flow) => notice("failed", `${capital(flow)}.`)),
-    request.spent?.map(({ name, used, limit }) => h("p.quiet", `${name}: ${number(used)} used, of ${number(limit ?? used)}`)),
+    request.spent?.map(({ name, used, limit }) =>
+      h("p.quiet", `${name}: ${number(used)} used, of ${number(limit ?? used)}`),
+    ),
   ];
 }
 
 function argument({ name, label, text }, request) {
   const isSuspect = request.untrusted?.some((each) => each.argument === name);
-  return h("", h("dt", label), h("dd", h("span.cell", { class: isSuspect && "suspect" }, text)));
+  return h(
+    "",
+    h("dt", label),
+    h("dd", h("span.cell", { class: isSuspect && "suspect" }, { class: isLong(text) && "long" }, text)),
+  );
 }
 
 /** It is folded away if a table says what it will do. */
@@ -87,6 +99,11 @@ export function requestPlan(request) {
     );
   return (
     request.kind === "plan" &&
-    h("details.fold", { open: !request.groups }, h("summary", "The plan"), h(".lines.proposed", linesOf(request.plan).map(line)))
+    h(
+      "details.fold",
+      { open: !request.groups },
+      h("summary", "The plan"),
+      h(".lines.proposed", linesOf(request.plan).map(line)),
+    )
   );
 }

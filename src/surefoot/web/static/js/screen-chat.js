@@ -12,7 +12,7 @@ import { ago } from "./words.js";
 
 const TURNS = 200; // That are read without being asked for.
 const FIRST = 20; // Of those, the latest are drawn before the rest are read.
-const BATCH = 90;
+const BATCH = TURNS;
 const CHATS = 50;
 const NEAR = 60; // Pixels from the end, within which the chat follows what is written.
 
@@ -91,7 +91,11 @@ export function chatScreen(id, scope, signal, onWaiting) {
     }
     if (signal.aborted) return;
     hasRead = true;
-    patch(top, found.has_more && h("button.button", { onclick: readEarlier }, "Show earlier turns"), !turns.size && welcome());
+    patch(
+      top,
+      found.has_more && h("button.button", { onclick: readEarlier }, "Show earlier turns"),
+      !turns.size && welcome(),
+    );
     if (waited !== openCards().length) onWaiting();
     document.title = `${turns.get(found.turns[0]?.id)?.run.goal.slice(0, 60) || "Chat"} - Surefoot`;
     box.showBusy(Boolean(busyTurn()));
@@ -167,7 +171,10 @@ export function chatScreen(id, scope, signal, onWaiting) {
 }
 
 function welcome() {
-  return empty("What do you want done?", "Each message can build on the ones before it. Drop or paste files to attach them.");
+  return empty(
+    "What do you want done?",
+    "Each message can build on the ones before it. Drop or paste files to attach them.",
+  );
 }
 
 function takeDrops(target, attach, signal) {
@@ -188,7 +195,12 @@ function takeDrops(target, attach, signal) {
 function chatList(current, scope, headers, signal) {
   const rows = h("nav", { "aria-label": "Conversations" });
   const isWide = matchMedia("(min-width: 861px)");
-  const fold = h("details", { open: isWide.matches }, h("summary", scope ? `Conversations of ${scope}` : "Conversations"), rows);
+  const fold = h(
+    "details",
+    { open: isWide.matches },
+    h("summary", scope ? `Conversations of ${scope}` : "Conversations"),
+    rows,
+  );
   let pages = 1;
 
   const row = (each) =>

@@ -48,7 +48,12 @@ export class Turn {
       "",
       drawOutcome(run, servedValues),
       run.status === "cancelled" && !run.error && h("p.quiet", "This turn was stopped."),
-      mayResume && h(".inline", h("button.button", { onclick: () => this.act("resume") }, "Resume"), isInterrupted && "This turn was cut short."),
+      mayResume &&
+        h(
+          ".inline",
+          h("button.button", { onclick: () => this.act("resume") }, "Resume"),
+          isInterrupted && "This turn was cut short.",
+        ),
     );
     patch(this.reply, [...this.intoRun(reply).childNodes]);
     const steps = Object.values(run.states).reduce((sum, count) => sum + count, 0);
@@ -85,7 +90,13 @@ export class Turn {
         const { card } = await get(requestPath(this.id, id), { whole: true });
         const table = card.groups && new ChangeTable(card.groups);
         table?.choose(outcome.left_out, amendmentsIn(outcome));
-        body.replaceChildren(...h("", requestFacts(card, (step) => runLink(this.id, step), table), requestPlan(card)).childNodes);
+        body.replaceChildren(
+          ...h(
+            "",
+            requestFacts(card, (step) => runLink(this.id, step), table),
+            requestPlan(card),
+          ).childNodes,
+        );
       } catch (error) {
         patch(body, notice("failed", error.message));
       }
@@ -104,7 +115,11 @@ export class Turn {
         "",
         drawText(text, { isLive: this.isBusy }),
         steps.length > 0 && h(".panel", stepList(steps)),
-        h("a", { href: runLink(this.id) }, page.total > steps.length ? "Open the run, with all of its steps" : "Open the run"),
+        h(
+          "a",
+          { href: runLink(this.id) },
+          page.total > steps.length ? "Open the run, with all of its steps" : "Open the run",
+        ),
       );
       patch(this.work, [...this.intoRun(work).childNodes]);
     } catch (error) {
