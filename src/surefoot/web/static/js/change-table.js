@@ -1,4 +1,4 @@
-// A change set in words: a table for each tool, with diffs and totals. On a live card it has ticks and amendable values.
+// A change set in words: a table for each tool, with diffs and totals. A live one has ticks and amendable values.
 
 import { h, patch } from "./dom.js";
 import { mark, notice } from "./marks.js";

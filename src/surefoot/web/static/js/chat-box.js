@@ -9,7 +9,7 @@ const MOST_FILES = 20;
 const MOST_BYTES = 20_000_000;
 const unsent = new Map(); // Files by draft. They are too large for the browser's storage, so a reload drops them.
 
-/** `name` is the draft's. `chatOf(key)` gives a message's conversation, and `onSent` gets that and what was typed since. */
+/** `name` is of the draft. `chatOf(key)` gives a conversation, and `onSent` gets that and what was typed since. */
 export function chatBox({ name, chatOf, headers, onSent, onStop }) {
   const files = unsent.get(name) ?? unsent.set(name, []).get(name);
   const text = drafted(

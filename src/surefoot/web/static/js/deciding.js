@@ -61,7 +61,8 @@ class Card {
     this.trouble = h("", { role: "alert" });
     const from =
       withRun && h("a.from", { href: runLink(request.run), "data-item": true }, request.goal || `Run ${request.run}`);
-    const facts = isInChat && request.kind === "question" ? { ...request, message: "" } : request; // The chat has said it.
+    // A chat has said its question already.
+    const facts = isInChat && request.kind === "question" ? { ...request, message: "" } : request;
     this.element = h(
       "section.request",
       h("header", requestTitle(request), from, h("time.quiet", { title: moment(request.asked) }, ago(request.asked))),
