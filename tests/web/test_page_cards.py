@@ -1,5 +1,6 @@
 """Cards in a real browser: change sets, forms, and staying put when someone else decides."""
 
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -9,6 +10,7 @@ from views.orchard import MARKUP, agent_with
 from web.browsing import card, expect, press, serving
 
 from surefoot import Agent, Approve, Budget, Deny, Tool, tool
+from surefoot.views import Reading, report
 
 paid = []
 
@@ -46,8 +48,13 @@ def collect(amount: int) -> Receipt:
     raise TimeoutError("the bank did not reply")
 
 
+@tool
+def book(day: date, at: datetime, seats: int | list[int]) -> None:
+    paid.append((day, at, seats))
+
+
 marked = Tool.from_schema("post", "", {"type": "object"}, lambda **_: None)
-TOOLS = [*orchard.TOOLS, refund, transfer, collect, marked]
+TOOLS = [*orchard.TOOLS, refund, transfer, collect, book, marked]
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +120,35 @@ def test_a_value_is_amended_in_its_own_form_and_choices_outlast_a_reload(page, s
     press(page, "Approve 1 of 3")
     assert answer_of(page, site, run) == 2
     assert paid == [("DE2", False, Decimal("10.10"))] and ("fig", 5) not in orchard.orders
+
+
+def test_dates_and_unions_are_amended_and_a_moment_keeps_its_meaning(page, site, start):
+    run = start("answer(book('2026-03-01', '2026-03-01T09:30:00+05:30', 2))", approve="writes")
+    box = page.get_by_role("dialog")
+    press(page, "2026-03-01")
+    box.get_by_label("Day").fill("2026-03-02")
+    press(box, "Save")
+    press(page, "2026-03-01T09:30:00+05:30")
+    later = datetime.fromisoformat((at := box.get_by_label("At")).input_value()) + timedelta(hours=1)
+    at.fill(f"{later:%Y-%m-%dT%H:%M}")
+    press(box, "Save")
+    press(page, "2")
+    box.get_by_label("A list").check()
+    box.get_by_label("Seats 1").fill("14")
+    press(box, "Save")
+    press(page, "Approve")
+    answer_of(page, site, run)
+    assert paid == [(date(2026, 3, 2), datetime.fromisoformat("2026-03-01T10:30:00+05:30"), [14])]
+
+
+def test_a_report_has_every_row_of_a_long_change_set_to_read(page, tmp_path):
+    agent = Agent(TOOLS, store=":memory:")
+    run = agent.run(plan="answer([refund(n, 0.1) for n in range(100)])")
+    (tmp_path / "run.html").write_text(report(Reading(agent.events(run.id))))
+    page.goto((tmp_path / "run.html").as_uri())
+    expect(page.locator(".proposed-change .cell")).to_have_count(300)
+    expect(page.locator("tfoot")).to_have_text("Total10.00 EUR")
+    expect(page.locator(".request").locator("input, button")).to_have_count(0)
 
 
 def test_changes_that_are_done_already_are_marked_and_count_for_nothing(page, site):
