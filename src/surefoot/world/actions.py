@@ -8,7 +8,19 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
-from surefoot.world.logic import Binding, Const, Effect, Expr, Parameter, Recorder, View, changes, first_unmet
+from surefoot.world.logic import (
+    Binding,
+    Const,
+    Effect,
+    Expr,
+    External,
+    Parameter,
+    Recorder,
+    View,
+    changes,
+    first_unmet,
+    walk,
+)
 from surefoot.world.matching import Matcher, Universe
 from surefoot.world.memo import Memo
 from surefoot.world.state import ANY, SENSED, UNKNOWN, Changes, Key, Number, State, Value, format_value, plain, rank
@@ -66,6 +78,10 @@ class Schema:
     def grounding(self) -> Memo[Any]:
         """The moves that searches have found for it."""
         return Memo()
+
+    @cached_property
+    def calls_functions(self) -> bool:
+        return External in map(type, walk(*self.expressions()))
 
     def applicable(self, state: Any, universe: Universe) -> list["Action"]:
         """Its ground actions whose preconditions hold, in a stable order."""

@@ -31,6 +31,7 @@ from surefoot.world.state import (
 Binding = dict[str, Any]
 _LISP = {"==": "=", "all": "forall", "any": "exists"}
 _MOST_VALUES = 6
+_OF_UNKNOWN = {"known": False, "maybe": True}  # The operators that can tell something from an unknown value.
 
 
 class View(Protocol):
@@ -127,7 +128,7 @@ class Fact:
 
 @dataclass(frozen=True, slots=True)
 class Op:
-    """An operator applied to arguments: logic, a comparison, arithmetic, "if", "defined", "maybe", "tuple" or "[]"."""
+    """An operator applied to arguments: logic, a comparison, arithmetic, "if", "defined", "known", "maybe", "tuple" or "[]"."""
 
     name: str
     args: tuple["Expr", ...]
@@ -144,9 +145,9 @@ class Op:
             return test if test is UNKNOWN else self.args[1 if test else 2].value(view, binding)
         values = [arg.value(view, binding) for arg in self.args]
         if UNKNOWN in values:
-            return name == "maybe" or UNKNOWN
-        if name == "maybe":
-            return values[0]
+            return _OF_UNKNOWN.get(name, UNKNOWN)
+        if name in _OF_UNKNOWN:
+            return name == "known" or values[0]
         if name == "==":
             left, right = values
             return left == right or ((left is None or left is False) and (right is None or right is False))
@@ -458,6 +459,8 @@ def format_expr(expr: Expr, binding: Binding, lisp: bool = False) -> str:
         return f"({' '.join([_LISP.get(expr.name, expr.name) if isinstance(expr, Op) else expr.name, *words])})"
     if isinstance(expr, Fact | External) or expr.name in ("abs", "min", "max", "defined"):
         return f"{expr.name}({', '.join(words)})" if words else expr.name
+    if expr.name == "known":
+        return f"{words[0]} != UNKNOWN"
     if expr.name == "tuple":
         return f"({', '.join(words)}{',' * (len(words) == 1)})"
     if expr.name == "[]":
@@ -475,7 +478,7 @@ def format_expr(expr: Expr, binding: Binding, lisp: bool = False) -> str:
 
 def _tightness(op: Op) -> int:
     """An operator's precedence."""
-    levels = ("or", "and", "not", "== != < <= > >=", "+ -", "* / // %")
+    levels = ("or", "and", "not", "known == != < <= > >=", "+ -", "* / // %")
     return next((level for level, names in enumerate(levels) if op.name in names.split()), len(levels))
 
 

@@ -27,7 +27,7 @@ from surefoot.world.logic import (
     calculate,
     negated,
 )
-from surefoot.world.state import ANY, Value, exact
+from surefoot.world.state import ANY, UNKNOWN, Value, exact
 from surefoot.world.vocabulary import CONSTANTS, QUOTED, Vocabulary, find, unknown
 
 _OPERATORS: dict[type, str] = {
@@ -249,6 +249,8 @@ class PythonParser:
         name = self._masked.get(node.id, node.id)
         if name in self._scope:
             return Var(name)
+        if name == "UNKNOWN":
+            return Const(UNKNOWN)
         facts = self._words.facts
         if name in facts and not facts[name]:
             return self._fact(node)
@@ -275,7 +277,12 @@ class PythonParser:
             found = Op("or", tuple(_equal(one, self._expr(each, thing=True)) for each in right.elts))
         else:
             found = Fact(self._kind(right), (one,))
-        return negated(found) if isinstance(op, ast.NotEq | ast.IsNot | ast.NotIn) else found
+        if not isinstance(op, ast.NotEq | ast.IsNot | ast.NotIn):
+            return found
+        match found:
+            case Op("not", (Op("known") as known,)):
+                return known
+        return negated(found)
 
     def _quantified(self, name: str, body: ast.expr, loops: list[ast.comprehension]) -> Expr:
         if not loops:
@@ -361,6 +368,8 @@ def _folded(name: str, *args: Expr) -> Expr:
 
 
 def _equal(left: Expr, right: Expr) -> Expr:
+    if right == Const(UNKNOWN):
+        return negated(Op("known", (left,)))
     if isinstance(right, Const) and isinstance(right.constant, bool):
         return left if right.constant else negated(left)
     return Op("==", (left, right))

@@ -261,7 +261,7 @@ def format_value(value: Value | None) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(format_value, value))}{',' * (len(value) == 1)})"
     if value is UNKNOWN:
-        return "unknown"
+        return "UNKNOWN"
     if type(value) is Fraction and abs(value) < 1e15 and Fraction(str(float(value))) == value:
         return str(float(value))
     return str(value)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from surefoot import Agent, Approve, SurefootError, tool
-from surefoot.world import UNKNOWN, Goals, SolveStopped, World, action
+from surefoot.world import UNKNOWN, Goals, SolveStopped, World, action, method
 
 from .town import told
 
@@ -32,7 +32,7 @@ class House:
         seen = {thing: place for thing, place in self.place.items() if place in (self.here, "bag")}
         return {"here": self.here, "door": {self.here: DOORS[self.here]}, "place": seen, "thing": list(seen)}
 
-    def world(self):
+    def world(self, **options):
         @action(needs="door(here, to)", effects="here = to", senses="door(to, _)")
         def go(to: str):
             self.here = self.here if self.slips and self.slips.pop() else to
@@ -43,7 +43,7 @@ class House:
             self.place[thing] = "bag"
             self.calls.append(thing)
 
-        return World([go, take], observe=self.look, unknown=["place", "thing"])
+        return World([go, take], observe=self.look, unknown=["place", "thing"], **options)
 
 
 @pytest.mark.parametrize(
@@ -195,6 +195,41 @@ def test_a_tool_may_return_its_reading_and_learning_is_progress(answer):
     world, looks = boxes(60, answer)
     _, run = achieve(world, "rich")
     assert (run.status, run.answer[-1], len(looks)) == ("done", "(take b57)", 58)
+
+
+def test_a_goal_may_be_to_know_something():
+    world, looks = boxes(5, lambda box: False)
+    assert achieve(world, "full(b03) != UNKNOWN")[1].answer == ["(look b03)"] and looks == ["b03"]
+
+
+@pytest.mark.parametrize("forgets", [["blocked = UNKNOWN"], []])
+def test_a_reading_that_goes_stale_is_taken_anew(forgets):
+    real = {"x": 0, "blocked": None}
+
+    @action(needs="blocked == UNKNOWN", senses="blocked")
+    async def scan():
+        real["blocked"] = False
+
+    @action(needs="not blocked", effects=["x += 1", *forgets])
+    async def drive():
+        real.update(x=real["x"] + 1, blocked=None)
+
+    _, run = achieve(World([scan, drive], observe=lambda: real), "x == 55")
+    assert (run.error, run.answer) == (None, ["(scan)", "(drive)"] * 55)
+
+
+def test_an_action_with_an_unknown_outcome_is_taken_until_it_turns_out_well():
+    throws = [6, 2, 2, 1]
+    roll = action(effects="die = UNKNOWN", senses="die")(tool(lambda: throws.pop(), name="roll"))
+    assert achieve(World([roll]), "die == 6")[1].answer == ["(roll)"] * 4
+
+
+def test_a_task_is_done_once_exploring_has_found_a_way():
+    house = House()
+    steps = ["go(kitchen)", "go(pantry)", "take(cup)"]
+    fetch = method("fetch()", needs=["here == 'pantry'", "place('cup') == 'pantry'"], steps=steps)
+    _, run = achieve(house.world(methods=[fetch], objects={"room": DOORS, "item": ["cup"]}), "fetch()")
+    assert (run.error, house.calls[-3:]) == (None, ["kitchen", "pantry", "cup"])
 
 
 def test_a_sensor_that_tells_nothing_is_given_up():

@@ -9,6 +9,7 @@ import pytest
 
 from surefoot import Agent, SurefootError, tool
 from surefoot.world import SolveStopped, Unsolvable, World, action, method
+from surefoot.world.actions import Schema
 from surefoot.world.state import State
 
 
@@ -111,11 +112,20 @@ def plane(**options):
     return World([step], facts=facts, functions=functions, engine="search", **options), asked
 
 
-def test_a_search_heads_for_its_goal_and_keeps_its_grounding():
+def test_a_search_heads_for_its_goal():
     world, asked = plane()
     assert len(world.solve("pos == (40, 40)")) == 80 and len(asked) < 500
-    asked.clear()
-    assert len(world.solve("pos == (40, 40)")) == len(asked)  # Only the final check asks again.
+
+
+def test_the_grounding_is_kept_and_follows_the_facts(monkeypatch):
+    real = {"here": (0, 0), "link": [((0, each), (0, each + 1)) for each in range(5)]}
+    world = World([go], observe=lambda: real)
+    plan = world.solve("here == (0, 5)")
+    with monkeypatch.context() as patch:
+        patch.delattr(Schema, "applicable")
+        assert world.solve("here == (0, 5)") == plan
+    real["link"].append(((0, 1), (0, 5)))
+    assert world.solve("here == (0, 5)") == ["(go (0, 1))", "(go (0, 5))"]
 
 
 def test_the_users_heuristic_guides_the_search():

@@ -18,6 +18,7 @@ from surefoot.tools.failures import is_transient
 from surefoot.world.acting.triangle_table import TriangleTable
 from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.api import World
+from surefoot.world.solving.analysis import analysis_of
 from surefoot.world.state import SENSED, UNKNOWN, Changes, Key, State, changes_from_json, changes_to_json, format_fact
 
 _TAKEN = frozenset({"done", "reused", "skipped", "running", "in_doubt"})
@@ -110,6 +111,8 @@ class Beliefs:
                 expected = action.apply(self._state)
                 for key in action.reveals(expected):
                     self.looks.setdefault(key, []).append(entry)
+                    if key in self._known:  # Sensed anew. That is progress if it is from somewhere else.
+                        self._note_known({(key, self._positions(expected))})
                 if sensed := expected.differences(state) if action.schema.senses else {}:
                     self._surprises.append((entry.end_seq, sensed))
                 self._believe(state, [*action.writes(self._state), *sensed])
@@ -120,9 +123,16 @@ class Beliefs:
         known = {key for key in changed if state.get(key) is not UNKNOWN}
         for key in known & self.looks.keys():
             del self.looks[key]
+        self._note_known(known)
+
+    def _note_known(self, known: set[Key]) -> None:
         if known - self._known:
             self._known |= known
             self._learned = len(self._simulated)
+
+    def _positions(self, state: State) -> frozenset[object]:
+        names = analysis_of(self._world._domain).positions
+        return frozenset((key, state.get(key)) for name in names for key in state.matching(name))
 
     def surprises_since(self, seq: int) -> set[Key]:
         """The facts that were seen or sensed to be other than believed, after that place in the journal."""

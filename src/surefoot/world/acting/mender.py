@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -236,18 +237,26 @@ async def _without_repeats(mender: Mender, goal: Goal, found: Solved) -> Solved:
 
     Tasks are broken down from their top, and only a method's precondition can tell that work is done.
     """
-    steps = [step for step in mender.run.steps.values() if step.is_in(mender.scope) and step.finished]
+    tries = [number for number in range(1, len(mender.situation.plans) + 1) if not _explored(mender, number)]
+    own = (step for step in mender.run.steps.values() if step.is_in(mender.scope) and step.call.plan in tries)
+    steps = [step for step in own if step.finished]
     done = [(step, action) for step in steps if (action := action_of(step, mender.world))]
     repeats = [action for step, action in done if action in found.actions and _stands(mender, step, action)]
     if not repeats:
         return found
-    if first := mender.beliefs.ground_plan(mender.scope, 1):
+    if first := mender.beliefs.ground_plan(mender.scope, tries[0]):
         domain, actions = mender.world._domain.without(mender.spent), [action for _, action in done]
         rest = await mender.run_solver(partial(finish_tasks, domain, first.start, actions, mender.state, goal))
         if isinstance(rest, Solved):
             return rest
     calls = ", ".join(mender.lines(list(dict.fromkeys(repeats))))
     raise NoPlan(f"The only way found to {' and '.join(goal.texts)} would repeat what is done: {calls}.")
+
+
+def _explored(mender: Mender, number: int) -> bool:
+    """Whether one of an `achieve` step's plans was only to sense something."""
+    simulated = mender.beliefs.simulation(mender.scope, number)
+    return simulated is not None and simulated.goal is None
 
 
 def _stands(mender: Mender, step: StepRecord, action: Action) -> bool:
@@ -276,7 +285,9 @@ def _stalled(mender: Mender) -> str | None:
         starts = (mender.beliefs.start_of(scope, plan.accepted.number) for plan in plans[-most:])
         if all(each == mender.state for each in starts):
             return f"No progress: {most} plans in a row changed nothing."
-    lengths = [plan.accepted.text.count("\n") for plan in plans]
+    lengths = [
+        math.inf if _explored(mender, each.accepted.number) else each.accepted.text.count("\n") for each in plans
+    ]
     if min(since, len(plans) - lengths.index(min(lengths))) > max(_NO_NEARER, most):
         return f"No progress: the goal is no nearer after {max(_NO_NEARER, most)} plans."
     return None

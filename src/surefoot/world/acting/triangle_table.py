@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from surefoot.world.actions import Action, Goal
 from surefoot.world.logic import Quantified, walk
-from surefoot.world.state import Changes, Key, State, Value
+from surefoot.world.state import UNKNOWN, Changes, Key, State, Value
 
 _MOST_PRUNED = 150  # Pruning takes time with the square of a plan's length.
 
@@ -136,9 +136,8 @@ def amounts_of(actions: Sequence[Action]) -> set[str]:
 
 
 def altered_by(writes: Changes, state: State, amounts: set[str]) -> Changes:
-    return {
-        key: value for key, value in writes.items() if not _is_amount(key, value, amounts) and state.get(key) != value
-    }
+    sure = ((key, value) for key, value in writes.items() if value is not UNKNOWN)
+    return {key: value for key, value in sure if not _is_amount(key, value, amounts) and state.get(key) != value}
 
 
 def _is_amount(key: Key, value: Value | None, amounts: set[str]) -> bool:

@@ -66,7 +66,7 @@ def _attempts(
 ) -> Iterator[Attempt]:
     """The solvers to try, in order."""
     to_the_limit = partial(search, greedy=not effort.optimal, nodes=None)
-    if what := _beyond_engines(domain, state):
+    if what := _beyond_engines(domain, state, goal):
         if effort.engine not in (None, "search"):
             raise SurefootError(f"Only the built-in search takes {what}. Leave the engine unnamed.")
         if not (effort.engine or effort.optimal or domain.hidden or domain.has_samplers):
@@ -100,13 +100,16 @@ def _attempts(
     yield to_the_limit
 
 
-def _beyond_engines(domain: Domain, state: State) -> str | None:
+def _beyond_engines(domain: Domain, state: State, goal: Goal) -> str | None:
     """What the problem has that PDDL cannot say."""
     if state.has_unknowns or domain.has_samplers:
         return "samplers" if domain.has_samplers else "unknown facts"
     if domain.vocabulary.closed:
         return None
-    operators = {each.name for each in walk(*domain.expressions()) if isinstance(each, Op)}
+    parts = list(walk(*domain.expressions(), *goal.expressions()))
+    operators = {each.name for each in parts if isinstance(each, Op)}
+    if "known" in operators or Const(UNKNOWN) in parts:
+        return "unknown facts"
     has_tuples = operators & {"tuple", "[]"} or tuple in map(type, (*domain.vocabulary.objects, *state.objects()))
     return "tuples" if has_tuples else None
 

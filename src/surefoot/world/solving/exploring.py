@@ -1,10 +1,10 @@
 """Planning in a partly known world: a plan for the goal if what is known allows one, or else a plan to learn more.
 
-| in turn                                   | a plan to                                                            |
-|-------------------------------------------|----------------------------------------------------------------------|
-| The known facts lead to the goal          | Reach it                                                             |
-| They would if unknown ones turned out well | Sense the first of those, as navigation by the free-space assumption |
-| Neither                                   | Sense the nearest thing that is unknown, as frontier exploration     |
+| in turn                              | a plan to                                                   |
+|--------------------------------------|-------------------------------------------------------------|
+| The known facts lead to the goal     | Reach it                                                    |
+| They would if the unknown went well  | Sense the first such fact: the free-space assumption        |
+| Neither                              | Sense the nearest unknown thing: frontier-based exploration |
 
 Each of those searches is cut short, since there is another to turn to. Only when all fail is one taken to its limits.
 """
@@ -111,21 +111,19 @@ class _Explorer:
         return None
 
     def _first_doubts(self) -> list[Key]:
-        """The first unknown facts that a plan would rely on, if every unknown condition held."""
+        """The first unknown facts that a plan would rely on if every unknown condition held, or else the goal's."""
         domain = self._domain
         while True:
             analysis = analysis_of(domain)
             hoped = self._relaxed(analysis.hopeful, tuple(map(analysis.hoped, self._goal.conditions)))
             actions = self._search(analysis.hopeful, hoped, nodes=_HOPEFUL_NODES) if hoped.is_reachable else None
-            if actions is None:
-                return []
             state, blocked = self._state, None
-            for action in (Action(domain.schemas[each.name], each.args) for each in actions):
+            for action in (Action(domain.schemas[each.name], each.args) for each in actions or ()):
                 if blocked := None if action.applies(state) else action:
                     break
                 state = action.apply(state)
-            reads = (blocked or self._goal).reads(state)
-            doubts = [key for key, value in reads.items() if value is UNKNOWN and key not in self._blind]
+            unknown = (key for key, value in (blocked or self._goal).reads(state).items() if value is UNKNOWN)
+            doubts = [key for key in unknown if key[0] in domain.sensed and key not in self._blind]
             if doubts or not blocked:
                 return doubts
             domain = domain.without([blocked])

@@ -8,6 +8,7 @@ from surefoot.world.actions import Action, Schema
 from surefoot.world.domain import Domain
 from surefoot.world.logic import View
 from surefoot.world.matching import Universe
+from surefoot.world.memo import Memo
 from surefoot.world.state import UNKNOWN, Changes, Key, Number, State, Value
 
 
@@ -41,14 +42,18 @@ class Successors:
     """The moves of one search."""
 
     def __init__(self, domain: Domain, start: State, universe: Universe) -> None:
-        self._schemas = [
-            (None if each.ending or each.matcher.is_open(start) else each.grounding, partial(_moves, each, universe))
-            for each in domain.schemas.values()
-        ]
+        self._schemas = [(_memo_for(each, start), partial(_moves, each, universe)) for each in domain.schemas.values()]
 
     def of(self, state: State) -> Iterator[Move]:
         for grounding, moves in self._schemas:
             yield from grounding.of(state, moves) if grounding else moves(state)
+
+
+def _memo_for(schema: Schema, start: State) -> Memo[list[Move]] | None:
+    """What a user's function said is kept for one search only, in case it looks at something that changes."""
+    if schema.ending or schema.matcher.is_open(start):
+        return None
+    return Memo() if schema.calls_functions else schema.grounding
 
 
 def _moves(schema: Schema, universe: Universe, view: Any) -> list[Move]:
