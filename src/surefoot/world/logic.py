@@ -128,7 +128,7 @@ class Fact:
 
 @dataclass(frozen=True, slots=True)
 class Op:
-    """An operator applied to arguments: logic, a comparison, arithmetic, "if", "defined", "known", "maybe", "tuple" or "[]"."""
+    """An operator applied to arguments: logic, a comparison, arithmetic, a tuple or its item, or a test of a value."""
 
     name: str
     args: tuple["Expr", ...]

@@ -214,8 +214,9 @@ class Monitor:
 
     def _has_learned(self, watch: _Watch) -> bool:
         """Whether a plan that explores has served its purpose: it has nothing left to show, or the goal is in reach."""
-        state = self.beliefs.state
-        if not any(is_unsensed(key, state) for key in watch.grounded.reveals):
+        state, reveals = self.beliefs.state, watch.grounded.reveals
+        # One that was known at the start is to be sensed anew, after the plan has made it unknown.
+        if all(is_unsensed(key, watch.grounded.start) and not is_unsensed(key, state) for key in reveals):
             return True
         return watch.sought is not None and is_within_reach(self._world._domain, state, watch.sought)
 

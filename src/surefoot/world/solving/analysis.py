@@ -9,6 +9,7 @@ from surefoot.world.actions import Schema
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Const, Effect, Expr, Fact, Op, Var, facts_in, free
 from surefoot.world.matching import Matcher
+from surefoot.world.state import UNKNOWN
 
 
 class Analysis:
@@ -86,7 +87,7 @@ def analysis_of(domain: Domain) -> Analysis:
 def _moved_by(schema: Schema) -> set[str]:
     """The names that an action moves on from one value to the next. There are none if it uses up a flag."""
     results: dict[str, set[Expr]] = {}
-    for effect in schema.effects:
+    for effect in (each for each in schema.effects if each.value != Const(UNKNOWN)):
         results.setdefault(effect.target.name, set()).add(effect.result)
     flags = {name for name, (one, *others) in results.items() if not others and _is_flag(one)}
     tested = {name for need in schema.needs for name in facts_in(need)}
