@@ -40,7 +40,7 @@ class Affordances:
     def chance(self, action: str, arguments: dict[str, Any], declared: float = 1, given: Iterable[Any] = ()) -> float:
         """The chance that a call works, to two digits."""
         estimate = declared
-        for case in self._cases(action, arguments, given) if declared else ():
+        for case in self._cases(action, arguments, given):
             estimate = (self._successes[case] + _PRIOR * estimate) / (self._tries[case] + _PRIOR)
         return float(f"{estimate:.2g}")
 

@@ -70,7 +70,7 @@ class World:
 
         is_observed = observe is not None
         domain, initial = build(
-            tools, facts, objects, as_list(methods), functions, is_observed, unknown, heuristic, affordances
+            tools, facts, objects, as_list(methods), functions, is_observed, unknown, heuristic, affordances, goal
         )
         wanted = None if goal is None else domain.goal(goal, None if observe else initial)
         self._hold(domain, initial, wanted, observe, settings)

@@ -179,12 +179,14 @@ def build(
     hidden: Texts = (),
     heuristic: str | None = None,
     affordances: Affordance | None = None,
+    goal: Any = None,
 ) -> tuple[Domain, State]:
     """Parse described tools, facts and methods into a domain and its initial state."""
     actions = _actions(tools)
     words, objects = Vocabulary(functions=_functions(functions)), kinds_in(objects)
     texts = [text for _, rules in actions for text in rules.texts()]
     texts += (text for each in methods if isinstance(each, MethodText) for text in (*each.needs, *each.steps))
+    texts += (each for each in (goal if isinstance(goal, list | tuple) else [goal]) if isinstance(each, str))
     for text in (*texts, *_texts(heuristic or (), "heuristic")):
         with suppress(SurefootError):  # It is reported when it is parsed.
             for name, count in PythonParser(words, (), learning=True).arities(text):
@@ -315,7 +317,7 @@ def _with_chance(schema: Schema, affordances: Affordance | None, words: Vocabula
 
         def learned(declared: float, *values: Any) -> float:
             arguments = {schema.passed_as[name]: value for name, value in zip(names, values, strict=False)}
-            return affordances.chance(schema.name, arguments, declared, values[len(names) :])
+            return declared and affordances.chance(schema.name, arguments, declared, values[len(names) :])
 
         given = parse_terms(affordances.given, words)
         chance = External("chance", learned, (chance, *map(Var, names), *given), takes_any=True)

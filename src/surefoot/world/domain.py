@@ -92,9 +92,8 @@ class Domain:
             for effect in schema.effects
             if _is_object(effect.result, schema, things)
         }
-        pairs = [test.args for test in tests if test.name == "=="] + [
-            (each.target, each.value) for each in self.effects
-        ]
+        pairs = [test.args for test in tests if test.name == "=="]
+        pairs += ((each.target, each.value) for each in self.effects)
         with_none = (each for pair in pairs if Const(None) in pair for each in pair)
         return frozenset({each.name for each in with_none if isinstance(each, Fact)} | (flags & named))
 
@@ -304,11 +303,11 @@ class Domain:
             schemas[action.name] = replace(schemas[action.name], needs=(*schemas[action.name].needs, negated(same)))
         return replace(self, schemas=schemas)
 
-    def observed(self, raw: Any, believed: State) -> State:
+    def observed(self, raw: Any, believed: State, sensed: Iterable[Key] = ()) -> State:
         """Apply what an observer returned to the believed state.
 
         A dict replaces the names that it gives. A list replaces all but the given facts that nothing changes. Of a
-        hidden name, only the facts that are reported are replaced.
+        hidden name, only the facts that are reported are replaced, and one just `sensed` is false if a list omits it.
         """
         if isinstance(raw, State):
             return raw
@@ -320,6 +319,10 @@ class Domain:
         dropped: Changes = {
             key: None for name in replaced - self.hidden for key in believed.matching(name) + believed.unknowns(name)
         }
+        dropped |= {key: None for key in sensed if report.listed or key[0] in report.enumerated}
+        for name in self.hidden:
+            if self.vocabulary.facts[name]:  # To have no reading of it at all is to report none of its facts.
+                report.values.pop((name,), None)
         return believed.updated(dropped | report.values)
 
     def after(self, action: Action, result: Any, state: State) -> State:
@@ -332,7 +335,7 @@ class Domain:
             return state
         keys, names = action.sensed(state), {each.target.name for each in action.schema.senses}
         found: Changes = {key: True for key in keys if key[0].startswith(SENSED)}
-        if isinstance(result, Mapping) and action.tool and not action.tool.untrusted:
+        if isinstance(result, Mapping):
             own = {key: value for key, value in result.items() if _name_in(key) in self.hidden}
             found |= ParsedFacts(own, self.vocabulary, optional=self.optional).values
         elif result is not None and not (self.is_observed or found) and len(keys) == len(names) == 1:
@@ -386,6 +389,5 @@ def _range(parameter: Parameter) -> str:
         return f"an object of type {parameter.kind}"
     if parameter.choices is not None:
         return f"one of {', '.join(map(format_value, parameter.choices[:20]))}{', ...' * (len(parameter.choices) > 20)}"
-    return {str: "text", int: "a whole number", float: "a number", tuple: "a tuple"}.get(
-        parameter.sort or object, "an object"
-    )
+    sorts = {str: "text", int: "a whole number", float: "a number", tuple: "a tuple"}
+    return sorts.get(parameter.sort or object, "an object")

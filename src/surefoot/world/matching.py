@@ -71,7 +71,11 @@ class _Step:
             return [(self.term.value(state, binding),)]
         parameter = self.binds[0][1]
         if parameter.sampler:
-            return [(each,) for each in universe.samples.of(parameter.sampler, state, binding)]
+            drawn = universe.samples.of(parameter.sampler, state, binding)
+            if drawn and parameter.choices is None and not any(map(parameter.allows, drawn)):
+                given = f"{parameter.sampler.name} yields {plain(drawn[0])!r:.80}"
+                raise SurefootError(f"The sampler {given}, which the type of {parameter.name} does not allow.")
+            return [(each,) for each in drawn]
         ranged = parameter.choices is not None or parameter.kind is not None
         return [(each,) for each in parameter.members(state, () if ranged else universe.objects())]
 

@@ -14,6 +14,7 @@ from surefoot.util.english import counted, suggest
 from surefoot.world.state import UNKNOWN, Changes, Key, Number, Value, exact, native, simplest
 
 _MOST_LISTED = 30
+_MOST_BRACKETS = 100  # Tuples are read by recursion.
 QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _TOKEN = re.compile(rf"{QUOTED}|=+|[^\s(),=]+")
 _PIECE = re.compile(rf"{_TOKEN.pattern}|[(),]")
@@ -75,7 +76,8 @@ def words_of(text: str) -> list[str]:
 
     A tuple among its arguments is one word.
     """
-    if "," not in text or (text.count("(") < 2 and "=" not in text):
+    brackets = text.count("(")
+    if "," not in text or (brackets < 2 and "=" not in text) or brackets > _MOST_BRACKETS:
         return _TOKEN.findall(text)
     words: list[str] = []
     opened: list[list[Any]] = []  # For each bracket: its place in the text and in the words, and if it has a comma.
@@ -128,6 +130,7 @@ class ParsedFacts:
         self._words, self._learning, self._optional = vocabulary, learning, optional
         self.values: Changes = {}
         self.whole: set[str] = set()
+        self.enumerated: set[str] = set()  # Those of them that are given as lists of what is true.
         if dataclasses.is_dataclass(given) and not isinstance(given, type):
             given = dataclasses.asdict(given)
         elif hasattr(given, "model_dump"):
@@ -148,6 +151,8 @@ class ParsedFacts:
         if isinstance(name, str) and len(words_of(name)) == 1:
             name = self._name(words_of(name)[0])
             self.whole.add(name)
+            if _is_listing(value):
+                self.enumerated.add(name)
             count = self._words.facts[name]
             for args, each in _rows(value, self._words.arities.get(name) if count is None else count):
                 self._set((name, *args), each)
@@ -222,6 +227,12 @@ def _rows(value: Any, count: int | None) -> Iterator[tuple[tuple[Any, ...], Any]
         yield (), value
     else:
         yield from ((_arguments(native(each), count), True) for each in value)
+
+
+def _is_listing(value: Any) -> bool:
+    return (
+        bool(value) and all(map(_is_listing, value.values())) if type(value) is dict else isinstance(value, list | set)
+    )
 
 
 def _depth(value: Any) -> int:

@@ -1,5 +1,7 @@
 """Acting in worlds that are not yet known."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -197,6 +199,19 @@ def test_a_tool_may_return_its_reading_and_learning_is_progress(answer):
     assert (run.status, run.answer[-1], len(looks)) == ("done", "(take b57)", 58)
 
 
+@pytest.mark.parametrize("report", [lambda full: {"full": full}, lambda full: [("full", box) for box in full]])
+def test_what_was_just_sensed_is_false_if_a_list_omits_it(report):
+    looks = []
+
+    @action(senses="full(box)")
+    def look(box: str):
+        looks.append(box)
+
+    world = World([look], objects={"box": ["a", "b", "c"]}, observe=lambda: report(["b"] * ("b" in looks)))
+    _, run = achieve(world, "not full(a)", "full(b)", "not full(c)")
+    assert (run.error, looks) == (None, ["a", "b", "c"])
+
+
 def test_a_goal_may_be_to_know_something():
     world, looks = boxes(5, lambda box: False)
     assert achieve(world, "full(b03) != UNKNOWN")[1].answer == ["(look b03)"] and looks == ["b03"]
@@ -251,8 +266,10 @@ def test_a_written_plan_may_rely_on_what_it_will_sense():
         assert (run.status, looks) == ("done" if is_full else "failed", ["b00"])
 
 
-def test_it_heads_for_a_known_goal_through_unknown_ground():
+@pytest.mark.parametrize("blackouts", [False, True])
+def test_it_heads_for_a_known_goal_through_unknown_ground(blackouts, tmp_path):
     walls, real = {(6, y) for y in range(-3, 3)}, {"pos": (0, 0)}
+    looks = itertools.count()
     sides = [(1, 0), (0, 1), (-1, 0), (0, -1)]
 
     @action(
@@ -264,10 +281,17 @@ def test_it_heads_for_a_known_goal_through_unknown_ground():
         real["pos"] = real["pos"][0] + way[0], real["pos"][1] + way[1]
 
     def look():
+        if blackouts and next(looks) % 7 == 6:
+            raise ValueError("the camera is off")
         near = [(real["pos"][0] + x, real["pos"][1] + y) for x, y in sides]
         return real | {"wall": {cell: cell in walls for cell in near}}
 
-    _, run = achieve(World([step], facts={"side": sides}, observe=look), "pos == (12, 0)")
+    def agent():
+        return Agent(world=World([step], facts={"side": sides}, observe=look), store=tmp_path / "runs.db")
+
+    run = agent().run(plan='answer(achieve("pos == (12, 0)"))')
+    while "the camera is off" in (run.error or ""):
+        run = agent().resume(run.id)
     assert (run.error, real["pos"]) == (None, (12, 0)) and len(run.answer) < 30
 
 

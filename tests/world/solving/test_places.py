@@ -34,6 +34,11 @@ def test_tuples_are_objects_in_every_form_of_facts(links):
         world.solve("here == (5, 5)")
 
 
+def test_a_goal_shows_that_a_fact_holds_a_tuple():
+    world = World([go], facts={"link": [((0, 0), (0, 1))], "here": (0, 0), "dock": (0, 1)}, goal="here == dock")
+    assert world.solve() == ["(go (0, 1))"]
+
+
 def test_tuples_are_stored_exactly():
     world = World([go], facts={"link": [((0.1, "a"), ((1, 2), 3))], "here": (0.1, "a")})
     assert State.from_json(world._initial.to_json()) == world._initial
@@ -75,6 +80,11 @@ def test_only_a_sampler_that_ends_can_prove_that_there_is_no_plan():
         table(0)[0].solve("at(cup) != None")
     with pytest.raises(Unsolvable):
         table(0, lambda centre: itertools.islice(around(centre), 20))[0].solve("at(cup) != None")
+
+
+def test_a_sampler_that_returns_one_point_is_told_so():
+    with pytest.raises(SurefootError, match="around yields 2, which the type of spot does not allow"):
+        table(1, lambda centre: centre)[0].solve("at(cup) != None")
 
 
 def test_a_method_may_sample():

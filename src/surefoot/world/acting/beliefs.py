@@ -1,7 +1,7 @@
 """A run's beliefs: what it has observed of the world, and what its steps have done since. Both are journaled."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,6 +80,7 @@ class Beliefs:
         ] = []  # When the world differed from the beliefs, and in what.
         self._learned = 0  # How many plans had been simulated when a fact last became known for the first time.
         self.looks: dict[Key, list[StepRecord]] = {}  # The steps that have sensed each, and left it unknown.
+        self._just_sensed: tuple[list[Key], Changes] = [], {}  # By the last action, with what it was to write.
         self._known: set[Key] = set()
         self._plans: dict[str, GroundPlan] = {}
         self._session = session
@@ -104,18 +105,21 @@ class Beliefs:
             if isinstance(entry, e.Observed):
                 self._believe(self._state.learned(changes := changes_from_json(entry.facts, entry.gone)), changes)
                 self._surprises.append((entry.seq, changes))
+                self._just_sensed = [], {}
             elif isinstance(entry, e.PlanSimulated):
                 self._simulated[f"{entry.scope}{entry.number}"] = entry, self._state
             elif action := action_of(entry, self._world):
                 state = after(entry, action, self._state, self._world)
                 expected = action.apply(self._state)
-                for key in action.reveals(expected):
+                revealed, writes = action.reveals(expected), action.writes(self._state)
+                self._just_sensed = [key for key in revealed if state.get(key) is UNKNOWN], writes
+                for key in revealed:
                     self.looks.setdefault(key, []).append(entry)
                     if key in self._known:  # Sensed anew. That is progress if it is from somewhere else.
                         self._note_known({(key, self._positions(expected))})
                 if sensed := expected.differences(state) if action.schema.senses else {}:
                     self._surprises.append((entry.end_seq, sensed))
-                self._believe(state, [*action.writes(self._state), *sensed])
+                self._believe(state, [*writes, *sensed])
         return self._state
 
     def _believe(self, state: State, changed: Collection[Key]) -> None:
@@ -197,7 +201,7 @@ class Beliefs:
         while True:
             try:
                 raw = await invoke(observer, is_async=iscoroutinefunction(observer))
-                changes = self.state.differences(self._world._domain.observed(raw, self.state))
+                changes = self._changes_in(list(raw) if isinstance(raw, Iterator) else raw)
                 break
             except Exception as error:
                 if not (waits and is_transient(error)):
@@ -206,6 +210,15 @@ class Beliefs:
             await asyncio.sleep(waits.pop(0))
         moving = self._moving(began)
         return {key: value for key, value in changes.items() if key not in moving}
+
+    def _changes_in(self, raw: object) -> Changes:
+        """How a report differs from the beliefs. The last action has sensed only if it is seen to have worked."""
+        believed, domain = self.state, self._world._domain
+        seen, (sensed, writes) = domain.observed(raw, believed), self._just_sensed
+        sensed = [key for key in sensed if seen.get(key) is UNKNOWN]
+        if sensed and all(seen.get(key) == value for key, value in writes.items() if value is not UNKNOWN):
+            seen = domain.observed(raw, believed, sensed)
+        return believed.differences(seen)
 
     def _is_action(self, entry: object) -> bool:
         return isinstance(entry, StepRecord) and action_of(entry, self._world) is not None
