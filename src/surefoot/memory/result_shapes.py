@@ -82,7 +82,7 @@ def shape_lines(
         name, shape = catalog.spelling(tool), shapes.get(tool, UNKNOWN)
         if tool not in wrong:
             return f"{name} has so far returned {shape}"
-        instead = "See a result before you rely on its fields." if shape == UNKNOWN else f"It has returned {shape}"
+        instead = "Its fields may differ." if shape == UNKNOWN else f"It has returned {shape}"
         return f"{name} does not keep to its declared result. {instead}"
 
     lines = [line(tool) for tool in tools if tool in shapes or tool in wrong]

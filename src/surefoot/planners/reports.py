@@ -20,7 +20,7 @@ from surefoot.plan.sites import Site
 from surefoot.plan.taint import CLEAN, Flows, Sources
 from surefoot.tools.shapes import Shape
 from surefoot.values.preview import call_text, clip, display, preview, shared_out
-from surefoot.values.prose import parsed
+from surefoot.values.prose import parsed, unwrapped
 
 LONGEST = 32_000  # Characters of one report.
 _WHOLE = 12_000  # A value that was not asked for is shown whole up to this size.
@@ -233,7 +233,7 @@ class Report:
         return "\n".join(["Its calls gave:", *lines]) if lines and size > 100 else ""
 
     def _is_named(self, result: Any) -> bool:
-        forms = result, parsed(result)
+        forms = result, parsed(result), unwrapped(result)
         return any(type(each) is type(form) and each == form for each in self.names.values() for form in forms)
 
     def _is_said(self, result: Any) -> bool:

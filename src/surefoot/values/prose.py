@@ -12,14 +12,12 @@ from surefoot.values.types import Row, Unknown
 _FIELD = re.compile(r"[A-Za-z_]+")  # A key with digits, dots or spaces is data, and stays as it is.
 _BETWEEN_WORDS = re.compile(r"_+|(?<=[a-z])(?=[A-Z])")
 _LONGEST_LINE = 200
+_FEW_FIELDS = 3  # With more, a record that stands alone is a list.
 
 
 def in_words(value: Any, /) -> str:
     """A phrase, or a Markdown list on lines of its own if there is too much for one. Nothing is left out."""
-    value = parsed(value)
-    while isinstance(value, Mapping) and len(value) == 1 and _is_wrapper(*next(iter(value.items()))):
-        [value] = value.values()
-    text = _written(value)
+    text = _written(unwrapped(value), stands_alone=True)
     return f"\n{text}\n\n" if text.startswith("\n") else text
 
 
@@ -31,12 +29,20 @@ def parsed(value: Any) -> Any:
     return value
 
 
+def unwrapped(value: Any) -> Any:
+    """Parsed, and without the records around it that have only one field."""
+    value = parsed(value)
+    while isinstance(value, Mapping) and len(value) == 1 and _is_wrapper(*next(iter(value.items()))):
+        [value] = value.values()
+    return value
+
+
 def _is_wrapper(key: Any, inner: Any) -> bool:
     """Whether the sentence around it says all that its only key would. A bare "no" or an error's text needs its key."""
     return isinstance(key, str) and bool(_FIELD.fullmatch(key)) and key != "error" and not isinstance(inner, bool)
 
 
-def _written(value: Any) -> str:
+def _written(value: Any, stands_alone: bool = False) -> str:
     if isinstance(value, Row):
         value = dict(zip(value.names, value, strict=False))
     if not _has_parts(value):
@@ -50,6 +56,7 @@ def _written(value: Any) -> str:
     line = ("; " if isinstance(value, Mapping) or any("," in part for part in parts) else ", ").join(parts)
     is_flat = not any(isinstance(item, Mapping | Row) and item for item in items)
     is_flat &= isinstance(value, Mapping) or not any(map(_has_parts, items))
+    is_flat &= not (stands_alone and isinstance(value, Mapping) and len(value) > _FEW_FIELDS)
     if is_flat and len(line) <= _LONGEST_LINE and "\n" not in line:
         return line
     return "".join(f"\n- {indent(part, '  ').lstrip(' ')}" for part in parts)
