@@ -10,6 +10,7 @@ from support import until
 from surefoot import Agent, Reply, ToolContext, tool
 from surefoot.background import BackgroundRuns
 from surefoot.testing import ScriptedModel
+from surefoot.world import fast_forward
 
 NAP = "import time\nsend('before')\ntime.sleep(3600)\nsend('after')\nanswer(1)"
 
@@ -106,3 +107,13 @@ def test_a_server_tries_again_when_the_function_for_deps_has_failed(make, skip, 
         waking.cancel()
 
     asyncio.run(serve())
+
+
+def test_a_sleeper_is_woken_by_simulated_time(make, sent):
+    async def story():
+        agent = make()
+        await agent.arun(plan=NAP)
+        await asyncio.sleep(3601)
+        return await agent.awake()
+
+    assert [run.answer for run in fast_forward(story())] == [1]

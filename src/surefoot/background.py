@@ -81,7 +81,7 @@ class BackgroundRuns:
                     if (run_id, seq) in left or run_id in retries or self.under_way >= most:
                         continue
                     try:
-                        if state := await in_thread(_load_if_due, self._runtime, run_id):
+                        if state := await in_thread(_load_if_due, self._runtime, run_id, clock.now()):
                             await go_on(state)
                             left.add((run_id, seq))
                     except (RunBusy, StoreError):
@@ -114,7 +114,7 @@ async def wake_due(runtime: Runtime) -> list[Run]:
     async def woken(run_id: str) -> Run | None:
         try:
             async with slots:
-                if await in_thread(_load_if_due, runtime, run_id):
+                if await in_thread(_load_if_due, runtime, run_id, clock.now()):
                     return await runtime.resume(run_id, None)
         except RunBusy:
             pass  # Another process was quicker.
@@ -132,11 +132,11 @@ def load_unasked(runtime: Runtime, run_id: str) -> RunState:
     return runtime.load(run_id) if serves_all else runtime.load_own(run_id)
 
 
-def _load_if_due(runtime: Runtime, run_id: str) -> RunState | None:
+def _load_if_due(runtime: Runtime, run_id: str, now: datetime) -> RunState | None:
     """None if another process has woken it since it was listed."""
     state = load_unasked(runtime, run_id)
     require_own_tools(runtime, state)
-    return state if state.wakes_at and state.wakes_at <= clock.now() else None
+    return state if state.wakes_at and state.wakes_at <= now else None
 
 
 def require_own_tools(runtime: Runtime, state: RunState) -> None:

@@ -33,7 +33,7 @@ class Change:
             "unknown": list(stored.get("unknown", ())),
             "warnings": list(map(visible, stored.get("warnings", ()))),
         }
-        return cls(**{name: value for name, value in {**stored, **shown}.items() if name != "amended"})
+        return cls(**{name: value for name, value in {**stored, **shown}.items() if name in cls.__dataclass_fields__})
 
 
 @dataclass(frozen=True)

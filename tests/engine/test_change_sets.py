@@ -414,3 +414,18 @@ def test_an_amendment_that_outlives_its_yes_needs_a_person_as_any_call_would():
     shop.amounts[4] = 40
     run = shop.decide(run, Approve(arguments={1: {"amount": 900}}))
     assert [each.needs_person for each in run.pending[0].changes] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("is_edited_meanwhile", [False, True])
+def test_an_amended_file_is_asked_about_again_only_if_it_has_changed(tmp_path, is_edited_meanwhile):
+    (file := tmp_path / "note.txt").write_text("old\n")
+    agent = Agent(folder_tools(tmp_path), store=":memory:", approve="writes")
+    run = agent.run(plan='write_file("note.txt", "planned\\n")\nanswer("ok")')
+    [change] = run.pending[0].changes
+    text = next(name for name, value in change.arguments.items() if value == "planned\n")
+    agent.decide(run.id, run.pending[0].id, Approve(arguments={change.id: {text: "amended\n"}}))
+    if is_edited_meanwhile:
+        file.write_text("a colleague's\n")
+    run = agent.resume(run.id)
+    expected = ("waiting", "a colleague's\n") if is_edited_meanwhile else ("done", "amended\n")
+    assert (run.status, file.read_text()) == expected

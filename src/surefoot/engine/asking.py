@@ -176,7 +176,9 @@ def _differences(session: Session, last: RequestRecord, asked: e.Requested) -> s
     """In words. Empty if the yes that has expired is a yes to this request as well."""
     own = [each for each in rulings(session.state, 0).values() if each.request is last]
     old = [each.as_approved for each in own if not each.is_left_out]
-    new = [each for each in asked.changes or () if not each["done"]]
+    new = [
+        each | {"diff": each.get("unamended_diff", each["diff"])} for each in asked.changes or () if not each["done"]
+    ]
     if len(old) < len(own):  # What needs a change that was left out has gone with it.
         steps = {each["step"] for each in new}
         old = [each for each in old if each["step"] in steps or (each["certain"] and not each["unknown"])]

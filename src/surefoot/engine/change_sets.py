@@ -213,6 +213,8 @@ async def described(
         if amended and not concerns.needs_person:
             concerns = await concerns_of(session, job.amended(given), not unknown)
         key = signature(job.name, given)
+        # An amendment brings another diff. Whether a yes is stale shows in that of the call as it was asked about.
+        compared = await previews.of(job, ruling.change["arguments"], object()) if ruling and amended else None
         words = Preview() if unknown and job.tool else await previews.of(job, given, each.branch)
         numbers[job.id] = str(len(changes) + 1)
         changes.append(
@@ -234,6 +236,7 @@ async def described(
                 "untrusted": {name: sorted(sources) for name, sources in job.suspect.items()},
             }
         )
+        changes[-1] |= {"unamended_diff": compared.diff} if compared else {}
         seen.add(key)
     scrubbed: list[dict[str, Any]] = session.setup.secrets.scrub(changes)
     return scrubbed
