@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option, Typer
 from typer.core import TyperGroup
 
+from surefoot.cli.config import LAST
 from surefoot.errors import SurefootError
 
 if TYPE_CHECKING:
     from surefoot.cli.invocation import Invocation
     from surefoot.cli.streams import Streams
 
-LAST = "last"  # Stands for the newest run's id.
 _GROUPS = {
     "Start work": ("chat", "run", "plan", "skills"),
     "Decide": ("approve", "deny", "reply"),
@@ -149,9 +149,11 @@ def _switch(*names: str, help: str) -> Any:
 
 def _recent_runs(incomplete: str) -> list[str]:
     """For the shell's completion. It reads no settings, as nobody could be asked whether to trust them."""
+    from surefoot.cli.trust import require_own_store
     from surefoot.journal import DEFAULT_LOCATION, open_store
 
     with suppress(SurefootError):
+        require_own_store(DEFAULT_LOCATION)
         is_here = os.path.isfile(DEFAULT_LOCATION)
         return [LAST, *(run.id for run in (open_store(DEFAULT_LOCATION).runs(20) if is_here else ()))]
     return [LAST]

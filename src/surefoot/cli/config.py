@@ -13,6 +13,7 @@ from surefoot.errors import SurefootError
 from surefoot.util.english import suggest
 
 FILE = "surefoot.toml"
+LAST = "last"  # Stands for the newest run's id.
 _IN_ENVIRONMENT = ("model", "store", "cluster", "dir", "tools", "mcp", "strategy", "approve", "budget", "webhook")
 VARIABLES = {f"SUREFOOT_{key.upper()}": key for key in _IN_ENVIRONMENT}
 Settings = dict[str, Any]

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
-from surefoot.cli.app import LAST, TOOLS, Conversation, RunId, Status, app, reporting, takes
+from surefoot.cli.app import TOOLS, Conversation, RunId, Status, app, reporting, takes
+from surefoot.cli.config import LAST
 from surefoot.errors import SurefootError
 from surefoot.util.english import counted
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.agent import Agent
 from surefoot.cli import config
-from surefoot.cli.app import LAST
-from surefoot.cli.config import Settings, picked
+from surefoot.cli.config import LAST, Settings, picked
 from surefoot.cli.rules import Rules
 from surefoot.cli.streams import Streams, read_plan
 from surefoot.cli.tool_config import PROJECT_NOTES, ToolConfig, limits_of, load_tool_config, project_notes

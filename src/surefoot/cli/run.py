@@ -9,7 +9,6 @@ from typer import Argument, Option
 from surefoot.cli.app import (
     ACTING,
     AGENT,
-    LAST,
     PLANNING,
     TOOLS,
     After,
@@ -23,6 +22,7 @@ from surefoot.cli.app import (
     reporting,
     takes,
 )
+from surefoot.cli.config import LAST
 from surefoot.errors import SurefootError
 from surefoot.util.english import counted
 
