@@ -184,14 +184,7 @@ def build(
     """Parse described tools, facts and methods into a domain and its initial state."""
     actions = _actions(tools)
     words, objects = Vocabulary(functions=_functions(functions)), kinds_in(objects)
-    texts = [text for _, rules in actions for text in rules.texts()]
-    texts += (text for each in methods if isinstance(each, MethodText) for text in (*each.needs, *each.steps))
-    texts += (each for each in (goal if isinstance(goal, list | tuple) else [goal]) if isinstance(each, str))
-    for text in (*texts, *_texts(heuristic or (), "heuristic")):
-        with suppress(SurefootError):  # It is reported when it is parsed.
-            for name, count in PythonParser(words, (), learning=True).arities(text):
-                words.arities[name] = max(count, words.arities.get(name, 0))
-    words.arities |= dict.fromkeys(objects, 1)
+    words.arities = _arities(actions, methods, goal, heuristic) | dict.fromkeys(objects, 1)
     values = ParsedFacts(facts, words, learning=True).values
     for kind in objects.keys() & words.facts.keys():
         raise SurefootError(f"{kind!r} is both a kind of object and one of the facts. Rename one of them.")
@@ -217,7 +210,8 @@ def build(
         for at, (each, head) in enumerate(zip(methods, heads, strict=True))
     )
     with _about("The heuristic"):
-        estimate = PythonParser(words, words.objects, is_heuristic=True).condition(heuristic) if heuristic else None
+        parser = PythonParser(words, words.objects, is_heuristic=True)
+        estimate = None if heuristic is None else parser.condition(_texts([heuristic], "heuristic")[0])
     domain = Domain(words, schemas, built, given, kinds=frozenset(objects), is_observed=observed, heuristic=estimate)
     domain = replace(domain, hidden=domain.sensed.union(hidden))
     variables = {effect.target.name for effect in domain.effects if not isinstance(effect.value, Const)}
@@ -232,6 +226,25 @@ def build(
     if domain.sensed:
         words.objects.pop(ANY, None)
     return domain, domain.state_of(values)
+
+
+def _arities(
+    actions: list[tuple[Tool, ActionText]], methods: Sequence[MethodText], goal: Any, heuristic: str | None
+) -> dict[str, int]:
+    """How many arguments the rules give each name. The facts are parsed first, and need it for their tuples."""
+    groups: list[tuple[Iterable[Any], Iterable[str]]]  # Texts, with the names of their parameters.
+    groups = [(rules.texts(), each._parameters.spellings.values()) for each, rules in actions]
+    for way in (each for each in methods if isinstance(each, MethodText)):
+        groups.append(((*way.needs, *way.steps), (*words_of(way.task), *way.choose)))
+    groups.append(([*(goal if isinstance(goal, list | tuple) else [goal]), heuristic], ()))
+    found: dict[str, int] = {}
+    for texts, scope in groups:
+        parser = PythonParser(Vocabulary(), (), scope, learning=True)
+        for text in (text for text in texts if isinstance(text, str)):
+            with suppress(SurefootError):  # It is reported when it is parsed.
+                for name, count in parser.arities(text):
+                    found[name] = max(count, found.get(name, 0))
+    return found
 
 
 def kinds_in(objects: Any) -> dict[str, list[Any]]:

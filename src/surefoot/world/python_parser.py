@@ -112,8 +112,10 @@ class PythonParser:
             kinds += (each for op, each in zip(test.ops, test.comparators, strict=True) if type(op) in _MEMBERSHIP)
         counts: dict[ast.AST, int | None] = {node.value: None for node in nodes if isinstance(node, ast.Subscript)}
         counts |= dict.fromkeys(kinds, 1) | {call.func: len(call.args) for call in calls}
-        for node in nodes:
-            if isinstance(node, ast.Name) and (count := counts.get(node, 0)) is not None:
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        variables = {*self._scope, *(node.id for node in names if isinstance(node.ctx, ast.Store))}
+        for node in names:
+            if (count := counts.get(node, None if node.id in variables else 0)) is not None:
                 yield node.id, count
 
     def sensed(self, source: str) -> list[Effect]:

@@ -121,6 +121,7 @@ def test_a_goal_may_name_what_has_not_been_seen():
     assert (run.status, house.place["cup"], house.here) == ("done", "bag", "hall")
     assert told(agent, run)[0] == "exploring" and len(run.answer) == len(house.calls)
     assert not any(step.status == "failed" for step in run.steps)
+    assert not any(event.surprises for event in agent.events(run.id) if event.kind == "observed")
 
 
 def test_an_action_that_had_no_effect_has_sensed_nothing():

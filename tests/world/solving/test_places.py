@@ -39,6 +39,14 @@ def test_a_goal_shows_that_a_fact_holds_a_tuple():
     assert world.solve() == ["(go (0, 1))"]
 
 
+def test_a_list_stays_a_list_though_a_parameter_or_a_loop_has_its_name():
+    @action(needs="any(spot == to for spot in site)", effects="here = to")
+    def fly(to: str): ...
+
+    world = World([fly], facts={"to": ["a", "b"], "spot": ["a"], "site": ["a"]})
+    assert world.validate([], ["to(b)", "spot(a)"])
+
+
 def test_tuples_are_stored_exactly():
     world = World([go], facts={"link": [((0.1, "a"), ((1, 2), 3))], "here": (0.1, "a")})
     assert State.from_json(world._initial.to_json()) == world._initial

@@ -241,7 +241,9 @@ class Beliefs:
 
     def _record(self, changes: Changes) -> None:
         scrub = self._session.setup.secrets.scrub
-        words = sorted(format_fact(*change) for change in changes.items()) if self._run.world_log else []
+        hidden = self._world._domain.hidden  # To see one of those for the first time is no surprise.
+        unexpected = (key for key in changes if key[0] not in hidden or key in self._known)
+        words = sorted(format_fact(key, changes[key]) for key in unexpected) if self._run.world_log else []
         if len(words) > _SHOWN:
             words[_SHOWN:] = [f"and {len(words) - _SHOWN:,} more"]
         self._session.record(e.Observed(**scrub(changes_to_json(changes)), surprises=scrub(words)))
