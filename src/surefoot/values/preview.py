@@ -16,10 +16,8 @@ _LEAST = 24  # Characters that are worth giving to one item.
 
 def clip(text: str, size: int) -> str:
     """The start and the end of a text, in about `size` characters."""
-    if len(text) <= size:
-        return text
-    tail = size // 4
-    return f"{text[: size - tail]}...[{len(text) - size:,} more characters]...{text[len(text) - tail :]}"
+    mark, tail = f"...[{len(text) - size:,} more characters]...", size // 4
+    return text if len(text) <= size + len(mark) else f"{text[: size - tail]}{mark}{text[len(text) - tail :]}"
 
 
 def preview(value: Any, size: int = 400) -> str:
@@ -40,8 +38,8 @@ def display(value: Any, size: int, known: str = "") -> str:
         return text
     if text in known:
         return f"{preview(value, _WORTH_SAVING // 2)} (as above)"
-    if type(value) is list:
-        return f"[{', '.join(display(item, size, known) for item in value)}]"
+    if type(value) is list or (type(value) is tuple and len(value) > 1):
+        return text[0] + ", ".join(display(item, size, known) for item in value) + text[-1]
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key!r}: {display(item, size, known)}' for key, item in value.items())}}}"
     return text
