@@ -27,6 +27,12 @@ FAMILIES = {
     "llama": {"rope_parameters": {"rope_type": "llama3", "rope_theta": 500.0, **STRETCHED}},
     "mistral": {},
     "smollm3": {},
+    "granite": {
+        "attention_multiplier": 0.1,
+        "embedding_multiplier": 3,
+        "residual_multiplier": 0.5,
+        "logits_scaling": 2,
+    },
     "qwen2": {},
     "qwen3": {},
     "gemma2": GEMMA,

@@ -25,17 +25,18 @@ FAMILIES = {
     "llama": gguf.MODEL_ARCH.LLAMA,
     "mistral": gguf.MODEL_ARCH.LLAMA,
     "smollm3": gguf.MODEL_ARCH.SMOLLM3,
+    "granite": gguf.MODEL_ARCH.GRANITE,
     "qwen2": gguf.MODEL_ARCH.QWEN2,
     "qwen3": gguf.MODEL_ARCH.QWEN3,
     "gemma2": gguf.MODEL_ARCH.GEMMA2,
     "gemma3_text": gguf.MODEL_ARCH.GEMMA3,
     "phi3": gguf.MODEL_ARCH.PHI3,
 }
-_PAIRED_ROTATION = (gguf.MODEL_ARCH.LLAMA, gguf.MODEL_ARCH.SMOLLM3)
+_PAIRED_ROTATION = (gguf.MODEL_ARCH.LLAMA, gguf.MODEL_ARCH.SMOLLM3, gguf.MODEL_ARCH.GRANITE)
 _GEMMAS = (gguf.MODEL_ARCH.GEMMA2, gguf.MODEL_ARCH.GEMMA3)
 _STORED = {"BF16": Kind.BF16, "F16": Kind.F16, "F32": Kind.F32}
 _FOUR_BITS_FROM = 2_000_000_000  # Weights. A smaller model loses too much at four bits, and is quick enough at eight.
-_SENSITIVE = ("token_embd", "output.", "attn_k.", "attn_v.")  # These keep eight bits.
+_AT_FOUR_BITS = (".ffn_gate.", ".ffn_up.")  # Over half of the weights. With more, plans come out worse.
 _ROWS_AT_ONCE = 256
 
 
@@ -51,7 +52,7 @@ class _Tensor:
 
 def size_of_copy(original: int) -> int:
     """About how many bytes a copy takes, from those of the 16-bit weights."""
-    return int(original * (0.33 if original >= 2 * _FOUR_BITS_FROM else 0.54))
+    return int(original * (0.42 if original >= 2 * _FOUR_BITS_FROM else 0.54))
 
 
 def convert(original: Path, target: Path) -> None:
@@ -93,10 +94,16 @@ def _write_language(original: Path, config: Config, stored: Mapping[str, LocalTe
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     if family in (*_GEMMAS, gguf.MODEL_ARCH.PHI3):
         writer.add_sliding_window(config.get("sliding_window") or 0)
-    if cap := config.get("attn_logit_softcapping"):
-        writer.add_attn_logit_softcapping(cap)
-    if cap := config.get("final_logit_softcapping"):
-        writer.add_final_logit_softcapping(cap)
+    for setting, add in {
+        "attn_logit_softcapping": writer.add_attn_logit_softcapping,
+        "final_logit_softcapping": writer.add_final_logit_softcapping,
+        "attention_multiplier": writer.add_attention_scale,
+        "embedding_multiplier": writer.add_embedding_scale,
+        "residual_multiplier": writer.add_residual_scale,
+        "logits_scaling": writer.add_logit_scale,
+    }.items():
+        if config.get(setting):
+            add(config[setting])
     tensors = [_table(name, values) for name, values in _add_rotation(writer, config, head).items()]
     vocabulary.add_to(writer, original, stored["model.embed_tokens.weight"].shape[0])
 
@@ -108,7 +115,7 @@ def _write_language(original: Path, config: Config, stored: Mapping[str, LocalTe
 
     is_large = sum(math.prod(tensor.shape) for tensor in stored.values()) >= _FOUR_BITS_FROM
     for name, tensor in _renamed(stored, family, layers):
-        kind = Kind.Q4_0 if is_large and not any(part in name for part in _SENSITIVE) else Kind.Q8_0
+        kind = Kind.Q4_0 if is_large and any(part in name for part in _AT_FOUR_BITS) else Kind.Q8_0
         tensors.append(_converted(name, tensor, kind, adjust(name)))
     _write(writer, tensors)
 

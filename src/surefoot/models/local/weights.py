@@ -16,7 +16,7 @@ from surefoot.util import atomic
 Tell = Callable[..., None]
 
 _MANIFEST = "checksums.json"
-_FORMAT = 1  # Of a converted copy. Raise it when conversion changes.
+_FORMAT = 2  # Of a converted copy. Raise it when conversion changes.
 _WORKING_MEMORY = 1_000_000_000  # Besides the weights: the attention cache, and the runtime's own.
 
 
