@@ -1,6 +1,6 @@
-"""A real model under each strategy and in a plain tool loop, on shop goals and on a sample of BFCL.
+"""A real model under each strategy and in a plain tool loop, on goals for three toolsets and a sample of BFCL.
 
-python benchmarks/real_model.py RESULTS.jsonl [--model M] [--sets easy unseen bfcl] [--only plan loop] [--first N]
+python benchmarks/real_model.py RESULTS.jsonl [--model M] [--sets fresh bfcl] [--only plan loop] [--first N]
 
 Each run is appended to the file as it ends, and is not made again. Delete its line to have it made anew.
 The set `bfcl` needs SUREFOOT_TEST_DATA. With the default model, a run takes from 15 s to some minutes.
@@ -13,22 +13,27 @@ import os
 import random
 import re
 import runpy
+import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+import other_toolsets
+import psutil
+
 from surefoot import Agent, Budget, Critic, Tool, tool
 from surefoot.evals.judging import same_answer, unpaired
 from surefoot.models.base import Message, ModelError, Request, ToolOffer, Usage
+from surefoot.models.local.sources import FALLBACK
 from surefoot.models.roles import resolve
 from surefoot.strategies import NAMES
 from surefoot.tools.catalog import Catalog
 
 HERE = Path(__file__).parent
 SHOP = HERE.parent / "examples" / "shop"
-MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MODEL = f"local:{FALLBACK}"
 STRATEGIES = {name: {"strategy": name} for name in NAMES if name != "auto"} | {"plan+critic": {"critic": Critic()}}
 LOOP_PROMPT = "Reach the user's goal with the tools, then give the answer. If no tool fits, say so and call none."
 LOOP_REPLY_TOKENS = 400  # As for a plan.
@@ -54,6 +59,10 @@ def bfcl_sample(count=12):
 
 SETS = {
     "easy": lambda: [case for case in read_lines(SHOP / "plans.jsonl") if case["tier"] == "easy"],
+    "medium": lambda: [case for case in read_lines(SHOP / "plans.jsonl") if case["tier"] == "medium"],
+    "fresh": lambda: read_lines(HERE / "shop_fresh.jsonl"),
+    "clinic": lambda: other_toolsets.cases(other_toolsets.clinic),
+    "forge": lambda: other_toolsets.cases(other_toolsets.forge),
     "unseen": lambda: read_lines(HERE / "shop_unseen.jsonl"),
     "bfcl": bfcl_sample,
 }
@@ -61,10 +70,13 @@ SETS = {
 
 def fresh_tools(case):
     """With the list in which they log their writes. BFCL's only log their calls."""
-    if "tools" not in case:
-        shop = runpy.run_path(str(SHOP / "shop.py"))
-        return [*(tool(each, effect="read") for each in shop["READS"]), *map(tool, shop["WRITES"])], shop["LOG"]
     log = []
+    if "toolset" in case:
+        reads, writes = case["toolset"](log)
+    elif "tools" not in case:
+        reads, writes, log = map(runpy.run_path(str(SHOP / "shop.py")).get, ("READS", "WRITES", "LOG"))
+    if "tools" not in case:
+        return [*(tool(each, effect="read") for each in reads), *map(tool, writes)], log
 
     def record(name, /, **arguments):
         log.append([name, arguments])
@@ -185,10 +197,12 @@ def verdict(result, case):
 
 
 def report(results, sets):
-    print("| set | under | exact | also in words | model calls | input tokens | output tokens | seconds |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print("| set | under | exact | also in words | done, but wrong | calls | input tokens | output tokens | seconds |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for name, cases in sets.items():
         groups = {name: cases}
+        if name == "fresh":
+            groups = {f"{name}, {tier}": [c for c in cases if c["tier"] == tier] for tier in ("easy", "medium")}
         if name == "bfcl":
             groups = {name + tail: [c for c in cases if bool(c["calls"]) != bool(tail)] for tail in ("", ", no fit")}
         for title, group in groups.items():
@@ -203,8 +217,18 @@ def report(results, sets):
                         f"`{under}`",
                         f"{verdicts.count('exact')} of {len(runs)}",
                         verdicts.count("in words"),
+                        sum(run["status"] == "done" and verdict(run, case) == "wrong" for run, case in runs),
                     ]
                     print("|", " | ".join([*map(str, cells), *(f"{total:,}" for total in totals)]), "|")
+
+
+def watch_memory(peak):
+    """Keep in `peak` the most that this process and the model's have held together."""
+    while True:
+        with suppress(psutil.Error):
+            family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            peak[0] = max(peak[0], sum(each.memory_info().rss for each in family))
+        time.sleep(0.5)
 
 
 def main():
@@ -216,6 +240,8 @@ def main():
     parser.add_argument("--first", type=int, help="run only so many cases of each set")
     parser.add_argument("--calls", type=int, default=14, help="the most model calls in a run")
     options = parser.parse_args()
+    peak = [0]
+    threading.Thread(target=watch_memory, args=(peak,), daemon=True).start()
     sets = {name: SETS[name]() for name in options.sets}
     results = {(r["strategy"], r["case"]): r for r in read_lines(options.results) if r["model"] == options.model}
     for under in options.only:
@@ -228,6 +254,7 @@ def main():
                     print(json.dumps(result, ensure_ascii=False), file=file)
                 print(f"{under} {case['id']}: {result['verdict']}, {result['seconds']} s", flush=True)
     report(results, sets)
+    print(f"Peak memory: {peak[0] / 1e9:.1f} GB")
 
 
 if __name__ == "__main__":

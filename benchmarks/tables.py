@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 from surefoot import Agent
+from surefoot.models.local.sources import FALLBACK
 from surefoot.toolsets.folder import folder_tools
 
 
@@ -65,7 +66,7 @@ def matches(answer, wanted):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--model", default=f"local:{FALLBACK}")
     model = parser.parse_args().model
     data = Path(os.environ.get("SUREFOOT_TEST_DATA", ""), "churn")
     if not (data / "expected.json").is_file():
@@ -83,7 +84,8 @@ def main():
             queries = [step.arguments["query"] for step in run.steps if step.tool == "sql"]
             right = run.status == "done" and bool(queries) and matches(run.answer, wanted)
             score += right
-            print(f"{'right' if right else 'WRONG'} {times[-1]:4.0f} s, {run.usage.model_calls} call(s): {question}")
+            verdict = "right" if right else "WRONG" if run.status == "done" else "not sure"
+            print(f"{verdict} {times[-1]:4.0f} s, {run.usage.model_calls} call(s): {question}")
             print(f"      {run.error or run.answer!r:.200}, for {wanted!r}", *queries, sep="\n      ", flush=True)
     print(f"{model}: {score} of {len(asked)} right.")
     print(f"First question, with loading: {times[0]:.0f} s. Median of the rest: {statistics.median(times[1:]):.0f} s.")

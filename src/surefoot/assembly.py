@@ -114,7 +114,7 @@ def assemble(
 
 
 def _planner_for(text: str) -> Planner[Session]:
-    from surefoot.planners import model, react, search, stepwise, tasks
+    from surefoot.planners import react, search, stepwise, tasks, voting
 
     match parsed(text):
         case Tree() as options:
@@ -127,7 +127,7 @@ def _planner_for(text: str) -> Planner[Session]:
             return stepwise.StepwisePlanner()
         case "react":
             return react.ReactPlanner()
-    return model.ModelPlanner()
+    return voting.VotingPlanner()
 
 
 def _hooks(acting: "WorldModel | None", critic: Critic | None, has_memory: bool, users: Hooks) -> Iterator[HookMaker]:

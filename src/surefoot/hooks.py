@@ -227,7 +227,9 @@ class UserHooks(RunHook[Session]):
 
     async def before_model(self, role: str, request: Request) -> Request:
         call = await self._model_call("before_model", role, request)
-        return replace(request, system=call.system, messages=call.messages)
+        kept = request.standing  # What a hook has added there may be someone's data.
+        is_kept = (call.system, call.messages[:kept]) == (request.system, list(request.messages[:kept]))
+        return replace(request, system=call.system, messages=call.messages, standing=kept * is_kept)
 
     async def after_model(self, role: str, request: Request, reply: Completion) -> Completion:
         call = await self._model_call("after_model", role, request, text=reply.text, usage=reply.usage)

@@ -88,8 +88,7 @@ def test_a_missing_extra_says_what_to_install(surefoot, monkeypatch):
 def test_real_training_goes_on_after_a_kill_and_its_folder_plans(surefoot, extra, monkeypatch, tmp_path):
     if os.environ.get("SUREFOOT_TEST_MODELS") != "1":
         unavailable("set SUREFOOT_TEST_MODELS=1 to download and train a 270 MB model")
-    for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"):
-        monkeypatch.setenv(name, "1")  # Threads spin while they wait for a core that another test has.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Threads spin while they wait for a core that another test has.
     # A few steps can teach one short plan for every goal. The untrained model cannot know it.
     rows = ({"goal": f"{number}?", "plan": "answer(7)"} for number in range(24))
     Path("examples.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -94,16 +94,16 @@ def test_an_edit_and_a_skill_may_read_the_real_fields(agent):
     assert (run.answer, agent().run(plan="answer(number())").answer) == (7, 7)
 
 
-def test_a_small_model_is_not_held_to_the_declared_fields(agent):
-    def grammar():
+def test_a_small_model_is_not_shown_the_declared_fields(agent):
+    def prompt():
         asked = agent("answer(1)")
         agent.model.small = True
         asked.run("Find the booking")
-        return agent.model._requests[0].grammar
+        return agent.model.prompts[0]
 
-    assert "status" in grammar()
+    assert '"status"' in prompt()
     agent().run(plan="answer(booking())")
-    assert "status" not in grammar()
+    assert '"status"' not in prompt()
 
 
 def test_a_rehearsed_change_contradicts_nothing(agent):

@@ -104,7 +104,7 @@ def test_a_local_model_is_loaded_once_and_is_not_needed_to_replay(project, monke
     project.cases(seven={"goal": "Say seven.", "answer": 7})
     assert project.eval("--repeats", "2", "--record", "replies.json").status == 0
     assert project.eval("--repeats", "2", "--replay", "replies.json").status == 0
-    assert loads == ["local"] and len(model.prompts) == 3  # The first is to load it.
+    assert loads == ["local"] and len(model.prompts) == 5  # One to load it, and two candidates a run.
 
 
 def test_a_recording_from_a_release_with_other_prompts_is_played_by_place_and_says_so(project, monkeypatch):

@@ -89,11 +89,14 @@ def test_fifty_rounds_with_2000_tools_and_megabyte_results_stay_within_the_windo
     ],
 )
 def test_replanning_stays_within_a_small_window(window, small, filler):
-    model = model_with(window, replanning(3 if small else 9), small)
+    first, second, failing, _ = replanning(3)
+    last = 'fetch(page=3)\nanswer("done")'
+    candidates = [first, first, second, second, failing, last, last]  # Two must agree.
+    model = model_with(window, candidates if small else replanning(9), small)
     assert Agent(tools_with(FILLERS[filler]), model=model, store=":memory:").run(GOAL).answer == "done"
     assert_within_window(model)
     assert all(GOAL in prompt and "fetch(" in prompt for prompt in model.prompts)
-    assert "missing" in model.prompts[-1]
+    assert "missing" in model.prompts[-2 if small else -1]
 
 
 def heavy_work(filler):

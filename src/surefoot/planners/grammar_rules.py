@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable
 
-INTEGER = "/-?(0|[1-9][0-9]{0,14})/"
 NUMBER = r"/-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,12})?/"
 
 

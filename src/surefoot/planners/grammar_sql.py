@@ -1,4 +1,4 @@
-"""The part of a plan's grammar that keeps a query to real tables, columns and values.
+"""A Lark grammar for a small model's plans, which keeps their queries to real tables, columns and values.
 
 A query that gives one value is followed by the subscripts that take it out, so a plan never guesses at a column.
 """
@@ -15,6 +15,7 @@ from surefoot.tools.tool import Tool
 from surefoot.toolsets.tables.briefing import ColumnInfo, TableInfo, spelled
 from surefoot.toolsets.tables.cells import identifier, literal
 
+_MOST_COLUMNS = 250  # The engine that enforces a grammar refuses one that is not much larger.
 _Kind = Literal["number", "text", "date", "boolean"]
 _KINDS: dict[_Kind, str] = {
     "number": r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal\(.*\)",
@@ -78,7 +79,24 @@ _ALIAS = "/[a-z]{1,20}(_[a-z0-9]{1,20}){0,3}/"
 _FREE_SQL = r"""/([^"\\;\x00-\x1f]|"[^"\\;\x00-\x1f]+"[^"\\;\x00-\x1f]){1,1000}("[^"\\;\x00-\x1f]+")?/"""
 
 
-def query_rule(rules: Rules, tables: Sequence[Table]) -> str:
+def plan_grammar(catalog: Catalog, tables: Sequence[Table]) -> str | None:
+    """The grammar of plans in which all but the queries is free. None if there are no tables, or too many columns."""
+    if not 0 < sum(len(table.columns) for table in tables) <= _MOST_COLUMNS:
+        return None
+    rules, call = Rules(), "|".join(catalog.spelling(tool) for tool in catalog if queries_tables(tool))
+    query = _query_rule(rules, tables)
+    return "\n".join(
+        [
+            f"start: (TO_CALL {query})* REST",
+            rf"TO_CALL: /(?s:.*)({call})\(/ & ~/(?s:.*)({call})\((?s:.+)/",
+            rf"REST: /(?s:.+)/ & ~/(?s:.*)({call})\((?s:.*)/",
+            r"""STRING: /"([^"\\\x00-\x1f]|\\["\\nt]){0,1000}"/""",
+            str(rules),
+        ]
+    )
+
+
+def _query_rule(rules: Rules, tables: Sequence[Table]) -> str:
     """The rule for what follows the opening bracket of the call."""
 
     def build() -> list[str]:

@@ -1,7 +1,7 @@
 """The request that asks a model for a plan. What changes least comes first, so that providers can cache it."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -41,7 +41,6 @@ class Ask:
     key: str = ""  # Of the model call, if its reply is the plan. The transcript leaves out any other, an aside.
     rejected: Sequence[tuple[str, str]] = ()  # Earlier replies, each with what was wrong with it.
     system: str | None = None  # In place of the planner's own prompt. The reply is then not a plan.
-    more_names: Collection[str] = ()
     temperature: float | None = None
     one_step: bool = False  # Only its first step will run, so a world model can say which actions that may be.
 
@@ -134,7 +133,7 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
     briefing = paragraphs(await _briefing(situation, tools), clip(recalled.holdings, _SMALL_PROGRESS))
     # A small model calls whatever it is offered, so an empty memory offers nothing.
     offered = catalog.only(tool.name for tool in catalog if recalled.holdings or not is_memory_tool(tool))
-    if misdeclared := situation.setting.misdeclared:  # Its grammar would allow only the declared fields.
+    if misdeclared := situation.setting.misdeclared:  # Its examples would read the declared fields.
         kept = [replace(tool, returns=None) if tool.name in misdeclared else tool for tool in offered]
         offered = Catalog.spelled({offered.spelling(tool): tool for tool in kept}, offered.reserved)
     if acting := setup.part(WorldModel):
@@ -152,16 +151,17 @@ async def _for_small_model(situation: Situation, ask: Ask, model: Model) -> Requ
     while True:
         room = Room(model)
         room.whole(aim.goal + setup.instructions, "the goal with the instructions")
-        told = [room.fit(progress, 0.25 * share), room.clipped(ask.note, 0.3 * share)]
+        told, note = room.fit(progress, 0.25 * share), room.clipped(ask.note, 0.3 * share)
         request = await in_thread(
             small_request,
             aim.goal,
             offered.only(tool.name for tool in tools if offered.named(tool.name)),
             instructions=setup.instructions,
             briefing=room.clipped(briefing, 0.6 * share),
-            progress="\n".join(filter(None, told)),
-            names=[*situation.setting.names, *ask.more_names],
-            rejected=[(reply, clip(problems, 400)) for reply, problems in ask.rejected],
+            progress=told,
+            note=note,
+            mistake=clip(ask.problems, 400),
+            share=share,
         )
         for example in recalled.to_imitate() if share == 1 and not situation.plans else ():
             turns = [Message("user", f"Goal: {example.goal}"), Message("assistant", example.plan)]

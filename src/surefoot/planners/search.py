@@ -125,7 +125,7 @@ class _Search:
         situation = self._situation
         names = sorted(bound_names(ast.Module(situation.check(start, whole=False).plan.body, []))) if start else []
         after = replace(situation, setting=replace(situation.setting, names=[*situation.names, *names]))
-        texts = await self._samples(Ask(note, more_names=names), count)
+        texts = await self._samples(Ask(note), count)
         return [split_after_first_step(after.check(_new_part(start, text)))[0] + "\n" for text in texts]
 
 

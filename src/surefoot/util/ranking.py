@@ -6,7 +6,7 @@ It stores nothing, so it has SQLite's Porter stemmer, which unlike `stem` joins 
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
 from surefoot.util.english import stem
 from surefoot.util.tokenize import content_words
@@ -40,23 +40,6 @@ def relevance(wanted: Set[str], texts: Sequence[str]) -> list[float]:
         return math.fsum(math.log1p(len(bags) / uses[term]) * bag[term] / (bag[term] + length) for term in shared)
 
     return list(map(score, bags))
-
-
-def overlaps(wanted: Set[str], documents: Sequence[Set[str]]) -> list[float]:
-    """For each document, the summed inverse document frequency of the wanted terms that it has."""
-    uses = _uses(documents)
-    return [math.fsum(math.log(len(documents) / uses[term]) for term in each & wanted) for each in documents]
-
-
-def cosines(wanted: Set[str], documents: Sequence[Mapping[str, float]]) -> list[float]:
-    """For each document of weighted terms, its TF-IDF cosine with the query, times a factor common to all."""
-    rarity = {term: 1 + math.log(len(documents) / count) for term, count in _uses(documents).items()}
-
-    def score(document: Mapping[str, float]) -> float:
-        own = {term: weight * rarity[term] for term, weight in document.items()}
-        return math.fsum(weight**2 for term, weight in own.items() if term in wanted) / math.hypot(*own.values())
-
-    return list(map(score, documents))
 
 
 def best_first(scores: Sequence[float]) -> list[int]:

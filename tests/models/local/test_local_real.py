@@ -1,6 +1,5 @@
 """The real runtime, with SmolLM2-135M-Instruct. It is too small to be right, so these test the form of its replies."""
 
-import ast
 import asyncio
 import io
 import json
@@ -8,12 +7,11 @@ import os
 
 import PIL.Image
 import pytest
-from planners import test_typed_grammar
 from support import unavailable
 
 from surefoot.models.base import Message, ModelError, Request, ToolOffer
 from surefoot.models.local import LocalModel, host, sources, weights
-from surefoot.planners.small import small_request
+from surefoot.planners.grammar_sql import plan_grammar, tables_for
 from surefoot.tools.catalog import Catalog
 from surefoot.toolsets.folder import folder_tools
 from surefoot.values.types import Image
@@ -80,11 +78,6 @@ def test_the_model_goes_on_after_a_cancel_a_long_prompt_and_a_bad_grammar(model)
     asyncio.run(story())
 
 
-def test_the_typed_grammar_is_understood(model):
-    reply = ask(model, "Write a plan.", grammar=test_typed_grammar.request("How many tugs?").grammar, max_tokens=8)
-    assert reply.text.startswith(("r1 = ", "give_up("))
-
-
 def test_only_the_standing_part_of_a_prompt_is_saved_and_a_damaged_save_is_made_again(model):
     source = model.name.removeprefix("local:")
     prompts = weights.folder_for(source) / "prompts"
@@ -113,11 +106,10 @@ def test_a_model_that_can_see_is_shown_an_image(model):
     host.release(sources.SEEING)
 
 
-def test_a_plan_for_a_table_parses_and_ends(model, tmp_path):
+def test_a_query_is_held_to_the_tables(model, tmp_path):
     (tmp_path / "pets.csv").write_text("kind,age\ncat,3\ndog,5\ncat,9\n")
-    goal, catalog = "How many cats are in pets.csv?", Catalog(folder_tools(tmp_path))
-    briefing = catalog.named("sql").briefing(goal)
-    request = small_request(goal, catalog, instructions="", briefing=briefing, progress="", names=(), rejected=())
-    plan = asyncio.run(model.complete(request)).text
-    assert ast.parse(plan).body[-1].value.func.id == "answer"
-    assert "FROM pets" in plan
+    catalog = Catalog(folder_tools(tmp_path))
+    grammar = plan_grammar(catalog, tables_for("", catalog))
+    example = [Message("user", "Say it."), Message("assistant", 'sql("""SELECT COUNT(*) AS value FROM loans;""")')]
+    request = Request("", [*example * 2, example[0]], grammar=grammar, max_tokens=30)
+    assert "FROM pets" in asyncio.run(model.complete(request)).text

@@ -13,7 +13,7 @@ from surefoot.errors import SurefootError
 from surefoot.models.local import hub
 
 DEFAULT = "Qwen/Qwen3-4B-Instruct-2507"
-FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+FALLBACK = "HuggingFaceTB/SmolLM3-3B"
 SEEING = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # Models may allow more, but a longer prompt takes a CPU many minutes, and gigabytes for its attention cache.
 MAX_WINDOW = 8192
