@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--url", help="the model's address, if not the provider's own")
         each.add_argument("--contender", choices=CONTENDERS, help="both by default")
         each.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for results and transcripts")
-        each.add_argument("--jobs", type=int, default=64, metavar="N", help="conversations at once (64)")
+        each.add_argument("--jobs", type=int, default=8, metavar="N", help="conversations at once (8)")
         each.set_defaults(customer_model=None, customer_url=None)
         if name == "tau":
             each.add_argument("--customer-model", metavar="PROVIDER:NAME", help="--model, at --url, by default")

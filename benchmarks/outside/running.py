@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,7 @@ async def run(contest: Contest) -> bool:
         result = {"benchmark": contest.name, "case": number, "contender": contender, "model": contest.model}
         async with slots:
             try:
-                fault = await _converse(contest.benchmark, number, contender, model, customer, log)
+                fault = await _converse(contest, number, contender, model, customer, log)
             except Exception as error:
                 why = f"{type(error).__name__}: {error}"
                 atomic.write_text(path.with_suffix(".txt"), transcript(title, log.entries, f"UNFINISHED: {why}"))
@@ -64,10 +65,11 @@ async def run(contest: Contest) -> bool:
     async with tapped_client() as client:
         model = connect(contest.model, contest.url, client)
         customer = connect(contest.customer_model, contest.customer_url, client)
-        return all(await asyncio.gather(*(one(each, n) for n in contest.numbers for each in contest.contenders)))
+        numbers = random.Random(0).sample(contest.numbers, len(contest.numbers))  # Neighbours have the same tools.
+        return all(await asyncio.gather(*(one(each, n) for n in numbers for each in contest.contenders)))
 
 
-async def _converse(benchmark: Any, number: int, contender: str, model: Model, customer: Model, log: Log) -> str:
+async def _converse(contest: Contest, number: int, contender: str, model: Model, customer: Model, log: Log) -> str:
     """Hold one conversation, and give its fault, if any."""
 
     async def ask_customer(messages: list[dict[str, str]]) -> str:
@@ -77,8 +79,9 @@ async def _converse(benchmark: Any, number: int, contender: str, model: Model, c
     def may_ask() -> bool:
         return not episode.is_over and len(log.of("request")) - before < MOST_CALLS
 
-    episode, reply, before = benchmark.episode(number, ask_customer), None, 0
-    agent = CONTENDERS[contender](episode, metered := Metered(model, log, "request", may_ask), log)
+    episode, reply, before = contest.benchmark.episode(number, ask_customer), None, 0
+    (folder := contest.out / contest.name / contender).mkdir(parents=True, exist_ok=True)
+    agent = CONTENDERS[contender](episode, metered := Metered(model, log, "request", may_ask), log, folder)
     while (message := await episode.respond(reply)) is not None:
         log.add("user", text=message)
         before = len(log.of("request"))

@@ -1,5 +1,7 @@
 """The contender that is a tool-calling loop."""
 
+from pathlib import Path
+
 import pydantic_ai
 from pydantic_ai.models import Model
 
@@ -11,7 +13,7 @@ pydantic_ai.BANNER_ENABLED = False  # With it goes its look for a newer version.
 class Loop:
     """Pydantic AI's own loop. One reply may hold many calls, which run in the order written."""
 
-    def __init__(self, episode: Episode, model: Model, log: Log) -> None:
+    def __init__(self, episode: Episode, model: Model, log: Log, _: Path) -> None:
         tools = [
             pydantic_ai.Tool.from_schema(
                 log.function(episode, each.name), each.name, each.description, each.parameters, sequential=True

@@ -1,6 +1,8 @@
 """The contender that is Surefoot."""
 
 import json
+import uuid
+from pathlib import Path
 from typing import Any
 
 from benchmarks.outside.episode import Episode, Log
@@ -8,11 +10,11 @@ from surefoot import Agent, Tool
 
 
 class Surefoot:
-    """A Surefoot conversation, with default settings and no approvals."""
+    """A Surefoot conversation, with default settings and no approvals. As in a product, all share one store."""
 
-    def __init__(self, episode: Episode, model: Any, log: Log) -> None:
-        self._agent = surefoot_agent(episode, model, log)
-        self._chat = self._agent.conversation("benchmark")
+    def __init__(self, episode: Episode, model: Any, log: Log, folder: Path) -> None:
+        self._agent = surefoot_agent(episode, model, log, folder / "runs.db")
+        self._chat = self._agent.conversation("benchmark", scope=uuid.uuid4().hex)
         self._log = log
         self._seen: set[tuple[str, str]] = set()
 
@@ -38,7 +40,7 @@ class Surefoot:
                         break
 
 
-def surefoot_agent(episode: Episode, model: Any, log: Log) -> Agent:
+def surefoot_agent(episode: Episode, model: Any, log: Log, store: Path | str = ":memory:") -> Agent:
     tools = [
         Tool.from_schema(
             each.name,
@@ -51,4 +53,4 @@ def surefoot_agent(episode: Episode, model: Any, log: Log) -> Agent:
         )
         for each in episode.tools
     ]
-    return Agent(tools, model=model, instructions=episode.policy, approve="never", store=":memory:")
+    return Agent(tools, model=model, instructions=episode.policy, approve="never", store=store)

@@ -110,3 +110,13 @@ def test_a_rehearsed_change_contradicts_nothing(agent):
     tools = [tool(booking(), effect="write")]
     agent(tools=tools).run(plan="answer(booking())", dry_run=True)
     assert codes(agent(tools=tools)) == ["unknown-field"]
+
+
+def test_every_scope_is_told_a_real_form_that_has_only_the_declaration_s_words(agent):
+    stock = {"type": "object", "properties": {"units_left": {"type": "integer"}, "by_shelf": {"type": "object"}}}
+    declared = {"type": "object", "properties": {"stock": stock}}
+    result = {"unitsLeft": 3, "by_shelf": {"olga": 1, "left_7": 2}}
+    tools = [Tool.from_schema("stock", "", {}, lambda: result, returns=declared, effect="read")]
+    agent(tools=tools).run(plan="answer(stock())", scope="ana")
+    assert agent("answer(stock()['unitsLeft'])", tools=tools).run("How many?", scope="bob").answer == 3
+    assert 'It has returned {"unitsLeft": int, "by_shelf": dict[Any, int]}' in agent.model.prompts[0]

@@ -1,17 +1,20 @@
 """Finds the tools whose results contradict what they declare. The checker does not hold a plan to such a declaration.
 
-That a tool is misdeclared says nothing of anyone's data, so the store keeps it for every scope. A run's first event
-has those that were known by then, and the rest follow from its own steps, so a check's verdict is the same on resume.
+That a tool is misdeclared says nothing of anyone's data, and nor does a result's form in the declaration's own words.
+So the store keeps both for every scope, and one run's surprise spares the later ones a model call. A run's first event
+has the tools that were known by then, and the rest follow from its own steps, so a check's verdict holds on resume.
 """
 
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from surefoot.engine.jobs import Nested
 from surefoot.engine.session import Session, Setup
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.errors import StoreError
+from surefoot.journal.notes import Notes
 from surefoot.protocols import RunHook
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.failures import failure_in
@@ -19,7 +22,9 @@ from surefoot.tools.names import digest
 from surefoot.tools.tool import Tool
 from surefoot.util.blocking import in_thread
 
-_KIND = "misdeclared"
+Found = dict[Tool, list[Any]]  # Some results that contradict each tool. An error says nothing of its results.
+_KIND, _FORM = "misdeclared", "misdeclared-form"
+_MOST_FORMS = 12  # Of one tool.
 _FEW_STEPS = 10  # Their results are compared in less time than it takes to hand them to a thread.
 
 
@@ -53,12 +58,29 @@ class MisdeclaredHook(RunHook[Session]):
         steps = [
             step
             for step in state.steps.values()
-            if (tool := setup.catalog.named(step.call.tool)) and tool.name not in setup.vocabulary.misdeclared
+            if (tool := setup.catalog.named(step.call.tool))
             if not isinstance(tool.function, Nested)  # A skill is its scope's own.
         ]
-        if tools := await _found_in(steps, setup.catalog):
+        if found := await _found_in(steps, setup.catalog):
             with suppress(StoreError):  # The run's own record is whole.
-                await in_thread(setup.store.notes.put_many, [(_KIND, _key(tool), tool.name, ()) for tool in tools])
+                await in_thread(_keep, setup, found)
+
+
+def _keep(setup: Setup, found: Found) -> None:
+    notes = setup.store.notes
+    new = [(_KIND, _key(tool), tool.name, ()) for tool in found if tool.name not in setup.vocabulary.misdeclared]
+    for tool, results in found.items():
+        known = forms_of(notes, tool)
+        forms = {str(tool._result.as_seen(each)) for each in results if not tool.untrusted}.difference(known)
+        for form in sorted(forms)[: max(_MOST_FORMS - len(known), 0)]:
+            new.append((_FORM, f"{_key(tool)} {digest(form)[:12]}", form, ()))
+    if new:
+        notes.put_many(new)
+
+
+def forms_of(notes: Notes, tool: Tool) -> list[str]:
+    """What a misdeclared tool has returned, as type annotations."""
+    return [note.value for note in notes.all(_FORM, _key(tool))]
 
 
 def with_misdeclared(setup: Setup) -> Setup:
@@ -70,16 +92,17 @@ def with_misdeclared(setup: Setup) -> Setup:
     return replace(setup, vocabulary=replace(setup.vocabulary, misdeclared=names)) if names else setup
 
 
-async def _found_in(steps: list[StepRecord], catalog: Catalog) -> set[Tool]:
+async def _found_in(steps: list[StepRecord], catalog: Catalog) -> Found:
     return await in_thread(_contradicted, steps, catalog) if len(steps) > _FEW_STEPS else _contradicted(steps, catalog)
 
 
-def _contradicted(steps: Iterable[StepRecord], catalog: Catalog) -> set[Tool]:
-    found = set()
+def _contradicted(steps: Iterable[StepRecord], catalog: Catalog) -> Found:
+    found: Found = {}
     for step in steps:
         tool = catalog.named(step.call.tool)
-        if tool and tool not in found and step.status == "done" and tool._result.is_contradicted_by(step.result):
-            found.update([] if failure_in(step.result) else [tool])  # An error says nothing of its results.
+        is_wanted = tool and step.status == "done" and len(found.get(tool, ())) < _MOST_FORMS
+        if tool and is_wanted and tool._result.is_contradicted_by(step.result) and not failure_in(step.result):
+            found.setdefault(tool, []).append(step.result)
     return found
 
 

@@ -9,7 +9,9 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
+from surefoot.engine.misdeclared import forms_of
 from surefoot.engine.state import RunState, StepRecord
+from surefoot.journal.notes import Notes
 from surefoot.memory.scope import Namespace
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.names import digest
@@ -66,6 +68,7 @@ def learn_shapes(shapes: Shapes, state: RunState, catalog: Catalog) -> None:
 
 
 def shape_lines(
+    notes: Notes,
     known: Shapes | None,
     steps: Sequence[StepRecord],
     catalog: Catalog,
@@ -82,7 +85,8 @@ def shape_lines(
         name, shape = catalog.spelling(tool), shapes.get(tool, UNKNOWN)
         if tool not in wrong:
             return f"{name} has so far returned {shape}"
-        instead = "Its fields may differ." if shape == UNKNOWN else f"It has returned {shape}"
+        forms = forms_of(notes, tool) if shape == UNKNOWN else [str(shape)]
+        instead = f"It has returned {' or '.join(forms)}" if forms else "Its fields may differ."
         return f"{name} does not keep to its declared result. {instead}"
 
     lines = [line(tool) for tool in tools if tool in shapes or tool in wrong]

@@ -212,7 +212,8 @@ async def _briefing(situation: Situation, tools: Sequence[Tool]) -> str:
         # A trusted parser may have made keys of a stranger's words.
         steps = list(session.state.steps.values()) if misdeclared and not untrusted_sources(session) else []
         known = memory._shapes if memory else None
-        held += await in_thread(shape_lines, known, steps, session.setup.vocabulary.tools, tools, misdeclared)
+        notes, catalog = session.setup.store.notes, session.setup.vocabulary.tools
+        held += await in_thread(shape_lines, notes, known, steps, catalog, tools, misdeclared)
     return "\n".join(filter(None, held))
 
 

@@ -3,10 +3,10 @@
 import json
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import islice
 from typing import Any, Literal
 
@@ -56,7 +56,19 @@ class Shape:
 
         `described` are the words of whatever describes the value, among which its fields' names are likely to be.
         """
-        return cls.of(_inferred(value, _stems([*_FIELD_WORDS.split(), *described])))
+        return cls.of(_inferred(value, partial(_is_record, _stems([*_FIELD_WORDS.split(), *described]))))
+
+    def as_seen(self, value: Any) -> "Shape":
+        """A value's shape, with only such keys as are made of the words in this shape's own. So it is nobody's data."""
+        own = _stems(_WORD.findall(" ".join(_keys(self._root))))
+
+        def is_record(part: dict[Any, Any], _: Sequence[Any]) -> bool:
+            names = (
+                isinstance(key, str) and _NAME.fullmatch(key) and _stems(_WORD.findall(key)) <= own for key in part
+            )
+            return 0 < len(part) <= _MOST_FIELDS and all(names)
+
+        return Shape.of(_inferred(value, is_record))
 
     def __or__(self, other: "Shape") -> "Shape":
         """The shape that covers two which were seen."""
@@ -174,6 +186,14 @@ class Shape:
 UNKNOWN = Shape.of(None)
 
 
+def _keys(schema: Any) -> Iterator[str]:
+    """The names of the fields in a schema, at any depth."""
+    if isinstance(schema, dict):
+        yield from map(str, properties_of(schema))
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        yield from _keys(part)
+
+
 def _union(schemas: Sequence[Any]) -> Schema:
     if not schemas or not all(isinstance(each, dict) for each in schemas):
         return {}
@@ -191,6 +211,7 @@ _HOLDERS = ("items", "additionalProperties", "contentSchema")
 _CHARACTERS_A_PART = 2000  # Of text that is parsed as JSON.
 # Words, with one short number at most, as in "sha256" or "p95_ms". Other keys are data, such as addresses or ids.
 _FIELD = re.compile(r"(?=.{1,40}$)[A-Za-z_@$][A-Za-z_-]*(?:[0-9]{1,3}[A-Za-z_-]*)?")
+_NAME = re.compile(r"[A-Za-z_]{1,40}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _FIELD_WORDS = """id key name type kind status state title label text body message description summary content value
 data result item row record error ok code count total size amount price currency date time created updated start end
@@ -204,7 +225,7 @@ _MOST_FIELDS = 40
 _MOST_ITEMS = 10
 
 
-def _inferred(value: Any, field_words: set[str]) -> Schema:
+def _inferred(value: Any, is_record: Callable[[dict[Any, Any], Sequence[Any]], bool]) -> Schema:
     room = 2000  # Of parts to look at.
 
     def of(part: Any, depth: int, siblings: Sequence[Any] = ()) -> Schema:
@@ -216,7 +237,7 @@ def _inferred(value: Any, field_words: set[str]) -> Schema:
                 return {"type": "string", "contentMediaType": _JSON, "contentSchema": of(json.loads(part), depth)}
         if not isinstance(part, list | dict) or depth == _DEEPEST or room < 0:
             return {"type": TYPE_NAMES.get(name := type(part).__name__, name)}
-        if isinstance(part, dict) and _is_record(part, siblings, field_words):
+        if isinstance(part, dict) and is_record(part, siblings):
             fields = {key: of(item, depth + 1) for key, item in part.items()}
             return {"type": "object", "properties": fields, "required": list(fields)}
         items = list(islice(part.values() if isinstance(part, dict) else part, _MOST_ITEMS))
@@ -230,7 +251,7 @@ def _inferred(value: Any, field_words: set[str]) -> Schema:
     return of(value, 0)
 
 
-def _is_record(value: dict[Any, Any], siblings: Sequence[Any], field_words: set[str]) -> bool:
+def _is_record(field_words: set[str], value: dict[Any, Any], siblings: Sequence[Any]) -> bool:
     """Whether there is a sign that its keys are the names of fields. With none, they are taken for data."""
     if not 0 < len(value) <= _MOST_FIELDS or not all(isinstance(key, str) and _FIELD.fullmatch(key) for key in value):
         return False
