@@ -9,6 +9,7 @@ from functools import lru_cache
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|ed|es|(?<![su])s|e|y)$")
 _DOUBLED = re.compile(r"(?<=[a-z]{2})([a-z])\1$")
 _ACCENT = re.compile("[\u0300-\u036f]")
+_BREAKS = re.compile(r"[_.\s]+|(?<=[a-z])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])")
 _NEAR = 0.66  # Two letters of three.
 _AS_NEAR = 0.1
 
@@ -41,6 +42,11 @@ def plural(noun: str) -> str:
 def counted(number: int, noun: str) -> str:
     """A number with its noun: "1 step", "1,200 steps"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def words_of(name: str) -> list[str]:
+    """The words in a name such as `order_id` or `orderId`."""
+    return [word if word.isupper() else word.lower() for word in _BREAKS.split(name) if word]
 
 
 def suggest(

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from surefoot.engine.gate import LATER
 from surefoot.formatting import visible
+from surefoot.util.english import words_of
 from surefoot.values.preview import clip
 from surefoot.values.types import Image, Secret, holds
 from surefoot.views.values import Data
-from surefoot.views.wording import in_words, label, words_of
+from surefoot.views.wording import in_words, label
 
 Stored = Mapping[str, Any]  # A change, as its request holds it.
 _LONGEST = 100_000  # Characters. What is approved must be what was shown, so a longer argument is marked as cut.

@@ -1,18 +1,12 @@
 """Names and values in ordinary words, for people who do not read Python."""
 
-import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 from surefoot.formatting import visible, whole
+from surefoot.util.english import words_of
 from surefoot.values.types import Row
-
-_BREAKS = re.compile(r"[_.\s]+|(?<=[a-z])(?=[A-Z][a-z])")
-
-
-def words_of(name: str) -> list[str]:
-    return [word if word.isupper() else word.lower() for word in _BREAKS.split(name) if word]
 
 
 def label(name: str) -> str:

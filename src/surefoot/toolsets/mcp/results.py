@@ -15,9 +15,9 @@ from pydantic import ValidationError
 
 from surefoot.errors import Refused
 from surefoot.tools.secrets import Secrets
-from surefoot.tools.services import parse_float
 from surefoot.toolsets.mcp.settings import log
 from surefoot.util.json_schema import Schema, definitions_of, properties_of, with_field
+from surefoot.values.numbers import parse_float
 from surefoot.values.preview import clip, preview
 from surefoot.values.types import Image
 

@@ -14,8 +14,9 @@ import httpx2
 
 from surefoot.errors import Retry
 from surefoot.tools.secrets import Secrets
-from surefoot.tools.services import LONGEST_WAIT, BadRequest, ServerError, asked_wait, is_rate_limit, parse_float
+from surefoot.tools.services import LONGEST_WAIT, BadRequest, ServerError, asked_wait, is_rate_limit
 from surefoot.values.codec import readable
+from surefoot.values.numbers import parse_float
 from surefoot.values.preview import clip
 from surefoot.values.types import Image
 
