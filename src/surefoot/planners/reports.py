@@ -20,7 +20,7 @@ from surefoot.plan.sites import Site
 from surefoot.plan.taint import CLEAN, Flows, Sources
 from surefoot.tools.shapes import Shape
 from surefoot.values.preview import call_text, clip, display, preview, shared_out
-from surefoot.values.prose import parsed, unwrapped
+from surefoot.values.prose import parsed
 
 LONGEST = 32_000  # Characters of one report.
 _WHOLE = 12_000  # A value that was not asked for is shown whole up to this size.
@@ -233,7 +233,9 @@ class Report:
         return "\n".join(["Its calls gave:", *lines]) if lines and size > 100 else ""
 
     def _is_named(self, result: Any) -> bool:
-        forms = result, parsed(result), unwrapped(result)
+        forms = [result, parsed(result)]
+        while isinstance(forms[-1], Mapping) and len(forms[-1]) == 1:  # A plan often keeps just the only field.
+            forms += forms[-1].values()
         return any(type(each) is type(form) and each == form for each in self.names.values() for form in forms)
 
     def _is_said(self, result: Any) -> bool:
