@@ -1,7 +1,7 @@
 """Sets up .venv beside this file, with nothing but Python, and then runs Surefoot or its tests.
 
 python3 dev.py run "a goal" --dir examples/data    # or any other command of `surefoot`
-python3 dev.py test                                # further arguments go to pytest
+python3 dev.py test                                # on every core; or else give pytest your own arguments
 python3 dev.py docs                                # makes docs/reference anew
 """
 
@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TESTED_EXTRAS = "cluster,downward,embeddings,local,otel,web"
+ON_EVERY_CORE = ["--numprocesses", "auto", "--maxprocesses", "8", "--dist", "loadfile"]
 
 
 def requirements(purpose: str) -> list[str]:
@@ -76,7 +77,7 @@ def main(arguments: list[str]) -> int:
         return subprocess.call([PYTHON, "tests/reference.py"], cwd=ROOT)
     if arguments[:1] == ["test"]:
         set_up("test")
-        return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+        return subprocess.call([PYTHON, "-m", "pytest", *(arguments[1:] or ON_EVERY_CORE)], cwd=ROOT)
     set_up("run")
     if Path(sys.prefix).resolve() == ENVIRONMENT.resolve():
         surefoot(arguments)

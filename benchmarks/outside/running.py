@@ -45,6 +45,8 @@ async def run(contest: Contest) -> bool:
     async def one(contender: str, number: int) -> bool:
         path, title = contest.out / contest.name / contender / f"{number}.json", f"{contest.name} {number} {contender}"
         if path.exists():
+            if (saved := json.loads(path.read_text(encoding="utf-8"))["model"]) != contest.model:
+                raise ValueError(f"{path} is a result of {saved}. Give --out another folder for {contest.model}.")
             return True
         log = Log()
         result = {"benchmark": contest.name, "case": number, "contender": contender, "model": contest.model}

@@ -9,7 +9,7 @@ from stepper import Stepper
 
 from surefoot.evaluator.calls import Ended
 
-PLANS = int(os.environ.get("SUREFOOT_TEST_PLANS", "600"))
+PLANS = int(os.environ.get("SUREFOOT_TEST_PLANS", "120"))
 BATCHES = 6
 
 

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from surefoot import Agent, tool
+from surefoot import Agent, Limits, tool
 from surefoot.values.prose import in_words
 from surefoot.values.types import Row
 
@@ -70,3 +70,9 @@ def test_a_name_of_the_users_own_hides_it():
         return "seven"
 
     assert Agent([in_words]).run(plan="answer(in_words(7))").answer == "seven"
+
+
+@pytest.mark.parametrize("value", ["[range(10**5)]", '"[" + "1," * 10**5 + "1]"', '"[" * 400 + "]" * 400'])
+def test_a_small_value_that_stands_for_a_large_one_meets_the_limits(value):
+    run = Agent(limits=Limits(seconds=0.05)).run(plan=f"answer(len(in_words({value})))")
+    assert run.status == "failed" and "past the limit" in run.error

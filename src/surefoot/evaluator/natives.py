@@ -38,7 +38,7 @@ from surefoot.plan import library
 from surefoot.plan.library import words
 from surefoot.plan.parse import imported_from, imported_name
 from surefoot.util.english import suggest
-from surefoot.values.prose import in_words
+from surefoot.values.prose import in_words, parsed
 from surefoot.values.sets import FrozenPlanSet, PlanSet
 from surefoot.values.types import Record, Row, Unknown
 
@@ -627,9 +627,14 @@ def _print(*values: Any, **options: Any) -> None:
 
 
 def _in_words(value: Any, /) -> str:
-    meter, value = current_meter(), gathered(value) if type(value) in (Lazy, range) else value
-    meter.spend(20 * meter.weigh(value))
-    return in_words(value)
+    def count(length: int) -> None:
+        meter.spend(1200 + 5 * length)
+        meter.allocate(length)
+
+    meter = current_meter()
+    meter.spend(20 * len(value) if type(value) is str else 0)
+    meter.weigh(value := gathered(value) if type(value) is Lazy else parsed(value))  # It may contain itself.
+    return in_words(value, count)
 
 
 class _Object:
