@@ -1,5 +1,8 @@
 import asyncio
 import gc
+import os
+import subprocess
+import sys
 from base64 import b64encode
 
 import httpx2
@@ -63,6 +66,14 @@ def test_the_connections_of_a_model_that_is_dropped_close_while_the_loop_goes_on
     with MockProvider("openai", ["ok"]) as provider:
         asyncio.run(call_and_drop())
         assert len(provider.connections) == 1
+
+
+def test_a_program_that_ends_with_its_connections_open_says_nothing_of_them():
+    code = "import surefoot, sys; agent = surefoot.Agent(model=sys.argv[1], store=':memory:'); agent.run('Count.')"
+    with MockProvider("openai-chat", ["answer(1)"]) as provider:
+        command = [sys.executable, "-c", code, provider.model]
+        child = subprocess.run(command, env=os.environ | provider.env, capture_output=True, text=True, timeout=300)
+    assert (child.stderr, len(provider.requests)) == ("", 1)
 
 
 def test_blocking_runs_share_a_connection_and_survive_its_closing_as_a_request_goes_out():

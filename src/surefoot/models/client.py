@@ -104,10 +104,10 @@ class Client:
         """Keep connections alive until the event loop shuts down or this client is dropped.
 
         asyncio closes a suspended generator in both cases, on its own loop. The finalizer holds the generator apart
-        from this client, or the collector would take the sockets before they could be closed.
+        from this client, or the collector would take the sockets before they could be closed. It holds it at exit too.
         """
         self._holder = _held_open(self._pool or self._model)
-        weakref.finalize(self, id, self._holder)
+        weakref.finalize(self, id, self._holder).atexit = False
         await anext(self._holder)
 
     async def _respond(self, attempt: _Attempt, deadline: asyncio.Timeout) -> ModelResponse:
