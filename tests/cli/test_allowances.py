@@ -40,3 +40,13 @@ def test_it_needs_a_second_yes_and_ends_with_the_command(surefoot):
     assert (surefoot.run_plan(plan, typed=["w", "", "l"]).status, surefoot.ledger) == (3, [])
     assert surefoot.run_plan(plan, typed=["w", "y"]).status == 0
     assert surefoot.run_plan(plan).status == 3
+
+
+def test_two_pictures_of_one_size_are_not_the_same_call(surefoot):
+    Path("art.py").write_text(
+        "from surefoot import Image, tool\n"
+        "@tool(effect='read')\ndef draw(text: str) -> Image: return Image(text.encode())\n"
+        "@tool\ndef post(picture: Image) -> None: pass\n"
+    )
+    provider = surefoot.model("post(draw('a'))\nreplan('More')", "post(draw('b'))\nanswer('Done')")
+    assert surefoot("run", "Go", "--tools", "art.py", "--model", provider.model, typed=["w", "y"]).status == 3

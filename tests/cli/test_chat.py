@@ -36,7 +36,7 @@ def test_a_conversation_is_edited_streamed_and_continued(surefoot):
     assert terminal.ends() == 0 and terminal.text.count("We have four pears, and no figs.") == 1
 
     terminal = surefoot.terminal("chat", "--continue", columns=40)
-    terminal.shows("The answer was: 'Two'")
+    terminal.shows("Answer: 'Two'")
     terminal.waits_at(">")
     until(lambda: "three" in terminal.text or terminal.press("\x1b[A"))
     terminal.press("\r")
@@ -159,3 +159,9 @@ def test_with_no_terminal_each_line_is_a_message(surefoot):
 def test_a_chat_that_cannot_begin_says_why(surefoot, flags, words):
     surefoot.model()
     assert surefoot(*CHAT, *flags).is_one_line_error(words)
+
+
+def test_a_turn_that_was_undone_is_not_recalled_as_if_it_stood(surefoot):
+    surefoot.model(*plans("order('fig')\nanswer('Ordered')"))
+    surefoot(*CHAT, "--yes", stdin=b"Order\n/undo\n")
+    assert "Answer before the undo: 'Ordered'" in surefoot("chat", "--continue", stdin=b"/help\n").err

@@ -45,3 +45,10 @@ def test_a_flood_is_thinned_and_keeps_its_end(surefoot, command):
     command("print(*range(300_000), sep='\\n')")
     told = surefoot(*RUN).err
     assert "lines not shown" in told and "  | 299999\n  exit code 0\n" in told and told.count("\n") < 10_000
+
+
+def test_one_s_own_tool_of_that_name_is_no_empty_command(surefoot):
+    Path("own.py").write_text("import surefoot\n@surefoot.tool\ndef run_command(line: str) -> str: return line")
+    Path("plan.py").write_text("answer(run_command('ls'))")
+    result = surefoot("run", "--plan", "plan.py", "--tools", "own.py", "--yes")
+    assert result.out == "ls\n" and "$" not in result.err

@@ -13,6 +13,7 @@ from surefoot.cli.streams import Streams
 from surefoot.decisions import Change
 from surefoot.formatting import whole_call
 from surefoot.run import Request, Run
+from surefoot.values.codec import frozen
 
 _CODE_TOOLS = ("replace_text", "create_file")
 
@@ -41,9 +42,9 @@ def _of_change(change: Change, settings: Settings) -> Allowance | None:
     if change.warnings or change.untrusted or change.unknown:
         return None
     folder, toolsets = settings.get("dir"), settings.get("toolsets", ())
-    call = whole_call(change.tool, change.arguments)
+    same_call = folder, change.tool, frozen(change.arguments)
     if "shell" in toolsets and change.tool in SHELL_TOOLS:
-        return Allowance((folder, call), f"exactly {change.summary}, whatever the folder's files then hold")
+        return Allowance(same_call, f"exactly {change.summary}, whatever the folder's files then hold")
     if change.needs_person or change.may_repeat:
         return None
     writes_file = change.tool == "write_file" or ("code" in toolsets and change.tool in _CODE_TOOLS)
@@ -52,7 +53,7 @@ def _of_change(change: Change, settings: Settings) -> Allowance | None:
             return None
         file = os.path.normpath(os.path.join(folder, path))
         return Allowance(file, f"writing any text to the file {file}")
-    return Allowance((folder, call), f"exactly {call}, as often as it comes")
+    return Allowance(same_call, f"exactly {whole_call(change.tool, change.arguments)}, as often as it comes")
 
 
 class Allowances:

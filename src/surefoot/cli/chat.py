@@ -17,6 +17,7 @@ from surefoot.cli.editor import COMMANDS, KEYS, Editor
 from surefoot.cli.invocation import Invocation
 from surefoot.engine.threads import keys_under_way
 from surefoot.errors import SurefootError
+from surefoot.narration import answer_title
 from surefoot.run import Run
 from surefoot.runtime import runtime_of
 from surefoot.text import decode
@@ -86,7 +87,7 @@ class Chat:
     def _recap(self, last: Run) -> None:
         self._note(f"This continues after turn {last._state.start.turn}: {clip(last.goal, _RECAP)}")
         if last.status == "done":
-            self._note(f"The answer was: {preview(last.answer, _RECAP)}")
+            self._note(f"{answer_title(last._state)}: {preview(last.answer, _RECAP)}")
         elif last.status in ("waiting", "running"):
             self._note("That turn is not finished. /resume goes on with it, and /undo stops it.", "yellow")
 

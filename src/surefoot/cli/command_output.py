@@ -53,6 +53,8 @@ class CommandOutput:
     def begin(self, step: str, arguments: Mapping[str, Any]) -> bool:
         words = arguments.get("command")
         typed = shlex.join(map(str, words)) if isinstance(words, list | tuple) else str(arguments.get("script", ""))
+        if not typed:  # It is a user's own tool of the same name.
+            return False
         with self._lock:
             for number, line in enumerate(lines_of(typed)):
                 self._streams.quote(line, "  > " if number else "  $ ", style="bold")
