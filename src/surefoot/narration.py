@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from surefoot import events as e
+from surefoot.engine.change_sets import in_words
 from surefoot.engine.runner import undoable
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.formatting import duration, moment, whole
@@ -49,6 +50,13 @@ def followed(state: RunState) -> str | None:
 
 def state_of(step: StepRecord) -> str:
     return "undone" if step.undo == "done" else step.status.replace("_", " ")
+
+
+def around_changes(asked: e.Requested) -> tuple[str, str]:
+    """What a request's message says before the list of its changes, and after it."""
+    lines = in_words("", asked.changes or []).partition("\n")[2]  # Without their heading.
+    before, listed, after = asked.message.partition(f":\n{lines}")
+    return (before.rpartition("\n")[0].strip(), after.strip()) if listed else ("", asked.message.partition("\n")[2])
 
 
 def caveat_of(state: RunState) -> str | None:

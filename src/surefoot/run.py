@@ -19,6 +19,7 @@ from surefoot.values.preview import call_text, preview
 from surefoot.values.types import marked_as_left_out, ordinary
 
 Answer = TypeVar("Answer", default=Any, covariant=True)
+_CallWriter = Callable[[str, dict[str, Any]], str]  # From a tool's name and its arguments.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,11 +129,7 @@ class Run(Generic[Answer]):
     @cached_property
     def changes(self) -> list[Change]:
         """Of a dry run, the changes that it would have made."""
-        ends = sorted(
-            (plan.end for plans in self._state.plans.values() for plan in plans if plan.end), key=attrgetter("seq")
-        )
-        found = {change["step"]: change for end in ends for change in end.changes}
-        return [Change._of(change | {"id": str(number)}) for number, change in enumerate(found.values(), 1)]
+        return list(map(Change._of, rehearsed_changes(self._state)))
 
     @property
     def wakes_at(self) -> datetime | None:
@@ -147,9 +144,7 @@ class Run(Generic[Answer]):
     @property
     def notes(self) -> list[str]:
         """What its tools want a reader of the answer to know, such as what was assumed in reading a table."""
-        calls = (call_text(step.call.tool, step.call.arguments) for step in self._state.uncertain.values())
-        notes = [*self._state.tool_notes, *(f"{call} failed, but may have taken effect." for call in calls)]
-        return [*notes, *marked_as_left_out(list(_not_as_planned(self._state)), self._state.left_out)]
+        return notes_of(self._state, call_text)
 
     @property
     def not_undone(self) -> dict[str, str]:
@@ -197,16 +192,28 @@ def run_of(state: RunState, convert: Callable[[Any], Any] | None = None, interru
     return run
 
 
-def _not_as_planned(state: RunState) -> Iterator[str]:
+def rehearsed_changes(state: RunState) -> list[dict[str, Any]]:
+    ends = sorted((plan.end for plans in state.plans.values() for plan in plans if plan.end), key=attrgetter("seq"))
+    found = {change["step"]: change for end in ends for change in end.changes}
+    return [change | {"id": str(number)} for number, change in enumerate(found.values(), 1)]
+
+
+def notes_of(state: RunState, written: _CallWriter) -> list[str]:
+    calls = (written(step.call.tool, step.call.arguments) for step in state.uncertain.values())
+    notes = [*state.tool_notes, *(f"{call} failed, but may have taken effect." for call in calls)]
+    return [*notes, *marked_as_left_out(list(_not_as_planned(state, written)), state.left_out)]
+
+
+def _not_as_planned(state: RunState, written: _CallWriter) -> Iterator[str]:
     """The changes that an answer may claim, but that were left out, amended, or lost to fresh reads."""
     requests = [each for each in state.requests.values() if each.asked.changes]
     for step in state.steps.values() if requests else ():
         call = step.call
         if state.has_left_out and (step.changes or step.error == LEFT_OUT) and step.status == "skipped":
-            yield f"{call_text(call.tool, call.arguments)} was not made. {step.error}"
+            yield f"{written(call.tool, call.arguments)} was not made. {step.error}"
         elif step.changes and step.finished and call.planned is not None:
-            made = call_text(call.tool, call.arguments)
-            yield f"{call_text(call.tool, call.planned)} was amended, and made as {made}."
+            made = written(call.tool, call.arguments)
+            yield f"{written(call.tool, call.planned)} was amended, and made as {made}."
     if state.finish and requests and requests[-1].expired:
         yield f"The changes of {requests[-1].asked.request} were not made, as fresh reads no longer lead to them."
 

@@ -71,6 +71,11 @@ def test_the_whole_view_tells_of_amendments(surefoot):
     assert "A yes now has 2.quantity=20" in result.err.partition("Which changes")[2]
 
 
+def test_an_edit_is_not_offered_once_it_would_drop_an_amendment(surefoot):
+    before, _, after = surefoot.run_plan(ORDERS, typed=["a", "2.quantity=20", "l"]).err.partition("A yes now has")
+    assert "[e] edit" in before and "[e] edit" not in after
+
+
 def test_flags_choose_and_the_audit_tells_it(surefoot):
     run = surefoot.waiting(ORDERS)
     result = surefoot("approve", run, "--only", "1,4-5", "--set", "4.quantity=40", "--resume", "--json")

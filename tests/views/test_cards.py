@@ -86,3 +86,26 @@ def test_a_change_that_was_left_out_is_called_so_wherever_its_result_would_be(re
     shown += [view(reading, "steps", "="), *(view(reading, "step", step.id) for step in run.steps), run.notes]
     assert "<result of" not in json.dumps(shown) + unescape(report(reading).partition("<script")[0])
     agent.replay(run.id)
+
+
+def test_notes_and_dry_runs_tell_calls_in_words():
+    agent, run = waiting()
+    agent.decide(run.id, "q1", Approve(only=[1, 3, 4], arguments={1: {"amount": 20}}))
+    amended, left_out = view(Reading(agent.events(agent.resume(run.id).id)), "summary")["notes"]
+    assert amended.startswith("Refund (order id: 1001, amount: 880.1) was amended, and made as Refund (order id: 1001")
+    assert left_out.startswith("Refund (order id: 1002, amount: 1250) was not made.")
+    dry = view(Reading(agent.events(agent.run(plan=PLAN, dry_run=True).id)), "summary")
+    assert dry["rehearsed"]["lines"][2:] == ["Send mail (to: ops, text: Paid [known later])", "Tell all"]
+
+
+def test_what_fresh_reads_have_changed_is_told_in_words():
+    amounts = iter([10, 30])
+    owed = tool(lambda: next(amounts), name="owed", effect="read")
+    agent = Agent([owed, refund], approve="writes", fresh_for=0, store=":memory:")
+    run = agent.run(plan="answer(refund(1, owed()))")
+    agent.decide(run.id, "q1", Approve())
+    [card] = requests(agent.resume(run.id)._state)
+    assert card["message"].splitlines()[1:] == [
+        "  no longer: Refund (order id: 1, amount: 10, rate: 0.2)",
+        "  new: 1  Refund (order id: 1, amount: 30, rate: 0.2)",
+    ]

@@ -67,6 +67,7 @@ def site(tmp_path_factory):
 def start(page, site):
     """Starts a run as another program would, and opens its page."""
     paid.clear()
+    orchard.orders.clear()
 
     def started(plan, goal="Pay", **options):
         run = Agent(TOOLS, store=site.store, **options).run(goal, plan=plan)
@@ -120,6 +121,17 @@ def test_a_value_is_amended_in_its_own_form_and_choices_outlast_a_reload(page, s
     press(page, "Approve 1 of 3")
     assert answer_of(page, site, run) == 2
     assert paid == [("DE2", False, Decimal("10.10"))] and ("fig", 5) not in orchard.orders
+
+
+def test_an_edited_plan_is_never_approved_beside_choices_that_it_would_drop(page, site, start):
+    start("order('fig', 8)\norder('fig', 9)\nanswer(1)", approve="writes")
+    page.get_by_label("Change 2").click()
+    expect(page.get_by_role("button", name="Edit", exact=True)).to_be_disabled()
+    page.get_by_label("Change 2").click()
+    press(page, "Edit")
+    expect(page.locator(".change-set")).to_be_hidden()
+    press(page, "Back")
+    expect(page.locator(".change-set")).to_be_visible()
 
 
 def test_dates_and_unions_are_amended_and_a_moment_keeps_its_meaning(page, site, start):

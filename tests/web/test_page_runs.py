@@ -96,7 +96,9 @@ def test_undo_promises_only_what_it_can_do_and_the_run_then_says_what_stands(pag
     agent_with(store=site.store).run("Only try it", plan="order('fig', 32)\nanswer('All ordered')", dry_run=True)
     site.open(page, f"/runs/{run.id}")
     press(page, "Undo")
-    expect(page.locator("dialog section")).to_contain_text(["taken back, newest first:order(", "will stay:send_mail("])
+    expect(page.locator("dialog section")).to_contain_text(
+        ["taken back, newest first:Order (", "will stay:Send mail ("]
+    )
     press(page, "Undo 1 change")
     expect(page.locator(".overview .pill")).to_have_text("Partly undone")
     expect(page.locator(".answer .prose")).to_be_hidden()
@@ -107,7 +109,7 @@ def test_undo_promises_only_what_it_can_do_and_the_run_then_says_what_stands(pag
     expect(page.locator(".runs a", has_text="Order and tell").locator(".pill")).to_have_text("Partly undone")
     expect((dry := page.locator(".runs a", has_text="Only try it")).locator(".pill")).to_have_text("Dry run")
     dry.click()
-    expect(page.locator(".notice")).to_contain_text("Nothing was changedIt would make 1 change:order(")
+    expect(page.locator(".notice")).to_contain_text("Nothing was changedIt would make 1 change:Order (")
 
 
 @pytest.mark.parametrize(("effect", "state"), [("read", "cancelled"), ("write", "in doubt")])

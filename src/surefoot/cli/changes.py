@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from surefoot import events as e
 from surefoot.cli.streams import Streams
 from surefoot.decisions import Change
-from surefoot.engine.change_sets import in_a_line, in_words
+from surefoot.engine.change_sets import in_a_line
 from surefoot.errors import SurefootError
 from surefoot.formatting import lines_of, whole
 from surefoot.util.english import counted
@@ -32,12 +32,6 @@ def changes_of(asked: e.Requested) -> list[Change]:
     return [
         replace(Change._of(each), arguments=each["arguments"] | each.get("unknown", {})) for each in asked.changes or ()
     ]
-
-
-def around(run_id: str, asked: e.Requested) -> tuple[str, str]:
-    """What a request's message says before its changes, and after them."""
-    before, listed, after = asked.message.partition(in_words(run_id, asked.changes or []))
-    return (before.strip(), after.strip()) if listed else ("", asked.message.partition("\n")[2])
 
 
 def lines(changes: Sequence[Change], see_more: str | None = None) -> Iterator[Line]:

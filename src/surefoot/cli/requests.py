@@ -21,7 +21,7 @@ from surefoot.errors import StoreError, SurefootError
 from surefoot.formatting import lines_of, whole
 from surefoot.journal import DEFAULT_LOCATION
 from surefoot.journal.store import is_postgres
-from surefoot.narration import amended
+from surefoot.narration import amended, around_changes
 from surefoot.run import Request, Run
 from surefoot.runtime import runtime_of
 from surefoot.text import read_text
@@ -85,7 +85,7 @@ def describe(invocation: Invocation, run: Run, request: Request, with_plan: bool
 
 def _describe_changes(invocation: Invocation, run: Run, request: Request) -> None:
     streams, asked = invocation.streams, run._state.pending[request.id].asked
-    before, after = changes.around(run.id, asked)
+    before, after = around_changes(asked)
     for line in lines_of(before) if before else ():
         streams.quote(line, "  ", is_prose=True)
     streams.say(f"Run {run.id} will make {changes.count(request.changes)}:", "bold")
@@ -164,7 +164,7 @@ def settle(
                 if not (answer := streams.ask("Your answer (nothing, to leave it for later):")):
                     return False
                 agent.decide(run.id, request.id, reply_to(run, request, answer))
-            elif (choice := _choose(streams, request, bool(offered) and not amendments)) == "later":
+            elif (choice := _choose(streams, request, bool(offered), bool(amendments))) == "later":
                 if amendments:
                     streams.say("Amendments are recorded only with a yes, so give them again then.", "yellow")
                 return False
@@ -196,14 +196,16 @@ def settle(
         return True
 
 
-def _choose(streams: Streams, request: Request, offers_always: bool) -> str:
+def _choose(streams: Streams, request: Request, offers_always: bool, is_amended: bool) -> str:
     """Prompt for one of a request's choices. Enter alone chooses nothing, so a stray key cannot approve."""
     choices = dict(_CHOICES[request.kind])
     if len(request.changes) > 1:
         choices = {"yes": "", "some": "some"} | choices | {"yes": "make them all", "no": "deny them"}
     if request.changes:
         choices |= {"amend": "amend an argument", "view": "view whole"}
-    if offers_always:
+    if is_amended:  # An edited plan would run without the amendments.
+        choices.pop("edit", None)
+    elif offers_always:
         choices["always"] = "always allow this"
     choices["later"] = "later"
     keys = {word: _KEYS.get(word, word[0]) for word in choices}

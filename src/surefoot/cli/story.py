@@ -10,6 +10,7 @@ from surefoot.engine.state import RequestRecord, RunState, StepRecord, scope_of
 from surefoot.formatting import duration, lines_of, moment, spending, whole, whole_call
 from surefoot.narration import (
     answer_title,
+    around_changes,
     caveat_of,
     error_of,
     followed,
@@ -138,7 +139,7 @@ class Story:
         if "renews" not in request.asked.details:
             see_more = "--jsonl has all of it." if request.decided else None
             yield from (f"  {line.margin}{line.text}" for line in changes.lines(shown, see_more))
-        for words in filter(None, changes.around(self._state.id, request.asked)):
+        for words in filter(None, around_changes(request.asked)):
             yield from (f"    {line}" for line in lines_of(words))
         choices = request.decided.value if request.decided and request.decided.decision == "approve" else None
         if choices and "only" in choices:

@@ -1,20 +1,17 @@
 """A request to a person, as its card shows it: what is asked, and what came of it."""
 
-import re
-
 from surefoot import events as e
 from surefoot.engine.gate import choices
 from surefoot.engine.state import RequestRecord, RunState
 from surefoot.formatting import legible
+from surefoot.narration import around_changes
 from surefoot.values.preview import call_text, clip
-from surefoot.views.change_table import ChangeTable, cell
+from surefoot.views.change_table import ChangeTable, cell, change_in_words
 from surefoot.views.forms import Form
 from surefoot.views.steps import origins
 from surefoot.views.values import Data
-from surefoot.views.wording import in_words, label
+from surefoot.views.wording import call_in_words, in_words, label
 
-# The lines of a message that the table of its changes stands for.
-_LISTED = re.compile(r"^(?:Run \S+ will make [\d,]+ changes?:| +\d+  .*)(?:\n|\Z)", re.MULTILINE)
 _SAID = 2000  # Characters of a reply or a reason.
 _FRACTIONAL = ("cost", "seconds")
 
@@ -63,11 +60,21 @@ def card(state: RunState, request: RequestRecord) -> Data:
 def _message(state: RunState, asked: e.Requested) -> str:
     """Without the calls and figures that the card shows in words."""
     if asked.changes:
-        alone = " ".join([f"Run {asked.changes[0]['summary']}?", *asked.changes[0].get("warnings", ())])
-        return _LISTED.sub("", asked.message.removeprefix(alone)).strip()
+        return _reworded(state, "\n".join(around_changes(asked)).strip())
     if asked.about == "in_doubt" and (step := state.steps.get(asked.step or "")):
         return asked.message.replace(call_text(step.call.tool, step.call.arguments), f"“{label(step.call.tool)}”", 1)
     return "The budget is used up." if asked.about == "budget" else asked.message
+
+
+def _reworded(state: RunState, text: str) -> str:
+    """What has changed since an earlier yes names changes and reads. Here they are put in words."""
+    for request in state.requests.values() if "(" in text else ():
+        for change in (each for each in request.asked.changes or () if each["summary"] in text):
+            text = text.replace(f" {change['summary']}", f" {change_in_words(change)}")
+        for call in (state.whole(step).call for step in (request.expired.compared if request.expired else ())):
+            written, words = (write(call.tool, call.arguments) for write in (call_text, call_in_words))
+            text = text.replace(f" {written}", f" {words}")
+    return text
 
 
 def reply_form(asked: e.Requested) -> Form | None:

@@ -12,7 +12,7 @@ from surefoot.util.english import words_of
 from surefoot.values.preview import clip
 from surefoot.values.types import Image, Secret, holds
 from surefoot.views.values import Data
-from surefoot.views.wording import in_words, label
+from surefoot.views.wording import call_in_words, in_words, label
 
 Stored = Mapping[str, Any]  # A change, as its request holds it.
 _LONGEST = 100_000  # Characters. What is approved must be what was shown, so a longer argument is marked as cut.
@@ -83,7 +83,7 @@ class ChangeTable:
             cells[name]["is_suspect"] = True
         remarks = {"May not come": not change.get("certain", True), "May be a repeat": change.get("may_repeat")}
         row = {
-            "words": _own_words(change),
+            "words": _has_preview(change) and _preview(change),
             "diff": change.get("diff"),
             "done": change["done"],
             "needs": sorted(needs),
@@ -101,13 +101,23 @@ def cell(value: Any) -> Data:
     return {"text": clip(text, _LONGEST)} | {name: True for name, is_set in flags.items() if is_set}
 
 
-def _own_words(change: Stored) -> str:
-    """What its tool's preview says. A summary that only writes out the call says nothing that the columns do not."""
-    tool, summary = re.escape(change["tool"]), change["summary"]
+def change_in_words(change: Stored) -> str:
+    """One line: what its tool's preview says, or else the call."""
+    if _has_preview(change):
+        return visible(change["summary"])
+    return LATER.sub("[known later]", call_in_words(change["tool"], change["arguments"] | change.get("unknown", {})))
+
+
+def _has_preview(change: Stored) -> bool:
+    """Otherwise its summary only writes out the call."""
     names = "|".join(map(re.escape, [*change["arguments"], *change.get("unknown", ())]))
-    if re.fullmatch(rf"{tool}\((?:(?:{names})=.*)?\)", summary, re.DOTALL):
-        return ""
-    if short := re.match(tool + _SHORT_CALL, summary):
+    return not re.fullmatch(rf"{re.escape(change['tool'])}\((?:(?:{names})=.*)?\)", change["summary"], re.DOTALL)
+
+
+def _preview(change: Stored) -> str:
+    """Without the call that it may begin with, which the columns show."""
+    summary = change["summary"]
+    if short := re.match(re.escape(change["tool"]) + _SHORT_CALL, summary):
         summary = re.sub(r"^\+(\d+) -(\d+) ?", r"Lines: \1 added, \2 removed", summary[short.end() :])
     return visible(summary)
 

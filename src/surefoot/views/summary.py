@@ -8,14 +8,16 @@ from surefoot.engine.runner import undoable, why_it_stays
 from surefoot.engine.state import RunState
 from surefoot.formatting import brief_notes
 from surefoot.narration import answer_title, caveat_of, followed, state_of
-from surefoot.run import run_of
+from surefoot.run import notes_of, rehearsed_changes
 from surefoot.tools.catalog import Catalog
-from surefoot.values.preview import call_text, clip
+from surefoot.values.preview import clip
 from surefoot.views.cards import requests
+from surefoot.views.change_table import change_in_words
 from surefoot.views.plans import count_changes
 from surefoot.views.reading import Reading
 from surefoot.views.results import chart_of, result
 from surefoot.views.values import Data
+from surefoot.views.wording import call_in_words
 
 _REQUESTS = 20
 _CHARTS = 12
@@ -40,7 +42,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "started": start.time.isoformat(),
         "seconds": state.seconds,
         "caveat": caveat_of(state),
-        "rehearsed": _listing([change.summary for change in run_of(state).changes]) if start.dry_run else None,
+        "rehearsed": _listing(list(map(change_in_words, rehearsed_changes(state)))) if start.dry_run else None,
         "after": followed(state),
         "chat": start.conversation and {"id": start.conversation, "scope": start.scope},
         "fork": state.fork and {"run": state.fork.source, "step": state.fork.step},
@@ -52,7 +54,7 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         else None,
         "answer_title": answer_title(state),
         "charts": _charts(reading),
-        "notes": brief_notes(run_of(state).notes),
+        "notes": brief_notes(notes_of(state, call_in_words)),
         "error": clip(finish.error, 8000) if finish and finish.error else None,
         "delay": clip(last.reason, 2000) if isinstance(last, e.RunDelayed) else None,
         "wakes_at": state.wakes_at and state.wakes_at.isoformat(),
@@ -71,12 +73,12 @@ def undo_preview(state: RunState, catalog: Catalog) -> Data:
     """The changes that an undo with these tools would take back, and those that would stay, each with the reason."""
     back, stay = [], []
     for step in (step for step in undoable(state) if step.undo != "done"):
-        call = call_text(step.call.tool, step.call.arguments, 120)
+        call = call_in_words(step.call.tool, step.call.arguments)
         if why := why_it_stays(step, catalog.named(step.call.tool)):
             stay.append(f"{call}: {why}")
         else:
             back.append(call)
-    unsettled = [call_text(step.call.tool, step.call.arguments, 120) for step in state.unsettled()]
+    unsettled = [call_in_words(step.call.tool, step.call.arguments) for step in state.unsettled()]
     return {"back": _listing(back), "stay": _listing(stay), "unsettled": _listing(unsettled)}
 
 

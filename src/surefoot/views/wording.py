@@ -1,12 +1,16 @@
 """Names and values in ordinary words, for people who do not read Python."""
 
+from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 from surefoot.formatting import visible, whole
 from surefoot.util.english import words_of
+from surefoot.values.preview import clip
 from surefoot.values.types import Row
+
+_SHORT = 200  # Characters of a value in a call.
 
 
 def label(name: str) -> str:
@@ -20,6 +24,12 @@ def in_words(value: Any) -> str:
     if isinstance(value, str) and value.strip():
         return "\n".join(map(visible, value.split("\n")))
     return "\n".join(_lines(value))
+
+
+def call_in_words(tool: str, arguments: Mapping[str, Any]) -> str:
+    """One line, such as "Refund (order id: 7, amount: 20)". Long values are cut."""
+    parts = (f"{label(name).lower()}: {clip(' '.join(_lines(value)), _SHORT)}" for name, value in arguments.items())
+    return f"{label(tool)} ({', '.join(parts)})" if arguments else label(tool)
 
 
 def _lines(value: Any) -> list[str]:

@@ -41,6 +41,14 @@ export class ChangeTable {
     return this.wanted.filter((row) => !row.isOff);
   }
 
+  get hasChoices() {
+    return this.wanted.some((row) => row.isOff || this.isAmended(row));
+  }
+
+  isAmended(row) {
+    return Object.keys(this.amended[row.id] ?? {}).length > 0;
+  }
+
   choose(leftOut, amended) {
     Object.assign(this, { leftOut: new Set(leftOut), amended });
     this.update();
@@ -148,11 +156,10 @@ export class ChangeTable {
   drawRow(group, row) {
     const hasTick = this.live && this.wanted.length > 1;
     const remarks = row.done ? ["Done already"] : (row.remarks ?? []);
-    const isAmended = Object.keys(this.amended[row.id] ?? {}).length > 0;
     const below = [
       row.warnings?.map((warning) => notice("failed", warning)),
       row.cells.some((cell) => cell?.is_cut) && cutShort(),
-      isAmended &&
+      this.isAmended(row) &&
         (row.words || row.diff) &&
         h("p.quiet", "The description and any diff are of the change as it was proposed."),
       row.diff && diff(row.diff),

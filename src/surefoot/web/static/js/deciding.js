@@ -14,6 +14,7 @@ import { disarm } from "./steady.js";
 import { tell } from "./toast.js";
 import { ago, moment, number } from "./words.js";
 
+const EDIT_DROPS = "An edited plan runs as written, without what you have unticked or amended.";
 const keyOf = (request) => `${request.run} ${request.id}`;
 export const requestPath = (run, id) => `page/${runPath(run, "requests", id)}`;
 
@@ -105,6 +106,7 @@ class Card {
     this.fields.replaceChildren(...fields);
     this.buttons.replaceChildren(...buttons.filter(Boolean));
     this.plan.hidden = !this.plan.firstChild || stage === "edit";
+    if (this.table) this.table.element.hidden = stage === "edit"; // It tells of the plan as it was proposed.
     if (moveFocus) (this.fields.querySelector("textarea, input, select") ?? this.buttons.lastChild).focus();
   }
 
@@ -129,7 +131,9 @@ class Card {
         ],
       ];
     }
-    return [[], [this.approval(), kind === "plan" && going("Edit", "edit"), deny]];
+    const edit = going("Edit", "edit");
+    if (this.table?.hasChoices) Object.assign(edit, { disabled: true, title: EDIT_DROPS });
+    return [[], [this.approval(), kind === "plan" && edit, deny]];
   }
 
   get denial() {

@@ -73,7 +73,7 @@ export function standing(status, caveat) {
 
 /** Some lines of a longer list, which the server has cut. */
 export function listing({ lines, total }) {
-  const items = lines.map((line) => h("li", h("code", line)));
+  const items = lines.map((line) => h("li", line));
   return h("ul.listing", { tabindex: 0 }, items, total > lines.length && h("li", `and ${number(total - lines.length)} more`));
 }
 
