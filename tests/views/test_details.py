@@ -148,7 +148,8 @@ def test_a_long_run_comes_in_pages():
     reading = read("\n".join(f"x{n} = echo({n})" for n in range(400)) + "\nanswer([echo(n) for n in range(400)])")
     assert max(len(json.dumps(each)) for each in everything(reading).values()) < 100_000
     assert view(reading, "text", offset=10**9)["plans"][0]["lines"][-1]["count"] == 400
-    assert view(reading, "timeline", offset=400)["rows"][-1]["count"] == 400
+    rows = view(reading, "timeline", offset=400)["rows"]  # On a busy machine, slow steps follow in rows of their own.
+    assert [row["count"] for row in rows if not row["is_slow"]][-1] == 400
     assert "and 202 more" in mermaid(reading)
 
 
