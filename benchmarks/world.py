@@ -1,16 +1,13 @@
-"""What a world costs: validating 100 steps, and `surefoot solve` beside Fast Downward on its own.
+"""What a world costs: loading its facts, and validating 100 steps.
 
 python benchmarks/world.py [ROUNDS]
 """
 
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 
 from surefoot.world import load
@@ -37,10 +34,10 @@ def problem(towns: int, parcels: int) -> str:
 def measure(name: str, work: Callable[[], object], rounds: int) -> None:
     walls, cpus = [], []
     for _ in range(rounds):
-        wall, cpu = time.perf_counter(), time.process_time() + sum(os.times()[2:4])
+        wall, cpu = time.perf_counter(), time.process_time()
         work()
         walls.append(time.perf_counter() - wall)
-        cpus.append(time.process_time() + sum(os.times()[2:4]) - cpu)
+        cpus.append(time.process_time() - cpu)
     print(f"{name}: {statistics.median(walls) * 1000:,.1f} ms, {statistics.median(cpus) * 1000:,.1f} ms of CPU")
 
 
@@ -56,19 +53,6 @@ def main(rounds: int) -> None:
             world = load(domain, task)
             assert world.validate(plan).valid
             measure(f"  validate {len(plan)} steps", lambda world=world: world.validate(plan), 10 * rounds)
-        if not (spec := find_spec("up_fast_downward")):
-            sys.exit("The rest needs the extra `downward`.")
-        bare = [Path(spec.origin).parent / "downward" / "fast-downward.py", "--alias", "lama-first"]
-        for towns, parcels in ((8, 4), (100, 60)):
-            task.write_text(problem(towns, parcels))
-            print(f"{towns} towns, {parcels} parcels")
-            for name, words in (("Fast Downward alone", bare), ("surefoot solve", ["-m", "surefoot", "solve"])):
-                command = [sys.executable, *words, domain, task]
-                measure(
-                    f"  {name}",
-                    lambda c=command: subprocess.run(c, cwd=folder, check=True, capture_output=True),
-                    rounds,
-                )
 
 
 if __name__ == "__main__":

@@ -115,5 +115,5 @@ def describe(episode: Episode) -> tuple[World, str]:
         do(env.actions.toggle)
 
     tools = [left, right, forward, pick_up, drop, swing, unlock]
-    world = episode.world(tools, see, unknown=[*REMEMBERED, *phrases], functions={"dist": math.dist})
+    world = episode.world(tools, see, unknown=[*REMEMBERED, *phrases], functions={"dist": math.dist}, harmless=tools)
     return world, "\n".join([*lines, "answer(True)"])

@@ -1,11 +1,12 @@
 import asyncio
 import io
+import itertools
 
 import numpy as np
 import pytest
 from PIL import Image as Pillow
 
-from surefoot import Agent, Image, SurefootError
+from surefoot import Agent, Budget, Image, SurefootError, tool
 from surefoot.models.base import Completion, ModelError
 from surefoot.testing import ScriptedModel
 from surefoot.world import Vision, World, action
@@ -162,3 +163,18 @@ def test_nothing_is_done_on_what_the_model_cannot_tell(needs):
     observe = Vision(ScriptedModel(["It is hard to say."])).observer(frame, {"blocked": "Is the way blocked?"})
     run = Agent(world=World([walk], observe=observe), store=":memory:").run(plan="walk()\nanswer(1)")
     assert (run.status, calls, "unknown" in run.error.lower()) == ("failed", [], True)
+
+
+@pytest.mark.parametrize("looker", ["observer", "async tool", "sync tool"])
+def test_a_runs_budget_counts_its_looks_and_stops_it(looker):
+    vision, frames = Vision(ScriptedModel(["yes"] * 30)), itertools.count(50)
+
+    async def look():
+        await vision.facts(frame(next(frames)), {"clear": "Is the way clear?"})
+
+    walk = {"observer": lambda: None, "async tool": look, "sync tool": lambda: asyncio.run(look())}[looker]
+    observe = vision.observer(lambda: frame(next(frames)), {"clear": "Clear?"}) if looker == "observer" else None
+    world = World([action()(tool(walk, name="walk"))], facts={"clear": True}, observe=observe)
+    agent = Agent(world=world, store=":memory:", budget=Budget(model_calls=3))
+    run = agent.run(plan="for _ in range(9):\n    walk()\nanswer(1)")
+    assert (run.status, run.usage.model_calls, vision.usage.model_calls) == ("waiting", 3, 3)

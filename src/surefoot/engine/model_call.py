@@ -118,7 +118,7 @@ async def _ask(
     finally:
         session.budget.unreserve(key)
     if "cost" in session.state.budget:
-        _require_price(model, reply)
+        require_price(model, reply)
 
 
 async def learn_window(model: Model) -> None:
@@ -126,7 +126,7 @@ async def learn_window(model: Model) -> None:
         await in_thread(getattr, model, "window")  # The first look imports the provider's library.
 
 
-def _require_price(model: Model, reply: Completion) -> None:
+def require_price(model: Model, reply: Completion) -> None:
     """Only a reply shows whether the provider reports its cost. That reply is kept for when the run goes on."""
     if model.is_scripted:
         logging.getLogger("surefoot").warning("A scripted model costs nothing, so the budget on cost is not exercised.")

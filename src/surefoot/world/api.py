@@ -45,8 +45,8 @@ class World:
 
     `observe` returns facts, which replace the given ones by name. Facts of the names in `unknown` are unknown until
     observed, and then remembered. `heuristic` estimates the cost that is left, and `affordances` gives chances of
-    success. `optimal`, `seconds`, `megabytes` and `engine` are the settings of every solve in it, and `schedule` holds
-    its deadlines and other rules of time.
+    success. Exploring may take the `harmless` actions even if nothing undoes them. `optimal`, `seconds`, `megabytes`
+    and `engine` are the settings of every solve in it, and `schedule` holds its deadlines and other rules of time.
     """
 
     _files: tuple[str, str] | None = None  # The text of the domain and the problem that it was loaded from.
@@ -64,14 +64,16 @@ class World:
         unknown: str | Iterable[str] = (),
         heuristic: str | None = None,
         affordances: "Affordance | None" = None,
+        harmless: str | Iterable[str | Callable[..., Any]] = (),
         **settings: Any,
     ) -> None:
-        from surefoot.world.builder import as_list, build
+        from surefoot.world.builder import action_names, as_list, build
 
         is_observed = observe is not None
         domain, initial = build(
             tools, facts, objects, as_list(methods), functions, is_observed, unknown, heuristic, affordances, goal
         )
+        domain = replace(domain, harmless=action_names(harmless, domain))
         wanted = None if goal is None else domain.goal(goal, None if observe else initial)
         self._hold(domain, initial, wanted, observe, settings)
 

@@ -276,6 +276,14 @@ def _actions(tools: Iterable[Callable[..., Any]]) -> list[tuple[Tool, ActionText
     return list(found.values())
 
 
+def action_names(given: Any, domain: Domain) -> frozenset[str]:
+    """The names of some of a domain's actions, which are given by name or as their functions."""
+    names = [each if isinstance(each, str) else _as_tool(each).name for each in as_list(given)]
+    for name in sorted(set(names) - domain.schemas.keys()):
+        raise SurefootError(unknown("action", name, domain.schemas))
+    return frozenset(names)
+
+
 @contextmanager
 def _about(subject: str) -> Iterator[None]:
     try:

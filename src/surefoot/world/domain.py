@@ -63,6 +63,7 @@ class Domain:
     kinds: frozenset[str] = frozenset()  # The names that were given as `objects`.
     is_observed: bool = False
     heuristic: Expr | None = None  # The user's estimate of the cost that is left.
+    harmless: frozenset[str] = frozenset()  # The actions that exploring may take even if nothing undoes them.
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -96,6 +97,10 @@ class Domain:
         pairs += ((each.target, each.value) for each in self.effects)
         with_none = (each for pair in pairs if Const(None) in pair for each in pair)
         return frozenset({each.name for each in with_none if isinstance(each, Fact)} | (flags & named))
+
+    @cached_property
+    def has_costs(self) -> bool:
+        return any(schema.cost != Const(1) for schema in self.schemas.values())
 
     @cached_property
     def has_samplers(self) -> bool:

@@ -41,9 +41,8 @@ class Memo(Generic[T]):
     """A decision tree over facts, grown as states are met. It holds for any state, so nothing ever outdates it."""
 
     def __init__(self) -> None:
-        self._top: dict[
-            Any, Any
-        ] = {}  # By an answer: a list of the next question and its dict, or a result in a tuple.
+        # By an answer: a list of the next question and its dict, or a result in a tuple.
+        self._top: dict[Any, Any] = {}
         self._results = 0
         self._is_useless = False
 

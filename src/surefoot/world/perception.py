@@ -4,17 +4,19 @@ Every question has a closed set of answers, and any other reply is unknown. So n
 reach a world, and a model that rambles or hedges makes the agent look again, never guess.
 """
 
+import asyncio
 import hashlib
 import inspect
 import io
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from surefoot.attachments import LARGEST, read_attachment
 from surefoot.errors import SurefootError
-from surefoot.models.base import Message, ModelError, Request, Usage
+from surefoot.models.base import Completion, Message, Model, ModelError, Request, Usage
 from surefoot.models.retry import RetryPolicy
 from surefoot.models.roles import resolve
 from surefoot.util.blocking import in_thread
@@ -31,6 +33,8 @@ _SYSTEM = (
     'one line for each question, with its number and the answer alone, such as "1. yes".'
 )
 _NUMBERED = re.compile(r"^\W*(\d+)[.):](.*)$", re.MULTILINE)
+# A run sets it around its observer and its actions, to count the calls.
+on_reply: ContextVar[Callable[[Model, Completion], None] | None] = ContextVar("on_reply", default=None)
 
 
 class _Question(NamedTuple):
@@ -51,7 +55,8 @@ class Vision:
     """A model that looks at frames. `model` is one that can see, named as for an `Agent`.
 
     A frame is an `Image`, a picture's bytes or path, a Pillow image or an array of RGB bytes, as Gymnasium renders.
-    A question is asked only once of the same frame. `usage` adds up the calls, which no run's budget counts.
+    A question is asked only once of the same frame. `usage` adds up the calls. Those for a world's observer or
+    actions count in the run's usage and budget too.
     """
 
     def __init__(self, model: Any) -> None:
@@ -117,6 +122,9 @@ class Vision:
         except ModelError as error:
             raise SurefootError(f"{self._model.name} could not look at the frame: {error}") from error
         self.usage += reply.usage
+        if count := on_reply.get():
+            count(self._model, reply)
+            await asyncio.sleep(0)  # The run records it on its loop's next turn.
         return reply.text.rpartition("\n")[0] if reply.cut_off else reply.text
 
 

@@ -333,3 +333,62 @@ def test_bad_descriptions_of_sensing_are_named():
         World([action(senses="open")(tool(lambda: None, name="browse", untrusted=True))])
     with pytest.raises(SurefootError, match="must be a Python name"):
         World([], unknown="wall(x)")
+    with pytest.raises(SurefootError, match="smash"):
+        cellar(harmless="smesh")
+
+
+def cellar(*more, **options):
+    """A crate that shows its contents once it is open, and that only `smash` opens unless there are `more` ways."""
+    look = action(needs="open", senses="gold")(tool(lambda: True, name="look"))
+    tools = [act("smash", effects=["open", "broken"]), look, act("take", needs="gold", effects="rich"), *more]
+    return World(tools, **options)
+
+
+def test_exploring_takes_no_action_that_cannot_be_undone():
+    _, run = achieve(cellar(), "rich")
+    assert [step.tool for step in run.steps] == ["achieve"]
+    assert "(smash)" in run.error and "harmless=" in run.error and "Nothing is left" not in run.error
+
+
+def test_exploring_takes_a_dearer_way_that_can_be_undone():
+    lid = act("lift", effects="open", cost=9), act("shut", effects="not open")
+    assert achieve(cellar(*lid), "rich")[1].answer == ["(lift)", "(look)", "(take)"]
+
+
+@pytest.mark.parametrize(("options", "goal"), [({"harmless": ["smash"]}, "rich"), ({}, "rich and broken")])
+def test_exploring_takes_what_is_called_harmless_or_the_goal_cannot_do_without(options, goal):
+    assert achieve(cellar(**options), goal)[1].answer == ["(smash)", "(look)", "(take)"]
+
+
+@pytest.mark.parametrize("harm", ["money -= 5", "money = UNKNOWN", "if mined:\n    not alive", "not mined"])
+def test_exploring_neither_spends_nor_gambles(harm):
+    probe = action(effects=harm, senses="gold")(tool(lambda: True, name="probe"))
+    facts = {"money": 20, "alive": True, "mined": UNKNOWN}
+    _, run = achieve(World([probe, act("take", needs="gold", effects="rich")], facts=facts), "rich")
+    assert [step.tool for step in run.steps] == ["achieve"] and "(probe)" in run.error
+
+
+def test_exploring_avoids_a_door_that_is_known_to_lead_one_way():
+    @action(needs="door(here, to)", effects="here = to", senses="gold(to)")
+    def go(to: str):
+        return to == "attic"
+
+    doors = [("hall", "pit"), ("hall", "stairs"), ("stairs", "hall"), ("stairs", "attic"), ("attic", "stairs")]
+    world = World([go], facts={"door": doors, "here": "hall", "gold": {"hall": False}})
+    assert achieve(world, "gold(here)")[1].answer == ["(go stairs)", "(go attic)"]
+
+
+def test_a_goal_about_every_object_is_not_met_while_a_place_could_not_be_searched():
+    house = House()
+    house.slips = [True] * 6
+    _, run = achieve(house.world(), "all(place(each) == 'bag' for each in thing)")
+    assert run.status == "failed" and "more objects" in run.error
+
+
+@pytest.mark.parametrize("dear", [{"cost": 100}, {"chance": 0.01}])
+@pytest.mark.parametrize("options", [{"unknown": "raining"}, {"heuristic": "0"}, {"senses": "raining"}])
+def test_costs_and_chances_count_in_a_world_with_unknowns_or_a_heuristic(dear, options):
+    tools = [act("fly", effects="there", **dear), act("board", effects="aboard")]
+    tools += [act("ride", needs="aboard", effects="there"), act("wait", senses=options.get("senses", ()))]
+    world = World(tools, **{name: each for name, each in options.items() if name != "senses"})
+    assert world.solve("there") == achieve(world, "there")[1].answer == ["(board)", "(ride)"]

@@ -136,6 +136,19 @@ def test_another_goal_or_state_than_that_of_the_files_is_the_one_solved(downward
     assert load(*files, observe=lambda: ["here(c)"]).solve(engine="downward") == ["(go c b)"]
 
 
+def test_fast_downward_weighs_the_costs_in_the_files(downward, scratch, tmp_path):
+    (tmp_path / "d").write_text(
+        """(define (domain d) (:requirements :action-costs) (:predicates (aboard) (there)) (:functions (total-cost))
+           (:action fly :parameters () :effect (and (there) (increase (total-cost) 100)))
+           (:action board :parameters () :effect (and (aboard) (increase (total-cost) 1)))
+           (:action ride :parameters () :precondition (aboard) :effect (and (there) (increase (total-cost) 1))))"""
+    )
+    (tmp_path / "p").write_text(
+        "(define (problem p) (:domain d) (:init (= (total-cost) 0)) (:goal (there)) (:metric minimize (total-cost)))"
+    )
+    assert load(tmp_path / "d", tmp_path / "p").solve() == ["(board)", "(ride)"]
+
+
 def _one_step(folder, init):
     (folder / "d").write_text(
         """(define (domain d) (:predicates (here ?x))

@@ -16,6 +16,7 @@ from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
 from surefoot.tools.failures import is_transient
 from surefoot.world.acting.triangle_table import TriangleTable
+from surefoot.world.acting.vision_meter import VisionMeter
 from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.api import World
 from surefoot.world.solving.analysis import analysis_of
@@ -75,9 +76,8 @@ class Beliefs:
     """The state that one run takes the world to be in, rebuilt from its journal and updated by observing."""
 
     def __init__(self, session: Session, world: World) -> None:
-        self._surprises: list[
-            tuple[int, Collection[Key]]
-        ] = []  # When the world differed from the beliefs, and in what.
+        self.vision = VisionMeter(session)
+        self._surprises: list[tuple[int, Collection[Key]]] = []  # When the world differed from them, and in what.
         self._learned = 0  # How many plans had been simulated when a fact last became known for the first time.
         self.looks: dict[Key, list[StepRecord]] = {}  # The steps that have sensed each, and left it unknown.
         self._just_sensed: tuple[list[Key], Changes] = [], {}  # By the last action, with what it was to write.
@@ -200,7 +200,8 @@ class Beliefs:
         waits = list(_WAITS)
         while True:
             try:
-                raw = await invoke(observer, is_async=iscoroutinefunction(observer))
+                with self.vision.counting():
+                    raw = await invoke(observer, is_async=iscoroutinefunction(observer))
                 changes = self._changes_in(list(raw) if isinstance(raw, Iterator) else raw)
                 break
             except Exception as error:

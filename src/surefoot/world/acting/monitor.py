@@ -119,7 +119,8 @@ class Monitor:
             finally:
                 held.cancel()
         job.admit = partial(self.admit, job, job.admit)
-        await call()
+        with self.beliefs.vision.counting():
+            await call()
         step, before = self._session.state.steps[job.id], self._expected.pop(job.id, None)
         unsensed = self._unsensed.pop(job.id, [])
         if step.attempts:
@@ -169,6 +170,7 @@ class Monitor:
         session, beliefs = self._session, self.beliefs
         watch, index = self._places.get(job.id, (None, 0))
         step = session.state.steps.get(job.id)
+        beliefs.vision.afford()
         is_dropped = watch and watch.grounded.goal is None and index in watch.unneeded
         state = beliefs.state if is_dropped else await beliefs.observe()
         try:

@@ -66,14 +66,17 @@ def _attempts(
 ) -> Iterator[Attempt]:
     """The solvers to try, in order."""
     to_the_limit = partial(search, greedy=not effort.optimal, nodes=None)
+    cheapest = partial(search, greedy=False, nodes=QUICK_SEARCH_NODES)  # A greedy search may take a dear short cut.
     if what := _beyond_engines(domain, state, goal):
         if effort.engine not in (None, "search"):
             raise SurefootError(f"Only the built-in search takes {what}. Leave the engine unnamed.")
-        if not (effort.engine or effort.optimal or domain.hidden or domain.has_samplers):
-            yield partial(search, greedy=False, nodes=QUICK_SEARCH_NODES)
+        if not (effort.engine or effort.optimal or domain.has_samplers) and (domain.has_costs or not domain.hidden):
+            yield cheapest
         yield _with_samples if domain.has_samplers else to_the_limit
         return
     if domain.heuristic and not (effort.engine or effort.optimal or goal.tasks):
+        if domain.has_costs:
+            yield cheapest
         yield partial(search, greedy=True, nodes=_GREEDY_SEARCH_NODES)
     classical = not goal.tasks and not domain.concurrent
     downward_first = classical and files is not None and engines.is_installed("downward")
@@ -87,7 +90,7 @@ def _attempts(
         return
     if downward_first:
         yield engines.downward
-    yield partial(search, greedy=False, nodes=QUICK_SEARCH_NODES)
+    yield cheapest
     if classical and not downward_first:
         yield engines.downward
     if domain.concurrent and not domain.events and not goal.tasks:
@@ -119,10 +122,12 @@ def _with_samples(domain: Domain, state: State, goal: Goal, allowance: Allowance
     samples = Samples()
     while samples.count <= _MOST_SAMPLES:
         nodes = QUICK_SEARCH_NODES * samples.count // 2
-        with suppress(TooLarge):
-            found = search(domain, state, goal, allowance, not allowance.effort.optimal, nodes, samples)
-            if isinstance(found, Solved) or not samples.has_more:
-                return found
+        for greedy in (False,) if allowance.effort.optimal else (False, True) if domain.has_costs else (True,):
+            with suppress(TooLarge):
+                found = search(domain, state, goal, allowance, greedy, nodes, samples)
+                if isinstance(found, Solved) or not samples.has_more:
+                    return found
+                break
         samples.widen()
     raise Unsuited(f"No plan was found with {_MOST_SAMPLES:,} values from each sampler.")
 

@@ -59,6 +59,16 @@ class Analysis:
             schemas[name] = replace(schema, needs=tuple(needs))
         return replace(self._domain, schemas=schemas)
 
+    @cached_property
+    def optimistic(self) -> Domain:
+        """The same rules, under which every condition holds that is not known to fail. `hopeful` is quicker."""
+        schemas = self._domain.schemas.items()
+        granted = {name: replace(each, needs=tuple(map(self.granted, each.needs))) for name, each in schemas}
+        return replace(self._domain, schemas=granted)
+
+    def granted(self, condition: Expr) -> Expr:
+        return condition if self._domain.hidden.isdisjoint(facts_in(condition)) else Op("maybe", (condition,))
+
     def hoped(self, condition: Expr) -> Expr:
         return Op("maybe", (condition,)) if self._is_doubtful(condition) else condition
 

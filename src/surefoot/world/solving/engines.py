@@ -74,14 +74,14 @@ def downward(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> 
         raise Unsuited(f"For larger problems, {missing}")
     problem = translate(domain, state, goal, allowance, for_aries=False)
     invariants = not (problem.symbols.valued or _may_add_what_holds(domain))
-    ended = _run_downward(problem.files, allowance, invariants, "plusone" if problem.has_costs else "one")
+    ended = _run_downward(problem.files, allowance, invariants, domain.has_costs)
     return Impossible("") if ended.status in _PROVED else _solved("downward", ended, problem)
 
 
 def downward_on_files(
     files: Files, domain: Domain, state: State, goal: Goal, allowance: Allowance
 ) -> Solved | Impossible:
-    """Give Fast Downward the user's own files, so that it takes the time and finds the plan that `lama-first` does.
+    """Give Fast Downward the user's own files, which saves translating them.
 
     It reads less PDDL than we do, and what it refuses is left to `downward`.
     """
@@ -89,7 +89,7 @@ def downward_on_files(
     if domain.vocabulary.numbers & domain.changing:
         raise Unsuited("Fast Downward takes no numbers that change.", minor=True)
     sound = not _may_add_what_holds(domain)  # If not, a plan will still be validated, but a proof cannot be.
-    ended = _run_downward(files, allowance, invariants=sound or not allowance.effort.optimal, costs="one")
+    ended = _run_downward(files, allowance, sound or not allowance.effort.optimal, domain.has_costs)
     if ended.status in _PROVED and (sound or allowance.effort.optimal):
         return Impossible("")
     if not ended.status and ended.plan is not None:
@@ -112,7 +112,7 @@ def _may_add_what_holds(domain: Domain) -> bool:
     )
 
 
-def _run_downward(files: Files, allowance: Allowance, invariants: bool, costs: str) -> Ended:
+def _run_downward(files: Files, allowance: Allowance, invariants: bool, has_costs: bool) -> Ended:
     """Run its translator and then its search. Its driver does no more, and is a third of a small problem's time."""
     spec = find_spec("up_fast_downward")  # Importing it would import unified-planning, which takes 2 s.
     assert spec and spec.origin
@@ -120,7 +120,8 @@ def _run_downward(files: Files, allowance: Allowance, invariants: bool, costs: s
     translator = [sys.executable, "-S", "-m", "fast_downward.translate", *_NAMES, "--sas-file", "input"]
     translator += ["--invariant-generation-max-candidates", "0"] * (not invariants)
     # LM-cut takes no conditional effects or axioms, and with them a greedy search that ends proves nothing.
-    searches = ["astar(lmcut())" if allowance.effort.optimal else _LAMA.format(costs), "astar(blind())"]
+    lama = _LAMA.format("plusone" if has_costs else "one")
+    searches = ["astar(lmcut())" if allowance.effort.optimal else lama, "astar(blind())"]
     with _folder_with(files) as folder:
         for search, after in zip(searches, (translator, []), strict=True):
             command = [str(programs / "downward"), "--search", search, "--internal-plan-file", "plan"]

@@ -7,6 +7,7 @@
 | Neither                              | Sense the nearest unknown thing: frontier-based exploration |
 
 Each of those searches is cut short, since there is another to turn to. Only when all fail is one taken to its limits.
+A plan that only senses takes no action that `reversibility` refuses.
 """
 
 import math
@@ -18,12 +19,13 @@ from surefoot.world.actions import Action, Goal
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Expr, Op, Quantified, parts_of
 from surefoot.world.matching import Samples, Universe
-from surefoot.world.solving import checked, solve
+from surefoot.world.solving import QUICK_SEARCH_NODES, checked, solve
 from surefoot.world.solving.analysis import analysis_of
 from surefoot.world.solving.novelty import WidthSearch
 from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, SolveStopped, Stopped
 from surefoot.world.solving.relaxation import Relaxation
-from surefoot.world.solving.search import Meter, TooLarge
+from surefoot.world.solving.reversibility import first_irreversible
+from surefoot.world.solving.search import Meter, StateSpace, TooLarge, best_first
 from surefoot.world.state import ANY, SENSED, UNKNOWN, Key, State
 
 _NODES = 20_000
@@ -40,15 +42,24 @@ def explore(
     try:
         for actions in explorer.attempts():
             if actions is not None:
-                end = state
-                for action in actions:
-                    end = action.apply(end)
-                explores = not explorer.may_finish or bool(goal.tasks) or not goal.holds(end)
-                return replace(checked(domain, state, _NOTHING, Solved(tuple(actions), "search")), explores=explores)
+                plan = checked(domain, state, _NOTHING, Solved(tuple(actions), "search"))
+                return replace(plan, explores=not explorer.is_finished_by(actions))
+        left = _refusal(explorer.refused) if explorer.refused else "Nothing is left to sense."
+        if not explorer.may_finish and (explorer.refused or avoid or blind) and (way := explorer.any_way(domain)):
+            why = left if explorer.refused else f"{way[-1]} could not show them."
+            return Stopped(f"There may be more objects than have been seen. {why}", "incomplete")
     except SolveStopped as stop:
         return Stopped(str(stop), stop.cause)
     found = solve(domain, state, goal, explorer.allowance.share(1), avoid)
-    return found if isinstance(found, Solved) else replace(found, reason=f"Nothing is left to sense. {found.reason}")
+    return found if isinstance(found, Solved) else replace(found, reason=f"{left} {found.reason}")
+
+
+def _refusal(refused: Sequence[Action]) -> str:
+    names = list(dict.fromkeys(action.name for action in refused))
+    return (
+        f"To sense more would take {refused[0]}, which no known actions undo. "
+        f"If exploring may take that, give the world harmless={names}."
+    )
 
 
 def is_within_reach(domain: Domain, state: State, goal: Goal) -> bool:
@@ -70,6 +81,8 @@ class _Explorer:
     def __init__(self, domain: Domain, state: State, goal: Goal, allowance: Allowance, blind: Collection[Key]) -> None:
         self.allowance = allowance
         self.may_finish = not needs_every_object(domain, goal.conditions)
+        self.refused: list[Action] = []  # As they cannot be undone.
+        self._allowed = domain  # Without those.
         self._domain, self._state, self._goal, self._blind = domain, state, goal, blind
         self._universe = Universe(lambda: domain.objects(state, goal), Meter(allowance, None).spend, Samples(32))
 
@@ -79,17 +92,50 @@ class _Explorer:
         if not self.may_finish or goal.tasks or self.allowance.effort.optimal:
             if self.may_finish and isinstance(solve(domain, self._state, goal, self.allowance.share(1 / 4)), Solved):
                 return
-            yield self._search(domain, None, is_new, spare=math.inf)
+            yield self._sense(is_new, spare=math.inf)
             return
         known = self._relaxed(domain, goal.conditions)
         if known.is_reachable:
+            if domain.has_costs:  # A width search may take a dear short cut.
+                yield self._cheapest()
             yield self._search(domain, known)
         if doubts := self._first_doubts():
-            yield self._search(domain, None, lambda key: is_new(key) and any(_covers(key, each) for each in doubts))
+            yield self._sense(lambda key: is_new(key) and any(_covers(key, each) for each in doubts))
         if not domain.sensed <= (names := analysis_of(domain).relevant_to(goal.conditions)):
-            yield self._search(domain, None, lambda key: is_new(key) and (key[0] in names or key[0].startswith(SENSED)))
-        yield self._search(domain, None, is_new)
-        yield self._search(domain, known, is_new, None, math.inf)
+            yield self._sense(lambda key: is_new(key) and (key[0] in names or key[0].startswith(SENSED)))
+        yield self._sense(is_new)
+        yield self._sense(is_new, known, None, math.inf)
+
+    def is_finished_by(self, actions: Sequence[Action]) -> bool:
+        end = self._state
+        for action in actions:
+            end = action.apply(end)
+        return self.may_finish and not self._goal.tasks and self._goal.holds(end)
+
+    def any_way(self, domain: Domain) -> list[Action] | None:
+        """A plan that senses something, even by actions that are refused, have failed or have shown nothing."""
+        return self._search(domain, None, lambda _: True, spare=math.inf)
+
+    def _sense(
+        self,
+        wanted: Callable[[Key], bool],
+        goal: Relaxation | None = None,
+        nodes: int | None = _NODES,
+        spare: float = _SPARE,
+    ) -> list[Action] | None:
+        """A plan that senses something and does no lasting harm, or that reaches the goal."""
+        while (actions := self._search(self._allowed, goal, wanted, nodes, spare)) and not self.is_finished_by(actions):
+            if not (risky := first_irreversible(self._domain, actions, self._state, self._goal, self.allowance)):
+                break
+            self.refused.append(risky)
+            self._allowed = self._allowed.without([risky])
+        return actions
+
+    def _cheapest(self) -> list[Action] | None:
+        with suppress(TooLarge):
+            meter = Meter(self.allowance, QUICK_SEARCH_NODES, self._universe.samples)
+            return best_first(StateSpace(self._domain, self._state, self._goal, meter), greedy=False)
+        return None
 
     def _is_worth_sensing(self, key: Key) -> bool:
         return key not in self._blind

@@ -49,7 +49,7 @@ class Translation:
         self.symbols = Symbols(domain, state, goal, scale)
         self._lower = Lowering(self.symbols, state, allowance, for_aries)
         self._for_aries, self._optimal = for_aries, allowance.effort.optimal
-        self.has_costs = not for_aries and any(schema.cost != Const(1) for schema in self._schemas)
+        self.has_costs = not for_aries and domain.has_costs
         self.files = self._files(domain, goal)
 
     def _files(self, domain: Domain, goal: Goal) -> tuple[str, str]:
