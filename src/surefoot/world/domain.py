@@ -110,11 +110,14 @@ class Domain:
     def state_of(self, values: Mapping[Key, Value | None]) -> State:
         """A state of this world, in which the hidden facts that are not given are unknown."""
         patterns: dict[str, set[Key]] = {name: set() for name in self.hidden}
+        unlisted: Changes = {}  # Until `kind(_)` is sensed, nothing can be said of all its members.
         for target in (each.target for schema in self.schemas.values() for each in schema.senses):
             places = tuple(at for at, arg in enumerate(target.args, 1) if arg == Const(ANY))
             if 0 < len(places) < len(target.args):
                 patterns[target.name].add(places)
-        return State(values, patterns)
+            elif places == (1,):
+                unlisted[target.name,] = UNKNOWN
+        return State({**unlisted, **values}, patterns)
 
     @cached_property
     def concurrent(self) -> bool:
@@ -340,6 +343,8 @@ class Domain:
             return state
         keys, names = action.sensed(state), {each.target.name for each in action.schema.senses}
         found: Changes = {key: True for key in keys if key[0].startswith(SENSED)}
+        listed = ((key[0].removeprefix(SENSED),) for key in found)
+        found |= {kind: None for kind in listed if self.vocabulary.facts[kind[0]] == 1}
         if isinstance(result, Mapping):
             own = {key: value for key, value in result.items() if _name_in(key) in self.hidden}
             found |= ParsedFacts(own, self.vocabulary, optional=self.optional).values

@@ -422,8 +422,9 @@ def _why(condition: Expr, state: State, binding: Binding, lisp: bool) -> str:
         case Op("and", parts):
             return first_unmet(parts, state, binding, lisp) or ""
         case Quantified("all", _, body):
-            inner = next(each for each in condition.instances(state, binding) if not body.value(state, each))
-            return _why(body, state, inner, lisp)
+            for inner in condition.instances(state, binding):  # If none fails, the kind itself is unknown.
+                if not body.value(state, inner):
+                    return _why(body, state, inner, lisp)
         case Op("defined", (term,)) if term.value(state, binding) is None:
             return f"a value for {format_expr(_valueless(term, state, binding), binding, lisp)}"
     recorder = Recorder(state)

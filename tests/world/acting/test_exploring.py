@@ -62,7 +62,9 @@ def test_a_missing_reading_satisfies_neither_a_condition_nor_its_negation(needs,
 
 
 @pytest.mark.parametrize("reading", [None, {"a": None}])
-@pytest.mark.parametrize("needs", ["not blocked('a')", "not any(True for each in blocked)"])
+@pytest.mark.parametrize(
+    "needs", ["not blocked('a')", "not any(True for each in blocked)", "all(False for each in blocked)"]
+)
 def test_a_missing_reading_of_a_fact_with_arguments_lasts_until_the_next(needs, reading):
     seen = {"blocked": reading}
     world = World([act("drive", needs=needs, effects="through")], observe=lambda: seen)
@@ -392,3 +394,36 @@ def test_costs_and_chances_count_in_a_world_with_unknowns_or_a_heuristic(dear, o
     tools += [act("ride", needs="aboard", effects="there"), act("wait", senses=options.get("senses", ()))]
     world = World(tools, **{name: each for name, each in options.items() if name != "senses"})
     assert world.solve("there") == achieve(world, "there")[1].answer == ["(board)", "(ride)"]
+
+
+def test_an_action_that_had_no_effect_has_sensed_nothing_though_the_run_stopped_before_it_saw_that(tmp_path):
+    house = House()
+    house.slips, look, outages = [True], house.look, [ValueError("the camera is off")]
+
+    def flaky():
+        if house.calls and outages:
+            raise outages.pop()
+        return look()
+
+    house.look = flaky
+    run = Agent(world=house.world(), store=tmp_path / "runs.db").run(plan="""answer(achieve("place(cup) == 'bag'"))""")
+    assert "the camera is off" in run.error
+    assert Agent(world=house.world(), store=tmp_path / "runs.db").resume(run.id).error is None
+
+
+@pytest.mark.parametrize("needs", ["not any(True for each in intruder)", "all(each == 'cat' for each in intruder)"])
+@pytest.mark.parametrize("found", [[], ["thief"]])
+def test_nothing_holds_of_all_of_a_kind_before_that_is_sensed(needs, found):
+    scan = action(senses="intruder(_)")(tool(lambda: {"intruder": found}, name="scan"))
+    world = World([scan, act("unbar", needs=needs, effects="open")])
+    assert "intruder is unknown" in world.validate(["(unbar)"]).reason
+    assert [step.tool for step in achieve(world, "open")[1].steps[1:]] == ["scan", "unbar"][: 2 - len(found)]
+
+
+def test_a_queue_of_goals_does_not_share_what_an_action_failed_to_sense():
+    house = House()
+    house.slips = [True] * 6
+    goals = Goals(Agent(world=house.world(), store=":memory:"))
+    for fact in ("place(pen) == 'bag'", "place(cup) == 'bag'"):
+        goals.add(achieve=fact)
+    assert [goal.status for goal in goals.run()] == ["done"] * 2

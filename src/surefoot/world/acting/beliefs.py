@@ -15,7 +15,7 @@ from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
 from surefoot.errors import SurefootError
 from surefoot.tools.failures import is_transient
-from surefoot.world.acting.triangle_table import TriangleTable
+from surefoot.world.acting.triangle_table import TriangleTable, altered_by, amounts_of
 from surefoot.world.acting.vision_meter import VisionMeter
 from surefoot.world.actions import Action, BadAction, Goal
 from surefoot.world.api import World
@@ -81,6 +81,8 @@ class Beliefs:
         self._learned = 0  # How many plans had been simulated when a fact last became known for the first time.
         self.looks: dict[Key, list[StepRecord]] = {}  # The steps that have sensed each, and left it unknown.
         self._just_sensed: tuple[list[Key], Changes] = [], {}  # By the last action, with what it was to write.
+        # For each action whose effects still stand: the patterns that it sensed first, and the facts that it altered.
+        self._patterns: list[tuple[list[Key], Collection[Key]]] = []
         self._known: set[Key] = set()
         self._plans: dict[str, GroundPlan] = {}
         self._session = session
@@ -119,11 +121,15 @@ class Beliefs:
                         self._note_known({(key, self._positions(expected))})
                 if sensed := expected.differences(state) if action.schema.senses else {}:
                     self._surprises.append((entry.end_seq, sensed))
+                altered = altered_by(writes, self._state, amounts_of([action])).keys()
                 self._believe(state, [*writes, *sensed])
+                if altered and (patterns := [key for key in revealed if key[0].startswith(SENSED)]):
+                    self._patterns.append((patterns, altered))
         return self._state
 
     def _believe(self, state: State, changed: Collection[Key]) -> None:
         self._state = state
+        self._patterns = [each for each in self._patterns if not any(key in changed for key in each[1])]
         known = {key for key in changed if state.get(key) is not UNKNOWN}
         for key in known & self.looks.keys():
             del self.looks[key]
@@ -210,7 +216,11 @@ class Beliefs:
                     raise Halt(f"The world could not be observed. {cause}", resumable=True) from None
             await asyncio.sleep(waits.pop(0))
         moving = self._moving(began)
-        return {key: value for key, value in changes.items() if key not in moving}
+        changes = {key: value for key, value in changes.items() if key not in moving}
+        for patterns, altered in self._patterns:
+            if all(key in changes for key in altered):  # The action has not worked, so it has sensed nothing.
+                changes |= dict.fromkeys(patterns)
+        return changes
 
     def _changes_in(self, raw: object) -> Changes:
         """How a report differs from the beliefs. The last action has sensed only if it is seen to have worked."""
@@ -234,16 +244,11 @@ class Beliefs:
         }
         return {key for _, keys in self._started.values() for key in keys}
 
-    def unsense(self, keys: Collection[Key]) -> None:
-        """Take back the records of patterns that an action was to sense, as it has turned out not to have worked."""
-        gone: Changes = {key: None for key in keys if key[0].startswith(SENSED)}
-        if gone:
-            self._session.record(e.Observed(**self._session.setup.secrets.scrub(changes_to_json(gone))))
-
     def _record(self, changes: Changes) -> None:
         scrub = self._session.setup.secrets.scrub
         hidden = self._world._domain.hidden  # To see one of those for the first time is no surprise.
-        unexpected = (key for key in changes if key[0] not in hidden or key in self._known)
+        facts = (key for key in changes if not key[0].startswith(SENSED))
+        unexpected = (key for key in facts if key[0] not in hidden or key in self._known)
         words = sorted(format_fact(key, changes[key]) for key in unexpected) if self._run.world_log else []
         if len(words) > _SHOWN:
             words[_SHOWN:] = [f"and {len(words) - _SHOWN:,} more"]

@@ -23,7 +23,7 @@ from surefoot.world.acting.triangle_table import altered_by, amounts_of, fault_i
 from surefoot.world.actions import Action, BadAction, Goal, is_unsensed
 from surefoot.world.api import World
 from surefoot.world.solving.exploring import is_within_reach
-from surefoot.world.state import Changes, Key, State, format_fact
+from surefoot.world.state import Changes, State, format_fact
 
 if TYPE_CHECKING:
     from surefoot.world.acting.pacer import Pacer
@@ -58,7 +58,6 @@ class Monitor:
         self._session = session
         self._world = world
         self._places: dict[str, tuple[_Watch, int]] = {}  # By step.
-        self._unsensed: dict[str, list[Key]] = {}  # By step: what it is to sense for the first time.
         self._expected: dict[str, Changes] = {}  # By step: the facts that it is to alter, as they were before.
 
     @contextmanager
@@ -122,12 +121,9 @@ class Monitor:
         with self.beliefs.vision.counting():
             await call()
         step, before = self._session.state.steps[job.id], self._expected.pop(job.id, None)
-        unsensed = self._unsensed.pop(job.id, [])
         if step.attempts:
             self._compare(step, before or {}, await self.beliefs.observe())
-            if NO_EFFECT in step.types:
-                self.beliefs.unsense(unsensed)
-            elif step.status == "done" and step.result is not None and (action := action_of(step, self._world)):
+            if step.status == "done" and step.result is not None and (action := action_of(step, self._world)):
                 self._check_readings(step, action)
         ok = step.status in ("done", "skipped")
         if watch and pacer:
@@ -190,7 +186,6 @@ class Monitor:
                 return self._refuse(job, f"Not started: it needs {unmet}.", UNMET)
             altered = altered_by(action.writes(state), state, amounts_of([action]))
             self._expected[job.id] = {key: state.get(key) for key in altered}
-            self._unsensed[job.id] = action.reveals(action.apply(state)) if action.schema.senses else []
         if also and not await also():
             return False
         beliefs.starting(job.id, action)

@@ -7,6 +7,7 @@ from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
 
+from surefoot import events as e
 from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
@@ -14,7 +15,7 @@ from surefoot.journal.notes import Note
 from surefoot.world.acting.beliefs import action_of, after
 from surefoot.world.api import World
 from surefoot.world.goals.queue import QueueLease, lease_record
-from surefoot.world.state import Changes, State, changes_from_json, changes_to_json
+from surefoot.world.state import SENSED, Changes, State, changes_from_json, changes_to_json
 from surefoot.world.vocabulary import ParsedFacts
 
 _NEWS = "goal_news"
@@ -41,6 +42,11 @@ def _told(state: State, news: Note) -> State:
         key: None for name in news.value["whole"] for key in state.matching(name) + state.unknowns(name)
     }
     return state.updated(dropped | _unpacked(news.value))
+
+
+def _not_sensed(look: e.Observed) -> Changes:
+    """The patterns that a run has taken back, as the action that was to sense them did not work."""
+    return {key: None for key in changes_from_json((), look.gone) if key[0].startswith(SENSED)}
 
 
 def _unpacked(data: Mapping[str, Any]) -> Changes:
@@ -82,6 +88,8 @@ class SharedBeliefs:
                     if action := action_of(step, self._world):
                         self.state = after(step, action, self.state, self._world)
                     self._taken_in[run.id] = place
+                elif isinstance(step, e.Observed) and (patterns := _not_sensed(step)):
+                    self.state, self._taken_in[run.id] = self.state.updated(patterns), place
 
     def discard(self, news: Iterable[Note]) -> None:
         for note in news:

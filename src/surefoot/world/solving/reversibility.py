@@ -25,7 +25,7 @@ def first_irreversible(
         if not (is_harmless or after == state):
             rules, meter = analysis_of(domain).optimistic, Meter(allowance, _NODES)
             before = {key: state.get(key) for key in action.writes(state)}
-            if not (_WayBack(rules, after, before, meter).exists() or _is_landmark(rules, action, state, goal)):
+            if not (_is_landmark(rules, action, state, goal) or _WayBack(rules, after, before, meter).exists()):
                 return action
         state = after
     return None
