@@ -427,3 +427,12 @@ def test_a_queue_of_goals_does_not_share_what_an_action_failed_to_sense():
     for fact in ("place(pen) == 'bag'", "place(cup) == 'bag'"):
         goals.add(achieve=fact)
     assert [goal.status for goal in goals.run()] == ["done"] * 2
+
+
+def test_a_long_way_back_is_found_among_many_actions_that_may_apply():
+    forward = action(effects="pos += heading", senses="gold(pos)")(tool(lambda: True, name="forward"))
+    turn = act("turn", effects="heading = (heading[1], -heading[0])")
+    label = action(needs="gold(pos)", effects="labelled(item)")(tool(lambda item: None, name="label"))
+    facts = {"pos": (0, 0), "heading": (1, 0), "gold": {(0, 0): False}}
+    world = World([forward, turn, label], facts=facts, objects={"item": [f"i{n}" for n in range(30)]})
+    assert achieve(world, "gold(pos)")[1].answer == ["(forward)"]

@@ -121,9 +121,10 @@ class Beliefs:
                         self._note_known({(key, self._positions(expected))})
                 if sensed := expected.differences(state) if action.schema.senses else {}:
                     self._surprises.append((entry.end_seq, sensed))
-                altered = altered_by(writes, self._state, amounts_of([action])).keys()
+                patterns = [key for key in revealed if key[0].startswith(SENSED)]
+                altered = altered_by(writes, self._state, amounts_of([action])) if patterns else {}
                 self._believe(state, [*writes, *sensed])
-                if altered and (patterns := [key for key in revealed if key[0].startswith(SENSED)]):
+                if altered:
                     self._patterns.append((patterns, altered))
         return self._state
 

@@ -44,17 +44,21 @@ def explore(
             if actions is not None:
                 plan = checked(domain, state, _NOTHING, Solved(tuple(actions), "search"))
                 return replace(plan, explores=not explorer.is_finished_by(actions))
-        left = _refusal(explorer.refused) if explorer.refused else "Nothing is left to sense."
+        left = _refusal(explorer.refused) or "Nothing is left to sense."
         if not explorer.may_finish and (explorer.refused or avoid or blind) and (way := explorer.any_way(domain)):
             why = left if explorer.refused else f"{way[-1]} could not show them."
             return Stopped(f"There may be more objects than have been seen. {why}", "incomplete")
+        if explorer.refused and not is_within_reach(domain, state, goal):
+            return Stopped(f"{left} The goal needs {goal.unmet(state)}.", "incomplete")
     except SolveStopped as stop:
-        return Stopped(str(stop), stop.cause)
+        return Stopped(f"{stop} {_refusal(explorer.refused)}".strip(), stop.cause)
     found = solve(domain, state, goal, explorer.allowance.share(1), avoid)
     return found if isinstance(found, Solved) else replace(found, reason=f"{left} {found.reason}")
 
 
 def _refusal(refused: Sequence[Action]) -> str:
+    if not refused:
+        return ""
     names = list(dict.fromkeys(action.name for action in refused))
     return (
         f"To sense more would take {refused[0]}, which no known actions undo. "
@@ -104,7 +108,7 @@ class _Explorer:
         if not domain.sensed <= (names := analysis_of(domain).relevant_to(goal.conditions)):
             yield self._sense(lambda key: is_new(key) and (key[0] in names or key[0].startswith(SENSED)))
         yield self._sense(is_new)
-        yield self._sense(is_new, known, None, math.inf)
+        yield self._sense(is_new, known, _NODES if self.refused else None, math.inf)
 
     def is_finished_by(self, actions: Sequence[Action]) -> bool:
         end = self._state

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from surefoot.world.actions import Action, Goal
 from surefoot.world.domain import Domain
@@ -23,12 +24,24 @@ def first_irreversible(
         after = action.apply(state)
         is_harmless = action.name in domain.harmless or (action.tool and action.tool.effect == "read")
         if not (is_harmless or after == state):
-            rules, meter = analysis_of(domain).optimistic, Meter(allowance, _NODES)
-            before = {key: state.get(key) for key in action.writes(state)}
-            if not (_is_landmark(rules, action, state, goal) or _WayBack(rules, after, before, meter).exists()):
+            rules = analysis_of(domain).optimistic
+            if not (_is_landmark(rules, action, state, goal) or _can_be_undone(rules, action, state, allowance)):
                 return action
         state = after
     return None
+
+
+def _can_be_undone(domain: Domain, action: Action, state: State, allowance: Allowance) -> bool:
+    """Whether there is a way back. Moves alone are tried first, since very many actions apply in unknown places."""
+    before = {key: state.get(key) for key in action.writes(state)}
+    own = analysis_of(domain).positions | {key[0] for key in before}
+    near = {name: each for name, each in domain.schemas.items() if all(e.target.name in own for e in each.effects)}
+    for rules in (replace(domain, schemas=near), domain):
+        space = _WayBack(rules, action.apply(state), before, Meter(allowance, _NODES))
+        with suppress(TooLarge):
+            if best_first(space, greedy=True) is not None:
+                return True
+    return False
 
 
 class _WayBack(StateSpace):
@@ -37,11 +50,6 @@ class _WayBack(StateSpace):
     def __init__(self, domain: Domain, state: State, before: Changes, meter: Meter) -> None:
         super().__init__(domain, state, Goal((), ()), meter)
         self._before = before
-
-    def exists(self) -> bool:
-        with suppress(TooLarge):
-            return best_first(self, greedy=True) is not None
-        return False
 
     def is_end(self, node: State) -> bool:
         wanted = {key: self.start.get(key) for key in node.delta} | self._before
