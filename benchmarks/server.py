@@ -49,20 +49,9 @@ def chain(steps, seconds, gate=None):
 
 
 @contextmanager
-def server(folder):
-    words = [
-        sys.executable,
-        "-m",
-        "surefoot",
-        "serve",
-        "--port",
-        "0",
-        "--tools",
-        "tools.py",
-        "--store",
-        "runs.db",
-        "-y",
-    ]
+def server(folder, asks=False):
+    words = [sys.executable, "-m", "surefoot", "serve", "--port", "0", "--tools", "tools.py", "--store", "runs.db"]
+    words += [] if asks else ["-y"]
     environment = os.environ | {"SUREFOOT_TOKEN": TOKEN}
     with subprocess.Popen(words, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -287,6 +287,12 @@ class RunHook(Generic[S]):
 
     # Steps and model calls
 
+    @classmethod
+    def sees_steps(cls) -> bool:
+        """Whether it has its own form of any method that is called for each step."""
+        names = "prepare_step earlier_key before_call after_call after_failure around_call around_attempt holds_back"
+        return any(getattr(cls, name) is not getattr(RunHook, name) for name in names.split())
+
     def prepare_step(self, job: Job, is_early: bool) -> bool:
         """Whether a plan's step may start. It `is_early` if the plan is not yet whole, sound and approved."""
         return True

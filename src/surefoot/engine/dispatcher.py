@@ -43,7 +43,7 @@ class Dispatcher:
         step = session.state.steps.get(call.id)
         if step is None or step.status not in SETTLED or step.status == "denied":
             return None
-        return None if any(hook.holds_back(step) for hook in session.hooks) else outcome_of(step)
+        return None if any(hook.holds_back(step) for hook in session.step_hooks) else outcome_of(step)
 
     def start(self, evaluation: Evaluation, job_for: JobFor) -> None:
         self.detach()

@@ -288,7 +288,7 @@ class PlanRunner:
         if draft and self._guards and tool and tool.guarded:
             return None
         job = Job.of(call)
-        for hook in self._session.hooks:
+        for hook in self._session.step_hooks:
             if not hook.prepare_step(job, draft):
                 return None
         job = self._with_rules(job, call, program, flows, private)

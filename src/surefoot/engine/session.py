@@ -132,6 +132,7 @@ class Session:
         self.held_back = False  # Draining has kept something from starting.
         self.transport = setup.transport(self) if setup.transport else None
         self.hooks: list[RunHook[Session]] = [hook for make in setup.hooks if (hook := make(self))]
+        self.step_hooks = [hook for hook in self.hooks if hook.sees_steps()]  # Most runs have none to pay for.
 
     def _tell_hooks(self, event: e.Event) -> None:
         for hook in self.hooks:
@@ -257,7 +258,7 @@ class Session:
 
     def close(self) -> None:
         """Let go of the run, whatever state it is in. `journal.closed` waits until the store knows."""
-        hooks, self.hooks = self.hooks, []
+        hooks, self.hooks, self.step_hooks = self.hooks, [], []
         for hook in hooks:
             hook.close()
         self.threads.close(may_resume=not self.state.is_over)

@@ -48,7 +48,7 @@ async def perform(session: Session, job: Job) -> Outcome:
         job.key = (step and step.call.key) or job.key or _key(session, job)
         if not is_settled and not _skipped(session, job):
             await (_use_tool(session, job) if job.tool and not job.nested else _run_built_in(session, job))
-    for hook in session.hooks:
+    for hook in session.step_hooks:
         if hook.holds_back(steps[job.id]):
             await hook.review_result(job, steps[job.id])
     return outcome_of(steps[job.id])
@@ -68,7 +68,7 @@ def stop_for_message(session: Session, job: Job) -> None:
 
 
 def _key(session: Session, job: Job) -> str:
-    for hook in session.hooks:
+    for hook in session.step_hooks:
         if key := hook.earlier_key(job):
             return key
     return idempotency_key(session.state.id, job.id)
@@ -118,7 +118,7 @@ async def _use_tool(session: Session, job: Job) -> None:
         if step := session.state.steps.get(job.id):
             job = job if step.call.planned is None else job.amended(step.call.arguments)
         else:
-            for hook in session.hooks:
+            for hook in session.step_hooks:
                 job = await hook.before_call(job)
         first = prepared(session, job)
     except (ArgumentError, Refused) as error:
@@ -133,7 +133,7 @@ async def _use_tool(session: Session, job: Job) -> None:
             _fail(session, job, error)
             return
     call: Callable[[], Awaitable[None]] = partial(call_tool, session, job, first)
-    for hook in session.hooks:
+    for hook in session.step_hooks:
         call = partial(hook.around_call, job, call)
     await call()
 
@@ -357,7 +357,7 @@ async def _call_and_record(
     tool = job.tool
     assert tool
     try:
-        returned = await (_within_hooks(session, job, call) if session.hooks else call())
+        returned = await (_within_hooks(session, job, call) if session.step_hooks else call())
     except passing:
         raise
     except Question as question:
@@ -378,10 +378,10 @@ async def _call_and_record(
             raise asyncio.CancelledError from None
         else:
             await _record_failure(session, job, tool, fault, may_retry)
-        for hook in session.hooks if session.state.steps[job.id].status == "failed" else ():
+        for hook in session.step_hooks if session.state.steps[job.id].status == "failed" else ():
             await hook.after_failure(job, fault.message)
         return fault.after
-    for hook in session.hooks:
+    for hook in session.step_hooks:
         returned = await hook.after_call(job, returned)
     finish(session, job, returned)
     return None
@@ -389,7 +389,7 @@ async def _call_and_record(
 
 async def _within_hooks(session: Session, job: Job, call: Callable[[], Awaitable[Returned]]) -> Returned:
     with ExitStack() as around:
-        for hook in session.hooks:
+        for hook in session.step_hooks:
             around.enter_context(hook.around_attempt(job.id))
         return await call()
 

@@ -127,9 +127,10 @@ def tagged(value: Any) -> Any:
     if kind is list:
         return [tagged(item) for item in value]
     if kind is dict:
-        if _TAG not in value and all(type(key) is str and (key.isascii() or tagged(key) is key) for key in value):
-            return {key: tagged(item) for key, item in value.items()}
-        return _tag("dict", [[tagged(key), tagged(item)] for key, item in value.items()])
+        for key in value:
+            if type(key) is not str or key == _TAG or not (key.isascii() or tagged(key) is key):
+                return _tag("dict", [[tagged(key), tagged(item)] for key, item in value.items()])
+        return {key: item if type(item) is str and item.isascii() else tagged(item) for key, item in value.items()}
     return _tag(kind.__qualname__.lower(), _CONTENT[kind](value))
 
 

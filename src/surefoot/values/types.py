@@ -158,6 +158,8 @@ def holds(value: Any, kinds: type | tuple[type, ...]) -> bool:
 def ordinary(value: Any) -> Any:
     """A plain value with built-in dicts and tuples for its records and rows, as some serialisers take no subclass."""
     kind = type(value)
+    if kind is str or kind is int or kind is float:
+        return value
     return mapped(dict(value) if kind is Record else tuple(value) if kind is Row else value, ordinary)
 
 
