@@ -140,7 +140,10 @@ def library():
         ]
         parts += [f"## {module}"]
         for _, name, each in held:
-            body = class_section(name, each) if inspect.isclass(each) else [signature(name, each), described(each)]
+            if inspect.isclass(each):
+                body = class_section(name, each)
+            else:
+                body = [signature(name, each), described(each)] if callable(each) else [described(type(each))]
             parts += [f"### {name}", *body]
     introduction = (
         "Every public name, under the module to import it from. Those in the last group are only returned, never "

@@ -194,7 +194,10 @@ def _text(file):
 def surface():
     found = {}
     for name, each in [*names(), *returned()]:
-        found |= _class(name, each) if inspect.isclass(each) else _function(name, each)
+        if callable(each):
+            found |= _class(name, each) if inspect.isclass(each) else _function(name, each)
+        else:
+            found[name] = []
     for words, command in commands():
         found[f"$ surefoot {words}".strip()] = [fact for each in _numbered(command.params) for fact in _flag(*each)]
     found |= _api() | _language()

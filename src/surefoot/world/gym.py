@@ -20,9 +20,13 @@ class Episode:
 
     def __init__(self, env: Any, *, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self.env = env
-        self.observation, self.info = env.reset(seed=seed, options=options)
-        self.reward, self.steps = 0.0, 0
-        self.terminated = self.truncated = False
+        observation, info = env.reset(seed=seed, options=options)
+        self.observation: Any = observation
+        self.info: dict[str, Any] = info
+        self.reward: float = 0.0
+        self.steps: int = 0
+        self.terminated: bool = False
+        self.truncated: bool = False
         self._turn = threading.RLock()
 
     def step(self, action: Any) -> float:

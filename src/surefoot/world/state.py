@@ -13,6 +13,8 @@ from surefoot.errors import SurefootError
 
 
 class _Unknown(Enum):
+    """The value of a fact that is not known. It satisfies neither a condition nor its negation."""
+
     UNKNOWN = "unknown"
 
     def __bool__(self) -> bool:
