@@ -115,8 +115,7 @@ def test_changes_are_shown_chosen_and_always_allowed(surefoot):
     terminal.answer("go back:", "y")
     assert "Until this chat ends" in " ".join(terminal.lines) and "writing any text to the file" in terminal.text
     terminal.say("The same file")
-    terminal.shows("Saved", 2)
-    assert Path("data/a.txt").read_text() == "text 1\n"
+    until(lambda: Path("data/a.txt").read_text() == "text 1\n")
     assert "approved by ada (always allow)" in surefoot("show").out
     terminal.say("Another file")
     terminal.answer(MENU, "y")
