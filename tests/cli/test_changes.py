@@ -133,7 +133,7 @@ def test_old_reads_are_made_again(surefoot, fresh_for, now, made, words):
 
 def test_a_dry_run_and_a_plan_list_changes_in_the_same_form(surefoot):
     line = "\n  5  order(item='fig', quantity=5)\n"
-    assert line in surefoot.run_plan(ORDERS, "--dry-run").err
+    assert f"{line}  Order, total quantity: 15\n" in surefoot.run_plan(ORDERS, "--dry-run").err
     assert line in surefoot("show", surefoot.latest["id"]).out
     assert line in surefoot("plan", "Order", "--tools", "shop.py", "--model", surefoot.model(ORDERS).model).err
     assert surefoot.ledger == []
@@ -150,3 +150,38 @@ def test_a_fork_does_not_inherit_a_yes_in_advance(surefoot):
     surefoot.run_plan("order('fig', stock('pear'))\nanswer(0)", "--yes")
     step = surefoot.latest["steps"][0]["id"]
     assert (surefoot("fork", "last", step).status, surefoot.ledger) == (3, figs(4))
+
+
+def test_a_bad_amendment_is_asked_for_again_and_no_input_is_ignored(surefoot):
+    result = surefoot.run_plan(ORDERS, typed=["2.quantity=9", "a", "2.quantity=20,5", "y", "2.quantity=20", "y"])
+    assert "'2.quantity=9' is not a choice" in result.err and "'y' is not an amendment" in result.err
+    assert surefoot.ledger == figs(1, 20, 3, 4, 5)
+
+
+COUNTED = "done = [order('fig', n) for n in (1, 2, 3)]\nrefund(len(done))\nmail(done[1])\nanswer(0)"
+
+
+@pytest.mark.parametrize(
+    ("typed", "warned", "made"),
+    [
+        (["s", "1,3-5", "n", "l"], "This change was", []),
+        (["s", "1,3-5", "y"], "This change was", [*figs(1, 3), "refund 3"]),
+        (["a", "1.quantity=7", "l"], "These changes were", []),
+        (["s", "1,3"], None, figs(1, 3)),
+    ],
+)
+def test_a_later_change_that_a_choice_may_outdate_is_shown_before_the_yes(surefoot, typed, warned, made):
+    said = surefoot.run_plan(COUNTED, typed=typed).err
+    assert surefoot.ledger == made and ("worked out" in said) == bool(warned)
+    if warned:
+        assert "  4  refund(amount=3" in said.partition(f"{warned} worked out before your choice")[2]
+
+
+def test_flags_tell_of_a_later_change_that_they_may_outdate(surefoot):
+    assert "worked out before your choice" in surefoot("approve", surefoot.waiting(COUNTED), "--only", "1,4").err
+
+
+def test_a_change_that_is_left_out_is_told_once_and_no_word_is_split(surefoot, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    after = surefoot.run_plan(ORDERS, typed=["s", "1"]).err.partition("such as 1,3-5:")[2]
+    assert after.count("quantity=2") == 1 and "note: order(item='fig', quantity=2) was not made." in after

@@ -164,3 +164,28 @@ def test_a_turn_that_was_undone_is_not_recalled_as_if_it_stood(surefoot):
     surefoot.model(*plans("order('fig')\nanswer('Ordered')"))
     surefoot(*CHAT, "--yes", stdin=b"Order\n/undo\n")
     assert "Answer before the undo: 'Ordered'" in surefoot("chat", "--continue", stdin=b"/help\n").err
+
+
+def test_an_approval_that_was_put_off_is_resumed_after_other_turns(surefoot):
+    surefoot.model(*plans("answer(order('fig'))", "answer('Hello')"))
+    terminal = surefoot.terminal(*CHAT)
+    terminal.say("Order")
+    terminal.answer(MENU, "l")
+    terminal.say("Something else")
+    terminal.say("/resume")
+    terminal.answer(MENU, "y")
+    terminal.say("/undo")
+    terminal.say("/resume")
+    terminal.shows("No turn of this conversation waits")
+    assert surefoot.ledger == ["order fig 1", "cancel fig"] and "later: y" in terminal.text
+
+
+def test_keys_during_a_turn_leave_the_display_alone_and_ctrl_d_is_kept(surefoot):
+    rest = threading.Event()
+    surefoot.model(*plans("answer(think('Stock?'))"), Reply(["# Pears\n\nFour", " left"], hold=rest, hold_after=1))
+    terminal = surefoot.terminal(*CHAT)
+    terminal.say("Count")
+    terminal.shows("Four")
+    terminal.press("\r\r\x04")
+    rest.set()
+    assert terminal.ends() == 0 and [line.strip() for line in terminal.lines].count("Pears") == 1

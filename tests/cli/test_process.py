@@ -103,7 +103,10 @@ def test_help_groups_the_commands(surefoot):
     assert "Decide:\n  approve " in surefoot("--help").out
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("cha", "chat"), ("run --conv", "--conversation"), ("show l", "last")])
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("cha", "chat"), ("run --conv", "--conversation"), ("show l", "last"), ("chat --toolset sh", "shell")],
+)
 def test_the_shell_can_complete_a_command(surefoot, monkeypatch, typed, offered):
     monkeypatch.setenv("_SUREFOOT_COMPLETE", "complete_bash")
     monkeypatch.setenv("COMP_WORDS", f"surefoot {typed}")

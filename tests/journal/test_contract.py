@@ -289,13 +289,19 @@ def test_runs_are_filtered_by_status_and_come_in_pages(store):
         ("ápples", ["a1"]),
         ("cafe lodz ΟΔΟΣ", ["b2"]),
         ("zehle", []),
+        *((words, ["b2"]) for words in ("strauss oeuvre", "STRAUẞ", "straus", "euvre", "grüße", "grosse")),
+        ("grose", []),
         ("reorder", ["c3"]),
         ("' OR 1=1 -- \0 \ud800", []),
     ],
     ids=count(),
 )
 def test_a_search_takes_its_words_as_text_whatever_their_case_and_accents(store, words, found):
-    goals = {"a1": "Count 10% of\nthe apples", "b2": "Zähle Äpfel [Ü*]\nCafe\u0301s Łódź οδός", "c3": ""}
+    goals = {
+        "a1": "Count 10% of\nthe apples",
+        "b2": "Zähle Äpfel [Ü*]\nCafe\u0301s Łódź οδός Strauß Œuvre Grüsse große",
+        "c3": "",
+    }
     for run_id, goal in goals.items():
         store.create(run_id, goal, Lease.new(), [at(1, e.RunStarted(goal=goal, plan="# Reorder\nanswer(1)"), run_id)])
     assert ids(store.runs(words=words)) == found

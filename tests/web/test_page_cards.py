@@ -123,6 +123,21 @@ def test_a_value_is_amended_in_its_own_form_and_choices_outlast_a_reload(page, s
     assert paid == [("DE2", False, Decimal("10.10"))] and ("fig", 5) not in orchard.orders
 
 
+def test_a_later_change_is_said_to_be_worked_out_before_a_choice(page, start):
+    start("done = [refund(n, 5) for n in (1, 2)]\nsend_mail('ops', f'Paid {len(done)}')\nanswer(1)", approve="writes")
+    page.get_by_label("Change 2").click()
+    expect(page.locator(".caution")).to_contain_text(["", "Change 3 was worked out before you left out change 2."])
+    page.get_by_label("Change 3").click()
+    expect(page.locator(".caution .notice")).to_have_count(0)
+
+
+def test_the_lines_of_a_value_are_not_squeezed_by_other_columns(page, start):
+    page.set_viewport_size({"width": 360, "height": 720})
+    start("answer(post(rows=[{'region': 'North East'}, {'region': 'West'}], a='one two', b='three'))", approve="writes")
+    rows, other = (page.locator(".cell", has_text=text).bounding_box() for text in ("North East", "three"))
+    assert rows["height"] < 2 * other["height"]
+
+
 def test_an_edited_plan_is_never_approved_beside_choices_that_it_would_drop(page, site, start):
     start("order('fig', 8)\norder('fig', 9)\nanswer(1)", approve="writes")
     page.get_by_label("Change 2").click()
@@ -217,6 +232,9 @@ def test_a_card_that_is_settled_elsewhere_keeps_its_place_its_text_and_the_focus
     assert [each.bounding_box() for each in (above, card(page, below.goal))] == places
     expect(above.get_by_label("Why not?")).to_have_value("Paid alre")
     expect(above.get_by_label("Why not?")).to_be_focused()
+    page.keyboard.type("ady, in cash")
+    expect(above.get_by_label("Why not?")).to_have_value("Paid already, in cash")
+    assert [each.bounding_box() for each in (above, card(page, below.goal))] == places
     page.keyboard.press("Control+Enter")
     page.mouse.down()
     page.mouse.up()

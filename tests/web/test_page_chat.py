@@ -92,6 +92,16 @@ def test_a_message_outlasts_a_reload_and_a_lost_reply_and_counts_once(page, site
     assert page.locator(".turn").count() == listed.count() == 1
 
 
+def test_the_list_follows_the_open_chat_with_no_wait(page, site):
+    page.add_init_script("const later = setTimeout; setTimeout = (f, ms, ...r) => ms < 3000 && later(f, ms, ...r)")
+    site.open(page, "/chats")
+    say(page, site, "Ask me", "answer(ask('Which?'))")
+    expect(mark := page.locator(".chats [aria-current] .mark")).to_have_attribute("aria-label", "waiting")
+    page.get_by_label("Your answer").fill("This")
+    press(page, "Reply")
+    expect(mark).to_have_count(0)
+
+
 def test_a_turn_is_steered_and_stopped(page, site, tmp_path):
     site.open(page, "/chats")
     say(page, site, "Wait", f"answer(wait_for_file({str(tmp_path / 'never')!r}))")

@@ -102,6 +102,7 @@ def test_undo_promises_only_what_it_can_do_and_the_run_then_says_what_stands(pag
     press(page, "Undo 1 change")
     expect(page.locator(".overview .pill")).to_have_text("Partly undone")
     expect(page.locator(".answer .prose")).to_be_hidden()
+    expect(page.locator(".notice").first).to_contain_text("The undo took back 1 changeOrder (")
     press(page, "Undo")
     expect(page.get_by_role("dialog", name="Nothing here can be undone").get_by_role("button")).to_have_text(["Close"])
     press(page, "Close")

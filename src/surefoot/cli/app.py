@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import TYPE_CHECKING, Annotated, Any
@@ -26,6 +26,7 @@ _GROUPS = {
     "Measure and train": ("eval", "train"),
     "World models": ("solve", "validate", "learn"),
 }
+_TOOLSETS = ("shell", "code", "web", "browser")
 _OTHERS = "Look after data and settings"
 
 
@@ -131,16 +132,17 @@ def surefoot(
 # Shared arguments and flags
 
 
-def _flag(name: str, metavar: str, help: str) -> Any:
-    return Option(name, metavar=metavar, help=help, show_default=False)
+def _flag(name: str, metavar: str, help: str, offered: Sequence[str] = ()) -> Any:
+    completion = (lambda: list(offered)) if offered else None
+    return Option(name, metavar=metavar, help=help, show_default=False, autocompletion=completion)
 
 
 def _text(name: str, metavar: str, help: str) -> Any:
     return Annotated[str | None, _flag(name, metavar, help)]
 
 
-def _list(name: str, metavar: str, help: str) -> Any:
-    return Annotated[list[str] | None, _flag(name, metavar, help)]
+def _list(name: str, metavar: str, help: str, offered: Sequence[str] = ()) -> Any:
+    return Annotated[list[str] | None, _flag(name, metavar, help, offered)]
 
 
 def _switch(*names: str, help: str) -> Any:
@@ -176,7 +178,7 @@ SHARED: dict[str, Any] = {
     "tools": _list("--tools", "FILE.py", "A file of @tool functions. Repeatable."),
     "dir": _text("--dir", "FOLDER", "A folder whose files and tables the built-in tools may use."),
     "mcp": _list("--mcp", "CONFIG.json", "MCP servers, as Claude Desktop, Cursor or VS Code saves them."),
-    "toolsets": _list("--toolset", "NAME", "Turn on shell, code, web or browser. Repeatable."),
+    "toolsets": _list("--toolset", "NAME", "Turn on shell, code, web or browser. Repeatable.", _TOOLSETS),
     "model": _text("--model", "MODEL", "provider:name, or local."),
     "store": _text("--store", "STORE", "A file, by default .surefoot/runs.db, or a Postgres URL."),
     "strategy": _text("--strategy", "NAME", "plan (the default), tasks, stepwise, react, tree, graph or auto."),

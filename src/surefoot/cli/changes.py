@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,8 +12,9 @@ from surefoot.cli.streams import Streams
 from surefoot.decisions import Change
 from surefoot.engine.change_sets import in_a_line
 from surefoot.errors import SurefootError
-from surefoot.formatting import lines_of, whole
+from surefoot.formatting import lines_of, whole, whole_call
 from surefoot.util.english import counted
+from surefoot.values.preview import clip
 
 Amendments = dict[str, dict[str, Any]]
 _SHORT_VALUE, _LONG_VALUE, _DIFF_LINES = 400, 4000, 60
@@ -50,6 +51,10 @@ def lines(changes: Sequence[Change], see_more: str | None = None) -> Iterator[Li
         totals = ", ".join(f"{count:,} of {name}" for name, count in Counter(each.tool for each in to_make).items())
         warned = ", ".join(each.id for each in to_make if each.warnings)
         yield Line("  ", f"In all: {totals}.{warned and f' Take care with {warned}.'}", "bold")
+    if len(to_make) > 1:
+        from surefoot.views.change_table import sums
+
+        yield from (Line("  ", line, "bold") for line in sums((each.tool, each.arguments) for each in to_make))
 
 
 def _details(change: Change, margin: str, see_more: str | None) -> Iterator[Line]:
@@ -76,6 +81,33 @@ def _details(change: Change, margin: str, see_more: str | None) -> Iterator[Line
 def show(streams: Streams, changes: Sequence[Change], see_more: str | None = None) -> None:
     for line in lines(changes, see_more):
         streams.quote(line.text, line.margin, style=line.style)
+
+
+def warn_of_outdated(streams: Streams, asked: e.Requested, only: Collection[str] | None, amended: Amendments) -> bool:
+    """Show the changes that follow another tool's change which is left out or amended. Gives whether there are any.
+
+    A mail that counts the refunds before it was written when all of them were to be made.
+    """
+    from surefoot.views.change_table import ChangeTable
+
+    groups = ChangeTable(asked.changes or ()).groups()
+    needs = {row["id"]: row.get("needs", ()) for group in groups for row in group["rows"]}
+    left_out, altered, outdated = set[str](), set[str](), []
+    for change in (change for change in changes_of(asked) if not change.done):
+        if (only is not None and change.id not in only) or left_out.intersection(needs[change.id]):
+            left_out.add(change.id)
+        elif altered - {change.tool}:
+            outdated.append(change)
+        if change.id in left_out or amended.get(change.id):
+            altered.add(change.tool)
+    if outdated:
+        which = "These changes were" if len(outdated) > 1 else "This change was"
+        caution = f"{which} worked out before your choice. Any count or total stays as shown, so check it:"
+        streams.quote(caution, "", is_prose=True, style="bold yellow")
+        for change in outdated:
+            call = whole_call(change.tool, change.arguments | amended.get(change.id, {}))
+            streams.quote(clip(call, _LONG_VALUE), f"  {change.id}  ")
+    return bool(outdated)
 
 
 def count(changes: Sequence[Change]) -> str:

@@ -15,6 +15,7 @@ from surefoot.cli.attaching import attachments_of, standard_input
 from surefoot.cli.driver import Conclusion, Driver, report_turn, report_undo, tell_story
 from surefoot.cli.editor import COMMANDS, KEYS, Editor
 from surefoot.cli.invocation import Invocation
+from surefoot.cli.rules import SHELL_TOOLS
 from surefoot.engine.threads import keys_under_way
 from surefoot.errors import SurefootError
 from surefoot.narration import answer_title
@@ -25,7 +26,7 @@ from surefoot.util.english import counted, suggest
 from surefoot.values.preview import clip, preview
 
 _REMEMBERED = 500  # Earlier messages that the editor can bring back.
-_STOP_SECONDS = 2
+_COMMAND_SECONDS, _TOOL_SECONDS = 2, 0.3  # For each to stop.
 _RECAP = 300  # Characters of the last turn's message and answer.
 
 
@@ -38,6 +39,7 @@ class Chat:
         self._editor = editor
         self._allowances = Allowances("this chat")
         self._files: list[Attachment] = []  # For the next message.
+        self._resumed: str | None = None  # The turn that /show and /undo are about, if it is not the last.
         store = runtime_of(invocation.reader()).store
         if continues:
             if not (found := store.conversations(invocation.own_scope, 1)):
@@ -111,9 +113,10 @@ class Chat:
         try:
             if line.strip() in ("exit", "quit"):
                 raise EOFError
-            if command := re.fullmatch(r"(/[a-z]+)(?:\s+(.*))?", line.strip(), re.DOTALL):
-                return self._obey(command[1], command[2] or "")
-            return self._send(line) if line.strip() else Status.DONE
+            with self._streams.holding_keys():
+                if command := re.fullmatch(r"(/[a-z]+)(?:\s+(.*))?", line.strip(), re.DOTALL):
+                    return self._obey(command[1], command[2] or "")
+                return self._send(line) if line.strip() else Status.DONE
         except SurefootError as error:
             self._streams.say_error(error)
             return Status.BAD_INPUT
@@ -122,12 +125,13 @@ class Chat:
 
     # Turns
 
-    def _last_turn(self) -> Run | None:
-        found = runtime_of(self._agent).runs(1, scope=self._conversation.scope, conversation=self._conversation.id)
+    def _last_turn(self, *statuses: str) -> Run | None:
+        own = self._conversation
+        found = runtime_of(self._agent).runs(1, scope=own.scope, conversation=own.id, statuses=statuses)
         return found[0] if found else None
 
     def _send(self, message: str) -> Status:
-        files, self._files = self._files, []
+        files, self._files, self._resumed = self._files, [], None
         return self._drive(lambda: self._conversation.send(message, attachments=files), report_turn)
 
     def _drive(self, begin: Callable[[], Run], conclude: Conclusion) -> Status:
@@ -138,10 +142,9 @@ class Chat:
         except KeyboardInterrupt:
             self._streams.say()
             last = self._last_turn()
-            is_new = last and not (before and before.id == last.id)
-            if last and (is_new or driver.display.run_id):
-                _let_tools_stop()
-                stopped = self._agent.cancel(last.id)
+            if run_id := last.id if last and not (before and before.id == last.id) else driver.display.run_id:
+                _let_tools_stop(self._agent.get(run_id))
+                stopped = self._agent.cancel(run_id)
                 self._note(f"Stopped. {stopped.error or ''}", "yellow")
                 if any(step.changes and step.finished for step in stopped._state.steps.values()):
                     self._note("The changes that it had made stand. /undo takes them back.", "yellow")
@@ -169,6 +172,7 @@ class Chat:
                 self._files.append(read_attachment(_path_in(rest), LARGEST))
                 self._note(f"Your next message has: {', '.join(file.name for file in self._files)}")
             case "/new":
+                self._resumed = None
                 self._conversation = self._agent.conversation(_new_id(), scope=self._conversation.scope)
                 self._note("This is a new conversation, with the same tools.")
             case "/allowed" | "/revoke":
@@ -186,17 +190,27 @@ class Chat:
     def _about_last_turn(self, name: str) -> Status:
         if not (last := self._last_turn()):
             raise SurefootError("This conversation has had no turn yet.")
-        if name == "/undo":
-            return self._drive(lambda: self._agent.undo(last.id), report_undo)
         if name == "/resume":
-            return self._drive(lambda: self._agent.resume(last.id), report_turn)
-        tell_story(self._invocation, self._agent, last)
+            return self._resume(last)
+        turn = self._agent.get(self._resumed) if self._resumed else last
+        if name == "/undo":
+            return self._drive(lambda: self._agent.undo(turn.id), report_undo)
+        tell_story(self._invocation, self._agent, turn)
         return Status.DONE
 
+    def _resume(self, last: Run) -> Status:
+        if not (turn := self._last_turn("waiting", "running") if last._state.is_over else last):
+            raise SurefootError("No turn of this conversation waits, or was cut short.")
+        if turn.id != last.id:
+            self._note(f"This goes on with turn {turn._state.start.turn}: {clip(turn.goal, _RECAP)}")
+        self._resumed = turn.id
+        return self._drive(lambda: self._agent.resume(turn.id), report_turn)
 
-def _let_tools_stop() -> None:
-    """A command takes a moment to end, and must not be said to run still."""
-    deadline = time.monotonic() + _STOP_SECONDS
+
+def _let_tools_stop(run: Run) -> None:
+    """A command is sure to end soon, and must not be said to run still. Any other function may never notice."""
+    has_command = any(step.tool in SHELL_TOOLS and step.status != "done" for step in run.steps)
+    deadline = time.monotonic() + (_COMMAND_SECONDS if has_command else _TOOL_SECONDS)
     while keys_under_way() and time.monotonic() < deadline:
         time.sleep(0.02)
 

@@ -32,7 +32,7 @@ def approve(
     resume: Resume = False,
 ) -> Status:
     """Approve changes, a plan or more budget, or settle a doubt."""
-    from surefoot.cli.changes import amendments_in, from_json, ids_in
+    from surefoot.cli.changes import amendments_in, from_json, ids_in, warn_of_outdated
     from surefoot.cli.requests import decide_by_editing
     from surefoot.decisions import Approve, DidNotHappen, Edit, Happened
 
@@ -46,7 +46,9 @@ def approve(
         decide_by_editing(invocation, invocation.agent(found, acts=False), found, asked)
         return _conclude(invocation, found, asked, resume)
     chosen = ids_in(",".join(only), asked.changes) if only else None
-    decision: Decision = Approve(chosen, amendments_in(amend) if amend else None)
+    amendments = amendments_in(amend or ())
+    warn_of_outdated(invocation.streams, found._state.pending[asked.id].asked, chosen, amendments)
+    decision: Decision = Approve(chosen, amendments or None)
     if plan is not None:
         decision = Edit(invocation.read_plan(plan))
     elif happened:

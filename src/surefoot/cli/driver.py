@@ -119,9 +119,10 @@ class Driver:
                 elif self._asks and request.id not in self._left:
                     self._left.add(request.id)
                     self._asks = False  # It stays so after Ctrl-D.
-                    settled |= requests.settle(
-                        self._invocation, self._agent, run, request, self._allowances, self._is_chat
-                    )
+                    with self._invocation.streams.holding_keys(False):
+                        settled |= requests.settle(
+                            self._invocation, self._agent, run, request, self._allowances, self._is_chat
+                        )
                     self._asks = True
         return settled
 
@@ -193,7 +194,7 @@ def report_turn(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
 
 def put_answer(invocation: Invocation, run: Run, is_markdown: bool = False) -> None:
     for note in brief_notes(run.notes):
-        invocation.streams.say(f"note: {note}", "yellow")
+        invocation.streams.quote(note, "note: ", is_prose=True, style="yellow")
     if invocation.as_json:
         invocation.streams.put_json(run.to_dict())
     elif run.status == "done" and (isinstance(run.answer, str) or not run.error):  # A dry run may stop short of one.

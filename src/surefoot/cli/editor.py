@@ -26,7 +26,7 @@ COMMANDS = {
     "/attach": "FILE goes with your next message",
     "/show": "the last turn's plan, steps and answer",
     "/undo": "take back the last turn's changes",
-    "/resume": "go on with a turn that waits or was cut short",
+    "/resume": "go on with the latest turn that waits or was cut short",
     "/allowed": "list what is always allowed",
     "/revoke": "allow nothing always",
     "/new": "begin another conversation",

@@ -76,7 +76,7 @@ class LiveDisplay(Display):
         room = max(self._streams.console.width - 2, 20)
         if line.startswith("done") and len(line) > room:
             line = f"{line[: room - 3]}..."
-        self._streams.quote(line, "  ", style="dim")
+        self._streams.quote(line, "  ", is_prose=True, style="dim")
 
     def draft(self, scope: str, text: str) -> None:
         if not scope:

@@ -5,9 +5,11 @@ import shlex
 import subprocess
 import tempfile
 import textwrap
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from surefoot.agent import Agent
 from surefoot.cli import changes, config
@@ -28,6 +30,7 @@ from surefoot.text import read_text
 from surefoot.tools.annotations import annotation
 from surefoot.values.types import NotAValue
 
+T = TypeVar("T")
 # For each kind of request: the commands that settle it, each with what follows the request's id.
 _WAYS = {
     "plan": [("approve", ""), ("approve", "--edit"), ("deny", "-m FEEDBACK")],
@@ -185,8 +188,11 @@ def settle(
                     continue
                 agent.decide(run.id, request.id, Approve())
                 allowances.add(offered)
+            elif decision := _decision(streams, run, request, choice, amendments):
+                agent.decide(run.id, request.id, decision)
             else:
-                agent.decide(run.id, request.id, _decision(streams, run, request, choice, amendments))
+                streams.say("Nothing is decided yet.", "yellow")
+                continue
         except StoreError:
             raise
         except SurefootError as error:
@@ -215,12 +221,25 @@ def _choose(streams: Streams, request: Request, offers_always: bool, is_amended:
         typed = streams.ask(f"{menu}:").lower()
         if chosen := next((word for word in choices if typed in (word, keys[word])), None):
             return chosen
+        what = f"{typed!r:.80} is not a choice" if typed else "Nothing is chosen"
+        streams.say(f"{what}. Type one of the letters in brackets.", "red")
+
+
+def _ask_for(streams: Streams, prompt: str, parse: Callable[[str], T]) -> T | None:
+    """Prompt until `parse` takes what is typed. Gives None for an empty line."""
+    while typed := streams.ask(prompt):
+        try:
+            return parse(typed)
+        except SurefootError as error:
+            streams.quote(f"{error} Try again.", "", is_prose=True, style="red")
+    return None
 
 
 def _view(streams: Streams, run: Run, request: Request) -> None:
     shown = changes.changes_of(run._state.pending[request.id].asked)
-    if len(shown) > 1 and (typed := streams.ask("Which changes, such as 1,3-5 (nothing, for all):")):
-        shown = [shown[int(number) - 1] for number in changes.ids_in(typed, shown)]
+    prompt = "Which changes, such as 1,3-5 (nothing, for all):"
+    if len(shown) > 1 and (numbers := _ask_for(streams, prompt, partial(changes.ids_in, changes=shown))):
+        shown = [shown[int(number) - 1] for number in numbers]
     changes.show(streams, shown)
 
 
@@ -228,14 +247,33 @@ def _amended(
     streams: Streams, agent: Agent, run: Run, request: Request, earlier: changes.Amendments
 ) -> changes.Amendments:
     """Prompt for one more amendment. It is checked at once, and recorded with the yes."""
-    amendments = changes.amendments_in([streams.ask("ID.ARGUMENT=JSON, such as 1.amount=20:")], earlier)
     setup, state = runtime_of(agent).setup, run._state
-    try:
-        approvals.decided(setup, state, state.pending[request.id].asked, Approve(arguments=amendments), "")
-    except (NotAValue, ValueError) as error:
-        raise SurefootError(f"That cannot be amended so: {setup.secrets.describe(error)}") from None
+    asked = state.pending[request.id].asked
+
+    def checked(typed: str) -> changes.Amendments:
+        amendments = changes.amendments_in([typed], earlier)
+        try:
+            approvals.decided(setup, state, asked, Approve(arguments=amendments), "")
+        except (NotAValue, ValueError) as error:
+            raise SurefootError(f"That cannot be amended so: {setup.secrets.describe(error)}") from None
+        return amendments
+
+    if not (amendments := _ask_for(streams, "ID.ARGUMENT=JSON (nothing, to go back), such as 1.amount=20:", checked)):
+        streams.say("That amended nothing.", "yellow")
+        return earlier
     _say_amendments(streams, amendments)
+    changes.warn_of_outdated(streams, asked, None, amendments)
     return amendments
+
+
+def _some(streams: Streams, run: Run, request: Request, amendments: changes.Amendments) -> Approve | None:
+    prompt = "The changes to make (nothing, to go back), such as 1,3-5:"
+    if not (only := _ask_for(streams, prompt, partial(changes.ids_in, changes=request.changes))):
+        return None
+    needs_look = changes.warn_of_outdated(streams, run._state.pending[request.id].asked, only, amendments)
+    if needs_look and streams.ask("[y] go on  [n] go back:").lower() not in ("y", "yes"):
+        return None
+    return Approve(only, {number: amendments[number] for number in amendments.keys() & only})
 
 
 def _say_amendments(streams: Streams, amendments: changes.Amendments) -> None:
@@ -243,14 +281,15 @@ def _say_amendments(streams: Streams, amendments: changes.Amendments) -> None:
         streams.quote(f"A yes now has {amended(amendments)}.", "  ", style="yellow")
 
 
-def _decision(streams: Streams, run: Run, request: Request, choice: str, amendments: changes.Amendments) -> Decision:
+def _decision(
+    streams: Streams, run: Run, request: Request, choice: str, amendments: changes.Amendments
+) -> Decision | None:
+    """None if the person goes back."""
     match request.kind, choice:
         case _, "some":
-            only = changes.ids_in(streams.ask("The changes to make, such as 1,3-5:"), request.changes)
-            return Approve(only, {number: amendments[number] for number in amendments.keys() & only})
+            return _some(streams, run, request, amendments)
         case "in_doubt", "yes":
-            result = streams.ask("Its result, as JSON (nothing, if it has none):")
-            return Happened(from_json(result) if result else None)
+            return Happened(_ask_for(streams, "Its result, as JSON (nothing, if it has none):", from_json))
         case "in_doubt", "no":
             return DidNotHappen()
         case "plan" | "step", "no":
@@ -258,7 +297,7 @@ def _decision(streams: Streams, run: Run, request: Request, choice: str, amendme
         case _, "no":
             return Deny()
         case _, "set":
-            return reply_to(run, request, streams.ask("New limits, such as tokens=50000:"))
+            return _ask_for(streams, "New limits, such as tokens=50000:", partial(reply_to, run, request))
         case _, "advise":
             return reply_to(run, request, streams.ask("Your advice:"))
     return Approve(arguments=amendments or None)

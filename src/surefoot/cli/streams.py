@@ -33,6 +33,7 @@ class Streams:
         # It takes a line and its style. A live display or an open editor must be the only one to write.
         self.relay: Callable[[str, str], None] | None = None
         self.before_asking: Callable[[], None] = lambda: None
+        self._holds_keys = False
 
     @cached_property
     def console(self) -> "Console":
@@ -45,6 +46,31 @@ class Streams:
         with suppress(OSError, AttributeError), open(os.ttyname(self.err.fileno())) as terminal:
             os.dup2(terminal.fileno(), 0)
             self.can_ask = True
+
+    @contextmanager
+    def holding_keys(self, holds: bool = True) -> Iterator[None]:
+        """Keep keys for the next prompt as they are typed. An echo would move a live display, and Ctrl-D would be lost.
+
+        Within it, `holds=False` lets a person type a line.
+        """
+        if sys.platform == "win32" or holds == self._holds_keys or not (self.can_ask and os.isatty(0)):
+            yield  # A Windows console echoes only while it is read.
+            return
+        self._hold_keys(holds)
+        try:
+            yield
+        finally:
+            self._hold_keys(not holds)
+
+    def _hold_keys(self, holds: bool) -> None:
+        import termios
+        import tty
+
+        self._holds_keys, by_lines = holds, termios.ECHO | termios.ICANON
+        with suppress(termios.error):  # The terminal is gone.
+            mode = termios.tcgetattr(0)
+            mode[tty.LFLAG] = mode[tty.LFLAG] & ~by_lines if holds else mode[tty.LFLAG] | by_lines
+            termios.tcsetattr(0, termios.TCSANOW, mode)
 
     # Stderr
 

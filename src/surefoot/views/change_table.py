@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ class ChangeTable:
         if not (column and column.is_amount and _is_number(value)):
             return cell(value)
         exact = Decimal(str(value))
-        places = max(-int(exact.as_tuple().exponent), column.places)
+        places = _places(exact, column.places)
         return {"text": f"{exact:,.{places}f}", "amount": f"{exact:.{places}f}"}
 
     def _row(self, change: Stored) -> Data:
@@ -99,6 +99,32 @@ def cell(value: Any) -> Data:
     text = in_words(value)
     flags = {"is_cut": len(text) > _LONGEST, "is_fixed": holds(value, (bytes, Image, Secret))}
     return {"text": clip(text, _LONGEST)} | {name: True for name, is_set in flags.items() if is_set}
+
+
+def sums(calls: Iterable[tuple[str, Mapping[str, Any]]]) -> Iterator[str]:
+    """A line for each amount of each tool that is called more than once, as in "Refund, total amount: 42.50 EUR"."""
+    by_tool: defaultdict[str, list[Mapping[str, Any]]] = defaultdict(list)
+    for tool, arguments in calls:
+        by_tool[tool].append(arguments)
+    for tool, rows in by_tool.items():
+        for name in dict.fromkeys(name for row in rows if len(rows) > 1 for name in row):
+            if (column := _column(name, [row.get(name) for row in rows])).is_amount:
+                yield f"{label(tool)}, total {label(name).lower()}: {_sum(rows, name, column.places)}"
+
+
+def _sum(rows: list[Mapping[str, Any]], name: str, places: int) -> str:
+    """Apart for each unit."""
+    by_unit: defaultdict[str, Decimal] = defaultdict(Decimal)
+    for row in (row for row in rows if _is_number(row.get(name))):
+        unit = next((clip(" ".join(in_words(row[key]).split()), 40) for key in _UNITS if key in row), "")
+        by_unit[unit] += Decimal(str(row[name]))
+    parts = [f"{total:,.{_places(total, places)}f} {unit}".strip() for unit, total in by_unit.items()]
+    unknown = sum(row.get(name) is not None and not _is_number(row[name]) for row in rows)
+    return " and ".join(parts + [f"{unknown:,} not known"] * bool(unknown))
+
+
+def _places(amount: Decimal, least: int) -> int:
+    return max(-int(amount.as_tuple().exponent), least)
 
 
 def change_in_words(change: Stored) -> str:

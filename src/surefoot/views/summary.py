@@ -1,18 +1,21 @@
 """A run at a glance: where it stands, what it has cost, what it waits for, and what can be done with it."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
+from itertools import islice
+from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.runner import undoable, why_it_stays
-from surefoot.engine.state import RunState
+from surefoot.engine.state import RunState, StepRecord
 from surefoot.formatting import brief_notes
 from surefoot.narration import answer_title, caveat_of, followed, state_of
 from surefoot.run import notes_of, rehearsed_changes
 from surefoot.tools.catalog import Catalog
 from surefoot.values.preview import clip
 from surefoot.views.cards import requests
-from surefoot.views.change_table import change_in_words
+from surefoot.views.change_table import change_in_words, sums
 from surefoot.views.plans import count_changes
 from surefoot.views.reading import Reading
 from surefoot.views.results import chart_of, result
@@ -42,7 +45,8 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
         "started": start.time.isoformat(),
         "seconds": state.seconds,
         "caveat": caveat_of(state),
-        "rehearsed": _listing(list(map(change_in_words, rehearsed_changes(state)))) if start.dry_run else None,
+        "rehearsed": _rehearsed(state) if start.dry_run else None,
+        "undone": _listed_steps([step for step in steps if step.undo == "done"]),
         "after": followed(state),
         "chat": start.conversation and {"id": start.conversation, "scope": start.scope},
         "fork": state.fork and {"run": state.fork.source, "step": state.fork.step},
@@ -71,19 +75,29 @@ def summary(reading: Reading, _at: str, _offset: int) -> Data:
 
 def undo_preview(state: RunState, catalog: Catalog) -> Data:
     """The changes that an undo with these tools would take back, and those that would stay, each with the reason."""
-    back, stay = [], []
-    for step in (step for step in undoable(state) if step.undo != "done"):
-        call = call_in_words(step.call.tool, step.call.arguments)
-        if why := why_it_stays(step, catalog.named(step.call.tool)):
-            stay.append(f"{call}: {why}")
-        else:
-            back.append(call)
-    unsettled = [call_in_words(step.call.tool, step.call.arguments) for step in state.unsettled()]
-    return {"back": _listing(back), "stay": _listing(stay), "unsettled": _listing(unsettled)}
+    standing = [step for step in undoable(state) if step.undo != "done"]
+    why = {step.id: why_it_stays(step, catalog.named(step.call.tool)) for step in standing}
+    return {
+        "back": _listed_steps([step for step in standing if not why[step.id]]),
+        "stay": _listed_steps([step for step in standing if why[step.id]], lambda step: f": {why[step.id]}"),
+        "unsettled": _listed_steps(list(state.unsettled())),
+    }
 
 
-def _listing(lines: list[str]) -> Data:
-    return {"lines": [clip(line, 400) for line in lines[:_LISTED]], "total": len(lines)}
+def _rehearsed(state: RunState) -> Data:
+    changes = rehearsed_changes(state)
+    calls = [(each["tool"], each["arguments"] | each.get("unknown", {})) for each in changes]
+    return _listing(map(change_in_words, changes), calls)
+
+
+def _listed_steps(steps: list[StepRecord], remark: Callable[[StepRecord], str] = lambda _: "") -> Data:
+    lines = (call_in_words(step.call.tool, step.call.arguments) + remark(step) for step in steps)
+    return _listing(lines, [(step.call.tool, step.call.arguments) for step in steps])
+
+
+def _listing(lines: Iterable[str], calls: Sequence[tuple[str, Mapping[str, Any]]]) -> Data:
+    shown = [clip(line, 400) for line in islice(lines, _LISTED)]
+    return {"lines": shown, "total": len(calls), "sums": list(islice(sums(calls), _LISTED))}
 
 
 def _charts(reading: Reading) -> list[Data]:

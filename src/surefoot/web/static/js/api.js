@@ -10,7 +10,7 @@ let token = remembered(KEY);
 /** Tells of "refused" when the token will not do, and of "reached" and "lost" as the server comes and goes. */
 export const connection = new EventTarget();
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, body) {
     super(typeof body.detail === "string" ? body.detail : `The server answered with status ${status}.`);
     this.status = status;

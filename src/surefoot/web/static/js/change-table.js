@@ -83,6 +83,7 @@ export class ChangeTable {
     for (const group of this.groups) {
       patch(group.head, this.drawHead(group));
       patch(group.foot, this.drawTotals(group));
+      if (this.isOpen) patch(group.caution, this.drawCaution(group));
       for (const row of group.rows) if (row.element) this.redraw(group, row);
       const all = group.head.querySelector("input");
       const on = group.rows.filter((row) => !row.done && !row.isOff).length;
@@ -93,7 +94,7 @@ export class ChangeTable {
   drawGroup(group) {
     group.hasWords = group.rows.some((row) => row.words);
     group.hasRemarks = group.rows.some((row) => row.done || row.remarks);
-    Object.assign(group, { head: h("thead"), foot: h("tfoot") });
+    Object.assign(group, { head: h("thead"), foot: h("tfoot"), caution: h(".caution", { "aria-live": "polite" }) });
     const table = h("table", { "aria-label": group.title }, group.head, group.foot);
     const add = (from, to) => {
       for (const row of group.rows.slice(from, to)) {
@@ -114,6 +115,21 @@ export class ChangeTable {
         group.undoable ? h("span.tag", "Can be undone") : h("span.tag.tone-wait", "Cannot be undone"),
       ),
       h(".change-sheet", { tabindex: 0, role: "group", "aria-label": group.title }, table),
+      group.caution,
+    );
+  }
+
+  /** A mail that counts the refunds before it was written when all of them were to be made. */
+  drawCaution(group) {
+    const own = new Set(group.rows);
+    const first = this.wanted.find((row) => !own.has(row) && (row.isOff || this.isAmended(row)));
+    const later = first ? group.rows.filter((row) => !row.done && !row.isOff && row.id - first.id > 0) : [];
+    if (!later.length) return null;
+    const which = later.length > 1 ? `The changes here from ${later[0].id} on were` : `Change ${later[0].id} was`;
+    return notice(
+      "waiting",
+      `${which} worked out before you ${first.isOff ? "left out" : "amended"} change ${first.id}. `,
+      "Any count or total stays as shown, so check that it is still right.",
     );
   }
 
@@ -197,6 +213,7 @@ export class ChangeTable {
       suspect: proposed.is_suspect,
       amended: isAmended,
       long: isLong(amended.text),
+      multiline: amended.text.includes("\n"),
     };
     const mayAmend = this.live && !row.done && !proposed.is_fixed && !proposed.is_cut;
     const onclick = () => this.isOpen && !row.isOff && !String(getSelection()) && this.live.amend(row, column);
@@ -216,7 +233,7 @@ export class ChangeTable {
       isAmended && proposed.text.length < 40 && [h("del", proposed.text), " "],
       amended.text,
     );
-    const isFolded = row.diff && (looks.long || amended.text.includes("\n"));
+    const isFolded = row.diff && (looks.long || looks.multiline);
     return isFolded
       ? h("details", h("summary", counted(amended.text.trimEnd().split("\n").length, "line")), shown)
       : shown;

@@ -13,7 +13,7 @@ const TOKEN = new RegExp(
   "g",
 );
 
-export function coloured(line) {
+function coloured(line) {
   const parts = [];
   let at = 0;
   for (const match of line.matchAll(TOKEN)) {

@@ -266,11 +266,12 @@ class Card {
       h("span", { title: `${words}${outcome.time ? `\n${moment(outcome.time)}` : ""}` }, words),
     );
     if (hadFocus) this.said.focus({ preventScroll: true });
-    // What was typed stays, to be read and copied. Unlike `disabled`, this keeps the focus where it is.
-    for (const field of this.fields.querySelectorAll("input, textarea")) field.readOnly = true;
+    // What was typed stays. The field in use goes on taking keys: were it read-only, a space would scroll the page.
+    for (const field of this.fields.querySelectorAll("input, textarea"))
+      field.readOnly = field !== document.activeElement;
     this.fields.addEventListener("click", ignore, true);
-    if (outcome.decision === "approve") this.table?.choose(outcome.left_out, amendmentsIn(outcome));
     this.table?.close();
+    if (outcome.decision === "approve") this.table?.choose(outcome.left_out, amendmentsIn(outcome));
   }
 }
 

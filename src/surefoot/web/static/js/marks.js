@@ -71,10 +71,13 @@ export function standing(status, caveat) {
   return status === "done" ? pill(caveat ?? status) : [pill(status), caveat && h("span.tag", capital(caveat))];
 }
 
-/** Some lines of a longer list, which the server has cut. */
-export function listing({ lines, total }) {
+/** Some lines of a list of changes, which the server has cut, and the sums of all their amounts. */
+export function listing({ lines, total, sums }) {
   const items = lines.map((line) => h("li", line));
-  return h("ul.listing", { tabindex: 0 }, items, total > lines.length && h("li", `and ${number(total - lines.length)} more`));
+  return [
+    h("ul.listing", { tabindex: 0 }, items, total > lines.length && h("li", `and ${number(total - lines.length)} more`)),
+    sums.map((line) => h("p", h("strong", line))),
+  ];
 }
 
 /** A few words for steps that are folded into one: nothing, if there is one and it went as planned. */

@@ -47,7 +47,8 @@ export function drawOutcome(run, values) {
     run.error && notice(run.status === "failed" ? "failed" : "cancelled", h(".prose", run.error)),
     run.delay && notice("waiting", h(".prose", run.delay)),
     run.wakes_at && notice("waiting", h(".prose", `The run sleeps until ${moment(run.wakes_at)}.`)),
-    run.caveat === "undone" && notice("undone", "All the changes of this run have been taken back."),
+    run.undone.total > 0 &&
+      notice("undone", h("strong", `The undo took back ${counted(run.undone.total, "change")}`), listing(run.undone)),
     remaining.length > 0 && notice("waiting", h("strong", "These changes could not be undone"), remaining),
     run.rehearsed && rehearsal(run.rehearsed, run.is_over),
     run.answer && answer(run, values),

@@ -38,6 +38,7 @@ export function chatScreen(id, scope, signal, onWaiting) {
   let hasRead = false;
   let hasNewCard = false;
   let stream = null;
+  let listed = ""; // The last turn and its status, when the list was last read for them.
 
   const busyTurn = () => [...log.children].map((each) => turns.get(each.dataset.run)).find((turn) => turn.isBusy);
   const openCards = () => [...turns.values()].flatMap((turn) => turn.cards.open);
@@ -71,7 +72,7 @@ export function chatScreen(id, scope, signal, onWaiting) {
     if (signal.aborted) return;
     if (!id) return location.replace(chatLink(chatId, scope));
     follow();
-    update().then(list.load);
+    update();
   }
 
   async function read() {
@@ -97,6 +98,10 @@ export function chatScreen(id, scope, signal, onWaiting) {
       !turns.size && welcome(),
     );
     if (waited !== openCards().length) onWaiting();
+    const last = turns.get(found.turns.at(-1)?.id)?.run;
+    const standing = `${last?.id} ${last?.status}`;
+    if (standing !== listed) list.load();
+    listed = standing;
     document.title = `${turns.get(found.turns[0]?.id)?.run.goal.slice(0, 60) || "Chat"} - Surefoot`;
     box.showBusy(Boolean(busyTurn()));
     hear(busyTurn());
@@ -201,6 +206,7 @@ function chatList(current, scope, headers, signal) {
     h("summary", scope ? `Conversations of ${scope}` : "Conversations"),
     rows,
   );
+  const reload = coalesced(load, signal); // So that an older reading never replaces a newer.
   let pages = 1;
 
   const row = (each) =>
@@ -223,11 +229,11 @@ function chatList(current, scope, headers, signal) {
 
   function loadOlder() {
     pages++;
-    load().catch(() => {});
+    reload();
   }
 
   isWide.addEventListener("change", () => (fold.open = isWide.matches), { signal });
-  poll(3000, signal, load);
+  poll(3000, signal, reload);
   const element = h("aside.chats", h("a.button", { href: chatLink("", scope) }, icon("plus"), "New chat"), fold);
-  return { element, load: () => load().catch(() => {}) };
+  return { element, load: reload };
 }

@@ -31,7 +31,7 @@ export function runsScreen(signal) {
     if (turn !== asked) return;
     const nothing =
       q || status
-        ? empty("No run matches")
+        ? empty("No run matches", ...(q ? ["The search looks in goals and ids, and not in answers."] : []))
         : empty("No runs yet", "Type a goal above. Runs that other programs start in this store appear here too.");
     const pages = [
       cursor && h("a.button.small", { href: link({ cursor: null }) }, "Newest"),
