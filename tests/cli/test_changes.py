@@ -185,3 +185,11 @@ def test_a_change_that_is_left_out_is_told_once_and_no_word_is_split(surefoot, m
     monkeypatch.setenv("COLUMNS", "50")
     after = surefoot.run_plan(ORDERS, typed=["s", "1"]).err.partition("such as 1,3-5:")[2]
     assert after.count("quantity=2") == 1 and "note: order(item='fig', quantity=2) was not made." in after
+
+
+def test_the_story_of_a_run_has_a_yes_before_the_changes_that_it_covers(surefoot):
+    Path("plan.py").write_text("for n in (1, 2):\n    order('fig', n)\nanswer(0)")
+    surefoot("run", "--plan", "plan.py", "--tools", "shop.py")
+    surefoot("approve", "last", "--resume")
+    story = surefoot("show").out
+    assert story.index("was approved") < story.index("  Step ")

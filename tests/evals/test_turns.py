@@ -95,3 +95,16 @@ def test_what_a_later_turn_lacks_is_found_before_any_run(project):
     assert "line 1: turn 2 has no plan" in project.eval("--tools", "app.py", "--plans").err
     assert "no tool is named 'sned'" in project.eval("--agent", "app.py:agent").err
     assert project.lines("model.txt") == []
+
+
+def test_a_case_runs_in_its_own_scope(project):
+    Path("whose.py").write_text(
+        "from surefoot import Agent, ToolContext\n"
+        "def whose(context: ToolContext): return context.scope\n"
+        "agent = lambda: Agent([whose])\n"
+    )
+    project.cases(
+        run=turn("answer(whose())", scope="ana", answer="ana"),
+        chat={"scope": "bo", "turns": [turn("answer(whose())", answer="bo")]},
+    )
+    assert [each.reason for each in evaluate("cases.jsonl", "whose.py:agent", plans=True)] == ["", ""]

@@ -90,7 +90,9 @@ def _terms(invocation: "Invocation", cases: str, agent: str | None, replays: boo
         return CaseSettings(file=file, build=build, source=settings, folder=settings.get("dir"), **terms)
     require_reference(agent)
     if invocation._flags:
-        raise SurefootError(f"An --agent has its own {min(invocation._flags)}. Set that in {agent}, and drop the flag.")
+        name = min(invocation._flags)
+        scope = ' For a scope, give each case its "scope".' if name == "memory" else ""  # Which --scope turns on.
+        raise SurefootError(f"An --agent has its own {name}. Set that in {agent}, and drop the flag.{scope}")
     return CaseSettings(file=file, build=partial(agent_named, agent), source=agent, **terms)
 
 

@@ -46,7 +46,10 @@ class Story:
         told: set[str] = set()
         early: defaultdict[str, list[StepRecord]] = defaultdict(list)  # Started while their plan was being written.
         accepted: dict[str, int] = {}
+        started = {event.step for event in self._events if isinstance(event, e.StepStarted)}
         for event in self._events:
+            if type(event) is e.StepReached and event.step in started:
+                continue  # It is told where it starts, after the yes that it has waited for.
             if isinstance(event, e.StepReached) and event.step not in told:
                 told.add(event.step)
                 step, scope = self._state.steps[event.step], scope_of(event.step)

@@ -41,6 +41,7 @@ class Case:
     has_status: bool = False  # Whether the line gives one.
     check: str | None = None  # FILE.py:NAME.
     replies: tuple[Any, ...] = ()  # To the run's questions and approvals, in order.
+    scope: str | None = None  # Whose run or conversation it is.
     timeout: float | None = None  # In seconds.
     tier: str | None = None
     tags: tuple[str, ...] = ()
@@ -145,6 +146,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "status": ('"done", "failed" or "waiting"', lambda value: value in ("done", "failed", "waiting")),
     "check": ('a function, named like "checks.py:is_polite"', names_a_function),
     "replies": ("a list, with a value for each question", _list_of(lambda _: True)),
+    "scope": ("text", _is_text),
     "timeout": ("a number of seconds above 0", lambda value: type(value) in (int, float) and 0 < value < 1e9),
     "tier": ("text", _is_text),
     "tags": ("a list of text", _list_of(_is_text)),

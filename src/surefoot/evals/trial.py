@@ -226,8 +226,9 @@ class _CaseRun:
     def _begin(self, agent: Agent, turn: Case) -> Run:
         plan = turn.plan if self._settings.plans else None
         if not self._case.turns:
-            return agent.run(turn.goal, plan=plan)
-        return wait_for(agent.conversation("case")._take(Message(turn.goal, plan=plan), runtime_of(agent).watcher))
+            return agent.run(turn.goal, plan=plan, scope=turn.scope)
+        chat = agent.conversation("case", scope=turn.scope)
+        return wait_for(chat._take(Message(turn.goal, plan=plan), runtime_of(agent).watcher))
 
     def _missing_reply(self, run: Run) -> str:
         """Why the recording could not serve the run, if it could not."""

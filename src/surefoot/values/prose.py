@@ -53,7 +53,7 @@ def _joined(value: Collection[Any], on_text: Callable[[int], None], stands_alone
         is_flat = not any(isinstance(item, Mapping | Row) and item for item in items)
         is_flat &= not (stands_alone and len(value) > _FEW_FIELDS)
     else:
-        is_flat = not any(map(_has_parts, items))
+        is_flat = len(parts) == 1 or not any(map(_has_parts, items))
     line = ("; " if isinstance(value, Mapping) or any("," in part for part in parts) else ", ").join(parts)
     if is_flat and len(line) <= _LONGEST_LINE and "\n" not in line:
         return line
