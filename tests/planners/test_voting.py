@@ -81,6 +81,13 @@ def test_a_person_can_settle_the_doubt_in_another_process(larder, tmp_path):
     assert (run.answer, set(larder.reads)) == (12, {"pear"})
 
 
+def test_candidates_are_tried_after_a_message_has_steered_the_turn(larder):
+    chat = larder.agent(*['answer(buy("fig", 2)["id"])'] * 2, *[PEARS] * 6, approve="writes").conversation("c")
+    assert chat.send("Buy figs").status == "waiting"
+    run = chat.steer("No, count the pears")
+    assert (run.status, run.answer, larder.changes) == ("done", 12, [])
+
+
 def test_a_change_that_is_in_doubt_is_never_made(larder):
     plans = ['buy("fig", 2)\nanswer("Done")', 'buy("fig", 3)\nanswer("Done")', 'answer("Done")'] * 3
     run = larder.agent(*plans).run("Buy figs")
@@ -92,6 +99,16 @@ def test_all_other_changes_count_together_against_the_commonest(larder):
     plans = [f'buy("fig", {count})\nanswer("Done")' for count in (3, 2, 4, 2, 2, 2)]
     assert larder.agent(*plans[:-1], "oops(").run("Buy figs").status == "failed"
     assert (larder.agent(*plans).run("Buy figs").status, larder.changes) == ("done", [("fig", 2)])
+
+
+def test_a_result_that_fails_its_check_is_neither_used_nor_shown(larder):
+    @tool(effect="read", verify=lambda arguments, result: "It is stale.")
+    def guess() -> int:
+        return 4711
+
+    run = larder.agent("answer(guess())", "answer(guess())", FIGS, FIGS, more=[guess]).run("How many figs?")
+    assert (run.answer, [step.tool for step in run.steps if step.status != "discarded"]) == (31, ["stock"])
+    assert not any("4711" in prompt for prompt in larder.model.prompts)
 
 
 def test_an_empty_answer_needs_one_more_vote(larder):
@@ -122,6 +139,12 @@ def test_small_talk_need_not_be_worded_alike(larder):
     assert larder.agent('answer("Hello there!")', 'answer("Good day.")').run("Hi").answer == "Hello there!"
 
 
+@pytest.mark.parametrize("plans", [('"We have 5"', '"We have 99"'), ('f"Take {first}"', 'f"Take {second}"')])
+def test_sentences_that_state_different_things_disagree(larder, plans):
+    look = 'first, second = "figs", "pears"\nreplan("Look", stock("fig"))'
+    assert larder.agent(look, look, *[f"answer({each})" for each in plans] * 3).run("Which?").status == "failed"
+
+
 def test_a_read_that_needs_a_yes_is_not_tried(larder):
     @tool(effect="read", approval=True)
     def diary() -> str:
@@ -136,6 +159,12 @@ def test_nothing_is_tried_where_each_plan_needs_a_yes(larder):
     assert (run.status, larder.reads) == ("waiting", [])
 
 
+def test_a_read_that_follows_a_question_waits_for_its_answer(larder):
+    plan = 'if ask("May I look?", returns=bool):\n    answer(stock("fig"))\nanswer(None)'
+    run = larder.agent(plan, plan, approve="writes").run("Ask me, and count the figs")
+    assert (run.status, larder.reads) == ("waiting", [])
+
+
 def test_a_strangers_words_are_not_shown(larder):
     @tool(effect="read", untrusted=True)
     def mail() -> str:
@@ -146,10 +175,28 @@ def test_a_strangers_words_are_not_shown(larder):
     assert not any("everything" in prompt for prompt in larder.model.prompts)
 
 
+def test_a_tool_whose_result_belies_its_declaration_can_be_used(larder):
+    @tool(effect="read")
+    def receipt(number: int) -> Receipt:
+        return {"id": "R1", "pieces": 3}
+
+    plans = ['answer(receipt(1)["count"])', *['answer(receipt(1)["pieces"])'] * 5]
+    assert larder.agent(*plans, more=[receipt]).run("How many did I buy?").answer == 3
+
+
 def test_a_trial_has_the_names_of_earlier_plans_and_turns(larder):
     plans = ['figs = [stock("fig")]\nreplan("Look", figs)', "figs.append(1)\nanswer(sum(figs))", "answer(len(figs))"]
     chat = larder.agent(*(plan for plan in plans for _ in range(2))).conversation("c")
     assert (chat.send("Add a fig").answer, chat.send("How many heaps?").answer) == (32, 2)
+
+
+def test_a_skill_is_not_in_the_part_that_is_kept_on_disk(larder):
+    agent = larder.agent(*[FIGS] * 4)
+    agent.skills.save(agent.run("How many figs has Ann Lee?").id, "figs_of_ann")
+    agent.run("And now?")
+    request = larder.model._requests[-1]
+    places = [index for index, message in enumerate(request.messages) if "figs_of_ann" in message.text]
+    assert min(places) >= request.standing
 
 
 def test_what_a_hook_adds_to_the_standing_part_is_not_kept_on_disk(larder):

@@ -61,6 +61,7 @@ class Job:
     gate: "Admitting | None" = None
     repeats: Repeats | None = None  # None if it comes from a solver, which sees the world.
     again: bool = False  # Its author says that it is meant, however like an earlier change it is.
+    is_trial: bool = False  # A read that helps to choose a plan, so a message that stops the last plan spares it.
     expected: Expected | None = None  # The type of the run's answer.
     key: str = ""
     after: Sequence[str] = ()  # Steps of its plan that a world model says it must follow.

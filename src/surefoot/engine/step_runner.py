@@ -41,7 +41,7 @@ async def perform(session: Session, job: Job) -> Outcome:
     steps = session.state.steps
     if (step := steps.get(job.id)) and step.unsettled and (step.call.effect == "write" or step.id in session.changes):
         await settle(session, step)
-    if session.state.is_steered and (step is None or (step.status == "waiting" and not step.held)):
+    if _is_stopped(session, job) and (step is None or (step.status == "waiting" and not step.held)):
         stop_for_message(session, job)
     elif step is None or step.status not in SETTLED:
         is_settled = step is None and job.repeats and await _settled_by_the_past(session, job, job.repeats)
@@ -59,6 +59,10 @@ async def perform_all(session: Session, jobs: list[Job]) -> None:
     for ended in await asyncio.gather(*(perform(session, job) for job in jobs), return_exceptions=True):
         if isinstance(ended, BaseException):
             raise ended
+
+
+def _is_stopped(session: Session, job: Job) -> bool:
+    return session.state.is_steered and not job.is_trial
 
 
 def stop_for_message(session: Session, job: Job) -> None:
@@ -235,7 +239,7 @@ async def _call_until_settled(session: Session, job: Job, first: Prepared) -> No
                 return
             session.may_act()
             if job.id not in steps or not steps[job.id].attempts:
-                if session.state.is_steered:
+                if _is_stopped(session, job):
                     stop_for_message(session, job)
                     return
                 session.budget.afford("steps")
@@ -313,7 +317,7 @@ async def _attempt(session: Session, job: Job, ready: Prepared, may_retry: bool)
     assert job.tool
     if job.changes or session.journal.owes:
         await session.before_acting(or_else=not_started(job.id))
-        if session.state.is_steered and session.state.steps[job.id].attempts == 1:  # It came with that commit.
+        if _is_stopped(session, job) and session.state.steps[job.id].attempts == 1:  # It came with that commit.
             stop_for_message(session, job)
             return None
     if session.transport and session.transport.takes(job.tool):

@@ -6,6 +6,7 @@ A CPU reads slowly, so all that is the same for every goal comes first, where a 
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from surefoot.engine.jobs import Nested
 from surefoot.models.base import Message, Request
 from surefoot.models.prompting import prompt
 from surefoot.planners.grammar_sql import Table, plan_grammar, tables_for
@@ -41,7 +42,9 @@ def small_request(
     own = catalog.only(tool.name for tool in catalog if not _is_built_in(tool))
     narrowed: list[Message] = []
     if len(own) <= _LATER_TOOLS and len(signatures(own, compact=True)) <= _STANDING_CHARACTERS:
-        standing += _tool_turns(own, share)
+        # A skill is made from someone's run, and `erase` could not reach a saved prompt that held it.
+        has_skills = any(isinstance(tool.function, Nested) for tool in own)
+        (narrowed if has_skills else standing).extend(_tool_turns(own, share))
     else:
         likeliest = ToolIndex(own).search(goal, _LATER_TOOLS if progress or mistake else _FIRST_TOOLS)
         narrowed += _tool_turns(own.only(tool.name for tool in likeliest), share)

@@ -65,6 +65,7 @@ class _Attempt:
 
     def job_for(self, call: Call) -> Job:
         job = Job.of(call)
+        job.is_trial = True
         identity = digest(f"{self._situation.key} {job.name} {encode(job.arguments)}")
         job.id = f"{self._situation.aim.scope}{job.plan}.0~tried-{identity[:10]}"
         return job
@@ -85,12 +86,14 @@ class _Attempt:
         if not step.finished and changes:
             return self._stand_in(job, {})  # It may be reading what a change would have made.
         self.trial.reads[job.id] = step
-        if step.finished:
+        if step.finished and not step.error:  # A result may have failed its tool's check.
             return Outcome(step.result, size=step.size)
         return Outcome(error=step_error(step.id, step.error or "", step.types))
 
     def _may_make(self, job: Job) -> bool:
         """Only a read that nobody need look at first, and that sends nothing out."""
+        if any(each.name == "ask" for each in self.trial.unmade):
+            return False  # It may be what the person is asked about.
         tool = job.tool
         is_plain = not (job.nested or (tool and (tool.guarded or tool._destination)) or MARK in encode(job.arguments))
         return is_plain and all(hook.prepare_step(job, True) for hook in self._situation.session.hooks)

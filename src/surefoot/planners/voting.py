@@ -3,6 +3,7 @@
 A small model is often wrong with no sign of it, but seldom wrong in the same way twice.
 """
 
+import ast
 from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +20,7 @@ from surefoot.planners.replies import plan_so_far
 from surefoot.planners.requests import Ask, planning_request
 from surefoot.planners.trials import Trial, try_out
 from surefoot.protocols import NoPlan, Proposal
+from surefoot.tools.failures import failure_in
 from surefoot.values.preview import call_text, clip, preview
 from surefoot.values.types import MARK, NeedsResult, Unknown
 
@@ -45,6 +47,8 @@ class VotingPlanner:
         vote = _Vote(situation)
         for left in reversed(range(_MOST_CANDIDATES)):
             await vote.add_candidate()
+            if look := vote.look_at_surprise():
+                return Proposal(look)
             if (short := vote.votes_short()) <= 0:
                 return Proposal(vote.ranked()[0][0].checked)
             if short > left:
@@ -75,8 +79,14 @@ class _Candidate:
         end, calls = self.trial.end, _calls(self.trial.unmade)
         if not isinstance(end, Ended):
             return *calls, None
-        is_talk = not self.checked.sites and isinstance(end.values[0], str) and " " in end.values[0]
-        return *calls, end.ending, repr(_gist(end.values[0])) if end.ending == "answer" and not is_talk else ""
+        is_compared = end.ending == "answer" and not self._is_talk(end.values[0])
+        return *calls, end.ending, repr(_gist(end.values[0])) if is_compared else ""
+
+    def _is_talk(self, answer: Any) -> bool:
+        """Words that the plan holds as they are, with no figure. Any other answer may state a wrong fact."""
+        is_prose = isinstance(answer, str) and " " in answer and not any(map(str.isdigit, answer))
+        written = (node for each in self.checked.plan.body for node in ast.walk(each) if isinstance(node, ast.Constant))
+        return is_prose and not self.checked.sites and any(node.value == answer for node in written)
 
     def contradicts(self, other: "_Candidate") -> bool:
         """Of two that differ. An answer which only a change will give may yet prove to be the other's."""
@@ -137,7 +147,7 @@ class _Vote:
 
     def _note(self) -> str:
         """What the next candidate's writer is shown: real results, and the last mistake. Never another's answer."""
-        reads = {step.call.tool: step for step in reversed(self.last.reads.values()) if step.finished}
+        reads = {step.call.tool: step for step in reversed(self.last.reads.values()) if not step.error}
         shown = list(reads.values())[::-1][:_SHOWN_READS] if self._may_show() else []
         lines = [
             f"{call_text(s.call.tool, s.call.arguments)} gives {preview(s.result, _SHOWN_CHARACTERS)}" for s in shown
@@ -149,6 +159,19 @@ class _Vote:
         session, aim = self.situation.session, self.situation.aim
         is_tainted = aim.untrusted or any(aim.carried.values()) or untrusted_sources(session)
         return not (is_tainted or any(tool._destination for tool in session.setup.catalog))
+
+    def look_at_surprise(self) -> Checked | None:
+        """A plan that repeats a read whose result belies its tool. Only then are its real fields allowed."""
+        situation, tools = self.situation, self.situation.tools.tools
+        for step in self.last.reads.values() if self.problem and self._may_show() else ():
+            tool = tools.named(step.call.tool)
+            if not tool or tool.name in (situation.setting.misdeclared or ()) or step.error or failure_in(step.result):
+                continue
+            if tool._result.is_contradicted_by(step.result):
+                given = ", ".join(f"{tool._parameters.spellings.get(k, k)}={v!r}" for k, v in step.planned.items())
+                look = situation.check(f'replan("This is not as declared.", {tools.spelling(tool)}({given}))')
+                return None if look.problems else look
+        return None
 
     def ranked(self) -> list[list[_Candidate]]:
         return sorted(self.groups.values(), key=len, reverse=True)

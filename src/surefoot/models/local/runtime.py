@@ -32,7 +32,7 @@ class Runtime:
         self._prompts = prompts
         self._standing: list[Any] = []  # The messages that the last prompt began with.
         key = secrets.token_hex()
-        prompts.mkdir(parents=True, exist_ok=True)
+        prompts.mkdir(0o700, parents=True, exist_ok=True)  # A saved prompt holds the declarations of the user's tools.
         options = xllamacpp.CommonParams()
         options.model.path, options.mmproj.path = str(model), str(vision) if self.sees else ""
         options.slot_save_path = f"{prompts}{os.sep}"
