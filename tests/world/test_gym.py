@@ -50,6 +50,11 @@ def test_a_goal_fails_when_the_episode_is_cut_short():
     episode, agent = lake(max_episode_steps=2)
     run = agent.run(plan='answer(achieve("pos == (3, 3)"))')
     assert (run.status, episode.steps) == ("failed", 2) and "not truncated" in run.error
+    assert f"after 2 steps, with a reward of 0. Its last observation was {episode.observation}." in run.error
+
+
+def test_a_goal_about_the_reward_is_told_to_name_a_state():
+    assert "Make the goal the state" in lake()[1].run(plan='answer(achieve("reward > 0"))').error
 
 
 def test_the_example_completes_its_mission_and_the_picture_is_current(tmp_path, monkeypatch, capsys):

@@ -197,7 +197,7 @@ def test_what_is_observed_replaces_what_was_given(observe):
 
 @pytest.mark.parametrize(
     ("seen", "said"),
-    [({"heer": "mill"}, "Did you mean 'here'"), (None, "Facts are a dict"), ({"fuel": float("nan")}, "finite numbers")],
+    [({"heer": "mill"}, "Did you mean 'here'"), (None, "Facts are a dict"), ({"fuel": 1j}, "fact fuel cannot be read")],
 )
 def test_a_bad_observation_is_named(seen, said):
     with pytest.raises(SurefootError, match=said):

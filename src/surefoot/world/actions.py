@@ -1,6 +1,7 @@
 """What a plan is made of and for: action schemas and ground actions, tasks and methods (HTN), and goals."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -14,11 +15,13 @@ from surefoot.world.logic import (
     Effect,
     Expr,
     External,
+    Fact,
     Parameter,
     Recorder,
     View,
     changes,
     first_unmet,
+    format_expr,
     walk,
 )
 from surefoot.world.matching import Matcher, Universe
@@ -211,7 +214,7 @@ class Action:
 
     def _amount(self, what: str, expr: Expr, state: View, binding: Binding | None = None) -> Number:
         amount: Any = expr.value(state, binding or self.binding) or 0
-        if isinstance(amount, str | tuple) or amount < 0:
+        if isinstance(amount, str | tuple) or not 0 <= amount < math.inf:
             raise SurefootError(f"The {what} of {self} is {format_value(amount)}. It must be a number, 0 or more.")
         return amount  # type: ignore[no-any-return]
 
@@ -308,6 +311,14 @@ class Goal:
 
     def unmet(self, state: State) -> str | None:
         return first_unmet(self.conditions, state, {}, self.lisp)
+
+    def mistyped(self, types: Mapping[str, Sequence[tuple[str, Collection[Value]]]]) -> str | None:
+        """Explain the first object that is not of the type that its fact was declared with, if one is."""
+        for fact in (each for each in walk(*self.conditions) if isinstance(each, Fact)):
+            for arg, (kind, members) in zip(fact.args, types.get(fact.name, ()), strict=False):
+                if isinstance(arg, Const) and arg.constant not in members:
+                    return f"In the goal's {format_expr(fact, {}, self.lisp)}, {arg.constant} is not of type {kind}."
+        return None
 
     def holds(self, state: State) -> bool:
         return all(condition.value(state, {}) for condition in self.conditions)

@@ -50,6 +50,7 @@ class World:
     """
 
     _files: tuple[str, str] | None = None  # The text of the domain and the problem that it was loaded from.
+    _remark: Callable[[Goal], str] | None = None  # What an adapter can add when a goal is not reached.
 
     def __init__(
         self,
@@ -125,6 +126,11 @@ class World:
 
     def applicable(self, usefulness: Callable[[str], float] | None = None) -> dict[str, float]:
         """The actions that apply now, best first, each with its chance of success times its `usefulness`."""
+        if usefulness is not None and not callable(usefulness):
+            raise SurefootError(
+                '`usefulness` is a function from an action such as "(pick cup)" to its score. '
+                "For a dict of scores, give lambda action: scores.get(action, 0)."
+            )
         state = self._present()
         chances = {str(each): float(each.chance(state)) for each in self._domain.applicable(state)}
         scores = {line: chance * (usefulness(line) if usefulness else 1) for line, chance in chances.items()}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
+from itertools import product
 from textwrap import dedent, indent
 from typing import Any, Protocol, runtime_checkable
 
@@ -24,6 +25,7 @@ from surefoot.world.logic import (
     conjuncts,
     constants,
     definedness,
+    facts_in,
     free,
     walk,
 )
@@ -196,8 +198,12 @@ def build(
     for each, rules in actions:
         with _about(f"Action {each.name}"):
             targets = {name for text in rules.effects for name in PythonParser(words, (), learning=True).targets(text)}
-            targets |= {text.strip() for text in rules.senses if text.strip().isidentifier()}
-            for name in sorted(targets - set(each._parameters.real_names)):
+            bare = {text.strip() for text in rules.senses if text.strip().isidentifier()}
+            for name in sorted(bare):
+                if count := words.facts.get(name) or words.arities.get(name):
+                    pattern = f"{name}({', '.join(ANY * count)})"
+                    raise SurefootError(f"`senses` needs the arguments of {name}. For all of them, write {pattern}.")
+            for name in sorted((targets | bare) - set(each._parameters.real_names)):
                 words.use(name, 0)
     schemas = {each.name: _schema(each, rules, words, objects) for each, rules in actions}
     if not isinstance(affordances, Affordance | None):
@@ -217,8 +223,7 @@ def build(
     variables = {effect.target.name for effect in domain.effects if not isinstance(effect.value, Const)}
     for name in sorted(objects.keys() & variables):
         raise SurefootError(f"{name!r} is both a kind of object and a variable. Rename one of them.")
-    if not observed:
-        _check_sources(domain)
+    _check_sources(domain)
     choices = (
         choice for each in schemas.values() for parameter in each.parameters for choice in parameter.choices or ()
     )
@@ -307,6 +312,8 @@ def _schema(source: Tool, rules: ActionText, words: Vocabulary, kinds: Mapping[s
         senses = tuple(each for text in rules.senses for each in parser.sensed(text))
         if senses and source.untrusted:
             raise SurefootError("What is sensed is trusted, so a tool that is marked untrusted cannot have `senses`.")
+    unread = [Op("==", (each.target, Const(None))) for each in senses]  # A sensor may ask that there is no reading yet.
+    needs = tuple(Op("maybe", (each,)) if each in unread else each for each in needs)
     needs += definedness(effects, cost, duration)
     schema = Schema(source.name, (), needs, effects, cost, duration, tool=source, senses=senses, tries=rules.tries)
     # A parameter that the description never mentions, such as a message's text, is no business of the world's.
@@ -431,11 +438,43 @@ def _method(given: MethodText, head: Task, earlier: list[Task], words: Vocabular
 
 
 def _check_sources(domain: Domain) -> None:
-    """Refuse a fact that is neither given nor made by an action. With no observer it can only be a slip."""
+    """Refuse a fact that is neither given nor made by an action, unless an observer could be expected to report it."""
     known = domain.given | domain.changing | domain.sensed
-    for each in walk(*domain.expressions()):
+    for fact in _about_samples(domain):
+        if fact.name not in known:
+            raise SurefootError(
+                f"{fact.name} is asked of a sampled value, but it is no function and nothing sets it. "
+                "Add it to `functions`, or list it in `facts` if the observer reports it."
+            )
+    for each in () if domain.is_observed else walk(*domain.expressions()):
         if isinstance(each, Fact) and each.name not in known:
             raise SurefootError(f"{unknown('fact', each.name, known)} List it in `facts`, or give an observer.")
+
+
+def _about_samples(domain: Domain) -> Iterator[Fact]:
+    """The facts with an argument that comes from a sampler, directly or by way of variables and tasks."""
+    owners: list[Schema | Method] = [*domain.schemas.values(), *domain.methods] if domain.has_samplers else []
+    drawn = {owner: {each.name for each in owner.parameters if each.sampler} for owner in owners}
+    variables: set[str] = set()
+    places: set[tuple[str, int]] = set()  # Among the arguments of tasks and actions.
+
+    def is_drawn(expr: Expr, owner: Schema | Method) -> bool:
+        return bool(free(expr) & drawn[owner] or variables.intersection(facts_in(expr)))
+
+    for _, owner in product(owners, owners):
+        head = (
+            owner.task if isinstance(owner, Method) else Task(owner.name, tuple(Var(p.name) for p in owner.parameters))
+        )
+        drawn[owner].update(*(free(arg) for at, arg in enumerate(head.args) if (head.name, at) in places))
+        if isinstance(owner, Method):
+            places |= {
+                (step.name, at) for step in owner.steps for at, arg in enumerate(step.args) if is_drawn(arg, owner)
+            }
+        else:
+            variables |= {each.target.name for each in owner.effects if is_drawn(each.value, owner)}
+    for owner in owners:
+        facts = (each for each in walk(*owner.expressions()) if isinstance(each, Fact))
+        yield from (each for each in facts if any(is_drawn(arg, owner) for arg in each.args))
 
 
 # State machines, put in terms of actions

@@ -32,6 +32,7 @@ from surefoot.world.logic import (
 from surefoot.world.matching import Universe
 from surefoot.world.pddl.parser import read_goal
 from surefoot.world.python_parser import NotPython, PythonParser
+from surefoot.world.readings import readings_of
 from surefoot.world.state import (
     ANY,
     SENSED,
@@ -46,7 +47,7 @@ from surefoot.world.state import (
     format_value,
     in_order,
 )
-from surefoot.world.vocabulary import ParsedFacts, Vocabulary, find, unknown, unquoted, value_of, words_of
+from surefoot.world.vocabulary import ParsedFacts, Readings, Vocabulary, find, unknown, unquoted, value_of, words_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,22 +82,8 @@ class Domain:
         return frozenset(each.target.name for schema in self.schemas.values() for each in schema.senses)
 
     @cached_property
-    def optional(self) -> frozenset[str]:
-        """The variables that the rules let hold an object or nothing, such as `holding`. For them, None is a value."""
-        tests = [each for each in walk(*self.expressions()) if isinstance(each, Op)]
-        flags = {each.target.name for each in self.effects if each.value == Const(False)}
-        flags |= {test.args[0].name for test in tests if test.name == "not" and isinstance(test.args[0], Fact)}
-        things = {arg.name for _, _, arg in _places(self.expressions()) if isinstance(arg, Fact)}
-        named = {
-            effect.target.name
-            for schema in self.schemas.values()
-            for effect in schema.effects
-            if _is_object(effect.result, schema, things)
-        }
-        pairs = [test.args for test in tests if test.name == "=="]
-        pairs += ((each.target, each.value) for each in self.effects)
-        with_none = (each for pair in pairs if Const(None) in pair for each in pair)
-        return frozenset({each.name for each in with_none if isinstance(each, Fact)} | (flags & named))
+    def readings(self) -> Readings:
+        return Readings((), ()) if self.vocabulary.closed else readings_of([*self.schemas.values()], self.methods)
 
     @cached_property
     def has_costs(self) -> bool:
@@ -239,7 +226,10 @@ class Domain:
         if tasks:
             network = Method(ROOT, Task(ROOT, ()), (), (), tasks, chain(len(tasks)))
         conditions = conjuncts(*(part for part in parts if not isinstance(part, Task | Method)))
-        return Goal(texts, conditions, network, self.vocabulary.closed)
+        goal = Goal(texts, conditions, network, self.vocabulary.closed)
+        if fault := goal.mistyped(self.vocabulary.types):
+            raise SurefootError(fault)
+        return goal
 
     def require_listed(self, goal: Goal, state: State) -> None:
         """Raise if the goal has a new object in a place that the rules keep for a kind whose objects are listed."""
@@ -319,7 +309,7 @@ class Domain:
         """
         if isinstance(raw, State):
             return raw
-        report = ParsedFacts(raw, self.vocabulary, optional=self.optional)
+        report = ParsedFacts(raw, self.vocabulary, readings=self.readings)
         replaced = report.whole
         if report.listed:
             named = {key[0] for key, value in report.values.items() if value is not False}
@@ -347,9 +337,9 @@ class Domain:
         found |= {kind: None for kind in listed if self.vocabulary.facts[kind[0]] == 1}
         if isinstance(result, Mapping):
             own = {key: value for key, value in result.items() if _name_in(key) in self.hidden}
-            found |= ParsedFacts(own, self.vocabulary, optional=self.optional).values
+            found |= ParsedFacts(own, self.vocabulary, readings=self.readings).values
         elif result is not None and not (self.is_observed or found) and len(keys) == len(names) == 1:
-            found[keys[0]] = exact(result)
+            found |= ParsedFacts({keys[0]: result}, self.vocabulary, readings=self.readings).values
         return state.learned(found)
 
     def require_tools(self) -> None:
@@ -382,16 +372,6 @@ def _places(exprs: Iterable[Expr]) -> Iterator[tuple[str, int, Any]]:
 
 def _name_in(key: Any) -> Any:
     return key[0] if isinstance(key, tuple) and key else next(iter(words_of(str(key))), None)
-
-
-def _is_object(value: Expr, schema: Schema, things: set[str]) -> bool:
-    """Whether a value is surely no flag or number. `things` are the variables that are arguments of facts."""
-    if isinstance(value, Var):
-        own = (each for each in schema.parameters if each.name == value.name)
-        return not any(each.sort in (int, float) or True in (each.choices or ()) for each in own)
-    if isinstance(value, Const):
-        return isinstance(value.constant, str | tuple)
-    return isinstance(value, Fact) and value.name in things
 
 
 def _range(parameter: Parameter) -> str:

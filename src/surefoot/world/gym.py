@@ -3,11 +3,15 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from surefoot.errors import Refused, SurefootError
+from surefoot.util.english import counted
+from surefoot.world.actions import Goal
 from surefoot.world.api import World
 from surefoot.world.builder import DescribedTool, as_list
+from surefoot.world.logic import facts_in
 
 _OWN = {"reward": 0, "terminated": False, "truncated": False}
 
@@ -60,7 +64,25 @@ class Episode:
                     seen[self.steps] = found
                 return {**seen[self.steps], **{name: getattr(self, name) for name in _OWN}}
 
-        return World(map(_while_it_lasts, as_list(tools)), facts={**_OWN, **facts}, observe=observe, **options)
+        world = World(map(_while_it_lasts, as_list(tools)), facts={**_OWN, **facts}, observe=observe, **options)
+        world._remark = partial(self._remark, world._domain.changing)
+        return world
+
+    def _remark(self, changing: frozenset[str], goal: Goal) -> str:
+        """What the episode can tell of why a goal was not reached."""
+        if self.terminated or self.truncated:
+            how = "ended" if self.terminated else "was cut short"
+            last = " ".join(repr(self.observation).split())
+            return (
+                f" The episode {how} after {counted(self.steps, 'step')}, with a reward of {self.reward:g}. "
+                f"Its last observation was {last:.200}."
+            )
+        if own := _OWN.keys() & {name for each in goal.conditions for name in facts_in(each)} - changing:
+            return (
+                f" The solver cannot tell how the environment sets {min(own)}. "
+                "Make the goal the state that you want, such as a place to reach."
+            )
+        return ""
 
 
 def _while_it_lasts(tool: Any) -> Any:

@@ -198,7 +198,7 @@ class External:
     def value(self, view: View, binding: Binding) -> Any:
         values = [arg.value(view, binding) for arg in self.args]
         if not self.takes_any and (UNKNOWN in values or None in values):
-            return UNKNOWN if UNKNOWN in values else None
+            return UNKNOWN
         return self.guarded(values, lambda: exact(self.function(*map(plain, values))))
 
     def guarded(self, values: Sequence[Any], work: Callable[[], Any]) -> Any:
@@ -230,37 +230,41 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 
 def calculate(name: str, values: Sequence[Any]) -> Any:
-    """Apply an arithmetic or comparison operator. With an operand that is no number, the result has no value."""
+    """Apply an arithmetic or comparison operator. With an operand that is no number, the result is unknown."""
     if name == "tuple":
         return None if None in values else tuple(values)
     for value in values:
         if value is None or value is UNKNOWN or isinstance(value, str):
-            return UNKNOWN if UNKNOWN in values else None
+            return UNKNOWN
         if type(value) is tuple:
             return _on_tuples(name, values)
     if name in COMPARISONS:
         return COMPARISONS[name](*values)
     try:
-        return None if name == "[]" else simplest(ARITHMETIC[name](*values))
+        if name == "[]":
+            return UNKNOWN
+        if float in map(type, values):  # An infinity, which no fraction holds.
+            return exact((operator.truediv if name == "/" else ARITHMETIC[name])(*values))
+        return simplest(ARITHMETIC[name](*values))
     except ZeroDivisionError:
-        return None
+        return UNKNOWN
 
 
 def _on_tuples(name: str, values: Sequence[Any]) -> Any:
     """Take an item of a tuple, or work on tuples as vectors. A number beside a tuple stands for each of its items."""
     if name == "[]":
         whole, index = values
-        return whole[index] if type(index) is int and -len(whole) <= index < len(whole) else None
+        return whole[index] if type(index) is int and -len(whole) <= index < len(whole) else UNKNOWN
     if name in ("+", "-") and type(values[0]) is type(values[1]) and len(values[0]) == len(values[1]):
         with suppress(TypeError):  # The usual case, of two points on a lattice.
             if type(sum(items := tuple(map(ARITHMETIC[name], *values)))) is int:
                 return items
     sizes = {len(value) for value in values if type(value) is tuple}
     if len(sizes) > 1 or name in COMPARISONS:
-        return None
+        return UNKNOWN
     columns = [value if type(value) is tuple else (value,) * max(sizes) for value in values]
     items = tuple([calculate(name, row) for row in zip(*columns, strict=True)])
-    return None if None in items else items
+    return UNKNOWN if UNKNOWN in items else items
 
 
 @dataclass(frozen=True)
@@ -362,6 +366,13 @@ def facts_in(expr: Expr) -> Iterator[str]:
             yield each.over.kind
 
 
+def operands_in(*exprs: Expr) -> Iterator[Expr]:
+    """The terms that these order or compute with."""
+    for each in walk(*exprs):
+        if isinstance(each, Op) and (each.name in COMPARISONS or each.name in ARITHMETIC):
+            yield from each.args
+
+
 def free(expr: Expr) -> set[str]:
     """The names of the free variables."""
     if isinstance(expr, Var):
@@ -425,21 +436,25 @@ def _why(condition: Expr, state: State, binding: Binding, lisp: bool) -> str:
             for inner in condition.instances(state, binding):  # If none fails, the kind itself is unknown.
                 if not body.value(state, inner):
                     return _why(body, state, inner, lisp)
-        case Op("defined", (term,)) if term.value(state, binding) is None:
-            return f"a value for {format_expr(_valueless(term, state, binding), binding, lisp)}"
+        case Op("defined", (term,)):
+            part = _valueless(term, state, binding)
+            if not isinstance(part, Fact) or part.value(state, binding) is None:
+                return f"a value for {format_expr(part, binding, lisp)}"
     recorder = Recorder(state)
     condition.value(recorder, binding)
     words = format_expr(condition, binding, lisp)
     seen = ((key, value) for key, value in recorder.seen.items() if value is not None and value is not True)
     values = [format_fact(*each) for each in sorted(seen, key=lambda each: each[1] is not UNKNOWN)]
-    if isinstance(condition, Op) and condition.name in ("==", *COMPARISONS):
-        bare = (each for each in condition.args if isinstance(each, Fact) and each.value(state, binding) is None)
-        values += (f"{format_fact(each.key(state, binding))} has no value" for each in bare)
+    terms = [*operands_in(condition), *(arg for each in walk(condition) if type(each) is External for arg in each.args)]
+    terms += condition.args if isinstance(condition, Op) and condition.name == "==" else ()
+    for term in dict.fromkeys(terms):
+        if isinstance(term, Fact) and free(term) <= binding.keys() and term.value(state, binding) is None:
+            values.append(f"{format_fact(term.key(state, binding))} has no value")
     return f"{words}, where {', '.join(values[:_MOST_VALUES])}" if values else words
 
 
 def _valueless(term: Expr, state: State, binding: Binding) -> Expr:
-    inner = next((part for part in parts_of(term) if part.value(state, binding) is None), None)
+    inner = next((part for part in parts_of(term) if part.value(state, binding) in (None, UNKNOWN)), None)
     return term if inner is None else _valueless(inner, state, binding)
 
 

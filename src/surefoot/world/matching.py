@@ -17,6 +17,7 @@ class Samples:
     def __init__(self, count: int = 8) -> None:
         self.count = count
         self.has_more = False  # Some sampler was cut off at that count.
+        self.has_passed: dict[int, bool] = {}  # For each condition that was tried, by its id, as hashing one is slow.
         self._drawn: dict[tuple[Any, ...], tuple[list[Value], Iterator[Any]]] = {}
 
     def widen(self) -> None:
@@ -51,6 +52,15 @@ class Universe:
         self.objects = cache(objects)
         self.spend = spend
         self.samples = samples or Samples()
+
+    def passes(self, checks: Iterable[Expr], state: View, binding: Binding) -> bool:
+        has_passed = self.samples.has_passed
+        for check in checks:
+            if not check.value(state, binding):
+                has_passed.setdefault(id(check), False)
+                return False
+            has_passed[id(check)] = True
+        return True
 
 
 @dataclass(frozen=True)
@@ -91,7 +101,7 @@ class Matcher:
     def matches(self, state: View, universe: Universe, given: Binding | None = None) -> Iterator[Binding]:
         binding = dict(given or {})
         checks, steps = self._planned(state, frozenset(binding))
-        if all(check.value(state, binding) for check in checks):
+        if universe.passes(checks, state, binding):
             yield from _extend(steps, 0, state, binding, universe)
 
     def is_open(self, state: View) -> bool:
@@ -159,8 +169,5 @@ def _extend(steps: list[_Step], at: int, state: View, binding: Binding, universe
                 break
             binding[parameter.name] = row[place]
         else:
-            for check in step.checks:
-                if not check.value(state, binding):
-                    break
-            else:
+            if universe.passes(step.checks, state, binding):
                 yield from _extend(steps, at + 1, state, binding, universe)

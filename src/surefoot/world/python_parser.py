@@ -370,8 +370,8 @@ def _folded(name: str, *args: Expr) -> Expr:
 
 
 def _equal(left: Expr, right: Expr) -> Expr:
-    if right == Const(UNKNOWN):
-        return negated(Op("known", (left,)))
+    if Const(UNKNOWN) in (left, right):
+        return negated(Op("known", (right if left == Const(UNKNOWN) else left,)))
     if isinstance(right, Const) and isinstance(right.constant, bool):
         return left if right.constant else negated(left)
     return Op("==", (left, right))

@@ -30,7 +30,7 @@ UNKNOWN = _Unknown.UNKNOWN
 """The value of a fact that is not known. It satisfies neither a condition nor its negation."""
 
 Number = int | Fraction
-Value = bool | int | Fraction | str | tuple[Any, ...] | _Unknown
+Value = bool | int | Fraction | float | str | tuple[Any, ...] | _Unknown  # A float is an infinity.
 Key = tuple[Any, ...]  # A fact's name, then its arguments.
 Changes = dict[Key, Value | None]
 
@@ -39,7 +39,7 @@ SENSED = "?"  # Before a name, it makes the name of the record that such a patte
 _ABSENT: Any = object()
 _LONGEST_DELTA = 48
 _WORD = re.compile(r"[^\W\d][\w-]*")
-_RESERVED = frozenset({"true", "false", "none", "and", "or", "not", "in", "is", "if", "else", "for"})
+_RESERVED = frozenset({"true", "false", "none", "inf", "and", "or", "not", "in", "is", "if", "else", "for"})
 
 
 class State:
@@ -202,7 +202,9 @@ def _objects_in(facts: Iterable[tuple[Key, Value | None]]) -> Iterator[Value]:
 
 
 def _packed(value: Any) -> Any:
-    """A value as JSON. A fraction is a pair, so that it stays exact."""
+    """A value as JSON. A fraction is a pair, so that it stays exact, and an infinity is one over zero."""
+    if type(value) is float:
+        return [1 if value > 0 else -1, 0]
     if type(value) is tuple:
         return {"tuple": [*map(_packed, value)]}
     return list(value.as_integer_ratio()) if type(value) is Fraction else {} if value is UNKNOWN else value
@@ -211,7 +213,9 @@ def _packed(value: Any) -> Any:
 def _unpacked(data: Any) -> Any:
     if isinstance(data, dict):
         return tuple(map(_unpacked, data["tuple"])) if data else UNKNOWN
-    return Fraction(*data) if isinstance(data, list | tuple) else data
+    if isinstance(data, list | tuple):
+        return Fraction(*data) if data[1] else data[0] * math.inf
+    return data
 
 
 def native(given: Any) -> Any:
@@ -239,9 +243,10 @@ def exact(given: Any) -> Value | None:
     try:
         if math.isfinite(given):
             return simplest(Fraction(str(given)))
+        return UNKNOWN if math.isnan(given) else float(given)
     except (TypeError, ValueError, OverflowError):
         pass
-    raise SurefootError(f"A world holds names, finite numbers, True, False and tuples of those, not {given!r:.80}.")
+    raise SurefootError(f"A world holds names, numbers, True, False and tuples of those, not {given!r:.80}.")
 
 
 def simplest(number: Number) -> Number:

@@ -9,7 +9,7 @@ from fractions import Fraction
 from surefoot.world.actions import DURATION, Action, BadAction, Goal, TimedAction
 from surefoot.world.domain import Domain
 from surefoot.world.logic import Binding, Effect, Expr, Recorder, calculate, changes, first_unmet
-from surefoot.world.state import Changes, Key, Number, State, format_fact, format_value
+from surefoot.world.state import UNKNOWN, Changes, Key, Number, State, format_fact, format_value
 
 _TOLERANCE = Fraction(1, 1000)  # Plan files round their durations.
 
@@ -119,7 +119,7 @@ def _fault_before(now: list[_Happening], plan: Sequence[TimedAction], state: Sta
         for relation, amount in schema.ending.bounds:
             bound = amount.value(state, each.binding)
             over = calculate("-", (timed.duration, bound))
-            if over is None or (over > _TOLERANCE and relation != ">=") or (over < -_TOLERANCE and relation != "<="):
+            if over is UNKNOWN or (over > _TOLERANCE and relation != ">=") or (over < -_TOLERANCE and relation != "<="):
                 wanted = {"==": "", "<=": "at most ", ">=": "at least "}[relation] + format_value(bound)
                 return each.step, "duration", f"takes {wanted}, not {format_value(timed.duration)}"
     return None

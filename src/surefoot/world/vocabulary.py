@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import itertools
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 from surefoot.util.english import counted, suggest
-from surefoot.world.state import UNKNOWN, Changes, Key, Number, Value, exact, native, simplest
+from surefoot.world.state import UNKNOWN, Changes, Key, Number, Value, exact, format_fact, native, simplest
 
 _MOST_LISTED = 30
 _MOST_BRACKETS = 100  # Tuples are read by recursion.
@@ -19,7 +20,7 @@ QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _TOKEN = re.compile(rf"{QUOTED}|=+|[^\s(),=]+")
 _PIECE = re.compile(rf"{_TOKEN.pattern}|[(),]")
 _NUMBER = re.compile(r"[+-]?(\d{1,300}/0*[1-9]\d{0,300}|(\d{1,300}\.?\d{0,300}|\.\d{1,300})([eE][+-]?\d{1,3})?)")
-CONSTANTS: dict[str, Value | None] = {"true": True, "false": False, "none": None}
+CONSTANTS: dict[str, Value | None] = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Vocabulary:
     closed: bool = False
     numbers: set[str] = field(default_factory=set)
     members: dict[str, tuple[Value, ...]] = field(default_factory=dict)
+    types: dict[str, list[tuple[str, tuple[Value, ...]]]] = field(default_factory=dict)  # Of each fact's arguments.
 
     def declare(self, name: str) -> None:
         if not name.isidentifier():
@@ -117,17 +119,27 @@ def value_of(word: str) -> Value | None:
     return amount if amount is not None else CONSTANTS.get(word.lower(), unquoted(word))
 
 
+@dataclass(frozen=True)
+class Readings:
+    """How to take a sensor's report: None is unknown except for the `optional` names, and so is text for `numeric`."""
+
+    optional: Collection[str]
+    numeric: Collection[str]
+
+    def is_missing(self, name: str, value: Value | None) -> bool:
+        return name not in self.optional if value is None else isinstance(value, str) and name in self.numeric
+
+
 class ParsedFacts:
     """Facts parsed from a dict, a list or an object: their `values`, and the names that they give `whole`.
 
-    While a world is being described (`learning`), they may bring new names. They are a sensor's readings if `optional`
-    is given, and None then means unknown, except for those names.
+    While a world is being described (`learning`), they may bring new names. `readings` is given for a sensor's.
     """
 
     def __init__(
-        self, given: Any, vocabulary: Vocabulary, learning: bool = False, optional: Collection[str] | None = None
+        self, given: Any, vocabulary: Vocabulary, learning: bool = False, readings: Readings | None = None
     ) -> None:
-        self._words, self._learning, self._optional = vocabulary, learning, optional
+        self._words, self._learning, self._readings = vocabulary, learning, readings
         self.values: Changes = {}
         self.whole: set[str] = set()
         self.enumerated: set[str] = set()  # Those of them that are given as lists of what is true.
@@ -183,15 +195,20 @@ class ParsedFacts:
         raise SurefootError(unknown("fact", given, self._words.facts) + fix)
 
     def _set(self, key: Key, given: Any) -> None:
-        words, name, value = self._words, self._name(key[0]), exact(given)
-        if value is None and self._optional is not None and name not in self._optional:
+        words, name = self._words, self._name(key[0])
+        try:
+            value, args = exact(given), [exact(arg) for arg in key[1:]]
+        except SurefootError as error:
+            raise SurefootError(f"The fact {format_fact((name, *key[1:])):.200} cannot be read. {error}") from None
+        if UNKNOWN in args:  # It could be about anything.
+            args, value = [], UNKNOWN
+        elif self._readings and self._readings.is_missing(name, value):
             value = UNKNOWN
-        if len(key) == 1 and words.facts[name] != 0 and (value is None or value is False or value is UNKNOWN):
+        if not args and words.facts[name] != 0 and (value is None or value is False or value is UNKNOWN):
             if value is UNKNOWN:
                 self.values[name,] = value
             return  # That goes for all arguments, whatever their number.
         words.use(name, len(key) - 1)
-        args = [exact(arg) for arg in key[1:]]
         if words.closed:
             args = [self._object(arg) for arg in args]
             if value not in (None, UNKNOWN) and (name in words.numbers) == isinstance(value, bool | str):

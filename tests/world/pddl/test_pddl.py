@@ -174,3 +174,13 @@ def test_timed_plans_are_checked_at_each_instant(step, line, said):
 def test_without_a_metric_every_action_costs_one():
     domain, state, _ = read_world(DOMAIN, PROBLEM.replace("(:metric minimize (total-cost))", ""), ("d", "p"))
     assert domain.action("(move ground top)").cost(state) == 1
+
+
+def test_a_goal_whose_object_is_of_the_wrong_type_is_refused():
+    domain = "(define (domain d) (:types car port) (:predicates (at ?c - car ?p - port)))"
+    problem = "(define (problem p) (:domain d) (:objects van - car dock - port) (:init)\n(:goal (at {})))"
+    with pytest.raises(SurefootError, match=r"p, line 2: In the goal's \(at dock van\), dock is not of type car"):
+        read_world(domain, problem.format("dock van"), ("d", "p"))
+    rules, state, _ = read_world(domain, problem.format("van dock"), ("d", "p"))
+    with pytest.raises(SurefootError, match="dock is not of type car"):
+        rules.goal("at(dock, van)", state)

@@ -84,10 +84,35 @@ def test_a_sampler_is_drawn_from_until_its_values_pass_the_test(radius):
 
 
 def test_only_a_sampler_that_ends_can_prove_that_there_is_no_plan():
-    with pytest.raises(SolveStopped, match="values from each sampler"):
+    with pytest.raises(SolveStopped, match=r"values from each sampler. put needs dist\(spot, at\(plate\)\) < 0,"):
         table(0)[0].solve("at(cup) != None")
     with pytest.raises(Unsolvable):
         table(0, lambda centre: itertools.islice(around(centre), 20))[0].solve("at(cup) != None")
+
+
+def parking(needs, functions, **options):
+    @action(samples={"spot": "around((0, 0))"}, needs=needs, effects="base = spot")
+    def park(spot: tuple[float, float]): ...
+
+    @action(needs="reaches(base)", effects="held")
+    def grasp(): ...
+
+    return World([park, grasp], functions={"around": around, **functions}, observe=lambda: {"base": (9, 9)}, **options)
+
+
+@pytest.mark.parametrize(("given", "forgotten"), [("reaches", "blocked"), ("blocked", "reaches")])
+def test_a_test_of_a_sampled_value_that_nothing_answers_is_refused(given, forgotten):
+    with pytest.raises(SurefootError, match=f"{forgotten} is asked of a sampled value"):
+        parking("not blocked(spot)", {given: bool})
+    assert parking("not blocked(spot)", {given: bool}, facts={forgotten: []}).tools
+
+
+def test_each_sample_is_tested_once_and_the_test_that_never_passes_is_named():
+    tested = []
+    world = parking("not blocked(spot)", {"blocked": tested.append, "reaches": lambda _: False})
+    with pytest.raises(SolveStopped, match=r"each sampler. grasp needs reaches\(base\), which held for no value"):
+        world.solve("held")
+    assert len(tested) < 2 * 2048
 
 
 def test_a_sampler_that_returns_one_point_is_told_so():

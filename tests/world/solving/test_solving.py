@@ -205,6 +205,16 @@ def test_an_action_that_adds_what_it_needs_does_not_mislead_fast_downward(downwa
     assert world.solve("coupon and page == paid", engine="downward", seconds=300) == ["(stay)", "(pay)"]
 
 
+@pytest.mark.parametrize("needs", ["not gap(x) < 1", "gap(x) + 1 != 1", "not (gap(x) < 1 or there)"])
+def test_an_engine_does_not_take_a_missing_number_for_a_negation(needs, downward):
+    def go(x: Literal["unread", "wide"]): ...
+
+    world = World(
+        [act("go", go, needs=needs, effects="there", cost="2 if x == wide else 1")], facts={"gap": {"wide": 2}}
+    )
+    assert world.solve("there", engine="downward", optimal=True, seconds=300) == ["(go wide)"]
+
+
 NEEDS = [
     *("link(here, x)", "owner(x) != here", "not lit(x)", "lit(owner(x)) or flag", "apart(x, here) < 2", "n > level"),
     *("any(lit(s) for s in spot if s != x)", "all(owner(s) != x for s in spot)", "home(x) != here", "not held"),

@@ -229,7 +229,8 @@ async def _afresh(mender: Mender, goal: Goal, about: str, verb: str) -> Mend:
         failures = mender.failures[action]
         times = f" {len(failures)} times" if len(failures) > 1 else ""
         verdict += f" without {mender.lines([action])[0]}, which failed{times} ({failures[-1].error})"
-    raise NoPlan(f"{verdict}. {found.reason}")
+    remark = mender.world._remark(goal) if mender.world._remark else ""
+    raise NoPlan(f"{verdict}. {found.reason}{remark}")
 
 
 async def _without_repeats(mender: Mender, goal: Goal, found: Solved) -> Solved:

@@ -76,6 +76,8 @@ def read_world(domain_text: str, problem_text: str, files: tuple[str, str]) -> t
     methods = [formulas.method(_name(node), node, fields(node[2:], _METHOD_FIELDS)) for node in parts[":method"]]
     values, events = _initial(formulas, parts)
     goal = _goal(formulas, parts, files[1])
+    if fault := goal.mistyped(words.types):
+        fail((parts[":goal"] or parts[":htn"])[0], fault)
     others = [*goal.expressions(), *(each for method in methods for each in method.expressions())]
     metric = _metric(formulas, parts)
     # Counted in the state, the cost would make every state a new one.
@@ -168,9 +170,9 @@ def _declare_facts(words: Vocabulary, formulas: FormulaParser, parts: Sections) 
             if node.head in words.facts:
                 fail(node, f"{node.head} is declared twice.")
             declared = list(typed(node[1:]))  # Their names may repeat: they mean nothing.
-            for name, of_type in declared:
+            for name, _ in declared:
                 word(name, "a parameter; a ) may be missing")
-                formulas.members(of_type)
+            words.types[str(node.head)] = [formulas.members(of_type) for _, of_type in declared]
             words.facts[str(node.head)] = len(declared)
             if section == ":functions":
                 words.numbers.add(str(node.head))

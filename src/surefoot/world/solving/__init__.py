@@ -7,9 +7,24 @@ from fractions import Fraction
 from functools import partial
 
 from surefoot.errors import SurefootError
-from surefoot.world.actions import Action, Goal, Schema, TimedAction
+from surefoot.world.actions import Action, Goal, Method, Schema, TimedAction
 from surefoot.world.domain import Domain
-from surefoot.world.logic import TRUE, Const, Effect, Expr, Fact, Op, constants, facts_in, free, is_definedness, walk
+from surefoot.world.logic import (
+    TRUE,
+    Const,
+    Effect,
+    Expr,
+    External,
+    Fact,
+    Op,
+    constants,
+    facts_in,
+    first_unmet,
+    format_expr,
+    free,
+    is_definedness,
+    walk,
+)
 from surefoot.world.matching import Samples
 from surefoot.world.solving import engines
 from surefoot.world.solving.lowering import Unsuited
@@ -51,7 +66,10 @@ def solve(
     for attempt in _attempts(rules, state, goal, allowance.effort, files):
         try:
             found = attempt(rules, state, goal, allowance)
-            return checked(domain, state, goal, found) if isinstance(found, Solved) else _proved(domain, state, goal)
+            if isinstance(found, Solved):
+                return checked(domain, state, goal, found)
+            proved = _proved(domain, state, goal)
+            return replace(proved, reason=proved.reason + found.reason) if domain.has_samplers else proved
         except SolveStopped as stop:
             return Stopped(f"{stop} {obstacle}".strip(), stop.cause)
         except Unsuited as error:
@@ -120,16 +138,35 @@ def _beyond_engines(domain: Domain, state: State, goal: Goal) -> str | None:
 def _with_samples(domain: Domain, state: State, goal: Goal, allowance: Allowance) -> Solved | Impossible:
     """Search with more and more values from each sampler, as PDDLStream's incremental algorithm does."""
     samples = Samples()
-    while samples.count <= _MOST_SAMPLES:
-        nodes = QUICK_SEARCH_NODES * samples.count // 2
-        for greedy in (False,) if allowance.effort.optimal else (False, True) if domain.has_costs else (True,):
-            with suppress(TooLarge):
-                found = search(domain, state, goal, allowance, greedy, nodes, samples)
-                if isinstance(found, Solved) or not samples.has_more:
-                    return found
-                break
-        samples.widen()
-    raise Unsuited(f"No plan was found with {_MOST_SAMPLES:,} values from each sampler.")
+    try:
+        while samples.count <= _MOST_SAMPLES:
+            nodes = QUICK_SEARCH_NODES * samples.count // 2
+            for greedy in (False,) if allowance.effort.optimal else (False, True) if domain.has_costs else (True,):
+                with suppress(TooLarge):
+                    found = search(domain, state, goal, allowance, greedy, nodes, samples)
+                    if isinstance(found, Solved):
+                        return found
+                    if not samples.has_more:
+                        return Impossible(_failed_tests(domain, samples))
+                    break
+            samples.widen()
+    except SolveStopped as stop:
+        raise SolveStopped(f"{stop}{_failed_tests(domain, samples)}", stop.cause) from None
+    raise Unsuited(
+        f"No plan was found with {_MOST_SAMPLES:,} values from each sampler.{_failed_tests(domain, samples)}"
+    )
+
+
+def _failed_tests(domain: Domain, samples: Samples) -> str:
+    """Name the tests of sampled values that were tried and never passed."""
+    owners: list[Schema | Method] = [*domain.schemas.values(), *domain.methods]
+    return "".join(
+        f" {owner.name} needs {format_expr(need, {})}, which held for no value that was tried."
+        for owner in owners
+        for need in owner.needs
+        if samples.has_passed.get(id(need)) is False
+        and (External in map(type, walk(need)) or any(each.sampler for each in owner.parameters))
+    )
 
 
 def search(
@@ -229,7 +266,11 @@ def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
 def _doubt(domain: Domain, state: State, goal: Goal) -> str:
     """Say what is unknown, or failing that what the goal lacks."""
     names = {name for each in (*domain.expressions(), *goal.conditions) for name in facts_in(each)}
-    unknown = [format_fact(key, UNKNOWN) for name in sorted(names) for key in state.unknowns(name)]
+    keys = [key for name in sorted(names) for key in state.unknowns(name)]
+    keys += [
+        (name,) for name in sorted(names) if domain.vocabulary.facts.get(name) == 0 and state.get((name,)) is UNKNOWN
+    ]
+    unknown = [format_fact(key, UNKNOWN) for key in dict.fromkeys(keys)]
     return f" The goal needs {goal.unmet(state)}." * (not goal.holds(state)) + f" {', '.join(unknown[:6])}." * bool(
         unknown
     )
@@ -248,6 +289,8 @@ def _hint(domain: Domain, state: State, goal: Goal) -> str:
         for each in schema.needs:
             if isinstance(each, Fact) and each.name not in domain.changing and not state.matching(each.name):
                 return f" {schema.name} needs {each.name}, which is true of nothing, and which no action changes."
+            if not (free(each) or domain.can_change(each)) and each.value(state, {}) is UNKNOWN:
+                return f" {schema.name} needs {first_unmet([each], state, {}, schema.lisp)}."
     return f" It needs {fault}." if (fault := goal.unmet(state)) else ""
 
 

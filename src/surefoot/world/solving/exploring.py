@@ -26,7 +26,7 @@ from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, 
 from surefoot.world.solving.relaxation import Relaxation
 from surefoot.world.solving.reversibility import first_irreversible
 from surefoot.world.solving.search import Meter, StateSpace, TooLarge, best_first
-from surefoot.world.state import ANY, SENSED, UNKNOWN, Key, State
+from surefoot.world.state import ANY, SENSED, UNKNOWN, Key, State, format_fact
 
 _NODES = 20_000
 _HOPEFUL_NODES = 3_000  # With the unknown taken as open, there may be no end to the states.
@@ -45,6 +45,8 @@ def explore(
                 plan = checked(domain, state, _NOTHING, Solved(tuple(actions), "search"))
                 return replace(plan, explores=not explorer.is_finished_by(actions))
         left = _refusal(explorer.refused) or "Nothing is left to sense."
+        if unread := sorted(format_fact(key) for key in blind if state.get(key) is UNKNOWN):
+            left = f"Sensing gave no reading of {', '.join(unread[:6])}. {left}"
         if not explorer.may_finish and (explorer.refused or avoid or blind) and (way := explorer.any_way(domain)):
             why = left if explorer.refused else f"{way[-1]} could not show them."
             return Stopped(f"There may be more objects than have been seen. {why}", "incomplete")

@@ -15,10 +15,12 @@ from surefoot.world.actions import DURATION, Goal
 from surefoot.world.domain import Domain
 from surefoot.world.logic import (
     COMPARISONS,
+    TRUE,
     Binding,
     Const,
     Effect,
     Expr,
+    External,
     Fact,
     Op,
     Parameter,
@@ -29,10 +31,12 @@ from surefoot.world.logic import (
     format_expr,
     free,
     negated,
+    operands_in,
     substituted,
+    walk,
 )
 from surefoot.world.solving.outcomes import Allowance
-from surefoot.world.state import State, rank
+from surefoot.world.state import UNKNOWN, State, rank
 
 Range = frozenset[Any]
 Rows = Mapping[tuple[Any, ...], Any]
@@ -144,6 +148,8 @@ class Symbols:
 
     def whole(self, amount: Any) -> int:
         """Scale an amount or a time to a whole number, which is all that Aries takes."""
+        if not isinstance(amount, int | Fraction):
+            raise Unsuited(f"The engines cannot take {amount!r:.80} as a number, so only plain search was tried.")
         self.denominators.add(amount.denominator)
         return round(Fraction(amount) * self.scale)
 
@@ -269,6 +275,8 @@ class Lowering:
         match expr:
             case Op("and" | "or" as word, parts):
                 return joined(word, [self.condition(part, scope) for part in parts])
+            case Op("not", (part,)) if _may_be_unknown(part):
+                return self._negation(part, scope)
             case Op("not", (part,)):
                 inner = self.condition(part, scope)
                 return {YES: NO, NO: YES}.get(inner, f"(not {inner})")
@@ -294,6 +302,22 @@ class Lowering:
                 test = f"({name.replace('==', '=')} {' '.join(self.amount(arg, scope) for arg in args)})"
                 return joined("and", [*(self._defined(arg, scope) for arg in args), test])
         raise self.unsuited(expr)
+
+    def _negation(self, expr: Expr, scope: Scope) -> str:
+        """Deny a condition that may be neither true nor false, for want of a number."""
+        match expr:
+            case Op("not", (part,)):
+                return self.condition(part, scope)
+            case Op("and" | "or" as word, parts):
+                return self.condition(Op("or" if word == "and" else "and", tuple(map(negated, parts))), scope)
+            case Quantified(name, over, body):
+                return self.condition(Quantified("any" if name == "all" else "all", over, negated(body)), scope)
+        if self._is_fixed(expr := self._resolved(expr, scope)):
+            return self.condition(Op("==", (negated(expr), TRUE)), scope)
+        inner = self.condition(expr, scope)
+        terms = expr.args if isinstance(expr, Op) and expr.name in ("==", *COMPARISONS) else ()
+        denial = {YES: NO, NO: YES}.get(inner, f"(not {inner})")
+        return joined("and", [*(self._defined(each, scope) for each in terms), denial])
 
     def _quantified(self, expr: Quantified, scope: Scope) -> str:
         parts = []
@@ -335,11 +359,10 @@ class Lowering:
             return "?duration"
         if self._is_fixed(expr):
             names, rows = self.tabulated(expr, scope)
-            if any(isinstance(each, str) for each in rows.values()):
+            if any(isinstance(each, str | float) for each in rows.values()):
                 raise self.unsuited(expr)
-            return self.numbers(
-                names, {row: self.symbols.whole(rows[row]) for row in rows if rows[row] is not None}, scope
-            )
+            known = {row: self.symbols.whole(each) for row, each in rows.items() if each not in (None, UNKNOWN)}
+            return self.numbers(names, known, scope)
         match expr:
             case Fact(name) if name in self.symbols.numbers:
                 return self.atom(expr, scope)
@@ -381,6 +404,8 @@ class Lowering:
         if not self._is_fixed(expr):
             raise self.unsuited(expr)
         names, rows = self.tabulated(expr, scope)
+        if UNKNOWN in rows.values():
+            raise self.unsuited(expr)
         if not names:
             return Const(rows[()])
         table = self.symbols.table({(*row, value): True for row, value in rows.items()}, len(names) + 1)
@@ -429,6 +454,10 @@ class Lowering:
 
     def unsuited(self, expr: Expr) -> Unsuited:
         return Unsuited(f"The engines cannot take {format_expr(expr, {}):.200}, so only plain search was tried.")
+
+
+def _may_be_unknown(expr: Expr) -> bool:
+    return any(operands_in(expr)) or External in map(type, walk(expr))
 
 
 def _are_simple(terms: Sequence[Expr]) -> bool:

@@ -71,6 +71,7 @@ class WidthSearch:
     def plan(self, spare: float = math.inf, restarts: int = _RESTARTS) -> list[Action] | None:
         """Search, taking up to `spare` states of the later ranks. With no such bound, None proves there is no plan."""
         self._helpful_keys, self._contexts, self._cheapest = {key for key, _ in self._helpful}, {}, {}
+        self._successors.restart()
         taken: list[State] = []
         ticket, start = itertools.count(), self._start
         first: list[Any] = [(self._memo.of(start, self._progress)[0], 0, 0, 0, start, 0, None)]

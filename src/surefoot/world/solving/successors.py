@@ -42,11 +42,29 @@ class Successors:
     """The moves of one search."""
 
     def __init__(self, domain: Domain, start: State, universe: Universe) -> None:
-        self._schemas = [(_memo_for(each, start), partial(_moves, each, universe)) for each in domain.schemas.values()]
+        schemas = domain.schemas.values()
+        sampled = [each for each in schemas if any(parameter.sampler for parameter in each.parameters)]
+        self._schemas = [
+            (_memo_for(each, start), partial(_moves, each, universe)) for each in schemas if each not in sampled
+        ]
+        self._sampled = [(Memo[list[list[Move]]](), partial(_alternatives, each, universe)) for each in sampled]
+        self._given: dict[tuple[int, State], list[Move]] = {}  # It holds the lists, so that their ids stay theirs.
 
     def of(self, state: State) -> Iterator[Move]:
+        """The moves from a state, but for sampled ones that lead just where they led from an earlier state.
+
+        Otherwise each of n places to park would lead to all n again.
+        """
         for grounding, moves in self._schemas:
             yield from grounding.of(state, moves) if grounding else moves(state)
+        for memo, alternatives in self._sampled:
+            for group in memo.of(state, alternatives):
+                if (outcome := (id(group), state.updated(group[0].writes))) not in self._given:
+                    self._given[outcome] = group
+                    yield from group
+
+    def restart(self) -> None:
+        self._given.clear()
 
 
 def _memo_for(schema: Schema, start: State) -> Memo[list[Move]] | None:
@@ -54,6 +72,14 @@ def _memo_for(schema: Schema, start: State) -> Memo[list[Move]] | None:
     if schema.ending or schema.matcher.is_open(start):
         return None
     return Memo() if schema.calls_functions else schema.grounding
+
+
+def _alternatives(schema: Schema, universe: Universe, view: Any) -> list[list[Move]]:
+    """An action's moves, in groups that write the same facts."""
+    groups: dict[frozenset[Key], list[Move]] = {}
+    for move in _moves(schema, universe, view):
+        groups.setdefault(frozenset(move.writes), []).append(move)
+    return list(groups.values())
 
 
 def _moves(schema: Schema, universe: Universe, view: Any) -> list[Move]:

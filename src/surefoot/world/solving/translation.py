@@ -112,7 +112,7 @@ class Translation:
         tables = [
             self._lower.tabulated(schema.cost, scope) for schema, scope in zip(self._schemas, scopes, strict=True)
         ]
-        amounts = {each for _, rows in tables for each in rows.values() if each is not None}
+        amounts = {each for _, rows in tables for each in rows.values() if isinstance(each, int | Fraction)}
         if any(isinstance(each, str) or each < 0 for each in amounts):
             raise Unsuited("Fast Downward takes only costs that are numbers, 0 or more.")
         scale: Any = math.lcm(*(each.denominator for each in amounts))
