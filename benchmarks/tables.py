@@ -81,7 +81,7 @@ def main():
             start = time.perf_counter()
             run = agent.run(question)
             times.append(time.perf_counter() - start)
-            queries = [step.arguments["query"] for step in run.steps if step.tool == "sql"]
+            queries = [step.arguments["query"] for step in run.steps if (step.tool, step.status) == ("sql", "done")]
             right = run.status == "done" and bool(queries) and matches(run.answer, wanted)
             score += right
             verdict = "right" if right else "WRONG" if run.status == "done" else "not sure"

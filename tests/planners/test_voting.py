@@ -6,6 +6,7 @@ import pytest
 
 from surefoot import Agent, Approve, Reply, tool
 from surefoot.testing import ScriptedModel
+from surefoot.toolsets.folder import folder_tools
 
 FIGS, PEARS = 'answer(stock("fig"))', 'answer(stock("pear"))'
 
@@ -57,6 +58,13 @@ def test_a_later_candidate_sees_real_results_and_the_mistake(larder):
 def test_an_answer_that_is_copied_from_what_was_shown_has_no_vote(larder):
     run = larder.agent(FIGS, *["answer(31)"] * 9).run("How many figs?")
     assert run.status == "failed"
+
+
+def test_the_result_of_a_query_is_not_shown(larder, tmp_path):
+    (tmp_path / "figs.csv").write_text("n\n400\n321\n")
+    plan = 'answer(sql("SELECT SUM(n) AS value FROM figs")[0]["value"])'
+    assert larder.agent(plan, plan, more=folder_tools(tmp_path)).run("How many figs?").answer == 721
+    assert "721" not in larder.model.prompts[1]
 
 
 def test_a_dissent_takes_another_vote_to_outweigh(larder):

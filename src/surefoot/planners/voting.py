@@ -15,6 +15,7 @@ from surefoot.engine.session import Situation
 from surefoot.evaluator.calls import Ended, Failed
 from surefoot.memory.episodes import untrusted_sources
 from surefoot.plan.check import Checked
+from surefoot.planners.grammar_sql import queries_tables
 from surefoot.planners.model import ModelPlanner, read_plan
 from surefoot.planners.replies import plan_so_far
 from surefoot.planners.requests import Ask, planning_request
@@ -147,7 +148,10 @@ class _Vote:
 
     def _note(self) -> str:
         """What the next candidate's writer is shown: real results, and the last mistake. Never another's answer."""
-        reads = {step.call.tool: step for step in reversed(self.last.reads.values()) if not step.error}
+        # A query's result is mostly the answer itself, which the writer would copy. It has the tables' briefing.
+        queries = {tool.name for tool in self.situation.tools.tools if queries_tables(tool)}
+        steps = (step for step in reversed(self.last.reads.values()) if step.call.tool not in queries)
+        reads = {step.call.tool: step for step in steps if not step.error}
         shown = list(reads.values())[::-1][:_SHOWN_READS] if self._may_show() else []
         lines = [
             f"{call_text(s.call.tool, s.call.arguments)} gives {preview(s.result, _SHOWN_CHARACTERS)}" for s in shown
