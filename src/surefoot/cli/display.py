@@ -10,7 +10,7 @@ from surefoot import events as e
 from surefoot.cli.command_output import CommandOutput
 from surefoot.cli.rules import SHELL_TOOLS
 from surefoot.cli.streams import Streams
-from surefoot.engine.state import LEFT_OUT, RunState
+from surefoot.engine.state import LEFT_OUT, TRIED, RunState
 from surefoot.journal.store import Store
 from surefoot.narration import heading, progress_text, remarks, step_line, verdict
 from surefoot.protocols import Watcher
@@ -96,7 +96,7 @@ class Display(Watcher):
     def _list_steps(self, event: e.Event) -> None:
         if isinstance(event, e.StepFinished | e.StepFailed | e.StepReused | e.StepDropped):
             step = self._state.steps[event.step]
-            if step.error == LEFT_OUT:  # The run's notes name each of those.
+            if step.error == LEFT_OUT or TRIED in step.id:  # The notes name the first, and no plan has the second.
                 return
             place = ">".join(part.partition("/")[0] for part in step.id.split(">"))
             self._ended[place, step.status] += 1

@@ -53,6 +53,7 @@ VOID = frozenset({"denied", "edited", "unsound", "repeats"})  # Endings of a pla
 REPEATED = "surefoot.Repeated"  # Among the types of a step that went back to its author.
 STEERED = "A new message came before this step began."
 LEFT_OUT = "It was left out when the changes were approved."
+TRIED = "~tried-"  # In the id of a read that was made only to compare candidate plans.
 NOT_STARTED = "It had not been started."  # The error of an attempt or an undo that was recorded, and then stopped.
 _LABEL = re.compile(r"[^/~]*")
 

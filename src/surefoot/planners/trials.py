@@ -8,7 +8,7 @@ from surefoot import events as e
 from surefoot.engine.jobs import Job, step_error
 from surefoot.engine.replay import Timeline, run_through
 from surefoot.engine.session import Situation
-from surefoot.engine.state import StepRecord
+from surefoot.engine.state import TRIED, StepRecord
 from surefoot.engine.step_runner import perform_all
 from surefoot.evaluator.calls import Call, Ended, Failed, Outcome
 from surefoot.evaluator.evaluation import Evaluation
@@ -67,7 +67,7 @@ class _Attempt:
         job = Job.of(call)
         job.is_trial = True
         identity = digest(f"{self._situation.key} {job.name} {encode(job.arguments)}")
-        job.id = f"{self._situation.aim.scope}{job.plan}.0~tried-{identity[:10]}"
+        job.id = f"{self._situation.aim.scope}{job.plan}.0{TRIED}{identity[:10]}"
         return job
 
     def outcome(self, call: Call) -> Outcome | None:
