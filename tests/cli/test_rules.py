@@ -140,7 +140,7 @@ def test_an_amendment_cannot_pass_a_denial(surefoot):
     rules(NO_PEARS)
     run = surefoot.waiting("order('fig')\nanswer(0)")
     assert surefoot("approve", run, "--set", '1.item="pear"').is_one_line_error("A rule forbids", "They bruise.")
-    result = surefoot("resume", run, typed=["a", '1.item="pear"', "y"])
+    result = surefoot("resume", run, typed=["a", '1.item="pear"', "", "y"])
     assert "They bruise." in result.err and surefoot.ledger == ["order fig 1"]
 
 
