@@ -161,12 +161,12 @@ async def long_run(http, process, folder, steps):
 
 
 async def large_store(http, process, folder, runs):
-    """A list reads only the table of runs, so only that is filled."""
+    """Only the table of runs is filled. A list also looks up the first and last event of each run that it shows."""
     goal = "Reconcile invoice {} with the ledger, and tell the owner of any difference"
     rows = ((uuid.uuid4().hex[:12], goal.format(n), "done" if n % 1000 else "failed") for n in range(runs))
     with closing(sqlite3.connect(folder / "runs.db")) as database, database:
         columns = "id, goal, status, started, updated, seq"
-        database.executemany(f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, 1.8e9, 1.8e9, 0)", rows)
+        database.executemany(f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, 1.8e9, 1.8e9, 1)", rows)
     print(f"A store of {runs:,} runs, median of 9")
     for name, path in {
         "the first page": "runs",
