@@ -3,6 +3,9 @@
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
+
+from support import unavailable
 
 PROGRAM = """
 from dataclasses import dataclass
@@ -56,6 +59,8 @@ async def main(context: ToolContext[Session]) -> None:
 
 
 def test_a_user_s_file_has_the_right_types_and_errors(tmp_path, pytestconfig):
+    if not find_spec("mypy"):
+        unavailable("install mypy, as `python3 dev.py lint` does")
     (file := tmp_path / "shop.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "--hide-error-context", str(file)]
     said = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath).stdout
