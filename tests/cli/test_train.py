@@ -111,6 +111,7 @@ def test_real_training_goes_on_after_a_kill_and_its_folder_plans(surefoot, extra
     assert (report["examples"], report["kept"]) == ({"file": 24}, "reinforced-1")
     run = surefoot("run", "99?", "--tools", SHOP, "--model", report["model"], "--json").json
     assert (run["answer"], run["usage"]["input_tokens"] < 30) == (7, True)
-    in_words = surefoot(*(each for each in train if each != "--json")).out  # Nothing is left to do but to report.
-    assert in_words.startswith("Kept the reinforced-1 model.") and "\\n" not in in_words
+    monkeypatch.setattr("surefoot.models.local.memory.free", lambda: 0)  # Nothing is left to do but to report.
+    in_words = surefoot(*(each for each in train if each != "--json"))
+    assert in_words.out.startswith("Kept the reinforced-1 model.") and "\\n" not in in_words.out, in_words
     assert surefoot(*train, "--seed", "1").is_one_line_error("other settings (seed)")

@@ -122,6 +122,9 @@ class Trainer:
         """Train, and give the report. With no `steps`, it goes over the examples twice."""
         workspace, settings = self._workspace, self._settings(steps)
         workspace.check(settings)
+        last = f"reinforced-{reinforce}" if reinforce else "fine-tuned"
+        if last in (workspace.read("offered") or {}).get("tried", ()):  # To report takes no room and no network.
+            return self._report()
         self._base.check_room(workspace.folder)
         with workspace.held():
             if workspace.read("settings") is None:
@@ -133,8 +136,8 @@ class Trainer:
             self._score("before", self._base.source)
             self._offer("fine-tuned")
             if reinforce:
-                self._reinforce(name := f"reinforced-{reinforce}", reinforce)
-                self._offer(name)
+                self._reinforce(last, reinforce)
+                self._offer(last)
             return self._report()
 
     def _settings(self, steps: int | None) -> dict[str, Any]:
