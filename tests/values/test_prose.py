@@ -38,6 +38,8 @@ from surefoot.values.types import Row
         ('{"total": 3, "tags": ["x", "y"]}', "total: 3; tags: x, y"),
         ({"a": 1, "b": 2, "c": 3, "d": 4}, "\n\n- a: 1\n- b: 2\n- c: 3\n- d: 4\n\n"),
         ([{"id": 7, "item": "lamp"}], "id: 7; item: lamp"),
+        ({"id": 1, "owner": {"name": "Ann", "age": 3}}, "\n\n- id: 1\n- owner (name: Ann; age: 3)\n\n"),
+        ({"items": [{"id": 7, "n": 2}], "n": 1}, "items (id: 7; n: 2); n: 1"),
         ("[not JSON]", "[not JSON]"),
         ([{"id": 1, "name": "lamp"}, {"id": 2, "name": "rug"}], "\n\n- id: 1; name: lamp\n- id: 2; name: rug\n\n"),
         ({"id": 1, "items": [{"n": 1}, {"n": 2}]}, "\n\n- id: 1\n- items:\n  - n: 1\n  - n: 2\n\n"),

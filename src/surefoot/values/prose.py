@@ -49,7 +49,7 @@ def _joined(value: Collection[Any], on_text: Callable[[int], None], stands_alone
     if not (parts := [_written(item, on_text) for item in items]):
         return "none"
     if isinstance(value, Mapping):
-        parts = list(map(_labelled, value, parts))
+        parts = list(map(_labelled, value, items, parts))
         is_flat = not any(isinstance(item, Mapping | Row) and item for item in items)
         is_flat &= not (stands_alone and len(value) > _FEW_FIELDS)
     else:
@@ -64,9 +64,18 @@ def _has_parts(value: Any) -> bool:
     return isinstance(value, Collection) and not isinstance(value, str | bytes | Unknown)
 
 
-def _labelled(key: Any, text: str) -> str:
+def _labelled(key: Any, item: Any, text: str) -> str:
     label = " ".join(words_of(key)) if isinstance(key, str) and _FIELD.fullmatch(key) else _scalar(key)
-    return f"{label}:{text}" if text.startswith("\n") else f"{label}: {text}"
+    if text.startswith("\n"):
+        return f"{label}:{text}"
+    return f"{label} ({text})" if _is_record(item) else f"{label}: {text}"
+
+
+def _is_record(value: Any) -> bool:
+    """Alone in a list, it is written just the same."""
+    while isinstance(value, list | tuple) and not isinstance(value, Row) and len(value) == 1:
+        [value] = value
+    return isinstance(value, Mapping | Row) and bool(value)
 
 
 def _scalar(value: Any) -> str:
