@@ -14,6 +14,7 @@ from surefoot.errors import SurefootError
 from surefoot.plan import library
 from surefoot.text import decode
 from surefoot.tools.names import identifier
+from surefoot.values.codec import same
 from surefoot.values.types import Image
 
 LARGEST = 20_000_000  # Bytes, of all of one message's files.
@@ -37,6 +38,12 @@ def attach(started: e.RunStarted, given: Iterable[Any], setup: Setup) -> None:
         if is_visible(value) and started.plan is None and not (model := setup.models.chain("planner")[0].model).sees:
             raise SurefootError(f"{model.name} cannot see the attachment {file!r}. Use a model that can.")
         started.inputs[name], started.attachments[name] = setup.secrets.scrub(value), setup.secrets.scrub(file)
+
+
+def are_attached(started: e.RunStarted, given: Iterable[Any], setup: Setup) -> bool:
+    """Whether these are the files that a run began with."""
+    stored = [[file, started.inputs[name]] for name, file in started.attachments.items()]
+    return same(stored, setup.secrets.scrub([list(each) for each in _attached(given, ()).values()]))
 
 
 def _attached(given: Iterable[Any], taken: Collection[str]) -> dict[str, tuple[str, Any]]:

@@ -45,6 +45,16 @@ def test_a_message_that_is_sent_again_counts_once(api, agent):
     assert len(agent.conversation("again").runs) == 1
 
 
+def test_a_key_that_comes_again_with_other_files_is_refused(api):
+    def say(*files):
+        return api.say("files", "<<answer(1)>>", attachments=list(files), headers={"Idempotency-Key": "1"})
+
+    notes, data = file("notes.txt", b"ab"), file("a.bin", b"\0\1")
+    assert [say(notes, data).status_code for _ in range(2)] == [201, 200]
+    for others in ([], [notes], [notes, file("a.bin", b"\0\2")], [file("other.txt", b"ab"), data]):
+        assert "another message with this key" in say(*others).json()["detail"]
+
+
 def test_a_message_steers_the_turn_that_is_under_way(api, agent, office):
     run = api.say("steered", "<<hold('steered')\nsend('too late')\nanswer(1)>>", wait=0).json()
     until(lambda: "steered" in office.entered)

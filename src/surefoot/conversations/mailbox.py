@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from surefoot import events as e
+from surefoot.attachments import are_attached
 from surefoot.engine import approvals
 from surefoot.engine.session import Session
 from surefoot.engine.state import RunState
@@ -64,10 +65,8 @@ class Mailbox:
         key = message.key and ascii([self.scope, self.id, message.key])
         async with _queues.setdefault((asyncio.get_running_loop(), store, self.scope, self.id), asyncio.Lock()):
             while True:
-                if key and (known := await store.soon(partial(self._known, key))):
-                    if not is_as_stored(runtime, text, known[1]):
-                        raise SurefootError("The conversation has had another message with this key. Use a new key.")
-                    return Admitted(known[0], is_new=False)
+                if key and (run_id := await store.soon(partial(self._known, key, text, message.attachments))):
+                    return Admitted(run_id, is_new=False)
                 last, state = await store.soon(self._last_turn)
                 if state and state.start.has_deps:
                     runtime.require_deps(message.deps, f"Conversation {self.id!r}")
@@ -100,15 +99,26 @@ class Mailbox:
         text = self._runtime.setup.secrets.scrub(text)
         return state.has_ended and any(each.text == text for each in state.steering[state.heard :])
 
-    def _known(self, key: str) -> tuple[str, str] | None:
-        """The run that already has the message with this key, and the message's text."""
+    def _known(self, key: str, text: str, attachments: Iterable[Any]) -> str | None:
+        """The run that already has the message with this key. Raises if that was another message."""
+        if (first := self._first_with(key)) is None:
+            return None
+        runtime = self._runtime
+        if not (is_as_stored(runtime, text, first.goal) and are_attached(first, attachments, runtime.setup)):
+            raise SurefootError("The conversation has had another message with this key. Use a new key.")
+        return first.run_id
+
+    def _first_with(self, key: str) -> e.RunStarted | None:
+        """A message that began no turn is given as if it had."""
         store = self._runtime.store
         if run_id := store.keyed(key):
-            return run_id, RunState(store.load(run_id, limit=1)).start.goal
+            return RunState(store.load(run_id, limit=1)).start
         for each in store.runs(_RECENT, scope=self.scope, conversation=self.id):
             for event in store.posted(each.id) + store.load(each.id):
                 if isinstance(event, e.Steered | e.Decided) and event.message_key == key:
-                    return each.id, event.text if isinstance(event, e.Steered) else event.value
+                    return e.RunStarted(
+                        run_id=each.id, goal=event.text if isinstance(event, e.Steered) else event.value
+                    )
         return None
 
     def _last_turn(self) -> tuple[Summary | None, RunState | None]:
