@@ -133,6 +133,24 @@ def test_reconcile_is_not_believed_in_any_process_while_the_function_is_still_ru
     assert (agent.resume(run.id).answer, desk.marks) == ("late", ["a"])
 
 
+@pytest.mark.parametrize("slow", ["send", "undo"])
+def test_a_person_cannot_say_that_a_call_did_not_happen_while_it_is_still_running(desk, slow):
+    gate = threading.Event()
+
+    def undo(arguments, result):
+        gate.wait()
+        desk.mark("-a")
+
+    agent = desk.agent(desk.sender(before=lambda _: slow == "send" and gate.wait(), timeout=0.2, undo=undo))
+    run = agent.run(plan='send("a")\nanswer(1)')
+    run = agent.undo(run.id) if slow == "undo" else run
+    with pytest.raises(SurefootError, match="still running"):
+        settle(agent, run, DidNotHappen())
+    gate.set()
+    until(lambda: not keys_under_way())
+    assert (settle(agent, run, Happened()).status, desk.marks) == ("done", ["a", "-a"] if slow == "undo" else ["a"])
+
+
 def test_a_write_that_keeps_not_happening_fails_in_the_end(desk):
     send = desk.sender(before=failing(TimeoutError("slow"), 9), reconcile=lambda *_: DidNotHappen(), retries=1)
     run = desk.agent(send).run(plan=PLAN)

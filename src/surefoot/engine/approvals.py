@@ -12,6 +12,8 @@ from surefoot import events as e
 from surefoot.decisions import Approve, Decision, Deny, DidNotHappen, Edit, Happened, Reply
 from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState, StepRecord, scope_of
+from surefoot.engine.threads import keys_under_way
+from surefoot.engine.tool_call import hook_key
 from surefoot.engine.tool_snapshot import noted_scope
 from surefoot.errors import SurefootError
 from surefoot.journal.store import Store
@@ -115,6 +117,10 @@ def _value(setup: Setup, state: RunState, asked: e.Requested, decision: Decision
             return _text(feedback, "feedback")
         case Happened(result):
             return result if asked.details.get("undo") else _result(setup, state, state.steps[asked.step or ""], result)
+        case DidNotHappen():
+            step = state.steps[asked.step or ""]
+            if (hook_key(state.id, step.id) if asked.details.get("undo") else step.call.key) in keys_under_way():
+                raise ValueError("the call is still running, and may yet take effect. Let it end, or end this process.")
         case Approve(only, arguments) if only is not None or arguments is not None:
             return _choices(setup, state, asked, only, arguments or {})
         case Edit(text):

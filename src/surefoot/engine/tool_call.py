@@ -82,12 +82,12 @@ async def within_timeout(
     tool: Tool, call: Callable[[], Any], context: ToolContext, is_async: bool = False, thread: OwnThread | None = None
 ) -> Any:
     """Call a tool's function, or its `undo` or `reconcile`. The context is told if the call is given up."""
-    token = calling_run.set(context._run)
+    token, key = calling_run.set(context._run), context.key or hook_key(context.run_id, context.step_id)
     try:
         if tool.timeout is None:
-            return await invoke(call, is_async=is_async, key=context.key, thread=thread)
+            return await invoke(call, is_async=is_async, key=key, thread=thread)
         async with asyncio.timeout(tool.timeout) as deadline:
-            return await invoke(call, is_async=is_async, key=context.key, thread=thread)
+            return await invoke(call, is_async=is_async, key=key, thread=thread)
     except Exception:
         if tool.timeout is None or not deadline.expired():
             raise
@@ -99,6 +99,11 @@ async def within_timeout(
     finally:
         with suppress(ValueError):  # The garbage collector may close this from another task.
             calling_run.reset(token)
+
+
+def hook_key(run_id: str, step_id: str) -> str:
+    """Under which a step's `undo` or `reconcile` is known to be under way."""
+    return f"{run_id} {step_id}"
 
 
 def _copied_at_once(call: Callable[[], Any]) -> Any:
