@@ -7,19 +7,23 @@ from dataclasses import asdict
 
 from surefoot import events as e
 from surefoot.engine.jobs import UNMET, StepError
+from surefoot.engine.session import Session
 from surefoot.engine.signals import Denied, Repeated
-from surefoot.engine.state import PlanRecord, RunState
+from surefoot.engine.state import LEFT_OUT, PlanRecord, RunState
 from surefoot.evaluator.calls import Ended, Failed
 from surefoot.limits import LimitExceeded
 from surefoot.plan.program import Program
-from surefoot.values.codec import frozen
+from surefoot.protocols import Goal
+from surefoot.values.codec import encode, frozen, plain
 from surefoot.values.preview import clip, display, preview, shared_out
+from surefoot.values.types import MARK, marked_as_left_out
 
 FAILURES = frozenset({"failed", "rejected"})
 _IDLE_PLANS = 3
 _UNSOUND_PLANS = 4
 _FAILED_PLANS = 60
 _ALL_PLANS = 200
+_LEFT_OUT = "Some changes were left out on purpose. Do not make them. Give the ending, and say what was not done."
 _SHOWN = 24_000  # Characters, for all the values given to one `replan`.
 
 
@@ -67,6 +71,43 @@ def _message(error: BaseException) -> str:
     if isinstance(error, KeyError) and not isinstance(error, StepError) and error.args:
         return preview(error.args[0])
     return str(error)
+
+
+def end_dry_run(state: RunState, end: e.PlanEnded) -> None:
+    """A failure or a replan after a skipped change says nothing of what a real run would do."""
+    if end.ending != "stopped" and any(step.status == "skipped" for step in state.steps.values()):
+        end.ending, end.reason = "rehearsed", f"The dry run cannot tell what would follow. It stopped at {end.reason}"
+
+
+def end_without_some(session: Session, goal: Goal, end: e.PlanEnded, is_cut: bool) -> None:
+    """An answer must not claim the changes that were left out. With no model to write another, notes name them.
+
+    `is_cut` says that the plan has stopped for want of the result of one.
+    """
+    state, plans = session.state, session.state.plans[goal.scope]
+    since = plans[-2].end.seq if len(plans) > 1 and plans[-2].end else 0
+    steps = (step for step in state.steps.values() if step.error == LEFT_OUT and step.status == "skipped")
+    if is_cut or (end.ending == "answer" and any(step.call.seq > since for step in steps)):
+        if state.start.plan is None or state.start.model or session.setup.models.name:
+            end.ending, end.cause, end.may_patch = "replan", "left_out", False
+            end.reason, end.answer = _LEFT_OUT, None
+        elif is_cut or (goal.expected and MARK in encode(end.answer)):
+            end.ending, end.answer = "rehearsed", None
+            end.reason = "It has no answer, as that needs the result of a change that was left out."
+    end.answer = marked_as_left_out(end.answer, state.left_out)
+
+
+def check_answer(state: RunState, goal: Goal, plan: PlanRecord, end: e.PlanEnded) -> None:
+    # An empty list or a zero may well be worked out from the goal alone.
+    is_empty = end.answer is None or (isinstance(end.answer, str) and not end.answer.strip())
+    has_steps = any(step_id.startswith(goal.scope) for step_id in state.steps)
+    if is_empty and goal.goal and not (plan.author.is_person or has_steps):
+        refuse_answer(end, "The answer is empty, and no step was taken. Work towards the goal, or say why not.")
+    elif goal.expected:
+        try:
+            end.answer = plain(goal.expected.validate(end.answer))
+        except ValueError as error:
+            refuse_answer(end, f"The answer has the wrong type. {error}")
 
 
 def refuse_answer(end: e.PlanEnded, reason: str, cause: str = "answer") -> None:

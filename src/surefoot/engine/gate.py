@@ -105,6 +105,13 @@ class Gate:
         raise Suspended
 
 
+def requests_of(state: RunState, scope: str) -> list[RequestRecord]:
+    """Those about the changes of a scope's latest plan."""
+    since = state.plans[scope][-1].accepted.seq
+    own = (each for each in state.requests.values() if each.asked.seq > since)
+    return [each for each in own if each.asked.changes is not None and each.asked.details["scope"] == scope]
+
+
 def rulings(state: RunState, since: int) -> dict[str, Ruling]:
     """By step. A denial ends its plan, so the plan that was accepted at `since` may ask again."""
     found = {}

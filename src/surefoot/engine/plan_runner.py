@@ -7,11 +7,11 @@ from typing import Any
 
 from surefoot import events as e
 from surefoot.authors import MODEL, Author
-from surefoot.engine import asking, egress
+from surefoot.engine import ahead, asking, egress, endings
 from surefoot.engine.change_sets import described, foresee
 from surefoot.engine.dispatcher import Dispatcher
-from surefoot.engine.endings import Novelty, ending_event, refuse_answer
-from surefoot.engine.gate import Gate
+from surefoot.engine.fresh_reads import read_again
+from surefoot.engine.gate import Gate, requests_of
 from surefoot.engine.jobs import Job
 from surefoot.engine.misdeclared import Misdeclared
 from surefoot.engine.rehearsal import Rehearsal
@@ -20,7 +20,7 @@ from surefoot.engine.replay import Timeline
 from surefoot.engine.reruns import Rules
 from surefoot.engine.session import Session
 from surefoot.engine.signals import Suspended
-from surefoot.engine.state import LEFT_OUT, STEERED, VOID, PlanRecord, StepRecord
+from surefoot.engine.state import STEERED, PlanRecord, StepRecord
 from surefoot.engine.step_runner import drop_open_steps, settle_changes
 from surefoot.evaluator.calls import Call, Failed
 from surefoot.evaluator.evaluation import Evaluation
@@ -29,12 +29,10 @@ from surefoot.plan.program import Place, Program
 from surefoot.plan.sites import CLOCK_STEP, RANDOM_STEP
 from surefoot.plan.taint import Flows, Sources
 from surefoot.protocols import Goal
-from surefoot.values.codec import encode, plain
 from surefoot.values.preview import preview
-from surefoot.values.types import MARK, NeedsResult, marked_as_left_out
+from surefoot.values.types import NeedsResult
 
 _GRACE_SECONDS = 1.0
-_LEFT_OUT = "Some changes were left out on purpose. Do not make them. Give the ending, and say what was not done."
 
 
 class PlanRunner:
@@ -49,7 +47,7 @@ class PlanRunner:
         self._plans = session.state.plans[aim.scope]
         first = repeats or Repeats(session.state, Changes(setup.catalog))
         self._rules = Rules(session.state, aim.scope, first, partial(self.timeline.check, strict=False))
-        self._novelty = Novelty(session.state, aim.scope)
+        self._novelty = endings.Novelty(session.state, aim.scope)
         self._misdeclared = Misdeclared(session.state, setup.catalog, aim.scope)
         self._gate: Gate
         self._names_found: list[str] = []  # Before the latest plan bound any.
@@ -107,7 +105,7 @@ class PlanRunner:
                 return
         if not await self._may_begin(plan, program, flows):
             return
-        await asking.read_again(self._session, self.scope)
+        await read_again(self._session, self.scope)
         with ExitStack() as around:
             for hook in self._session.hooks:
                 around.enter_context(hook.around_plan(plan, program))
@@ -115,10 +113,10 @@ class PlanRunner:
             await self.dispatcher.idle()
         if evaluation.end is None:
             if self._gate.waiting and self._gate.decided == self._state.decided:
-                await self._ask(plan, program, flows)
+                await self._ask(program, flows)
             raise Suspended
         self.timeline.note_evaluated()
-        end = ending_event(evaluation.end, program, self._state, self.scope, plan.accepted.number)
+        end = endings.ending_event(evaluation.end, program, self._state, self.scope, plan.accepted.number)
         may_replan = end.ending == "failed" and (self._state.start.plan is None or bool(self._state.start.model))
         await self.dispatcher.close(_GRACE_SECONDS if may_replan else 0)
         await settle_changes(self._session, self.scope)
@@ -126,10 +124,10 @@ class PlanRunner:
         if self._state.start.dry_run:
             end.changes = await self._change_set(program, flows)
             if isinstance(evaluation.end, Failed) or end.ending == "replan":
-                self._end_rehearsal(end)
+                endings.end_dry_run(self._state, end)
         elif self._state.has_left_out and not self.scope:
-            self._end_without_some(end, isinstance(evaluation.end, Failed) and evaluation.end.error)
-            end.answer = marked_as_left_out(end.answer, self._state.left_out)
+            is_cut = isinstance(evaluation.end, Failed) and isinstance(evaluation.end.error, NeedsResult)
+            endings.end_without_some(self._session, self._goal, end, is_cut)
         if end.ending == "answer" and self._state.is_steered and not self.scope:
             end.ending, end.cause, end.shown = "replan", "steered", [preview(end.answer, 4000)]
             end.reason, end.answer = "A new message came before this answer was given:", None
@@ -137,7 +135,7 @@ class PlanRunner:
             if end.ending == "answer":
                 await hook.check_goal(self._goal, end)
         if end.ending == "answer" and not self._state.start.dry_run:
-            self._check_answer(end, plan)
+            endings.check_answer(self._state, self._goal, plan, end)
         for hook in self._session.hooks:
             if end.ending == "answer":
                 await hook.review_answer(self._goal, plan, end)
@@ -190,7 +188,7 @@ class PlanRunner:
                 self._session.request(f"plan:{self.scope}{number}", "plan", "Run this plan?", plan=plan.accepted.text)
             elif start.approve == "plan":
                 self._gate = Gate(self._session, plan.accepted.seq)
-                await self._ask(plan, program, flows, is_first=True)
+                await self._ask(program, flows, is_first=True)
         if (approval := self._state.approval_of(self.scope, number)) is None:
             return True
         if (decided := approval.decided) is None:
@@ -218,51 +216,21 @@ class PlanRunner:
         rehearsal, gate = partial(Rehearsal, self._session, self._goal, program, self._rule), self._gate
         calls = await foresee(self._session, rehearsal, job_for, gate.waiting, gate.rulings)
         rule, done = self._rule(self._plans[-1].accepted.number), []
-        if rule and rule.rerun and not (rule.is_patch or asking.requests_of(self._session, self.scope)):
+        if rule and rule.rerun and not (rule.is_patch or requests_of(self._state, self.scope)):
             done = [self._state.whole(step.source or step.id) for step in rule.rerun.changes if step.changes]
         return await described(self._session, calls, gate.rulings, [step for step in done if step.finished])
 
-    async def _ask(self, plan: PlanRecord, program: Program, flows: Flows | None, is_first: bool = False) -> None:
-        """Until a plan has done anything that lasts, the request is about the plan, which can then be edited.
-
-        What needs a person is always asked as steps, as a program may well approve every plan.
-        """
-        session, accepted = self._session, plan.accepted
-        if any(request.decided is None for request in asking.requests_of(session, self.scope)):
+    async def _ask(self, program: Program, flows: Flows | None, is_first: bool = False) -> None:
+        if any(request.decided is None for request in requests_of(self._state, self.scope)):
             return
         changes = await self._change_set(program, flows)
         if not (changes or is_first) or self._state.is_steered:
             return
-        since = max(accepted.seq, self._state.fork.seq if self._state.fork else 0)
-        own = [step for step in self._state.steps_in(self.scope) if step.call.seq > since]
-        has_acted = any((step.changes and step.attempts) or step.call.tool == "ask" for step in own)
-        is_routine = any(job.is_routine and ">" not in job.id[len(self.scope) :] for job in self._gate.waiting.values())
-        is_routine &= not any(change.get("needs_person") for change in changes)
-        is_whole = is_first or (is_routine and not has_acted and plan.author.is_editable)
-        is_alone = len(changes) == 1 and not is_whole
-        asked = e.Requested(
-            request="",
-            key=f"{'plan' if is_whole else 'changes'}:{self.scope}{accepted.number}",
-            about="plan" if is_whole else "step",
-            message=asking.message_for(session, changes, is_alone) if changes else "",
-            changes=changes,
-        )
-        if is_alone:
-            asked.step, asked.details = changes[0]["step"], {"untrusted": changes[0]["untrusted"]}
-        if is_whole:
-            asked.plan, asked.message = accepted.text, f"{self._about(plan, is_first)}\n{asked.message}".strip()
+        asked = asking.request_for(self._state, self._goal, changes, self._gate.waiting.values(), is_first)
+        if asked.about == "plan":
             asked.details = self.setting_details() | {"flows": [str(flow) for flow in flows.guarded()] if flows else []}
             asked.details["names"] = self._names_found
-        await asking.ask(session, self.scope, asked)
-
-    def _about(self, plan: PlanRecord, is_first: bool) -> str:
-        words = ["Run this plan?"] * is_first
-        if place := plan.accepted.patches:
-            words = [f"Run these lines in place of line {place['line']}, and then the rest of the plan?"]
-        if self._goal.recalled and plan.accepted.number == 1 and self._goal.inputs:  # Its text does not show them.
-            values = (f"{name}={preview(value, 2000)}" for name, value in self._goal.inputs.items())
-            words.append(f"It has {', '.join(values)}.")
-        return " ".join(words)
+        await asking.ask(self._session, self.scope, asked)
 
     # Steps
 
@@ -340,90 +308,16 @@ class PlanRunner:
 
     # Endings
 
-    def _end_rehearsal(self, end: e.PlanEnded) -> None:
-        if end.ending != "stopped" and any(step.status == "skipped" for step in self._state.steps.values()):
-            end.ending, end.reason = (
-                "rehearsed",
-                f"The dry run cannot tell what would follow. It stopped at {end.reason}",
-            )
-
-    def _end_without_some(self, end: e.PlanEnded, error: object) -> None:
-        """An answer must not claim the changes that were left out. With no model to write another, notes name them."""
-        since = self._plans[-2].end.seq if len(self._plans) > 1 and self._plans[-2].end else 0
-        steps = (step for step in self._state.steps.values() if step.error == LEFT_OUT and step.status == "skipped")
-        is_cut = isinstance(error, NeedsResult)
-        if not (is_cut or (end.ending == "answer" and any(step.call.seq > since for step in steps))):
-            return
-        start = self._state.start
-        if start.plan is None or start.model or self._session.setup.models.name:
-            end.ending, end.cause, end.may_patch = "replan", "left_out", False
-            end.reason, end.answer = _LEFT_OUT, None
-        elif is_cut or (self._goal.expected and MARK in encode(end.answer)):
-            end.ending, end.answer = "rehearsed", None
-            end.reason = "It has no answer, as that needs the result of a change that was left out."
-
-    def _check_answer(self, end: e.PlanEnded, plan: PlanRecord) -> None:
-        has_steps = any(step_id.startswith(self.scope) for step_id in self._state.steps)
-        if _is_empty_word(end.answer) and self._goal.goal and not (plan.author.is_person or has_steps):
-            refuse_answer(end, "The answer is empty, and no step was taken. Work towards the goal, or say why not.")
-        elif expected := self._goal.expected:
-            try:
-                end.answer = plain(expected.validate(end.answer))
-            except ValueError as error:
-                refuse_answer(end, f"The answer has the wrong type. {error}")
-
     def _record(self, end: e.PlanEnded, reached: set[str], *before: e.Event) -> None:
         previous = self._plans[-2].end if len(self._plans) > 1 else None
-        since, kept = (previous.seq, set(previous.ahead)) if previous else (0, set())
-        end.ahead = [
-            step.id
-            for step in self._state.steps.values()
-            if (step.call.seq > since or step.id in kept)
-            and step.id not in reached
-            and step.status != "discarded"
-            and step.is_in(self.scope)
-        ]
-        end.progress = end.ending != "answer" and self._novelty.since(since)
-        if end.ending in VOID:  # What ran ahead of the failure before it is still there for the next patch.
-            unwanted = [step_id for step_id in end.ahead if step_id not in kept]
-        else:
-            unwanted = [] if end.may_patch and end.ending == "failed" and end.cause != "assert" else end.ahead
-        self._session.record(*before, *self._discards(unwanted), end, commit=True)
+        end.ahead = ahead.steps_ahead(self._state, self.scope, previous, reached)
+        end.progress = end.ending != "answer" and self._novelty.since(previous.seq if previous else 0)
+        self._session.record(*before, *ahead.discards_at(self._state, end, previous), end, commit=True)
 
     def discards(self, new: Checked) -> list[e.StepDropped]:
-        """For the steps that ran ahead of the last failure, less those whose results a patch can go on with."""
         ran = [plan.end for plan in self.timeline.plans if plan.end]
-        ahead = [self._state.steps[step_id] for step_id in ran[-1].ahead] if ran else []
-        if new.is_patch:
-            # What a change was made from must stand. Worked out afresh, it could differ, and bring a second change.
-            made_at = self._changes_made()
-            last_change = max((made_at.get(step.id, 0) for step in ahead), default=0)
-            ahead = [step for step in ahead if not 0 < step.end_seq < last_change]
-            if not any(site.access.changes for site in new.sites.values()):
-                ahead = [step for step in ahead if not _has_lasting_outcome(step)]
-        return self._discards([step.id for step in ahead])
-
-    def _discards(self, step_ids: list[str]) -> list[e.StepDropped]:
-        steps, made_at = self._state.steps, self._changes_made() if step_ids else {}
-        unused = (step_id for step_id in step_ids if step_id not in made_at and steps[step_id].status != "discarded")
-        return [e.StepDropped(step=step_id, status="discarded") for step_id in unused]
-
-    def _changes_made(self) -> dict[str, int]:
-        """The steps of this scope that are changes or hold some, each with the time in the journal of its last."""
-        changes = (step for step in self._state.steps.values() if step.changes and step.id.startswith(self.scope))
-        times = ((step.id[len(self.scope) :], max(step.call.seq, step.start_seq)) for step in changes)
-        return {self.scope + own.partition(">")[0]: time for own, time in times}
-
-
-def _is_empty_word(answer: Any) -> bool:
-    """Unlike these, an empty list or a zero may well be worked out from the goal alone."""
-    return answer is None or (isinstance(answer, str) and not answer.strip())
+        return ahead.discards_before(self._state, ran[-1], new) if ran else []
 
 
 def _is_clock_or_chance(step: StepRecord) -> bool:
     return step.call.effect == "built-in" and step.call.tool in (CLOCK_STEP, RANDOM_STEP)
-
-
-def _has_lasting_outcome(step: StepRecord) -> bool:
-    """A read that has failed has had its retries. A model that has failed may do better next time."""
-    return step.status in ("done", "reused", "denied") or (step.status == "failed" and step.call.effect == "read")
