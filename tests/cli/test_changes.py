@@ -177,8 +177,20 @@ def test_a_later_change_that_a_choice_may_outdate_is_shown_before_the_yes(surefo
         assert "  4  refund(amount=3" in said.partition(f"{warned} worked out before your choice")[2]
 
 
-def test_flags_tell_of_a_later_change_that_they_may_outdate(surefoot):
-    assert "worked out before your choice" in surefoot("approve", surefoot.waiting(COUNTED), "--only", "1,4").err
+@pytest.mark.parametrize(("typed", "status", "made"), [("y", 0, [*figs(1), "refund 3"]), ("", 3, []), ("\x04", 3, [])])
+def test_flags_that_may_outdate_a_later_change_ask_first(surefoot, typed, status, made):
+    terminal = surefoot.terminal("approve", surefoot.waiting(COUNTED), "--only", "1,4", "--resume")
+    terminal.shows("  4  refund(amount=3")
+    terminal.answer("[n] decide nothing:", typed)
+    assert (terminal.ends(), surefoot.ledger, bool(surefoot.latest["pending"])) == (status, made, not made)
+
+
+@pytest.mark.parametrize("flags", [["--only", "1,4"], ["--set", "1.quantity=7"]])
+def test_with_no_terminal_such_flags_decide_nothing_unless_told_to(surefoot, flags):
+    run = surefoot.waiting(COUNTED)
+    refused = surefoot("approve", run, *flags, "--resume")
+    assert (refused.status, surefoot.ledger) == (2, []) and "--as-shown" in refused.err
+    assert surefoot("approve", run, *flags, "--as-shown", "--resume").status == 0 and "refund 3" in surefoot.ledger
 
 
 def test_a_change_that_is_left_out_is_told_once_and_no_word_is_split(surefoot, monkeypatch):

@@ -73,7 +73,7 @@ class Allowances:
         streams.quote(words, "", is_prose=True)
         for each in offered:
             streams.quote(each.words, "  - ")
-        return streams.ask("[y] allow that  [n] go back:").lower() in ("y", "yes")
+        return streams.confirm("allow that")
 
     def add(self, offered: Iterable[Allowance]) -> None:
         self.granted = list(dict.fromkeys([*self.granted, *offered]))

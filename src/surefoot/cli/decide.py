@@ -1,5 +1,6 @@
 """The commands that settle a waiting run's request: approve, deny and reply."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -24,6 +25,9 @@ def approve(
         list[str] | None,
         Option("--set", metavar="ID.ARGUMENT=JSON", help="Amend a change, as in 2.amount=20. Repeatable."),
     ] = None,
+    as_shown: Annotated[
+        bool, Option("--as-shown", help="Do not ask about later changes that --only or --set may make untrue.")
+    ] = False,
     edit: Annotated[bool, Option("--edit", help="Change the plan in $EDITOR, and approve that.")] = False,
     plan: Annotated[str | None, Option(metavar="FILE", help="Approve this plan in its place.")] = None,
     happened: Annotated[bool, Option("--happened", help="The change in doubt took effect.")] = False,
@@ -47,7 +51,10 @@ def approve(
         return _conclude(invocation, found, asked, resume)
     chosen = ids_in(",".join(only), asked.changes) if only else None
     amendments = amendments_in(amend or ())
-    warn_of_outdated(invocation.streams, found._state.pending[asked.id].asked, chosen, amendments)
+    needs_look = warn_of_outdated(invocation.streams, found._state.pending[asked.id].asked, chosen, amendments)
+    if needs_look and not as_shown and not _goes_on(invocation):
+        invocation.streams.say(f"Nothing is decided. Request {asked.id} stays open.", "yellow")
+        return Status.WAITING
     decision: Decision = Approve(chosen, amendments or None)
     if plan is not None:
         decision = Edit(invocation.read_plan(plan))
@@ -113,6 +120,15 @@ def _find(invocation: "Invocation", run_id: str, request_id: str | None) -> "tup
             f"To see them: {invocation.command_line('show', run.id)}"
         )
     return run, run.pending[0]
+
+
+def _goes_on(invocation: "Invocation") -> bool:
+    """Whether the person stands by a choice that may make a later change untrue."""
+    if not invocation.streams.can_ask:
+        raise SurefootError("Nothing is decided. Leave out what is no longer true, or add --as-shown once it is right.")
+    with suppress(EOFError):
+        return invocation.streams.confirm("go on", "decide nothing")
+    return False
 
 
 def _require_fit(invocation: "Invocation", run: "Run", request: "Request", kind: type) -> None:

@@ -271,7 +271,7 @@ def _some(streams: Streams, run: Run, request: Request, amendments: changes.Amen
     if not (only := _ask_for(streams, prompt, partial(changes.ids_in, changes=request.changes))):
         return None
     needs_look = changes.warn_of_outdated(streams, run._state.pending[request.id].asked, only, amendments)
-    if needs_look and streams.ask("[y] go on  [n] go back:").lower() not in ("y", "yes"):
+    if needs_look and not streams.confirm("go on"):
         return None
     return Approve(only, {number: amendments[number] for number in amendments.keys() & only})
 

@@ -117,6 +117,9 @@ class Streams:
             raise EOFError
         return line.strip()
 
+    def confirm(self, yes: str, no: str = "go back") -> bool:
+        return self.ask(f"[y] {yes}  [n] {no}:").lower() in ("y", "yes")
+
     # Stdout
 
     def put(self, line: str = "") -> None:

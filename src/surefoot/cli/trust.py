@@ -31,7 +31,7 @@ def trusted_settings(streams: Streams) -> Settings:
     streams.show_plan(text)
     streams.quote(_STRANGE, "", is_prose=True, style="bold yellow")
     with suppress(EOFError):
-        if streams.ask("[y] trust it until it changes  [n] go on without it:").lower() in ("y", "yes"):
+        if streams.confirm("trust it until it changes", "go on without it"):
             _trust(text)
             return settings
     return {}
