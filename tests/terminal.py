@@ -69,6 +69,12 @@ class Terminal:
     def say(self, words):
         self.answer(">", words)
 
+    @property
+    def echoes(self):
+        import termios
+
+        return bool(termios.tcgetattr(self._outer)[3] & termios.ECHO)
+
     def colour_of(self, words):
         row = next(number for number, line in enumerate(self.lines) if words in line)
         return self.screen.buffer[row][self.lines[row].index(words)]

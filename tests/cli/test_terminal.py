@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -142,3 +143,34 @@ def test_an_answer_s_words_are_on_the_screen_while_it_is_written(monkeypatch):
     with display.watching():
         assert agent.run(plan="answer(think('Where is it?'))").answer == "It left today."
     assert "\x1b[2J" not in screen.getvalue()
+
+
+def at_a_gate(surefoot, rest, **options):
+    Path("plan.py").write_text(f"name = gate('open')\n{rest}")
+    terminal = surefoot.terminal("run", "--plan", "plan.py", "--tools", "shop.py", **options)
+    terminal.shows("running")
+    return terminal
+
+
+@pytest.mark.parametrize("streams", [{}, {"stdin": subprocess.DEVNULL}])
+def test_keys_do_not_move_the_live_display(surefoot, streams):
+    terminal = at_a_gate(surefoot, "answer(name)", **streams)
+    terminal.press("stray\r\r\r")
+    Path("open").touch()
+    assert terminal.ends() == 0 and terminal.echoes
+    assert terminal.text.count("Plan 1") == 1 and "stray" not in terminal.text
+
+
+def test_a_yes_that_was_typed_before_the_request_does_not_answer_it(surefoot):
+    terminal = at_a_gate(surefoot, "answer(order(name))")
+    terminal.press("y\r")
+    Path("open").touch()
+    terminal.answer("later:", "l")
+    assert (terminal.ends(), surefoot.ledger) == (3, []) and "later: l" in terminal.text and terminal.echoes
+
+
+def test_ctrl_c_gives_the_echo_back(surefoot):
+    terminal = at_a_gate(surefoot, "answer(name)")
+    assert not terminal.echoes
+    terminal.press("\x03")
+    assert terminal.ends() == 130 and terminal.echoes

@@ -126,6 +126,7 @@ def _goes_on(invocation: "Invocation") -> bool:
     """Whether the person stands by a choice that may make a later change untrue."""
     if not invocation.streams.can_ask:
         raise SurefootError("Nothing is decided. Leave out what is no longer true, or add --as-shown once it is right.")
+    invocation.streams.before_asking()
     with suppress(EOFError):
         return invocation.streams.confirm("go on", "decide nothing")
     return False

@@ -62,11 +62,12 @@ class Driver:
 
     def advance(self, begin: Callable[[], Run]) -> Run:
         """Call `begin`, and resume after each decision or sleep."""
-        with self.display.watching():
-            run = self._with_standing_yes(begin())
-        while run.status == "waiting" and (self._ask(run) or self._sit_out(run)):
+        with self._invocation.streams.holding_keys():
             with self.display.watching():
-                run = self._with_standing_yes(self._agent.resume(run.id))
+                run = self._with_standing_yes(begin())
+            while run.status == "waiting" and (self._ask(run) or self._sit_out(run)):
+                with self.display.watching():
+                    run = self._with_standing_yes(self._agent.resume(run.id))
         return run
 
     @property

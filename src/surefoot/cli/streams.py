@@ -32,7 +32,7 @@ class Streams:
         self.can_ask = err.isatty() and sys.stdin is not None and sys.stdin.isatty()
         # It takes a line and its style. A live display or an open editor must be the only one to write.
         self.relay: Callable[[str, str], None] | None = None
-        self.before_asking: Callable[[], None] = lambda: None
+        self.before_asking: Callable[[], None] = self._drop_keys
         self._holds_keys = False
 
     @cached_property
@@ -53,24 +53,41 @@ class Streams:
 
         Within it, `holds=False` lets a person type a line.
         """
-        if sys.platform == "win32" or holds == self._holds_keys or not (self.can_ask and os.isatty(0)):
-            yield  # A Windows console echoes only while it is read.
-            return
+        was_held = self._holds_keys
         self._hold_keys(holds)
         try:
             yield
         finally:
-            self._hold_keys(not holds)
+            self._hold_keys(was_held)
 
     def _hold_keys(self, holds: bool) -> None:
+        if holds == self._holds_keys or (terminal := self._own_terminal()) is None:
+            return
         import termios
         import tty
 
-        self._holds_keys, by_lines = holds, termios.ECHO | termios.ICANON
+        by_lines = termios.ECHO | termios.ICANON
         with suppress(termios.error):  # The terminal is gone.
-            mode = termios.tcgetattr(0)
+            mode = termios.tcgetattr(terminal)
+            if holds and mode[tty.LFLAG] & by_lines != by_lines:
+                return  # A pager further down the pipe has the keys.
             mode[tty.LFLAG] = mode[tty.LFLAG] & ~by_lines if holds else mode[tty.LFLAG] | by_lines
-            termios.tcsetattr(0, termios.TCSANOW, mode)
+            self._holds_keys = holds
+            termios.tcsetattr(terminal, termios.TCSANOW, mode)
+
+    def _drop_keys(self) -> None:
+        """What was typed before a request was shown must not answer it."""
+        if (terminal := self._own_terminal()) is not None:
+            import termios
+
+            termios.tcflush(terminal, termios.TCIFLUSH)
+
+    def _own_terminal(self) -> int | None:
+        """None in the background, where changing the terminal would stop the process, and on Windows."""
+        with suppress(OSError, ValueError):
+            if sys.platform != "win32" and os.tcgetpgrp(self.err.fileno()) == os.getpgrp():
+                return self.err.fileno()
+        return None
 
     # Stderr
 

@@ -28,6 +28,7 @@ def trusted_settings(streams: Streams) -> Settings:
         return settings
     if not streams.can_ask:
         raise SurefootError(f"{_STRANGE} Read it, and if you agree, run: surefoot trust")
+    streams.before_asking()
     streams.show_plan(text)
     streams.quote(_STRANGE, "", is_prose=True, style="bold yellow")
     with suppress(EOFError):
