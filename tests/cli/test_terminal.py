@@ -6,11 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from rich.cells import cell_len
 from support import until
 
 from surefoot import Agent
 from surefoot.cli.live import Board, LiveDisplay
-from surefoot.cli.streams import Streams
+from surefoot.cli.streams import Streams, folded
 from surefoot.engine.state import RunState
 from surefoot.formatting import visible
 from surefoot.loading import load_tools
@@ -174,3 +175,20 @@ def test_ctrl_c_gives_the_echo_back(surefoot):
     assert not terminal.echoes
     terminal.press("\x03")
     assert terminal.ends() == 130 and terminal.echoes
+
+
+def test_a_plan_is_folded_between_words_wherever_it_is_shown(surefoot):
+    Path("plan.py").write_text(f"answer(order({'marmalade ' * 20!r}))")
+    terminal = surefoot.terminal("run", "--plan", "plan.py", "--tools", "shop.py", columns=80)
+    terminal.answer("later:", "y")
+    assert terminal.ends() == 0
+    request, board = terminal.text.partition(" is done")[0].split("later: y")
+    assert request.partition("Run ")[0].count("marmalade") == board.count("marmalade") == 20
+    story = surefoot.terminal("show", columns=80)
+    assert story.ends() == 0 and story.text.partition("Request")[0].count("marmalade") == 20
+
+
+@pytest.mark.parametrize("line", ["", "    a  b" * 9, "ab " + "x" * 25, "0123456789 next", "日本語 " * 9, " " * 30])
+def test_folding_drops_nothing(line):
+    rows = folded(line, 10)
+    assert "".join(rows) == line and max(map(cell_len, rows)) <= 10

@@ -70,7 +70,7 @@ class Allowances:
     def confirm(self, streams: Streams, offered: Iterable[Allowance]) -> bool:
         """Say exactly what would be allowed, and give whether the person agrees."""
         words = f"This says yes to all the changes above. Until {self.lifetime} ends, you will not be asked about:"
-        streams.quote(words, "", is_prose=True)
+        streams.quote(words, "")
         for each in offered:
             streams.quote(each.words, "  - ")
         return streams.confirm("allow that")

@@ -103,7 +103,7 @@ def warn_of_outdated(streams: Streams, asked: e.Requested, only: Collection[str]
     if outdated:
         which = "These changes were" if len(outdated) > 1 else "This change was"
         caution = f"{which} worked out before your choice. Any count or total stays as shown, so check it:"
-        streams.quote(caution, "", is_prose=True, style="bold yellow")
+        streams.quote(caution, "", style="bold yellow")
         for change in outdated:
             call = whole_call(change.tool, change.arguments | amended.get(change.id, {}))
             streams.quote(clip(call, _LONG_VALUE), f"  {change.id}  ")

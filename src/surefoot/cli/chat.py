@@ -94,7 +94,7 @@ class Chat:
             self._note("That turn is not finished. /resume goes on with it, and /undo stops it.", "yellow")
 
     def _note(self, text: str, style: str = "dim") -> None:
-        self._streams.quote(text, "", is_prose=True, style=style)
+        self._streams.quote(text, "", style=style)
 
     def _command_to_continue(self) -> str:
         scope = self._invocation.scope
@@ -183,7 +183,7 @@ class Chat:
                     self._streams.quote(each.words, "  - ")
             case "/help":
                 for each_name, meaning in COMMANDS.items():
-                    self._streams.quote(meaning, f"  {each_name:<10}", is_prose=True)
+                    self._streams.quote(meaning, f"  {each_name:<10}")
                 self._note(KEYS, "")
         return Status.DONE
 

@@ -110,7 +110,7 @@ class Display(Watcher):
 
     def _remark(self, event: e.Event) -> None:
         for line in remarks(event, self._state):
-            self._streams.quote(line, "", is_prose=True)
+            self._streams.quote(line, "")
 
     def _count_the_rest(self) -> None:
         for (place, status), count in self._ended.items():

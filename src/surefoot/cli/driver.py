@@ -195,7 +195,7 @@ def report_turn(invocation: Invocation, run: Run, seen: Set[str]) -> Status:
 
 def put_answer(invocation: Invocation, run: Run, is_markdown: bool = False) -> None:
     for note in brief_notes(run.notes):
-        invocation.streams.quote(note, "note: ", is_prose=True, style="yellow")
+        invocation.streams.quote(note, "note: ", style="yellow")
     if invocation.as_json:
         invocation.streams.put_json(run.to_dict())
     elif run.status == "done" and (isinstance(run.answer, str) or not run.error):  # A dry run may stop short of one.
@@ -207,11 +207,11 @@ def tell_story(invocation: Invocation, agent: Agent, run: Run) -> None:
     streams = invocation.streams
     events = [event for event in agent.events(run.id) if event.seq <= run._state.seq]
     for line in Story(run._state, events).lines():
-        streams.put(line)
+        streams.put_folded(line)
     if run.changes:
         streams.put(f"It would make {changes.count(run.changes)}:")
     for change_line in changes.lines(run.changes):
-        streams.put(change_line.margin + change_line.text)
+        streams.put_folded(change_line.margin + change_line.text)
     for request in run.pending:
         streams.put(f"{requests.title(request)}: {'its changes are above.' if request.changes else request.message}")
         for way in requests.ways(invocation, run, request):

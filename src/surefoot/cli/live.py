@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
-from rich.cells import chop_cells
 from rich.console import Group
 from rich.live import Live
 from rich.text import Text
@@ -17,7 +16,7 @@ from rich.text import Text
 from surefoot import events as e
 from surefoot.cli.command_output import MARGIN
 from surefoot.cli.display import Display
-from surefoot.cli.streams import Streams
+from surefoot.cli.streams import Streams, folded
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.errors import StoreError
 from surefoot.formatting import duration, lines_of, visible
@@ -76,7 +75,7 @@ class LiveDisplay(Display):
         room = max(self._streams.console.width - 2, 20)
         if line.startswith("done") and len(line) > room:
             line = f"{line[: room - 3]}..."
-        self._streams.quote(line, "  ", is_prose=True, style="dim")
+        self._streams.quote(line, "  ", style="dim")
 
     def draft(self, scope: str, text: str) -> None:
         if not scope:
@@ -133,7 +132,7 @@ class LiveDisplay(Display):
 
             return [line.copy() for line in markdown_lines(self._words, width)[-most:]]
         lines = lines_of(self._words)[-most:]
-        return [Text(piece) for line in lines for piece in chop_cells(line, max(width, 2)) or [""]][-most:]
+        return [Text(piece) for line in lines for piece in folded(line, width)][-most:]
 
     def _catch_up(self) -> None:
         with suppress(StoreError):  # What could not be read is tried again for the next frame.
@@ -331,7 +330,7 @@ class Board:
         for before, at, (margin, text, style) in zip([-1, *kept], kept, parts, strict=False):
             yield from _gap(at - before - 1)
             blank = " " * len(margin)
-            for number, piece in enumerate(chop_cells(text, max(width - len(blank), 2)) or [""]):
+            for number, piece in enumerate(folded(text, width - len(blank))):
                 yield (Text(blank) if number else margin).append(piece, style)
 
     def _tally(self, row: Row) -> Tally:

@@ -72,7 +72,7 @@ def describe(invocation: Invocation, run: Run, request: Request, with_plan: bool
     if request.step and request.kind != "question":
         call = run._state.steps[request.step].call
         titled = f" ({call.title})" if call.title else ""
-        streams.quote(f"Step {request.step} calls {request.tool}{titled}", "  ", is_prose=True)
+        streams.quote(f"Step {request.step} calls {request.tool}{titled}", "  ")
         for name, value in (request.arguments or {}).items():
             streams.quote(f"{name} = {whole(value)}", "    | ")
     for name, sources in request.untrusted.items():
@@ -81,7 +81,7 @@ def describe(invocation: Invocation, run: Run, request: Request, with_plan: bool
         streams.say(f"  Take care: {flow}. That step will ask again.", "bold red")
     if request.kind != "step":
         for line in lines_of(request.message):
-            streams.quote(line, "  ", is_prose=True)
+            streams.quote(line, "  ")
     if request.kind == "question" and not _wants_text(run, request):
         streams.quote(f"The answer is JSON of the type {annotation(more['returns'])}.", "  ")
 
@@ -90,7 +90,7 @@ def _describe_changes(invocation: Invocation, run: Run, request: Request) -> Non
     streams, asked = invocation.streams, run._state.pending[request.id].asked
     before, after = around_changes(asked)
     for line in lines_of(before) if before else ():
-        streams.quote(line, "  ", is_prose=True)
+        streams.quote(line, "  ")
     streams.say(f"Run {run.id} will make {changes.count(request.changes)}:", "bold")
     changes.show(streams, changes.changes_of(asked), see_more(invocation, run))
     for flow in asked.details.get("flows", ()):
@@ -231,7 +231,7 @@ def _ask_for(streams: Streams, prompt: str, parse: Callable[[str], T]) -> T | No
         try:
             return parse(typed)
         except SurefootError as error:
-            streams.quote(f"{error} Try again.", "", is_prose=True, style="red")
+            streams.quote(f"{error} Try again.", "", style="red")
     return None
 
 

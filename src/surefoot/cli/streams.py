@@ -4,6 +4,7 @@ import codecs
 import io
 import logging
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _LONGEST_PRINT = 65_536  # Characters of a tool's output that may wait for the end of their line.
+_MARGIN = re.compile(r"^ {0,12}(?:[0-9]{0,6} ?\| )?")
 
 
 class Streams:
@@ -110,17 +112,14 @@ class Streams:
                 self.err.write(text + end)
                 self.err.flush()
 
-    def quote(self, text: str, margin: str, is_prose: bool = False, style: str = "") -> None:
+    def quote(self, text: str, margin: str, style: str = "") -> None:
         """Say a line behind a margin, folded so that no part of it can pass for a line of its own."""
-        pieces = [visible(text)]
-        if self.is_terminal:
-            from rich.cells import chop_cells
-            from rich.text import Text
+        for line in self._behind(margin, text) if self.is_terminal else [margin + text]:
+            self.say(line, style)
 
-            line, room = pieces[0], max(self.console.width - len(margin), 2)
-            pieces = list(map(str, Text(line).wrap(self.console, room))) if is_prose else chop_cells(line, room) or [""]
-        for number, piece in enumerate(pieces):
-            self.say(f"{' ' * len(margin) if number else margin}{piece}", style)
+    def _behind(self, margin: str, text: str) -> list[str]:
+        first, *rest = folded(visible(text), self.console.width - len(margin))
+        return [margin + first, *(" " * len(margin) + piece for piece in rest)]
 
     def show_plan(self, text: str) -> None:
         for margin, line in numbered(text):
@@ -141,6 +140,12 @@ class Streams:
 
     def put(self, line: str = "") -> None:
         self._emit(visible(line))
+
+    def put_folded(self, line: str) -> None:
+        """At a terminal, a long line goes on below its indent, or below the start of a plan's line."""
+        text = _MARGIN.sub("", line)
+        for each in self._behind(line.removesuffix(text), text) if self.out.isatty() else [line]:
+            self.put(each)
 
     def put_json(self, data: Any) -> None:
         self._emit(json_text(data))
@@ -186,6 +191,21 @@ def read_plan(source: str) -> str:
         return decode(sys.stdin.buffer.read() if sys.stdin else b"")
     except SurefootError as error:
         raise SurefootError(f"Cannot read the plan on standard input: {error}") from None
+
+
+def folded(line: str, width: int) -> list[str]:
+    """Broken after spaces, and within a word only if no row holds it. No character is dropped, not even a space."""
+    from rich.cells import cell_len, chop_cells
+
+    rows, width = [""], max(width, 2)
+    for word in re.findall(r"[^ ]+ ?| ", line):
+        if cell_len(rows[-1] + word) <= width:
+            rows[-1] += word
+        elif cell_len(word.rstrip(" ")) <= width and rows[-1]:
+            rows += chop_cells(word, width)
+        else:
+            rows[-1:] = chop_cells(rows[-1] + word, width)
+    return rows
 
 
 def numbered(text: str) -> list[tuple[str, str]]:

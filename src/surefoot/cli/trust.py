@@ -30,7 +30,7 @@ def trusted_settings(streams: Streams) -> Settings:
         raise SurefootError(f"{_STRANGE} Read it, and if you agree, run: surefoot trust")
     streams.before_asking()
     streams.show_plan(text)
-    streams.quote(_STRANGE, "", is_prose=True, style="bold yellow")
+    streams.quote(_STRANGE, "", style="bold yellow")
     with suppress(EOFError):
         if streams.confirm("trust it until it changes", "go on without it"):
             _trust(text)
