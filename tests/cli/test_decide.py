@@ -140,3 +140,11 @@ def test_undo_on_failure(surefoot):
     result = surefoot.run_plan("order('fig')\nexplode()\nanswer(1)", "--yes", "--undo-on-failure")
     assert (result.status, surefoot.ledger) == (1, ["order fig 1", "cancel fig"])
     assert "Undid step 1.1" in result.err
+
+
+@pytest.mark.parametrize(("plan", "is_used"), [("order(wire(5))\nanswer(0)", True), ("wire(5)\nanswer(0)", False)])
+def test_the_hint_for_a_doubt_asks_for_the_result_if_the_plan_uses_it(surefoot, plan, is_used):
+    hints = surefoot.run_plan(plan, "--yes").err, surefoot("show").out
+    assert ["--happened --result JSON" in each for each in hints] == [is_used] * 2
+    without = surefoot("approve", "last", "--happened")
+    assert without.is_one_line_error("--result JSON") if is_used else without.status == 0

@@ -147,7 +147,12 @@ def _decide(invocation: "Invocation", run: "Run", request: "Request", decision: 
     _require_fit(invocation, run, request, type(decision))
     needs_tools = isinstance(decision, Edit | Happened) or (isinstance(decision, Approve) and decision.arguments)
     agent = invocation.agent(run, acts=False) if needs_tools else invocation.reader(run)
-    agent.decide(run.id, request.id, decision)
+    try:
+        agent.decide(run.id, request.id, decision)
+    except SurefootError as error:
+        if type(error) is not SurefootError:
+            raise
+        raise SurefootError(str(error).replace("Happened(result)", "--result JSON")) from None
     return _conclude(invocation, run, request, resume)
 
 

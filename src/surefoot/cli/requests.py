@@ -107,10 +107,19 @@ def see_more(invocation: Invocation, run: Run) -> str | None:
 def ways(invocation: Invocation, run: Run, request: Request) -> list[str]:
     """The commands with which a person can settle this request."""
     first, *others = _WAYS[request.kind]
+    if _needs_result(run, request):
+        first = "approve", "--happened --result JSON"
     choices = [("approve", "--only IDS")] * (len(request.changes) > 1)
     choices += [("approve", "--set ID.ARGUMENT=JSON")] * bool(request.changes)
     found = (first, *choices, *others)
     return [invocation.command_line(verb, run.id, request.id, *filter(None, [rest])) for verb, rest in found]
+
+
+def _needs_result(run: Run, request: Request) -> bool:
+    """Whether it is a doubt about a change whose result the plan uses."""
+    if request.kind != "in_doubt" or details(run, request).get("undo"):
+        return False
+    return approvals._is_used(run._state, run._state.steps[request.step or ""], by_any=True)
 
 
 def reply_to(run: Run, request: Request, text: str) -> Reply:
@@ -289,7 +298,8 @@ def _decision(
         case _, "some":
             return _some(streams, run, request, amendments)
         case "in_doubt", "yes":
-            return Happened(_ask_for(streams, "Its result, as JSON (nothing, if it has none):", from_json))
+            why = "the plan uses it" if _needs_result(run, request) else "nothing, if it has none"
+            return Happened(_ask_for(streams, f"Its result, as JSON ({why}):", from_json))
         case "in_doubt", "no":
             return DidNotHappen()
         case "plan" | "step", "no":
