@@ -130,3 +130,38 @@ def test_a_customers_long_chat_opens_at_its_end_and_a_new_card_does_not_scroll_u
     assert page.locator(".request").first.bounding_box() == place
     press(page, "Latest")
     expect(approve).to_be_in_viewport()
+
+
+def test_unsent_files_outlast_a_reload_until_they_are_removed_or_sent(page, site):
+    def reload():
+        expect(page.locator(".chat-box [aria-busy=true]")).to_have_count(0)
+        page.reload()
+        expect(page.locator(".chat-box .files")).to_have_attribute("aria-busy", "false")
+
+    site.open(page, "/chats")
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
+    for given in [("drop", "b.txt", "figs "), ("paste", "wrong.txt", "x"), ("paste", "a.txt", "and pears")]:
+        page.evaluate(HAND_OVER, given)
+    reload()
+    expect(chips := page.locator(".chat-box li")).to_have_text(["b.txt", "wrong.txt", "a.txt"])
+    press(page, "Remove wrong.txt")
+    site.open(page, "/chats/another")
+    expect(chips).to_have_count(0)
+    site.open(page, "/chats")
+    reload()
+    expect(chips).to_have_text(["b.txt", "a.txt"])
+    say(page, site, "Join them", "answer(b + a)")
+    expect(page.locator(".answer")).to_contain_text("figs and pears")
+    site.open(page, "/chats")
+    reload()
+    expect(chips).to_have_count(0)
+
+
+def test_a_file_that_the_browser_will_not_keep_says_so_and_is_still_sent(page, site):
+    page.add_init_script("IDBFactory.prototype.open = () => { throw new Error('forbidden') }")
+    site.open(page, "/chats")
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
+    page.evaluate(HAND_OVER, ("drop", "a.txt", "figs"))
+    expect(page.get_by_role("alert")).to_contain_text("a.txt is attached, but this browser will not keep it")
+    say(page, site, "Read it", "answer(a)")
+    expect(page.locator(".answer")).to_contain_text("figs")

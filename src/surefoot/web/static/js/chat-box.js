@@ -2,16 +2,16 @@
 
 import { post } from "./api.js";
 import { h, patch } from "./dom.js";
-import { drafted, dropDraft, readDraft, saveDraft } from "./drafts.js";
+import { drafted, dropDraft, dropFiles, readDraft, readFiles, saveDraft, saveFile } from "./drafts.js";
 import { icon, notice } from "./marks.js";
 
 const MOST_FILES = 20;
 const MOST_BYTES = 20_000_000;
-const unsent = new Map(); // Files by draft. They are too large for the browser's storage, so a reload drops them.
 
 /** `name` is of the draft. `chatOf(key)` gives a conversation, and `onSent` gets that and what was typed since. */
 export function chatBox({ name, chatOf, headers, onSent, onStop }) {
-  const files = unsent.get(name) ?? unsent.set(name, []).get(name);
+  let files = []; // Each has an id, a name, a type, a size and a data URL.
+  let work = null; // Settles when the files have been restored, read and kept. It is null once they are.
   const text = drafted(
     h("textarea", { id: "message", rows: 1, "aria-label": "Message", placeholder: "Write a message", onkeydown }),
     name,
@@ -35,40 +35,47 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
     picker.value = "";
   }
 
+  /** Work on the files is done in turn, so that they keep their order and a message waits for them. */
+  function inTurn(action) {
+    const mine = (work = Promise.resolve(work)
+      .then(action)
+      .finally(() => {
+        if (work === mine) work = null;
+        drawFiles();
+      }));
+    drawFiles();
+    return mine;
+  }
+
   /** A file is read at once, so that one which is moved or is a folder is known before the message is sent. */
   function attach(given) {
     const faults = [];
-    function refuse(file, why) {
-      faults.push(`${file.name} is not attached: ${why}.`);
+    function tell(fault) {
+      faults.push(fault);
       patch(trouble, notice("failed", h(".prose", faults.join("\n"))));
     }
-    patch(trouble);
-    for (const file of given) {
-      if (files.length >= MOST_FILES) refuse(file, `a message takes at most ${MOST_FILES} files`);
-      else if (files.reduce((sum, each) => sum + each.file.size, file.size) > MOST_BYTES)
-        refuse(file, "a message takes at most 20 MB");
-      else {
-        const each = { file, url: dataUrl(file) };
-        files.push(each);
-        each.url.then(
-          (url) => {
-            each.picture = file.type.startsWith("image/") && url;
-            drawFiles();
-          },
-          () => {
-            refuse(file, "it cannot be read");
-            remove([each]);
-          },
-        );
-      }
+    async function add(file) {
+      const refuse = (why) => tell(`${file.name} is not attached: ${why}.`);
+      if (files.length >= MOST_FILES) return refuse(`a message takes at most ${MOST_FILES} files`);
+      if (files.reduce((sum, each) => sum + each.size, file.size) > MOST_BYTES)
+        return refuse("a message takes at most 20 MB");
+      const url = await dataUrl(file).catch(() => refuse("it cannot be read"));
+      if (!url) return;
+      const id = [Date.now(), files.length, randomId()];
+      const each = { id, name: file.name, type: file.type, size: file.size, url };
+      files.push(each);
+      await saveFile(name, each).catch(() =>
+        tell(`${file.name} is attached, but this browser will not keep it if you leave the page.`),
+      );
     }
-    drawFiles();
+    patch(trouble);
+    for (const file of given) inTurn(() => add(file));
     text.focus();
   }
 
   function remove(gone) {
-    files.splice(0, files.length, ...files.filter((each) => !gone.includes(each)));
-    drawFiles();
+    files = files.filter((each) => !gone.includes(each));
+    return inTurn(() => dropFiles(name, gone));
   }
 
   function discard(each) {
@@ -80,32 +87,35 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
     const chip = (each) =>
       h(
         "li",
-        each.picture ? h("img", { src: each.picture, alt: "" }) : icon("attach"),
-        h("span", each.file.name),
+        each.type.startsWith("image/") ? h("img", { src: each.url, alt: "" }) : icon("attach"),
+        h("span", each.name),
         h(
           "button.button.plain",
-          { onclick: () => discard(each), "aria-label": `Remove ${each.file.name}` },
+          { onclick: () => discard(each), "aria-label": `Remove ${each.name}` },
           icon("close"),
         ),
       );
     patch(chips, files.map(chip));
+    chips.ariaBusy = Boolean(work);
   }
 
   async function send(isSteering) {
-    const [typed, sent] = [text.value, [...files]];
-    if (isSending || !(typed.trim() || sent.length)) return text.focus();
+    if (isSending) return;
     isSending = true;
+    const typed = text.value;
     try {
-      const attachments = await Promise.all(sent.map(attachment));
-      const body = { text: typed.trim(), attachments, steer: isSteering };
-      const key = keyFor([body.text, sent.map(({ file }) => [file.name, file.size])]);
+      await work;
+      const sent = [...files];
+      if (!(typed.trim() || sent.length)) return;
+      const body = { text: typed.trim(), attachments: sent.map(attachment), steer: isSteering };
+      const key = keyFor([body.text, sent.map((file) => [file.name, file.size])]);
       await post(`conversations/${encodeURIComponent(chatOf(key))}/messages`, body, {
         ...headers,
         "Idempotency-Key": key,
       });
       if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
       for (const each of [name, `${name} key`]) dropDraft(each);
-      remove(sent);
+      await remove(sent);
       patch(trouble);
       onSent(chatOf(key), text.value);
     } catch (error) {
@@ -131,7 +141,7 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
     event.preventDefault();
     attach([...pasted]);
   });
-  drawFiles();
+  inTurn(async () => (files = await readFiles(name)));
   const element = h(
     "section.chat-box",
     { "aria-label": "New message" },
@@ -172,7 +182,7 @@ function dataUrl(file) {
 }
 
 /** Windows calls a CSV file a spreadsheet, so only the type of a picture is passed on. The name says the rest. */
-async function attachment({ file, url }) {
+function attachment(file) {
   const type = file.type.startsWith("image/") ? file.type : null;
-  return { name: file.name.slice(-255) || "file", media_type: type, data: (await url).split(";base64,")[1] ?? "" };
+  return { name: file.name.slice(-255) || "file", media_type: type, data: file.url.split(";base64,")[1] ?? "" };
 }

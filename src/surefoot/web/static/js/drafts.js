@@ -39,6 +39,45 @@ export function drafted(field, name) {
   return field;
 }
 
+// Files are too large for those stores, so IndexedDB has them, each under its draft's name and its own id.
+
+const settled = (target, event) =>
+  new Promise((resolve, reject) => Object.assign(target, { [event]: resolve, onerror: reject, onabort: reject }));
+let database;
+
+async function inFiles(action) {
+  database ??= (async () => {
+    const opening = indexedDB.open(`${PREFIX}files`);
+    opening.onupgradeneeded = () => opening.result.createObjectStore("files").createIndex("time", "time");
+    await settled(opening, "onsuccess");
+    return opening.result;
+  })();
+  const transaction = (await database).transaction("files", "readwrite");
+  const request = action(transaction.objectStore("files"));
+  await settled(transaction, "oncomplete");
+  return request?.result;
+}
+
+/** In the order of their ids. Every draft's old files are dropped on the way. */
+export async function readFiles(name) {
+  try {
+    const old = await inFiles((store) => store.index("time").getAllKeys(IDBKeyRange.upperBound(Date.now() - KEPT)));
+    await inFiles((store) => old.forEach((key) => store.delete(key)));
+    return await inFiles((store) => store.getAll(IDBKeyRange.bound([name], [name, []])));
+  } catch {
+    return [];
+  }
+}
+
+/** Rejects if the storage is full or forbidden. */
+export function saveFile(name, file) {
+  return inFiles((store) => store.put({ ...file, time: Date.now() }, [name, ...file.id]));
+}
+
+export function dropFiles(name, files) {
+  return inFiles((store) => files.forEach((file) => store.delete([name, ...file.id]))).catch(() => {});
+}
+
 inStores((store) => {
   for (const key of Object.keys(store))
     if (key.startsWith(PREFIX) && Date.now() - JSON.parse(store.getItem(key)).time > KEPT) store.removeItem(key);
