@@ -7,7 +7,6 @@ from surefoot.cli import main
 from surefoot.runtime import runtime_of
 from surefoot.views import Reading, report, view
 from surefoot.views.caveats import Caveats
-from surefoot.views.change_table import sums
 from surefoot.views.summary import undo_preview
 
 ORDER, MAIL = "order('fig', 7)\n", "send_mail('a', 'b')\n"
@@ -47,9 +46,3 @@ def test_lists_of_changes_have_their_totals():
     rehearsal, undone = (view(Reading(agent.events(each.id)), "summary") for each in (dry, run))
     (total,) = preview["back"]["sums"]
     assert total.endswith(": 12") and rehearsal["rehearsed"]["sums"] == undone["undone"]["sums"] == [total]
-
-
-def test_a_total_is_exact_and_keeps_units_and_unknown_amounts_apart():
-    rows = [(0.1, "EUR"), (0.2, "EUR"), (1000, "USD"), ("<known after 1>", "USD")]
-    calls = [("refund", {"order": 7, "amount": amount, "currency": unit}) for amount, unit in rows]
-    assert list(sums(calls)) == ["Refund, total amount: 0.30 EUR and 1,000.00 USD and 1 not known"]

@@ -301,3 +301,16 @@ def test_a_budget_says_what_its_new_limit_must_be(page, site, start):
     expect(page.locator(".fault:visible")).to_have_text("This must be more than 1.")
     page.keyboard.type("0\n")
     assert answer_of(page, site, run) == 7
+
+
+def test_a_total_adds_only_like_and_known_amounts(page, site, start):
+    rows = [(900, "EUR"), (-900, "EUR"), (7, "JPY"), (None, "EUR"), ("12.50", "EUR")]
+    start(
+        f"code = refund(1, 1)\nfor amount, ccy in {rows}:\n    post(amount=amount, ccy=ccy, price=1.5)\n"
+        "post(amount=4, ccy=code, price=1.5)\nif code == 'R1':\n    post(amount=1, ccy='JPY', price=1.5)\nanswer(1)",
+        approve="writes",
+    )
+    expect(page.locator("tfoot td div")).to_have_text(["900 (EUR)", "-900 (EUR)", "8 (JPY)", "3 not counted"])
+    expect(page.locator("tfoot th")).to_have_text("Total, if all come")
+    page.get_by_label("Change 8", exact=True).click()
+    expect(page.locator("tfoot").last).to_have_text("Total900 (EUR)-900 (EUR)7 (JPY)3 not counted")

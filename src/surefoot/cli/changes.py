@@ -35,7 +35,7 @@ def changes_of(asked: e.Requested) -> list[Change]:
     ]
 
 
-def lines(changes: Sequence[Change], see_more: str | None = None) -> Iterator[Line]:
+def lines(changes: Sequence[Change], see_more: str | None = None, has_sums: bool = True) -> Iterator[Line]:
     """Every change has its line. With `see_more`, which says how to see all, long values and diffs are cut."""
     width = max((len(change.id) for change in changes), default=0)
     margin = " " * (width + 4)
@@ -51,10 +51,21 @@ def lines(changes: Sequence[Change], see_more: str | None = None) -> Iterator[Li
         totals = ", ".join(f"{count:,} of {name}" for name, count in Counter(each.tool for each in to_make).items())
         warned = ", ".join(each.id for each in to_make if each.warnings)
         yield Line("  ", f"In all: {totals}.{warned and f' Take care with {warned}.'}", "bold")
-    if len(to_make) > 1:
-        from surefoot.views.change_table import sums
+    if has_sums:
+        yield from (Line("  ", line, "bold") for line in sums_of(to_make, {}))
 
-        yield from (Line("  ", line, "bold") for line in sums((each.tool, each.arguments) for each in to_make))
+
+def sums_of(changes: Sequence[Change], amended: Amendments) -> list[str]:
+    """Of the changes that are yet to be made."""
+    if len(to_make := [change for change in changes if not change.done]) < 2:
+        return []
+    from surefoot.views.totals import sums
+
+    calls = (
+        (each.tool, dict.fromkeys(each.unknown, "<known after a change>") | each.arguments | amended.get(each.id, {}))
+        for each in to_make
+    )
+    return list(sums(calls, {each.tool for each in to_make if not each.certain}))
 
 
 def _details(change: Change, margin: str, see_more: str | None) -> Iterator[Line]:
@@ -78,8 +89,8 @@ def _details(change: Change, margin: str, see_more: str | None) -> Iterator[Line
         yield Line(margin, f"Change {change.id} is not shown whole. {see_more}", "bold yellow")
 
 
-def show(streams: Streams, changes: Sequence[Change], see_more: str | None = None) -> None:
-    for line in lines(changes, see_more):
+def show(streams: Streams, changes: Sequence[Change], see_more: str | None = None, has_sums: bool = True) -> None:
+    for line in lines(changes, see_more, has_sums):
         streams.quote(line.text, line.margin, style=line.style)
 
 

@@ -187,7 +187,7 @@ def settle(
                 if hidden_plan:
                     streams.say("The plan:", "bold")
                     streams.show_plan(hidden_plan)
-                _say_amendments(streams, amendments)
+                _say_amendments(streams, request, amendments)
                 continue
             elif choice == "amend":
                 amendments = _amended(streams, agent, run, request, amendments)
@@ -249,7 +249,7 @@ def _view(streams: Streams, run: Run, request: Request) -> None:
     prompt = "Which changes, such as 1,3-5 (nothing, for all):"
     if len(shown) > 1 and (numbers := _ask_for(streams, prompt, partial(changes.ids_in, changes=shown))):
         shown = [shown[int(number) - 1] for number in numbers]
-    changes.show(streams, shown)
+    changes.show(streams, shown, has_sums=False)  # They would be of a part, and without the amendments.
 
 
 def _amended(
@@ -270,7 +270,7 @@ def _amended(
     if not (amendments := _ask_for(streams, "ID.ARGUMENT=JSON (nothing, to go back), such as 1.amount=20:", checked)):
         streams.say("That amended nothing.", "yellow")
         return earlier
-    _say_amendments(streams, amendments)
+    _say_amendments(streams, request, amendments)
     changes.warn_of_outdated(streams, asked, None, amendments)
     return amendments
 
@@ -285,9 +285,11 @@ def _some(streams: Streams, run: Run, request: Request, amendments: changes.Amen
     return Approve(only, {number: amendments[number] for number in amendments.keys() & only})
 
 
-def _say_amendments(streams: Streams, amendments: changes.Amendments) -> None:
+def _say_amendments(streams: Streams, request: Request, amendments: changes.Amendments) -> None:
     if amendments:
         streams.quote(f"A yes now has {amended(amendments)}.", "  ", style="yellow")
+        for line in changes.sums_of(request.changes, amendments):
+            streams.quote(line, "  ", style="bold")
 
 
 def _decision(

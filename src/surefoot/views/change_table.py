@@ -2,46 +2,32 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from surefoot.engine.gate import LATER
 from surefoot.formatting import visible
-from surefoot.util.english import words_of
 from surefoot.values.preview import clip
 from surefoot.values.types import Image, Secret, holds
+from surefoot.views.totals import columns_of, is_number, places_for
 from surefoot.views.values import Data
 from surefoot.views.wording import call_in_words, in_words, label
 
 Stored = Mapping[str, Any]  # A change, as its request holds it.
 _LONGEST = 100_000  # Characters. What is approved must be what was shown, so a longer argument is marked as cut.
-# A column of numbers has a total if they have fractions or its name is of an amount, unless the name says otherwise.
-_AMOUNTS = re.compile(r"(amount|total|sum|cost|fee|credit|cent|quantity|qty|count|point|hour)s?|quantities|units")
-_NOT_AMOUNTS = re.compile(
-    r"id|no|number|code|version|unit|per|rate|ratio|percent(age)?|score|limit|min|max|time(out|stamp)?"
-    r"|temperature|lat(itude)?|lo?ng?|longitude|x|y"
-)
-_UNITS = ("currency", "currency_code", "unit")
 _SHORT_CALL = r"""\((?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\)  """  # As the built-in previews begin.
-
-
-class _Column(NamedTuple):
-    is_amount: bool
-    places: int  # After the point, at the least.
 
 
 class ChangeTable:
     def __init__(self, changes: Sequence[Stored]) -> None:
         self._numbers = {change["step"]: change["id"] for change in changes}
         self._by_tool: defaultdict[str, list[Stored]] = defaultdict(list)
-        values: defaultdict[str, defaultdict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
         for change in changes:
             self._by_tool[change["tool"]].append(change)
-            for name, value in (change["arguments"] | dict.fromkeys(change.get("unknown", ()))).items():
-                values[change["tool"]][name].append(value)
         self._columns = {
-            tool: {name: _column(name, each) for name, each in values[tool].items()} for tool in self._by_tool
+            tool: columns_of([each["arguments"] | each.get("unknown", {}) for each in own])
+            for tool, own in self._by_tool.items()
         }
 
     def groups(self) -> Iterator[Data]:
@@ -51,20 +37,17 @@ class ChangeTable:
                 "tool": tool,
                 "title": label(tool),
                 "undoable": all(change["undoable"] for change in changes),
-                "columns": [
-                    {"name": name, "label": label(name), "is_amount": each.is_amount, "is_unit": name in _UNITS}
-                    for name, each in columns.items()
-                ],
+                "columns": [{"name": name, "label": label(name)} | each._asdict() for name, each in columns.items()],
                 "rows": list(map(self._row, changes)),
             }
 
     def cell(self, tool: str, name: str, value: Any) -> Data:
         """An amount comes exact as well, for the page's totals."""
         column = self._columns[tool].get(name)
-        if not (column and column.is_amount and _is_number(value)):
-            return cell(value)
+        if not (column and column.is_amount and is_number(value)):
+            return cell(value) | ({"is_none": True} if value is None else {})
         exact = Decimal(str(value))
-        places = _places(exact, column.places)
+        places = places_for(exact, column)
         return {"text": f"{exact:,.{places}f}", "amount": f"{exact:.{places}f}"}
 
     def _row(self, change: Stored) -> Data:
@@ -86,6 +69,7 @@ class ChangeTable:
             "words": _has_preview(change) and _preview(change),
             "diff": change.get("diff"),
             "done": change["done"],
+            "is_uncertain": remarks["May not come"],
             "needs": sorted(needs),
             "remarks": [text for text, holds in remarks.items() if holds],
             "warnings": list(map(visible, change.get("warnings", ()))),
@@ -99,32 +83,6 @@ def cell(value: Any) -> Data:
     text = in_words(value)
     flags = {"is_cut": len(text) > _LONGEST, "is_fixed": holds(value, (bytes, Image, Secret))}
     return {"text": clip(text, _LONGEST)} | {name: True for name, is_set in flags.items() if is_set}
-
-
-def sums(calls: Iterable[tuple[str, Mapping[str, Any]]]) -> Iterator[str]:
-    """A line for each amount of each tool that is called more than once, as in "Refund, total amount: 42.50 EUR"."""
-    by_tool: defaultdict[str, list[Mapping[str, Any]]] = defaultdict(list)
-    for tool, arguments in calls:
-        by_tool[tool].append(arguments)
-    for tool, rows in by_tool.items():
-        for name in dict.fromkeys(name for row in rows if len(rows) > 1 for name in row):
-            if (column := _column(name, [row.get(name) for row in rows])).is_amount:
-                yield f"{label(tool)}, total {label(name).lower()}: {_sum(rows, name, column.places)}"
-
-
-def _sum(rows: list[Mapping[str, Any]], name: str, places: int) -> str:
-    """Apart for each unit."""
-    by_unit: defaultdict[str, Decimal] = defaultdict(Decimal)
-    for row in (row for row in rows if _is_number(row.get(name))):
-        unit = next((clip(" ".join(in_words(row[key]).split()), 40) for key in _UNITS if key in row), "")
-        by_unit[unit] += Decimal(str(row[name]))
-    parts = [f"{total:,.{_places(total, places)}f} {unit}".strip() for unit, total in by_unit.items()]
-    unknown = sum(row.get(name) is not None and not _is_number(row[name]) for row in rows)
-    return " and ".join(parts + [f"{unknown:,} not known"] * bool(unknown))
-
-
-def _places(amount: Decimal, least: int) -> int:
-    return max(-int(amount.as_tuple().exponent), least)
 
 
 def change_in_words(change: Stored) -> str:
@@ -146,17 +104,3 @@ def _preview(change: Stored) -> str:
     if short := re.match(re.escape(change["tool"]) + _SHORT_CALL, summary):
         summary = re.sub(r"^\+(\d+) -(\d+) ?", r"Lines: \1 added, \2 removed", summary[short.end() :])
     return visible(summary)
-
-
-def _column(name: str, values: list[Any]) -> _Column:
-    words, numbers = [word.lower() for word in words_of(name)], list(filter(_is_number, values))
-    has_fractions = any(not isinstance(each, int) for each in numbers)
-    is_amount = bool(numbers) and (has_fractions or any(map(_AMOUNTS.fullmatch, words)))
-    return _Column(is_amount and not any(map(_NOT_AMOUNTS.fullmatch, words)), 2 * has_fractions)
-
-
-def _is_number(value: Any) -> bool:
-    """Of a size that can be written out."""
-    if type(value) is int:
-        return abs(value) < 10**30
-    return type(value) in (float, Decimal) and (exact := Decimal(str(value))).is_finite() and abs(exact.adjusted()) < 30

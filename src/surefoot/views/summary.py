@@ -1,7 +1,7 @@
 """A run at a glance: where it stands, what it has cost, what it waits for, and what can be done with it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import islice
 from typing import Any
@@ -15,10 +15,11 @@ from surefoot.run import notes_of, rehearsed_changes
 from surefoot.tools.catalog import Catalog
 from surefoot.values.preview import clip
 from surefoot.views.cards import requests
-from surefoot.views.change_table import change_in_words, sums
+from surefoot.views.change_table import change_in_words
 from surefoot.views.plans import count_changes
 from surefoot.views.reading import Reading
 from surefoot.views.results import chart_of, result
+from surefoot.views.totals import sums
 from surefoot.views.values import Data
 from surefoot.views.wording import call_in_words
 
@@ -87,7 +88,7 @@ def undo_preview(state: RunState, catalog: Catalog) -> Data:
 def _rehearsed(state: RunState) -> Data:
     changes = rehearsed_changes(state)
     calls = [(each["tool"], each["arguments"] | each.get("unknown", {})) for each in changes]
-    return _listing(map(change_in_words, changes), calls)
+    return _listing(map(change_in_words, changes), calls, {each["tool"] for each in changes if not each["certain"]})
 
 
 def _listed_steps(steps: list[StepRecord], remark: Callable[[StepRecord], str] = lambda _: "") -> Data:
@@ -95,9 +96,11 @@ def _listed_steps(steps: list[StepRecord], remark: Callable[[StepRecord], str] =
     return _listing(lines, [(step.call.tool, step.call.arguments) for step in steps])
 
 
-def _listing(lines: Iterable[str], calls: Sequence[tuple[str, Mapping[str, Any]]]) -> Data:
+def _listing(
+    lines: Iterable[str], calls: Sequence[tuple[str, Mapping[str, Any]]], uncertain: Collection[str] = ()
+) -> Data:
     shown = [clip(line, 400) for line in islice(lines, _LISTED)]
-    return {"lines": shown, "total": len(calls), "sums": list(islice(sums(calls), _LISTED))}
+    return {"lines": shown, "total": len(calls), "sums": list(islice(sums(calls, uncertain), _LISTED))}
 
 
 def _charts(reading: Reading) -> list[Data]:

@@ -244,21 +244,30 @@ export class ChangeTable {
     return Object.hasOwn(amended, column.name) ? amended[column.name].cell : row.cells[index];
   }
 
+  /** By the rules of views/totals.py, which says what each column is. */
   drawTotals(group) {
     if (group.rows.length < 2 || !group.columns.some((column) => column.is_amount)) return null;
     const rows = group.rows.filter((row) => !row.done && !row.isOff);
-    const unitAt = group.columns.findIndex((column) => column.is_unit);
-    const unitOf = (row) => (unitAt < 0 ? "" : (this.cellOf(row, group.columns[unitAt], unitAt)?.text ?? ""));
+    const kindsOf = (row) =>
+      group.columns
+        .map((column, index) => column.is_kind && this.cellOf(row, column, index))
+        .filter((cell) => cell && !cell.is_none);
     const total = (column, index) => {
-      const later = rows.filter((row) => this.cellOf(row, column, index)?.is_later).length;
-      const sums = [...Map.groupBy(rows, unitOf)].map(([unit, own]) =>
-        h("", `${sum(own.map((row) => this.cellOf(row, column, index)?.amount ?? "0"))} ${unit}`.trim()),
-      );
-      return [sums.length ? sums : "0", later > 0 && h(".later", `and ${number(later)} not yet known`)];
+      const known = rows
+        .map((row) => ({ amount: this.cellOf(row, column, index)?.amount, kinds: kindsOf(row) }))
+        .filter(({ amount, kinds }) => amount && !kinds.some((cell) => cell.is_later))
+        .map(({ amount, kinds }) => ({ amount, kind: kinds.map((cell) => cell.text).join(", ") }));
+      const sums = [...Map.groupBy(known, ({ amount, kind }) => `${amount < 0} ${kind}`).values()].map((own) => {
+        const { kind } = own[0];
+        return h("", sum(own.map((each) => each.amount)), kind && (column.has_currency ? ` ${kind}` : ` (${kind})`));
+      });
+      const others = rows.length - known.length;
+      return rows.length ? [sums, others > 0 && h(".later", `${number(others)} not counted`)] : "0";
     };
+    const title = rows.some((row) => row.is_uncertain) ? "Total, if all come" : "Total";
     return h(
       "tr",
-      h("th", { colspan: 2 + group.hasWords, scope: "row" }, "Total"),
+      h("th", { colspan: 2 + group.hasWords, scope: "row" }, title),
       group.columns.map((column, index) => h("td.number", column.is_amount && total(column, index))),
       group.hasRemarks && h("td"),
     );

@@ -1,0 +1,49 @@
+"""A total is right, or there is none."""
+
+import pytest
+
+from surefoot.views.totals import sums
+
+LATER = "<known after 1>"
+
+
+def totals(**columns):
+    rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    return [line.partition(": ")[2] for line in sums(("pay", row) for row in rows)]
+
+
+@pytest.mark.parametrize(
+    "name", ["order", "price", "rating", "credit_card", "cost_center", "hour", "unitCost", "max_amount", "fee_rate"]
+)
+def test_what_is_not_named_as_an_amount_has_no_total(name):
+    assert totals(**{name: [1001.0, 4.5]}) == []
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"amount": [0.1, 0.2, 1000], "currency": ["EUR", "EUR", "USD"]}, "0.30 EUR and 1,000.00 USD"),
+        ({"refundAmount": [5, 7], "Currency": ["EUR", "JPY"]}, "5 EUR and 7 JPY"),
+        ({"amount": [5, 7], "ccy": ["EUR", "JPY"]}, "5 (EUR) and 7 (JPY)"),
+        (
+            {"amount": [5, 7], "to_currency": ["USD"] * 2, "from_currency": ["EUR", "JPY"]},
+            "5 (USD, EUR) and 7 (USD, JPY)",
+        ),
+        ({"quantity": [2, 500], "currency": ["EUR"] * 2, "unit": ["kg", "g"]}, "2 (EUR, kg) and 500 (EUR, g)"),
+        ({"amount_cents": [500, 750], "currency": ["EUR"] * 2}, "1,250 (EUR)"),
+        ({"amount_usd": [5, 7], "currency": ["EUR"] * 2}, "12 (EUR)"),
+        ({"amount": [5, 5], "direction": ["in", "out"]}, "5 (in) and 5 (out)"),
+        ({"amount": [900, -900, 1]}, "901 and -900"),
+        ({"amount": [3, None, "12.50", LATER, float("nan")]}, "3 and 4 not counted"),
+        ({"amount": [3, 4, 5], "currency": ["EUR", LATER, LATER]}, "3 EUR and 2 not counted"),
+        ({"amount": [10**29 + 1, 1]}, f"{10**29 + 2:,}"),
+        ({"amount": [5, 7], "to": [{"iban": "a", "currency": "EUR"}, {"iban": "b", "currency": "EUR"}]}, "12"),
+        ({"amount": [5, 7], "to": [{"currency": "EUR"}, {"currency": "JPY"}]}, None),
+    ],
+)
+def test_only_like_and_known_amounts_are_added(columns, expected):
+    assert totals(**columns) == ([expected] if expected else [])
+
+
+def test_a_total_says_when_a_change_may_not_come():
+    assert list(sums([("pay", {"fee": 2})] * 2, {"pay"})) == ["Pay, total fee, if all come: 4"]
