@@ -254,6 +254,9 @@ def test_the_slow_step_among_300_has_its_own_row_and_sorts_first(page, site, tmp
     open_report(page, [replace(each, time=late if each in (slow, events[-1]) else start) for each in events], tmp_path)
     tab(page, "Timeline")
     expect(page.locator("a.span")).to_contain_text(["300", "slowvalue=187"])
+    page.set_viewport_size({"width": 375, "height": 700})
+    expect(which := page.get_by_text("value=187")).to_be_visible()
+    assert which.evaluate("each => each.scrollWidth <= each.clientWidth")
     tab(page, "Plan")
     line(page, "echo").click()
     expect(first := page.locator(".steps a").first).to_contain_text("value=0")
@@ -274,6 +277,12 @@ def test_fit_fits_a_tall_graph_and_a_wide_one(page, site, plan):
     site.open(page, f"/runs/{site.start('Draw it', plan + 'answer(1)').id}?tab=graph")
     press(page, "Fit")
     expect(page.locator(".frame")).to_be_in_viewport(ratio=0.999)
+
+
+def test_a_graph_two_nodes_wide_opens_whole_on_a_phone(page, site):
+    page.set_viewport_size({"width": 375, "height": 700})
+    site.open(page, f"/runs/{site.start('Draw it', 'answer([sales(), list_items()])').id}?tab=graph")
+    assert page.locator(".canvas").evaluate("each => each.scrollWidth <= each.clientWidth")
 
 
 # Contrast

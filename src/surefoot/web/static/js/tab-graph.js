@@ -8,7 +8,8 @@ import { duration } from "./words.js";
 const WIDTH = 244;
 const MARGIN = 24;
 const LEAST_ZOOM = 0.25;
-const LEGIBLE = 0.75; // A graph opens no smaller than this, and scrolls instead.
+const NEARLY = 0.55; // A graph opens at its whole width, unless that needs a smaller zoom than this.
+const LEGIBLE = 0.75; // It then opens at this one, and scrolls.
 const AROUND = 130; // Pixels of the window that the top bar and the tools take.
 
 let laidOut = { shape: null };
@@ -20,7 +21,7 @@ export function drawGraph(data, { width, redraw, place }) {
   const size = graph.graph();
   const across = Math.min((width - 4) / size.width, 1);
   const fit = Math.min(across, Math.max(innerHeight - AROUND, AROUND) / size.height);
-  const wanted = chosen.place === place ? chosen.zoom : Math.max(across, LEGIBLE);
+  const wanted = chosen.place === place ? chosen.zoom : across < NEARLY ? LEGIBLE : across;
   const zoom = wanted === "fit" ? fit : wanted;
   const zoomTo = (to) => (event) => {
     chosen = { place, zoom: to === "fit" ? to : Math.min(Math.max(to, Math.min(LEAST_ZOOM, fit)), 2) };

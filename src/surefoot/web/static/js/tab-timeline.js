@@ -48,7 +48,8 @@ function row(each, index, rows) {
     "span.label",
     { style: { "--depth": each.depth }, title: `${each.name} ${each.detail ?? ""}` },
     mark(each.state),
-    h("strong", each.name),
+    // The row above names a slow step, and its arguments need the room.
+    h("strong", { class: each.is_slow && "unseen" }, each.name),
     each.count > 1 && h("span.tag", `×${number(each.count)}`),
     each.is_slow && h("span.tag.tone-wait", "slow"),
     h("code.about", each.detail),
