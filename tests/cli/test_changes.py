@@ -210,5 +210,5 @@ def test_the_story_of_a_run_has_a_yes_before_the_changes_that_it_covers(surefoot
 def test_a_total_follows_amendments_and_never_passes_over_an_unknown_amount(surefoot):
     after = surefoot.run_plan(ORDERS, typed=["a", "2.quantity=20", "v", "1-2", "l"]).err.partition("A yes now has")[2]
     assert after.count("total quantity") == after.count("total quantity: 33") == 2
-    plan = "done = [order('fig', 2), order('fig', 3)]\norder('pear', len(done[0]))\nanswer(0)"
+    plan = "done = [order('fig', 2), order('fig', 3)]\norder('pear', stock(done[0]))\nanswer(0)"
     assert "total quantity: 5 and 1 not counted" in surefoot.run_plan(plan, "--dry-run").err

@@ -39,6 +39,7 @@ def test_what_is_not_named_as_an_amount_has_no_total(name):
         ({"amount": [10**29 + 1, 1]}, f"{10**29 + 2:,}"),
         ({"amount": [5, 7], "to": [{"iban": "a", "currency": "EUR"}, {"iban": "b", "currency": "EUR"}]}, "12"),
         ({"amount": [5, 7], "to": [{"currency": "EUR"}, {"currency": "JPY"}]}, None),
+        ({"quantity": [1] * 11, "symbol": list("abcdefghijk")}, None),
     ],
 )
 def test_only_like_and_known_amounts_are_added(columns, expected):

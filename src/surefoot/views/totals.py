@@ -24,6 +24,7 @@ _KINDS = re.compile(
     r"(.+ )?(currency|curr?|ccy|unit|units|uom|measure|denomination|asset|coin|symbol|ticker|direction|side)"
     r"( (code|id|name))?|(.+ )?(type|kind|action|operation)"
 )
+_MOST_KINDS = 10  # More totals than this would be a second table.
 _EXACT = Context(prec=MAX_PREC)
 
 
@@ -40,9 +41,10 @@ def columns_of(rows: Sequence[Arguments]) -> dict[str, Column]:
         for name, value in row.items():
             values[name].append(value)
     numbers = {name: list(filter(is_number, each)) for name, each in values.items()}
-    is_clear = not any(map(_hides_kind, values.values()))
-    amounts = {name for name in values if is_clear and numbers[name] and _is_amount(_words(name))}
+    amounts = {name for name in values if numbers[name] and _is_amount(_words(name))}
     kinds = [name for name in values if name not in amounts and _KINDS.fullmatch(_words(name))]
+    if any(map(_hides_kind, values.values())) or len({_kind_of(row, kinds) for row in rows}) > _MOST_KINDS:
+        amounts.clear()
     is_currency = list(map(_words, kinds)) in (["currency"], ["currency code"])
     return {
         name: Column(
@@ -76,7 +78,7 @@ def _sum(rows: list[Arguments], name: str, columns: dict[str, Column]) -> str:
     totals: defaultdict[tuple[str, bool], Decimal] = defaultdict(Decimal)
     uncounted = 0
     for row in rows:
-        kind = ", ".join(in_words(row[each]) for each in kinds if row.get(each) is not None)
+        kind = _kind_of(row, kinds)
         if is_number(amount := row.get(name)) and not LATER.search(kind):
             totals[kind, amount < 0] = _EXACT.add(totals[kind, amount < 0], Decimal(str(amount)))
         else:
@@ -106,6 +108,10 @@ def _words(name: object) -> str:
 
 def _is_amount(words: str) -> bool:
     return bool(_MONEY.fullmatch(words) or _OTHER_AMOUNTS.fullmatch(words)) and not _NOT_AMOUNTS.search(words)
+
+
+def _kind_of(row: Arguments, kinds: list[str]) -> str:
+    return ", ".join(in_words(row[each]) for each in kinds if row.get(each) is not None)
 
 
 def _hides_kind(values: list[Any]) -> bool:
