@@ -79,8 +79,9 @@ def _sum(rows: list[Arguments], name: str, columns: dict[str, Column]) -> str:
     uncounted = 0
     for row in rows:
         kind = _kind_of(row, kinds)
-        if is_number(amount := row.get(name)) and not LATER.search(kind):
-            totals[kind, amount < 0] = _EXACT.add(totals[kind, amount < 0], Decimal(str(amount)))
+        if is_number(row.get(name)) and not LATER.search(kind):
+            amount = Decimal(str(row[name]))
+            totals[kind, amount < 0] = _EXACT.add(totals[kind, amount < 0], amount)
         else:
             uncounted += 1
     parts = []
