@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from surefoot import Agent, SurefootError, tool
-from surefoot.world import World, action
+from surefoot.world import Goals, World, action, load, rule
 
 
 def act(name, function=lambda: None, **rules):
@@ -90,3 +90,86 @@ def test_senses_without_a_facts_arguments_is_shown_them():
 def test_usefulness_is_a_function():
     with pytest.raises(SurefootError, match="For a dict of scores"):
         World([act("go")]).applicable({"(go)": 1})
+
+
+NO_FLAGS = ["ERR", "false", "", np.str_("ERR"), -1, 0.5, math.nan, ("ERR", 5)]
+
+
+@pytest.mark.parametrize("reading", NO_FLAGS)
+@pytest.mark.parametrize("needs", ["clear", "not clear", "clear != False", "clear != True", "1 if clear else 0"])
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_flags_reading_that_is_neither_true_nor_false_is_unknown(needs, reading, is_given):
+    facts = {"clear": "ERR"} if is_given else {}
+    run = drive([act("go", needs=needs, effects="through")], {"clear": reading}, facts=facts)
+    assert [step.tool for step in run.steps] == ["achieve"] and "clear is unknown" in run.error
+
+
+@pytest.mark.parametrize("reading", [True, False, 1, 0, 1.0, np.True_, np.False_, np.uint8(1), np.array(False)])
+def test_a_flag_may_be_read_as_any_boolean_or_as_0_or_1(reading):
+    world = World([act("go", needs="clear"), act("wait", needs="not clear")], observe=lambda: {"clear": reading})
+    assert list(world.applicable()) == ["(go)" if reading else "(wait)"]
+
+
+@pytest.mark.parametrize(("more", "good"), [("True", True), ("clear > 9", 2)])
+def test_another_actions_test_for_a_fault_lets_no_guard_pass(more, good):
+    seen = {"clear": "ERR"}
+    actions = [act("go", needs="clear"), act("reset", needs="clear == 'ERR'"), act("hum", needs=f"False and {more}")]
+    world = World(actions, observe=lambda: seen)
+    assert list(world.applicable()) == ["(reset)"]
+    seen["clear"] = good
+    assert list(world.applicable()) == ["(go)"]
+
+
+def test_a_flag_is_not_made_true_by_a_copy_of_a_bad_reading():
+    actions = [act("check", effects="safe = clear"), act("go", needs="safe")]
+    assert not World(actions, facts={"clear": None}, observe=lambda: {"clear": "ERR"}).validate(["(check)", "(go)"])
+
+
+@pytest.mark.parametrize(
+    ("rules", "facts", "reading"),
+    [
+        ({"effects": "held = 'cup'"}, {}, "mug"),
+        ({"needs": "heavy(held)"}, {}, "mug"),
+        ({"needs": "held == wanted"}, {"wanted": "cup"}, "mug"),
+        ({"needs": "held == 'cup'"}, {"held": "cup"}, "mug"),
+        ({"needs": "held[0] > 9"}, {}, (1, 2)),
+        ({"cost": "held"}, {}, 5),
+        ({"effects": "held = 2"}, {}, 5),
+        ({}, {"held": 0}, 5),
+    ],
+)
+def test_a_variable_that_holds_a_name_or_a_number_is_true(rules, facts, reading):
+    world = World([act("go", needs="held"), act("other", **rules)], facts=facts, observe=lambda: {"held": reading})
+    assert world.validate(["(go)"])
+
+
+@pytest.mark.parametrize(("needs", "facts"), [("gap != limit", {"limit": 0}), ("gap", {"gap": 3})])
+def test_text_is_no_reading_for_what_is_given_as_a_number_or_compared_with_one(needs, facts):
+    world = World([act("go", needs=needs)], facts=facts, observe=lambda: {"gap": "ERR"})
+    assert "gap is unknown" in world.validate(["(go)"]).reason
+
+
+@pytest.mark.parametrize(("reading", "status"), [("ERR", "failed"), (True, "done")])
+def test_text_does_not_meet_a_goal_that_no_rule_tests(reading, status):
+    assert drive([act("look", lambda: reading, senses="through")], {"through": reading}).status == status
+
+
+@pytest.mark.parametrize(("reading", "count"), [("ERR", 0), (True, 1)])
+def test_text_fires_no_rule(reading, count):
+    world = World([act("run", effects="out")], facts={"alarm": False}, observe=lambda: {"alarm": reading})
+    assert len(Goals(Agent(world=world, store=":memory:"), rules=[rule("alarm", achieve="out")]).run()) == count
+
+
+def test_text_that_a_queue_is_told_of_a_flag_is_unknown():
+    goals = Goals(Agent(world=World([act("go", needs="clear")], facts={"clear": True}), store=":memory:"))
+    goals.believe({"clear": "ERR"})
+    assert goals.beliefs == ["clear is unknown"]
+
+
+def test_text_for_a_pddl_predicate_is_unknown(tmp_path):
+    domain, problem = tmp_path / "domain.pddl", tmp_path / "problem.pddl"
+    domain.write_text(
+        "(define (domain d) (:predicates (clear) (out)) (:action go :precondition (clear) :effect (out)))"
+    )
+    problem.write_text("(define (problem p) (:domain d) (:init) (:goal (out)))")
+    assert "clear is unknown" in load(domain, problem, observe=lambda: {"clear": "ERR"}).validate(["(go)"]).reason

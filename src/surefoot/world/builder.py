@@ -30,7 +30,7 @@ from surefoot.world.logic import (
     walk,
 )
 from surefoot.world.python_parser import PythonParser
-from surefoot.world.state import ANY, State, exact, in_order
+from surefoot.world.state import ANY, UNKNOWN, State, exact, in_order
 from surefoot.world.vocabulary import ParsedFacts, Vocabulary, find, unknown, words_of
 
 Texts = str | Iterable[str]
@@ -219,7 +219,11 @@ def build(
         parser = PythonParser(words, words.objects, is_heuristic=True)
         estimate = None if heuristic is None else parser.condition(_texts([heuristic], "heuristic")[0])
     domain = Domain(words, schemas, built, given, kinds=frozenset(objects), is_observed=observed, heuristic=estimate)
-    domain = replace(domain, hidden=domain.sensed.union(hidden))
+    types = frozenset((key[0], type(value)) for key, value in State(values).values.items() if value is not UNKNOWN)
+    domain = replace(domain, hidden=domain.sensed.union(hidden), given_types=types)
+    schemas = {name: replace(each, needs=domain.strict(each.needs)) for name, each in schemas.items()}
+    built = tuple(replace(each, needs=domain.strict(each.needs)) for each in built)
+    domain = replace(domain, schemas=schemas, methods=built)
     variables = {effect.target.name for effect in domain.effects if not isinstance(effect.value, Const)}
     for name in sorted(objects.keys() & variables):
         raise SurefootError(f"{name!r} is both a kind of object and a variable. Rename one of them.")

@@ -32,7 +32,7 @@ from surefoot.world.logic import (
 from surefoot.world.matching import Universe
 from surefoot.world.pddl.parser import read_goal
 from surefoot.world.python_parser import NotPython, PythonParser
-from surefoot.world.readings import readings_of
+from surefoot.world.readings import readings_of, strict
 from surefoot.world.state import (
     ANY,
     SENSED,
@@ -65,6 +65,7 @@ class Domain:
     is_observed: bool = False
     heuristic: Expr | None = None  # The user's estimate of the cost that is left.
     harmless: frozenset[str] = frozenset()  # The actions that exploring may take even if nothing undoes them.
+    given_types: frozenset[tuple[str, type]] = frozenset()  # Each given name, with the types of its values.
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -83,7 +84,14 @@ class Domain:
 
     @cached_property
     def readings(self) -> Readings:
-        return Readings((), ()) if self.vocabulary.closed else readings_of([*self.schemas.values()], self.methods)
+        if (words := self.vocabulary).closed:
+            return Readings((), flags=words.facts.keys() - words.numbers, settled=words.facts)
+        return readings_of([*self.schemas.values()], self.methods, self.given_types)
+
+    def strict(self, conditions: Iterable[Expr]) -> tuple[Expr, ...]:
+        """The same conditions, in which no sensor's text passes for true."""
+        has_sensors = self.is_observed or self.sensed
+        return conjuncts(*(strict(each, self.readings) if has_sensors else each for each in conditions))
 
     @cached_property
     def has_costs(self) -> bool:
@@ -225,7 +233,7 @@ class Domain:
         network = next((part for part in parts if isinstance(part, Method)), None)
         if tasks:
             network = Method(ROOT, Task(ROOT, ()), (), (), tasks, chain(len(tasks)))
-        conditions = conjuncts(*(part for part in parts if not isinstance(part, Task | Method)))
+        conditions = self.strict(part for part in parts if not isinstance(part, Task | Method))
         goal = Goal(texts, conditions, network, self.vocabulary.closed)
         if fault := goal.mistyped(self.vocabulary.types):
             raise SurefootError(fault)

@@ -121,13 +121,21 @@ def value_of(word: str) -> Value | None:
 
 @dataclass(frozen=True)
 class Readings:
-    """How to take a sensor's report: None is unknown except for the `optional` names, and so is text for `numeric`."""
+    """How to take a sensor's report, by the name of each fact."""
 
-    optional: Collection[str]
-    numeric: Collection[str]
+    optional: Collection[str]  # None is a value, and no missing reading.
+    numeric: Collection[str] = ()
+    flags: Collection[str] = ()
+    settled: Collection[str] = ()  # Those of these two sorts, and those that hold objects. The rest may hold anything.
+    mixed: Collection[str] = ()  # Of the rest, the numbers for which the rules also expect some text.
 
-    def is_missing(self, name: str, value: Value | None) -> bool:
-        return name not in self.optional if value is None else isinstance(value, str) and name in self.numeric
+    def taken(self, name: str, value: Value | None) -> Value | None:
+        """The value that a reading stands for, which is unknown if the fact cannot hold it."""
+        if value is None:
+            return None if name in self.optional else UNKNOWN
+        if name in self.flags:
+            return bool(value) if value in (0, 1) else UNKNOWN
+        return UNKNOWN if isinstance(value, str) and name in self.numeric else value
 
 
 class ParsedFacts:
@@ -202,8 +210,8 @@ class ParsedFacts:
             raise SurefootError(f"The fact {format_fact((name, *key[1:])):.200} cannot be read. {error}") from None
         if UNKNOWN in args:  # It could be about anything.
             args, value = [], UNKNOWN
-        elif self._readings and self._readings.is_missing(name, value):
-            value = UNKNOWN
+        elif self._readings:
+            value = self._readings.taken(name, value)
         if not args and words.facts[name] != 0 and (value is None or value is False or value is UNKNOWN):
             if value is UNKNOWN:
                 self.values[name,] = value

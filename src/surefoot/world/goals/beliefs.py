@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
@@ -23,7 +24,8 @@ _NEWS = "goal_news"
 
 def tell(setup: Setup, world: World, name: str, facts: Any) -> None:
     """Leave facts for whichever process has the lease, now or later."""
-    report = ParsedFacts(facts, world._domain.vocabulary)
+    words = world._domain.vocabulary
+    report = ParsedFacts(facts, words, readings=replace(world._domain.readings, optional=words.facts))
     news = changes_to_json(report.values) | {"whole": sorted(report.whole - world._domain.hidden)}
     setup.store.notes.put(_NEWS, f"{name}/{time.time_ns():020}{uuid.uuid4().hex}", setup.secrets.scrub(news))
 

@@ -9,7 +9,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.world.api import World
 from surefoot.world.goals.queue import Entry, Priority, priority_of
-from surefoot.world.logic import Binding, Parameter, conjuncts
+from surefoot.world.logic import Binding, Parameter
 from surefoot.world.matching import Matcher, Universe
 from surefoot.world.python_parser import NotPython, PythonParser
 from surefoot.world.state import State, plain, rank
@@ -65,7 +65,7 @@ class ParsedRule:
         unseen = world._domain.unseen([*given.when, *(given.achieve or ())], objects)
         phrases = PythonParser(words, objects, given.for_each, unseen=unseen)
         try:
-            conditions = conjuncts(*map(phrases.condition, given.when))
+            conditions = world._domain.strict(map(phrases.condition, given.when))
         except NotPython:  # It may be in PDDL's notation.
             if given.for_each:
                 raise
