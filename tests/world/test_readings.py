@@ -1,6 +1,7 @@
 """Readings that are missing, or are no ordinary number."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -173,3 +174,42 @@ def test_text_for_a_pddl_predicate_is_unknown(tmp_path):
     )
     problem.write_text("(define (problem p) (:domain d) (:init) (:goal (out)))")
     assert "clear is unknown" in load(domain, problem, observe=lambda: {"clear": "ERR"}).validate(["(go)"]).reason
+
+
+LOOKUPS = {"risky": lambda to: {}["limit"], "first": lambda to: [][0]}
+
+
+@pytest.mark.parametrize("engine", [None, "search"])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"needs": "not risky(to)"},
+        {"needs": "first(to) != 'wall'"},
+        {"needs": "first(to) == None"},
+        {"needs": "not any(risky(each) for each in to_do) and to_do(to)"},
+        {"cost": "first(to)"},
+    ],
+)
+def test_a_functions_failed_lookup_lets_no_guard_pass_and_is_named(rules, engine):
+    go = act("go", lambda to: None, effects="through", **rules)
+    world = World([go], objects={"to_do": ["lab"]}, functions=LOOKUPS, engine=engine)
+    cause = r"\('lab'\) failed: (KeyError: 'limit'|IndexError)"
+    assert re.search(cause, world.validate(["(go lab)"]).reason)
+    with pytest.raises(SurefootError, match=cause):
+        world.solve("through")
+
+
+@pytest.mark.parametrize("engine", ["search", "downward"])
+def test_a_table_may_lack_rows(engine, downward):
+    go = act("go", lambda to: None, needs="not shut(here, to)", effects="here = to", cost="length(here, to)")
+    roads = {("a", "b"): 1, ("b", "c"): 1, ("a", "c"): 1}
+    shut = {("a", "b"): False, ("b", "c"): False}
+    functions = {"length": lambda *ends: roads[ends], "shut": lambda *ends: shut[ends]}
+    world = World([go], facts={"here": "a"}, objects={"spot": list("abc")}, functions=functions)
+    assert world.solve("here == c", engine=engine) == ["(go b)", "(go c)"]
+
+
+def test_a_samplers_failed_lookup_is_an_error():
+    put = act("put", lambda spot: None, samples={"spot": "risky(1)"}, effects="cup = spot")
+    with pytest.raises(SurefootError, match="KeyError: 'limit'"):
+        World([put], functions=LOOKUPS).solve("cup == 2")

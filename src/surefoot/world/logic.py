@@ -31,6 +31,7 @@ from surefoot.world.state import (
 Binding = dict[str, Any]
 _LISP = {"==": "=", "all": "forall", "any": "exists"}
 _MOST_VALUES = 6
+_FUNCTION = "The world's function "
 _OF_UNKNOWN = {"known": False, "maybe": True}  # The operators that can tell something from an unknown value.
 
 
@@ -199,17 +200,34 @@ class External:
         values = [arg.value(view, binding) for arg in self.args]
         if not self.takes_any and (UNKNOWN in values or None in values):
             return UNKNOWN
+        try:
+            return self._called(values)
+        except SurefootError as error:
+            # A table may have no row for these objects, or the function may have a bug. Neither is a "no".
+            if isinstance(error.__cause__, LookupError):
+                return UNKNOWN
+            raise
+
+    def _called(self, values: Sequence[Any]) -> Any:
         return self.guarded(values, lambda: exact(self.function(*map(plain, values))))
+
+    def fault(self, view: View, binding: Binding) -> str | None:
+        """The error for which its value is unknown, if there is one."""
+        values = [arg.value(view, binding) for arg in self.args]
+        try:
+            if UNKNOWN not in values and None not in values:
+                self._called(values)
+        except SurefootError as error:
+            return str(error).removeprefix(_FUNCTION)
+        return None
 
     def guarded(self, values: Sequence[Any], work: Callable[[], Any]) -> Any:
         """Do some of a call's work, so that an error names the call."""
         try:
             return work()
-        except LookupError:  # A table that has no row for these objects.
-            return None
         except Exception as error:
             call = f"{self.name}({', '.join(repr(plain(each)) for each in values)})"
-            raise SurefootError(f"The world's function {call} failed: {type(error).__name__}: {error}") from error
+            raise SurefootError(f"{_FUNCTION}{call} failed: {type(error).__name__}: {error}") from error
 
 
 Expr = Const | Var | Fact | Op | Quantified | External
@@ -436,7 +454,7 @@ def _why(condition: Expr, state: State, binding: Binding, lisp: bool) -> str:
             for inner in condition.instances(state, binding):  # If none fails, the kind itself is unknown.
                 if not body.value(state, inner):
                     return _why(body, state, inner, lisp)
-        case Op("defined", (term,)):
+        case Op("defined", (term,)) if not any(failed_calls(term, state, binding)):
             part = _valueless(term, state, binding)
             if not isinstance(part, Fact) or part.value(state, binding) is None:
                 return f"a value for {format_expr(part, binding, lisp)}"
@@ -444,13 +462,28 @@ def _why(condition: Expr, state: State, binding: Binding, lisp: bool) -> str:
     condition.value(recorder, binding)
     words = format_expr(condition, binding, lisp)
     seen = ((key, value) for key, value in recorder.seen.items() if value is not None and value is not True)
-    values = [format_fact(*each) for each in sorted(seen, key=lambda each: each[1] is not UNKNOWN)]
+    values = list(dict.fromkeys(failed_calls(condition, state, binding)))
+    values += [format_fact(*each) for each in sorted(seen, key=lambda each: each[1] is not UNKNOWN)]
     terms = [*operands_in(condition), *(arg for each in walk(condition) if type(each) is External for arg in each.args)]
     terms += condition.args if isinstance(condition, Op) and condition.name == "==" else ()
     for term in dict.fromkeys(terms):
         if isinstance(term, Fact) and free(term) <= binding.keys() and term.value(state, binding) is None:
             values.append(f"{format_fact(term.key(state, binding))} has no value")
     return f"{words}, where {', '.join(values[:_MOST_VALUES])}" if values else words
+
+
+def failed_calls(expr: Expr, state: State, binding: Binding) -> Iterator[str]:
+    """The errors of the user's functions that leave an expression unknown."""
+    if expr.value(state, binding) is UNKNOWN:
+        parts = parts_of(expr)
+        if isinstance(expr, Op) and expr.name == "if":  # The other branch may not be fit to call.
+            test = parts[0].value(state, binding)
+            parts = (parts[0 if test is UNKNOWN else 1 if test else 2],)
+        for inner in expr.instances(state, binding) if isinstance(expr, Quantified) else [binding]:
+            for part in parts:
+                yield from failed_calls(part, state, inner)
+        if isinstance(expr, External) and (fault := expr.fault(state, binding)):
+            yield fault
 
 
 def _valueless(term: Expr, state: State, binding: Binding) -> Expr:

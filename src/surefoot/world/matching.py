@@ -27,7 +27,8 @@ class Samples:
         given = [arg.value(view, binding) for arg in sampler.args]
         if None in given or UNKNOWN in given:
             return ()
-        return sampler.guarded(given, lambda: self._draw(sampler.function, given)) or ()
+        drawn: list[Value] = sampler.guarded(given, lambda: self._draw(sampler.function, given))
+        return drawn
 
     def _draw(self, function: Callable[..., Any], given: list[Any]) -> list[Value]:
         if (key := (function, *given)) not in self._drawn:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 
 from surefoot.errors import SurefootError
 from surefoot.world.actions import Action, Goal, Method, Schema, TimedAction
@@ -19,13 +20,14 @@ from surefoot.world.logic import (
     Op,
     constants,
     facts_in,
+    failed_calls,
     first_unmet,
     format_expr,
     free,
     is_definedness,
     walk,
 )
-from surefoot.world.matching import Samples
+from surefoot.world.matching import Matcher, Samples, Universe
 from surefoot.world.solving import engines
 from surefoot.world.solving.lowering import Unsuited
 from surefoot.world.solving.novelty import WidthSearch
@@ -41,6 +43,7 @@ __all__ = ["Effort", "Impossible", "Outcome", "Solved", "Stopped", "solve"]
 QUICK_SEARCH_NODES = 5_000  # Nodes: about as long as Fast Downward takes to start.
 _GREEDY_SEARCH_NODES = 100_000  # About as long as Aries takes to start.
 _MOST_SAMPLES = 2048
+_MOST_CALLS = 200  # In search of a function's error.
 _GAP = Fraction(1, 100)  # Between an action's end and the start of one that depends on it, as PDDL 2.1 asks.
 _MUST_OVERLAP = "No plan takes its actions one at a time, and there may be one in which they overlap."
 Attempt = Callable[[Domain, State, Goal, Allowance], Solved | Impossible]
@@ -252,7 +255,10 @@ def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
             return Impossible(f"No action applies, as each needs {Goal((), (need,), None, goal.lisp).unmet(state)}.")
     if state.has_unknowns:
         fix = " No action has `senses`, so none was taken to find out." * (not domain.sensed)
-        return Stopped(f"No plan follows from what is known.{_doubt(domain, state, goal)}{fix}", "incomplete")
+        return Stopped(
+            f"No plan follows from what is known.{_doubt(domain, state, goal)}{_failed_call(domain, state)}{fix}",
+            "incomplete",
+        )
     if loose := domain.open_numbers(state):
         return Stopped(
             f"No plan uses only the numbers that are mentioned for {loose[0]}. "
@@ -260,7 +266,22 @@ def _proved(domain: Domain, state: State, goal: Goal) -> Impossible | Stopped:
             "incomplete",
         )
     wanted = "no way of doing the tasks works" if goal.tasks else "no actions lead to the goal"
-    return Impossible(f"The problem is unsolvable: {wanted}.{_hint(domain, state, goal)}")
+    return Impossible(
+        f"The problem is unsolvable: {wanted}.{_failed_call(domain, state) or _hint(domain, state, goal)}"
+    )
+
+
+def _failed_call(domain: Domain, state: State) -> str:
+    """Name an action that a function's error rules out. What other actions could bring about is taken as given."""
+    universe = Universe(lambda: domain.objects(state))
+    for schema in (each for each in domain.schemas.values() if each.calls_functions):
+        calls = [each for each in schema.needs if External in map(type, walk(each))]
+        fixed = [each for each in schema.needs if each not in calls and not domain.can_change(each)]
+        with suppress(SurefootError):  # The search may never have made such a call.
+            for binding in islice(Matcher(schema.parameters, fixed).matches(state, universe), _MOST_CALLS):
+                for fault in (fault for each in calls for fault in failed_calls(each, state, binding)):
+                    return f" {schema.name} does not apply where {fault}."
+    return ""
 
 
 def _doubt(domain: Domain, state: State, goal: Goal) -> str:
