@@ -8,7 +8,7 @@ from learning.held_out import halves, learned_from, plan_by, world_of
 from surefoot import Agent, SurefootError
 from surefoot.cli import main
 from surefoot.learning import Trace, learn_actions, observed_traces
-from surefoot.world import World, action
+from surefoot.world import UNKNOWN, World, action
 from surefoot.world.pddl.reader import read_world
 from surefoot.world.state import State
 
@@ -178,3 +178,39 @@ def test_the_command_learns_from_json_lines(tmp_path, monkeypatch, capfd):
         main(["learn", "t.jsonl", "--ignore", "fuel"])
     assert exit.value.code == 0
     assert world(capfd.readouterr().out, "b", goal="(lit b)").solve() == ["(light b)"]
+
+
+def lamp_runs(in_sight):
+    """Lamps that light only if wired. Both facts are seen only of the lamps `in_sight`, and of those that are lit."""
+    wired, lit = {"Hall", "Study", "Shed"}, set()
+
+    @action()
+    def switch(lamp: str):
+        lit.add(lamp)
+
+    def look():
+        return {"lit": sorted(lit), "wired": {each: each in wired for each in {*in_sight, *lit}}}
+
+    agent = Agent(world=World([switch], facts={"lit": []}, unknown="wired", observe=look), store=":memory:")
+    assert agent.run(plan="switch('Hall')\nswitch('Study')\nanswer(0)").status == "done"
+    return observed_traces(agent)
+
+
+def test_a_fact_that_was_not_yet_sensed_is_not_learned_as_false_or_as_an_effect():
+    domain = learn_actions(lamp_runs(["Study"]))
+    assert world(domain.pddl, "x", "(wired x)").validate(["(switch x)"], "(lit x)")
+    assert not world(domain.pddl, "x").validate(["(switch x)"])
+    assert domain.actions == {"switch": 1}
+
+
+def test_an_action_that_was_never_seen_whole_is_not_learned_unless_the_fact_is_ignored():
+    with pytest.raises(SurefootError, match=r"switch: .*wired.* is unknown"):
+        learn_actions(lamp_runs([]))
+    assert learn_actions(lamp_runs([]), ignore=["wired"]).actions == {"switch": 2}
+
+
+def test_what_comes_into_sight_about_other_objects_is_no_effect():
+    before, after = {"wired": {"a": True, "b": UNKNOWN}}, {"wired": {"a": True, "b": True}, "lit": ["a"]}
+    domain = learn_actions([Trace([before, after], ["(switch a)"])]).pddl
+    assert not world(domain, "x b", "(wired x)").validate(["(switch x)"], "(wired b)")
+    assert world(domain, "x b", "(wired x)").validate(["(switch x)"], "(lit x)")

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import SurefootError
-from surefoot.learning.traces import beliefs_of, recorded_runs
+from surefoot.learning.traces import recorded_runs
 from surefoot.values.codec import frozen
-from surefoot.world.acting.beliefs import action_of
+from surefoot.world.acting.beliefs import action_of, beliefs_of
 from surefoot.world.builder import as_list, parse_terms
 from surefoot.world.state import plain
 

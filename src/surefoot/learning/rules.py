@@ -85,7 +85,9 @@ class Rule:
 
 def rule_of(steps: Sequence[Step], evidence: Evidence, constants: Collection[str], kinds: Kinds | None) -> Rule:
     """Learn the rule of the action that these steps took. Raises Unlearnable."""
+    steps, _ = _seen_whole(steps, [[*step.arguments, *constants] for step in steps], evidence)
     terms, rows = _terms(steps, evidence, constants)
+    steps, rows = _seen_whole(steps, rows, evidence)  # It may have more terms than those.
     # Where two terms are one object, an effect on it may be that of either. So the rule is for one pattern alone.
     patterns = [tuple(map(row.index, row)) for row in rows]
     counts = Counter(patterns)
@@ -116,6 +118,16 @@ def rule_of(steps: Sequence[Step], evidence: Evidence, constants: Collection[str
     seen = set().union(*(before for before, _ in views))
     rule.forbids = sorted(set(_possible(rule, free, evidence, kinds)) - seen, key=_order)
     return rule
+
+
+def _seen_whole(steps: Sequence[Step], rows: list[list[str]], evidence: Evidence) -> tuple[list[Step], list[list[str]]]:
+    """The steps around which all facts about their objects were known. An unknown one may be needed, or be changed."""
+    doubts = [evidence.doubt(step, row) for step, row in zip(steps, rows, strict=True)]
+    if all(doubts):
+        fix = "if no action depends on it, give its name to `ignore`"
+        raise Unlearnable(f"it was never seen whole: {doubts[0]:.80} is unknown in {steps[0].place} ({fix})")
+    kept = [at for at, doubt in enumerate(doubts) if not doubt]
+    return [steps[at] for at in kept], [rows[at] for at in kept]
 
 
 def _terms(steps: Sequence[Step], evidence: Evidence, constants: Collection[str]) -> tuple[list[Term], list[list[str]]]:

@@ -14,10 +14,10 @@ from surefoot.runtime import runtime_of
 from surefoot.text import read_text
 from surefoot.util.english import counted
 from surefoot.world.acting import Acting
-from surefoot.world.acting.beliefs import action_of, after
+from surefoot.world.acting.beliefs import action_of, beliefs_of
 from surefoot.world.actions import Action
 from surefoot.world.api import World
-from surefoot.world.state import SENSED, UNKNOWN, State, changes_from_json
+from surefoot.world.state import SENSED, UNKNOWN, Key, State, format_fact
 from surefoot.world.vocabulary import ParsedFacts, Vocabulary, value_of, words_of
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _types_of(world: World) -> dict[str, list[str]]:
 
 @dataclass(frozen=True)
 class Step:
-    """One observed action, with the facts before and after it."""
+    """One observed action, with the facts before and after it. One that was unknown at either time is in neither."""
 
     place: str  # For messages.
     action: str
@@ -81,6 +81,7 @@ class Step:
     before: frozenset[Atom]
     after: frozenset[Atom]
     types: Mapping[str, frozenset[str]]  # Of each object. Several, if the trace does not tell which is its own.
+    partial: tuple[State, ...]  # Those of its two states in which something is unknown.
 
 
 class Evidence:
@@ -110,14 +111,26 @@ class Evidence:
             raise SurefootError(f"{counts}. Give a state before the first action, and one after each.")
         for name, names in _lists(trace.parameters, "parameters").items():
             self.parameters[name] = names
-        types, states = self._types(trace), list(map(self._state, trace.states))
+        types, states = self._types(trace), list(map(_state, trace.states))
+        facts = list(map(self._facts, states))
         for number, action in enumerate(trace.actions):
             name, *given = _words(action)
             if (known := self._arities.setdefault(name, len(given))) != len(given):
                 raise SurefootError(
                     f"the action {name} takes {counted(known, 'argument')} elsewhere, and {len(given)} here."
                 )
-            yield Step(f"{place}, step {number + 1}", name, tuple(given), states[number], states[number + 1], types)
+            partial = tuple(each for each in states[number : number + 2] if each.has_unknowns)
+            before, after = (_known(each, partial) for each in facts[number : number + 2])
+            yield Step(f"{place}, step {number + 1}", name, tuple(given), before, after, types, partial)
+
+    def doubt(self, step: Step, objects: Collection[str]) -> str | None:
+        """A fact about only these objects that was unknown around a step, if there is one."""
+        for state in step.partial:
+            spellings = {str(each).lower(): each for each in state.objects()}
+            for key in state.unknowns_about([spellings.get(each, each) for each in objects]):
+                if key[0].lower() not in self._ignored:
+                    return format_fact(key)
+        return None
 
     def _types(self, trace: Trace) -> dict[str, frozenset[str]]:
         """Each object's types. One that is listed under a type and under those above it is of the narrowest."""
@@ -130,20 +143,18 @@ class Evidence:
             narrowest[name] = frozenset(kind for kind in sizes if sizes[kind] == min(sizes.values()))
         return narrowest
 
-    def _state(self, given: Any) -> frozenset[Atom]:
-        if isinstance(given, str):
-            raise SurefootError(f'a state is a list of facts, such as ["(on a b)", "(clear a)"], not {given!r:.80}.')
-        atoms = []
-        for (name, *key), value in (
-            given if isinstance(given, State) else State(_AnyFacts(given).values)
-        ).values.items():
-            if (name := name.lower()) in self._ignored or name.startswith(SENSED):
+    def _facts(self, state: State) -> dict[Atom, Key]:
+        """What is true in a state, each with its key there."""
+        atoms = {}
+        for whole, value in state.values.items():
+            name, key = whole[0].lower(), whole[1:]
+            if name in self._ignored or name.startswith(SENSED) or value is UNKNOWN:
                 continue
             if isinstance(value, str):
                 self.variables.add(name)
             elif value is not True:
                 fix = f'If no action depends on it, leave it out with ignore=["{name}"].'
-                held = "is unknown" if value is UNKNOWN else f"holds a {'tuple' if type(value) is tuple else 'number'}"
+                held = f"holds a {'tuple' if type(value) is tuple else 'number'}"
                 raise SurefootError(f"{name} {held}, and only names, True and False are learned. {fix}")
             atom = (name, *(str(each).lower() for each in (key if value is True else [*key, value])))
             if name not in self.predicates:
@@ -152,8 +163,18 @@ class Evidence:
                 raise SurefootError(
                     f"the fact {name} takes {counted(known, 'argument')} elsewhere, and {len(atom) - 1} here."
                 )
-            atoms.append(self._atoms.setdefault(atom, atom))
-        return frozenset(atoms)
+            atoms[self._atoms.setdefault(atom, atom)] = whole
+        return atoms
+
+
+def _state(given: Any) -> State:
+    if isinstance(given, str):
+        raise SurefootError(f'a state is a list of facts, such as ["(on a b)", "(clear a)"], not {given!r:.80}.')
+    return given if isinstance(given, State) else State(_AnyFacts(given).values)
+
+
+def _known(facts: Mapping[Atom, Key], states: Sequence[State]) -> frozenset[Atom]:
+    return frozenset(atom for atom, key in facts.items() if all(each.get(key) is not UNKNOWN for each in states))
 
 
 class _AnyFacts(ParsedFacts):
@@ -253,16 +274,3 @@ def _arguments(step: StepRecord, action: Action) -> dict[str, Any]:
 def _matters(event: e.Event) -> bool:
     """Whether an event shows that a look has ended. A read's start does not, as it may overlap one."""
     return not isinstance(event, e.StepStarted) or event.effect in ("idempotent", "write")
-
-
-def beliefs_of(run: RunState, world: World) -> tuple[list[int], list[State]]:
-    """What the run took the world to be, from each of these events on."""
-    times, states = [0], [world._initial]
-    for entry in run.world_log:
-        if isinstance(entry, e.Observed):
-            times.append(entry.seq)
-            states.append(states[-1].learned(changes_from_json(entry.facts, entry.gone)))
-        elif isinstance(entry, StepRecord) and (action := action_of(entry, world)):
-            times.append(max(entry.end_seq, times[-1]))
-            states.append(after(entry, action, states[-1], world))
-    return times, states

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum
 from fractions import Fraction
+from itertools import chain, product
 from numbers import Integral
 from typing import Any
 
@@ -116,6 +117,13 @@ class State:
             keys = [key for key, value in self._base.items() if value is UNKNOWN and key[0] == name]
             index = self._indexes[name, None] = {(): keys}
         return [key for key in dict.fromkeys((*index[()], *self.delta)) if key[0] == name and self.get(key) is UNKNOWN]
+
+    def unknowns_about(self, objects: Collection[Value]) -> Iterator[Key]:
+        """The unknown facts whose arguments are all among these. A name of which nothing is known has none."""
+        for name in sorted(self._doubtful):
+            lengths = (len(key) for key in chain(self._base, self.delta) if key[0] in (name, SENSED + name))
+            keys = ((name, *args) for args in product(objects, repeat=max(lengths, default=1) - 1))
+            yield from (key for key in keys if self.get(key) is UNKNOWN)
 
     def updated(self, changes: Mapping[Key, Value | None]) -> "State":
         base, delta, total, doubtful = self._base, self.delta.copy(), self._hash, self._doubtful

@@ -72,6 +72,19 @@ def after(step: StepRecord, action: Action, state: State, world: World) -> State
         return action.apply(state)
 
 
+def beliefs_of(run: RunState, world: World) -> tuple[list[int], list[State]]:
+    """What the run took the world to be, from each of these events on."""
+    times, states = [0], [world._initial]
+    for entry in run.world_log:
+        if isinstance(entry, e.Observed):
+            times.append(entry.seq)
+            states.append(states[-1].learned(changes_from_json(entry.facts, entry.gone)))
+        elif isinstance(entry, StepRecord) and (action := action_of(entry, world)):
+            times.append(max(entry.end_seq, times[-1]))
+            states.append(after(entry, action, states[-1], world))
+    return times, states
+
+
 class Beliefs:
     """The state that one run takes the world to be in, rebuilt from its journal and updated by observing."""
 
