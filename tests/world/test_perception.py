@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image as Pillow
 
-from surefoot import Agent, Budget, Image, SurefootError, tool
+from surefoot import Agent, Answer, Budget, Image, SurefootError, tool
 from surefoot.models.base import Completion, ModelError
 from surefoot.testing import ScriptedModel
 from surefoot.world import Vision, World, action
@@ -178,3 +178,42 @@ def test_a_runs_budget_counts_its_looks_and_stops_it(looker):
     agent = Agent(world=world, store=":memory:", budget=Budget(model_calls=3))
     run = agent.run(plan="for _ in range(9):\n    walk()\nanswer(1)")
     assert (run.status, run.usage.model_calls, vision.usage.model_calls) == ("waiting", 3, 3)
+
+
+def cameras(count, at_once=False):
+    """A model, and a function that asks it about so many new frames."""
+    vision, levels = Vision(ScriptedModel(["yes"] * 99)), itertools.count(50)
+
+    async def look():
+        asked = (vision.facts(frame(next(levels)), {"clear": "Clear?"}) for _ in range(count))
+        return (await asyncio.gather(*asked) if at_once else [await each for each in asked])[-1]
+
+    return vision, look
+
+
+@pytest.mark.parametrize("limit", [0, 3])
+@pytest.mark.parametrize("how", ["in turn", "at once", "on a thread"])
+@pytest.mark.parametrize("looker", ["observer", "read"])
+def test_the_budget_stops_a_look_of_many_calls_until_it_is_raised(looker, how, limit):
+    vision, look = cameras(8, how == "at once")
+    look = (lambda many=look: asyncio.run(many())) if how == "on a thread" else look
+    scan = action()(tool(look if looker == "read" else lambda: None, name="scan", effect="read"))
+    world = World([scan], facts={"clear": True}, observe=look if looker == "observer" else None)
+    agent = Agent(world=world, store=":memory:", budget=Budget(model_calls=limit))
+    run = agent.run(plan="answer(scan() or 1)")
+    assert (run.status, run.usage.model_calls, vision.usage.model_calls) == ("waiting", limit, limit)
+    assert agent.resume(run.id, Answer({"model_calls": 90})).status == "done"
+
+
+def test_a_change_cannot_look_past_the_budget():
+    vision, look = cameras(8)
+    world = World([action()(tool(look, name="search"))])
+    run = Agent(world=world, store=":memory:", budget=Budget(model_calls=3)).run(plan="answer(search())")
+    assert vision.usage.model_calls == 3 and "budget does not cover" in run.steps[0].error
+
+
+def test_an_actions_effects_are_checked_even_if_that_passes_the_budget():
+    vision, look = cameras(2)
+    world = World([action(effects="not clear")(tool(lambda: None, name="block"))], observe=look)
+    run = Agent(world=world, store=":memory:", budget=Budget(model_calls=5)).run(plan="block()\nanswer(1)")
+    assert (run.status, vision.usage.model_calls) == ("waiting", 6) and "no effect" in run.steps[0].error

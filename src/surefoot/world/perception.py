@@ -4,7 +4,6 @@ Every question has a closed set of answers, and any other reply is unknown. So n
 reach a world, and a model that rambles or hedges makes the agent look again, never guess.
 """
 
-import asyncio
 import hashlib
 import inspect
 import io
@@ -12,6 +11,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 from surefoot.attachments import LARGEST, read_attachment
@@ -33,8 +33,9 @@ _SYSTEM = (
     'one line for each question, with its number and the answer alone, such as "1. yes".'
 )
 _NUMBERED = re.compile(r"^\W*(\d+)[.):](.*)$", re.MULTILINE)
-# A run sets it around its observer and its actions, to count the calls.
-on_reply: ContextVar[Callable[[Model, Completion], None] | None] = ContextVar("on_reply", default=None)
+Meter = Callable[[Model, Callable[[], Awaitable[Completion]]], Awaitable[Completion]]
+# A run sets it around its observer and its actions, to hold their calls to its budget.
+meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
 
 
 class _Question(NamedTuple):
@@ -76,15 +77,15 @@ class Vision:
             return dict.fromkeys(asked)
         digest = hashlib.sha256(image.data).digest()
         found = {each: self._known[digest, each] for each in asked.values() if (digest, each) in self._known}
-        if new := [each for each in dict.fromkeys(asked.values()) if each not in found]:
+        while new := [each for each in dict.fromkeys(asked.values()) if each not in found]:
             if self._model.small:  # It cannot keep to a numbered list.
-                values = [await self._one(image, each) for each in new]
+                answers = {new[0]: await self._one(image, new[0])}
             else:
-                values = await self._all(image, new)
-            found |= zip(new, values, strict=True)
+                answers = dict(zip(new, await self._all(image, new), strict=True))
+            found |= answers
             if len(self._known) > _REMEMBERED:
                 self._known = {}
-            self._known |= {(digest, each): found[each] for each in new}
+            self._known |= {(digest, each): value for each, value in answers.items()}
         return {fact: found[question] for fact, question in asked.items()}
 
     async def landmark(self, frame: Any, names: Iterable[str]) -> str | None:
@@ -117,14 +118,12 @@ class Vision:
         return question.value_of(await self._ask(Request("", [message], temperature=0, max_tokens=24)))
 
     async def _ask(self, request: Request) -> str:
+        call, metered = partial(self._retries.call, lambda: self._model.complete(request)), meter.get()
         try:
-            reply = await self._retries.call(lambda: self._model.complete(request))
+            reply = await (metered(self._model, call) if metered else call())
         except ModelError as error:
             raise SurefootError(f"{self._model.name} could not look at the frame: {error}") from error
         self.usage += reply.usage
-        if count := on_reply.get():
-            count(self._model, reply)
-            await asyncio.sleep(0)  # The run records it on its loop's next turn.
         return reply.text.rpartition("\n")[0] if reply.cut_off else reply.text
 
 

@@ -198,19 +198,22 @@ class Beliefs:
     def plans_since_learning(self) -> int:
         return len(self._simulated) - self._learned
 
-    async def observe(self) -> State:
-        """Call the observer and give the new state. Steps that ask together share one look, begun after they asked."""
+    async def observe(self, checks_effects: bool = False) -> State:
+        """Call the observer and give the new state. Steps that ask together share one look, begun after they asked.
+
+        The budget does not stop a look that `checks_effects`, as no later one could tell whether the action worked.
+        """
         asked = self._looks_begun
         async with self._looking:
             if self._look_ended <= asked:
                 self._looks_begun = number = self._looks_begun + 1
-                changes = await self._look()
+                changes = await self._look(checks_effects)
                 if changes or not self._run.world_log:
                     self._record(changes)
                 self._look_ended = number
         return self.state
 
-    async def _look(self) -> Changes:
+    async def _look(self, checks_effects: bool) -> Changes:
         run, observer = self._run, self._world._observer
         began = run.seq
         # A dry run goes on from what its skipped actions would have done.
@@ -220,7 +223,7 @@ class Beliefs:
         waits = list(_WAITS)
         while True:
             try:
-                with self.vision.counting():
+                with self.vision.counting(None) if checks_effects else self.vision.looking():
                     raw = await invoke(observer, is_async=iscoroutinefunction(observer))
                 changes = self._changes_in(list(raw) if isinstance(raw, Iterator) else raw)
                 break

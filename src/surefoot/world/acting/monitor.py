@@ -12,7 +12,7 @@ from surefoot import events as e
 from surefoot.engine.jobs import UNMET, Job
 from surefoot.engine.session import Session
 from surefoot.engine.state import NO_EFFECT, PlanRecord, RunState, StepRecord
-from surefoot.errors import SurefootError
+from surefoot.errors import Retry, SurefootError
 from surefoot.plan.lowering import statements
 from surefoot.plan.program import Program
 from surefoot.values.codec import same
@@ -118,11 +118,12 @@ class Monitor:
             finally:
                 held.cancel()
         job.admit = partial(self.admit, job, job.admit)
-        with self.beliefs.vision.counting():
+        # A read is tried again, once the budget has been raised.
+        with self.beliefs.vision.counting(SurefootError if job.changes else Retry):
             await call()
         step, before = self._session.state.steps[job.id], self._expected.pop(job.id, None)
         if step.attempts:
-            self._compare(step, before or {}, await self.beliefs.observe())
+            self._compare(step, before or {}, await self.beliefs.observe(checks_effects=True))
             if step.status == "done" and step.result is not None and (action := action_of(step, self._world)):
                 self._check_readings(step, action)
         ok = step.status in ("done", "skipped")
@@ -166,9 +167,9 @@ class Monitor:
         session, beliefs = self._session, self.beliefs
         watch, index = self._places.get(job.id, (None, 0))
         step = session.state.steps.get(job.id)
-        beliefs.vision.afford()
         is_dropped = watch and watch.grounded.goal is None and index in watch.unneeded
         state = beliefs.state if is_dropped else await beliefs.observe()
+        beliefs.vision.afford()
         try:
             action = self._world._domain.action_for(job.name, job.arguments)
         except BadAction as error:
