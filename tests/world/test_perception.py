@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image as Pillow
 
-from surefoot import Agent, Answer, Budget, Image, SurefootError, tool
+from surefoot import Agent, Budget, Image, Reply, SurefootError, tool
 from surefoot.models.base import Completion, ModelError
 from surefoot.testing import ScriptedModel
 from surefoot.world import Vision, World, action
@@ -202,7 +202,7 @@ def test_the_budget_stops_a_look_of_many_calls_until_it_is_raised(looker, how, l
     agent = Agent(world=world, store=":memory:", budget=Budget(model_calls=limit))
     run = agent.run(plan="answer(scan() or 1)")
     assert (run.status, run.usage.model_calls, vision.usage.model_calls) == ("waiting", limit, limit)
-    assert agent.resume(run.id, Answer({"model_calls": 90})).status == "done"
+    assert agent.resume(run.id, Reply({"model_calls": 90})).status == "done"
 
 
 def test_a_change_cannot_look_past_the_budget():
