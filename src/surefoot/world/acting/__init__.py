@@ -16,6 +16,7 @@ from surefoot.plan.program import Program
 from surefoot.plan.sites import Site
 from surefoot.protocols import Goal, NoPlan, Objection, Proposal, Rehearsing, RunHook, WorldModel
 from surefoot.tools.tool import Tool
+from surefoot.util.blocking import in_thread
 from surefoot.world.acting.briefing import WorldBriefing
 from surefoot.world.acting.mender import Mend, Mender, failed_action, finish, patch, plan_achieve, repaired
 from surefoot.world.acting.monitor import Monitor, lateness
@@ -164,6 +165,13 @@ class WorldHook(RunHook[Session]):
     @property
     def _monitor(self) -> Monitor:
         return self._acting.monitor(self._session)
+
+    async def on_rest(self) -> None:
+        session = self._session
+        if any(step.undo == "done" for step in session.state.steps.values()):
+            from surefoot.world.goals.undo import report_undone
+
+            await in_thread(report_undone, session.setup, self._acting.world, session.state)
 
     async def next_plan(self, situation: Situation, program: Program | None) -> Proposal | None:
         if (mend := await self._acting.mend(situation, program)) is None:

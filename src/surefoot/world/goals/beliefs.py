@@ -16,34 +16,54 @@ from surefoot.journal.notes import Note
 from surefoot.world.acting.beliefs import action_of, after
 from surefoot.world.api import World
 from surefoot.world.goals.queue import QueueLease, lease_record
-from surefoot.world.state import SENSED, Changes, State, changes_from_json, changes_to_json
+from surefoot.world.logic import calculate
+from surefoot.world.state import SENSED, UNKNOWN, Changes, State, changes_from_json, changes_to_json
 from surefoot.world.vocabulary import ParsedFacts
 
 _NEWS = "goal_news"
 
 
 def tell(setup: Setup, world: World, name: str, facts: Any) -> None:
-    """Leave facts for whichever process has the lease, now or later."""
     words = world._domain.vocabulary
     report = ParsedFacts(facts, words, readings=replace(world._domain.readings, optional=words.facts))
-    news = changes_to_json(report.values) | {"whole": sorted(report.whole - world._domain.hidden)}
+    post(setup, name, changes_to_json(report.values) | {"whole": sorted(report.whole - world._domain.hidden)})
+
+
+def post(setup: Setup, name: str, news: dict[str, Any]) -> None:
+    """Leave news for whichever process has the lease, now or later."""
     setup.store.notes.put(_NEWS, f"{name}/{time.time_ns():020}{uuid.uuid4().hex}", setup.secrets.scrub(news))
 
 
 def believed(setup: Setup, world: World, name: str) -> State:
     """Read a queue's beliefs from the store, as any process can."""
     news = setup.store.notes.all(_NEWS, f"{name}/")
-    state = world._initial.updated(_unpacked(lease_record(setup.store, name).get("beliefs", {})))
+    kept = lease_record(setup.store, name)
+    state = world._initial.updated(_unpacked(kept.get("beliefs", {})))
     for note in news:
-        state = _told(state, note)
+        state = state if note.name in kept.get("heard", ()) else _told(state, note)
     return state
 
 
 def _told(state: State, news: Note) -> State:
+    for step in news.value.get("undone", ()):
+        state = state.updated(_taken_back(state, _unpacked(step["before"]), _unpacked(step["after"]), step["sums"]))
     dropped: Changes = {
-        key: None for name in news.value["whole"] for key in state.matching(name) + state.unknowns(name)
+        key: None for name in news.value.get("whole", ()) for key in state.matching(name) + state.unknowns(name)
     }
     return state.updated(dropped | _unpacked(news.value))
+
+
+def _taken_back(state: State, before: Changes, after: Changes, sums: list[str]) -> Changes:
+    """What undoing one action changes. Of a fact that has been set anew since then, nothing can be said."""
+    found: Changes = {}
+    for key, old in before.items():
+        if (now := state.get(key)) == after[key]:
+            found[key] = old
+        elif key[0] in sums:
+            found[key] = calculate("-", (now, calculate("-", (after[key], old))))
+        elif now != old:
+            found[key] = UNKNOWN
+    return found
 
 
 def _not_sensed(look: e.Observed) -> Changes:
@@ -66,6 +86,7 @@ class SharedBeliefs:
         self._runs: dict[str, RunState] = {}
         # How much of each run's log is in the state. It is kept with the state, so that no effect counts twice.
         self._taken_in: dict[str, int] = dict(lease.kept.get("taken_in", {}))
+        self._heard = frozenset[str](lease.kept.get("heard", ()))  # Likewise, the news that is yet to be discarded.
 
     def follow(self, run: RunState) -> None:
         self._runs[run.id] = run
@@ -77,10 +98,12 @@ class SharedBeliefs:
     def to_keep(self) -> dict[str, Any]:
         """Only what differs from the world's given facts, so that a later version of those takes effect."""
         beliefs = self._setup.secrets.scrub(changes_to_json(self._world._initial.differences(self.state)))
-        return {"beliefs": beliefs, "taken_in": dict(self._taken_in)}
+        return {"beliefs": beliefs, "taken_in": dict(self._taken_in), "heard": sorted(self._heard)}
 
     def news(self) -> list[Note]:
-        return self._setup.store.notes.all(_NEWS, f"{self._name}/")
+        news = self._setup.store.notes.all(_NEWS, f"{self._name}/")
+        self._heard &= {note.name for note in news}
+        return news
 
     def take_in_effects(self) -> None:
         for run in self._runs.values():
@@ -106,5 +129,7 @@ class SharedBeliefs:
 
     def update(self, news: Note | None, observed: Callable[[State], State]) -> State:
         """Take in one piece of news, and the observer's report, which has the last word."""
-        self.state = observed(_told(self.state, news) if news else self.state)
+        is_new = news and news.name not in self._heard
+        self.state = observed(_told(self.state, news) if news and is_new else self.state)
+        self._heard |= {news.name} if news else set()
         return self.state

@@ -145,6 +145,11 @@ def erase_goals(notes: Notes, scope: str) -> bool:
     return found
 
 
+def goal_of_run(notes: Notes, run_id: str) -> str | None:
+    """The queue and number, as in "default/3", of the goal whose run this is."""
+    return next((note.name for note in notes.all("goal") if note.value.get("run") == run_id), None)
+
+
 def lease_record(store: Store, name: str) -> dict[str, Any]:
     note = store.notes.get(_KIND, name)
     return note.value if note else {}

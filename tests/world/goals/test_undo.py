@@ -1,0 +1,71 @@
+"""What a queue believes once a goal's run has been undone."""
+
+import pytest
+from world.goals.house import House
+
+from surefoot import Agent
+from surefoot.errors import StoreError
+from surefoot.world import Goals
+from surefoot.world.goals.beliefs import SharedBeliefs
+
+UNDO = {"undo": lambda arguments, result: None}
+
+
+def blind(dirty="a", undoable=("go", "sweep"), **options):
+    house = House(dirty)
+    return house, house.goals(world=house.world(observe=False, **dict.fromkeys(undoable, UNDO)), **options)
+
+
+def believed(goals):
+    return [line for line in goals.beliefs if not line.startswith("door")]
+
+
+def pursued(goals, fact):
+    goals.add(achieve=fact)
+    return goals.run()[0].run
+
+
+def test_a_goal_that_another_agent_has_undone_is_pursued_again(tmp_path):
+    house, goals = blind(store=tmp_path / "runs.db")
+    other = Agent(world=house.world(observe=False, sweep=UNDO), store=tmp_path / "runs.db")
+    other.undo(pursued(goals, "not dirty(a)").id)
+    assert "dirty(a)" in goals.beliefs
+    assert pursued(goals, "not dirty(a)").answer == ["(sweep a)"] and "dirty(a)" not in goals.beliefs
+
+
+def test_what_could_not_be_undone_is_still_believed():
+    house, goals = blind("c", undoable=["go"])
+    house.agent.undo(pursued(goals, "not dirty(c)").id)
+    assert believed(goals) == ["here = a", "walked = 0"]
+
+
+def test_a_failed_goal_that_undoes_itself_leaves_the_next_true_beliefs():
+    house, goals = blind(undo_on_failure=True)
+    goals.add(plan="sweep('a')\ngive_up('No.')")
+    goals.add(achieve="not dirty(a)")
+    goals.run()
+    assert house.calls == ["sweep a", "sweep a"]
+
+
+def test_an_amount_is_taken_back_once_and_what_was_set_since_is_unknown():
+    house, goals = blind("")
+    first = pursued(goals, "here == b")
+    pursued(goals, "here == d")
+    for _ in range(2):
+        house.agent.undo(first.id)
+        goals.run()
+        assert believed(goals) == ["here is unknown", "walked = 2"]
+
+
+def test_an_undo_counts_once_though_the_queue_stops_just_after_it_has_heard(monkeypatch):
+    def fail(*_):
+        raise StoreError("The disk is full.")
+
+    house, goals = blind("")
+    house.agent.undo(pursued(goals, "here == c").id)
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(SharedBeliefs, "discard", fail)
+        goals.run()
+    assert believed(goals) == ["here = a", "walked = 0"]
+    Goals(house.agent).run()
+    assert believed(goals) == ["here = a", "walked = 0"]
