@@ -202,7 +202,8 @@ def test_the_budget_stops_a_look_of_many_calls_until_it_is_raised(looker, how, l
     agent = Agent(world=world, store=":memory:", budget=Budget(model_calls=limit))
     run = agent.run(plan="answer(scan() or 1)")
     assert (run.status, run.usage.model_calls, vision.usage.model_calls) == ("waiting", limit, limit)
-    assert agent.resume(run.id, Reply({"model_calls": 90})).status == "done"
+    agent.decide(run.id, run.pending[0].id, Reply({"model_calls": 90}))
+    assert agent.resume(run.id).status == "done"
 
 
 def test_a_change_cannot_look_past_the_budget():

@@ -436,3 +436,42 @@ def test_a_long_way_back_is_found_among_many_actions_that_may_apply():
     facts = {"pos": (0, 0), "heading": (1, 0), "gold": {(0, 0): False}}
     world = World([forward, turn, label], facts=facts, objects={"item": [f"i{n}" for n in range(30)]})
     assert achieve(world, "gold(pos)")[1].answer == ["(forward)"]
+
+
+def caves(has_torch, senses=("door(to, _)", "lies(_, to)"), pit=()):
+    """The pit has no way out, which shows only from inside it, or by a torch from next door."""
+    doors, real = {"hall": ["pit", "stairs"], "pit": list(pit), "stairs": ["hall"]}, {"here": "hall", "bag": []}
+
+    @action(needs="door(here, to)", effects="here = to", senses=senses)
+    def go(to: str):
+        real["here"] = to
+
+    @action(needs="door(here, to)", senses="door(to, _)", cost=2)
+    def shine(to: str):
+        return {"door": {to: doors[to]}}
+
+    @action(needs="lies(coin, here)", effects="bag(coin)")
+    def take(coin: str):
+        real["bag"].append(coin)
+
+    def look():
+        here = real["here"]
+        coins = ["penny"] * (here == "stairs")
+        return real | {"door": {here: doors[here]}, "coin": coins, "lies": [(each, here) for each in coins]}
+
+    return World([go, take, *[shine] * has_torch], observe=look, unknown=["coin", "lies"])
+
+
+def test_a_way_back_that_can_be_sensed_is_sensed_before_going_on():
+    _, run = achieve(caves(has_torch=True), "bag(penny)")
+    assert run.status == "done" and "(go pit)" not in run.answer
+
+
+def test_a_goal_about_every_object_is_not_met_by_being_stranded():
+    _, run = achieve(caves(has_torch=False), "all(bag(each) for each in coin)")
+    assert run.status == "failed" and "more objects" in run.error
+
+
+def test_a_look_from_afar_does_not_replace_a_visit_that_shows_more():
+    _, run = achieve(caves(has_torch=True, senses="door(to, _)", pit=["hall"]), "all(bag(each) for each in coin)")
+    assert run.answer[0] == "(go pit)" and "(take penny)" in run.answer

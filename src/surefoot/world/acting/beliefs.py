@@ -195,6 +195,12 @@ class Beliefs:
         return self._simulated[f"{scope}{number}"][1] if self.simulation(scope, number) else None
 
     @property
+    def origin(self) -> State:
+        """The state before the run's first action."""
+        now = self.state
+        return next((start for _, start in self._simulated.values()), now)
+
+    @property
     def plans_since_learning(self) -> int:
         return len(self._simulated) - self._learned
 

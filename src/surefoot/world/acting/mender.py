@@ -108,7 +108,8 @@ class Mender:
             return await self.solve(goal)
         looks = self.beliefs.looks.items()
         blind = {key for key, steps in looks if sum(step.status == "done" for step in steps) >= _LOOKS}
-        return await self.run_solver(partial(explore, domain, self.state, goal, avoid=self.spent, blind=blind))
+        search = partial(explore, domain, self.state, goal, avoid=self.spent, blind=blind, origin=self.beliefs.origin)
+        return await self.run_solver(search)
 
     async def run_solver(
         self, search: Callable[[Effort], Solved | Impossible | Stopped], **changed: Any

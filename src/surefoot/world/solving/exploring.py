@@ -7,13 +7,14 @@
 | Neither                              | Sense the nearest unknown thing: frontier-based exploration |
 
 Each of those searches is cut short, since there is another to turn to. Only when all fail is one taken to its limits.
-A plan that only senses takes no action that `reversibility` refuses.
+A plan that only senses takes no action that `reversibility` refuses, and first senses a way back that is in doubt.
 """
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 
 from surefoot.world.actions import Action, Goal
 from surefoot.world.domain import Domain
@@ -24,7 +25,7 @@ from surefoot.world.solving.analysis import analysis_of
 from surefoot.world.solving.novelty import WidthSearch
 from surefoot.world.solving.outcomes import Allowance, Effort, Outcome, Solved, SolveStopped, Stopped
 from surefoot.world.solving.relaxation import Relaxation
-from surefoot.world.solving.reversibility import first_irreversible
+from surefoot.world.solving.reversibility import Risk, worst_risk
 from surefoot.world.solving.search import Meter, StateSpace, TooLarge, best_first
 from surefoot.world.state import ANY, SENSED, UNKNOWN, Key, State, format_fact
 
@@ -35,9 +36,18 @@ _NOTHING = Goal((), ())
 
 
 def explore(
-    domain: Domain, state: State, goal: Goal, effort: Effort, avoid: Collection[Action], blind: Collection[Key]
+    domain: Domain,
+    state: State,
+    goal: Goal,
+    effort: Effort,
+    avoid: Collection[Action],
+    blind: Collection[Key],
+    origin: State,
 ) -> Outcome:
-    """Find the next plan. It `explores` unless it reaches the goal. Sensing the `blind` keys has proved useless."""
+    """Find the next plan. It `explores` unless it reaches the goal.
+
+    Sensing the `blind` keys has proved useless. `origin` is the state in which the run began.
+    """
     explorer = _Explorer(domain.without(avoid) if avoid else domain, state.rebased(), goal, Allowance(effort), blind)
     try:
         for actions in explorer.attempts():
@@ -50,6 +60,10 @@ def explore(
         if not explorer.may_finish and (explorer.refused or avoid or blind) and (way := explorer.any_way(domain)):
             why = left if explorer.refused else f"{way[-1]} could not show them."
             return Stopped(f"There may be more objects than have been seen. {why}", "incomplete")
+        if not explorer.may_finish and (way := explorer.lost_way(domain, origin)):
+            return Stopped(
+                f"There may be more objects than have been seen. {way[-1]} is now out of reach.", "incomplete"
+            )
         if explorer.refused and not is_within_reach(domain, state, goal):
             return Stopped(f"{left} The goal needs {goal.unmet(state)}.", "incomplete")
     except SolveStopped as stop:
@@ -113,14 +127,18 @@ class _Explorer:
         yield self._sense(is_new, known, _NODES if self.refused else None, math.inf)
 
     def is_finished_by(self, actions: Sequence[Action]) -> bool:
-        end = self._state
-        for action in actions:
-            end = action.apply(end)
-        return self.may_finish and not self._goal.tasks and self._goal.holds(end)
+        return self.may_finish and not self._goal.tasks and self._goal.holds(self._after(actions))
 
     def any_way(self, domain: Domain) -> list[Action] | None:
         """A plan that senses something, even by actions that are refused, have failed or have shown nothing."""
         return self._search(domain, None, lambda _: True, spare=math.inf)
+
+    def lost_way(self, domain: Domain, origin: State) -> list[Action] | None:
+        """A plan that would still sense something if its actions had not taken it from where it began."""
+        moved = domain.changing - domain.hidden
+        if not (back := {key: value for key, value in self._state.differences(origin).items() if key[0] in moved}):
+            return None
+        return _Explorer(domain, self._state.updated(back).rebased(), self._goal, self.allowance, ()).any_way(domain)
 
     def _sense(
         self,
@@ -131,11 +149,35 @@ class _Explorer:
     ) -> list[Action] | None:
         """A plan that senses something and does no lasting harm, or that reaches the goal."""
         while (actions := self._search(self._allowed, goal, wanted, nodes, spare)) and not self.is_finished_by(actions):
-            if not (risky := first_irreversible(self._domain, actions, self._state, self._goal, self.allowance)):
+            if not (risk := self._risk(actions)):
                 break
-            self.refused.append(risky)
-            self._allowed = self._allowed.without([risky])
+            if risk.doubts:
+                return self._look_first(risk, actions) or actions
+            self.refused.append(risk.action)
+            self._allowed = self._allowed.without([risk.action])
         return actions
+
+    def _look_first(self, risk: Risk, plan: Sequence[Action]) -> list[Action] | None:
+        """A plan with no risk that senses whether there is a way back from an action of this one."""
+
+        def wanted(key: Key) -> bool:
+            return self._is_worth_sensing(key) and any(_covers(key, each) for each in risk.doubts)
+
+        actions = self._search(self._allowed.without([risk.action]), None, wanted, _HOPEFUL_NODES)
+        if not actions or self._risk(actions):
+            return None
+        # If the observer sees more than actions say that they sense, a look must not take away the reason to go.
+        is_instead = self._revealed(plan) <= self._revealed(actions)
+        return None if is_instead and self._domain.hidden - self._domain.sensed else actions
+
+    def _revealed(self, actions: Sequence[Action]) -> set[Key]:
+        return set(actions[-1].reveals(self._after(actions)))
+
+    def _after(self, actions: Sequence[Action]) -> State:
+        return reduce(lambda state, action: action.apply(state), actions, self._state)
+
+    def _risk(self, actions: Sequence[Action]) -> Risk | None:
+        return worst_risk(self._domain, actions, self._state, self._goal, self.allowance)
 
     def _cheapest(self) -> list[Action] | None:
         with suppress(TooLarge):
