@@ -186,11 +186,9 @@ def test_flags_that_may_outdate_a_later_change_ask_first(surefoot, typed, status
 
 
 @pytest.mark.parametrize("flags", [["--only", "1,4"], ["--set", "1.quantity=7"]])
-def test_with_no_terminal_such_flags_decide_nothing_unless_told_to(surefoot, flags):
-    run = surefoot.waiting(COUNTED)
-    refused = surefoot("approve", run, *flags, "--resume")
-    assert (refused.status, surefoot.ledger) == (2, []) and "--as-shown" in refused.err
-    assert surefoot("approve", run, *flags, "--as-shown", "--resume").status == 0 and "refund 3" in surefoot.ledger
+def test_with_no_terminal_such_flags_approve_what_was_shown_and_say_so(surefoot, flags):
+    result = surefoot("approve", surefoot.waiting(COUNTED), *flags, "--resume")
+    assert result.status == 0 and "worked out before your choice" in result.err and "refund 3" in surefoot.ledger
 
 
 def test_a_change_that_is_left_out_is_told_once_and_no_word_is_split(surefoot, monkeypatch):

@@ -147,4 +147,4 @@ def test_the_hint_for_a_doubt_asks_for_the_result_if_the_plan_uses_it(surefoot, 
     hints = surefoot.run_plan(plan, "--yes").err, surefoot("show").out
     assert ["--happened --result JSON" in each for each in hints] == [is_used] * 2
     without = surefoot("approve", "last", "--happened")
-    assert without.is_one_line_error("--result JSON") if is_used else without.status == 0
+    assert without.is_one_line_error("give that result too") if is_used else without.status == 0

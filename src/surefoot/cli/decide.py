@@ -25,9 +25,6 @@ def approve(
         list[str] | None,
         Option("--set", metavar="ID.ARGUMENT=JSON", help="Amend a change, as in 2.amount=20. Repeatable."),
     ] = None,
-    as_shown: Annotated[
-        bool, Option("--as-shown", help="Do not ask about later changes that --only or --set may make untrue.")
-    ] = False,
     edit: Annotated[bool, Option("--edit", help="Change the plan in $EDITOR, and approve that.")] = False,
     plan: Annotated[str | None, Option(metavar="FILE", help="Approve this plan in its place.")] = None,
     happened: Annotated[bool, Option("--happened", help="The change in doubt took effect.")] = False,
@@ -52,7 +49,7 @@ def approve(
     chosen = ids_in(",".join(only), asked.changes) if only else None
     amendments = amendments_in(amend or ())
     needs_look = warn_of_outdated(invocation.streams, found._state.pending[asked.id].asked, chosen, amendments)
-    if needs_look and not as_shown and not _goes_on(invocation):
+    if needs_look and invocation.streams.can_ask and not _goes_on(invocation):
         invocation.streams.say(f"Nothing is decided. Request {asked.id} stays open.", "yellow")
         return Status.WAITING
     decision: Decision = Approve(chosen, amendments or None)
@@ -124,8 +121,6 @@ def _find(invocation: "Invocation", run_id: str, request_id: str | None) -> "tup
 
 def _goes_on(invocation: "Invocation") -> bool:
     """Whether the person stands by a choice that may make a later change untrue."""
-    if not invocation.streams.can_ask:
-        raise SurefootError("Nothing is decided. Leave out what is no longer true, or add --as-shown once it is right.")
     invocation.streams.before_asking()
     with suppress(EOFError):
         return invocation.streams.confirm("go on", "decide nothing")
@@ -147,12 +142,7 @@ def _decide(invocation: "Invocation", run: "Run", request: "Request", decision: 
     _require_fit(invocation, run, request, type(decision))
     needs_tools = isinstance(decision, Edit | Happened) or (isinstance(decision, Approve) and decision.arguments)
     agent = invocation.agent(run, acts=False) if needs_tools else invocation.reader(run)
-    try:
-        agent.decide(run.id, request.id, decision)
-    except SurefootError as error:
-        if type(error) is not SurefootError:
-            raise
-        raise SurefootError(str(error).replace("Happened(result)", "--result JSON")) from None
+    agent.decide(run.id, request.id, decision)
     return _conclude(invocation, run, request, resume)
 
 

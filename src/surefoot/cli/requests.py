@@ -119,7 +119,7 @@ def _needs_result(run: Run, request: Request) -> bool:
     """Whether it is a doubt about a change whose result the plan uses."""
     if request.kind != "in_doubt" or details(run, request).get("undo"):
         return False
-    return approvals._is_used(run._state, run._state.steps[request.step or ""], by_any=True)
+    return approvals.is_result_used(run._state, run._state.steps[request.step or ""], by_any=True)
 
 
 def reply_to(run: Run, request: Request, text: str) -> Reply:

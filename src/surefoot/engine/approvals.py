@@ -186,15 +186,15 @@ def _result(setup: Setup, state: RunState, step: StepRecord, result: Any) -> Any
             return expected.validate(plain(result)) if expected else result
         except ValueError as error:
             raise ValueError(f"that is not what {step.call.tool} returns. {error}") from None
-    if _is_used(state, step, by_any=expected is not None):
+    if is_result_used(state, step, by_any=expected is not None):
         with suppress(ValueError):
             if expected:
                 return expected.validate(None)
-        raise ValueError(f"the plan uses the result of {step.call.tool}, so give that too: Happened(result).")
+        raise ValueError(f"the plan uses the result of {step.call.tool}, so give that result too.")
     return None
 
 
-def _is_used(state: RunState, step: StepRecord, by_any: bool) -> bool:
+def is_result_used(state: RunState, step: StepRecord, by_any: bool) -> bool:
     """Whether its call is more than a statement of its own. Unless `by_any`, to be the answer does not count."""
     plans, call = state.plans.get(scope_of(step.id), []), step.call
     if not 0 < call.plan <= len(plans) or call.tool not in state.tools:
