@@ -3,9 +3,10 @@
 import pytest
 from world.goals.house import House
 
-from surefoot import Agent
+from surefoot import Agent, tool
 from surefoot.errors import StoreError
-from surefoot.world import Goals
+from surefoot.journal import table_notes
+from surefoot.world import Goals, World, action
 from surefoot.world.goals.beliefs import SharedBeliefs
 
 UNDO = {"undo": lambda arguments, result: None}
@@ -69,3 +70,29 @@ def test_an_undo_counts_once_though_the_queue_stops_just_after_it_has_heard(monk
     assert believed(goals) == ["here = a", "walked = 0"]
     Goals(house.agent).run()
     assert believed(goals) == ["here = a", "walked = 0"]
+
+
+def test_an_undo_counts_once_though_the_store_fails_as_it_is_reported(monkeypatch):
+    def row(kind, *rest, whole=table_notes._row):
+        if kind == "goal_undone":
+            raise StoreError("The disk is full.")
+        return whole(kind, *rest)
+
+    house, goals = blind("")
+    run = pursued(goals, "here == c")
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(table_notes, "_row", row)
+        house.agent.undo(run.id)
+    house.agent.undo(run.id)
+    assert believed(goals) == ["here = a", "walked = 0"]
+
+
+def test_only_what_was_added_to_is_subtracted_from():
+    empty = action(effects=["cash('safe') += cash('till')", "cash('till') = 0"])(
+        tool(lambda: None, name="empty", **UNDO)
+    )
+    agent = Agent(world=World([empty], facts={"cash": {"safe": 1, "till": 50}}), store=":memory:")
+    run = pursued(goals := Goals(agent), "cash('till') == 0")
+    goals.believe({"cash(safe)": 61, "cash(till)": 7})
+    agent.undo(run.id)
+    assert goals.beliefs == ["cash(safe) = 11", "cash(till) is unknown"]

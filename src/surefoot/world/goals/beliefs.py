@@ -12,7 +12,7 @@ from surefoot import events as e
 from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState, StepRecord
 from surefoot.engine.threads import invoke
-from surefoot.journal.notes import Note
+from surefoot.journal.notes import Entry, Note
 from surefoot.world.acting.beliefs import action_of, after
 from surefoot.world.api import World
 from surefoot.world.goals.queue import QueueLease, lease_record
@@ -29,9 +29,10 @@ def tell(setup: Setup, world: World, name: str, facts: Any) -> None:
     post(setup, name, changes_to_json(report.values) | {"whole": sorted(report.whole - world._domain.hidden)})
 
 
-def post(setup: Setup, name: str, news: dict[str, Any]) -> None:
-    """Leave news for whichever process has the lease, now or later."""
-    setup.store.notes.put(_NEWS, f"{name}/{time.time_ns():020}{uuid.uuid4().hex}", setup.secrets.scrub(news))
+def post(setup: Setup, name: str, news: dict[str, Any], *also: Entry) -> None:
+    """Leave news for whichever process has the lease, now or later. The other notes are put in the same transaction."""
+    place = f"{name}/{time.time_ns():020}{uuid.uuid4().hex}"
+    setup.store.notes.put_many([(_NEWS, place, setup.secrets.scrub(news), ()), *also])
 
 
 def believed(setup: Setup, world: World, name: str) -> State:
@@ -46,20 +47,20 @@ def believed(setup: Setup, world: World, name: str) -> State:
 
 def _told(state: State, news: Note) -> State:
     for step in news.value.get("undone", ()):
-        state = state.updated(_taken_back(state, _unpacked(step["before"]), _unpacked(step["after"]), step["sums"]))
+        state = state.updated(_taken_back(state, **{part: _unpacked(each) for part, each in step.items()}))
     dropped: Changes = {
         key: None for name in news.value.get("whole", ()) for key in state.matching(name) + state.unknowns(name)
     }
     return state.updated(dropped | _unpacked(news.value))
 
 
-def _taken_back(state: State, before: Changes, after: Changes, sums: list[str]) -> Changes:
+def _taken_back(state: State, before: Changes, after: Changes, sums: Changes) -> Changes:
     """What undoing one action changes. Of a fact that has been set anew since then, nothing can be said."""
     found: Changes = {}
     for key, old in before.items():
         if (now := state.get(key)) == after[key]:
             found[key] = old
-        elif key[0] in sums:
+        elif key in sums:
             found[key] = calculate("-", (now, calculate("-", (after[key], old))))
         elif now != old:
             found[key] = UNKNOWN

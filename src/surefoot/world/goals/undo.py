@@ -8,6 +8,7 @@ from surefoot.world.acting.beliefs import action_of, beliefs_of
 from surefoot.world.api import World
 from surefoot.world.goals.beliefs import post
 from surefoot.world.goals.queue import goal_of_run
+from surefoot.world.logic import Effect, changes
 from surefoot.world.state import changes_to_json
 
 _TOLD = "goal_undone"  # For each goal, the steps whose undoing its queue has been told of.
@@ -26,9 +27,11 @@ def report_undone(setup: Setup, world: World, run: RunState) -> None:
         if action := action_of(step, world):
             state = states[bisect_left(times, step.end_seq) - 1]
             after = {key: value for key, value in action.writes(state).items() if state.get(key) != value}
-            before = {key: state.get(key) for key in after}
-            sums = sorted({each.target.name for each in action.schema.all_effects if each.op in ("+", "-")})
-            undone.append({"before": changes_to_json(before), "after": changes_to_json(after), "sums": sums})
+            added = (Effect(each.target, each=each.each) for each in action.schema.all_effects if each.op in ("+", "-"))
+            before, sums = {key: state.get(key) for key in after}, changes(added, state, action.binding)
+            parts = {"before": before, "after": after, "sums": sums}
+            undone.append({name: changes_to_json(each) for name, each in parts.items()})
     if undone:
-        post(setup, goal.rpartition("/")[0], {"undone": undone})
-        notes.put(_TOLD, goal, [*told, *(step.id for step in steps)])
+        post(
+            setup, goal.rpartition("/")[0], {"undone": undone}, (_TOLD, goal, [*told, *(each.id for each in steps)], ())
+        )
