@@ -31,7 +31,6 @@ from surefoot.world.state import (
 Binding = dict[str, Any]
 _LISP = {"==": "=", "all": "forall", "any": "exists"}
 _MOST_VALUES = 6
-_FUNCTION = "The world's function "
 _OF_UNKNOWN = {"known": False, "maybe": True}  # The operators that can tell something from an unknown value.
 
 
@@ -201,33 +200,24 @@ class External:
         if not self.takes_any and (UNKNOWN in values or None in values):
             return UNKNOWN
         try:
-            return self._called(values)
-        except SurefootError as error:
-            # A table may have no row for these objects, or the function may have a bug. Neither is a "no".
-            if isinstance(error.__cause__, LookupError):
-                return UNKNOWN
-            raise
-
-    def _called(self, values: Sequence[Any]) -> Any:
-        return self.guarded(values, lambda: exact(self.function(*map(plain, values))))
+            return exact(self.function(*map(plain, values)))
+        except LookupError:  # A table may have no row for these objects, or the function may have a bug.
+            return UNKNOWN
+        except Exception as error:
+            raise SurefootError(f"The world's function {self.failure(values, error)}") from error
 
     def fault(self, view: View, binding: Binding) -> str | None:
         """The error for which its value is unknown, if there is one."""
         values = [arg.value(view, binding) for arg in self.args]
         try:
             if UNKNOWN not in values and None not in values:
-                self._called(values)
-        except SurefootError as error:
-            return str(error).removeprefix(_FUNCTION)
+                self.function(*map(plain, values))
+        except LookupError as error:
+            return self.failure(values, error)
         return None
 
-    def guarded(self, values: Sequence[Any], work: Callable[[], Any]) -> Any:
-        """Do some of a call's work, so that an error names the call."""
-        try:
-            return work()
-        except Exception as error:
-            call = f"{self.name}({', '.join(repr(plain(each)) for each in values)})"
-            raise SurefootError(f"{_FUNCTION}{call} failed: {type(error).__name__}: {error}") from error
+    def failure(self, values: Sequence[Any], error: Exception) -> str:
+        return f"{self.name}({', '.join(repr(plain(each)) for each in values)}) failed: {type(error).__name__}: {error}"
 
 
 Expr = Const | Var | Fact | Op | Quantified | External

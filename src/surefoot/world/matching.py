@@ -27,8 +27,10 @@ class Samples:
         given = [arg.value(view, binding) for arg in sampler.args]
         if None in given or UNKNOWN in given:
             return ()
-        drawn: list[Value] = sampler.guarded(given, lambda: self._draw(sampler.function, given))
-        return drawn
+        try:
+            return self._draw(sampler.function, given)
+        except Exception as error:
+            raise SurefootError(f"The world's function {sampler.failure(given, error)}") from error
 
     def _draw(self, function: Callable[..., Any], given: list[Any]) -> list[Value]:
         if (key := (function, *given)) not in self._drawn:
