@@ -121,6 +121,11 @@ def test_another_actions_test_for_a_fault_lets_no_guard_pass(more, good):
     assert list(world.applicable()) == ["(go)"]
 
 
+def test_a_name_that_is_only_tested_for_its_truth_is_told_what_to_write():
+    assert "write user != None" in drive([act("go", needs="user", effects="through")], {"user": "ann"}).error
+    assert drive([act("go", needs="user != None", effects="through")], {"user": "ann"}).answer == ["(go)"]
+
+
 def test_a_flag_is_not_made_true_by_a_copy_of_a_bad_reading():
     actions = [act("check", effects="safe = clear"), act("go", needs="safe")]
     assert not World(actions, facts={"clear": None}, observe=lambda: {"clear": "ERR"}).validate(["(check)", "(go)"])
@@ -137,11 +142,47 @@ def test_a_flag_is_not_made_true_by_a_copy_of_a_bad_reading():
         ({"cost": "held"}, {}, 5),
         ({"effects": "held = 2"}, {}, 5),
         ({}, {"held": 0}, 5),
+        ({}, {}, np.int64(5)),
+        ({"effects": "not held"}, {}, 5),
+        ({"effects": "held = None"}, {}, "mug"),
+        ({"needs": "held == 'ERR'"}, {}, 5),
     ],
 )
 def test_a_variable_that_holds_a_name_or_a_number_is_true(rules, facts, reading):
     world = World([act("go", needs="held"), act("other", **rules)], facts=facts, observe=lambda: {"held": reading})
     assert world.validate(["(go)"])
+
+
+@pytest.mark.parametrize(
+    ("rules", "facts"), [({}, {"clear": False}), ({}, {"clear": True}), ({"effects": "clear"}, {})]
+)
+def test_a_count_is_no_reading_for_what_is_given_or_set_as_a_flag(rules, facts):
+    world = World([act("go", needs="clear"), act("other", **rules)], facts=facts, observe=lambda: {"clear": 255})
+    assert "clear is unknown" in world.validate(["(go)"]).reason
+
+
+@pytest.mark.parametrize("other", [3, True, False])
+def test_a_table_may_hold_text_beside_other_values(other):
+    seen = {"setting": {"sound": other, "mode": "eco"}}
+    world = World([act("go", needs="setting('sound') or True")], facts=seen, observe=lambda: seen)
+    assert world.validate(["(go)"], "setting('mode') == 'eco'")
+
+
+@pytest.mark.parametrize("reading", ["ERR", True])
+@pytest.mark.parametrize(
+    ("rules", "goal"),
+    [({"effects": "if clear: safe"}, "safe"), ({"needs": "not (False if clear else True)"}, []), ({}, {"clear": True})],
+)
+def test_expected_text_is_not_true_in_an_effect_a_choice_or_a_goals_dict(rules, goal, reading):
+    world = World([act("check", **rules), act("reset", needs="clear == 'ERR'")], observe=lambda: {"clear": reading})
+    assert world.validate(["(check)"], goal).valid is (reading is True)
+
+
+@pytest.mark.parametrize("engine", [None, "search", "downward"])
+def test_a_flag_whose_fault_is_expected_can_be_solved_for(engine, downward):
+    reset = act("reset", needs="clear == 'ERR'", effects="clear")
+    world = World([act("go", needs="clear", effects="through"), reset], observe=lambda: {"clear": "ERR"})
+    assert world.solve("through", engine=engine) == ["(reset)", "(go)"]
 
 
 @pytest.mark.parametrize(("needs", "facts"), [("gap != limit", {"limit": 0}), ("gap", {"gap": 3})])
@@ -150,7 +191,7 @@ def test_text_is_no_reading_for_what_is_given_as_a_number_or_compared_with_one(n
     assert "gap is unknown" in world.validate(["(go)"]).reason
 
 
-@pytest.mark.parametrize(("reading", "status"), [("ERR", "failed"), (True, "done")])
+@pytest.mark.parametrize(("reading", "status"), [("ERR", "failed"), (True, "done"), (3, "done")])
 def test_text_does_not_meet_a_goal_that_no_rule_tests(reading, status):
     assert drive([act("look", lambda: reading, senses="through")], {"through": reading}).status == status
 

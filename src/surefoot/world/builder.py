@@ -22,6 +22,7 @@ from surefoot.world.logic import (
     Op,
     Parameter,
     Var,
+    all_of,
     conjuncts,
     constants,
     definedness,
@@ -30,7 +31,8 @@ from surefoot.world.logic import (
     walk,
 )
 from surefoot.world.python_parser import PythonParser
-from surefoot.world.state import ANY, UNKNOWN, State, exact, in_order
+from surefoot.world.readings import readings_of
+from surefoot.world.state import ANY, State, exact, in_order
 from surefoot.world.vocabulary import ParsedFacts, Vocabulary, find, unknown, words_of
 
 Texts = str | Iterable[str]
@@ -187,7 +189,7 @@ def build(
     actions = _actions(tools)
     words, objects = Vocabulary(functions=_functions(functions)), kinds_in(objects)
     words.arities = _arities(actions, methods, goal, heuristic) | dict.fromkeys(objects, 1)
-    values = ParsedFacts(facts, words, learning=True).values
+    values = (report := ParsedFacts(facts, words, learning=True)).values
     for kind in objects.keys() & words.facts.keys():
         raise SurefootError(f"{kind!r} is both a kind of object and one of the facts. Rename one of them.")
     values |= ParsedFacts(objects, words, learning=True).values
@@ -219,9 +221,9 @@ def build(
         parser = PythonParser(words, words.objects, is_heuristic=True)
         estimate = None if heuristic is None else parser.condition(_texts([heuristic], "heuristic")[0])
     domain = Domain(words, schemas, built, given, kinds=frozenset(objects), is_observed=observed, heuristic=estimate)
-    types = frozenset((key[0], type(value)) for key, value in State(values).values.items() if value is not UNKNOWN)
-    domain = replace(domain, hidden=domain.sensed.union(hidden), given_types=types)
-    schemas = {name: replace(each, needs=domain.strict(each.needs)) for name, each in schemas.items()}
+    readings = readings_of([*schemas.values()], built, report.false | values)
+    domain = replace(domain, hidden=domain.sensed.union(hidden), readings=readings)
+    schemas = {name: _strict(each, domain) for name, each in schemas.items()}
     built = tuple(replace(each, needs=domain.strict(each.needs)) for each in built)
     domain = replace(domain, schemas=schemas, methods=built)
     variables = {effect.target.name for effect in domain.effects if not isinstance(effect.value, Const)}
@@ -439,6 +441,11 @@ def _method(given: MethodText, head: Task, earlier: list[Task], words: Vocabular
         steps = tuple(map(parser.task, given.steps))
         number = 1 + sum(each.name == head.name for each in earlier)
         return Method(f"{head.name}_{number}", head, tuple(parameters), needs, steps, given.order)
+
+
+def _strict(schema: Schema, domain: Domain) -> Schema:
+    effects = tuple(replace(each, when=all_of(*domain.strict([each.when]))) for each in schema.effects)
+    return replace(schema, needs=domain.strict(schema.needs), effects=effects)
 
 
 def _check_sources(domain: Domain) -> None:

@@ -3,7 +3,7 @@
 import keyword
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +32,7 @@ from surefoot.world.logic import (
 from surefoot.world.matching import Universe
 from surefoot.world.pddl.parser import read_goal
 from surefoot.world.python_parser import NotPython, PythonParser
-from surefoot.world.readings import readings_of, strict
+from surefoot.world.readings import strict
 from surefoot.world.state import (
     ANY,
     SENSED,
@@ -65,7 +65,7 @@ class Domain:
     is_observed: bool = False
     heuristic: Expr | None = None  # The user's estimate of the cost that is left.
     harmless: frozenset[str] = frozenset()  # The actions that exploring may take even if nothing undoes them.
-    given_types: frozenset[tuple[str, type]] = frozenset()  # Each given name, with the types of its values.
+    readings: Readings = field(default=Readings(()))
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -81,12 +81,6 @@ class Domain:
     def sensed(self) -> frozenset[str]:
         """The names of the facts that an action senses."""
         return frozenset(each.target.name for schema in self.schemas.values() for each in schema.senses)
-
-    @cached_property
-    def readings(self) -> Readings:
-        if (words := self.vocabulary).closed:
-            return Readings((), flags=words.facts.keys() - words.numbers, settled=words.facts)
-        return readings_of([*self.schemas.values()], self.methods, self.given_types)
 
     def strict(self, conditions: Iterable[Expr]) -> tuple[Expr, ...]:
         """The same conditions, in which no sensor's text passes for true."""
@@ -290,7 +284,7 @@ class Domain:
             is_flag = value is None or isinstance(value, bool)
             conditions.append((fact if value else negated(fact)) if is_flag else Op("==", (fact, Const(value))))
         return Goal(
-            tuple(format_fact(*each) for each in values.items()), tuple(conditions), None, self.vocabulary.closed
+            tuple(format_fact(*each) for each in values.items()), self.strict(conditions), None, self.vocabulary.closed
         )
 
     def goal_for(self, action: Action) -> Goal:

@@ -22,7 +22,7 @@ from surefoot.world.logic import (
     parts_of,
     walk,
 )
-from surefoot.world.state import UNKNOWN
+from surefoot.world.state import UNKNOWN, Changes, Value
 from surefoot.world.vocabulary import Readings
 
 _NONE = Const(None)
@@ -33,15 +33,16 @@ class _Use(Flag):
 
     TESTED = auto()  # For its truth, or cleared. A name or a number may be too.
     FLAG = auto()
+    FALSE = auto()  # It is given as False, as a name or a number may be at first.
     NUMBER = auto()
     OBJECT = auto()
     WORD = auto()  # It is compared with some text, which may be a sensor's word for a fault.
     TEXT = auto()  # The given facts have text for it, which may be a first reading.
-    OPEN = auto()  # It is compared with another fact, or a function gives its value.
+    OPEN = auto()  # It is compared with another fact, or is set to None or by a function.
 
 
-def readings_of(schemas: Sequence[Schema], methods: Sequence[Method], given: Iterable[tuple[str, type]]) -> Readings:
-    """What each fact may hold. `given` has the types of the values that the world was described with."""
+def readings_of(schemas: Sequence[Schema], methods: Sequence[Method], given: Changes) -> Readings:
+    """What each fact may hold. `given` are the facts that the world was described with."""
     uses = _uses([*schemas, *methods], given)
     objects = {name for name, use in uses.items() if _holds_objects(use)}
     simple = {name: use for name, use in uses.items() if name not in objects and _Use.WORD not in use}
@@ -49,17 +50,20 @@ def readings_of(schemas: Sequence[Schema], methods: Sequence[Method], given: Ite
     flags = {name for name, use in simple.items() if use & (_Use.TESTED | _Use.FLAG)} - numeric
     settled = {*objects, *numeric, *flags, *(name for name, use in simple.items() if _Use.TEXT in use)}
     amounts = {name for name, use in uses.items() if _Use.NUMBER in use}
-    return Readings(_optional(schemas, methods), numeric, flags, settled, amounts - settled)
+    counts = {name for name in flags if not uses[name] & (_Use.FLAG | _Use.FALSE)}
+    return Readings(_optional(schemas, methods), numeric, flags, settled, amounts - settled, counts)
 
 
 def strict(condition: Expr, readings: Readings, holds: bool = True) -> Expr:
     """The same condition, in which text does not pass for true where readings must be kept as they come."""
     match condition:
         case Fact(name) if holds and name not in readings.settled:
-            is_amount = name in readings.mixed
-            test = Op(">", (Op("abs", (condition,)), Const(0))) if is_amount else Op("==", (condition, TRUE))
-            return all_of(condition, test)
-        case Op("and" | "or" | "not" | "if" as name, parts):
+            if name in readings.mixed:
+                return all_of(condition, Op(">", (Op("abs", (condition,)), Const(0))))
+            return all_of(condition, Op("or", (Op("==", (condition, TRUE)), Op(">", (condition, Const(1))))))
+        case Op("if", (test, *branches)):
+            return Op("if", (strict(test, readings), *(strict(each, readings, holds) for each in branches)))
+        case Op("and" | "or" | "not" as name, parts):
             return Op(name, tuple(strict(each, readings, holds is not (name == "not")) for each in parts))
         case Quantified():
             return replace(condition, body=strict(condition.body, readings, holds))
@@ -71,10 +75,12 @@ def _holds_objects(use: _Use) -> bool:
     return _Use.OBJECT in use or (is_likely and not use & (_Use.FLAG | _Use.NUMBER))
 
 
-def _uses(owners: Sequence[Schema | Method], given: Iterable[tuple[str, type]]) -> dict[str, _Use]:
+def _uses(owners: Sequence[Schema | Method], given: Changes) -> dict[str, _Use]:
     uses: dict[str, _Use] = defaultdict(lambda: _Use(0))
-    for name, sort in given:
-        uses[name] |= {bool: _Use.FLAG, str: _Use.TEXT, tuple: _Use.OBJECT}.get(sort, _Use.NUMBER)
+    for name, use in {(key[0], _use_given(value)) for key, value in given.items()}:
+        uses[name] |= use
+        if _Use.TEXT in uses[name] and uses[name] & (_Use.FLAG | _Use.FALSE | _Use.NUMBER):
+            uses[name] |= _Use.WORD  # As in a table of settings.
     links = []
     for owner in owners:
         for term, use in _roles(owner):
@@ -90,6 +96,17 @@ def _uses(owners: Sequence[Schema | Method], given: Iterable[tuple[str, type]]) 
         for left, right in unlike:
             uses[left] = uses[right] = uses[left] | uses[right]
     return uses
+
+
+def _use_given(value: Value | None) -> _Use:
+    match value:
+        case bool():
+            return _Use.FLAG if value else _Use.FALSE
+        case str():
+            return _Use.TEXT
+        case tuple():
+            return _Use.OBJECT
+    return _Use(0) if value is None or value is UNKNOWN else _Use.NUMBER
 
 
 def _roles(owner: Schema | Method) -> Iterator[tuple[Expr, _Use]]:
@@ -123,6 +140,8 @@ def _branches(term: Expr) -> list[Expr]:
 def _use_beside(other: Expr, owner: Schema | Method, is_compared: bool) -> _Use:
     """What it shows of a fact that it is compared with this, or else set to it."""
     match other:
+        case Const(None) if not is_compared:
+            return _Use.OPEN
         case Const(value) if value is None or value is UNKNOWN:
             return _Use(0)
         case Const(bool(value)):

@@ -128,12 +128,13 @@ class Readings:
     flags: Collection[str] = ()
     settled: Collection[str] = ()  # Those of these two sorts, and those that hold objects. The rest may hold anything.
     mixed: Collection[str] = ()  # Of the rest, the numbers for which the rules also expect some text.
+    counts: Collection[str] = ()  # Of the flags, those that are only tested for their truth, as a count may be.
 
     def taken(self, name: str, value: Value | None) -> Value | None:
         """The value that a reading stands for, which is unknown if the fact cannot hold it."""
         if value is None:
             return None if name in self.optional else UNKNOWN
-        if name in self.flags:
+        if name in self.flags and not (name in self.counts and type(value) is int and value > 1):
             return bool(value) if value in (0, 1) else UNKNOWN
         return UNKNOWN if isinstance(value, str) and name in self.numeric else value
 
@@ -151,6 +152,7 @@ class ParsedFacts:
         self.values: Changes = {}
         self.whole: set[str] = set()
         self.enumerated: set[str] = set()  # Those of them that are given as lists of what is true.
+        self.false: Changes = {}  # The names that are given as False, and may yet turn out to have arguments.
         if dataclasses.is_dataclass(given) and not isinstance(given, type):
             given = dataclasses.asdict(given)
         elif hasattr(given, "model_dump"):
@@ -215,6 +217,8 @@ class ParsedFacts:
         if not args and words.facts[name] != 0 and (value is None or value is False or value is UNKNOWN):
             if value is UNKNOWN:
                 self.values[name,] = value
+            elif value is False:
+                self.false[name,] = value
             return  # That goes for all arguments, whatever their number.
         words.use(name, len(key) - 1)
         if words.closed:

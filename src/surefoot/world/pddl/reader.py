@@ -39,7 +39,7 @@ from surefoot.world.pddl.parser import (
     word,
 )
 from surefoot.world.state import Changes, Key, Number, State, Value
-from surefoot.world.vocabulary import Vocabulary, number
+from surefoot.world.vocabulary import Readings, Vocabulary, number
 
 _SECTIONS = {
     "domain": ":requirements :types :constants :predicates :functions :action :durative-action :task :method".split(),  # noqa: SIM905
@@ -93,7 +93,8 @@ def read_world(domain_text: str, problem_text: str, files: tuple[str, str]) -> t
         words.facts.pop(_COST, None)
     given = frozenset(words.facts)
     domain = Domain(words, {schema.name: schema for schema in schemas}, tuple(methods), given, events, metric)
-    return domain, State(values), goal
+    readings = Readings((), flags=words.facts.keys() - words.numbers, settled=words.facts)
+    return replace(domain, readings=readings), State(values), goal
 
 
 def _sections(text: str, file: str, kind: str) -> Sections:
