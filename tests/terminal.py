@@ -19,14 +19,14 @@ os.execv(sys.executable, [sys.executable, "-m", "surefoot", *sys.argv[1:]])
 
 
 class Terminal:
-    def __init__(self, *arguments, columns=100, rows=200, **streams):
+    def __init__(self, *arguments, columns=100, rows=200, term="xterm-256color", **streams):
         import termios
 
         self._outer, inner = os.openpty()
         termios.tcsetwinsize(inner, (rows, columns))
         self.screen, self._rows = pyte.Screen(columns, rows), [""] * rows
         self._stream = pyte.ByteStream(self.screen)
-        env = os.environ | {"TERM": "xterm-256color", "COLUMNS": str(columns), "LINES": str(rows)}
+        env = os.environ | {"TERM": term, "COLUMNS": str(columns), "LINES": str(rows)}
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), inner) | streams
         self.process = subprocess.Popen([sys.executable, "-S", "-c", _START, *arguments], env=env, **streams)
         self._inner = inner
@@ -74,6 +74,14 @@ class Terminal:
         import termios
 
         return bool(termios.tcgetattr(self._outer)[3] & termios.ECHO)
+
+    def reset(self):
+        """As a shell does when a job stops."""
+        import termios
+
+        mode = termios.tcgetattr(self._outer)
+        mode[3] |= termios.ECHO | termios.ICANON
+        termios.tcsetattr(self._outer, termios.TCSANOW, mode)
 
     def colour_of(self, words):
         row = next(number for number, line in enumerate(self.lines) if words in line)

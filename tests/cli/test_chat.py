@@ -103,6 +103,17 @@ def test_what_is_typed_during_a_turn_approves_nothing_and_is_kept(surefoot):
     assert surefoot.ledger == [] and goals(surefoot) == ["Order", "yes"]
 
 
+def test_what_is_typed_during_a_turn_approves_nothing_at_a_dumb_terminal(surefoot):
+    surefoot.model(*plans("answer(order(gate('go')))"))
+    terminal = surefoot.terminal(*CHAT, "Order", term="dumb")
+    terminal.shows("Run ")
+    terminal.press("yes\r")
+    Path("go").touch()
+    terminal.shows(MENU)
+    terminal.press("l\r/exit\r")
+    assert (terminal.ends(), surefoot.ledger) == (0, [])
+
+
 def test_changes_are_shown_chosen_and_always_allowed(surefoot):
     Path("data").mkdir()
     Path("data/a.txt").write_text("old\n")

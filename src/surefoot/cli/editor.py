@@ -91,9 +91,10 @@ class Editor:
         self._drawn = 0  # How many of those.
         self._lock = threading.RLock()
         self._first: Future[str] | None = None
-        streams.before_asking = self._set_keys_aside
-        if opens and streams.is_terminal:
-            self._open()
+        if streams.is_terminal:
+            streams.before_asking = self._set_keys_aside
+            if opens:
+                self._open()
 
     @cached_property
     def _session(self) -> PromptSession[str]:
@@ -146,10 +147,9 @@ class Editor:
 
     def _set_keys_aside(self) -> None:
         """What was typed during a turn is for the next message. It must not answer a request that is yet unseen."""
-        if self._streams.is_terminal:
-            with (source := self._session.input).raw_mode():
-                while keys := source.read_keys():
-                    store_typeahead(source, keys)
+        with (source := self._session.input).raw_mode():
+            while keys := source.read_keys():
+                store_typeahead(source, keys)
 
     # The first message
 
