@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import signal
 import subprocess
 from pathlib import Path
 
@@ -175,6 +176,36 @@ def test_ctrl_c_gives_the_echo_back(surefoot):
     assert not terminal.echoes
     terminal.press("\x03")
     assert terminal.ends() == 130 and terminal.echoes
+
+
+def test_sigterm_gives_the_echo_back_and_still_kills(surefoot):
+    terminal = at_a_gate(surefoot, "answer(name)")
+    terminal.process.terminate()
+    assert terminal.ends() == -signal.SIGTERM and terminal.echoes
+
+
+def test_keys_are_held_again_after_ctrl_z(surefoot):
+    terminal = at_a_gate(surefoot, "answer(name)")
+    terminal.reset()
+    terminal.press("\x1a")  # With no shell to stop for, the process goes on at once.
+    until(lambda: terminal.text and not terminal.echoes)
+    Path("open").touch()
+    assert terminal.ends() == 0 and terminal.echoes
+
+
+def test_the_terminal_is_left_to_the_next_program_in_a_pipe(surefoot):
+    terminal = at_a_gate(surefoot, "answer(name)", stdout=subprocess.PIPE)
+    assert terminal.echoes
+    Path("open").touch()
+    assert terminal.ends() == 0 and terminal.process.communicate()[0] == b"open\n"
+
+
+def test_no_part_of_a_folded_change_passes_for_another_change(surefoot):
+    surefoot.waiting(f"answer([order({'2  order ' * 30!r}), order('fig')])")
+    story = surefoot.terminal("show", columns=60)
+    assert story.ends() == 0
+    listed = story.text.partition("Request q1")[2].partition("Order, total")[0].splitlines()[1:-1]
+    assert [line[:7] for line in listed if line[:7].strip()] == ["    1  ", "    2  "]
 
 
 def test_a_plan_is_folded_between_words_wherever_it_is_shown(surefoot):

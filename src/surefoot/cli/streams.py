@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import re
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _LONGEST_PRINT = 65_536  # Characters of a tool's output that may wait for the end of their line.
-_MARGIN = re.compile(r"^ {0,12}(?:[0-9]{0,6} ?\| )?")
+_MARGIN = re.compile(r"^ {0,12}(?:[0-9]{0,6} ?\| |[0-9]{1,6}  )?")
 
 
 class Streams:
@@ -65,6 +66,8 @@ class Streams:
     def _hold_keys(self, holds: bool) -> None:
         if holds == self._holds_keys or (terminal := self._own_terminal()) is None:
             return
+        if not (self.out.isatty() or self.out.seekable()):
+            return  # The next program in a pipe may take the keys, and would put back the mode that it found.
         import termios
         import tty
 
@@ -72,10 +75,20 @@ class Streams:
         with suppress(termios.error):  # The terminal is gone.
             mode = termios.tcgetattr(terminal)
             if holds and mode[tty.LFLAG] & by_lines != by_lines:
-                return  # A pager further down the pipe has the keys.
+                return  # Another program has the keys.
             mode[tty.LFLAG] = mode[tty.LFLAG] & ~by_lines if holds else mode[tty.LFLAG] | by_lines
             self._holds_keys = holds
+            for number in (signal.SIGTERM, signal.SIGTSTP):
+                is_ours = signal.getsignal(number) in (signal.SIG_DFL, self._let_go)
+                if is_ours and threading.current_thread() is threading.main_thread():
+                    signal.signal(number, self._let_go if holds else signal.SIG_DFL)
             termios.tcsetattr(terminal, termios.TCSANOW, mode)
+
+    def _let_go(self, number: int, _: object) -> None:
+        """End or stop as the signal asks, with the terminal as it was. Not every shell puts it right."""
+        with self.holding_keys(False):
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
     def _drop_keys(self) -> None:
         """What was typed before a request was shown must not answer it."""
@@ -142,7 +155,7 @@ class Streams:
         self._emit(visible(line))
 
     def put_folded(self, line: str) -> None:
-        """At a terminal, a long line goes on below its indent, or below the start of a plan's line."""
+        """At a terminal, a long line goes on below its indent, or below the start of a plan's line or of a change."""
         text = _MARGIN.sub("", line)
         for each in self._behind(line.removesuffix(text), text) if self.out.isatty() else [line]:
             self.put(each)
