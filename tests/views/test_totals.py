@@ -1,10 +1,14 @@
 """A total is right, or there is none."""
 
+from collections import namedtuple
+
 import pytest
 
+from surefoot.values.codec import plain
 from surefoot.views.totals import sums
 
 LATER = "<known after 1>"
+Account = namedtuple("Account", "currency")
 
 
 def totals(**columns):
@@ -39,6 +43,11 @@ def test_what_is_not_named_as_an_amount_has_no_total(name):
         ({"amount": [10**29 + 1, 1]}, f"{10**29 + 2:,}"),
         ({"amount": [5, 7], "to": [{"iban": "a", "currency": "EUR"}, {"iban": "b", "currency": "EUR"}]}, "12"),
         ({"amount": [5, 7], "to": [{"currency": "EUR"}, {"currency": "JPY"}]}, None),
+        ({"amount": [5, 7], "to": [{"account": {"currency": each}} for each in ("EUR", "JPY")]}, None),
+        ({"amount": [5, 7], "lines": [[{"currency": "EUR"}], [{"currency": "JPY"}]]}, None),
+        ({"amount": [5, 7], "lines": [[{"currency": "EUR"}], [{"currency": "EUR"}] * 2]}, "12"),
+        ({"amount": [5, 7], "to": [plain(Account("EUR")), plain(Account("JPY"))]}, None),
+        ({"amount": [5, 7], "currency_from": ["EUR", "JPY"]}, "5 (EUR) and 7 (JPY)"),
         ({"quantity": [1] * 11, "symbol": list("abcdefghijk")}, None),
     ],
 )

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from surefoot.engine.gate import LATER
 from surefoot.util.english import words_of
 from surefoot.values.preview import clip
+from surefoot.values.types import Row
 from surefoot.views.wording import in_words, label
 
 Arguments = Mapping[str, Any]
@@ -21,8 +22,8 @@ _OTHER_AMOUNTS = re.compile(r"(.+ )?(cents|quantity|quantities|qty|count|points|
 _NOT_AMOUNTS = re.compile(r"\b(unit|per|each|rate|percent|basis|limit|min|max|minimum|maximum|average|avg|timeout)\b")
 # Rows that differ in such an argument are added apart.
 _KINDS = re.compile(
-    r"(.+ )?(currency|curr?|ccy|unit|units|uom|measure|denomination|asset|coin|symbol|ticker|direction|side)"
-    r"( (code|id|name))?|(.+ )?(type|kind|action|operation)"
+    r"(.+ )?(currency|ccy)( .+)?|(.+ )?(type|kind|action|operation)"
+    r"|(.+ )?(curr?|unit|units|uom|measure|denomination|asset|coin|symbol|ticker|direction|side)( (code|id|name))?"
 )
 _MOST_KINDS = 10  # More totals than this would be a second table.
 _EXACT = Context(prec=MAX_PREC)
@@ -43,7 +44,8 @@ def columns_of(rows: Sequence[Arguments]) -> dict[str, Column]:
     numbers = {name: list(filter(is_number, each)) for name, each in values.items()}
     amounts = {name for name in values if numbers[name] and _is_amount(_words(name))}
     kinds = [name for name in values if name not in amounts and _KINDS.fullmatch(_words(name))]
-    if any(map(_hides_kind, values.values())) or len({_kind_of(row, kinds) for row in rows}) > _MOST_KINDS:
+    is_mixed = bool(amounts) and any(map(_hides_kind, values.values()))
+    if is_mixed or len({_kind_of(row, kinds) for row in rows}) > _MOST_KINDS:
         amounts.clear()
     is_currency = list(map(_words, kinds)) in (["currency"], ["currency code"])
     return {
@@ -116,8 +118,16 @@ def _kind_of(row: Arguments, kinds: list[str]) -> str:
 
 
 def _hides_kind(values: list[Any]) -> bool:
-    """Whether these records differ in something like a currency, as two accounts may."""
-    records = (each for each in values if isinstance(each, Mapping))
-    kinds = ({str(name): each[name] for name in each if _KINDS.fullmatch(_words(name))} for each in records)
-    first = next(kinds, None)
-    return any(each != first for each in kinds)
+    """Whether these records or lists differ in something like a currency, as two accounts may."""
+    return len({_kinds_within(each) for each in values if isinstance(each, Mapping | list | tuple)}) > 1
+
+
+def _kinds_within(value: Any) -> frozenset[tuple[str, str]]:
+    parts, found = [value], set[tuple[str, str]]()
+    for part in parts:
+        if isinstance(record := part.by_name() if isinstance(part, Row) else part, Mapping):
+            found.update((str(name), in_words(record[name])) for name in record if _KINDS.fullmatch(_words(name)))
+            parts += record.values()
+        elif isinstance(part, list | tuple):
+            parts += part
+    return frozenset(found)
