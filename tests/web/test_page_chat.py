@@ -74,11 +74,25 @@ def test_files_are_dropped_or_pasted_and_all_stays_text(page, site):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-def test_a_message_outlasts_a_reload_and_a_lost_reply_and_counts_once(page, site):
-    def lose_the_reply(route):
-        route.fetch()
-        route.abort()
+def lose_the_reply(route):
+    route.fetch()
+    route.abort()
 
+
+def test_a_file_that_is_put_right_after_a_lost_reply_can_be_sent(page, site):
+    site.open(page, "/chats")
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
+    page.route("**/messages", lose_the_reply, times=1)
+    page.evaluate(HAND_OVER, ("drop", "a.txt", "pay 10"))
+    say(page, site, "Read it", "answer(a)", "answer(a)")
+    expect(page.get_by_role("alert")).to_contain_text("The server cannot be reached.")
+    press(page, "Remove a.txt")
+    page.evaluate(HAND_OVER, ("drop", "a.txt", "pay 20"))
+    page.keyboard.press("Enter")
+    expect(page.locator(".answer")).to_contain_text("pay 20")
+
+
+def test_a_message_outlasts_a_reload_and_a_lost_reply_and_counts_once(page, site):
     site.open(page, "/chats")
     page.route("**/messages", lose_the_reply, times=1)
     say(page, site, "Only once", "answer('Once')")

@@ -108,7 +108,7 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
       const sent = [...files];
       if (!(typed.trim() || sent.length)) return;
       const body = { text: typed.trim(), attachments: sent.map(attachment), steer: isSteering };
-      const key = keyFor([body.text, sent.map((file) => [file.name, file.size])]);
+      const key = keyFor([body.text, sent.map((file) => [file.name, checksum(file.url)])]);
       await post(`conversations/${encodeURIComponent(chatOf(key))}/messages`, body, {
         ...headers,
         "Idempotency-Key": key,
@@ -172,6 +172,13 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
 
 function randomId() {
   return [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** FNV-1a. `crypto.subtle` is missing from a page that is served over plain HTTP. */
+function checksum(text) {
+  let sum = 0x811c9dc5;
+  for (let at = 0; at < text.length; at++) sum = Math.imul(sum ^ text.charCodeAt(at), 0x01000193);
+  return sum;
 }
 
 function dataUrl(file) {
