@@ -1,6 +1,7 @@
 """Change sets at the command: seeing them, choosing among them, and the audit."""
 
 import json
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -210,3 +211,19 @@ def test_a_total_follows_amendments_and_never_passes_over_an_unknown_amount(sure
     assert after.count("total quantity") == after.count("total quantity: 33") == 2
     plan = "done = [order('fig', 2), order('fig', 3)]\norder('pear', stock(done[0]))\nanswer(0)"
     assert "total quantity: 5 and 1 not counted" in surefoot.run_plan(plan, "--dry-run").err
+
+
+@pytest.mark.parametrize("typed", ["20.10", "20", "1.123456789012345678"])
+def test_an_amended_amount_keeps_its_digits_and_its_type_for_the_undo(surefoot, typed):
+    Path("shop.py").write_text(
+        "from decimal import Decimal\nfrom surefoot import tool\n"
+        "def note(value): print(type(value).__name__, value, file=open('ledger.txt', 'a'))\n"
+        "@tool(undo=lambda arguments, result: note(arguments['amount']))\n"
+        "def credit(amount: Decimal): note(amount)\n"
+    )
+    run = surefoot.waiting("answer(credit(Decimal('5.00')))")
+    assert surefoot("approve", run, "--set", f"1.amount={typed}", "--resume").status == 0
+    assert surefoot("undo", run).status == 0
+    assert [(kind, Decimal(value)) for kind, value in map(str.split, surefoot.ledger)] == [
+        ("Decimal", Decimal(typed))
+    ] * 2

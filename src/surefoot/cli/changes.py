@@ -14,6 +14,7 @@ from surefoot.engine.change_sets import in_a_line
 from surefoot.errors import SurefootError
 from surefoot.formatting import lines_of, whole, whole_call
 from surefoot.util.english import counted
+from surefoot.values.numbers import parse_float
 from surefoot.values.preview import clip
 
 Amendments = dict[str, dict[str, Any]]
@@ -152,6 +153,6 @@ def amendments_in(texts: Iterable[str], earlier: Amendments | None = None) -> Am
 
 def from_json(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return json.loads(text, parse_float=parse_float)
+    except (ValueError, ArithmeticError, RecursionError):
         raise SurefootError(f"""{text!r:.80} is not JSON. Write it like 42, "text" or {{"id": 7}}.""") from None

@@ -20,7 +20,7 @@ from surefoot.journal.store import Store
 from surefoot.limits import Budget, limits_of
 from surefoot.plan.check import CheckContext, check
 from surefoot.plan.parse import dotted, tidy, walk
-from surefoot.tools.arguments import literal_problem, unknown_argument
+from surefoot.tools.arguments import in_same_form, literal_problem, unknown_argument
 from surefoot.tools.result_types import Expected
 from surefoot.util import clock
 from surefoot.values.codec import plain
@@ -165,6 +165,7 @@ def _choices(setup: Setup, state: RunState, asked: e.Requested, only: Any, amend
                 raise ValueError(f"{parameter} must be a finite number, not {value!r:.80}.")
             if problem := literal_problem(tool, parameter, value):
                 raise ValueError(problem[1])
+            values[parameter] = in_same_form(tool, parameter, value, changes[number]["arguments"].get(parameter))
         if reason := setup.forbids(name, changes[number]["arguments"] | values):
             raise ValueError(reason)
     is_all = all(number in chosen or change["done"] for number, change in changes.items())

@@ -189,6 +189,14 @@ def literal_problem(tool: Callee, parameter: str, value: Any) -> tuple[str, str]
     return "wrong-type" if mistyped else "bad-enum", _misfit(tool, parameter, value, faults)
 
 
+def in_same_form(tool: Callee, name: str, value: Any, old: Any) -> Any:
+    """A value in place of `old`, of its type if JSON has none such: an `undo` that got a Decimal still gets one."""
+    if not isinstance(old, Decimal | Fraction | date | time | timedelta):
+        return value
+    received = _caller(tool).as_received(name, {name: value})
+    return received if type(received) is type(old) else value
+
+
 def is_async(tool: Callee) -> bool:
     """Whether the prepared call gives something to await."""
     if "async" not in tool._compiled:
