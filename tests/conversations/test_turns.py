@@ -11,10 +11,10 @@ from engine.helpers import beside, die, elsewhere, kinds, needs_fork, settle
 from mock_provider import MockProvider
 from support import until, until_async
 
-from surefoot import Agent, Approve, Deny, DidNotHappen, Happened, SurefootError, Usage, tool
+from surefoot import Agent, Approve, Attachment, Deny, DidNotHappen, Happened, SurefootError, ToolContext, Usage, tool
 from surefoot.engine.state import RunState
 from surefoot.models.hosted import HostedModel
-from surefoot.testing import call
+from surefoot.testing import ScriptedModel, call
 
 ASKING = say('n = ask("Which order?", returns=int);answer(refund(n))')
 
@@ -340,3 +340,79 @@ def test_what_is_no_message_or_no_id_is_refused(shop, bad):
     with pytest.raises(SurefootError, match="A conversation's id"):
         agent.conversation(bad)
     assert agent.runs() == []
+
+
+TRYING = say("try: pay(7, 50);except Exception: pass;answer(1)")
+
+
+def paying(error, **options):
+    """An agent whose first payment raises after it is made, and the keys of its payments."""
+    keys = []
+
+    def pay(order: int, amount: float, context: ToolContext, note: str = "") -> str:
+        keys.append(context.key)
+        if len(keys) == 1 and error:
+            raise error
+        return "paid"
+
+    approve = options.pop("approve", "never")
+    return Agent([tool(pay, retries=0, **options)], model=ScriptedModel(echo), store=":memory:", approve=approve), keys
+
+
+@pytest.mark.parametrize("error", [TimeoutError("no reply"), RuntimeError("odd")])
+@pytest.mark.parametrize("approve", ["never", lambda changes, context: Approve()])
+def test_a_later_turn_repeats_a_change_that_may_have_been_made_only_on_a_persons_word(error, approve):
+    agent, keys = paying(error, approve=approve)
+    chat = agent.conversation("c")
+    first = chat.send(TRYING)
+    assert chat.send(say("answer(pay(8, 50))")).status == "done"
+    run = chat.send(say("answer(pay(7, 50.0, note='Once more'))"))
+    [change] = run.pending[0].changes
+    assert (len(keys), change.needs_person, change.may_repeat) == (2, True, True)
+    assert change.warnings == [f"It may repeat step 1.1 of run {first.id}, which may have taken effect."]
+    assert (settle(agent, run, Approve()).answer, len(keys)) == ("paid", 3)
+    assert chat.send(say("answer(pay(7, 1))")).status == "done"
+
+
+@pytest.mark.parametrize("decision", [Happened("paid"), DidNotHappen()])
+def test_a_doubt_that_is_settled_holds_up_no_later_turn(decision):
+    agent, _ = paying(TimeoutError("no reply"))
+    chat = agent.conversation("c")
+    first = chat.send(say("answer(pay(7, 50))"))
+    chat.send(say("answer('One moment')"))
+    assert settle(agent, first, decision).status == "done"
+    assert chat.send(say("answer(pay(7, 20))")).status == "done"
+
+
+def test_a_later_turn_makes_an_idempotent_change_in_doubt_under_its_first_key():
+    agent, keys = paying(TimeoutError("no reply"), effect="idempotent")
+    chat = agent.conversation("c")
+    assert (chat.send(TRYING).status, len(keys)) == ("done", 1)
+    assert chat.send(say("pay(7, 50);pay(7, 50);answer(1)")).status == "done"
+    chat.send(say("answer(pay(7, 50))"))
+    assert keys[0] == keys[1] and len(set(keys)) == len(keys) - 1 == 3
+
+
+def test_a_change_that_an_earlier_turn_still_waits_to_make_is_marked():
+    agent, _ = paying(None, approve="writes")
+    chat = agent.conversation("c")
+    first = chat.send(say("answer(pay(7, 50))"))
+    second = chat.send(say("pay(7, 50);pay(7, 60);answer(1)"))
+    assert [(each.may_repeat, each.needs_person) for each in second.pending[0].changes] == [
+        (True, True),
+        (False, False),
+    ]
+    assert first.id in second.pending[0].message
+    for run in (first, second):
+        agent.cancel(run.id)
+    assert not chat.send(say("answer(pay(7, 50))")).pending[0].changes[0].may_repeat
+
+
+def test_a_file_replaces_an_earlier_file_but_no_other_variable(shop):
+    chat = shop.chat()
+    chat.send(say("total = 7;answer(1)"), attachments=[Attachment("notes.txt", b"old")])
+    files = [Attachment("notes.txt", b"new"), Attachment("total.txt", b"999")]
+    run = chat.send(say("answer([notes, total, total_file])"), attachments=files)
+    assert shop.prompt.count("total_file") > 1
+    assert run.answer == shop.agent().replay(run.id).answer == ["new", 7, "999"]
+    assert chat.send(say("answer([total, total_file])")).answer == [7, "999"]

@@ -230,7 +230,7 @@ async def described(
                 "diff": words.diff,
                 "undoable": bool(job.tool and (job.tool.undo or not job.changes)),
                 "done": False,
-                "may_repeat": job.changes and not unknown and key in seen,
+                "may_repeat": (job.changes and not unknown and key in seen) or bool(job.left_open),
                 "needs_person": concerns.needs_person,
                 "warnings": concerns.warnings,
                 "untrusted": {name: sorted(sources) for name, sources in job.suspect.items()},

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
 from surefoot import events as e
+from surefoot.engine.open_changes import OpenChange
 from surefoot.engine.repeats import Repeats
 from surefoot.engine.signals import Denied, Repeated
 from surefoot.engine.state import REPEATED, RunState, StepRecord
 from surefoot.evaluator.calls import Call, Outcome
 from surefoot.plan.library import EXCEPTIONS
 from surefoot.plan.taint import CLEAN, Sources
-from surefoot.tools.arguments import resource_of
+from surefoot.tools.arguments import resource_of, with_defaults
 from surefoot.tools.result_types import Expected
 from surefoot.tools.tool import Tool
 from surefoot.values.codec import plain, same
@@ -85,7 +86,15 @@ class Job:
     @property
     def needs_a_look(self) -> bool:
         """Whether it may need a person's yes, whatever else does."""
-        return bool(self.tool and not self.nested and (self.tool.approval or self.suspect or self.carries))
+        tool = None if self.nested else self.tool
+        return bool(tool and (tool.approval or self.suspect or self.carries or self.left_open))
+
+    @property
+    def left_open(self) -> list[OpenChange]:
+        """The changes of earlier turns that it may repeat."""
+        if not (self.changes and self.tool and self.repeats and (earlier := self.repeats.state.open_changes).all):
+            return []
+        return list(earlier.like(self.name, with_defaults(self.tool, self.arguments)))
 
     @classmethod
     def of(cls, call: Call) -> "Job":

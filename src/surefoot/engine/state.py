@@ -41,6 +41,7 @@ from typing import Any
 
 from surefoot import events as e
 from surefoot.authors import AUTHORS, MODEL, Author
+from surefoot.engine.open_changes import OpenChanges
 from surefoot.models.base import Usage
 from surefoot.values.codec import size_of
 
@@ -159,6 +160,7 @@ class RunState:
         self.cancel: e.CancelAsked | None = None
         self.fork: e.RunForked | None = None
         self.opened: e.TurnOpened | None = None
+        self.open_changes = OpenChanges()  # Of the runs before it.
         self.transcripts: defaultdict[str, list[e.PlannerTold | e.TranscriptFolded]] = defaultdict(list)  # By scope.
         self.steering: list[e.Steered] = []
         self.heard = 0  # How many of those the writer of the run's latest plan had seen.
@@ -290,7 +292,10 @@ class RunState:
         """From here on, `start` is as if the run had begun with these."""
         start, self.opened = self.start, event
         untrusted = {*start.untrusted, *event.untrusted, *(tool for _, tools in event.names.values() for tool in tools)}
-        self.start = replace(start, after=event.after, inputs=event.inputs | start.inputs, untrusted=sorted(untrusted))
+        inputs = event.inputs | {event.renamed.get(name, name): value for name, value in start.inputs.items()}
+        files = {event.renamed.get(name, name): file for name, file in start.attachments.items()}
+        self.start = replace(start, after=event.after, inputs=inputs, attachments=files, untrusted=sorted(untrusted))
+        self.open_changes = OpenChanges(event.open_changes)
 
     def _names_recalled(self, event: e.NamesRecalled) -> None:
         self.start.inputs.update(event.values)
