@@ -1,5 +1,6 @@
 """Readings that are missing, or are no ordinary number."""
 
+import itertools
 import math
 import re
 
@@ -35,7 +36,7 @@ def test_a_rule_may_still_act_on_a_missing_number():
     assert World(actions, observe=lambda: {"gap": None}).solve("alarm") == ["(beep)"]
 
 
-@pytest.mark.parametrize("reading", ["ERR", "0.2", math.nan, np.float32("nan")])
+@pytest.mark.parametrize("reading", ["ERR", "0.2", math.nan, np.float32("nan"), True, False, []])
 @pytest.mark.parametrize("needs", GUARDS)
 def test_a_reading_that_is_no_number_is_unknown(needs, reading):
     world = World([act("go", needs=needs, effects="through")], observe=lambda: {"gap": reading})
@@ -60,6 +61,52 @@ def test_a_missing_number_is_sensed_whatever_tests_it_for_none(unread, when):
 @pytest.mark.parametrize("needs", ["gap == UNKNOWN", "UNKNOWN == gap"])
 def test_a_rule_may_ask_for_a_missing_reading(needs):
     assert drive([act("go", needs=needs, effects="through")], {"gap": None}, facts={"gap": 1}).answer == ["(go)"]
+
+
+@pytest.mark.parametrize("seen", [{"gas": {"lab": []}}, {"gas(lab)": {}}, {"gas": {"lab": np.array([])}}])
+def test_an_empty_list_is_no_reading_of_one_fact(seen):
+    assert (
+        "gas(lab) is unknown"
+        in World([act("go", needs="not gas('lab')")], observe=lambda: seen).validate(["(go)"]).reason
+    )
+
+
+@pytest.mark.parametrize("empty", [[], {}, (), set()])
+def test_an_empty_list_says_none_of_a_kind_a_fact_with_arguments_or_an_optional_variable(empty):
+    go = act("go", needs=["not gas('lab')", "not any(True for each in box)", "held == None"])
+    seen = dict.fromkeys(["gas", "box", "held"], empty)
+    world = World([go], facts={"gas": ["lab"], "held": "cup"}, objects={"box": ["tin"]}, observe=lambda: seen)
+    assert world.validate(["(go)"])
+
+
+def test_false_takes_a_row_out_of_a_table_of_numbers_and_true_is_unknown():
+    seen = {"length": {"a": False, "b": True}}
+    world = World([act("go", lambda to: None, needs="length(to) < 30")], observe=lambda: seen)
+    assert "length(a) has no value" in world.validate(["(go a)"]).reason
+    assert "length(b) is unknown" in world.validate(["(go b)"]).reason
+
+
+def test_sensors_that_fail_in_turn_are_read_together():
+    reports = itertools.cycle([{"left": 2, "right": None}, {"left": None, "right": 2}])
+    world = World([act("go", needs="left > 1 and right > 1")], observe=lambda: next(reports))
+    assert Agent(world=world, store=":memory:").run(plan="answer(go())").status == "done"
+
+
+def test_an_unknown_fact_is_named_once():
+    world = World([act("go", needs="gap > 1", effects="gap = 5")], observe=lambda: {"gap": None})
+    run = Agent(world=world, store=":memory:").run(plan='answer(achieve("gap == 5"))')
+    assert run.error.count("gap is unknown") == 1
+
+
+def test_a_bare_result_beside_an_observer_is_no_reading_and_the_error_says_what_to_return():
+    run = drive([act("go", needs="clear", effects="through"), act("scan", lambda: True, senses="clear")], {})
+    assert "scan returned True, which is no reading" in run.error and "{'clear': ...}" in run.error
+
+
+def test_a_bare_result_for_a_pattern_is_not_taken_for_nothing_found():
+    actions = [act("go", needs="not gas('lab')", effects="through"), act("scan", lambda: ["lab"], senses="gas(_)")]
+    run = Agent(world=World(actions), store=":memory:").run(plan='answer(achieve("through"))')
+    assert "returns a dict of them, not ['lab']" in run.error
 
 
 def test_a_dead_sensor_is_named():
@@ -93,7 +140,7 @@ def test_usefulness_is_a_function():
         World([act("go")]).applicable({"(go)": 1})
 
 
-NO_FLAGS = ["ERR", "false", "", np.str_("ERR"), -1, 0.5, math.nan, ("ERR", 5)]
+NO_FLAGS = ["ERR", "false", "", np.str_("ERR"), -1, 0.5, math.nan, ("ERR", 5), [], {}, ()]
 
 
 @pytest.mark.parametrize("reading", NO_FLAGS)

@@ -342,6 +342,8 @@ class Domain:
             found |= ParsedFacts(own, self.vocabulary, readings=self.readings).values
         elif result is not None and not (self.is_observed or found) and len(keys) == len(names) == 1:
             found |= ParsedFacts({keys[0]: result}, self.vocabulary, readings=self.readings).values
+        elif result and not self.is_observed:
+            raise SurefootError(f"A tool that senses more than one fact returns a dict of them, not {result!r:.80}.")
         return state.learned(found)
 
     def require_tools(self) -> None:

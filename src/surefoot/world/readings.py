@@ -51,7 +51,10 @@ def readings_of(schemas: Sequence[Schema], methods: Sequence[Method], given: Cha
     settled = {*objects, *numeric, *flags, *(name for name, use in simple.items() if _Use.TEXT in use)}
     amounts = {name for name, use in uses.items() if _Use.NUMBER in use}
     counts = {name for name in flags if not uses[name] & (_Use.FLAG | _Use.FALSE)}
-    return Readings(_optional(schemas, methods), numeric, flags, settled, amounts - settled, counts)
+    never_true = {name for name in amounts - objects if not uses[name] & (_Use.FLAG | _Use.FALSE)}
+    never_false = {name for name in never_true if _Use.TESTED not in uses[name]}
+    optional = _optional(schemas, methods)
+    return Readings(optional, numeric, flags, settled, amounts - settled, counts, never_true, never_false)
 
 
 def strict(condition: Expr, readings: Readings, holds: bool = True) -> Expr:

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -129,11 +129,17 @@ class Readings:
     settled: Collection[str] = ()  # Those of these two sorts, and those that hold objects. The rest may hold anything.
     mixed: Collection[str] = ()  # Of the rest, the numbers for which the rules also expect some text.
     counts: Collection[str] = ()  # Of the flags, those that are only tested for their truth, as a count may be.
+    never_true: Collection[str] = ()  # The numbers that are not also given or set as true or false.
+    never_false: Collection[str] = ()  # Those of them that are not tested for their truth either.
 
-    def taken(self, name: str, value: Value | None) -> Value | None:
+    def taken(self, name: str, value: Value | None, has_arguments: bool) -> Value | None:
         """The value that a reading stands for, which is unknown if the fact cannot hold it."""
         if value is None:
             return None if name in self.optional else UNKNOWN
+        if value is True and name in self.never_true:
+            return UNKNOWN
+        if value is False and name in self.never_false and not has_arguments:  # In a table, it takes a row out.
+            return UNKNOWN
         if name in self.flags and not (name in self.counts and type(value) is int and value > 1):
             return bool(value) if value in (0, 1) else UNKNOWN
         return UNKNOWN if isinstance(value, str) and name in self.numeric else value
@@ -179,7 +185,7 @@ class ParsedFacts:
             for args, each in _rows(value, self._words.arities.get(name) if count is None else count):
                 self._set((name, *args), each)
         else:
-            self._set(self._literal(name)[0], value)
+            self._set(self._literal(name)[0], None if _is_empty(value) else value)
 
     def _literal(self, fact: Any) -> tuple[Key, Any]:
         if isinstance(fact, tuple | list) and fact and isinstance(fact[0], str):
@@ -213,7 +219,7 @@ class ParsedFacts:
         if UNKNOWN in args:  # It could be about anything.
             args, value = [], UNKNOWN
         elif self._readings:
-            value = self._readings.taken(name, value)
+            value = self._readings.taken(name, value, words.facts[name] != 0)
         if not args and words.facts[name] != 0 and (value is None or value is False or value is UNKNOWN):
             if value is UNKNOWN:
                 self.values[name,] = value
@@ -247,7 +253,9 @@ def _rows(value: Any, count: int | None) -> Iterator[tuple[tuple[Any, ...], Any]
         value = dict(zip(itertools.product(*map(range, value.shape)), value.flat, strict=True))
     value = native(value)
     is_tuple = count == 0 and isinstance(value, tuple | list) and len(value) > 0
-    if isinstance(value, Mapping):
+    if count == 0 and _is_empty(value):  # With no arguments left to list, it says nothing.
+        yield (), None
+    elif isinstance(value, Mapping):
         for key, inner in value.items():
             first = _arguments(key, None if count is None else count - _depth(inner))
             for rest, each in _rows(inner, None if count is None else count - len(first)):
@@ -256,6 +264,10 @@ def _rows(value: Any, count: int | None) -> Iterator[tuple[tuple[Any, ...], Any]
         yield (), value
     else:
         yield from ((_arguments(native(each), count), True) for each in value)
+
+
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, list | tuple | Set | Mapping) and not value
 
 
 def _is_listing(value: Any) -> bool:

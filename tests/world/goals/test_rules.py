@@ -8,7 +8,7 @@ from world.goals.house import House, outcomes
 
 from surefoot import Agent, SurefootError
 from surefoot.testing import ScriptedModel
-from surefoot.world import Goals, fast_forward, load, rule
+from surefoot.world import Goals, World, action, fast_forward, load, rule
 
 FIRE = rule("burning(room)", for_each="room", achieve="not burning(room)")
 
@@ -38,6 +38,74 @@ def test_a_rule_fires_once_each_time_that_its_condition_comes_to_hold(tmp_path):
         house.burning = set(burning)
         assert run() == firings
     assert rung == ["c", "d", "c"]
+
+
+@pytest.mark.parametrize(
+    ("when", "each", "low", "unread", "other"),
+    [
+        ("level < 10", (), {"level": 5}, {"level": None}, {"level": 50}),
+        ("level < 10", (), {"level": 5}, {"level": "ERR"}, {"level": 50}),
+        ("low(tank)", "tank", {"low": [(1, 2)]}, {"low": None}, {"low": []}),
+        ("fill(tank) < 10", "tank", {"fill": {"a": 5}}, {"fill": {"a": None}}, {"fill": {"a": 50, "b": None}}),
+        ("fill(tank) < 10", "tank", {"fill": {"a": 5}}, {"fill": {}}, {"fill": {"a": 50}}),
+        ("fill(vat) < 10", "vat", {"fill": {"v": 5}, "vat": ["v"]}, {"vat": None}, {"fill": {}, "vat": []}),
+    ],
+)
+def test_an_unknown_reading_lets_no_rule_fire_again_even_after_a_restart(tmp_path, when, each, low, unread, other):
+    @action(needs=["level < 99", "low(tank)", "fill(tank) < 99"])
+    def refill(tank: str): ...
+
+    def firings(seen):
+        world = World([refill], objects={"vat": []}, observe=lambda: seen)
+        rules = [rule(when, for_each=each, plan="answer(1)")]
+        return len(Goals(Agent(world=world, store=tmp_path / "runs.db"), rules=rules).run())
+
+    assert [firings(seen) for seen in (unread, low, unread, low, other, unread, low)] == [0, 1, 0, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(("pursue", "failures"), [("arun", 2), ("aserve", 5)])
+def test_the_first_looks_may_fail(caplog, pursue, failures):
+    house, faults = House(), [OSError("the camera is off")] * failures
+
+    async def look():
+        if faults:
+            raise faults.pop()
+        return await house.look()
+
+    house.burning.add("b")
+    goals = house.goals(rules=[FIRE], world=house.world(observe=look))
+    house.after["douse b"].append(goals.stop)
+    fast_forward(getattr(goals, pursue)())
+    assert house.calls == ["go b", "douse b"]
+    assert caplog.text.count("the camera is off") == (pursue == "aserve")
+
+
+@pytest.mark.parametrize("unread", [None, {"here": None}])
+@pytest.mark.parametrize("first", range(8))
+def test_two_missing_readings_fail_no_goal(unread, first):
+    house = House()
+
+    async def look():
+        seen = await house.look()
+        return unread if house.looks - first in (1, 2) else seen
+
+    goals = house.goals(world=house.world(observe=look))
+    goals.add(achieve="here == c")
+    assert (outcomes(goals.run()), house.calls) == ([(1, "done")], ["go b", "go c"])
+
+
+@pytest.mark.parametrize(
+    ("goal", "start"),
+    [
+        ({"achieve": "bell"}, "No actions can achieve bell."),
+        ({"achieve": "here == attic"}, "The world has no "),
+        ({"plan": "\nanswer(achieve('bell'))"}, "line 2: "),
+    ],
+)
+def test_an_error_names_a_line_only_of_a_plan_that_somebody_wrote(goal, start):
+    goals = House().goals()
+    goals.add(**goal)
+    assert goals.run()[0].run.error.startswith(start)
 
 
 def test_a_rule_whose_goal_fails_does_not_fire_for_ever():
@@ -70,8 +138,9 @@ def test_an_observer_that_fails_from_the_start_is_an_error_and_nothing_is_lost()
     seen = {"hear": "a"}
     goals = house.goals(world=house.world(observe=lambda: seen))
     goals.add(achieve="here == a")
-    with pytest.raises(SurefootError, match=r"could not be observed.*'hear'"):
+    with pytest.raises(SurefootError, match=r"could not be observed.*'hear'") as raised:
         goals.run()
+    assert raised.type is SurefootError
     seen = {"here": "a"}
     assert outcomes(goals.run()) == [(1, "done")]
 

@@ -1,12 +1,13 @@
 """A run's beliefs: what it has observed of the world, and what its steps have done since. Both are journaled."""
 
 import asyncio
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import iscoroutinefunction
 from itertools import takewhile
+from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.session import Session
@@ -23,7 +24,8 @@ from surefoot.world.solving.analysis import analysis_of
 from surefoot.world.state import SENSED, UNKNOWN, Changes, Key, State, changes_from_json, changes_to_json, format_fact
 
 _TAKEN = frozenset({"done", "reused", "skipped", "running", "in_doubt"})
-_WAITS = (0.1, 0.4)  # Before looking again, after a transient error.
+LOOKS = 3  # At a fact that stays unknown.
+LOOK_WAITS = (0.1, 0.4)  # Before looking again, after an error.
 _SHOWN = 8
 _UNDER_WAY = ("running", "in_doubt")
 
@@ -70,6 +72,14 @@ def after(step: StepRecord, action: Action, state: State, world: World) -> State
         return world._domain.after(action, step.result if step.status != "skipped" else None, state)
     except SurefootError:
         return action.apply(state)
+
+
+async def report_of(observer: Callable[[], Any]) -> Any:
+    """Call an observer, and again if it returns None."""
+    for _ in range(LOOKS):
+        if (raw := await invoke(observer, is_async=iscoroutinefunction(observer))) is not None:
+            break
+    return list(raw) if isinstance(raw, Iterator) else raw
 
 
 def beliefs_of(run: RunState, world: World) -> tuple[list[int], list[State]]:
@@ -226,12 +236,11 @@ class Beliefs:
         if observer is None or (run.start.dry_run and any(map(self._is_action, run.world_log))):
             self._moving(began)
             return {}
-        waits = list(_WAITS)
+        waits = list(LOOK_WAITS)
         while True:
             try:
                 with self.vision.counting(None) if checks_effects else self.vision.looking():
-                    raw = await invoke(observer, is_async=iscoroutinefunction(observer))
-                changes = self._changes_in(list(raw) if isinstance(raw, Iterator) else raw)
+                    changes = await self._changes_seen(observer)
                 break
             except Exception as error:
                 if not (waits and is_transient(error)):
@@ -245,14 +254,31 @@ class Beliefs:
                 changes |= dict.fromkeys(patterns)
         return changes
 
-    def _changes_in(self, raw: object) -> Changes:
-        """How a report differs from the beliefs. The last action has sensed only if it is seen to have worked."""
+    async def _changes_seen(self, observer: Callable[[], Any]) -> Changes:
+        """How the world differs from the beliefs. It looks again before it takes a known fact to be unknown.
+
+        That leaves out what actions sense, which they try again themselves.
+        """
+        sensed, seen = self._world._domain.sensed, None
+        for _ in range(LOOKS):
+            latest = self._state_in(await report_of(observer))
+            if seen is not None:  # Another sensor may have failed this time.
+                latest = seen.updated(
+                    {key: each for key, each in seen.differences(latest).items() if each is not UNKNOWN}
+                )
+            changes = self.state.differences(seen := latest)
+            if not any(value is UNKNOWN and key[0] not in sensed for key, value in changes.items()):
+                break
+        return changes
+
+    def _state_in(self, raw: object) -> State:
+        """The beliefs after a report. The last action has sensed only if it is seen to have worked."""
         believed, domain = self.state, self._world._domain
         seen, (sensed, writes) = domain.observed(raw, believed), self._just_sensed
         sensed = [key for key in sensed if seen.get(key) is UNKNOWN]
         if sensed and all(seen.get(key) == value for key, value in writes.items() if value is not UNKNOWN):
             seen = domain.observed(raw, believed, sensed)
-        return believed.differences(seen)
+        return seen
 
     def _is_action(self, entry: object) -> bool:
         return isinstance(entry, StepRecord) and action_of(entry, self._world) is not None

@@ -5,7 +5,7 @@ import asyncio
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import partial
@@ -25,7 +25,7 @@ from surefoot.protocols import NoPlan
 from surefoot.util import backoff
 from surefoot.util.english import counted
 from surefoot.values.codec import frozen
-from surefoot.world.acting.beliefs import Beliefs, GroundPlan, action_of
+from surefoot.world.acting.beliefs import LOOKS, Beliefs, GroundPlan, action_of
 from surefoot.world.acting.briefing import call_of
 from surefoot.world.acting.monitor import lateness
 from surefoot.world.acting.triangle_table import TriangleTable, fault_in, needed
@@ -39,7 +39,6 @@ from surefoot.world.state import SENSED, Changes, State, changes_from_json, form
 _TRIES = 6  # Of one action in a row, where the world is seen not to have changed.
 _BRIDGE_SECONDS = 5
 _IDLE_ROUNDS = 3  # Of so many tries, in a row, with nothing changed.
-_LOOKS = 3  # At a fact that stays unknown.
 _LATE_PLANS = 3
 _NO_NEARER = 50  # Plans since the one that had the least left to do, with nothing learned.
 _MOST_MENDS = 200
@@ -107,7 +106,7 @@ class Mender:
         if not (domain := self.world._domain).sensed:
             return await self.solve(goal)
         looks = self.beliefs.looks.items()
-        blind = {key for key, steps in looks if sum(step.status == "done" for step in steps) >= _LOOKS}
+        blind = {key for key, steps in looks if sum(step.status == "done" for step in steps) >= LOOKS}
         search = partial(explore, domain, self.state, goal, avoid=self.spent, blind=blind, origin=self.beliefs.origin)
         return await self.run_solver(search)
 
@@ -156,7 +155,8 @@ async def plan_achieve(mender: Mender, goal: Goal) -> Mend:
         raise Denied(end.reason)
     if why := _stalled(mender):
         lacks = f" The goal needs {unmet}." if (unmet := goal.unmet(mender.state)) else ""
-        raise NoPlan(f"{why}{lacks} The last {'plan' if end.ending == 'replan' else 'failure'}: {end.reason}")
+        reason = end.reason.removeprefix(f"line {end.place['line']}: " if end.place else "")  # Nobody wrote that plan.
+        raise NoPlan(f"{why}{lacks} The last {'plan' if end.ending == 'replan' else 'failure'}: {reason}")
     if end.ending == "replan":
         return await _afresh(mender, goal, "solved", "Solved")
     await mender.back_off()
@@ -231,7 +231,18 @@ async def _afresh(mender: Mender, goal: Goal, about: str, verb: str) -> Mend:
         times = f" {len(failures)} times" if len(failures) > 1 else ""
         verdict += f" without {mender.lines([action])[0]}, which failed{times} ({failures[-1].error})"
     remark = mender.world._remark(goal) if mender.world._remark else ""
-    raise NoPlan(f"{verdict}. {found.reason}{remark}")
+    raise NoPlan(f"{verdict}. {found.reason}{remark}{_unread_result(mender)}")
+
+
+def _unread_result(mender: Mender) -> str:
+    """Beside an observer, a sensing tool's bare result may only say that it has worked, so it is no reading."""
+    for key, steps in mender.beliefs.looks.items() if mender.world._domain.is_observed else ():
+        if not isinstance(result := steps[-1].result, Mapping | None):
+            return (
+                f" {steps[-1].call.tool} returned {result!r:.40}, which is no reading in a world with an observer."
+                f" Return a dict, {{{format_fact(key).removeprefix(SENSED)!r}: ...}}, or have the observer report it."
+            )
+    return ""
 
 
 async def _without_repeats(mender: Mender, goal: Goal, found: Solved) -> Solved:

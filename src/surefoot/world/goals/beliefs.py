@@ -2,18 +2,16 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from inspect import iscoroutinefunction
 from typing import Any
 
 from surefoot import events as e
 from surefoot.engine.session import Setup
 from surefoot.engine.state import RunState, StepRecord
-from surefoot.engine.threads import invoke
 from surefoot.journal.notes import Entry, Note
-from surefoot.world.acting.beliefs import action_of, after
+from surefoot.world.acting.beliefs import action_of, after, report_of
 from surefoot.world.api import World
 from surefoot.world.goals.queue import QueueLease, lease_record
 from surefoot.world.logic import calculate
@@ -125,8 +123,7 @@ class SharedBeliefs:
         """Call the observer. Gives a function that applies its report to a state."""
         if (observer := self._world._observer) is None:
             return lambda state: state
-        raw = await invoke(observer, is_async=iscoroutinefunction(observer))
-        return partial(self._world._domain.observed, list(raw) if isinstance(raw, Iterator) else raw)
+        return partial(self._world._domain.observed, await report_of(observer))
 
     def update(self, news: Note | None, observed: Callable[[State], State]) -> State:
         """Take in one piece of news, and the observer's report, which has the last word."""

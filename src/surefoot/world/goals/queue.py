@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -44,6 +44,7 @@ class Entry:
     begun: bool = False  # A run that is only planning ahead has not.
     ended: str | None = None
     scope: str | None = None
+    binding: Sequence[Any] = ()  # The objects that its rule fired on, as `State.to_json` writes them.
     id: int = 0
     version: int = 0
 

@@ -1,7 +1,7 @@
 """Reactive rules: a condition on the beliefs, and the goal that it brings about."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.world.api import World
 from surefoot.world.goals.queue import Entry, Priority, priority_of
-from surefoot.world.logic import Binding, Parameter
+from surefoot.world.logic import Binding, Fact, Parameter, Var, all_of
 from surefoot.world.matching import Matcher, Universe
 from surefoot.world.python_parser import NotPython, PythonParser
-from surefoot.world.state import State, plain, rank
+from surefoot.world.state import UNKNOWN, State, plain, rank
 from surefoot.world.vocabulary import QUOTED
 
 _QUOTED_OR_WORD = re.compile(rf"{QUOTED}|\w+")
@@ -79,23 +79,41 @@ class ParsedRule:
         if unused := [name for name in given.for_each if name not in mentioned]:
             raise SurefootError(f"for_each names {unused[0]!r}, which the condition {given.when[0]!r:.80} never uses.")
         parameters = [
-            Parameter(name, name if words.facts.get(name) == 1 else None, words.members.get(name))
+            Parameter(
+                name,
+                name if words.facts.get(name) == 1 or name in self._domain.kinds else None,
+                words.members.get(name),
+            )
             for name in given.for_each
         ]
         self._matcher = Matcher(parameters, conditions)
+        kinds = (Fact(each.kind, (Var(each.name),)) for each in parameters if each.kind and each.choices is None)
+        self._condition = all_of(*kinds, *conditions)
 
     def goals(self, state: State) -> Iterator[Entry]:
         """One goal for each way in which the condition holds, in a stable order."""
         given = self._rule
         found = self._matcher.matches(state, Universe(lambda: self._domain.objects(state)))
         for binding in sorted(found, key=lambda each: [rank(each[name]) for name in given.for_each]):
-            bound = "".join(f"{name} = {plain(binding[name])!r}\n" for name in given.for_each)
-            yield Entry(
-                given.priority,
-                facts=None if given.achieve is None else [_filled(text, binding) for text in given.achieve],
-                plan=None if given.plan is None else bound + given.plan,
-                rule=", ".join(_filled(text, binding) for text in given.when),
-            )
+            yield self._goal(binding)
+
+    def undecided(self, state: State, bindings: Iterable[Sequence[Any]]) -> Iterator[Entry]:
+        """The goals for those of these stored bindings under which the condition is unknown."""
+        for rows in bindings:
+            binding = {key[0]: value for key, value in State.from_json(rows).values.items()}
+            if binding.keys() == set(self._rule.for_each) and self._condition.value(state, binding) is UNKNOWN:
+                yield self._goal(binding)
+
+    def _goal(self, binding: Binding) -> Entry:
+        given = self._rule
+        bound = "".join(f"{name} = {plain(binding[name])!r}\n" for name in given.for_each)
+        return Entry(
+            given.priority,
+            facts=None if given.achieve is None else [_filled(text, binding) for text in given.achieve],
+            plan=None if given.plan is None else bound + given.plan,
+            rule=", ".join(_filled(text, binding) for text in given.when),
+            binding=State({(name,): value for name, value in binding.items()}).to_json(),
+        )
 
 
 def _filled(text: str, binding: Binding) -> str:

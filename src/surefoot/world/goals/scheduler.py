@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from surefoot.protocols import RunHook
 from surefoot.runtime import Runtime
 from surefoot.util import backoff, clock
 from surefoot.world.acting import Acting
+from surefoot.world.acting.beliefs import LOOK_WAITS
 from surefoot.world.goals.beliefs import SharedBeliefs
 from surefoot.world.goals.lookahead import Lookahead
 from surefoot.world.goals.queue import PRIORITIES, Entry, Queue, QueueLease, StoreThread
@@ -29,6 +31,7 @@ from surefoot.world.state import State
 log = logging.getLogger("surefoot")
 _POLL_SECONDS = 0.1
 _FIRST_RETRY, _LONGEST_RETRY = 5.0, 300.0
+_PLACE = re.compile(r"^(The world model rules it out: )?line \d+: (achieve failed: (Unreached: )?)?")
 ELSEWHERE = -1  # In place of a place in the journal: another process has the run.
 
 
@@ -126,11 +129,14 @@ class Scheduler:
         acting = setup.part(Acting)
         self._beliefs = SharedBeliefs(setup, acting.world, name, lease) if acting else None
         self._lookahead = Lookahead(setup, self._look)
-        hook: Callable[[Session], RunHook[Session]] = partial(_TurnHook, self._catch_up, self._acted)
+        hook: Callable[[Session], RunHook[Session]] = partial(_TurnHook, self._catch_up, self._acted, self._finishing)
         hooks = [hook, *setup.hooks]  # It is first, so that the monitor's look is the last thing before an action.
         self._runtime = replace(runtime, setup=replace(self._lookahead.setup, hooks=hooks))
         self._read_to: int = lease.kept.get("ended_to", 0)  # The last goal that it has read.
-        self._fired: set[str] = set(lease.kept.get("fired", ()))  # Causes whose conditions have held since they fired.
+        # The causes whose conditions have not been seen false since they fired, with their bindings.
+        self._fired: dict[str, Sequence[Any]] = {
+            cause: lease.kept.get("bindings", {}).get(cause, ()) for cause in lease.kept.get("fired", ())
+        }
         self._open_causes: set[str | None] = set()
         self._live: list[OpenGoal] = []  # Those with a session.
         self._lock = asyncio.Lock()
@@ -161,8 +167,14 @@ class Scheduler:
         for goal in list(self.agenda.begun):
             if run := await self._load(goal):
                 goal.cut_short = run.unsettled()
-        await self._look_or_raise()
-        helpers = [asyncio.create_task(self._tick()), asyncio.create_task(self._sense(look_every))]
+        fault = await self._try_look()
+        for wait in () if self._forever else LOOK_WAITS:
+            if fault:
+                await asyncio.sleep(wait)
+                fault = await self._try_look()
+        if fault and not self._forever:
+            raise SurefootError(fault)
+        helpers = [asyncio.create_task(self._tick()), asyncio.create_task(self._sense(look_every, fault))]
         try:
             await self._schedule()
         except Exception:
@@ -196,8 +208,7 @@ class Scheduler:
                 break
             else:  # The last goal may have left something for a rule to do.
                 has_looked = True
-                with suppress(_Unseen):
-                    await self._look_or_raise()
+                await self._try_look()
         async with self._lock:
             await self._keep()
 
@@ -218,7 +229,8 @@ class Scheduler:
                     await self._in_thread(beliefs.discard, news)
             return beliefs.state
 
-    async def _look_or_raise(self) -> None:
+    async def _try_look(self) -> str | None:
+        """Look, and give the reason if the observer fails."""
         try:
             if self._beliefs:
                 await self._look()
@@ -226,21 +238,24 @@ class Scheduler:
             raise
         except Exception as error:
             cause = f"{type(error).__name__}: {self._runtime.setup.secrets.describe(error)}"
-            raise _Unseen(f"The world could not be observed. {cause}") from error
+            return f"The world could not be observed. {cause}"
+        return None
 
-    async def _sense(self, every: float) -> None:
-        fault = ""
+    async def _sense(self, every: float, fault: str | None) -> None:
+        logged = None
         while self._beliefs:
+            if fault:
+                if fault != logged:
+                    log.warning("%s The agent goes on looking.", fault)
+                await asyncio.sleep(min(every, 1))
+            logged = fault
             with suppress(TimeoutError):
                 async with asyncio.timeout(every):
                     await self._nudged.wait()
             try:
-                await self._look_or_raise()
-                fault = ""
-            except SurefootError as error:
-                if str(error) != fault:
-                    log.warning("%s The agent goes on looking.", fault := str(error))
-                await asyncio.sleep(min(every, 1))
+                fault = await self._try_look()
+            except (StoreError, RunBusy) as error:
+                fault = str(error)
             self._nudged.clear()
 
     async def _tick(self) -> None:
@@ -251,9 +266,13 @@ class Scheduler:
     async def _react(self, state: State) -> None:
         entries = (scrubbed(self._runtime, entry) for rule in self._rules for entry in rule.goals(state))
         wanted = {entry.cause: entry for entry in entries}
-        if wanted.keys() - self._fired:
+        if wanted.keys() - self._fired.keys():
             await self._read()  # A look that was cancelled may have added a goal.
-        self._fired &= wanted.keys()
+        lapsed = [binding for cause, binding in self._fired.items() if cause not in wanted]
+        unknown = {
+            scrubbed(self._runtime, each).cause for rule in self._rules for each in rule.undecided(state, lapsed)
+        }
+        self._fired = {cause: each for cause, each in self._fired.items() if cause in wanted or cause in unknown}
         for cause, entry in wanted.items():
             if cause not in self._fired and cause not in self._open_causes:
                 await self._in_thread(self._queue.append, entry)
@@ -266,6 +285,7 @@ class Scheduler:
             ended_to=min(numbers, default=self._read_to),
             read_to=max(self._read_to, self._lease.kept.get("read_to", 0)),
             fired=sorted(self._fired),
+            bindings={cause: binding for cause, binding in self._fired.items() if binding},
             **(self._beliefs.to_keep() if self._beliefs else {}),
         )
 
@@ -275,7 +295,7 @@ class Scheduler:
         for entry in await self._in_thread(list, self._queue.after(self._read_to)):
             self._read_to = entry.id
             if entry.cause and entry.id > self._lease.kept.get("read_to", 0):  # So a crash cannot make it fire again.
-                self._fired.add(entry.cause)
+                self._fired[entry.cause] = entry.binding
             if not entry.ended:
                 self._open_causes.add(entry.cause)
                 self.agenda.add(OpenGoal(entry))
@@ -316,6 +336,11 @@ class Scheduler:
             if goal.session is session and not goal.has_acted:
                 goal.has_acted = True
                 self._woken.set()
+
+    def _finishing(self, session: Session, finished: e.RunFinished) -> None:
+        """A goal of facts has a plan that nobody wrote, so its error names no line."""
+        if finished.error and any(goal.session is session and goal.entry.facts for goal in self._live):
+            finished.error = _PLACE.sub("", finished.error)
 
     # Turns
 
@@ -455,23 +480,27 @@ class Scheduler:
 
 
 def scrubbed(runtime: Runtime, entry: Entry) -> Entry:
-    words, facts, plan, rule = runtime.setup.secrets.scrub((entry.words, entry.facts, entry.plan, entry.rule))
-    return replace(entry, words=words, facts=facts, plan=plan, rule=rule)
-
-
-class _Unseen(SurefootError):
-    """The observer has failed."""
+    texts = {name: getattr(entry, name) for name in ("words", "facts", "plan", "rule", "binding")}
+    return replace(entry, **{name: runtime.setup.secrets.scrub(each) for name, each in texts.items()})
 
 
 class _TurnHook(RunHook[Session]):
-    """Lets the scheduler suspend a run before each tool call, and tells it once the run has acted."""
+    """Lets the scheduler suspend a run before each tool call, and tells it when the run acts and ends."""
 
     def __init__(
-        self, catch_up: Callable[[], Awaitable[None]], acted: Callable[[Session], None], session: Session
+        self,
+        catch_up: Callable[[], Awaitable[None]],
+        acted: Callable[[Session], None],
+        finishing: Callable[[Session, e.RunFinished], None],
+        session: Session,
     ) -> None:
         self._catch_up = catch_up
         self._acted = acted
+        self._finishing = finishing
         self._session = session
+
+    async def before_finish(self, finished: e.RunFinished) -> None:
+        self._finishing(self._session, finished)
 
     def on_event(self, event: e.Event) -> None:
         if isinstance(event, e.StepStarted) and event.effect != "built-in":

@@ -291,8 +291,10 @@ def _doubt(domain: Domain, state: State, goal: Goal) -> str:
     keys += [
         (name,) for name in sorted(names) if domain.vocabulary.facts.get(name) == 0 and state.get((name,)) is UNKNOWN
     ]
-    unknown = ", ".join([format_fact(key, UNKNOWN) for key in dict.fromkeys(keys)][:6])
-    said = f" The goal needs {goal.unmet(state)}." * (not goal.holds(state)) + f" {unknown}." * bool(unknown)
+    said = f" The goal needs {goal.unmet(state)}." * (not goal.holds(state))
+    facts = (format_fact(key, UNKNOWN) for key in dict.fromkeys(keys))
+    if unknown := [each for each in facts if f" {each}" not in said]:
+        said += f" {', '.join(unknown[:6])}."
     tested = [key for key in keys if domain.is_observed and key[0] in domain.readings.counts]
     return said + "".join(f" If it is a name, write {format_fact(key)} != None in the rules." for key in tested[:1])
 
