@@ -93,14 +93,12 @@ def site(tmp_path_factory):
 
 
 @contextmanager
-def serving(tools, folder):
+def serving(tools, folder, **options):
     """Mounted under a prefix, as in a user's own app."""
     uvicorn, store, model = needed("uvicorn"), str(folder / "runs.db"), Writer()
     app = needed("fastapi").FastAPI()
-    app.mount(
-        "/agent",
-        needed("surefoot.web").create_app(Agent(tools, model=model, store=store, approve="writes"), token=TOKEN),
-    )
+    agent = Agent(tools, model=model, store=store, approve="writes")
+    app.mount("/agent", needed("surefoot.web").create_app(agent, token=TOKEN, **options))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -5,9 +5,10 @@ import threading
 from mock_provider import Reply
 from views import orchard
 from views.orchard import MARKUP, agent_with
-from web.browsing import expect, press
+from web.browsing import expect, press, serving
 
 from surefoot import Approve
+from surefoot.web import Caller
 
 # Gives the page a file as a drop or a paste does.
 HAND_OVER = """([kind, name, text]) => {
@@ -179,3 +180,39 @@ def test_a_file_that_the_browser_will_not_keep_says_so_and_is_still_sent(page, s
     expect(page.get_by_role("alert")).to_contain_text("a.txt is attached, but this browser will not keep it")
     say(page, site, "Read it", "answer(a)")
     expect(page.locator(".answer")).to_contain_text("figs")
+
+
+def test_a_message_is_called_unsent_only_if_the_server_has_refused_it(page, site):
+    site.open(page, "/chats")
+    for fault, words in [
+        (lambda route: route.fulfill(status=429), "The message was not sent."),
+        (lose_the_reply, "The message may have arrived."),
+        (lambda route: route.fulfill(status=504), "status 504. The message may have arrived."),
+    ]:
+        page.route("**/messages", fault, times=1)
+        say(page, site, "Hello", *["answer('Hi')"] * (fault is lose_the_reply))
+        expect(page.get_by_role("alert")).to_contain_text(words)
+    page.keyboard.press("Enter")
+    expect(page.locator(".answer")).to_contain_text("Hi")
+
+
+def test_what_is_unsent_is_its_writers_whatever_their_token(page, tmp_path):
+    def identify(request):
+        return Caller(request.headers["authorization"].removeprefix("Bearer ").partition("-")[0])
+
+    def assert_box(page, text, files):
+        expect(page.locator(".chat-box .files")).to_have_attribute("aria-busy", "false")
+        expect(page.get_by_label("Message", exact=True)).to_have_value(text)
+        expect(page.locator(".chat-box li")).to_have_text(files)
+
+    with serving([], tmp_path, identify=identify) as site:
+        page.goto(f"{site.url}?token=ann-1#/chats")
+        page.get_by_label("Message", exact=True).fill("Private")
+        page.evaluate(HAND_OVER, ("drop", "ann.txt", "figs"))
+        assert_box(page, "Private", ["ann.txt"])
+        page.goto(f"{site.url}?token=bob-1#/chats")
+        assert_box(page, "", [])
+        page.get_by_label("Message", exact=True).fill("Bob's")
+        (other := page.context.new_page()).goto(f"{site.url}?token=ann-2#/chats")
+        assert_box(other, "Private", ["ann.txt"])
+        assert_box(page, "Private", ["ann.txt"])  # Every tab has the latest token.

@@ -1,5 +1,6 @@
 """The page's files, and the routes that only the page uses. They are no part of the public API."""
 
+import hashlib
 import mimetypes
 import threading
 from collections import OrderedDict
@@ -81,6 +82,13 @@ async def static(request: Request, path: str) -> Response:
     response: Response = await request.app.state.files.get_response(path, request.scope)
     response.headers["Cache-Control"] = "no-cache"
     return response
+
+
+@router.get(PREFIX + "/page/caller")
+async def get_caller(service: Served) -> Json:
+    """What a browser keeps this person's drafts under. A token will not do, as it may change at a restart."""
+    who = ascii([service.identity.scope, service.identity.name])
+    return Json({"id": hashlib.sha256(who.encode()).hexdigest()[:32]})
 
 
 @router.get(PREFIX + "/runs/{run_id}/views/{name}")

@@ -2,7 +2,8 @@
 
 import { adoptToken, connection, get, hasToken, onNewToken, poll, useToken } from "./api.js";
 import { h, patch } from "./dom.js";
-import { mark } from "./marks.js";
+import { claimDrafts } from "./drafts.js";
+import { empty, mark } from "./marks.js";
 import { readPlace } from "./place.js";
 import { chatScreen } from "./screen-chat.js";
 import { inboxScreen } from "./screen-inbox.js";
@@ -43,9 +44,28 @@ function askForToken(wasRefused) {
   );
 }
 
+/** No screen is shown until it is known whose token this is. Another person gets a fresh page. */
+function identify() {
+  show("", (signal) => {
+    const element = h("");
+    poll(1000, signal, async () => {
+      const caller = await get("page/caller").catch((error) => void patch(element, empty(error.message)));
+      if (!caller || signal.aborted) return;
+      if (claimDrafts(caller.id)) showPlace();
+      else location.reload();
+    });
+    return { element };
+  });
+}
+
 function route() {
   if (adoptToken()) shown.path = null;
-  if (!hasToken()) return askForToken(false);
+  if (!hasToken()) askForToken(false);
+  else if (shown.path) showPlace();
+  else identify();
+}
+
+function showPlace() {
   const { path, of } = readPlace();
   if (path === shown.path && of === shown.of) return shown.onPlace?.();
   const chat = path.match(/^\/chats(?:\/(.*))?$/);
@@ -85,6 +105,6 @@ frame(
 connection.addEventListener("refused", () => shown.path !== null && askForToken(true));
 connection.addEventListener("lost", () => patch(offline, mark("running"), "Reconnecting"));
 connection.addEventListener("reached", () => patch(offline));
-onNewToken(route);
+onNewToken(identify);
 addEventListener("hashchange", route);
 route();

@@ -119,7 +119,9 @@ export function chatBox({ name, chatOf, headers, onSent, onStop }) {
       patch(trouble);
       onSent(chatOf(key), text.value);
     } catch (error) {
-      patch(trouble, notice("failed", `The message was not sent. ${error.message}`));
+      // Only a refusal is sure. Otherwise it may be just the reply that was lost.
+      const fate = error.status < 500 ? "was not sent" : "may have arrived. Sent again as it is, it counts once";
+      patch(trouble, notice("failed", `${error.message} The message ${fate}.`));
     } finally {
       isSending = false;
       text.focus();

@@ -2,6 +2,14 @@
 
 const PREFIX = `surefoot.draft ${location.pathname} `;
 const KEPT = 7 * 24 * 3600 * 1000; // Milliseconds.
+let owner;
+
+/** Says whose drafts these are, before any is used. That is once for each load: it gives false for anyone else. */
+export function claimDrafts(caller) {
+  return (owner ??= caller) === caller;
+}
+
+const keyOf = (name) => `${PREFIX}${owner} ${name}`;
 
 /** A tab's own draft comes first, so that two tabs do not overwrite each other. Storage may be full or forbidden. */
 function inStores(action) {
@@ -14,7 +22,7 @@ function inStores(action) {
   });
 }
 
-const read = (store, name) => JSON.parse(store.getItem(PREFIX + name));
+const read = (store, name) => JSON.parse(store.getItem(keyOf(name)));
 
 /** The draft of this name, which is any JSON value, or undefined. */
 export function readDraft(name) {
@@ -22,13 +30,13 @@ export function readDraft(name) {
 }
 
 export function saveDraft(name, value) {
-  inStores((store) => store.setItem(PREFIX + name, JSON.stringify({ value, time: Date.now() })));
+  inStores((store) => store.setItem(keyOf(name), JSON.stringify({ value, time: Date.now() })));
 }
 
 /** Forgets a draft that has been sent or given up. One that another tab has written since then stays. */
 export function dropDraft(name) {
   const own = JSON.stringify(readDraft(name));
-  inStores((store) => JSON.stringify(read(store, name)?.value) === own && store.removeItem(PREFIX + name));
+  inStores((store) => JSON.stringify(read(store, name)?.value) === own && store.removeItem(keyOf(name)));
 }
 
 /** Gives a field its draft, if there is one, and saves all that is typed into it. Gives the field. */
@@ -39,7 +47,7 @@ export function drafted(field, name) {
   return field;
 }
 
-// Files are too large for those stores, so IndexedDB has them, each under its draft's name and its own id.
+// Files are too large for those stores, so IndexedDB has them, each under its owner, its draft and its own id.
 
 const settled = (target, event) =>
   new Promise((resolve, reject) => Object.assign(target, { [event]: resolve, onerror: reject, onabort: reject }));
@@ -63,7 +71,7 @@ export async function readFiles(name) {
   try {
     const old = await inFiles((store) => store.index("time").getAllKeys(IDBKeyRange.upperBound(Date.now() - KEPT)));
     await inFiles((store) => old.forEach((key) => store.delete(key)));
-    return await inFiles((store) => store.getAll(IDBKeyRange.bound([name], [name, []])));
+    return await inFiles((store) => store.getAll(IDBKeyRange.bound([owner, name], [owner, name, []])));
   } catch {
     return [];
   }
@@ -71,11 +79,11 @@ export async function readFiles(name) {
 
 /** Rejects if the storage is full or forbidden. */
 export function saveFile(name, file) {
-  return inFiles((store) => store.put({ ...file, time: Date.now() }, [name, ...file.id]));
+  return inFiles((store) => store.put({ ...file, time: Date.now() }, [owner, name, ...file.id]));
 }
 
 export function dropFiles(name, files) {
-  return inFiles((store) => files.forEach((file) => store.delete([name, ...file.id]))).catch(() => {});
+  return inFiles((store) => files.forEach((file) => store.delete([owner, name, ...file.id]))).catch(() => {});
 }
 
 inStores((store) => {
