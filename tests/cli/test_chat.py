@@ -200,3 +200,35 @@ def test_keys_during_a_turn_leave_the_display_alone_and_ctrl_d_is_kept(surefoot)
     terminal.press("\r\r\x04")
     rest.set()
     assert terminal.ends() == 0 and [line.strip() for line in terminal.lines].count("Pears") == 1
+
+
+def test_undo_reaches_an_earlier_turn_after_a_yes(surefoot):
+    Path("shipped").touch()
+    surefoot.model(*plans("answer(order('fig'))", "answer(ship('fig'))", "answer('Hello')"))
+    piped = surefoot(*CHAT, "--yes", stdin=b"Order\nShip\n/undo\nGreet\n/undo\n")
+    assert f"surefoot undo {surefoot('runs', '--json').json[-1]['id']}" in piped.err
+    terminal = surefoot.terminal("chat", "--continue")
+    for times, answer in enumerate("ny", 1):
+        terminal.say("/undo")
+        terminal.shows("turn 1: Order", times)
+        terminal.waits_at("go back:")
+        assert surefoot.ledger == ["order fig 1", "ship fig"]
+        terminal.answer("go back:", answer)
+    terminal.say("/undo")
+    terminal.shows("No turn of this conversation has a change left to undo.")
+    assert surefoot.ledger[2:] == ["cancel fig"]
+
+
+def test_a_new_conversation_reads_agents_md_again(surefoot):
+    Path("data").mkdir()
+    Path("data/AGENTS.md").write_text("Count in dozens.")
+    provider = surefoot.model(*plans("answer(111 * 2)", "answer(111 * 3)"))
+    terminal = surefoot.terminal(*CHAT, "--dir", "data", "--instructions", "Be brief.")
+    terminal.say("One")
+    until(lambda: provider.requests)
+    Path("data/AGENTS.md").write_text("Count in scores.")
+    terminal.say("/new")
+    terminal.say("Two")
+    until(lambda: len(provider.requests) == 2)
+    prompt = provider.requests[1].text
+    assert "Be brief." in prompt and "in scores" in prompt and "dozens" not in prompt

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from surefoot.attachments import LARGEST, Attachment, read_attachment
 from surefoot.cli.allowances import Allowances
@@ -16,6 +17,7 @@ from surefoot.cli.driver import Conclusion, Driver, report_turn, report_undo, te
 from surefoot.cli.editor import COMMANDS, KEYS, Editor
 from surefoot.cli.invocation import Invocation
 from surefoot.cli.rules import SHELL_TOOLS
+from surefoot.engine.runner import undoable, why_it_stays
 from surefoot.engine.threads import keys_under_way
 from surefoot.errors import SurefootError
 from surefoot.narration import answer_title
@@ -172,7 +174,9 @@ class Chat:
                 self._files.append(read_attachment(_path_in(rest), LARGEST))
                 self._note(f"Your next message has: {', '.join(file.name for file in self._files)}")
             case "/new":
-                self._resumed = None
+                runtime, self._resumed = runtime_of(self._agent), None
+                instructions = self._invocation.instructions(self._invocation.settings())
+                runtime.setup = replace(runtime.setup, instructions=instructions)
                 self._conversation = self._agent.conversation(_new_id(), scope=self._conversation.scope)
                 self._note("This is a new conversation, with the same tools.")
             case "/allowed" | "/revoke":
@@ -194,9 +198,35 @@ class Chat:
             return self._resume(last)
         turn = self._agent.get(self._resumed) if self._resumed else last
         if name == "/undo":
-            return self._drive(lambda: self._agent.undo(turn.id), report_undo)
+            return self._undo(turn) if not turn._state.is_over or self._can_undo(turn) else self._offer_undo()
         tell_story(self._invocation, self._agent, turn)
         return Status.DONE
+
+    def _undo(self, turn: Run) -> Status:
+        return self._drive(lambda: self._agent.undo(turn.id), report_undo)
+
+    def _can_undo(self, turn: Run) -> bool:
+        """A change that no undo can take back counts only until an undo has said so."""
+        state, catalog = turn._state, runtime_of(self._agent).setup.catalog
+        return bool(state.unsettled()) or any(
+            step.undo is None or not (step.undo == "done" or why_it_stays(step, catalog.named(step.call.tool)))
+            for step in undoable(state)
+        )
+
+    def _offer_undo(self) -> Status:
+        """The person may not have another turn in mind, so it takes a yes."""
+        own = self._conversation
+        turns = runtime_of(self._agent).runs(None, scope=own.scope, conversation=own.id)
+        if not (turn := next(filter(self._can_undo, turns), None)):
+            self._note("No turn of this conversation has a change left to undo.")
+            return Status.DONE
+        which = f"turn {turn._state.start.turn}: {clip(turn.goal, _RECAP)}"
+        self._note(f"The last turn has nothing to undo. The latest that has is {which}", "yellow")
+        if not self._streams.can_ask:
+            self._note(f"To undo it: {self._invocation.command_line('undo', turn.id)}")
+            return Status.DONE
+        self._streams.before_asking()
+        return self._undo(turn) if self._streams.confirm("undo that turn") else Status.DONE
 
     def _resume(self, last: Run) -> Status:
         if not (turn := self._last_turn("waiting", "running") if last._state.is_over else last):

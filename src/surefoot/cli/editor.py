@@ -25,7 +25,7 @@ from surefoot.cli.streams import Streams
 COMMANDS = {
     "/attach": "FILE goes with your next message",
     "/show": "the last turn's plan, steps and answer",
-    "/undo": "take back the last turn's changes",
+    "/undo": "take back the latest turn that has changes",
     "/resume": "go on with the latest turn that waits or was cut short",
     "/allowed": "list what is always allowed",
     "/revoke": "allow nothing always",

@@ -155,11 +155,8 @@ class Invocation:
         approve = settings.get("approve", "writes")
         # Whoever wants to see every plan is shown those too whose changes the rules allow.
         rules = Rules(settings, approves=(run._state.start.approve if run else approve) != "plan")
-        options = picked(settings, "instructions", "strategy", "undo_on_failure", "max_parallel", "embeddings")
-        if notes := project_notes(settings):
-            options["instructions"] = f"{options.get('instructions', '')}\n\n{notes}".lstrip()
-            if acts and hasattr(self, "streams"):  # A case of `eval` has none.
-                self.streams.say(f"The planner is given {os.path.join(settings['dir'], PROJECT_NOTES)}.", "dim")
+        options = picked(settings, "strategy", "undo_on_failure", "max_parallel", "embeddings")
+        options["instructions"] = self.instructions(settings, acts)
         if "fresh_for" in settings:
             options["fresh_for"] = None if settings["fresh_for"] is False else settings["fresh_for"]
         agent = Agent(
@@ -183,6 +180,15 @@ class Invocation:
         runtime.setup.secrets.hide_provider_keys()
         runtime.command = picked(settings, *_KEPT)
         return agent
+
+    def instructions(self, settings: Settings, acts: bool = True) -> str:
+        """Those of the settings, and the folder's notes as they are now."""
+        own: str = settings.get("instructions", "")
+        if not (notes := project_notes(settings)):
+            return own
+        if acts and hasattr(self, "streams"):  # A case of `eval` has none.
+            self.streams.say(f"The planner is given {os.path.join(settings['dir'], PROJECT_NOTES)}.", "dim")
+        return f"{own}\n\n{notes}".lstrip()
 
 
 def memory_of(settings: Settings) -> Memory | None:
