@@ -16,6 +16,21 @@ def lost(number: int) -> None:
     both.wait(30)
     raise ConnectionResetError
 """
+BOOK = """
+def _lose(arguments, result):
+    wire(0)
+
+@tool(undo=_lose)
+def book() -> None: ...
+"""
+PAY = """
+from decimal import Decimal
+from typing import Literal
+
+@tool
+def pay(amount: Decimal, currency: Literal["EUR", "USD"], memo: str | None, fee: float | str, extra) -> None:
+    _note(f"{amount} {currency} {memo}")
+"""
 
 
 def test_approve_only_records_and_needs_no_tools(surefoot):
@@ -84,7 +99,11 @@ def test_a_budget_is_raised(surefoot, limit):
 
 @pytest.mark.parametrize(
     ("flags", "answer", "ledger"),
-    [(["--happened", "--result", '"by hand"'], "by hand\n", []), (["--did-not-happen"], "wired\n", ["wire 5"])],
+    [
+        (["--happened", "--result", '"by hand"'], "by hand\n", []),
+        (["--happened", "--result", "P-acme"], "P-acme\n", []),
+        (["--did-not-happen"], "wired\n", ["wire 5"]),
+    ],
 )
 def test_a_doubt_is_settled(surefoot, flags, answer, ledger):
     run = surefoot.waiting("answer(wire(5))", "--yes")
@@ -148,3 +167,27 @@ def test_the_hint_for_a_doubt_asks_for_the_result_if_the_plan_uses_it(surefoot, 
     assert ["--happened --result JSON" in each for each in hints] == [is_used] * 2
     without = surefoot("approve", "last", "--happened")
     assert without.is_one_line_error("give that result too") if is_used else without.status == 0
+
+
+def test_a_doubt_says_what_each_answer_leads_to(surefoot):
+    assert "If not, it is tried again." in surefoot.run_plan("answer(wire(5))", "--yes").err
+    told = " ".join(surefoot("undo", "last", typed=["n"]).err.split())
+    assert "If not, there is nothing to undo." in told and "do it now" not in told and surefoot.ledger == []
+
+    Path("wired").unlink()
+    Path("shop.py").write_text(Path("shop.py").read_text() + BOOK)
+    run = surefoot.run_plan("answer(book())", "--yes", "--json").json["id"]
+    assert "If not, the undo is tried again." in " ".join(surefoot("undo", run, typed=["n"]).err.split())
+    assert surefoot.ledger == ["wire 0"]
+
+
+def test_text_needs_no_quotes_where_only_text_will_do(surefoot):
+    Path("shop.py").write_text(Path("shop.py").read_text() + PAY)
+    run = surefoot.waiting("answer(pay(5, 'EUR', None, 0, 0))")
+    for typed in ("amount=20,50", "fee=20,50", "extra=20,50", "extra=no", 'memo="cut', "memo='a'", "memo=None"):
+        assert surefoot("approve", run, "--set", f"1.{typed}").is_one_line_error("not JSON")
+    assert surefoot("approve", run, "--set", "1.currency=GBP").is_one_line_error("USD")
+    surefoot("approve", run, "--set", "1.currency=USD", "--set", "1.memo=12 Main St", "--resume")
+    surefoot.run_plan("answer(pay(6, 'EUR', None, 0, 0))", typed=["a", "1.currency = USD", "y"])
+    assert surefoot.ledger == ["5 USD 12 Main St", "6 USD None"]
+    assert surefoot.run_plan("answer(wire(5))", "--yes", typed=["y", "P-acme"]).out == "P-acme\n"

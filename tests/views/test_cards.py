@@ -1,16 +1,19 @@
 """Requests in words: the table of a change set, and what came of it."""
 
 import json
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from html import unescape
 
 import pytest
+from views.orchard import agent_with
 
 from surefoot import Agent, Approve, tool
+from surefoot.events import CancelAsked
 from surefoot.testing import ScriptedModel
 from surefoot.views import NAMES, Reading, report, requests, view
-from surefoot.views.cards import find_request, outcome
+from surefoot.views.cards import consequences, find_request, outcome
 from surefoot.views.wording import in_words
 
 
@@ -109,3 +112,11 @@ def test_what_fresh_reads_have_changed_is_told_in_words():
         "  no longer: Refund (order id: 1, amount: 10, rate: 0.2)",
         "  new: 1  Refund (order id: 1, amount: 30, rate: 0.2)",
     ]
+
+
+def test_a_doubt_before_a_repeat_or_in_a_cancelled_run_says_what_follows():
+    state = agent_with().run("Take it", plan="answer(charge(amount=84))")._state
+    [doubt] = (each.asked for each in state.pending.values())
+    assert "it is not made again" in consequences(state, replace(doubt, details={"before": "1.2"}))
+    state.apply(CancelAsked(by="ada"))
+    assert "not tried again" in requests(state)[0]["consequences"]

@@ -1,10 +1,12 @@
 """A total is right, or there is none."""
 
 from collections import namedtuple
+from decimal import Decimal
 
 import pytest
 
 from surefoot.values.codec import plain
+from surefoot.views.change_table import ChangeTable
 from surefoot.views.totals import sums
 
 LATER = "<known after 1>"
@@ -26,7 +28,7 @@ def test_what_is_not_named_as_an_amount_has_no_total(name):
 @pytest.mark.parametrize(
     ("columns", "expected"),
     [
-        ({"amount": [0.1, 0.2, 1000], "currency": ["EUR", "EUR", "USD"]}, "0.30 EUR and 1,000.00 USD"),
+        ({"amount": [0.1, 0.2, 1000], "currency": ["EUR", "EUR", "USD"]}, "0.30 EUR and 1,000 USD"),
         ({"refundAmount": [5, 7], "Currency": ["EUR", "JPY"]}, "5 EUR and 7 JPY"),
         ({"amount": [5, 7], "ccy": ["EUR", "JPY"]}, "5 (EUR) and 7 (JPY)"),
         (
@@ -57,3 +59,14 @@ def test_only_like_and_known_amounts_are_added(columns, expected):
 
 def test_a_total_says_when_a_change_may_not_come():
     assert list(sums([("pay", {"fee": 2})] * 2, {"pay"})) == ["Pay, total fee, if all come: 4"]
+
+
+def test_a_currency_whose_amounts_are_all_whole_has_no_places():
+    amounts, currencies = [12000.0, Decimal(500), 42.5, 7, 1.125], ["JPY", "JPY", "EUR", "EUR", "KWD"]
+    assert totals(amount=amounts, currency=currencies) == ["12,500 JPY and 49.50 EUR and 1.125 KWD"]
+    changes = [
+        {"id": "1", "step": "1.1", "tool": "pay", "summary": "", "done": False, "undoable": False, "arguments": given}
+        for given in ({"amount": amount, "currency": each} for amount, each in zip(amounts, currencies, strict=True))
+    ]
+    [group] = ChangeTable(changes).groups()
+    assert [row["cells"][0]["text"] for row in group["rows"]] == ["12,000", "500", "42.50", "7.00", "1.125"]

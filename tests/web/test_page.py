@@ -95,6 +95,7 @@ def test_a_doubt_is_settled(page, site):
     run = site.start("Take the payment", "answer(charge(amount=84)['receipt'])")
     site.open(page, f"/runs/{run.id}")
     expect(line(page, "charge")).to_have_attribute("data-state", "in doubt")
+    expect(page.locator(".request")).to_contain_text("If not, it is tried again.")
     press(page, "It did not happen")
     page.get_by_role("link", name="Inbox").click()
     expect(request := card(page, "Take the payment")).to_have_attribute(

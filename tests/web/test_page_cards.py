@@ -86,7 +86,7 @@ def test_twenty_calls_are_chosen_among_and_approved_in_two_clicks(page, site, st
     run = start("paid = [refund(n, n / 10, 'USD' if n == 20 else 'EUR') for n in range(1, 21)]\nanswer('All paid')")
     expect(page.locator(".request h2")).to_have_text("Approve 20 changes")
     expect(page.locator(".request thead th")).to_have_text(["", "#", "Order", "Amount", "Currency"])
-    expect(page.locator("tfoot")).to_have_text("Total19.00 EUR2.00 USD")
+    expect(page.locator("tfoot")).to_have_text("Total19.00 EUR2 USD")
     page.get_by_label("Change 3", exact=True).click()
     expect(page.locator("tfoot")).to_contain_text("18.70 EUR")
     site.model.replies.append("answer(paid)")

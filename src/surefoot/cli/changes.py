@@ -13,7 +13,10 @@ from surefoot.decisions import Change
 from surefoot.engine.change_sets import in_a_line
 from surefoot.errors import SurefootError
 from surefoot.formatting import lines_of, whole, whole_call
+from surefoot.run import Request, Run
+from surefoot.tools.arguments import Parameters
 from surefoot.util.english import counted
+from surefoot.util.json_schema import Schema, options_of
 from surefoot.values.numbers import parse_float
 from surefoot.values.preview import clip
 
@@ -141,13 +144,27 @@ def ids_in(text: str, changes: Sequence[Change]) -> list[str]:
     return chosen
 
 
-def amendments_in(texts: Iterable[str], earlier: Amendments | None = None) -> Amendments:
+def value_in(text: str, schema: Any, root: Schema) -> Any:
+    """JSON, or else text where only text will do. A slip in JSON, or a yes meant for a menu, is still refused."""
+    try:
+        return from_json(text)
+    except SurefootError:
+        is_slip = re.match(r"""\s*(["'\[{]|(None|y|yes|n|no)?\s*$)""", text)
+        if is_slip or {each.get("type") for each in options_of(schema, root, set())} != {"string"}:
+            raise
+        return text.strip()
+
+
+def amendments_in(texts: Iterable[str], run: Run, request: Request, earlier: Amendments | None = None) -> Amendments:
     """Parse amendments such as "2.amount=20"."""
     amendments = dict(earlier or {})
+    parameters = {each.id: run._state.tools.get(each.tool, {}).get("parameters", {}) for each in request.changes}
     for text in texts:
         if not (found := re.fullmatch(r"\s*([0-9]+)\.([^=]+?)\s*=(.*)", text, re.DOTALL)):
             raise SurefootError(f"{text!r:.80} is not an amendment. Write it as ID.ARGUMENT=JSON, like 2.amount=20.")
-        amendments[found[1]] = amendments.get(found[1], {}) | {found[2]: from_json(found[3])}
+        root = parameters.get(found[1], {})
+        value = value_in(found[3], Parameters.of(root).schemas.get(found[2]), root)
+        amendments[found[1]] = amendments.get(found[1], {}) | {found[2]: value}
     return amendments
 
 

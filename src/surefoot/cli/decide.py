@@ -9,6 +9,7 @@ from surefoot.cli.app import TOOLS, RequestId, Resume, RunId, Status, app, takes
 from surefoot.errors import SurefootError
 
 if TYPE_CHECKING:
+    from surefoot.agent import Agent
     from surefoot.cli.invocation import Invocation
     from surefoot.decisions import Decision
     from surefoot.run import Request, Run
@@ -29,12 +30,12 @@ def approve(
     plan: Annotated[str | None, Option(metavar="FILE", help="Approve this plan in its place.")] = None,
     happened: Annotated[bool, Option("--happened", help="The change in doubt took effect.")] = False,
     result: Annotated[str | None, Option(metavar="JSON", help="With --happened: what it returned.")] = None,
-    did_not_happen: Annotated[bool, Option("--did-not-happen", help="It had no effect, so it may run.")] = False,
+    did_not_happen: Annotated[bool, Option("--did-not-happen", help="The change in doubt had no effect.")] = False,
     resume: Resume = False,
 ) -> Status:
     """Approve changes, a plan or more budget, or settle a doubt."""
-    from surefoot.cli.changes import amendments_in, from_json, ids_in, warn_of_outdated
-    from surefoot.cli.requests import decide_by_editing
+    from surefoot.cli.changes import amendments_in, ids_in, warn_of_outdated
+    from surefoot.cli.requests import decide_by_editing, result_in
     from surefoot.decisions import Approve, DidNotHappen, Edit, Happened
 
     if bool(only or amend) + edit + (plan is not None) + happened + did_not_happen > 1:
@@ -47,7 +48,7 @@ def approve(
         decide_by_editing(invocation, invocation.agent(found, acts=False), found, asked)
         return _conclude(invocation, found, asked, resume)
     chosen = ids_in(",".join(only), asked.changes) if only else None
-    amendments = amendments_in(amend or ())
+    amendments = amendments_in(amend or (), found, asked)
     needs_look = warn_of_outdated(invocation.streams, found._state.pending[asked.id].asked, chosen, amendments)
     if needs_look and invocation.streams.can_ask and not _goes_on(invocation):
         invocation.streams.say(f"Nothing is decided. Request {asked.id} stays open.", "yellow")
@@ -55,8 +56,11 @@ def approve(
     decision: Decision = Approve(chosen, amendments or None)
     if plan is not None:
         decision = Edit(invocation.read_plan(plan))
+    elif result is not None:
+        agent = invocation.agent(found, acts=False)
+        return _decide(invocation, found, asked, Happened(result_in(agent, asked, result)), resume, agent)
     elif happened:
-        decision = Happened(None if result is None else from_json(result))
+        decision = Happened()
     elif did_not_happen:
         decision = DidNotHappen()
     return _decide(invocation, found, asked, decision, resume)
@@ -136,12 +140,19 @@ def _require_fit(invocation: "Invocation", run: "Run", request: "Request", kind:
         raise SurefootError(f"{requests.title(request)} cannot be settled that way. Use: {ways}")
 
 
-def _decide(invocation: "Invocation", run: "Run", request: "Request", decision: "Decision", resume: bool) -> Status:
+def _decide(
+    invocation: "Invocation",
+    run: "Run",
+    request: "Request",
+    decision: "Decision",
+    resume: bool,
+    agent: "Agent | None" = None,
+) -> Status:
     from surefoot.decisions import Approve, Edit, Happened
 
     _require_fit(invocation, run, request, type(decision))
     needs_tools = isinstance(decision, Edit | Happened) or (isinstance(decision, Approve) and decision.arguments)
-    agent = invocation.agent(run, acts=False) if needs_tools else invocation.reader(run)
+    agent = agent or (invocation.agent(run, acts=False) if needs_tools else invocation.reader(run))
     agent.decide(run.id, request.id, decision)
     return _conclude(invocation, run, request, resume)
 

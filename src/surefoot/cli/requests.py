@@ -82,6 +82,10 @@ def describe(invocation: Invocation, run: Run, request: Request, with_plan: bool
     if request.kind != "step":
         for line in lines_of(request.message):
             streams.quote(line, "  ")
+    if request.kind == "in_doubt":
+        from surefoot.views.cards import consequences
+
+        streams.quote(consequences(run._state, run._state.pending[request.id].asked), "  ")
     if request.kind == "question" and not _wants_text(run, request):
         streams.quote(f"The answer is JSON of the type {annotation(more['returns'])}.", "  ")
 
@@ -138,6 +142,13 @@ def reply_to(run: Run, request: Request, text: str) -> Reply:
         return Reply(text)  # It may be one of a choice of words. If not, the run says which type it wants.
 
 
+def result_in(agent: Agent, request: Request, text: str) -> Any:
+    """What a person has typed as the result of a change in doubt."""
+    tool = runtime_of(agent).setup.catalog.named(request.tool or "")
+    returns = (tool and tool.returns) or {}
+    return changes.value_in(text, returns, returns)
+
+
 def _wants_text(run: Run, request: Request) -> bool:
     return bool(details(run, request)["returns"].get("type") == "string")
 
@@ -147,7 +158,7 @@ def _wants_text(run: Run, request: Request) -> bool:
 _CHOICES = {
     "plan": {"yes": "run it", "no": "deny it", "edit": "edit it and run that"},
     "step": {"yes": "run it", "no": "deny it"},
-    "in_doubt": {"yes": "it happened", "no": "it did not, so do it now"},
+    "in_doubt": {"yes": "it happened", "no": "it did not"},
     "budget": {"yes": "as much again", "set": "set new limits", "no": "stop the run"},
     "stuck": {"advise": "advise the planner", "edit": "write a plan", "retry": "try again", "no": "give up"},
 }
@@ -197,7 +208,7 @@ def settle(
                     continue
                 agent.decide(run.id, request.id, Approve())
                 allowances.add(offered)
-            elif decision := _decision(streams, run, request, choice, amendments):
+            elif decision := _decision(streams, agent, run, request, choice, amendments):
                 agent.decide(run.id, request.id, decision)
             else:
                 streams.say("Nothing is decided yet.", "yellow")
@@ -260,7 +271,7 @@ def _amended(
     asked = state.pending[request.id].asked
 
     def checked(typed: str) -> changes.Amendments:
-        amendments = changes.amendments_in([typed], earlier)
+        amendments = changes.amendments_in([typed], run, request, earlier)
         try:
             approvals.decided(setup, state, asked, Approve(arguments=amendments), "")
         except (NotAValue, ValueError) as error:
@@ -293,7 +304,7 @@ def _say_amendments(streams: Streams, request: Request, amendments: changes.Amen
 
 
 def _decision(
-    streams: Streams, run: Run, request: Request, choice: str, amendments: changes.Amendments
+    streams: Streams, agent: Agent, run: Run, request: Request, choice: str, amendments: changes.Amendments
 ) -> Decision | None:
     """None if the person goes back."""
     match request.kind, choice:
@@ -301,7 +312,7 @@ def _decision(
             return _some(streams, run, request, amendments)
         case "in_doubt", "yes":
             why = "the plan uses it" if _needs_result(run, request) else "nothing, if it has none"
-            return Happened(_ask_for(streams, f"Its result, as JSON ({why}):", from_json))
+            return Happened(_ask_for(streams, f"Its result, as JSON ({why}):", partial(result_in, agent, request)))
         case "in_doubt", "no":
             return DidNotHappen()
         case "plan" | "step", "no":

@@ -37,6 +37,8 @@ def card(state: RunState, request: RequestRecord) -> Data:
     }
     if asked.changes:
         data["groups"] = list(ChangeTable(asked.changes).groups())
+    if asked.about == "in_doubt":
+        data["consequences"] = consequences(state, asked)
     if asked.about == "stuck":
         plans = state.plans.get("", [])
         data["plan"] = plans[-1].accepted.text if plans else ""
@@ -55,6 +57,19 @@ def card(state: RunState, request: RequestRecord) -> Data:
     if form := reply_form(asked):
         data["form"] = form.data()
     return dict(legible(data))
+
+
+def consequences(state: RunState, doubt: e.Requested) -> str:
+    """What each answer leads to."""
+    if doubt.details.get("undo"):
+        return "If the undo happened, the change counts as undone. If not, the undo is tried again."
+    if state.undoing:
+        return "If it happened, it is undone with the run, if it can be. If not, there is nothing to undo."
+    if state.cancel:
+        return "The run is being cancelled, so this is not tried again, whether it happened or not."
+    if "before" in doubt.details:
+        return "If it happened, it is not made again. If not, the run goes on to make it."
+    return "If it happened, the run goes on. If not, it is tried again."
 
 
 def _message(state: RunState, asked: e.Requested) -> str:
@@ -113,7 +128,7 @@ def outcome(state: RunState, request: RequestRecord | None) -> Data | None:
         data["count"] = len(chosen)
         data["left_out"] = [change["id"] for change, is_left_out, _ in chosen if is_left_out]
         data["amended"] = {
-            change["id"]: {name: table.cell(change["tool"], name, value) for name, value in amended.items()}
+            change["id"]: {name: table.cell(change, name, value) for name, value in amended.items()}
             for change, _, amended in chosen
             if amended
         }

@@ -3,14 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from decimal import Decimal
 from typing import Any
 
 from surefoot.engine.gate import LATER
 from surefoot.formatting import visible
 from surefoot.values.preview import clip
 from surefoot.values.types import Image, Secret, holds
-from surefoot.views.totals import columns_of, is_number, places_for
+from surefoot.views.totals import amount_in, columns_of, is_number
 from surefoot.views.values import Data
 from surefoot.views.wording import call_in_words, in_words, label
 
@@ -41,14 +40,13 @@ class ChangeTable:
                 "rows": list(map(self._row, changes)),
             }
 
-    def cell(self, tool: str, name: str, value: Any) -> Data:
+    def cell(self, change: Stored, name: str, value: Any) -> Data:
         """An amount comes exact as well, for the page's totals."""
-        column = self._columns[tool].get(name)
-        if not (column and column.is_amount and is_number(value)):
+        columns = self._columns[change["tool"]]
+        if not (name in columns and columns[name].is_amount and is_number(value)):
             return cell(value) | ({"is_none": True} if value is None else {})
-        exact = Decimal(str(value))
-        places = places_for(exact, column)
-        return {"text": f"{exact:,.{places}f}", "amount": f"{exact:.{places}f}"}
+        exact = amount_in(change["arguments"] | {name: value}, name, columns)
+        return {"text": f"{exact:,f}", "amount": f"{exact:f}"}
 
     def _row(self, change: Stored) -> Data:
         tool, unknown, needs = change["tool"], change.get("unknown", {}), set()
@@ -58,7 +56,7 @@ class ChangeTable:
                 needs.add(number)
             return f"[known after change {number}]" if number else "[known later]"
 
-        cells = {name: self.cell(tool, name, value) for name, value in change["arguments"].items()}
+        cells = {name: self.cell(change, name, value) for name, value in change["arguments"].items()}
         for name, form in unknown.items():
             cells[name] = cell(form) | {"is_later": True}
             cells[name]["text"] = LATER.sub(later, cells[name]["text"])

@@ -31,7 +31,7 @@ _EXACT = Context(prec=MAX_PREC)
 
 class Column(NamedTuple):
     is_amount: bool
-    places: int  # After the point, at the least.
+    fractional: list[str]  # The kinds that have an amount which is not whole. Yen have none.
     is_kind: bool  # Amounts are added apart for each of its values.
     has_currency: bool  # Its total may be written as "42.50 EUR". Any other has its kind in brackets.
 
@@ -51,7 +51,7 @@ def columns_of(rows: Sequence[Arguments]) -> dict[str, Column]:
     return {
         name: Column(
             is_amount=name in amounts,
-            places=2 * any(not isinstance(each, int) for each in numbers[name]),
+            fractional=sorted({_kind_of(row, kinds) for row in rows if name in amounts and _has_places(row.get(name))}),
             is_kind=name in kinds,
             has_currency=is_currency and bool((found := _MONEY.fullmatch(_words(name))) and not found[4]),
         )
@@ -82,7 +82,7 @@ def _sum(rows: list[Arguments], name: str, columns: dict[str, Column]) -> str:
     for row in rows:
         kind = _kind_of(row, kinds)
         if is_number(row.get(name)) and not LATER.search(kind):
-            amount = Decimal(str(row[name]))
+            amount = amount_in(row, name, columns)
             totals[kind, amount < 0] = _EXACT.add(totals[kind, amount < 0], amount)
         else:
             uncounted += 1
@@ -90,12 +90,23 @@ def _sum(rows: list[Arguments], name: str, columns: dict[str, Column]) -> str:
     for (kind, _), total in totals.items():
         short = clip(" ".join(kind.split()), 60)
         after = short and (f" {short}" if column.has_currency else f" ({short})")
-        parts.append(f"{total:,.{places_for(total, column)}f}{after}")
+        parts.append(f"{total:,f}{after}")
     return " and ".join(parts + [f"{uncounted:,} not counted"] * bool(uncounted))
 
 
-def places_for(amount: Decimal, column: Column) -> int:
-    return max(-int(amount.as_tuple().exponent), column.places)
+def amount_in(row: Arguments, name: str, columns: Mapping[str, Column]) -> Decimal:
+    """Exactly, and with two places or more if any amount of its kind has some."""
+    kind = _kind_of(row, [each for each in columns if columns[each].is_kind])
+    if kind in columns[name].fractional or _has_places(row[name]):
+        return _EXACT.add(Decimal(str(row[name])), Decimal("0.00"))
+    return Decimal(str(row[name])).to_integral_value()
+
+
+def _has_places(value: Any) -> bool:
+    """A float's ".0" was not written by anyone, but a Decimal's was."""
+    if not is_number(value):
+        return False
+    return int(value.as_tuple().exponent) < 0 if isinstance(value, Decimal) else value != int(value)
 
 
 def is_number(value: Any) -> bool:

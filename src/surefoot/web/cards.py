@@ -98,7 +98,7 @@ async def check_amendment(service: Served, run_id: RunId, request_id: str, body:
     if faults:
         return error(422, _MEND, faults=faults)
     table = await in_thread(ChangeTable, asked.event.changes or ())
-    return Json(legible(table.cell(asked.changes[body.change]["tool"], body.name, value)))
+    return Json(legible(table.cell(asked.changes[body.change], body.name, value)))
 
 
 @router.post("")

@@ -124,7 +124,7 @@ class Card {
       return [[], [deciding("Allow as much again", "approve", "primary"), going("Set a limit", "limit"), deny]];
     if (kind === "in_doubt") {
       return [
-        [h("p.quiet", "Look at the system that it acts on. If it did not happen, it is tried again.")],
+        [h("p.quiet", `Look at the system that it acts on. ${this.request.consequences}`)],
         [
           isUndo ? deciding("It happened", "happened") : going("It happened", "result"),
           deciding("It did not happen", "did_not_happen"),
