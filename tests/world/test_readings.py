@@ -92,6 +92,20 @@ def test_sensors_that_fail_in_turn_are_read_together():
     assert Agent(world=world, store=":memory:").run(plan="answer(go())").status == "done"
 
 
+def test_a_second_look_does_not_bring_back_what_the_first_has_replaced():
+    reports = iter([{"safe": False, "gap": None}])
+    go, facts = act("go", needs="safe and gap > 1"), {"safe": True, "gap": 3}
+    world = World([go], facts=facts, observe=lambda: next(reports, {"gap": 2}))
+    assert "go() needs safe" in Agent(world=world, store=":memory:").run(plan="answer(go())").error
+
+
+def test_a_fact_that_no_look_has_read_stays_unknown_when_the_rest_of_its_table_is_back():
+    reports = itertools.chain([[], None], itertools.repeat({"lab": None}))
+    world = World([act("go", needs="not gas('lab')")], observe=lambda: {"gas": next(reports)})
+    run = Agent(world=world, store=":memory:").run(plan="answer(go())")
+    assert run.status == "failed" and "gas(lab) is unknown" in run.error
+
+
 def test_an_unknown_fact_is_named_once():
     world = World([act("go", needs="gap > 1", effects="gap = 5")], observe=lambda: {"gap": None})
     run = Agent(world=world, store=":memory:").run(plan='answer(achieve("gap == 5"))')

@@ -171,7 +171,10 @@ class State:
         keys = self.delta | other.delta
         if self._base is not other._base:
             keys = self._base | other._base | keys
-        return {key: value for key in keys if self.get(key) != (value := other.get(key))}
+        changes = {key: value for key in keys if self.get(key) != (value := other.get(key))}
+        # A fact that was unknown along with its whole name must now say so itself.
+        names = [key[0] for key in changes if len(key) == 1 and self.get(key) is UNKNOWN]
+        return changes | {key: UNKNOWN for name in names for key in other.unknowns(name)}
 
     def lines(self) -> list[str]:
         return sorted(format_fact(key, value) for key, value in self.values.items() if not key[0].startswith(SENSED))

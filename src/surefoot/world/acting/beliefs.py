@@ -261,19 +261,18 @@ class Beliefs:
         """
         sensed, seen = self._world._domain.sensed, None
         for _ in range(LOOKS):
-            latest = self._state_in(await report_of(observer))
+            latest = self._state_in(await report_of(observer), seen)
             if seen is not None:  # Another sensor may have failed this time.
-                latest = seen.updated(
-                    {key: each for key, each in seen.differences(latest).items() if each is not UNKNOWN}
-                )
+                news = seen.differences(latest).items()
+                latest = seen.updated({key: seen.get(key) if each is UNKNOWN else each for key, each in news})
             changes = self.state.differences(seen := latest)
             if not any(value is UNKNOWN and key[0] not in sensed for key, value in changes.items()):
                 break
         return changes
 
-    def _state_in(self, raw: object) -> State:
+    def _state_in(self, raw: object, last_seen: State | None) -> State:
         """The beliefs after a report. The last action has sensed only if it is seen to have worked."""
-        believed, domain = self.state, self._world._domain
+        believed, domain = self.state if last_seen is None else last_seen, self._world._domain
         seen, (sensed, writes) = domain.observed(raw, believed), self._just_sensed
         sensed = [key for key in sensed if seen.get(key) is UNKNOWN]
         if sensed and all(seen.get(key) == value for key, value in writes.items() if value is not UNKNOWN):
