@@ -102,6 +102,7 @@ def test_a_budget_is_raised(surefoot, limit):
     [
         (["--happened", "--result", '"by hand"'], "by hand\n", []),
         (["--happened", "--result", "P-acme"], "P-acme\n", []),
+        (["--happened", "--result", "1.10"], "1.10\n", []),
         (["--did-not-happen"], "wired\n", ["wire 5"]),
     ],
 )
@@ -189,5 +190,7 @@ def test_text_needs_no_quotes_where_only_text_will_do(surefoot):
     assert surefoot("approve", run, "--set", "1.currency=GBP").is_one_line_error("USD")
     surefoot("approve", run, "--set", "1.currency=USD", "--set", "1.memo=12 Main St", "--resume")
     surefoot.run_plan("answer(pay(6, 'EUR', None, 0, 0))", typed=["a", "1.currency = USD", "y"])
-    assert surefoot.ledger == ["5 USD 12 Main St", "6 USD None"]
+    for memo in ("12345", "null"):
+        surefoot.run_plan("answer(pay(7, 'EUR', 'old', 0, 0))", typed=["a", f"1.memo={memo}", "y"])
+    assert surefoot.ledger == ["5 USD 12 Main St", "6 USD None", "7 EUR 12345", "7 EUR None"]
     assert surefoot.run_plan("answer(wire(5))", "--yes", typed=["y", "P-acme"]).out == "P-acme\n"

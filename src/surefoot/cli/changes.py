@@ -146,13 +146,9 @@ def ids_in(text: str, changes: Sequence[Change]) -> list[str]:
 
 def value_in(text: str, schema: Any, root: Schema) -> Any:
     """JSON, or else text where only text will do. A slip in JSON, or a yes meant for a menu, is still refused."""
-    try:
-        return from_json(text)
-    except SurefootError:
-        is_slip = re.match(r"""\s*(["'\[{]|(None|y|yes|n|no)?\s*$)""", text)
-        if is_slip or {each.get("type") for each in options_of(schema, root, set())} != {"string"}:
-            raise
-        return text.strip()
+    wants_text = {each.get("type") for each in options_of(schema, root, set())} == {"string"}
+    is_json_or_slip = re.match(r"""\s*(["'\[{]|(null|None|y|yes|n|no)?\s*$)""", text)
+    return text.strip() if wants_text and not is_json_or_slip else from_json(text)
 
 
 def amendments_in(texts: Iterable[str], run: Run, request: Request, earlier: Amendments | None = None) -> Amendments:
