@@ -70,7 +70,8 @@ class TurnOpened(Event):
     names: dict[str, list[Any]] = field(default_factory=dict)
     untrusted: list[str] = field(default_factory=list)  # The untrusted tools whose results the planner has seen.
     unfinished: dict[str, int] = field(default_factory=dict)  # Earlier runs that may go on, each told up to a `seq`.
-    open_changes: list[list[Any]] = field(default_factory=list)  # Of earlier runs: in doubt, or waiting for a yes.
+    open_changes: list[list[Any]] = field(default_factory=list)  # Of earlier runs: they may have been made, or may be.
+    files: list[str] = field(default_factory=list)  # The names that hold an earlier run's attachment.
     renamed: dict[str, str] = field(default_factory=dict)  # The attachments whose names would have hidden a variable.
     pause: float = 0.0  # Seconds since the earlier run was last at work.
 

@@ -345,7 +345,7 @@ def test_what_is_no_message_or_no_id_is_refused(shop, bad):
 TRYING = say("try: pay(7, 50);except Exception: pass;answer(1)")
 
 
-def paying(error, **options):
+def paying(error, effect="write", **options):
     """An agent whose first payment raises after it is made, and the keys of its payments."""
     keys = []
 
@@ -355,42 +355,75 @@ def paying(error, **options):
             raise error
         return "paid"
 
-    approve = options.pop("approve", "never")
-    return Agent([tool(pay, retries=0, **options)], model=ScriptedModel(echo), store=":memory:", approve=approve), keys
+    return Agent([tool(pay, effect=effect, retries=0)], model=ScriptedModel(echo), store=":memory:", **options), keys
 
 
-@pytest.mark.parametrize("error", [TimeoutError("no reply"), RuntimeError("odd")])
 @pytest.mark.parametrize("approve", ["never", lambda changes, context: Approve()])
-def test_a_later_turn_repeats_a_change_that_may_have_been_made_only_on_a_persons_word(error, approve):
-    agent, keys = paying(error, approve=approve)
+@pytest.mark.parametrize(
+    ("error", "effect", "why"),
+    [
+        (TimeoutError(), "write", "is in doubt"),
+        (RuntimeError(), "write", "failed"),
+        (TimeoutError(), "idempotent", "failed"),
+    ],
+)
+def test_a_later_turn_repeats_a_change_that_may_have_been_made_only_on_a_persons_word(error, effect, why, approve):
+    agent, keys = paying(error, approve=approve, effect=effect)
     chat = agent.conversation("c")
     first = chat.send(TRYING)
     assert chat.send(say("answer(pay(8, 50))")).status == "done"
-    run = chat.send(say("answer(pay(7, 50.0, note='Once more'))"))
+    run = chat.send(say("answer(pay(7.0, 50, note='Once more'))"))
     [change] = run.pending[0].changes
     assert (len(keys), change.needs_person, change.may_repeat) == (2, True, True)
-    assert change.warnings == [f"It may repeat step 1.1 of run {first.id}, which may have taken effect."]
-    assert (settle(agent, run, Approve()).answer, len(keys)) == ("paid", 3)
-    assert chat.send(say("answer(pay(7, 1))")).status == "done"
+    assert change.warnings[0].startswith(f"It may repeat step 1.1 of run {first.id}, which {why}")
+    assert (settle(agent, run, Approve()).answer, len(set(keys))) == ("paid", 3)
+
+
+def test_a_yes_to_a_like_call_settles_all_but_the_very_call_of_a_failed_change():
+    agent, _ = paying(RuntimeError())
+    chat = agent.conversation("c")
+    chat.send(TRYING)
+    for amount, asks in [(1, True), (2, False), (50, True), (50, False)]:
+        run = chat.send(say(f"answer(pay(7, {amount}))"))
+        assert bool(run.pending) == asks
+        assert (settle(agent, run, Approve()) if asks else run).answer == "paid"
 
 
 @pytest.mark.parametrize("decision", [Happened("paid"), DidNotHappen()])
-def test_a_doubt_that_is_settled_holds_up_no_later_turn(decision):
+def test_a_doubt_holds_up_later_turns_until_its_change_is_known_to_be_made(decision):
     agent, _ = paying(TimeoutError("no reply"))
     chat = agent.conversation("c")
     first = chat.send(say("answer(pay(7, 50))"))
     chat.send(say("answer('One moment')"))
-    assert settle(agent, first, decision).status == "done"
+    agent.decide(first.id, first.pending[0].id, decision)
+    if isinstance(decision, DidNotHappen):
+        assert settle(agent, chat.send(say("answer(pay(7, 50))")), Deny()).status != "done"
+    assert agent.resume(first.id).status == "done"
     assert chat.send(say("answer(pay(7, 20))")).status == "done"
 
 
-def test_a_later_turn_makes_an_idempotent_change_in_doubt_under_its_first_key():
-    agent, keys = paying(TimeoutError("no reply"), effect="idempotent")
+def test_a_doubt_outlasts_a_turn_that_lacks_its_tool():
+    offered = ["pay"]
+    agent, keys = paying(TimeoutError("no reply"), tool_filter=lambda context: offered)
     chat = agent.conversation("c")
-    assert (chat.send(TRYING).status, len(keys)) == ("done", 1)
-    assert chat.send(say("pay(7, 50);pay(7, 50);answer(1)")).status == "done"
-    chat.send(say("answer(pay(7, 50))"))
-    assert keys[0] == keys[1] and len(set(keys)) == len(keys) - 1 == 3
+    chat.send(say("answer(pay(amount=50, order=7))"))
+    offered.clear()
+    chat.send(say("answer('One moment')"))
+    offered.append("pay")
+    assert (chat.send(say("answer(pay(7, 49))")).status, len(keys)) == ("waiting", 1)
+
+
+def test_an_idempotent_tool_that_never_sees_its_key_holds_up_no_later_turn():
+    errors = [TimeoutError()]
+
+    def pay(order: int, amount: float) -> None:
+        if errors:
+            raise errors.pop()
+
+    chat = Agent([tool(pay, effect="idempotent", retries=0)], model=ScriptedModel(echo), store=":memory:").conversation(
+        "c"
+    )
+    assert [chat.send(TRYING).status for _ in range(2)] == ["done", "done"]
 
 
 def test_a_change_that_an_earlier_turn_still_waits_to_make_is_marked():
@@ -415,4 +448,8 @@ def test_a_file_replaces_an_earlier_file_but_no_other_variable(shop):
     run = chat.send(say("answer([notes, total, total_file])"), attachments=files)
     assert shop.prompt.count("total_file") > 1
     assert run.answer == shop.agent().replay(run.id).answer == ["new", 7, "999"]
-    assert chat.send(say("answer([total, total_file])")).answer == [7, "999"]
+    assert chat.send(say("answer([notes, total, total_file])")).answer == ["new", 7, "999"]
+    files = [Attachment("notes.txt", b"newer"), Attachment("total.txt", b"1")]
+    run = chat.send(say("seen = [notes, total, total_file];notes = 5;answer(seen)"), attachments=files)
+    assert run.answer == ["newer", 7, "1"]
+    assert chat.send(say("answer([notes, notes_file])"), attachments=files).answer == [5, "newer"]

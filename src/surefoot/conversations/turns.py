@@ -4,7 +4,7 @@ A turn costs the same however many came before. It reads the one journal before 
 stay in the runs that sealed them, and a name's value in the run that bound it, until a plan uses the name.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +13,7 @@ from typing import Any
 
 from surefoot import events as e
 from surefoot.attachments import attach
+from surefoot.conversations.left_open import carried_past
 from surefoot.engine import approvals, runner
 from surefoot.engine.model_call import learn_window
 from surefoot.engine.open_changes import OpenChange
@@ -33,8 +34,6 @@ from surefoot.planners import transcript
 from surefoot.planners.reports import LONGEST, Report, is_data
 from surefoot.protocols import RunHook, Watcher
 from surefoot.runtime import Runtime
-from surefoot.tools.arguments import with_defaults
-from surefoot.tools.catalog import Catalog
 from surefoot.util import clock
 from surefoot.util.blocking import in_thread
 from surefoot.values.codec import plain, same
@@ -67,19 +66,9 @@ class TurnHook(RunHook[Session]):
             if earlier:
                 opened, entries = await opening(session.setup, earlier, _planner(session))
                 opened.unfinished |= passed
-                opened.renamed = await self._renamed(opened.names)
+                opened.renamed = _renamed(state.start, opened)
                 session.record(opened)
                 transcript.hand_on(state, entries)
-
-    async def _renamed(self, bound: Mapping[str, list[Any]]) -> dict[str, str]:
-        """A file takes the place of an earlier one, but whoever names it must not replace what a plan has found."""
-        start, store, renamed = self._session.state.start, self._session.setup.store, dict[str, str]()
-        for name in [name for name in start.attachments if name in bound and start.plan is None]:
-            with suppress(NoSuchRun):
-                if name not in RunState(await in_thread(store.load, bound[name][0], limit=1)).start.attachments:
-                    names = (f"{name}_file{number if number > 1 else ''}" for number in count(1))
-                    renamed[name] = next(each for each in names if each not in bound and each not in start.inputs)
-        return renamed
 
     async def _earlier(self) -> RunState | None:
         start, store = self._session.state.start, self._session.setup.store
@@ -135,6 +124,15 @@ class TurnHook(RunHook[Session]):
         return values
 
 
+def _renamed(start: e.RunStarted, opened: e.TurnOpened) -> dict[str, str]:
+    """A file takes the place of an earlier one, but whoever names it must not replace what a plan has found."""
+    found, renamed = opened.names.keys() - opened.files, {}
+    for name in (name for name in start.attachments if name in found and start.plan is None):
+        others = (f"{name}_file{number if number > 1 else ''}" for number in count(1))
+        renamed[name] = next(each for each in others if each not in found and each not in start.inputs)
+    return renamed
+
+
 def _has_begun(state: RunState) -> bool:
     return bool(state.opened or state.plans[""] or state.transcripts[""])
 
@@ -170,6 +168,7 @@ class _Handover:
     entries: list[Entry]
     names: dict[str, list[Any]]
     seen: set[str]
+    files: set[str]
     open_changes: list[OpenChange]
     unfinished: dict[str, int] = field(default_factory=dict)
 
@@ -190,7 +189,7 @@ class _Handover:
         text = paragraphs(heading, _DRY_RUN * state.start.dry_run, text, ending)
         self.entries.append(Entry.of("user", text, [*report.gists, *map(transcript.words_gist, unheard)]))
         self.seen |= report.untrusted
-        self._note_open_changes(state)
+        self.open_changes = carried_past(state, self.open_changes, self.setup)
         # Of one that has gone on, only what is now told counts, as later turns may have bound the same names.
         own = report.bound if heading else {*names, *state.start.inputs}
         for name in (own - names.keys()) & self.names.keys():
@@ -199,22 +198,15 @@ class _Handover:
             if name in own and is_data(value) and name not in _NOT_CARRIED and name != "previous":
                 self.names.pop(name, None)
                 self.names[name] = [state.id, sorted(report.sources_of_name(name))]
+                is_file = name in self.files or name in state.start.attachments
+                is_file &= name in state.start.inputs and same(value, state.start.inputs[name])
+                self.files = self.files | {name} if is_file else self.files - {name}
         return report.sources_of_ending(state.last_end) if state.last_end else CLEAN
-
-    def _note_open_changes(self, state: RunState) -> None:
-        """One that this run has made again is settled: a person has agreed to that, or it had the same key."""
-        catalog, made = self.setup.catalog, set[tuple[str, str]]()
-        for step in state.steps.values() if state.open_changes.all else ():
-            if step.finished and (tool := catalog.named(step.call.tool)):
-                repeated = state.open_changes.like(tool.name, with_defaults(tool, step.call.arguments))
-                made.update((each.run, each.step) for each in repeated if each.is_tried)
-        kept = (each for each in self.open_changes if each.run != state.id and (each.run, each.step) not in made)
-        self.open_changes = [*kept, *_left_open(state, catalog)]
 
     async def add_older(self, earlier: RunState, opened: e.TurnOpened) -> None:
         """Tells of the runs before `earlier` that have gone on, or have been undone, since it was opened."""
         store, start = self.setup.store, earlier.start
-        watched: dict[str, int | None] = dict(list(opened.unfinished.items())[-_MOST_UNFINISHED:])
+        watched: dict[str, int | None] = dict(list(opened.unfinished.items())[:_MOST_UNFINISHED])  # The newest.
         if start.conversation:
             find = partial(store.runs, scope=earlier.scope, conversation=start.conversation, updated_after=opened.time)
             watched = {each.id: None for each in await store.soon(find) if each.turn < start.turn} | watched
@@ -243,18 +235,6 @@ class _Handover:
         return f"It ended there: {clip(finish.error or finish.status, 1000)}"
 
 
-def _left_open(state: RunState, catalog: Catalog) -> Iterator[OpenChange]:
-    for step in state.steps.values():
-        if (step.unsettled or step.id in state.uncertain) and (tool := catalog.named(step.call.tool)):
-            given, is_write = with_defaults(tool, step.call.arguments), step.call.effect == "write"
-            # As within a run, a write with the same first argument counts, since a planner may word the rest anew.
-            telling = dict(list(given.items())[:1]) if is_write else given
-            yield OpenChange(state.id, step.id, tool.name, telling, True, "" if is_write else step.call.key)
-    for request in () if state.is_over or state.start.dry_run else state.pending.values():
-        for change in (change for change in request.asked.changes or () if not change["done"]):
-            yield OpenChange(state.id, change["step"], change["tool"], change["arguments"], False)
-
-
 _DRY_RUN = "That was a dry run. No change was made, whatever its answer says."
 _BUILT_IN_AGAIN = "These names are built in, and have not kept those values:"
 _WAITS = "That request is not finished. It waits, and goes on by itself: do not make its changes here."
@@ -275,14 +255,16 @@ async def opening(setup: Setup, earlier: RunState, model: Model | None) -> tuple
         entries = [*old, *([] if is_refused else _unplanned(start))]
     seen = {*(opened.untrusted if opened else start.untrusted)}
     seen.update(*(each.untrusted for each in earlier.transcripts[""] if isinstance(each, e.PlannerTold)))
-    handover = _Handover(setup, room, entries, dict(opened.names) if opened else {}, seen, earlier.open_changes.all)
+    names, files = (dict(opened.names), set(opened.files)) if opened else ({}, set())
+    handover = _Handover(setup, room, entries, names, seen, files, earlier.open_changes.all)
     sources = CLEAN if is_refused else await handover.add(earlier, told.seq if told else 0)
     if not earlier.is_over:
         handover.unfinished[earlier.id] = earlier.seq
     if opened:
         await handover.add_older(earlier, opened)
     made = e.TurnOpened(after=earlier.id, untrusted=sorted(handover.seen), unfinished=handover.unfinished)
-    made.open_changes = [[*each] for each in handover.open_changes if each.is_tried or each.run in made.unfinished]
+    still_open = (each for each in handover.open_changes if each.fate != "waiting" or each.run in made.unfinished)
+    made.open_changes, made.files = [[*each] for each in still_open], sorted(handover.files)
     made.names = {name: source for name, source in list(handover.names.items())[-_MOST_NAMES:] if name != "previous"}
     if earlier.finish and earlier.finish.status == "done":
         made.inputs, made.names["previous"] = {"previous": earlier.finish.answer}, [earlier.id, sorted(sources)]

@@ -142,7 +142,7 @@ def arguments_of(job: Job) -> dict[str, Any]:
 async def concerns_of(session: Session, job: Job, is_whole: bool = True) -> Concerns:
     """Unless its arguments are all known, a tool's own `approval` function cannot yet be asked."""
     warnings = [f"{name!r} may derive from untrusted {' and '.join(sorted(by))}." for name, by in job.suspect.items()]
-    warnings += [each.warning for each in job.left_open if not each.key]
+    warnings += [each.warning for each in job.left_open]
     with suppress(*[Exception] * (not is_whole)):
         warnings += filter(None, [egress.objection(session, job)])
     rule = job.tool.approval if job.tool else False

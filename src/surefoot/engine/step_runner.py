@@ -75,9 +75,6 @@ def _key(session: Session, job: Job) -> str:
     for hook in session.step_hooks:
         if key := hook.earlier_key(job):
             return key
-    for earlier in job.left_open:  # Under its key the two calls are one change. A third is meant anew.
-        if earlier.key and all(step.call.key != earlier.key for step in session.state.steps.values()):
-            return earlier.key
     return idempotency_key(session.state.id, job.id)
 
 
