@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from surefoot.plan.check import Checked
 from surefoot.tools.catalog import Catalog
 from surefoot.tools.shapes import Shape
 from surefoot.tools.tool import Tool
 
 _MOST_CHANGES = 4
+_CHANGE = "Make a change with"
 _QUOTED_SAMPLE = re.compile(r"""(?:such as|e\.g\.,?|for example,?|like) ["'`]([^"'`]+)""")
 
 
@@ -89,7 +91,15 @@ def _with_outline(example: Example, catalog: Catalog) -> Example:
     """A small model that first says whether there is anything to change is less likely to forget it."""
     called = filter(None, map(catalog.get, re.findall(r"(\w+)\(", example.plan)))
     change = next((catalog.spelling(tool) for tool in called if tool.effect != "read"), None)
-    return Example(example.goal, f"# {f'Make a change with {change}' if change else 'Only read'}.\n{example.plan}")
+    return Example(example.goal, f"# {f'{_CHANGE} {change}' if change else 'Only read'}.\n{example.plan}")
+
+
+def forgotten_change(checked: Checked, catalog: Catalog) -> str | None:
+    """The tool that a plan's outline names for its change, if the plan does not call it."""
+    found = re.match(rf"\s*# {_CHANGE} (\w+)", checked.plan.text)
+    if found and (tool := catalog.get(found[1])) and tool.effect != "read":
+        return None if any(site.name == tool.name for site in checked.sites.values()) else found[1]
+    return None
 
 
 class _Writer:

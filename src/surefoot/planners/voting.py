@@ -19,6 +19,7 @@ from surefoot.planners.grammar_sql import queries_tables
 from surefoot.planners.model import ModelPlanner, read_plan
 from surefoot.planners.replies import plan_so_far
 from surefoot.planners.requests import Ask, planning_request
+from surefoot.planners.small_examples import forgotten_change
 from surefoot.planners.trials import Trial, try_out
 from surefoot.protocols import NoPlan, Proposal
 from surefoot.tools.failures import failure_in
@@ -135,6 +136,8 @@ class _Vote:
             return [_NO_ENDING]
         if self.last.reads and not checked.sites:
             return [_NO_STEPS]
+        if name := forgotten_change(checked, self.situation.tools.tools):
+            return [f"It says that it makes a change with {name}, but never calls it."]
         trial = await try_out(self.situation, checked)
         self.last = trial if trial.reads else self.last
         if isinstance(end := trial.end, Failed) and not isinstance(end.error, NeedsResult):
