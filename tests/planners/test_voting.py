@@ -215,3 +215,11 @@ def test_what_a_hook_adds_to_the_standing_part_is_not_kept_on_disk(larder):
     for hooks, is_kept in (([], True), ([Personal()], False)):
         larder.agent(FIGS, FIGS, hooks=hooks).run("How many figs?")
         assert bool(larder.model._requests[0].standing) == is_kept
+
+
+def test_a_plan_that_names_a_change_and_never_makes_it_has_no_vote(larder):
+    forgetful, whole = "# Make a change with buy.\nanswer(3)", '# Make a change with buy.\nbuy("fig", 3)\nanswer(3)'
+    assert larder.agent(forgetful, forgetful, whole, whole).run("Buy three figs").answer == 3
+    assert larder.changes == [("fig", 3)] and "never calls it" in larder.model.prompts[1]
+    reading = f"# Make a change with stock.\n{FIGS}"
+    assert larder.agent(reading, reading).run("How many figs?").answer == 31
