@@ -96,9 +96,8 @@ def test_real_training_goes_on_after_a_kill_and_its_folder_plans(surefoot, extra
     train += ("--steps", "10", "--reinforce", "1")
 
     killed = surefoot.start(*train)
-    until(
-        lambda: killed.poll() is not None or list(tmp_path.glob("out/training/*/checkpoint-1/trainer_state.json")), 600
-    )
+    state = tmp_path / "out/training/fine-tuned-checkpoints/checkpoint-1/trainer_state.json"  # It is empty at first.
+    until(lambda: killed.poll() is not None or (state.exists() and state.read_text().endswith("}\n")), 600)
     assert killed.poll() is None, killed.stderr.read()
     killed.kill()
     killed.wait()
