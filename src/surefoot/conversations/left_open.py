@@ -26,17 +26,19 @@ def carried_past(state: RunState, changes: list[OpenChange], setup: Setup) -> li
                 del kept[key]
             else:
                 kept[key] = each._replace(names=list(given), digest=each.whole)
-    return [*kept.values(), *({each.step: each for each in _own(state, setup)}.values())]
+    own = {each.step: each for each in _own(state, setup)}
+    return [*kept.values(), *own.values()]
 
 
 def _own(state: RunState, setup: Setup) -> Iterator[OpenChange]:
     """Of two for one step, the later is nearer to the truth."""
     goes_on = not (state.is_over or state.start.dry_run)
-    asked = [change for request in state.pending.values() for change in request.asked.changes or ()]
-    approved = [each.as_approved for each in rulings(state, state.seq).values() if not each.is_left_out]
-    for change in (*asked, *approved) if goes_on else ():
-        if not change["done"] and ((step := state.steps.get(change["step"])) is None or step.status in OPEN):
-            yield _open(state, change["step"], change["tool"], "waiting", change["arguments"])
+    if goes_on:
+        asked = [change for request in state.pending.values() for change in request.asked.changes or ()]
+        approved = [each.as_approved for each in rulings(state, state.seq).values() if not each.is_left_out]
+        for change in (*asked, *approved):
+            if not change["done"] and ((step := state.steps.get(change["step"])) is None or step.status in OPEN):
+                yield _open(state, change["step"], change["tool"], "waiting", change["arguments"])
     for step in state.steps.values():
         is_unsure = step.unsettled or step.id in state.uncertain
         if not (is_unsure or (goes_on and step.changes and step.status in OPEN)):
